@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.22)
+project(lockgate VERSION 0.1.0 LANGUAGES C)
+
+option(LOCKGATE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(LOCKGATE_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+option(LOCKGATE_WERROR "Treat compiler warnings as errors" OFF)
+option(LOCKGATE_TESTS "Build the unit tests" ON)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/packaging/cmake)
+include(Toolchain)
+include(Targets)
+
+add_subdirectory(common)
+foreach(role analyzer executor broker audit)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${role}/CMakeLists.txt)
+    add_subdirectory(${role})
+    list(APPEND role_libraries lockgate_${role})
+  endif()
+endforeach()
+add_subdirectory(cli)
+
+include(Install OPTIONAL)
+
+if(LOCKGATE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

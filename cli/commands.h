@@ -1,0 +1,20 @@
+/* The subcommands. Each gets its own name as argv[0], handles --help, and returns the exit code. */
+#pragma once
+
+enum {
+    EXIT_USAGE = 2
+};
+
+#define NOT_LINKED_YET __attribute__((weak))
+
+NOT_LINKED_YET int command_audit(int argc, char **argv);
+NOT_LINKED_YET int command_check(int argc, char **argv);
+NOT_LINKED_YET int command_doctor(int argc, char **argv);
+NOT_LINKED_YET int command_image(int argc, char **argv);
+NOT_LINKED_YET int command_keygen(int argc, char **argv);
+NOT_LINKED_YET int command_replay(int argc, char **argv);
+NOT_LINKED_YET int command_rules(int argc, char **argv);
+NOT_LINKED_YET int command_run(int argc, char **argv);
+NOT_LINKED_YET int command_serve(int argc, char **argv);
+NOT_LINKED_YET int command_status(int argc, char **argv);
+NOT_LINKED_YET int command_worker(int argc, char **argv);

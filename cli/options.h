@@ -1,0 +1,30 @@
+/* Command-line flags from a table, which also gives --help. */
+#pragma once
+
+#include "common/base.h"
+
+/* Exactly one of `value` and `on` is set. */
+struct flag {
+    const char *name;        /* without the dashes */
+    const char *placeholder; /* FILE, for a flag with a value */
+    const char *help;
+    const char **value;
+    bool *on;
+    char letter; /* optional short form */
+};
+
+struct usage {
+    const char *command;  /* "audit list" */
+    const char *operands; /* "FILE...", or NULL when it takes none */
+    const char *description;
+    const struct flag *flags;
+    size_t flag_count;
+};
+
+/*
+ * Returns the index in argv of the first operand, with the operands moved to the end. Returns -1 when the
+ * command should stop with *exit_code: after printing the help or the version, or a usage error.
+ */
+int options_parse(const struct usage *usage, int argc, char **argv, int *exit_code);
+/* Prints "lockgate: MESSAGE" to stderr, with control characters spelled out, and returns `exit_code`. */
+int command_fail(int exit_code, const char *format, ...) PRINTF_LIKE(2);

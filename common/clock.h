@@ -1,0 +1,17 @@
+/* The two clocks. Policy code takes their readings as arguments instead of calling these. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/time.h>
+
+enum {
+    US_PER_MS = 1000,
+    MS_PER_SECOND = 1000,
+    US_PER_SECOND = 1000000
+};
+
+int64_t clock_monotonic_us(void);
+/* Since the Unix epoch. */
+int64_t clock_wall_us(void);
+/* For libevent's timers. A negative span counts as zero. */
+struct timeval clock_timeval(int64_t span_us);

@@ -1,0 +1,101 @@
+#include "common/confine.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "common/privileges.h"
+
+static const char *const basic_syscalls[] = {
+    "brk",          "mmap",           "munmap",        "mremap",       "mprotect",        "madvise",
+    "futex",        "sched_yield",    "getrandom",     "read",         "readv",           "write",
+    "writev",       "recvmsg",        "sendmsg",       "shutdown",     "close",           "fcntl",
+    "fstat",        "lseek",          "poll",          "ppoll",        "epoll_ctl",       "epoll_wait",
+    "epoll_pwait",  "epoll_pwait2",   "clock_gettime", "gettimeofday", "clock_nanosleep", "nanosleep",
+    "rt_sigaction", "rt_sigprocmask", "rt_sigreturn",  "sigaltstack",  "restart_syscall", "getpid",
+    "gettid",       "exit",           "exit_group",    NULL,
+};
+
+static const char *const thread_syscalls[] = {"set_robust_list", "rseq", "sched_getaffinity", NULL};
+
+/* LeakSanitizer stops the process with ptrace and reads /proc at exit. Only instrumented builds allow that.
+ */
+#ifdef LOCKGATE_SANITIZED
+static const bool sanitized = true;
+#else
+static const bool sanitized = false;
+#endif
+static const char *const sanitizer_syscalls[] = {
+    "clone",   "ptrace",   "wait4",      "prctl", "open",  "openat", "getdents",  "getdents64",
+    "getppid", "readlink", "newfstatat", "stat",  "pipe2", "ioctl",  "prlimit64", "sched_getaffinity",
+    NULL,
+};
+
+static int allow_all(scmp_filter_ctx filter, const char *const *names)
+{
+    int result = 0;
+
+    for (; names && *names && result == 0; names++) {
+        int number = seccomp_syscall_resolve_name(*names);
+
+        /* A negative number is a call that this architecture lacks. */
+        if (number >= 0)
+            result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, number, 0);
+    }
+    return result;
+}
+
+static int allow_threads(scmp_filter_ctx filter)
+{
+    /* clone3 keeps its flags out of the filter's sight; ENOSYS sends glibc back to clone. */
+    return allow_all(filter, thread_syscalls) ||
+           seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0) ||
+           seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
+                            SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD));
+}
+
+static int restrict_syscalls(const struct confinement *confinement, struct error *err)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+    bool failed =
+        !filter || seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) ||
+        allow_all(filter, basic_syscalls) || allow_all(filter, confinement->syscalls) ||
+        (sanitized && allow_all(filter, sanitizer_syscalls)) ||
+        (confinement->threads && allow_threads(filter)) ||
+        /* For abort() and for the log. */
+        seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(tgkill), 1,
+                         SCMP_A0(SCMP_CMP_EQ, (scmp_datum_t)getpid())) ||
+        seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(prctl), 1, SCMP_A0(SCMP_CMP_EQ, PR_GET_NAME)) ||
+        seccomp_load(filter);
+
+    seccomp_release(filter);
+    return failed
+               ? error_set(err, "cannot load a seccomp filter (does the kernel have CONFIG_SECCOMP_FILTER?)")
+               : 0;
+}
+
+static int restrict_paths(const struct confinement *confinement, struct error *err)
+{
+    AUTO_FREE struct path_rule *rules = xcalloc(confinement->path_count + 1, sizeof(*rules));
+    size_t count = 0;
+
+    if (landlock_version() == 0)
+        return 0;
+    for (; count < confinement->path_count; count++)
+        rules[count] = confinement->paths[count];
+    if (sanitized)
+        rules[count++] = (struct path_rule){"/proc", PATH_READ};
+    return landlock_restrict(rules, count, err);
+}
+
+int confine_self(const struct confinement *confinement, struct error *err)
+{
+    tzset(); /* glibc would read the zone file on the first log line */
+    if (privileges_drop(err) < 0 || restrict_paths(confinement, err) < 0 ||
+        restrict_syscalls(confinement, err) < 0)
+        return error_prefix(err, "confine this process");
+    return 0;
+}

@@ -1,0 +1,77 @@
+#include "common/json.h"
+
+#include "common/text.h"
+
+/* Enough digits for any decimal a person wrote, too few to show binary rounding. */
+enum {
+    REAL_DIGITS = 15
+};
+
+void json_release(json_t **value)
+{
+    json_decref(*value);
+    *value = NULL;
+}
+
+json_t *json_parse(struct bytes text, struct error *err)
+{
+    json_error_t failure;
+    size_t flags = JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY;
+    json_t *value = json_loadb(text.data ? text.data : "", text.length, flags, &failure);
+
+    if (!value)
+        error_format(err, 0, "not valid JSON: %s, at byte %d", failure.text, failure.position);
+    return value;
+}
+
+static int append_piece(const char *piece, size_t length, void *out)
+{
+    return buffer_append(out, piece, length) ? 0 : -1;
+}
+
+void json_append(struct buffer *out, const json_t *value)
+{
+    size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(REAL_DIGITS);
+
+    if (json_dump_callback(value, append_piece, out, flags) < 0)
+        out->overflowed = true;
+}
+
+json_t *json_text(struct bytes text)
+{
+    if (text_valid_length(text) == text.length)
+        return json_stringn_nocheck(text.data ? text.data : "", text.length);
+
+    AUTO_BUFFER struct buffer repaired = {0};
+    text_append_repaired(&repaired, text);
+    return json_stringn_nocheck(repaired.data, repaired.length);
+}
+
+const char *json_get_string(const json_t *object, const char *key)
+{
+    return json_get_bytes(object, key).data;
+}
+
+struct bytes json_get_bytes(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+
+    if (!json_is_string(value))
+        return bytes_of("");
+    return (struct bytes){json_string_value(value), json_string_length(value)};
+}
+
+int64_t json_get_integer(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+double json_get_number(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+bool json_get_bool(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}

@@ -1,0 +1,24 @@
+/* Conveniences over jansson. The getters accept NULL and wrong types, and then give an empty value. */
+#pragma once
+
+#include <jansson.h>
+
+#include "common/buffer.h"
+
+#define AUTO_JSON CLEANUP(json_release)
+
+void json_release(json_t **value);
+
+/* Strict: valid UTF-8, no duplicate keys, nothing after the value. Allows \u0000. NULL on failure. */
+json_t *json_parse(struct bytes text, struct error *err);
+/* Appends the compact form. */
+void json_append(struct buffer *out, const json_t *value);
+/* A string from untrusted bytes, with U+FFFD for those that are not UTF-8. */
+json_t *json_text(struct bytes text);
+
+/* "" unless the member is a string. */
+const char *json_get_string(const json_t *object, const char *key);
+struct bytes json_get_bytes(const json_t *object, const char *key);
+int64_t json_get_integer(const json_t *object, const char *key);
+double json_get_number(const json_t *object, const char *key);
+bool json_get_bool(const json_t *object, const char *key);

@@ -1,0 +1,55 @@
+#include "common/log.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/io.h"
+#include "common/text.h"
+
+enum {
+    MESSAGE_SIZE = 2048,
+    PROCESS_NAME_SIZE = 16,
+    TIME_SIZE = 32
+};
+
+static void append_quoted(struct buffer *line, const char *message)
+{
+    AUTO_BUFFER struct buffer printable = {0};
+
+    text_append_printable(&printable, bytes_of(message), false);
+    buffer_append_string(line, "\"");
+    for (size_t i = 0; i < printable.length; i++) {
+        if (printable.data[i] == '"' || printable.data[i] == '\\')
+            buffer_append_string(line, "\\");
+        buffer_append(line, printable.data + i, 1);
+    }
+    buffer_append_string(line, "\"");
+}
+
+void log_write(const char *level, const char *format, ...)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    struct timeval now = clock_timeval(clock_wall_us());
+    char message[MESSAGE_SIZE];
+    char role[PROCESS_NAME_SIZE] = "";
+    char time[TIME_SIZE];
+    struct tm calendar;
+    struct error ignored;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+    prctl(PR_GET_NAME, role);
+    strftime(time, sizeof(time), "%FT%T", gmtime_r(&now.tv_sec, &calendar));
+    buffer_printf(&line, "time=%s.%03dZ level=%s role=%s message=", time, (int)(now.tv_usec / US_PER_MS),
+                  level, role);
+    append_quoted(&line, message);
+    buffer_append_string(&line, "\n");
+    /* One write, so that lines from different roles do not mix. */
+    io_write_all(STDERR_FILENO, buffer_bytes(&line), &ignored);
+}
