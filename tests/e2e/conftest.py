@@ -1,0 +1,44 @@
+import contextlib
+import shutil
+
+import pytest
+from harness import Service, run_lockgate, scratch_folder
+
+
+@pytest.fixture
+def scratch():
+    """A folder whose path is short enough for sockets."""
+    folder = scratch_folder()
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def lockgate(scratch):
+    """Runs the binary. Without --state, its state folder is `scratch / "lockgate"`."""
+
+    def run(*args, env=None, **options):
+        return run_lockgate(*args, env={"XDG_STATE_HOME": str(scratch), **(env or {})}, **options)
+
+    return run
+
+
+@pytest.fixture
+def serve():
+    """Starts services that are stopped after the test. Takes the arguments of Service."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *flags, **options: stack.enter_context(Service(*flags, **options))
+
+
+@pytest.fixture(scope="session")
+def service():
+    """A service with default settings, shared by all tests."""
+    with Service() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def ungated():
+    """The same with --no-gate."""
+    with Service("--no-gate") as started:
+        yield started
