@@ -1,0 +1,1 @@
+lockgate_library(executor LINK lockgate_common m)

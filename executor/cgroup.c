@@ -1,0 +1,172 @@
+#include "executor/cgroup.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+
+enum {
+    NAME_SIZE = 24,
+    FILE_PATH_SIZE = 80,
+    VALUE_SIZE = 512,
+    CPU_PERIOD_US = 100000,
+    NS_PER_US = 1000,
+    DECIMAL = 10
+};
+
+struct cgroup {
+    const struct cgroup_tree *tree;
+    char name[NAME_SIZE];
+    size_t memory_bytes;
+};
+
+/* A file of one controller, by its names on v1 and v2; NULL where there is none. */
+struct knob {
+    enum cgroup_controller controller;
+    const char *v1;
+    const char *v2;
+};
+
+static const struct knob memory_limit = {CGROUP_MEMORY, "memory.limit_in_bytes", "memory.max"};
+static const struct knob memory_and_swap_limit = {CGROUP_MEMORY, "memory.memsw.limit_in_bytes", NULL};
+static const struct knob swap = {CGROUP_MEMORY, "memory.swappiness", "memory.swap.max"};
+static const struct knob memory_peak = {CGROUP_MEMORY, "memory.max_usage_in_bytes", "memory.peak"};
+static const struct knob memory_events = {CGROUP_MEMORY, "memory.oom_control", "memory.events"};
+static const struct knob process_limit = {CGROUP_PIDS, "pids.max", "pids.max"};
+static const struct knob process_events = {CGROUP_PIDS, "pids.events", "pids.events"};
+static const struct knob cpu_quota = {CGROUP_CPU, "cpu.cfs_quota_us", "cpu.max"};
+static const struct knob cpu_time_ns = {CGROUP_CPUACCT, "cpuacct.usage", NULL};
+static const struct knob cpu_statistics = {CGROUP_CPUACCT, NULL, "cpu.stat"};
+
+/* The folder that `path` is relative to, or -1 if this host has no such file. */
+static int locate(const struct cgroup *cgroup, const struct knob *knob, char path[FILE_PATH_SIZE])
+{
+    const struct cgroup_hierarchy *hierarchy = cgroup->tree->of[knob->controller];
+    const char *file = !hierarchy ? NULL : hierarchy->unified ? knob->v2 : knob->v1;
+
+    if (!file)
+        return -1;
+    snprintf(path, FILE_PATH_SIZE, "%s/%s", cgroup->name, file);
+    return hierarchy->fd;
+}
+
+static int set(const struct cgroup *cgroup, const struct knob *knob, int64_t value, struct error *err)
+{
+    char path[FILE_PATH_SIZE];
+    char text[NAME_SIZE];
+    int dir_fd = locate(cgroup, knob, path);
+
+    snprintf(text, sizeof(text), "%lld", (long long)value);
+    return dir_fd < 0 ? 0 : io_write_file(dir_fd, path, text, err);
+}
+
+/* A kernel without swap accounting has no such files. */
+static int set_if_present(const struct cgroup *cgroup, const struct knob *knob, int64_t value,
+                          struct error *err)
+{
+    return set(cgroup, knob, value, err) < 0 && err->number != ENOENT ? -1 : 0;
+}
+
+/* The number that follows `label` in the file. */
+static int64_t get(const struct cgroup *cgroup, const struct knob *knob, const char *label)
+{
+    char path[FILE_PATH_SIZE];
+    char text[VALUE_SIZE];
+    int dir_fd = locate(cgroup, knob, path);
+    AUTO_CLOSE int fd = dir_fd < 0 ? -1 : openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof(text) - 1);
+
+    if (length < 0)
+        return 0;
+    text[length] = '\0';
+    const char *found = strstr(text, label);
+    return found ? strtoll(found + strlen(label), NULL, DECIMAL) : 0;
+}
+
+int cgroup_lower_memory(struct cgroup *cgroup, size_t memory_bytes, struct error *err)
+{
+    if (memory_bytes >= cgroup->memory_bytes)
+        return 0;
+    cgroup->memory_bytes = memory_bytes;
+    if (set(cgroup, &memory_limit, (int64_t)memory_bytes, err) < 0)
+        return -1;
+    return set_if_present(cgroup, &memory_and_swap_limit, (int64_t)memory_bytes, err);
+}
+
+static int set_cpus(const struct cgroup *cgroup, double cpus, struct error *err)
+{
+    /* EINVAL on v1: a cgroup above has a smaller quota, which then holds for this one too. */
+    return set(cgroup, &cpu_quota, (int64_t)(cpus * CPU_PERIOD_US), err) < 0 && err->number != EINVAL ? -1
+                                                                                                      : 0;
+}
+
+static int create(struct cgroup *cgroup, const struct cgroup_limits *limits, struct error *err)
+{
+    for (size_t i = 0; i < cgroup->tree->count; i++)
+        if (mkdirat(cgroup->tree->hierarchies[i].fd, cgroup->name, 0755) < 0)
+            return error_system(err, "make a cgroup in %s", cgroup->tree->hierarchies[i].path);
+    if (cgroup_lower_memory(cgroup, limits->memory_bytes, err) < 0 ||
+        set_if_present(cgroup, &swap, 0, err) < 0 ||
+        set(cgroup, &process_limit, limits->processes, err) < 0 || set_cpus(cgroup, limits->cpus, err) < 0)
+        return error_prefix(err, "set a cgroup's limits");
+    return 0;
+}
+
+struct cgroup *cgroup_new(const struct cgroup_tree *tree, const struct cgroup_limits *limits,
+                          struct error *err)
+{
+    struct cgroup *cgroup = xmalloc(sizeof(*cgroup));
+
+    *cgroup = (struct cgroup){.tree = tree, .memory_bytes = SIZE_MAX};
+    /* Unique, because making one takes longer than a tick of this clock. */
+    snprintf(cgroup->name, sizeof(cgroup->name), "%llx", (unsigned long long)clock_monotonic_us());
+    if (create(cgroup, limits, err) < 0) {
+        cgroup_delete(cgroup);
+        return NULL;
+    }
+    return cgroup;
+}
+
+void cgroup_delete(struct cgroup *cgroup)
+{
+    for (size_t i = 0; cgroup && i < cgroup->tree->count; i++)
+        unlinkat(cgroup->tree->hierarchies[i].fd, cgroup->name, AT_REMOVEDIR);
+    free(cgroup);
+}
+
+int cgroup_open_entrances(const struct cgroup *cgroup, struct fd_list *fds, struct error *err)
+{
+    for (size_t i = 0; i < cgroup->tree->count; i++) {
+        const struct cgroup_hierarchy *hierarchy = &cgroup->tree->hierarchies[i];
+        char path[FILE_PATH_SIZE];
+
+        /* Moving one thread skips a lock that can hold cgroup.procs for milliseconds. */
+        snprintf(path, sizeof(path), "%s/%s", cgroup->name, hierarchy->unified ? "cgroup.procs" : "tasks");
+        int fd = openat(hierarchy->fd, path, O_WRONLY | O_CLOEXEC);
+        if (fd < 0)
+            return error_system(err, "open %s/%s", hierarchy->path, path);
+        fds->fds[fds->count++] = fd;
+    }
+    return 0;
+}
+
+int64_t cgroup_cpu_us(const struct cgroup *cgroup)
+{
+    /* Each host has one of the two. */
+    return get(cgroup, &cpu_time_ns, "") / NS_PER_US + get(cgroup, &cpu_statistics, "usage_usec ");
+}
+
+struct cgroup_usage cgroup_read_usage(const struct cgroup *cgroup)
+{
+    return (struct cgroup_usage){
+        .cpu_us = cgroup_cpu_us(cgroup),
+        .peak_memory_bytes = get(cgroup, &memory_peak, ""),
+        .memory_kills = get(cgroup, &memory_events, "oom_kill "),
+        .refused_forks = get(cgroup, &process_events, "max "),
+    };
+}
