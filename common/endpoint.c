@@ -1,0 +1,163 @@
+#include "common/endpoint.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "common/io.h"
+
+#define IPC_SCHEME "ipc://"
+#define TCP_SCHEME "tcp://"
+
+enum {
+    SOCKET_FLAGS = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
+    DECIMAL = 10
+};
+
+struct address {
+    union {
+        struct sockaddr any;
+        struct sockaddr_un local;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    };
+    socklen_t size;
+    bool on_this_host;
+};
+
+static int parse_ipc(const char *path, struct address *out, struct error *err)
+{
+    size_t length = strlen(path);
+
+    if (length == 0 || path[0] == '@' || path[0] == '*')
+        return error_set(err, "an ipc endpoint needs the path of a file");
+    if (length >= sizeof(out->local.sun_path))
+        return error_set(err, "a socket's path can be at most %zu bytes long",
+                         sizeof(out->local.sun_path) - 1);
+    *out = (struct address){.local.sun_family = AF_UNIX, .size = sizeof(out->local), .on_this_host = true};
+    memcpy(out->local.sun_path, path, length + 1);
+    return 0;
+}
+
+static int parse_host(char *host, uint16_t port, struct address *out, struct error *err)
+{
+    size_t length = strlen(host);
+    const char *v4 = strcmp(host, "*") == 0 ? "0.0.0.0" : strcmp(host, "localhost") == 0 ? "127.0.0.1" : host;
+
+    *out = (struct address){.v4 = {.sin_family = AF_INET, .sin_port = htons(port)}, .size = sizeof(out->v4)};
+    if (inet_pton(AF_INET, v4, &out->v4.sin_addr) == 1) {
+        out->on_this_host = ntohl(out->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+        return 0;
+    }
+    *out =
+        (struct address){.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)}, .size = sizeof(out->v6)};
+    if (length > 2 && host[0] == '[' && host[length - 1] == ']') {
+        host[length - 1] = '\0';
+        if (inet_pton(AF_INET6, host + 1, &out->v6.sin6_addr) == 1) {
+            out->on_this_host = IN6_IS_ADDR_LOOPBACK(&out->v6.sin6_addr);
+            return 0;
+        }
+    }
+    return error_set(err, "the host must be an IPv4 address, an IPv6 address in brackets, localhost or *");
+}
+
+static int parse_tcp(const char *text, struct address *out, struct error *err)
+{
+    AUTO_FREE char *host = xstrdup(text);
+    char *colon = strrchr(host, ':');
+    char *end = NULL;
+    long port = colon ? strtol(colon + 1, &end, DECIMAL) : 0;
+
+    if (port < 1 || port > UINT16_MAX || *end)
+        return error_set(err, "a tcp endpoint needs a port from 1 to %d", UINT16_MAX);
+    *colon = '\0';
+    return parse_host(host, (uint16_t)port, out, err);
+}
+
+static int parse(const char *endpoint, bool encrypted, struct address *out, struct error *err)
+{
+    int result;
+
+    if (strncmp(endpoint, IPC_SCHEME, strlen(IPC_SCHEME)) == 0)
+        result = parse_ipc(endpoint + strlen(IPC_SCHEME), out, err);
+    else if (strncmp(endpoint, TCP_SCHEME, strlen(TCP_SCHEME)) == 0)
+        result = parse_tcp(endpoint + strlen(TCP_SCHEME), out, err);
+    else
+        result = error_set(err, "an endpoint starts with " IPC_SCHEME " or " TCP_SCHEME);
+    if (result == 0 && !encrypted && !out->on_this_host)
+        result =
+            error_set(err, "plain TCP is only allowed on loopback; set client_keys (see lockgate keygen)");
+    return result < 0 ? error_prefix(err, "%s", endpoint) : 0;
+}
+
+int endpoint_check(const char *endpoint, bool encrypted, struct error *err)
+{
+    struct address address;
+
+    return parse(endpoint, encrypted, &address, err);
+}
+
+int endpoint_listen(const char *endpoint, bool encrypted, struct error *err)
+{
+    struct address address;
+    const int on = 1;
+
+    if (parse(endpoint, encrypted, &address, err) < 0)
+        return -1;
+
+    AUTO_CLOSE int fd = socket(address.any.sa_family, SOCKET_FLAGS, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
+        bind(fd, &address.any, address.size) < 0 || listen(fd, SOMAXCONN) < 0)
+        return error_system(err, "listen on %s", endpoint);
+    return fd_take(&fd);
+}
+
+static bool is_abandoned_socket(const struct address *address)
+{
+    struct stat st;
+
+    if (lstat(address->local.sun_path, &st) < 0 || !S_ISSOCK(st.st_mode))
+        return false;
+
+    AUTO_CLOSE int probe = socket(AF_UNIX, SOCKET_FLAGS, 0);
+    return probe >= 0 && connect(probe, &address->any, address->size) < 0 && errno == ECONNREFUSED;
+}
+
+static int prepare(const char *endpoint, struct error *err)
+{
+    struct address address;
+
+    if (parse(endpoint, true, &address, err) < 0)
+        return -1;
+    if (address.any.sa_family != AF_UNIX)
+        return 0;
+
+    AUTO_FREE char *folder = xstrdup(address.local.sun_path);
+    if (io_make_folders(AT_FDCWD, dirname(folder), S_IRWXU, err) < 0)
+        return -1;
+    if (is_abandoned_socket(&address) && unlink(address.local.sun_path) < 0)
+        return error_system(err, "remove the old socket %s", address.local.sun_path);
+    return 0;
+}
+
+int endpoints_prepare(const json_t *tenants, struct error *err)
+{
+    static const char *const kinds[] = {"jobs", "push", "results"};
+    const char *name;
+    json_t *tenant;
+    json_t *endpoint;
+    size_t index;
+
+    json_object_foreach ((json_t *)tenants, name, tenant)
+        for (size_t kind = 0; kind < COUNT_OF(kinds); kind++)
+            json_array_foreach (json_object_get(tenant, kinds[kind]), index, endpoint)
+                if (prepare(json_string_value(endpoint), err) < 0)
+                    return -1;
+    return 0;
+}
