@@ -1,0 +1,70 @@
+#include "audit/folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/io.h"
+
+enum {
+    LOCK_WAIT_US = 5 * US_PER_SECOND,
+    LOCK_POLL_US = 2 * US_PER_MS
+};
+
+char *folder_path(const char *state)
+{
+    return xasprintf("%s/audit", state);
+}
+
+char *folder_head_name(const char *postgres)
+{
+    uint8_t digest[crypto_generichash_BYTES_MIN];
+    char hex[sizeof(digest) * 2 + 1];
+
+    if (!postgres)
+        return xstrdup("head.json");
+    crypto_generichash(digest, sizeof(digest), (const uint8_t *)postgres, strlen(postgres), NULL, 0);
+    return xasprintf("head-%s.json", sodium_bin2hex(hex, sizeof(hex), digest, sizeof(digest)));
+}
+
+int folder_lock(const char *folder, struct error *err)
+{
+    int64_t deadline_us = clock_monotonic_us() + LOCK_WAIT_US;
+
+    if (io_make_folders(AT_FDCWD, folder, 0700, err) < 0)
+        return -1;
+
+    AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return error_system(err, "open %s", folder);
+    /* The sink of a service that was killed may still be closing the log. */
+    while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
+        if (errno != EWOULDBLOCK)
+            return error_system(err, "lock %s", folder);
+        if (clock_monotonic_us() > deadline_us)
+            return error_set(err, "another lockgate is writing to %s", folder);
+        usleep(LOCK_POLL_US);
+    }
+    return fd_take(&fd);
+}
+
+int folder_replace_file(const char *folder, const char *name, struct bytes content, bool sync,
+                        struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
+    AUTO_FREE char *draft = xasprintf("%s.new", path);
+    AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+    if (fd < 0)
+        return error_system(err, "create %s", draft);
+    if (io_write_all(fd, content, err) < 0)
+        return error_prefix(err, "%s", draft);
+    if ((sync && fsync(fd) < 0) || rename(draft, path) < 0)
+        return error_system(err, "write %s", path);
+    return 0;
+}

@@ -1,0 +1,149 @@
+#include "audit/wal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/statvfs.h>
+
+#include "common/clock.h"
+
+#define MAX_RESERVE (32 * MIB)
+
+enum {
+    DISK_PER_RESERVE = 8,       /* a small disk gives at most this part of itself */
+    RESERVE_PER_CHECKPOINT = 8, /* the part of the reserve that the log uses between checkpoints */
+    /* How long to leave a checkpoint that a reader held up, or that failed. */
+    PAUSE_US = 100 * US_PER_MS
+};
+
+struct wal {
+    sqlite3 *connection;
+    int fd; /* SQLite takes no locks on this file, so closing a second descriptor drops none */
+    size_t reserve;
+    bool reserved;
+    int pages;   /* in the log at the last commit; 0 once they are all copied */
+    int failure; /* SQLite's code for the last checkpoint */
+    int64_t paused_until_us;
+
+    pthread_t thread;
+    bool thread_started;
+    atomic_bool thread_done;
+};
+
+static int on_commit(void *context, sqlite3 *connection, const char *name, int pages)
+{
+    (void)connection;
+    (void)name;
+    ((struct wal *)context)->pages = pages;
+    return SQLITE_OK;
+}
+
+static bool allocate_reserve(const struct wal *wal)
+{
+    /* A file system that cannot allocate ahead leaves only the check of free space. */
+    return fallocate(wal->fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)wal->reserve) == 0 || errno == EOPNOTSUPP;
+}
+
+struct wal *wal_new(sqlite3 *connection, struct error *err)
+{
+    const char *path = sqlite3_filename_wal(sqlite3_db_filename(connection, "main"));
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+    struct statvfs disk;
+
+    if (fd < 0 || fstatvfs(fd, &disk) < 0) {
+        error_format_system(err, "open %s", path);
+        return NULL;
+    }
+
+    struct wal *wal = xcalloc(1, sizeof(*wal));
+    size_t disk_size = disk.f_blocks * disk.f_frsize; /* 0 when it has no limit */
+    wal->connection = connection;
+    wal->fd = fd_take(&fd);
+    wal->reserve = disk_size ? MIN(MAX_RESERVE, disk_size / DISK_PER_RESERVE) : MAX_RESERVE;
+    wal->reserved = allocate_reserve(wal);
+
+    AUTO_FREE char *shrink_back = xasprintf("PRAGMA journal_size_limit = %zu", wal->reserve);
+    sqlite3_exec(connection, shrink_back, NULL, NULL, NULL);
+    sqlite3_wal_hook(connection, on_commit, wal); /* which also turns SQLite's own checkpoints off */
+    return wal;
+}
+
+void wal_delete(struct wal *wal)
+{
+    if (!wal)
+        return;
+    if (wal->thread_started)
+        pthread_join(wal->thread, NULL);
+    sqlite3_wal_hook(wal->connection, NULL, NULL);
+    fd_close(&wal->fd);
+    free(wal);
+}
+
+int wal_check_room(struct wal *wal, struct error *err)
+{
+    size_t next_checkpoint = wal->reserve / RESERVE_PER_CHECKPOINT;
+    struct statvfs disk;
+
+    if (fstatvfs(wal->fd, &disk) < 0)
+        return error_system(err, "measure the audit log's disk");
+
+    bool full = disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < next_checkpoint;
+    if (!full && !wal->reserved)
+        wal->reserved = allocate_reserve(wal);
+    if (full || !wal->reserved)
+        return error_set(err, "the audit log's disk is full");
+    /* A quota, for one, shows only here. */
+    if (wal->failure != SQLITE_OK && wal->failure != SQLITE_BUSY)
+        return error_set(err, "SQLite: %s", sqlite3_errstr(wal->failure));
+    return 0;
+}
+
+/* Best effort: whatever stops this thread also stops the writer's own checkpoint, which reports it. */
+static void *copy_in_background(void *context)
+{
+    struct wal *wal = context;
+    const char *path = sqlite3_db_filename(wal->connection, "main"); /* constant while it is open */
+    sqlite3 *connection = NULL;
+
+    if (sqlite3_open_v2(path, &connection, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK)
+        sqlite3_exec(connection, "PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(PASSIVE)", NULL, NULL,
+                     NULL);
+    sqlite3_close(connection);
+    wal->thread_done = true;
+    return NULL;
+}
+
+static void copy_the_rest(struct wal *wal)
+{
+    int pages = 0;
+    int copied = 0;
+
+    wal->failure =
+        sqlite3_wal_checkpoint_v2(wal->connection, NULL, SQLITE_CHECKPOINT_PASSIVE, &pages, &copied);
+    if (wal->failure == SQLITE_OK && copied == pages)
+        wal->pages = 0;
+    else
+        wal->paused_until_us = clock_monotonic_us() + PAUSE_US;
+}
+
+void wal_tidy(struct wal *wal)
+{
+    if (wal->thread_started) {
+        if (!wal->thread_done)
+            return;
+        pthread_join(wal->thread, NULL);
+        wal->thread_started = false;
+        copy_the_rest(wal);
+        return;
+    }
+    if ((size_t)wal->pages * WAL_PAGE_SIZE < wal->reserve / RESERVE_PER_CHECKPOINT ||
+        clock_monotonic_us() < wal->paused_until_us)
+        return;
+    wal->thread_done = false;
+    wal->thread_started = pthread_create(&wal->thread, NULL, copy_in_background, wal) == 0;
+    if (!wal->thread_started)
+        copy_the_rest(wal);
+}

@@ -1,0 +1,28 @@
+/*
+ * Care of SQLite's write-ahead log, for the writing connection.
+ *
+ * The reserve: disk space is allocated to the log ahead of need, where nothing else can take it. When the
+ * disk fills, new jobs are refused, and the reserve holds the results of those already admitted.
+ *
+ * Checkpoints: a thread copies the log into the database while commits go on. The log can start over only
+ * once all of it is copied, so the writer then copies the few pages that arrived meanwhile.
+ */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "common/error.h"
+
+#define WAL_PAGE_SIZE 4096
+#define WAL_PAGE_SIZE_TEXT "4096"
+
+struct wal;
+
+/* `connection` is borrowed, and has read the database once, so that its log exists. NULL on failure. */
+struct wal *wal_new(sqlite3 *connection, struct error *err);
+/* Accepts NULL. Call it before the connection is closed. */
+void wal_delete(struct wal *wal);
+/* Fails when new jobs should be refused. */
+int wal_check_room(struct wal *wal, struct error *err);
+/* Call between transactions, and now and then while idle. */
+void wal_tidy(struct wal *wal);
