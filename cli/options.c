@@ -42,7 +42,7 @@ static void print_help(const struct usage *usage)
 
         if (flag->letter)
             buffer_printf(&form, "-%c, ", flag->letter);
-        buffer_printf(&form, "--%s %s", flag->name, flag->value ? flag->placeholder : "");
+        buffer_printf(&form, "--%s %s", flag->name, !flag->on ? flag->placeholder : "");
         printf("  %-24s %s\n", form.data, flag->help);
     }
     printf("  %-24s %s\n", "-h, --help", "show this help");
@@ -74,8 +74,13 @@ static int apply(const struct usage *usage, int code, const char *word)
             continue;
         if (flag->value)
             *flag->value = optarg;
-        else
+        else if (flag->on)
             *flag->on = true;
+        else if (flag->values->count < FLAG_MAX_VALUES)
+            flag->values->items[flag->values->count++] = optarg;
+        else
+            return command_fail(EXIT_USAGE, "--%s can be given at most %d times", flag->name,
+                                FLAG_MAX_VALUES);
         return -1;
     }
     switch (code) {
@@ -103,10 +108,10 @@ int options_parse(const struct usage *usage, int argc, char **argv, int *exit_co
     for (size_t i = 0; i < usage->flag_count; i++) {
         const struct flag *flag = &usage->flags[i];
 
-        options[i + 2] = (struct option){flag->name, flag->value ? required_argument : no_argument, NULL,
+        options[i + 2] = (struct option){flag->name, flag->on ? no_argument : required_argument, NULL,
                                          flag_code(usage, i)};
         if (flag->letter)
-            buffer_printf(&letters, "%c%s", flag->letter, flag->value ? ":" : "");
+            buffer_printf(&letters, "%c%s", flag->letter, flag->on ? "" : ":");
     }
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, letters.data, options, NULL)) != -1;) {

@@ -3,7 +3,17 @@
 
 #include "common/base.h"
 
-/* Exactly one of `value` and `on` is set. */
+enum {
+    FLAG_MAX_VALUES = 256
+};
+
+/* For a flag that may be repeated. */
+struct flag_values {
+    const char *items[FLAG_MAX_VALUES];
+    size_t count;
+};
+
+/* Exactly one of `value`, `on` and `values` is set. */
 struct flag {
     const char *name;        /* without the dashes */
     const char *placeholder; /* FILE, for a flag with a value */
@@ -11,6 +21,7 @@ struct flag {
     const char **value;
     bool *on;
     char letter; /* optional short form */
+    struct flag_values *values;
 };
 
 struct usage {

@@ -12,9 +12,6 @@
 
 #include "common/io.h"
 
-#define IPC_SCHEME "ipc://"
-#define TCP_SCHEME "tcp://"
-
 enum {
     SOCKET_FLAGS = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
     DECIMAL = 10
@@ -35,7 +32,7 @@ static int parse_ipc(const char *path, struct address *out, struct error *err)
 {
     size_t length = strlen(path);
 
-    if (length == 0 || path[0] == '@' || path[0] == '*')
+    if (length == 0 || path[0] == '@' || path[0] == '*' || path[length - 1] == '/')
         return error_set(err, "an ipc endpoint needs the path of a file");
     if (length >= sizeof(out->local.sun_path))
         return error_set(err, "a socket's path can be at most %zu bytes long",
@@ -84,8 +81,8 @@ static int parse(const char *endpoint, bool encrypted, struct address *out, stru
 {
     int result;
 
-    if (strncmp(endpoint, IPC_SCHEME, strlen(IPC_SCHEME)) == 0)
-        result = parse_ipc(endpoint + strlen(IPC_SCHEME), out, err);
+    if (endpoint_path(endpoint))
+        result = parse_ipc(endpoint_path(endpoint), out, err);
     else if (strncmp(endpoint, TCP_SCHEME, strlen(TCP_SCHEME)) == 0)
         result = parse_tcp(endpoint + strlen(TCP_SCHEME), out, err);
     else
@@ -94,6 +91,41 @@ static int parse(const char *endpoint, bool encrypted, struct address *out, stru
         result =
             error_set(err, "plain TCP is only allowed on loopback; set client_keys (see lockgate keygen)");
     return result < 0 ? error_prefix(err, "%s", endpoint) : 0;
+}
+
+const char *endpoint_path(const char *endpoint)
+{
+    return strncmp(endpoint, IPC_SCHEME, strlen(IPC_SCHEME)) == 0 ? endpoint + strlen(IPC_SCHEME) : NULL;
+}
+
+static char *normalise_ipc(const char *path, const char *folder)
+{
+    AUTO_FREE char *whole = path[0] == '/' ? xstrdup(path) : xasprintf("%s/%s", folder, path);
+    AUTO_BUFFER struct buffer endpoint = {0};
+    char *rest;
+
+    buffer_append_string(&endpoint, IPC_SCHEME);
+    for (char *part = strtok_r(whole, "/", &rest); part; part = strtok_r(NULL, "/", &rest))
+        if (strcmp(part, ".") != 0)
+            buffer_printf(&endpoint, "/%s", part);
+    return buffer_take(&endpoint);
+}
+
+char *endpoint_normalise(const char *endpoint, const char *folder, struct error *err)
+{
+    const char *path = endpoint_path(endpoint);
+    char host[INET6_ADDRSTRLEN];
+    struct address address;
+
+    if (parse(endpoint, true, &address, err) < 0)
+        return NULL;
+    if (path)
+        return normalise_ipc(path, folder);
+    if (address.any.sa_family == AF_INET6)
+        return xasprintf(TCP_SCHEME "[%s]:%u", inet_ntop(AF_INET6, &address.v6.sin6_addr, host, sizeof(host)),
+                         ntohs(address.v6.sin6_port));
+    return xasprintf(TCP_SCHEME "%s:%u", inet_ntop(AF_INET, &address.v4.sin_addr, host, sizeof(host)),
+                     ntohs(address.v4.sin_port));
 }
 
 int endpoint_check(const char *endpoint, bool encrypted, struct error *err)
@@ -129,21 +161,27 @@ static bool is_abandoned_socket(const struct address *address)
     return probe >= 0 && connect(probe, &address->any, address->size) < 0 && errno == ECONNREFUSED;
 }
 
-static int prepare(const char *endpoint, struct error *err)
+int endpoint_remove_abandoned(const char *endpoint, struct error *err)
 {
     struct address address;
 
     if (parse(endpoint, true, &address, err) < 0)
         return -1;
-    if (address.any.sa_family != AF_UNIX)
-        return 0;
-
-    AUTO_FREE char *folder = xstrdup(address.local.sun_path);
-    if (io_make_folders(AT_FDCWD, dirname(folder), S_IRWXU, err) < 0)
-        return -1;
-    if (is_abandoned_socket(&address) && unlink(address.local.sun_path) < 0)
+    if (address.any.sa_family == AF_UNIX && is_abandoned_socket(&address) &&
+        unlink(address.local.sun_path) < 0)
         return error_system(err, "remove the old socket %s", address.local.sun_path);
     return 0;
+}
+
+static int prepare(const char *endpoint, struct error *err)
+{
+    if (endpoint_remove_abandoned(endpoint, err) < 0)
+        return -1;
+    if (!endpoint_path(endpoint))
+        return 0;
+
+    AUTO_FREE char *folder = xstrdup(endpoint_path(endpoint));
+    return io_make_folders(AT_FDCWD, dirname(folder), S_IRWXU, err);
 }
 
 int endpoints_prepare(const json_t *tenants, struct error *err)

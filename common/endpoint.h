@@ -4,6 +4,14 @@
 
 #include "common/json.h"
 
+#define IPC_SCHEME "ipc://"
+#define TCP_SCHEME "tcp://"
+
+/* The socket file of an ipc endpoint; NULL for another kind. */
+const char *endpoint_path(const char *endpoint);
+/* One spelling for each address, with an ipc path taken from `folder`. The caller frees it; NULL on failure.
+ */
+char *endpoint_normalise(const char *endpoint, const char *folder, struct error *err);
 /* Fails, with the reason, for an address that cannot be used. Off loopback, TCP must be `encrypted`. */
 int endpoint_check(const char *endpoint, bool encrypted, struct error *err);
 /* A non-blocking listening socket, or -1. It never takes a socket file over. */
@@ -13,3 +21,5 @@ int endpoint_listen(const char *endpoint, bool encrypted, struct error *err);
  * nobody listens. Other files are left alone.
  */
 int endpoints_prepare(const json_t *tenants, struct error *err);
+/* Removes the endpoint's socket file, if it has one and nobody listens on it. */
+int endpoint_remove_abandoned(const char *endpoint, struct error *err);

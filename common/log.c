@@ -1,7 +1,9 @@
 #include "common/log.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
@@ -45,6 +47,9 @@ void log_write(const char *level, const char *format, ...)
     vsnprintf(message, sizeof(message), format, arguments);
     va_end(arguments);
     prctl(PR_GET_NAME, role);
+    /* The roles rename themselves. Their supervisor keeps the binary's name, which operators look for. */
+    if (strncmp(role, program_invocation_short_name, sizeof(role) - 1) == 0)
+        snprintf(role, sizeof(role), "serve");
     strftime(time, sizeof(time), "%FT%T", gmtime_r(&now.tv_sec, &calendar));
     buffer_printf(&line, "time=%s.%03dZ level=%s role=%s message=", time, (int)(now.tv_usec / US_PER_MS),
                   level, role);
