@@ -8,7 +8,7 @@
 #include "common/text.h"
 
 NOT_LINKED_YET extern const struct role_type analyzer_role, audit_role, broker_role, executor_role,
-    scheduler_role;
+    monitor_role, scheduler_role;
 
 static const struct command {
     const char *name;
@@ -29,7 +29,7 @@ static const struct command {
 };
 
 static const struct role_type *const roles[] = {
-    &analyzer_role, &audit_role, &broker_role, &executor_role, &scheduler_role,
+    &analyzer_role, &audit_role, &broker_role, &executor_role, &monitor_role, &scheduler_role,
 };
 
 static void print_usage(FILE *stream)

@@ -1,0 +1,64 @@
+/* lockgate serve */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "cli/commands.h"
+#include "cli/config/config.h"
+#include "cli/process.h"
+#include "cli/service/settings.h"
+#include "cli/service/supervisor.h"
+#include "cli/service/systemd.h"
+
+static int check(const struct pipeline_options *options)
+{
+    struct error err;
+    AUTO_JSON json_t *config = config_load(options, &err);
+    json_t *audit = json_object_get(config, "audit");
+
+    if (!config || settings_load_rules(config, NULL, &err) < 0)
+        return command_fail(EXIT_USAGE, "%s", err.message);
+    json_object_del(config, "rule_sets");
+    if (*json_get_string(audit, "postgres")) /* it may hold a password */
+        json_object_set_new(audit, "postgres", json_string("(not shown)"));
+    json_dumpf(config, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    putchar('\n');
+    return EXIT_SUCCESS;
+}
+
+int command_serve(int argc, char **argv)
+{
+    struct supervisor_options options = {0};
+    bool check_only = false;
+    const struct flag flags[] = {
+        PIPELINE_FLAGS(&options.pipeline),
+        {"slots", "N", "jobs that run at once (default: one per core)", .value = &options.pipeline.slots},
+        {"check", NULL, "only read the config and the rules, and print the settings", .on = &check_only},
+        {"private", NULL, "serve one parent process on a socket of its own, until stdin closes",
+         .on = &options.private},
+        {"tenant", "NAME", "the tenant that --private serves", .value = &options.tenant},
+    };
+    const struct usage usage = {
+        "serve", NULL,
+        "Runs the service. Prints one line, `ready` and the job sockets, once jobs can run; logs go to "
+        "stderr.\n"
+        "SIGHUP reads the config and the rules again. SIGTERM finishes the jobs in hand, then stops.",
+        flags, COUNT_OF(flags)};
+    int exit_code;
+
+    if (options_parse(&usage, argc, argv, &exit_code) < 0)
+        return exit_code;
+    if (options.tenant && !options.private)
+        return command_fail(EXIT_USAGE, "--tenant goes with --private; a service serves every tenant");
+    if (check_only)
+        return check(&options.pipeline);
+
+    process_fill_standard_fds();
+    systemd_enter_scope(argc, argv);
+    umask(S_IRWXG | S_IRWXO);
+    signal(SIGPIPE, SIG_IGN);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    return supervisor_run(&options);
+}

@@ -1,0 +1,42 @@
+/*
+ * One pipeline's hold on the state folder. Any number of pipelines share a folder and its audit log, and at
+ * most one of them is the service that clients find there:
+ *
+ *     instances/ID/   a pipeline's scratch folder, locked while its supervisor lives
+ *     serve.lock      locked by the service, since a second bind would silently steal its sockets
+ *     service.json    what the service is running with, while it takes jobs
+ *     status.sock     where its monitor answers `lockgate status`
+ */
+#pragma once
+
+#include "common/json.h"
+
+#define FOLDER_INSTANCES "instances"
+#define FOLDER_STATUS_SOCKET "status.sock"
+/* Takes a descriptor of the state folder, whose own path may be too long for a socket's address. */
+#define FOLDER_STATUS_PATH "/proc/self/fd/%d/" FOLDER_STATUS_SOCKET
+
+struct folder {
+    char *state;
+    char *instance; /* the ID */
+    char *scratch;
+    char *spare; /* a folder elsewhere for a socket, when the path of `scratch` is too long; else NULL */
+    int scratch_lock;
+    int service_lock; /* -1 for a private pipeline */
+};
+
+/* Makes the state folder, for its owner only, and clears up after pipelines that died. NULL on failure. */
+struct folder *folder_open(const char *state, bool private, struct error *err);
+/* Removes what this pipeline made. Accepts NULL. */
+void folder_close(struct folder *folder);
+
+/* An endpoint that is this pipeline's alone. The caller frees it; NULL on failure. */
+char *folder_private_endpoint(struct folder *folder, struct error *err);
+
+/* Writes and removes service.json. Neither does anything for a private pipeline. */
+int folder_publish(const struct folder *folder, const json_t *description, struct error *err);
+void folder_withdraw(const struct folder *folder);
+/* True also while it starts and while it drains. */
+bool folder_has_service(const char *state);
+/* What the service in `state` has published; NULL if none is up there. */
+json_t *folder_find_service(const char *state);
