@@ -1,0 +1,274 @@
+"""The asyncio interface. Each method behaves as its blocking twin does; cancelling a task cancels its job."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import contextlib
+import inspect
+import os
+from collections.abc import AsyncGenerator, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+
+from ._connection import Event
+from ._errors import LockgateError, SessionEnded
+from ._exchange import (
+    CONCURRENCY,
+    WORKSPACE,
+    Batch,
+    BatchItem,
+    Callback,
+    Exchange,
+    Service,
+    file_content,
+    message_of,
+    split_options,
+    split_path,
+)
+from ._execution import Entry, Execution, parse_entry, parse_execution
+from ._requests import (
+    BatchOptions,
+    BlockOptions,
+    FileData,
+    FilePath,
+    JobOptions,
+    ServiceOptions,
+    SessionOptions,
+    admitted,
+    check_options,
+    succeeded,
+)
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+    from ._sync import Sandbox
+
+_Item = TypeVar("_Item")
+
+
+class _Mailbox(Generic[_Item]):
+    """Filled by the connection's thread, read by a task."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._queue: asyncio.Queue[_Item] = asyncio.Queue()
+
+    def put(self, item: _Item) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed, so nobody waits
+            self._loop.call_soon_threadsafe(self._queue.put_nowait, item)
+
+    async def get(self) -> _Item:
+        return await self._queue.get()
+
+
+async def _locate(service: Service) -> None:
+    if not service.is_located:
+        await asyncio.to_thread(service.locate)
+
+
+async def _call_back(callbacks: Iterable[Callback]) -> None:
+    for callback, argument in callbacks:
+        if inspect.isawaitable(outcome := callback(argument)):
+            await outcome
+
+
+async def _call_tool(exchange: Exchange, call: dict[str, Any]) -> None:
+    """A plain function gets a thread, so that it cannot stall the loop."""
+    try:
+        tool = exchange.tools[call["name"]]
+        if inspect.iscoroutinefunction(tool):
+            value = tool(*call["args"], **call["kwargs"])
+        else:
+            value = await asyncio.to_thread(tool, *call["args"], **call["kwargs"])
+        if inspect.isawaitable(value):
+            value = await value
+    except Exception as error:
+        exchange.answer(call, error=error)
+    else:
+        exchange.answer(call, value)
+
+
+async def _ask(service: Service, op: str, **fields: Any) -> Execution:
+    exchange = Exchange(service, op, fields)
+    events: _Mailbox[Event] = _Mailbox()
+    tool_calls: set[asyncio.Task[None]] = set()
+    await _locate(service)
+    try:
+        service.send(exchange.request, events.put)
+        while True:
+            header, frames = message_of(await events.get())
+            if header["type"] == "result":
+                break
+            if header["type"] == "output":
+                await _call_back(exchange.on_output(header["stream"], header["text"]))
+            elif header["type"] == "tool_call" and exchange.is_new_call(header):
+                task = asyncio.create_task(_call_tool(exchange, header))
+                tool_calls.add(task)
+                task.add_done_callback(tool_calls.discard)
+    except BaseException:
+        exchange.abandon()
+        raise
+    finally:
+        for task in tool_calls:
+            task.cancel()
+    execution = admitted(parse_execution(header, frames))
+    await _call_back(exchange.on_result(execution))
+    return execution
+
+
+class AsyncClient:
+    """`Client` for asyncio. Callbacks and tools may be coroutine functions."""
+
+    def __init__(self, endpoint: str | None = None, **options: Unpack[ServiceOptions]) -> None:
+        self._service = Service(endpoint, options)
+
+    async def run_code(self, code: str, **options: Unpack[JobOptions]) -> Execution:
+        check_options(options, JobOptions.__annotations__)
+        return await _ask(self._service, "run", code=code, **options)
+
+    async def map(
+        self, blocks: Iterable[BatchItem], *, concurrency: int = CONCURRENCY, **options: Unpack[BatchOptions]
+    ) -> list[Execution]:
+        return [execution async for execution in self.imap(blocks, concurrency=concurrency, **options)]
+
+    async def imap(
+        self, blocks: Iterable[BatchItem], *, concurrency: int = CONCURRENCY, **options: Unpack[BatchOptions]
+    ) -> AsyncGenerator[Execution, None]:
+        batch = Batch(self._service, blocks, concurrency, options)
+        events: _Mailbox[tuple[int, Event]] = _Mailbox()
+        await _locate(self._service)
+        try:
+            while batch.fill(events.put):
+                for execution in batch.take(*await events.get()):
+                    yield execution
+        finally:
+            batch.abandon()
+
+    async def fetch(self, id: str) -> Execution:
+        return await _ask(self._service, "fetch", id=id)
+
+    async def cancel(self, id: str) -> Execution:
+        return await _ask(self._service, "cancel", id=id)
+
+    async def status(self) -> dict[str, Any]:
+        return dict(succeeded(await _ask(self._service, "status")).raw["service"])
+
+    async def close(self) -> None:
+        self._service.cancel(self._service.running)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+
+class AsyncSandbox:
+    """`Sandbox` for asyncio. Open it with `async with AsyncSandbox()` or `await AsyncSandbox.create()`."""
+
+    def __init__(self, endpoint: str | None = None, **options: Unpack[SessionOptions]) -> None:
+        check_options(options, SessionOptions.__annotations__)
+        service_options, self._open_fields = split_options(options)
+        self._service = Service(endpoint, service_options)
+        self._id: str | None = None
+
+    @classmethod
+    async def create(cls, endpoint: str | None = None, **options: Unpack[SessionOptions]) -> Self:
+        return await cls(endpoint, **options).__aenter__()
+
+    @classmethod
+    async def connect(
+        cls, sandbox_id: str, endpoint: str | None = None, **options: Unpack[ServiceOptions]
+    ) -> Self:
+        check_options(options, ServiceOptions.__annotations__)
+        sandbox = cls(endpoint, **options)
+        sandbox._id = sandbox_id
+        await sandbox.extend()
+        return sandbox
+
+    @classmethod
+    def of(cls, sandbox: Sandbox) -> Self:
+        """The asyncio view of a session that is open already."""
+        twin = cls.__new__(cls)
+        twin._service, twin._id = sandbox._service, sandbox.sandbox_id
+        return twin
+
+    @property
+    def sandbox_id(self) -> str:
+        if self._id is None:
+            raise RuntimeError("not open: use `async with AsyncSandbox()` or `await AsyncSandbox.create()`")
+        return self._id
+
+    @property
+    def files(self) -> AsyncFiles:
+        return AsyncFiles(self)
+
+    async def _operate(self, op: str, **fields: Any) -> Execution:
+        return succeeded(await _ask(self._service, op, session=self.sandbox_id, **fields))
+
+    async def run_code(self, code: str, **options: Unpack[BlockOptions]) -> Execution:
+        check_options(options, BlockOptions.__annotations__)
+        return await _ask(self._service, "run", session=self.sandbox_id, code=code, **options)
+
+    async def cancel(self) -> None:
+        self._service.cancel(self._service.running)
+
+    async def extend(self, *, idle_timeout: float | None = None, lifetime: float | None = None) -> None:
+        await self._operate("extend", idle_timeout=idle_timeout, lifetime=lifetime)
+
+    async def is_running(self) -> bool:
+        try:
+            await self.extend()
+        except SessionEnded:
+            return False
+        return True
+
+    async def close(self) -> None:
+        with contextlib.suppress(SessionEnded):
+            await self._operate("close")
+
+    kill = close
+
+    async def __aenter__(self) -> Self:
+        if self._id is None:
+            self._id = succeeded(await _ask(self._service, "open", **self._open_fields)).raw["session"]["id"]
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        with contextlib.suppress(LockgateError):
+            await self.close()
+
+
+class AsyncFiles:
+    """`Files` for asyncio."""
+
+    def __init__(self, sandbox: AsyncSandbox) -> None:
+        self._operate = sandbox._operate
+
+    async def write(self, path: FilePath, data: FileData) -> None:
+        await self._operate("write", files={path: data})
+
+    async def write_files(self, files: Mapping[str, FileData]) -> None:
+        await self._operate("write", files=files)
+
+    @overload
+    async def read(self, path: FilePath, format: Literal["text"] = "text") -> str: ...
+    @overload
+    async def read(self, path: FilePath, format: Literal["bytes"]) -> bytes: ...
+    async def read(self, path: FilePath, format: str = "text") -> str | bytes:
+        return file_content(await self._operate("read", path=os.fspath(path)), format)
+
+    async def list(self, path: FilePath = WORKSPACE, depth: int = 1) -> builtins.list[Entry]:
+        listing = await self._operate("list", path=os.fspath(path), depth=depth)
+        return [parse_entry(entry) for entry in listing.raw["entries"]]
+
+    async def exists(self, path: FilePath) -> bool:
+        folder, name = split_path(path)
+        try:
+            return not name or any(entry.name == name for entry in await self.list(folder))
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+
+    async def remove(self, path: FilePath) -> None:
+        await self._operate("remove", path=os.fspath(path))

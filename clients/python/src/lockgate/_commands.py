@@ -1,0 +1,88 @@
+"""The commands `lockgate-e2b` and `lockgate-mcp`. Both answer --help without their extras installed."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import cast
+
+from ._errors import LockgateError
+from ._requests import ServiceOptions, SessionOptions
+from ._sync import Client
+
+_EXIT_FAILURE = 1
+_EXIT_USAGE = 2
+_E2B_PORT = 3000
+_MAX_PORT = 65535
+
+
+def _parser(name: str, description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=f"lockgate-{name}", description=description)
+    parser.add_argument(
+        "--connect",
+        metavar="ENDPOINT",
+        help="the service (default: LOCKGATE_ENDPOINT, else your running service, else a private one)",
+    )
+    parser.add_argument("--key", metavar="FILE", help="this client's CURVE key file")
+    parser.add_argument("--server-key", metavar="KEY", help="the service's public key, or a file with it")
+    return parser
+
+
+@contextlib.contextmanager
+def _starting(parser: argparse.ArgumentParser, extra: str) -> Iterator[None]:
+    """Turns what can go wrong at the start into one line and an exit code."""
+    try:
+        yield
+    except ImportError as error:
+        advice = f"install the extra {extra!r}, as in: pip install './clients/python[{extra}]'"
+        parser.exit(_EXIT_USAGE, f"{parser.prog}: {error}; {advice}\n")
+    except ValueError as error:
+        parser.exit(_EXIT_USAGE, f"{parser.prog}: {error}\n")
+    except (LockgateError, OSError) as error:
+        parser.exit(_EXIT_FAILURE, f"{parser.prog}: {error}\n")
+
+
+def e2b() -> None:
+    parser = _parser("e2b", "Serve E2B's HTTP API from a lockgate service. Callers must send E2B_API_KEY.")
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    parser.add_argument("--port", type=int, default=_E2B_PORT, help="0 picks one (default: %(default)s)")
+    parser.add_argument("--keys", metavar="FILE", help="`KEY: USER` lines or JSON, instead of E2B_API_KEY")
+    arguments = parser.parse_args()
+    if not 0 <= arguments.port <= _MAX_PORT:
+        parser.error(f"--port must be from 0 to {_MAX_PORT}")
+    options: ServiceOptions = {"key": arguments.key, "server_key": arguments.server_key}
+    with _starting(parser, "e2b"):
+        from .e2b import keys, server
+
+        api_keys = keys.load(arguments.keys, os.environ.get("E2B_API_KEY"))
+        client = Client(arguments.connect, **options)
+        client.status()
+        listener = server.listen(arguments.host, arguments.port)
+    server.serve(server.create_app(client.endpoint, options, api_keys), listener)
+
+
+def mcp() -> None:
+    parser = _parser("mcp", "Offer a lockgate sandbox to an MCP host, over stdio.")
+    parser.add_argument("--user", metavar="NAME", help="the user named in quotas and the audit log")
+    parser.add_argument("--profile", metavar="NAME", help="the service's profile to run in")
+    parser.add_argument("--idle-timeout", metavar="SECONDS", type=float, help="default: the longest allowed")
+    arguments = parser.parse_args()
+    service: ServiceOptions = {
+        "key": arguments.key,
+        "server_key": arguments.server_key,
+        "user": arguments.user,
+    }
+    with _starting(parser, "mcp"):
+        from .mcp import create_server
+
+        client = Client(arguments.connect, **service)
+        # A person takes far longer between turns than the service's defaults expect of a program.
+        ceilings = client.status()["sessions"]
+    options = cast(SessionOptions, service)
+    options["profile"] = arguments.profile
+    options["idle_timeout"] = arguments.idle_timeout or ceilings["max_idle_timeout"]
+    options["lifetime"] = ceilings["max_lifetime"]
+    with contextlib.suppress(KeyboardInterrupt):
+        create_server(client.endpoint, options).run("stdio")

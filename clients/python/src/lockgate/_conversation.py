@@ -1,0 +1,95 @@
+"""A model's session, as the framework adapters need it: opened on first use, and opened again after it ends.
+
+The model is always told when its variables are gone, before a fresh sandbox takes the old one's place.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import threading
+from collections.abc import AsyncIterator, Iterator
+from typing import Any, Callable
+
+from ._async import AsyncSandbox
+from ._errors import LockgateError, SessionEnded
+from ._execution import Execution
+from ._requests import SessionOptions, check_options
+from ._sync import Sandbox
+
+# What a model needs to know about the sandbox, for tool descriptions.
+DESCRIPTION = (
+    "Run Python in an isolated sandbox. Variables, imports and files stay between calls. Printed output and "
+    "the value of the last expression come back, and matplotlib figures come back as images. There is no "
+    "shell, and by default no network. Code that breaks a security rule is rejected with a hint: fix it and "
+    "try again."
+)
+
+
+class Conversation:
+    def __init__(
+        self, endpoint: str | None, options: SessionOptions, prepare: Callable[[Sandbox], None] | None = None
+    ) -> None:
+        check_options(options, SessionOptions.__annotations__)
+        self._endpoint = endpoint
+        self._options = options
+        self._prepare = prepare
+        self._sandbox: Sandbox | None = None
+        self._lock = threading.Lock()
+
+    def sandbox(self) -> Sandbox:
+        with self._lock:
+            if self._sandbox is None:
+                with contextlib.ExitStack() as on_failure:
+                    sandbox = on_failure.enter_context(Sandbox(self._endpoint, **self._options))
+                    if self._prepare:
+                        self._prepare(sandbox)
+                    on_failure.pop_all()
+                self._sandbox = sandbox
+            return self._sandbox
+
+    @property
+    def is_open(self) -> bool:
+        return self._sandbox is not None
+
+    def _forget(self, sandbox_id: str) -> None:
+        if self._sandbox and self._sandbox.sandbox_id == sandbox_id:
+            self._sandbox = None
+
+    @contextlib.contextmanager
+    def using(self, sandbox: Sandbox | None = None) -> Iterator[Sandbox]:
+        sandbox = sandbox or self.sandbox()
+        try:
+            yield sandbox
+        except SessionEnded:
+            self._forget(sandbox.sandbox_id)
+            raise SessionEnded(
+                "The session has ended, so its variables and files are gone and this did not run. "
+                "The next call starts an empty session."
+            ) from None
+
+    @contextlib.asynccontextmanager
+    async def using_async(self) -> AsyncIterator[AsyncSandbox]:
+        with self.using(self._sandbox or await asyncio.to_thread(self.sandbox)) as sandbox:
+            yield AsyncSandbox.of(sandbox)
+
+    def run(self, code: str, **options: Any) -> Execution:
+        with self.using() as sandbox:
+            execution = sandbox.run_code(code, collect=False, **options)
+        if execution.session_ended:
+            self._forget(sandbox.sandbox_id)
+        return execution
+
+    async def run_async(self, code: str, **options: Any) -> Execution:
+        async with self.using_async() as sandbox:
+            execution = await sandbox.run_code(code, collect=False, **options)
+        if execution.session_ended:
+            self._forget(sandbox.sandbox_id)
+        return execution
+
+    def close(self) -> None:
+        with self._lock:
+            sandbox, self._sandbox = self._sandbox, None
+        if sandbox:
+            with contextlib.suppress(LockgateError):
+                sandbox.close()

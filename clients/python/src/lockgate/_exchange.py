@@ -1,0 +1,252 @@
+"""What the blocking and the asyncio interfaces share: all but the waiting."""
+
+from __future__ import annotations
+
+import collections
+import os
+import posixpath
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Callable, Union
+
+from ._connection import Address, Call, Connection, Event, Message, Patience, connection_to
+from ._discovery import check_endpoint, discover
+from ._errors import InvalidRequest, LockgateError, StopExecution
+from ._execution import Execution, OutputMessage, parse_execution, shorten
+from ._keys import read_keys
+from ._requests import (
+    BatchOptions,
+    FilePath,
+    Request,
+    ServiceOptions,
+    check_options,
+    encode,
+    file_bytes,
+    mapping_of,
+)
+
+CONNECT_TIMEOUT = 2.0
+SILENCE_TIMEOUT = 15.0
+RETRY_TIMEOUT = 10.0
+CONCURRENCY = 32
+WORKSPACE = "/workspace"
+# One slow job holds back the results behind it. This many windows of them are kept before sending pauses.
+_WINDOWS_KEPT = 32
+_TOOL_ERROR_CHARACTERS = 10_000
+
+_CALLBACKS = ("on_stdout", "on_stderr", "on_result", "on_error")
+
+Callback = tuple[Callable[[Any], Any], Any]
+BatchItem = Union[str, Mapping[str, Any]]
+
+
+class Service:
+    """One client's view of a service. Once found, the service stays the same."""
+
+    def __init__(self, endpoint: str | None, options: ServiceOptions) -> None:
+        check_options(options, ServiceOptions.__annotations__)
+        self.user = options.get("user")
+        self.running: set[str] = set()
+        self._options = options
+        self._endpoint = endpoint or os.environ.get("LOCKGATE_ENDPOINT") or None
+        self._keys = read_keys(options.get("key"), options.get("server_key"))
+        self._lock = threading.Lock()
+        if self._endpoint is not None:
+            check_endpoint(self._endpoint)
+
+    @property
+    def is_located(self) -> bool:
+        return self._endpoint is not None
+
+    def locate(self) -> str:
+        """The first call may block while a private service starts."""
+        if self._endpoint is None:
+            with self._lock:
+                self._endpoint = self._endpoint or discover(self._address)
+        return self._endpoint
+
+    def _address(self, endpoint: str) -> Address:
+        connect_timeout = self._options.get("connect_timeout", CONNECT_TIMEOUT)
+        silence_timeout = self._options.get("silence_timeout", SILENCE_TIMEOUT)
+        return Address(endpoint, connect_timeout, silence_timeout, *self._keys)
+
+    def connection(self) -> Connection:
+        return connection_to(self._address(self.locate()))
+
+    def patience(self) -> Patience:
+        return Patience(self._options.get("retry_timeout", RETRY_TIMEOUT))
+
+    def send(
+        self, request: Request, deliver: Callable[[Event], None], patience: Patience | None = None
+    ) -> None:
+        def track(event: Event) -> None:
+            if request.op == "run" and (isinstance(event, LockgateError) or event.header["type"] == "result"):
+                self.running.discard(request.id)
+            deliver(event)
+
+        connection = self.connection()
+        if request.op == "run":
+            self.running.add(request.id)
+        connection.submit(
+            Call(request.id, request.op, self.user, request.frames, track, patience or self.patience())
+        )
+
+    def cancel(self, ids: Iterable[str]) -> None:
+        """Cancels those of the jobs that are still under way, without waiting."""
+        for id in self.running.intersection(list(ids)):
+            self.connection().cancel(id, self.user)
+
+
+class Exchange:
+    """One request, with the output and tool calls that come before its result."""
+
+    def __init__(self, service: Service, op: str, options: Mapping[str, Any]) -> None:
+        fields = dict(options)
+        if op == "run" and not isinstance(fields["code"], str):
+            raise TypeError(f"code must be a str, not {type(fields['code']).__name__}")
+        self._service = service
+        self._callbacks = {name: fields.pop(name, None) for name in _CALLBACKS}
+        self._streamed = {"stdout": 0, "stderr": 0}
+        self._answers: dict[Any, bytes | None] = {}
+        self.tools: dict[str, Callable[..., Any]] = dict(mapping_of("tools", fields.pop("tools", None)))
+        for name, tool in self.tools.items():
+            if not callable(tool):
+                raise TypeError(f"the tool {name!r} is not callable")
+        fields["tools"] = list(self.tools) or None
+        fields["stream"] = True if self._callbacks["on_stdout"] or self._callbacks["on_stderr"] else None
+        self.request = Request(op, service.user, fields)
+
+    def on_output(self, stream: str, text: str) -> list[Callback]:
+        self._streamed[stream] += len(text)
+        callback = self._callbacks[f"on_{stream}"]
+        return [(callback, OutputMessage(text, stream == "stderr"))] if callback and text else []
+
+    def on_result(self, execution: Execution) -> Iterator[Callback]:
+        """Includes output that was never streamed: that of a stored result, or after a cut."""
+        yield from self.on_output("stdout", execution.stdout[self._streamed["stdout"] :])
+        yield from self.on_output("stderr", execution.stderr[self._streamed["stderr"] :])
+        if callback := self._callbacks["on_result"]:
+            yield from ((callback, result) for result in execution.results)
+        if execution.error and (callback := self._callbacks["on_error"]):
+            yield callback, execution.error
+
+    def is_new_call(self, call: dict[str, Any]) -> bool:
+        """A call that the service repeats after a cut gets the same answer, and the tool runs once."""
+        if call["call"] not in self._answers:
+            self._answers = {call["call"]: None}
+            return True
+        if answer := self._answers[call["call"]]:
+            self._service.connection().submit(answer)
+        return False
+
+    def answer(self, call: dict[str, Any], value: Any = None, error: Exception | None = None) -> None:
+        header = {"op": "tool_result", "id": self.request.id, "call": call["call"]}
+        if self.request.user is not None:
+            header["user"] = self.request.user
+        if isinstance(error, StopExecution):
+            header.update(value=None, stop=True)
+        elif error is not None:
+            text = shorten(f"{type(error).__name__}: {error}", _TOOL_ERROR_CHARACTERS)
+            header["error"] = text.encode(errors="replace").decode()
+        else:
+            header["value"] = value
+        try:
+            answer = encode(header)
+        except (TypeError, ValueError, RecursionError) as problem:
+            self.answer(call, error=TypeError(f"the result of {call['name']} is not JSON: {problem}"))
+            return
+        self._answers[call["call"]] = answer
+        self._service.connection().submit(answer)
+
+    def abandon(self) -> None:
+        self._service.cancel([self.request.id])
+
+
+class Batch:
+    """Keeps a window of jobs under way, and hands their results back in order."""
+
+    def __init__(
+        self, service: Service, items: Iterable[BatchItem], concurrency: int, options: BatchOptions
+    ) -> None:
+        check_options(options, BatchOptions.__annotations__)
+        if isinstance(items, (str, bytes, Mapping)):
+            raise TypeError("a batch is an iterable of blocks, not one block")
+        if concurrency < 1:
+            raise ValueError("concurrency must be at least 1")
+        self._service = service
+        self._items = enumerate(items)
+        self._concurrency = concurrency
+        # An open file can be read only once, but goes to every job.
+        files = {name: file_bytes(data) for name, data in mapping_of("files", options.get("files")).items()}
+        self._options = {**options, "files": files}
+        self._patience = service.patience()
+        self._order: collections.deque[int] = collections.deque()
+        self._under_way: dict[int, str] = {}
+        self._done: dict[int, Execution] = {}
+
+    def fill(self, deliver: Callable[[tuple[int, Event]], None]) -> bool:
+        """Sends what fits. False once every result has been handed back."""
+        while (
+            len(self._under_way) < self._concurrency and len(self._done) < self._concurrency * _WINDOWS_KEPT
+        ):
+            numbered = next(self._items, None)
+            if numbered is None:
+                break
+            self._send(*numbered, deliver)
+        return bool(self._order)
+
+    def _send(self, index: int, item: BatchItem, deliver: Callable[[tuple[int, Event]], None]) -> None:
+        fields = item if isinstance(item, Mapping) else {"code": item}
+        check_options(fields, [*BatchOptions.__annotations__, "code", "id"])
+        self._order.append(index)
+        try:
+            request = Exchange(self._service, "run", {"code": None, **self._options, **fields}).request
+        except InvalidRequest as error:  # such as a lone surrogate in a model's text
+            self._under_way[index] = ""
+            reason = {"name": "Invalid", "value": str(error)}
+            deliver(
+                (index, Message({"id": fields.get("id") or "", "status": "invalid", "error": reason}, []))
+            )
+            return
+        self._under_way[index] = request.id
+        self._service.send(request, lambda event: deliver((index, event)), self._patience)
+
+    def take(self, index: int, event: Event) -> list[Execution]:
+        """Records one job's end, and returns the results that are now next in order."""
+        self._done[index] = parse_execution(*message_of(event))
+        del self._under_way[index]
+        ready = []
+        while self._order and self._order[0] in self._done:
+            ready.append(self._done.pop(self._order.popleft()))
+        return ready
+
+    def abandon(self) -> None:
+        self._service.cancel(self._under_way.values())
+
+
+def message_of(event: Event) -> Message:
+    if isinstance(event, LockgateError):
+        raise event
+    return event
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[ServiceOptions, dict[str, Any]]:
+    """Parts a session's options into the service's and those of the `open` request."""
+    service: Any = {name: value for name, value in options.items() if name in ServiceOptions.__annotations__}
+    return service, {name: value for name, value in options.items() if name not in service}
+
+
+def split_path(path: FilePath) -> tuple[str, str]:
+    """A path's folder and name; the name is empty for the working folder itself."""
+    absolute = posixpath.normpath(posixpath.join(WORKSPACE, path))
+    return (absolute, "") if absolute == WORKSPACE else posixpath.split(absolute)
+
+
+def file_content(execution: Execution, format: str) -> str | bytes:
+    if format not in ("text", "bytes"):
+        raise ValueError(f"format must be 'text' or 'bytes', not {format!r}")
+    ((name, data),) = execution.files.items()
+    try:
+        return data.decode() if format == "text" else data
+    except UnicodeDecodeError:
+        raise ValueError(f"{name} is not UTF-8 text: read it with format='bytes'") from None

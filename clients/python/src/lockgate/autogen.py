@@ -1,0 +1,117 @@
+"""An AutoGen `CodeExecutor`. Needs the extra `autogen`."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from autogen_core import CancellationToken, Component
+from autogen_core.code_executor import CodeBlock, CodeExecutor, CodeResult
+from pydantic import BaseModel
+
+from ._async import AsyncSandbox
+from ._conversation import Conversation
+from ._errors import InvalidRequest, NotAdmitted, SessionEnded
+from ._execution import Execution
+from ._requests import SessionOptions
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+_PYTHON = ("", "py", "python", "python3", "ipython")
+# As `lockgate run` exits.
+_EXIT_CODES = {
+    "ok": 0,
+    "error": 1,
+    "timeout": 124,
+    "rejected": 126,
+    "cancelled": 130,
+    "limit": 137,
+    "killed": 137,
+}
+_EXIT_OTHER = 125
+
+
+@dataclass
+class LockgateCodeResult(CodeResult):
+    images: list[str] = field(default_factory=list)
+    """Base64 data of each figure, for `autogen_core.Image.from_base64`."""
+
+
+class LockgateCodeExecutorConfig(BaseModel):
+    endpoint: str | None = None
+    timeout: float | None = None
+    options: dict[str, Any] = {}
+
+
+class LockgateCodeExecutor(CodeExecutor, Component[LockgateCodeExecutorConfig]):
+    """Runs Python blocks in one session, and stops at the first that fails."""
+
+    component_config_schema = LockgateCodeExecutorConfig
+    component_provider_override = "lockgate.autogen.LockgateCodeExecutor"
+
+    def __init__(
+        self, endpoint: str | None = None, *, timeout: float | None = None, **options: Unpack[SessionOptions]
+    ) -> None:
+        self._config = LockgateCodeExecutorConfig(endpoint=endpoint, timeout=timeout, options=dict(options))
+        self._conversation = Conversation(endpoint, options)
+
+    async def sandbox(self) -> AsyncSandbox:
+        """The session, to move files in and out."""
+        return AsyncSandbox.of(await asyncio.to_thread(self._conversation.sandbox))
+
+    async def execute_code_blocks(
+        self, code_blocks: list[CodeBlock], cancellation_token: CancellationToken
+    ) -> LockgateCodeResult:
+        outputs: list[str] = []
+        images: list[str] = []
+        exit_code = 0
+        for block in code_blocks:
+            result = await self._execute(block, cancellation_token)
+            outputs.append(result.output)
+            images += result.images
+            if exit_code := result.exit_code:
+                break
+        return LockgateCodeResult(exit_code, "\n".join(outputs), images)
+
+    async def _execute(self, block: CodeBlock, token: CancellationToken) -> LockgateCodeResult:
+        if block.language.strip().lower() not in _PYTHON:
+            advice = f"Only Python runs here, not {block.language}. Do the same in a ```python block."
+            return LockgateCodeResult(_EXIT_CODES["rejected"], advice)
+        task = asyncio.ensure_future(self._conversation.run_async(block.code, timeout=self._config.timeout))
+        token.link_future(task)
+        try:
+            return _result_of(await task)
+        except (InvalidRequest, NotAdmitted, SessionEnded) as error:
+            return LockgateCodeResult(_EXIT_OTHER, str(error))
+        except asyncio.CancelledError:
+            if not token.is_cancelled():
+                raise
+            return LockgateCodeResult(_EXIT_CODES["cancelled"], "Cancelled.")
+
+    async def start(self) -> None:
+        await self.sandbox()
+
+    async def stop(self) -> None:
+        await asyncio.to_thread(self._conversation.close)
+
+    async def restart(self) -> None:
+        await self.stop()
+        await self.start()
+
+    def _to_config(self) -> LockgateCodeExecutorConfig:
+        """Leaves out the secret key and the sandbox's environment: such configs get stored and shared."""
+        kept = {name: value for name, value in self._config.options.items() if name not in ("key", "envs")}
+        return self._config.model_copy(update={"options": kept})
+
+    @classmethod
+    def _from_config(cls, config: LockgateCodeExecutorConfig) -> Self:
+        return cls(config.endpoint, timeout=config.timeout, **config.options)
+
+
+def _result_of(execution: Execution) -> LockgateCodeResult:
+    exit_code = _EXIT_CODES.get(execution.status, _EXIT_OTHER)
+    if execution.status == "error" and execution.exit_code:
+        exit_code = execution.exit_code
+    return LockgateCodeResult(exit_code, execution.feedback(), [data for _, data in execution.images])

@@ -1,0 +1,91 @@
+"""Reading request bodies, within limits. Callers authenticate first."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import AsyncGenerator
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+_MAX_JSON_BYTES = 8 << 20
+_GZIP_WBITS = zlib.MAX_WBITS | 16
+
+_Value = TypeVar("_Value")
+
+
+def bad_request(message: str) -> HTTPException:
+    return HTTPException(HTTPStatus.BAD_REQUEST, message)
+
+
+def not_supported(what: str) -> HTTPException:
+    return HTTPException(HTTPStatus.NOT_IMPLEMENTED, f"{what} is not supported by lockgate")
+
+
+async def chunks(request: Request, limit: int) -> AsyncGenerator[bytes, None]:
+    """The body, unpacked if it is gzip. Neither form may pass `limit` bytes."""
+    encoding = request.headers.get("content-encoding", "identity")
+    if encoding not in ("identity", "gzip"):
+        raise not_supported(f"Content-Encoding {encoding}")
+    unpacker = zlib.decompressobj(_GZIP_WBITS) if encoding == "gzip" else None
+    received = produced = 0
+    async for chunk in request.stream():
+        received += len(chunk)
+        try:
+            data = unpacker.decompress(chunk, limit - produced + 1) if unpacker else chunk
+        except zlib.error as error:
+            raise bad_request(f"the body is not valid gzip: {error}") from None
+        produced += len(data)
+        if max(received, produced) > limit:
+            raise HTTPException(413, f"the body is larger than {limit} bytes")
+        yield data
+    if unpacker and (not unpacker.eof or unpacker.unused_data):
+        raise bad_request("the body is not one whole gzip stream")
+
+
+async def read(request: Request, limit: int) -> bytes:
+    return b"".join([chunk async for chunk in chunks(request, limit)])
+
+
+class Fields:
+    """A JSON object whose members are checked as they are read. Null counts as absent."""
+
+    def __init__(self, members: dict[str, Any]) -> None:
+        self.members = members
+
+    @classmethod
+    async def of(cls, request: Request) -> Fields:
+        try:
+            members = json.loads(await read(request, _MAX_JSON_BYTES) or b"{}")
+        except (ValueError, RecursionError) as error:
+            raise bad_request(f"the body is not JSON: {error}") from None
+        if not isinstance(members, dict):
+            raise bad_request("the body must be a JSON object")
+        return cls(members)
+
+    def get(self, name: str, kind: type[_Value]) -> _Value | None:
+        value = self.members.get(name)
+        if value is not None and type(value) is not kind:
+            raise bad_request(f"{name} must be of type {kind.__name__}")
+        return value
+
+    def require(self, name: str, kind: type[_Value]) -> _Value:
+        value = self.get(name, kind)
+        if value is None:
+            raise bad_request(f"{name} is missing")
+        return value
+
+    def texts(self, name: str) -> dict[str, str]:
+        mapping = self.get(name, dict) or {}
+        if not all(isinstance(value, str) for value in mapping.values()):
+            raise bad_request(f"the values of {name} must be strings")
+        return mapping
+
+    def count(self, name: str) -> int | None:
+        value = self.get(name, int)
+        if value is not None and not 0 <= value < 2**31:
+            raise bad_request(f"{name} is out of range")
+        return value
