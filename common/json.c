@@ -7,6 +7,11 @@ enum {
     REAL_DIGITS = 15
 };
 
+enum {
+    MODEST_VALUES = 250000,
+    MODEST_DEPTH = 64
+};
+
 void json_release(json_t **value)
 {
     json_decref(*value);
@@ -22,6 +27,27 @@ json_t *json_parse(struct bytes text, struct error *err)
     if (!value)
         error_format(err, 0, "not valid JSON: %s, at byte %d", failure.text, failure.position);
     return value;
+}
+
+bool json_is_modest(struct bytes text)
+{
+    size_t values = 0;
+    int depth = 0;
+    bool in_string = false;
+
+    for (size_t i = 0; i < text.length && values <= MODEST_VALUES && depth <= MODEST_DEPTH; i++) {
+        char c = text.data[i];
+
+        if (c == '"') {
+            in_string = !in_string;
+        } else if (in_string) {
+            i += c == '\\';
+        } else {
+            values += c == ',' || c == '[' || c == '{';
+            depth += (c == '[' || c == '{') - (c == ']' || c == '}');
+        }
+    }
+    return values <= MODEST_VALUES && depth <= MODEST_DEPTH;
 }
 
 static int append_piece(const char *piece, size_t length, void *out)

@@ -11,6 +11,11 @@ void json_release(json_t **value);
 
 /* Strict: valid UTF-8, no duplicate keys, nothing after the value. Allows \u0000. NULL on failure. */
 json_t *json_parse(struct bytes text, struct error *err);
+/*
+ * Whether parsing hostile text would be cheap, and the result could be nested in another message: a value
+ * costs about forty times its size in memory, and jansson refuses very deep documents. Builds nothing.
+ */
+bool json_is_modest(struct bytes text);
 /* Appends the compact form. */
 void json_append(struct buffer *out, const json_t *value);
 /* A string from untrusted bytes, with U+FFFD for those that are not UTF-8. */

@@ -80,8 +80,20 @@ static void report_close(struct link *link, const struct error *why)
     link->options.on_close(link->options.context, why);
 }
 
+static bool header_is_affordable(const struct link *link)
+{
+    if (link->options.max_header_size == 0 || link->body_size < MESSAGE_NUMBER_SIZE)
+        return true;
+    size_t length = MIN(message_read_number(link->body), link->body_size - MESSAGE_NUMBER_SIZE);
+    return length <= link->options.max_header_size &&
+           json_is_modest((struct bytes){link->body + MESSAGE_NUMBER_SIZE, length});
+}
+
 static int deliver(struct link *link, struct error *err)
 {
+    if (!header_is_affordable(link))
+        return error_set(err, "a message's header is too large");
+
     size_t fd_count = message_read_number(link->prefix + MESSAGE_NUMBER_SIZE);
     struct fd_list *received = &link->received_fds;
     struct message *message = message_decode(link->body, link->body_size, err);

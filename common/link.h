@@ -11,6 +11,7 @@ struct link;
 
 struct link_options {
     size_t max_message_size; /* a larger message closes the link before any of it is stored */
+    size_t max_header_size;  /* if set, the JSON must fit this and be modest; for a hostile peer */
     bool accept_fds;         /* only from a trusted peer */
     /* Owns the message. */
     void (*on_message)(void *context, struct message *message);

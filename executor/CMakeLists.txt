@@ -1,1 +1,36 @@
-lockgate_library(executor LINK lockgate_common m)
+lockgate_library(executor EXCLUDE "/sandbox/(init|jail|module|spawn)\\.c$" LINK lockgate_common m)
+
+# What follows runs inside sandboxes, and is copied into each root from the runner folder.
+set(runner_dir ${LOCKGATE_DATA_DIR}/runner)
+
+# Any CPython's headers will do: the module uses the stable ABI.
+find_path(PYTHON_HEADERS Python.h PATH_SUFFIXES
+  python3.9 python3.10 python3.11 python3.12 python3.13 python3.14 python3.15 REQUIRED)
+add_library(lockgate_jail MODULE sandbox/module.c sandbox/spawn.c sandbox/jail.c sandbox/scratch.c
+  ../common/base.c ../common/error.c ../common/io.c ../common/landlock.c ../common/privileges.c)
+target_include_directories(lockgate_jail SYSTEM PRIVATE ${PYTHON_HEADERS})
+target_link_libraries(lockgate_jail PRIVATE lockgate_flags)
+set_target_properties(lockgate_jail PROPERTIES PREFIX "_" SUFFIX ".abi3.so" C_VISIBILITY_PRESET hidden
+  LIBRARY_OUTPUT_DIRECTORY ${runner_dir})
+
+# Static, because it is started once per job and the dynamic loader would triple the cost.
+add_executable(lockgate_init sandbox/init.c)
+target_link_libraries(lockgate_init PRIVATE lockgate_flags)
+target_link_options(lockgate_init PRIVATE -static -s LINKER:--gc-sections)
+set_target_properties(lockgate_init PROPERTIES OUTPUT_NAME init RUNTIME_OUTPUT_DIRECTORY ${runner_dir})
+
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/runner runner/*.py)
+foreach(script IN LISTS scripts)
+  configure_file(runner/${script} ${runner_dir}/${script} COPYONLY)
+  list(APPEND copied_scripts ${runner_dir}/${script})
+endforeach()
+
+# Saves the default interpreter a fifth of a cold start. Any other version compiles the source as it loads.
+find_program(DEFAULT_PYTHON python3 PATHS /usr/bin NO_DEFAULT_PATH REQUIRED)
+add_custom_command(OUTPUT runner_compiled DEPENDS ${copied_scripts} COMMENT "Compiling the runner"
+  COMMAND ${DEFAULT_PYTHON} -m compileall -fq --invalidation-mode checked-hash -d /opt/lockgate/lockgate_runner
+          ${runner_dir}/lockgate_runner
+  COMMAND ${CMAKE_COMMAND} -E touch runner_compiled)
+add_custom_target(lockgate_runner DEPENDS runner_compiled)
+add_dependencies(lockgate_executor lockgate_jail lockgate_init lockgate_runner)
+install(DIRECTORY ${runner_dir} DESTINATION lib/lockgate USE_SOURCE_PERMISSIONS)

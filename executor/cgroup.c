@@ -88,14 +88,19 @@ static int64_t get(const struct cgroup *cgroup, const struct knob *knob, const c
     return found ? strtoll(found + strlen(label), NULL, DECIMAL) : 0;
 }
 
-int cgroup_lower_memory(struct cgroup *cgroup, size_t memory_bytes, struct error *err)
+int cgroup_limit_memory(struct cgroup *cgroup, size_t memory_bytes, struct error *err)
 {
-    if (memory_bytes >= cgroup->memory_bytes)
+    int64_t value = (int64_t)memory_bytes;
+    bool raising = memory_bytes > cgroup->memory_bytes;
+
+    if (memory_bytes == cgroup->memory_bytes)
         return 0;
-    cgroup->memory_bytes = memory_bytes;
-    if (set(cgroup, &memory_limit, (int64_t)memory_bytes, err) < 0)
+    /* On v1 the limit with swap may at no moment be the lower of the two. */
+    if ((raising && set_if_present(cgroup, &memory_and_swap_limit, value, err) < 0) ||
+        set(cgroup, &memory_limit, value, err) < 0)
         return -1;
-    return set_if_present(cgroup, &memory_and_swap_limit, (int64_t)memory_bytes, err);
+    cgroup->memory_bytes = memory_bytes;
+    return raising ? 0 : set_if_present(cgroup, &memory_and_swap_limit, value, err);
 }
 
 static int set_cpus(const struct cgroup *cgroup, double cpus, struct error *err)
@@ -110,7 +115,7 @@ static int create(struct cgroup *cgroup, const struct cgroup_limits *limits, str
     for (size_t i = 0; i < cgroup->tree->count; i++)
         if (mkdirat(cgroup->tree->hierarchies[i].fd, cgroup->name, 0755) < 0)
             return error_system(err, "make a cgroup in %s", cgroup->tree->hierarchies[i].path);
-    if (cgroup_lower_memory(cgroup, limits->memory_bytes, err) < 0 ||
+    if (cgroup_limit_memory(cgroup, limits->memory_bytes, err) < 0 ||
         set_if_present(cgroup, &swap, 0, err) < 0 ||
         set(cgroup, &process_limit, limits->processes, err) < 0 || set_cpus(cgroup, limits->cpus, err) < 0)
         return error_prefix(err, "set a cgroup's limits");
@@ -155,16 +160,11 @@ int cgroup_open_entrances(const struct cgroup *cgroup, struct fd_list *fds, stru
     return 0;
 }
 
-int64_t cgroup_cpu_us(const struct cgroup *cgroup)
-{
-    /* Each host has one of the two. */
-    return get(cgroup, &cpu_time_ns, "") / NS_PER_US + get(cgroup, &cpu_statistics, "usage_usec ");
-}
-
 struct cgroup_usage cgroup_read_usage(const struct cgroup *cgroup)
 {
     return (struct cgroup_usage){
-        .cpu_us = cgroup_cpu_us(cgroup),
+        /* Each host has one of the two. */
+        .cpu_us = get(cgroup, &cpu_time_ns, "") / NS_PER_US + get(cgroup, &cpu_statistics, "usage_usec "),
         .peak_memory_bytes = get(cgroup, &memory_peak, ""),
         .memory_kills = get(cgroup, &memory_events, "oom_kill "),
         .refused_forks = get(cgroup, &process_events, "max "),

@@ -28,7 +28,6 @@ void cgroup_delete(struct cgroup *cgroup);
 
 /* Appends files that a process with one thread writes "0" to, to join. */
 int cgroup_open_entrances(const struct cgroup *cgroup, struct fd_list *fds, struct error *err);
-/* Only downwards. Fails when more than that is in use. */
-int cgroup_lower_memory(struct cgroup *cgroup, size_t memory_bytes, struct error *err);
-int64_t cgroup_cpu_us(const struct cgroup *cgroup);
+/* Fails, or kills, when more than that is in use. */
+int cgroup_limit_memory(struct cgroup *cgroup, size_t memory_bytes, struct error *err);
 struct cgroup_usage cgroup_read_usage(const struct cgroup *cgroup);

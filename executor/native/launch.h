@@ -1,0 +1,26 @@
+/* Starting a zygote: its namespaces, its users, its root and its interpreter. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "executor/native/root_plan.h"
+
+/* How many host uids a zygote has when the service is root. It is the first; each job takes one of the rest.
+ */
+enum {
+    ZYGOTE_UID_COUNT = 1 << 24
+};
+
+struct launch_request {
+    const struct root_plan *plan;
+    const char *python;
+    const json_t *preload;
+    uint32_t missing_layers;
+    int socket_fd; /* becomes ZYGOTE_SOCKET_FD */
+    int log_fd;    /* becomes stdout and stderr; a failure to start is explained there */
+};
+
+/* Whether this process may hand out uids that own nothing on the host. */
+bool launch_has_spare_uids(void);
+/* Returns the pid of the child, which dies with this process. It waits for one byte on its socket. */
+pid_t launch_zygote(const struct launch_request *request, struct error *err);

@@ -1,0 +1,10 @@
+/* Builds a zygote's root and moves into it. Runs in the new process, as pid 1 of its new namespaces. */
+#pragma once
+
+#include "executor/native/root_plan.h"
+
+/*
+ * Takes hold of the host's paths as the service's user, then becomes root of its user namespace, which on
+ * the host is a user that owns nothing. Afterwards nothing else of the host's files is in reach.
+ */
+int root_enter(const struct root_plan *plan, struct error *err);

@@ -1,0 +1,33 @@
+/* What a sandbox's root holds, as a list. Making the list touches no namespace; root.h carries it out. */
+#pragma once
+
+#include "executor/interpreter.h"
+#include "executor/job_limits.h"
+#include "executor/sandbox/spec.h"
+
+enum root_entry_kind {
+    ROOT_FOLDER,
+    ROOT_LINK,          /* `content` is the target */
+    ROOT_FILE,          /* `content` is the file; all may read and execute it */
+    ROOT_BIND,          /* the host's file or folder of the same path, read-only */
+    ROOT_BIND_DEVICE,   /* as above, and usable as a device */
+    ROOT_BIND_WRITABLE, /* only when a test switches the root off */
+};
+
+struct root_entry {
+    enum root_entry_kind kind;
+    char *path; /* absolute; folders above it are implied */
+    struct buffer content;
+};
+
+struct root_plan {
+    struct root_entry *entries;
+    size_t count;
+    bool writable;
+    struct scratch_spec scratch;
+};
+
+/* With `whole_host`, the host's own folders take the place of the chosen and made-up ones. */
+int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter, const struct limits *limits,
+                   bool whole_host, struct error *err);
+void root_plan_release(struct root_plan *plan);

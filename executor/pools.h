@@ -1,0 +1,25 @@
+/* The executor's pools: one per tenant, profile and set of preloaded libraries, made on first need. */
+#pragma once
+
+#include "executor/pool.h"
+
+struct pools;
+
+/* Who asks, and for what. All of it is borrowed for the call. */
+struct pool_choice {
+    const char *tenant;
+    const char *profile_name;
+    json_t *profile;
+    const json_t *imports; /* those that the profile lists under `warm` come preloaded; may be NULL */
+};
+
+struct pools *pools_new(struct event_base *loop, const char *scratch_dir, size_t slots);
+/* Every sandbox that the pools gave out must have been destroyed. */
+void pools_delete(struct pools *pools);
+
+/* As pool_take. */
+void pools_take(struct pools *pools, const struct pool_choice *choice, struct pool_request *request);
+/* Whether a job is running. While none is, the pools refill and warm their spares. */
+void pools_set_busy(struct pools *pools, bool busy);
+/* Drops the pools whose profile is not in `profiles`, unchanged. */
+void pools_keep_only(struct pools *pools, const json_t *profiles);

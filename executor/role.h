@@ -1,0 +1,7 @@
+/* The `executor` role: runs the scheduler's jobs in sandboxes. It keeps the service's privileges, to build
+ * them. */
+#pragma once
+
+#include "common/role.h"
+
+extern const struct role_type executor_role;

@@ -1,0 +1,13 @@
+"""Runs blocks inside a sandbox, on CPython 3.9 or later, with the standard library alone.
+
+It shares its process with the job, so it protects nothing: the executor trusts none of what it says.
+Names that it needs after the job has started are imported up front, out of reach of the job's own modules.
+"""
+
+WORKSPACE = "/workspace"
+HOME = "/home/sandbox"
+SCRATCH_FOLDERS = (WORKSPACE, HOME, "/home/user", "/tmp", "/var/tmp", "/dev/shm", "/run/scratch")
+
+
+def is_within(path: str, folders: "tuple[str, ...]") -> bool:
+    return any(path == folder or path.startswith(folder + "/") for folder in folders)

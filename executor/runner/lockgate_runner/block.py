@@ -1,0 +1,71 @@
+"""Runs one block in `__main__`, and says how it ended."""
+
+from __future__ import annotations
+
+import sys
+from os import _exit, getpid
+from types import CodeType
+from typing import Any
+
+from . import failures, script
+from .compiler import VALUE_NAME
+from .rich import display
+from .tools import BlockStopped
+
+_COROUTINE_FLAG = 0x80  # inspect.CO_COROUTINE
+
+
+class Interpreter:
+    def __init__(self) -> None:
+        self._pid = getpid()
+        self._loop: Any = None
+
+    def _await(self, coroutine: Any) -> None:
+        """One loop for all of a session's blocks, so that its tasks and queues stay usable."""
+        import asyncio  # slow to load, and rarely needed
+
+        if self._loop is None or self._loop.is_closed():
+            self._loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self._loop)
+        task = self._loop.create_task(coroutine)
+        try:
+            self._loop.run_until_complete(task)
+        finally:
+            if task.done() and not task.cancelled():
+                task.exception()  # or the loop would report it a second time
+            task.cancel()
+
+    def _evaluate(self, code: CodeType) -> None:
+        namespace = vars(sys.modules["__main__"])
+        coroutine = eval(code, namespace)
+        if code.co_flags & _COROUTINE_FLAG:
+            self._await(coroutine)
+        value = namespace.pop(VALUE_NAME, None)
+        if value is not None and getpid() == self._pid:
+            display.results.add(value, main=True)
+
+    def run(self, code: CodeType) -> dict[str, Any]:
+        """Returns the fields of a `done` message."""
+        fields: dict[str, Any] = {"exit_code": 0}
+        try:
+            self._evaluate(code)
+        except BlockStopped:
+            pass
+        except BaseException as error:
+            fields = failures.describe(error, code.co_filename)
+            if sys.excepthook is not failures.FIRST_EXCEPTHOOK and not isinstance(error, SystemExit):
+                sys.excepthook(type(error), error, error.__traceback__)
+        if getpid() != self._pid:
+            self._leave_fork(fields)
+        return fields
+
+    @staticmethod
+    def _leave_fork(fields: dict[str, Any]) -> None:
+        """A child of os.fork() has run off the end of the block."""
+        try:
+            failures.print_error(fields.get("error", {}).get("traceback", ""))
+            script.wait_for_threads()
+            script.finalize(wrote_files=True)
+            script.flush()
+        finally:
+            _exit(fields["exit_code"])

@@ -1,0 +1,80 @@
+"""Compiles a block, and checks that CPython reads no name in it that the gate did not."""
+
+from __future__ import annotations
+
+from _ast import Assign, Expr, Module, Name, PyCF_ALLOW_TOP_LEVEL_AWAIT, PyCF_ONLY_AST, Store
+from types import CodeType
+
+# Where the last expression's value lands. No source text can spell it.
+VALUE_NAME = "<value>"
+
+_IMPLICIT_NAMES = frozenset(
+    {
+        "__annotate__",
+        "__annotate_func__",
+        "__annotations__",
+        "__classcell__",
+        "__classdictcell__",
+        "__conditional_annotations__",
+        "__doc__",
+        "__firstlineno__",
+        "__module__",
+        "__name__",
+        "__qualname__",
+        "__static_attributes__",
+        "__type_params__",
+    }
+)
+
+
+class UnseenNameError(Exception):
+    pass
+
+
+def compile_block(source: str, path: str) -> CodeType:
+    code: CodeType
+    try:
+        tree = compile(source, path, "exec", PyCF_ONLY_AST | PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+        assert isinstance(tree, Module)
+        last = tree.body[-1] if tree.body else None
+        if isinstance(last, Expr):
+            place = {
+                key: getattr(last, key) for key in ("lineno", "col_offset", "end_lineno", "end_col_offset")
+            }
+            tree.body[-1] = Assign([Name(VALUE_NAME, Store(), **place)], last.value, **place)
+        code = compile(tree, path, "exec", PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    except RecursionError:  # text may nest deeper than a tree of objects
+        code = compile(source, path, "exec", PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    return code
+
+
+def _is_explained(name: str, seen: set[str]) -> bool:
+    if name in seen or name in _IMPLICIT_NAMES or not name.isidentifier():
+        return True
+    # Inside class C, __private compiles to _C__private.
+    return name.startswith("_") and any(
+        name.startswith("__", start) and name[start:] in seen for start in range(2, len(name))
+    )
+
+
+def check_names(code: CodeType, seen: set[str]) -> None:
+    pending = [code]
+    while pending:
+        code = pending.pop()
+        pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+        for dotted in code.co_names:
+            for name in () if dotted in seen else dotted.split("."):
+                if not _is_explained(name, seen):
+                    raise UnseenNameError(
+                        f"Python reads the name {name!r} in this code where the gate saw none. "
+                        "Write it in plainer syntax."
+                    )
+
+
+def check_file(name: str, content: bytes, seen: set[str]) -> None:
+    """An uploaded module that does not compile can never run, so it needs no check."""
+    try:
+        code = compile(content, name, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError):
+        return
+    check_names(code, seen)

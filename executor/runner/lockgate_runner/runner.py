@@ -1,0 +1,235 @@
+"""The runner's side of the channel: takes one request at a time, and answers each with `done`.
+
+docs/internals.md lists the messages.
+"""
+
+from __future__ import annotations
+
+from _signal import SIGRTMAX, signal  # type: ignore[import-not-found]
+from os import _exit, getpid, kill
+from traceback import extract_stack
+from types import CodeType, FrameType
+from typing import Any, Callable, NoReturn
+
+from . import WORKSPACE, compiler, failures, files, preload, script, usage
+from .block import Interpreter
+from .channel import Channel, encode_json, parse_json
+from .denials import Denials
+from .rich import Results, display
+from .tools import Tools
+
+# Of a report's size, what is kept for the error, the denials and the names of files.
+_RESERVED_BYTES = 3 << 20
+_SAMPLE = "def f(n):\n    return [str(i) for i in range(n) if i]\nf(2)"
+
+Header = dict[str, Any]
+Answer = tuple[Header, list[bytes]]
+
+
+class Runner:
+    """Made before the first fork, so that a sandbox has nothing left to build."""
+
+    def __init__(self, flush_native_streams: Callable[[], object]) -> None:
+        self._flush_native_streams = flush_native_streams
+        self._denials = Denials()
+        self._limits = usage.ResourceLimits()
+        self._block_count = 0
+        self._stdin_is_set = False
+        self._request: Header = {}
+        self._interrupt_count = 0
+        self._interruptible = False
+        self._interrupt_deferred = False
+        self._cpu_before_us = 0
+        self._handlers = {
+            "run": self._run,
+            "open": self._open,
+            "write": self._write,
+            "read": self._read,
+            "list": self._list,
+            "remove": self._remove,
+        }
+        script.prepare()
+        signal(SIGRTMAX, self._on_interrupt)
+        self._denials.watch()
+        self._warm()
+
+    def serve(self, channel_fd: int) -> NoReturn:
+        self._channel = Channel(channel_fd)
+        self._tools = Tools(self._channel, self._raise_deferred_interrupt)
+        self._interpreter = Interpreter()
+        exit_code = 1
+        try:
+            self._channel.send({"type": "ready"})
+            while True:
+                self._request, parts = self._channel.receive()
+                if self._request["type"] == "warm":
+                    self._warm()
+                    self._channel.send({"type": "ready"})
+                elif self._request["type"] in self._handlers:
+                    fields, contents = self._answer(parts)
+                    exit_code = fields["exit_code"]
+                    self._send_done(fields, contents)
+                    del fields, contents
+        except (EOFError, OSError):  # the executor has gone, or the job has closed the channel
+            _exit(exit_code)
+
+    def _warm(self) -> None:
+        """Goes through the motions of a job, so that the real one finds its pages in place."""
+        namespace: dict[str, Any] = {}
+        code = compiler.compile_block(_SAMPLE, "<warm>")
+        compiler.check_names(code, {"f", "str", "range"})
+        eval(code, namespace)
+        parse_json(encode_json({"files": files.snapshot(), "usage": usage.cpu_us()}).decode())
+        preload.exercise()
+        self._denials.take()
+
+    def _answer(self, parts: list[memoryview]) -> Answer:
+        self._cpu_before_us = usage.cpu_us()
+        if "rlimits" in self._request:
+            self._limits.apply(self._request["rlimits"]["memory_bytes"], self._request["rlimits"]["cpu_us"])
+        try:
+            return self._handlers[self._request["type"]](parts)
+        except (Exception, KeyboardInterrupt) as error:
+            self._interruptible = False
+            return failures.describe(error), []
+
+    def _send_done(self, fields: Header, contents: list[bytes]) -> None:
+        script.flush()
+        self._flush_native_streams()
+        measured = {
+            "cpu_us": usage.cpu_us() - self._cpu_before_us,
+            "peak_memory_bytes": usage.peak_memory_bytes(),
+        }
+        self._channel.send({"type": "done", **fields, **measured, "denials": self._denials.take()}, contents)
+
+    def _on_interrupt(self, number: int, frame: FrameType | None) -> None:
+        """The executor's: time is up, or the job is cancelled."""
+        if self._interruptible and self._channel.is_sending:
+            self._interrupt_deferred = True
+            return
+        self._interrupt_count += 1
+        if not self._interruptible or self._interrupt_count <= self._request["past_interrupts"]:
+            return
+        self._interruptible = False
+        if self._request["keep"]:
+            raise KeyboardInterrupt
+        # No exception, which the job could catch: its time is over.
+        stack = "".join(failures.without_runner(extract_stack(frame)).format())
+        traceback = failures.shorten(f"Traceback (most recent call last):\n{stack}")
+        self._send_done({"exit_code": 1, "error": {"name": "Interrupted", "traceback": traceback}}, [])
+        _exit(1)
+
+    def _raise_deferred_interrupt(self) -> None:
+        if self._interrupt_deferred:
+            self._interrupt_deferred = False
+            kill(getpid(), SIGRTMAX)
+
+    def _uploads(self, parts: list[memoryview]) -> list[tuple[str, memoryview]]:
+        names = [
+            file["name"] if isinstance(file, dict) else file for file in self._request.get("files") or ()
+        ]
+        return list(zip(names, parts[2:]))
+
+    def _write(self, parts: list[memoryview]) -> Answer:
+        refusal = self._check_uploads(parts)
+        if refusal:
+            return refusal, []
+        for name, content in self._uploads(parts):
+            files.write(name, content)
+        return {"exit_code": 0}, []
+
+    def _open(self, parts: list[memoryview]) -> Answer:
+        script.set_environment(self._request.get("env") or {})
+        return self._write(parts)
+
+    def _read(self, parts: list[memoryview]) -> Answer:
+        path = self._request["path"]
+        return {"exit_code": 0, "files": [path]}, [files.read(path, self._request["files_bytes"])]
+
+    def _list(self, parts: list[memoryview]) -> Answer:
+        request = self._request
+        listing = files.list_entries(request.get("path") or "", request.get("depth") or 1, _RESERVED_BYTES)
+        return {"exit_code": 0, **listing}, []
+
+    def _remove(self, parts: list[memoryview]) -> Answer:
+        files.remove(self._request["path"])
+        return {"exit_code": 0}, []
+
+    def _check_uploads(self, parts: list[memoryview]) -> Header | None:
+        names = self._request.get("names")
+        try:
+            for name, content in self._uploads(parts):
+                if names is not None and name.endswith(".py"):
+                    compiler.check_file(name, bytes(content), set(names))
+        except compiler.UnseenNameError as error:
+            return _refusal(error)
+        return None
+
+    def _compile(self, source: str, path: str) -> CodeType | Header:
+        try:
+            code = compiler.compile_block(source, path)
+            if self._request.get("names") is not None:
+                compiler.check_names(code, set(self._request["names"]))
+        except (SyntaxError, ValueError, RecursionError, compiler.UnseenNameError) as error:
+            return _refusal(error, path)
+        return code
+
+    def _run(self, parts: list[memoryview]) -> Answer:
+        request = self._request
+        self._block_count += 1
+        if self._block_count == 1:
+            script.choose_import_path(request["workspace_imports"])
+        written, _ = self._write(parts)
+        if written["exit_code"]:
+            return written, []
+        source = str(parts[0], "utf-8")
+        path = script.save(source, f"block_{self._block_count}.py" if request["keep"] else "main.py")
+        code = self._compile(source, path)
+        if not isinstance(code, CodeType):
+            return code, []
+        if parts[1] or self._stdin_is_set:
+            self._stdin_is_set = True
+            script.set_stdin(parts[1])
+        parts.clear()  # the uploads would count against the job's memory twice
+
+        collect = request.get("collect", True)
+        before = (
+            files.snapshot()
+            if collect is True and (request["keep"] or request.get("files") or path.startswith(WORKSPACE))
+            else {}
+        )
+        fields = self._execute(code)
+        if not collect:
+            return fields, []
+        found, contents = files.collect(before, None if collect is True else collect, request["files_bytes"])
+        return {**fields, **found}, contents
+
+    def _execute(self, code: CodeType) -> Header:
+        request = self._request
+        results = display.results = Results(
+            request["output_bytes"], request["report_bytes"] - _RESERVED_BYTES
+        )
+        outer_environment = script.set_environment(request.get("env") or {})
+        script.define(self._tools.offer(request.get("tools") or [], request["report_bytes"]))
+        if request["announce"]:
+            self._channel.send({"type": "started"})
+        self._interruptible = True
+        try:
+            fields = self._interpreter.run(code)
+            if not request["keep"]:
+                script.wait_for_threads()
+            results.add_figures()
+            if not request["keep"]:
+                script.finalize(self._denials.wrote_files)
+        finally:
+            self._interruptible = False
+            if request["keep"]:
+                self._tools.withdraw()
+                script.set_environment(outer_environment)
+        return {**fields, "text": results.text, "results": results.items, "truncated": results.truncated}
+
+
+def _refusal(error: Exception, path: str = "") -> Header:
+    cause = "unseen-name" if isinstance(error, compiler.UnseenNameError) else "syntax"
+    fields = failures.describe(error, path if cause == "syntax" else "")
+    return {**fields, "cause": cause}

@@ -1,0 +1,122 @@
+"""Makes this process look to a block as it would under `python script.py`, at its start and at its exit."""
+
+from __future__ import annotations
+
+import atexit
+import builtins
+import gc
+import linecache
+import os
+import sys
+from _io import _IOBase
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib.machinery import FileFinder
+from time import tzset
+from types import ModuleType
+from typing import Any
+
+from . import HOME, SCRATCH_FOLDERS, WORKSPACE, is_within
+from .rich import display
+
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_RUNNER_FOLDER = os.path.dirname(os.path.dirname(__file__))
+
+
+def prepare() -> None:
+    """Once, before any job."""
+    sys.modules["__main__"] = ModuleType("__main__")
+    vars(sys.modules["__main__"]).update(__builtins__=builtins, __annotations__={}, __cached__=None)
+    vars(builtins)["display"] = display
+    # A job that is killed keeps the lines that it had printed.
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+
+
+def _find_nothing_in_scratch(entry: str) -> FileFinder:
+    if not is_within(os.path.realpath(entry), SCRATCH_FOLDERS) or is_within(
+        entry, (sys.prefix, sys.base_prefix)
+    ):
+        raise ImportError("left to the usual finders")
+    return FileFinder(entry)  # it knows no kind of module
+
+
+def choose_import_path(workspace_imports: bool) -> None:
+    """Once. The runner's folder goes last, where a spawned interpreter still finds the plot back end."""
+    sys.path[:] = [entry for entry in sys.path if entry != _RUNNER_FOLDER] + [_RUNNER_FOLDER]
+    if workspace_imports:
+        sys.path.insert(0, WORKSPACE)
+    else:
+        sys.path_hooks.insert(0, _find_nothing_in_scratch)
+
+
+def save(source: str, name: str) -> str:
+    """Gives the block a file, for tracebacks, `inspect` and spawned workers. Returns its path."""
+    # Code that looks beside its own file expects the uploads there. Other code expects an empty folder.
+    beside_uploads = "__file__" in source and not os.path.lexists(f"{WORKSPACE}/{name}")
+    path = f"{WORKSPACE if beside_uploads else HOME}/{name}"
+    content = source.encode()
+    # The mark keeps a coding cookie from making other text of it when it is read again.
+    if any(b"coding" in line for line in content.split(b"\n", 2)[:2]):
+        content = _BYTE_ORDER_MARK + content
+    with suppress(OSError):  # a full disk must not stop the block that would clear it
+        fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
+        try:
+            os.write(fd, content)
+        finally:
+            os.close(fd)
+    linecache.cache[path] = (len(source), None, [f"{line}\n" for line in source.split("\n")], path)
+    sys.argv[:] = [path]
+    sys.modules["__main__"].__file__ = path
+    sys.path_importer_cache.pop(WORKSPACE, None)
+    return path
+
+
+def define(values: dict[str, Any]) -> None:
+    vars(sys.modules["__main__"]).update(values)
+
+
+def set_stdin(content: memoryview) -> None:
+    """A file, not a pipe: nobody has to feed it, and reading past its end never waits."""
+    fd = os.open("/tmp", os.O_TMPFILE | os.O_RDWR, 0o600)
+    with open(fd, "wb") as file:
+        file.write(content)
+        file.seek(0)
+        os.dup2(fd, 0)
+    stdin: Any = open(0, encoding="utf-8", errors="surrogateescape", closefd=False)  # noqa: SIM115
+    sys.stdin = sys.__stdin__ = stdin  # type: ignore[misc]
+
+
+def set_environment(values: dict[str, str | None]) -> dict[str, str | None]:
+    """None removes a variable. Returns what undoes the change."""
+    before = {name: os.environ.get(name) for name in values}
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+    if "TZ" in values:
+        tzset()
+    return before
+
+
+def flush(streams: Iterable[Any] = ()) -> None:
+    for stream in (*streams, sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        try:  # noqa: SIM105
+            stream.flush()  # type: ignore[union-attr]
+        except Exception:  # closed, replaced, or interrupted in the middle of a write
+            pass
+
+
+def wait_for_threads() -> None:
+    threading: Any = sys.modules.get("threading")
+    if hasattr(threading, "_shutdown"):
+        threading._shutdown()
+
+
+def finalize(wrote_files: bool) -> None:
+    """The visible part of the interpreter's exit. The rest would cost more than most jobs."""
+    atexit._run_exitfuncs()
+    if wrote_files:
+        flush([found for found in gc.get_objects() if issubclass(type(found), _IOBase)])
+    sys.modules["__main__"] = ModuleType("__main__")
+    gc.collect()

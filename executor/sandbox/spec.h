@@ -1,0 +1,105 @@
+/*
+ * What the executor and the code inside a native sandbox agree on. The processes, outermost first:
+ *
+ *   executor   The service's user. Holds the cgroups and one end of every descriptor below.
+ *   zygote     A warm interpreter: pid 1 and root of its own namespaces, in the read-only root, with no
+ *              network. It never sees a job's data. Gets spawn requests, reports exits.
+ *   init       Pid 1 of one sandbox. The job's uid, no capabilities, four system calls. When the executor
+ *              closes its socket it exits, and the kernel kills everything else in the sandbox.
+ *   job        A fork of the zygote, locked down by jail.c. Has stdout, stderr and the runner's channel.
+ */
+#pragma once
+
+#include <limits.h>
+#include <linux/filter.h>
+
+#include "common/error.h"
+
+#define SANDBOX_RUNNER_DIR "/opt/lockgate"
+#define SANDBOX_SCRATCH_DIR "/run/scratch"
+#define SANDBOX_WORKSPACE_DIR "/workspace"
+#define SANDBOX_HOME_DIR "/home/sandbox"
+/* /proc itself is made up, and links to the process folders here. */
+#define SANDBOX_PROCESS_DIR "/proc/.processes"
+
+enum {
+    SANDBOX_UID = 1000, /* as the job sees it; also its gid */
+    ZYGOTE_SOCKET_FD = 3,
+    JOB_CHANNEL_FD = 255,
+    FILTER_MAX_LENGTH = 1024,
+};
+
+/* What a host may be unable to give, or a test may switch off. */
+enum layer {
+    LAYER_SECCOMP = 1 << 0,
+    LAYER_LANDLOCK = 1 << 1,
+    LAYER_CGROUPS = 1 << 2,
+    LAYER_NETWORK = 1 << 3,
+    LAYER_PID = 1 << 4,
+    LAYER_ROOT = 1 << 5,
+    LAYER_UID = 1 << 6,
+};
+
+struct filter_program {
+    uint16_t length;
+    struct sock_filter instructions[FILTER_MAX_LENGTH];
+};
+
+struct scratch_spec {
+    uint64_t size_bytes;
+    /* Paths of the interpreter's that lie directly under /tmp or /workspace. Each ends in a NUL, the last in
+     * two. */
+    char carried[PATH_MAX];
+};
+
+/* Executor to zygote, in one packet, with the descriptors below. */
+struct spawn_request {
+    uint64_t serial;
+    uint32_t missing_layers;
+    uint32_t uid;       /* in the zygote's user namespace */
+    uint32_t processes; /* as an rlimit; 0 when a cgroup does it */
+    struct scratch_spec scratch;
+    char interpreter[PATH_MAX];
+    char loader[PATH_MAX]; /* the interpreter's ELF loader, or empty */
+    struct filter_program filter;
+};
+
+enum spawn_fd {
+    SPAWN_FD_INIT,
+    SPAWN_FD_CHANNEL,
+    SPAWN_FD_STDOUT,
+    SPAWN_FD_STDERR,
+    SPAWN_FD_FIRST_CGROUP, /* and all that follow */
+};
+
+enum zygote_event {
+    ZYGOTE_READY,
+    ZYGOTE_SPAWN_FAILED, /* `status` is an errno */
+    ZYGOTE_JOB_EXITED,   /* `status` is from wait */
+    ZYGOTE_SANDBOX_GONE, /* no process of it is left; the last word on every serial */
+};
+
+/* Zygote to executor. */
+struct zygote_report {
+    uint64_t serial;
+    int32_t event;
+    int32_t status;
+    int64_t cpu_us;
+    int64_t peak_memory_kib;
+};
+
+/* Executor to init: this, then single bytes from enum init_command. Init answers one byte once confined. */
+struct init_setup {
+    uint32_t uid;
+    struct filter_program filter;
+};
+
+enum init_command {
+    INIT_INTERRUPT = 'i',
+    INIT_PAUSE = 'p',
+    INIT_RESUME = 'r',
+};
+
+/* The job's main process is always the second in its namespace. The runner handles this signal. */
+#define JOB_PID 2
+#define JOB_INTERRUPT_SIGNAL SIGRTMAX
