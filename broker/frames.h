@@ -1,0 +1,31 @@
+/* One multipart ZeroMQ message, in and out. Nothing here blocks. */
+#pragma once
+
+#include <zmq.h>
+
+#include "common/base.h"
+
+#define AUTO_FRAMES CLEANUP(frames_release)
+
+/* Start one as {0}. */
+struct frames {
+    struct bytes *items;
+    size_t count;
+    bool truncated; /* there were more frames than asked for */
+    zmq_msg_t *messages;
+};
+
+/* False when nothing is waiting. Frames beyond `max_count` are discarded. */
+bool frames_receive(void *socket, size_t max_count, struct frames *out);
+/* A property of the connection that the message came by, such as "User-Id"; "" when it has none. */
+const char *frames_property(const struct frames *frames, const char *name);
+void frames_release(struct frames *frames);
+
+/*
+ * Sends `head`, then `body`, as one message. Returns 0, EAGAIN when the peer's queue is full or there is no
+ * peer yet, or another errno when the message can never be sent.
+ */
+int frames_send(void *socket, const struct bytes *head, size_t head_count, const struct bytes *body,
+                size_t body_count);
+/* The socket's ZMQ_POLLIN and ZMQ_POLLOUT. Its ZMQ_FD only signals again after this has been called. */
+int socket_events(void *socket);

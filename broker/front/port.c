@@ -1,0 +1,217 @@
+#include "broker/front/port.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+#include "common/clock.h"
+#include "common/endpoint.h"
+
+enum {
+    /* Per connection. ZeroMQ counts messages of any size, so few wait there; the rest wait where bytes count.
+     */
+    HIGH_WATER_MARK = 64,
+    HANDSHAKE_TIMEOUT_MS = 10000,
+    KEEPALIVE_IDLE_SECONDS = 60
+};
+
+struct listener {
+    LIST_ENTRY(listener) next;
+    char *endpoint;
+    int fd;
+    size_t users;
+};
+
+struct listeners {
+    LIST_HEAD(, listener) all;
+};
+
+struct port {
+    void *socket;
+    struct event *signalled;
+    struct event *timer;
+    int64_t wake_at_us; /* 0 while the timer is off */
+    struct listener **listeners;
+    size_t listener_count;
+    void (*on_wake)(void *context);
+    void *context;
+};
+
+struct listeners *listeners_new(void)
+{
+    return xcalloc(1, sizeof(struct listeners));
+}
+
+static struct listener *find_listener(const struct listeners *listeners, const char *endpoint)
+{
+    struct listener *listener;
+
+    LIST_FOREACH (listener, &listeners->all, next)
+        if (strcmp(listener->endpoint, endpoint) == 0)
+            break;
+    return listener;
+}
+
+int listeners_open(struct listeners *listeners, const json_t *endpoints, bool encrypted, struct error *err)
+{
+    for (size_t i = 0; i < json_array_size(endpoints); i++) {
+        const char *endpoint = json_string_value(json_array_get(endpoints, i));
+
+        if (endpoint_check(endpoint, encrypted, err) < 0)
+            return -1;
+        if (find_listener(listeners, endpoint))
+            continue;
+
+        int fd = endpoint_listen(endpoint, encrypted, err);
+        if (fd < 0)
+            return -1;
+
+        struct listener *listener = xmalloc(sizeof(*listener));
+        *listener = (struct listener){.endpoint = xstrdup(endpoint), .fd = fd};
+        LIST_INSERT_HEAD(&listeners->all, listener, next);
+    }
+    return 0;
+}
+
+void listeners_prune(struct listeners *listeners)
+{
+    for (struct listener *listener = LIST_FIRST(&listeners->all), *following; listener;
+         listener = following) {
+        following = LIST_NEXT(listener, next);
+        if (listener->users > 0)
+            continue;
+        LIST_REMOVE(listener, next);
+        fd_close(&listener->fd);
+        free(listener->endpoint);
+        free(listener);
+    }
+}
+
+void listeners_delete(struct listeners *listeners)
+{
+    listeners_prune(listeners);
+    free(listeners);
+}
+
+static int set_integer(void *socket, int option, int value)
+{
+    return zmq_setsockopt(socket, option, &value, sizeof(value));
+}
+
+static bool configure(void *socket, const struct port_options *options)
+{
+    const char *key = options->secret_key;
+
+    if (options->type == ZMQ_ROUTER && set_integer(socket, ZMQ_ROUTER_MANDATORY, 1) < 0)
+        return false;
+    if (key && (zmq_setsockopt(socket, ZMQ_ZAP_DOMAIN, options->domain, strlen(options->domain)) < 0 ||
+                set_integer(socket, ZMQ_CURVE_SERVER, 1) < 0 ||
+                zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, key, strlen(key) + 1) < 0))
+        return false;
+    return zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &options->max_frame_size, sizeof(int64_t)) == 0 &&
+           set_integer(socket, ZMQ_SNDHWM, HIGH_WATER_MARK) == 0 &&
+           set_integer(socket, ZMQ_RCVHWM, HIGH_WATER_MARK) == 0 &&
+           set_integer(socket, ZMQ_HANDSHAKE_IVL, HANDSHAKE_TIMEOUT_MS) == 0 &&
+           set_integer(socket, ZMQ_TCP_KEEPALIVE, 1) == 0 &&
+           set_integer(socket, ZMQ_TCP_KEEPALIVE_IDLE, KEEPALIVE_IDLE_SECONDS) == 0;
+}
+
+/* ZeroMQ gets a copy of the descriptor, since it closes what it is given. */
+static int bind_listener(struct port *port, struct listener *listener, struct error *err)
+{
+    AUTO_CLOSE int copy = fcntl(listener->fd, F_DUPFD_CLOEXEC, 0);
+
+    if (copy < 0 || set_integer(port->socket, ZMQ_USE_FD, copy) < 0 ||
+        zmq_bind(port->socket, listener->endpoint) < 0)
+        return error_system(err, "listen on %s", listener->endpoint);
+    fd_take(&copy);
+    listener->users++;
+    port->listeners[port->listener_count++] = listener;
+    return 0;
+}
+
+static void on_event(evutil_socket_t fd, short events, void *context)
+{
+    struct port *port = context;
+
+    (void)fd;
+    (void)events;
+    event_del(port->timer);
+    port->wake_at_us = 0;
+    port->on_wake(port->context);
+}
+
+static int start(struct port *port, struct event_base *loop, struct listeners *listeners,
+                 const struct port_options *options, struct error *err)
+{
+    int fd = -1;
+    size_t size = sizeof(fd);
+
+    if (!port->socket || !configure(port->socket, options) ||
+        zmq_getsockopt(port->socket, ZMQ_FD, &fd, &size) < 0)
+        return error_system(err, "make a ZeroMQ socket");
+    for (size_t i = 0; i < json_array_size(options->endpoints); i++) {
+        const char *endpoint = json_string_value(json_array_get(options->endpoints, i));
+
+        if (bind_listener(port, find_listener(listeners, endpoint), err) < 0)
+            return -1;
+    }
+    port->signalled = event_new(loop, fd, EV_READ | EV_PERSIST, on_event, port);
+    port->timer = evtimer_new(loop, on_event, port);
+    event_add(port->signalled, NULL);
+    port_wake(port, 0);
+    return 0;
+}
+
+struct port *port_new(struct event_base *loop, void *zmq, struct listeners *listeners,
+                      const struct port_options *options, struct error *err)
+{
+    struct port *port = xmalloc(sizeof(*port));
+
+    *port = (struct port){
+        .socket = zmq_socket(zmq, options->type),
+        .listeners = xcalloc(json_array_size(options->endpoints), sizeof(struct listener *)),
+        .on_wake = options->on_wake,
+        .context = options->context,
+    };
+    if (start(port, loop, listeners, options, err) == 0)
+        return port;
+    port_delete(port, 0);
+    return NULL;
+}
+
+void port_delete(struct port *port, int linger_ms)
+{
+    if (!port)
+        return;
+    if (port->signalled) {
+        event_free(port->signalled);
+        event_free(port->timer);
+    }
+    if (port->socket) {
+        set_integer(port->socket, ZMQ_LINGER, linger_ms);
+        zmq_close(port->socket);
+    }
+    for (size_t i = 0; i < port->listener_count; i++)
+        port->listeners[i]->users--;
+    free(port->listeners);
+    free(port);
+}
+
+void *port_socket(const struct port *port)
+{
+    return port->socket;
+}
+
+/* A timer even for no delay: the loop then looks at other sockets first, so a busy one starves nobody. */
+void port_wake(struct port *port, int64_t delay_us)
+{
+    int64_t at_us = clock_monotonic_us() + delay_us;
+    struct timeval delay = clock_timeval(delay_us);
+
+    if (!port || (port->wake_at_us && port->wake_at_us <= at_us))
+        return;
+    port->wake_at_us = at_us;
+    evtimer_add(port->timer, &delay);
+}

@@ -1,0 +1,31 @@
+/*
+ * Finds the members of an untrusted JSON object without building a tree, in one pass and with no allocation.
+ * So a field can be measured before it is parsed, and one that is only handed on keeps its exact text, which
+ * a parser would not: 1.10, or an integer of thirty digits.
+ */
+#pragma once
+
+#include "common/buffer.h"
+
+enum {
+    JSON_SCAN_MAX_MEMBERS = 64
+};
+
+/* Both are JSON text, so the name has its quotes. */
+struct json_member {
+    struct bytes name;
+    struct bytes value;
+};
+
+struct json_members {
+    struct json_member items[JSON_SCAN_MAX_MEMBERS];
+    size_t count;
+};
+
+/* Checks the syntax of all of `text`, but not its UTF-8. On failure `out` has the members before the fault.
+ */
+int json_scan_object(struct bytes text, struct json_members *out, struct error *err);
+/* The first member with this name, however it is escaped. Empty when there is none. */
+struct bytes json_members_get(const struct json_members *members, const char *name);
+/* Appends the content of a scanned string. False if it holds half a surrogate pair, which is no character. */
+bool json_scan_unescape(struct bytes string, struct buffer *out);
