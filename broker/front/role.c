@@ -23,9 +23,22 @@ enum {
 
 /* It can make sockets, which a reload needs, but not open, remove or connect to anything. */
 static const char *const broker_syscalls[] = {
-    "socket",      "bind",        "listen",        "accept4",        "accept",
-    "getsockname", "getpeername", "getsockopt",    "setsockopt",     "recvfrom",
-    "sendto",      "eventfd2",    "epoll_create1", "sched_getparam", "sched_getscheduler",
+    "socket",
+    "bind",
+    "listen",
+    "accept4",
+    "accept",
+    "getsockname",
+    "getpeername",
+    "getsockopt",
+    "setsockopt",
+    "recvfrom",
+    "sendto",
+    "eventfd2",
+    "epoll_create1",
+    "sched_getparam",
+    "sched_getscheduler",
+    "sched_setscheduler",
     NULL,
 };
 
