@@ -6,7 +6,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 
-int chain_read_tip(struct database *db, const char *writer, struct tip *tip, struct error *err)
+static int read_tip(struct database *db, const char *writer, struct tip *tip, struct error *err)
 {
     AUTO_ROWS struct rows rows = {0};
 
@@ -24,15 +24,38 @@ int chain_read_tip(struct database *db, const char *writer, struct tip *tip, str
     return 0;
 }
 
+/* The store may be ahead after a crash, but only by records that build on the known one. */
+static int adopt(struct chain *chain, const struct tip *stored, struct error *err)
+{
+    static const char *const count_known[DIALECT_COUNT] = {
+        [DIALECT_SQLITE] = "SELECT count(*) FROM records WHERE position = $1 AND writer = $2 AND hash = $3",
+        [DIALECT_POSTGRES] = "SELECT count(*) FROM records WHERE sequence = $1 AND writer = $2 AND hash = $3",
+    };
+    struct tip *known = &chain->committed;
+    struct bytes hash = {known->hash, HASH_SIZE};
+    int64_t found = 1;
+
+    if (known->sequence > 0 &&
+        database_integer(chain->db, count_known[chain->db->driver->dialect],
+                         PARAMETERS(SQL_INTEGER(known->sequence), SQL_STRING(chain->writer), SQL_BLOB(hash)), &found, err) < 0)
+        return -1;
+    if (found)
+        *known = *stored;
+    else
+        log_error("record %" PRId64 " of the audit log is not the one that was written (see lockgate audit verify)", known->sequence);
+    known->sequence = stored->sequence;
+    return 0;
+}
+
 static int check_tip(struct chain *chain, struct error *err)
 {
     struct tip stored;
 
-    if (chain_read_tip(chain->db, chain->writer, &stored, err) < 0)
+    if (read_tip(chain->db, chain->writer, &stored, err) < 0)
         return -1;
-    if (stored.sequence > chain->committed.sequence)
-        chain->committed = stored;
-    else if (stored.sequence < chain->committed.sequence)
+    if (stored.sequence > chain->committed.sequence && adopt(chain, &stored, err) < 0)
+        return -1;
+    if (stored.sequence < chain->committed.sequence)
         log_error("the audit log ends at record %" PRId64 ", but %" PRId64
                   " were written (see lockgate audit verify)",
                   stored.sequence, chain->committed.sequence);

@@ -18,12 +18,8 @@ struct chain {
     bool tip_checked;    /* against the store, since the last failure */
 };
 
-/* The last record of `writer` in the store. */
-int chain_read_tip(struct database *db, const char *writer, struct tip *tip, struct error *err);
-
 /*
- * If the store holds less than is known to have been committed, the chain goes on from what is known. The cut
- * then stays visible for good, instead of being covered by new records.
+ * If the store lacks what is known to have been committed, the chain goes on from what is known. A cut or a rewriting then stays visible for good, instead of being covered by new records.
  */
 int chain_begin(struct chain *chain, struct error *err);
 /* Fills in the record's position, writer, sequence and time. `details` may be NULL; `parts` are its body. */

@@ -1,6 +1,7 @@
 /*
  * What the audit log needs from a SQL database. Everything above this interface, the SQL included, is the
  * same for SQLite and PostgreSQL. Parameters are written $1, $2...; users' text only ever travels in them.
+ * A failure has err->number EBADMSG when the database is damaged.
  */
 #pragma once
 

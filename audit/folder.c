@@ -21,15 +21,15 @@ char *folder_path(const char *state)
     return xasprintf("%s/audit", state);
 }
 
-char *folder_head_name(const char *postgres)
+char *folder_head_path(const char *folder, const char *postgres)
 {
     uint8_t digest[crypto_generichash_BYTES_MIN];
     char hex[sizeof(digest) * 2 + 1];
 
     if (!postgres)
-        return xstrdup("head.json");
+        return xasprintf("%s/head.json", folder);
     crypto_generichash(digest, sizeof(digest), (const uint8_t *)postgres, strlen(postgres), NULL, 0);
-    return xasprintf("head-%s.json", sodium_bin2hex(hex, sizeof(hex), digest, sizeof(digest)));
+    return xasprintf("%s/head-%s.json", folder, sodium_bin2hex(hex, sizeof(hex), digest, sizeof(digest)));
 }
 
 int folder_lock(const char *folder, struct error *err)
@@ -53,10 +53,9 @@ int folder_lock(const char *folder, struct error *err)
     return fd_take(&fd);
 }
 
-int folder_replace_file(const char *folder, const char *name, struct bytes content, bool sync,
+int folder_replace_file(const char *path, struct bytes content, bool sync,
                         struct error *err)
 {
-    AUTO_FREE char *path = xasprintf("%s/%s", folder, name);
     AUTO_FREE char *draft = xasprintf("%s.new", path);
     AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 

@@ -16,10 +16,10 @@
 /* The caller frees these. */
 char *folder_path(const char *state);
 /* Each database that the folder has written to has its own head. `postgres` is NULL for SQLite. */
-char *folder_head_name(const char *postgres);
+char *folder_head_path(const char *folder, const char *postgres);
 
 /* Makes the folder and locks it against other writers, waiting a little. Returns the lock's descriptor. */
 int folder_lock(const char *folder, struct error *err);
 /* Readers see the old content or the new, never a part. */
-int folder_replace_file(const char *folder, const char *name, struct bytes content, bool sync,
+int folder_replace_file(const char *path, struct bytes content, bool sync,
                         struct error *err);

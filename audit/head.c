@@ -1,5 +1,6 @@
 #include "audit/head.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -34,21 +35,26 @@ static bool from_hex(const json_t *object, const char *key, void *out, size_t si
     return hex.length == size * 2 && sodium_hex2bin(out, size, hex.data, hex.length, NULL, NULL, NULL) == 0;
 }
 
-void head_sign(struct buffer *out, const struct keys *keys, const char *writer, const struct tip *tip,
-               int64_t time_us)
+struct head head_sign(const struct keys *keys, const char *writer, const struct tip *tip, int64_t time_us)
 {
+    struct head head = {.tip = *tip, .time_us = time_us};
     AUTO_BUFFER struct buffer text = {0};
-    uint8_t signature[crypto_sign_BYTES];
 
+    snprintf(head.writer, sizeof(head.writer), "%s", writer);
+    memcpy(head.public_key, keys->public_key, sizeof(head.public_key));
     append_signed_text(&text, writer, tip, time_us);
-    crypto_sign_detached(signature, NULL, (const uint8_t *)text.data, text.length, keys->signing_key);
+    crypto_sign_detached(head.signature, NULL, (const uint8_t *)text.data, text.length, keys->signing_key);
+    return head;
+}
 
-    AUTO_JSON json_t *head =
-        json_pack("{ss sI so sI so so}", "writer", writer, "sequence", (json_int_t)tip->sequence, "hash",
-                  to_hex(tip->hash, HASH_SIZE), "time_us", (json_int_t)time_us, "key",
-                  to_hex(keys->public_key, sizeof(keys->public_key)), "signature",
-                  to_hex(signature, sizeof(signature)));
-    json_append(out, head);
+void head_append(struct buffer *out, const struct head *head)
+{
+    AUTO_JSON json_t *object =
+        json_pack("{ss sI so sI so so}", "writer", head->writer, "sequence", (json_int_t)head->tip.sequence, "hash",
+                  to_hex(head->tip.hash, HASH_SIZE), "time_us", (json_int_t)head->time_us, "key",
+                  to_hex(head->public_key, sizeof(head->public_key)), "signature", to_hex(head->signature, sizeof(head->signature)));
+
+    json_append(out, object);
     buffer_append_string(out, "\n");
 }
 
@@ -56,7 +62,6 @@ int head_parse(struct bytes line, struct head *head, struct error *err)
 {
     AUTO_JSON json_t *object = json_parse(line, err);
     AUTO_BUFFER struct buffer text = {0};
-    uint8_t signature[crypto_sign_BYTES];
 
     if (!object)
         return -1;
@@ -65,10 +70,10 @@ int head_parse(struct bytes line, struct head *head, struct error *err)
     snprintf(head->writer, sizeof(head->writer), "%s", json_get_string(object, "writer"));
     if (head->tip.sequence < 1 || !from_hex(object, "hash", head->tip.hash, HASH_SIZE) ||
         !from_hex(object, "key", head->public_key, sizeof(head->public_key)) ||
-        !from_hex(object, "signature", signature, sizeof(signature)))
+        !from_hex(object, "signature", head->signature, sizeof(head->signature)))
         return error_set(err, "not a signed head");
     append_signed_text(&text, head->writer, &head->tip, head->time_us);
-    if (crypto_sign_verify_detached(signature, (const uint8_t *)text.data, text.length, head->public_key) !=
+    if (crypto_sign_verify_detached(head->signature, (const uint8_t *)text.data, text.length, head->public_key) !=
         0)
         return error_set(err, "the head's signature does not match it");
     return 0;
@@ -91,8 +96,10 @@ int heads_load(struct heads *heads, const char *path, struct error *err)
 
         if (strspn(line, " \t\r") < length) {
             heads->items = xreallocarray(heads->items, heads->count + 1, sizeof(*heads->items));
-            if (head_parse((struct bytes){line, length}, &heads->items[heads->count], err) < 0)
-                return error_prefix(err, "%s:%zu", path, number);
+            if (head_parse((struct bytes){line, length}, &heads->items[heads->count], err) < 0) {
+err->number = EBADMSG;
+return error_prefix(err, "%s:%zu", path, number);
+}
             heads->count++;
         }
         line += length + 1;

@@ -18,6 +18,7 @@ struct head {
     struct tip tip;
     int64_t time_us;
     uint8_t public_key[crypto_sign_PUBLICKEYBYTES];
+    uint8_t signature[crypto_sign_BYTES];
 };
 
 /* Start as {0}. */
@@ -26,12 +27,12 @@ struct heads {
     size_t count;
 };
 
+struct head head_sign(const struct keys *keys, const char *writer, const struct tip *tip, int64_t time_us);
 /* Appends one line. */
-void head_sign(struct buffer *out, const struct keys *keys, const char *writer, const struct tip *tip,
-               int64_t time_us);
+void head_append(struct buffer *out, const struct head *head);
 /* Fails unless the line is a head, signed by the key that it names. Whose key that is, is the caller's
  * question. */
 int head_parse(struct bytes line, struct head *head, struct error *err);
-/* Adds every head of the file. Fails with err->number 0 at a line that head_parse refuses. */
+/* Adds every head of the file. Fails with err->number EBADMSG at a line that head_parse refuses. */
 int heads_load(struct heads *heads, const char *path, struct error *err);
 void heads_release(struct heads *heads);

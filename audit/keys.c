@@ -36,7 +36,8 @@ int keys_load(const char *folder, struct keys *keys, struct error *err)
 
 int keys_load_or_create(const char *folder, struct keys *keys, struct error *err)
 {
-    char master[crypto_kdf_KEYBYTES];
+    AUTO_FREE char *path = xasprintf("%s/" KEY_FILE, folder);
+char master[crypto_kdf_KEYBYTES];
 
     if (keys_load(folder, keys, err) == 0)
         return 0;
@@ -44,7 +45,7 @@ int keys_load_or_create(const char *folder, struct keys *keys, struct error *err
         return -1;
     randombytes_buf(master, sizeof(master));
 
-    int result = folder_replace_file(folder, KEY_FILE, (struct bytes){master, sizeof(master)}, true, err);
+    int result = folder_replace_file(path, (struct bytes){master, sizeof(master)}, true, err);
     sodium_memzero(master, sizeof(master));
     return result < 0 ? -1 : keys_load(folder, keys, err);
 }

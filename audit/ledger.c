@@ -3,6 +3,7 @@
 #include <sodium.h>
 #include <string.h>
 
+#include "audit/job.h"
 #include "audit/outbox.h"
 #include "audit/stored_result.h"
 #include "common/text.h"
@@ -10,16 +11,6 @@
 #define SELECT_UNFINISHED     \
     "SELECT " RECORD_COLUMNS( \
         "a.") ", u.ticket FROM unfinished u CROSS JOIN records a WHERE a.position = u.job"
-
-enum {
-    META_PART = 1
-};
-
-/* A job under an id, as far as the log knows it. A record that does not exist has position 0. */
-struct known_job {
-    struct record admit;
-    struct record finish;
-};
 
 static const char *field(const struct message *request, const char *name)
 {
@@ -38,9 +29,9 @@ static json_t *other_fields(const struct message *request, const char *const *st
 
 /* The last job under the request's id. `rows` keeps what `job` points to. */
 static int find_by_id(struct ledger *ledger, const struct message *request, struct rows *rows,
-                      struct known_job *job, struct error *err)
+                      struct job *job, struct error *err)
 {
-    *job = (struct known_job){0};
+    *job = (struct job){0};
     if (database_query(ledger->chain.db,
                        "SELECT " JOB_COLUMNS " FROM records a" JOIN_FINISH
                        " WHERE a.kind = 'admit' AND a.id = $1 AND a.tenant = $2 AND a.username = $3"
@@ -50,12 +41,11 @@ static int find_by_id(struct ledger *ledger, const struct message *request, stru
                        rows, err) < 0)
         return -1;
     if (rows->count > 0)
-        *job = (struct known_job){record_from_row(rows_at(rows, 0)),
-                                  record_from_row(rows_at(rows, 0) + RECORD_COLUMN_COUNT)};
+        *job = job_from_row(rows_at(rows, 0));
     return 0;
 }
 
-static bool id_is_free(const struct known_job *job)
+static bool id_is_free(const struct job *job)
 {
     return !job->admit.position || (job->finish.position && strcmp(job->finish.label, "unavailable") == 0);
 }
@@ -140,7 +130,7 @@ json_t *ledger_refuse_admit(const struct message *request, const char *why)
 }
 
 static const char *outcome_of_repeat(const struct ledger *ledger, const struct message *request,
-                                     const struct known_job *job)
+                                     const struct job *job)
 {
     AUTO_JSON json_t *details = record_details(&job->admit);
     AUTO_JSON json_t *hash = hash_request(ledger, request);
@@ -157,7 +147,7 @@ int ledger_admit(struct ledger *ledger, const struct message *request, struct an
                  struct error *err)
 {
     AUTO_ROWS struct rows rows = {0};
-    struct known_job job;
+    struct job job;
 
     if (find_by_id(ledger, request, &rows, &job, err) < 0)
         return -1;
@@ -325,7 +315,7 @@ int ledger_fetch(struct ledger *ledger, const struct message *request, struct an
                  struct error *err)
 {
     AUTO_ROWS struct rows rows = {0};
-    struct known_job job;
+    struct job job;
 
     if (find_by_id(ledger, request, &rows, &job, err) < 0)
         return -1;

@@ -135,7 +135,7 @@ static void unpack_attachments(struct body *body, struct bytes packed)
 int body_load(struct database *db, int64_t position, struct body *body, struct error *err)
 {
     body_release(body);
-    if (database_query(db, "SELECT content, attachments FROM bodies WHERE position = $1",
+    if (database_query(db, SELECT_BODY,
                        PARAMETERS(SQL_INTEGER(position)), &body->storage, err) < 0)
         return -1;
     if (body->storage.count > 0) {

@@ -16,6 +16,7 @@
       "tenant, " t "username, " t "id, " t "pushed, " t "label, " t "details, " t "body_digest, " t \
       "previous, " t "hash"
 #define SELECT_RECORDS "SELECT " RECORD_COLUMNS("") " FROM records"
+#define SELECT_BODY "SELECT content, attachments FROM bodies WHERE position = $1"
 /* Each admit record as `a`, with its finish record, if any, as `f`. */
 #define JOB_COLUMNS RECORD_COLUMNS("a.") ", " RECORD_COLUMNS("f.")
 #define JOIN_FINISH " LEFT JOIN records f ON f.job = a.position AND f.job > 0 AND f.kind = 'finish'"

@@ -12,11 +12,10 @@
 
 static struct tip last_signed(const struct store *store)
 {
-    AUTO_FREE char *path = xasprintf("%s/%s", store->folder, store->head_name);
     AUTO_HEADS struct heads heads = {0};
     struct error err;
 
-    if (heads_load(&heads, path, &err) < 0 && err.number != ENOENT)
+    if (heads_load(&heads, store->head_path, &err) < 0 && err.number != ENOENT)
         log_error("%s", err.message);
     if (heads.count == 0 || strcmp(heads.items[0].writer, store->writer) != 0)
         return (struct tip){0};
@@ -60,9 +59,11 @@ void signer_update(struct signer *signer, const struct tip *committed, int64_t i
 
     if (!to_save && !to_publish)
         return;
-    head_sign(&line, &store->keys, store->writer, committed, clock_wall_us());
+    
+struct head head = head_sign(&store->keys, store->writer, committed, clock_wall_us());
+head_append(&line, &head);
     if (to_save &&
-        folder_replace_file(store->folder, store->head_name, buffer_bytes(&line), false, &err) == 0) {
+        folder_replace_file(store->head_path, buffer_bytes(&line), false, &err) == 0) {
         signer->saved_sequence = committed->sequence;
         to_save = false;
     }

@@ -36,7 +36,10 @@ struct sqlite {
 
 static int fail(const struct sqlite *db, struct error *err)
 {
-    return error_set(err, "SQLite: %s", sqlite3_errmsg(db->connection));
+    int code = sqlite3_errcode(db->connection);
+
+    error_format(err, code == SQLITE_CORRUPT || code == SQLITE_NOTADB ? EBADMSG : 0, "SQLite: %s", sqlite3_errmsg(db->connection));
+    return -1;
 }
 
 static sqlite3_stmt *prepare(struct sqlite *db, const char *sql)
@@ -186,7 +189,8 @@ static struct sqlite *open_file(const char *name, int flags, const char *setup, 
     }
     if (code == SQLITE_OK)
         return db;
-    error_format(err, 0, "%s: %s", name, sqlite3_errmsg(db->connection));
+    fail(db, err);
+    error_format_prefix(err, "%s", name);
     close_database(&db->base);
     return NULL;
 }

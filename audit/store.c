@@ -58,7 +58,9 @@ static int write_to_postgres(struct store *store, const char *postgres, const ch
     store->db = postgres_open(postgres, store->writer, err);
     if (!store->db || share_request_key(store, err) < 0)
         return -1;
-    return folder_replace_file(store->folder, FOLDER_POSTGRES_FILE, bytes_of(postgres), true, err);
+    
+AUTO_FREE char *path = xasprintf("%s/" FOLDER_POSTGRES_FILE, store->folder);
+return folder_replace_file(path, bytes_of(postgres), true, err);
 }
 
 static int write_to_sqlite(struct store *store, struct error *err)
@@ -79,7 +81,7 @@ int store_open_writer(struct store *store, const char *state, const char *postgr
 {
     if (locate(store, state, err) < 0)
         return -1;
-    store->head_name = folder_head_name(postgres);
+    store->head_path = folder_head_path(store->folder, postgres);
     store->lock_fd = folder_lock(store->folder, err);
     store->locked = store->lock_fd >= 0;
     if (!store->locked || keys_load_or_create(store->folder, &store->keys, err) < 0)
@@ -106,14 +108,17 @@ int store_open_reader(struct store *store, const char *state, const char *postgr
         store->postgres = xstrdup(postgres);
     else if (find_postgres(store, err) < 0)
         return -1;
-    store->head_name = folder_head_name(store->postgres);
+    store->head_path = folder_head_path(store->folder, store->postgres);
 
     AUTO_FREE char *path = xasprintf("%s/" FOLDER_DATABASE_FILE, store->folder);
     if (!store->postgres && access(path, F_OK) < 0) {
-        error_format(err, ENOENT, "there is no audit log in %s (run a job first, or give --state DIR)",
-                     state);
-        return -1;
-    }
+if (errno != ENOENT)
+return error_system(err, "open %s", path);
+if (access(store->head_path, F_OK) == 0)
+error_format(err, EBADMSG, "%s was removed: only its signed head is left", path);
+else
+error_format(err, ENOENT, "there is no audit log in %s (run a job first, or give --state DIR)", state);
+return -1; }
     store->db = store->postgres ? postgres_open(store->postgres, NULL, err) : sqlite_open_reader(path, err);
     return store->db ? schema_check(store->db, &audit_schema, err) : -1;
 }
@@ -138,7 +143,7 @@ void store_close(struct store *store)
         fd_close(&store->lock_fd);
     free(store->folder);
     free(store->postgres);
-    free(store->head_name);
+    free(store->head_path);
     free(store->writer);
     sodium_memzero(store, sizeof(*store));
 }

@@ -11,7 +11,7 @@ struct store {
     struct database *db;
     char *folder;
     char *postgres;  /* the connection string, or NULL for SQLite */
-    char *head_name; /* the file in `folder` with the latest signed head */
+    char *head_path; /* the file with the latest signed head */
     /* Only when open for writing: */
     char *writer;
     struct keys keys;
