@@ -144,9 +144,8 @@ static void add_base_of_environment(json_t *trees, const char *program)
 }
 
 /* Resolves the folders but not the last link, so that no ".." is left. */
-static char *tidy(char *path)
+static char *tidy(const char *path)
 {
-    AUTO_FREE char *owned = path;
     const char *name = strrchr(path, '/') + 1;
     AUTO_FREE char *folder = xmemdup((struct bytes){path, (size_t)(name - path)});
     AUTO_FREE char *resolved = realpath(folder, NULL);
@@ -168,7 +167,8 @@ static int locate(const char *name, struct interpreter *out, struct error *err)
     }
     if (!out->loader)
         return -1;
-    out->path = tidy(out->path);
+    AUTO_FREE char *untidy = out->path;
+    out->path = tidy(untidy);
     return 0;
 }
 

@@ -250,13 +250,15 @@ static int start_process(struct zygote *zygote, struct launch_request *request, 
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) < 0)
         return error_system(err, "socketpair");
-    AUTO_CLOSE int far_socket = request->socket_fd = sockets[1];
+    AUTO_CLOSE int far_socket = sockets[1];
     zygote->socket_fd = sockets[0];
     if (pipe2(log, O_CLOEXEC) < 0)
         return error_system(err, "pipe");
-    AUTO_CLOSE int far_log = request->log_fd = log[1];
+    AUTO_CLOSE int far_log = log[1];
     zygote->log_fd = log[0];
 
+    request->socket_fd = far_socket;
+    request->log_fd = far_log;
     zygote->pid = launch_zygote(request, err);
     if (zygote->pid < 0 || io_write_all(zygote->socket_fd, bytes_of("."), err) < 0 ||
         io_set_nonblocking(zygote->socket_fd, err) < 0 || io_set_nonblocking(zygote->log_fd, err) < 0)

@@ -52,7 +52,7 @@ class Channel:
         return parse_json(str(pieces[0], "utf-8")), pieces[1:]
 
     def send(self, header: dict[str, Any], parts: Sequence[bytes] = ()) -> None:
-        pieces = []
+        pieces: list[bytes] = []
         for piece in (encode_json(header), *parts):
             pieces += (_SIZE.pack(len(piece)), piece)
         size = sum(map(len, pieces))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from _ast import Assign, Expr, Module, Name, PyCF_ALLOW_TOP_LEVEL_AWAIT, PyCF_ONLY_AST, Store
 from types import CodeType
+from typing import Any
 
 # Where the last expression's value lands. No source text can spell it.
 VALUE_NAME = "<value>"
@@ -32,7 +33,7 @@ class UnseenNameError(Exception):
 
 
 def compile_block(source: str, path: str) -> CodeType:
-    code: CodeType
+    code: Any
     try:
         tree = compile(source, path, "exec", PyCF_ONLY_AST | PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
         assert isinstance(tree, Module)
@@ -45,6 +46,7 @@ def compile_block(source: str, path: str) -> CodeType:
         code = compile(tree, path, "exec", PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except RecursionError:  # text may nest deeper than a tree of objects
         code = compile(source, path, "exec", PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    assert isinstance(code, CodeType)
     return code
 
 

@@ -39,9 +39,8 @@ def format_traceback(error: BaseException, block_path: str) -> str:
         while pending:
             link = pending.pop()
             link.stack = without_runner(link.stack)
-            pending += filter(
-                None, [link.__cause__, link.__context__, *(getattr(link, "exceptions", 0) or ())]
-            )
+            pending += filter(None, [link.__cause__, link.__context__])
+            pending += getattr(link, "exceptions", None) or []
         return shorten("".join(described.format()))
     except Exception:  # out of memory, or an exception that lies about itself
         return ""

@@ -147,7 +147,7 @@ def list_entries(path: str, depth: int, max_bytes: int) -> dict[str, Any]:
     """A path that is not a folder lists itself."""
     with _Parent(path) as (folder, name):
         status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-    entries = []
+    entries: list[dict[str, Any]] = []
     total = 0
     for found in _walk(path, min(depth, _MAX_DEPTH)) if S_ISDIR(status.st_mode) else [(path, status)]:
         total += 1

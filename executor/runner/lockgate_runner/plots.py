@@ -1,25 +1,27 @@
 """The matplotlib back end for jobs: it draws with Agg, and `show` adds figures to the results."""
 
 import sys
+from importlib import import_module
 from typing import Any
-
-from matplotlib.backend_bases import FigureManagerBase
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from .rich import display
 
+# By name, because matplotlib is the job's dependency and not the runner's.
+_Manager: Any = import_module("matplotlib.backend_bases").FigureManagerBase
+_Canvas: Any = import_module("matplotlib.backends.backend_agg").FigureCanvasAgg
 
-class FigureManager(FigureManagerBase):  # type: ignore[misc,unused-ignore]
+
+class FigureManager(_Manager):  # type: ignore[misc]
     def show(self) -> None:
         display(self.canvas.figure)
 
 
-class FigureCanvas(FigureCanvasAgg):  # type: ignore[misc,unused-ignore]
-    manager_class = FigureManager  # type: ignore[assignment,unused-ignore]
+class FigureCanvas(_Canvas):  # type: ignore[misc]
+    manager_class = FigureManager
 
 
 def show(*args: object, **kwargs: object) -> None:
-    """Closes the figures, as a notebook does; yet `savefig` after it works, as in a script without a screen."""
+    """Closes the figures, as a notebook does. Yet `savefig` then works, as in a script with no screen."""
     pyplot: Any = sys.modules["matplotlib.pyplot"]
     if not pyplot.get_fignums():
         return
