@@ -37,12 +37,15 @@ static int adopt(struct chain *chain, const struct tip *stored, struct error *er
 
     if (known->sequence > 0 &&
         database_integer(chain->db, count_known[chain->db->driver->dialect],
-                         PARAMETERS(SQL_INTEGER(known->sequence), SQL_STRING(chain->writer), SQL_BLOB(hash)), &found, err) < 0)
+                         PARAMETERS(SQL_INTEGER(known->sequence), SQL_STRING(chain->writer), SQL_BLOB(hash)),
+                         &found, err) < 0)
         return -1;
     if (found)
         *known = *stored;
     else
-        log_error("record %" PRId64 " of the audit log is not the one that was written (see lockgate audit verify)", known->sequence);
+        log_error("record %" PRId64
+                  " of the audit log is not the one that was written (see lockgate audit verify)",
+                  known->sequence);
     known->sequence = stored->sequence;
     return 0;
 }

@@ -19,7 +19,8 @@ struct chain {
 };
 
 /*
- * If the store lacks what is known to have been committed, the chain goes on from what is known. A cut or a rewriting then stays visible for good, instead of being covered by new records.
+ * If the store lacks what is known to have been committed, the chain goes on from what is known. A cut or a
+ * rewriting then stays visible for good, instead of being covered by new records.
  */
 int chain_begin(struct chain *chain, struct error *err);
 /* Fills in the record's position, writer, sequence and time. `details` may be NULL; `parts` are its body. */

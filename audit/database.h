@@ -69,8 +69,10 @@ struct driver {
     void (*rollback)(struct database *db);
     /* Optional. Fails when the space that is left should go to jobs already admitted. */
     int (*check_room)(struct database *db, struct error *err);
-    /* Optional. Housekeeping between transactions, for when nobody waits for an answer. */
-    void (*tidy)(struct database *db);
+    /* Optional. Housekeeping between transactions. True if it should be called again soon. */
+    bool (*tidy)(struct database *db);
+    /* Optional. Between transactions, overwrites the copies of deleted rows that the database still holds. */
+    void (*scrub)(struct database *db);
     void (*close)(struct database *db);
 };
 

@@ -53,8 +53,7 @@ int folder_lock(const char *folder, struct error *err)
     return fd_take(&fd);
 }
 
-int folder_replace_file(const char *path, struct bytes content, bool sync,
-                        struct error *err)
+int folder_replace_file(const char *path, struct bytes content, bool sync, struct error *err)
 {
     AUTO_FREE char *draft = xasprintf("%s.new", path);
     AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);

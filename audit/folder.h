@@ -21,5 +21,4 @@ char *folder_head_path(const char *folder, const char *postgres);
 /* Makes the folder and locks it against other writers, waiting a little. Returns the lock's descriptor. */
 int folder_lock(const char *folder, struct error *err);
 /* Readers see the old content or the new, never a part. */
-int folder_replace_file(const char *path, struct bytes content, bool sync,
-                        struct error *err);
+int folder_replace_file(const char *path, struct bytes content, bool sync, struct error *err);

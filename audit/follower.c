@@ -14,7 +14,8 @@ static int advance(struct follower *follower, bool visiting, struct error *err)
         int64_t seen = json_get_integer(follower->cursors, writer);
         int64_t end;
 
-        if (database_integer(db, "SELECT position FROM records WHERE writer = $1 ORDER BY position DESC LIMIT 1",
+        if (database_integer(db,
+                             "SELECT position FROM records WHERE writer = $1 ORDER BY position DESC LIMIT 1",
                              PARAMETERS(SQL_STRING(writer)), &end, err) < 0)
             return -1;
         if (visiting && end > seen && search_finished(&follower->search, writer, seen, end, err) < 0)
@@ -28,7 +29,8 @@ static int visit_if_past(void *context, const struct job *job, struct error *err
 {
     const struct follower *follower = context;
 
-    if (!job->finish.position || job->finish.position > json_get_integer(follower->cursors, job->finish.writer))
+    if (!job->finish.position ||
+        job->finish.position > json_get_integer(follower->cursors, job->finish.writer))
         return 0;
     return follower->search.visit(follower->search.context, job, err);
 }

@@ -50,9 +50,10 @@ struct head head_sign(const struct keys *keys, const char *writer, const struct 
 void head_append(struct buffer *out, const struct head *head)
 {
     AUTO_JSON json_t *object =
-        json_pack("{ss sI so sI so so}", "writer", head->writer, "sequence", (json_int_t)head->tip.sequence, "hash",
-                  to_hex(head->tip.hash, HASH_SIZE), "time_us", (json_int_t)head->time_us, "key",
-                  to_hex(head->public_key, sizeof(head->public_key)), "signature", to_hex(head->signature, sizeof(head->signature)));
+        json_pack("{ss sI so sI so so}", "writer", head->writer, "sequence", (json_int_t)head->tip.sequence,
+                  "hash", to_hex(head->tip.hash, HASH_SIZE), "time_us", (json_int_t)head->time_us, "key",
+                  to_hex(head->public_key, sizeof(head->public_key)), "signature",
+                  to_hex(head->signature, sizeof(head->signature)));
 
     json_append(out, object);
     buffer_append_string(out, "\n");
@@ -73,8 +74,8 @@ int head_parse(struct bytes line, struct head *head, struct error *err)
         !from_hex(object, "signature", head->signature, sizeof(head->signature)))
         return error_set(err, "not a signed head");
     append_signed_text(&text, head->writer, &head->tip, head->time_us);
-    if (crypto_sign_verify_detached(head->signature, (const uint8_t *)text.data, text.length, head->public_key) !=
-        0)
+    if (crypto_sign_verify_detached(head->signature, (const uint8_t *)text.data, text.length,
+                                    head->public_key) != 0)
         return error_set(err, "the head's signature does not match it");
     return 0;
 }
@@ -97,9 +98,9 @@ int heads_load(struct heads *heads, const char *path, struct error *err)
         if (strspn(line, " \t\r") < length) {
             heads->items = xreallocarray(heads->items, heads->count + 1, sizeof(*heads->items));
             if (head_parse((struct bytes){line, length}, &heads->items[heads->count], err) < 0) {
-err->number = EBADMSG;
-return error_prefix(err, "%s:%zu", path, number);
-}
+                err->number = EBADMSG;
+                return error_prefix(err, "%s:%zu", path, number);
+            }
             heads->count++;
         }
         line += length + 1;

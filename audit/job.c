@@ -26,7 +26,8 @@ static int load_body(struct database *db, const struct record *record, struct bo
     return 0;
 }
 
-int job_content_load(struct database *db, const struct job *job, struct job_content *content, struct error *err)
+int job_content_load(struct database *db, const struct job *job, struct job_content *content,
+                     struct error *err)
 {
     if (load_body(db, &job->admit, &content->request, &content->pruned, err) < 0 ||
         load_body(db, &job->finish, &content->result, &content->pruned, err) < 0 ||

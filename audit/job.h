@@ -38,11 +38,12 @@ struct job_content {
     struct rows storage;
 };
 
-int job_content_load(struct database *db, const struct job *job, struct job_content *content, struct error *err);
+int job_content_load(struct database *db, const struct job *job, struct job_content *content,
+                     struct error *err);
 void job_content_release(struct job_content *content);
 
 /*
- * A stored result ends in the client's `meta`, which is any JSON text, even one that jansson refuses. Returns that
- * text, and appends the result without it to `rest`.
+ * A stored result ends in the client's `meta`, which is any JSON text, even one that jansson refuses. Returns
+ * that text, and appends the result without it to `rest`.
  */
 struct bytes job_split_result(struct bytes result, struct buffer *rest);

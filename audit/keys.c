@@ -37,7 +37,7 @@ int keys_load(const char *folder, struct keys *keys, struct error *err)
 int keys_load_or_create(const char *folder, struct keys *keys, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/" KEY_FILE, folder);
-char master[crypto_kdf_KEYBYTES];
+    char master[crypto_kdf_KEYBYTES];
 
     if (keys_load(folder, keys, err) == 0)
         return 0;

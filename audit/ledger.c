@@ -45,9 +45,11 @@ static int find_by_id(struct ledger *ledger, const struct message *request, stru
     return 0;
 }
 
+/* With these two statuses nothing ran, and the client is told to try again. */
 static bool id_is_free(const struct job *job)
 {
-    return !job->admit.position || (job->finish.position && strcmp(job->finish.label, "unavailable") == 0);
+    return !job->admit.position || strcmp(job_status(job), "unavailable") == 0 ||
+           strcmp(job_status(job), "throttled") == 0;
 }
 
 /* `admit` gets position 0 when the request's job is not under way. */
@@ -129,13 +131,20 @@ json_t *ledger_refuse_admit(const struct message *request, const char *why)
     return header;
 }
 
-static const char *outcome_of_repeat(const struct ledger *ledger, const struct message *request,
-                                     const struct job *job)
+static bool is_same_request(const struct ledger *ledger, const struct message *request, const struct job *job)
 {
     AUTO_JSON json_t *details = record_details(&job->admit);
     AUTO_JSON json_t *hash = hash_request(ledger, request);
 
-    if (!json_equal(hash, json_object_get(details, "request_hash")))
+    return json_equal(hash, json_object_get(details, "request_hash"));
+}
+
+static const char *outcome_of_repeat(const struct ledger *ledger, const struct message *request,
+                                     const struct job *job)
+{
+    AUTO_JSON json_t *details = record_details(&job->admit);
+
+    if (!is_same_request(ledger, request, job))
         return "conflict";
     if (job->finish.position)
         return "done";
@@ -307,8 +316,21 @@ int ledger_recover(struct ledger *ledger, const struct message *request, struct 
                 err) < 0)
             return -1;
     }
-    answer->header = json_pack("{ss}", "type", "recovered");
+    answer->header = json_pack("{ss sb}", "type", "recovered", "shared",
+                               ledger->chain.db->driver->dialect == DIALECT_POSTGRES);
     return 0;
+}
+
+static const char *outcome_of_fetch(const struct ledger *ledger, const struct message *request,
+                                    const struct job *job)
+{
+    bool for_one_request = field(request, "request_digest")[0];
+
+    if (!job->admit.position || (for_one_request && id_is_free(job)))
+        return "unknown";
+    if (for_one_request && !is_same_request(ledger, request, job))
+        return "conflict";
+    return job->finish.position ? "done" : "running";
 }
 
 int ledger_fetch(struct ledger *ledger, const struct message *request, struct answer *answer,
@@ -319,10 +341,10 @@ int ledger_fetch(struct ledger *ledger, const struct message *request, struct an
 
     if (find_by_id(ledger, request, &rows, &job, err) < 0)
         return -1;
-    if (!job.finish.position) {
-        answer->header = answer_with_outcome("fetched", request, job.admit.position ? "running" : "unknown");
-        return 0;
-    }
-    answer->header = answer_with_outcome("fetched", request, "done");
-    return stored_result_load(ledger->chain.db, &job.finish, &answer->body, err);
+
+    const char *outcome = outcome_of_fetch(ledger, request, &job);
+    answer->header = answer_with_outcome("fetched", request, outcome);
+    return strcmp(outcome, "done") == 0
+               ? stored_result_load(ledger->chain.db, &job.finish, &answer->body, err)
+               : 0;
 }

@@ -135,8 +135,7 @@ static void unpack_attachments(struct body *body, struct bytes packed)
 int body_load(struct database *db, int64_t position, struct body *body, struct error *err)
 {
     body_release(body);
-    if (database_query(db, SELECT_BODY,
-                       PARAMETERS(SQL_INTEGER(position)), &body->storage, err) < 0)
+    if (database_query(db, SELECT_BODY, PARAMETERS(SQL_INTEGER(position)), &body->storage, err) < 0)
         return -1;
     if (body->storage.count > 0) {
         const struct value *row = rows_at(&body->storage, 0);

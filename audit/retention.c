@@ -1,5 +1,7 @@
 #include "audit/retention.h"
 
+#include <sys/param.h>
+
 #include "audit/schema.h"
 
 /* A step stays about as short as a group commit, so that jobs are not held up behind it. */
@@ -14,6 +16,7 @@ enum {
     SIZE
 };
 
+/* Returns 1 if it removed any. */
 static int remove_oldest(struct chain *chain, int64_t cutoff_us, struct error *err)
 {
     AUTO_ROWS struct rows oldest = {0};
@@ -38,18 +41,26 @@ static int remove_oldest(struct chain *chain, int64_t cutoff_us, struct error *e
                          PARAMETERS(SQL_INTEGER(prune.number)), err) < 0 ||
         chain_append(chain, &prune, details, NULL, 0, err) < 0)
         return -1;
-    return due == STEP_BODIES || size >= STEP_BYTES;
+    return 1;
 }
 
-int retention_step(struct chain *chain, int64_t cutoff_us, struct error *err)
+int retention_step(struct chain *chain, struct retention_pass *pass, int64_t cutoff_us, struct error *err)
 {
-    int more = chain_begin(chain, err) < 0 ? -1 : remove_oldest(chain, cutoff_us, err);
+    bool under_way = pass->cutoff_us != 0;
 
-    if (more < 0 || chain_commit(chain, err) < 0) {
+    /* A cutoff that moved with the clock would never let a pass end on a busy log. */
+    if (under_way)
+        cutoff_us = MIN(cutoff_us, pass->cutoff_us);
+
+    int removed = chain_begin(chain, err) < 0 ? -1 : remove_oldest(chain, cutoff_us, err);
+    if (removed < 0 || chain_commit(chain, err) < 0) {
         chain_rollback(chain);
         return -1;
     }
-    return more;
+    pass->cutoff_us = removed ? cutoff_us : 0;
+    if (under_way && !removed && chain->db->driver->scrub)
+        chain->db->driver->scrub(chain->db);
+    return removed;
 }
 
 int retention_reach(struct database *db, int64_t *position, struct error *err)

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "audit/lockdown.h"
 #include "audit/retention.h"
@@ -28,6 +29,7 @@ struct audit {
     struct store store;
     struct ledger ledger;
     struct signer signer;
+    struct retention_pass pass;
     struct sink *sink;
     struct event *tick;
     struct event *retention;
@@ -39,24 +41,38 @@ static const char *setting(const json_t *settings, const char *name)
     return json_string_value(json_object_get(settings, name));
 }
 
-static void on_tick(evutil_socket_t fd, short events, void *context)
-{
-    struct audit *audit = context;
-    struct database *db = audit->store.db;
-    double interval_us = json_get_number(audit->settings, "head_interval") * US_PER_SECOND;
-
-    (void)fd;
-    (void)events;
-    signer_update(&audit->signer, &audit->ledger.chain.committed, (int64_t)interval_us);
-    if (db->driver->tidy)
-        db->driver->tidy(db);
-}
-
 static void schedule(struct event *timer, int64_t delay_us)
 {
     struct timeval delay = clock_timeval(delay_us);
 
     event_add(timer, &delay);
+}
+
+static bool tidy(struct database *db)
+{
+    return db->driver->tidy && db->driver->tidy(db);
+}
+
+/* Ticks only while something is left to do, so an idle service sleeps. */
+static void on_tick(evutil_socket_t fd, short events, void *context)
+{
+    struct audit *audit = context;
+    double interval_us = json_get_number(audit->settings, "head_interval") * US_PER_SECOND;
+    bool unsigned_left = signer_update(&audit->signer, &audit->ledger.chain.committed, (int64_t)interval_us);
+
+    (void)fd;
+    (void)events;
+    if (tidy(audit->store.db) || unsigned_left)
+        schedule(audit->tick, TICK_US);
+}
+
+static void after_work(void *context)
+{
+    struct audit *audit = context;
+
+    tidy(audit->store.db);
+    if (!evtimer_pending(audit->tick, NULL))
+        schedule(audit->tick, TICK_US);
 }
 
 static void on_retention(evutil_socket_t fd, short events, void *context)
@@ -70,12 +86,12 @@ static void on_retention(evutil_socket_t fd, short events, void *context)
     if (kept_us <= 0)
         return;
 
-    int more = retention_step(&audit->ledger.chain, clock_wall_us() - kept_us, &err);
-    if (more < 0)
+    int64_t pause_us = MAX(TICK_US, MIN(kept_us, RETENTION_INTERVAL_US));
+    int removed = retention_step(&audit->ledger.chain, &audit->pass, clock_wall_us() - kept_us, &err);
+    if (removed < 0)
         log_warning("retention: %s", err.message);
-    schedule(audit->retention, more > 0
-                                   ? RETENTION_PAUSE_US
-                                   : (kept_us < RETENTION_INTERVAL_US ? kept_us : RETENTION_INTERVAL_US));
+    after_work(audit);
+    schedule(audit->retention, removed > 0 ? RETENTION_PAUSE_US : pause_us);
 }
 
 static void stop(void *context)
@@ -121,10 +137,9 @@ static void *start(struct role *role, json_t *settings, struct error *err)
         stop(audit);
         return NULL;
     }
-    audit->sink = sink_new(role_loop(role), &audit->ledger);
-    audit->tick = event_new(role_loop(role), -1, EV_PERSIST, on_tick, audit);
+    audit->sink = sink_new(role_loop(role), &audit->ledger, after_work, audit);
+    audit->tick = evtimer_new(role_loop(role), on_tick, audit);
     audit->retention = evtimer_new(role_loop(role), on_retention, audit);
-    schedule(audit->tick, TICK_US);
     schedule(audit->retention, 0);
     role_ready(role);
     return audit;

@@ -1,5 +1,6 @@
 #include "audit/schema.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #define RECORDS_TABLE(INTEGER, TEXT, BLOB)                                                  \
@@ -112,5 +113,8 @@ int schema_check(struct database *db, const struct schema *schema, struct error 
 
     if (read_version(db, schema, &version, err) < 0)
         return -1;
-    return version > 0 ? 0 : error_set(err, "the database holds no audit log");
+    if (version > 0)
+        return 0;
+    error_format(err, ENOENT, "the database holds no audit log");
+    return -1;
 }

@@ -11,8 +11,8 @@ enum {
 };
 
 /*
- * The way to the matches. It is chosen here, by counting, because SQLite would need statistics that nobody keeps
- * fresh. In order of preference among those with many matches.
+ * The way to the matches. It is chosen here, by counting, because SQLite would need statistics that nobody
+ * keeps fresh. In order of preference among those with many matches.
  */
 enum route {
     BY_NUMBER,
@@ -123,7 +123,8 @@ static void require_route(struct query *query, enum route route, const struct fi
 {
     buffer_printf(&query->sql, " WHERE %s", routes[route].join ? "d.job <> 0" : "a.kind = 'admit'");
     if (route == BY_RULE || route == BY_STATUS) {
-        buffer_printf(&query->sql, " AND d.kind = '%s' AND " SCHEMA_LABELLED("d."), route == BY_RULE ? "rule" : "finish");
+        buffer_printf(&query->sql, " AND d.kind = '%s' AND " SCHEMA_LABELLED("d."),
+                      route == BY_RULE ? "rule" : "finish");
         require_text(query, "d.label =", route == BY_RULE ? filter->rule : filter->status);
     }
     require_number(query, "a.position =", route == BY_NUMBER ? filter->number : 0);
@@ -144,7 +145,8 @@ static int count_entries(const struct search *search, enum route route, int64_t 
         require_number(&query, "a.time_us <", search->filter.until_us);
     }
     buffer_printf(&query.sql, " LIMIT %d) entries", PROBE_ENTRIES);
-    return database_integer(search->db, query.sql.data, (struct parameters){query.values, query.count}, count, err);
+    return database_integer(search->db, query.sql.data, (struct parameters){query.values, query.count}, count,
+                            err);
 }
 
 static int choose_route(struct walk *walk, struct error *err)
@@ -176,7 +178,8 @@ static void require_filter(struct query *query, const struct walk *walk)
     require_text(query, "a.id =", walk->route == BY_ID ? NULL : filter->id);
     require_text(query, "a.username =", walk->route == BY_USER ? NULL : filter->user);
     require_text(query, "a.tenant =", walk->route == BY_TENANT ? NULL : filter->tenant);
-    /* On the side that BY_TIME comes from, its place is the bound. With two, SQLite may seek by the wrong one. */
+    /* On the side that BY_TIME comes from, its place is the bound. With two, SQLite may seek by the wrong
+     * one. */
     require_number(query, "a.time_us >=", by_time && !walk->backward ? 0 : filter->since_us);
     require_number(query, "a.time_us <", by_time && walk->backward ? 0 : filter->until_us);
     if (status_is(filter, "running"))
@@ -216,7 +219,8 @@ static int read_page(const struct walk *walk, struct rows *page, struct error *e
     else
         buffer_printf(&query.sql, " AND %s %c $%zu ORDER BY", key, beyond, from);
     buffer_printf(&query.sql, " %s %s LIMIT %d", key, direction, PAGE_JOBS);
-    return database_query(walk->search.db, query.sql.data, (struct parameters){query.values, query.count}, page, err);
+    return database_query(walk->search.db, query.sql.data, (struct parameters){query.values, query.count},
+                          page, err);
 }
 
 /* The session has no column: it is rarely asked for, and an index would cost every job. */
@@ -238,7 +242,8 @@ static int run_walk(struct walk *walk, struct error *err)
         for (size_t i = 0; i < page.count; i++) {
             struct job job = job_from_row(rows_at(&page, i));
 
-            walk->from = (struct place){job.admit.time_us, rows_at(&page, i)[2 * RECORD_COLUMN_COUNT].integer};
+            walk->from =
+                (struct place){job.admit.time_us, rows_at(&page, i)[2 * RECORD_COLUMN_COUNT].integer};
             if (search->filter.session && !in_session(&job, search->filter.session))
                 continue;
 
@@ -268,7 +273,8 @@ int search_jobs(const struct search *search, int64_t last, struct error *err)
 {
     struct walk walk = {.search = *search, .from = {search->filter.since_us, 0}};
 
-    if (database_integer(search->db, "SELECT max(position) FROM records", NO_PARAMETERS, &walk.last_key, err) < 0 ||
+    if (database_integer(search->db, "SELECT max(position) FROM records", NO_PARAMETERS, &walk.last_key,
+                         err) < 0 ||
         choose_route(&walk, err) < 0)
         return -1;
     if (last > 0) {
@@ -292,7 +298,8 @@ int search_jobs(const struct search *search, int64_t last, struct error *err)
 int search_finished(const struct search *search, const char *writer, int64_t after, int64_t through,
                     struct error *err)
 {
-    struct walk walk = {.search = *search, .route = BY_FINISH, .writer = writer, .from.key = after, .last_key = through};
+    struct walk walk = {
+        .search = *search, .route = BY_FINISH, .writer = writer, .from.key = after, .last_key = through};
 
     return run_walk(&walk, err);
 }

@@ -26,7 +26,8 @@ struct search {
     void *context;
 };
 
-/* Visits the `last` newest matches, or all with 0, oldest first. Jobs admitted after the call are left out. */
+/* Visits the `last` newest matches, or all with 0, oldest first. Jobs admitted after the call are left out.
+ */
 int search_jobs(const struct search *search, int64_t last, struct error *err);
 /* Visits the matches that `writer` finished at a position in (after, through], in that order. */
 int search_finished(const struct search *search, const char *writer, int64_t after, int64_t through,

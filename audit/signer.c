@@ -47,34 +47,35 @@ static int publish(int fd, struct bytes line, struct error *err)
     return error_prefix(err, "audit.heads_file");
 }
 
-void signer_update(struct signer *signer, const struct tip *committed, int64_t interval_us)
+bool signer_update(struct signer *signer, const struct tip *committed, int64_t interval_us)
 {
     const struct store *store = signer->store;
     int64_t now_us = clock_monotonic_us();
     bool to_save = committed->sequence > signer->saved_sequence;
-    bool to_publish = signer->heads_fd >= 0 && committed->sequence > signer->published_sequence &&
-                      (signer->published_us == 0 || now_us - signer->published_us >= interval_us);
+    bool unpublished = signer->heads_fd >= 0 && committed->sequence > signer->published_sequence;
+    bool to_publish =
+        unpublished && (signer->published_us == 0 || now_us - signer->published_us >= interval_us);
     AUTO_BUFFER struct buffer line = {0};
     struct error err;
 
     if (!to_save && !to_publish)
-        return;
-    
-struct head head = head_sign(&store->keys, store->writer, committed, clock_wall_us());
-head_append(&line, &head);
-    if (to_save &&
-        folder_replace_file(store->head_path, buffer_bytes(&line), false, &err) == 0) {
+        return unpublished;
+
+    struct head head = head_sign(&store->keys, store->writer, committed, clock_wall_us());
+    head_append(&line, &head);
+    if (to_save && folder_replace_file(store->head_path, buffer_bytes(&line), false, &err) == 0) {
         signer->saved_sequence = committed->sequence;
         to_save = false;
     }
     if (to_publish && publish(signer->heads_fd, buffer_bytes(&line), &err) == 0) {
         signer->published_sequence = committed->sequence;
         signer->published_us = now_us;
-        to_publish = false;
+        to_publish = unpublished = false;
     }
     if ((to_save || to_publish) && !signer->failing)
         log_error("cannot keep a signed head: %s", err.message);
     signer->failing = to_save || to_publish;
+    return to_save || unpublished;
 }
 
 void signer_close(struct signer *signer)

@@ -16,7 +16,6 @@ struct signer {
 /* `heads_file` may be NULL. `last` gets the last head that this writer signed, or an empty tip. */
 int signer_open(struct signer *signer, const struct store *store, const char *heads_file, struct tip *last,
                 struct error *err);
-/* Publishes too, if `interval_us` has passed since it last did. Failures are logged, and tried again next
- * time. */
-void signer_update(struct signer *signer, const struct tip *committed, int64_t interval_us);
+/* Publishes too, if `interval_us` has passed since it last did. True while there is more to do later. */
+bool signer_update(struct signer *signer, const struct tip *committed, int64_t interval_us);
 void signer_close(struct signer *signer);

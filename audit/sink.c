@@ -53,6 +53,8 @@ TAILQ_HEAD(requests, request);
 struct sink {
     struct event_base *loop;
     struct ledger *ledger;
+    void (*after_work)(void *context);
+    void *context;
     struct link *link;
     struct requests arrived;
     struct requests failed;
@@ -218,15 +220,13 @@ static void commit_one_by_one(struct sink *sink)
 static void work(void *context)
 {
     struct sink *sink = context;
-    struct database *db = sink->ledger->chain.db;
     bool backed_up = sink->link && link_backlog(sink->link) > MAX_UNSENT_BYTES;
 
     if (!backed_up && !TAILQ_EMPTY(&sink->arrived) && commit_requests(sink, SIZE_MAX) < 0)
         commit_one_by_one(sink);
     if (!TAILQ_EMPTY(&sink->arrived))
         start_timer(sink->resume, backed_up ? BACKLOG_POLL_US : 0);
-    if (db->driver->tidy)
-        db->driver->tidy(db);
+    sink->after_work(sink->context);
 }
 
 static void on_resume(evutil_socket_t fd, short events, void *context)
@@ -299,12 +299,15 @@ static void on_close(void *context, const struct error *why)
     drop_link(context);
 }
 
-struct sink *sink_new(struct event_base *loop, struct ledger *ledger)
+struct sink *sink_new(struct event_base *loop, struct ledger *ledger, void (*after_work)(void *context),
+                      void *context)
 {
     struct sink *sink = xcalloc(1, sizeof(*sink));
 
     sink->loop = loop;
     sink->ledger = ledger;
+    sink->after_work = after_work;
+    sink->context = context;
     TAILQ_INIT(&sink->arrived);
     TAILQ_INIT(&sink->failed);
     sink->resume = evtimer_new(loop, on_resume, sink);

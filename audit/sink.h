@@ -10,8 +10,9 @@
 
 struct sink;
 
-/* `ledger` is borrowed. */
-struct sink *sink_new(struct event_base *loop, struct ledger *ledger);
+/* `ledger` is borrowed. `after_work` is called whenever answers have left, for what can wait until then. */
+struct sink *sink_new(struct event_base *loop, struct ledger *ledger, void (*after_work)(void *context),
+                      void *context);
 /* Takes over `fd`, which replaces any earlier link. */
 void sink_attach(struct sink *sink, int fd);
 /* Accepts NULL. */

@@ -38,7 +38,8 @@ static int fail(const struct sqlite *db, struct error *err)
 {
     int code = sqlite3_errcode(db->connection);
 
-    error_format(err, code == SQLITE_CORRUPT || code == SQLITE_NOTADB ? EBADMSG : 0, "SQLite: %s", sqlite3_errmsg(db->connection));
+    error_format(err, code == SQLITE_CORRUPT || code == SQLITE_NOTADB ? EBADMSG : 0, "SQLite: %s",
+                 sqlite3_errmsg(db->connection));
     return -1;
 }
 
@@ -142,9 +143,14 @@ static int check_room(struct database *db, struct error *err)
     return wal_check_room(((struct sqlite *)db)->wal, err);
 }
 
-static void tidy(struct database *db)
+static bool tidy(struct database *db)
 {
-    wal_tidy(((struct sqlite *)db)->wal);
+    return wal_tidy(((struct sqlite *)db)->wal);
+}
+
+static void scrub(struct database *db)
+{
+    wal_empty(((struct sqlite *)db)->wal);
 }
 
 static void close_database(struct database *base)
@@ -169,6 +175,7 @@ static const struct driver driver = {
     .rollback = rollback,
     .check_room = check_room,
     .tidy = tidy,
+    .scrub = scrub,
     .close = close_database,
 };
 

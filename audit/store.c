@@ -58,9 +58,9 @@ static int write_to_postgres(struct store *store, const char *postgres, const ch
     store->db = postgres_open(postgres, store->writer, err);
     if (!store->db || share_request_key(store, err) < 0)
         return -1;
-    
-AUTO_FREE char *path = xasprintf("%s/" FOLDER_POSTGRES_FILE, store->folder);
-return folder_replace_file(path, bytes_of(postgres), true, err);
+
+    AUTO_FREE char *path = xasprintf("%s/" FOLDER_POSTGRES_FILE, store->folder);
+    return folder_replace_file(path, bytes_of(postgres), true, err);
 }
 
 static int write_to_sqlite(struct store *store, struct error *err)
@@ -100,6 +100,21 @@ static int find_postgres(struct store *store, struct error *err)
     return 0;
 }
 
+static int open_for_reading(struct store *store, const char *state, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/" FOLDER_DATABASE_FILE, store->folder);
+
+    if (!store->postgres && access(path, F_OK) < 0) {
+        if (errno != ENOENT)
+            return error_system(err, "open %s", path);
+        error_format(err, ENOENT, "there is no audit log in %s (run a job first, or give --state DIR)",
+                     state);
+        return -1;
+    }
+    store->db = store->postgres ? postgres_open(store->postgres, NULL, err) : sqlite_open_reader(path, err);
+    return store->db ? schema_check(store->db, &audit_schema, err) : -1;
+}
+
 int store_open_reader(struct store *store, const char *state, const char *postgres, struct error *err)
 {
     if (locate(store, state, err) < 0)
@@ -109,18 +124,12 @@ int store_open_reader(struct store *store, const char *state, const char *postgr
     else if (find_postgres(store, err) < 0)
         return -1;
     store->head_path = folder_head_path(store->folder, store->postgres);
-
-    AUTO_FREE char *path = xasprintf("%s/" FOLDER_DATABASE_FILE, store->folder);
-    if (!store->postgres && access(path, F_OK) < 0) {
-if (errno != ENOENT)
-return error_system(err, "open %s", path);
-if (access(store->head_path, F_OK) == 0)
-error_format(err, EBADMSG, "%s was removed: only its signed head is left", path);
-else
-error_format(err, ENOENT, "there is no audit log in %s (run a job first, or give --state DIR)", state);
-return -1; }
-    store->db = store->postgres ? postgres_open(store->postgres, NULL, err) : sqlite_open_reader(path, err);
-    return store->db ? schema_check(store->db, &audit_schema, err) : -1;
+    if (open_for_reading(store, state, err) == 0)
+        return 0;
+    if (err->number == ENOENT && access(store->head_path, F_OK) == 0)
+        error_format(err, EBADMSG, "the audit log was removed: only its signed head, %s, is left",
+                     store->head_path);
+    return -1;
 }
 
 int store_list_writers(struct database *db, struct rows *writers, struct error *err)

@@ -24,7 +24,7 @@ int store_open_writer(struct store *store, const char *state, const char *postgr
                       struct error *err);
 /*
  * With NULL `postgres`, opens the log that the folder's service last wrote to. Fails with err->number ENOENT
- * when there is none.
+ * when there is none, and EBADMSG when there was one.
  */
 int store_open_reader(struct store *store, const char *state, const char *postgres, struct error *err);
 /* The name of each writer that has a chain, one a row. */

@@ -34,7 +34,8 @@ static char *subject(const struct record *record)
 {
     if (record_is(record, "admit"))
         return xasprintf("admit of job %" PRId64, record->position);
-    return record->job ? xasprintf("%.20s of job %" PRId64, record->kind, record->job) : xasprintf("%.20s", record->kind);
+    return record->job ? xasprintf("%.20s of job %" PRId64, record->kind, record->job)
+                       : xasprintf("%.20s", record->kind);
 }
 
 static int report_removal(int64_t first, int64_t last, const char *evidence, struct error *err)
@@ -54,14 +55,17 @@ static int diagnose(const struct check *check, const struct record *record, bool
     if (bytes_equal(record->previous, link_to(&check->tip)))
         return damaged(err, "record %" PRId64 " (%s) was edited", expected, about);
     if (database_integer(check->db, "SELECT count(*) FROM records WHERE writer = $1 AND previous = $2",
-                         PARAMETERS(SQL_STRING(check->writer), SQL_BLOB(link_to(&check->tip))), &elsewhere, err) < 0)
+                         PARAMETERS(SQL_STRING(check->writer), SQL_BLOB(link_to(&check->tip))), &elsewhere,
+                         err) < 0)
         return -1;
     if (elsewhere)
-        return damaged(err, "record %" PRId64 " was reordered: another (%s) stands in its place", expected, about);
+        return damaged(err, "record %" PRId64 " was reordered: another (%s) stands in its place", expected,
+                       about);
     if (record->sequence > expected)
         return report_removal(expected, record->sequence - 1, "", err);
     if (intact && record->sequence == expected && expected > 1)
-        return damaged(err, "record %" PRId64 ", or one before it, was rewritten: the next does not link to it",
+        return damaged(err,
+                       "record %" PRId64 ", or one before it, was rewritten: the next does not link to it",
                        check->tip.sequence);
     return damaged(err, "record %" PRId64 " (%s) was edited", expected, about);
 }
@@ -81,7 +85,8 @@ static int check_body(struct check *check, const struct record *record, struct e
         return 0;
     } else {
         /* Retention may be at work as we read. */
-        if (record->position > check->retention_reach && retention_reach(check->db, &check->retention_reach, err) < 0)
+        if (record->position > check->retention_reach &&
+            retention_reach(check->db, &check->retention_reach, err) < 0)
             return -1;
         if (record->position <= check->retention_reach) {
             check->summary->pruned_bodies++;
@@ -104,7 +109,8 @@ static int check_heads(struct check *check, struct error *err)
             return damaged(err,
                            "the chain was rewritten between records %" PRId64 " and %" PRId64
                            ": it differs from a signed head",
-                           agreed && agreed->tip.sequence < check->tip.sequence ? agreed->tip.sequence + 1 : 1,
+                           agreed && agreed->tip.sequence < check->tip.sequence ? agreed->tip.sequence + 1
+                                                                                : 1,
                            check->tip.sequence);
         check->summary->last_head = check->next_head;
     }
@@ -164,8 +170,8 @@ int verify_chain(struct database *db, const char *writer, struct heads *heads, s
     select_heads(&check, heads);
     /* Each page starts with the last row of the one before. */
     for (size_t first = 0;; first = 1) {
-        if (database_query(db, read_page[db->driver->dialect], PARAMETERS(SQL_STRING(writer), SQL_INTEGER(position)),
-                           &page, err) < 0)
+        if (database_query(db, read_page[db->driver->dialect],
+                           PARAMETERS(SQL_STRING(writer), SQL_INTEGER(position)), &page, err) < 0)
             return -1;
         if (page.count <= first)
             break;

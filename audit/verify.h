@@ -1,4 +1,5 @@
-/* Checking a chain: each record's hash, its link to the one before, its body, and the heads that were signed. */
+/* Checking a chain: each record's hash, its link to the one before, its body, and the heads that were signed.
+ */
 #pragma once
 
 #include "audit/head.h"

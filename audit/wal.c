@@ -71,15 +71,34 @@ struct wal *wal_new(sqlite3 *connection, struct error *err)
     return wal;
 }
 
+static void join_thread(struct wal *wal)
+{
+    if (wal->thread_started)
+        pthread_join(wal->thread, NULL);
+    wal->thread_started = false;
+}
+
 void wal_delete(struct wal *wal)
 {
     if (!wal)
         return;
-    if (wal->thread_started)
-        pthread_join(wal->thread, NULL);
+    join_thread(wal);
     sqlite3_wal_hook(wal->connection, NULL, NULL);
     fd_close(&wal->fd);
     free(wal);
+}
+
+/* What retention removes becomes room inside the file, not on the disk. */
+static size_t free_inside(const struct wal *wal)
+{
+    sqlite3_stmt *statement = NULL;
+    size_t pages = 0;
+
+    if (sqlite3_prepare_v2(wal->connection, "PRAGMA freelist_count", -1, &statement, NULL) == SQLITE_OK &&
+        sqlite3_step(statement) == SQLITE_ROW)
+        pages = (size_t)sqlite3_column_int64(statement, 0);
+    sqlite3_finalize(statement);
+    return pages * WAL_PAGE_SIZE;
 }
 
 int wal_check_room(struct wal *wal, struct error *err)
@@ -90,7 +109,8 @@ int wal_check_room(struct wal *wal, struct error *err)
     if (fstatvfs(wal->fd, &disk) < 0)
         return error_system(err, "measure the audit log's disk");
 
-    bool full = disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < next_checkpoint;
+    bool full = disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < next_checkpoint &&
+                free_inside(wal) < next_checkpoint;
     if (!full && !wal->reserved)
         wal->reserved = allocate_reserve(wal);
     if (full || !wal->reserved)
@@ -129,21 +149,32 @@ static void copy_the_rest(struct wal *wal)
         wal->paused_until_us = clock_monotonic_us() + PAUSE_US;
 }
 
-void wal_tidy(struct wal *wal)
+static bool checkpoint_is_due(const struct wal *wal)
 {
-    if (wal->thread_started) {
-        if (!wal->thread_done)
-            return;
-        pthread_join(wal->thread, NULL);
-        wal->thread_started = false;
+    return (size_t)wal->pages * WAL_PAGE_SIZE >= wal->reserve / RESERVE_PER_CHECKPOINT;
+}
+
+bool wal_tidy(struct wal *wal)
+{
+    if (wal->thread_started && wal->thread_done) {
+        join_thread(wal);
         copy_the_rest(wal);
-        return;
+    } else if (!wal->thread_started && checkpoint_is_due(wal) &&
+               clock_monotonic_us() >= wal->paused_until_us) {
+        wal->thread_done = false;
+        wal->thread_started = pthread_create(&wal->thread, NULL, copy_in_background, wal) == 0;
+        if (!wal->thread_started)
+            copy_the_rest(wal);
     }
-    if ((size_t)wal->pages * WAL_PAGE_SIZE < wal->reserve / RESERVE_PER_CHECKPOINT ||
-        clock_monotonic_us() < wal->paused_until_us)
+    return wal->thread_started || checkpoint_is_due(wal);
+}
+
+void wal_empty(struct wal *wal)
+{
+    join_thread(wal);
+    if (sqlite3_wal_checkpoint_v2(wal->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) != SQLITE_OK)
         return;
-    wal->thread_done = false;
-    wal->thread_started = pthread_create(&wal->thread, NULL, copy_in_background, wal) == 0;
-    if (!wal->thread_started)
-        copy_the_rest(wal);
+    wal->pages = 0;
+    wal->failure = SQLITE_OK;
+    wal->reserved = allocate_reserve(wal);
 }

@@ -24,5 +24,7 @@ struct wal *wal_new(sqlite3 *connection, struct error *err);
 void wal_delete(struct wal *wal);
 /* Fails when new jobs should be refused. */
 int wal_check_room(struct wal *wal, struct error *err);
-/* Call between transactions, and now and then while idle. */
-void wal_tidy(struct wal *wal);
+/* Call between transactions. True while a checkpoint is due or under way. */
+bool wal_tidy(struct wal *wal);
+/* Copies the whole log and discards it, unless a reader is in the way. */
+void wal_empty(struct wal *wal);

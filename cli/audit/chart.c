@@ -35,7 +35,10 @@ static const struct {
     int64_t seconds;
     const char *name;
     const char *time_format;
-} units[] = {{86400, "day", "%Y-%m-%d"}, {3600, "hour", "%b %d %H:%M"}, {60, "minute", "%b %d %H:%M"}, {1, "second", "%H:%M:%S"}};
+} units[] = {{86400, "day", "%Y-%m-%d"},
+             {3600, "hour", "%b %d %H:%M"},
+             {60, "minute", "%b %d %H:%M"},
+             {1, "second", "%H:%M:%S"}};
 
 void chart_append_count(struct buffer *out, int64_t count)
 {
@@ -72,7 +75,8 @@ static void append_bar(struct buffer *out, const struct summary *summary, size_t
 {
     const int64_t *counts = summary->buckets[bucket];
 
-    buffer_printf(out, "<div title=\"%s", moment_seconds(summary->start_us + (int64_t)bucket * summary->bucket_us).text);
+    buffer_printf(out, "<div title=\"%s",
+                  moment_seconds(summary->start_us + (int64_t)bucket * summary->bucket_us).text);
     for (enum series series = first; series <= last; series++)
         if (counts[series] > 0)
             buffer_printf(out, "&#10;%s: %" PRId64, looks[series].name, counts[series]);
@@ -84,7 +88,8 @@ static void append_bar(struct buffer *out, const struct summary *summary, size_t
     buffer_append_string(out, "</div>\n");
 }
 
-static void append_legend(struct buffer *out, const struct summary *summary, enum series first, enum series last)
+static void append_legend(struct buffer *out, const struct summary *summary, enum series first,
+                          enum series last)
 {
     for (enum series series = first; series <= last; series++) {
         if (summary->totals[series] == 0)
@@ -109,7 +114,8 @@ void chart_append(struct buffer *out, const struct summary *summary, enum series
     if (seconds == units[unit].seconds)
         buffer_printf(out, "<small>jobs per %s, UTC</small>", units[unit].name);
     else
-        buffer_printf(out, "<small>jobs per %" PRId64 " %ss, UTC</small>", seconds / units[unit].seconds, units[unit].name);
+        buffer_printf(out, "<small>jobs per %" PRId64 " %ss, UTC</small>", seconds / units[unit].seconds,
+                      units[unit].name);
     buffer_append_string(out, "</figcaption>\n<div class=scale>");
     for (int64_t value = top; value >= 0; value -= top / 2) {
         buffer_append_string(out, "<span>");
@@ -125,7 +131,9 @@ void chart_append(struct buffer *out, const struct summary *summary, enum series
     }
     buffer_append_string(out, "</div>\n<div class=times>");
     for (size_t bucket = 0; bucket < slots; bucket += slots / TIME_LABELS)
-        buffer_printf(out, "<span>%s</span>",
-                      moment_format(summary->start_us + (int64_t)bucket * summary->bucket_us, units[unit].time_format).text);
+        buffer_printf(
+            out, "<span>%s</span>",
+            moment_format(summary->start_us + (int64_t)bucket * summary->bucket_us, units[unit].time_format)
+                .text);
     buffer_append_string(out, "</div></figure>\n");
 }

@@ -23,14 +23,14 @@ static const struct {
 
 static void print_usage(FILE *stream)
 {
-    fputs("Usage: lockgate audit COMMAND [OPTIONS]\n\nReads and verifies the audit log.\n\nCommands:\n", stream);
+    fputs("Usage: lockgate audit COMMAND [OPTIONS]\n\nReads and verifies the audit log.\n\nCommands:\n",
+          stream);
     for (size_t i = 0; i < COUNT_OF(subcommands); i++)
         fprintf(stream, "  %-8s %s\n", subcommands[i].name, subcommands[i].summary);
     fputs("\nTry `lockgate audit COMMAND --help`.\n", stream);
 }
 
-/* An export that was cut short by a full disk must not look complete. */
-static int check_output(int exit_code)
+int audit_check_output(int exit_code)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))
         return exit_code;
@@ -71,9 +71,10 @@ int command_audit(int argc, char **argv)
     argv[1] = word;
     for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
         if (strcmp(word, subcommands[i].name) == 0)
-            return check_output(subcommands[i].run(argc - 1, argv + 1));
+            return subcommands[i].run(argc - 1, argv + 1);
         names[i] = subcommands[i].name;
     }
-    return command_fail(EXIT_USAGE, "unknown command \"audit %s\" (did you mean \"%s\"? see lockgate audit --help)", word,
+    return command_fail(EXIT_USAGE,
+                        "unknown command \"audit %s\" (did you mean \"%s\"? see lockgate audit --help)", word,
                         text_nearest(word, names));
 }

@@ -20,9 +20,9 @@ int audit_export(int argc, char **argv)
 {
     struct selection selection = {0};
     const struct flag flags[] = {LOG_FLAGS(selection), FILTER_FLAGS(selection)};
-    const struct usage usage = {"audit export", NULL,
-                                "Prints each job, with its code and result, as one line of JSON, oldest first.", flags,
-                                COUNT_OF(flags)};
+    const struct usage usage = {
+        "audit export", NULL, "Prints each job, with its code and result, as one line of JSON, oldest first.",
+        flags, COUNT_OF(flags)};
     AUTO_STORE struct store store = {0};
     struct error err;
     int exit_code;
@@ -32,5 +32,5 @@ int audit_export(int argc, char **argv)
     if (selection_open(&selection, &store, &err) < 0 ||
         search_jobs(&(struct search){store.db, selection.filter, export_job, store.db}, 0, &err) < 0)
         return command_fail(AUDIT_EXIT_ERROR, "%s", err.message);
-    return EXIT_SUCCESS;
+    return audit_check_output(EXIT_SUCCESS);
 }

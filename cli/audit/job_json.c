@@ -65,8 +65,9 @@ static json_t *describe_sources(const json_t *names, const struct body *request)
     for (size_t i = 0; i < json_array_size(names); i++) {
         size_t part = FIRST_SOURCE_PART + i;
 
-        json_array_append_new(sources, json_pack("{sO so}", "name", json_array_get(names, i), "code",
-                                                 part < request->count ? json_text(request->parts[part]) : json_null()));
+        json_array_append_new(
+            sources, json_pack("{sO so}", "name", json_array_get(names, i), "code",
+                               part < request->count ? json_text(request->parts[part]) : json_null()));
     }
     return sources;
 }
@@ -110,8 +111,8 @@ static void append_content(struct buffer *out, const struct job_content *content
     buffer_append_string(out, ",\"notes\":[");
     for (size_t i = 0; i < content->note_count; i++) {
         const struct note *note = &content->notes[i];
-        AUTO_JSON json_t *about = json_pack("{so ss}", "kind", json_text(bytes_of(note->record.label)), "time",
-                                            moment_exact(note->record.time_us).text);
+        AUTO_JSON json_t *about = json_pack("{so ss}", "kind", json_text(bytes_of(note->record.label)),
+                                            "time", moment_exact(note->record.time_us).text);
 
         buffer_append_string(out, i > 0 ? "," : "");
         append_open(out, about);
@@ -125,7 +126,8 @@ static void append_content(struct buffer *out, const struct job_content *content
     append_stored(out, buffer_bytes(&result));
 }
 
-/* Escapes what a terminal would act on, or a reader would take for the end of the line. `text` is valid JSON. */
+/* Escapes what a terminal would act on, or a reader would take for the end of the line. `text` is valid JSON.
+ */
 static void print_line(struct bytes text)
 {
     AUTO_BUFFER struct buffer shown = {0};
@@ -138,7 +140,8 @@ static void print_line(struct bytes text)
         if (code >= ' ' && code < ASCII_DELETE)
             continue;
 
-        utf8proc_ssize_t decoded = utf8proc_iterate((const uint8_t *)text.data + offset, (utf8proc_ssize_t)(text.length - offset), &code);
+        utf8proc_ssize_t decoded = utf8proc_iterate((const uint8_t *)text.data + offset,
+                                                    (utf8proc_ssize_t)(text.length - offset), &code);
         size = decoded > 0 ? (size_t)decoded : 1;
         buffer_clear(&shown);
         text_append_printable(&shown, (struct bytes){text.data + offset, size}, false);
@@ -163,8 +166,10 @@ void job_json_print(const struct job *job, const struct job_content *content)
         const struct body *request = &content->request;
 
         json_object_set_new(object, "pruned", json_boolean(content->pruned));
-        json_object_set_new(object, "code", request->count > 0 ? json_text(request->parts[CODE_PART]) : json_null());
-        json_object_set_new(object, "sources", describe_sources(json_object_get(admitted, "sources"), request));
+        json_object_set_new(object, "code",
+                            request->count > 0 ? json_text(request->parts[CODE_PART]) : json_null());
+        json_object_set_new(object, "sources",
+                            describe_sources(json_object_get(admitted, "sources"), request));
     }
     append_open(&line, object);
     if (content)

@@ -114,9 +114,10 @@ static void print_findings(const json_t *findings)
         const json_t *finding = json_array_get(findings, i);
         const char *file = json_get_string(finding, "file");
         AUTO_FREE char *line =
-            xasprintf("  %s%s%" PRId64 ":%" PRId64 "  %s  %s  %s", file, file[0] ? ":" : "", json_get_integer(finding, "line"),
-                      json_get_integer(finding, "column"), json_get_string(finding, "action"),
-                      json_get_string(finding, "rule"), json_get_string(finding, "message"));
+            xasprintf("  %s%s%" PRId64 ":%" PRId64 "  %s  %s  %s", file, file[0] ? ":" : "",
+                      json_get_integer(finding, "line"), json_get_integer(finding, "column"),
+                      json_get_string(finding, "action"), json_get_string(finding, "rule"),
+                      json_get_string(finding, "message"));
 
         print_safely(bytes_of(line));
         putchar('\n');

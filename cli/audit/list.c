@@ -35,7 +35,8 @@ enum column {
     COLUMN_COUNT
 };
 
-static const char *const titles[COLUMN_COUNT] = {"NUMBER", "TIME", "TENANT", "USER", "ID", "STATUS", "RULES", "CODE"};
+static const char *const titles[COLUMN_COUNT] = {"NUMBER", "TIME",   "TENANT", "USER",
+                                                 "ID",     "STATUS", "RULES",  "CODE"};
 
 struct listing {
     struct database *db;
@@ -52,7 +53,8 @@ static size_t width_of(const char *text)
     size_t width = 0;
     int32_t code;
 
-    for (utf8proc_ssize_t size; *text && (size = utf8proc_iterate((const uint8_t *)text, -1, &code)) > 0; text += size)
+    for (utf8proc_ssize_t size; *text && (size = utf8proc_iterate((const uint8_t *)text, -1, &code)) > 0;
+         text += size)
         width += (size_t)utf8proc_charwidth(code);
     return width;
 }
@@ -140,8 +142,9 @@ static int list_job(void *context, const struct job *job, struct error *err)
         return -1;
     append_rules(&rules, json_object_get(details, "findings"));
     append_preview(&preview, details, &request);
-    add_row(listing, (const char *[]){number, time.text, job->admit.tenant, job->admit.user, job->admit.id,
-                                      job_status(job), buffer_bytes(&rules).data, buffer_bytes(&preview).data});
+    add_row(listing,
+            (const char *[]){number, time.text, job->admit.tenant, job->admit.user, job->admit.id,
+                             job_status(job), buffer_bytes(&rules).data, buffer_bytes(&preview).data});
     return ferror(stdout) != 0;
 }
 
@@ -152,7 +155,8 @@ static int follow(const struct search *search, struct listing *listing, int64_t 
     struct pollfd output = {.fd = STDOUT_FILENO};
 
     if (search->filter.status && strcmp(search->filter.status, "running") == 0)
-        return error_set(err, "--follow prints jobs as they finish, so it cannot show those that are running");
+        return error_set(err,
+                         "--follow prints jobs as they finish, so it cannot show those that are running");
     if (follower_start(&follower, limit, err) < 0)
         return -1;
     for (flush_rows(listing); !ferror(stdout) && poll(&output, 1, FOLLOW_POLL_MS) <= 0; flush_rows(listing))
@@ -170,11 +174,13 @@ int audit_list(int argc, char **argv)
     const struct flag flags[] = {
         LOG_FLAGS(selection),
         FILTER_FLAGS(selection),
-        {"limit", "COUNT", "list this many (default: " DEFAULT_LIMIT "; 0 for all)", .value = &limit_text, .letter = 'n'},
+        {"limit", "COUNT", "list this many (default: " DEFAULT_LIMIT "; 0 for all)", .value = &limit_text,
+         .letter = 'n'},
         {"follow", NULL, "then print each job as it finishes", .on = &following, .letter = 'f'},
         {"json", NULL, "one line of JSON for each job, without its code and result", .on = &listing.json},
     };
-    const struct usage usage = {"audit list", NULL, "Lists the latest jobs that match, oldest first.", flags, COUNT_OF(flags)};
+    const struct usage usage = {"audit list", NULL, "Lists the latest jobs that match, oldest first.", flags,
+                                COUNT_OF(flags)};
     AUTO_STORE struct store store = {0};
     struct error err;
     int64_t limit;
@@ -196,5 +202,5 @@ int audit_list(int argc, char **argv)
         fputs("No job matches.\n", stderr);
     if (!following && !limit_text && listing.job_count == limit)
         fputs("These are the latest " DEFAULT_LIMIT ". --limit 0 lists all.\n", stderr);
-    return EXIT_SUCCESS;
+    return audit_check_output(EXIT_SUCCESS);
 }

@@ -44,7 +44,8 @@ struct moment moment_exact(int64_t time_us)
     struct moment moment = moment_format(time_us, "%FT%T");
     size_t length = strlen(moment.text);
 
-    snprintf(moment.text + length, sizeof(moment.text) - length, ".%06dZ", abs((int)(time_us % US_PER_SECOND)));
+    snprintf(moment.text + length, sizeof(moment.text) - length, ".%06dZ",
+             abs((int)(time_us % US_PER_SECOND)));
     return moment;
 }
 
@@ -96,7 +97,10 @@ static bool parse_date(const char *text, int64_t *time_us)
 int moment_parse(const char *text, int64_t now_us, int64_t *time_us, struct error *err)
 {
     if (!parse_span(text, now_us, time_us) && !parse_date(text, time_us))
-        return error_set(err, "\"%s\" is not a time (write 2026-03-01, 2026-03-01T14:30Z, or 90s, 15m, 2h, 7d for that long ago)", text);
+        return error_set(err,
+                         "\"%s\" is not a time (write 2026-03-01, 2026-03-01T14:30Z, or 90s, 15m, 2h, 7d for "
+                         "that long ago)",
+                         text);
     *time_us = MAX(*time_us, 1);
     return 0;
 }

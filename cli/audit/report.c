@@ -1,4 +1,5 @@
-/* `lockgate audit report`: one HTML page that loads nothing and has no script. Users' text enters by append_text. */
+/* `lockgate audit report`: one HTML page that loads nothing and has no script. Users' text enters by
+ * append_text. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -44,13 +45,23 @@ struct column {
 };
 
 static const struct column rule_columns[] = {
-    {"Rule", "rule", CELL_TEXT}, {"Action", "action", CELL_TEXT}, {"Message", "message", CELL_TEXT}, {"Jobs", "jobs", CELL_COUNT}, {0},
+    {"Rule", "rule", CELL_TEXT},
+    {"Action", "action", CELL_TEXT},
+    {"Message", "message", CELL_TEXT},
+    {"Jobs", "jobs", CELL_COUNT},
+    {0},
 };
 static const struct column user_columns[] = {
-    {"User", "user", CELL_TEXT},          {"Tenant", "tenant", CELL_TEXT},          {"Jobs", "jobs", CELL_COUNT},
-    {"Rejected", "rejected", CELL_COUNT}, {"Met a denial", "denied", CELL_COUNT}, {"CPU seconds", "cpu_us", CELL_SECONDS}, {0},
+    {"User", "user", CELL_TEXT},
+    {"Tenant", "tenant", CELL_TEXT},
+    {"Jobs", "jobs", CELL_COUNT},
+    {"Rejected", "rejected", CELL_COUNT},
+    {"Met a denial", "denied", CELL_COUNT},
+    {"CPU seconds", "cpu_us", CELL_SECONDS},
+    {0},
 };
-static const struct column status_columns[] = {{"Status", "status", CELL_TEXT}, {"Jobs", "jobs", CELL_COUNT}, {0}};
+static const struct column status_columns[] = {
+    {"Status", "status", CELL_TEXT}, {"Jobs", "jobs", CELL_COUNT}, {0}};
 
 static void page_release(struct page *page)
 {
@@ -116,7 +127,8 @@ static void append_excerpt(struct buffer *out, struct bytes code)
 {
     struct bytes excerpt = {code.data, 0};
 
-    for (size_t lines = 0; excerpt.length < code.length && excerpt.length < EXCERPT_BYTES && lines < EXCERPT_LINES;)
+    for (size_t lines = 0;
+         excerpt.length < code.length && excerpt.length < EXCERPT_BYTES && lines < EXCERPT_LINES;)
         lines += code.data[excerpt.length++] == '\n';
     excerpt.length -= text_incomplete_tail(excerpt);
     buffer_append_string(out, "<pre>\n");
@@ -150,9 +162,10 @@ static int append_denials(struct page *page, struct error *err)
     AUTO_JSON json_t *top = summary_top(page->summary.denials, TOP_ROWS);
     struct buffer *out = &page->out;
 
-    buffer_append_string(out, "<h2>Passed the gate, denied by the sandbox</h2>\n"
-                              "<p>These are the rules still to write: the gate allowed the code, and the sandbox had to "
-                              "refuse something that it did. Each entry opens to its latest jobs.</p>\n");
+    buffer_append_string(
+        out, "<h2>Passed the gate, denied by the sandbox</h2>\n"
+             "<p>These are the rules still to write: the gate allowed the code, and the sandbox had to "
+             "refuse something that it did. Each entry opens to its latest jobs.</p>\n");
     for (size_t i = 0; i < json_array_size(top); i++) {
         const json_t *tally = json_array_get(top, i);
         const json_t *examples = json_object_get(tally, "examples");
@@ -179,15 +192,21 @@ static void append_heading(struct buffer *out, const struct summary *summary, co
     struct moment since = moment_seconds(filter->since_us);
     struct moment until = moment_seconds(filter->until_us);
     const char *const conditions[][2] = {
-        {"tenant", filter->tenant}, {"user", filter->user}, {"session", filter->session}, {"status", filter->status}, {"rule", filter->rule},
-        {"since", filter->since_us ? since.text : NULL}, {"until", filter->until_us ? until.text : NULL},
+        {"tenant", filter->tenant},
+        {"user", filter->user},
+        {"session", filter->session},
+        {"status", filter->status},
+        {"rule", filter->rule},
+        {"since", filter->since_us ? since.text : NULL},
+        {"until", filter->until_us ? until.text : NULL},
     };
 
-    buffer_append_string(
-        out, "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"
-             "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
-             "<meta name=viewport content=\"width=device-width,initial-scale=1\">\n"
-             "<title>lockgate audit report</title>\n<style>\n" REPORT_STYLE "</style>\n<h1>lockgate audit report</h1>\n<p>");
+    buffer_append_string(out, "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"
+                              "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; "
+                              "style-src 'unsafe-inline'\">\n"
+                              "<meta name=viewport content=\"width=device-width,initial-scale=1\">\n"
+                              "<title>lockgate audit report</title>\n<style>\n" REPORT_STYLE
+                              "</style>\n<h1>lockgate audit report</h1>\n<p>");
     if (summary->jobs > 0)
         buffer_printf(out, "%s to %s UTC", moment_format(summary->first_us, TIME_FORMAT).text,
                       moment_format(summary->last_us, TIME_FORMAT).text);
@@ -249,10 +268,11 @@ int audit_report(int argc, char **argv)
         FILTER_FLAGS(selection),
         {"output", "FILE", "write the page here (default: standard output)", .value = &output, .letter = 'o'},
     };
-    const struct usage usage = {"audit report", NULL,
-                                "Writes one self-contained HTML page: volume and verdicts over time, top rules, top users,\n"
-                                "and the jobs that passed the gate but met a denial in the sandbox.",
-                                flags, COUNT_OF(flags)};
+    const struct usage usage = {
+        "audit report", NULL,
+        "Writes one self-contained HTML page: volume and verdicts over time, top rules, top users,\n"
+        "and the jobs that passed the gate but met a denial in the sandbox.",
+        flags, COUNT_OF(flags)};
     CLEANUP(page_release) struct page page = {0};
     AUTO_STORE struct store store = {0};
     struct error err;
@@ -265,7 +285,8 @@ int audit_report(int argc, char **argv)
     if (selection_open(&selection, &store, &err) < 0)
         return command_fail(AUDIT_EXIT_ERROR, "%s", err.message);
     page.db = store.db;
-    if (build_page(&page, &selection.filter, &err) < 0 || write_page(output, buffer_bytes(&page.out), &err) < 0)
+    if (build_page(&page, &selection.filter, &err) < 0 ||
+        write_page(output, buffer_bytes(&page.out), &err) < 0)
         return command_fail(AUDIT_EXIT_ERROR, "%s", err.message);
     return EXIT_SUCCESS;
 }

@@ -13,14 +13,17 @@ enum {
     DECIMAL = 10
 };
 
-static const char *const statuses[] = {"ok",        "error", "rejected", "timeout",   "limit",       "killed", "cancelled",
-                                       "lost", "invalid",  "throttled", "unavailable", "running", NULL};
+static const char *const statuses[] = {"ok",          "error",     "rejected", "timeout", "limit",
+                                       "killed",      "cancelled", "lost",     "invalid", "throttled",
+                                       "unavailable", "running",   NULL};
 
 static int check_status(const char *status, struct error *err)
 {
     const char *nearest = text_nearest(status, statuses);
 
-    return strcmp(status, nearest) == 0 ? 0 : error_set(err, "unknown status \"%s\" (did you mean \"%s\"?)", status, nearest);
+    return strcmp(status, nearest) == 0
+               ? 0
+               : error_set(err, "unknown status \"%s\" (did you mean \"%s\"?)", status, nearest);
 }
 
 int selection_open(struct selection *selection, struct store *store, struct error *err)

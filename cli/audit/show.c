@@ -75,7 +75,9 @@ static int refuse_second(void *context, const struct job *job, struct error *err
     int64_t *first = context;
 
     if (*first)
-        return error_set(err, "jobs %" PRId64 " and %" PRId64 " both have this id (choose with --number, --tenant or --user)",
+        return error_set(err,
+                         "jobs %" PRId64 " and %" PRId64
+                         " both have this id (choose with --number, --tenant or --user)",
                          *first, job->admit.position);
     *first = job->admit.position;
     return 0;
@@ -96,7 +98,8 @@ static int report_no_match(const char *id)
     if (!id)
         return command_fail(AUDIT_EXIT_NEGATIVE, "no job matches");
     return command_fail(AUDIT_EXIT_NEGATIVE, "no job with the id \"%s\" matches (%s)", id,
-                        id[strspn(id, "0123456789")] ? "see lockgate audit list" : "for a job's number, use --number");
+                        id[strspn(id, "0123456789")] ? "see lockgate audit list"
+                                                     : "for a job's number, use --number");
 }
 
 int audit_show(int argc, char **argv)
@@ -134,5 +137,5 @@ int audit_show(int argc, char **argv)
     showing.db = store.db;
     if (show(&showing, &selection.filter, &err) < 0)
         return command_fail(AUDIT_EXIT_ERROR, "%s", err.message);
-    return showing.job_count > 0 ? EXIT_SUCCESS : report_no_match(selection.filter.id);
+    return showing.job_count > 0 ? audit_check_output(EXIT_SUCCESS) : report_no_match(selection.filter.id);
 }

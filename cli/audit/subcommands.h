@@ -12,3 +12,6 @@ int audit_list(int argc, char **argv);
 int audit_report(int argc, char **argv);
 int audit_show(int argc, char **argv);
 int audit_verify(int argc, char **argv);
+
+/* `exit_code`, unless standard output failed: an export cut short by a full disk must not look complete. */
+int audit_check_output(int exit_code);

@@ -15,7 +15,8 @@ enum {
     DAY = 24 * HOUR
 };
 
-static const int64_t bucket_seconds[] = {1, 5, 15, MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, 365 * DAY};
+static const int64_t bucket_seconds[] = {1,        5,        15,  MINUTE,  5 * MINUTE, 15 * MINUTE, HOUR,
+                                         3 * HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY,   365 * DAY};
 
 static const struct {
     const char *status;
@@ -33,7 +34,8 @@ static void add(json_t *tally, const char *key, int64_t amount)
 /* Finds or makes the tally with these one or two labels, and counts one more job in it, once for each job. */
 static json_t *count_job(json_t *tallies, const struct job *job, const char *const labels[2][2])
 {
-    AUTO_FREE char *key = xasprintf("%zu %s%s", strlen(labels[0][1]), labels[0][1], labels[1][0] ? labels[1][1] : "");
+    AUTO_FREE char *key =
+        xasprintf("%zu %s%s", strlen(labels[0][1]), labels[0][1], labels[1][0] ? labels[1][1] : "");
     json_t *tally = json_object_get(tallies, key);
 
     if (!tally) {
@@ -52,9 +54,11 @@ static void count_rules(struct summary *summary, const struct job *job, const js
 {
     for (size_t i = 0; i < json_array_size(findings); i++) {
         const json_t *finding = json_array_get(findings, i);
-        const char *const labels[2][2] = {{"rule", json_get_string(finding, "rule")}, {"action", json_get_string(finding, "action")}};
+        const char *const labels[2][2] = {{"rule", json_get_string(finding, "rule")},
+                                          {"action", json_get_string(finding, "action")}};
 
-        json_object_set(count_job(summary->rules, job, labels), "message", json_object_get(finding, "message"));
+        json_object_set(count_job(summary->rules, job, labels), "message",
+                        json_object_get(finding, "message"));
     }
 }
 
@@ -62,7 +66,8 @@ static void count_denials(struct summary *summary, const struct job *job, const 
 {
     for (size_t i = 0; i < json_array_size(denials); i++) {
         const json_t *denial = json_array_get(denials, i);
-        const char *const labels[2][2] = {{"kind", json_get_string(denial, "kind")}, {"name", json_get_string(denial, "name")}};
+        const char *const labels[2][2] = {{"kind", json_get_string(denial, "kind")},
+                                          {"name", json_get_string(denial, "name")}};
         json_t *tally = count_job(summary->denials, job, labels);
 
         if (!json_object_get(tally, "examples"))
@@ -117,7 +122,9 @@ static int count(void *context, const struct job *job, struct error *err)
         count_denials(summary, job, denials);
     }
 
-    json_t *user = count_job(summary->users, job, (const char *const[2][2]){{"tenant", job->admit.tenant}, {"user", job->admit.user}});
+    json_t *user =
+        count_job(summary->users, job,
+                  (const char *const[2][2]){{"tenant", job->admit.tenant}, {"user", job->admit.user}});
     add(user, "rejected", series[0] == GATE_REJECTED);
     add(user, "denied", denied);
     add(user, "cpu_us", (int64_t)(MAX(0, MIN(cpu_ms, MAX_JOB_CPU_MS)) * US_PER_MS));
@@ -143,7 +150,8 @@ static void choose_buckets(struct summary *summary)
     summary->bucket_count = (size_t)MIN(needed, SUMMARY_MAX_BUCKETS);
 }
 
-int summary_gather(struct summary *summary, struct database *db, const struct filter *filter, struct error *err)
+int summary_gather(struct summary *summary, struct database *db, const struct filter *filter,
+                   struct error *err)
 {
     int64_t oldest_us = 0;
     int64_t newest_us = 0;
@@ -170,7 +178,8 @@ json_t *summary_top(json_t *tallies, size_t count)
     json_object_foreach (tallies, key, tally) {
         size_t place = json_array_size(top);
 
-        while (place > 0 && json_get_integer(json_array_get(top, place - 1), "jobs") < json_get_integer(tally, "jobs"))
+        while (place > 0 &&
+               json_get_integer(json_array_get(top, place - 1), "jobs") < json_get_integer(tally, "jobs"))
             place--;
         json_array_insert(top, place, tally);
         json_array_remove(top, count);

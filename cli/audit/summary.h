@@ -42,7 +42,8 @@ struct summary {
     json_t *denials;  /* kind, name, examples: the numbers of the latest jobs */
 };
 
-int summary_gather(struct summary *summary, struct database *db, const struct filter *filter, struct error *err);
+int summary_gather(struct summary *summary, struct database *db, const struct filter *filter,
+                   struct error *err);
 /* An array of the `count` tallies with the most jobs, most first. */
 json_t *summary_top(json_t *tallies, size_t count);
 void summary_release(struct summary *summary);

@@ -46,8 +46,10 @@ static void print_verdict(struct verification *verification, bool sound, const c
 static int check_key_list(const char *keys, struct error *err)
 {
     for (const char *key = keys;; key += KEY_DIGITS + 1) {
-        if (strspn(key, "0123456789abcdefABCDEF") != KEY_DIGITS || (key[KEY_DIGITS] && key[KEY_DIGITS] != ','))
-            return error_set(err, "--key needs %d hex digits, as in the `key` of `lockgate audit head`", KEY_DIGITS);
+        if (strspn(key, "0123456789abcdefABCDEF") != KEY_DIGITS ||
+            (key[KEY_DIGITS] && key[KEY_DIGITS] != ','))
+            return error_set(err, "--key needs %d hex digits, as in the `key` of `lockgate audit head`",
+                             KEY_DIGITS);
         if (!key[KEY_DIGITS])
             return 0;
     }
@@ -61,7 +63,8 @@ static int check_signers(const struct verification *verification, struct error *
 
         sodium_bin2hex(key, sizeof(key), head->public_key, sizeof(head->public_key));
         if (!strcasestr(verification->keys, key)) {
-            error_format(err, EBADMSG, "the head at record %" PRId64 " is signed by another key, %s", head->tip.sequence, key);
+            error_format(err, EBADMSG, "the head at record %" PRId64 " is signed by another key, %s",
+                         head->tip.sequence, key);
             return -1;
         }
     }
@@ -87,11 +90,13 @@ static void describe(struct buffer *out, const struct chain_summary *summary)
 {
     const struct head *head = summary->last_head;
 
-    buffer_printf(out, "%" PRId64 " records of %" PRId64 " job%s", summary->records, summary->jobs, summary->jobs == 1 ? "" : "s");
+    buffer_printf(out, "%" PRId64 " records of %" PRId64 " job%s", summary->records, summary->jobs,
+                  summary->jobs == 1 ? "" : "s");
     if (summary->pruned_bodies > 0)
         buffer_printf(out, ", %" PRId64 " bodies removed by retention", summary->pruned_bodies);
     if (head)
-        buffer_printf(out, "; signed up to record %" PRId64 " at %s", head->tip.sequence, moment_seconds(head->time_us).text);
+        buffer_printf(out, "; signed up to record %" PRId64 " at %s", head->tip.sequence,
+                      moment_seconds(head->time_us).text);
     else if (summary->records > 0)
         buffer_append_string(out, "; no signed head, so a cut tail or a rewritten chain would not show");
 }
@@ -108,7 +113,8 @@ static int verify_writer(struct verification *verification, const char *writer, 
         return 0;
     }
     describe(&text, &summary);
-    print_verdict(verification, !verification->keys || summary.last_head || summary.records == 0, named ? writer : NULL, text.data);
+    print_verdict(verification, !verification->keys || summary.last_head || summary.records == 0,
+                  named ? writer : NULL, text.data);
     return 0;
 }
 
@@ -141,13 +147,16 @@ int audit_verify(int argc, char **argv)
     struct selection selection = {0};
     const struct flag flags[] = {
         LOG_FLAGS(selection),
-        {"heads", "FILE", "also check against the signed heads that were kept in this file", .value = &verification.heads_path},
-        {"key", "HEX[,HEX]", "require a head for each chain, and all heads signed by these keys", .value = &verification.keys},
+        {"heads", "FILE", "also check against the signed heads that were kept in this file",
+         .value = &verification.heads_path},
+        {"key", "HEX[,HEX]", "require a head for each chain, and all heads signed by these keys",
+         .value = &verification.keys},
     };
-    const struct usage usage = {"audit verify", NULL,
-                                "Checks every record, and names the first that was edited, removed or reordered.\n"
-                                "Exits 0 when the log is sound, 1 when it is broken, 2 when it cannot be read.",
-                                flags, COUNT_OF(flags)};
+    const struct usage usage = {
+        "audit verify", NULL,
+        "Checks every record, and names the first that was edited, removed or reordered.\n"
+        "Exits 0 when the log is sound, 1 when it is broken, 2 when it cannot be read.",
+        flags, COUNT_OF(flags)};
     struct error err;
     int exit_code;
 
@@ -166,10 +175,11 @@ int audit_head(int argc, char **argv)
 {
     struct selection selection = {0};
     const struct flag flags[] = {STATE_FLAG(selection)};
-    const struct usage usage = {"audit head", NULL,
-                                "Prints the head that the state folder's service signed last. Keep it where an intruder\n"
-                                "on this host cannot reach it, and give it to `lockgate audit verify --heads`.",
-                                flags, COUNT_OF(flags)};
+    const struct usage usage = {
+        "audit head", NULL,
+        "Prints the head that the state folder's service signed last. Keep it where an intruder\n"
+        "on this host cannot reach it, and give it to `lockgate audit verify --heads`.",
+        flags, COUNT_OF(flags)};
     AUTO_STORE struct store store = {0};
     AUTO_HEADS struct heads heads = {0};
     AUTO_BUFFER struct buffer line = {0};
@@ -186,5 +196,5 @@ int audit_head(int argc, char **argv)
         return command_fail(AUDIT_EXIT_NEGATIVE, "no head has been signed yet (run a job first)");
     head_append(&line, &heads.items[0]);
     fputs(line.data, stdout);
-    return EXIT_SUCCESS;
+    return audit_check_output(EXIT_SUCCESS);
 }
