@@ -12,10 +12,8 @@ include(Targets)
 
 add_subdirectory(common)
 foreach(role analyzer executor broker audit)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${role}/CMakeLists.txt)
-    add_subdirectory(${role})
-    list(APPEND role_libraries lockgate_${role})
-  endif()
+  add_subdirectory(${role})
+  list(APPEND role_libraries lockgate_${role})
 endforeach()
 add_subdirectory(cli)
 

@@ -85,8 +85,8 @@ static int resolve_runtime(struct resolver *resolver, json_t *profile, const str
         error_format(resolver->err, 0, "the %s back end takes no image and cannot be emulated", backend);
         return locate(item, resolver->err);
     }
-    char *found = interpreter_find(python, options->python ? resolver->current_folder : resolver->file_folder,
-                                   resolver->err);
+    char *found = config_find_python(
+        python, options->python ? resolver->current_folder : resolver->file_folder, resolver->err);
     if (!found)
         return locate(options->python ? NULL : yaml_item_get(item, "python"), resolver->err);
     set_text(profile, "python", found);

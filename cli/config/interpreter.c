@@ -5,7 +5,7 @@
 #include "cli/config/read.h"
 #include "cli/process.h"
 
-char *interpreter_find(const char *name, const char *folder, struct error *err)
+char *config_find_python(const char *name, const char *folder, struct error *err)
 {
     static const char *const suffixes[] = {"", "/bin/python3", "/bin/python"};
     char *command = strchr(name, '/') ? NULL : process_find_command(name);

@@ -7,4 +7,4 @@
  * `name` is an interpreter or a virtual environment, seen from `folder`, or a command on PATH. Returns an
  * absolute path for the caller to free, or NULL. Links are kept: a virtual environment is known by them.
  */
-char *interpreter_find(const char *name, const char *folder, struct error *err);
+char *config_find_python(const char *name, const char *folder, struct error *err);

@@ -6,8 +6,6 @@
 #include "analyzer/rule_set.h"
 #include "cli/keys.h"
 
-#pragma weak rule_set_load
-
 static int prepare_curve(json_t *config, struct error *err)
 {
     const char *path = json_get_string(config, "server_key");
