@@ -135,7 +135,8 @@ class Sink:
         return self.question("fetch", **{"id": job_id, "user": "", **fields})
 
     def recover(self, *keep):
-        assert self.ask({"type": "recover", "keep": keep})["type"] == "recovered"
+        answer = self.ask({"type": "recover", "keep": keep})
+        assert answer == {"type": "recovered", "shared": bool(self.settings["postgres"]), "parts": []}
 
     def admit(self, *arguments, **fields):
         """Admits a new job and returns its admit header."""

@@ -2,6 +2,7 @@ import contextlib
 import shutil
 
 import pytest
+from audit_log import audit_log, postgres_log, postgres_server, sqlite_log  # noqa: F401
 from harness import Service, run_lockgate, scratch_folder
 
 

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import time
 from pathlib import Path
+from socket import create_server
 
 import zmq
 
@@ -61,6 +62,28 @@ def run_lockgate(*args, input=None, env=None, **options):
     )
     assert_no_sanitizer_report(done.stderr)
     return done
+
+
+def free_port():
+    """A loopback TCP port that was free a moment ago."""
+    with create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def newer_python():
+    """A CPython of 3.13 or later: LOCKGATE_TEST_PYTHON, else one on PATH or in pyenv, else None."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    names = [f"python3.{minor}" for minor in range(13, 20)]
+    candidates = [os.environ.get("LOCKGATE_TEST_PYTHON"), *map(shutil.which, names)]
+    candidates += [found for name in names for found in sorted(pyenv.glob(f"versions/*/bin/{name}"))]
+    for candidate in filter(None, candidates):
+        # It may be a shim, and one that works only in some folders.
+        done = subprocess.run(
+            [candidate, "-c", "import sys; print(sys.executable)"], capture_output=True, text=True
+        )
+        if done.returncode == 0:
+            return done.stdout.strip()
+    return None
 
 
 def children(pid):
@@ -186,6 +209,19 @@ class Service:
 
     def run(self, code, **fields):
         return self.request({"code": code, **fields})
+
+    def status(self):
+        """What `lockgate status --json` prints."""
+        return json.loads(run_lockgate("status", "--state", self.state, "--json").stdout)
+
+    def wait_for_load(self, **counts):
+        """Waits until the counts of all tenants add up to these, as in wait_for_load(running=1)."""
+
+        def reached():
+            tenants = (self.status()["stats"] or {}).get("tenants", {}).values()
+            return all(sum(tenant[name] for tenant in tenants) == count for name, count in counts.items())
+
+        wait_until(reached, message=f"the load never reached {counts}")
 
     def stop(self):
         """SIGTERM, unless it has ended already. Returns the exit code."""

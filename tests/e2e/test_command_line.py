@@ -19,3 +19,13 @@ def test_a_misspelt_command_gets_the_nearest_one(lockgate):
     done = lockgate("serv\x1b")
     assert done.returncode == 2
     assert 'unknown command "serv\\x1b" (did you mean "serve"?' in done.stderr
+
+
+def test_every_command_has_help_and_a_version(lockgate):
+    commands = re.findall(r"^  (\w+) ", lockgate("--help").stdout, re.MULTILINE)
+    assert {"run", "check", "serve", "audit"} <= set(commands)
+    for command in commands:
+        done = lockgate(command, "--help")
+        assert (done.returncode, done.stdout.split()[:3]) == (0, ["Usage:", "lockgate", command])
+        assert lockgate(command, "--version").stdout == lockgate("--version").stdout, command
+        assert lockgate(command, "--no-such-option").returncode == 2, command

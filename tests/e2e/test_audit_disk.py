@@ -1,0 +1,100 @@
+"""The audit log on a small disk that really fills."""
+
+import errno
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from audit_sink import admission, ending
+from harness import wait_until
+
+MIB = 1 << 20
+
+
+class Disk:
+    """A 16 MiB tmpfs over the state folder, in a mount namespace of its own."""
+
+    def __init__(self, log, holder):
+        self.log = log
+        self.root = Path(f"/proc/{holder.pid}/root{log.state}")
+        self.wrapper = ["nsenter", f"--target={holder.pid}", "--user", "--mount", "--preserve-credentials"]
+
+    def fill(self):
+        with pytest.raises(OSError) as full, (self.root / "filler").open("ab", buffering=0) as filler:
+            for _ in range(17):
+                filler.write(bytes(MIB))
+        assert full.value.errno == errno.ENOSPC
+
+    def free(self):
+        (self.root / "filler").unlink()
+
+    def copy_out(self, sink):
+        sink.stop()
+        shutil.copytree(self.root / "audit", self.log.state / "audit")
+
+
+@pytest.fixture
+def disk(sqlite_log):
+    sqlite_log.state.mkdir()
+    script = 'mount -t tmpfs -o size=16m tmpfs "$0" && echo mounted && exec cat'
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, sqlite_log.state]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        if not holder.stdout.readline():
+            pytest.skip("cannot mount a tmpfs in a user namespace")
+        yield Disk(sqlite_log, holder)
+
+
+def admits(sink, job_id):
+    message = admission(job_id)
+    return sink.ask(*message)["outcome"] == "new" and message[0]
+
+
+def test_a_full_disk_refuses_new_jobs_but_records_those_under_way(sqlite_log, disk):
+    sink = sqlite_log.sink(wrapper=disk.wrapper)
+    running = sink.admit("running")
+    disk.fill()
+
+    for _ in range(3):
+        refusal = sink.ask(*admission("refused"))
+        assert (refusal["outcome"], refusal["message"]) == ("unavailable", "the audit log's disk is full")
+    sink.finish(running, stdout="x" * 500_000)
+    assert sink.fetch("running")["outcome"] == "done"
+    assert sink.ask(*admission("running"))["outcome"] == "done"
+
+    disk.free()
+    sink.finish(wait_until(lambda: admits(sink, "refused")))
+    assert sink.log().count("cannot record new jobs") == sink.log().count("recording jobs again") == 1
+    disk.copy_out(sink)
+    assert "4 records of 2 jobs" in sqlite_log.output("verify")
+
+
+def test_a_result_too_large_for_the_reserve_waits_for_room(sqlite_log, disk):
+    sink = sqlite_log.sink(wrapper=disk.wrapper)
+    large, small = sink.admit("large"), sink.admit("small")
+    disk.fill()
+
+    sink.link.send(*ending(large, stdout="x" * 3 * MIB))
+    assert sink.ask(*ending(small))["ticket"] == small["ticket"]
+    assert sink.fetch("large")["outcome"] == "running"
+    disk.free()
+    assert sink.link.receive() == {"type": "finished", "ticket": large["ticket"], "parts": []}
+    assert len(json.loads(sink.fetch("large")["parts"][0])["stdout"]) == 3 * MIB
+    sink.finish(wait_until(lambda: admits(sink, "later")))
+    disk.copy_out(sink)
+    assert "6 records of 3 jobs" in sqlite_log.output("verify")
+
+
+def test_retention_makes_room_on_a_disk_that_the_log_itself_filled(sqlite_log, disk):
+    sink = sqlite_log.sink(wrapper=disk.wrapper)
+    count = 0
+    while count < 1000 and (admit := admits(sink, str(count))):
+        sink.finish(admit, stdout="x" * 40_000)
+        count += 1
+    assert 100 < count < 1000
+
+    sink.configure(retention_days=1e-7)
+    sink.finish(wait_until(lambda: admits(sink, "later")))
+    disk.copy_out(sink)
+    assert f"of {count + 1} jobs" in sqlite_log.output("verify")
