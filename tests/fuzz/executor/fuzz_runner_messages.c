@@ -1,0 +1,108 @@
+/* What a job may write on its channel: as raw bytes through a real link, and as a header with one part. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/link.h"
+#include "common/result.h"
+#include "executor/outcome.h"
+#include "executor/tool_calls.h"
+
+enum {
+    MAX_INPUT_SIZE = 32 * 1024
+};
+
+static const struct limits limits = {.files_bytes = KIB, .output_bytes = KIB};
+
+/* The scheduler parses the result again, inside a message of its own. */
+static void require_valid_json(json_t *result)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct error err;
+
+    json_append(&text, result);
+    AUTO_JSON json_t *again = json_parse(buffer_bytes(&text), &err);
+    if (!again)
+        abort();
+}
+
+static void read_as_executor(const struct message *message)
+{
+    AUTO_JSON json_t *tools = json_pack("[s]", "t");
+    AUTO_JSON json_t *result = result_new();
+    struct tool_calls calls = {.allowed = tools, .bytes_left = KIB};
+    struct report report;
+    struct error err;
+
+    tool_calls_admit(&calls, message);
+    if (report_read(message, &limits, result, json_object_get(result, "denials"), &report, &err) < 0)
+        return;
+    outcome_apply(&(struct outcome){.report = &report}, &limits, result);
+    const char *status = json_get_string(result, "status");
+    if (strcmp(status, "ok") != 0 && strcmp(status, "error") != 0 && strcmp(status, "limit") != 0)
+        abort();
+    require_valid_json(result);
+}
+
+static void on_message(void *context, struct message *message)
+{
+    (void)context;
+    read_as_executor(message);
+    message_delete(message);
+}
+
+static void on_close(void *loop, const struct error *why)
+{
+    (void)why;
+    event_base_loopbreak(loop);
+}
+
+static void send_through_link(struct bytes input)
+{
+    struct event_base *loop = event_base_new();
+    struct link_options options = {.max_message_size = MIB,
+                                   .max_header_size = MAX_INPUT_SIZE,
+                                   .on_message = on_message,
+                                   .on_close = on_close,
+                                   .context = loop};
+    struct error err;
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ||
+        io_write_all(ends[1], input, &err) < 0)
+        abort();
+    close(ends[1]);
+    struct link *link = link_new(loop, ends[0], &options);
+    event_base_dispatch(loop);
+    link_delete(link);
+    event_base_free(loop);
+}
+
+/* The fuzzer would hardly find a valid start by itself, so the input supplies the members that follow one. */
+static void send_as_header(struct bytes input)
+{
+    const char *end = memchr(input.data, '\n', input.length);
+    size_t length = end ? (size_t)(end - input.data) : input.length;
+    struct bytes part = {input.data + length, input.length - length};
+    AUTO_FREE char *text =
+        xasprintf("{\"exit_code\":%zu,\"call\":1,%.*s}", input.length % 2, (int)length, input.data);
+    struct error err;
+    AUTO_JSON json_t *header = json_is_modest(bytes_of(text)) ? json_parse(bytes_of(text), &err) : NULL;
+
+    if (header)
+        read_as_executor(&(struct message){.header = header, .parts = &part, .part_count = end != NULL});
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct bytes input = {(const char *)data, size};
+
+    if (size > 0 && size <= MAX_INPUT_SIZE) {
+        send_through_link(input);
+        send_as_header(input);
+    }
+    return 0;
+}
