@@ -51,6 +51,11 @@ bool launch_has_spare_uids(void)
            map_has_spare_range("/proc/self/gid_map");
 }
 
+int launch_give_to_zygotes(int fd, struct error *err)
+{
+    return fchown(fd, FIRST_SPARE_UID, (gid_t)-1) < 0 ? error_system(err, "give a file to the zygote") : 0;
+}
+
 static int map_users(pid_t pid, bool spare_uids, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("/proc/%d", pid);

@@ -22,5 +22,7 @@ struct launch_request {
 
 /* Whether this process may hand out uids that own nothing on the host. */
 bool launch_has_spare_uids(void);
+/* Gives the file to the user that zygotes run as, when they have spare uids. */
+int launch_give_to_zygotes(int fd, struct error *err);
 /* Returns the pid of the child, which dies with this process. It waits for one byte on its socket. */
 pid_t launch_zygote(const struct launch_request *request, struct error *err);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "executor/interpreter.h"
+#include "executor/native/launch.h"
 #include "executor/native/refusals.h"
 #include "executor/native/zygote.h"
 
@@ -352,6 +353,19 @@ static int connect_sandbox(struct native_sandbox *sandbox, struct zygote *zygote
                         (struct bytes){(const char *)&zygote->init_setup, sizeof(zygote->init_setup)}, err);
 }
 
+/* The job may have to open them again itself; jail.c says why. */
+static int open_entrances(struct native_sandbox *sandbox, const struct zygote *zygote, struct error *err)
+{
+    struct fd_list *fds = &sandbox->child.fds;
+
+    if (cgroup_open_entrances(sandbox->cgroup, fds, err) < 0)
+        return -1;
+    for (size_t i = SPAWN_FD_FIRST_CGROUP; i < fds->count; i++)
+        if (!(zygote->request.missing_layers & LAYER_UID) && launch_give_to_zygotes(fds->fds[i], err) < 0)
+            return -1;
+    return 0;
+}
+
 static struct sandbox *sandbox_new(struct sandbox_template *template, struct error *err)
 {
     struct zygote *zygote = (struct zygote *)template;
@@ -373,8 +387,7 @@ static struct sandbox *sandbox_new(struct sandbox_template *template, struct err
         .refusals.fd = -1,
     };
     if (!sandbox->cgroup || connect_sandbox(sandbox, zygote, err) < 0 ||
-        cgroup_open_entrances(sandbox->cgroup, &sandbox->child.fds, err) < 0 ||
-        zygote_spawn(zygote, &sandbox->child, err) < 0) {
+        open_entrances(sandbox, zygote, err) < 0 || zygote_spawn(zygote, &sandbox->child, err) < 0) {
         sandbox->gone = true;
         destroy(&sandbox->base);
         return NULL;

@@ -1,6 +1,7 @@
 #include "executor/sandbox/jail.h"
 
 #include <endian.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/seccomp.h>
@@ -30,10 +31,22 @@ struct jail {
     int denial_fd; /* seccomp's notifications, for the executor */
 };
 
+/*
+ * cgroup v1 moves a process only if the file was opened by that process's user or by the machine's root. The
+ * executor is neither when it is root of a user namespace, as in an unprivileged container.
+ */
+static int join_cgroup(int entrance, struct error *err)
+{
+    if (io_write_all(entrance, bytes_of("0"), err) == 0)
+        return 0;
+    AUTO_FREE char *path = xasprintf(SANDBOX_PROCESS_DIR "/self/fd/%d", entrance);
+    return err->number == EACCES ? io_write_file(AT_FDCWD, path, "0", err) : -1;
+}
+
 static int join_cgroups(struct jail *jail, struct error *err)
 {
     for (size_t i = SPAWN_FD_FIRST_CGROUP; i < jail->fds->count; i++)
-        if (io_write_all(jail->fds->fds[i], bytes_of("0"), err) < 0)
+        if (join_cgroup(jail->fds->fds[i], err) < 0)
             return -1;
     return 0;
 }
