@@ -3,3 +3,5 @@ lockgate_library(cli EXCLUDE "/main\\.c$" PACKAGES libzmq libsodium libevent_ext
 add_executable(lockgate main.c)
 target_link_libraries(lockgate PRIVATE -Wl,--whole-archive lockgate_cli ${role_libraries} -Wl,--no-whole-archive)
 set_target_properties(lockgate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+include(replay/Data.cmake)
