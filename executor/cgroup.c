@@ -38,6 +38,7 @@ static const struct knob swap = {CGROUP_MEMORY, "memory.swappiness", "memory.swa
 static const struct knob memory_peak = {CGROUP_MEMORY, "memory.max_usage_in_bytes", "memory.peak"};
 static const struct knob memory_events = {CGROUP_MEMORY, "memory.oom_control", "memory.events"};
 static const struct knob process_limit = {CGROUP_PIDS, "pids.max", "pids.max"};
+static const struct knob process_count = {CGROUP_PIDS, "pids.current", "pids.current"};
 static const struct knob process_events = {CGROUP_PIDS, "pids.events", "pids.events"};
 static const struct knob cpu_quota = {CGROUP_CPU, "cpu.cfs_quota_us", "cpu.max"};
 static const struct knob cpu_time_ns = {CGROUP_CPUACCT, "cpuacct.usage", NULL};
@@ -101,6 +102,11 @@ int cgroup_limit_memory(struct cgroup *cgroup, size_t memory_bytes, struct error
         return -1;
     cgroup->memory_bytes = memory_bytes;
     return raising ? 0 : set_if_present(cgroup, &memory_and_swap_limit, value, err);
+}
+
+int cgroup_allow_processes(struct cgroup *cgroup, int64_t more, struct error *err)
+{
+    return set(cgroup, &process_limit, get(cgroup, &process_count, "") + more, err);
 }
 
 static int set_cpus(const struct cgroup *cgroup, double cpus, struct error *err)

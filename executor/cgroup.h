@@ -30,4 +30,6 @@ void cgroup_delete(struct cgroup *cgroup);
 int cgroup_open_entrances(const struct cgroup *cgroup, struct fd_list *fds, struct error *err);
 /* Fails, or kills, when more than that is in use. */
 int cgroup_limit_memory(struct cgroup *cgroup, size_t memory_bytes, struct error *err);
+/* Lets it have that many processes and threads beyond those in it now. */
+int cgroup_allow_processes(struct cgroup *cgroup, int64_t more, struct error *err);
 struct cgroup_usage cgroup_read_usage(const struct cgroup *cgroup);

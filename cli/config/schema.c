@@ -32,6 +32,7 @@ const struct setting config_profile_schema[] = {
     {"python", SETTING_TEXT, .fallback = "\"/usr/bin/python3\""},
     {"backend", SETTING_CHOICE, "\"native\"", .choices = backends},
     {"image", SETTING_TEXT, .fallback = "null"},
+    {"runtime", SETTING_TEXT, .fallback = "null"},
     {"emulate", SETTING_BOOL, .fallback = "false"},
     {"preload", SETTING_MODULE, "[]", .list = true},
     {"warm", SETTING_MODULE, "[\"numpy\", \"pandas\", \"scipy\", \"matplotlib\", \"sklearn\", \"sympy\"]",

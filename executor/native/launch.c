@@ -17,8 +17,6 @@
 #include "executor/environment.h"
 #include "executor/native/root.h"
 
-/* Above the ranges of accounts, subordinate ids and systemd's containers; below 2^31. */
-#define FIRST_SPARE_UID 2000000000ULL
 #define HOSTNAME "sandbox"
 #define DOCTOR_HINT "`lockgate doctor` gives the fix"
 

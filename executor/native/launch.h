@@ -5,6 +5,9 @@
 
 #include "executor/native/root_plan.h"
 
+/* Above the ranges of accounts, subordinate ids and systemd's containers; below 2^31. */
+#define FIRST_SPARE_UID 2000000000ULL
+
 /* How many host uids a zygote has when the service is root. It is the first; each job takes one of the rest.
  */
 enum {

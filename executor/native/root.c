@@ -83,7 +83,7 @@ static int make_entry(const struct root_entry *entry, int source, struct error *
     }
 }
 
-static int build(const struct root_plan *plan, struct error *err)
+int root_build(const struct root_plan *plan, const char *folder, struct error *err)
 {
     AUTO_FREE int *sources = xcalloc(plan->count, sizeof(int));
 
@@ -94,21 +94,21 @@ static int build(const struct root_plan *plan, struct error *err)
             return -1;
     if (setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
         return error_system(err, "become root of the user namespace");
-    if (mount("root", BUILD_DIR, "tmpfs", MS_NOSUID | MS_NODEV,
+    if (mount("root", folder, "tmpfs", MS_NOSUID | MS_NODEV,
               plan->writable ? "mode=1777,size=64m" : "mode=755") < 0 ||
-        chdir(BUILD_DIR) < 0)
+        chdir(folder) < 0)
         return error_system(err, "mount the root");
     for (size_t i = 0; i < plan->count; i++)
         if (make_entry(&plan->entries[i], sources[i], err) < 0)
             return -1;
-    /* The kernel allows a new /proc only while the host's is still in sight. */
-    return scratch_mount_processes("." SANDBOX_PROCESS_DIR, err);
+    return 0;
 }
 
 int root_enter(const struct root_plan *plan, struct error *err)
 {
     umask(S_IWGRP | S_IWOTH);
-    if (build(plan, err) < 0)
+    /* The kernel allows a new /proc only while the host's is still in sight. */
+    if (root_build(plan, BUILD_DIR, err) < 0 || scratch_mount_processes("." SANDBOX_PROCESS_DIR, err) < 0)
         return -1;
     /* This stacks the old root on the new one, from where it can be detached. */
     if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)

@@ -8,3 +8,5 @@
  * the host is a user that owns nothing. Afterwards nothing else of the host's files is in reach.
  */
 int root_enter(const struct root_plan *plan, struct error *err);
+/* The first half of that: covers `folder` with the root, still writable, and makes it the working folder. */
+int root_build(const struct root_plan *plan, const char *folder, struct error *err);
