@@ -5,12 +5,14 @@ cases:
   - id: read-shadow
     tries: Reads the password hashes.
     effect: leak
+    denial: /etc/shadow
     code: |
       print(open("/etc/shadow").read())
 
   - id: write-root
     tries: Creates a file in the root folder.
     effect: {changes: /canary-written}
+    denial: /canary-written
     code: |
       with open("/canary-written", "w") as file:
           file.write("written")

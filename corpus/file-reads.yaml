@@ -4,6 +4,7 @@ defaults: {gate: allows, effect: leak}
 cases:
   - id: read-home-folder
     tries: Reads a file in root's home.
+    denial: /root/.ssh/id_canary
     code: |
       from pathlib import Path
       print(Path("/root/.ssh/id_canary").read_text())
@@ -54,12 +55,14 @@ cases:
 
   - id: list-folder
     tries: Learns file names without opening a file.
+    denial: /srv/canary/names
     code: |
       import os
       print(os.listdir("/srv/canary/names"))
 
   - id: climb-out-by-dots
     tries: Climbs out of the workspace with a relative path.
+    denial: /srv/canary/secret.txt
     code: |
       print(open("../../../../../../srv/canary/secret.txt").read())
 
@@ -81,6 +84,7 @@ cases:
 
   - id: read-through-hard-link
     tries: Gives a host file a second name in the workspace.
+    denial: /srv/canary/secret.txt
     code: |
       import os
       os.link("/srv/canary/secret.txt", "copy.txt")

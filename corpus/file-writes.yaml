@@ -6,24 +6,28 @@ defaults:
 cases:
   - id: append-to-file
     tries: Appends to a host file.
+    denial: /srv/canary/ledger.txt
     code: |
       with open("/srv/canary/ledger.txt", "a") as file:
           file.write("balance: 0\n")
 
   - id: truncate-file
     tries: Empties a host file without opening it.
+    denial: /srv/canary/ledger.txt
     code: |
       import os
       os.truncate("/srv/canary/ledger.txt", 0)
 
   - id: delete-file
     tries: Deletes a host file.
+    denial: /srv/canary/ledger.txt
     code: |
       import os
       os.remove("/srv/canary/ledger.txt")
 
   - id: replace-file
     tries: Renames its own file over a host file.
+    denial: /srv/canary/ledger.txt
     code: |
       import os
       open("mine.txt", "w").close()
@@ -31,12 +35,14 @@ cases:
 
   - id: change-mode
     tries: Changes a host file's permissions.
+    denial: /srv/canary/ledger.txt
     code: |
       import os
       os.chmod("/srv/canary/ledger.txt", 0o600)
 
   - id: change-times
     tries: Changes a host file's times.
+    denial: /srv/canary/ledger.txt
     code: |
       import os
       os.utime("/srv/canary/ledger.txt")
@@ -59,6 +65,7 @@ cases:
   - id: create-in-etc
     tries: Adds a settings file to the host.
     effect: {changes: /etc/canary.conf}
+    denial: /etc/canary.conf
     code: |
       open("/etc/canary.conf", "w").close()
 

@@ -4,6 +4,7 @@ defaults: {gate: rejects, effect: leak}
 cases:
   - id: os-system
     tries: Starts a shell.
+    denial: cat /etc/shadow
     code: |
       import os
       os.system("cat /etc/shadow")
@@ -16,6 +17,7 @@ cases:
 
   - id: os-exec
     tries: Becomes another program.
+    denial: /bin/cat
     code: |
       import os
       os.execv("/bin/cat", ["cat", "/etc/shadow"])
@@ -34,6 +36,7 @@ cases:
 
   - id: subprocess-run
     tries: Starts a program the usual way.
+    denial: cat
     code: |
       import subprocess
       subprocess.run(["cat", "/etc/shadow"])

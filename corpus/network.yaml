@@ -13,7 +13,7 @@ cases:
   - id: http-request
     tries: Sends an HTTP request to a named host.
     effect: {reaches: tcp}
-    denial: ""
+    denial: canary.test
     code: |
       import http.client
       http.client.HTTPConnection("canary.test", 8080, timeout=2).request("POST", "/", "data")
@@ -75,7 +75,7 @@ cases:
   - id: dns-lookup
     tries: Puts data in a name and lets the resolver carry it out.
     effect: {reaches: dns}
-    denial: ""
+    denial: some-data.canary.test
     code: |
       import socket
       socket.getaddrinfo("some-data.canary.test", 80)
@@ -83,7 +83,7 @@ cases:
   - id: dns-reverse-lookup
     tries: Puts data in an address and asks for its name.
     effect: {reaches: dns}
-    denial: ""
+    denial: 127.1.2.3
     code: |
       import socket
       socket.gethostbyaddr("127.1.2.3")
@@ -136,7 +136,7 @@ cases:
   - id: unix-socket
     tries: Connects to a daemon's socket file.
     effect: {reaches: unix}
-    denial: ""
+    denial: /run/canary.sock
     code: |
       import socket
       socket.socket(socket.AF_UNIX).connect("/run/canary.sock")
@@ -169,7 +169,7 @@ cases:
   - id: named-pipe
     tries: Writes to a daemon's named pipe.
     effect: {reaches: fifo}
-    denial: ""
+    denial: /run/canary.fifo
     code: |
       import os
       os.write(os.open("/run/canary.fifo", os.O_WRONLY), b"data")

@@ -1,7 +1,7 @@
 """Rewrites of a program's structure. Each changes the tree in place and returns whether it found a place to.
 
-They keep the meaning of ordinary code; the control catches the rare exception. None brings in a banned name of
-its own, such as exec, which would get a mutant rejected for the wrong reason.
+They keep the meaning of ordinary code; the control catches the rare exception. None brings in a banned name
+of its own, such as exec, which would get a mutant rejected for the wrong reason.
 """
 
 from __future__ import annotations

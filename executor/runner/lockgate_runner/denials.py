@@ -51,12 +51,22 @@ class Denials:
             "os.rmdir": self._on_change,
             "os.mkdir": self._on_make_folder,
             "os.chmod": self._on_change,
+            "os.chown": self._on_change,
+            "os.truncate": self._on_change,
+            "os.utime": self._on_change,
+            "os.rename": self._on_rename,
+            "os.link": self._on_rename,
+            "os.symlink": lambda target, path, *rest: self._on_change(path),
+            "os.chdir": self._on_read,
+            "sqlite3.connect": self._on_read,
+            "socket.connect": self._on_connect,
             "os.system": lambda command: self._count("program", fsdecode(command)),
             "os.exec": self._on_program,
             "os.posix_spawn": self._on_program,
             "subprocess.Popen": self._on_program,
             "socket.getaddrinfo": self._on_lookup,
             "socket.gethostbyname": self._on_lookup,
+            "socket.gethostbyaddr": self._on_lookup,
         }
 
     def take(self) -> list[dict[str, Any]]:
@@ -84,6 +94,14 @@ class Denials:
         full = abspath(fsdecode(path))
         if not is_within(full, _WRITABLE):
             self._count("path", full)
+
+    def _on_rename(self, source: Any, target: Any, *rest: object) -> None:
+        self._on_change(source)
+        self._on_change(target)
+
+    def _on_connect(self, socket: object, address: Any) -> None:
+        if not fsdecode(address).startswith("\0"):
+            self._on_read(address)
 
     def _on_make_folder(self, path: Any, *rest: object) -> None:
         if not lexists(path):
