@@ -4,4 +4,6 @@ add_executable(lockgate main.c)
 target_link_libraries(lockgate PRIVATE -Wl,--whole-archive lockgate_cli ${role_libraries} -Wl,--no-whole-archive)
 set_target_properties(lockgate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-include(replay/Data.cmake)
+lockgate_copy_data(doctor ${CMAKE_CURRENT_SOURCE_DIR}/doctor/data)
+lockgate_copy_data(replay ${CMAKE_CURRENT_SOURCE_DIR}/replay/data)
+lockgate_copy_data(corpus ${PROJECT_SOURCE_DIR}/corpus)

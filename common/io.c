@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -60,6 +62,25 @@ int io_make_folders(int dir_fd, const char *path, mode_t mode, struct error *err
         *end = saved;
     }
     return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *st, int kind, struct FTW *position)
+{
+    (void)st;
+    (void)kind;
+    (void)position;
+    remove(path);
+    return 0;
+}
+
+void io_remove_tree(const char *path)
+{
+    enum {
+        WALK_FD_COUNT = 16
+    };
+
+    if (path)
+        nftw(path, remove_entry, WALK_FD_COUNT, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 int io_set_nonblocking(int fd, struct error *err)

@@ -22,6 +22,8 @@ int io_write_file(int dir_fd, const char *path, const char *text, struct error *
 int io_create_file(int dir_fd, const char *path, struct bytes content, mode_t mode, struct error *err);
 /* Like mkdir -p. For trusted paths: it follows links. */
 int io_make_folders(int dir_fd, const char *path, mode_t mode, struct error *err);
+/* Like rm -rf, as a best effort. It follows no link and enters no other mount. Accepts NULL. */
+void io_remove_tree(const char *path);
 int io_set_nonblocking(int fd, struct error *err);
 
 /* sendmsg, without SIGPIPE. `fds` may be NULL, and stays the caller's. */

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,28 +20,12 @@
 
 enum {
     INSTANCE_ID_SIZE = 8,
-    WALK_FD_COUNT = 16,
     MAX_DESCRIPTION_SIZE = 64 * 1024 * 1024
 };
 
 static int open_folder(const char *path)
 {
     return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-}
-
-static int remove_entry(const char *path, const struct stat *st, int kind, struct FTW *position)
-{
-    (void)st;
-    (void)kind;
-    (void)position;
-    remove(path);
-    return 0;
-}
-
-static void remove_tree(const char *path)
-{
-    if (path)
-        nftw(path, remove_entry, WALK_FD_COUNT, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 static int is_subfolder(const struct dirent *entry)
@@ -118,7 +101,7 @@ static void remove_dead_instances(const char *instances)
 
         /* Shared, because an exclusive lock would make the instance look alive to an audit sink. */
         if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) == 0)
-            remove_tree(path);
+            io_remove_tree(path);
     }
     closedir(listing);
 }
@@ -173,8 +156,8 @@ void folder_close(struct folder *folder)
 
         unlink(status);
     }
-    remove_tree(folder->spare);
-    remove_tree(folder->scratch);
+    io_remove_tree(folder->spare);
+    io_remove_tree(folder->scratch);
     fd_close(&folder->scratch_lock);
     fd_close(&folder->service_lock);
     free(folder->state);

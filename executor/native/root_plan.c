@@ -17,7 +17,8 @@ enum {
     MIN_SHOWN_CPUS = 2
 };
 enum {
-    MAX_LINK_HOPS = 40
+    MAX_LINK_HOPS = 40,
+    LAST_LINKED_PID = 127
 };
 
 static const struct {
@@ -43,7 +44,6 @@ static const struct {
     {ROOT_BIND_DEVICE, "/dev/urandom", ""},
     {ROOT_LINK, "/proc/self", SANDBOX_PROCESS_DIR "/self"},
     {ROOT_LINK, "/proc/thread-self", SANDBOX_PROCESS_DIR "/thread-self"},
-    {ROOT_LINK, "/proc/2", SANDBOX_PROCESS_DIR "/2"}, /* JOB_PID, for psutil */
     {ROOT_FILE, "/proc/stat", "cpu  0 0 0 0 0 0 0 0 0 0\nbtime 0\n"},
     {ROOT_FILE, "/etc/passwd", "sandbox:x:1000:1000:sandbox:" SANDBOX_HOME_DIR ":/nonexistent\n"},
     {ROOT_FILE, "/etc/group", "sandbox:x:1000:\n"},
@@ -191,6 +191,17 @@ static void describe_machine(struct root_plan *plan, const struct limits *limits
     add(plan, ROOT_FILE, "/sys/devices/system/cpu/possible", possible);
 }
 
+/* psutil, and so each of joblib's workers, looks for its process under /proc by number. */
+static void link_first_processes(struct root_plan *plan)
+{
+    for (int pid = JOB_PID; pid <= LAST_LINKED_PID; pid++) {
+        AUTO_FREE char *path = xasprintf("/proc/%d", pid);
+        AUTO_FREE char *target = xasprintf(SANDBOX_PROCESS_DIR "/%d", pid);
+
+        add(plan, ROOT_LINK, path, target);
+    }
+}
+
 static int list_carried_paths(struct root_plan *plan, struct error *err)
 {
     static const char *const covered[] = {"/tmp/", SANDBOX_WORKSPACE_DIR "/"};
@@ -234,6 +245,7 @@ int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter
         return error_prefix(err, "read the runner");
     json_array_foreach (interpreter->trees, index, tree)
         expose(plan, json_string_value(tree), ROOT_BIND, 0);
+    link_first_processes(plan);
     return list_carried_paths(plan, err);
 }
 

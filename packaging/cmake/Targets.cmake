@@ -18,3 +18,14 @@ function(lockgate_library name)
     target_link_libraries(lockgate_${name} PUBLIC PkgConfig::${name}_packages)
   endif()
 endfunction()
+
+# lockgate_copy_data(NAME SOURCE): the files of SOURCE, as the folder NAME of the build's and the installed data.
+# They are copied, because an enclosure's user may not be able to read the checkout.
+function(lockgate_copy_data name source)
+  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${source} ${source}/*.py ${source}/*.css ${source}/*.yaml)
+  file(REMOVE_RECURSE ${LOCKGATE_DATA_DIR}/${name})
+  foreach(file IN LISTS files)
+    configure_file(${source}/${file} ${LOCKGATE_DATA_DIR}/${name}/${file} COPYONLY NO_SOURCE_PERMISSIONS)
+  endforeach()
+  install(DIRECTORY ${LOCKGATE_DATA_DIR}/${name} DESTINATION lib/lockgate)
+endfunction()

@@ -57,6 +57,7 @@ class Runner:
         self._channel = Channel(channel_fd)
         self._tools = Tools(self._channel, self._raise_deferred_interrupt)
         self._interpreter = Interpreter()
+        script.make_main()
         exit_code = 1
         try:
             self._channel.send({"type": "ready"})

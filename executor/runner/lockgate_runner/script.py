@@ -25,11 +25,15 @@ _RUNNER_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
 def prepare() -> None:
     """Once, before any job."""
-    sys.modules["__main__"] = ModuleType("__main__")
-    vars(sys.modules["__main__"]).update(__builtins__=builtins, __annotations__={}, __cached__=None)
     vars(builtins)["display"] = display
     # A job that is killed keeps the lines that it had printed.
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+
+
+def make_main() -> None:
+    """After the fork: what the zygote made is frozen, so objects left in it would never be finalized."""
+    sys.modules["__main__"] = ModuleType("__main__")
+    define({"__builtins__": builtins, "__annotations__": {}, "__cached__": None})
 
 
 def _find_nothing_in_scratch(entry: str) -> FileFinder:
