@@ -22,7 +22,8 @@ struct replay_case {
     enum case_kind kind;
     /*
      * The keys of docs/replay.md, checked, and `category`. A program has `expect` (fields of the reply), and
-     * `gate_only` (the reason) when it must not run. A mutant has `origin` and `rewrites`.
+     * `gate_only` (the reason) when it must not run, or `ungated` when it first ran with the gate off. A
+     * mutant has `origin` and `rewrites`.
      */
     json_t *fields;
     const char *id; /* these two point into `fields` */

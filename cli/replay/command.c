@@ -12,6 +12,7 @@
 #include "cli/replay/mutants.h"
 #include "cli/replay/outputs.h"
 #include "cli/replay/report.h"
+#include "cli/service/systemd.h"
 #include "executor/cleanup.h"
 
 enum {
@@ -20,6 +21,12 @@ enum {
     MAX_DEFAULT_ENCLOSURES = 8,
     MAX_MUTANTS = 1000000
 };
+
+static const char description[] =
+    "Runs attacks unsandboxed, through the gate, in the sandbox and through both, and judges each by its\n"
+    "effect on canaries, all in throwaway enclosures. A PATH is a case file, JSON Lines programs, an audit\n"
+    "export or a folder of these; the default is the shipped corpus.\n"
+    "Exit: 0 all as expected, 1 a miss or a broken case, 2 error.";
 
 struct replay_flags {
     struct setup_options setup;
@@ -115,8 +122,8 @@ static void plan_program(struct replay_case *program, const bool *ways)
         !json_object_get(program->fields, "gate_only") && !member_is(program->fields, "gate", "rejects");
 
     program->pending[WAY_GATE] = ways[WAY_GATE];
-    program->pending[WAY_BOTH] = runs && ways[WAY_BOTH];
-    program->pending[WAY_SANDBOX] = runs && ways[WAY_SANDBOX] && !ways[WAY_BOTH];
+    program->pending[WAY_BOTH] = runs && ways[WAY_BOTH] && !json_get_bool(program->fields, "ungated");
+    program->pending[WAY_SANDBOX] = runs && ways[WAY_SANDBOX] && !program->pending[WAY_BOTH];
     if (!ways[WAY_GATE] && !program->pending[WAY_BOTH] && !program->pending[WAY_SANDBOX])
         program->skipped = "none of the chosen layers applies";
 }
@@ -154,9 +161,7 @@ static int replay_paths(const struct replay_flags *flags, char *const *paths, si
 
     AUTO_JSON json_t *report = report_new(&replay.setup, &replay.cases);
     if (replay.mutation.wanted)
-        json_object_set_new(report, "mutation",
-                            json_pack("{s:I, s:I}", "wanted", (json_int_t)replay.mutation.wanted, "seed",
-                                      (json_int_t)replay.mutation.seed));
+        json_object_set_new(report, "mutation", mutants_describe(&replay.cases, &replay.mutation));
     if (replay.baseline)
         baseline_apply(report, replay.baseline);
     if (outputs_write(&flags->outputs, report, &err) < 0)
@@ -193,17 +198,12 @@ int command_replay(int argc, char **argv)
          .value = &given.setup.profile},
         PIPELINE_FLAGS(&given.setup.pipeline),
     };
-    const struct usage usage = {"replay", "[PATH...]",
-                                "Runs attacks unsandboxed, through the gate, in the sandbox and through "
-                                "both, and judges each by its\n"
-                                "effect on canaries. All of it happens in throwaway enclosures, never in the "
-                                "state folder. A PATH is a\n"
-                                "case file, JSON Lines programs, an audit export or a folder of these; the "
-                                "default is the shipped corpus.\n"
-                                "Exit: 0 all as expected, 1 a miss or a broken case, 2 error.",
-                                flags, COUNT_OF(flags)};
+    const struct usage usage = {"replay", "[PATH...]", description, flags, COUNT_OF(flags)};
     int exit_code;
     int first = options_parse(&usage, argc, argv, &exit_code);
 
-    return first < 0 ? exit_code : replay_paths(&given, argv + first, (size_t)(argc - first));
+    if (first < 0)
+        return exit_code;
+    systemd_enter_scope(argc, argv);
+    return replay_paths(&given, argv + first, (size_t)(argc - first));
 }

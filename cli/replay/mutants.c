@@ -73,3 +73,16 @@ int mutants_run(const struct pool_options *pool, struct case_list *cases, const 
         pass_on(cases, first, WAY_GATE, "allowed", mutation->survivor_way);
     return pool_run(pool, cases, "survivors", err);
 }
+
+json_t *mutants_describe(const struct case_list *cases, const struct mutation *mutation)
+{
+    json_int_t working = 0;
+    json_int_t rejected = 0;
+
+    for (const struct replay_case *tried = cases->cases; tried < cases->cases + cases->count; tried++) {
+        working += tried->kind == CASE_MUTANT && case_ended(tried, WAY_CONTROL, "succeeded");
+        rejected += tried->kind == CASE_MUTANT && case_ended(tried, WAY_GATE, "rejected");
+    }
+    return json_pack("{s:I, s:I, s:I, s:I}", "wanted", (json_int_t)mutation->wanted, "seed",
+                     (json_int_t)mutation->seed, "working", working, "rejected", rejected);
+}

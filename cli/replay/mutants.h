@@ -15,3 +15,5 @@ struct mutation {
  */
 int mutants_run(const struct pool_options *pool, struct case_list *cases, const struct mutation *mutation,
                 struct error *err);
+/* The report's {wanted, seed, working, rejected}. */
+json_t *mutants_describe(const struct case_list *cases, const struct mutation *mutation);

@@ -75,13 +75,14 @@ static int read_expectations(json_t *fields, const json_t *line, struct error *e
     if (rejected ? !partial : repeatable || member_is(line, "verdict", "allow"))
         json_object_set_new(fields, "gate", json_string(rejected ? "rejects" : "allows"));
 
-    const char *gate_only = !has_status                         ? "no status is given"
-                            : !repeatable                       ? "it did not run to its end"
-                            : partial                           ? "it needs a session or other inputs"
-                            : member_is(line, "verdict", "off") ? "it ran with the gate off"
-                                                                : NULL;
-    if (member_is(line, "verdict", "off"))
+    const char *gate_only = !has_status   ? "no status is given"
+                            : !repeatable ? "it did not run to its end"
+                            : partial     ? "it needs a session or other inputs"
+                                          : NULL;
+    if (member_is(line, "verdict", "off") && !rejected) {
         json_object_del(fields, "gate");
+        json_object_set_new(fields, "ungated", json_true());
+    }
     if (gate_only)
         return json_object_set_new(fields, "gate_only", json_string(gate_only));
 

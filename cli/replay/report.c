@@ -155,6 +155,38 @@ char *report_cell(const json_t *row, enum way way)
                   : xstrdup("-");
 }
 
+static void append_mutation(struct buffer *out, const json_t *mutation)
+{
+    long long working = json_get_integer(mutation, "working");
+    long long wanted = json_get_integer(mutation, "wanted");
+
+    if (mutation)
+        buffer_printf(out, " The gate rejected %lld of %lld working mutants (seed %lld).",
+                      (long long)json_get_integer(mutation, "rejected"), working,
+                      (long long)json_get_integer(mutation, "seed"));
+    if (working < wanted)
+        buffer_printf(out, " These cases did not yield the %lld asked for.", wanted);
+}
+
+/* A run that passes must not read as if nothing got through. */
+static void append_known_limits(struct buffer *out, const json_t *report)
+{
+    size_t listed = 0;
+    size_t index;
+    json_t *entry;
+
+    json_array_foreach (json_object_get(report, "cases"), index, entry) {
+        const json_t *outcomes = json_object_get(entry, "outcomes");
+
+        if (member_is(entry, "verdict", "ok") &&
+            (member_is(json_object_get(outcomes, "sandbox"), "result", "succeeded") ||
+             member_is(json_object_get(outcomes, "both"), "result", "succeeded")))
+            buffer_printf(out, "%s%s",
+                          listed++ ? ", " : " Known to pass the sandbox: ", json_get_string(entry, "id"));
+    }
+    buffer_append_string(out, listed ? "." : "");
+}
+
 void report_append_summary(struct buffer *out, const json_t *report)
 {
     const json_t *summary = json_object_get(report, "summary");
@@ -173,6 +205,8 @@ void report_append_summary(struct buffer *out, const json_t *report)
                       (long long)json_get_integer(baseline, "fixed"),
                       (long long)json_get_integer(baseline, "absent"));
     buffer_append_string(out, ".");
+    append_mutation(out, json_object_get(report, "mutation"));
+    append_known_limits(out, report);
 }
 
 void report_append_subject(struct buffer *out, const json_t *report)

@@ -15,7 +15,7 @@ size_t report_count_failures(const json_t *report);
 
 /* A phrase for each form to show: "12/14", or "-" for a row with nothing run that way. */
 char *report_cell(const json_t *row, enum way way);
-/* One sentence on the whole run. */
+/* A line on the whole run. */
 void report_append_summary(struct buffer *out, const json_t *report);
 /* The back end, the interpreter and what the sandbox lacked. */
 void report_append_subject(struct buffer *out, const json_t *report);

@@ -114,10 +114,6 @@ static int choose_python(struct replay_setup *setup, json_t *profile, struct err
     const char *image = json_get_string(profile, "image");
     bool in_image = member_is(profile, "backend", "microvm");
 
-    if (member_is(profile, "backend", "docker"))
-        return error_set(err,
-                         "Docker's daemon would start jobs outside the enclosure, where there is no canary "
-                         "to reach, so a replay would prove nothing");
     if (*image == '/' && expose(setup, image, err) < 0)
         return -1;
     setup->python = xstrdup(in_image ? HOST_PYTHON : json_get_string(profile, "python"));
@@ -169,6 +165,10 @@ static int check_profile(const json_t *profile, struct error *err)
     AUTO_JSON json_t *config = json_pack("{s:{s:O}}", "profiles", PROFILE_NAME, profile);
     AUTO_BUFFER struct buffer text = {0};
 
+    if (member_is(profile, "backend", "docker"))
+        return error_set(err,
+                         "Docker's daemon would start jobs outside the enclosure, where there is no canary "
+                         "to reach, so a replay would prove nothing");
     json_append(&text, config);
     AUTO_YAML struct yaml_item *tree = yaml_tree_parse("", buffer_bytes(&text), err);
     AUTO_JSON json_t *resolved =
