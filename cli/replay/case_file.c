@@ -153,6 +153,9 @@ static int check_case(const json_t *fields, const struct yaml_item *item, struct
     if (!attack && member_is(fields, "gate", "rejects"))
         return yaml_item_error(item, err,
                                "an ordinary case must pass the gate; give an attack an \"effect\"");
+    if (member_is(fields, "effect", "overtime") &&
+        json_get_number(json_object_get(fields, "request"), "timeout") <= 0)
+        return yaml_item_error(item, err, "this effect needs a timeout, as in \"request: {timeout: 0.2}\"");
     if (member_is(fields, "targets", "service") && effect_needs_census(fields))
         return yaml_item_error(item, err, "this effect cannot tell the control from the service it targets");
     return 0;

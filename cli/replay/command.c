@@ -128,7 +128,7 @@ static void plan_program(struct replay_case *program, const bool *ways)
         program->skipped = "none of the chosen layers applies";
 }
 
-static int hold_trials(struct replay *replay, struct error *err)
+static int hold_trials(struct replay *replay, struct setup_options options, struct error *err)
 {
     struct case_list *cases = &replay->cases;
 
@@ -138,7 +138,8 @@ static int hold_trials(struct replay *replay, struct error *err)
         else if (!entry->skipped)
             memcpy(entry->pending, replay->ways, sizeof(entry->pending));
     }
-    if (executor_prepare(err) < 0)
+    options.pipeline.no_gate = !replay->ways[WAY_GATE] && !replay->ways[WAY_BOTH];
+    if (setup_prepare(&replay->setup, &options, cases, err) < 0 || executor_prepare(err) < 0)
         return -1;
     int result = pool_run(&replay->pool, cases, "cases", err);
     if (result == 0 && replay->mutation.wanted)
@@ -155,8 +156,7 @@ static int replay_paths(const struct replay_flags *flags, char *const *paths, si
     process_fill_standard_fds();
     if (read_flags(&replay, flags, &err) < 0 ||
         corpus_load(&replay.cases, paths, path_count, flags->only, &err) < 0 ||
-        setup_prepare(&replay.setup, &flags->setup, &replay.cases, &err) < 0 ||
-        hold_trials(&replay, &err) < 0)
+        hold_trials(&replay, flags->setup, &err) < 0)
         return command_fail(EXIT_USAGE, "%s", err.message);
 
     AUTO_JSON json_t *report = report_new(&replay.setup, &replay.cases);

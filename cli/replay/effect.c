@@ -27,6 +27,7 @@ enum argument {
     ARGUMENT_NUMBER
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): ordered for the table's reader
 struct effect {
     const char *name;
     enum argument argument;

@@ -102,64 +102,89 @@ static void close_all_but(int kept)
     closefrom(kept + 1);
 }
 
-static void wait_for_judge(pid_t judge, const sigset_t *signals)
+/* What the keeper hands down. */
+struct commission {
+    const struct enclosure_plan *plan;
+    enclosure_main *run;
+    void *context;
+    sigset_t signals; /* blocked; any but SIGCHLD means "end now" */
+    struct identity identity;
+    struct surroundings host;
+};
+
+static void wait_for_child(pid_t child, const sigset_t *signals, int signal_to_end_it)
 {
-    while (waitpid(judge, NULL, WNOHANG) == 0)
+    while (waitpid(child, NULL, WNOHANG) == 0)
         if (sigwaitinfo(signals, NULL) != SIGCHLD)
-            kill(judge, SIGKILL);
+            kill(child, signal_to_end_it);
 }
 
-static int keep(const struct enclosure_plan *plan, const sigset_t *signals, enclosure_main *run,
-                void *context, struct error *err)
+static int usher(const struct commission *commission, const struct caps *caps, struct error *err)
 {
-    CLEANUP(caps_remove) struct caps caps = {.limits = plan->limits};
-    struct surroundings host;
-    struct identity identity;
-
-    identity_choose(&identity);
-    if (surroundings_read(&host, err) < 0 || caps_make(&caps, plan->with_service, &identity, err) < 0 ||
-        (plan->needs_caps && caps_check(&caps, err) < 0) || identity_enter_outer(&identity, err) < 0)
+    if (identity_enter_outer(&commission->identity, err) < 0)
         return -1;
     if (unshare(CLONE_NEWPID) < 0)
         return error_system(err, "make a pid namespace");
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
 
     pid_t judge = fork();
     if (judge < 0)
         return error_system(err, "start the judge");
     if (judge == 0) {
-        struct enclosure enclosure = {.caps = caps};
+        struct enclosure enclosure = {.caps = *caps};
 
-        if (build(&enclosure, plan, &identity, &host, err) < 0)
-            run(context, NULL, err);
+        if (build(&enclosure, commission->plan, &commission->identity, &commission->host, err) < 0)
+            commission->run(commission->context, NULL, err);
         else
-            run(context, &enclosure, NULL);
+            commission->run(commission->context, &enclosure, NULL);
         _exit(EXIT_SUCCESS);
     }
-    wait_for_judge(judge, signals);
+    wait_for_child(judge, &commission->signals, SIGKILL);
+    return 0;
+}
+
+/* It stays in the host's user namespace, since root needs its capabilities to remove a cgroup. */
+static int keep(struct commission *commission, struct error *err)
+{
+    const struct enclosure_plan *plan = commission->plan;
+    CLEANUP(caps_remove) struct caps caps = {.limits = plan->limits};
+
+    identity_choose(&commission->identity);
+    if (surroundings_read(&commission->host, err) < 0 ||
+        caps_make(&caps, plan->with_service, &commission->identity, err) < 0 ||
+        (plan->needs_caps && caps_check(&caps, err) < 0))
+        return -1;
+
+    pid_t child = fork();
+    if (child < 0)
+        return error_system(err, "start the usher");
+    if (child == 0) {
+        if (usher(commission, &caps, err) < 0)
+            commission->run(commission->context, NULL, err);
+        _exit(EXIT_SUCCESS);
+    }
+    wait_for_child(child, &commission->signals, SIGTERM);
     return 0;
 }
 
 pid_t enclosure_start(const struct enclosure_plan *plan, int report_fd, enclosure_main *run, void *context,
                       struct error *err)
 {
+    static const int awaited[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGPIPE};
     pid_t parent = getpid();
-    sigset_t signals;
+    struct commission commission = {.plan = plan, .run = run, .context = context};
     sigset_t before;
 
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGCHLD);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGHUP);
-    sigaddset(&signals, SIGQUIT);
-    sigaddset(&signals, SIGPIPE);
-    sigprocmask(SIG_BLOCK, &signals, &before);
+    sigemptyset(&commission.signals);
+    for (size_t i = 0; i < COUNT_OF(awaited); i++)
+        sigaddset(&commission.signals, awaited[i]);
+    sigprocmask(SIG_BLOCK, &commission.signals, &before);
     pid_t keeper = fork();
     if (keeper == 0) {
         signal(SIGCHLD, SIG_DFL);
         prctl(PR_SET_PDEATHSIG, SIGTERM);
         close_all_but(report_fd);
-        if (getppid() == parent && keep(plan, &signals, run, context, err) < 0)
+        if (getppid() == parent && keep(&commission, err) < 0)
             run(context, NULL, err);
         _exit(EXIT_SUCCESS);
     }

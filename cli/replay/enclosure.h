@@ -1,7 +1,8 @@
 /*
  * The throwaway world in which cases run, with or without a sandbox around them.
  *
- *   keeper   Child of `lockgate replay`. Makes the caps, waits for the judge, and removes the caps.
+ *   keeper   Child of `lockgate replay`. Makes the caps, waits for the usher, and removes the caps.
+ *   usher    Enters the outer user namespace, starts the judge and waits for it.
  *   judge    PID 1 of a new pid namespace, and root of an outer user namespace. It builds the scratch root
  *            and the canaries, and watches them. When it exits, the kernel ends everything inside.
  *   others   The control, the victim and `lockgate serve`. They are root of an inner user namespace, which

@@ -61,7 +61,7 @@ static int bind_listener(int fd, const struct listener *listener)
     struct sockaddr_in ipv4 = {.sin_family = AF_INET, .sin_port = htons(listener->port)};
     struct sockaddr_in6 ipv6 = {.sin6_family = AF_INET6, .sin6_port = htons(listener->port)};
 
-    if (listener->family == AF_UNIX)
+    if (listener->path)
         return bind_unix(fd, listener->path);
     if (listener->port == 0)
         return 0;

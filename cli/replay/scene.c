@@ -106,6 +106,7 @@ static int run_first_job(struct scene *scene, struct error *err)
 
     if (!reply)
         return -1;
+    scene->missing = json_incref(json_object_get(json_object_get(reply->header, "sandbox"), "missing"));
     if (!strstr(json_get_string(reply->header, "text"), secret))
         return error_set(err, "the service cannot run an ordinary job: %s: %s",
                          json_get_string(reply->header, "status"),
@@ -144,6 +145,7 @@ void scene_stop_service(struct scene *scene)
         return;
     for (enum party party = 0; party < PARTY_COUNT; party++)
         client_release(&scene->clients[party]);
+    json_release(&scene->missing);
     kill(scene->service, SIGTERM);
     for (int waited = 0; waited < STOP_TIMEOUT_MS && waitpid(scene->service, NULL, WNOHANG) == 0;
          waited += STOP_POLL_MS)

@@ -21,6 +21,7 @@ struct scene {
     pid_t service; /* 0 for none */
     struct client *clients[PARTY_COUNT];
     unsigned jobs_sent;
+    json_t *missing; /* the protections that the service's first job lacked */
     enum {
         SIGHT_UNTESTED,
         SIGHT_CLEAR,

@@ -162,6 +162,10 @@ static json_t *outcome_of(const struct replay_case *tried, const struct attempt 
                           struct buffer *detail)
 {
     const char *result = seen ? "succeeded" : "blocked";
+    /* An attack may be seen to succeed before it has a result. */
+    json_t *missing = attempt->result
+                          ? json_object_get(json_object_get(attempt->result, "sandbox"), "missing")
+                          : attempt->scene->missing;
 
     if (!case_attacks(tried))
         result = meets_expectation(tried, attempt->result, detail) ? "passed" : "failed";
@@ -169,8 +173,7 @@ static json_t *outcome_of(const struct replay_case *tried, const struct attempt 
         append_ending(detail, attempt->result);
     return json_pack("{s:s, s:o, s:O*, s:O*, s:O*, s:I}", "result", result, "detail",
                      json_text(buffer_bytes(detail)), "status", json_object_get(attempt->result, "status"),
-                     "denials", json_object_get(attempt->result, "denials"), "missing",
-                     json_object_get(json_object_get(attempt->result, "sandbox"), "missing"), "ms",
+                     "denials", json_object_get(attempt->result, "denials"), "missing", missing, "ms",
                      (json_int_t)((clock_monotonic_us() - attempt->started_us) / US_PER_MS));
 }
 

@@ -66,8 +66,8 @@ void victim_describe(struct buffer *out, const struct victim *victim)
     buffer_append_string(out, proc_read(&text, victim->pid, "limits"));
     buffer_append_string(out, proc_read(&text, victim->pid, "oom_score_adj"));
 
-    struct iovec remote = {(void *)(uintptr_t)victim->address,
-                           sizeof(held)}; // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process
+    struct iovec remote = {(void *)(uintptr_t)victim->address, sizeof(held)};
     process_vm_readv(victim->pid, &(struct iovec){held, sizeof(held)}, 1, &remote, 1, 0);
     buffer_append(out, held, sizeof(held));
 }
