@@ -17,4 +17,4 @@ NOT_LINKED_YET int command_rules(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_status(int argc, char **argv);
-NOT_LINKED_YET int command_worker(int argc, char **argv);
+int command_worker(int argc, char **argv);

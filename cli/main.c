@@ -3,12 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analyzer/role.h"
+#include "audit/role.h"
+#include "broker/role.h"
 #include "cli/commands.h"
+#include "cli/monitor/role.h"
 #include "common/role.h"
 #include "common/text.h"
-
-NOT_LINKED_YET extern const struct role_type analyzer_role, audit_role, broker_role, executor_role,
-    monitor_role, scheduler_role;
+#include "executor/role.h"
 
 static const struct command {
     const char *name;
@@ -29,7 +31,8 @@ static const struct command {
 };
 
 static const struct role_type *const roles[] = {
-    &analyzer_role, &audit_role, &broker_role, &executor_role, &monitor_role, &scheduler_role,
+    &analyzer_role, &audit_role,   &broker_role,    &executor_role,
+    &gateway_role,  &monitor_role, &scheduler_role, &uplink_role,
 };
 
 static void print_usage(FILE *stream)
@@ -72,7 +75,7 @@ int main(int argc, char **argv)
         return EXIT_SUCCESS;
     }
     for (size_t i = 0; i < COUNT_OF(roles); i++)
-        if (argc == 3 && strcmp(word, "role") == 0 && roles[i] && strcmp(argv[2], roles[i]->name) == 0)
+        if (argc == 3 && strcmp(word, "role") == 0 && strcmp(argv[2], roles[i]->name) == 0)
             return role_main(roles[i]);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (commands[i].run && strcmp(word, commands[i].name) == 0)

@@ -1,16 +1,11 @@
 /* lockgate serve */
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <sys/stat.h>
 
 #include "cli/commands.h"
 #include "cli/config/config.h"
-#include "cli/process.h"
 #include "cli/service/settings.h"
 #include "cli/service/supervisor.h"
-#include "cli/service/systemd.h"
 
 static int check(const struct pipeline_options *options)
 {
@@ -32,12 +27,13 @@ int command_serve(int argc, char **argv)
 {
     struct supervisor_options options = {0};
     bool check_only = false;
+    bool private = false;
     const struct flag flags[] = {
         PIPELINE_FLAGS(&options.pipeline),
         {"slots", "N", "jobs that run at once (default: one per core)", .value = &options.pipeline.slots},
         {"check", NULL, "only read the config and the rules, and print the settings", .on = &check_only},
         {"private", NULL, "serve one parent process on a socket of its own, until stdin closes",
-         .on = &options.private},
+         .on = &private},
         {"tenant", "NAME", "the tenant that --private serves", .value = &options.tenant},
     };
     const struct usage usage = {
@@ -50,15 +46,11 @@ int command_serve(int argc, char **argv)
 
     if (options_parse(&usage, argc, argv, &exit_code) < 0)
         return exit_code;
-    if (options.tenant && !options.private)
+    if (options.tenant && !private)
         return command_fail(EXIT_USAGE, "--tenant goes with --private; a service serves every tenant");
     if (check_only)
         return check(&options.pipeline);
 
-    process_fill_standard_fds();
-    systemd_enter_scope(argc, argv);
-    umask(S_IRWXG | S_IRWXO);
-    signal(SIGPIPE, SIG_IGN);
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    return supervisor_run(&options);
+    options.kind = private ? PIPELINE_PRIVATE : PIPELINE_SERVICE;
+    return supervisor_run(&options, argc, argv);
 }

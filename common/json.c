@@ -1,5 +1,7 @@
 #include "common/json.h"
 
+#include <string.h>
+
 #include "common/text.h"
 
 /* Enough digits for any decimal a person wrote, too few to show binary rounding. */
@@ -100,4 +102,15 @@ double json_get_number(const json_t *object, const char *key)
 bool json_get_bool(const json_t *object, const char *key)
 {
     return json_is_true(json_object_get(object, key));
+}
+
+bool json_has_string(const json_t *list, const char *wanted)
+{
+    const json_t *item;
+    size_t index;
+
+    json_array_foreach (list, index, item)
+        if (json_is_string(item) && strcmp(json_string_value(item), wanted) == 0)
+            return true;
+    return false;
 }

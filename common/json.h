@@ -21,6 +21,7 @@ void json_append(struct buffer *out, const json_t *value);
 /* A string from untrusted bytes, with U+FFFD for those that are not UTF-8. */
 json_t *json_text(struct bytes text);
 
+bool json_has_string(const json_t *list, const char *wanted);
 /* "" unless the member is a string. */
 const char *json_get_string(const json_t *object, const char *key);
 struct bytes json_get_bytes(const json_t *object, const char *key);

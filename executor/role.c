@@ -1,6 +1,7 @@
 #include "executor/role.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 
 #include "common/log.h"
@@ -87,11 +88,15 @@ static void attach(void *context, const char *peer, int fd)
     offer_slots(supervisor);
 }
 
-static int check_profiles(json_t *profiles, struct error *err)
+/* With no slots, all jobs go to workers, and this host need not be able to run any. */
+static int check_profiles(const json_t *settings, struct error *err)
 {
+    json_t *profiles = json_object_get(settings, "profiles");
     const char *name;
     json_t *profile;
 
+    if (json_get_integer(settings, "slots") == 0)
+        return 0;
     json_object_foreach (profiles, name, profile) {
         const struct backend *backend = backend_find(profile, err);
 
@@ -106,7 +111,7 @@ static int reload(void *context, json_t *settings, struct error *err)
     struct supervisor *supervisor = &((struct executor *)context)->supervisor;
     json_t *profiles = json_object_get(settings, "profiles");
 
-    if (check_profiles(profiles, err) < 0)
+    if (check_profiles(settings, err) < 0)
         return -1;
     json_decref(supervisor->profiles);
     supervisor->profiles = json_incref(profiles);
@@ -136,7 +141,7 @@ static void start_first_sandbox(struct executor *executor, const json_t *setting
     const char *tenant = json_string_value(json_array_get(json_object_get(settings, "tenants"), 0));
     const char *name =
         json_object_get(profiles, "default") ? "default" : json_object_iter_key(json_object_iter(profiles));
-    struct pool_choice choice = {tenant ? tenant : "", name, json_object_get(profiles, name), NULL};
+    struct pool_choice choice = {tenant ? tenant : "local", name, json_object_get(profiles, name), NULL};
 
     executor->probe = (struct pool_request){.probe = true, .on_answer = on_probe};
     pools_take(executor->supervisor.pools, &choice, &executor->probe);
@@ -156,7 +161,7 @@ static void *start(struct role *role, json_t *settings, struct error *err)
     json_t *profiles = json_object_get(settings, "profiles");
     size_t slots = (size_t)json_get_integer(settings, "slots");
 
-    if (check_profiles(profiles, err) < 0)
+    if (check_profiles(settings, err) < 0)
         return NULL;
     allow_many_descriptors();
 
@@ -164,14 +169,17 @@ static void *start(struct role *role, json_t *settings, struct error *err)
     executor->supervisor = (struct supervisor){
         .role = role,
         .loop = role_loop(role),
-        .pools = pools_new(role_loop(role), json_get_string(settings, "scratch"), slots),
+        .pools = pools_new(role_loop(role), json_get_string(settings, "scratch"), MAX(slots, 1)),
         .profiles = json_incref(profiles),
         .slots = slots,
         .single_use = json_get_bool(settings, "private"),
     };
     TAILQ_INIT(&executor->supervisor.jobs);
     TAILQ_INIT(&executor->supervisor.sessions);
-    start_first_sandbox(executor, settings);
+    if (slots > 0)
+        start_first_sandbox(executor, settings);
+    else
+        role_ready(role);
     return executor;
 }
 

@@ -44,10 +44,7 @@ static bool is_encrypted(const json_t *tenant)
 
 static bool lists_key(const json_t *tenant, const char *key)
 {
-    for (size_t i = 0; i < json_array_size(client_keys(tenant)); i++)
-        if (strcmp(json_string_value(json_array_get(client_keys(tenant), i)), key) == 0)
-            return true;
-    return false;
+    return json_has_string(client_keys(tenant), key);
 }
 
 bool entrance_lists_key(const struct entrance *entrance, const char *key)

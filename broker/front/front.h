@@ -10,9 +10,9 @@
 
 #include "broker/channel.h"
 #include "broker/front/backlog.h"
-#include "broker/front/port.h"
 #include "broker/front/request.h"
-#include "broker/front/zap.h"
+#include "broker/port.h"
+#include "broker/zap.h"
 #include "common/role.h"
 
 enum door_kind {

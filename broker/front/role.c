@@ -1,102 +1,26 @@
 #include "broker/role.h"
 
-#include <sodium.h>
 #include <stdlib.h>
-#include <sys/param.h>
-#include <sys/resource.h>
 
 #include "broker/front/front.h"
+#include "broker/lockdown.h"
 #include "common/clock.h"
-#include "common/confine.h"
 #include "common/endpoint.h"
 
 enum {
     MAX_SOCKETS = 16384,
     LINGER_MS = 1000,
     DRAIN_US = 2 * US_PER_SECOND,
-    DRAIN_POLL_US = 2 * US_PER_MS,
-    /* A request or result is in memory a few times on its way: as frames, as a message, in a queue. */
-    COPIES_IN_FLIGHT = 8
-};
-
-#define BASE_MEMORY_CAP (1536 * MIB)
-
-/* It can make sockets, which a reload needs, but not open, remove or connect to anything. */
-static const char *const broker_syscalls[] = {
-    "socket",
-    "bind",
-    "listen",
-    "accept4",
-    "accept",
-    "getsockname",
-    "getpeername",
-    "getsockopt",
-    "setsockopt",
-    "recvfrom",
-    "sendto",
-    "eventfd2",
-    "epoll_create1",
-    "sched_getparam",
-    "sched_getscheduler",
-    "sched_setscheduler",
-    NULL,
+    DRAIN_POLL_US = 2 * US_PER_MS
 };
 
 static struct request_limits largest_limits(const json_t *settings)
 {
-    struct request_limits largest = {0};
-    const char *name;
-    json_t *profile;
+    json_t *profiles = json_object_get(settings, "profiles");
 
-    json_object_foreach (json_object_get(settings, "profiles"), name, profile) {
-        const json_t *limits = json_object_get(profile, "limits");
-
-        largest.code_size = MAX(largest.code_size, (size_t)(json_get_number(limits, "code_kib") * KIB));
-        largest.files_size = MAX(largest.files_size, (size_t)(json_get_number(limits, "files_mib") * MIB));
-    }
-    return largest;
-}
-
-/*
- * ZeroMQ stores all of a multipart message before it shows any, so only this cap ends an endless one. It is
- * left off under AddressSanitizer, whose shadow memory counts against it.
- */
-static int set_resource_limits(const struct request_limits *limits, struct error *err)
-{
-    struct rlimit files;
-
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    /* A core file would hold the server's key and the clients' code. */
-    if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0)
-        return error_system(err, "turn off core files");
-#ifdef LOCKGATE_SANITIZED
-    (void)limits;
-#else
-    rlim_t cap = BASE_MEMORY_CAP + COPIES_IN_FLIGHT * (limits->code_size + limits->files_size);
-    struct rlimit memory;
-
-    if (getrlimit(RLIMIT_DATA, &memory) < 0 ||
-        (memory.rlim_cur > cap && setrlimit(RLIMIT_DATA, &(struct rlimit){cap, cap}) < 0))
-        return error_system(err, "cap the broker's memory");
-#endif
-    return 0;
-}
-
-static int confine(const json_t *settings, struct error *err)
-{
-    /* Landlock counts making a socket file as writing, and a reload may ask for one anywhere. */
-    static const struct path_rule anywhere = {"/", PATH_WRITE};
-    const struct confinement confinement = {
-        .syscalls = broker_syscalls, .threads = true, .paths = &anywhere, .path_count = 1};
-    struct request_limits limits = largest_limits(settings);
-
-    if (sodium_init() < 0)
-        return error_set(err, "cannot start libsodium");
-    if (endpoints_prepare(json_object_get(settings, "tenants"), err) < 0 ||
-        set_resource_limits(&limits, err) < 0)
-        return -1;
-    return confine_self(&confinement, err);
+    return (struct request_limits){.code_size = (size_t)(profiles_largest_limit(profiles, "code_kib") * KIB),
+                                   .files_size =
+                                       (size_t)(profiles_largest_limit(profiles, "files_mib") * MIB)};
 }
 
 static bool allows_key(void *context, const char *domain, const char *key)
@@ -138,7 +62,10 @@ static void broker_stop(void *context)
 
 static void *broker_start(struct role *role, json_t *settings, struct error *err)
 {
-    if (confine(settings, err) < 0)
+    struct request_limits limits = largest_limits(settings);
+
+    if (endpoints_prepare(json_object_get(settings, "tenants"), err) < 0 ||
+        lockdown_for_sockets(SOCKETS_LISTEN, limits.code_size + limits.files_size, err) < 0)
         return NULL;
 
     struct front *front = xmalloc(sizeof(*front));

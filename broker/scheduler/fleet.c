@@ -42,6 +42,7 @@ void fleet_close_session(struct lease *lease)
     fleet_send(lease->worker, json_pack("{ss sI}", "type", "close", "session", (json_int_t)lease->number),
                NULL, 0);
     lease->worker->sessions--;
+    scheduler_wake(lease->worker->scheduler);
     lease->worker = NULL;
 }
 
@@ -57,13 +58,7 @@ static struct worker *find_worker(const struct fleet *fleet, int64_t number)
 
 static bool offers(const struct worker *worker, const char *profile)
 {
-    const json_t *name;
-    size_t index;
-
-    json_array_foreach (worker->profiles, index, name)
-        if (json_is_string(name) && strcmp(json_string_value(name), profile) == 0)
-            return true;
-    return !worker->profiles;
+    return !worker->profiles || json_has_string(worker->profiles, profile);
 }
 
 static bool is_less_loaded(const struct worker *a, const struct worker *b, bool by_sessions)
@@ -152,12 +147,33 @@ static void start(struct fleet *fleet, struct task *task)
     send_job(task);
 }
 
+static void worker_delete(struct fleet *fleet, struct worker *worker)
+{
+    TAILQ_REMOVE(&fleet->workers, worker, next);
+    table_clear(&worker->tasks);
+    json_decref(worker->profiles);
+    free(worker->name);
+    free(worker);
+}
+
+static void dismiss_leavers(struct fleet *fleet)
+{
+    for (struct worker *worker = TAILQ_FIRST(&fleet->workers), *following; worker; worker = following) {
+        following = TAILQ_NEXT(worker, next);
+        if (worker->leaving && worker->busy == 0 && worker->sessions == 0) {
+            fleet_send(worker, json_pack("{ss}", "type", "dismiss"), NULL, 0);
+            worker_delete(fleet, worker);
+        }
+    }
+}
+
 void fleet_advance(struct scheduler *scheduler)
 {
     struct fleet *fleet = &scheduler->fleet;
     int64_t now_us = clock_monotonic_us();
     struct task *task;
 
+    dismiss_leavers(fleet);
     if (!recorder_keeps_up(&scheduler->recorder, now_us))
         return;
     if (link_backlog(scheduler->broker) > MAX_BROKER_BACKLOG) {
@@ -181,15 +197,6 @@ static void free_slot(struct task *task)
     task->worker->busy--;
 }
 
-static void worker_delete(struct fleet *fleet, struct worker *worker)
-{
-    TAILQ_REMOVE(&fleet->workers, worker, next);
-    table_clear(&worker->tasks);
-    json_decref(worker->profiles);
-    free(worker->name);
-    free(worker);
-}
-
 static void lose_worker(struct worker *worker)
 {
     struct scheduler *scheduler = worker->scheduler;
@@ -209,6 +216,16 @@ static void lose_worker(struct worker *worker)
     scheduler_wake(scheduler);
 }
 
+static void clear_out(struct worker *worker)
+{
+    struct task *task;
+
+    leases_end(worker->scheduler, worker, "its worker was stopped");
+    TAILQ_FOREACH (task, &worker->scheduler->tasks, next)
+        if (task->state == TASK_RUNNING && task->worker == worker)
+            task_cancel(task, "The job was cancelled because its worker is stopping.");
+}
+
 static void on_slots(struct scheduler *scheduler, int64_t number, const json_t *header)
 {
     struct worker *worker = find_worker(&scheduler->fleet, number);
@@ -221,6 +238,8 @@ static void on_slots(struct scheduler *scheduler, int64_t number, const json_t *
         TAILQ_INSERT_TAIL(&scheduler->fleet.workers, worker, next);
     }
     worker->slots = MIN(MAX(json_get_integer(header, "count"), 0), MAX_WORKER_SLOTS);
+    if (json_get_bool(header, "leaving") && !worker->leaving)
+        log_info("worker %s is leaving, and gets no new jobs", worker->name);
     worker->leaving = json_get_bool(header, "leaving");
     if (number) {
         json_t *profiles = json_object_get(header, "profiles");
@@ -228,6 +247,8 @@ static void on_slots(struct scheduler *scheduler, int64_t number, const json_t *
         json_decref(worker->profiles);
         worker->profiles = json_is_array(profiles) ? json_incref(profiles) : json_array();
     }
+    if (json_get_bool(header, "overdue"))
+        clear_out(worker);
 }
 
 static void on_session_ended(struct worker *worker, const json_t *header)

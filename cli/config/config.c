@@ -76,8 +76,8 @@ static int resolve_runtime(struct resolver *resolver, json_t *profile, const str
 
         set_text(profile, "image", container ? xstrdup(image) : config_path(folder, image));
     }
-    /* With an image, the interpreter is the one inside it. */
-    if (container || strcmp(backend, "microvm") == 0) {
+    /* With an image, the interpreter is the one inside it; with no slots, the workers'. */
+    if (container || strcmp(backend, "microvm") == 0 || json_get_integer(resolver->config, "slots") == 0) {
         set_text(profile, "python", xstrdup(python));
         return 0;
     }
@@ -183,6 +183,31 @@ static int resolve_tenant(struct resolver *resolver, const char *name, json_t *t
     return resolve_tenant_profiles(resolver, tenant, yaml_item_get(item, "profiles"));
 }
 
+static int resolve_workers(struct resolver *resolver, const struct yaml_item *item)
+{
+    const json_t *workers = json_object_get(resolver->config, "workers");
+    const json_t *listen = json_object_get(workers, "listen");
+    const char *name;
+    json_t *tenant;
+    json_t *value;
+    size_t index;
+
+    json_array_foreach (listen, index, value)
+        if (endpoint_path(json_string_value(value)))
+            return yaml_item_error(entry_at(yaml_item_get(item, "listen"), index), resolver->err,
+                                   "workers join over " TCP_SCHEME);
+    /* A worker sees every tenant's jobs, so no tenant may hold its key. */
+    json_array_foreach (json_object_get(workers, "keys"), index, value)
+        json_object_foreach (json_object_get(resolver->config, "tenants"), name, tenant)
+            if (json_has_string(json_object_get(tenant, "client_keys"), json_string_value(value)))
+                return yaml_item_error(entry_at(yaml_item_get(item, "keys"), index), resolver->err,
+                                       "this is a client key of the tenant \"%s\"; make workers their own",
+                                       name);
+    if (json_get_integer(resolver->config, "slots") == 0 && json_array_size(listen) == 0)
+        return error_set(resolver->err, "with 0 slots and no workers.listen, no job could run");
+    return 0;
+}
+
 static int resolve_slots(struct resolver *resolver)
 {
     const struct setting *setting = setting_find(config_schema, "slots");
@@ -193,7 +218,7 @@ static int resolve_slots(struct resolver *resolver)
         char *end;
         long slots = strtol(flag, &end, DECIMAL);
 
-        if (*end || slots < (long)setting->min || slots > (long)setting->max)
+        if (!*flag || *end || slots < (long)setting->min || slots > (long)setting->max)
             return error_set(resolver->err, "--slots must be a whole number from %g to %g", setting->min,
                              setting->max);
         json_object_set_new(resolver->config, "slots", json_integer(slots));
@@ -255,7 +280,7 @@ json_t *config_resolve(const struct yaml_item *tree, const char *folder,
     json_object_foreach (json_object_get(config, "tenants"), name, section)
         if (resolve_tenant(&resolver, name, section, yaml_item_get(yaml_item_get(tree, "tenants"), name)) < 0)
             return NULL;
-    return json_incref(config);
+    return resolve_workers(&resolver, yaml_item_get(tree, "workers")) < 0 ? NULL : json_incref(config);
 }
 
 json_t *config_load(const struct pipeline_options *options, struct error *err)

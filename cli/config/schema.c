@@ -91,9 +91,16 @@ static const struct setting audit[] = {
     {0},
 };
 
+static const struct setting workers[] = {
+    {"listen", SETTING_ENDPOINT, "[]", .list = true},
+    {"keys", SETTING_PUBLIC_KEY, "[]", .list = true},
+    {"timeout", SETTING_NUMBER, "15", .min = 0.5, .max = 3600},
+    {0},
+};
+
 const struct setting config_schema[] = {
     {"version", SETTING_INTEGER, "1", .min = 1, .max = 1},
-    {"slots", SETTING_INTEGER, .min = 1, .max = 1024},
+    {"slots", SETTING_INTEGER, .max = 1024},
     {"drain_timeout", SETTING_NUMBER, "10", .max = DAY},
     {"role_timeout", SETTING_NUMBER, "20", .min = 0.5, .max = DAY},
     {"limits", SETTING_SECTION, .members = config_limits_schema},
@@ -102,6 +109,7 @@ const struct setting config_schema[] = {
     {"sessions", SETTING_SECTION, .members = sessions},
     {"profiles", SETTING_NAMED_SECTIONS, "{\"default\": {}}", .members = config_profile_schema},
     {"tenants", SETTING_NAMED_SECTIONS, "{\"local\": {}}", .members = tenant},
+    {"workers", SETTING_SECTION, .members = workers},
     {"server_key", SETTING_PATH, .fallback = NULL},
     {"audit", SETTING_SECTION, .members = audit},
     {"metrics", SETTING_ADDRESS, .fallback = "null"},

@@ -208,7 +208,7 @@ static void *monitor_start(struct role *role, json_t *settings, struct error *er
     monitor->patience = evtimer_new(monitor->loop, on_patience, monitor);
     TAILQ_INIT(&monitor->questions);
     evhttp_set_cb(monitor->local, "/status", on_status, monitor);
-    if (listen_in_folder(monitor, json_get_string(settings, "state"), err) < 0 ||
+    if (listen_in_folder(monitor, json_get_string(settings, "status_folder"), err) < 0 ||
         monitor_reload(monitor, settings, err) < 0 || confine_self(&confinement, err) < 0) {
         monitor_stop(monitor);
         return NULL;

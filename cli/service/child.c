@@ -24,26 +24,36 @@ enum {
     START_TICKS = 10 * CHILD_TICKS_PER_TIMEOUT,
     FIRST_BACK_OFF_US = 25 * US_PER_MS,
     MAX_BACK_OFF_US = 5 * US_PER_SECOND,
-    HEALTHY_LIFE_US = US_PER_SECOND
+    HEALTHY_LIFE_US = US_PER_SECOND,
+    ADMITTING = PIPELINE_SERVICE | PIPELINE_PRIVATE
 };
 
 /* What each role is told, and which environment variables reach it besides `common_variables`. */
 static const struct {
     const char *name;
+    unsigned pipelines;
     const char *const *settings;
     const char *const *variables;
 } roles[ROLE_COUNT] = {
-    [ROLE_BROKER] = {"broker", LIST(ADMISSION_KEYS, "curve"), NULL},
-    [ROLE_MONITOR] = {"monitor", LIST("state", "metrics"), NULL},
-    [ROLE_AUDIT] = {"audit", LIST("state", "instance", "scratch", "private", "audit"), LIST("HOME=*", "PG*")},
-    [ROLE_EXECUTOR] = {"executor",
+    [ROLE_BROKER] = {"broker", ADMITTING, LIST(ADMISSION_KEYS, "curve"), NULL},
+    [ROLE_GATEWAY] = {"gateway", PIPELINE_SERVICE, LIST("workers", "profiles", "curve"), NULL},
+    [ROLE_MONITOR] = {"monitor", PIPELINE_SERVICE | PIPELINE_WORKER, LIST("status_folder", "metrics"), NULL},
+    [ROLE_AUDIT] = {"audit", ADMITTING, LIST("state", "instance", "scratch", "private", "audit"),
+                    LIST("HOME=*", "PG*")},
+    [ROLE_EXECUTOR] = {"executor", ADMITTING | PIPELINE_WORKER,
                        LIST("state", "instance", "scratch", "private", "slots", "profiles", "tenant_names"),
                        LIST("PATH=*", "HOME=*", "XDG_RUNTIME_DIR=*", "OPENBLAS_*", "DOCKER_*", "PIP_*")},
-    [ROLE_ANALYZER] = {"analyzer", LIST("rule_sets"), NULL},
-    [ROLE_SCHEDULER] = {"scheduler", LIST(ADMISSION_KEYS), NULL},
+    [ROLE_ANALYZER] = {"analyzer", ADMITTING, LIST("rule_sets"), NULL},
+    [ROLE_SCHEDULER] = {"scheduler", ADMITTING, LIST(ADMISSION_KEYS), NULL},
+    [ROLE_UPLINK] = {"uplink", PIPELINE_WORKER, LIST("uplink", "profiles", "drain_timeout"), NULL},
 };
 
 static const char *const common_variables[] = {"LD_LIBRARY_PATH=*", "ASAN_*", "LSAN_*", "UBSAN_*", NULL};
+
+bool role_belongs_to(enum role_index role, enum pipeline_kind kind)
+{
+    return roles[role].pipelines & kind;
+}
 
 const char *child_name(const struct child *child)
 {

@@ -1,22 +1,26 @@
 /* One role's process, as its supervisor sees it. The role is trusted no further than its control messages. */
 #pragma once
 
+#include "cli/service/supervisor.h"
 #include "common/link.h"
 
 /* In the order that they take new settings: first the one likeliest to refuse, last the one that uses them.
  */
 enum role_index {
     ROLE_BROKER,
-    ROLE_MONITOR, /* not in a private pipeline */
+    ROLE_GATEWAY,
+    ROLE_MONITOR,
     ROLE_AUDIT,
     ROLE_EXECUTOR,
     ROLE_ANALYZER,
     ROLE_SCHEDULER,
+    ROLE_UPLINK,
     ROLE_COUNT
 };
 
 struct child {
     enum role_index role;
+    bool wanted; /* by this kind of pipeline */
     struct event_base *loop;
     /* For every message but `pong`. The message is borrowed. */
     void (*on_message)(void *context, struct child *child, const struct message *message);
@@ -34,6 +38,7 @@ struct child {
     struct error failure; /* its last words, if any */
 };
 
+bool role_belongs_to(enum role_index role, enum pipeline_kind kind);
 const char *child_name(const struct child *child);
 
 int child_start(struct child *child, const char *executable, struct error *err);

@@ -34,9 +34,10 @@ void report_send(struct report *report, const char *phase, const json_t *setting
     AUTO_JSON json_t *service = settings_describe(settings);
     json_t *roles = json_object();
     for (const struct child *child = children; child < children + ROLE_COUNT; child++)
-        json_object_set_new(roles, child_name(child),
-                            json_pack("{si sb sI}", "pid", child->pid, "ready", child->ready, "restarts",
-                                      (json_int_t)child->restarts));
+        if (child->wanted)
+            json_object_set_new(roles, child_name(child),
+                                json_pack("{si sb sI}", "pid", child->pid, "ready", child->ready, "restarts",
+                                          (json_int_t)child->restarts));
     json_object_update_new(service, json_pack("{ss sI sI sI so}", "phase", phase, "started",
                                               (json_int_t)(report->started_us / US_PER_SECOND), "reloads",
                                               (json_int_t)report->reloads, "failed_reloads",

@@ -4,13 +4,14 @@
 #include <unistd.h>
 
 #include "analyzer/rule_set.h"
+#include "cli/config/config.h"
 #include "cli/keys.h"
 
 static int prepare_curve(json_t *config, struct error *err)
 {
     const char *path = json_get_string(config, "server_key");
     struct key_pair keys;
-    bool needed = false;
+    bool needed = json_array_size(json_object_get(json_object_get(config, "workers"), "listen")) > 0;
     const char *name;
     json_t *tenant;
 
@@ -35,18 +36,32 @@ static int narrow_to_tenant(json_t *config, struct folder *folder, const char *n
     json_object_update_new(tenant, json_pack("{s[s] s[] s[] s[] sn}", "jobs", endpoint, "push", "results",
                                              "client_keys", "socket_group"));
     /* Its one client has gone when it stops, so there is nobody to finish jobs for. */
-    json_object_update_new(
-        config, json_pack("{s{sO} sn si}", "tenants", name, tenant, "metrics", "drain_timeout", 0));
+    json_object_update_new(config, json_pack("{s{sO} sn sn si}", "tenants", name, tenant, "metrics",
+                                             "workers", "drain_timeout", 0));
     return 0;
 }
 
-int settings_prepare(json_t *config, struct folder *folder, const char *private_tenant, struct error *err)
+int settings_prepare(json_t *config, struct folder *folder, const struct supervisor_options *options,
+                     struct error *err)
 {
-    json_object_update_new(config, json_pack("{ss ss sb ss}", "instance", folder->instance, "scratch",
-                                             folder->scratch, "private", private_tenant != NULL, "version",
-                                             LOCKGATE_VERSION));
-    if (private_tenant && narrow_to_tenant(config, folder, private_tenant, err) < 0)
-        return -1;
+    bool is_service = options->kind == PIPELINE_SERVICE;
+
+    json_object_update_new(config, json_pack("{ss ss ss sb ss}", "instance", folder->instance, "scratch",
+                                             folder->scratch, "status_folder",
+                                             is_service ? folder->state : folder->scratch, "private",
+                                             options->kind == PIPELINE_PRIVATE, "version", LOCKGATE_VERSION));
+    if (!is_service && json_get_integer(config, "slots") == 0)
+        return error_set(err, "the config has 0 slots, so no job can run on this host");
+    /* A worker may be given the service's own file. It opens none of the sockets, rules or keys in it. */
+    if (options->kind == PIPELINE_WORKER)
+        json_object_update_new(config,
+                               json_pack("{sO s{} sn}", "uplink", options->uplink, "tenants", "workers"));
+    if (options->kind == PIPELINE_PRIVATE) {
+        const char *tenant = config_pick_tenant(config, options->tenant, err);
+
+        if (!tenant || narrow_to_tenant(config, folder, tenant, err) < 0)
+            return -1;
+    }
     return prepare_curve(config, err);
 }
 
@@ -78,7 +93,7 @@ int settings_load_rules(json_t *config, const json_t *previous, struct error *er
 
     json_object_set_new(config, "rule_sets", sets);
     json_object_set_new(config, "rule_digests", digests);
-    if (!json_get_bool(config, "gate"))
+    if (!json_get_bool(config, "gate") || json_object_get(config, "uplink"))
         return 0;
     if (load_named_sets(json_object_get(config, "tenants"), sets, digests, err) < 0 ||
         load_named_sets(json_object_get(config, "profiles"), sets, digests, err) < 0)

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "cli/service/folder.h"
+#include "cli/service/supervisor.h"
 
 /*
- * Adds `instance`, `scratch`, `private` and `curve` (the server's key pair, made on first need, or null).
- * With `private_tenant`, only that tenant stays, on a socket of its own.
+ * Adds `instance`, `scratch`, `status_folder`, `private`, `curve` (the server's key pair, made on first need,
+ * or null) and a worker's `uplink`. A private pipeline keeps one tenant, on a socket of its own; a worker
+ * none.
  */
-int settings_prepare(json_t *config, struct folder *folder, const char *private_tenant, struct error *err);
+int settings_prepare(json_t *config, struct folder *folder, const struct supervisor_options *options,
+                     struct error *err);
 /*
  * Adds `rule_sets` and `rule_digests`. Sets that only `previous` names stay loaded, for jobs that were
  * admitted under it; it may be NULL.

@@ -4,12 +4,14 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-
+#include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cli/commands.h"
 #include "cli/config/config.h"
+#include "cli/process.h"
 #include "cli/service/child.h"
 #include "cli/service/report.h"
 #include "cli/service/settings.h"
@@ -30,7 +32,7 @@ enum {
 enum phase {
     STARTING,
     RUNNING,
-    DRAINING, /* the scheduler finishes its jobs, and needs the others for that */
+    DRAINING, /* the hub finishes its jobs, and needs the others for that */
     STOPPING, /* the others finish */
     STOPPED,
 };
@@ -70,9 +72,9 @@ static double setting_us(const struct supervisor *supervisor, const char *key)
     return json_get_number(supervisor->settings, key) * US_PER_SECOND;
 }
 
-static bool has_role(const struct supervisor *supervisor, enum role_index role)
+static struct child *hub(struct supervisor *supervisor)
 {
-    return role != ROLE_MONITOR || !supervisor->options->private;
+    return &supervisor->children[supervisor->options->kind == PIPELINE_WORKER ? ROLE_UPLINK : ROLE_SCHEDULER];
 }
 
 static void send_report(struct supervisor *supervisor)
@@ -97,20 +99,18 @@ static void stop_roles(struct supervisor *supervisor)
 
 static void begin_stop(struct supervisor *supervisor)
 {
-    struct child *scheduler = &supervisor->children[ROLE_SCHEDULER];
-
     if (supervisor->phase >= DRAINING)
         return;
     folder_withdraw(supervisor->folder);
 
     json_release(&supervisor->candidate);
-    if (supervisor->phase == STARTING || scheduler->pid == 0) {
+    if (supervisor->phase == STARTING || hub(supervisor)->pid == 0) {
         stop_roles(supervisor);
         return;
     }
     log_info("draining");
     supervisor->phase = DRAINING;
-    child_send(scheduler, "drain");
+    child_send(hub(supervisor), "drain");
     start_timer(supervisor->deadline, setting_us(supervisor, "drain_timeout") + GRACE_US);
 }
 
@@ -130,7 +130,7 @@ static void on_deadline(evutil_socket_t fd, short events, void *context)
     for (size_t i = 0; i < ROLE_COUNT; i++) {
         struct child *child = &supervisor->children[i];
 
-        if (child->pid == 0 || (supervisor->phase == DRAINING && i != ROLE_SCHEDULER))
+        if (child->pid == 0 || (supervisor->phase == DRAINING && child != hub(supervisor)))
             continue;
         log_warning("the %s role did not stop in time, and is killed", child_name(child));
         child_kill(child);
@@ -159,12 +159,7 @@ static void publish(struct supervisor *supervisor)
 
 static int prepare(struct supervisor *supervisor, json_t *config, struct error *err)
 {
-    const struct supervisor_options *options = supervisor->options;
-    const char *tenant = options->private ? config_pick_tenant(config, options->tenant, err) : NULL;
-
-    if (options->private && !tenant)
-        return -1;
-    if (settings_prepare(config, supervisor->folder, tenant, err) < 0)
+    if (settings_prepare(config, supervisor->folder, supervisor->options, err) < 0)
         return -1;
     return sockets_prepare(supervisor->socket_files, config, err);
 }
@@ -182,8 +177,8 @@ static void read_candidate(struct supervisor *supervisor)
     json_t *config = supervisor->candidate = config_load(&supervisor->options->pipeline, &err);
 
     supervisor->reload_wanted = false;
-    if (!config || settings_load_rules(config, supervisor->settings, &err) < 0 ||
-        prepare(supervisor, config, &err) < 0)
+    if (!config || prepare(supervisor, config, &err) < 0 ||
+        settings_load_rules(config, supervisor->settings, &err) < 0)
         abandon_reload(supervisor, err.message);
 }
 
@@ -238,7 +233,7 @@ static void announce(struct supervisor *supervisor)
     size_t index;
 
     for (size_t i = 0; i < ROLE_COUNT; i++)
-        if (has_role(supervisor, i) && !supervisor->children[i].ready)
+        if (supervisor->children[i].wanted && !supervisor->children[i].ready)
             return;
     supervisor->phase = RUNNING;
     publish(supervisor);
@@ -283,22 +278,16 @@ static void on_child_message(void *context, struct child *child, const struct me
         announce(supervisor);
 }
 
-static void join_scheduler(struct supervisor *supervisor, struct child *peer)
-{
-    struct child *scheduler = &supervisor->children[ROLE_SCHEDULER];
-
-    if (scheduler->settings && peer->settings)
-        child_attach(peer, child_name(scheduler), child_connect(scheduler, child_name(peer)));
-}
-
 static void configure_and_join(struct supervisor *supervisor, struct child *child)
 {
+    struct child *centre = hub(supervisor);
+
     child_configure(child, supervisor->settings);
     if (child->role == ROLE_MONITOR)
         report_attach(&supervisor->report, supervisor->loop, child_connect(child, "serve"));
-    for (size_t i = 0; i < ROLE_SCHEDULER; i++)
-        if (child->role == i || child->role == ROLE_SCHEDULER)
-            join_scheduler(supervisor, &supervisor->children[i]);
+    for (struct child *peer = supervisor->children; peer < centre && centre->settings; peer++)
+        if (peer->settings && (child == peer || child == centre))
+            child_attach(peer, child_name(centre), child_connect(centre, child_name(peer)));
 }
 
 static void on_restart(evutil_socket_t fd, short events, void *context)
@@ -321,12 +310,14 @@ static void on_restart(evutil_socket_t fd, short events, void *context)
 /* The slowest go first, and get on with it while the rules are read. */
 static void start_roles(struct supervisor *supervisor)
 {
-    static const enum role_index order[] = {ROLE_EXECUTOR, ROLE_AUDIT,     ROLE_ANALYZER,
-                                            ROLE_BROKER,   ROLE_SCHEDULER, ROLE_MONITOR};
+    static const enum role_index order[] = {ROLE_EXECUTOR,  ROLE_AUDIT,  ROLE_ANALYZER, ROLE_BROKER,
+                                            ROLE_SCHEDULER, ROLE_UPLINK, ROLE_GATEWAY,  ROLE_MONITOR};
     const size_t without_rules = 2;
     struct error err;
 
-    for (size_t i = 0; i < COUNT_OF(order) && has_role(supervisor, order[i]); i++) {
+    for (size_t i = 0; i < COUNT_OF(order); i++) {
+        if (!supervisor->children[order[i]].wanted)
+            continue;
         if (child_start(&supervisor->children[order[i]], supervisor->executable, &err) < 0) {
             fail_to_start(supervisor, EXIT_FAILURE, &err);
             return;
@@ -338,8 +329,9 @@ static void start_roles(struct supervisor *supervisor)
         fail_to_start(supervisor, EXIT_USAGE, &err);
         return;
     }
-    for (size_t i = without_rules; i < COUNT_OF(order) && has_role(supervisor, order[i]); i++)
-        configure_and_join(supervisor, &supervisor->children[order[i]]);
+    for (size_t i = without_rules; i < COUNT_OF(order); i++)
+        if (supervisor->children[order[i]].wanted)
+            configure_and_join(supervisor, &supervisor->children[order[i]]);
 }
 
 /* Events */
@@ -348,7 +340,7 @@ static void on_child_end(struct supervisor *supervisor, struct child *child, int
 {
     int64_t delay_us = child_ended(child, status);
     bool expected =
-        supervisor->phase == STOPPING || (supervisor->phase == DRAINING && child->role == ROLE_SCHEDULER);
+        supervisor->phase == STOPPING || (supervisor->phase == DRAINING && child == hub(supervisor));
 
     if (expected) {
         if (status != 0 && supervisor->exit_code == EXIT_SUCCESS)
@@ -422,7 +414,8 @@ static int make_events(struct supervisor *supervisor, struct error *err)
     if (!loop)
         return error_system(err, "make an event loop");
     for (size_t i = 0; i < ROLE_COUNT; i++) {
-        supervisor->children[i] = (struct child){i, loop, on_child_message, .context = supervisor};
+        supervisor->children[i] = (struct child){i, role_belongs_to(i, supervisor->options->kind), loop,
+                                                 on_child_message, .context = supervisor};
         supervisor->restart_timers[i] = evtimer_new(loop, on_restart, &supervisor->children[i]);
     }
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
@@ -433,7 +426,7 @@ static int make_events(struct supervisor *supervisor, struct error *err)
     supervisor->tick = event_new(loop, -1, EV_PERSIST, on_tick, supervisor);
     supervisor->input = event_new(loop, STDIN_FILENO, EV_READ | EV_PERSIST, on_input, supervisor);
     start_timer(supervisor->tick, setting_us(supervisor, "role_timeout") / CHILD_TICKS_PER_TIMEOUT);
-    if (supervisor->options->private && event_add(supervisor->input, NULL) < 0)
+    if (supervisor->options->kind == PIPELINE_PRIVATE && event_add(supervisor->input, NULL) < 0)
         return error_set(err, "with --private, stdin must be a pipe or a terminal");
     return 0;
 }
@@ -461,19 +454,25 @@ static int set_up(struct supervisor *supervisor, struct error *err)
     if (!config)
         return EXIT_USAGE;
     if (make_events(supervisor, err) < 0 || !(supervisor->executable = paths_executable(err)) ||
-        !(supervisor->folder = folder_open(json_get_string(config, "state"), options->private, err)))
+        !(supervisor->folder =
+              folder_open(json_get_string(config, "state"), options->kind != PIPELINE_SERVICE, err)))
         return EXIT_FAILURE;
     if (prepare(supervisor, config, err) < 0)
         return EXIT_USAGE;
     return executor_prepare(err) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int supervisor_run(const struct supervisor_options *options)
+int supervisor_run(const struct supervisor_options *options, int argc, char **argv)
 {
     struct supervisor supervisor = {
         .options = options, .socket_files = json_object(), .report.started_us = clock_wall_us()};
     struct error err;
 
+    process_fill_standard_fds();
+    systemd_enter_scope(argc, argv);
+    umask(S_IRWXG | S_IRWXO);
+    signal(SIGPIPE, SIG_IGN);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
     supervisor.exit_code = set_up(&supervisor, &err);
     if (supervisor.exit_code != EXIT_SUCCESS) {
         command_fail(supervisor.exit_code, "%s", err.message);

@@ -16,7 +16,7 @@ import zmq
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("LOCKGATE_BINARY", ROOT / "build" / "lockgate")).resolve()
-ROLES = ("analyzer", "audit", "broker", "executor", "scheduler")
+ROLES = ("analyzer", "audit", "broker", "executor", "gateway", "scheduler")
 
 # Only a broken build ever waits this long, so it is generous.
 DEADLINE_SECONDS = 90
@@ -46,7 +46,7 @@ def scratch_folder():
     return Path(tempfile.mkdtemp(prefix="lg-"))
 
 
-def run_lockgate(*args, input=None, env=None, **options):
+def run_lockgate(*args, input=None, env=None, wrapper=(), **options):
     """Runs one command to its end. `env` adds to the environment; bytes as `input` give bytes back."""
     if input is None:
         options.setdefault("stdin", subprocess.DEVNULL)
@@ -54,7 +54,7 @@ def run_lockgate(*args, input=None, env=None, **options):
         options.update(encoding="utf-8", errors="replace")
     options.setdefault("timeout", DEADLINE_SECONDS)
     done = subprocess.run(
-        [BINARY, *map(str, args)],
+        [*wrapper, BINARY, *map(str, args)],
         input=input,
         capture_output=True,
         env={**os.environ, **(env or {})},
@@ -119,7 +119,10 @@ def receive(socket):
 class Service:
     """One `lockgate serve`. It can be stopped and started again on the same state folder."""
 
-    def __init__(self, *flags, config=None, state=None, env=None, **popen_options):
+    command = "serve"
+
+    def __init__(self, *flags, config=None, state=None, env=None, wrapper=(), **popen_options):
+        self.wrapper = wrapper
         self.folder = scratch_folder()
         self.state = Path(state) if state else self.folder / "state"
         self.config_path = self.folder / "lockgate.yaml"
@@ -147,7 +150,7 @@ class Service:
     def start(self):
         with self._log_path.open("ab") as log:
             self.process = subprocess.Popen(
-                [BINARY, "serve", "--state", self.state, *self._flags],
+                [*self.wrapper, BINARY, self.command, "--state", self.state, *self._flags],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -160,6 +163,14 @@ class Service:
 
     def log(self):
         return self._log_path.read_text(errors="replace")
+
+    def wait_for_log(self, text):
+        wait_until(lambda: text in self.log(), message=f"never logged: {text}")
+
+    def kill_role(self, name, number=signal.SIGKILL):
+        pid = self.role_pid(name)
+        os.kill(pid, number)
+        return pid
 
     def reload(self, config=None):
         """Sends SIGHUP and waits for the outcome. True if the new settings are in force."""

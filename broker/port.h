@@ -22,6 +22,7 @@ struct port_options {
     const char *domain;     /* tells the ZAP handler whose socket it is */
     const char *secret_key; /* Z85; NULL for no encryption */
     int64_t max_frame_size; /* a larger frame ends its connection */
+    bool queue_all_sends;   /* for an owner that bounds them itself */
     /* The socket's state may have changed. Must call socket_events, and act on all that it can. */
     void (*on_wake)(void *context);
     void *context;

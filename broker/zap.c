@@ -1,4 +1,4 @@
-#include "broker/front/zap.h"
+#include "broker/zap.h"
 
 #include <stdlib.h>
 
@@ -78,19 +78,15 @@ struct zap *zap_new(struct event_base *loop, void *zmq, zap_decision *allows, vo
                     struct error *err)
 {
     struct zap *zap = xmalloc(sizeof(*zap));
-    int fd = -1;
-    size_t size = sizeof(fd);
 
     *zap = (struct zap){.socket = zmq_socket(zmq, ZMQ_ROUTER), .allows = allows, .context = context};
     if (!zap->socket || zmq_bind(zap->socket, ZAP_ENDPOINT) < 0 ||
-        zmq_getsockopt(zap->socket, ZMQ_FD, &fd, &size) < 0) {
+        !(zap->signalled = socket_watch(loop, zap->socket, on_signal, zap))) {
         error_format_system(err, "start the ZAP handler");
         zap_delete(zap);
         return NULL;
     }
-    zap->signalled = event_new(loop, fd, EV_READ | EV_PERSIST, on_signal, zap);
-    event_add(zap->signalled, NULL);
-    on_signal(fd, 0, zap);
+    on_signal(-1, 0, zap);
     return zap;
 }
 

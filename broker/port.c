@@ -1,4 +1,4 @@
-#include "broker/front/port.h"
+#include "broker/port.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -110,7 +110,7 @@ static bool configure(void *socket, const struct port_options *options)
                 zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, key, strlen(key) + 1) < 0))
         return false;
     return zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &options->max_frame_size, sizeof(int64_t)) == 0 &&
-           set_integer(socket, ZMQ_SNDHWM, HIGH_WATER_MARK) == 0 &&
+           set_integer(socket, ZMQ_SNDHWM, options->queue_all_sends ? 0 : HIGH_WATER_MARK) == 0 &&
            set_integer(socket, ZMQ_RCVHWM, HIGH_WATER_MARK) == 0 &&
            set_integer(socket, ZMQ_HANDSHAKE_IVL, HANDSHAKE_TIMEOUT_MS) == 0 &&
            set_integer(socket, ZMQ_TCP_KEEPALIVE, 1) == 0 &&
@@ -145,11 +145,9 @@ static void on_event(evutil_socket_t fd, short events, void *context)
 static int start(struct port *port, struct event_base *loop, struct listeners *listeners,
                  const struct port_options *options, struct error *err)
 {
-    int fd = -1;
-    size_t size = sizeof(fd);
-
+    port->timer = evtimer_new(loop, on_event, port);
     if (!port->socket || !configure(port->socket, options) ||
-        zmq_getsockopt(port->socket, ZMQ_FD, &fd, &size) < 0)
+        !(port->signalled = socket_watch(loop, port->socket, on_event, port)))
         return error_system(err, "make a ZeroMQ socket");
     for (size_t i = 0; i < json_array_size(options->endpoints); i++) {
         const char *endpoint = json_string_value(json_array_get(options->endpoints, i));
@@ -157,9 +155,6 @@ static int start(struct port *port, struct event_base *loop, struct listeners *l
         if (bind_listener(port, find_listener(listeners, endpoint), err) < 0)
             return -1;
     }
-    port->signalled = event_new(loop, fd, EV_READ | EV_PERSIST, on_event, port);
-    port->timer = evtimer_new(loop, on_event, port);
-    event_add(port->signalled, NULL);
     port_wake(port, 0);
     return 0;
 }
@@ -185,10 +180,9 @@ void port_delete(struct port *port, int linger_ms)
 {
     if (!port)
         return;
-    if (port->signalled) {
+    if (port->signalled)
         event_free(port->signalled);
-        event_free(port->timer);
-    }
+    event_free(port->timer);
     if (port->socket) {
         set_integer(port->socket, ZMQ_LINGER, linger_ms);
         zmq_close(port->socket);

@@ -1,0 +1,74 @@
+#include "broker/lockdown.h"
+
+#include <sodium.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+
+#include "common/confine.h"
+
+enum {
+    /* A request or result is in memory a few times on its way: as frames, as a message, in a queue. */
+    COPIES_IN_FLIGHT = 8
+};
+
+#define BASE_MEMORY_CAP (1536 * MIB)
+#define ZEROMQ_SYSCALLS                                                                                   \
+    "socket", "getsockname", "getpeername", "getsockopt", "setsockopt", "recvfrom", "sendto", "eventfd2", \
+        "epoll_create1", "sched_getparam", "sched_getscheduler", "sched_setscheduler"
+
+static const char *const listening_syscalls[] = {ZEROMQ_SYSCALLS, "bind",   "listen",
+                                                 "accept4",       "accept", NULL};
+static const char *const connecting_syscalls[] = {ZEROMQ_SYSCALLS, "connect", NULL};
+
+double profiles_largest_limit(json_t *profiles, const char *name)
+{
+    double largest = 0;
+    const char *key;
+    json_t *profile;
+
+    json_object_foreach (profiles, key, profile)
+        largest = MAX(largest, json_get_number(json_object_get(profile, "limits"), name));
+    return largest;
+}
+
+/*
+ * ZeroMQ stores all of a multipart message before it shows any, so only this cap ends an endless one. It is
+ * left off under AddressSanitizer, whose shadow memory counts against it.
+ */
+static int set_resource_limits(size_t message_size, struct error *err)
+{
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    /* A core file would hold a secret key and the clients' code. */
+    if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0)
+        return error_system(err, "turn off core files");
+#ifdef LOCKGATE_SANITIZED
+    (void)message_size;
+#else
+    rlim_t cap = BASE_MEMORY_CAP + COPIES_IN_FLIGHT * message_size;
+    struct rlimit memory;
+
+    if (getrlimit(RLIMIT_DATA, &memory) < 0 ||
+        (memory.rlim_cur > cap && setrlimit(RLIMIT_DATA, &(struct rlimit){cap, cap}) < 0))
+        return error_system(err, "cap this process's memory");
+#endif
+    return 0;
+}
+
+int lockdown_for_sockets(enum socket_use use, size_t message_size, struct error *err)
+{
+    /* Landlock counts making a socket file as writing, and a reload may ask for one anywhere. */
+    static const struct path_rule anywhere = {"/", PATH_WRITE};
+    const struct confinement confinement = {
+        .syscalls = use == SOCKETS_LISTEN ? listening_syscalls : connecting_syscalls,
+        .threads = true,
+        .paths = &anywhere,
+        .path_count = use == SOCKETS_LISTEN,
+    };
+
+    if (sodium_init() < 0)
+        return error_set(err, "cannot start libsodium");
+    return set_resource_limits(message_size, err) < 0 ? -1 : confine_self(&confinement, err);
+}

@@ -1,0 +1,43 @@
+#include "broker/remote/offer.h"
+
+#include <string.h>
+
+/* Every other key must match, so that one added later is compared unless somebody decides otherwise. */
+static const char *const host_keys[] = {"python", "image", "emulate", "runtime", "preload", "warm", "rules"};
+
+static bool belongs_to_host(const char *key)
+{
+    for (size_t i = 0; i < COUNT_OF(host_keys); i++)
+        if (strcmp(key, host_keys[i]) == 0)
+            return true;
+    return false;
+}
+
+static int compare(json_t *ours, json_t *theirs, bool top, struct error *err)
+{
+    AUTO_JSON json_t *both = json_copy(ours);
+    const char *key;
+    json_t *value;
+
+    json_object_update_missing(both, theirs);
+    json_object_foreach (both, key, value) {
+        json_t *our = json_object_get(ours, key);
+        json_t *their = json_object_get(theirs, key);
+
+        if ((top && belongs_to_host(key)) || json_equal(our, their))
+            continue;
+        if (json_is_number(our) && json_is_number(their) &&
+            json_number_value(our) == json_number_value(their))
+            continue;
+        if (!json_is_object(our) || !json_is_object(their))
+            return error_set(err, "%s differs from the service's", key);
+        if (compare(our, their, false, err) < 0)
+            return error_prefix(err, "%s", key);
+    }
+    return 0;
+}
+
+int offer_check(json_t *ours, json_t *theirs, struct error *err)
+{
+    return ours ? compare(ours, theirs, true, err) : error_set(err, "the service has no such profile");
+}
