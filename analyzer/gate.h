@@ -21,6 +21,8 @@ struct gate_request {
     const struct gate_file *files;
     size_t file_count;
     const json_t *context; /* from the verdict on the session's last admitted block; NULL or null for none */
+    bool in_session;       /* fill the verdict's `context`; implied by a context */
+    bool explain; /* add `resolved`: [{line, column, text, names}], for each reference in the block */
 };
 
 /* `rule_set` comes from rule_set_load. With NULL the gate is off: it normalises blocks and allows them all.
@@ -31,7 +33,7 @@ void gate_release(struct gate **gate);
 
 /*
  * Returns the verdict, never NULL: {allowed, error, findings, rules_digest, imports, names, context}, as in
- * docs/internals.md. A finding is {rule, action, line, column, message, hint}, and `file` if it is in one.
- * The text to run is appended to `runnable`, which may be NULL.
+ * docs/internals.md. A finding is {rule, action, line, column, message, hint}, with `file` if it is in one,
+ * and `name` if a name matched. The text to run is appended to `runnable`, which may be NULL.
  */
 json_t *gate_check(struct gate *gate, const struct gate_request *request, struct buffer *runnable);

@@ -118,8 +118,13 @@ static json_t *judge(struct analyzer *analyzer, const struct message *message, s
 
         files[i] = (struct gate_file){name ? name : "", message_part(message, i + 1)};
     }
-    struct gate_request request = {message_part(message, 0), files, count,
-                                   json_object_get(message->header, "context")};
+    struct gate_request request = {
+        .code = message_part(message, 0),
+        .files = files,
+        .file_count = count,
+        .context = json_object_get(message->header, "context"),
+        .in_session = json_get_bool(message->header, "session"),
+    };
     return gate_check(gate, &request, runnable);
 }
 

@@ -10,7 +10,7 @@
 
 /* Reading the CPU clock is a system call, which a block of ordinary size never makes. */
 enum {
-    STEPS_PER_CLOCK_READ = 512,
+    STEPS_PER_CLOCK_READ = 1024,
     NS_PER_US = 1000
 };
 
@@ -28,12 +28,12 @@ void unit_set_fault(struct unit *unit, enum fault fault, size_t offset, const ch
 }
 
 /* CPU time, not wall time: a busy host must not change a verdict. */
-bool unit_step(struct unit *unit)
+bool unit_check_clock(struct unit *unit)
 {
     struct allowance *allowance = unit->allowance;
     struct timespec now;
 
-    if (++allowance->steps % STEPS_PER_CLOCK_READ == 0 && clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now) == 0) {
+    if (clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now) == 0) {
         int64_t now_us = (int64_t)now.tv_sec * US_PER_SECOND + now.tv_nsec / NS_PER_US;
 
         if (allowance->cpu_deadline_us == 0)
@@ -43,6 +43,11 @@ bool unit_step(struct unit *unit)
                            UNIT_MAX_CPU_SECONDS);
     }
     return !unit->fault;
+}
+
+bool unit_step(struct unit *unit)
+{
+    return ++unit->allowance->steps % STEPS_PER_CLOCK_READ == 0 ? unit_check_clock(unit) : !unit->fault;
 }
 
 void unit_release(struct unit *unit)

@@ -58,4 +58,6 @@ void unit_set_fault(struct unit *unit, enum fault fault, size_t offset, const ch
 
 /* Counts a small piece of work. False once the unit has a fault, which running out of time is. */
 bool unit_step(struct unit *unit);
+/* The same for a large piece. */
+bool unit_check_clock(struct unit *unit);
 void unit_release(struct unit *unit);

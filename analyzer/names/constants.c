@@ -11,6 +11,8 @@ enum {
     MAX_DUNDERS = 64,
     MAX_DEPTH = 200,
     MAX_SPENT_BYTES = 32 * 1024 * 1024,
+    /* What each expression still gets once that is spent, so that costly code cannot blind the rest. */
+    RESERVE_BYTES = 2048,
     COST_OF_A_STEP = 32
 };
 
@@ -30,6 +32,11 @@ bool constants_are_known(struct constants constants)
     return !constants.is_open && constants.first;
 }
 
+bool constants_are_spent(const struct folder *folder)
+{
+    return folder->spent_bytes > MAX_SPENT_BYTES;
+}
+
 /* Sets share their tails, so they only ever grow at the front. */
 void constants_add(struct folder *folder, struct constants *set, enum constant_kind kind, struct bytes text)
 {
@@ -40,7 +47,7 @@ void constants_add(struct folder *folder, struct constants *set, enum constant_k
         if (constant->kind == kind && bytes_equal(constant->text, text))
             return;
     if (set->count >= MAX_CONSTANTS + (word_is_dunder(text) ? MAX_DUNDERS : 0) ||
-        folder->spent_bytes > MAX_SPENT_BYTES) {
+        constants_are_spent(folder)) {
         set->is_open = true;
         return;
     }
@@ -96,7 +103,8 @@ struct constants constants_of_variable(struct folder *folder, struct variable *v
     struct constants *so_far = variable->constants[elements] = POOL_NEW(pool, struct constants);
     json_array_foreach (json_object_get(variable->remembered, elements ? "elements" : "texts"), index, text)
         constants_add(folder, &set, CONSTANT_TEXT,
-                      (struct bytes){json_string_value(text), json_string_length(text)});
+                      json_is_string(text) ? (struct bytes){json_string_value(text), json_string_length(text)}
+                                           : bytes_of(CONSTANT_GAP));
     for (const struct binding *binding = variable->bindings; binding; binding = binding->next) {
         *so_far = (struct constants){set.first, set.count, true};
         if (is_self_update(binding) && update_count < COUNT_OF(updates))
@@ -118,6 +126,11 @@ static struct constants fold_name(struct folder *folder, struct node *name, bool
 
     if (lookup.fallback)
         constants_merge(folder, &set, constants_of_variable(folder, lookup.fallback, elements));
+    /* Whoever asked will read them all. */
+    for (const struct constant *constant = set.first; constant; constant = constant->next)
+        folder->spent_bytes += constant->text.length + 1;
+    if (constants_are_spent(folder))
+        return unknown;
     /* A list can be changed without any assignment to its name. */
     set.is_open = set.is_open || elements;
     return set;
@@ -128,8 +141,9 @@ static struct constants fold_display(struct folder *folder, struct node *display
 {
     struct constants set = {0};
 
-    FOR_CHILDREN(element, display)
-    {
+    FOR_CHILDREN (element, display) {
+        if (constants_are_spent(folder))
+            return (struct constants){set.first, set.count, true};
         bool is_nested = node_is_starred(element) || element->kind == NODE_PAIR ||
                          (element->kind >= NODE_TUPLE && element->kind <= NODE_DICTIONARY);
 
@@ -172,8 +186,15 @@ static struct constants fold_by_kind(struct folder *folder, struct node *node, b
 
 static struct constants fold(struct folder *folder, struct node *node, bool elements)
 {
+    if (folder->depth == 0) {
+        bool is_plain = node->kind == NODE_STRING && !node->child;
+        size_t reserve = RESERVE_BYTES + (is_plain ? node->last->end - node->first->start : 0);
+
+        if (folder->spent_bytes + reserve > MAX_SPENT_BYTES)
+            folder->spent_bytes = MAX_SPENT_BYTES - reserve;
+    }
     folder->spent_bytes += COST_OF_A_STEP;
-    if (folder->depth == MAX_DEPTH || folder->spent_bytes > MAX_SPENT_BYTES)
+    if (folder->depth == MAX_DEPTH || constants_are_spent(folder))
         return unknown;
     folder->depth++;
     struct constants set = fold_by_kind(folder, node, elements);

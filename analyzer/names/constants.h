@@ -42,3 +42,4 @@ bool constants_are_known(struct constants constants);
 /* For the folding of operations. */
 void constants_add(struct folder *folder, struct constants *set, enum constant_kind kind, struct bytes text);
 void constants_merge(struct folder *folder, struct constants *set, struct constants more);
+bool constants_are_spent(const struct folder *folder);

@@ -67,6 +67,8 @@ static struct constants concatenate(struct folder *folder, struct constants left
 
     for (const struct constant *head = left.first; head; head = head->next) {
         for (const struct constant *tail = right.first; tail; tail = tail->next) {
+            if (constants_are_spent(folder))
+                return (struct constants){set.first, set.count, true};
             buffer_clear(&built);
             buffer_append(&built, head->text.data, head->text.length);
             buffer_append(&built, tail->text.data, tail->text.length);
@@ -170,6 +172,7 @@ static struct constants fill_braces(struct folder *folder, struct bytes template
     struct constants set = single(folder, CONSTANT_TEXT, bytes_of(""));
     const char *at = template.data;
     int next_position = 0;
+    size_t count = 0;
 
     for (const char *mark; (mark = strpbrk(at, "{}")) && mark[1];) {
         size_t length = strcspn(mark + 1, "}");
@@ -179,6 +182,8 @@ static struct constants fill_braces(struct folder *folder, struct bytes template
         at = is_doubled ? mark + 2 : mark + 1 + length + (mark[1 + length] == '}');
         if (is_doubled)
             continue;
+        if (count++ == MAX_PIECES)
+            return append_value(folder, set, NULL);
         AUTO_FREE char *field = xmemdup((struct bytes){mark + 1, length});
         int position = length == 0                      ? next_position++
                        : length == 1 && isdigit(*field) ? *field - '0'
@@ -362,8 +367,7 @@ static bool read_slice(struct folder *folder, struct node *node, struct slice *s
         slice->is_given[1] = slice->parts[1] != 0;
         return true;
     }
-    FOR_CHILDREN(part, node)
-    {
+    FOR_CHILDREN (part, node) {
         index += (size_t)(part->first - token);
         token = part->last + 1;
         if (index >= COUNT_OF(slice->parts) || !fold_integer(folder, part, &slice->parts[index]))
@@ -462,8 +466,8 @@ struct constants operations_fold_elements(struct folder *folder, struct node *no
     struct constants set = unknown;
 
     if (node->kind == NODE_BINARY || node->kind == NODE_AUGMENTED) {
-        FOR_CHILDREN(operand, node)
-        constants_merge(folder, &set, constants_of_elements(folder, operand));
+        FOR_CHILDREN (operand, node)
+            constants_merge(folder, &set, constants_of_elements(folder, operand));
     } else if (node->kind == NODE_CALL) {
         struct node *first = argument_find(folder->scopes->unit, node, 0, NULL).node;
         bool splits = node->child->kind == NODE_ATTRIBUTE && word_is(callee_word(node), "split");

@@ -49,7 +49,7 @@ struct variable *scopes_global(struct scopes *scopes, const char *name)
     return variable_in(scopes, &scopes->module, name);
 }
 
-static struct variable *find(struct scopes *scopes, struct scope *start, const char *name)
+struct variable *scopes_find(struct scopes *scopes, struct scope *start, const char *name)
 {
     for (struct scope *scope = start; scope->kind != SCOPE_MODULE; scope = scope->parent) {
         struct variable *variable =
@@ -65,7 +65,7 @@ static struct variable *find(struct scopes *scopes, struct scope *start, const c
 
 struct lookup scopes_look_up(struct scopes *scopes, const struct node *name)
 {
-    struct variable *variable = find(scopes, name->scope, mangle(scopes, name));
+    struct variable *variable = scopes_find(scopes, name->scope, mangle(scopes, name));
 
     return (struct lookup){
         variable, variable->scope->kind == SCOPE_CLASS ? scopes_global(scopes, variable->name) : NULL};
@@ -104,9 +104,9 @@ static bool is_short_display(const struct node *node)
 
     if (!is_sequence(node) && node->kind != NODE_SET)
         return false;
-    FOR_CHILDREN(element, node)
-    if (node_is_starred(element) || ++count > MAX_PAIRINGS)
-        return false;
+    FOR_CHILDREN (element, node)
+        if (node_is_starred(element) || ++count > MAX_PAIRINGS)
+            return false;
     return count > 0;
 }
 
@@ -122,8 +122,7 @@ static void bind(struct scopes *scopes, struct node *target, struct source_of so
         return;
 
     struct node *partner = value && is_sequence(value) && is_same_shape(target, value) ? value->child : NULL;
-    FOR_CHILDREN(element, target)
-    {
+    FOR_CHILDREN (element, target) {
         bind(scopes, element,
              partner        ? (struct source_of){BINDING_VALUE, partner}
              : source.value ? (struct source_of){BINDING_ELEMENT, source.value}
@@ -140,8 +139,8 @@ static void bind_loop(struct scopes *scopes, struct node *target, struct node *i
         bind(scopes, target, (struct source_of){BINDING_ELEMENT, iterable});
         return;
     }
-    FOR_CHILDREN(element, display)
-    bind(scopes, target, (struct source_of){BINDING_VALUE, element});
+    FOR_CHILDREN (element, display)
+        bind(scopes, target, (struct source_of){BINDING_VALUE, element});
 }
 
 /* In `a = b = value` each assignment stands for the value. */
@@ -159,8 +158,7 @@ static void bind_parameters(struct scopes *scopes, struct node *list)
 {
     struct scope *inside = node_last_child(list->parent)->scope;
 
-    FOR_CHILDREN(parameter, list)
-    {
+    FOR_CHILDREN (parameter, list) {
         struct node *name = parameter;
         struct node *last = node_last_child(parameter);
 
@@ -177,8 +175,7 @@ static void bind_parameters(struct scopes *scopes, struct node *list)
 
 static void bind_import(struct scopes *scopes, struct node *statement)
 {
-    FOR_CHILDREN(item, statement)
-    {
+    FOR_CHILDREN (item, statement) {
         bool is_module = statement->kind == NODE_IMPORT_FROM && item == statement->child;
 
         if (!is_module && item->kind != NODE_WILDCARD)
@@ -207,8 +204,7 @@ static void bind_dotted(struct scopes *scopes, struct node *node)
 
 static void declare(struct scopes *scopes, struct node *statement)
 {
-    FOR_CHILDREN(name, statement)
-    {
+    FOR_CHILDREN (name, statement) {
         name->flags |= NODE_IS_UNREAD;
         if (name->scope->kind != SCOPE_MODULE)
             variable_in(scopes, name->scope, mangle(scopes, name))->declared =
@@ -316,8 +312,8 @@ static void assign_scopes(struct scopes *scopes, struct node *node)
     } else if (node->kind == NODE_COMPREHENSION) {
         struct scope *inside = open_scope(scopes, SCOPE_COMPREHENSION, node);
 
-        FOR_CHILDREN(child, node)
-        child->scope = inside;
+        FOR_CHILDREN (child, node)
+            child->scope = inside;
         node->child->next->child->next->scope = node->scope;
     } else if (node->kind == NODE_AS) {
         node->child->next->scope = node_whole_as(node)->parent->scope;
@@ -327,7 +323,7 @@ static void assign_scopes(struct scopes *scopes, struct node *node)
 /* Hands the bindings of a name that is declared global or nonlocal to the variable that it stands for. */
 static void forward_bindings(struct scopes *scopes, struct variable *declared)
 {
-    struct variable *real = find(scopes, declared->scope, declared->name);
+    struct variable *real = scopes_find(scopes, declared->scope, declared->name);
 
     while (declared->bindings) {
         struct binding *binding = declared->bindings;

@@ -20,7 +20,7 @@ struct scope {
 
 enum binding_kind {
     BINDING_OPAQUE,  /* a parameter, def, class, del and so on: nothing is known of the value */
-    BINDING_IMPORT,  /* resolve.c supplies the value */
+    BINDING_IMPORT,  /* resolver.c supplies the value */
     BINDING_VALUE,   /* the value of the node */
     BINDING_ELEMENT, /* an element of the value of the node */
 };
@@ -44,6 +44,7 @@ struct variable {
     struct variable *next;
 
     struct cell *cell;               /* for flow.c */
+    bool is_assigned;                /* for flow.c: it gets a value from something other than an import */
     const struct json_t *remembered; /* what earlier blocks of the session left, for session.c */
     struct constants *constants[2];  /* for constants.c: its values, and their elements */
 };
@@ -65,3 +66,5 @@ int scopes_build(struct scopes *scopes, struct unit *unit);
 struct lookup scopes_look_up(struct scopes *scopes, const struct node *name);
 /* `name` is interned. The variable is made if there is none. */
 struct variable *scopes_global(struct scopes *scopes, const char *name);
+/* The variable that the interned name is when it is read in that scope. */
+struct variable *scopes_find(struct scopes *scopes, struct scope *start, const char *name);

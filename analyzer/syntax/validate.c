@@ -43,8 +43,7 @@ static int check_target(struct unit *unit, struct node *node)
 
     if (node->kind != NODE_TUPLE && node->kind != NODE_LIST && node->kind != NODE_PARENTHESES)
         return is_single_target(node) ? 0 : refuse(unit, node, "cannot assign to or delete this expression");
-    FOR_CHILDREN(child, node)
-    {
+    FOR_CHILDREN (child, node) {
         child->flags |= NODE_IS_TARGET;
         if (node_is_starred(child) && ++stars > 1)
             return refuse(unit, child, "multiple starred expressions in assignment");
@@ -176,8 +175,7 @@ static int check_parameters(struct unit *unit, struct node *list)
     bool after_star = false;
     bool after_slash = false;
 
-    FOR_CHILDREN(parameter, list)
-    {
+    FOR_CHILDREN (parameter, list) {
         const struct node *name = parameter->kind == NODE_PARAMETER ? parameter->child : parameter;
         bool has_default = parameter->kind == NODE_PARAMETER && node_follows(node_last_child(parameter), "=");
         bool is_star = node_is_starred(parameter) || token_is(parameter->first, "*");
@@ -207,8 +205,7 @@ static int check_arguments(struct unit *unit, struct node *list)
     bool after_keyword = false;
     bool after_mapping = false;
 
-    FOR_CHILDREN(argument, list)
-    {
+    FOR_CHILDREN (argument, list) {
         if (argument->kind == NODE_KEYWORD && is_repeated(unit, list, argument->child))
             return refuse(unit, argument, "keyword argument repeated");
         if (argument->kind == NODE_KEYWORD)
@@ -258,9 +255,9 @@ static int check_import(struct unit *unit, struct node *node)
 
 static int check_strings(struct unit *unit, struct node *node)
 {
-    FOR_CHILDREN(string, node)
-    if ((string->first->flags ^ node->first->flags) & TOKEN_BYTES)
-        return refuse(unit, string, "cannot mix bytes and text literals");
+    FOR_CHILDREN (string, node)
+        if ((string->first->flags ^ node->first->flags) & TOKEN_BYTES)
+            return refuse(unit, string, "cannot mix bytes and text literals");
     return 0;
 }
 

@@ -108,9 +108,10 @@ static bool send_to_analyzer(struct task *task)
     }
     parts[0] = message_part(task->request, PART_CODE);
     link_send(scheduler->screening.link,
-              json_pack("{ss so sb sO sO?}", "type", "analyze", "rule_sets",
+              json_pack("{ss so sb sO sb sO?}", "type", "analyze", "rule_sets",
                         policy_rule_sets(task->tenant->settings, profile), "gate", scheduler->gate, "files",
-                        sources, "context", task->lease ? task->lease->context : NULL),
+                        sources, "session", task->lease != NULL, "context",
+                        task->lease ? task->lease->context : NULL),
               parts, 1 + json_array_size(sources));
     return true;
 }

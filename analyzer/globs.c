@@ -1,0 +1,74 @@
+#include "analyzer/globs.h"
+
+#include "analyzer/words.h"
+
+void globs_add(struct globs *globs, struct pool *pool, const char *text, const void *owner)
+{
+    for (size_t bucket = 0; bucket < GLOB_BUCKETS; bucket++) {
+        if (*text != '*' && (unsigned char)*text % GLOB_BUCKETS != bucket)
+            continue;
+        struct glob *glob = POOL_NEW(pool, struct glob);
+        *glob = (struct glob){text, strcspn(text, "*"), owner, globs->buckets[bucket]};
+        globs->buckets[bucket] = glob;
+    }
+}
+
+bool glob_matches(const struct glob *glob, struct bytes name)
+{
+    if (glob->text[glob->literal] ? name.length < glob->literal : name.length != glob->literal)
+        return false;
+    return word_matches(glob->text, name);
+}
+
+/* What follows `start` in the glob's literal part, or NULL. */
+static const char *after(const struct glob *glob, const char *start, size_t length)
+{
+    return length <= glob->literal && memcmp(glob->text, start, length) == 0 ? glob->text + length : NULL;
+}
+
+bool globs_have_root(const struct globs *globs, const char *module)
+{
+    size_t length = strlen(module);
+
+    FOR_GLOBS (glob, globs, module)
+        if (length > 0 &&
+            (glob->text[length <= glob->literal ? length : 0] == '.' || length == glob->literal) &&
+            after(glob, module, length))
+            return true;
+    return false;
+}
+
+static size_t count_dots(const char *text)
+{
+    size_t count = 0;
+
+    for (; *text; text++)
+        count += *text == '.';
+    return count;
+}
+
+bool globs_lead_from(const struct globs *globs, const char *name)
+{
+    size_t length = strlen(name);
+
+    FOR_GLOBS (glob, globs, name) {
+        const char *rest = after(glob, name, length);
+
+        if (rest ? strchr(".(*", *rest) != NULL
+                 : glob->literal > 0 && glob->text[glob->literal] &&
+                       strncmp(glob->text, name, glob->literal) == 0 &&
+                       count_dots(name) <= count_dots(glob->text))
+            return true;
+    }
+    return false;
+}
+
+bool globs_have_call(const struct globs *globs, const char *name)
+{
+    size_t length = strlen(name);
+
+    FOR_GLOBS (glob, globs, name)
+        if (length < glob->literal && glob->text[length] == '(' && after(glob, name, length))
+            return true;
+    return false;
+}

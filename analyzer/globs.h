@@ -1,0 +1,34 @@
+/* Many globs, filed by their first byte so that a name is compared with few of them. */
+#pragma once
+
+#include "analyzer/pool.h"
+
+#define FOR_GLOBS(entry, globs, name)                                                               \
+    for (const struct glob *entry = (globs)->buckets[(unsigned char)*(name) % GLOB_BUCKETS]; entry; \
+         entry = entry->next)
+
+enum {
+    GLOB_BUCKETS = 64
+};
+
+struct glob {
+    const char *text;
+    size_t literal; /* how many bytes come before the first * */
+    const void *owner;
+    struct glob *next;
+};
+
+/* Start one as {0}. */
+struct globs {
+    struct glob *buckets[GLOB_BUCKETS];
+};
+
+/* `text` is borrowed. */
+void globs_add(struct globs *globs, struct pool *pool, const char *text, const void *owner);
+bool glob_matches(const struct glob *glob, struct bytes name);
+/* Whether some glob starts with this module's name. */
+bool globs_have_root(const struct globs *globs, const char *module);
+/* Whether some glob spells out the start of this dotted name, or of one that attributes or calls lead to. */
+bool globs_lead_from(const struct globs *globs, const char *name);
+/* Whether some glob starts with the name and then (). */
+bool globs_have_call(const struct globs *globs, const char *name);

@@ -1,0 +1,364 @@
+/* Finding rule files, and combining them through `extends` and `overrides`. */
+#include <dirent.h>
+#include <libgen.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "analyzer/rule_set.h"
+#include "analyzer/rules/schema.h"
+#include "analyzer/words.h"
+#include "common/paths.h"
+#include "common/text.h"
+
+enum {
+    MAX_DEPTH = 16, /* of folders, and of `extends` */
+    MAX_FILES = 1000,
+    MAX_RULES = 2000
+};
+
+static const char *const file_keys[] = {"version", "extends", "overrides", "rules", NULL};
+
+struct loader {
+    json_t *rules;  /* by id, in order */
+    json_t *places; /* id to where that rule is defined */
+    json_t *tests;  /* id to that rule's tests */
+    json_t *done;   /* the real paths of the files that are in */
+    json_t *open;   /* those of the files and folders that are being loaded */
+    size_t file_count;
+    bool packs_only;
+};
+
+struct file {
+    char *path;
+    char *real_path;
+    struct yaml_item *tree;
+    struct file *next;
+};
+
+static void files_release(struct file **files)
+{
+    for (struct file *file = *files, *next; file; file = next) {
+        next = file->next;
+        yaml_item_delete(file->tree);
+        free(file->path);
+        free(file->real_path);
+        free(file);
+    }
+}
+
+/* A pipe has no real path, and serves as a rule file all the same. */
+static char *real_path_of(const char *path)
+{
+    char *real = realpath(path, NULL);
+
+    return real ? real : xstrdup(path);
+}
+
+static struct file *append_file(struct file **files, const char *path)
+{
+    while (*files)
+        files = &(*files)->next;
+    *files = xcalloc(1, sizeof(**files));
+    (*files)->path = xstrdup(path);
+    (*files)->real_path = real_path_of(path);
+    return *files;
+}
+
+static int check_file(const struct file *file, struct error *err)
+{
+    const struct yaml_item *version = yaml_item_get(file->tree, "version");
+    const struct yaml_item *overrides = yaml_item_get(file->tree, "overrides");
+    const struct yaml_item *rules = yaml_item_get(file->tree, "rules");
+
+    if (!file->tree || yaml_item_check_keys(file->tree, file_keys, err) < 0)
+        return -1;
+    if (version && !word_is(version->text.data, "1"))
+        return yaml_item_error(version, err, "this lockgate reads rule files of version 1");
+    if ((schema_count(overrides) > 0 && yaml_item_expect(overrides, YAML_ITEM_MAP, err) < 0) ||
+        (rules && !yaml_item_is_null(rules) && yaml_item_expect(rules, YAML_ITEM_LIST, err) < 0))
+        return -1;
+    if ((!rules || yaml_item_is_null(rules)) && !overrides &&
+        schema_count(yaml_item_get(file->tree, "extends")) == 0)
+        return yaml_item_error(file->tree, err, "this file has no \"rules\", \"extends\" or \"overrides\"");
+    return 0;
+}
+
+/* Hidden entries are editors' copies, or the inner workings of a mounted volume. */
+static int is_visible(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
+static int compare_entries(const struct dirent **a, const struct dirent **b)
+{
+    return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+static int find_files(struct loader *loader, const char *path, unsigned depth, struct file **files,
+                      struct error *err)
+{
+    bool is_yaml = word_matches("*.yaml", bytes_of(path)) || word_matches("*.yml", bytes_of(path));
+    struct dirent **entries;
+    struct stat status;
+
+    if (stat(path, &status) < 0)
+        return depth == 0 || is_yaml ? error_system(err, "cannot read the rules at %s", path) : 0;
+    if (!S_ISDIR(status.st_mode) && depth > 0 && (!is_yaml || !S_ISREG(status.st_mode)))
+        return 0;
+    if (depth > MAX_DEPTH || ++loader->file_count > MAX_FILES)
+        return error_set(err, "%s: a rule set may have %d files and folders, %d deep", path, MAX_FILES,
+                         MAX_DEPTH);
+    if (!S_ISDIR(status.st_mode)) {
+        struct file *file = append_file(files, path);
+
+        file->tree = yaml_tree_load(file->path, err);
+        return check_file(file, err);
+    }
+
+    int count = scandir(path, &entries, is_visible, compare_entries);
+    int result = 0;
+    if (count < 0)
+        return error_system(err, "cannot read the rules at %s", path);
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE char *inner =
+            xasprintf("%s%s%s", path, word_matches("*/", bytes_of(path)) ? "" : "/", entries[i]->d_name);
+
+        result = result < 0 ? -1 : find_files(loader, inner, depth + 1, files, err);
+        free(entries[i]);
+    }
+    free(entries);
+    return result;
+}
+
+/* A bare word is a pack first, so that a stray folder called "default" cannot replace the rules. */
+static char *locate(const struct loader *loader, const char *name, const char *folder, struct error *err)
+{
+    bool is_bare = *name && !strpbrk(name, "/.");
+    AUTO_FREE char *pack = xasprintf("rules/%s", name);
+    char *path = is_bare ? paths_data(pack, err) : NULL;
+    struct stat status;
+
+    if (path)
+        return path;
+    path = folder && *name != '/' ? xasprintf("%s/%s", folder, name) : xstrdup(name);
+    if (!loader->packs_only && *name && (!is_bare || stat(path, &status) == 0))
+        return path;
+    free(path);
+    AUTO_FREE char *packs = paths_data("rules", err);
+    if (packs)
+        error_format(err, 0, "\"%s\" is not a shipped pack (default, strict), a file or a folder", name);
+    return NULL;
+}
+
+static int load_path(struct loader *loader, const char *path, struct error *err);
+
+static int load_parents(struct loader *loader, const struct file *file, struct error *err)
+{
+    const struct yaml_item *list = yaml_item_get(file->tree, "extends");
+    AUTO_FREE char *copy = xstrdup(file->path);
+    const char *folder = dirname(copy);
+    const char *name;
+
+    for (size_t i = 0; i < schema_count(list); i++) {
+        const struct yaml_item *item = schema_entry(list, i);
+        struct error cause;
+        struct stat status;
+
+        if (yaml_item_string(item, &name, err) < 0)
+            return -1;
+        AUTO_FREE char *path = locate(loader, name, folder, &cause);
+        if (!path)
+            return yaml_item_error(item, err, "%s", cause.message);
+        if (stat(path, &status) < 0 || !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)))
+            return yaml_item_error(item, err, "there is no file or folder %s", path);
+        AUTO_FREE char *real = real_path_of(path);
+        if (json_object_get(loader->open, real) || json_object_size(loader->open) > MAX_DEPTH)
+            return yaml_item_error(item, err, "\"extends\" goes round in a circle, or more than %d deep",
+                                   MAX_DEPTH);
+        if (load_path(loader, path, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static bool is_off(const json_t *rule)
+{
+    return word_is(json_get_string(rule, "action"), ACTION_OFF);
+}
+
+static int add_rules(struct loader *loader, const struct file *file, struct error *err)
+{
+    const struct yaml_item *list = yaml_item_get(file->tree, "rules");
+
+    for (size_t i = 0; i < schema_count(list); i++) {
+        AUTO_JSON json_t *tests = json_array();
+        AUTO_JSON json_t *rule = schema_read_rule(list->items[i], tests, err);
+        const struct yaml_item *item = yaml_item_get(list->items[i], "id");
+        const char *id = json_get_string(rule, "id");
+
+        if (!rule)
+            return -1;
+        if (json_object_get(loader->rules, id) && !is_off(json_object_get(loader->rules, id)))
+            return yaml_item_error(
+                item, err,
+                "the id \"%s\" is already used at %s (to replace an inherited rule, set it to off "
+                "under \"overrides\")",
+                id, json_get_string(loader->places, id));
+        if (json_object_size(loader->rules) == MAX_RULES)
+            return yaml_item_error(item, err, "a rule set may have %d rules", MAX_RULES);
+        json_object_set(loader->rules, id, rule);
+        json_object_set(loader->tests, id, tests);
+        json_object_set_new(loader->places, id, schema_place(item));
+    }
+    return 0;
+}
+
+static int refuse_override(const struct loader *loader, const struct yaml_item *key, struct error *err)
+{
+    AUTO_FREE const char **ids = xcalloc(json_object_size(loader->rules) + 1, sizeof(*ids));
+    size_t count = 0;
+    const char *id;
+    json_t *rule;
+
+    json_object_foreach (loader->rules, id, rule)
+        ids[count++] = id;
+    if (count == 0)
+        return yaml_item_error(key, err,
+                               "there is no rule \"%s\" to override (is \"extends: default\" missing?)",
+                               key->text.data);
+    return yaml_item_error(key, err, "there is no rule \"%s\" to override (did you mean \"%s\"?)",
+                           key->text.data, text_nearest(key->text.data, ids));
+}
+
+/*
+ * Runs before a folder's own rules are added, so that they can replace one that is off, and again after, for
+ * overrides of those rules. `applied` maps ids to the actions that the folder has set.
+ */
+static int apply_overrides(struct loader *loader, const struct file *file, json_t *applied, bool is_last,
+                           struct error *err)
+{
+    const struct yaml_item *map = yaml_item_get(file->tree, "overrides");
+
+    for (size_t i = 0; map && i < map->count; i++) {
+        const struct yaml_item *item = map->items[i];
+        const char *id = item->key->text.data;
+        const char *action = schema_read_action(item, true, err);
+        const char *earlier = json_get_string(applied, id);
+        json_t *rule = json_object_get(loader->rules, id);
+
+        if (!action)
+            return -1;
+        if (*earlier && !word_is(earlier, action))
+            return yaml_item_error(item, err, "another file of this folder sets \"%s\" to %s", id, earlier);
+        if (!rule && is_last)
+            return refuse_override(loader, item->key, err);
+        if (rule && !*earlier) {
+            json_object_set_new(rule, "action", json_string(action));
+            json_object_set_new(applied, id, json_string(action));
+        }
+    }
+    return 0;
+}
+
+/* A file that has come in by another way, through `extends` or a link, is left out. */
+static void drop_loaded(struct loader *loader, struct file *files)
+{
+    for (struct file *file = files; file; file = file->next) {
+        if (json_object_get(loader->done, file->real_path))
+            yaml_item_release(&file->tree);
+        json_object_set_nocheck(loader->done, file->real_path, json_true());
+    }
+}
+
+/* The files of a folder act as one, so their names have no bearing on the result. */
+static int load_files(struct loader *loader, struct file *files, struct error *err)
+{
+    AUTO_JSON json_t *applied = json_object();
+
+    for (const struct file *file = files; file; file = file->next)
+        if (!json_object_get(loader->done, file->real_path) && load_parents(loader, file, err) < 0)
+            return -1;
+    drop_loaded(loader, files);
+    for (const struct file *file = files; file; file = file->next)
+        if (apply_overrides(loader, file, applied, false, err) < 0)
+            return -1;
+    for (const struct file *file = files; file; file = file->next)
+        if (add_rules(loader, file, err) < 0)
+            return -1;
+    for (const struct file *file = files; file; file = file->next)
+        if (apply_overrides(loader, file, applied, true, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int load_path(struct loader *loader, const char *path, struct error *err)
+{
+    CLEANUP(files_release) struct file *files = NULL;
+    AUTO_FREE char *real = real_path_of(path);
+
+    if (json_object_get(loader->done, real))
+        return 0;
+    if (find_files(loader, path, 0, &files, err) < 0)
+        return -1;
+    if (!files)
+        return error_set(err, "%s holds no .yaml or .yml file", path);
+    json_object_set_nocheck(loader->open, real, json_true());
+    int result = load_files(loader, files, err);
+    json_object_del(loader->open, real);
+    json_object_set_nocheck(loader->done, real, json_true());
+    return result;
+}
+
+static json_t *flatten(const struct loader *loader)
+{
+    json_t *rules = json_array();
+    json_t *tests = json_array();
+    unsigned char hash[crypto_hash_sha256_BYTES];
+    AUTO_BUFFER struct buffer digest = {0};
+    const char *id;
+    json_t *rule;
+
+    json_object_foreach (loader->rules, id, rule) {
+        if (is_off(rule))
+            continue;
+        json_array_append(rules, rule);
+        json_array_extend(tests, json_object_get(loader->tests, id));
+    }
+    AUTO_FREE char *text = json_dumps(rules, JSON_COMPACT | JSON_SORT_KEYS);
+    crypto_hash_sha256(hash, (const unsigned char *)text, strlen(text));
+    text_append_hex(&digest, (struct bytes){(const char *)hash, sizeof(hash)});
+    return json_pack("{ss so so}", "digest", digest.data, "rules", rules, "tests", tests);
+}
+
+static struct loader loader_open(bool packs_only)
+{
+    return (struct loader){json_object(), json_object(), json_object(), json_object(), json_object(), 0,
+                           packs_only};
+}
+
+static void loader_release(struct loader *loader)
+{
+    json_decref(loader->rules);
+    json_decref(loader->places);
+    json_decref(loader->tests);
+    json_decref(loader->done);
+    json_decref(loader->open);
+}
+
+json_t *rule_set_read(const char *path_or_pack, struct error *err)
+{
+    CLEANUP(loader_release) struct loader loader = loader_open(false);
+    AUTO_FREE char *path = locate(&loader, path_or_pack ? path_or_pack : "default", NULL, err);
+
+    return path && load_path(&loader, path, err) == 0 ? flatten(&loader) : NULL;
+}
+
+json_t *rule_set_parse(const char *name, struct bytes text, struct error *err)
+{
+    CLEANUP(loader_release) struct loader loader = loader_open(true);
+    CLEANUP(files_release) struct file *files = NULL;
+
+    append_file(&files, name)->tree = yaml_tree_parse(name, text, err);
+    return check_file(files, err) == 0 && load_files(&loader, files, err) == 0 ? flatten(&loader) : NULL;
+}
