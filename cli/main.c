@@ -10,6 +10,7 @@
 #include "cli/monitor/role.h"
 #include "common/role.h"
 #include "common/text.h"
+#include "executor/egress/proxy.h"
 #include "executor/role.h"
 
 static const struct command {
@@ -31,8 +32,8 @@ static const struct command {
 };
 
 static const struct role_type *const roles[] = {
-    &analyzer_role, &audit_role,   &broker_role,    &executor_role,
-    &gateway_role,  &monitor_role, &scheduler_role, &uplink_role,
+    &analyzer_role, &audit_role, &broker_role,    &executor_role, &gateway_role,
+    &monitor_role,  &proxy_role, &scheduler_role, &uplink_role,
 };
 
 static void print_usage(FILE *stream)

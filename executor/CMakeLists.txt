@@ -1,4 +1,5 @@
-lockgate_library(executor EXCLUDE "/sandbox/(init|jail|module|spawn)\\.c$" LINK lockgate_common m)
+lockgate_library(executor EXCLUDE "/sandbox/(init|jail|module|spawn)\\.c$"
+  PACKAGES libevent_extra libsodium LINK lockgate_common m)
 
 # What follows runs inside sandboxes, and is copied into each root from the runner folder.
 set(runner_dir ${LOCKGATE_DATA_DIR}/runner)

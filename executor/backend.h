@@ -59,6 +59,7 @@ struct sandbox {
     json_t *missing;             /* names of the protections that it lacks */
     json_t *denials;             /* executor/denials.h; emptied by the job that reports them */
     struct cgroup_usage settled; /* usage up to now that is no job's; kept by its owners */
+    const int *proxy_port;       /* the socket that listens inside it, for executor/egress/; NULL for none */
 };
 
 struct template_spec {
@@ -66,7 +67,8 @@ struct template_spec {
     const struct cgroup_tree *cgroups;
     const char *scratch_dir; /* private to this executor, and removed after it */
     json_t *profile;
-    json_t *preload; /* module names */
+    json_t *preload;      /* module names */
+    const char *packages; /* a folder to show at SANDBOX_PACKAGES_DIR, or NULL */
 };
 
 /* Makes sandboxes for one tenant and profile. The first member of each back end's own structure. */

@@ -45,6 +45,24 @@ char **environment_new(const char *python)
     return environment;
 }
 
+char **environment_add_proxy(char **environment)
+{
+    static const char *const proxies[] = {"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"};
+    static const char *const bundles[] = {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"};
+    size_t count = 0;
+
+    while (environment[count])
+        count++;
+    environment =
+        xreallocarray(environment, count + COUNT_OF(proxies) + COUNT_OF(bundles) + 1, sizeof(char *));
+    for (size_t i = 0; i < COUNT_OF(proxies); i++)
+        environment[count++] = xasprintf("%s=http://127.0.0.1:%d", proxies[i], SANDBOX_PROXY_PORT);
+    for (size_t i = 0; i < COUNT_OF(bundles); i++)
+        environment[count++] = xasprintf("%s=" SANDBOX_CERTIFICATES, bundles[i]);
+    environment[count] = NULL;
+    return environment;
+}
+
 void environment_delete(char **environment)
 {
     for (size_t i = 0; environment && environment[i]; i++)

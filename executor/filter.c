@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <string.h>
@@ -131,6 +132,26 @@ static int add_job_rules(scmp_filter_ctx filter)
     return failed;
 }
 
+/* Libraries try IPv6 to see whether it is there. */
+static int add_tcp_rules(scmp_filter_ctx filter)
+{
+    static const int flags[] = {0, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_CLOEXEC | SOCK_NONBLOCK};
+    static const int protocols[] = {0, IPPROTO_TCP};
+    const struct scmp_arg_cmp ipv6[] = {SCMP_A0(SCMP_CMP_EQ, AF_INET6)};
+    int failed = add_rule(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket", ipv6, COUNT_OF(ipv6));
+
+    for (size_t i = 0; i < COUNT_OF(flags) * COUNT_OF(protocols); i++) {
+        const struct scmp_arg_cmp tcp[] = {
+            SCMP_A0(SCMP_CMP_EQ, AF_INET),
+            SCMP_A1(SCMP_CMP_EQ, SOCK_STREAM | flags[i / COUNT_OF(protocols)]),
+            SCMP_A2(SCMP_CMP_EQ, protocols[i % COUNT_OF(protocols)]),
+        };
+
+        failed |= add_rule(filter, SCMP_ACT_ALLOW, "socket", tcp, COUNT_OF(tcp));
+    }
+    return failed;
+}
+
 /* Releases the filter. */
 static int export_program(scmp_filter_ctx filter, bool failed, struct filter_program *out, struct error *err)
 {
@@ -150,7 +171,7 @@ static int export_program(scmp_filter_ctx filter, bool failed, struct filter_pro
 int filter_build_job(const struct filter_options *options, struct filter_program *out, struct error *err)
 {
     scmp_filter_ctx filter = seccomp_init(options->notify ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM));
-    int failed = !filter || add_job_rules(filter);
+    int failed = !filter || add_job_rules(filter) || (options->tcp && add_tcp_rules(filter));
 
     for (size_t i = 0; !failed && !options->notify && i < COUNT_OF(fatal); i++)
         failed |= add_rule(filter, SCMP_ACT_KILL_PROCESS, fatal[i], NULL, 0);

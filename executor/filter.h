@@ -6,6 +6,7 @@
 struct filter_options {
     /* Refusals go to a listener, to be named and then denied. Otherwise the kernel answers by itself. */
     bool notify;
+    bool tcp; /* for a sandbox whose namespace holds a proxy's port, and nothing else */
 };
 
 int filter_build_job(const struct filter_options *options, struct filter_program *out, struct error *err);

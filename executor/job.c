@@ -8,6 +8,7 @@
 #include "common/log.h"
 #include "common/result.h"
 #include "executor/capture.h"
+#include "executor/egress/egress.h"
 #include "executor/outcome.h"
 #include "executor/session.h"
 #include "executor/tool_calls.h"
@@ -34,9 +35,13 @@ struct job {
     json_int_t number;
     struct limits limits;
     int attempts;
+    struct package_request package_wish;
+    struct package_tree *package_tree;
+    json_t *package_fields; /* for the result */
 
     struct sandbox *sandbox;
     struct session *session;
+    struct egress *egress;
     int64_t start_us;
     bool may_reject; /* until the runner says that the code has started */
     enum intervention intervention;
@@ -64,6 +69,8 @@ static void release(struct job *job, bool keep_session)
     struct supervisor *supervisor = job->supervisor;
 
     pool_withdraw(&job->wish);
+    packages_withdraw(&job->package_wish);
+    egress_close(job->egress, NULL);
     if (job->session && keep_session)
         session_rest(job->session);
     else if (job->session)
@@ -77,6 +84,8 @@ static void release(struct job *job, bool keep_session)
         event_free(job->stream_timer);
     for (size_t i = 0; i < STREAM_COUNT; i++)
         buffer_release(&job->outputs[i].kept);
+    package_tree_release(job->package_tree);
+    json_decref(job->package_fields);
     message_delete(job->request);
     free(job);
     pools_set_busy(supervisor->pools, supervisor->single_use || !TAILQ_EMPTY(&supervisor->jobs));
@@ -180,6 +189,9 @@ static void finish(struct job *job, struct outcome outcome, json_t *result, cons
 {
     struct sandbox *sandbox = job->sandbox;
 
+    json_object_update(result, job->package_fields);
+    egress_close(job->egress, result);
+    job->egress = NULL;
     sandbox->operations->drain(sandbox);
     stream_output(job, true);
     struct cgroup_usage total = sandbox->operations->usage(sandbox);
@@ -309,11 +321,17 @@ static void on_failure(void *context, const struct error *why)
 static const struct sandbox_listener listener = {on_message, on_output, on_exit_of_job, on_violation,
                                                  on_failure};
 
+/* NULL if a reload has removed it. */
+static json_t *profile_of(const struct job *job)
+{
+    return json_object_get(job->supervisor->profiles, json_get_string(job->request->header, "profile"));
+}
+
 static json_t *instructions_for_runner(const struct job *job, bool limit_by_runner)
 {
     static const char *const passed_on[] = {"env", "files", "names", "collect", "tools", "path", "depth"};
     const json_t *request = job->request->header;
-    const json_t *profile = json_object_get(job->supervisor->profiles, json_get_string(request, "profile"));
+    const json_t *profile = profile_of(job);
     const struct limits *limits = &job->limits;
     json_t *header = json_pack(
         "{ss sb sb sb sI sI sI sI}", "type", json_get_string(request, "op"), "keep", job->session != NULL,
@@ -347,6 +365,9 @@ static void run_in(struct job *job, struct sandbox *sandbox)
                !has_op(job, "open"));
         return;
     }
+    if (sandbox->proxy_port)
+        job->egress =
+            egress_open(job->supervisor->loop, sandbox, json_object_get(profile_of(job), "network"));
     job->may_reject = has_op(job, "run") && json_is_array(json_object_get(job->request->header, "names")) &&
                       !(session && session->has_run_code);
     sandbox->operations->send(sandbox, instructions_for_runner(job, limit_by_runner), job->request->parts,
@@ -372,6 +393,7 @@ static void ask_for_sandbox(struct job *job)
         .profile_name = name,
         .profile = json_object_get(supervisor->profiles, name),
         .imports = supervisor->single_use ? NULL : json_object_get(request, "imports"),
+        .packages = job->package_tree ? job->package_tree->path : NULL,
     };
 
     job->attempts++;
@@ -386,9 +408,12 @@ static void on_sandbox(struct pool_request *wish, struct sandbox *sandbox, const
     struct job *job = (struct job *)wish;
 
     if (sandbox) {
-        if (has_op(job, "open"))
+        if (has_op(job, "open")) {
             job->session = session_new(job->supervisor, json_get_integer(job->request->header, "session"),
                                        sandbox, job->limits.memory_bytes);
+            job->session->package_tree = job->package_tree;
+            job->package_tree = NULL;
+        }
         run_in(job, sandbox);
     } else if (job->attempts < ATTEMPTS_AT_A_SANDBOX) {
         log_warning("no sandbox yet, trying again: %s", why->message);
@@ -399,6 +424,32 @@ static void on_sandbox(struct pool_request *wish, struct sandbox *sandbox, const
         log_error("%s", message);
         refuse(job, "unavailable", message);
     }
+}
+
+static void on_packages(void *context, struct package_tree *tree, json_t *result)
+{
+    struct job *job = context;
+
+    if (!tree) {
+        conclude(job, result, NULL, false);
+        return;
+    }
+    job->package_tree = tree;
+    job->package_fields = result;
+    ask_for_sandbox(job);
+}
+
+static void ask_for_packages_and_sandbox(struct job *job)
+{
+    const json_t *request = job->request->header;
+    const json_t *pins = json_object_get(request, "packages");
+
+    job->package_wish = (struct package_request){.on_answer = on_packages, .context = job};
+    if (json_array_size(pins) > 0)
+        packages_take(job->supervisor->packages, json_get_string(request, "profile"), profile_of(job), pins,
+                      &job->package_wish);
+    else
+        ask_for_sandbox(job);
 }
 
 void job_start(struct supervisor *supervisor, struct message *request)
@@ -425,7 +476,7 @@ void job_start(struct supervisor *supervisor, struct message *request)
     TAILQ_INSERT_TAIL(&supervisor->jobs, job, siblings);
     pools_set_busy(supervisor->pools, true);
     if (session_number == 0 || has_op(job, "open")) {
-        ask_for_sandbox(job);
+        ask_for_packages_and_sandbox(job);
     } else if ((job->session = session_find(supervisor, session_number))) {
         job->limits.memory_bytes = MIN(limits.memory_bytes, job->session->memory_bytes);
         session_wake(job->session);

@@ -27,6 +27,7 @@ struct entry {
     char *profile_name;
     json_t *profile;
     json_t *libraries;
+    char *packages; /* "" for none */
     struct pool *pool;
     int64_t used_us;
     bool outdated;
@@ -79,7 +80,7 @@ static json_t *choose_libraries(const struct pool_choice *choice)
     json_t *name;
 
     json_array_foreach (json_object_get(choice->profile, "warm"), index, name)
-        if (has_module(choice->imports, json_string_value(name)) &&
+        if (!choice->packages && has_module(choice->imports, json_string_value(name)) &&
             !is_implied(choice, json_string_value(name)))
             json_array_append(libraries, name);
     return libraries;
@@ -92,8 +93,14 @@ static void remove_entry(struct pools *pools, struct entry *entry)
     json_decref(entry->profile);
     json_decref(entry->libraries);
     free(entry->tenant);
+    free(entry->packages);
     free(entry->profile_name);
     free(entry);
+}
+
+static bool is_optional(const struct entry *entry)
+{
+    return json_array_size(entry->libraries) > 0 || *entry->packages;
 }
 
 static bool is_surplus(const struct pools *pools, const struct entry *entry)
@@ -102,7 +109,7 @@ static bool is_surplus(const struct pools *pools, const struct entry *entry)
 
     for (const struct entry *other = TAILQ_FIRST(&pools->entries); other != entry;
          other = TAILQ_NEXT(other, siblings))
-        newer += json_array_size(other->libraries) > 0 && strcmp(other->tenant, entry->tenant) == 0;
+        newer += is_optional(other) && strcmp(other->tenant, entry->tenant) == 0;
     return newer >= MAX_LIBRARY_POOLS;
 }
 
@@ -116,7 +123,7 @@ static void on_expiry(evutil_socket_t fd, short events, void *context)
     (void)fd;
     (void)events;
     for (struct entry *entry = TAILQ_FIRST(&pools->entries), *next; entry; entry = next) {
-        bool optional = json_array_size(entry->libraries) > 0;
+        bool optional = is_optional(entry);
 
         next = TAILQ_NEXT(entry, siblings);
         if (!pool_is_wanted(entry->pool) &&
@@ -147,8 +154,12 @@ static struct entry *add_entry(struct pools *pools, const struct pool_choice *ch
     struct entry *entry = xmalloc(sizeof(*entry));
     AUTO_JSON json_t *preload = json_array();
     struct template_spec spec = pools->spec;
+    char *packages = xstrdup(choice->packages ? choice->packages : "");
 
-    json_array_extend(preload, json_object_get(choice->profile, "preload"));
+    if (*packages)
+        spec.packages = packages;
+    else
+        json_array_extend(preload, json_object_get(choice->profile, "preload"));
     json_array_extend(preload, libraries);
     spec.profile = choice->profile;
     spec.preload = preload;
@@ -157,6 +168,7 @@ static struct entry *add_entry(struct pools *pools, const struct pool_choice *ch
         .profile_name = xstrdup(choice->profile_name),
         .profile = json_incref(choice->profile),
         .libraries = json_incref(libraries),
+        .packages = packages,
         .pool = pool_new(&spec, pools->slots + SPARES_BEYOND_SLOTS),
     };
     event_active(pools->expiry, EV_TIMEOUT, 0);
@@ -170,7 +182,9 @@ static struct entry *find_entry(struct pools *pools, const struct pool_choice *c
 
     TAILQ_FOREACH (entry, &pools->entries, siblings)
         if (!entry->outdated && strcmp(entry->tenant, choice->tenant) == 0 &&
-            strcmp(entry->profile_name, choice->profile_name) == 0 && json_equal(entry->libraries, libraries))
+            strcmp(entry->profile_name, choice->profile_name) == 0 &&
+            json_equal(entry->libraries, libraries) &&
+            strcmp(entry->packages, choice->packages ? choice->packages : "") == 0)
             break;
     return entry;
 }
@@ -192,6 +206,11 @@ void pools_take(struct pools *pools, const struct pool_choice *choice, struct po
     TAILQ_INSERT_HEAD(&pools->entries, entry, siblings);
     entry->used_us = clock_monotonic_us();
     pool_take(entry->pool, request);
+}
+
+const struct template_spec *pools_spec(const struct pools *pools)
+{
+    return &pools->spec;
 }
 
 void pools_set_busy(struct pools *pools, bool busy)

@@ -11,11 +11,15 @@ struct pool_choice {
     const char *profile_name;
     json_t *profile;
     const json_t *imports; /* those that the profile lists under `warm` come preloaded; may be NULL */
+    const char *packages; /* a folder, or NULL. With one, nothing is preloaded: it may hold another version */
 };
 
 struct pools *pools_new(struct event_base *loop, const char *scratch_dir, size_t slots);
 /* Every sandbox that the pools gave out must have been destroyed. */
 void pools_delete(struct pools *pools);
+
+/* What every template here starts from. */
+const struct template_spec *pools_spec(const struct pools *pools);
 
 /* As pool_take. */
 void pools_take(struct pools *pools, const struct pool_choice *choice, struct pool_request *request);

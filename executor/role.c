@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "common/log.h"
+#include "executor/egress/egress.h"
 #include "executor/job.h"
 #include "executor/session.h"
 
@@ -98,7 +99,8 @@ static int check_profiles(const json_t *settings, struct error *err)
     if (json_get_integer(settings, "slots") == 0)
         return 0;
     json_object_foreach (profiles, name, profile) {
-        const struct backend *backend = backend_find(profile, err);
+        const struct backend *backend =
+            egress_check_profile(profile, err) < 0 ? NULL : backend_find(profile, err);
 
         if (!backend || backend->check(profile, err) < 0)
             return error_prefix(err, "profile %s", name);
@@ -106,13 +108,24 @@ static int check_profiles(const json_t *settings, struct error *err)
     return json_object_size(profiles) > 0 ? 0 : error_set(err, "there is no profile");
 }
 
+/* As packages_survey, once the profiles have passed. */
+static json_t *survey_profiles(const json_t *settings, struct error *err)
+{
+    if (check_profiles(settings, err) < 0)
+        return NULL;
+    return packages_survey(
+        json_get_integer(settings, "slots") > 0 ? json_object_get(settings, "profiles") : NULL, err);
+}
+
 static int reload(void *context, json_t *settings, struct error *err)
 {
     struct supervisor *supervisor = &((struct executor *)context)->supervisor;
     json_t *profiles = json_object_get(settings, "profiles");
+    json_t *surveys = survey_profiles(settings, err);
 
-    if (check_profiles(settings, err) < 0)
+    if (!surveys)
         return -1;
+    packages_reload(supervisor->packages, surveys);
     json_decref(supervisor->profiles);
     supervisor->profiles = json_incref(profiles);
     supervisor->slots = (size_t)json_get_integer(settings, "slots");
@@ -141,7 +154,8 @@ static void start_first_sandbox(struct executor *executor, const json_t *setting
     const char *tenant = json_string_value(json_array_get(json_object_get(settings, "tenants"), 0));
     const char *name =
         json_object_get(profiles, "default") ? "default" : json_object_iter_key(json_object_iter(profiles));
-    struct pool_choice choice = {tenant ? tenant : "local", name, json_object_get(profiles, name), NULL};
+    struct pool_choice choice = {tenant ? tenant : "local", name, json_object_get(profiles, name), NULL,
+                                 NULL};
 
     executor->probe = (struct pool_request){.probe = true, .on_answer = on_probe};
     pools_take(executor->supervisor.pools, &choice, &executor->probe);
@@ -160,8 +174,9 @@ static void *start(struct role *role, json_t *settings, struct error *err)
 {
     json_t *profiles = json_object_get(settings, "profiles");
     size_t slots = (size_t)json_get_integer(settings, "slots");
+    json_t *surveys = survey_profiles(settings, err);
 
-    if (check_profiles(settings, err) < 0)
+    if (!surveys)
         return NULL;
     allow_many_descriptors();
 
@@ -174,6 +189,8 @@ static void *start(struct role *role, json_t *settings, struct error *err)
         .slots = slots,
         .single_use = json_get_bool(settings, "private"),
     };
+    executor->supervisor.packages =
+        packages_new(pools_spec(executor->supervisor.pools), json_get_string(settings, "state"), surveys);
     TAILQ_INIT(&executor->supervisor.jobs);
     TAILQ_INIT(&executor->supervisor.sessions);
     if (slots > 0)
@@ -189,6 +206,7 @@ static void stop(void *context)
 
     pool_withdraw(&executor->probe);
     disconnect(&executor->supervisor);
+    packages_delete(executor->supervisor.packages);
     pools_delete(executor->supervisor.pools);
     json_decref(executor->supervisor.profiles);
     free(executor);

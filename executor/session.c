@@ -119,5 +119,6 @@ void session_delete(struct session *session)
     for (size_t i = 0; i < STREAM_COUNT; i++)
         buffer_release(&session->late_output[i]);
     event_free(session->watchdog);
+    package_tree_release(session->package_tree);
     free(session);
 }

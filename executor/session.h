@@ -13,6 +13,7 @@ struct session {
     int64_t interrupt_count;
     struct buffer late_output[STREAM_COUNT]; /* written after its last block ended, for the next one */
     struct event *watchdog;
+    struct package_tree *package_tree; /* its own, or NULL */
 };
 
 /* Takes over the sandbox. */

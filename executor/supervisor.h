@@ -1,6 +1,7 @@
 /* The executor's state, shared by its jobs and sessions. role.c owns it. */
 #pragma once
 
+#include "executor/packages/packages.h"
 #include "executor/pools.h"
 
 struct supervisor {
@@ -8,6 +9,7 @@ struct supervisor {
     struct event_base *loop;
     struct link *scheduler; /* NULL while there is none */
     struct pools *pools;
+    struct packages *packages;
     json_t *profiles;
     size_t slots;
     bool single_use; /* `lockgate run`: the first job may be the only one, so nothing is started for a second

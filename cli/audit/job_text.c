@@ -173,6 +173,7 @@ static void print_result(const json_t *result)
     const json_t *error = json_object_get(result, "error");
 
     print_list("Network", json_object_get(result, "egress"));
+    print_list("Packages", json_object_get(result, "packages"));
     print_block("Stdout", json_get_bytes(result, "stdout"), false);
     print_block("Stderr", json_get_bytes(result, "stderr"), false);
     print_block("Value", json_get_bytes(result, "text"), false);

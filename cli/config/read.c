@@ -8,6 +8,9 @@
 #include "common/endpoint.h"
 #include "common/paths.h"
 #include "common/text.h"
+#include "executor/egress/address.h"
+#include "executor/egress/destination.h"
+#include "executor/packages/pin.h"
 
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
@@ -79,6 +82,12 @@ static int check_text(const struct setting *setting, const char *text, struct er
         return 0;
     case SETTING_ADDRESS:
         return check_address(text, err);
+    case SETTING_DESTINATION:
+        return destination_pattern_parse(text, &(struct destination_pattern){0}, err);
+    case SETTING_SUBNET:
+        return subnet_parse(text, &(struct subnet){0}, err);
+    case SETTING_PIN:
+        return pin_parse(bytes_of(text), &(struct pin){0}, err);
     case SETTING_GROUP:
         return getgrnam(text) ? 0 : error_set(err, "there is no group \"%s\" on this host", text);
     case SETTING_PUBLIC_KEY:
@@ -253,7 +262,7 @@ static void fill_members(json_t *value, const struct setting *setting)
     const char *name;
     json_t *section;
 
-    if (setting->members == config_limits_schema)
+    if (setting->members == config_limits_schema || json_is_null(value))
         return;
     if (setting->kind == SETTING_SECTION)
         config_fill(value, setting->members, NULL);

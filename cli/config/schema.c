@@ -28,6 +28,32 @@ const struct setting config_limits_schema[] = {
     {0},
 };
 
+static const struct setting network[] = {
+    {"allow", SETTING_DESTINATION, "[]", .list = true},
+    {"private_addresses", SETTING_SUBNET, "[]", .list = true},
+    {"ca_file", SETTING_PATH, .fallback = "null"},
+    {"connections", SETTING_INTEGER, "256", .min = 1, .max = 10000},
+    {"upload_mib", SETTING_INTEGER, "16", .min = 1, .max = MILLION},
+    {"download_mib", SETTING_INTEGER, "256", .min = 1, .max = MILLION},
+    {0},
+};
+
+/* The operator names the index, and a company's own is seldom public. */
+#define INDEX_ADDRESSES "[\"10.0.0.0/8\", \"172.16.0.0/12\", \"192.168.0.0/16\", \"127.0.0.0/8\", \"::1\"]"
+
+static const struct setting packages[] = {
+    {"allow", SETTING_PIN, "[]", .list = true},
+    {"constraints", SETTING_PATH, .fallback = "null"},
+    {"index", SETTING_TEXT, .fallback = "null"},
+    {"file_hosts", SETTING_DESTINATION, "[]", .list = true},
+    {"private_addresses", SETTING_SUBNET, INDEX_ADDRESSES, .list = true},
+    {"ca_file", SETTING_PATH, .fallback = "null"},
+    {"timeout", SETTING_NUMBER, "300", .min = INSTANT, .max = DAY},
+    {"size_mib", SETTING_INTEGER, "512", .min = 1, .max = 1024},
+    {"cache_mib", SETTING_INTEGER, "4096", .min = 1, .max = MILLION},
+    {0},
+};
+
 const struct setting config_profile_schema[] = {
     {"python", SETTING_TEXT, .fallback = "\"/usr/bin/python3\""},
     {"backend", SETTING_CHOICE, "\"native\"", .choices = backends},
@@ -41,6 +67,8 @@ const struct setting config_profile_schema[] = {
     {"disable", SETTING_CHOICE, "[]", .list = true, .choices = protections},
     {"limits", SETTING_SECTION, .members = config_limits_schema},
     {"rules", SETTING_RULES, .fallback = "null"},
+    {"network", SETTING_SECTION, "null", .members = network},
+    {"packages", SETTING_SECTION, "null", .members = packages},
     {0},
 };
 

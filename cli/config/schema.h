@@ -9,12 +9,15 @@ enum setting_kind {
     SETTING_BOOL,
     SETTING_TEXT,
     SETTING_CHOICE,
-    SETTING_NAME,     /* of a tenant or a profile */
-    SETTING_MODULE,   /* a dotted Python name */
-    SETTING_PATH,     /* made absolute, from the file's folder */
-    SETTING_RULES,    /* a path, or the name of a shipped pack */
-    SETTING_ENDPOINT, /* where ZeroMQ listens */
-    SETTING_ADDRESS,  /* IP:PORT */
+    SETTING_NAME,        /* of a tenant or a profile */
+    SETTING_MODULE,      /* a dotted Python name */
+    SETTING_PATH,        /* made absolute, from the file's folder */
+    SETTING_RULES,       /* a path, or the name of a shipped pack */
+    SETTING_ENDPOINT,    /* where ZeroMQ listens */
+    SETTING_ADDRESS,     /* IP:PORT */
+    SETTING_DESTINATION, /* HOST:PORT, or *.HOST:PORT */
+    SETTING_SUBNET,
+    SETTING_PIN, /* name==version, or a bare name */
     SETTING_PUBLIC_KEY,
     SETTING_GROUP,          /* of users on this host */
     SETTING_SECTION,        /* a map with the keys in `members` */

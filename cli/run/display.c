@@ -106,8 +106,9 @@ static void note_denials(const json_t *denials)
     size_t index;
 
     json_array_foreach (denials, index, denial)
-        note("the sandbox denied %s %s (%.0f times)", json_get_string(denial, "kind"),
-             json_get_string(denial, "name"), json_get_number(denial, "count"));
+        note("the sandbox denied %s %s (%.0f times)%s%s", json_get_string(denial, "kind"),
+             json_get_string(denial, "name"), json_get_number(denial, "count"),
+             json_object_get(denial, "message") ? ": " : "", json_get_string(denial, "message"));
 }
 
 static void note_losses(const json_t *result)

@@ -115,7 +115,9 @@ static int become_zygote(const struct launch_request *request, struct error *err
     arguments[1] = SANDBOX_RUNNER_DIR "/zygote.py";
     for (size_t i = 0; i < json_array_size(request->preload); i++)
         arguments[i + 2] = json_string_value(json_array_get(request->preload, i));
-    execve(request->python, (char **)arguments, environment_new(request->python));
+    char **environment = environment_new(request->python);
+    execve(request->python, (char **)arguments,
+           request->has_proxy ? environment_add_proxy(environment) : environment);
     return error_system(err, "start %s (every user must be able to read it)", request->python);
 }
 

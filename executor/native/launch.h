@@ -21,6 +21,7 @@ struct launch_request {
     uint32_t missing_layers;
     int socket_fd; /* becomes ZYGOTE_SOCKET_FD */
     int log_fd;    /* becomes stdout and stderr; a failure to start is explained there */
+    bool has_proxy;
 };
 
 /* Whether this process may hand out uids that own nothing on the host. */

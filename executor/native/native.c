@@ -40,6 +40,7 @@ struct native_sandbox {
     struct watch outputs[STREAM_COUNT];
     struct watch refusals;
     unsigned refusal_count;
+    int proxy_fd;
     struct cgroup_usage final_usage; /* from wait, for hosts without cgroups */
     struct message *ready;           /* held back until init is confined too */
     bool jailed;
@@ -69,6 +70,7 @@ static void free_if_finished(struct native_sandbox *sandbox)
     if (!sandbox->destroyed || !sandbox->gone)
         return;
     watch_close(&sandbox->refusals);
+    fd_close(&sandbox->proxy_fd);
     fd_list_close(&sandbox->child.fds);
     cgroup_delete(sandbox->cgroup);
     json_decref(sandbox->base.missing);
@@ -193,8 +195,11 @@ static void take_jail_report(struct native_sandbox *sandbox, struct message *mes
         return;
     }
     sandbox->jailed = true;
-    if (message->fds.count > 0) {
-        sandbox->refusals.fd = fd_take(&message->fds.fds[0]);
+    size_t taken = 0;
+    if (sandbox->base.proxy_port && message->fds.count > 0)
+        sandbox->proxy_fd = fd_take(&message->fds.fds[taken++]);
+    if (message->fds.count > taken) {
+        sandbox->refusals.fd = fd_take(&message->fds.fds[taken]);
         watch_start(sandbox, &sandbox->refusals, on_refusal);
     }
 }
@@ -377,7 +382,8 @@ static struct sandbox *sandbox_new(struct sandbox_template *template, struct err
         .base = {.operations = &operations,
                  .backend = native_backend.name,
                  .missing = json_incref(zygote->missing),
-                 .denials = json_array()},
+                 .denials = json_array(),
+                 .proxy_port = zygote->request.has_proxy ? &sandbox->proxy_fd : NULL},
         .child = {.uid = zygote_pick_uid(zygote), .on_report = on_report},
         .loop = zygote->loop,
         .cgroup = cgroup_new(zygote->cgroups, &limits, err),
@@ -385,6 +391,7 @@ static struct sandbox *sandbox_new(struct sandbox_template *template, struct err
         .init.fd = -1,
         .outputs = {{.fd = -1}, {.fd = -1}},
         .refusals.fd = -1,
+        .proxy_fd = -1,
     };
     if (!sandbox->cgroup || connect_sandbox(sandbox, zygote, err) < 0 ||
         open_entrances(sandbox, zygote, err) < 0 || zygote_spawn(zygote, &sandbox->child, err) < 0) {

@@ -40,12 +40,13 @@ static const uint64_t bind_attributes[] = {
 static int detach_copy(const struct root_entry *entry, struct error *err)
 {
     struct mount_attributes attributes = {.set = bind_attributes[entry->kind], .propagation = MS_PRIVATE};
+    const char *source = entry->content.length > 0 ? entry->content.data : entry->path;
     AUTO_CLOSE int fd =
-        (int)syscall(SYS_open_tree, AT_FDCWD, entry->path, TREE_CLONE | TREE_RECURSIVE | O_CLOEXEC);
+        (int)syscall(SYS_open_tree, AT_FDCWD, source, TREE_CLONE | TREE_RECURSIVE | O_CLOEXEC);
 
     if (fd < 0 || syscall(SYS_mount_setattr, fd, "", AT_EMPTY_PATH | TREE_RECURSIVE, &attributes,
                           sizeof(attributes)) < 0)
-        return error_system(err, "take a read-only copy of %s", entry->path);
+        return error_system(err, "take a read-only copy of %s", source);
     return fd_take(&fd);
 }
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/paths.h"
+#include "executor/egress/certificates.h"
 
 /* Code sizes its pools by cpu_count() - 1 or // 2, so never show one; nor the host's, past the process limit.
  */
@@ -247,6 +248,15 @@ int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter
         expose(plan, json_string_value(tree), ROOT_BIND, 0);
     link_first_processes(plan);
     return list_carried_paths(plan, err);
+}
+
+int root_plan_extend(struct root_plan *plan, const json_t *network, const char *packages, struct error *err)
+{
+    struct buffer *bundle = json_is_object(network) ? add(plan, ROOT_FILE, SANDBOX_CERTIFICATES, "") : NULL;
+
+    if (packages && !add(plan, ROOT_BIND, SANDBOX_PACKAGES_DIR, packages))
+        return error_set(err, SANDBOX_PACKAGES_DIR " is taken");
+    return bundle ? certificates_load(network, bundle, err) : 0;
 }
 
 void root_plan_release(struct root_plan *plan)

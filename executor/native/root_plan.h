@@ -9,7 +9,7 @@ enum root_entry_kind {
     ROOT_FOLDER,
     ROOT_LINK,          /* `content` is the target */
     ROOT_FILE,          /* `content` is the file; all may read and execute it */
-    ROOT_BIND,          /* the host's file or folder of the same path, read-only */
+    ROOT_BIND,          /* the host's file or folder at `content`, else of the same path; read-only */
     ROOT_BIND_DEVICE,   /* as above, and usable as a device */
     ROOT_BIND_WRITABLE, /* only when a test switches the root off */
 };
@@ -30,4 +30,6 @@ struct root_plan {
 /* With `whole_host`, the host's own folders take the place of the chosen and made-up ones. */
 int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter, const struct limits *limits,
                    bool whole_host, struct error *err);
+/* Adds the certificates for a `network` section, and a folder of packages. Either may be absent. */
+int root_plan_extend(struct root_plan *plan, const json_t *network, const char *packages, struct error *err);
 void root_plan_release(struct root_plan *plan);

@@ -276,16 +276,20 @@ static int start(struct zygote *zygote, const struct template_spec *spec, struct
     CLEANUP(interpreter_release) struct interpreter python = {0};
     CLEANUP(root_plan_release) struct root_plan plan = {0};
     struct spawn_request *request = &zygote->request;
-    struct filter_options filter = {.notify = true};
+    const json_t *network = json_object_get(spec->profile, "network");
+    struct filter_options filter = {.notify = true, .tcp = json_is_object(network)};
 
     if (interpreter_find(json_get_string(spec->profile, "python"), &python, err) < 0 ||
-        root_plan_make(&plan, &python, &zygote->limits, request->missing_layers & LAYER_ROOT, err) < 0)
+        root_plan_make(&plan, &python, &zygote->limits, request->missing_layers & LAYER_ROOT, err) < 0 ||
+        root_plan_extend(&plan, network, spec->packages, err) < 0)
         return -1;
+    request->has_proxy = filter.tcp;
     request->scratch = plan.scratch;
     snprintf(request->interpreter, sizeof(request->interpreter), "%s", python.path);
     snprintf(request->loader, sizeof(request->loader), "%s", python.loader);
 
-    struct launch_request launch = {&plan, python.path, spec->preload, request->missing_layers, -1, -1};
+    struct launch_request launch = {&plan, python.path, spec->preload, request->missing_layers,
+                                    -1,    -1,          filter.tcp};
     /* The filters are compiled while the interpreter starts. */
     if (start_process(zygote, &launch, err) < 0 || filter_build_job(&filter, &request->filter, err) < 0)
         return -1;

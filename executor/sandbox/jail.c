@@ -5,9 +5,12 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/seccomp.h>
+#include <net/if.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -29,6 +32,7 @@ struct jail {
     const struct fd_list *fds;
     int channel_fd;
     int denial_fd; /* seccomp's notifications, for the executor */
+    int proxy_fd;  /* likewise */
 };
 
 /*
@@ -76,6 +80,23 @@ static int leave_namespaces(struct jail *jail, struct error *err)
     /* A process group reaches across pid namespaces: kill(0, ...) must not find the zygote's. */
     if (setsid() < 0 || unshare(flags) < 0)
         return error_system(err, "unshare");
+    return 0;
+}
+
+/* A socket stays in the namespace where it was made, so the proxy can answer here from outside. */
+static int open_proxy_port(struct jail *jail, struct error *err)
+{
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    struct sockaddr_in port = {
+        .sin_family = AF_INET, .sin_port = htons(SANDBOX_PROXY_PORT), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+
+    if (!jail->request->has_proxy)
+        return 0;
+    jail->proxy_fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (jail->proxy_fd < 0 || ioctl(jail->proxy_fd, SIOCSIFFLAGS, &loopback) < 0 ||
+        bind(jail->proxy_fd, (struct sockaddr *)&port, sizeof(port)) < 0 ||
+        listen(jail->proxy_fd, OPEN_FILES_SOFT) < 0)
+        return error_system(err, "listen on the loopback");
     return 0;
 }
 
@@ -196,6 +217,7 @@ static const struct jail_step {
     {"cgroups", join_cgroups}, /* first, so that all the rest is charged to the job */
     {"descriptors", keep_only_own_descriptors},
     {"namespaces", leave_namespaces},
+    {"proxy port", open_proxy_port},
     {"/proc", mount_processes},
     {"uid", change_user},
     {"scratch", mount_scratch}, /* as the job's user, who then owns the folders */
@@ -209,7 +231,13 @@ static const struct jail_step {
 /* A message of common/message.h with one part, built here because the module links no JSON library. */
 static bool tell_executor(const struct jail *jail, const char *header, const char *detail)
 {
-    struct fd_list fds = {{jail->denial_fd}, jail->denial_fd >= 0};
+    struct fd_list fds = {0};
+
+    if (jail->proxy_fd >= 0)
+        fds.fds[fds.count++] = jail->proxy_fd;
+    if (jail->denial_fd >= 0)
+        fds.fds[fds.count++] = jail->denial_fd;
+
     uint32_t detail_size = htole32((uint32_t)strlen(detail));
     uint32_t prefix[] = {
         htole32((uint32_t)(2 * sizeof(uint32_t) + strlen(header) + strlen(detail))),
@@ -228,7 +256,7 @@ static bool tell_executor(const struct jail *jail, const char *header, const cha
 
 void jail_enter(const struct spawn_request *request, const struct fd_list *fds)
 {
-    struct jail jail = {request, fds, fds->fds[SPAWN_FD_CHANNEL], -1};
+    struct jail jail = {request, fds, fds->fds[SPAWN_FD_CHANNEL], -1, -1};
     struct error err;
 
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
@@ -242,4 +270,5 @@ void jail_enter(const struct spawn_request *request, const struct fd_list *fds)
         _exit(EXIT_FAILURE);
     /* Whoever holds this decides on the refused calls, and could let them through. */
     fd_close(&jail.denial_fd);
+    fd_close(&jail.proxy_fd);
 }

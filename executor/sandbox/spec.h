@@ -16,6 +16,8 @@
 #include "common/error.h"
 
 #define SANDBOX_RUNNER_DIR "/opt/lockgate"
+#define SANDBOX_PACKAGES_DIR SANDBOX_RUNNER_DIR "/site-packages"
+#define SANDBOX_CERTIFICATES "/etc/ssl/certs/ca-certificates.crt"
 #define SANDBOX_SCRATCH_DIR "/run/scratch"
 #define SANDBOX_WORKSPACE_DIR "/workspace"
 #define SANDBOX_HOME_DIR "/home/sandbox"
@@ -26,6 +28,7 @@ enum {
     SANDBOX_UID = 1000, /* as the job sees it; also its gid */
     ZYGOTE_SOCKET_FD = 3,
     JOB_CHANNEL_FD = 255,
+    SANDBOX_PROXY_PORT = 3128, /* on its loopback */
     FILTER_MAX_LENGTH = 1024,
 };
 
@@ -58,6 +61,7 @@ struct spawn_request {
     uint32_t missing_layers;
     uint32_t uid;       /* in the zygote's user namespace */
     uint32_t processes; /* as an rlimit; 0 when a cgroup does it */
+    bool has_proxy;
     struct scratch_spec scratch;
     char interpreter[PATH_MAX];
     char loader[PATH_MAX]; /* the interpreter's ELF loader, or empty */

@@ -6,6 +6,7 @@ Names that it needs after the job has started are imported up front, out of reac
 
 WORKSPACE = "/workspace"
 HOME = "/home/sandbox"
+PACKAGES = "/opt/lockgate/site-packages"
 SCRATCH_FOLDERS = (WORKSPACE, HOME, "/home/user", "/tmp", "/var/tmp", "/dev/shm", "/run/scratch")
 
 

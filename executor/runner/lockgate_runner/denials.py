@@ -7,7 +7,7 @@ honest code and to auditors; native code goes past it, and is refused all the sa
 from __future__ import annotations
 
 import sys
-from os import O_CREAT, O_RDWR, O_WRONLY, environ, fsdecode
+from os import O_CREAT, O_RDWR, O_WRONLY, fsdecode
 from os.path import abspath, basename, lexists
 from typing import Any, Callable
 
@@ -100,7 +100,9 @@ class Denials:
         self._on_change(target)
 
     def _on_connect(self, socket: object, address: Any) -> None:
-        if not fsdecode(address).startswith("\0"):
+        if isinstance(address, tuple):
+            self._on_lookup(*address)
+        elif not fsdecode(address).startswith("\0"):
             self._on_read(address)
 
     def _on_make_folder(self, path: Any, *rest: object) -> None:
@@ -112,9 +114,5 @@ class Denials:
             self._count("program", fsdecode(path))
 
     def _on_lookup(self, host: Any, *rest: object) -> None:
-        if (
-            host
-            and fsdecode(host) not in ("localhost", "sandbox", "127.0.0.1")
-            and "HTTPS_PROXY" not in environ
-        ):
+        if host and fsdecode(host) not in ("localhost", "sandbox", "127.0.0.1"):
             self._count("host", fsdecode(host))

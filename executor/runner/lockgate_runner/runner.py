@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from _signal import SIGRTMAX, signal  # type: ignore[import-not-found]
 from os import _exit, getpid, kill
+from os.path import isdir
 from traceback import extract_stack
 from types import CodeType, FrameType
 from typing import Any, Callable, NoReturn
 
-from . import WORKSPACE, compiler, failures, files, preload, script, usage
+from . import PACKAGES, WORKSPACE, compiler, failures, files, preload, script, usage
 from .block import Interpreter
 from .channel import Channel, encode_json, parse_json
 from .denials import Denials
@@ -35,6 +36,7 @@ class Runner:
         self._limits = usage.ResourceLimits()
         self._block_count = 0
         self._stdin_is_set = False
+        self._packages_pending = isdir(PACKAGES)
         self._request: Header = {}
         self._interrupt_count = 0
         self._interruptible = False
@@ -216,6 +218,9 @@ class Runner:
             self._channel.send({"type": "started"})
         self._interruptible = True
         try:
+            if self._packages_pending:  # only now, since packages bring code of their own
+                self._packages_pending = False
+                script.add_packages()
             fields = self._interpreter.run(code)
             if not request["keep"]:
                 script.wait_for_threads()

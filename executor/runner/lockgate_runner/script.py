@@ -16,7 +16,7 @@ from time import tzset
 from types import ModuleType
 from typing import Any
 
-from . import HOME, SCRATCH_FOLDERS, WORKSPACE, is_within
+from . import HOME, PACKAGES, SCRATCH_FOLDERS, WORKSPACE, is_within
 from .rich import display
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
@@ -51,6 +51,16 @@ def choose_import_path(workspace_imports: bool) -> None:
         sys.path.insert(0, WORKSPACE)
     else:
         sys.path_hooks.insert(0, _find_nothing_in_scratch)
+
+
+def add_packages() -> None:
+    """After the standard library and before the interpreter's own packages. Runs their .pth files."""
+    import site
+
+    own = [*site.getsitepackages(), _RUNNER_FOLDER]
+    sys.path.insert(next(index for index, entry in enumerate(sys.path) if entry in own), PACKAGES)
+    os.environ["PYTHONPATH"] = PACKAGES  # for the interpreters that the job starts
+    site.addsitedir(PACKAGES)
 
 
 def save(source: str, name: str) -> str:

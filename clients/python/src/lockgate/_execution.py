@@ -201,6 +201,8 @@ class Execution:
         if self.denials:
             refused = ", ".join(f"{denial['kind']} {denial['name']}" for denial in self.denials)
             lines.append(f"The sandbox refused: {refused}.")
+            reasons = dict.fromkeys(denial["message"] for denial in self.denials if "message" in denial)
+            lines.extend(list(reasons)[:_FINDINGS_SHOWN])
         if self.session_ended:
             lines.append("The session has ended: its variables and files are gone.")
         return "\n".join(lines)

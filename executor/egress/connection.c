@@ -1,0 +1,345 @@
+#include "executor/egress/connection.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "executor/egress/allow_list.h"
+#include "executor/egress/dial.h"
+#include "executor/egress/inspector.h"
+
+enum {
+    WINDOW_SIZE = 64 * 1024, /* more than any parser waits for */
+    LINGER_SECONDS = 1
+};
+
+enum phase {
+    PHASE_REQUEST,
+    PHASE_DIALLING,
+    PHASE_RELAYING,
+    PHASE_ANSWERING, /* nothing more will come: what is queued goes to the job */
+    PHASE_LINGERING, /* closing with input unread would reset the connection, and lose the job its answer */
+    PHASE_OVER,
+};
+
+/* The job's end or the server's. */
+struct side {
+    int fd;
+    struct event *readable;
+    struct event *writable;
+    char *input; /* read from it, and not yet passed */
+    size_t input_length;
+    struct evbuffer *output; /* to write to it */
+    bool ended;              /* it will send no more */
+    bool broken;             /* it ended with an error */
+    bool deaf;               /* it will take no more */
+};
+
+struct connection {
+    struct proxy *proxy;
+    enum phase phase;
+    struct side job;
+    struct side server;
+    struct http_request request;
+    struct buffer head;
+    struct inspector inspector;
+    struct journal_entry *entry; /* once it is admitted */
+};
+
+static void on_event(evutil_socket_t fd, short events, void *context);
+
+static void side_open(struct connection *connection, struct side *side, int fd)
+{
+    struct event_base *loop = connection->proxy->loop;
+
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    *side = (struct side){
+        .fd = fd,
+        .readable = event_new(loop, fd, EV_READ | EV_PERSIST, on_event, connection),
+        .writable = event_new(loop, fd, EV_WRITE | EV_PERSIST, on_event, connection),
+        .input = xmalloc(WINDOW_SIZE),
+        .output = evbuffer_new(),
+    };
+}
+
+static void side_close(struct side *side)
+{
+    if (side->fd < 0)
+        return;
+    event_free(side->readable);
+    event_free(side->writable);
+    free(side->input);
+    evbuffer_free(side->output);
+    close(side->fd);
+    *side = (struct side){.fd = -1};
+}
+
+static size_t side_backlog(const struct side *side)
+{
+    return side->output ? evbuffer_get_length(side->output) : 0;
+}
+
+static struct bytes side_input(const struct side *side)
+{
+    return (struct bytes){side->input, side->input_length};
+}
+
+static void side_consume(struct side *side, size_t length)
+{
+    side->input_length -= length;
+    memmove(side->input, side->input + length, side->input_length);
+}
+
+static void side_read(struct side *side)
+{
+    ssize_t count = read(side->fd, side->input + side->input_length, WINDOW_SIZE - side->input_length);
+
+    if (count > 0) {
+        side->input_length += (size_t)count;
+    } else if (count == 0 || errno != EAGAIN) {
+        side->ended = true;
+        side->broken = count < 0;
+    }
+}
+
+/* A server may answer and close before it has read all of a request, so failing to write ends nothing. */
+static void side_write(struct side *side)
+{
+    if (side_backlog(side) == 0)
+        return;
+    if (!side->deaf && evbuffer_write(side->output, side->fd) < 0 && errno != EAGAIN)
+        side->deaf = true;
+    if (side->deaf)
+        evbuffer_drain(side->output, side_backlog(side));
+}
+
+static void set_interest(struct event *event, bool wanted)
+{
+    if (wanted)
+        event_add(event, NULL);
+    else
+        event_del(event);
+}
+
+/* Reads only while the other side keeps up. */
+static void side_watch(struct side *side, const struct side *other)
+{
+    if (side->fd < 0)
+        return;
+    set_interest(side->readable,
+                 !side->ended && side->input_length < WINDOW_SIZE && side_backlog(other) < WINDOW_SIZE);
+    set_interest(side->writable, side_backlog(side) > 0);
+}
+
+/* The words are in the status line too, which is all that libraries show of a failed CONNECT. */
+static void answer_with_error(struct connection *connection, enum verdict verdict)
+{
+    AUTO_FREE char *words =
+        verdict_explain(verdict, &connection->request.destination, connection->proxy->network);
+    const char *code = verdict_is_refusal(verdict) ? "403" : "502";
+
+    evbuffer_add_printf(connection->job.output,
+                        "HTTP/1.1 %s %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
+                        "Connection: close\r\n\r\n%s\n",
+                        verdict == VERDICT_MALFORMED ? "400" : code, words, strlen(words) + 1, words);
+    connection->phase = PHASE_ANSWERING;
+}
+
+/* By a reset, so that the job cannot take a part of a download for the whole. */
+static void reset(struct connection *connection)
+{
+    setsockopt(connection->job.fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+               sizeof(struct linger));
+    connection->phase = PHASE_OVER;
+}
+
+/* Counts the bytes before they can be written. */
+static enum verdict queue(struct connection *connection, struct side *to, struct bytes bytes)
+{
+    bool sending = to == &connection->server;
+    struct allowance *allowance = sending ? &connection->proxy->upload : &connection->proxy->download;
+
+    allowance->exceeded |= bytes.length > allowance->left;
+    if (allowance->exceeded)
+        return sending ? VERDICT_UPLOAD_LIMIT : VERDICT_DOWNLOAD_LIMIT;
+    allowance->left -= bytes.length;
+    *(sending ? &connection->entry->sent_bytes : &connection->entry->received_bytes) += bytes.length;
+    evbuffer_add(to->output, bytes.data, bytes.length);
+    return VERDICT_ALLOWED;
+}
+
+static enum verdict pass_on(struct connection *connection, struct side *from, struct side *to)
+{
+    bool sending = to == &connection->server;
+    enum verdict verdict = VERDICT_ALLOWED;
+    size_t done = 0;
+
+    while (verdict == VERDICT_ALLOWED && done < from->input_length) {
+        struct bytes rest = {from->input + done, from->input_length - done};
+        struct passage passage = (sending ? inspector_send : inspector_receive)(&connection->inspector, rest);
+
+        if (!sending && from->ended && passage.length == 0)
+            passage.length = rest.length; /* a TLS alert, say, is shorter than what was waited for */
+        if (passage.verdict != VERDICT_ALLOWED || passage.length == 0) {
+            verdict = passage.verdict;
+            break;
+        }
+        verdict = queue(connection, to, (struct bytes){rest.data, passage.length});
+        if (passage.insert)
+            evbuffer_add(to->output, passage.insert, strlen(passage.insert));
+        done += passage.length;
+    }
+    side_consume(from, done);
+    return verdict;
+}
+
+static void relay(struct connection *connection)
+{
+    struct side *job = &connection->job;
+    struct side *server = &connection->server;
+    enum verdict verdict = pass_on(connection, server, job);
+
+    if (verdict == VERDICT_ALLOWED && connection->head.length > 0) {
+        verdict = queue(connection, server, buffer_bytes(&connection->head));
+        buffer_release(&connection->head);
+    }
+    if (verdict == VERDICT_ALLOWED)
+        verdict = pass_on(connection, job, server);
+    if (verdict != VERDICT_ALLOWED) {
+        connection->entry->verdict = verdict;
+        reset(connection);
+        return;
+    }
+    side_write(server);
+    if (job->broken || job->deaf) {
+        connection->phase = PHASE_OVER;
+    } else if (server->ended) {
+        connection->phase = PHASE_ANSWERING;
+    } else if (job->ended && side_backlog(server) == 0 && !server->deaf) {
+        shutdown(server->fd, SHUT_WR);
+        server->deaf = true;
+    }
+}
+
+static void advance(struct connection *connection);
+
+static void on_dialled(void *context, enum verdict verdict, int fd)
+{
+    struct connection *connection = context;
+
+    connection->entry->verdict = verdict;
+    if (verdict == VERDICT_ALLOWED) {
+        side_open(connection, &connection->server, fd);
+        connection->inspector = inspector_for(&connection->request);
+        connection->phase = PHASE_RELAYING;
+        if (connection->request.tunnel)
+            evbuffer_add_printf(connection->job.output, "HTTP/1.1 200 Connected\r\n\r\n");
+    } else {
+        answer_with_error(connection, verdict);
+    }
+    advance(connection);
+}
+
+static enum verdict decide(const struct proxy *proxy, const struct http_request *request)
+{
+    if (request->destination.host[0] && !allow_list_has(proxy->network, &request->destination))
+        return VERDICT_NOT_LISTED;
+    if (request->verdict != VERDICT_ALLOWED)
+        return request->verdict;
+    if (proxy->upload.exceeded)
+        return VERDICT_UPLOAD_LIMIT;
+    if (proxy->download.exceeded)
+        return VERDICT_DOWNLOAD_LIMIT;
+    return proxy->connections_left > 0 ? VERDICT_ALLOWED : VERDICT_CONNECTION_LIMIT;
+}
+
+static void take_request(struct connection *connection)
+{
+    struct proxy *proxy = connection->proxy;
+    struct side *job = &connection->job;
+    size_t length = http_read_request(side_input(job), &connection->request, &connection->head);
+
+    if (length == 0 && !job->ended)
+        return;
+    if (job->input_length == 0) {
+        connection->phase = PHASE_OVER;
+        return;
+    }
+    side_consume(job, length);
+    enum verdict verdict = decide(proxy, &connection->request);
+    if (verdict != VERDICT_ALLOWED) {
+        journal_refuse(&proxy->journal, &connection->request, verdict);
+        answer_with_error(connection, verdict);
+        return;
+    }
+    proxy->connections_left--;
+    connection->entry = journal_admit(&proxy->journal, &connection->request);
+    connection->phase = PHASE_DIALLING;
+    dial_start(proxy, connection->entry, on_dialled, connection);
+}
+
+static void wind_up(struct connection *connection)
+{
+    struct side *job = &connection->job;
+
+    job->input_length = 0;
+    if (side_backlog(job) > 0)
+        return;
+    if (connection->server.broken) {
+        reset(connection);
+    } else if (job->ended) {
+        connection->phase = PHASE_OVER;
+    } else if (connection->phase == PHASE_ANSWERING) {
+        side_close(&connection->server);
+        shutdown(job->fd, SHUT_WR);
+        event_add(job->readable, &(struct timeval){.tv_sec = LINGER_SECONDS});
+        connection->phase = PHASE_LINGERING;
+    }
+}
+
+static void advance(struct connection *connection)
+{
+    if (connection->phase == PHASE_REQUEST)
+        take_request(connection);
+    if (connection->phase == PHASE_RELAYING)
+        relay(connection);
+    if (connection->phase != PHASE_OVER)
+        side_write(&connection->job);
+    if (connection->phase == PHASE_ANSWERING)
+        side_write(&connection->server);
+    if (connection->phase == PHASE_ANSWERING || connection->phase == PHASE_LINGERING)
+        wind_up(connection);
+    if (connection->phase != PHASE_OVER) {
+        side_watch(&connection->job, &connection->server);
+        side_watch(&connection->server, &connection->job);
+        return;
+    }
+    side_close(&connection->job);
+    side_close(&connection->server);
+    buffer_release(&connection->head);
+    proxy_make_room(connection->proxy);
+    free(connection);
+}
+
+static void on_event(evutil_socket_t fd, short events, void *context)
+{
+    struct connection *connection = context;
+
+    if (events & EV_READ)
+        side_read(fd == connection->job.fd ? &connection->job : &connection->server);
+    else if (events & EV_TIMEOUT)
+        connection->phase = PHASE_OVER;
+    advance(connection);
+}
+
+void connection_start(struct proxy *proxy, int fd)
+{
+    struct connection *connection = xmalloc(sizeof(*connection));
+
+    *connection = (struct connection){.proxy = proxy, .server.fd = -1};
+    side_open(connection, &connection->job, fd);
+    advance(connection);
+}

@@ -1,0 +1,21 @@
+/*
+ * The executor's side of one job's network. The sandbox's namespace holds only a loopback and one listening
+ * socket. While no egress is open on that socket, as between a session's blocks, nobody answers it.
+ */
+#pragma once
+
+#include "executor/backend.h"
+
+struct egress;
+
+/* Whether the profile's `network`, if it has one, can be given. */
+int egress_check_profile(const json_t *profile, struct error *err);
+
+/*
+ * Serves the sandbox's `proxy_port` by the rules of `network`; with NULL, everything is refused. If the proxy
+ * fails, the sandbox's listener hears of it. The sandbox must outlive the egress.
+ */
+struct egress *egress_open(struct event_base *loop, struct sandbox *sandbox, json_t *network);
+/* Cuts every connection. Then adds to the result's `egress`, unless that is NULL, and the sandbox's denials.
+ */
+void egress_close(struct egress *egress, json_t *result);

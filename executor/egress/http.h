@@ -1,0 +1,38 @@
+/*
+ * Reads as much HTTP/1 as a proxy needs, from hostile bytes. Pure. Whatever two parsers could read
+ * differently is refused, and what goes on to the server is written anew.
+ */
+#pragma once
+
+#include "executor/egress/verdict.h"
+
+enum {
+    HTTP_MAX_HEAD_SIZE = 32 * 1024,
+    HTTP_METHOD_SIZE = 24
+};
+
+struct http_request {
+    enum verdict
+        verdict; /* allowed, malformed or host-header; the next two are set as far as they were read */
+    char method[HTTP_METHOD_SIZE];
+    struct destination destination;
+    bool tunnel;
+    bool chunked;
+    uint64_t body_size;
+};
+
+/* Returns how many bytes it took, or 0 if it needs more. Unless a tunnel, `head` gets what the server may
+ * see. */
+size_t http_read_request(struct bytes input, struct http_request *request, struct buffer *head);
+
+enum {
+    HTTP_MALFORMED = -1
+};
+
+/* The length of the line that begins a chunk, 0 if it needs more, or HTTP_MALFORMED. */
+int http_read_chunk_size(struct bytes input, uint64_t *size);
+/*
+ * The length of a final response's status line, or of all of an interim response; 0 if it needs more, or
+ * HTTP_MALFORMED.
+ */
+int http_read_status(struct bytes input, bool *interim);

@@ -1,0 +1,139 @@
+#include "executor/egress/inspector.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "executor/egress/tls.h"
+
+#define LINE_END "\r\n"
+
+static struct passage pass(size_t length)
+{
+    return (struct passage){.verdict = VERDICT_ALLOWED, .length = length};
+}
+
+static struct passage refuse(enum verdict verdict)
+{
+    return (struct passage){.verdict = verdict};
+}
+
+struct inspector inspector_for(const struct http_request *request)
+{
+    struct inspector inspector = {.destination = request->destination, .left = request->body_size};
+
+    inspector.receiving = request->tunnel ? RECEIVE_HELLO : RECEIVE_STATUS;
+    if (request->tunnel)
+        inspector.sending = SEND_HELLO;
+    else if (request->chunked)
+        inspector.sending = SEND_CHUNK_SIZE;
+    else
+        inspector.sending = request->body_size > 0 ? SEND_BODY : SEND_NOTHING;
+    return inspector;
+}
+
+static struct passage send_hello(struct inspector *inspector, struct bytes input)
+{
+    enum verdict verdict;
+    size_t length = tls_check_hello(input, &inspector->destination, &verdict);
+
+    if (length == 0)
+        return pass(0);
+    if (verdict != VERDICT_ALLOWED)
+        return refuse(verdict);
+    inspector->sending = inspector->receiving == RECEIVE_HELLO ? SEND_HELD : SEND_ANYTHING;
+    return pass(length);
+}
+
+static struct passage send_counted(struct inspector *inspector, struct bytes input)
+{
+    size_t length = MIN(input.length, inspector->left);
+
+    inspector->left -= length;
+    if (inspector->left == 0)
+        inspector->sending = inspector->sending == SEND_CHUNK ? SEND_CHUNK_END : SEND_NOTHING;
+    return pass(length);
+}
+
+static struct passage send_chunk_size(struct inspector *inspector, struct bytes input)
+{
+    int length = http_read_chunk_size(input, &inspector->left);
+
+    if (length == HTTP_MALFORMED)
+        return refuse(VERDICT_MALFORMED);
+    if (length > 0) {
+        inspector->last_chunk = inspector->left == 0;
+        inspector->sending = inspector->last_chunk ? SEND_CHUNK_END : SEND_CHUNK;
+    }
+    return pass((size_t)length);
+}
+
+/* This refuses trailers too, which some servers merge into the head. */
+static struct passage send_chunk_end(struct inspector *inspector, struct bytes input)
+{
+    if (input.length < strlen(LINE_END))
+        return pass(0);
+    if (memcmp(input.data, LINE_END, strlen(LINE_END)) != 0)
+        return refuse(VERDICT_MALFORMED);
+    inspector->sending = inspector->last_chunk ? SEND_NOTHING : SEND_CHUNK_SIZE;
+    return pass(strlen(LINE_END));
+}
+
+struct passage inspector_send(struct inspector *inspector, struct bytes input)
+{
+    switch (inspector->sending) {
+    case SEND_HELLO:
+        return send_hello(inspector, input);
+    case SEND_HELD:
+        return pass(0);
+    case SEND_ANYTHING:
+        return pass(input.length);
+    case SEND_BODY:
+    case SEND_CHUNK:
+        return send_counted(inspector, input);
+    case SEND_CHUNK_SIZE:
+        return send_chunk_size(inspector, input);
+    case SEND_CHUNK_END:
+        return send_chunk_end(inspector, input);
+    default:
+        return refuse(VERDICT_SECOND_REQUEST);
+    }
+}
+
+/* A server that asks for a second hello may take its name from that one. */
+static struct passage receive_hello(struct inspector *inspector, struct bytes input)
+{
+    /* A server that speaks first has not answered a hello. */
+    if (inspector->sending != SEND_HELD)
+        return pass(input.length);
+    if (input.length < TLS_SERVER_HELLO_START)
+        return pass(0);
+    inspector->sending = tls_is_retry_request(input) ? SEND_HELLO : SEND_ANYTHING;
+    inspector->receiving = RECEIVE_ANYTHING;
+    return pass(input.length);
+}
+
+/* Not every server says that it will close, and the client would then send its next request this way. */
+static struct passage receive_status(struct inspector *inspector, struct bytes input)
+{
+    bool interim;
+    int length = http_read_status(input, &interim);
+
+    if (length == 0 || (length > 0 && interim))
+        return pass((size_t)length);
+    inspector->receiving = RECEIVE_ANYTHING;
+    if (length == HTTP_MALFORMED)
+        return pass(input.length);
+    return (struct passage){VERDICT_ALLOWED, (size_t)length, "Connection: close" LINE_END};
+}
+
+struct passage inspector_receive(struct inspector *inspector, struct bytes input)
+{
+    switch (inspector->receiving) {
+    case RECEIVE_HELLO:
+        return receive_hello(inspector, input);
+    case RECEIVE_STATUS:
+        return receive_status(inspector, input);
+    default:
+        return pass(input.length);
+    }
+}

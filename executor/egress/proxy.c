@@ -1,0 +1,153 @@
+#include "executor/egress/proxy.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "common/confine.h"
+#include "executor/egress/connection.h"
+
+enum {
+    /* Further ones wait in the listener's queue. This bounds the proxy's memory and descriptors. */
+    MAX_OPEN_CONNECTIONS = 128,
+    NOBODY = 65534
+};
+
+static const char *const syscalls[] = {"accept4",    "socket", "connect",  "getsockopt",
+                                       "setsockopt", "sendto", "recvfrom", NULL};
+
+static void on_listener(evutil_socket_t listener, short events, void *context)
+{
+    struct proxy *proxy = context;
+    int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+    (void)events;
+    if (fd < 0)
+        return;
+    if (++proxy->open_count == MAX_OPEN_CONNECTIONS)
+        event_del(proxy->listener);
+    connection_start(proxy, fd);
+}
+
+void proxy_make_room(struct proxy *proxy)
+{
+    proxy->open_count--;
+    event_add(proxy->listener, NULL);
+}
+
+static void attach(void *context, const char *peer, int fd)
+{
+    struct proxy *proxy = context;
+    struct error err;
+
+    if (strcmp(peer, "journal") == 0) {
+        if (journal_map(&proxy->journal, fd, proxy->network, &err) < 0)
+            role_fail(proxy->role, &err);
+        close(fd);
+    } else if (proxy->journal.entries) {
+        proxy->listener = event_new(proxy->loop, fd, EV_READ | EV_PERSIST, on_listener, proxy);
+        event_add(proxy->listener, NULL);
+    }
+}
+
+/* In a user namespace that maps only root there is nobody else to become. */
+static int leave_root(struct error *err)
+{
+    if (geteuid() != 0 || (setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 &&
+                           setresuid(NOBODY, NOBODY, NOBODY) == 0))
+        return 0;
+    return errno == EINVAL || errno == EPERM ? 0 : error_system(err, "become nobody");
+}
+
+/* A Unix socket would reach the service's own, whatever Landlock says. This filter adds to confine_self's. */
+static int allow_only_tcp(struct error *err)
+{
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    const struct scmp_arg_cmp others[] = {
+        SCMP_A0(SCMP_CMP_GT, AF_INET6),
+        SCMP_A1(SCMP_CMP_NE, PROXY_SOCKET_TYPE),
+        SCMP_A2(SCMP_CMP_NE, 0),
+    };
+    int failed = !filter;
+
+    for (size_t i = 0; !failed && i < COUNT_OF(others); i++)
+        failed = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(socket), 1, others[i]);
+    for (scmp_datum_t family = 0; !failed && family < AF_INET6; family++)
+        if (family != AF_INET)
+            failed = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(socket), 1,
+                                      SCMP_A0(SCMP_CMP_EQ, family));
+    failed = failed || seccomp_load(filter);
+    seccomp_release(filter);
+    return failed ? error_set(err, "cannot load the proxy's seccomp filter") : 0;
+}
+
+int proxy_confine(struct error *err)
+{
+    if (leave_root(err) < 0)
+        return -1;
+    /* After the change of user, which clears both. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+        return error_system(err, "tie the proxy to the executor");
+    if (allow_only_tcp(err) < 0)
+        return -1;
+    return confine_self(&(struct confinement){.syscalls = syscalls}, err);
+}
+
+/* Without search domains: the name that was checked is the only one that is asked for. */
+static struct evdns_base *resolver_new(struct event_base *loop, struct error *err)
+{
+    struct evdns_base *resolver = evdns_base_new(loop, 0);
+
+    if (!resolver) {
+        error_format(err, 0, "cannot make a resolver");
+        return NULL;
+    }
+    /* Some forwarders do not echo a name's case, and their answers would be dropped. */
+    evdns_base_set_option(resolver, "randomize-case", "0");
+    /* If the file is missing or names no server, this host's own port 53 is asked, as glibc would. */
+    evdns_base_resolv_conf_parse(resolver, DNS_OPTION_NAMESERVERS | DNS_OPTION_MISC | DNS_OPTION_HOSTSFILE,
+                                 "/etc/resolv.conf");
+    return resolver;
+}
+
+static void *start(struct role *role, json_t *settings, struct error *err)
+{
+    struct evdns_base *resolver = resolver_new(role_loop(role), err);
+
+    if (!resolver || proxy_confine(err) < 0)
+        return NULL;
+    struct proxy *proxy = xmalloc(sizeof(*proxy));
+    *proxy = (struct proxy){
+        .role = role,
+        .loop = role_loop(role),
+        .resolver = resolver,
+        .network = json_incref(settings),
+        .connections_left = json_get_integer(settings, "connections"),
+        .upload.left = (uint64_t)json_get_integer(settings, "upload_mib") * MIB,
+        .download.left = (uint64_t)json_get_integer(settings, "download_mib") * MIB,
+    };
+    return proxy;
+}
+
+static int reload(void *context, json_t *settings, struct error *err)
+{
+    (void)context;
+    (void)settings;
+    return error_set(err, "a proxy keeps the settings that its job began with");
+}
+
+/* The executor has gone. Look-ups in flight cannot be unwound without running the loop, and relaying with it.
+ */
+static void stop(void *context)
+{
+    (void)context;
+    _exit(EXIT_FAILURE);
+}
+
+const struct role_type proxy_role = {
+    .name = "proxy", .start = start, .reload = reload, .attach = attach, .stop = stop};

@@ -1,0 +1,40 @@
+/*
+ * The `proxy` role: one job's only way out. The executor starts it at the job's first connection and kills it
+ * when the job ends. It parses what the job, DNS and servers send, so it has no files, no capabilities and no
+ * way to make any socket but TCP. It is given `network` as its settings, then a `journal` and a `listener`.
+ */
+#pragma once
+
+#include <event2/dns.h>
+#include <sys/socket.h>
+
+#include "common/role.h"
+#include "executor/egress/journal.h"
+
+#define PROXY_SOCKET_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
+
+/* One direction's bytes, over all of the job's connections. */
+struct allowance {
+    uint64_t left;
+    bool exceeded;
+};
+
+struct proxy {
+    struct role *role;
+    struct event_base *loop;
+    struct evdns_base *resolver;
+    json_t *network;
+    struct journal journal;
+    struct event *listener;
+    size_t open_count;
+    int64_t connections_left;
+    struct allowance upload;
+    struct allowance download;
+};
+
+extern const struct role_type proxy_role;
+
+/* Gives up all that a running proxy does not need. */
+int proxy_confine(struct error *err);
+/* One of its connections has ended. */
+void proxy_make_room(struct proxy *proxy);

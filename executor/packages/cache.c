@@ -1,0 +1,243 @@
+#include "executor/packages/cache.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/io.h"
+#include "common/text.h"
+#include "executor/packages/bundle.h"
+
+#define TREES "trees"
+#define RECIPES "recipes"
+#define STAGING "staging"
+#define ABOUT "/about.json"
+
+enum {
+    OPEN_FOLDERS = 16
+};
+
+static char *digest_of(struct bytes first, struct bytes second)
+{
+    unsigned char digest[crypto_hash_sha256_BYTES];
+    crypto_hash_sha256_state state;
+    struct buffer text = {0};
+
+    crypto_hash_sha256_init(&state);
+    crypto_hash_sha256_update(&state, (const unsigned char *)first.data, first.length);
+    crypto_hash_sha256_update(&state, (const unsigned char *)second.data, second.length);
+    crypto_hash_sha256_final(&state, digest);
+    text_append_hex(&text, (struct bytes){(const char *)digest, sizeof(digest)});
+    return buffer_take(&text);
+}
+
+char *cache_key(const json_t *recipe)
+{
+    AUTO_FREE char *text = json_dumps(recipe, JSON_COMPACT | JSON_SORT_KEYS);
+
+    return digest_of(bytes_of(text), bytes_of(""));
+}
+
+static int open_about(const char *tree)
+{
+    AUTO_FREE char *path = xasprintf("%s" ABOUT, tree);
+
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+static json_t *read_about(int fd)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct error ignored;
+
+    return fd < 0 || buffer_read_fd(&text, fd, &ignored) < 0 ? NULL
+                                                             : json_parse(buffer_bytes(&text), &ignored);
+}
+
+struct package_tree *cache_find(const char *folder, const char *key)
+{
+    AUTO_FREE char *link = xasprintf("%s/" RECIPES "/%s", folder, key);
+    AUTO_FREE char *place = realpath(link, NULL);
+    AUTO_CLOSE int fd = place ? open_about(place) : -1;
+    AUTO_JSON json_t *about = read_about(fd);
+
+    if (!about || flock(fd, LOCK_SH | LOCK_NB) < 0)
+        return NULL;
+    struct package_tree *tree = xmalloc(sizeof(*tree));
+    *tree = (struct package_tree){
+        .path = xasprintf("%s/%s", place, json_get_string(about, "folder")),
+        .packages = json_incref(json_object_get(about, "packages")),
+        .lock_fd = fd_take(&fd),
+    };
+    /* It may have been evicted just before the lock was taken. */
+    if (access(tree->path, F_OK) < 0) {
+        package_tree_release(tree);
+        return NULL;
+    }
+    utimensat(AT_FDCWD, place, NULL, 0);
+    return tree;
+}
+
+void package_tree_release(struct package_tree *tree)
+{
+    if (!tree)
+        return;
+    free(tree->path);
+    json_decref(tree->packages);
+    fd_close(&tree->lock_fd);
+    free(tree);
+}
+
+static int remove_one(const char *path, const struct stat *st, int type, struct FTW *position)
+{
+    (void)st;
+    (void)type;
+    (void)position;
+    return remove(path);
+}
+
+static int clear_staging(struct error *err)
+{
+    if (nftw(STAGING, remove_one, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) < 0 && errno != ENOENT)
+        return error_system(err, "remove " STAGING);
+    return 0;
+}
+
+struct stored {
+    char *path;
+    struct timespec used;
+    size_t size_bytes;
+};
+
+static int by_last_use(const void *first, const void *second)
+{
+    const struct timespec *a = &((const struct stored *)first)->used;
+    const struct timespec *b = &((const struct stored *)second)->used;
+
+    if (a->tv_sec != b->tv_sec)
+        return a->tv_sec < b->tv_sec ? -1 : 1;
+    return (a->tv_nsec > b->tv_nsec) - (a->tv_nsec < b->tv_nsec);
+}
+
+static size_t list_trees(struct stored **trees)
+{
+    DIR *folder = opendir(TREES);
+    size_t count = 0;
+    struct stat st;
+
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        if (entry->d_name[0] == '.' || fstatat(dirfd(folder), entry->d_name, &st, 0) < 0)
+            continue;
+        char *path = xasprintf(TREES "/%s", entry->d_name);
+        AUTO_CLOSE int fd = open_about(path);
+        AUTO_JSON json_t *about = read_about(fd);
+
+        *trees = xreallocarray(*trees, count + 1, sizeof(**trees));
+        (*trees)[count++] = (struct stored){path, st.st_mtim, (size_t)json_get_integer(about, "bytes")};
+    }
+    if (folder)
+        closedir(folder);
+    if (count > 0)
+        qsort(*trees, count, sizeof(**trees), by_last_use);
+    return count;
+}
+
+static bool evict(const char *tree)
+{
+    AUTO_CLOSE int fd = open_about(tree);
+    struct error ignored;
+
+    return (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) == 0) && rename(tree, STAGING) == 0 &&
+           clear_staging(&ignored) == 0;
+}
+
+static void forget_evicted(void)
+{
+    DIR *folder = opendir(RECIPES);
+
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (faccessat(dirfd(folder), entry->d_name, F_OK, 0) < 0 && errno == ENOENT)
+            unlinkat(dirfd(folder), entry->d_name, 0);
+    if (folder)
+        closedir(folder);
+}
+
+static int make_room(size_t wanted_bytes, size_t limit_bytes, struct error *err)
+{
+    AUTO_FREE struct stored *trees = NULL;
+
+    if (wanted_bytes > limit_bytes) {
+        error_format(err, EFBIG, "they take %zu MiB, and the profile's cache_mib is %zu",
+                     (wanted_bytes + MIB - 1) / MIB, limit_bytes / MIB);
+        return -1;
+    }
+    size_t count = list_trees(&trees);
+    for (size_t i = 0; i < count; i++)
+        wanted_bytes += trees[i].size_bytes;
+    for (size_t i = 0; i < count; i++) {
+        if (wanted_bytes > limit_bytes && evict(trees[i].path))
+            wanted_bytes -= trees[i].size_bytes;
+        free(trees[i].path);
+    }
+    forget_evicted();
+    if (wanted_bytes > limit_bytes)
+        return error_set(err, "the cache's %zu MiB are full of packages that are in use", limit_bytes / MIB);
+    return 0;
+}
+
+static int add_tree(const char *tree, const struct package_bundle *bundle, size_t limit_bytes,
+                    struct error *err)
+{
+    AUTO_JSON json_t *listing = bundle_read_listing(bundle, err);
+    AUTO_FREE char *name = xasprintf("site-%llx", (unsigned long long)clock_wall_us());
+    AUTO_FREE char *site = xasprintf(STAGING "/%s", name);
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (!listing)
+        return -1;
+    size_t size_bytes = bundle_disk_bytes(listing);
+    AUTO_JSON json_t *about = json_pack("{ss sI sO}", "folder", name, "bytes", (json_int_t)size_bytes,
+                                        "packages", json_object_get(listing, "packages"));
+    json_append(&text, about);
+    if (make_room(size_bytes, limit_bytes, err) < 0 ||
+        bundle_unpack(listing, bundle->content, site, err) < 0 ||
+        io_create_file(AT_FDCWD, STAGING ABOUT, buffer_bytes(&text), S_IRUSR | S_IWUSR, err) < 0)
+        return -1;
+    /* After a power cut, a tree that has its name must have its content. */
+    AUTO_CLOSE int fd = open_about(STAGING);
+    if (syncfs(fd) < 0 || rename(STAGING, tree) < 0)
+        return error_system(err, "put %s in place", tree);
+    return 0;
+}
+
+int cache_store(const char *key, const struct package_bundle *bundle, size_t limit_bytes, struct error *err)
+{
+    AUTO_FREE char *digest = digest_of(bundle->listing, bundle->content);
+    AUTO_FREE char *tree = xasprintf(TREES "/%s", digest);
+    AUTO_FREE char *target = xasprintf("../%s", tree);
+    AUTO_FREE char *link = xasprintf(RECIPES "/%s", key);
+    AUTO_CLOSE int lock = open("lock", O_RDONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    struct error ignored;
+
+    if (lock < 0 || flock(lock, LOCK_EX) < 0)
+        return error_system(err, "lock the cache");
+    if (io_make_folders(AT_FDCWD, TREES, S_IRWXU, err) < 0 ||
+        io_make_folders(AT_FDCWD, RECIPES, S_IRWXU, err) < 0 || clear_staging(err) < 0)
+        return -1;
+    if (access(tree, F_OK) < 0 && add_tree(tree, bundle, limit_bytes, err) < 0) {
+        clear_staging(&ignored);
+        return -1;
+    }
+    if (symlink(target, STAGING) < 0 || rename(STAGING, link) < 0)
+        return error_system(err, "link %s", link);
+    return 0;
+}
