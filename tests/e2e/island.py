@@ -4,6 +4,7 @@ The servers are threads of the test process, on sockets that were made inside. S
 """
 
 import contextlib
+import copy
 import ctypes
 import json
 import os
@@ -16,6 +17,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
+from urllib.parse import unquote
 
 from harness import Service, run_lockgate, scratch_folder
 
@@ -44,8 +46,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self):
         self.body = self.read_body()
-        self.server.requests.append(self)
-        page = self.server.pages.get(self.path, (404, {}, b"not found"))
+        self.server.requests.append(copy.copy(self))
+        page = self.server.pages.get(unquote(self.path), (404, {}, b"not found"))
         page = page(self) if callable(page) else page
         status, headers, content = (200, {}, page) if isinstance(page, bytes) else page
         self.send_response(status)

@@ -278,7 +278,8 @@ rest(proxy(b'GET http://api.test/ HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nHost: evil.t
 
 def test_junk_gets_a_clear_answer_and_the_proxy_carries_on(online):
     code = r"""
-junk = [b'\x16\x03\x01', b'GET / HTTP/1.1\r\n\r\n', b'x' * 200000, b'GET http://api.test@evil.test/ HTTP/1.1\r\n\r\n']
+junk = [b'\x16\x03\x01', b'GET / HTTP/1.1\r\n\r\n', b'x' * 200000]
+junk.append(b'GET http://api.test@evil.test/ HTTP/1.1\r\n\r\n')
 [rest(proxy(first))[:12] for first in junk], get('http://api.test/')
 """
     result = run(online, code)

@@ -85,7 +85,8 @@ def fill_index(island):
         add_wheel(island, "bulky", number, files={"bulky/data": random.Random(number).randbytes(400_000)})
     return (
         f"# a lock file\nmiddle-part==1.5 \\\n    --hash=sha256:{'0' * 64} \\\n    --hash=sha256:{middle}\n"
-        f"bottom==0.1  # via middle-part\nbottom==7 ; python_version < '3'\nswapped==1.0 --hash=sha256:{'0' * 64}\n"
+        "bottom==0.1  # via middle-part\nbottom==7 ; python_version < '3'\n"
+        f"swapped==1.0 --hash=sha256:{'0' * 64}\n"
     )
 
 
@@ -199,7 +200,8 @@ def fails(action):
         return True
 plain.VERSION = 'poisoned'
 os.path.exists(plain.__cached__), all(map(fails, [
-    lambda: open(plain.__file__, 'a'), lambda: open(plain.__cached__, 'a'), lambda: open(folder + '.pth', 'w'),
+    lambda: open(plain.__file__, 'a'), lambda: open(plain.__cached__, 'a'),
+    lambda: open(folder + '.pth', 'w'),
     lambda: os.chmod(plain.__file__, 0o666), lambda: os.rename(folder, folder + '2'),
     lambda: os.link(plain.__file__, 'link'), lambda: open(folder + '/../../about.json'),
 ]))
@@ -314,7 +316,7 @@ def test_an_index_that_is_down_or_slow_is_worth_trying_again(island):
 def run_once(island, scratch, profile, pin, env):
     config = scratch / "lockgate.yaml"
     config.write_text(json.dumps({"profiles": {"default": profile}}))
-    flags = ("--no-gate", "--json", "--state", scratch, "--config", config, "--package", pin)
+    flags = ("--no-gate", "--json", "--state", scratch / "state", "--config", config, "--package", pin)
     done = island.lockgate("run", *flags, "-c", f"import {pin.partition('==')[0]}", env=env)
     assert done.returncode == 0, done
     return json.loads(done.stdout)
