@@ -24,7 +24,8 @@ static int read_tip(struct database *db, const char *writer, struct tip *tip, st
     return 0;
 }
 
-/* The store may be ahead after a crash, but only by records that build on the known one. */
+/* The store may be ahead, after a crash or by another pipeline, but only by records that build on the known
+ * one. */
 static int adopt(struct chain *chain, const struct tip *stored, struct error *err)
 {
     static const char *const count_known[DIALECT_COUNT] = {
@@ -68,7 +69,16 @@ static int check_tip(struct chain *chain, struct error *err)
 
 int chain_begin(struct chain *chain, struct error *err)
 {
-    if (chain->db->driver->begin(chain->db, err) < 0 || (!chain->tip_checked && check_tip(chain, err) < 0))
+    struct database *db = chain->db;
+    int64_t last = chain->committed.sequence;
+
+    if (db->driver->begin(db, err) < 0)
+        return -1;
+    /* The pipelines of one state folder take turns at its one chain. */
+    if (db->driver->dialect == DIALECT_SQLITE &&
+        database_integer(db, "SELECT max(position) FROM records", NO_PARAMETERS, &last, err) < 0)
+        return -1;
+    if ((!chain->tip_checked || last > chain->committed.sequence) && check_tip(chain, err) < 0)
         return -1;
     chain->appended = chain->committed;
     return 0;
@@ -79,7 +89,7 @@ static int choose_position(struct chain *chain, struct record *record, struct er
     if (chain->db->driver->dialect == DIALECT_POSTGRES)
         return database_integer(chain->db, "SELECT nextval('positions')", NO_PARAMETERS, &record->position,
                                 err);
-    record->position = record->sequence; /* there is no other writer */
+    record->position = record->sequence; /* there is no other chain */
     return 0;
 }
 

@@ -12,7 +12,7 @@
 #include "common/io.h"
 
 enum {
-    LOCK_WAIT_US = 5 * US_PER_SECOND,
+    LOCK_WAIT_US = 15 * US_PER_SECOND,
     LOCK_POLL_US = 2 * US_PER_MS
 };
 
@@ -35,19 +35,15 @@ char *folder_head_path(const char *folder, const char *postgres)
 int folder_lock(const char *folder, struct error *err)
 {
     int64_t deadline_us = clock_monotonic_us() + LOCK_WAIT_US;
-
-    if (io_make_folders(AT_FDCWD, folder, 0700, err) < 0)
-        return -1;
-
     AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
     if (fd < 0)
         return error_system(err, "open %s", folder);
-    /* The sink of a service that was killed may still be closing the log. */
     while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
         if (errno != EWOULDBLOCK)
             return error_system(err, "lock %s", folder);
         if (clock_monotonic_us() > deadline_us)
-            return error_set(err, "another lockgate is writing to %s", folder);
+            return error_set(err, "another lockgate keeps %s locked", folder);
         usleep(LOCK_POLL_US);
     }
     return fd_take(&fd);

@@ -14,5 +14,5 @@ struct keys {
 
 /* Fails with err->number ENOENT when there is no key file. */
 int keys_load(const char *folder, struct keys *keys, struct error *err);
-/* For the folder's one writer. */
+/* Only under folder_lock. */
 int keys_load_or_create(const char *folder, struct keys *keys, struct error *err);

@@ -8,9 +8,9 @@
 #include "audit/stored_result.h"
 #include "common/text.h"
 
-#define SELECT_UNFINISHED     \
-    "SELECT " RECORD_COLUMNS( \
-        "a.") ", u.ticket FROM unfinished u CROSS JOIN records a WHERE a.position = u.job"
+#define UNFINISHED_COLUMNS RECORD_COLUMNS("a.") ", u.ticket, u.instance"
+#define SELECT_UNFINISHED \
+    "SELECT " UNFINISHED_COLUMNS " FROM unfinished u CROSS JOIN records a WHERE a.position = u.job"
 
 static const char *field(const struct message *request, const char *name)
 {
@@ -113,8 +113,10 @@ static int add_job(struct ledger *ledger, const struct message *request, int64_t
     if (chain_append(&ledger->chain, &admit, details, request->parts, request->part_count, err) < 0 ||
         add_rules(ledger, admit.position, json_object_get(details, "findings"), err) < 0)
         return -1;
-    return database_execute(ledger->chain.db, "INSERT INTO unfinished (ticket, job) VALUES ($1, $2)",
-                            PARAMETERS(SQL_STRING(field(request, "ticket")), SQL_INTEGER(admit.position)),
+    return database_execute(ledger->chain.db,
+                            "INSERT INTO unfinished (ticket, job, instance) VALUES ($1, $2, $3)",
+                            PARAMETERS(SQL_STRING(field(request, "ticket")), SQL_INTEGER(admit.position),
+                                       SQL_STRING(ledger->instance)),
                             err);
 }
 
@@ -307,8 +309,12 @@ int ledger_recover(struct ledger *ledger, const struct message *request, struct 
     for (size_t i = 0; i < rows.count; i++) {
         struct record admit = record_from_row(rows_at(&rows, i));
         const char *ticket = rows_at(&rows, i)[RECORD_COLUMN_COUNT].bytes.data;
+        const char *instance = rows_at(&rows, i)[RECORD_COLUMN_COUNT + 1].bytes.data;
+        bool abandoned = strcmp(instance, ledger->instance) == 0
+                             ? !json_object_get(kept, ticket)
+                             : json_has_string(ledger->dead_instances, instance);
 
-        if (!json_object_get(kept, ticket) &&
+        if (abandoned &&
             end_without_result(
                 ledger, &admit, ticket, "lost",
                 "The service stopped before this job's result was recorded. It may have run, and "

@@ -10,6 +10,8 @@
 struct ledger {
     struct chain chain;
     const uint8_t *request_key;
+    char *instance; /* see instances.h */
+    json_t *dead_instances;
     const char *refusal; /* why new jobs are not admitted at present, or NULL */
 };
 

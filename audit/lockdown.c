@@ -6,7 +6,7 @@
 #define FILE_SYSCALLS                                                                                 \
     "open", "openat", "stat", "lstat", "newfstatat", "statx", "access", "faccessat", "readlink",      \
         "readlinkat", "pread64", "pwrite64", "fsync", "fdatasync", "ftruncate", "unlink", "unlinkat", \
-        "rename", "renameat", "renameat2", "geteuid"
+        "rename", "renameat", "renameat2", "geteuid", "flock"
 
 static const char *const sqlite_syscalls[] = {FILE_SYSCALLS, "fallocate", "fstatfs",
                                               "fchown",      "fchmod",    NULL};

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "audit/instances.h"
 #include "audit/lockdown.h"
 #include "audit/retention.h"
 #include "audit/signer.h"
@@ -106,12 +107,15 @@ static void stop(void *context)
     }
     signer_close(&audit->signer);
     store_close(&audit->store);
+    json_decref(audit->ledger.dead_instances);
+    free(audit->ledger.instance);
     json_decref(audit->settings);
     free(audit);
 }
 
-static int open_log(struct audit *audit, const char *state, struct error *err)
+static int open_log(struct audit *audit, const json_t *settings, struct error *err)
 {
+    const char *state = json_get_string(settings, "state");
     struct store *store = &audit->store;
     struct tip last;
 
@@ -122,8 +126,10 @@ static int open_log(struct audit *audit, const char *state, struct error *err)
     audit->ledger = (struct ledger){
         .chain = {.db = store->db, .writer = store->writer, .committed = last},
         .request_key = store->keys.request_key,
+        .instance = xstrdup(json_get_string(settings, "instance")),
+        .dead_instances = instances_find_dead(store->db, json_get_string(settings, "scratch"), err),
     };
-    return lockdown_apply(store, err);
+    return audit->ledger.dead_instances ? lockdown_apply(store, err) : -1;
 }
 
 static void *start(struct role *role, json_t *settings, struct error *err)
@@ -133,7 +139,7 @@ static void *start(struct role *role, json_t *settings, struct error *err)
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size then fails a write, like a full disk */
     audit->settings = json_incref(json_object_get(settings, "audit"));
     audit->signer.heads_fd = -1;
-    if (open_log(audit, json_get_string(settings, "state"), err) < 0) {
+    if (open_log(audit, settings, err) < 0) {
         stop(audit);
         return NULL;
     }

@@ -35,8 +35,11 @@ static const struct schema_step steps[] = {
     {1,
      "CREATE TABLE bodies (position INTEGER PRIMARY KEY, content BLOB NOT NULL, attachments BLOB NOT NULL)",
      "CREATE TABLE bodies (position BIGINT PRIMARY KEY, content BYTEA NOT NULL, attachments BYTEA NOT NULL)"},
-    {1, "CREATE TABLE unfinished (ticket TEXT PRIMARY KEY, job INTEGER NOT NULL) WITHOUT ROWID",
-     "CREATE TABLE unfinished (ticket TEXT COLLATE \"C\" PRIMARY KEY, job BIGINT NOT NULL)"},
+    {1,
+     "CREATE TABLE unfinished (ticket TEXT PRIMARY KEY, job INTEGER NOT NULL, instance TEXT NOT NULL)"
+     " WITHOUT ROWID",
+     "CREATE TABLE unfinished (ticket TEXT COLLATE \"C\" PRIMARY KEY, job BIGINT NOT NULL,"
+     " instance TEXT NOT NULL)"},
     {1, "CREATE TABLE outbox (tenant TEXT, record INTEGER, PRIMARY KEY (tenant, record)) WITHOUT ROWID",
      "CREATE TABLE outbox (tenant TEXT COLLATE \"C\", record BIGINT, PRIMARY KEY (tenant, record))"},
     {1, NULL, "CREATE SEQUENCE positions"},

@@ -35,6 +35,18 @@ int signer_open(struct signer *signer, const struct store *store, const char *he
     return signer->heads_fd < 0 ? error_system(err, "open audit.heads_file %s", heads_file) : 0;
 }
 
+/* Another pipeline may have saved a later one, and a head must never go back. */
+static int save(const struct store *store, const struct tip *tip, struct bytes line, struct error *err)
+{
+    AUTO_CLOSE int turn = folder_lock(store->folder, err);
+
+    if (turn < 0)
+        return -1;
+    return last_signed(store).sequence >= tip->sequence
+               ? 0
+               : folder_replace_file(store->head_path, line, false, err);
+}
+
 static int publish(int fd, struct bytes line, struct error *err)
 {
     off_t end = lseek(fd, 0, SEEK_END);
@@ -63,7 +75,7 @@ bool signer_update(struct signer *signer, const struct tip *committed, int64_t i
 
     struct head head = head_sign(&store->keys, store->writer, committed, clock_wall_us());
     head_append(&line, &head);
-    if (to_save && folder_replace_file(store->head_path, buffer_bytes(&line), false, &err) == 0) {
+    if (to_save && save(store, committed, buffer_bytes(&line), &err) == 0) {
         signer->saved_sequence = committed->sequence;
         to_save = false;
     }

@@ -15,8 +15,8 @@
 #include "common/io.h"
 
 enum {
-    /* Short for the writer, which must keep answering; it only ever waits for somebody's sqlite3 shell. */
-    WRITER_BUSY_TIMEOUT_MS = 1000,
+    /* Short for the writer, which must keep answering; it waits for another pipeline's commit. */
+    WRITER_BUSY_TIMEOUT_MS = 3000,
     READER_BUSY_TIMEOUT_MS = 10000,
     MAX_COLUMNS = 40
 };

@@ -10,6 +10,7 @@
 #include "audit/postgres.h"
 #include "audit/schema.h"
 #include "audit/sqlite.h"
+#include "common/io.h"
 #include "common/text.h"
 
 enum {
@@ -71,8 +72,9 @@ static int write_to_sqlite(struct store *store, struct error *err)
     store->db = sqlite_open_writer(path, err);
     if (!store->db)
         return -1;
-    if (unlinkat(store->lock_fd, FOLDER_POSTGRES_FILE, 0) < 0 && errno != ENOENT)
-        return error_system(err, "remove %s/" FOLDER_POSTGRES_FILE, store->folder);
+    AUTO_FREE char *pointer = xasprintf("%s/" FOLDER_POSTGRES_FILE, store->folder);
+    if (unlink(pointer) < 0 && errno != ENOENT)
+        return error_system(err, "remove %s", pointer);
     return 0;
 }
 
@@ -82,9 +84,9 @@ int store_open_writer(struct store *store, const char *state, const char *postgr
     if (locate(store, state, err) < 0)
         return -1;
     store->head_path = folder_head_path(store->folder, postgres);
-    store->lock_fd = folder_lock(store->folder, err);
-    store->locked = store->lock_fd >= 0;
-    if (!store->locked || keys_load_or_create(store->folder, &store->keys, err) < 0)
+    AUTO_CLOSE int turn =
+        io_make_folders(AT_FDCWD, store->folder, 0700, err) < 0 ? -1 : folder_lock(store->folder, err);
+    if (turn < 0 || keys_load_or_create(store->folder, &store->keys, err) < 0)
         return -1;
     return postgres ? write_to_postgres(store, postgres, writer, err) : write_to_sqlite(store, err);
 }
@@ -148,8 +150,6 @@ int store_list_writers(struct database *db, struct rows *writers, struct error *
 void store_close(struct store *store)
 {
     database_release(&store->db);
-    if (store->locked)
-        fd_close(&store->lock_fd);
     free(store->folder);
     free(store->postgres);
     free(store->head_path);

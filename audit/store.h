@@ -15,8 +15,6 @@ struct store {
     /* Only when open for writing: */
     char *writer;
     struct keys keys;
-    int lock_fd;
-    bool locked;
 };
 
 /* Makes or migrates the log. `postgres` and `writer` are the config's, and may be NULL. */
