@@ -1,0 +1,87 @@
+"""What the tests of the Python package and its adapters share."""
+
+import base64
+import io
+import json
+import os
+import re
+import sys
+
+import pytest
+from harness import ROOT, run_lockgate
+
+PACKAGE = ROOT / "clients" / "python"
+
+REJECTED = 'import os\nos.system("echo 42")'
+CORRECTED = "print(6 * 7)"
+# Far longer than any test waits, so that a test ends in time only if the block is stopped.
+ENDLESS = 'import time\nprint("started", flush=True)\ntime.sleep(280)'
+ENDLESS_TIMEOUT = 290
+RED_PLOT = 'import matplotlib.pyplot as plt\nplt.bar(["a", "b"], [1, 2], color="#ff0000")\nplt.show()'
+RED = (255, 0, 0)
+
+
+def require(module):
+    return pytest.importorskip(module, reason=f"needs {module}: see clients/python/requirements-test.txt")
+
+
+def package_env(**more):
+    """For a process that imports the package from the checkout."""
+    return {**os.environ, "PYTHONPATH": str(PACKAGE / "src"), **more}
+
+
+def command(name, *arguments):
+    """What the console script `lockgate-NAME` does."""
+    return [sys.executable, "-c", f"from lockgate._commands import {name}; {name}()", *map(str, arguments)]
+
+
+def examples(page, heading=None):
+    """The Python blocks of a page, or of one of its sections."""
+    text = (ROOT / page).read_text()
+    if heading:
+        text = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return re.findall(r"^```python\n(.*?)^```$", text, re.M | re.S)
+
+
+def run_example(heading, **names):
+    """Runs a section of docs/integrations.md, given the names that it leaves to the reader."""
+    blocks = examples("docs/integrations.md", heading)
+    assert blocks
+    for block in blocks:
+        exec(block, names)
+    return names
+
+
+def audited(service):
+    done = run_lockgate("audit", "export", "--state", service.state)
+    assert done.returncode == 0, done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def picture(data):
+    """Takes a PIL image, or a PNG as bytes or base64."""
+    image_module = require("PIL.Image")
+    if not isinstance(data, image_module.Image):
+        raw = base64.b64decode(data, validate=True) if isinstance(data, str) else data
+        data = image_module.open(io.BytesIO(raw), formats=["PNG"])
+    return data.convert("RGB")
+
+
+def bar_heights(data, colour=RED):
+    """The height in pixels of each bar of that colour, from left to right."""
+    image = picture(data)
+    pixels = image.load()
+    heights, previous = [], 0
+    for x in range(0, image.width, 4):
+        height = sum(pixels[x, y] == colour for y in range(image.height))
+        if height and not previous:
+            heights.append(height)
+        elif height:
+            heights[-1] = max(heights[-1], height)
+        previous = height
+    return heights
+
+
+def assert_red_plot(data):
+    low, high = bar_heights(data)
+    assert high / low == pytest.approx(2, rel=0.05)

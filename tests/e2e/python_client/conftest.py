@@ -1,0 +1,27 @@
+import pytest
+from client_support import REJECTED
+from harness import BINARY
+
+
+@pytest.fixture(autouse=True)
+def own_surroundings(monkeypatch, scratch):
+    """No test may find the service of the person who runs it."""
+    for name in ("LOCKGATE_ENDPOINT", "LOCKGATE_KEY", "LOCKGATE_SERVER_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("XDG_STATE_HOME", str(scratch))
+    monkeypatch.setenv("LOCKGATE_BINARY", str(BINARY))
+
+
+@pytest.fixture(scope="session")
+def assert_explains_rejection(service):
+    """Checks that a text tells a model, briefly, the rule, the line and the hint for REJECTED."""
+    finding = next(found for found in service.run(REJECTED)["findings"] if found["action"] == "reject")
+    assert finding["hint"]
+
+    def check(text):
+        assert finding["rule"] in text
+        assert "line 2" in text
+        assert finding["hint"] in text
+        assert len(text) < 800
+
+    return check
