@@ -8,12 +8,12 @@ enum {
 #define NOT_LINKED_YET __attribute__((weak))
 
 int command_audit(int argc, char **argv);
-NOT_LINKED_YET int command_check(int argc, char **argv);
+int command_check(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 NOT_LINKED_YET int command_image(int argc, char **argv);
 int command_keygen(int argc, char **argv);
 int command_replay(int argc, char **argv);
-NOT_LINKED_YET int command_rules(int argc, char **argv);
+int command_rules(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_status(int argc, char **argv);

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "analyzer/encoding.h"
 #include "common/text.h"
 
 /* The most that any config allows; the service applies its own limits. */
@@ -38,12 +39,15 @@ static int set_text(json_t *object, const char *key, struct bytes text, const ch
 static int set_code(json_t *header, const struct run_flags *flags, struct error *err)
 {
     AUTO_BUFFER struct buffer code = {.cap = MAX_TEXT_SIZE};
+    AUTO_BUFFER struct buffer decoded = {0};
 
     if (flags->code)
         return set_text(header, "code", bytes_of(flags->code), "the code", err);
     if (read_source(&code, flags->program, err) < 0)
         return -1;
-    return set_text(header, "code", buffer_bytes(&code), "the code", err);
+    /* What cannot be decoded is refused as it stands, with its line. */
+    bool is_decoded = encoding_decode(buffer_bytes(&code), &decoded, err) == 0;
+    return set_text(header, "code", buffer_bytes(is_decoded ? &decoded : &code), "the code", err);
 }
 
 /*
