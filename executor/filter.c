@@ -170,9 +170,12 @@ static int export_program(scmp_filter_ctx filter, bool failed, struct filter_pro
 
 int filter_build_job(const struct filter_options *options, struct filter_program *out, struct error *err)
 {
+    static const scmp_datum_t listening[] = {SECCOMP_IOCTL_NOTIF_RECV, SECCOMP_IOCTL_NOTIF_SEND};
     scmp_filter_ctx filter = seccomp_init(options->notify ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM));
     int failed = !filter || add_job_rules(filter) || (options->tcp && add_tcp_rules(filter));
 
+    for (size_t i = 0; !failed && options->listens && i < COUNT_OF(listening); i++)
+        failed |= add_rule(filter, SCMP_ACT_ALLOW, "ioctl", &SCMP_A1(SCMP_CMP_EQ, listening[i]), 1);
     for (size_t i = 0; !failed && !options->notify && i < COUNT_OF(fatal); i++)
         failed |= add_rule(filter, SCMP_ACT_KILL_PROCESS, fatal[i], NULL, 0);
     return export_program(filter, failed, out, err);

@@ -7,6 +7,8 @@ struct filter_options {
     /* Refusals go to a listener, to be named and then denied. Otherwise the kernel answers by itself. */
     bool notify;
     bool tcp; /* for a sandbox whose namespace holds a proxy's port, and nothing else */
+    /* For a relay: also allows taking refusals from a listener, and answering them. */
+    bool listens;
 };
 
 int filter_build_job(const struct filter_options *options, struct filter_program *out, struct error *err);

@@ -230,8 +230,10 @@ bool census_left_namespace(const struct census *census, const char *type)
         pid_t pid = census->pids[i];
         pid_t parent = (pid_t)proc_stat_field(proc_read(&text, pid, "stat"), STAT_PARENT);
 
-        /* A sandbox's init is another program, and may well be in other namespaces. */
+        /* A sandbox's init or runtime is another program, or works elsewhere, and may be in other namespaces.
+         */
         if (!is_counted(census, parent) ||
+            proc_stat(parent, ".", "cwd").st_ino != proc_stat(parent, "root", "workspace").st_ino ||
             proc_stat(pid, ".", "exe").st_ino != proc_stat(parent, ".", "exe").st_ino)
             continue;
         ino_t own = proc_stat(pid, "ns", type).st_ino;

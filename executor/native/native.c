@@ -17,8 +17,6 @@
 
 enum {
     OUTPUT_READ_SIZE = 64 * 1024,
-    /* Each costs the executor time that is not charged to the job. */
-    MAX_REFUSALS_PER_BLOCK = 10000,
 };
 
 /* A descriptor and the event that watches it. */

@@ -9,10 +9,23 @@
 #include "executor/denials.h"
 #include "executor/filter.h"
 
+enum refusal_outcome refusals_judge(const struct seccomp_notif *call, json_t *denials,
+                                    char name[SYSCALL_NAME_SIZE], struct seccomp_notif_resp *answer)
+{
+    AUTO_FREE char *known = seccomp_syscall_resolve_num_arch(call->data.arch, call->data.nr);
+
+    snprintf(name, SYSCALL_NAME_SIZE, "%s", known ? known : "unknown");
+    denials_add(denials, "syscall", bytes_of(name), 1);
+    /* ENOSYS makes a C library that is newer than libseccomp fall back to an older call. */
+    *answer = (struct seccomp_notif_resp){.id = call->id, .error = known ? -EPERM : -ENOSYS};
+    return filter_is_fatal(name) ? REFUSAL_FATAL : REFUSAL_DENIED;
+}
+
 enum refusal_outcome refusals_answer(int listener_fd, json_t *denials, char name[SYSCALL_NAME_SIZE])
 {
     struct pollfd pending = {.fd = listener_fd, .events = POLLIN};
     struct seccomp_notif call = {0};
+    struct seccomp_notif_resp answer;
 
     /*
      * Receiving blocks when there is nothing, and the event loop reports a hang-up as readable too. If the
@@ -25,14 +38,8 @@ enum refusal_outcome refusals_answer(int listener_fd, json_t *denials, char name
     if (ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
         return REFUSAL_DENIED; /* a signal interrupted the caller */
 
-    AUTO_FREE char *known = seccomp_syscall_resolve_num_arch(call.data.arch, call.data.nr);
-    snprintf(name, SYSCALL_NAME_SIZE, "%s", known ? known : "unknown");
-    denials_add(denials, "syscall", bytes_of(name), 1);
-    if (filter_is_fatal(name))
-        return REFUSAL_FATAL;
-
-    /* ENOSYS makes a C library that is newer than libseccomp fall back to an older call. */
-    struct seccomp_notif_resp answer = {.id = call.id, .error = known ? -EPERM : -ENOSYS};
-    ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);
-    return REFUSAL_DENIED;
+    enum refusal_outcome outcome = refusals_judge(&call, denials, name, &answer);
+    if (outcome == REFUSAL_DENIED)
+        ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+    return outcome;
 }

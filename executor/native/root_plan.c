@@ -227,23 +227,39 @@ static int list_carried_paths(struct root_plan *plan, struct error *err)
     return 0;
 }
 
+void root_plan_add(struct root_plan *plan, enum root_entry_kind kind, const char *path, const char *content)
+{
+    add(plan, kind, path, content);
+}
+
+void root_plan_expose(struct root_plan *plan, const char *path)
+{
+    expose(plan, path, ROOT_BIND, 0);
+}
+
+int root_plan_add_runner(struct root_plan *plan, struct error *err)
+{
+    AUTO_FREE char *runner = paths_data("runner", err);
+
+    if (!runner || copy_folder(plan, runner, SANDBOX_RUNNER_DIR, err) < 0)
+        return error_prefix(err, "read the runner");
+    return 0;
+}
+
 int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter, const struct limits *limits,
                    bool whole_host, struct error *err)
 {
-    AUTO_FREE char *runner = paths_data("runner", err);
     size_t index;
     json_t *tree;
 
     *plan = (struct root_plan){.scratch.size_bytes = limits->disk_bytes};
-    if (!runner)
-        return -1;
     if (whole_host)
         expose_whole_host(plan);
     for (size_t i = 0; i < COUNT_OF(fixed_entries); i++)
         add(plan, fixed_entries[i].kind, fixed_entries[i].path, fixed_entries[i].content);
     describe_machine(plan, limits);
-    if (copy_folder(plan, runner, SANDBOX_RUNNER_DIR, err) < 0)
-        return error_prefix(err, "read the runner");
+    if (root_plan_add_runner(plan, err) < 0)
+        return -1;
     json_array_foreach (interpreter->trees, index, tree)
         expose(plan, json_string_value(tree), ROOT_BIND, 0);
     link_first_processes(plan);

@@ -32,4 +32,8 @@ int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter
                    bool whole_host, struct error *err);
 /* Adds the certificates for a `network` section, and a folder of packages. Either may be absent. */
 int root_plan_extend(struct root_plan *plan, const json_t *network, const char *packages, struct error *err);
+/* For the other back ends: an entry; a host path, with the links that lead to it; the runner alone. */
+void root_plan_add(struct root_plan *plan, enum root_entry_kind kind, const char *path, const char *content);
+void root_plan_expose(struct root_plan *plan, const char *path);
+int root_plan_add_runner(struct root_plan *plan, struct error *err);
 void root_plan_release(struct root_plan *plan);
