@@ -10,7 +10,7 @@ enum {
 int command_audit(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_doctor(int argc, char **argv);
-NOT_LINKED_YET int command_image(int argc, char **argv);
+int command_image(int argc, char **argv);
 int command_keygen(int argc, char **argv);
 int command_replay(int argc, char **argv);
 int command_rules(int argc, char **argv);

@@ -1,4 +1,4 @@
-lockgate_library(executor EXCLUDE "/sandbox/(init|jail|module|spawn)\\.c$"
+lockgate_library(executor EXCLUDE "/(sandbox|guest)/(init|jail|module|spawn)\\.c$"
   PACKAGES libevent_extra libsodium LINK lockgate_common m)
 
 # What follows runs inside sandboxes, and is copied into each root from the runner folder.
@@ -19,6 +19,17 @@ add_executable(lockgate_init sandbox/init.c)
 target_link_libraries(lockgate_init PRIVATE lockgate_flags)
 target_link_options(lockgate_init PRIVATE -static -s LINKER:--gc-sections)
 set_target_properties(lockgate_init PROPERTIES OUTPUT_NAME init RUNTIME_OUTPUT_DIRECTORY ${runner_dir})
+
+# The first process of a microVM, which `lockgate image build` puts in the initial RAM disk.
+add_executable(lockgate_guest_init backends/guest/init.c sandbox/scratch.c ../common/base.c ../common/error.c
+  ../common/io.c)
+target_link_libraries(lockgate_guest_init PRIVATE lockgate_flags)
+target_link_options(lockgate_guest_init PRIVATE -static -s LINKER:--gc-sections)
+set_target_properties(lockgate_guest_init PROPERTIES OUTPUT_NAME init
+  RUNTIME_OUTPUT_DIRECTORY ${LOCKGATE_DATA_DIR}/guest)
+configure_file(backends/guest/needs.py ${LOCKGATE_DATA_DIR}/guest/needs.py COPYONLY)
+add_dependencies(lockgate_executor lockgate_guest_init)
+install(DIRECTORY ${LOCKGATE_DATA_DIR}/guest DESTINATION lib/lockgate USE_SOURCE_PERMISSIONS)
 
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/runner runner/*.py)
 foreach(script IN LISTS scripts)

@@ -3,9 +3,13 @@
 #include <string.h>
 
 #include "common/text.h"
+#include "executor/backends/backends.h"
 #include "executor/native/native.h"
 
-static const struct backend *const backends[] = {&native_backend};
+static const struct backend *const backends[] = {
+    &native_backend,         &bubblewrap_runtime.backend, &firejail_runtime.backend, &runc_runtime.backend,
+    &gvisor_runtime.backend, &docker_runtime.backend,     &microvm_runtime.backend,
+};
 
 const struct backend *backend_find(const json_t *profile, struct error *err)
 {

@@ -1,0 +1,108 @@
+/* The docker command, or one that takes its flags, on an image of the user's. The engine keeps the limits. */
+#include <string.h>
+
+#include "executor/backends/backends.h"
+#include "executor/backends/relayed.h"
+
+#define NOBODY "65534:65534"
+#define TMPFS_OPTIONS "rw,noexec,nosuid,nodev,mode=1777"
+
+enum {
+    BYTES_PER_INODE = 4096,
+    SPARE_INODES = 16,
+    CPU_PERIOD_US = 100000, /* the kernel's default */
+    MAX_ANSWER_SIZE = 16 * 1024,
+};
+
+/* An engine cannot put several folders on one tmpfs, so each gets a part of the disk limit. */
+static const struct {
+    const char *path;
+    size_t divisor;
+} scratch[] = {{SANDBOX_WORKSPACE_DIR, 2}, {"/tmp", 4}, {"/dev/shm", 8}, {SANDBOX_HOME_DIR, 8}};
+
+/* The client passes these on from its own config, passwords and all, unless they are named without a value.
+ */
+static const char *const proxy_variables[] = {"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY",   "ALL_PROXY",
+                                              "NO_PROXY",   "http_proxy",  "https_proxy", "ftp_proxy",
+                                              "all_proxy",  "no_proxy"};
+
+static int check(const json_t *profile, const char *program, struct error *err)
+{
+    const char *image = json_get_string(profile, "image");
+    AUTO_BUFFER struct buffer answer = {.cap = MAX_ANSWER_SIZE};
+    AUTO_JSON json_t *question = runtime_words(
+        WORDS(program, "image", "inspect", "--format", "volumes={{len .Config.Volumes}};", "--", image));
+
+    if (!*image)
+        return error_set(err, "name an image that has Python 3.9 or later, with --image or `image:`");
+    if (runtime_ask(question, &answer, err) < 0)
+        return error_prefix(err, "cannot use the image %s (the engine must be running, and have it already)",
+                            image);
+    if (!strstr(buffer_bytes(&answer).data, "volumes=0;"))
+        return error_set(err, "the image %s declares a VOLUME, which would give jobs the host's disk", image);
+    return 0;
+}
+
+static void add_flag(json_t *command, const char *flag, json_t *value)
+{
+    json_array_append_new(command, json_string(flag));
+    json_array_append_new(command, value);
+}
+
+static void add_tmpfs(json_t *command, const char *path, size_t size)
+{
+    add_flag(command, "--tmpfs",
+             json_sprintf("%s:" TMPFS_OPTIONS ",size=%zu,nr_inodes=%zu", path, size,
+                          size / BYTES_PER_INODE + SPARE_INODES));
+}
+
+/* PATH stays the image's, where it finds the interpreter. */
+static void add_environment(json_t *command, const char *python)
+{
+    AUTO_JSON json_t *variables = runtime_environment(python);
+    size_t index;
+    json_t *variable;
+
+    json_array_foreach (variables, index, variable)
+        if (strncmp(json_string_value(variable), "PATH=", strlen("PATH=")) != 0)
+            add_flag(command, "--env", json_incref(variable));
+    for (size_t i = 0; i < COUNT_OF(proxy_variables); i++)
+        add_flag(command, "--env", json_string(proxy_variables[i]));
+}
+
+static int write_recipe(struct recipe *recipe, struct error *err)
+{
+    const struct limits *limits = &recipe->limits;
+    const char *python = json_get_string(recipe->profile, "python");
+    size_t memory_bytes = limits->memory_bytes + RELAY_MEMORY_BYTES;
+    json_t *command = recipe_command(
+        recipe, WORDS("run", "--name", SUBPROCESS_NAME_ARGUMENT, "--rm", "--interactive", "--pull=never",
+                      "--log-driver=none", "--network=none", "--read-only", "--cap-drop=ALL",
+                      "--security-opt=no-new-privileges", "--init=false", "--no-healthcheck", "--user",
+                      NOBODY, "--hostname=sandbox", "--workdir=/", "--entrypoint", python));
+
+    (void)err;
+    add_flag(command, "--memory", json_sprintf("%zu", memory_bytes));
+    add_flag(command, "--memory-swap", json_sprintf("%zu", memory_bytes));
+    add_flag(command, "--pids-limit", json_sprintf("%lld", (long long)limits->processes + 1));
+    add_flag(command, "--cpu-quota", json_sprintf("%.0f", limits->cpus * CPU_PERIOD_US));
+    for (size_t i = 0; i < COUNT_OF(scratch); i++)
+        add_tmpfs(command, scratch[i].path, limits->disk_bytes / scratch[i].divisor);
+    add_tmpfs(command, SANDBOX_RUNNER_DIR, RUNNER_SPACE_BYTES);
+    add_environment(command, python);
+    add_flag(command, "--", json_string(json_get_string(recipe->profile, "image")));
+    add_flag(command, "-c", json_string(recipe->boot_code));
+    recipe->child.command = command;
+    recipe->removal = recipe_command(recipe, WORDS("rm", "--force", SUBPROCESS_NAME_ARGUMENT));
+    return 0;
+}
+
+const struct runtime docker_runtime = {
+    .backend = RELAYED_BACKEND("docker"),
+    .program = "docker",
+    .package = "docker.io",
+    .keeper = KEEPER_ENGINE,
+    .overhead_bytes = RELAY_MEMORY_BYTES,
+    .check = check,
+    .write_recipe = write_recipe,
+};

@@ -1,0 +1,97 @@
+/* runc and gVisor's runsc, on a bundle that exists only on their stage. */
+#include <string.h>
+
+#include "executor/backends/backends.h"
+#include "executor/backends/relayed.h"
+
+#define STATE_FLAG "--root=" STAGE_DIR "/state"
+
+static void add_bind(json_t *mounts, const char *path, const char *const *options)
+{
+    json_array_append_new(mounts,
+                          json_pack("{ss ss so so}", "destination", path, "type", "bind", "source",
+                                    json_sprintf(STAGE_ROOT "%s", path), "options", runtime_words(options)));
+}
+
+static json_t *make_mounts(bool has_own_devices)
+{
+    static const char *const scratch[] = {SANDBOX_SCRATCH_DIR, SANDBOX_WORKSPACE_DIR, "/tmp"};
+    json_t *mounts = json_pack("[{ss ss ss so}]", "destination", "/proc", "type", "proc", "source", "proc",
+                               "options", runtime_words(WORDS("nosuid", "nodev", "noexec")));
+
+    for (size_t i = 0; i < COUNT_OF(scratch); i++)
+        add_bind(mounts, scratch[i], WORDS("rbind", "rw", "nosuid", "nodev", "noexec"));
+    if (!has_own_devices)
+        add_bind(mounts, "/dev", WORDS("rbind"));
+    return mounts;
+}
+
+static json_t *make_linux_section(void)
+{
+    json_t *namespaces = json_array();
+
+    for (const char *const *type = WORDS("pid", "mount", "ipc", "uts", "network"); *type; type++)
+        json_array_append_new(namespaces, json_pack("{ss}", "type", *type));
+    return json_pack("{so so}", "namespaces", namespaces, "maskedPaths",
+                     runtime_words(WORDS("/proc/sys", "/proc/keys", "/proc/key-users", "/proc/timer_list",
+                                         "/proc/kcore", "/proc/sysrq-trigger")));
+}
+
+/* The stage has one user, so the job is its root, with no capability. */
+static int write_bundle(struct recipe *recipe, bool has_own_devices, const char *const *flags,
+                        struct error *err)
+{
+    json_t *relay = recipe_use_host_python(recipe, err);
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (!relay)
+        return -1;
+    recipe_name_root_user(recipe);
+    json_t *process =
+        json_pack("{so so ss s{si si} s{} sb}", "args", relay, "env", recipe->child.environment, "cwd",
+                  SANDBOX_WORKSPACE_DIR, "user", "uid", 0, "gid", 0, "capabilities", "noNewPrivileges", true);
+    AUTO_JSON json_t *config =
+        json_pack("{ss so s{ss sb} ss so so}", "ociVersion", "1.0.2", "process", process, "root", "path",
+                  STAGE_ROOT, "readonly", true, "hostname", "sandbox", "mounts", make_mounts(has_own_devices),
+                  "linux", make_linux_section());
+    json_append(&text, config);
+    recipe->child.stage_files = json_pack("{so}", "config.json", json_string_nocheck(text.data));
+    recipe->child.environment =
+        runtime_words(WORDS("PATH=/usr/sbin:/usr/bin:/sbin:/bin", "TMPDIR=" STAGE_DIR));
+    recipe->child.command = recipe_command(recipe, flags);
+    return 0;
+}
+
+static int write_runc_recipe(struct recipe *recipe, struct error *err)
+{
+    return write_bundle(recipe, false, WORDS(STATE_FLAG, "run", "--bundle", STAGE_DIR, "sandbox"), err);
+}
+
+/* The platform is left to runsc: ptrace in old versions, systrap in new ones. */
+static int write_gvisor_recipe(struct recipe *recipe, struct error *err)
+{
+    return write_bundle(recipe, true,
+                        WORDS(STATE_FLAG, "--rootless", "--network=none", "--ignore-cgroups", "run",
+                              "--bundle", STAGE_DIR, "sandbox"),
+                        err);
+}
+
+const struct runtime runc_runtime = {
+    .backend = RELAYED_BACKEND("runc"),
+    .program = "runc",
+    .package = "runc",
+    .keeper = KEEPER_HOST,
+    .overhead_bytes = RELAY_MEMORY_BYTES + 8 * MIB,
+    .check = runtime_check_host_python,
+    .write_recipe = write_runc_recipe,
+};
+
+const struct runtime gvisor_runtime = {
+    .backend = RELAYED_BACKEND("gvisor"),
+    .program = "runsc",
+    .package = "runsc",
+    .keeper = KEEPER_EMULATOR,
+    .overhead_bytes = RELAY_MEMORY_BYTES + 56 * MIB,
+    .check = runtime_check_host_python,
+    .write_recipe = write_gvisor_recipe,
+};
