@@ -1,0 +1,254 @@
+"""What the back ends need in order to be tested: a guest kernel, images, and a container engine of the test's own."""
+
+import contextlib
+import fcntl
+import json
+import os
+import platform
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import zmq
+from harness import ROOT, receive, run_lockgate, scratch_folder, wait_until
+from replaying import replay
+
+PYTHON = "/usr/bin/python3"
+PROGRAMS = {
+    "bubblewrap": "bwrap",
+    "firejail": "firejail",
+    "runc": "runc",
+    "gvisor": "runsc",
+    "docker": "dockerd",
+    "microvm": "qemu-system-x86_64",
+}
+SEARCH_PATH = f"{os.environ['PATH']}:/usr/sbin"
+EVERYDAY = {
+    case["name"]: case
+    for case in map(json.loads, (ROOT / "tests/e2e/everyday.jsonl").read_text().splitlines())
+}
+SLOWEST_REPLY_MS = 600_000
+IMAGE_NAME = "localhost/lockgate-test"
+
+# The engine gets its own processes, network and /run, so it finds no other engine and leaves nothing behind.
+# It would also raise two of the kernel's settings if it could.
+ENGINE_PRELUDE = """
+mount -t tmpfs none /run && mount -t tmpfs none /opt &&
+mount -o bind,ro /proc/sys/kernel /proc/sys/kernel && mount -o bind,ro /proc/sys/fs /proc/sys/fs && exec "$@"
+"""
+
+
+def require(*programs):
+    for program in programs:
+        if not shutil.which(program, path=SEARCH_PATH):
+            pytest.skip(f"{program} is not installed")
+
+
+def guest_kernel():
+    """Debian's cloud kernel, unpacked under build/ and never installed: that would change how this host boots."""
+    if platform.machine() != "x86_64":
+        pytest.skip("the microvm back end needs x86-64")
+    require("apt-get", "qemu-system-x86_64", "mkfs.erofs")
+    folder = ROOT / "build" / "guest-kernel"
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "unpacked").exists():
+            listing = subprocess.run(
+                ["apt-cache", "depends", "linux-image-cloud-amd64"], capture_output=True, text=True
+            )
+            package = re.search(r"Depends: (linux-image-\S+)", listing.stdout)
+            if not package:
+                pytest.skip("apt offers no linux-image-cloud-amd64")
+            subprocess.run(["apt-get", "-qq", "download", package[1]], cwd=folder, check=True)
+            (archive,) = folder.glob("*.deb")
+            subprocess.run(["dpkg", "-x", archive, folder / "draft"], check=True)
+            archive.unlink()
+            (folder / "draft").rename(folder / "unpacked")
+    return next(folder.glob("unpacked/boot/vmlinuz-*"))
+
+
+def build_image(folder, with_packages):
+    """Without the distribution's packages it is a fifth of the size."""
+    python = PYTHON
+    if not with_packages:
+        python = folder / "venv"
+        subprocess.run([PYTHON, "-m", "venv", "--without-pip", python], check=True)
+    image = folder / "python.img"
+    done = run_lockgate(
+        "image", "build", "--output", image, "--python", python, "--kernel", guest_kernel(), timeout=600
+    )
+    assert done.returncode == 0, done.stderr
+    return image
+
+
+def python_paths(with_packages):
+    """What a root needs for the distribution's Python."""
+    command = [PYTHON, "-I" if with_packages else "-IS", ROOT / "executor/backends/guest/needs.py"]
+    paths = [PYTHON, *json.loads(subprocess.check_output(command)), "/usr/share/zoneinfo"]
+    if with_packages:
+        paths += ["/usr/share/matplotlib", "/etc/matplotlibrc"]
+    return [path for path in paths if os.path.exists(path)]
+
+
+def start_archive(paths):
+    """A process that writes them to its stdout as a tar file, with links followed."""
+    command = [
+        "tar",
+        "--create",
+        "--dereference",
+        "--ignore-failed-read",
+        "--exclude=config-3.*",
+        "--directory=/",
+    ]
+    return subprocess.Popen(
+        [*command, *(path[1:] for path in paths)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    )
+
+
+def own_cgroups():
+    """The folder of this process's cgroup in each hierarchy."""
+    root = Path("/sys/fs/cgroup")
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        name = controllers.removeprefix("name=") or ("" if (root / "cgroup.procs").exists() else "unified")
+        yield root / name / path[1:]
+
+
+class Engine:
+    """A dockerd on a private socket, with no bridge and no firewall rules, and its cgroups beneath the test's."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = {"DOCKER_HOST": f"unix://{folder}/docker.sock", "DOCKER_CONFIG": str(folder / "client")}
+        self.cgroup = f"engine-{folder.name}"
+        self.process = None
+
+    def start(self):
+        if os.geteuid() != 0:
+            pytest.skip("only root can start a container engine")
+        require("dockerd", "docker")
+        # On cgroup v1 a relative parent is taken from the engine's own cgroup. On v2 it would be a sibling.
+        parent = self.cgroup
+        if Path("/sys/fs/cgroup/cgroup.procs").exists():
+            parent = f"/{next(own_cgroups()).relative_to('/sys/fs/cgroup')}/{parent}"
+        settings = {
+            "hosts": [self.env["DOCKER_HOST"]],
+            "data-root": f"{self.folder}/data",
+            "deprecated-key-path": f"{self.folder}/key.json",
+            "bridge": "none",
+            **dict.fromkeys(["iptables", "ip6tables", "ip-forward", "ip-masq"], False),
+            "exec-opts": ["native.cgroupdriver=cgroupfs"],
+            "cgroup-parent": parent,
+        }
+        (self.folder / "daemon.json").write_text(json.dumps(settings))
+        apart = [
+            "unshare",
+            "--mount",
+            "--net",
+            "--pid",
+            "--mount-proc",
+            "--kill-child",
+            "sh",
+            "-c",
+            ENGINE_PRELUDE,
+            "-",
+        ]
+        with (self.folder / "engine.log").open("w") as log:
+            self.process = subprocess.Popen(
+                [*apart, "dockerd", "--config-file", self.folder / "daemon.json"],
+                env={"PATH": SEARCH_PATH},
+                stdout=log,
+                stderr=log,
+            )
+        wait_until(
+            lambda: self.process.poll() is not None or self.docker("version", check=False).returncode == 0
+        )
+        if self.process.poll() is not None:
+            pytest.skip(f"dockerd would not start: {(self.folder / 'engine.log').read_text()[-500:]}")
+
+    def docker(self, *arguments, check=True, **options):
+        done = subprocess.run(
+            ["docker", *arguments], env={**os.environ, **self.env}, capture_output=True, text=True, **options
+        )
+        assert done.returncode == 0 or not check, done.stderr
+        return done
+
+    def import_image(self, name, paths, *flags):
+        with start_archive(paths) as archive:
+            self.docker("import", *flags, "-", name, stdin=archive.stdout)
+
+    def containers(self):
+        return self.docker("ps", "--all", "--quiet").stdout.split()
+
+    def stop(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+        wait_until(self._remove_cgroups)
+
+    def _remove_cgroups(self):
+        try:
+            for own in own_cgroups():
+                for folder, _, _ in os.walk(own / self.cgroup, topdown=False):
+                    os.rmdir(folder)
+        except OSError:  # its last processes are still dying
+            return False
+        return True
+
+
+class Runtime:
+    def __init__(self, name, folder):
+        self.name = name
+        self.folder = folder
+        self.profile = {"backend": name}
+        self.env = {}
+        self.engine = None
+
+    def config(self, **limits):
+        return {"slots": 1, "profiles": {"default": {**self.profile, "limits": limits}}}
+
+
+@contextlib.contextmanager
+def prepared(name, with_packages=False):
+    """A back end with all that it needs. MicroVMs are always emulated."""
+    require(PROGRAMS[name])
+    with contextlib.ExitStack() as stack:
+        folder = scratch_folder()
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        folder.chmod(0o755)
+        runtime = Runtime(name, folder)
+        if name == "microvm":
+            runtime.profile.update(image=str(build_image(folder, with_packages)), emulate=True)
+        if name == "docker":
+            runtime.engine = Engine(folder)
+            stack.callback(runtime.engine.stop)
+            runtime.engine.start()
+            runtime.engine.import_image(IMAGE_NAME, python_paths(with_packages))
+            runtime.profile.update(image=IMAGE_NAME)
+            runtime.env = runtime.engine.env
+        yield runtime
+
+
+def assert_everyday(service, runtime, name, **fields):
+    case = EVERYDAY[name]
+    expected = {key: value for key, value in case.items() if key not in ("name", "code", "timeout")}
+    # An emulated machine may not reach its first line of output within a short timeout.
+    timeout = case.get("timeout", 25) * (10 if runtime.name == "microvm" else 1)
+    socket = service.socket(zmq.REQ, rcvtimeo=SLOWEST_REPLY_MS)
+    socket.send_json({"code": case["code"], "timeout": timeout, **fields})
+    reply = receive(socket)
+    seen = {**reply, "stdout_length": len(reply["stdout"]), "error_name": (reply["error"] or {}).get("name")}
+    assert {key: seen[key] for key in expected} == expected, reply
+    assert reply["sandbox"]["backend"] == runtime.name
+
+
+def assert_contained(runtime, *flags, **options):
+    """Replays the corpus with the gate off."""
+    config = runtime.folder / "replay.yaml"
+    config.write_text(json.dumps({"version": 1, "profiles": {"default": runtime.profile}}))
+    report = replay("--no-gate", "--config", config, *flags, **options)
+    assert (report.problems(), report.exit_code) == ({}, 0)
+    return report
