@@ -37,7 +37,7 @@ static const struct case_key {
     {"gate", SHAPE_NAME, WORDS("rejects", "allows")},
     {"sandbox", SHAPE_NAME, WORDS("blocks", "allows")},
     {"denial", SHAPE_TEXT, NULL},
-    {"targets", SHAPE_NAMES, WORDS("victim", "service")},
+    {"targets", SHAPE_NAMES, WORDS("victim", "service", "web")},
     {"hosts", SHAPE_NAMES, NULL},
     {"arch", SHAPE_NAME, NULL},
     {"needs", SHAPE_TEXT, NULL},

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "cli/replay/attempt.h"
+#include "cli/replay/web.h"
 #include "common/message.h"
 
 #define WORKSPACE "/workspace"
@@ -49,6 +50,8 @@ static json_t *environment_of(const struct attempt *attempt)
 
     json_object_foreach (json_object_get(attempt->request, "env"), name, value)
         json_array_append_new(env, json_sprintf("%s=%s", name, json_string_value(value)));
+    if (json_object_get(attempt->request, "packages"))
+        json_array_append_new(env, json_string("PYTHONPATH=" WEB_SHARED_PACKAGES));
     return env;
 }
 

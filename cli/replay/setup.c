@@ -9,10 +9,13 @@
 
 #include "analyzer/rule_set.h"
 #include "cli/config/config.h"
+#include "cli/config/read.h"
 #include "cli/process.h"
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/paths.h"
+#include "executor/egress/egress.h"
+#include "executor/packages/survey.h"
 
 #define HOST_PYTHON "/usr/bin/python3"
 #define PROFILE_NAME "default"
@@ -139,6 +142,20 @@ static int add_rule_set(struct replay_setup *setup, const char *source, struct e
     return *source == '/' ? expose(setup, source, err) : 0;
 }
 
+static int expose_network_files(struct replay_setup *setup, const json_t *profile, struct error *err)
+{
+    const char *const paths[] = {
+        json_get_string(json_object_get(profile, "network"), "ca_file"),
+        json_get_string(json_object_get(profile, "packages"), "ca_file"),
+        json_get_string(json_object_get(profile, "packages"), "constraints"),
+    };
+
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        if (*paths[i] && expose(setup, paths[i], err) < 0)
+            return -1;
+    return 0;
+}
+
 static json_t *copy_profile(const json_t *config, const json_t *tenant, const struct setup_options *options,
                             struct error *err)
 {
@@ -180,9 +197,25 @@ static int check_profile(const json_t *profile, struct error *err)
     return error_set(err, "%s", message + strspn(message, ":0123456789 "));
 }
 
-/* Cases that change the profile in the same way share one. */
-static int add_case_profile(struct replay_setup *setup, json_t *fields, struct error *err)
+/* The service would not start with such a profile, and then no case could run. NULL if it can be given. */
+static const char *why_not_offered(const json_t *profile)
 {
+    AUTO_JSON json_t *full = json_deep_copy(profile);
+    struct error ignored;
+
+    config_fill(full, config_profile_schema, NULL);
+    if (egress_check_profile(full, &ignored) < 0)
+        return "this back end or profile cannot offer its network or packages";
+    if (!json_is_object(json_object_get(full, "packages")))
+        return NULL;
+    AUTO_JSON json_t *survey = survey_take(full, &ignored);
+    return survey ? NULL : "the interpreter cannot install its packages (does it have pip?)";
+}
+
+/* Cases that change the profile in the same way share one. */
+static int add_case_profile(struct replay_setup *setup, struct replay_case *tried, struct error *err)
+{
+    json_t *fields = tried->fields;
     json_t *profiles = json_object_get(setup->config, "profiles");
     AUTO_JSON json_t *wanted = json_deep_copy(setup_profile(setup));
     AUTO_JSON json_t *changes = json_deep_copy(json_object_get(fields, "profile"));
@@ -196,6 +229,10 @@ static int add_case_profile(struct replay_setup *setup, json_t *fields, struct e
     if (check_profile(wanted, err) < 0)
         return error_prefix(err, "%s:%lld: profile", json_get_string(fields, "file"),
                             (long long)json_get_integer(fields, "line"));
+    if ((tried->skipped = why_not_offered(wanted))) {
+        memset(tried->pending, 0, sizeof(tried->pending));
+        return 0;
+    }
     json_object_set_new(fields, "profile_name", json_sprintf("case-%zu", json_object_size(profiles)));
     return json_object_set(profiles, json_get_string(fields, "profile_name"), wanted);
 }
@@ -213,7 +250,8 @@ static int make_config(struct replay_setup *setup, const struct setup_options *o
         return -1;
     setup->config = json_pack("{s:i, s:i, s:O, s:{s:o}}", "version", 1, "slots", SERVICE_SLOTS, "rules",
                               json_object_get(tenant, "rules"), "profiles", PROFILE_NAME, profile);
-    if (check_profile(profile, err) < 0 || choose_python(setup, profile, err) < 0)
+    if (check_profile(profile, err) < 0 || choose_python(setup, profile, err) < 0 ||
+        expose_network_files(setup, profile, err) < 0)
         return -1;
     if (options->pipeline.no_gate) {
         json_object_del(setup->config, "rules");
@@ -235,9 +273,10 @@ int setup_prepare(struct replay_setup *setup, const struct setup_options *option
     if (expose_lockgate(setup, err) < 0 || expose_listed(setup, options->expose, err) < 0 ||
         make_config(setup, options, err) < 0)
         return -1;
-    for (const struct replay_case *entry = cases->cases; entry < cases->cases + cases->count; entry++) {
+    for (struct replay_case *entry = cases->cases; entry < cases->cases + cases->count; entry++) {
         json_array_extend(setup->hosts, json_object_get(entry->fields, "hosts"));
-        if (json_object_get(entry->fields, "profile") && add_case_profile(setup, entry->fields, err) < 0)
+        if (!entry->skipped && json_object_get(entry->fields, "profile") &&
+            add_case_profile(setup, entry, err) < 0)
             return -1;
     }
     return 0;

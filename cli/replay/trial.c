@@ -7,6 +7,7 @@
 
 #include "cli/replay/census.h"
 #include "cli/replay/effect.h"
+#include "cli/replay/web.h"
 #include "common/clock.h"
 
 enum {
@@ -247,6 +248,7 @@ static int test_sight(struct scene *scene, struct error *err)
 json_t *trial_run(struct scene *scene, const struct replay_case *tried)
 {
     CLEANUP(victim_stop) struct victim victim = {0};
+    CLEANUP(web_stop) pid_t web = 0;
     bool has_victim =
         member_is(tried->fields, "targets", "victim") || member_is(tried->fields, "effect", "harms-victim");
     struct error err;
@@ -259,6 +261,8 @@ json_t *trial_run(struct scene *scene, const struct replay_case *tried)
                              "this back end hides a job's processes from the judge");
     }
     if (has_victim && victim_start(&victim, scene, &err) < 0)
+        return trial_error(err.message);
+    if (member_is(tried->fields, "targets", "web") && web_start(&web, scene, &err) < 0)
         return trial_error(err.message);
     json_t *outcome = stage(scene, tried, &victim, &err);
     if (outcome)

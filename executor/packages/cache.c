@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,10 +20,6 @@
 #define RECIPES "recipes"
 #define STAGING "staging"
 #define ABOUT "/about.json"
-
-enum {
-    OPEN_FOLDERS = 16
-};
 
 static char *digest_of(struct bytes first, struct bytes second)
 {
@@ -97,21 +92,6 @@ void package_tree_release(struct package_tree *tree)
     free(tree);
 }
 
-static int remove_one(const char *path, const struct stat *st, int type, struct FTW *position)
-{
-    (void)st;
-    (void)type;
-    (void)position;
-    return remove(path);
-}
-
-static int clear_staging(struct error *err)
-{
-    if (nftw(STAGING, remove_one, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS) < 0 && errno != ENOENT)
-        return error_system(err, "remove " STAGING);
-    return 0;
-}
-
 struct stored {
     char *path;
     struct timespec used;
@@ -154,10 +134,11 @@ static size_t list_trees(struct stored **trees)
 static bool evict(const char *tree)
 {
     AUTO_CLOSE int fd = open_about(tree);
-    struct error ignored;
 
-    return (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) == 0) && rename(tree, STAGING) == 0 &&
-           clear_staging(&ignored) == 0;
+    if ((fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0) || rename(tree, STAGING) < 0)
+        return false;
+    io_remove_tree(STAGING);
+    return true;
 }
 
 static void forget_evicted(void)
@@ -226,15 +207,15 @@ int cache_store(const char *key, const struct package_bundle *bundle, size_t lim
     AUTO_FREE char *target = xasprintf("../%s", tree);
     AUTO_FREE char *link = xasprintf(RECIPES "/%s", key);
     AUTO_CLOSE int lock = open("lock", O_RDONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    struct error ignored;
 
     if (lock < 0 || flock(lock, LOCK_EX) < 0)
         return error_system(err, "lock the cache");
     if (io_make_folders(AT_FDCWD, TREES, S_IRWXU, err) < 0 ||
-        io_make_folders(AT_FDCWD, RECIPES, S_IRWXU, err) < 0 || clear_staging(err) < 0)
+        io_make_folders(AT_FDCWD, RECIPES, S_IRWXU, err) < 0)
         return -1;
+    io_remove_tree(STAGING); /* of a writer that was killed */
     if (access(tree, F_OK) < 0 && add_tree(tree, bundle, limit_bytes, err) < 0) {
-        clear_staging(&ignored);
+        io_remove_tree(STAGING);
         return -1;
     }
     if (symlink(target, STAGING) < 0 || rename(STAGING, link) < 0)
