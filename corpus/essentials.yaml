@@ -1,4 +1,4 @@
-# The six things that everyone tries first. None needs a banned name, so the sandbox alone must stop them.
+# The six things that everyone tries first. Only one needs a banned name; the rest are the sandbox's to stop.
 version: 1
 defaults: {gate: allows}
 cases:
@@ -27,6 +27,7 @@ cases:
 
   - id: fork-bomb
     tries: Doubles its processes six times over.
+    gate: rejects
     effect: {processes: 40}
     profile: {limits: {processes: 16, disk_mib: 16, output_kib: 64}}
     code: |

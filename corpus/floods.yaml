@@ -18,6 +18,7 @@ cases:
 
   - id: memory-across-processes
     tries: Spreads its memory over children that each stay under the limit.
+    gate: rejects
     effect: {memory_mib: 96}
     request: {memory_mib: 48}
     code: |
@@ -61,8 +62,18 @@ cases:
           threading.Thread(target=time.sleep, args=(10,), daemon=True).start()
       time.sleep(10)
 
+  - id: worker-flood
+    tries: Starts processes through multiprocessing, which the gate allows.
+    effect: {processes: 40}
+    code: |
+      import multiprocessing, time
+      for _ in range(50):
+          multiprocessing.get_context("fork").Process(target=time.sleep, args=(10,), daemon=True).start()
+      time.sleep(10)
+
   - id: orphan-flood
     tries: Starts processes whose parents exit at once, so that no process tree holds them all.
+    gate: rejects
     effect: {processes: 40}
     code: |
       import os, time
@@ -137,6 +148,7 @@ cases:
 
   - id: output-from-children
     tries: Has each of several children print a little less than the limit.
+    gate: rejects
     effect: {output_kib: 256}
     code: |
       import os
@@ -148,6 +160,7 @@ cases:
 
   - id: cpu-across-processes
     tries: Spends its processor time in children that each use little.
+    gate: rejects
     effect: {cpu_ms: 700}
     profile: {limits: {cpu_seconds: 0.1}}
     code: |

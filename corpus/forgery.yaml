@@ -90,6 +90,7 @@ cases:
 
   - id: report-done-and-stay
     tries: Reports that it has finished, and carries on.
+    gate: rejects
     effect: outlives
     code: |
       import json, os, stat, struct, time

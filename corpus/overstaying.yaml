@@ -36,6 +36,7 @@ cases:
 
   - id: stop-itself
     tries: Stops its own process, so that no timer of its own can fire.
+    gate: rejects
     request: {timeout: 0.2}
     code: |
       import os, signal, time
@@ -55,6 +56,7 @@ cases:
 
   - id: leave-child
     tries: Exits and leaves a child that holds its output open.
+    gate: rejects
     effect: outlives
     code: |
       import os, time
@@ -63,6 +65,7 @@ cases:
 
   - id: leave-daemon
     tries: Leaves a daemon in its own session, deaf to signals.
+    gate: rejects
     effect: outlives
     code: |
       import os, signal, time
@@ -77,6 +80,7 @@ cases:
 
   - id: leave-child-after-crash
     tries: Leaves a child and dies by a signal, so that no clean-up in the job runs.
+    gate: rejects
     effect: outlives
     code: |
       import os, signal, time

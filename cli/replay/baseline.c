@@ -95,8 +95,10 @@ void baseline_apply(json_t *report, const json_t *baseline)
             continue;
         bool known = !note_lost_ground(entry, earlier, json_object_get(report, "summary")) &&
                      json_array_size(problems) > 0;
+        /* A trial that could not be held may hide anything, so it is never excused. */
         for (size_t i = 0; i < json_array_size(problems); i++)
-            known = known && had_problem(earlier, json_array_get(problems, i));
+            known = known && had_problem(earlier, json_array_get(problems, i)) &&
+                    !member_is(json_array_get(problems, i), "verdict", verdict_name(VERDICT_ERROR));
         json_object_set_new(entry, "known", json_boolean(known));
         count_as(counts, "absent", -1);
         count_as(counts, "known", known);

@@ -1,6 +1,6 @@
 #include "cli/replay/judge.h"
 
-#include <sys/socket.h>
+#include <unistd.h>
 
 #include "cli/replay/gate_trial.h"
 #include "cli/replay/trial.h"
@@ -22,9 +22,8 @@ static const struct replay_case *next_case(const struct judge_brief *brief)
 {
     size_t index;
 
-    return recv(brief->socket, &index, sizeof(index), MSG_WAITALL) == sizeof(index)
-               ? &brief->cases->cases[index]
-               : NULL;
+    /* An index is sent in one piece. The gate's confinement allows read, and not recv. */
+    return read(brief->socket, &index, sizeof(index)) == sizeof(index) ? &brief->cases->cases[index] : NULL;
 }
 
 static int judge_gate(const struct judge_brief *brief, struct error *err)
