@@ -1,5 +1,6 @@
 #include "cli/replay/web.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/wait.h>
