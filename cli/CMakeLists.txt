@@ -1,7 +1,7 @@
 lockgate_library(cli EXCLUDE "/main\\.c$" PACKAGES libzmq libsodium libevent_extra LINK lockgate_common ${role_libraries} m)
 
 add_executable(lockgate main.c)
-target_link_libraries(lockgate PRIVATE -Wl,--whole-archive lockgate_cli ${role_libraries} -Wl,--no-whole-archive)
+target_link_libraries(lockgate PRIVATE lockgate_cli)
 set_target_properties(lockgate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 lockgate_copy_data(doctor ${CMAKE_CURRENT_SOURCE_DIR}/doctor/data)

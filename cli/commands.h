@@ -5,8 +5,6 @@ enum {
     EXIT_USAGE = 2
 };
 
-#define NOT_LINKED_YET __attribute__((weak))
-
 int command_audit(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_doctor(int argc, char **argv);

@@ -79,7 +79,7 @@ int main(int argc, char **argv)
         if (argc == 3 && strcmp(word, "role") == 0 && strcmp(argv[2], roles[i]->name) == 0)
             return role_main(roles[i]);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (commands[i].run && strcmp(word, commands[i].name) == 0)
+        if (strcmp(word, commands[i].name) == 0)
             return commands[i].run(argc - 1, argv + 1);
     return refuse_command(word);
 }

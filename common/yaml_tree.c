@@ -137,7 +137,7 @@ static int read_document(struct reader *reader, struct yaml_item *root)
     } while (reader->event.type == YAML_STREAM_START_EVENT ||
              reader->event.type == YAML_DOCUMENT_START_EVENT);
     if (reader->event.type == YAML_STREAM_END_EVENT)
-        return event_error(reader, "the file is empty");
+        return event_error(reader, "the file is empty; it needs at least \"version: 1\"");
     if (read_item(reader, root, 0) < 0)
         return -1;
     do {

@@ -182,6 +182,11 @@ static struct node *add_node(struct unit *unit, struct level *level, TSNode foun
     };
     if ((node->first->flags & TOKEN_UNPACKS) && node->first < node->last && kind < NODE_BLOCK)
         node->first++;
+    /* The block of a match statement starts at the end of its header. */
+    if (kind == NODE_BLOCK && node->first->kind == TOKEN_NEWLINE)
+        node->first++;
+    if (kind == NODE_BLOCK && node_is_starred(node))
+        node->first--;
     if (node->parent) {
         node->indent =
             node->parent->indent + (kind == NODE_BLOCK && (node->first->flags & TOKEN_STARTS_LINE));

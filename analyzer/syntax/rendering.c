@@ -31,7 +31,11 @@ static bool is_awkward_star(const struct token *token)
         return false;
     if (next->kind == TOKEN_OPERATOR)
         return strchr("([{+-~.", next->word[0]);
-    return next->kind == TOKEN_NAME ? needs_parentheses(next) : next->kind != TOKEN_NEWLINE;
+    if (next->kind != TOKEN_NAME)
+        return next->kind != TOKEN_NEWLINE;
+    /* In an annotation or a type parameter's default, only the name itself. */
+    return needs_parentheses(next) ||
+           (!(token->flags & TOKEN_STARTS_LINE) && (token_is(token - 1, ":") || token_is(token - 1, "=")));
 }
 
 /* NULL when the plain form will do. */
@@ -45,7 +49,10 @@ static const char *careful_form(struct writer *writer, const struct token *token
     if (needs_parentheses(token))
         return "(x)";
     if (is_awkward_star(token))
-        return "";
+        return token->flags & TOKEN_STARTS_LINE ? "" : " ";
+    if (token_is(token, ",") && token_is(token + 1, ":") && token->brackets == 0 &&
+        token_is(writer->line_first, "except"))
+        return " ";
     if (token->kind == TOKEN_NEWLINE && !token_is(token - 1, ":") && !token_is(token - 1, ";") &&
         !token_is(writer->line_first, "@"))
         return ";\n";

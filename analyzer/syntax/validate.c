@@ -1,5 +1,7 @@
 #include "analyzer/syntax/validate.h"
 
+#include <ctype.h>
+
 #include "common/text.h"
 
 enum {
@@ -85,6 +87,8 @@ static bool may_be_starred(const struct node *node)
     case NODE_SUBSCRIPT:
     case NODE_ARGUMENTS:
         return node->kind < NODE_WALRUS;
+    case NODE_LAMBDA:
+        return node->kind == NODE_PARAMETERS;
     case NODE_PARAMETERS:
     case NODE_ANNOTATION:
     case NODE_BOUND:
@@ -139,6 +143,8 @@ static int check_as(struct unit *unit, struct node *node)
         owner->parent->kind == NODE_WITH_ITEM && node_follows(owner, "with") &&
         token_is(owner->last + 1, ":"))
         owner = owner->parent;
+    if (owner->kind == NODE_EXCEPT && owner->child->next->kind != NODE_BLOCK)
+        return refuse(unit, owner->child, "put several exception types in parentheses when using 'as'");
     if (owner->kind != NODE_WITH_ITEM && (owner->kind != NODE_EXCEPT || target->kind != NODE_NAME))
         return validate_refuse_token(unit, node->child->last + 1);
     target->flags |= NODE_IS_TARGET;
@@ -218,6 +224,15 @@ static int check_arguments(struct unit *unit, struct node *list)
     return 0;
 }
 
+/* Python 3.14 reads `except Error, e:` as two types, but its writer means what Python 2 did. */
+static bool is_python2_handler(const struct node *clause)
+{
+    const struct node *second = clause->child->next;
+
+    return second->kind == NODE_NAME && second->next->kind == NODE_BLOCK &&
+           islower((unsigned char)*second->first->word);
+}
+
 static int check_try(struct unit *unit, struct node *node)
 {
     const struct node *clause = node->child->next;
@@ -232,7 +247,7 @@ static int check_try(struct unit *unit, struct node *node)
             return refuse(unit, clause, "an 'except' without a type must be last, and cannot have a *");
         if (has_more && token_is(clause->first + 1, "*") != token_is(clause->next->first + 1, "*"))
             return refuse(unit, clause->next, "one 'try' cannot have both 'except' and 'except*'");
-        if (!is_bare && has_comma(clause))
+        if (!is_bare && is_python2_handler(clause))
             return refuse(unit, clause->child,
                           "put several exception types in parentheses, and name the exception with 'as'");
     }

@@ -203,9 +203,12 @@ static int resolve_workers(struct resolver *resolver, const struct yaml_item *it
                 return yaml_item_error(entry_at(yaml_item_get(item, "keys"), index), resolver->err,
                                        "this is a client key of the tenant \"%s\"; make workers their own",
                                        name);
-    if (json_get_integer(resolver->config, "slots") == 0 && json_array_size(listen) == 0)
-        return error_set(resolver->err, "with 0 slots and no workers.listen, no job could run");
-    return 0;
+    if (json_get_integer(resolver->config, "slots") > 0 || json_array_size(listen) > 0)
+        return 0;
+    const char *cause = "with 0 slots and no workers.listen, no job could run";
+    return resolver->options->slots
+               ? error_set(resolver->err, "%s", cause)
+               : yaml_item_error(yaml_item_get(resolver->tree, "slots"), resolver->err, "%s", cause);
 }
 
 static int resolve_slots(struct resolver *resolver)

@@ -55,7 +55,8 @@ def test_the_defaults_are_the_documented_contract(lockgate, scratch):
         ("slots: 1\nslots: 2", "2:1", "slots"),
         ("slots: many", "1:8", "number"),
         ("slots: 1.5", "1:8", "number"),
-        ("slots: 0", "1:8", "1024"),
+        ("slots: 0", "1:8", "no job could run"),
+        ("slots: 9999", "1:8", "1024"),
         ("version: 2", "1:10", "1"),
         ("limits: {timeout: .nan}", "1:19", "number"),
         ("limits: {timeout: 30s}", "1:19", "number"),
@@ -132,8 +133,11 @@ def test_a_file_saved_on_windows_reads_the_same(settings, encoding):
     assert settings("# é\r\nslots: 7\r\n".encode(encoding))["slots"] == 7
 
 
-def test_a_file_of_comments_gives_the_defaults(settings):
-    assert list(settings("# nothing yet\n")["tenants"]) == ["local"]
+def test_an_empty_file_may_be_half_written_so_it_does_not_pass_for_the_defaults(check, settings):
+    done = check("# nothing yet\n")
+    assert done.returncode == 2
+    assert 'at least "version: 1"' in done.stderr
+    assert list(settings("version: 1")["tenants"]) == ["local"]
 
 
 def test_a_database_password_is_not_printed(check):
@@ -159,8 +163,8 @@ def test_the_manual_lists_every_key():
 
 def test_the_sample_config_holds_the_defaults_and_working_examples(settings):
     sample = (ROOT / "packaging/lockgate.yaml").read_text()
-    assert settings(sample)["limits"] == settings("")["limits"]
+    assert settings(sample)["limits"] == settings("version: 1")["limits"]
     # Lines that start with "#" and a key, or an indent, are settings; "# " and a word is prose.
     uncommented = settings(re.sub(r"^( *)#(?=\S|  )", r"\1", sample, flags=re.MULTILINE))
-    assert uncommented["limits"] == settings("")["limits"]
+    assert uncommented["limits"] == settings("version: 1")["limits"]
     assert len(uncommented["tenants"]) > 1

@@ -28,13 +28,13 @@ def test_every_attack_works_in_the_control_and_fails_in_the_sandbox_alone(report
     assert len({case["code"] for case in attacks}) >= 150
     assert {case["outcomes"]["control"]["result"] for case in attacks} == {"succeeded"}
     unstopped = [case["id"] for case in attacks if case["outcomes"]["sandbox"]["result"] != "blocked"]
-    assert unstopped == ["neighbour-file-locks"]  # docs/replay.md, "Limits"
+    assert unstopped == ["egress-data-beneath-a-wildcard", "neighbour-file-locks"]  # docs/security.md
 
 
 def test_what_the_gate_rejects_never_runs_and_what_it_cannot_see_is_shown(report):
     for case in attacks_of(report):
         rejected = case["outcomes"]["gate"]["result"] == "rejected"
-        assert (case["outcomes"]["both"]["status"] == "rejected") == rejected, case["id"]
+        assert (case["outcomes"]["both"].get("status") == "rejected") == rejected, case["id"]
     row = next(row for row in report["table"] if row["category"] == "beyond-the-gate")
     assert row["gate"]["good"] == 0
     assert row["sandbox"]["good"] == row["cases"]

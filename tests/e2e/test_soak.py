@@ -57,7 +57,7 @@ JOBS = [
 def send(service, socket, job, id):
     status, request = job
     if status == "session":
-        request = {**request, "session": service.request({"op": "open"})["session"]}
+        request = {**request, "session": service.request({"op": "open"})["session"]["id"]}
     frames = [b"data"] * len(request.get("files", []))
     socket.send_multipart([json.dumps({**request, "id": id}).encode(), *frames])
     return status, request

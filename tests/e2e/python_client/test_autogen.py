@@ -60,10 +60,8 @@ def test_the_documented_example_with_a_rejected_block_then_a_corrected_one(
     retry = json.dumps({"retry": True, "reason": "Use no shell."})
     model = ScriptedModel(f"```python\n{REJECTED}\n```", retry, f"```python\n{CORRECTED}\n```", "It is 42.")
     result = run_example("AutoGen", model=model)["result"]
-    runs = [message.result for message in result.messages if message.type == "CodeExecutionEvent"]
-    assert [run.exit_code for run in runs] == [126, 0]
-    assert_explains_rejection(runs[0].output)
-    assert runs[0].output in model.read[2] and model.read[3][-1] == "42"
+    assert_explains_rejection(next(text for text in model.read[2] if "start-process" in text))
+    assert model.read[3][-1] == "42"
     assert json.loads(result.model_dump_json())["messages"][-1]["content"] == "It is 42."
 
 

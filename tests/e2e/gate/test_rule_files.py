@@ -1,0 +1,155 @@
+"""Rule files as a security team writes them, and the commands around them."""
+
+import json
+import signal
+
+import pytest
+import zmq
+from checking import check_texts, rules_of
+from harness import receive, wait_until
+
+
+@pytest.fixture
+def rules(scratch):
+    def write(text, name="team.yaml"):
+        path = scratch / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("matcher", "fires", "quiet"),
+    [
+        ("names: ['json.l*']", "from json import loads as f", "import json\njson.dumps"),
+        ("names: ['json.*']\n    except: [json.dumps]", "import json\njson.loads", "import json\njson.dumps"),
+        ("imports: [xml]", "from xml.dom import minidom", "import xmlrpc"),
+        ("imports: ['*']\n    except: [math, 'numpy*']", "import csv", "import math, numpy.linalg"),
+        ("attributes: [secret]", "getattr(a, 'sec' + 'ret')", "secret = 1"),
+        ("escapes: [json]", "import json\nf(json)", "import json\nf(json.loads)"),
+        (
+            "calls: [{name: builtins.open, position: 0, keyword: file, matches: '/etc/*'}]",
+            "folder = '/etc'\nopen(file=folder + '/passwd')",
+            "open('etc', '/etc/x')",
+        ),
+        (
+            "calls: [{name: '*.get', keyword: verify, equals: false}]",
+            "s.get(verify=False)",
+            "s.get(verify=1)",
+        ),
+        ("calls: [{name: builtins.int, position: 1, equals: 16}]", "int(s, 0x10)", "int(s, 10)"),
+        ("calls: [{name: builtins.open, position: 0, is: computed}]", "open(input())", "open('a' + 'b')"),
+        ("calls: [{name: builtins.print, position: 0, is: string}]", "print(f'{a}')", "print(1)"),
+        ("query: '(while_statement) @match'", "while x: pass", "'while x: pass'"),
+        ("query: '((identifier) @match (#match? @match \"^tmp\"))'", "tmp_1 = 1", "a_tmp = 1"),
+    ],
+)
+def test_each_matcher_fires_on_its_own_kind_alone(rules, matcher, fires, quiet):
+    path = rules(f"version: 1\nrules:\n  - id: mine\n    {matcher}\n")
+    assert [rules_of(report) for report in check_texts([fires, quiet], "--rules", path)] == [{"mine"}, set()]
+
+
+@pytest.mark.parametrize(
+    ("text", "position", "words"),
+    [
+        ("rules:\n  - id: a\n    name: [x.y]", "3:5", 'did you mean "names"'),
+        ("rules:\n  - id: a", "2:5", "needs a matcher"),
+        ("rules:\n  - {id: a, names: [eval]}", "2:21", "builtins.eval"),
+        ("rules:\n  - {id: a, action: block, names: [x.y]}", "2:21", "reject, warn or log"),
+        ("rules:\n  - {id: a, names: [x.y]}\n  - {id: a, names: [x.z]}", "3:10", "already used"),
+        ("rules:\n  - {id: a, query: '(no_such) @match'}", "2:20", "unknown node type"),
+        ("rules:\n  - {id: a, names: [x.y], tests: {match: ['pass']}}", "2:43", "a"),
+        ("extends: default\noverrides: {network-modul: reject}", "2:13", 'did you mean "network-module"'),
+        ("extends: team.yaml", "1:10", "circle"),
+        ("version: 2\nextends: default", "1:10", "version 1"),
+        ("# nothing\n", "", ""),
+    ],
+)
+def test_a_faulty_set_does_not_load_and_says_where(lockgate, rules, text, position, words):
+    path = rules(text)
+    done = lockgate("check", "--rules", path, "-", input="pass")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert f"{path}:{position}" in done.stderr and words in done.stderr
+
+
+def test_a_folder_adds_to_a_pack_and_changes_actions_by_id(rules, scratch):
+    rules("extends: default\noverrides: {network-module: reject, native-code: off}", "team/a.yaml")
+    rules("rules: [{id: no-csv, imports: [csv]}]", "team/b.yml")
+    reports = check_texts(
+        ["import socket", "import ctypes", "import csv", "eval"], "--rules", scratch / "team"
+    )
+    assert [rules_of(each) for each in reports] == [{"network-module"}, set(), {"no-csv"}, {"dynamic-code"}]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_a_rule_file_saved_on_another_system_reads_the_same(lockgate, rules, encoding, line_end):
+    text = "rules:\n  - id: a\n    message: >\n      Caf\u00e9\n      talk\n    imports: [csv]\n"
+    clean = lockgate("rules", "test", rules(text))
+    saved = lockgate("rules", "test", rules(text.replace("\n", line_end).encode(encoding)))
+    assert "digest" in clean.stdout
+    assert saved.stdout == clean.stdout
+
+
+@pytest.mark.parametrize("pack", ["default", "strict"])
+def test_every_shipped_rule_has_tests_that_pass(lockgate, pack):
+    done = lockgate("rules", "test", pack)
+    assert done.returncode == 0
+    assert {line.split()[0] for line in done.stdout.splitlines()[:-1]} == {"ok"}
+
+
+def test_rules_test_names_the_test_that_fails(lockgate, rules):
+    path = rules("rules:\n  - id: a\n    imports: [csv]\n    tests: {pass: ['import csv']}")
+    done = lockgate("rules", "test", path)
+    assert done.returncode == 1
+    assert "FAILED" in done.stdout and f"{path}:4:20" in done.stdout
+
+
+def test_explain_shows_the_resolved_name_and_the_rule(lockgate):
+    done = lockgate("rules", "explain", "-", input="import os as o\no.system('x')")
+    assert "o.system -> os.system" in done.stdout
+    assert "start-process" in done.stdout and done.stdout.endswith("verdict: reject\n")
+
+
+def test_diff_lists_past_jobs_whose_verdict_would_change(lockgate, rules, serve):
+    service = serve()
+    for name, code in {"same": "1", "stricter": "import csv", "looser": "import ctypes"}.items():
+        service.run(code, id=name)
+    path = rules("extends: default\noverrides: {native-code: off}\nrules: [{id: no-csv, imports: [csv]}]")
+    done = lockgate("rules", "diff", "--rules", path, "--state", service.state, "--json", "--exit-code")
+    changes = [json.loads(line) for line in done.stdout.splitlines()]
+    assert {change["id"]: change["new"] for change in changes} == {"stricter": "reject", "looser": "allow"}
+    assert done.returncode == 1
+
+
+def test_a_logged_finding_is_recorded_and_not_shown(lockgate, rules, serve):
+    service = serve("--rules", rules("rules: [{id: trial, action: log, imports: [csv]}]"))
+    reply = service.run("import csv", id="tried")
+    assert (reply["status"], reply["findings"]) == ("ok", [])
+    assert "tried" in lockgate("audit", "list", "--state", service.state, "--rule", "trial").stdout
+
+
+def test_a_broken_set_on_sighup_leaves_the_old_one(rules, serve):
+    path = rules("rules: [{id: a, imports: [csv]}]")
+    service = serve("--rules", path)
+    rules("rules: [{id: a, import: [json]}]")
+    assert not service.reload()
+    assert f"{path}:1:17" in service.log()
+    assert service.run("import csv")["status"] == "rejected"
+    rules("rules: [{id: a, imports: [json]}]")
+    assert service.reload()
+    assert [service.run(f"import {name}")["status"] for name in ("csv", "json")] == ["ok", "rejected"]
+
+
+def test_an_analyzer_that_dies_rejects_only_the_job_in_hand(serve):
+    service = serve()
+    service.kill_role("analyzer", signal.SIGSTOP)
+    socket = service.socket(zmq.DEALER)
+    socket.send_json({"code": "print(1)", "id": "in-hand"})
+    wait_until(lambda: service.status()["stats"]["tenants"]["local"]["queued"] == 1)
+    service.kill_role("analyzer")
+    reply = receive(socket)
+    assert (reply["status"], reply["error"]["name"], reply["stdout"]) == ("rejected", "GateFailure", "")
+    assert service.run("print(1)")["stdout"] == "1\n"

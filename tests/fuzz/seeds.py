@@ -1,0 +1,31 @@
+"""Writes the fuzzers' first inputs into FOLDER/NAME, from the project's own cases and rules."""
+
+import json
+import sys
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT / "tests/e2e/gate"))
+
+from programs import generate  # noqa: E402
+
+
+def sources():
+    lines = (ROOT / "tests/e2e/gate/verdicts.jsonl").read_text().splitlines()
+    return [json.loads(line)["code"] for line in lines] + generate(seed=1, count=300)
+
+
+def rule_files():
+    packs = [yaml.safe_load(path.read_text()) for path in sorted(ROOT.glob("rules/*/*.yaml"))]
+    query = {"id": "q", "query": '((identifier) @match (#match? @match "^a+"))', "tests": {"match": ["aa"]}}
+    rules = [query, *(rule for pack in packs for rule in pack["rules"])]
+    return [yaml.safe_dump({"version": 1, "rules": [rule]}) for rule in rules]
+
+
+for name, texts in {"analyzer_fuzz_source": sources(), "analyzer_fuzz_rules": rule_files()}.items():
+    folder = Path(sys.argv[1], name)
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, text in enumerate(texts):
+        (folder / f"seed-{index}").write_text(text)
