@@ -258,7 +258,9 @@ def test_an_everyday_case_gets_the_right_reply(service, case):
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
-def test_a_script_does_what_it_does_under_python(service, tmp_path, name):
+def test_a_script_does_what_it_does_under_python(service, ungated, tmp_path, name):
+    if name in ("main-guard", "doctest"):  # the default rules refuse these
+        service = ungated
     code = textwrap.dedent(SCRIPTS[name])
     (tmp_path / "main.py").write_text(code)
     environment = {"HOME": str(tmp_path), "LANG": "C.UTF-8", **OPENBLAS_SETTINGS}
