@@ -161,7 +161,6 @@ def test_a_users_rate_is_limited_and_a_refusal_can_be_retried(serve):
     dealer = Dealer(service)
     session = dealer.open(user="ann")
     assert dealer.ask(code="1", user="ann")["status"] == "ok"
-    dealer.release("2", user="bob")
     refusal = dealer.ask(id="third", code="1", user="ann")
     assert (refusal["status"], refusal["error"]["name"]) == ("throttled", "Throttled")
     assert 800 < refusal["retry_after"] <= 1000

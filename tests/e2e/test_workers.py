@@ -71,7 +71,8 @@ def test_a_silent_service_costs_the_worker_its_sandboxes(fleet):
     broker = fleet.broker(timeout=1)
     worker = fleet.worker(broker)
     dealer = Dealer(broker)
-    dealer.hold("a", "import os, time\nos.fork() or time.sleep(200)\npause()")
+    start = "multiprocessing.get_context('fork').Process(target=time.sleep, args=(200,)).start()"
+    dealer.hold("a", f"import multiprocessing, time\n{start}\npause()")
     (zygote,) = children(worker.role_pid("executor"))
     (forked,) = [pid for job in children(zygote) for pid in children(job)]
     gateway = broker.kill_role("gateway", signal.SIGSTOP)
