@@ -18,6 +18,10 @@ set_target_properties(lockgate_jail PROPERTIES PREFIX "_" SUFFIX ".abi3.so" C_VI
 add_executable(lockgate_init sandbox/init.c)
 target_link_libraries(lockgate_init PRIVATE lockgate_flags)
 target_link_options(lockgate_init PRIVATE -static -s LINKER:--gc-sections)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64) # see bare_start.h
+  set_source_files_properties(sandbox/init.c PROPERTIES COMPILE_OPTIONS -fno-stack-protector)
+  target_link_options(lockgate_init PRIVATE -nostdlib LINKER:--entry=bare_main,-z,noseparate-code)
+endif()
 set_target_properties(lockgate_init PROPERTIES OUTPUT_NAME init RUNTIME_OUTPUT_DIRECTORY ${runner_dir})
 
 # The first process of a microVM, which `lockgate image build` puts in the initial RAM disk.

@@ -30,6 +30,9 @@ struct sandbox_listener {
     void (*on_failure)(void *context, const struct error *why);
 };
 
+/* For a sandbox that only waits to be destroyed. */
+extern const struct sandbox_listener sandbox_deaf_listener;
+
 struct sandbox;
 
 struct sandbox_operations {

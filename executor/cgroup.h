@@ -1,4 +1,4 @@
-/* One sandbox's cgroup, on v1 or v2. It is made for that sandbox and never used again. */
+/* One sandbox's cgroup, on v1 or v2. */
 #pragma once
 
 #include "common/io.h"
@@ -10,9 +10,10 @@ struct cgroup_limits {
     size_t memory_bytes;
     int64_t processes;
     double cpus;
+    bool has_tcp;
 };
 
-/* Since the cgroup was made. A figure that the host does not give is 0. */
+/* Since the cgroup was made or renewed. A figure that the host does not give is 0. */
 struct cgroup_usage {
     int64_t cpu_us;
     int64_t peak_memory_bytes;
@@ -23,6 +24,8 @@ struct cgroup_usage {
 /* Applies each limit that the tree has a controller for. The tree must outlive the cgroup. */
 struct cgroup *cgroup_new(const struct cgroup_tree *tree, const struct cgroup_limits *limits,
                           struct error *err);
+/* Makes it as good as new, if it is empty, its last use was light, and the host can reset its counters. */
+bool cgroup_renew(struct cgroup *cgroup, const struct cgroup_limits *limits);
 /* Removes it if it is empty by now; otherwise that is left to the tree. Accepts NULL. */
 void cgroup_delete(struct cgroup *cgroup);
 

@@ -112,6 +112,10 @@ static void conclude(struct job *job, json_t *result, const struct message *done
               json_pack("{ss sI so sb}", "type", "result", "job", job->number, "result", result,
                         "session_ended", session_ended),
               parts, STREAM_COUNT + file_count);
+    if (done && !job->session) {
+        pools_discard(job->supervisor->pools, job->sandbox);
+        job->sandbox = NULL;
+    }
     release(job, keep_session);
 }
 

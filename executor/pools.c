@@ -7,7 +7,8 @@
 
 enum {
     /* Long enough for a reply to leave, and a client in a loop to send its next job. */
-    QUIET_US = 1500,
+    QUIET_US = 2000,
+    TEARDOWN_DELAY_US = 1000,
     IDLE_STEP_US = 1000,
     EXPIRY_SECONDS = 600,
     /* Per tenant, so that no tenant's imports push out another's interpreters. */
@@ -41,6 +42,9 @@ struct pools {
     TAILQ_HEAD(, entry) entries; /* the most recently used first */
     struct event *idle;
     struct event *expiry;
+    struct sandbox **spent;
+    size_t spent_count;
+    struct event *teardown;
 };
 
 static bool has_module(const json_t *modules, const char *name)
@@ -213,6 +217,28 @@ const struct template_spec *pools_spec(const struct pools *pools)
     return &pools->spec;
 }
 
+static void tear_down(evutil_socket_t fd, short events, void *context)
+{
+    struct pools *pools = context;
+
+    (void)fd;
+    (void)events;
+    for (size_t i = 0; i < pools->spent_count; i++)
+        pools->spent[i]->operations->destroy(pools->spent[i]);
+    pools->spent_count = 0;
+}
+
+void pools_discard(struct pools *pools, struct sandbox *sandbox)
+{
+    struct timeval delay = clock_timeval(TEARDOWN_DELAY_US);
+
+    sandbox->listener = &sandbox_deaf_listener;
+    pools->spent = xreallocarray(pools->spent, pools->spent_count + 1, sizeof(struct sandbox *));
+    pools->spent[pools->spent_count++] = sandbox;
+    if (pools->spent_count == 1)
+        evtimer_add(pools->teardown, &delay);
+}
+
 void pools_set_busy(struct pools *pools, bool busy)
 {
     struct timeval quiet = clock_timeval(QUIET_US);
@@ -243,12 +269,16 @@ struct pools *pools_new(struct event_base *loop, const char *scratch_dir, size_t
     pools->slots = slots;
     pools->idle = evtimer_new(loop, on_idle, pools);
     pools->expiry = evtimer_new(loop, on_expiry, pools);
+    pools->teardown = evtimer_new(loop, tear_down, pools);
     TAILQ_INIT(&pools->entries);
     return pools;
 }
 
 void pools_delete(struct pools *pools)
 {
+    tear_down(-1, EV_TIMEOUT, pools);
+    event_free(pools->teardown);
+    free(pools->spent);
     for (struct entry *entry = TAILQ_FIRST(&pools->entries), *next; entry; entry = next) {
         next = TAILQ_NEXT(entry, siblings);
         remove_entry(pools, entry);

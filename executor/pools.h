@@ -23,6 +23,8 @@ const struct template_spec *pools_spec(const struct pools *pools);
 
 /* As pool_take. */
 void pools_take(struct pools *pools, const struct pool_choice *choice, struct pool_request *request);
+/* Destroys a sandbox that has reported its end, in a moment: its teardown would hold up the reply. */
+void pools_discard(struct pools *pools, struct sandbox *sandbox);
 /* Whether a job is running. While none is, the pools refill and warm their spares. */
 void pools_set_busy(struct pools *pools, bool busy);
 /* Drops the pools whose profile is not in `profiles`, unchanged. */

@@ -161,7 +161,7 @@ static void start_first_sandbox(struct executor *executor, const json_t *setting
     pools_take(executor->supervisor.pools, &choice, &executor->probe);
 }
 
-/* Each sandbox holds five descriptors here, and there may be hundreds of sessions. */
+/* Each sandbox holds ten descriptors here, and there may be hundreds of sessions. */
 static void allow_many_descriptors(void)
 {
     struct rlimit limit;

@@ -397,7 +397,7 @@ static struct cgroup *make_cgroup(const struct relayed_template *template, struc
     const struct limits *limits = &template->recipe.limits;
     int64_t tasks_per_process = template->runtime->keeper == KEEPER_EMULATOR ? EMULATOR_TASKS_PER_PROCESS : 1;
     struct cgroup_limits outer = {limits->memory_bytes + template->runtime->overhead_bytes,
-                                  limits->processes * tasks_per_process + RUNTIME_TASKS, limits->cpus};
+                                  limits->processes * tasks_per_process + RUNTIME_TASKS, limits->cpus, false};
 
     return cgroup_new(template->cgroups, &outer, err);
 }

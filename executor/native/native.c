@@ -30,8 +30,9 @@ struct native_sandbox {
     struct sandbox base;
     struct zygote_child child;
     struct event_base *loop;
-    struct cgroup *cgroup;
+    struct berth berth;
     bool has_memory_controller;
+    bool lends_network;
     struct link *channel;
     int channel_fd; /* the link's */
     struct watch init;
@@ -70,7 +71,7 @@ static void free_if_finished(struct native_sandbox *sandbox)
     watch_close(&sandbox->refusals);
     fd_close(&sandbox->proxy_fd);
     fd_list_close(&sandbox->child.fds);
-    cgroup_delete(sandbox->cgroup);
+    berth_remove(&sandbox->berth);
     json_decref(sandbox->base.missing);
     json_decref(sandbox->base.denials);
     message_delete(sandbox->ready);
@@ -196,6 +197,8 @@ static void take_jail_report(struct native_sandbox *sandbox, struct message *mes
     size_t taken = 0;
     if (sandbox->base.proxy_port && message->fds.count > 0)
         sandbox->proxy_fd = fd_take(&message->fds.fds[taken++]);
+    if (sandbox->lends_network && message->fds.count > taken)
+        sandbox->berth.network_fd = fd_take(&message->fds.fds[taken++]);
     if (message->fds.count > taken) {
         sandbox->refusals.fd = fd_take(&message->fds.fds[taken]);
         watch_start(sandbox, &sandbox->refusals, on_refusal);
@@ -239,6 +242,9 @@ static void on_report(struct zygote_child *child, const struct zygote_report *re
 
     sandbox->gone = report->event == ZYGOTE_SANDBOX_GONE;
     if (sandbox->destroyed) {
+        /* Only a pid namespace's end proves that no process is left. */
+        if (sandbox->gone && !(child->zygote->request.missing_layers & LAYER_PID))
+            berths_return(&child->zygote->berths, &sandbox->berth);
         free_if_finished(sandbox);
     } else if (report->event == ZYGOTE_JOB_EXITED) {
         sandbox->final_usage.cpu_us = report->cpu_us;
@@ -288,13 +294,13 @@ static int limit_memory(struct sandbox *base, size_t bytes, bool *by_runner, str
     struct native_sandbox *sandbox = (struct native_sandbox *)base;
 
     *by_runner = !sandbox->has_memory_controller;
-    return cgroup_limit_memory(sandbox->cgroup, bytes, err);
+    return cgroup_limit_memory(sandbox->berth.cgroup, bytes, err);
 }
 
 static struct cgroup_usage read_usage(struct sandbox *base)
 {
     struct native_sandbox *sandbox = (struct native_sandbox *)base;
-    struct cgroup_usage usage = cgroup_read_usage(sandbox->cgroup);
+    struct cgroup_usage usage = cgroup_read_usage(sandbox->berth.cgroup);
 
     if (usage.cpu_us == 0)
         usage.cpu_us = sandbox->final_usage.cpu_us;
@@ -361,19 +367,22 @@ static int open_entrances(struct native_sandbox *sandbox, const struct zygote *z
 {
     struct fd_list *fds = &sandbox->child.fds;
 
-    if (cgroup_open_entrances(sandbox->cgroup, fds, err) < 0)
+    if (cgroup_open_entrances(sandbox->berth.cgroup, fds, err) < 0)
         return -1;
     for (size_t i = SPAWN_FD_FIRST_CGROUP; i < fds->count; i++)
         if (!(zygote->request.missing_layers & LAYER_UID) && launch_give_to_zygotes(fds->fds[i], err) < 0)
             return -1;
+    sandbox->child.borrows_network = sandbox->berth.network_fd >= 0;
+    if (sandbox->child.borrows_network)
+        fds->fds[fds->count++] = fd_take(&sandbox->berth.network_fd);
     return 0;
 }
 
 static struct sandbox *sandbox_new(struct sandbox_template *template, struct error *err)
 {
     struct zygote *zygote = (struct zygote *)template;
-    struct cgroup_limits limits = {zygote->limits.memory_bytes, zygote->limits.processes,
-                                   zygote->limits.cpus};
+    struct cgroup_limits limits = {zygote->limits.memory_bytes, zygote->limits.processes, zygote->limits.cpus,
+                                   zygote->request.has_proxy};
     struct native_sandbox *sandbox = xmalloc(sizeof(*sandbox));
 
     *sandbox = (struct native_sandbox){
@@ -384,15 +393,16 @@ static struct sandbox *sandbox_new(struct sandbox_template *template, struct err
                  .proxy_port = zygote->request.has_proxy ? &sandbox->proxy_fd : NULL},
         .child = {.uid = zygote_pick_uid(zygote), .on_report = on_report},
         .loop = zygote->loop,
-        .cgroup = cgroup_new(zygote->cgroups, &limits, err),
         .has_memory_controller = zygote->cgroups->of[CGROUP_MEMORY] != NULL,
+        .lends_network = zygote->request.lends_network,
         .init.fd = -1,
         .outputs = {{.fd = -1}, {.fd = -1}},
         .refusals.fd = -1,
         .proxy_fd = -1,
     };
-    if (!sandbox->cgroup || connect_sandbox(sandbox, zygote, err) < 0 ||
-        open_entrances(sandbox, zygote, err) < 0 || zygote_spawn(zygote, &sandbox->child, err) < 0) {
+    if (berths_take(&zygote->berths, zygote->cgroups, &limits, &sandbox->berth, err) < 0 ||
+        connect_sandbox(sandbox, zygote, err) < 0 || open_entrances(sandbox, zygote, err) < 0 ||
+        zygote_spawn(zygote, &sandbox->child, err) < 0) {
         sandbox->gone = true;
         destroy(&sandbox->base);
         return NULL;

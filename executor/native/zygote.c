@@ -117,6 +117,7 @@ static void free_if_unused(struct zygote *zygote)
     stop_process(zygote);
     while (!TAILQ_EMPTY(&zygote->children))
         dismiss(zygote, TAILQ_FIRST(&zygote->children), NULL);
+    berths_release(&zygote->berths);
     buffer_release(&zygote->log);
     json_decref(zygote->missing);
     free(zygote);
@@ -203,6 +204,7 @@ static void send_requests(evutil_socket_t fd, short events, void *context)
     for (struct zygote_child *child; (child = zygote->first_unsent);) {
         zygote->request.serial = child->serial;
         zygote->request.uid = child->uid;
+        zygote->request.borrows_network = child->borrows_network;
         if (io_send(fd, &piece, 1, &child->fds) < 0) {
             if (errno == EAGAIN)
                 event_add(zygote->writable, NULL);
@@ -284,6 +286,8 @@ static int start(struct zygote *zygote, const struct template_spec *spec, struct
         root_plan_extend(&plan, network, spec->packages, err) < 0)
         return -1;
     request->has_proxy = filter.tcp;
+    request->lends_network =
+        !filter.tcp && !(request->missing_layers & (LAYER_SECCOMP | LAYER_NETWORK | LAYER_PID));
     request->scratch = plan.scratch;
     snprintf(request->interpreter, sizeof(request->interpreter), "%s", python.path);
     snprintf(request->loader, sizeof(request->loader), "%s", python.loader);
@@ -306,6 +310,7 @@ struct zygote *zygote_new(const struct template_spec *spec, struct error *err)
     zygote->socket_fd = zygote->log_fd = -1;
     zygote->log.cap = LOG_CAP;
     TAILQ_INIT(&zygote->children);
+    berths_init(&zygote->berths, spec->loop);
     choose_protections(zygote, spec);
     if (start(zygote, spec, err) < 0) {
         zygote_retire(zygote);

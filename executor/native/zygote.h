@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "executor/backend.h"
+#include "executor/native/berth.h"
 #include "executor/sandbox/spec.h"
 
 /* One sandbox's place in its zygote, from the request until ZYGOTE_SANDBOX_GONE. */
@@ -14,6 +15,7 @@ struct zygote_child {
     bool abandoned;
     struct fd_list fds; /* by enum spawn_fd; the zygote takes them over */
     uint32_t uid;
+    bool borrows_network;
     /* If the zygote dies, each child hears ZYGOTE_SANDBOX_GONE with a `failure`. */
     void (*on_report)(struct zygote_child *child, const struct zygote_report *report,
                       const struct error *failure);
@@ -27,6 +29,7 @@ struct zygote {
     json_t *missing;
     struct spawn_request request;
     struct init_setup init_setup;
+    struct berths berths;
 
     pid_t pid; /* 0 once it is dead */
     int socket_fd;

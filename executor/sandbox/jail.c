@@ -24,15 +24,18 @@
 enum {
     OPEN_FILES_SOFT = 1024,
     OPEN_FILES_HARD = 4096,
-    PENDING_SIGNALS = 1024
+    PENDING_SIGNALS = 1024,
+    SOCKET_TABLE_PEEK = 256
 };
 
 struct jail {
     const struct spawn_request *request;
     const struct fd_list *fds;
     int channel_fd;
-    int denial_fd; /* seccomp's notifications, for the executor */
-    int proxy_fd;  /* likewise */
+    int denial_fd;  /* seccomp's notifications, for the executor */
+    int proxy_fd;   /* likewise */
+    int network_fd; /* likewise */
+    bool has_network;
 };
 
 /*
@@ -49,9 +52,29 @@ static int join_cgroup(int entrance, struct error *err)
 
 static int join_cgroups(struct jail *jail, struct error *err)
 {
-    for (size_t i = SPAWN_FD_FIRST_CGROUP; i < jail->fds->count; i++)
+    for (size_t i = SPAWN_FD_FIRST_CGROUP; i + jail->request->borrows_network < jail->fds->count; i++)
         if (join_cgroup(jail->fds->fds[i], err) < 0)
             return -1;
+    return 0;
+}
+
+/* Unix sockets that hold each other outlive their processes, until the kernel collects them. */
+static bool network_is_empty(void)
+{
+    AUTO_CLOSE int fd = open(SANDBOX_PROCESS_DIR "/self/net/unix", O_RDONLY | O_CLOEXEC);
+    char table[SOCKET_TABLE_PEEK];
+    ssize_t size = fd < 0 ? -1 : read(fd, table, sizeof(table));
+
+    return size > 0 && memchr(table, '\n', (size_t)size) == table + size - 1; /* only the heading */
+}
+
+static int borrow_network(struct jail *jail, struct error *err)
+{
+    if (!jail->request->borrows_network)
+        return 0;
+    if (setns(jail->fds->fds[jail->fds->count - 1], CLONE_NEWNET) < 0)
+        return error_system(err, "enter it");
+    jail->has_network = network_is_empty();
     return 0;
 }
 
@@ -75,11 +98,14 @@ static int leave_namespaces(struct jail *jail, struct error *err)
 {
     int flags = CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
 
-    if (!(jail->request->missing_layers & LAYER_NETWORK))
+    if (!jail->has_network && !(jail->request->missing_layers & LAYER_NETWORK))
         flags |= CLONE_NEWNET;
     /* A process group reaches across pid namespaces: kill(0, ...) must not find the zygote's. */
     if (setsid() < 0 || unshare(flags) < 0)
         return error_system(err, "unshare");
+    if (jail->request->lends_network &&
+        (jail->network_fd = open(SANDBOX_PROCESS_DIR "/self/ns/net", O_RDONLY | O_CLOEXEC)) < 0)
+        return error_system(err, "open the network namespace");
     return 0;
 }
 
@@ -215,6 +241,7 @@ static const struct jail_step {
     int (*take)(struct jail *jail, struct error *err);
 } steps[] = {
     {"cgroups", join_cgroups}, /* first, so that all the rest is charged to the job */
+    {"borrowed network", borrow_network},
     {"descriptors", keep_only_own_descriptors},
     {"namespaces", leave_namespaces},
     {"proxy port", open_proxy_port},
@@ -235,6 +262,8 @@ static bool tell_executor(const struct jail *jail, const char *header, const cha
 
     if (jail->proxy_fd >= 0)
         fds.fds[fds.count++] = jail->proxy_fd;
+    if (jail->network_fd >= 0)
+        fds.fds[fds.count++] = jail->network_fd;
     if (jail->denial_fd >= 0)
         fds.fds[fds.count++] = jail->denial_fd;
 
@@ -256,7 +285,7 @@ static bool tell_executor(const struct jail *jail, const char *header, const cha
 
 void jail_enter(const struct spawn_request *request, const struct fd_list *fds)
 {
-    struct jail jail = {request, fds, fds->fds[SPAWN_FD_CHANNEL], -1, -1};
+    struct jail jail = {request, fds, fds->fds[SPAWN_FD_CHANNEL], -1, -1, -1, false};
     struct error err;
 
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
@@ -271,4 +300,5 @@ void jail_enter(const struct spawn_request *request, const struct fd_list *fds)
     /* Whoever holds this decides on the refused calls, and could let them through. */
     fd_close(&jail.denial_fd);
     fd_close(&jail.proxy_fd);
+    fd_close(&jail.network_fd);
 }

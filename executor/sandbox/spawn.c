@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -163,6 +164,7 @@ int spawn_serve(const struct fork_hooks *hooks, struct error *err)
     if (zygote.own_pid_namespace < 0 || signal_fd < 0 || fcntl(ZYGOTE_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 ||
         sigaction(SIGCHLD, &only_exits, NULL) < 0 || sigprocmask(SIG_BLOCK, &child_signal, NULL) < 0)
         return error_system(err, "set up the zygote");
+    malloc_trim(0); /* or each fork would merge the freed blocks, and copy their pages */
     report((struct zygote_report){.event = ZYGOTE_READY});
 
     for (;;) {

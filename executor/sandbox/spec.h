@@ -62,6 +62,8 @@ struct spawn_request {
     uint32_t uid;       /* in the zygote's user namespace */
     uint32_t processes; /* as an rlimit; 0 when a cgroup does it */
     bool has_proxy;
+    bool lends_network;   /* no IP socket can be opened, so "jailed" carries the namespace, for a later job */
+    bool borrows_network; /* the last descriptor is such a namespace */
     struct scratch_spec scratch;
     char interpreter[PATH_MAX];
     char loader[PATH_MAX]; /* the interpreter's ELF loader, or empty */
@@ -73,7 +75,7 @@ enum spawn_fd {
     SPAWN_FD_CHANNEL,
     SPAWN_FD_STDOUT,
     SPAWN_FD_STDERR,
-    SPAWN_FD_FIRST_CGROUP, /* and all that follow */
+    SPAWN_FD_FIRST_CGROUP, /* and all that follow, but for a borrowed network namespace */
 };
 
 enum zygote_event {
@@ -106,4 +108,4 @@ enum init_command {
 
 /* The job's main process is always the second in its namespace. The runner handles this signal. */
 #define JOB_PID 2
-#define JOB_INTERRUPT_SIGNAL SIGRTMAX
+#define JOB_INTERRUPT_SIGNAL (_NSIG - 1) /* SIGRTMAX, which is a call to the C library */

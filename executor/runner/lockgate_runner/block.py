@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import sys
 from os import _exit, getpid
-from types import CodeType
 from typing import Any
 
 from . import failures, script
-from .compiler import VALUE_NAME
+from .compiler import VALUE_NAME, Block
 from .rich import display
 from .tools import BlockStopped
 
@@ -35,24 +34,26 @@ class Interpreter:
                 task.exception()  # or the loop would report it a second time
             task.cancel()
 
-    def _evaluate(self, code: CodeType) -> None:
+    def _evaluate(self, block: Block) -> None:
         namespace = vars(sys.modules["__main__"])
-        coroutine = eval(code, namespace)
-        if code.co_flags & _COROUTINE_FLAG:
-            self._await(coroutine)
-        value = namespace.pop(VALUE_NAME, None)
+        for code in block:
+            value = eval(code, namespace)
+            if code.co_flags & _COROUTINE_FLAG:
+                self._await(value)
+                value = None
+        value = namespace.pop(VALUE_NAME, value)
         if value is not None and getpid() == self._pid:
             display.results.add(value, main=True)
 
-    def run(self, code: CodeType) -> dict[str, Any]:
+    def run(self, block: Block) -> dict[str, Any]:
         """Returns the fields of a `done` message."""
         fields: dict[str, Any] = {"exit_code": 0}
         try:
-            self._evaluate(code)
+            self._evaluate(block)
         except BlockStopped:
             pass
         except BaseException as error:
-            fields = failures.describe(error, code.co_filename)
+            fields = failures.describe(error, block[0].co_filename)
             if sys.excepthook is not failures.FIRST_EXCEPTHOOK and not isinstance(error, SystemExit):
                 sys.excepthook(type(error), error, error.__traceback__)
         if getpid() != self._pid:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import gc
 from _ast import Assign, Expr, Module, Name, PyCF_ALLOW_TOP_LEVEL_AWAIT, PyCF_ONLY_AST, Store
 from types import CodeType
 from typing import Any
 
 # Where the last expression's value lands. No source text can spell it.
 VALUE_NAME = "<value>"
+
+# To be run in order. The last expression's value is the last one's result, or is under VALUE_NAME.
+Block = tuple[CodeType, ...]
 
 _IMPLICIT_NAMES = frozenset(
     {
@@ -32,7 +36,30 @@ class UnseenNameError(Exception):
     pass
 
 
-def compile_block(source: str, path: str) -> CodeType:
+def _compile_apart(source: str, path: str) -> Block | None:
+    """Most blocks end in an expression on a line of its own. They need no tree, which costs far more."""
+    start = source.rstrip().rfind("\n") + 1
+    if not source[start : start + 1].isidentifier() or "\\" in source:  # which could warn, and then twice
+        return None
+    try:
+        last = compile("\n" * source.count("\n", 0, start) + source[start:], path, "eval", dont_inherit=True)
+        # If the rest is whole too, then that line was no part of a string or a bracket.
+        return (compile(source[:start], path, "exec", dont_inherit=True), last) if start else (last,)
+    except SyntaxError:
+        return None
+
+
+def compile_block(source: str, path: str) -> Block:
+    was_collecting = gc.isenabled()
+    gc.disable()  # or a large tree would be searched for garbage over and over as it grows
+    try:
+        return _compile_apart(source, path) or (_compile_whole(source, path),)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _compile_whole(source: str, path: str) -> CodeType:
     code: Any
     try:
         tree = compile(source, path, "exec", PyCF_ONLY_AST | PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
@@ -59,8 +86,8 @@ def _is_explained(name: str, seen: set[str]) -> bool:
     )
 
 
-def check_names(code: CodeType, seen: set[str]) -> None:
-    pending = [code]
+def check_names(block: Block, seen: set[str]) -> None:
+    pending = list(block)
     while pending:
         code = pending.pop()
         pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
@@ -79,4 +106,4 @@ def check_file(name: str, content: bytes, seen: set[str]) -> None:
         code = compile(content, name, "exec", dont_inherit=True)
     except (SyntaxError, ValueError):
         return
-    check_names(code, seen)
+    check_names((code,), seen)

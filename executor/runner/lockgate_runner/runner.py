@@ -6,10 +6,10 @@ docs/internals.md lists the messages.
 from __future__ import annotations
 
 from _signal import SIGRTMAX, signal  # type: ignore[import-not-found]
-from os import _exit, getpid, kill
+from os import _exit, devnull, getpid, kill
 from os.path import isdir
 from traceback import extract_stack
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any, Callable, NoReturn
 
 from . import PACKAGES, WORKSPACE, compiler, failures, files, preload, script, usage
@@ -21,7 +21,15 @@ from .tools import Tools
 
 # Of a report's size, what is kept for the error, the denials and the names of files.
 _RESERVED_BYTES = 3 << 20
-_SAMPLE = "def f(n):\n    return [str(i) for i in range(n) if i]\nf(2)"
+# CPython rewrites a function's code during its first calls, which in a fork would copy its pages.
+_REHEARSALS = 10
+_SAMPLE = b"def f(n):\n    return [str(i) for i in range(n) if i]\nprint(*f(1), end='', flush=True)"
+_SAMPLE_REQUEST = encode_json(
+    {
+        **{"type": "run", "names": ["f", "str", "range", "print"], "announce": False, "keep": True},
+        **dict.fromkeys(["past_interrupts", "output_bytes", "report_bytes", "files_bytes"], 0),
+    }
+)
 
 Header = dict[str, Any]
 Answer = tuple[Header, list[bytes]]
@@ -53,13 +61,22 @@ class Runner:
         script.prepare()
         signal(SIGRTMAX, self._on_interrupt)
         self._denials.watch()
-        self._warm()
 
-    def serve(self, channel_fd: int) -> NoReturn:
+    def _connect(self, channel_fd: int) -> None:
         self._channel = Channel(channel_fd)
         self._tools = Tools(self._channel, self._raise_deferred_interrupt)
         self._interpreter = Interpreter()
         script.make_main()
+
+    def rehearse(self) -> None:
+        """For an interpreter that will be forked: does now what each fork would have to do."""
+        with open(devnull, "wb") as nowhere:
+            for _ in range(_REHEARSALS):
+                self._connect(nowhere.fileno())
+                self._send_done(self._run_sample(), [])
+
+    def serve(self, channel_fd: int) -> NoReturn:
+        self._connect(channel_fd)
         exit_code = 1
         try:
             self._channel.send({"type": "ready"})
@@ -78,13 +95,21 @@ class Runner:
 
     def _warm(self) -> None:
         """Goes through the motions of a job, so that the real one finds its pages in place."""
-        namespace: dict[str, Any] = {}
-        code = compiler.compile_block(_SAMPLE, "<warm>")
-        compiler.check_names(code, {"f", "str", "range"})
-        eval(code, namespace)
-        parse_json(encode_json({"files": files.snapshot(), "usage": usage.cpu_us()}).decode())
         preload.exercise()
-        self._denials.take()
+        encode_json({**self._run_sample(), "cpu_us": usage.cpu_us(), "denials": self._denials.take()})
+
+    def _run_sample(self) -> Header:
+        """Leaves no trace that a job could see."""
+        self._request = parse_json(_SAMPLE_REQUEST.decode())
+        packages_pending, self._packages_pending = self._packages_pending, False
+        self._write([])
+        path = script.save(_SAMPLE.decode(), "main.py")
+        code = self._compile(_SAMPLE.decode(), path)
+        assert not isinstance(code, dict)
+        fields = {**self._execute(code), **files.collect({}, None, 0)[0]}
+        script.forget(path)
+        self._packages_pending = packages_pending
+        return fields
 
     def _answer(self, parts: list[memoryview]) -> Answer:
         self._cpu_before_us = usage.cpu_us()
@@ -168,7 +193,7 @@ class Runner:
             return _refusal(error)
         return None
 
-    def _compile(self, source: str, path: str) -> CodeType | Header:
+    def _compile(self, source: str, path: str) -> compiler.Block | Header:
         try:
             code = compiler.compile_block(source, path)
             if self._request.get("names") is not None:
@@ -188,7 +213,7 @@ class Runner:
         source = str(parts[0], "utf-8")
         path = script.save(source, f"block_{self._block_count}.py" if request["keep"] else "main.py")
         code = self._compile(source, path)
-        if not isinstance(code, CodeType):
+        if isinstance(code, dict):
             return code, []
         if parts[1] or self._stdin_is_set:
             self._stdin_is_set = True
@@ -207,7 +232,7 @@ class Runner:
         found, contents = files.collect(before, None if collect is True else collect, request["files_bytes"])
         return {**fields, **found}, contents
 
-    def _execute(self, code: CodeType) -> Header:
+    def _execute(self, code: compiler.Block) -> Header:
         request = self._request
         results = display.results = Results(
             request["output_bytes"], request["report_bytes"] - _RESERVED_BYTES

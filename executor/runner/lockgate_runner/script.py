@@ -85,6 +85,15 @@ def save(source: str, name: str) -> str:
     return path
 
 
+def forget(path: str) -> None:
+    """Undoes `save`, and what the block defined."""
+    with suppress(OSError):
+        os.unlink(path)
+    del linecache.cache[path]
+    make_main()
+    gc.collect(0)
+
+
 def define(values: dict[str, Any]) -> None:
     vars(sys.modules["__main__"]).update(values)
 
