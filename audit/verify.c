@@ -90,6 +90,7 @@ static int check_body(struct check *check, const struct record *record, struct e
             return -1;
         if (record->position <= check->retention_reach) {
             check->summary->pruned_bodies++;
+            check->summary->last_pruned_us = record->time_us;
             return 0;
         }
     }
@@ -97,6 +98,45 @@ static int check_body(struct check *check, const struct record *record, struct e
     AUTO_FREE char *about = subject(record);
     return damaged(err, "the body of record %" PRId64 " (%s) was %s", record->sequence, about,
                    rows.count > 0 ? "edited" : "removed, and not by retention");
+}
+
+/* Anybody who can write the database can append, so a record must not change what earlier ones say. */
+static int check_meaning(const struct check *check, const struct record *record, struct error *err)
+{
+    const char *fault = NULL;
+    int64_t found = 0;
+    int failed = 0;
+
+    if (record->job > 0 &&
+        (record_is(record, "finish") || record_is(record, "note") || record_is(record, "rule"))) {
+        fault = "was added to a job that had ended";
+        failed = database_integer(
+            check->db,
+            "SELECT count(*) FROM records WHERE job = $1 AND job > 0 AND kind = 'finish' AND position < $2",
+            PARAMETERS(SQL_INTEGER(record->job), SQL_INTEGER(record->position)), &found, err);
+    } else if (record_is(record, "admit")) {
+        fault = "takes the id of a job that ran";
+        failed = database_integer(
+            check->db,
+            "SELECT count(*) FROM records a" JOIN_FINISH
+            " WHERE a.kind = 'admit' AND a.id = $1 AND a.tenant = $2 AND a.username = $3 AND a.number < $4"
+            " AND coalesce(f.label, '') NOT IN ('unavailable', 'throttled')",
+            PARAMETERS(SQL_STRING(record->id), SQL_STRING(record->tenant), SQL_STRING(record->user),
+                       SQL_INTEGER(record->number)),
+            &found, err);
+    } else if (record_is(record, "prune")) {
+        fault = "is not retention's, which removes every body up to an earlier record";
+        found = record->number >= record->position;
+        if (!found)
+            failed = database_integer(
+                check->db, "SELECT count(*) FROM (SELECT 1 FROM bodies WHERE position <= $1 LIMIT 1) kept",
+                PARAMETERS(SQL_INTEGER(record->number)), &found, err);
+    }
+    if (failed || !found)
+        return failed;
+
+    AUTO_FREE char *about = subject(record);
+    return damaged(err, "record %" PRId64 " (%s) %s", record->sequence, about, fault);
 }
 
 static int check_heads(struct check *check, struct error *err)
@@ -130,7 +170,9 @@ static int check_record(struct check *check, const struct value *row, struct err
     check->tip = next;
     check->summary->records++;
     check->summary->jobs += record_is(&record, "admit");
-    return check_body(check, &record, err) < 0 ? -1 : check_heads(check, err);
+    return check_meaning(check, &record, err) < 0 || check_body(check, &record, err) < 0
+               ? -1
+               : check_heads(check, err);
 }
 
 static int compare_heads(const void *left, const void *right)

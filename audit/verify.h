@@ -8,6 +8,7 @@ struct chain_summary {
     int64_t records;
     int64_t jobs;
     int64_t pruned_bodies;
+    int64_t last_pruned_us;       /* when the newest of them was written */
     const struct head *last_head; /* NULL when there is none for this writer */
 };
 

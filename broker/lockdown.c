@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include "common/confine.h"
+#include "common/libzmq.h"
 
 enum {
     /* A request or result is in memory a few times on its way: as frames, as a message, in a queue. */
@@ -68,6 +69,7 @@ int lockdown_for_sockets(enum socket_use use, size_t message_size, struct error 
         .path_count = use == SOCKETS_LISTEN,
     };
 
+    libzmq_load();
     if (sodium_init() < 0)
         return error_set(err, "cannot start libsodium");
     return set_resource_limits(message_size, err) < 0 ? -1 : confine_self(&confinement, err);

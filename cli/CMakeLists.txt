@@ -1,4 +1,4 @@
-lockgate_library(cli EXCLUDE "/main\\.c$" PACKAGES libzmq libsodium libevent_extra LINK lockgate_common ${role_libraries} m)
+lockgate_library(cli EXCLUDE "/main\\.c$" PACKAGES libsodium libevent_extra LINK lockgate_common ${role_libraries} m)
 
 add_executable(lockgate main.c)
 target_link_libraries(lockgate PRIVATE lockgate_cli)

@@ -1,12 +1,15 @@
 #include "common/json.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/text.h"
 
-/* Enough digits for any decimal a person wrote, too few to show binary rounding. */
 enum {
-    REAL_DIGITS = 15
+    SHORT_DIGITS = 15, /* enough for any decimal that a person wrote, too few to show binary rounding */
+    EXACT_DIGITS = 17,
+    REAL_TEXT_SIZE = 32
 };
 
 enum {
@@ -57,9 +60,30 @@ static int append_piece(const char *piece, size_t length, void *out)
     return buffer_append(out, piece, length) ? 0 : -1;
 }
 
+/* Its depth is bounded by jansson's parser. Rounding could even make a number too large to be read back. */
+static bool reals_are_short(json_t *value)
+{
+    char text[REAL_TEXT_SIZE];
+    const char *key;
+    json_t *item;
+
+    if (json_is_real(value)) {
+        snprintf(text, sizeof(text), "%.*g", SHORT_DIGITS, json_real_value(value));
+        return strtod(text, NULL) == json_real_value(value);
+    }
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (!reals_are_short(json_array_get(value, i)))
+            return false;
+    json_object_foreach (value, key, item)
+        if (!reals_are_short(item))
+            return false;
+    return true;
+}
+
 void json_append(struct buffer *out, const json_t *value)
 {
-    size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(REAL_DIGITS);
+    int digits = reals_are_short((json_t *)value) ? SHORT_DIGITS : EXACT_DIGITS;
+    size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits);
 
     if (json_dump_callback(value, append_piece, out, flags) < 0)
         out->overflowed = true;

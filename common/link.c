@@ -77,6 +77,9 @@ static void report_close(struct link *link, const struct error *why)
     link->closed = true;
     event_del(link->readable);
     event_del(link->writable);
+    /* Between roles this is a bug, and only a restart brings a new link. */
+    if (why && link->options.max_message_size == LINK_TRUSTED_SIZE)
+        event_base_loopbreak(event_get_base(link->readable));
     link->options.on_close(link->options.context, why);
 }
 

@@ -33,7 +33,7 @@ static const char *const allowed[] = {
     "brk", "mmap", "munmap", "mremap", "mprotect", "msync", "membarrier",
     /* descriptors */
     "read", "readv", "pread64", "preadv", "preadv2", "write", "writev", "pwrite64", "pwritev", "pwritev2", "lseek",
-    "close", "close_range", "dup", "dup2", "dup3", "pipe", "pipe2", "eventfd", "eventfd2", "sendfile",
+    "close", "close_range", "dup", "dup2", "dup3", "pipe", "pipe2", "eventfd", "eventfd2",
     "copy_file_range", "fsync", "fdatasync", "fadvise64", "fallocate", "ftruncate", "flock",
     "poll", "ppoll", "select", "pselect6", "epoll_create", "epoll_create1", "epoll_ctl", "epoll_wait",
     "epoll_pwait", "epoll_pwait2",
@@ -45,7 +45,7 @@ static const char *const allowed[] = {
     "fchown", "lchown", "fchownat", "utime", "utimes", "utimensat", "futimesat",
     /* sockets, of the families below */
     "bind", "listen", "accept", "accept4", "connect", "shutdown", "getsockname", "getpeername", "getsockopt",
-    "setsockopt", "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg", "recvmmsg",
+    "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg", "recvmmsg",
     /* processes and threads */
     "fork", "vfork", "execve", "exit", "exit_group", "wait4", "waitid", "pidfd_open", "futex", "set_robust_list",
     "set_tid_address", "rseq", "arch_prctl", "sched_yield", "setsid", "setpgid",
@@ -68,6 +68,8 @@ static const struct {
     int error;
 } probes[] = {
     {"clone3", ENOSYS}, /* its flags are out of the filter's sight; glibc then uses clone */
+    /* It can wait while it holds a pipe's lock, and the executor with it. So can splice, tee and vmsplice. */
+    {"sendfile", ENOSYS},
     {"openat2", ENOSYS}, {"mbind", ENOSYS}, {"get_mempolicy", ENOSYS}, {"set_mempolicy", ENOSYS},
     {"getxattr", ENOTSUP}, {"lgetxattr", ENOTSUP}, {"fgetxattr", ENOTSUP},
     {"listxattr", ENOTSUP}, {"llistxattr", ENOTSUP}, {"flistxattr", ENOTSUP},
@@ -132,6 +134,29 @@ static int add_job_rules(scmp_filter_ctx filter)
     return failed;
 }
 
+/*
+ * All the usual ones but SO_LINGER: a job could pass such a socket to the executor, whose close would wait.
+ * Unix sockets never linger.
+ */
+static int add_tcp_option_rules(scmp_filter_ctx filter)
+{
+    static const int levels[] = {IPPROTO_IP, IPPROTO_TCP};
+    static const int options[] = {SO_BROADCAST, SO_KEEPALIVE, SO_OOBINLINE, SO_PASSCRED,
+                                  SO_RCVBUF,    SO_RCVLOWAT,  SO_RCVTIMEO,  SO_REUSEADDR,
+                                  SO_REUSEPORT, SO_SNDBUF,    SO_SNDTIMEO};
+    int failed = 0;
+
+    for (size_t i = 0; i < COUNT_OF(levels); i++)
+        failed |= add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", &SCMP_A1(SCMP_CMP_EQ, levels[i]), 1);
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        const struct scmp_arg_cmp option[] = {SCMP_A1(SCMP_CMP_EQ, SOL_SOCKET),
+                                              SCMP_A2(SCMP_CMP_EQ, options[i])};
+
+        failed |= add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", option, COUNT_OF(option));
+    }
+    return failed;
+}
+
 /* Libraries try IPv6 to see whether it is there. */
 static int add_tcp_rules(scmp_filter_ctx filter)
 {
@@ -172,7 +197,9 @@ int filter_build_job(const struct filter_options *options, struct filter_program
 {
     static const scmp_datum_t listening[] = {SECCOMP_IOCTL_NOTIF_RECV, SECCOMP_IOCTL_NOTIF_SEND};
     scmp_filter_ctx filter = seccomp_init(options->notify ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM));
-    int failed = !filter || add_job_rules(filter) || (options->tcp && add_tcp_rules(filter));
+    int failed = !filter || add_job_rules(filter) ||
+                 (options->tcp ? add_tcp_rules(filter) || add_tcp_option_rules(filter)
+                               : add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", NULL, 0));
 
     for (size_t i = 0; !failed && options->listens && i < COUNT_OF(listening); i++)
         failed |= add_rule(filter, SCMP_ACT_ALLOW, "ioctl", &SCMP_A1(SCMP_CMP_EQ, listening[i]), 1);

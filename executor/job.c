@@ -194,12 +194,13 @@ static void finish(struct job *job, struct outcome outcome, json_t *result, cons
     struct sandbox *sandbox = job->sandbox;
 
     json_object_update(result, job->package_fields);
-    egress_close(job->egress, result);
+    int64_t proxy_cpu_us = egress_close(job->egress, result);
     job->egress = NULL;
     sandbox->operations->drain(sandbox);
     stream_output(job, true);
     struct cgroup_usage total = sandbox->operations->usage(sandbox);
     outcome.usage = since(total, sandbox->settled);
+    outcome.usage.cpu_us += proxy_cpu_us;
     outcome.may_reject = job->may_reject;
     /* Of two reasons to step in, the graver is the one that an auditor must see. */
     if (outcome.intervention != INTERVENTION_VIOLATION && job->intervention != INTERVENTION_NONE)

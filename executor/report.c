@@ -44,7 +44,7 @@ static bool is_safe_path(struct bytes path)
 {
     size_t start = 0;
 
-    if (path.length > MAX_PATH_LENGTH)
+    if (path.length > MAX_PATH_LENGTH || (path.length > 1 && path.data[1] == ':'))
         return false;
     for (size_t i = 0; i <= path.length; i++) {
         if (i < path.length && (unsigned char)path.data[i] < ' ')

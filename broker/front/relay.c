@@ -80,7 +80,7 @@ static void refuse(struct entrance *entrance, const struct envelope *to, const j
     entrance_send(entrance, to, &frame, 1, false);
 }
 
-static void forward(struct door *door, const struct envelope *from, const struct request *request)
+static void forward(struct door *door, const struct envelope *from, const struct request *request, bool named)
 {
     struct pending *pending =
         request->op == OP_TOOL_RESULT ? NULL : pending_new(door->entrance, from, request);
@@ -96,10 +96,10 @@ static void forward(struct door *door, const struct envelope *from, const struct
         size += (int64_t)parts[i].length;
     window_add(&door->unsettled, size);
     link_send(door->entrance->front->scheduler,
-              json_pack("{ss sI ss sb sI ss sO}", "type", "request", "ref",
+              json_pack("{ss sI ss sb sI ss sO sb}", "type", "request", "ref",
                         (json_int_t)(pending ? pending->ref : 0), "tenant", door->entrance->name, "pushed",
                         from->count == 0, "size", (json_int_t)size, "digest", pending ? pending->digest : "",
-                        "fields", request->fields),
+                        "fields", request->fields, "named", named),
               parts, count);
 }
 
@@ -110,8 +110,9 @@ void relay_request(struct door *door, const struct envelope *from, enum sender s
     AUTO_REQUEST struct request request = {0};
     struct error err;
     bool valid = request_decode(frames, count, sender, &entrance->front->limits, &request, &err) == 0;
+    bool named = json_object_get(request.fields, "id");
 
-    if (!json_object_get(request.fields, "id") && (!valid || operation_is_job(request.op))) {
+    if (!named && (!valid || operation_is_job(request.op))) {
         char id[TOKEN_SIZE];
 
         token_make(id);
@@ -122,7 +123,7 @@ void relay_request(struct door *door, const struct envelope *from, enum sender s
         refuse(entrance, from, request.op == OP_TOOL_RESULT ? NULL : request.fields, request.meta,
                refusal_invalid("%s", err.message));
     else if (entrance->front->scheduler)
-        forward(door, from, &request);
+        forward(door, from, &request, named);
     else if (request.op != OP_TOOL_RESULT)
         refuse(entrance, from, request.fields, request.meta, refusal_unavailable("the service is stopping"));
 }

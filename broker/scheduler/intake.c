@@ -93,7 +93,11 @@ static void submit(struct caller *caller, struct message **request)
     if (refusal) {
         json_decref(plan.limits);
         tenant_slow_down(tenant, now_us);
-        caller_answer(caller, refusal);
+        /* It may repeat a job that has run, and must then not hear that it has not. */
+        if (json_get_bool(caller->header, "named") && !recorder_is_gone(&tenant->scheduler->recorder, now_us))
+            question_ask(caller, refusal);
+        else
+            caller_answer(caller, refusal);
         return;
     }
     if (caller->op == OP_OPEN)

@@ -9,8 +9,11 @@
 #include "broker/scheduler/scheduler.h"
 #include "common/clock.h"
 
+#define MAX_UNSENT_ANSWERS (16 * MIB)
+
 enum {
-    QUESTIONS_AT_ONCE = 4
+    QUESTIONS_AT_ONCE = 4,
+    UNSENT_POLL_US = 2 * US_PER_MS
 };
 
 json_t *question_conflict(const char *id)
@@ -155,6 +158,10 @@ void questions_on_result(struct tenant *tenant)
 
 void questions_advance(struct tenant *tenant)
 {
+    if (!TAILQ_EMPTY(&tenant->questions) && link_backlog(tenant->scheduler->broker) > MAX_UNSENT_ANSWERS) {
+        scheduler_wake_at(tenant->scheduler, clock_monotonic_us() + UNSENT_POLL_US);
+        return;
+    }
     while (tenant->open_questions < QUESTIONS_AT_ONCE && !TAILQ_EMPTY(&tenant->questions)) {
         struct caller *caller = TAILQ_FIRST(&tenant->questions);
 

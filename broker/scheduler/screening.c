@@ -44,6 +44,21 @@ static void reject(struct task *task, const char *name, const char *why)
     result_fail(task->ending, "rejected", *name ? name : "GateFailure", "%s", why);
 }
 
+/* Python would import such a file, and the gate cannot read it. NULL if there is none. */
+static const char *find_compiled_module(const struct task *task)
+{
+    json_t *file;
+    size_t index;
+
+    json_array_foreach (json_object_get(task->fields, "files"), index, file) {
+        const char *name = json_get_string(file, "name");
+
+        if (fnmatch("*.pyc", name, 0) == 0 || fnmatch("*.so", name, 0) == 0)
+            return name;
+    }
+    return NULL;
+}
+
 static void on_message(void *context, struct message *message)
 {
     struct scheduler *scheduler = context;
@@ -59,6 +74,9 @@ static void on_message(void *context, struct message *message)
     task->verdict = message;
     if (!message_is(message, "verdict") || !json_get_bool(message->header, "allowed"))
         reject(task, json_get_string(error, "name"), json_get_string(error, "value"));
+    else if (scheduler->gate && find_compiled_module(task))
+        reject(task, "GateFailure",
+               "The gate cannot read compiled modules (*.pyc and *.so). Upload the source instead.");
     task_admit(task);
     scheduler_wake(scheduler);
 }

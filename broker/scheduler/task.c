@@ -11,6 +11,8 @@
 #include "common/clock.h"
 #include "common/result.h"
 
+#define MAX_COPIED_BYTES (4 * MIB)
+
 enum {
     REPORT_FIRST_FILE = 2 /* after stdout and stderr */
 };
@@ -209,10 +211,23 @@ static void on_new(struct task *task)
         fleet_enqueue(task);
 }
 
+/* Each reply is a copy, so callers beyond the first few of a large result get it from the store, in turns. */
+static void reply_or_defer(struct caller *caller, const struct bytes *parts, size_t count, size_t *copied)
+{
+    if (*copied > MAX_COPIED_BYTES) {
+        question_ask(caller, refusal_unavailable("the job did not run; send it again"));
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        *copied += parts[i].length;
+    caller_reply(caller, parts, count);
+}
+
 static void on_admitted(void *context, const struct message *answer)
 {
     struct task *task = context;
     const char *outcome = json_get_string(answer->header, "outcome");
+    size_t copied = 0;
 
     if (strcmp(outcome, "new") == 0) {
         on_new(task);
@@ -222,7 +237,7 @@ static void on_admitted(void *context, const struct message *answer)
     } else {
         for (struct caller *caller; (caller = TAILQ_FIRST(&task->callers));) {
             if (strcmp(outcome, "done") == 0)
-                caller_reply(caller, answer->parts, answer->part_count);
+                reply_or_defer(caller, answer->parts, answer->part_count, &copied);
             else if (strcmp(outcome, "conflict") == 0 && operation_is_job(caller->op))
                 caller_answer(caller, question_conflict(json_get_string(task->fields, "id")));
             else
@@ -248,11 +263,12 @@ void task_admit(struct task *task)
 static void on_finished(void *context, const struct message *answer)
 {
     struct task *task = context;
+    size_t copied = 0;
 
     (void)answer;
     histogram_add(&task->tenant->scheduler->total_time, clock_monotonic_us() - task->arrived_us);
     for (struct caller *caller; (caller = TAILQ_FIRST(&task->callers));)
-        caller_reply(caller, task->errand_parts, task->errand_part_count);
+        reply_or_defer(caller, task->errand_parts, task->errand_part_count, &copied);
     if (task->pushed) {
         task->tenant->handover.known++;
         questions_on_result(task->tenant);

@@ -93,7 +93,8 @@ static void describe(struct buffer *out, const struct chain_summary *summary)
     buffer_printf(out, "%" PRId64 " records of %" PRId64 " job%s", summary->records, summary->jobs,
                   summary->jobs == 1 ? "" : "s");
     if (summary->pruned_bodies > 0)
-        buffer_printf(out, ", %" PRId64 " bodies removed by retention", summary->pruned_bodies);
+        buffer_printf(out, ", %" PRId64 " bodies removed by retention, the newest from %s",
+                      summary->pruned_bodies, moment_seconds(summary->last_pruned_us).text);
     if (head)
         buffer_printf(out, "; signed up to record %" PRId64 " at %s", head->tip.sequence,
                       moment_seconds(head->time_us).text);

@@ -12,6 +12,7 @@
 #include "cli/commands.h"
 #include "cli/process.h"
 #include "common/buffer.h"
+#include "common/libzmq.h"
 #include "common/paths.h"
 
 #define READY "ready "
@@ -149,6 +150,7 @@ struct private_service *private_service_start(const struct pipeline_options *opt
         finish(service, &errors);
         return NULL;
     }
+    libzmq_load(); /* while the service starts */
     service->endpoint = read_endpoint(service->output);
     if (service->endpoint)
         return service;

@@ -6,9 +6,12 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "executor/egress/certificates.h"
 #include "executor/egress/proxy.h"
 
@@ -178,13 +181,16 @@ static void report(const struct egress *egress, json_t *result)
             json_object_set_new(denial, "message", json_string(NO_DIRECT_WAY));
 }
 
-void egress_close(struct egress *egress, json_t *result)
+int64_t egress_close(struct egress *egress, json_t *result)
 {
+    struct rusage used = {0};
+    struct timeval cpu;
+
     if (!egress)
-        return;
+        return 0;
     if (egress->proxy > 0) {
         kill(egress->proxy, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(egress->proxy, NULL, 0));
+        TEMP_FAILURE_RETRY(wait4(egress->proxy, NULL, 0, &used));
     }
     if (result)
         report(egress, result);
@@ -193,4 +199,6 @@ void egress_close(struct egress *egress, json_t *result)
     fd_close(&egress->journal_fd);
     json_decref(egress->network);
     free(egress);
+    timeradd(&used.ru_utime, &used.ru_stime, &cpu);
+    return (int64_t)cpu.tv_sec * US_PER_SECOND + cpu.tv_usec;
 }

@@ -17,5 +17,6 @@ int egress_check_profile(const json_t *profile, struct error *err);
  */
 struct egress *egress_open(struct event_base *loop, struct sandbox *sandbox, json_t *network);
 /* Cuts every connection. Then adds to the result's `egress`, unless that is NULL, and the sandbox's denials.
+ * Returns the proxy's CPU time in microseconds.
  */
-void egress_close(struct egress *egress, json_t *result);
+int64_t egress_close(struct egress *egress, json_t *result);

@@ -39,6 +39,7 @@ rules:
             typing.evaluate_forward_ref, annotationlib.ForwardRef, dataclasses._create_fn, dis._try_compile,
             logging.config.fileConfig, logging.config.listen, site.addpackage, site.addsitedir, "rlcompleter.*"]
     attributes: [runctx]
+    escapes: [timeit.Timer]
     calls:
       - {name: timeit.timeit, position: 0, keyword: stmt, is: string}
       - {name: timeit.timeit, position: 1, keyword: setup, is: string}
@@ -72,7 +73,8 @@ rules:
             pkgutil.resolve_name, pkgutil.get_loader, pkgutil.find_loader, pkgutil.get_importer,
             "pkgutil.Imp*", "runpy.*", "_imp.*", "zipimport.*", "pydoc.*", logging.config._resolve,
             logging.config.BaseConfigurator, unittest.mock._importer, sys.meta_path, sys.path_hooks,
-            sys.path_importer_cache]
+            sys.path_importer_cache, unittest.mock.patch().getter, unittest.mock.patch().get_original,
+            importlib.util.find_spec().loader, "*.__spec__.loader"]
     attributes: [__import__, __loader__, import_module, exec_module, load_module]
     tests:
       match:

@@ -7,6 +7,7 @@ import select
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -17,6 +18,9 @@ import zmq
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("LOCKGATE_BINARY", ROOT / "build" / "lockgate")).resolve()
 ROLES = ("analyzer", "audit", "broker", "executor", "gateway", "scheduler")
+
+# Its freed memory waits in quarantine, so there LeakSanitizer gives the verdict when the service stops.
+SANITIZED = BINARY.exists() and b"__asan_init" in BINARY.read_bytes()
 
 # Only a broken build ever waits this long, so it is generous.
 DEADLINE_SECONDS = 90
@@ -252,7 +256,8 @@ class Service:
                 self.stop()
                 self.process.stdout.close()
         finally:
-            print(self.log()[-8000:], end="")  # pytest shows it when the test fails
+            if "PYTEST_CURRENT_TEST" in os.environ or sys.exc_info()[0]:
+                print(self.log()[-8000:], end="")  # pytest shows it when the test fails
             self._context.destroy(linger=0)
             shutil.rmtree(self.folder, ignore_errors=True)
 

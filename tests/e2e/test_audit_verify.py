@@ -82,6 +82,27 @@ def test_verify_names_the_first_damage(audit_log, statements, finding):
     assert finding in audit_log.broken()
 
 
+@pytest.mark.parametrize(
+    ("kind", "job", "number", "finding"),
+    [
+        ("finish", 1, -1, "record 11 (finish of job 1) was added to a job that had ended"),
+        ("note", 1, 1, "record 11 (note of job 1) was added to a job that had ended"),
+        ("admit", 0, 2, "takes the id of a job that ran"),
+        ("admit", 0, -1, "takes the id of a job that ran"),
+        ("prune", 0, 2**62, "record 11 (prune) is not retention's"),
+        ("prune", 0, 3, "record 11 (prune) is not retention's"),
+    ],
+)
+def test_an_appended_record_cannot_change_a_signed_job(sqlite_log, kind, job, number, finding):
+    five_jobs(sqlite_log)
+    sqlite_log.sql(
+        f"INSERT INTO records SELECT 11, writer, 11, time_us, '{kind}', {job}, {number}, tenant, username, id,"
+        " pushed, 'ok', '', x'', previous, hash FROM records WHERE position = 1"
+    )
+    rehash(sqlite_log, 11, 11)
+    assert finding in sqlite_log.broken()
+
+
 def test_the_hash_covers_every_column(sqlite_log):
     five_jobs(sqlite_log)
     sound = sqlite_log.path.read_bytes()

@@ -347,6 +347,16 @@ get('http://api.test/')
     assert [attempt["outcome"] for attempt in attempts[-2:]] == ["too-many-refusals", "allowed"]
 
 
+def test_a_socket_takes_the_usual_options_but_cannot_linger(online):
+    code = (
+        "s = proxy()\ns.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)\n"
+        "s.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)\nprint('usual')\n"
+        "s.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, bytes([1, 0, 0, 0] * 2))"
+    )
+    result = online.run(PRELUDE + code)
+    assert (result["stdout"], result["error"]["name"]) == ("usual\n", "PermissionError")
+
+
 def test_attempts_are_audited_even_when_the_job_dies(online, island):
     code = "get('http://api.test/'), get('http://evil.test/')\nimport os\nos.kill(os.getpid(), 9)"
     result = online.run(PRELUDE + code, id="died")

@@ -105,6 +105,9 @@ def test_a_long_last_value_is_cut_too(tight):
         "os.kill(os.getpid(), signal.SIGSTOP)",
         "os.closerange(0, 1024)\ntime.sleep(60)",
         "threading.Thread(target=time.sleep, args=(60,)).start()",
+        "import socket, struct\na, b = socket.socketpair()\n"
+        "a.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack('ll', 3, 0))\n"
+        "os.fork() or os.sendfile(1, a.fileno(), None, 1)\ntime.sleep(2)",
     ],
 )
 def test_no_trick_outlasts_the_timeout(tight, code):

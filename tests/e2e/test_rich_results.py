@@ -71,3 +71,9 @@ def test_results_beyond_the_limit_are_dropped_and_flagged(service):
     reply = service.run("for n in range(1200): display(n)")
     assert len(bundles(reply)) == 1000
     assert "results" in reply["truncated"]
+
+
+def test_every_float_arrives_exactly(service):
+    numbers = [1.7976931348623157e308, 0.1 + 0.2, 5e-324, 0.5]
+    reply = service.run(f"class A:\n    def _repr_json_(self): return {numbers}\nA()")
+    assert reply["results"][0]["data"]["application/json"] == numbers

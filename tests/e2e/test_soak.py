@@ -10,14 +10,12 @@ from pathlib import Path
 
 import pytest
 import zmq
-from harness import BINARY, ROLES, children, descendants, is_alive, receive, wait_until
+from harness import ROLES, SANITIZED, children, descendants, is_alive, receive, wait_until
 from replaying import cgroups_made_by
 
 SLOTS = 2
 CONFIG = {"slots": SLOTS, "limits": {"processes": 8, "disk_mib": 2, "output_kib": 8, "memory_mib": 64}}
 STEADY_LOOKS, MOST_LOOKS = 4, 100
-# Its freed memory waits in quarantine, so there LeakSanitizer gives the verdict when the service stops.
-SANITIZED = b"__asan_init" in BINARY.read_bytes()
 # The allocator's pools fill up, and so does SQLite's page cache as the log grows.
 USUAL_ALLOWANCE_KIB, AUDIT_ALLOWANCE_KIB = 512, 3072
 

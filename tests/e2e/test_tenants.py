@@ -4,11 +4,12 @@ import json
 import re
 import socket
 import time
+from pathlib import Path
 
 import pytest
 import zmq
 import zmq.utils.monitor
-from harness import free_port, receive, wait_until
+from harness import SANITIZED, free_port, receive, wait_until
 from wire import Dealer, audit_jobs, curve_options, push, tenant_endpoint
 
 TWO = {"tenants": {"a": {}, "b": {}}}
@@ -168,6 +169,25 @@ def test_a_users_rate_is_limited_and_a_refusal_can_be_retried(serve):
     assert dealer.ask(op="close", session=session, user="ann")["status"] == "ok"
     assert service.reload({})
     assert dealer.ask(id="third", code="1", user="ann")["status"] == "ok"
+
+
+def test_a_repeat_gets_its_result_even_over_the_quota(serve):
+    dealer = Dealer(serve(config={"tenants": {"local": {"quota": {"rate": 0.001, "burst": 1}}}}))
+    first = dealer.ask(id="x", code="1")
+    assert (first["status"], dealer.ask(id="x", code="1")) == ("ok", first)
+    assert dealer.ask(id="y", code="1")["status"] == "throttled"
+
+
+def test_many_askers_for_a_large_result_cost_the_scheduler_few_copies(serve):
+    service = serve()
+    dealer = Dealer(service)
+    dealer.hold("large", "open('f', 'wb').write(bytes(8 << 20))\npause()")
+    for _ in range(40):
+        dealer.send(op="fetch", id="large")
+    dealer.send(op="tool_result", id="large", call=1)
+    assert [len(dealer.result("large")["frames"][0]) for _ in range(41)] == [8 << 20] * 41
+    status = Path(f"/proc/{service.role_pid('scheduler')}/status").read_text()
+    assert SANITIZED or int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 160 << 10
 
 
 def test_waiting_for_retry_after_is_enough(serve):

@@ -264,3 +264,10 @@ def test_status_describes_the_service(dealer):
     status = dealer.status()
     assert (status["tenant"], status["gate"], status["default_profile"]) == ("local", True, "default")
     assert status["profiles"]["default"]["limits"]["memory_mib"] == 512
+
+
+@pytest.mark.parametrize("name", ["helper.pyc", "__pycache__/helper.cpython-311.pyc", "helper.abi3.so"])
+def test_a_compiled_module_cannot_be_uploaded_past_the_gate(service, ungated, name):
+    request = {"code": "1", "files": [{"name": name, "size": 1}]}
+    assert service.request(request, b"x")["error"]["name"] == "GateFailure"
+    assert ungated.request(request, b"x")["status"] == "ok"

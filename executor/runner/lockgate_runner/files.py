@@ -128,6 +128,8 @@ def _is_sendable(path: str) -> bool:
     """Whether the executor will accept the name."""
     parts = path.replace("\\", "/").split("/")
     plain = not any(character < " " or "\ud800" <= character <= "\udfff" for character in path)
+    if path.encode(errors="replace")[1:2] == b":":  # a drive, on Windows
+        return False
     return plain and len(path.encode()) <= _MAX_PATH_BYTES and not {"", ".", ".."}.intersection(parts)
 
 
