@@ -8,13 +8,22 @@
 #include "executor/sandbox/spawn.h"
 #include "executor/sandbox/spec.h"
 
-static PyObject *serve(PyObject *module, PyObject *unused)
+static bool call(void *function)
 {
-    static const struct fork_hooks hooks = {PyOS_BeforeFork, PyOS_AfterFork_Parent};
+    PyObject *result = PyObject_CallObject(function, NULL);
+
+    if (!result)
+        PyErr_Print();
+    Py_DecRef(result);
+    return result != NULL;
+}
+
+static PyObject *serve(PyObject *module, PyObject *tune)
+{
+    const struct fork_hooks hooks = {PyOS_BeforeFork, PyOS_AfterFork_Parent, call, tune};
     struct error err;
 
     (void)module;
-    (void)unused;
     if (spawn_serve(&hooks, &err) < 0) {
         PyErr_SetString(PyExc_OSError, err.message);
         return NULL;
@@ -31,7 +40,7 @@ static PyObject *flush_c_streams(PyObject *module, PyObject *unused)
 }
 
 static PyMethodDef methods[] = {
-    {"serve", serve, METH_NOARGS, "Returns only in a new jailed process, with its channel's descriptor."},
+    {"serve", serve, METH_O, "Returns only in a new jailed process, with its channel's descriptor."},
     {"flush_c_streams", flush_c_streams, METH_NOARGS, "Writes what extensions have printed through stdio."},
     {0},
 };

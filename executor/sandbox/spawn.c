@@ -28,6 +28,7 @@ struct zygote {
     int own_pid_namespace;
     struct child *children;
     size_t child_count;
+    uint64_t request_count;
 };
 
 static void report(struct zygote_report packet)
@@ -144,6 +145,11 @@ static bool take_request(struct zygote *zygote)
 
     if (size != (ssize_t)sizeof(request) || fds.count < SPAWN_FD_FIRST_CGROUP)
         _exit(size == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+    if (++zygote->request_count == 2) {
+        if (!zygote->hooks->tune(zygote->hooks->context))
+            _exit(EXIT_FAILURE);
+        malloc_trim(0); /* or each fork would merge the freed blocks, and copy their pages */
+    }
     if (!spawn(zygote, &request, &fds)) {
         fd_list_close(&fds);
         return false;
@@ -154,7 +160,8 @@ static bool take_request(struct zygote *zygote)
 
 int spawn_serve(const struct fork_hooks *hooks, struct error *err)
 {
-    struct zygote zygote = {hooks, open(SANDBOX_PROCESS_DIR "/self/ns/pid", O_RDONLY | O_CLOEXEC), NULL, 0};
+    struct zygote zygote = {hooks, open(SANDBOX_PROCESS_DIR "/self/ns/pid", O_RDONLY | O_CLOEXEC), NULL, 0,
+                            0};
     struct sigaction only_exits = {.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP};
     sigset_t child_signal;
 
@@ -164,7 +171,6 @@ int spawn_serve(const struct fork_hooks *hooks, struct error *err)
     if (zygote.own_pid_namespace < 0 || signal_fd < 0 || fcntl(ZYGOTE_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 ||
         sigaction(SIGCHLD, &only_exits, NULL) < 0 || sigprocmask(SIG_BLOCK, &child_signal, NULL) < 0)
         return error_system(err, "set up the zygote");
-    malloc_trim(0); /* or each fork would merge the freed blocks, and copy their pages */
     report((struct zygote_report){.event = ZYGOTE_READY});
 
     for (;;) {

@@ -7,6 +7,9 @@
 struct fork_hooks {
     void (*before)(void);
     void (*in_parent)(void);
+    /* Makes forks cheaper. It comes only before the second, since `lockgate run` needs just one. */
+    bool (*tune)(void *context);
+    void *context;
 };
 
 /*

@@ -11,7 +11,8 @@ LINEAR = 12
 
 
 def long_code(kib):
-    function = "def f{0}(a):\n    return [a + n for n in range({0})]\n"
+    # No comprehensions: CPython 3.11 itself takes quadratic time over thousands of equal ones.
+    function = "def f{0}(a):\n    return sum(range(a, {0})) + len(str(a))\n"
     count = kib * 1024 // len(function.format(9999))
     return Program("code", "".join(map(function.format, range(count))) + "print(1)", "1\n")
 

@@ -54,9 +54,12 @@ def exercise() -> None:
             _EXERCISES[name](sys.modules[name])
 
 
-def load(names: list[str]) -> None:
+def load_common() -> None:
     for name in _COMMON:
         import_module(name)
+
+
+def load(names: list[str]) -> None:
     for name in names:
         import_module(name)
         for submodule in _SUBMODULES.get(name, ()):
@@ -67,7 +70,7 @@ def load(names: list[str]) -> None:
 
 def _find_generators() -> None:
     """Libraries keep generators of their own, such as sympy's; each would repeat in every fork."""
-    kinds = [sys.modules["random"].Random]
+    kinds = [import_module("random").Random]
     if "numpy.random" in sys.modules:
         kinds.append(sys.modules["numpy.random"].RandomState)
         _generators.append(sys.modules["numpy.random"])
@@ -84,8 +87,8 @@ def prepare_for_forks() -> None:
             )
     sys.stdout.flush()
     sys.stderr.flush()
-    gc.collect()
     if _loaded:
+        gc.collect()
         _find_generators()
     gc.freeze()  # or each fork's first collection would copy every page
 
