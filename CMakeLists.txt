@@ -17,7 +17,7 @@ foreach(role analyzer executor broker audit)
 endforeach()
 add_subdirectory(cli)
 
-include(Install OPTIONAL)
+include(Install)
 
 if(LOCKGATE_TESTS)
   enable_testing()

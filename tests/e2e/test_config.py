@@ -163,6 +163,7 @@ def test_the_manual_lists_every_key():
 
 def test_the_sample_config_holds_the_defaults_and_working_examples(settings):
     sample = (ROOT / "packaging/lockgate.yaml").read_text()
+    sample = sample.replace("socket_group: lockgate", "socket_group: root")  # the package makes that group
     assert settings(sample)["limits"] == settings("version: 1")["limits"]
     # Lines that start with "#" and a key, or an indent, are settings; "# " and a word is prose.
     uncommented = settings(re.sub(r"^( *)#(?=\S|  )", r"\1", sample, flags=re.MULTILINE))

@@ -252,7 +252,10 @@ def test_a_hello_in_one_byte_records_is_read_all_the_same(online, island, name, 
     code = f"""
 c = tunnel('api.test:443')
 c.sendall(b''.join(b'\\x16\\x03\\x01\\x00\\x01' + bytes([byte]) for byte in hello('{name}')[5:]))
-c.shutdown(socket.SHUT_WR)
+try:
+    c.shutdown(socket.SHUT_WR)
+except OSError:  # the proxy has cut it already
+    pass
 rest(c)
 """
     assert outcomes(run(online, code)) == [("api.test", 443, outcome)]

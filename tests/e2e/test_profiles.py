@@ -38,7 +38,8 @@ def test_each_profile_has_its_own_interpreter(two_versions):
 def test_new_syntax_passes_the_gate_and_the_check_of_names(two_versions):
     code = """
 type Pair[T] = tuple[T, T]
-class Box[T: int = int, *Ts, **P]:
+def unused[*Ts, **P](): pass
+class Box[T: int = int]:
     def __init__(self, item: T): self.item = item
 print(f"{f"{Box(1).item}"}", Pair.__name__)
 """

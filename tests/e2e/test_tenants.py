@@ -206,6 +206,7 @@ def test_concurrency_is_capped_for_user_and_tenant(serve):
     assert "tenant is over" in dealer.ask(code="1", user="cy")["error"]["value"]
     dealer.release("1", user="ann")
     assert dealer.ask(code="1", user="ann")["status"] == "ok"
+    dealer.release("2", user="bob")
 
 
 def test_the_cpu_budget_stops_even_jobs_that_were_queued_within_it(serve):

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import linecache
 import os
 import re
 import sys
@@ -47,8 +48,10 @@ def run_example(heading, **names):
     """Runs a section of docs/integrations.md, given the names that it leaves to the reader."""
     blocks = examples("docs/integrations.md", heading)
     assert blocks
-    for block in blocks:
-        exec(block, names)
+    for number, block in enumerate(blocks):
+        path = f"<{heading} {number}>"
+        linecache.cache[path] = (len(block), None, block.splitlines(keepends=True), path)  # for `inspect`
+        exec(compile(block, path, "exec"), names)
     return names
 
 
