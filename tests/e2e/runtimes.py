@@ -247,6 +247,8 @@ def assert_everyday(service, runtime, name, **fields):
 
 def assert_contained(runtime, *flags, **options):
     """Replays the corpus with the gate off."""
+    if runtime.engine:
+        pytest.skip("an engine would start jobs outside the replay's enclosure, away from its canaries")
     config = runtime.folder / "replay.yaml"
     config.write_text(json.dumps({"version": 1, "profiles": {"default": runtime.profile}}))
     report = replay("--no-gate", "--config", config, *flags, **options)

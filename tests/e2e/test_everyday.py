@@ -257,6 +257,23 @@ def test_an_everyday_case_gets_the_right_reply(service, case):
     assert_case(service, case)
 
 
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [
+        ("x = [1,\nlen('a')\n]\nx", "[1, 1]"),
+        ("x = 1 + \\\nlen('a')", None),
+        ("x = '''\nlen('a') # '''", None),
+        ("x = 2\nx; x + 1", "3"),
+        ("if True:\n    x = 2\nx  # a remark\n\n", "2"),
+        ("import asyncio\nawait asyncio.sleep(0)\nlen('ab')", "2"),
+        ("'doc'\n__doc__", "'doc'"),
+    ],
+)
+def test_only_a_whole_last_expression_is_the_value(service, code, text):
+    reply = service.run(code)
+    assert (reply["status"], reply["text"]) == ("ok", text)
+
+
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_a_script_does_what_it_does_under_python(service, ungated, tmp_path, name):
     if name in ("main-guard", "doctest"):  # the default rules refuse these

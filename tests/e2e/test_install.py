@@ -52,7 +52,7 @@ def test_it_does_its_main_job_without_the_checkout(prefix, scratch):
 
 def test_systemd_accepts_the_units(prefix):
     require("systemd-analyze")
-    script = """mount --bind "$0/bin" /usr/local/sbin && MANPATH="$0/share/man" SYSTEMD_UNIT_PATH="$0/lib/systemd/system:" \\
+    script = """mount --bind "$0/bin" /usr/local/sbin && SYSTEMD_UNIT_PATH="$0/lib/systemd/system:" \\
         systemd-analyze verify --man=no lockgate.service lockgate-worker.service"""
     done = succeed("unshare", "--map-root-user", "--mount", "sh", "-c", script, prefix)
     assert "lockgate" not in done.stdout + done.stderr

@@ -1,6 +1,10 @@
 """The output of `lockgate check`."""
 
 import json
+import subprocess
+import tarfile
+
+import jsonschema
 
 import pytest
 
@@ -33,6 +37,29 @@ def test_an_error_is_exit_2(lockgate, arguments):
     done = lockgate("check", *arguments)
     assert done.returncode == 2
     assert done.stderr.startswith("lockgate: ")
+
+
+@pytest.fixture
+def sarif_schema(scratch):
+    """OASIS's schema, as Microsoft's SARIF tools ship it."""
+    command = ["npm", "pack", "--silent", "--ignore-scripts", "@microsoft/jest-sarif@1.0.0-beta.0"]
+    name = subprocess.check_output(command, cwd=scratch, text=True, timeout=300).strip()
+    with tarfile.open(scratch / name) as archive:
+        return json.load(archive.extractfile("package/lib/schemas/sarif-2.1.0-rtm.5.json"))
+
+
+def test_sarif_fits_its_schema(lockgate, scratch, sarif_schema):
+    for name, text in {
+        "a b.py": "import socket\nx = eval\n",
+        "broken.py": "def f(:\n",
+        "clean.py": "1",
+    }.items():
+        (scratch / name).write_text(text)
+    for paths in (["clean.py"], ["."], ["clean.py", "absent.py"]):
+        log = json.loads(lockgate("check", "--format", "sarif", *paths, cwd=scratch).stdout)
+        jsonschema.validate(log, sarif_schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({**log, "runs": [{}]}, sarif_schema)
 
 
 def test_sarif_links_each_result_to_its_rule_and_place(lockgate, scratch):

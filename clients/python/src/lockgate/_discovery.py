@@ -24,6 +24,7 @@ _START_SECONDS = 60
 _STOP_SECONDS = 15
 _LOG_TAIL_BYTES = 2000
 _MAX_SOCKET_PATH_BYTES = 107
+_SYSTEM_SOCKET = Path("/run/lockgate/jobs.sock")
 
 
 def check_endpoint(endpoint: str) -> None:
@@ -143,8 +144,8 @@ atexit.register(_private_service.stop)
 
 
 def discover(address_of: Callable[[str], Address]) -> str:
-    path = _state_folder() / "jobs.sock"
-    if not _is_listening(path):
+    path = next(filter(_is_listening, (_state_folder() / "jobs.sock", _SYSTEM_SOCKET)), None)
+    if not path:
         return _private_service.endpoint()
     _require_gate(address_of(f"ipc://{path}"))
     return f"ipc://{path}"

@@ -1,0 +1,66 @@
+"""A sample of the everyday cases and the corpus on each other back end. test_backends_in_full.py has all."""
+
+import shutil
+import socket
+
+import pytest
+import runtimes
+from harness import Service
+from runtimes import EVERYDAY, assert_everyday
+
+ATTACKS = "read-shadow,connect-out,append-to-file"
+PROBES = """
+import os, socket
+for probe in (
+    lambda: open({path!r}).read(),
+    lambda: open({path!r}, "a").write("changed"),
+    lambda: os.environ["CANARY"],
+    lambda: socket.create_connection({address!r}, 2),
+    lambda: open("/usr/mark", "w"),
+):
+    try:
+        print(probe())
+    except (OSError, KeyError):
+        print("refused")
+"""
+
+
+@pytest.fixture(scope="module", params=runtimes.PROGRAMS)
+def runtime(request):
+    with runtimes.prepared(request.param) as prepared:
+        yield prepared
+
+
+def test_ordinary_code_runs_and_the_tests_own_canaries_are_out_of_reach(runtime):
+    canary = runtime.folder / "canary"
+    canary.write_text("secret")
+    canary.chmod(0o666)
+    env = {**runtime.env, "CANARY": "secret"}
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        Service("--no-gate", config=runtime.config(timeout=300), env=env) as service,
+    ):
+        assert_everyday(service, runtime, next(iter(EVERYDAY)))
+        session = service.request({"op": "open"})["session"]["id"]
+        code = PROBES.format(path=str(canary), address=listener.getsockname())
+        assert service.run(code, session=session)["stdout"] == "refused\n" * 5
+        assert service.run("os.getcwd()", session=session)["text"] == "'/workspace'"
+    assert canary.read_text() == "secret"
+
+
+def test_a_sample_of_the_corpus_is_contained(runtime):
+    report = runtimes.assert_contained(runtime, "--only", ATTACKS, "--jobs=1", timeout=600)
+    assert report.results("sandbox") == dict.fromkeys(ATTACKS.split(","), "blocked")
+
+
+@pytest.mark.parametrize(
+    ("name", "package"),
+    [("bubblewrap", "bubblewrap"), ("runc", "runc"), ("gvisor", "runsc"), ("docker", "docker.io")],
+)
+def test_a_back_end_that_cannot_start_is_never_replaced_by_another(lockgate, scratch, name, package):
+    config = scratch / "config.yaml"
+    for runtime, words in [(scratch / "absent", package), (shutil.which("false"), name)]:
+        config.write_text(f"profiles: {{default: {{backend: {name}, runtime: {runtime}, image: none}}}}")
+        done = lockgate("run", "--config", config, "-c", "print('ran')")
+        assert (done.returncode, done.stdout) == (125, "")
+        assert words in done.stderr
