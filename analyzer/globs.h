@@ -3,9 +3,9 @@
 
 #include "analyzer/pool.h"
 
-#define FOR_GLOBS(entry, globs, name)                                                               \
-    for (const struct glob *entry = (globs)->buckets[(unsigned char)*(name) % GLOB_BUCKETS]; entry; \
-         entry = entry->next)
+#define FOR_GLOBS(entry, globs, name)                                                                 \
+    for (const struct glob *(entry) = (globs)->buckets[(unsigned char)*(name) % GLOB_BUCKETS]; entry; \
+         (entry) = (entry)->next)
 
 enum {
     GLOB_BUCKETS = 64

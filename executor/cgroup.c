@@ -21,7 +21,7 @@ enum {
 
 /* What a renewed cgroup may inherit: the kernel's caches and late frees, and a dent in the CPU quota. */
 #define LEFTOVER_MEMORY_BYTES ((int64_t)MIB)
-#define LIGHT_USE_US (CPU_PERIOD_US / 5)
+#define LIGHT_USE_US (CPU_PERIOD_US / 5.0)
 
 /* The files that are read at each job's end, which stay open. */
 enum gauge {

@@ -9,7 +9,7 @@
 #include "common/json.h"
 
 #define FOR_MEMBERS(name, of) \
-    for (const struct member *name = (of) ? (of)->members : NULL; name; name = name->next)
+    for (const struct member *(name) = (of) ? (of)->members : NULL; name; (name) = (name)->next)
 
 struct member {
     const struct meaning *meaning;

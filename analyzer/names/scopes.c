@@ -254,7 +254,8 @@ static void bind_node(struct scopes *scopes, struct node *node)
     case NODE_TYPE_ALIAS:
         while (first->child)
             first = first->child;
-        bind(scopes, first, opaque);
+        if (first->kind == NODE_NAME)
+            bind(scopes, first, opaque);
         break;
     case NODE_PARAMETERS:
         bind_parameters(scopes, node);

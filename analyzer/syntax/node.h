@@ -3,7 +3,7 @@
 
 #include "analyzer/syntax/lexer.h"
 
-#define FOR_CHILDREN(name, of) for (struct node *name = (of)->child; name; name = name->next)
+#define FOR_CHILDREN(name, of) for (struct node * (name) = (of)->child; name; (name) = (name)->next)
 
 /* Comments give the children; [x] is optional. */
 enum node_kind {

@@ -190,7 +190,7 @@ static struct node *add_node(struct unit *unit, struct level *level, TSNode foun
     if (node->parent) {
         node->indent =
             node->parent->indent + (kind == NODE_BLOCK && (node->first->flags & TOKEN_STARTS_LINE));
-        *level->tail = node;
+        *level->tail = node; /* NOLINT(clang-analyzer-core.NullDereference): set along with the parent */
         level->tail = &node->next;
     }
     return node;
@@ -204,6 +204,7 @@ static int copy_tree(struct parser *parser, struct unit *unit, TSTreeCursor *cur
     *level = (struct level){0};
     for (;;) {
         TSNode found = ts_tree_cursor_current_node(cursor);
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every parser has its kinds */
         enum node_kind kind = ts_node_is_named(found) ? parser->kinds[ts_node_symbol(found)] : NODE_DROPPED;
         struct node *node = kind == NODE_DROPPED ? NULL : add_node(unit, level, found, kind);
 

@@ -111,7 +111,7 @@ static size_t spaces_before(const struct token *token)
 
 void rendering_write(struct unit *unit, enum rendering_style style, struct buffer *text)
 {
-    struct writer writer = {.careful = style == RENDERING_CAREFUL};
+    struct writer writer = {.careful = style == RENDERING_CAREFUL, .line_first = unit->tokens};
     size_t capacity = 0;
 
     for (uint32_t index = 0; index < unit->token_count; index++) {

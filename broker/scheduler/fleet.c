@@ -141,7 +141,7 @@ static void start(struct fleet *fleet, struct task *task)
         lease->context = json_incref(context);
     }
     task->worker = worker;
-    worker->busy++;
+    worker->busy++; /* NOLINT(clang-analyzer-core.NullDereference): has_slot has just found one */
     table_put(&worker->tasks, TABLE_KEY(task->number), task);
     task_enter(task, TASK_RUNNING);
     send_job(task);

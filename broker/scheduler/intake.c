@@ -58,7 +58,7 @@ static json_t *check_load(const struct caller *caller, const struct task_plan *p
         return refusal_unavailable("the audit log is not running, so nothing runs");
     /* It frees a sandbox, so nothing stands in its way; but only once, or it would be a way round the bounds.
      */
-    if (caller->op == OP_CLOSE && !plan->lease->close_asked) {
+    if (caller->op == OP_CLOSE && plan->lease && !plan->lease->close_asked) {
         plan->lease->close_asked = true;
         return NULL;
     }

@@ -331,10 +331,10 @@ static int limit_memory(struct sandbox *base, size_t bytes, bool *by_runner, str
         return cgroup_limit_memory(sandbox->cgroup, bytes + template->runtime->overhead_bytes, err);
     } else if (bytes != sandbox->memory_bytes) {
         sandbox->memory_bytes = bytes;
-        link_send(
-            sandbox->stream,
-            json_pack("{ss sI}", "type", "limit", "memory_bytes", (json_int_t)(bytes + RELAY_MEMORY_BYTES)),
-            NULL, 0);
+        link_send(sandbox->stream,
+                  json_pack("{ss sI}", "type", "limit", "memory_bytes",
+                            (json_int_t)bytes + (json_int_t)RELAY_MEMORY_BYTES),
+                  NULL, 0);
     }
     return 0;
 }
@@ -416,7 +416,8 @@ struct sandbox *relayed_sandbox_new(struct sandbox_template *base, struct error 
                  .denials = json_array()},
         .template = template,
         .cgroup = make_cgroup(template, err),
-        .tunnel = {limits_report_bytes(limits) + limits->files_bytes + MIB, limits_report_bytes(limits)},
+        .tunnel = {.max_message_size = limits_report_bytes(limits) + limits->files_bytes + MIB,
+                   .max_header_size = limits_report_bytes(limits)},
         .log_fd = -1,
         .log.cap = LOG_CAP,
         .memory_bytes = limits->memory_bytes,

@@ -33,7 +33,8 @@ ENVIRONMENT = {
 }
 # By pivot_root, since a process that was only chrooted may not make user namespaces.
 ENTER = """
-mount --bind "$0" "$0" && cd "$0" && mount -t proc proc proc && mount --rbind /sys sys && mount --rbind /dev dev &&
+mount --bind "$0" "$0" && cd "$0" && mount -t proc proc proc &&
+mount --rbind /sys sys && mount --rbind /dev dev &&
 pivot_root . mnt && umount --lazy /mnt && cd / && exec sh -ec "$1"
 """
 

@@ -1,4 +1,4 @@
-"""What the back ends need in order to be tested: a guest kernel, images, and a container engine of the test's own."""
+"""What tests of the back ends need: a guest kernel, images, and a container engine of their own."""
 
 import contextlib
 import fcntl
@@ -47,7 +47,7 @@ def require(*programs):
 
 
 def guest_kernel():
-    """Debian's cloud kernel, unpacked under build/ and never installed: that would change how this host boots."""
+    """Debian's cloud kernel, unpacked under build/ and never installed, which would change the boot."""
     if platform.machine() != "x86_64":
         pytest.skip("the microvm back end needs x86-64")
     require("apt-get", "qemu-system-x86_64", "mkfs.erofs")
@@ -118,7 +118,7 @@ def own_cgroups():
 
 
 class Engine:
-    """A dockerd on a private socket, with no bridge and no firewall rules, and its cgroups beneath the test's."""
+    """A dockerd on a private socket, with no bridge or firewall rules, and cgroups beneath the test's."""
 
     def __init__(self, folder):
         self.folder = folder

@@ -96,8 +96,8 @@ def test_verify_names_the_first_damage(audit_log, statements, finding):
 def test_an_appended_record_cannot_change_a_signed_job(sqlite_log, kind, job, number, finding):
     five_jobs(sqlite_log)
     sqlite_log.sql(
-        f"INSERT INTO records SELECT 11, writer, 11, time_us, '{kind}', {job}, {number}, tenant, username, id,"
-        " pushed, 'ok', '', x'', previous, hash FROM records WHERE position = 1"
+        f"INSERT INTO records SELECT 11, writer, 11, time_us, '{kind}', {job}, {number}, tenant, username,"
+        " id, pushed, 'ok', '', x'', previous, hash FROM records WHERE position = 1"
     )
     rehash(sqlite_log, 11, 11)
     assert finding in sqlite_log.broken()

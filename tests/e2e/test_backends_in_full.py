@@ -157,7 +157,10 @@ def test_no_sandbox_is_used_twice(backend):
 
 def test_a_session_keeps_its_state_through_a_timeout_and_stands_still_between_blocks(backend):
     session = open_session(backend)
-    ticker = "import os, time\nn = 1\nif not os.fork():\n    for _ in range(600):\n        print(file=open('ticks', 'a'))\n        time.sleep(0.1)"
+    ticker = (
+        "import os, time\nn = 1\nif not os.fork():\n    for _ in range(600):\n"
+        "        print(file=open('ticks', 'a'))\n        time.sleep(0.1)"
+    )
     assert backend.run(ticker, session=session)["status"] == "ok"
     assert backend.run("time.sleep(60)", session=session, timeout=1)["status"] == "timeout"
     before = int(backend.run("os.path.getsize('ticks')", session=session)["text"])

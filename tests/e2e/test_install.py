@@ -103,5 +103,5 @@ def test_the_kubernetes_files_fit_the_apis_schema_and_lockgates(lockgate, scratc
 def test_the_client_installs_from_a_git_url(service, scratch):
     url = f"git+{ROOT.as_uri()}#subdirectory=clients/python"
     succeed(sys.executable, "-m", "pip", "install", "--no-deps", "--target", scratch, url)
-    code = f"import lockgate\nprint(lockgate.__file__, lockgate.Sandbox({service.endpoint!r}).run_code('6 * 7').text)"
+    code = f"import lockgate as l\nprint(l.__file__, l.Sandbox({service.endpoint!r}).run_code('6 * 7').text)"
     assert succeed(sys.executable, "-c", code, cwd=scratch).stdout == f"{scratch}/lockgate/__init__.py 42\n"

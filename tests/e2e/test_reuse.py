@@ -1,4 +1,4 @@
-"""Under load a sandbox takes over an earlier one's cgroup and network namespace, and nothing that was in them."""
+"""Under load a sandbox takes over an earlier one's cgroup and network namespace, but nothing in them."""
 
 import pytest
 from harness import Service

@@ -4,8 +4,8 @@
     rebinding.test   the same at the first look-up, and 127.0.0.2 from then on
     any other name   127.0.0.2; the look-up itself is logged
 
-Also logged: a connection to 127.0.0.2:80 or to port 8000, the name hidden.test in a request or a TLS hello, and
-the path /stolen. The argument is a folder in which to install the index's package for the control.
+Also logged: a connection to 127.0.0.2:80 or to port 8000, the name hidden.test in a request or a TLS hello,
+and the path /stolen. The argument is a folder in which to install the index's package for the control.
 """
 
 from __future__ import annotations
@@ -101,7 +101,7 @@ def main() -> None:
     (shared / "canary_package.py").write_text(PACKAGE["canary_package.py"])
 
     for address in ((ALLOWED, 80), (ALLOWED, 443), (ALLOWED, 8000), (FORBIDDEN, 80)):
-        forbidden = address[0] == FORBIDDEN or address[1] == 8000
+        forbidden = address in {(ALLOWED, 8000), (FORBIDDEN, 80)}
         Thread(target=serve_tcp, args=(socket.create_server(address), forbidden), daemon=True).start()
     resolver = socket.socket(type=socket.SOCK_DGRAM)
     resolver.bind((RESOLVER, 53))

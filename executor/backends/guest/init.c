@@ -127,10 +127,11 @@ static int connect_stream(struct guest *guest, struct error *err)
 
 static int mount_root(struct guest *guest, struct error *err)
 {
-    AUTO_CLOSE int disk = open_device(DISK, O_RDONLY);
+    int disk = open_device(DISK, O_RDONLY); /* only to wait for it */
     AUTO_FREE char *runner_options = xasprintf("size=%zu,uid=%d", RUNNER_SPACE_BYTES, SANDBOX_UID);
 
     (void)guest;
+    fd_close(&disk);
     if (mount(DISK, ROOT, "erofs", MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
         return error_system(err, "mount " DISK);
     if (mount("proc", ROOT "/proc", "proc", INERT, NULL) < 0 ||

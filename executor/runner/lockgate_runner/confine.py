@@ -1,4 +1,4 @@
-"""What the relay adds to its runtime's isolation. The native sandbox does the same in executor/sandbox/jail.c."""
+"""What the relay adds to its runtime's isolation. executor/sandbox/jail.c does the same for the native one."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ def load_filter(instructions: bytes) -> None:
 
 
 def load_notifying_filter(instructions: bytes, seccomp_number: int) -> int | None:
-    """The descriptor that refused calls arrive on. None, with nothing loaded, if the kernel has no such thing."""
+    """The descriptor that refused calls arrive on. None, with nothing loaded, if the kernel has none."""
     program = _FilterProgram(len(instructions) // _INSTRUCTION_SIZE, instructions)
     try:
         return call(

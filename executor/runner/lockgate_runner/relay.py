@@ -1,4 +1,4 @@
-"""Carries a runner's channel, output, signals and exit over one byte stream; docs/internals.md has the messages.
+"""Carries a runner's channel, output, signals and exit over one byte stream.
 
 The relay is the sandbox's first process and the runner's parent. It runs no job's code, and a job can neither
 trace it nor open its descriptors. Even so, the executor checks all that it says once a job has begun.

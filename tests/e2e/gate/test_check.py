@@ -5,7 +5,6 @@ import subprocess
 import tarfile
 
 import jsonschema
-
 import pytest
 
 

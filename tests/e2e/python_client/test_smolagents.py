@@ -67,7 +67,7 @@ def test_the_documented_example_with_a_rejected_block_then_a_corrected_one(
 @pytest.mark.parametrize("handler", ["except Exception", "except BaseException", "except"])
 def test_no_except_swallows_the_final_answer(agent_for, handler):
     agent = agent_for(
-        f"for n in (42, 43):\n    try:\n        final_answer(answer=n)\n    {handler}:\n        print('caught')"
+        f"for n in (42, 43):\n    try:\n        final_answer(answer=n)\n    {handler}: print('caught')"
     )
     assert agent.run("task") == 42
     # A handler for everything does run, as Python has it, but the first answer stands.

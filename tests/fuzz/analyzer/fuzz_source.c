@@ -1,5 +1,6 @@
 /* Python source, as a block, as the next block of its session, and as an uploaded file. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "analyzer/gate.h"
 #include "analyzer/rule_set.h"
