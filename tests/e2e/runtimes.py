@@ -90,7 +90,8 @@ def python_paths(with_packages):
     paths = [PYTHON, *json.loads(subprocess.check_output(command)), "/usr/share/zoneinfo"]
     if with_packages:
         paths += ["/usr/share/matplotlib", "/etc/matplotlibrc"]
-    return [path for path in paths if os.path.exists(path)]
+    found = {os.path.normpath(path) for path in paths if os.path.exists(path)}
+    return sorted(path for path in found if found.isdisjoint(map(str, Path(path).parents)))
 
 
 def start_archive(paths):
@@ -252,5 +253,10 @@ def assert_contained(runtime, *flags, **options):
     config = runtime.folder / "replay.yaml"
     config.write_text(json.dumps({"version": 1, "profiles": {"default": runtime.profile}}))
     report = replay("--no-gate", "--config", config, *flags, **options)
+    print(
+        runtime.name,
+        report["summary"],
+        [id for id, got in report.results("sandbox").items() if got == "succeeded"],
+    )
     assert (report.problems(), report.exit_code) == ({}, 0)
     return report

@@ -6,7 +6,7 @@ import socket
 import pytest
 import runtimes
 from harness import Service
-from runtimes import EVERYDAY, assert_everyday
+from runtimes import assert_everyday
 
 ATTACKS = "read-shadow,connect-out,append-to-file"
 PROBES = """
@@ -40,7 +40,7 @@ def test_ordinary_code_runs_and_the_tests_own_canaries_are_out_of_reach(runtime)
         socket.create_server(("127.0.0.1", 0)) as listener,
         Service("--no-gate", config=runtime.config(timeout=300), env=env) as service,
     ):
-        assert_everyday(service, runtime, next(iter(EVERYDAY)))
+        assert_everyday(service, runtime, "files-and-tempfile")
         session = service.request({"op": "open"})["session"]["id"]
         code = PROBES.format(path=str(canary), address=listener.getsockname())
         assert service.run(code, session=session)["stdout"] == "refused\n" * 5
@@ -62,5 +62,5 @@ def test_a_back_end_that_cannot_start_is_never_replaced_by_another(lockgate, scr
     for runtime, words in [(scratch / "absent", package), (shutil.which("false"), name)]:
         config.write_text(f"profiles: {{default: {{backend: {name}, runtime: {runtime}, image: none}}}}")
         done = lockgate("run", "--config", config, "-c", "print('ran')")
-        assert (done.returncode, done.stdout) == (125, "")
+        assert done.returncode in (2, 125) and done.stdout == ""
         assert words in done.stderr

@@ -33,7 +33,7 @@ def backend(runtime):
 def open_session(service, **fields):
     reply = service.request({"op": "open", **fields})
     assert reply["status"] == "ok", reply
-    return reply["session"]
+    return reply["session"]["id"]
 
 
 @pytest.mark.parametrize("name", EVERYDAY)
@@ -130,15 +130,23 @@ def test_an_abrupt_end_keeps_the_output(backend, code, status, exit_code):
     assert (reply["status"], reply["exit_code"], reply["stdout"]) == (status, exit_code, "before\n"), reply
 
 
-def test_a_job_cannot_reach_the_relay(backend):
+def test_a_job_cannot_open_what_the_relay_holds(backend):
     code = """
-import os, signal
+import os
 for name in ("mem", "fd/0", "fd/1", "fd/3"):
     try:
         open(f"/proc/{os.getppid()}/{name}", "r+b", buffering=0)
         print("opened", name)
     except OSError:
         pass
+"""
+    reply = backend.run(code)
+    assert (reply["status"], reply["stdout"]) == ("ok", ""), reply
+
+
+def test_signalling_the_relay_costs_at_most_the_jobs_own_result(backend, runtime):
+    code = """
+import os, signal
 for number in (signal.SIGINT, signal.SIGSTOP, signal.SIGKILL):
     try:
         os.kill(os.getppid(), number)
@@ -147,7 +155,10 @@ for number in (signal.SIGINT, signal.SIGSTOP, signal.SIGKILL):
 print("end")
 """
     reply = backend.run(code, timeout=20)
-    assert (reply["status"], reply["stdout"]) == ("ok", "end\n"), reply
+    # Unlike Linux, gVisor does not shield a sandbox's first process from the others.
+    expected = ("lost", "") if runtime.name == "gvisor" else ("ok", "end\n")
+    assert (reply["status"], reply["stdout"]) == expected, reply
+    assert backend.run("1")["text"] == "1"
 
 
 def test_no_sandbox_is_used_twice(backend):

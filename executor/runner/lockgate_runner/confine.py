@@ -1,4 +1,4 @@
-"""What the relay adds to its runtime's isolation. executor/sandbox/jail.c does the same for the native one."""
+"""What the relay adds to its runtime's isolation. executor/sandbox/jail.c does the same natively."""
 
 from __future__ import annotations
 

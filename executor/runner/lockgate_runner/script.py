@@ -100,7 +100,9 @@ def define(values: dict[str, Any]) -> None:
 
 def set_stdin(content: memoryview) -> None:
     """A file, not a pipe: nobody has to feed it, and reading past its end never waits."""
-    fd = os.open("/tmp", os.O_TMPFILE | os.O_RDWR, 0o600)
+    path = f"/tmp/stdin-{os.urandom(8).hex()}"  # gVisor has no O_TMPFILE
+    fd = os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
+    os.unlink(path)
     with open(fd, "wb") as file:
         file.write(content)
         file.seek(0)
