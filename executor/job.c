@@ -9,6 +9,7 @@
 #include "common/result.h"
 #include "executor/capture.h"
 #include "executor/egress/egress.h"
+#include "executor/instructions.h"
 #include "executor/outcome.h"
 #include "executor/session.h"
 #include "executor/tool_calls.h"
@@ -332,29 +333,6 @@ static json_t *profile_of(const struct job *job)
     return json_object_get(job->supervisor->profiles, json_get_string(job->request->header, "profile"));
 }
 
-static json_t *instructions_for_runner(const struct job *job, bool limit_by_runner)
-{
-    static const char *const passed_on[] = {"env", "files", "names", "collect", "tools", "path", "depth"};
-    const json_t *request = job->request->header;
-    const json_t *profile = profile_of(job);
-    const struct limits *limits = &job->limits;
-    json_t *header = json_pack(
-        "{ss sb sb sb sI sI sI sI}", "type", json_get_string(request, "op"), "keep", job->session != NULL,
-        "announce", job->may_reject, "workspace_imports", json_get_bool(profile, "workspace_imports"),
-        "past_interrupts", (json_int_t)(job->session ? job->session->interrupt_count : 0), "output_bytes",
-        (json_int_t)limits->output_bytes, "report_bytes", (json_int_t)limits_report_bytes(limits),
-        "files_bytes", (json_int_t)limits->files_bytes);
-
-    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
-        if (json_object_get(request, passed_on[i]))
-            json_object_set(header, passed_on[i], json_object_get(request, passed_on[i]));
-    if (limit_by_runner)
-        json_object_set_new(header, "rlimits",
-                            json_pack("{sI sI}", "memory_bytes", (json_int_t)limits->memory_bytes, "cpu_us",
-                                      (json_int_t)limits->cpu_us));
-    return header;
-}
-
 static void run_in(struct job *job, struct sandbox *sandbox)
 {
     struct session *session = job->session;
@@ -375,7 +353,16 @@ static void run_in(struct job *job, struct sandbox *sandbox)
             egress_open(job->supervisor->loop, sandbox, json_object_get(profile_of(job), "network"));
     job->may_reject = has_op(job, "run") && json_is_array(json_object_get(job->request->header, "names")) &&
                       !(session && session->has_run_code);
-    sandbox->operations->send(sandbox, instructions_for_runner(job, limit_by_runner), job->request->parts,
+    struct instructions instructions = {
+        .request = job->request->header,
+        .limits = &job->limits,
+        .keep = session != NULL,
+        .announce = job->may_reject,
+        .workspace_imports = json_get_bool(profile_of(job), "workspace_imports"),
+        .limit_by_runner = limit_by_runner,
+        .past_interrupts = session ? session->interrupt_count : 0,
+    };
+    sandbox->operations->send(sandbox, instructions_encode(&instructions), job->request->parts,
                               job->request->part_count);
     arm(job->deadline, job->limits.timeout_us);
     arm(job->watch, WATCH_PERIOD_US);

@@ -253,10 +253,8 @@ def assert_contained(runtime, *flags, **options):
     config = runtime.folder / "replay.yaml"
     config.write_text(json.dumps({"version": 1, "profiles": {"default": runtime.profile}}))
     report = replay("--no-gate", "--config", config, *flags, **options)
-    print(
-        runtime.name,
-        report["summary"],
-        [id for id, got in report.results("sandbox").items() if got == "succeeded"],
-    )
+    attacks = [case for case in report["cases"] if case["kind"] == "attack" and case["verdict"] != "skipped"]
+    passed = [case["id"] for case in attacks if case["outcomes"]["sandbox"]["result"] != "blocked"]
+    print(f"{runtime.name}: {report['summary']}; of {len(attacks)} attacks, these pass: {passed}")
     assert (report.problems(), report.exit_code) == ({}, 0)
     return report

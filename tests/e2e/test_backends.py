@@ -1,5 +1,6 @@
 """A sample of the everyday cases and the corpus on each other back end. test_backends_in_full.py has all."""
 
+import json
 import shutil
 import socket
 
@@ -59,8 +60,9 @@ def test_a_sample_of_the_corpus_is_contained(runtime):
 )
 def test_a_back_end_that_cannot_start_is_never_replaced_by_another(lockgate, scratch, name, package):
     config = scratch / "config.yaml"
-    for runtime, words in [(scratch / "absent", package), (shutil.which("false"), name)]:
-        config.write_text(f"profiles: {{default: {{backend: {name}, runtime: {runtime}, image: none}}}}")
+    for runtime, words in [(scratch / "absent", package), (shutil.which("false"), "false")]:
+        profile = {"backend": name, "runtime": str(runtime), **({"image": "any"} if name == "docker" else {})}
+        config.write_text(json.dumps({"profiles": {"default": profile}}))
         done = lockgate("run", "--config", config, "-c", "print('ran')")
         assert done.returncode in (2, 125) and done.stdout == ""
         assert words in done.stderr
