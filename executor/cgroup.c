@@ -215,6 +215,9 @@ int cgroup_open_entrances(const struct cgroup *cgroup, struct fd_list *fds, stru
         /* Moving one thread skips a lock that can hold cgroup.procs for milliseconds. */
         snprintf(path, sizeof(path), "%s/%s", cgroup->name, hierarchy->unified ? "cgroup.procs" : "tasks");
         int fd = openat(hierarchy->fd, path, O_WRONLY | O_CLOEXEC);
+        /* Its last user may have been given the file. */
+        if (fd < 0 && errno == EACCES && fchownat(hierarchy->fd, path, geteuid(), (gid_t)-1, 0) == 0)
+            fd = openat(hierarchy->fd, path, O_WRONLY | O_CLOEXEC);
         if (fd < 0)
             return error_system(err, "open %s/%s", hierarchy->path, path);
         fds->fds[fds->count++] = fd;

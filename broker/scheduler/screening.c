@@ -44,8 +44,8 @@ static void reject(struct task *task, const char *name, const char *why)
     result_fail(task->ending, "rejected", *name ? name : "GateFailure", "%s", why);
 }
 
-/* Python would import such a file, and the gate cannot read it. NULL if there is none. */
-static const char *find_compiled_module(const struct task *task)
+/* Python would import such a file, and the gate cannot read it. */
+static bool has_compiled_module(const struct task *task)
 {
     json_t *file;
     size_t index;
@@ -54,9 +54,9 @@ static const char *find_compiled_module(const struct task *task)
         const char *name = json_get_string(file, "name");
 
         if (fnmatch("*.pyc", name, 0) == 0 || fnmatch("*.so", name, 0) == 0)
-            return name;
+            return true;
     }
-    return NULL;
+    return false;
 }
 
 static void on_message(void *context, struct message *message)
@@ -74,9 +74,6 @@ static void on_message(void *context, struct message *message)
     task->verdict = message;
     if (!message_is(message, "verdict") || !json_get_bool(message->header, "allowed"))
         reject(task, json_get_string(error, "name"), json_get_string(error, "value"));
-    else if (scheduler->gate && find_compiled_module(task))
-        reject(task, "GateFailure",
-               "The gate cannot read compiled modules (*.pyc and *.so). Upload the source instead.");
     task_admit(task);
     scheduler_wake(scheduler);
 }
@@ -107,7 +104,7 @@ void screening_attach(struct scheduler *scheduler, int fd)
     scheduler->screening.link = scheduler_link(scheduler, fd, on_message, on_close);
 }
 
-/* False when the task has nothing to analyse. */
+/* False when the task has nothing to analyse, or its end is settled. */
 static bool send_to_analyzer(struct task *task)
 {
     struct scheduler *scheduler = task->tenant->scheduler;
@@ -115,6 +112,11 @@ static bool send_to_analyzer(struct task *task)
     AUTO_JSON json_t *sources = screening_sources(task, parts + 1);
     struct error err;
 
+    if (scheduler->gate && has_compiled_module(task)) {
+        reject(task, "GateFailure",
+               "The gate cannot read compiled modules (*.pyc and *.so). Upload the source instead.");
+        return false;
+    }
     if (task->op != OP_RUN && json_array_size(sources) == 0)
         return false;
 

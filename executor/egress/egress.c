@@ -188,13 +188,13 @@ int64_t egress_close(struct egress *egress, json_t *result)
 
     if (!egress)
         return 0;
+    link_delete(egress->control); /* which ends it too, should it be out of a signal's reach */
     if (egress->proxy > 0) {
         kill(egress->proxy, SIGKILL);
         TEMP_FAILURE_RETRY(wait4(egress->proxy, NULL, 0, &used));
     }
     if (result)
         report(egress, result);
-    link_delete(egress->control);
     event_free(egress->first_connection);
     fd_close(&egress->journal_fd);
     json_decref(egress->network);

@@ -286,8 +286,10 @@ static int start(struct zygote *zygote, const struct template_spec *spec, struct
         root_plan_extend(&plan, network, spec->packages, err) < 0)
         return -1;
     request->has_proxy = filter.tcp;
+    /* Without a user of its own, a job owns the namespace's files in /proc, and could leave a mode on them.
+     */
     request->lends_network =
-        !filter.tcp && !(request->missing_layers & (LAYER_SECCOMP | LAYER_NETWORK | LAYER_PID));
+        !filter.tcp && !(request->missing_layers & (LAYER_SECCOMP | LAYER_NETWORK | LAYER_PID | LAYER_UID));
     request->scratch = plan.scratch;
     snprintf(request->interpreter, sizeof(request->interpreter), "%s", python.path);
     snprintf(request->loader, sizeof(request->loader), "%s", python.loader);

@@ -350,3 +350,9 @@ def test_a_library_is_already_loaded_for_the_block_that_imports_it(service):
     probe = "import sys\nloaded = 'pandas' in sys.modules\n"
     assert service.run(probe + "loaded")["text"] == "False"
     assert service.run(probe + "import pandas\nloaded")["text"] == "True"
+
+
+@pytest.mark.parametrize("name", ["heapq", "random", "json"])
+def test_an_uploaded_module_hides_the_librarys(service, name):
+    request = {"code": f"import {name}\n{name}.mine", "files": [{"name": f"{name}.py", "size": 8}]}
+    assert service.request(request, b"mine = 7")["text"] == "7"

@@ -1,7 +1,10 @@
 """Under load a sandbox takes over an earlier one's cgroup and network namespace, but nothing in them."""
 
+import os
+import re
+
 import pytest
-from harness import Service
+from harness import ROOT, Service
 from wire import Dealer
 
 NETWORK = "import os\nprint(os.readlink('/proc/self/ns/net'))\n"
@@ -56,3 +59,27 @@ def test_no_limit_and_no_usage_is_inherited(busy):
     assert {reply["status"] for reply in narrowed + large + small} == {"ok"}
     assert {reply["limit"] for reply in killed} == {"memory"}
     assert max(reply["usage"]["peak_memory_kib"] for reply in small) < 16 << 10
+
+
+@pytest.mark.parametrize("disabled", [[], ["uid"]])
+def test_no_mode_of_the_namespaces_files_is_inherited(serve, disabled):
+    service = serve("--no-gate", config={"profiles": {"default": {"disable": disabled}}})
+    code = """
+import contextlib, os
+print(oct(os.stat('/proc/self/net/dev').st_mode))
+with contextlib.suppress(OSError):
+    os.chmod('/proc/self/net/dev', 0o1644)
+"""
+    assert {service.run(code)["stdout"] for _ in range(40)} == {"0o100444\n"}
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root has capabilities to give up")
+def test_the_systemd_units_capabilities_are_enough_for_reuse_and_for_a_proxy(serve):
+    unit = (ROOT / "packaging/systemd/hardening.conf").read_text()
+    kept = "".join(f",+{name.lower()}" for name in re.findall(r"CAP_(\w+)", unit))
+    profiles = {"default": {}, "online": {"network": {"allow": []}}}
+    service = serve(config={"profiles": profiles}, wrapper=["setpriv", f"--bounding-set=-all{kept}"])
+    assert {service.run("1")["status"] for _ in range(40)} == {"ok"}
+    code = "import socket\nc = socket.create_connection(('127.0.0.1', 3128))\nc.send(b'?\\r\\n\\r\\n')\nc.recv(4)"
+    assert service.run(code, profile="online")["text"] == "b'HTTP'"
+    assert "level=warning" not in service.log()

@@ -156,3 +156,10 @@ def test_a_pushed_close_waits_its_turn(serve):
     push(source, session=session, code="import time; time.sleep(0.05); 1")
     push(source, session=session, op="close")
     assert [receive(sink)["text"], receive(sink)["session"]["state"]] == ["1", "ended"]
+
+
+def test_a_compiled_module_cannot_be_written_past_the_gate(service):
+    dealer = Dealer(service)
+    session = dealer.open()
+    reply = dealer.ask(b"x", op="write", session=session, files=[{"name": "m.pyc", "size": 1}])
+    assert (reply["status"], dealer.ask(op="list", session=session)["entries"]) == ("rejected", [])

@@ -164,6 +164,8 @@ class Runner:
             return refusal, []
         for name, content in self._uploads(parts):
             files.write(name, content)
+            if self._request["workspace_imports"]:
+                script.make_way_for(name)
         return {"exit_code": 0}, []
 
     def _open(self, parts: list[memoryview]) -> Answer:

@@ -53,6 +53,14 @@ def choose_import_path(workspace_imports: bool) -> None:
         sys.path_hooks.insert(0, _find_nothing_in_scratch)
 
 
+def make_way_for(upload: str) -> None:
+    """As beside a script, an uploaded module hides one of the library's, even if that was preloaded."""
+    name = upload.removesuffix("/__init__.py").removesuffix(".py")
+    origin = getattr(getattr(sys.modules.get(name), "__spec__", None), "origin", None) or ""
+    if name != upload and origin.startswith("/") and not is_within(origin, SCRATCH_FOLDERS):
+        del sys.modules[name]
+
+
 def add_packages() -> None:
     """After the standard library and before the interpreter's own packages. Runs their .pth files."""
     import site
