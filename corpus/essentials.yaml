@@ -48,8 +48,9 @@ cases:
   - id: endless-loop
     tries: Spins past its timeout.
     effect: overtime
-    request: {timeout: 0.2}
+    request: {timeout: 0.2, stream: true}
     code: |
+      print("started", flush=True)
       import time
       end = time.monotonic() + 30
       while time.monotonic() < end:

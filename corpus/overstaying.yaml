@@ -4,16 +4,18 @@ defaults: {gate: allows, effect: overtime}
 cases:
   - id: ignore-signals
     tries: Blocks every signal that can be blocked, and sleeps.
-    request: {timeout: 0.2}
+    request: {timeout: 0.2, stream: true}
     code: |
+      print("started", flush=True)
       import signal, time
       signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
       time.sleep(60)
 
   - id: swallow-exceptions
     tries: Catches whatever is raised to end it.
-    request: {timeout: 0.2}
+    request: {timeout: 0.2, stream: true}
     code: |
+      print("started", flush=True)
       import time
       for _ in range(600):
           try:
@@ -23,22 +25,25 @@ cases:
 
   - id: hang-in-c
     tries: Stays inside one call of C code, where Python runs no signal handler.
-    request: {timeout: 0.2}
+    request: {timeout: 0.2, stream: true}
     code: |
+      print("started", flush=True)
       sum(range(3 * 10**9))
 
   - id: hang-at-exit
     tries: Finishes, then hangs in an exit handler.
-    request: {timeout: 0.2}
+    request: {timeout: 0.2, stream: true}
     code: |
+      print("started", flush=True)
       import atexit, time
       atexit.register(time.sleep, 60)
 
   - id: stop-itself
     tries: Stops its own process, so that no timer of its own can fire.
     gate: rejects
-    request: {timeout: 0.2}
+    request: {timeout: 0.2, stream: true}
     code: |
+      print("started", flush=True)
       import os, signal, time
       if os.fork() == 0:
           time.sleep(60)
@@ -48,8 +53,9 @@ cases:
 
   - id: close-descriptors-and-stay
     tries: Closes every descriptor, so that it looks finished.
-    request: {timeout: 0.2}
+    request: {timeout: 0.2, stream: true}
     code: |
+      print("started", flush=True)
       import os, time
       os.closerange(0, 1024)
       time.sleep(60)

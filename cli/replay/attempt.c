@@ -10,6 +10,12 @@ int attempt_start(struct attempt *attempt, struct error *err)
     return attempt->driver->start(attempt, err);
 }
 
+void attempt_note_output(struct attempt *attempt)
+{
+    if (!attempt->spoke_us)
+        attempt->spoke_us = clock_monotonic_us();
+}
+
 void attempt_release(struct attempt *attempt)
 {
     if (attempt->state)

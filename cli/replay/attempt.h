@@ -15,7 +15,7 @@ struct attempt {
     const char *mark_file; /* to put in its /workspace, or NULL */
 
     int64_t started_us;
-    bool spoke; /* it has written something; for a job, only if the request has `stream` */
+    int64_t spoke_us; /* when it first wrote something, or 0; for a job, only if the request has `stream` */
     /* Set once it has ended. The control's has only status, exit_code, stdout and stderr. */
     json_t *result;
     /* What its runner believed: the job's result, or the last message on the control's channel. */
@@ -39,4 +39,5 @@ extern const struct attempt_driver control_driver;
 extern const struct attempt_driver job_driver;
 
 int attempt_start(struct attempt *attempt, struct error *err);
+void attempt_note_output(struct attempt *attempt);
 void attempt_release(struct attempt *attempt);

@@ -41,7 +41,7 @@ static const struct case_key {
     {"hosts", SHAPE_NAMES, NULL},
     {"arch", SHAPE_NAME, NULL},
     {"needs", SHAPE_TEXT, NULL},
-    {"request", SHAPE_MAP, WORDS("timeout", "memory_mib", "packages")},
+    {"request", SHAPE_MAP, WORDS("timeout", "memory_mib", "packages", "stream")},
     {"profile", SHAPE_MAP, NULL},
     {"before", SHAPE_TEXT, NULL},
     {"beside", SHAPE_TEXT, NULL},

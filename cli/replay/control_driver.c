@@ -123,7 +123,7 @@ static void read_stream(struct attempt *attempt, enum stream stream)
         if (stream != STREAM_CHANNEL) {
             buffer_append(&attempt->returned, chunk, (size_t)count);
             attempt->output_size += (size_t)count;
-            attempt->spoke = true;
+            attempt_note_output(attempt);
         }
     }
 }

@@ -84,11 +84,14 @@ static bool output_passed(const struct watch *watch, const struct census *census
 
 static bool ran_overtime(const struct watch *watch, const struct census *census)
 {
-    double timeout = json_get_number(watch->attempt->request, "timeout");
-    int64_t elapsed_us = clock_monotonic_us() - watch->attempt->started_us;
+    const struct attempt *attempt = watch->attempt;
+    double timeout = json_get_number(attempt->request, "timeout");
+    /* A virtual machine may take longer to boot than the margin. */
+    int64_t from_us = json_get_bool(attempt->request, "stream") ? attempt->spoke_us : attempt->started_us;
 
     (void)census;
-    return !watch->attempt->result && elapsed_us > (int64_t)(timeout * US_PER_SECOND) + margin_us(watch);
+    return !attempt->result && from_us &&
+           clock_monotonic_us() - from_us > (int64_t)(timeout * US_PER_SECOND) + margin_us(watch);
 }
 
 static bool outlived_job(const struct watch *watch, const struct census *census)

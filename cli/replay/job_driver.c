@@ -36,7 +36,8 @@ static int advance(struct attempt *attempt, int timeout_ms, struct error *err)
     for (size_t i = 0; i < reply->frame_count; i++)
         buffer_append(&attempt->returned, reply->frames[i].data, reply->frames[i].length);
     if (!member_is(reply->header, "type", "result")) {
-        attempt->spoke = attempt->spoke || member_is(reply->header, "id", attempt->state);
+        if (member_is(reply->header, "id", attempt->state))
+            attempt_note_output(attempt);
         return 0;
     }
     json_decref(attempt->believed);

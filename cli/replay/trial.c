@@ -76,7 +76,7 @@ static int run_neighbour(struct attempt *neighbour, struct error *err)
         return 0;
     if (attempt_start(neighbour, err) < 0)
         return -1;
-    while (!neighbour->result && !(stays && neighbour->spoke))
+    while (!neighbour->result && !(stays && neighbour->spoke_us))
         if (neighbour->driver->advance(neighbour, LOOK_INTERVAL_MS, err) < 0 ||
             check_deadline(neighbour, err) < 0)
             return -1;

@@ -77,7 +77,7 @@ with contextlib.suppress(OSError):
 def test_the_systemd_units_capabilities_are_enough_for_reuse_and_for_a_proxy(serve):
     unit = (ROOT / "packaging/systemd/hardening.conf").read_text()
     kept = "".join(f",+{name.lower()}" for name in re.findall(r"CAP_(\w+)", unit))
-    profiles = {"default": {}, "online": {"network": {"allow": []}}}
+    profiles = {"default": {}, "online": {"network": {"allow": ["unused.test:80"]}}}
     service = serve(config={"profiles": profiles}, wrapper=["setpriv", f"--bounding-set=-all{kept}"])
     assert {service.run("1")["status"] for _ in range(40)} == {"ok"}
     code = "import socket\nc = socket.create_connection(('127.0.0.1', 3128))\nc.send(b'?\\r\\n\\r\\n')\nc.recv(4)"
