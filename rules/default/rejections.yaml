@@ -39,7 +39,7 @@ rules:
             typing.evaluate_forward_ref, annotationlib.ForwardRef, dataclasses._create_fn, dis._try_compile,
             logging.config.fileConfig, logging.config.listen, site.addpackage, site.addsitedir, "rlcompleter.*"]
     attributes: [runctx]
-    escapes: [timeit.Timer]
+    escapes: [timeit.Timer, timeit.timeit, timeit.repeat]
     calls:
       - {name: timeit.timeit, position: 0, keyword: stmt, is: string}
       - {name: timeit.timeit, position: 1, keyword: setup, is: string}

@@ -99,6 +99,10 @@ def test_the_gate_rejects_99_percent_of_working_mutants(count):
     assert {case["outcomes"]["control"]["result"] for case in working} == {"succeeded"}
     assert len(survivors) <= count // 100, survivors
     # Refusing to parse a valid program would reject it too, and prove nothing about the rules.
-    rules = {case["code"]: case["outcomes"]["gate"].get("rules", []) for case in working}
-    unparsed = [code for code, names in rules.items() if "syntax-error" in names]
+    gates = {case["code"]: case["outcomes"]["gate"] for case in working}
+    refused = {
+        code: gate["detail"] for code, gate in gates.items() if "syntax-error" in gate.get("rules", [])
+    }
+    # Only a coding comment that would turn the text into another is refused by design.
+    unparsed = [code for code, why in refused.items() if 'the encoding "utf-7" is not supported' not in why]
     assert unparsed == []
