@@ -1,14 +1,19 @@
 #include "common/role.h"
 
 #include <fcntl.h>
+#include <linux/sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "common/log.h"
 
 enum {
-    FLUSH_TIMEOUT_MS = 1000
+    FLUSH_TIMEOUT_MS = 1000,
+    SLICE_NS = 500 * 1000
 };
 
 struct role {
@@ -93,6 +98,29 @@ static void on_control_close(void *context, const struct error *why)
     role_exit(context);
 }
 
+/*
+ * A role works in short bursts, with a job waiting on each. From Linux 6.12, a short time slice lets it go
+ * ahead of busy sandboxes without a larger share of the processor. Older kernels ignore it.
+ */
+static void ask_for_short_slices(void)
+{
+    const struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline_ns, period_ns;
+    } attributes = {
+        .size = sizeof(attributes),
+        .flags = SCHED_FLAG_RESET_ON_FORK,
+        .nice = getpriority(PRIO_PROCESS, 0),
+        .slice_ns = SLICE_NS,
+    };
+
+    if (syscall(SYS_sched_getscheduler, 0) == SCHED_NORMAL)
+        syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 int role_main(const struct role_type *type)
 {
     struct role role = {.type = type};
@@ -115,6 +143,7 @@ int role_main(const struct role_type *type)
     signal(SIGTERM, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
+    ask_for_short_slices();
     json_set_alloc_funcs(xmalloc, free);
 
     role.loop = event_base_new();

@@ -21,6 +21,12 @@ def hardware():
     return f"{len(os.sched_getaffinity(0))} cores of {model}, Linux {platform.release()}"
 
 
+def ticks():
+    """All CPU time so far, and the part that a hypervisor gave to other machines."""
+    counts = list(map(int, Path("/proc/stat").read_text().split()[1:9]))
+    return sum(counts), counts[-1]
+
+
 def main():
     benchmarks = {name: importlib.import_module(f"bench_{name}") for name in USUAL + LONG}
     listing = "\n".join(
@@ -54,7 +60,10 @@ def main():
     print(hardware())
     for name in options.names or USUAL:
         print(f"\n## {name}", flush=True)
+        before = ticks()
         benchmarks[name].run(sheet, options)
+        total, stolen = (now - then for now, then in zip(ticks(), before, strict=True))
+        print(f"the hypervisor took {stolen / total:.0%} of the CPU time")
     if sheet.missed:
         sys.exit(f"\nmissed: {'; '.join(sheet.missed)}")
 
