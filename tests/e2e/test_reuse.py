@@ -80,6 +80,7 @@ def test_the_systemd_units_capabilities_are_enough_for_reuse_and_for_a_proxy(ser
     profiles = {"default": {}, "online": {"network": {"allow": ["unused.test:80"]}}}
     service = serve(config={"profiles": profiles}, wrapper=["setpriv", f"--bounding-set=-all{kept}"])
     assert {service.run("1")["status"] for _ in range(40)} == {"ok"}
-    code = "import socket\nc = socket.create_connection(('127.0.0.1', 3128))\nc.send(b'?\\r\\n\\r\\n')\nc.recv(4)"
+    code = "import socket\nc = socket.create_connection(('127.0.0.1', 3128))\n"
+    code += "c.send(b'?\\r\\n\\r\\n')\nc.recv(4)"
     assert service.run(code, profile="online")["text"] == "b'HTTP'"
     assert "level=warning" not in service.log()
