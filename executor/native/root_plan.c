@@ -268,10 +268,11 @@ int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter
 
 int root_plan_extend(struct root_plan *plan, const json_t *network, const char *packages, struct error *err)
 {
-    struct buffer *bundle = json_is_object(network) ? add(plan, ROOT_FILE, SANDBOX_CERTIFICATES, "") : NULL;
-
     if (packages && !add(plan, ROOT_BIND, SANDBOX_PACKAGES_DIR, packages))
         return error_set(err, SANDBOX_PACKAGES_DIR " is taken");
+
+    /* The next entry would move this one. */
+    struct buffer *bundle = json_is_object(network) ? add(plan, ROOT_FILE, SANDBOX_CERTIFICATES, "") : NULL;
     return bundle ? certificates_load(network, bundle, err) : 0;
 }
 

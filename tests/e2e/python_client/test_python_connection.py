@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -84,6 +85,13 @@ def test_a_port_that_refuses_or_stays_silent_raises():
 def test_the_wrong_one_of_a_services_sockets_raises(service):
     with pytest.raises(ServiceUnavailable, match="jobs socket"):
         in_time(Client(service.push_endpoint).run_code, "1")
+
+
+def test_it_raises_too_when_the_handshake_has_failed_before_the_first_send(service, monkeypatch):
+    connect = zmq.Socket.connect
+    monkeypatch.setattr(zmq.Socket, "connect", lambda *arguments: (connect(*arguments), time.sleep(0.3))[0])
+    with pytest.raises(ServiceUnavailable, match="jobs socket"):
+        in_time(Client(service.results_endpoint).run_code, "1")
 
 
 @pytest.mark.parametrize("reply", [b"not JSON", b"[]", b"{}"])

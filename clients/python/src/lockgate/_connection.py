@@ -116,6 +116,11 @@ class _Line:
         self.greeted = False
         self.heard_at = self.probed_at = time.monotonic()
 
+    def send(self, frames: Sequence[bytes]) -> None:
+        """ZeroMQ refuses only once it has given the peer up, which the monitor then reports."""
+        with contextlib.suppress(zmq.Again):
+            self.socket.send_multipart(frames, zmq.DONTWAIT, copy=False)
+
     def close(self) -> None:
         self.socket.disable_monitor()
         self.monitor.close(linger=0)
@@ -134,7 +139,7 @@ class _Worker:
     def add(self, item: Call | bytes) -> None:
         if isinstance(item, bytes):
             if self._line:
-                self._line.socket.send(item)
+                self._line.send([item])
             return
         if self._line and not self.calls:
             self._line.heard_at = time.monotonic()
@@ -178,7 +183,7 @@ class _Worker:
             for call in due:
                 if call.retry_at > now:
                     break
-                self._connect().socket.send_multipart(call.frames, copy=False)
+                self._connect().send(call.frames)
                 call.sent = True
             else:
                 del self._unsent[id]
@@ -280,7 +285,7 @@ class _Worker:
         elif line.probed_at <= line.heard_at:
             if now - line.heard_at > _PROBE_SECONDS:
                 line.probed_at = now
-                line.socket.send_json({"op": "status", "id": uuid.uuid4().hex})
+                line.send([json.dumps({"op": "status", "id": uuid.uuid4().hex}).encode()])
         elif now - line.probed_at > self._address.silence_timeout:
             self.fail(ServiceUnavailable, f"the service at {endpoint} has stopped answering")
 
