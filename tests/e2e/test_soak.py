@@ -45,7 +45,11 @@ JOBS = [
     ("timeout", {"code": SLEEP, "timeout": 0.02}),
     ("limit", {"code": "held = b'x' * (48 << 20)", "memory_mib": 16}),
     ("limit", {"code": FORK.format(12)}),
-    ("limit", {"code": "with open('large', 'wb') as file:\n    file.write(bytes(4 << 20))"}),
+    # The file stays behind: the allocator may keep a freed buffer of its size, which looks like growth.
+    (
+        "limit",
+        {"code": "with open('large', 'wb') as file:\n    file.write(bytes(4 << 20))", "collect": False},
+    ),
     ("limit", {"code": "for _ in range(1024):\n    print('x' * 1023)"}),
     ("cancelled", {"code": SLEEP, "stream": True}),
     ("session", {"code": "kept = 1"}),

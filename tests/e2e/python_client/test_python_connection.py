@@ -121,7 +121,7 @@ def test_a_service_that_dies_in_a_block_raises_and_a_restart_is_picked_up(serve)
         def crash():
             for pid in (service.process.pid, *roles):
                 os.kill(pid, signal.SIGSTOP)
-            for pid in (service.process.pid, *roles):
+            for pid in (*roles, service.process.pid):  # its death would take the others' ids away
                 os.kill(pid, signal.SIGKILL)
 
         with pytest.raises(ServiceUnavailable, match="went away"):
