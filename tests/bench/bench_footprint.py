@@ -8,7 +8,7 @@ from statistics import median
 
 import peers
 from figures import spread, timed_ms
-from harness import BINARY, Service, descendants, scratch_folder
+from harness import BINARY, Service, descendants, is_alive, scratch_folder
 from load import PRINT, Client
 
 IDLE_SECONDS = 10
@@ -20,7 +20,7 @@ def family(service):
 
 
 def pss_mib(pids):
-    rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
+    rollups = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in filter(is_alive, pids))
     return sum(int(re.search(r"Pss:\s*(\d+)", rollup)[1]) for rollup in rollups) / 1024
 
 
