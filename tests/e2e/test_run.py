@@ -261,7 +261,9 @@ def test_a_pipeline_that_dies_is_a_failure_and_no_hang(scratch, waiting):
     process = waiting(scratch / "lockgate")
     os.kill(descendants(process.pid)[0], signal.SIGKILL)
     assert process.wait(DEADLINE_SECONDS) == 125
-    assert "ended unexpectedly" in process.stderr.read()
+    # The broker may get a last answer out before it is killed too.
+    said = process.stderr.read()
+    assert "ended unexpectedly" in said or "stopped before it could answer" in said
 
 
 def test_a_broker_restart_loses_and_repeats_nothing(serve, waiting):

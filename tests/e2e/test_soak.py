@@ -128,6 +128,8 @@ def test_mixed_jobs_leak_no_process_descriptor_mount_cgroup_or_memory(serve, scr
     service = serve("--rules", rules, config=CONFIG)
     roles = {name: service.role_pid(name) for name in ROLES}
     warm_up = max(2 * len(JOBS), count // 10)
+    for _ in range(8):  # past the log's first checkpoint, after which SQLite keeps one more descriptor
+        assert service.run("open('f', 'wb').write(bytes(1 << 20))")["status"] == "ok"
     run_mixed(service, range(warm_up))
     counts_before, memory_before = holdings_at_rest(service, roles)
 
