@@ -19,6 +19,9 @@ enum {
     DECIMAL = 10,
     MAX_WORKER_SLOTS = 65536,
     JOB_FIRST_FILE = 2, /* after code and stdin */
+    /* What a backlog leaves free for a job with a pass: a core for it, and one for the roles that serve it.
+     */
+    SLOTS_PER_PASS = 2,
     BROKER_RETRY_US = 20 * US_PER_MS
 };
 
@@ -79,13 +82,37 @@ static struct worker *choose_worker(const struct fleet *fleet, const char *profi
     return best;
 }
 
+int64_t fleet_count_slots(const struct fleet *fleet)
+{
+    const struct worker *worker;
+    int64_t count = 0;
+
+    TAILQ_FOREACH (worker, &fleet->workers, next)
+        count += worker->slots;
+    return count;
+}
+
+static int64_t count_free_slots(const struct fleet *fleet)
+{
+    const struct worker *worker;
+    int64_t count = 0;
+
+    TAILQ_FOREACH (worker, &fleet->workers, next)
+        count += MAX(worker->slots - worker->busy, 0);
+    return count;
+}
+
 static bool has_slot(void *context, const char *tenant, const char *lane)
 {
-    (void)tenant;
-    if (lane[0] != WORKER_LANE)
-        return choose_worker(context, lane, false);
+    const struct fleet *fleet = &((struct scheduler *)context)->fleet;
+    int64_t kept_free = SLOTS_PER_PASS * tenant_gives_way(tenant_named(context, tenant));
 
-    const struct worker *worker = find_worker(context, strtoll(lane + 1, NULL, DECIMAL));
+    if (kept_free > 0 && count_free_slots(fleet) <= kept_free)
+        return false;
+    if (lane[0] != WORKER_LANE)
+        return choose_worker(fleet, lane, false);
+
+    const struct worker *worker = find_worker(fleet, strtoll(lane + 1, NULL, DECIMAL));
     return worker && worker->busy < worker->slots;
 }
 
@@ -180,7 +207,7 @@ void fleet_advance(struct scheduler *scheduler)
         scheduler_wake_at(scheduler, now_us + BROKER_RETRY_US);
         return;
     }
-    while ((task = fair_pop(fleet->queue, has_slot, fleet))) {
+    while ((task = fair_pop(fleet->queue, has_slot, scheduler))) {
         /* Else a burst that was queued within the budget could overrun it many times over. */
         json_t *refusal = task->op == OP_RUN ? tenant_check_cpu(task->tenant, task->account, now_us) : NULL;
 

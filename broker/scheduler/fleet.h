@@ -31,6 +31,8 @@ void fleet_attach_gateway(struct scheduler *scheduler, int fd);
 /* Every task must be gone. */
 void fleet_release(struct fleet *fleet);
 
+int64_t fleet_count_slots(const struct fleet *fleet);
+
 /* Has an admitted task wait for a slot. */
 void fleet_enqueue(struct task *task);
 /* Starts as many waiting tasks as there are slots for. */

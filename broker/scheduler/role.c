@@ -50,6 +50,7 @@ static void on_wake(evutil_socket_t fd, short events, void *context)
 {
     struct scheduler *scheduler = context;
     int64_t now_us = clock_monotonic_us();
+    int64_t pass_ends_us = precedence_expire(&scheduler->precedence, now_us);
     bool busy = false;
     struct tenant *tenant;
 
@@ -61,6 +62,8 @@ static void on_wake(evutil_socket_t fd, short events, void *context)
         questions_advance(tenant);
         handover_advance(tenant, now_us);
         tenant_send_credit(tenant, now_us);
+        if (tenant_gives_way(tenant))
+            scheduler_wake_at(scheduler, pass_ends_us);
         busy |= handover_is_busy(tenant) || (tenant->open_questions > 0 && scheduler->drain != DRAIN_OVERDUE);
     }
     if (scheduler->drain != DRAIN_NONE && !busy && TAILQ_EMPTY(&scheduler->tasks))
@@ -166,6 +169,7 @@ static void *scheduler_start(struct role *role, json_t *settings, struct error *
         .drain_timer = evtimer_new(loop, on_drain_timer, scheduler),
     };
     recorder_init(&scheduler->recorder);
+    precedence_init(&scheduler->precedence);
     TAILQ_INIT(&scheduler->fleet.workers);
     TAILQ_INIT(&scheduler->tasks);
     TAILQ_INIT(&scheduler->leases.live);

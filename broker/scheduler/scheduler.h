@@ -45,6 +45,7 @@ struct scheduler {
     struct screening screening;
     struct recorder recorder;
     struct fleet fleet;
+    struct precedence precedence;
 
     LIST_HEAD(, tenant) tenants;
     LIST_HEAD(, caller) callers;

@@ -136,10 +136,12 @@ static bool send_to_analyzer(struct task *task)
     return true;
 }
 
-static bool may_admit(void *context, const char *tenant, const char *lane)
+static bool may_admit(void *context, const char *name, const char *lane)
 {
+    const struct tenant *tenant = tenant_named(context, name);
+
     (void)lane;
-    return tenant_named(context, tenant)->admitting < ADMISSIONS_AT_ONCE;
+    return tenant->admitting < ADMISSIONS_AT_ONCE && !tenant_gives_way(tenant);
 }
 
 void screening_advance(struct scheduler *scheduler)

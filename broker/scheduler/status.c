@@ -13,16 +13,6 @@ static json_t *describe_load(const struct tenant *tenant)
                      json_deep_copy(tenant->results));
 }
 
-static json_int_t count_slots(const struct scheduler *scheduler)
-{
-    const struct worker *worker;
-    json_int_t count = 0;
-
-    TAILQ_FOREACH (worker, &scheduler->fleet.workers, next)
-        count += worker->slots;
-    return count;
-}
-
 static json_t *digest_of_rules(const struct scheduler *scheduler, const json_t *owner)
 {
     return json_object_get(json_object_get(scheduler->settings, "rule_digests"),
@@ -60,8 +50,8 @@ json_t *status_for_tenant(const struct tenant *tenant)
                   tenant->name, "rules_digest", digest_of_rules(scheduler, tenant->settings),
                   "default_profile", policy_default_profile(tenant->settings), "profiles",
                   describe_profiles(tenant), "sessions", json_object_get(scheduler->settings, "sessions"),
-                  "slots", count_slots(scheduler), "draining", scheduler->drain != DRAIN_NONE, "load",
-                  describe_load(tenant)));
+                  "slots", (json_int_t)fleet_count_slots(&scheduler->fleet), "draining",
+                  scheduler->drain != DRAIN_NONE, "load", describe_load(tenant)));
     return result;
 }
 
@@ -95,8 +85,9 @@ static void on_message(void *context, struct message *message)
         if (tenant->settings)
             json_object_set_new(tenants, tenant->name, describe_load(tenant));
     link_send(scheduler->monitor,
-              json_pack("{ss sI sI so so}", "type", "stats", "slots", count_slots(scheduler), "workers",
-                        remote, "tenants", tenants, "stages", describe_stages(scheduler)),
+              json_pack("{ss sI sI so so}", "type", "stats", "slots",
+                        (json_int_t)fleet_count_slots(&scheduler->fleet), "workers", remote, "tenants",
+                        tenants, "stages", describe_stages(scheduler)),
               NULL, 0);
 }
 

@@ -42,6 +42,7 @@ void task_enter(struct task *task, enum task_state state)
 
     histogram_add(&tenant->scheduler->time_in_state[task->state], now_us - task->state_since_us);
     tenant->admitting += (state == TASK_ADMITTING) - (task->state == TASK_ADMITTING);
+    tenant->admitted += (state == TASK_AWAITING_SLOT) - (task->state == TASK_AWAITING_SLOT);
     tenant->running += (state == TASK_RUNNING) - (task->state == TASK_RUNNING);
     if (state >= TASK_RUNNING) {
         tenant_dequeue(task);
@@ -68,6 +69,7 @@ void task_delete(struct task *task)
 
     leave_queue(task);
     task_enter(task, TASK_FINISHING);
+    precedence_return(&scheduler->precedence, &task->pass, clock_monotonic_us());
     lease_leave(task);
     host_calls_drop(task);
     recorder_forget(&scheduler->recorder, &task->errand);
@@ -143,6 +145,8 @@ void task_start(struct caller *caller, struct message *request, const struct tas
     quota_start_job(&tenant->quota, &tenant->spending);
     quota_start_job(&tenant->user_quota, &task->account->spending);
     tenant_enqueue(task);
+    if (!tenant_has_backlog(tenant))
+        precedence_ask(&scheduler->precedence, &task->pass, &tenant->passes, now_us);
     evtimer_add(task->deadline, &patience);
     if (!plan->lease || lease_enter(plan->lease, task))
         task_seek_verdict(task);

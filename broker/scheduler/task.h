@@ -7,6 +7,7 @@
 
 #include "broker/scheduler/caller.h"
 #include "broker/scheduler/fair.h"
+#include "broker/scheduler/precedence.h"
 #include "broker/token.h"
 
 enum task_state {
@@ -47,6 +48,7 @@ struct task {
     bool waiting;          /* counted in the tenant's queue */
     struct event *deadline;
     struct fair_item turn;
+    struct pass pass;
     struct worker *worker;
     LIST_HEAD(, host_call) calls;
     int64_t last_call;

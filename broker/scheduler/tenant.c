@@ -194,6 +194,18 @@ void tenant_dequeue(struct task *task)
     task->tenant->waiting_users -= task->account->waiting.count == 0;
 }
 
+bool tenant_has_backlog(const struct tenant *tenant)
+{
+    return tenant->admitted > fleet_count_slots(&tenant->scheduler->fleet);
+}
+
+int64_t tenant_gives_way(const struct tenant *tenant)
+{
+    int64_t ahead = precedence_count_ahead(&tenant->scheduler->precedence, &tenant->passes);
+
+    return ahead > 0 && tenant_has_backlog(tenant) ? ahead : 0;
+}
+
 void tenant_count_result(struct tenant *tenant, const char *status)
 {
     json_t *count = json_object_get(tenant->results, status);
@@ -226,7 +238,7 @@ void tenant_send_credit(struct tenant *tenant, int64_t now_us)
 
         if (owed->count < WINDOW_REQUESTS / 2 && owed->size < WINDOW_SIZE / 2)
             continue;
-        if (pushed && !takes_pushed_jobs(tenant))
+        if ((pushed && !takes_pushed_jobs(tenant)) || tenant_gives_way(tenant))
             continue;
         if (now_us < tenant->credit_after_us) {
             scheduler_wake_at(tenant->scheduler, tenant->credit_after_us);

@@ -5,6 +5,7 @@
 
 #include "broker/channel.h"
 #include "broker/scheduler/handover.h"
+#include "broker/scheduler/precedence.h"
 #include "broker/scheduler/quota.h"
 #include "broker/table.h"
 
@@ -35,6 +36,7 @@ struct tenant {
     struct window waiting; /* jobs that have no slot yet */
     int64_t waiting_users;
     int64_t admitting;
+    int64_t admitted; /* and waiting for a slot */
     int64_t running;
     int64_t sessions;
     struct window callers;        /* requests that wait for an answer without being a job */
@@ -44,6 +46,7 @@ struct tenant {
     struct window uncredited[2]; /* by whether they were pushed */
     int64_t credit_after_us;
     struct handover handover;
+    struct pass_tally passes;
 
     json_t *results; /* status to count */
     double cpu_seconds;
@@ -68,6 +71,11 @@ bool tenant_make_room(struct tenant *tenant, const struct account *account, int6
 void tenant_enqueue(struct task *task);
 /* Accepts a task that is not waiting. */
 void tenant_dequeue(struct task *task);
+
+/* Whether it has more jobs ready than there are slots, so that its next one would wait in any case. */
+bool tenant_has_backlog(const struct tenant *tenant);
+/* To how many jobs of other tenants it must give way now. */
+int64_t tenant_gives_way(const struct tenant *tenant);
 
 void tenant_count_result(struct tenant *tenant, const char *status);
 /* Has the broker read the tenant's jobs socket slowly for a moment, because it is being refused. */
