@@ -25,6 +25,8 @@ enum {
     V1_DEFAULT_SHARES = 1024,
     V2_DEFAULT_WEIGHT = 100,
     MAX_CPU_WEIGHT = 100,
+    /* All roles together may count as one process. They must clearly outweigh the tree. */
+    STEP_BACK_DIVISOR = 4,
 };
 
 static const struct {
@@ -157,13 +159,25 @@ static const struct cgroup_hierarchy *join_hierarchy(struct cgroup_tree *tree,
 }
 
 /* Without this, all jobs together would get the share of one process on a busy host. */
-static void set_weight(const struct cgroup_hierarchy *cpu, unsigned weight)
+static void set_weight(const struct cgroup_tree *tree)
 {
-    unsigned unit = cpu->unified ? V2_DEFAULT_WEIGHT : V1_DEFAULT_SHARES;
-    AUTO_FREE char *value = xasprintf("%u", unit * MIN(weight, MAX_CPU_WEIGHT));
+    const struct cgroup_hierarchy *cpu = tree->of[CGROUP_CPU];
     struct error ignored;
 
+    if (!cpu)
+        return;
+    unsigned unit = cpu->unified ? V2_DEFAULT_WEIGHT : V1_DEFAULT_SHARES;
+    AUTO_FREE char *value =
+        xasprintf("%u", tree->stepped_back ? unit / STEP_BACK_DIVISOR : unit * tree->cpu_weight);
     io_write_file(cpu->fd, cpu->unified ? "cpu.weight" : "cpu.shares", value, &ignored);
+}
+
+void cgroup_tree_step_back(struct cgroup_tree *tree, bool stepped_back)
+{
+    if (stepped_back == tree->stepped_back)
+        return;
+    tree->stepped_back = stepped_back;
+    set_weight(tree);
 }
 
 struct cgroup_tree *cgroup_tree_new(unsigned cpu_weight)
@@ -182,8 +196,8 @@ struct cgroup_tree *cgroup_tree_new(unsigned cpu_weight)
         if (hierarchy && (!place.unified || faccessat(hierarchy->fd, controllers[i].v2_file, F_OK, 0) == 0))
             tree->of[i] = hierarchy;
     }
-    if (tree->of[CGROUP_CPU])
-        set_weight(tree->of[CGROUP_CPU], cpu_weight);
+    tree->cpu_weight = MIN(cpu_weight, MAX_CPU_WEIGHT);
+    set_weight(tree);
     return tree;
 }
 

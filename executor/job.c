@@ -34,6 +34,7 @@ struct job {
     struct supervisor *supervisor;
     struct message *request;
     json_int_t number;
+    struct pace pace;
     struct limits limits;
     int attempts;
     struct package_request package_wish;
@@ -88,8 +89,8 @@ static void release(struct job *job, bool keep_session)
     package_tree_release(job->package_tree);
     json_decref(job->package_fields);
     message_delete(job->request);
+    pace_leave(supervisor, &job->pace);
     free(job);
-    pools_set_busy(supervisor->pools, supervisor->single_use || !TAILQ_EMPTY(&supervisor->jobs));
     supervisor->single_use = false;
 }
 
@@ -386,6 +387,7 @@ static void ask_for_sandbox(struct job *job)
         .profile = json_object_get(supervisor->profiles, name),
         .imports = supervisor->single_use ? NULL : json_object_get(request, "imports"),
         .packages = job->package_tree ? job->package_tree->path : NULL,
+        .has_backlog = job->pace.steps_back,
     };
 
     job->attempts++;
@@ -466,7 +468,7 @@ void job_start(struct supervisor *supervisor, struct message *request)
                        .bytes_left = limits_report_bytes(&limits)},
     };
     TAILQ_INSERT_TAIL(&supervisor->jobs, job, siblings);
-    pools_set_busy(supervisor->pools, true);
+    pace_enter(supervisor, &job->pace, json_get_bool(request->header, "step_back"));
     if (session_number == 0 || has_op(job, "open")) {
         ask_for_packages_and_sandbox(job);
     } else if ((job->session = session_find(supervisor, session_number))) {

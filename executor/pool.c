@@ -13,6 +13,7 @@ enum {
     TEMPLATE_MAX_AGE_SECONDS = 3600,
     START_PATIENCE_SECONDS = 180,
     IDLE_SPARES = 2,
+    SPARES_BEYOND_SLOTS = 1,
 };
 
 enum spare_state {
@@ -37,7 +38,7 @@ struct pool {
     size_t template_uses;
     TAILQ_HEAD(, spare) spares;
     size_t spare_count;
-    size_t max_spares;
+    size_t slots;
     TAILQ_HEAD(, pool_request) waiting;
     size_t waiting_count;
     size_t wanted_spares; /* grows while jobs find none ready */
@@ -251,17 +252,29 @@ static int fill(struct pool *pool, size_t count, struct error *err)
     return 0;
 }
 
+/* No more start at once than there are slots: each would be ready later, and all else would wait for them. */
+static size_t count_spares_due(const struct pool *pool)
+{
+    size_t started = 0;
+    const struct spare *spare;
+
+    TAILQ_FOREACH (spare, &pool->spares, siblings)
+        started += spare->state != SPARE_STARTING;
+    size_t wanted = pool->waiting_count + (pool->failed ? 0 : pool->wanted_spares);
+    return MAX(pool->waiting_count, MIN(wanted, started + pool->slots));
+}
+
 void pool_take(struct pool *pool, struct pool_request *request)
 {
     struct error err;
 
     if (!pick(pool) && pool->template_uses > 0)
-        pool->wanted_spares = MIN(pool->wanted_spares + 1, pool->max_spares);
+        pool->wanted_spares = MIN(pool->wanted_spares + 1, pool->slots + SPARES_BEYOND_SLOTS);
     request->pool = pool;
     TAILQ_INSERT_TAIL(&pool->waiting, request, queue);
     pool->waiting_count++;
     answer_first(pool);
-    if (fill(pool, pool->waiting_count + (pool->failed ? 0 : pool->wanted_spares), &err) < 0)
+    if (fill(pool, count_spares_due(pool), &err) < 0)
         fail(pool, &err);
 }
 
@@ -300,14 +313,14 @@ bool pool_is_wanted(const struct pool *pool)
     return pool->waiting_count > 0;
 }
 
-struct pool *pool_new(const struct template_spec *spec, size_t max_spares)
+struct pool *pool_new(const struct template_spec *spec, size_t slots)
 {
     struct pool *pool = xcalloc(1, sizeof(*pool));
 
     pool->spec = *spec;
     json_incref(spec->profile);
     json_incref(spec->preload);
-    pool->max_spares = max_spares;
+    pool->slots = slots;
     TAILQ_INIT(&pool->spares);
     TAILQ_INIT(&pool->waiting);
     return pool;

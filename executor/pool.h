@@ -16,8 +16,8 @@ struct pool_request {
     void (*on_answer)(struct pool_request *request, struct sandbox *sandbox, const struct error *why);
 };
 
-/* Keeps up to `max_spares` waiting, as far as recent demand calls for. Starts nothing until it is asked. */
-struct pool *pool_new(const struct template_spec *spec, size_t max_spares);
+/* Keeps enough waiting for `slots` jobs, as far as recent demand calls for. Starts nothing unasked. */
+struct pool *pool_new(const struct template_spec *spec, size_t slots);
 /* Nobody may be waiting on it. Sandboxes that it gave out live on. */
 void pool_delete(struct pool *pool);
 

@@ -13,7 +13,6 @@ enum {
     EXPIRY_SECONDS = 600,
     /* Per tenant, so that no tenant's imports push out another's interpreters. */
     MAX_LIBRARY_POOLS = 6,
-    SPARES_BEYOND_SLOTS = 1,
 };
 
 /* Importing the first loads the second anyway, so it makes no new combination. */
@@ -32,6 +31,7 @@ struct entry {
     struct pool *pool;
     int64_t used_us;
     bool outdated;
+    bool has_backlog; /* at its last use */
 };
 
 struct pools {
@@ -45,6 +45,7 @@ struct pools {
     struct sandbox **spent;
     size_t spent_count;
     struct event *teardown;
+    struct event *step_forward;
 };
 
 static bool has_module(const json_t *modules, const char *name)
@@ -146,7 +147,7 @@ static void on_idle(evutil_socket_t fd, short events, void *context)
     (void)fd;
     (void)events;
     TAILQ_FOREACH (entry, &pools->entries, siblings) {
-        if (!entry->outdated && pool_use_idle_time(entry->pool)) {
+        if (!entry->outdated && !entry->has_backlog && pool_use_idle_time(entry->pool)) {
             evtimer_add(pools->idle, &step);
             return;
         }
@@ -173,7 +174,7 @@ static struct entry *add_entry(struct pools *pools, const struct pool_choice *ch
         .profile = json_incref(choice->profile),
         .libraries = json_incref(libraries),
         .packages = packages,
-        .pool = pool_new(&spec, pools->slots + SPARES_BEYOND_SLOTS),
+        .pool = pool_new(&spec, pools->slots),
     };
     event_active(pools->expiry, EV_TIMEOUT, 0);
     return entry;
@@ -209,6 +210,7 @@ void pools_take(struct pools *pools, const struct pool_choice *choice, struct po
         entry = add_entry(pools, choice, libraries);
     TAILQ_INSERT_HEAD(&pools->entries, entry, siblings);
     entry->used_us = clock_monotonic_us();
+    entry->has_backlog = choice->has_backlog;
     pool_take(entry->pool, request);
 }
 
@@ -245,8 +247,27 @@ void pools_set_busy(struct pools *pools, bool busy)
 
     if (busy)
         event_del(pools->idle);
-    else
+    else if (!evtimer_pending(pools->idle, NULL))
         evtimer_add(pools->idle, &quiet);
+}
+
+static void step_forward(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd;
+    (void)events;
+    cgroup_tree_step_back(((struct pools *)context)->cgroups, false);
+}
+
+void pools_step_back(struct pools *pools, int64_t until_us)
+{
+    int64_t span_us = until_us - clock_monotonic_us();
+
+    cgroup_tree_step_back(pools->cgroups, span_us > 0);
+    if (span_us > 0) {
+        struct timeval span = clock_timeval(span_us);
+
+        evtimer_add(pools->step_forward, &span);
+    }
 }
 
 void pools_keep_only(struct pools *pools, const json_t *profiles)
@@ -270,6 +291,7 @@ struct pools *pools_new(struct event_base *loop, const char *scratch_dir, size_t
     pools->idle = evtimer_new(loop, on_idle, pools);
     pools->expiry = evtimer_new(loop, on_expiry, pools);
     pools->teardown = evtimer_new(loop, tear_down, pools);
+    pools->step_forward = evtimer_new(loop, step_forward, pools);
     TAILQ_INIT(&pools->entries);
     return pools;
 }
@@ -285,6 +307,7 @@ void pools_delete(struct pools *pools)
     }
     event_free(pools->idle);
     event_free(pools->expiry);
+    event_free(pools->step_forward);
     cgroup_tree_delete(pools->cgroups);
     free(pools->scratch_dir);
     free(pools);

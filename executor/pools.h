@@ -12,6 +12,7 @@ struct pool_choice {
     json_t *profile;
     const json_t *imports; /* those that the profile lists under `warm` come preloaded; may be NULL */
     const char *packages; /* a folder, or NULL. With one, nothing is preloaded: it may hold another version */
+    bool has_backlog;     /* more jobs are to follow, so a pause in them is not idle time */
 };
 
 struct pools *pools_new(struct event_base *loop, const char *scratch_dir, size_t slots);
@@ -25,7 +26,9 @@ const struct template_spec *pools_spec(const struct pools *pools);
 void pools_take(struct pools *pools, const struct pool_choice *choice, struct pool_request *request);
 /* Destroys a sandbox that has reported its end, in a moment: its teardown would hold up the reply. */
 void pools_discard(struct pools *pools, struct sandbox *sandbox);
-/* Whether a job is running. While none is, the pools refill and warm their spares. */
+/* Whether a job runs that should not be disturbed. While none does, pools refill and warm their spares. */
 void pools_set_busy(struct pools *pools, bool busy);
+/* Has all sandboxes leave the processor to other processes until then. A time in the past ends that. */
+void pools_step_back(struct pools *pools, int64_t until_us);
 /* Drops the pools whose profile is not in `profiles`, unchanged. */
 void pools_keep_only(struct pools *pools, const json_t *profiles);

@@ -154,8 +154,9 @@ static void start_first_sandbox(struct executor *executor, const json_t *setting
     const char *tenant = json_string_value(json_array_get(json_object_get(settings, "tenants"), 0));
     const char *name =
         json_object_get(profiles, "default") ? "default" : json_object_iter_key(json_object_iter(profiles));
-    struct pool_choice choice = {tenant ? tenant : "local", name, json_object_get(profiles, name), NULL,
-                                 NULL};
+    struct pool_choice choice = {.tenant = tenant ? tenant : "local",
+                                 .profile_name = name,
+                                 .profile = json_object_get(profiles, name)};
 
     executor->probe = (struct pool_request){.probe = true, .on_answer = on_probe};
     pools_take(executor->supervisor.pools, &choice, &executor->probe);
@@ -192,6 +193,7 @@ static void *start(struct role *role, json_t *settings, struct error *err)
     executor->supervisor.packages =
         packages_new(pools_spec(executor->supervisor.pools), json_get_string(settings, "state"), surveys);
     TAILQ_INIT(&executor->supervisor.jobs);
+    TAILQ_INIT(&executor->supervisor.paces);
     TAILQ_INIT(&executor->supervisor.sessions);
     if (slots > 0)
         start_first_sandbox(executor, settings);

@@ -1,6 +1,7 @@
 /* The executor's state, shared by its jobs and sessions. role.c owns it. */
 #pragma once
 
+#include "executor/pace.h"
 #include "executor/packages/packages.h"
 #include "executor/pools.h"
 
@@ -15,5 +16,6 @@ struct supervisor {
     bool single_use; /* `lockgate run`: the first job may be the only one, so nothing is started for a second
                       */
     TAILQ_HEAD(, job) jobs;
+    TAILQ_HEAD(, pace) paces; /* the oldest first */
     TAILQ_HEAD(, session) sessions;
 };

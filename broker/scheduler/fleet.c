@@ -19,9 +19,6 @@ enum {
     DECIMAL = 10,
     MAX_WORKER_SLOTS = 65536,
     JOB_FIRST_FILE = 2, /* after code and stdin */
-    /* What a backlog leaves free for a job with a pass: a core for it, and one for the roles that serve it.
-     */
-    SLOTS_PER_PASS = 2,
     BROKER_RETRY_US = 20 * US_PER_MS
 };
 
@@ -98,14 +95,14 @@ static int64_t count_free_slots(const struct fleet *fleet)
     int64_t count = 0;
 
     TAILQ_FOREACH (worker, &fleet->workers, next)
-        count += MAX(worker->slots - worker->busy, 0);
+        count += worker->leaving ? 0 : MAX(worker->slots - worker->busy, 0);
     return count;
 }
 
 static bool has_slot(void *context, const char *tenant, const char *lane)
 {
     const struct fleet *fleet = &((struct scheduler *)context)->fleet;
-    int64_t kept_free = SLOTS_PER_PASS * tenant_gives_way(tenant_named(context, tenant));
+    int64_t kept_free = courtesy_count_kept_slots(tenant_named(context, tenant));
 
     if (kept_free > 0 && count_free_slots(fleet) <= kept_free)
         return false;
@@ -142,6 +139,8 @@ static void send_job(const struct task *task)
     for (size_t i = 0; i < COUNT_OF(passed_on); i++)
         if (json_object_get(task->fields, passed_on[i]))
             json_object_set(header, passed_on[i], json_object_get(task->fields, passed_on[i]));
+    if (courtesy_steps_back(task->tenant))
+        json_object_set_new(header, "step_back", json_true());
     if (task->op == OP_RUN && !json_object_get(header, "collect"))
         json_object_set_new(header, "collect", json_true());
     /* Only ever the text that the gate gave back. */

@@ -24,17 +24,18 @@ void precedence_init(struct precedence *precedence)
     TAILQ_INIT(&precedence->passes);
 }
 
-void precedence_ask(struct precedence *precedence, struct pass *pass, struct pass_tally *tenant,
+bool precedence_ask(struct precedence *precedence, struct pass *pass, struct pass_tally *tenant,
                     int64_t now_us)
 {
     forget(tenant, now_us);
     forget(&precedence->all, now_us);
     if (tenant->part >= 1 - precedence->all.part)
-        return;
+        return false;
     *pass = (struct pass){.holder = tenant, .until_us = now_us + PASS_US};
     TAILQ_INSERT_TAIL(&precedence->passes, pass, next);
     count(tenant, 1, PASS_US, now_us);
     count(&precedence->all, 1, PASS_US, now_us);
+    return true;
 }
 
 void precedence_return(struct precedence *precedence, struct pass *pass, int64_t now_us)

@@ -40,8 +40,8 @@ struct precedence {
 };
 
 void precedence_init(struct precedence *precedence);
-/* Grants the pass if the tenant's part allows. */
-void precedence_ask(struct precedence *precedence, struct pass *pass, struct pass_tally *tenant,
+/* Grants the pass if the tenant's part allows, and says whether it did. */
+bool precedence_ask(struct precedence *precedence, struct pass *pass, struct pass_tally *tenant,
                     int64_t now_us);
 /* Accepts a pass that is not held. */
 void precedence_return(struct precedence *precedence, struct pass *pass, int64_t now_us);

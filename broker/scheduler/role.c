@@ -50,20 +50,18 @@ static void on_wake(evutil_socket_t fd, short events, void *context)
 {
     struct scheduler *scheduler = context;
     int64_t now_us = clock_monotonic_us();
-    int64_t pass_ends_us = precedence_expire(&scheduler->precedence, now_us);
     bool busy = false;
     struct tenant *tenant;
 
     (void)fd;
     (void)events;
+    courtesy_advance(scheduler, now_us);
     fleet_advance(scheduler);
     screening_advance(scheduler);
     LIST_FOREACH (tenant, &scheduler->tenants, next) {
         questions_advance(tenant);
         handover_advance(tenant, now_us);
         tenant_send_credit(tenant, now_us);
-        if (tenant_gives_way(tenant))
-            scheduler_wake_at(scheduler, pass_ends_us);
         busy |= handover_is_busy(tenant) || (tenant->open_questions > 0 && scheduler->drain != DRAIN_OVERDUE);
     }
     if (scheduler->drain != DRAIN_NONE && !busy && TAILQ_EMPTY(&scheduler->tasks))

@@ -8,10 +8,13 @@
  *   fleet.c      gives it a slot; outcome.c and host_call.c handle what the executor reports
  *   caller.c     answers the client; handover.c does so for a pushed job, question.c from the store
  *
+ * At the gate and for slots, fair.c decides whose turn it is, and courtesy.c when a backlog has to wait.
+ *
  * Callbacks only move things between queues and call scheduler_wake. Work is started in one place, in role.c.
  */
 #pragma once
 
+#include "broker/scheduler/courtesy.h"
 #include "broker/scheduler/fleet.h"
 #include "broker/scheduler/screening.h"
 #include "common/clock.h"
@@ -46,6 +49,7 @@ struct scheduler {
     struct recorder recorder;
     struct fleet fleet;
     struct precedence precedence;
+    struct courtesy courtesy;
 
     LIST_HEAD(, tenant) tenants;
     LIST_HEAD(, caller) callers;

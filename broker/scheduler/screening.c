@@ -141,7 +141,7 @@ static bool may_admit(void *context, const char *name, const char *lane)
     const struct tenant *tenant = tenant_named(context, name);
 
     (void)lane;
-    return tenant->admitting < ADMISSIONS_AT_ONCE && !tenant_gives_way(tenant);
+    return tenant->admitting < ADMISSIONS_AT_ONCE && !courtesy_holds_back(tenant);
 }
 
 void screening_advance(struct scheduler *scheduler)

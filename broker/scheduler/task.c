@@ -145,8 +145,7 @@ void task_start(struct caller *caller, struct message *request, const struct tas
     quota_start_job(&tenant->quota, &tenant->spending);
     quota_start_job(&tenant->user_quota, &task->account->spending);
     tenant_enqueue(task);
-    if (!tenant_has_backlog(tenant))
-        precedence_ask(&scheduler->precedence, &task->pass, &tenant->passes, now_us);
+    courtesy_on_arrival(task, now_us);
     evtimer_add(task->deadline, &patience);
     if (!plan->lease || lease_enter(plan->lease, task))
         task_seek_verdict(task);

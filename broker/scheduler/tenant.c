@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "broker/refusal.h"
 #include "broker/scheduler/scheduler.h"
@@ -10,8 +11,10 @@
 enum {
     /* More than one, so that accounts go faster than they come. */
     ACCOUNTS_SWEPT = 2,
-    /* A refusal is cheap but not free. With the window, this bounds how many a flood gets a second. */
-    REFUSAL_PAUSE_US = 20 * US_PER_MS
+    /* A refusal is cheap but not free. For this long after one, a tenant gets one window of requests. */
+    SLOW_US = 20 * US_PER_MS,
+    /* It gets that in steps, since another tenant's job may have to wait for all of one. */
+    SLOW_STEPS = 4
 };
 
 struct tenant *tenant_named(struct scheduler *scheduler, const char *name)
@@ -194,18 +197,6 @@ void tenant_dequeue(struct task *task)
     task->tenant->waiting_users -= task->account->waiting.count == 0;
 }
 
-bool tenant_has_backlog(const struct tenant *tenant)
-{
-    return tenant->admitted > fleet_count_slots(&tenant->scheduler->fleet);
-}
-
-int64_t tenant_gives_way(const struct tenant *tenant)
-{
-    int64_t ahead = precedence_count_ahead(&tenant->scheduler->precedence, &tenant->passes);
-
-    return ahead > 0 && tenant_has_backlog(tenant) ? ahead : 0;
-}
-
 void tenant_count_result(struct tenant *tenant, const char *status)
 {
     json_t *count = json_object_get(tenant->results, status);
@@ -218,8 +209,7 @@ void tenant_count_result(struct tenant *tenant, const char *status)
 
 void tenant_slow_down(struct tenant *tenant, int64_t now_us)
 {
-    if (tenant->credit_after_us <= now_us)
-        tenant->credit_after_us = now_us + REFUSAL_PAUSE_US;
+    tenant->slow_until_us = now_us + SLOW_US;
 }
 
 /* Pushed jobs stop coming at half the queue, which leaves the rest to clients that can be told to wait. */
@@ -231,23 +221,38 @@ static bool takes_pushed_jobs(const struct tenant *tenant)
     return tenant_has_room(tenant, &twice, 0) || tenant->waiting.count == 0;
 }
 
+static void give_credit(struct tenant *tenant, bool pushed, struct window credit)
+{
+    link_send(tenant->scheduler->broker,
+              json_pack("{ss ss sb sI sI}", "type", "credit", "tenant", tenant->name, "pushed", pushed,
+                        "count", (json_int_t)credit.count, "size", (json_int_t)credit.size),
+              NULL, 0);
+    tenant->uncredited[pushed].count -= credit.count;
+    tenant->uncredited[pushed].size -= credit.size;
+}
+
 void tenant_send_credit(struct tenant *tenant, int64_t now_us)
 {
-    for (int pushed = 0; pushed <= 1; pushed++) {
-        struct window *owed = &tenant->uncredited[pushed];
+    bool slow = now_us < tenant->slow_until_us;
+    bool step_is_due = now_us >= tenant->next_step_us;
 
-        if (owed->count < WINDOW_REQUESTS / 2 && owed->size < WINDOW_SIZE / 2)
+    for (int pushed = 0; pushed <= 1; pushed++) {
+        struct window owed = tenant->uncredited[pushed];
+
+        if (owed.count < WINDOW_REQUESTS / 2 && owed.size < WINDOW_SIZE / 2)
             continue;
-        if ((pushed && !takes_pushed_jobs(tenant)) || tenant_gives_way(tenant))
+        if ((pushed && !takes_pushed_jobs(tenant)) || courtesy_holds_back(tenant))
             continue;
-        if (now_us < tenant->credit_after_us) {
-            scheduler_wake_at(tenant->scheduler, tenant->credit_after_us);
+        if (!slow) {
+            give_credit(tenant, pushed, owed);
             continue;
         }
-        link_send(tenant->scheduler->broker,
-                  json_pack("{ss ss sb sI sI}", "type", "credit", "tenant", tenant->name, "pushed", pushed,
-                            "count", (json_int_t)owed->count, "size", (json_int_t)owed->size),
-                  NULL, 0);
-        *owed = (struct window){0};
+        if (step_is_due) {
+            give_credit(tenant, pushed,
+                        (struct window){MIN(owed.count, WINDOW_REQUESTS / SLOW_STEPS),
+                                        MIN(owed.size, WINDOW_SIZE / SLOW_STEPS)});
+            tenant->next_step_us = now_us + SLOW_US / SLOW_STEPS;
+        }
+        scheduler_wake_at(tenant->scheduler, tenant->next_step_us);
     }
 }

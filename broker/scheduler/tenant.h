@@ -44,9 +44,11 @@ struct tenant {
     struct caller_list followers; /* those that wait for a pushed job's result */
     int64_t open_questions;
     struct window uncredited[2]; /* by whether they were pushed */
-    int64_t credit_after_us;
+    int64_t slow_until_us;
+    int64_t next_step_us; /* of credit, while it is slow */
     struct handover handover;
     struct pass_tally passes;
+    int64_t quiet_until_us;
 
     json_t *results; /* status to count */
     double cpu_seconds;
@@ -71,11 +73,6 @@ bool tenant_make_room(struct tenant *tenant, const struct account *account, int6
 void tenant_enqueue(struct task *task);
 /* Accepts a task that is not waiting. */
 void tenant_dequeue(struct task *task);
-
-/* Whether it has more jobs ready than there are slots, so that its next one would wait in any case. */
-bool tenant_has_backlog(const struct tenant *tenant);
-/* To how many jobs of other tenants it must give way now. */
-int64_t tenant_gives_way(const struct tenant *tenant);
 
 void tenant_count_result(struct tenant *tenant, const char *status);
 /* Has the broker read the tenant's jobs socket slowly for a moment, because it is being refused. */

@@ -1,0 +1,91 @@
+"""How a tenant with a backlog gives way to a quiet one. What that gains is for `./dev bench fairness`."""
+
+import pytest
+from harness import wait_until
+from replaying import cgroups_made_by
+from wire import Dealer, audit_jobs, tenant_endpoint
+
+ONE_PROCESS = {"cpu.shares": 1024, "cpu.weight": 100}
+
+
+def start(serve, slots):
+    service = serve(config={"slots": slots, "tenants": {"loud": {}, "quiet": {}}})
+    return service, *(Dealer(service, tenant_endpoint(service, name)) for name in ("loud", "quiet"))
+
+
+def pile_up(service, loud, count):
+    """Jobs that keep a slot until they are released."""
+    for n in range(count):
+        loud.send(id=str(n), code="pause()", tools=["pause"], timeout=300)
+    wait_until(lambda: len(audit_jobs(service, "--tenant", "loud")) == count)
+
+
+def next_running(loud):
+    return loud.receive(type="tool_call")["id"]
+
+
+def weight_file(service):
+    for folder in cgroups_made_by(service.role_pid("executor")):
+        for name in ONE_PROCESS:
+            if (folder / name).exists():
+                return folder / name
+    pytest.skip("this host gives no cpu cgroup")
+
+
+def test_a_backlog_leaves_a_slot_free_only_while_another_tenant_is_quiet(serve):
+    service, loud, quiet = start(serve, slots=2)
+    pile_up(service, loud, 8)
+    first, _ = next_running(loud), next_running(loud)
+    quiet.send(id="first", code="1")
+    quiet.await_load(queued=1)
+    loud.release(first)
+    assert quiet.result("first")["status"] == "ok"
+    # A cold start can outlast the time for which a slot is kept, so the backlog may have one back.
+    quiet.send(id="second", code="1")
+    if loud.status()["load"]["running"] == 2:
+        loud.release(next_running(loud))
+    assert quiet.result("second")["status"] == "ok"
+    for _ in range(5):
+        assert loud.status()["load"]["running"] == 1
+        assert quiet.ask(code="1")["status"] == "ok"
+    next_running(loud)  # with no request to wake the scheduler
+    assert loud.status()["load"]["running"] == 2
+
+
+def test_no_slot_is_kept_from_a_tenant_without_a_backlog(serve):
+    service, loud, quiet = start(serve, slots=2)
+    assert quiet.ask(code="1")["status"] == "ok"
+    pile_up(service, loud, 2)
+    wait_until(lambda: quiet.ask(code="eval('1')") and loud.status()["load"]["running"] == 2)
+
+
+def test_a_quiet_tenant_cannot_keep_the_only_slot(serve):
+    _, loud, quiet = start(serve, slots=1)
+    assert quiet.ask(code="1")["status"] == "ok"
+    for n in range(20):
+        loud.send(id=str(n), code="1")
+    wait_until(lambda: quiet.ask(code="1") and loud.status()["load"]["results"] == {"ok": 20})
+
+
+def test_sandboxes_yield_the_processor_only_while_their_jobs_are_young(serve):
+    service, loud, quiet = start(serve, slots=2)
+    assert loud.ask(code="1")["status"] == quiet.ask(code="1")["status"] == "ok"
+    file = weight_file(service)
+
+    def weight():
+        return int(file.read_text()) / ONE_PROCESS[file.name]
+
+    def steps_back_under_a_flood():
+        if loud.status()["load"]["queued"] < 50:
+            for _ in range(50):
+                loud.send(code="1")
+        quiet.ask(code="1")
+        return weight() == 0.25
+
+    assert weight() == 2
+    wait_until(steps_back_under_a_flood)
+    for n in range(8):
+        loud.send(id=str(n), code="pause()", tools=["pause"], timeout=300)
+    wait_until(lambda: quiet.ask(code="eval('1')") and loud.status()["load"]["queued"] < 8)
+    next_running(loud)
+    wait_until(lambda: weight() == 2)
