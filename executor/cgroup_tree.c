@@ -159,25 +159,24 @@ static const struct cgroup_hierarchy *join_hierarchy(struct cgroup_tree *tree,
 }
 
 /* Without this, all jobs together would get the share of one process on a busy host. */
-static void set_weight(const struct cgroup_tree *tree)
+static bool set_weight(const struct cgroup_tree *tree, bool stepped_back)
 {
     const struct cgroup_hierarchy *cpu = tree->of[CGROUP_CPU];
     struct error ignored;
 
     if (!cpu)
-        return;
+        return true;
     unsigned unit = cpu->unified ? V2_DEFAULT_WEIGHT : V1_DEFAULT_SHARES;
     AUTO_FREE char *value =
-        xasprintf("%u", tree->stepped_back ? unit / STEP_BACK_DIVISOR : unit * tree->cpu_weight);
-    io_write_file(cpu->fd, cpu->unified ? "cpu.weight" : "cpu.shares", value, &ignored);
+        xasprintf("%u", stepped_back ? unit / STEP_BACK_DIVISOR : unit * tree->cpu_weight);
+    return io_write_file(cpu->fd, cpu->unified ? "cpu.weight" : "cpu.shares", value, &ignored) == 0;
 }
 
-void cgroup_tree_step_back(struct cgroup_tree *tree, bool stepped_back)
+bool cgroup_tree_step_back(struct cgroup_tree *tree, bool stepped_back)
 {
-    if (stepped_back == tree->stepped_back)
-        return;
-    tree->stepped_back = stepped_back;
-    set_weight(tree);
+    if (stepped_back != tree->stepped_back && set_weight(tree, stepped_back))
+        tree->stepped_back = stepped_back;
+    return stepped_back == tree->stepped_back;
 }
 
 struct cgroup_tree *cgroup_tree_new(unsigned cpu_weight)
@@ -197,7 +196,7 @@ struct cgroup_tree *cgroup_tree_new(unsigned cpu_weight)
             tree->of[i] = hierarchy;
     }
     tree->cpu_weight = MIN(cpu_weight, MAX_CPU_WEIGHT);
-    set_weight(tree);
+    set_weight(tree, false);
     return tree;
 }
 

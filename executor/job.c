@@ -387,7 +387,7 @@ static void ask_for_sandbox(struct job *job)
         .profile = json_object_get(supervisor->profiles, name),
         .imports = supervisor->single_use ? NULL : json_object_get(request, "imports"),
         .packages = job->package_tree ? job->package_tree->path : NULL,
-        .has_backlog = job->pace.steps_back,
+        .steps_back = job->pace.steps_back,
     };
 
     job->attempts++;

@@ -10,6 +10,7 @@ enum {
     QUIET_US = 2000,
     TEARDOWN_DELAY_US = 1000,
     IDLE_STEP_US = 1000,
+    WEIGHT_RETRY_US = 100 * US_PER_MS,
     EXPIRY_SECONDS = 600,
     /* Per tenant, so that no tenant's imports push out another's interpreters. */
     MAX_LIBRARY_POOLS = 6,
@@ -31,7 +32,7 @@ struct entry {
     struct pool *pool;
     int64_t used_us;
     bool outdated;
-    bool has_backlog; /* at its last use */
+    bool steps_back; /* at its last use */
 };
 
 struct pools {
@@ -147,7 +148,7 @@ static void on_idle(evutil_socket_t fd, short events, void *context)
     (void)fd;
     (void)events;
     TAILQ_FOREACH (entry, &pools->entries, siblings) {
-        if (!entry->outdated && !entry->has_backlog && pool_use_idle_time(entry->pool)) {
+        if (!entry->outdated && !entry->steps_back && pool_use_idle_time(entry->pool)) {
             evtimer_add(pools->idle, &step);
             return;
         }
@@ -210,7 +211,7 @@ void pools_take(struct pools *pools, const struct pool_choice *choice, struct po
         entry = add_entry(pools, choice, libraries);
     TAILQ_INSERT_HEAD(&pools->entries, entry, siblings);
     entry->used_us = clock_monotonic_us();
-    entry->has_backlog = choice->has_backlog;
+    entry->steps_back = choice->steps_back;
     pool_take(entry->pool, request);
 }
 
@@ -255,16 +256,16 @@ static void step_forward(evutil_socket_t fd, short events, void *context)
 {
     (void)fd;
     (void)events;
-    cgroup_tree_step_back(((struct pools *)context)->cgroups, false);
+    pools_step_back(context, 0);
 }
 
 void pools_step_back(struct pools *pools, int64_t until_us)
 {
     int64_t span_us = until_us - clock_monotonic_us();
+    bool done = cgroup_tree_step_back(pools->cgroups, span_us > 0);
 
-    cgroup_tree_step_back(pools->cgroups, span_us > 0);
-    if (span_us > 0) {
-        struct timeval span = clock_timeval(span_us);
+    if (span_us > 0 || !done) {
+        struct timeval span = clock_timeval(span_us > 0 ? span_us : WEIGHT_RETRY_US);
 
         evtimer_add(pools->step_forward, &span);
     }

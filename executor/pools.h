@@ -12,7 +12,7 @@ struct pool_choice {
     json_t *profile;
     const json_t *imports; /* those that the profile lists under `warm` come preloaded; may be NULL */
     const char *packages; /* a folder, or NULL. With one, nothing is preloaded: it may hold another version */
-    bool has_backlog;     /* more jobs are to follow, so a pause in them is not idle time */
+    bool steps_back;      /* more such jobs are to follow, so the pool is not worth idle time */
 };
 
 struct pools *pools_new(struct event_base *loop, const char *scratch_dir, size_t slots);

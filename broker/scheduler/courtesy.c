@@ -25,6 +25,15 @@ void courtesy_on_arrival(struct task *task, int64_t now_us)
         tenant->quiet_until_us = now_us + QUIET_US;
 }
 
+void courtesy_on_start(const struct task *task)
+{
+    struct scheduler *scheduler = task->tenant->scheduler;
+
+    /* The slot may have been kept for this job. */
+    if (scheduler->courtesy.keeps_a_slot && task->tenant->quiet_until_us && task->tenant->running == 1)
+        scheduler_wake(scheduler);
+}
+
 void courtesy_advance(struct scheduler *scheduler, int64_t now_us)
 {
     int64_t pass_ends_us = precedence_expire(&scheduler->precedence, now_us);
@@ -56,7 +65,7 @@ static int64_t count_passes_ahead(const struct tenant *tenant)
 
 int64_t courtesy_count_kept_slots(const struct tenant *tenant)
 {
-    /* Only passes may stop a tenant altogether, because only their part of the time is bounded. */
+    /* A tenant can stay quiet for ever, so that must not cost another its last slot. */
     bool keeps_one = tenant->scheduler->courtesy.keeps_a_slot && tenant->running > 0;
 
     return has_backlog(tenant) ? MAX(SLOTS_PER_PASS * count_passes_ahead(tenant), keeps_one) : 0;

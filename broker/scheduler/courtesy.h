@@ -1,10 +1,13 @@
 /*
  * How a tenant with a backlog gives way to quiet tenants. It has a backlog while more of its jobs are ready
- * than there are slots, so that its next one would wait in any case. A tenant is quiet for some seconds after
- * one of its jobs got a pass (precedence.h), unless it has had a backlog since.
+ * than the fleet has slots. A tenant is quiet for some seconds after one of its jobs got a pass
+ * (precedence.h), unless it has had a backlog since.
  *
- *   While a tenant is quiet    a backlog leaves one slot free, and the executor has its jobs step back
+ *   While a tenant is quiet    the executor has a backlog's jobs step back
+ *   ... and runs nothing       a backlog that has a slot leaves another free
  *   While a pass is held       it leaves more slots free, and its requests wait at the broker and the gate
+ *
+ * A slot that a backlog leaves free is still shared by fair.h's order: see FAIR_YIELDING.
  */
 #pragma once
 
@@ -17,6 +20,7 @@ struct courtesy {
 };
 
 void courtesy_on_arrival(struct task *task, int64_t now_us);
+void courtesy_on_start(const struct task *task);
 /* Call before starting any work. Has the scheduler woken when a backlog may go on. */
 void courtesy_advance(struct scheduler *scheduler, int64_t now_us);
 

@@ -5,10 +5,13 @@
 #include <string.h>
 
 #include "broker/table.h"
+#include "common/clock.h"
 
 enum {
     /* An idle user is remembered while its last job still counts against it, but only this many a tenant. */
-    MAX_IDLE_FLOWS = 1024
+    MAX_IDLE_FLOWS = 1024,
+    /* By how much service time a yielding tenant lets another go before its turn: a few short jobs. */
+    YIELDED_US = 20 * US_PER_MS
 };
 
 /* Those who compete: all tenants, or one tenant's users. */
@@ -243,32 +246,55 @@ void fair_push(struct fair_queue *queue, struct fair_item *item, const char *ten
     TAILQ_INSERT_TAIL(&flow->items, item, next);
 }
 
-static struct fair_flow *best_flow(const struct group *group, fair_filter *is_open, void *context)
+static const struct share *tenant_share(const struct fair_flow *flow)
+{
+    return &flow->lane->group->share;
+}
+
+static struct fair_flow *best_flow(const struct group *group, enum fair_access wanted, fair_filter *filter,
+                                   void *context)
 {
     struct fair_flow *best = NULL;
     struct lane *lane;
 
     LIST_FOREACH (lane, &group->lanes, next)
         if (lane->heap_count > 0 && (!best || precedes(&lane->heap[0]->share, &best->share)) &&
-            is_open(context, group->name, lane->name))
+            filter(context, group->name, lane->name) == wanted)
             best = lane->heap[0];
     return best;
 }
 
-void *fair_pop(struct fair_queue *queue, fair_filter *is_open, void *context)
+/* Of the tenants that precede `rival`, if there is one. */
+static struct fair_flow *first_flow(const struct fair_queue *queue, const struct share *rival,
+                                    enum fair_access wanted, fair_filter *filter, void *context)
 {
     struct fair_flow *best = NULL;
     struct group *group;
 
     LIST_FOREACH (group, &queue->groups, next) {
-        if (group->share.waiting == 0 || (best && !precedes(&group->share, &best->lane->group->share)))
+        if (group->share.waiting == 0 || (rival && !precedes(&group->share, rival)))
             continue;
 
-        struct fair_flow *flow = best_flow(group, is_open, context);
-        best = flow ? flow : best;
+        struct fair_flow *flow = best_flow(group, wanted, filter, context);
+        if (flow) {
+            best = flow;
+            rival = tenant_share(flow);
+        }
     }
+    return best;
+}
+
+void *fair_pop(struct fair_queue *queue, fair_filter *filter, void *context)
+{
+    struct fair_flow *best = first_flow(queue, NULL, FAIR_OPEN, filter, context);
+
     if (!best)
         return NULL;
+
+    struct share favoured = *tenant_share(best);
+    favoured.due -= YIELDED_US;
+    struct fair_flow *overtaken = first_flow(queue, &favoured, FAIR_YIELDING, filter, context);
+    best = overtaken ? overtaken : best;
 
     struct fair_item *item = TAILQ_FIRST(&best->items);
     TAILQ_REMOVE(&best->items, item, next);

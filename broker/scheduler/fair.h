@@ -22,7 +22,15 @@ struct fair_item {
 
 struct fair_queue;
 
-typedef bool fair_filter(void *context, const char *tenant, const char *lane);
+enum fair_access {
+    FAIR_CLOSED,
+    FAIR_OPEN,
+    /* It leaves the server idle, or to a tenant whose turn is about as near, but to none that is well behind
+     * it. */
+    FAIR_YIELDING
+};
+
+typedef enum fair_access fair_filter(void *context, const char *tenant, const char *lane);
 
 struct fair_queue *fair_new(void);
 /* Every item must have been released. */
@@ -30,8 +38,8 @@ void fair_delete(struct fair_queue *queue);
 
 void fair_push(struct fair_queue *queue, struct fair_item *item, const char *tenant, const char *lane,
                const char *user);
-/* Puts the next item of a lane that `is_open` into service, and returns its owner; NULL if there is none. */
-void *fair_pop(struct fair_queue *queue, fair_filter *is_open, void *context);
+/* Puts the next item that `filter` allows into service, and returns its owner; NULL if there is none. */
+void *fair_pop(struct fair_queue *queue, fair_filter *filter, void *context);
 /* Takes the item out, whether it waited, was served for `cost_us`, or was not in the queue at all. */
 void fair_release(struct fair_queue *queue, struct fair_item *item, int64_t cost_us);
 /* How many users it remembers, for tests of its memory. */

@@ -99,18 +99,18 @@ static int64_t count_free_slots(const struct fleet *fleet)
     return count;
 }
 
-static bool has_slot(void *context, const char *tenant, const char *lane)
+static enum fair_access has_slot(void *context, const char *tenant, const char *lane)
 {
     const struct fleet *fleet = &((struct scheduler *)context)->fleet;
-    int64_t kept_free = courtesy_count_kept_slots(tenant_named(context, tenant));
+    const struct worker *worker = lane[0] == WORKER_LANE
+                                      ? find_worker(fleet, strtoll(lane + 1, NULL, DECIMAL))
+                                      : choose_worker(fleet, lane, false);
 
-    if (kept_free > 0 && count_free_slots(fleet) <= kept_free)
-        return false;
-    if (lane[0] != WORKER_LANE)
-        return choose_worker(fleet, lane, false);
+    if (!worker || worker->busy >= worker->slots)
+        return FAIR_CLOSED;
 
-    const struct worker *worker = find_worker(fleet, strtoll(lane + 1, NULL, DECIMAL));
-    return worker && worker->busy < worker->slots;
+    int64_t kept_free = worker->leaving ? 0 : courtesy_count_kept_slots(tenant_named(context, tenant));
+    return kept_free > 0 && count_free_slots(fleet) <= kept_free ? FAIR_YIELDING : FAIR_OPEN;
 }
 
 void fleet_enqueue(struct task *task)
@@ -170,6 +170,7 @@ static void start(struct fleet *fleet, struct task *task)
     worker->busy++; /* NOLINT(clang-analyzer-core.NullDereference): has_slot has just found one */
     table_put(&worker->tasks, TABLE_KEY(task->number), task);
     task_enter(task, TASK_RUNNING);
+    courtesy_on_start(task);
     send_job(task);
 }
 

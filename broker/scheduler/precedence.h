@@ -4,7 +4,8 @@
  *
  * A job may get a pass, which lasts until it is answered or PASS_US is over. Meanwhile, tenants with a
  * backlog give way. A tenant gets passes for no larger a part of the time than is left free of all passes. So
- * one tenant can take half of the time, and n can take n/(n+1), but never the part of one that asks for less.
+ * one tenant can take half of the time, and n can take n/(n+1). At steady rates, one that asks for less gets
+ * it.
  *
  * No I/O: the time is an argument.
  */

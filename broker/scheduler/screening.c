@@ -136,12 +136,12 @@ static bool send_to_analyzer(struct task *task)
     return true;
 }
 
-static bool may_admit(void *context, const char *name, const char *lane)
+static enum fair_access may_admit(void *context, const char *name, const char *lane)
 {
     const struct tenant *tenant = tenant_named(context, name);
 
     (void)lane;
-    return tenant->admitting < ADMISSIONS_AT_ONCE && !courtesy_holds_back(tenant);
+    return tenant->admitting < ADMISSIONS_AT_ONCE && !courtesy_holds_back(tenant) ? FAIR_OPEN : FAIR_CLOSED;
 }
 
 void screening_advance(struct scheduler *scheduler)

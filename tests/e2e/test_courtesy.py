@@ -9,7 +9,8 @@ ONE_PROCESS = {"cpu.shares": 1024, "cpu.weight": 100}
 
 
 def start(serve, slots):
-    service = serve(config={"slots": slots, "tenants": {"loud": {}, "quiet": {}}})
+    tenants = {"loud": {}, "quiet": {}, "steady": {}}
+    service = serve(config={"slots": slots, "drain_timeout": 0, "tenants": tenants})
     return service, *(Dealer(service, tenant_endpoint(service, name)) for name in ("loud", "quiet"))
 
 
@@ -17,7 +18,7 @@ def pile_up(service, loud, count):
     """Jobs that keep a slot until they are released."""
     for n in range(count):
         loud.send(id=str(n), code="pause()", tools=["pause"], timeout=300)
-    wait_until(lambda: len(audit_jobs(service, "--tenant", "loud")) == count)
+    wait_until(lambda: sum(job["id"].isdigit() for job in audit_jobs(service)) == count)
 
 
 def next_running(loud):
@@ -57,6 +58,24 @@ def test_no_slot_is_kept_from_a_tenant_without_a_backlog(serve):
     assert quiet.ask(code="1")["status"] == "ok"
     pile_up(service, loud, 2)
     wait_until(lambda: quiet.ask(code="eval('1')") and loud.status()["load"]["running"] == 2)
+
+
+def test_a_backlog_loses_no_slot_to_a_tenant_that_has_more(serve):
+    service, loud, quiet = start(serve, slots=4)
+    steady = Dealer(service, tenant_endpoint(service, "steady"))
+    steady.hold("first")
+    steady.hold("second")
+    loud.hold("kept")
+    loud.hold("replaced")
+    pile_up(service, loud, 12)
+    running = "replaced"
+    steady.send(id="third", code="1")
+    wait_until(lambda: len(audit_jobs(service, "--tenant", "steady")) == 3)
+    for _ in range(4):
+        assert quiet.ask(code="eval('1')")["status"] == "rejected"
+        loud.release(running)
+        running = next_running(loud)
+        assert steady.status()["load"]["queued"] == 1
 
 
 def test_a_quiet_tenant_cannot_keep_the_only_slot(serve):

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "broker/scheduler/fair.h"
+#include "common/clock.h"
 #include "tests/unit/unit.h"
 
 enum {
@@ -19,10 +20,11 @@ struct source {
     int64_t served_us;
 };
 
-static bool is_open(void *closed_lane, const char *tenant, const char *lane)
+static enum fair_access is_open(void *closed_lane, const char *tenant, const char *lane)
 {
-    (void)tenant;
-    return !closed_lane || strcmp(lane, closed_lane) != 0;
+    if (strcmp(tenant, "yielding") == 0)
+        return FAIR_YIELDING;
+    return !closed_lane || strcmp(lane, closed_lane) != 0 ? FAIR_OPEN : FAIR_CLOSED;
 }
 
 static void push(struct fair_queue *queue, struct source *source, const char *lane)
@@ -93,6 +95,38 @@ static void a_closed_lane_holds_up_no_other(void **state)
     fair_delete(queue);
 }
 
+static void a_yielding_tenant_leaves_a_server_idle_or_to_a_newcomer_only(void **state)
+{
+    struct source yielding = {.tenant = "yielding", .user = ""};
+    struct source first = {.tenant = "a", .user = ""};
+    struct source second = first;
+    struct fair_queue *queue = fair_new();
+
+    (void)state;
+    push(queue, &yielding, "");
+    assert_null(fair_pop(queue, is_open, NULL));
+    push(queue, &first, "");
+    push(queue, &second, "");
+    assert_ptr_equal(fair_pop(queue, is_open, NULL), &first);
+    assert_ptr_equal(fair_pop(queue, is_open, NULL), &yielding);
+    fair_release(queue, &yielding.item, 0);
+    fair_release(queue, &first.item, 0);
+    fair_release(queue, &second.item, 0);
+    fair_delete(queue);
+}
+
+static void long_jobs_cannot_starve_a_yielding_tenant(void **state)
+{
+    struct source sources[] = {{.tenant = "yielding", .user = "", .cost_us = SHORT_US},
+                               {.tenant = "a", .user = "", .cost_us = US_PER_SECOND / 2},
+                               {.tenant = "b", .user = "", .cost_us = US_PER_SECOND / 2}};
+
+    (void)state;
+    compete(sources, COUNT_OF(sources));
+    assert_true(sources[0].served_us > sources[1].served_us / 2);
+    assert_true(sources[1].served_us > sources[0].served_us / 2);
+}
+
 static void users_who_came_once_are_forgotten(void **state)
 {
     struct fair_queue *queue = fair_new();
@@ -116,6 +150,8 @@ int main(void)
         cmocka_unit_test(long_jobs_buy_no_more_time_than_short_ones),
         cmocka_unit_test(more_users_buy_a_tenant_no_more_time),
         cmocka_unit_test(a_closed_lane_holds_up_no_other),
+        cmocka_unit_test(a_yielding_tenant_leaves_a_server_idle_or_to_a_newcomer_only),
+        cmocka_unit_test(long_jobs_cannot_starve_a_yielding_tenant),
         cmocka_unit_test(users_who_came_once_are_forgotten),
     };
 
