@@ -25,6 +25,13 @@ def next_running(loud):
     return loud.receive(type="tool_call")["id"]
 
 
+def stay_quiet(quiet):
+    """Sends a job that needs no slot."""
+    reply = quiet.ask(code="eval('1')")
+    assert reply["status"] == "rejected"
+    return reply
+
+
 def weight_file(service):
     for folder in cgroups_made_by(service.role_pid("executor")):
         for name in ONE_PROCESS:
@@ -57,7 +64,7 @@ def test_no_slot_is_kept_from_a_tenant_without_a_backlog(serve):
     service, loud, quiet = start(serve, slots=2)
     assert quiet.ask(code="1")["status"] == "ok"
     pile_up(service, loud, 2)
-    wait_until(lambda: quiet.ask(code="eval('1')") and loud.status()["load"]["running"] == 2)
+    wait_until(lambda: stay_quiet(quiet) and loud.status()["load"]["running"] == 2)
 
 
 def test_a_backlog_loses_no_slot_to_a_tenant_that_has_more(serve):
@@ -72,39 +79,36 @@ def test_a_backlog_loses_no_slot_to_a_tenant_that_has_more(serve):
     steady.send(id="third", code="1")
     wait_until(lambda: len(audit_jobs(service, "--tenant", "steady")) == 3)
     for _ in range(4):
-        assert quiet.ask(code="eval('1')")["status"] == "rejected"
+        stay_quiet(quiet)
         loud.release(running)
         running = next_running(loud)
         assert steady.status()["load"]["queued"] == 1
 
 
 def test_a_quiet_tenant_cannot_keep_the_only_slot(serve):
-    _, loud, quiet = start(serve, slots=1)
-    assert quiet.ask(code="1")["status"] == "ok"
-    for n in range(20):
-        loud.send(id=str(n), code="1")
-    wait_until(lambda: quiet.ask(code="1") and loud.status()["load"]["results"] == {"ok": 20})
+    service, loud, quiet = start(serve, slots=1)
+    pile_up(service, loud, 8)
+    stay_quiet(quiet)
+    loud.release(next_running(loud))
+    wait_until(lambda: stay_quiet(quiet) and loud.status()["load"]["running"] == 1)
 
 
 def test_sandboxes_yield_the_processor_only_while_their_jobs_are_young(serve):
-    service, loud, quiet = start(serve, slots=2)
-    assert loud.ask(code="1")["status"] == quiet.ask(code="1")["status"] == "ok"
+    service, loud, quiet = start(serve, slots=1)
+    pile_up(service, loud, 50)
+    running = next_running(loud)
     file = weight_file(service)
 
     def weight():
         return int(file.read_text()) / ONE_PROCESS[file.name]
 
-    def steps_back_under_a_flood():
-        if loud.status()["load"]["queued"] < 50:
-            for _ in range(50):
-                loud.send(code="1")
-        quiet.ask(code="1")
-        return weight() == 0.25
-
-    assert weight() == 2
-    wait_until(steps_back_under_a_flood)
-    for n in range(8):
-        loud.send(id=str(n), code="pause()", tools=["pause"], timeout=300)
-    wait_until(lambda: quiet.ask(code="eval('1')") and loud.status()["load"]["queued"] < 8)
-    next_running(loud)
-    wait_until(lambda: weight() == 2)
+    assert weight() == 1
+    for _ in range(40):
+        stay_quiet(quiet)
+        loud.release(running)
+        running = next_running(loud)
+        if weight() == 0.25:
+            break
+    else:
+        pytest.fail("the sandboxes never stepped back")
+    wait_until(lambda: weight() == 1)
