@@ -25,8 +25,8 @@ enum {
     V1_DEFAULT_SHARES = 1024,
     V2_DEFAULT_WEIGHT = 100,
     MAX_CPU_WEIGHT = 100,
-    /* All roles together may count as one process. They must clearly outweigh the tree. */
-    STEP_BACK_DIVISOR = 4,
+    /* All roles together may count as one process. On two cores, they must clearly outweigh the tree. */
+    STEP_BACK_DIVISOR = 8,
 };
 
 static const struct {
@@ -167,8 +167,7 @@ static bool set_weight(const struct cgroup_tree *tree, bool stepped_back)
     if (!cpu)
         return true;
     unsigned unit = cpu->unified ? V2_DEFAULT_WEIGHT : V1_DEFAULT_SHARES;
-    AUTO_FREE char *value =
-        xasprintf("%u", stepped_back ? unit / STEP_BACK_DIVISOR : unit * tree->cpu_weight);
+    AUTO_FREE char *value = xasprintf("%u", unit * tree->cpu_weight / (stepped_back ? STEP_BACK_DIVISOR : 1));
     return io_write_file(cpu->fd, cpu->unified ? "cpu.weight" : "cpu.shares", value, &ignored) == 0;
 }
 

@@ -47,7 +47,7 @@ int cgroup_enable_controllers(int dir_fd, struct error *err);
 
 /* Never NULL, but it may have no controllers. `cpu_weight` is how many ordinary processes it counts as. */
 struct cgroup_tree *cgroup_tree_new(unsigned cpu_weight);
-/* While it has stepped back, it counts as a quarter of one process. False if that could not be changed. */
+/* While it has stepped back, it has an eighth of that weight. False if that could not be changed. */
 bool cgroup_tree_step_back(struct cgroup_tree *tree, bool stepped_back);
 /* Waits a moment for dying processes, and removes everything in the tree. */
 void cgroup_tree_delete(struct cgroup_tree *tree);

@@ -292,7 +292,9 @@ void *fair_pop(struct fair_queue *queue, fair_filter *filter, void *context)
         return NULL;
 
     struct share favoured = *tenant_share(best);
-    favoured.due -= YIELDED_US;
+    /* Only one that owes nothing, or it could be favoured again in every round. */
+    if (favoured.due <= queue->tenants.clock)
+        favoured.due -= YIELDED_US;
     struct fair_flow *overtaken = first_flow(queue, &favoured, FAIR_YIELDING, filter, context);
     best = overtaken ? overtaken : best;
 

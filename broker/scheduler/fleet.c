@@ -183,13 +183,16 @@ static void worker_delete(struct fleet *fleet, struct worker *worker)
     free(worker);
 }
 
-static void dismiss_leavers(struct fleet *fleet)
+static void dismiss_leavers(struct scheduler *scheduler)
 {
+    struct fleet *fleet = &scheduler->fleet;
+
     for (struct worker *worker = TAILQ_FIRST(&fleet->workers), *following; worker; worker = following) {
         following = TAILQ_NEXT(worker, next);
         if (worker->leaving && worker->busy == 0 && worker->sessions == 0) {
             fleet_send(worker, json_pack("{ss}", "type", "dismiss"), NULL, 0);
             worker_delete(fleet, worker);
+            scheduler_wake(scheduler); /* with fewer slots, a tenant may have a backlog */
         }
     }
 }
@@ -200,7 +203,7 @@ void fleet_advance(struct scheduler *scheduler)
     int64_t now_us = clock_monotonic_us();
     struct task *task;
 
-    dismiss_leavers(fleet);
+    dismiss_leavers(scheduler);
     if (!recorder_keeps_up(&scheduler->recorder, now_us))
         return;
     if (link_backlog(scheduler->broker) > MAX_BROKER_BACKLOG) {

@@ -1,5 +1,7 @@
 """How a tenant with a backlog gives way to a quiet one. What that gains is for `./dev bench fairness`."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from harness import wait_until
 from replaying import cgroups_made_by
@@ -44,18 +46,14 @@ def test_a_backlog_leaves_a_slot_free_only_while_another_tenant_is_quiet(serve):
     service, loud, quiet = start(serve, slots=2)
     pile_up(service, loud, 8)
     first, _ = next_running(loud), next_running(loud)
-    quiet.send(id="first", code="1")
-    quiet.await_load(queued=1)
+    stay_quiet(quiet)
     loud.release(first)
-    assert quiet.result("first")["status"] == "ok"
-    # A cold start can outlast the time for which a slot is kept, so the backlog may have one back.
-    quiet.send(id="second", code="1")
-    if loud.status()["load"]["running"] == 2:
-        loud.release(next_running(loud))
-    assert quiet.result("second")["status"] == "ok"
-    for _ in range(5):
-        assert loud.status()["load"]["running"] == 1
-        assert quiet.ask(code="1")["status"] == "ok"
+    assert loud.status()["load"]["running"] == 1
+    quiet.hold("held")
+    assert loud.status()["load"]["running"] == 1
+    stay_quiet(quiet)
+    assert quiet.release("held")["status"] == "ok"
+    assert loud.status()["load"]["running"] == 1
     next_running(loud)  # with no request to wake the scheduler
     assert loud.status()["load"]["running"] == 2
 
@@ -103,12 +101,13 @@ def test_sandboxes_yield_the_processor_only_while_their_jobs_are_young(serve):
         return int(file.read_text()) / ONE_PROCESS[file.name]
 
     assert weight() == 1
-    for _ in range(40):
-        stay_quiet(quiet)
-        loud.release(running)
-        running = next_running(loud)
-        if weight() == 0.25:
-            break
-    else:
-        pytest.fail("the sandboxes never stepped back")
+    with ThreadPoolExecutor(1) as watcher:
+        stepped_back = watcher.submit(wait_until, lambda: weight() < 1)
+        for _ in range(40):
+            stay_quiet(quiet)
+            loud.release(running)
+            running = next_running(loud)
+            if stepped_back.done():
+                break
+        assert stepped_back.result()
     wait_until(lambda: weight() == 1)

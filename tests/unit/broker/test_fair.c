@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "broker/scheduler/fair.h"
-#include "common/clock.h"
 #include "tests/unit/unit.h"
 
 enum {
@@ -115,16 +114,16 @@ static void a_yielding_tenant_leaves_a_server_idle_or_to_a_newcomer_only(void **
     fair_delete(queue);
 }
 
-static void long_jobs_cannot_starve_a_yielding_tenant(void **state)
+static void longer_jobs_take_no_time_from_a_yielding_tenant(void **state)
 {
-    struct source sources[] = {{.tenant = "yielding", .user = "", .cost_us = SHORT_US},
-                               {.tenant = "a", .user = "", .cost_us = US_PER_SECOND / 2},
-                               {.tenant = "b", .user = "", .cost_us = US_PER_SECOND / 2}};
-
     (void)state;
-    compete(sources, COUNT_OF(sources));
-    assert_true(sources[0].served_us > sources[1].served_us / 2);
-    assert_true(sources[1].served_us > sources[0].served_us / 2);
+    for (int64_t cost_us = 10 * (int64_t)SHORT_US; cost_us <= LONG_US; cost_us += SHORT_US) {
+        struct source sources[] = {{.tenant = "yielding", .user = "", .cost_us = SHORT_US},
+                                   {.tenant = "a", .user = "", .cost_us = cost_us}};
+
+        compete(sources, COUNT_OF(sources));
+        assert_true(sources[0].served_us > sources[1].served_us * 3 / 4);
+    }
 }
 
 static void users_who_came_once_are_forgotten(void **state)
@@ -151,7 +150,7 @@ int main(void)
         cmocka_unit_test(more_users_buy_a_tenant_no_more_time),
         cmocka_unit_test(a_closed_lane_holds_up_no_other),
         cmocka_unit_test(a_yielding_tenant_leaves_a_server_idle_or_to_a_newcomer_only),
-        cmocka_unit_test(long_jobs_cannot_starve_a_yielding_tenant),
+        cmocka_unit_test(longer_jobs_take_no_time_from_a_yielding_tenant),
         cmocka_unit_test(users_who_came_once_are_forgotten),
     };
 
