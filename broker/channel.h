@@ -18,8 +18,8 @@
  *   deliver {tenant, cursor} [result, file...]
  *   credit {tenant, pushed, count, size}
  *       That many requests have left the window below. Credit for pushed ones is held back while the tenant's
- *       queue is full. All credit comes slowly while the tenant is being refused, and pauses while it gives
- * way to another (scheduler/courtesy.h).
+ *       queue is full. All credit comes slowly while the tenant is being refused, and pauses while it
+ *       gives way to another (scheduler/courtesy.h).
  */
 #pragma once
 

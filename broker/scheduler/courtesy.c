@@ -13,7 +13,8 @@ enum {
 
 static bool has_backlog(const struct tenant *tenant)
 {
-    return tenant->admitted > fleet_count_slots(&tenant->scheduler->fleet);
+    /* Every turn asks this of every tenant, and counting walks all workers. */
+    return tenant->admitted > 0 && tenant->admitted > fleet_count_slots(&tenant->scheduler->fleet);
 }
 
 void courtesy_on_arrival(struct task *task, int64_t now_us)

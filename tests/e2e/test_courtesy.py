@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from harness import wait_until
 from replaying import cgroups_made_by
-from wire import Dealer, audit_jobs, tenant_endpoint
+from wire import audit_jobs, dealers
 
 ONE_PROCESS = {"cpu.shares": 1024, "cpu.weight": 100}
 
@@ -13,7 +13,7 @@ ONE_PROCESS = {"cpu.shares": 1024, "cpu.weight": 100}
 def start(serve, slots):
     tenants = {"loud": {}, "quiet": {}, "steady": {}}
     service = serve(config={"slots": slots, "drain_timeout": 0, "tenants": tenants})
-    return service, *(Dealer(service, tenant_endpoint(service, name)) for name in ("loud", "quiet"))
+    return service, *dealers(service, "loud", "quiet")
 
 
 def pile_up(service, loud, count):
@@ -67,7 +67,7 @@ def test_no_slot_is_kept_from_a_tenant_without_a_backlog(serve):
 
 def test_a_backlog_loses_no_slot_to_a_tenant_that_has_more(serve):
     service, loud, quiet = start(serve, slots=4)
-    steady = Dealer(service, tenant_endpoint(service, "steady"))
+    (steady,) = dealers(service, "steady")
     steady.hold("first")
     steady.hold("second")
     loud.hold("kept")

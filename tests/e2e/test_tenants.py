@@ -10,13 +10,9 @@ import pytest
 import zmq
 import zmq.utils.monitor
 from harness import SANITIZED, free_port, receive, wait_until
-from wire import Dealer, audit_jobs, curve_options, push, tenant_endpoint
+from wire import Dealer, audit_jobs, curve_options, dealers, push, tenant_endpoint
 
 TWO = {"tenants": {"a": {}, "b": {}}}
-
-
-def dealers(service, *tenants):
-    return [Dealer(service, tenant_endpoint(service, tenant)) for tenant in tenants]
 
 
 def server_key(service):

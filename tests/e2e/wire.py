@@ -71,6 +71,10 @@ def tenant_endpoint(service, tenant, kind="jobs"):
     return f"ipc://{service.state}/{tenant}/{kind}.sock"
 
 
+def dealers(service, *tenants):
+    return [Dealer(service, tenant_endpoint(service, tenant)) for tenant in tenants]
+
+
 def curve_options(server_key, keys):
     public, secret = keys
     return {"curve_serverkey": server_key, "curve_publickey": public, "curve_secretkey": secret}
