@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include "common/clock.h"
@@ -88,29 +89,53 @@ void wal_delete(struct wal *wal)
     free(wal);
 }
 
-/* What retention removes becomes room inside the file, not on the disk. */
-static size_t free_inside(const struct wal *wal)
+/* `pragma` counts pages. */
+static int measure_pages(const struct wal *wal, const char *pragma, int64_t *size, struct error *err)
 {
     sqlite3_stmt *statement = NULL;
-    size_t pages = 0;
+    int code = sqlite3_prepare_v2(wal->connection, pragma, -1, &statement, NULL);
 
-    if (sqlite3_prepare_v2(wal->connection, "PRAGMA freelist_count", -1, &statement, NULL) == SQLITE_OK &&
-        sqlite3_step(statement) == SQLITE_ROW)
-        pages = (size_t)sqlite3_column_int64(statement, 0);
+    if (code == SQLITE_OK)
+        code = sqlite3_step(statement);
+    *size = code == SQLITE_ROW ? sqlite3_column_int64(statement, 0) * WAL_PAGE_SIZE : 0;
     sqlite3_finalize(statement);
-    return pages * WAL_PAGE_SIZE;
+    return code == SQLITE_ROW ? 0 : error_set(err, "SQLite: %s", sqlite3_errstr(code));
+}
+
+/* How much more the database can take, once the log is copied into it. */
+static int measure_room(const struct wal *wal, int64_t *room, struct error *err)
+{
+    struct stat database_file;
+    struct stat log_file;
+    struct statvfs disk;
+    int64_t size;
+    int64_t free_inside; /* what retention removes becomes room inside the file, not on the disk */
+
+    /* In this order, a checkpoint under way can only make the room look smaller. */
+    if (stat(sqlite3_db_filename(wal->connection, "main"), &database_file) < 0 ||
+        fstat(wal->fd, &log_file) < 0 || fstatvfs(wal->fd, &disk) < 0)
+        return error_system(err, "measure the audit log's disk");
+    if (measure_pages(wal, "PRAGMA page_count", &size, err) < 0 ||
+        measure_pages(wal, "PRAGMA freelist_count", &free_inside, err) < 0)
+        return -1;
+
+    int64_t not_yet_copied = MAX(0, size - database_file.st_size);
+    /* A log that outgrew the reserve shrinks back only at the first commit after it was copied. */
+    int64_t coming_back = wal->pages == 0 ? MAX(0, log_file.st_size - (int64_t)wal->reserve) : 0;
+    int64_t on_disk = (int64_t)(disk.f_bavail * disk.f_frsize);
+
+    *room = disk.f_blocks == 0 ? INT64_MAX : on_disk + free_inside + coming_back - not_yet_copied;
+    return 0;
 }
 
 int wal_check_room(struct wal *wal, struct error *err)
 {
-    size_t next_checkpoint = wal->reserve / RESERVE_PER_CHECKPOINT;
-    struct statvfs disk;
+    int64_t room = 0;
 
-    if (fstatvfs(wal->fd, &disk) < 0)
-        return error_system(err, "measure the audit log's disk");
+    if (measure_room(wal, &room, err) < 0)
+        return -1;
 
-    bool full = disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < next_checkpoint &&
-                free_inside(wal) < next_checkpoint;
+    bool full = room < (int64_t)wal->reserve;
     if (!full && !wal->reserved)
         wal->reserved = allocate_reserve(wal);
     if (full || !wal->reserved)

@@ -3,6 +3,8 @@
  *
  * The reserve: disk space is allocated to the log ahead of need, where nothing else can take it. When the
  * disk fills, new jobs are refused, and the reserve holds the results of those already admitted.
+ * New jobs are also refused while the database could not take a reserve's worth more: a log that cannot be
+ * copied never starts over, and then not even retention can write.
  *
  * Checkpoints: a thread copies the log into the database while commits go on. The log can start over only
  * once all of it is copied, so the writer then copies the few pages that arrived meanwhile.

@@ -4,6 +4,7 @@ import errno
 import json
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,15 @@ from audit_sink import admission, ending
 from harness import wait_until
 
 MIB = 1 << 20
+# As a backup does. No checkpoint gets past it.
+HOLD_A_SNAPSHOT = """
+import sqlite3, sys
+db = sqlite3.connect(sys.argv[1])
+db.execute("BEGIN")
+db.execute("SELECT count(*) FROM records").fetchall()
+print("reading", flush=True)
+sys.stdin.read()
+"""
 
 
 class Disk:
@@ -86,15 +96,37 @@ def test_a_result_too_large_for_the_reserve_waits_for_room(sqlite_log, disk):
     assert "6 records of 3 jobs" in sqlite_log.output("verify")
 
 
-def test_retention_makes_room_on_a_disk_that_the_log_itself_filled(sqlite_log, disk):
-    sink = sqlite_log.sink(wrapper=disk.wrapper)
+def fill_with_jobs(sink):
     count = 0
     while count < 1000 and (admit := admits(sink, str(count))):
         sink.finish(admit, stdout="x" * 40_000)
         count += 1
+    return count
+
+
+@pytest.mark.parametrize("under_way", [0, 30])
+def test_retention_makes_room_on_a_disk_that_the_log_itself_filled(sqlite_log, disk, under_way):
+    sink = sqlite_log.sink(wrapper=disk.wrapper)
+    running = [sink.admit(f"running-{number}") for number in range(under_way)]
+    count = fill_with_jobs(sink)
     assert 100 < count < 1000
+    for admit in running:
+        sink.finish(admit, stdout="x" * 40_000)
 
     sink.configure(retention_days=1e-7)
+    sink.finish(wait_until(lambda: admits(sink, "later")))
+    disk.copy_out(sink)
+    assert f"of {under_way + count + 1} jobs" in sqlite_log.output("verify")
+
+
+def test_a_log_that_filled_the_disk_behind_a_slow_reader_recovers(sqlite_log, disk):
+    sink = sqlite_log.sink(wrapper=disk.wrapper)
+    command = [*disk.wrapper, sys.executable, "-c", HOLD_A_SNAPSHOT, sqlite_log.state / "audit/audit.db"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
+        assert reader.stdout.readline() == b"reading\n"
+        count = fill_with_jobs(sink)
+    assert 50 < count < 1000
+
     sink.finish(wait_until(lambda: admits(sink, "later")))
     disk.copy_out(sink)
     assert f"of {count + 1} jobs" in sqlite_log.output("verify")
