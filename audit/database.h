@@ -71,6 +71,8 @@ struct driver {
     int (*check_room)(struct database *db, struct error *err);
     /* Optional. Housekeeping between transactions. True if it should be called again soon. */
     bool (*tidy)(struct database *db);
+    /* Optional. True while writes that can wait should wait for `tidy`. */
+    bool (*is_behind)(struct database *db);
     /* Optional. Between transactions, overwrites the copies of deleted rows that the database still holds. */
     void (*scrub)(struct database *db);
     void (*close)(struct database *db);

@@ -19,6 +19,7 @@ enum {
     TICK_US = 250 * US_PER_MS,
     /* Between the steps of one pass, so that most of the time goes to jobs. */
     RETENTION_PAUSE_US = 5 * US_PER_MS,
+    RETENTION_POSTPONED_US = 50 * US_PER_MS,
     RETENTION_INTERVAL_US = 600 * US_PER_SECOND
 };
 
@@ -80,12 +81,18 @@ static void on_retention(evutil_socket_t fd, short events, void *context)
 {
     struct audit *audit = context;
     int64_t kept_us = (int64_t)(json_get_number(audit->settings, "retention_days") * US_PER_DAY);
+    struct database *db = audit->store.db;
     struct error err;
 
     (void)fd;
     (void)events;
     if (kept_us <= 0)
         return;
+    if (db->driver->is_behind && db->driver->is_behind(db)) {
+        after_work(audit);
+        schedule(audit->retention, RETENTION_POSTPONED_US);
+        return;
+    }
 
     int64_t pause_us = MAX(TICK_US, MIN(kept_us, RETENTION_INTERVAL_US));
     int removed = retention_step(&audit->ledger.chain, &audit->pass, clock_wall_us() - kept_us, &err);

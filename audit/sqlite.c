@@ -133,9 +133,12 @@ static int commit(struct database *db, struct error *err)
 
 static void rollback(struct database *db)
 {
+    struct wal *wal = ((struct sqlite *)db)->wal;
     struct error ignored; /* after a full disk SQLite has often rolled back already */
 
     run(db, "ROLLBACK", NO_PARAMETERS, NULL, &ignored);
+    if (wal)
+        wal_hurry(wal);
 }
 
 static int check_room(struct database *db, struct error *err)
@@ -146,6 +149,11 @@ static int check_room(struct database *db, struct error *err)
 static bool tidy(struct database *db)
 {
     return wal_tidy(((struct sqlite *)db)->wal);
+}
+
+static bool is_behind(struct database *db)
+{
+    return wal_is_behind(((struct sqlite *)db)->wal);
 }
 
 static void scrub(struct database *db)
@@ -175,6 +183,7 @@ static const struct driver driver = {
     .rollback = rollback,
     .check_room = check_room,
     .tidy = tidy,
+    .is_behind = is_behind,
     .scrub = scrub,
     .close = close_database,
 };

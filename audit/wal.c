@@ -16,7 +16,8 @@
 enum {
     DISK_PER_RESERVE = 8,       /* a small disk gives at most this part of itself */
     RESERVE_PER_CHECKPOINT = 8, /* the part of the reserve that the log uses between checkpoints */
-    /* How long to leave a checkpoint that a reader held up, or that failed. */
+    CHECKPOINTS_BEHIND = 2,     /* with this many checkpoints' worth in the log, work that can wait does */
+    /* How long to leave a checkpoint that a reader held up, that failed, or that was hurried. */
     PAUSE_US = 100 * US_PER_MS
 };
 
@@ -25,8 +26,10 @@ struct wal {
     int fd; /* SQLite takes no locks on this file, so closing a second descriptor drops none */
     size_t reserve;
     bool reserved;
-    int pages;   /* in the log at the last commit; 0 once they are all copied */
-    int failure; /* SQLite's code for the last checkpoint */
+    int pages;    /* in the log at the last commit; 0 once they are all copied */
+    int failure;  /* SQLite's code for the last checkpoint */
+    bool hurried; /* `pages` misses what other writers added, so a lack of room asks for a checkpoint too */
+    int64_t copied_version; /* data_version at the last checkpoint; another writer's commit changes it */
     int64_t paused_until_us;
 
     pthread_t thread;
@@ -53,8 +56,9 @@ struct wal *wal_new(sqlite3 *connection, struct error *err)
     const char *path = sqlite3_filename_wal(sqlite3_db_filename(connection, "main"));
     AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
     struct statvfs disk;
+    struct stat log_file;
 
-    if (fd < 0 || fstatvfs(fd, &disk) < 0) {
+    if (fd < 0 || fstatvfs(fd, &disk) < 0 || fstat(fd, &log_file) < 0) {
         error_format_system(err, "open %s", path);
         return NULL;
     }
@@ -63,6 +67,7 @@ struct wal *wal_new(sqlite3 *connection, struct error *err)
     size_t disk_size = disk.f_blocks * disk.f_frsize; /* 0 when it has no limit */
     wal->connection = connection;
     wal->fd = fd_take(&fd);
+    wal->pages = (int)(log_file.st_size / WAL_PAGE_SIZE); /* at most this is left from before */
     wal->reserve = disk_size ? MIN(MAX_RESERVE, disk_size / DISK_PER_RESERVE) : MAX_RESERVE;
     wal->reserved = allocate_reserve(wal);
 
@@ -89,53 +94,61 @@ void wal_delete(struct wal *wal)
     free(wal);
 }
 
-/* `pragma` counts pages. */
-static int measure_pages(const struct wal *wal, const char *pragma, int64_t *size, struct error *err)
+/* -1 on failure. */
+static int64_t read_pragma(const struct wal *wal, const char *pragma)
 {
     sqlite3_stmt *statement = NULL;
-    int code = sqlite3_prepare_v2(wal->connection, pragma, -1, &statement, NULL);
+    int64_t value = -1;
 
-    if (code == SQLITE_OK)
-        code = sqlite3_step(statement);
-    *size = code == SQLITE_ROW ? sqlite3_column_int64(statement, 0) * WAL_PAGE_SIZE : 0;
+    if (sqlite3_prepare_v2(wal->connection, pragma, -1, &statement, NULL) == SQLITE_OK &&
+        sqlite3_step(statement) == SQLITE_ROW)
+        value = sqlite3_column_int64(statement, 0);
     sqlite3_finalize(statement);
-    return code == SQLITE_ROW ? 0 : error_set(err, "SQLite: %s", sqlite3_errstr(code));
+    return value;
 }
 
-/* How much more the database can take, once the log is copied into it. */
-static int measure_room(const struct wal *wal, int64_t *room, struct error *err)
+static bool is_all_copied(const struct wal *wal)
 {
+    return wal->pages == 0 && wal->copied_version > 0 &&
+           wal->copied_version == read_pragma(wal, "PRAGMA data_version");
+}
+
+static int find_if_full(const struct wal *wal, bool *full, struct error *err)
+{
+    int64_t reserve = (int64_t)wal->reserve;
     struct stat database_file;
     struct stat log_file;
     struct statvfs disk;
-    int64_t size;
-    int64_t free_inside; /* what retention removes becomes room inside the file, not on the disk */
+    int64_t size = read_pragma(wal, "PRAGMA page_count") * WAL_PAGE_SIZE;
+    /* What retention removes becomes room inside the file, not on the disk. */
+    int64_t free_inside = read_pragma(wal, "PRAGMA freelist_count") * WAL_PAGE_SIZE;
 
+    if (size < 0 || free_inside < 0)
+        return error_set(err, "SQLite: cannot count the audit log's pages");
     /* In this order, a checkpoint under way can only make the room look smaller. */
     if (stat(sqlite3_db_filename(wal->connection, "main"), &database_file) < 0 ||
         fstat(wal->fd, &log_file) < 0 || fstatvfs(wal->fd, &disk) < 0)
         return error_system(err, "measure the audit log's disk");
-    if (measure_pages(wal, "PRAGMA page_count", &size, err) < 0 ||
-        measure_pages(wal, "PRAGMA freelist_count", &free_inside, err) < 0)
-        return -1;
 
     int64_t not_yet_copied = MAX(0, size - database_file.st_size);
+    int64_t on_disk = (int64_t)(disk.f_bavail * disk.f_frsize) - not_yet_copied;
     /* A log that outgrew the reserve shrinks back only at the first commit after it was copied. */
-    int64_t coming_back = wal->pages == 0 ? MAX(0, log_file.st_size - (int64_t)wal->reserve) : 0;
-    int64_t on_disk = (int64_t)(disk.f_bavail * disk.f_frsize);
+    int64_t coming_back = log_file.st_size > reserve && is_all_copied(wal) ? log_file.st_size - reserve : 0;
+    int64_t for_database = on_disk + free_inside + coming_back;
+    int64_t for_log = on_disk + MAX(reserve, log_file.st_size) - (int64_t)wal->pages * WAL_PAGE_SIZE;
 
-    *room = disk.f_blocks == 0 ? INT64_MAX : on_disk + free_inside + coming_back - not_yet_copied;
+    *full = disk.f_blocks > 0 && (on_disk < 0 || for_database < reserve || for_log < reserve / 2);
     return 0;
 }
 
 int wal_check_room(struct wal *wal, struct error *err)
 {
-    int64_t room = 0;
+    bool full = true;
 
-    if (measure_room(wal, &room, err) < 0)
+    if (find_if_full(wal, &full, err) < 0)
         return -1;
-
-    bool full = room < (int64_t)wal->reserve;
+    if (full)
+        wal_hurry(wal);
     if (!full && !wal->reserved)
         wal->reserved = allocate_reserve(wal);
     if (full || !wal->reserved)
@@ -166,17 +179,35 @@ static void copy_the_rest(struct wal *wal)
     int pages = 0;
     int copied = 0;
 
+    wal->copied_version = read_pragma(wal, "PRAGMA data_version");
     wal->failure =
         sqlite3_wal_checkpoint_v2(wal->connection, NULL, SQLITE_CHECKPOINT_PASSIVE, &pages, &copied);
-    if (wal->failure == SQLITE_OK && copied == pages)
-        wal->pages = 0;
-    else
+    bool all_copied = wal->failure == SQLITE_OK && copied == pages;
+
+    wal->pages = all_copied ? 0 : MAX(wal->pages, pages);
+    if (!all_copied || wal->hurried)
         wal->paused_until_us = clock_monotonic_us() + PAUSE_US;
+    wal->hurried = false;
+}
+
+static bool holds(const struct wal *wal, size_t checkpoints)
+{
+    return (size_t)wal->pages * WAL_PAGE_SIZE >= checkpoints * (wal->reserve / RESERVE_PER_CHECKPOINT);
 }
 
 static bool checkpoint_is_due(const struct wal *wal)
 {
-    return (size_t)wal->pages * WAL_PAGE_SIZE >= wal->reserve / RESERVE_PER_CHECKPOINT;
+    return wal->hurried || holds(wal, 1);
+}
+
+bool wal_is_behind(const struct wal *wal)
+{
+    return holds(wal, CHECKPOINTS_BEHIND);
+}
+
+void wal_hurry(struct wal *wal)
+{
+    wal->hurried = true;
 }
 
 bool wal_tidy(struct wal *wal)

@@ -26,6 +26,10 @@ struct wal *wal_new(sqlite3 *connection, struct error *err);
 void wal_delete(struct wal *wal);
 /* Fails when new jobs should be refused. */
 int wal_check_room(struct wal *wal, struct error *err);
+/* True while checkpoints do not keep up, so that more writing could use up the room that they need. */
+bool wal_is_behind(const struct wal *wal);
+/* Makes a checkpoint due, after a write that failed. */
+void wal_hurry(struct wal *wal);
 /* Call between transactions. True while a checkpoint is due or under way. */
 bool wal_tidy(struct wal *wal);
 /* Copies the whole log and discards it, unless a reader is in the way. */

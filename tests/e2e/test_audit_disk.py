@@ -1,10 +1,13 @@
 """The audit log on a small disk that really fills."""
 
+import contextlib
 import errno
 import json
 import shutil
 import subprocess
 import sys
+import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -39,6 +42,13 @@ class Disk:
 
     def free(self):
         (self.root / "filler").unlink()
+
+    @contextlib.contextmanager
+    def slow_reader(self):
+        command = [*self.wrapper, sys.executable, "-c", HOLD_A_SNAPSHOT, self.log.state / "audit/audit.db"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
+            assert reader.stdout.readline() == b"reading\n"
+            yield
 
     def copy_out(self, sink):
         sink.stop()
@@ -96,37 +106,80 @@ def test_a_result_too_large_for_the_reserve_waits_for_room(sqlite_log, disk):
     assert "6 records of 3 jobs" in sqlite_log.output("verify")
 
 
-def fill_with_jobs(sink):
+def fill_with_jobs(sink, prefix="job"):
     count = 0
-    while count < 1000 and (admit := admits(sink, str(count))):
+    while count < 1000 and (admit := admits(sink, f"{prefix}-{count}")):
         sink.finish(admit, stdout="x" * 40_000)
         count += 1
+    assert count < 1000
     return count
+
+
+def fill_for_good(sink):
+    """The first refusal may only be for a checkpoint that lags."""
+    count = 0
+    for attempt in range(3):
+        count += fill_with_jobs(sink, f"attempt-{attempt}")
+        time.sleep(0.3)
+    assert count > 100
+    return count
+
+
+def assert_recovers(sink, disk, jobs):
+    """Takes more jobs than the write-ahead log could hold without starting over."""
+    for number in range(50):
+        sink.finish(wait_until(partial(admits, sink, f"later-{number}")), stdout="x" * 40_000)
+    disk.copy_out(sink)
+    assert f"of {jobs + 50} jobs" in disk.log.output("verify")
 
 
 @pytest.mark.parametrize("under_way", [0, 30])
 def test_retention_makes_room_on_a_disk_that_the_log_itself_filled(sqlite_log, disk, under_way):
     sink = sqlite_log.sink(wrapper=disk.wrapper)
     running = [sink.admit(f"running-{number}") for number in range(under_way)]
-    count = fill_with_jobs(sink)
-    assert 100 < count < 1000
+    count = fill_for_good(sink)
     for admit in running:
         sink.finish(admit, stdout="x" * 40_000)
 
     sink.configure(retention_days=1e-7)
-    sink.finish(wait_until(lambda: admits(sink, "later")))
-    disk.copy_out(sink)
-    assert f"of {under_way + count + 1} jobs" in sqlite_log.output("verify")
+    assert_recovers(sink, disk, under_way + count)
 
 
-def test_a_log_that_filled_the_disk_behind_a_slow_reader_recovers(sqlite_log, disk):
+def test_retention_behind_a_slow_reader_leaves_room_for_the_checkpoint(sqlite_log, disk):
     sink = sqlite_log.sink(wrapper=disk.wrapper)
-    command = [*disk.wrapper, sys.executable, "-c", HOLD_A_SNAPSHOT, sqlite_log.state / "audit/audit.db"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as reader:
-        assert reader.stdout.readline() == b"reading\n"
-        count = fill_with_jobs(sink)
-    assert 50 < count < 1000
+    running = sink.admit("running")
+    count = fill_for_good(sink)
+    with disk.slow_reader():
+        sink.finish(running, stdout="x" * 200_000)
+        sink.configure(retention_days=1e-7)
+        time.sleep(1)  # for retention to write all that it would
+    assert_recovers(sink, disk, count + 1)
 
-    sink.finish(wait_until(lambda: admits(sink, "later")))
-    disk.copy_out(sink)
-    assert f"of {count + 1} jobs" in sqlite_log.output("verify")
+
+@pytest.mark.parametrize("then", ["goes on", "restarts", "leaves it to another"])
+def test_a_log_that_filled_the_disk_behind_a_slow_reader_recovers(sqlite_log, disk, then):
+    other = sqlite_log.sink(wrapper=disk.wrapper)
+    other.job("first")
+    sink = sqlite_log.sink(wrapper=disk.wrapper)
+    with disk.slow_reader():
+        count = fill_with_jobs(sink)
+        assert count > 50
+        if then != "goes on":
+            sink.kill()
+            sink = sqlite_log.sink(wrapper=disk.wrapper) if then == "restarts" else other
+        assert not admits(sink, "too early")
+    assert_recovers(sink, disk, count + 1)
+
+
+def test_room_inside_the_log_does_not_stand_in_for_the_reserve(sqlite_log, disk):
+    sink = sqlite_log.sink(wrapper=disk.wrapper)
+    fill_for_good(sink)
+    sink.configure(retention_days=1e-7)
+    running = wait_until(lambda: admits(sink, "running"))
+    time.sleep(1)  # for retention to free the rest
+    sink.configure(retention_days=0)
+    with disk.slow_reader():
+        disk.fill()
+        fill_with_jobs(sink)
+        sink.finish(running, stdout="x" * 500_000)
+        assert sink.fetch("running")["outcome"] == "done"
