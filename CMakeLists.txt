@@ -10,12 +10,10 @@ list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/packaging/cmake)
 include(Toolchain)
 include(Targets)
 
-add_subdirectory(common)
-foreach(role analyzer executor broker audit)
-  add_subdirectory(${role})
-  list(APPEND role_libraries lockgate_${role})
+# Each folder is one target, and may use only those before it. See docs/architecture.md.
+foreach(folder common protocol config analyzer broker executor audit service clients/c doctor replay console cli)
+  add_subdirectory(${folder})
 endforeach()
-add_subdirectory(cli)
 
 include(Install)
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "analyzer/syntax/advice.h"
+#include "analyzer/python/syntax/advice.h"
 #include "common/text.h"
 
 enum {

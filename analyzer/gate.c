@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "analyzer/findings.h"
-#include "analyzer/names/session.h"
-#include "analyzer/syntax/survey.h"
+#include "analyzer/python/names/session.h"
+#include "analyzer/python/syntax/survey.h"
 
 struct gate {
     unsigned char key[POOL_KEY_SIZE];

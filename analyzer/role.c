@@ -5,8 +5,8 @@
 
 #include "analyzer/gate.h"
 #include "common/confine.h"
-#include "common/link.h"
 #include "common/log.h"
+#include "protocol/link.h"
 
 /* A gate for one list of rule sets, made when a job first asks for that list. */
 struct prepared {

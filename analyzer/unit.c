@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "analyzer/syntax/parser.h"
+#include "analyzer/python/syntax/parser.h"
 #include "common/clock.h"
 
 /* Reading the CPU clock is a system call, which a block of ordinary size never makes. */

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "analyzer/pool.h"
-#include "analyzer/syntax/source.h"
+#include "analyzer/python/syntax/source.h"
 
 /* What a whole request may cost. Past any of these it is rejected. */
 enum {

@@ -1,7 +1,7 @@
 /* One job as the log has it, for readers. Every text in it is untrusted. */
 #pragma once
 
-#include "audit/record.h"
+#include "audit/chain/record.h"
 
 #define AUTO_CONTENT CLEANUP(job_content_release)
 

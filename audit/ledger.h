@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "audit/chain.h"
-#include "common/message.h"
+#include "audit/chain/chain.h"
+#include "protocol/message.h"
 
 struct ledger {
     struct chain chain;

@@ -1,6 +1,6 @@
 #include "audit/lockdown.h"
 
-#include "audit/postgres.h"
+#include "audit/store/postgres.h"
 #include "common/confine.h"
 
 #define FILE_SYSCALLS                                                                                 \

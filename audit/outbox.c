@@ -1,6 +1,6 @@
 #include "audit/outbox.h"
 
-#include "audit/schema.h"
+#include "audit/store/schema.h"
 #include "audit/stored_result.h"
 
 #define SELECT_PUSHED SELECT_RECORDS " WHERE kind = 'finish' AND pushed = 1 AND tenant = $1"

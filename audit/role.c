@@ -5,11 +5,11 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "audit/instances.h"
+#include "audit/chain/retention.h"
+#include "audit/chain/signer.h"
 #include "audit/lockdown.h"
-#include "audit/retention.h"
-#include "audit/signer.h"
 #include "audit/sink.h"
+#include "audit/store/instances.h"
 #include "common/clock.h"
 #include "common/log.h"
 

@@ -5,6 +5,6 @@
  */
 #pragma once
 
-#include "common/role.h"
+#include "protocol/role.h"
 
 extern const struct role_type audit_role;

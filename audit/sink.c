@@ -6,8 +6,8 @@
 
 #include "audit/outbox.h"
 #include "common/clock.h"
-#include "common/link.h"
 #include "common/log.h"
+#include "protocol/link.h"
 
 /* Stored results can be large, so only this much of them is held for a scheduler that is slow to read. */
 #define MAX_UNSENT_BYTES (32 * MIB)

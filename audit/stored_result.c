@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "common/result.h"
+#include "protocol/result.h"
 
 int stored_result_load(struct database *db, const struct record *finish, struct body *body, struct error *err)
 {

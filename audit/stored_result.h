@@ -1,7 +1,7 @@
 /* The wire result of a finished job: the one that was stored, or one that says why there is none. */
 #pragma once
 
-#include "audit/record.h"
+#include "audit/chain/record.h"
 
 /* The result and its files. If retention removed them, a `lost` result that says so. */
 int stored_result_load(struct database *db, const struct record *finish, struct body *body,

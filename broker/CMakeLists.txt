@@ -1,1 +1,1 @@
-lockgate_library(broker PACKAGES libsodium LINK lockgate_common m)
+lockgate_library(broker LINK lockgate_config)

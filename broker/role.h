@@ -12,7 +12,7 @@
  */
 #pragma once
 
-#include "common/role.h"
+#include "protocol/role.h"
 
 extern const struct role_type broker_role;
 extern const struct role_type scheduler_role;

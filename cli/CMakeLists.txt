@@ -1,9 +1,5 @@
-lockgate_library(cli EXCLUDE "/main\\.c$" PACKAGES libsodium libevent_extra LINK lockgate_common ${role_libraries} m)
+lockgate_library(cli EXCLUDE "/main\\.c$" LINK lockgate_broker lockgate_console lockgate_doctor lockgate_replay)
 
 add_executable(lockgate main.c)
 target_link_libraries(lockgate PRIVATE lockgate_cli)
 set_target_properties(lockgate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-
-lockgate_copy_data(doctor ${CMAKE_CURRENT_SOURCE_DIR}/doctor/data)
-lockgate_copy_data(replay ${CMAKE_CURRENT_SOURCE_DIR}/replay/data)
-lockgate_copy_data(corpus ${PROJECT_SOURCE_DIR}/corpus)

@@ -1,9 +1,7 @@
 /* The subcommands. Each gets its own name as argv[0], handles --help, and returns the exit code. */
 #pragma once
 
-enum {
-    EXIT_USAGE = 2
-};
+#include "common/log.h"
 
 int command_audit(int argc, char **argv);
 int command_check(int argc, char **argv);

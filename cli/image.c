@@ -4,9 +4,10 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/config/config.h"
-#include "cli/config/interpreter.h"
-#include "executor/backends/image.h"
+#include "cli/options.h"
+#include "config/config.h"
+#include "config/interpreter.h"
+#include "executor/backends/microvm/image.h"
 
 static int build(const struct pipeline_options *options, const char *profile_name,
                  struct image_sources *sources, const char *output)

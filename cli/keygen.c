@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
-#include "cli/keys.h"
 #include "cli/options.h"
+#include "config/keys.h"
 
 int command_keygen(int argc, char **argv)
 {

@@ -7,11 +7,11 @@
 #include "audit/role.h"
 #include "broker/role.h"
 #include "cli/commands.h"
-#include "cli/monitor/role.h"
-#include "common/role.h"
 #include "common/text.h"
 #include "executor/egress/proxy.h"
 #include "executor/role.h"
+#include "protocol/role.h"
+#include "service/monitor/role.h"
 
 static const struct command {
     const char *name;

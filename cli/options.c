@@ -1,7 +1,6 @@
 #include "cli/options.h"
 
 #include <getopt.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,23 +13,6 @@ enum {
     CODE_VERSION = 256,
     CODE_FIRST_FLAG
 };
-enum {
-    MESSAGE_SIZE = 4096
-};
-
-int command_fail(int exit_code, const char *format, ...)
-{
-    AUTO_BUFFER struct buffer shown = {0};
-    char message[MESSAGE_SIZE];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(message, sizeof(message), format, arguments);
-    va_end(arguments);
-    text_append_printable(&shown, bytes_of(message), true);
-    fprintf(stderr, "lockgate: %s\n", buffer_bytes(&shown).data);
-    return exit_code;
-}
 
 static void print_help(const struct usage *usage)
 {

@@ -1,7 +1,7 @@
 /* Command-line flags from a table, which also gives --help. */
 #pragma once
 
-#include "common/base.h"
+#include "common/log.h"
 
 enum {
     FLAG_MAX_VALUES = 256
@@ -37,5 +37,3 @@ struct usage {
  * command should stop with *exit_code: after printing the help or the version, or a usage error.
  */
 int options_parse(const struct usage *usage, int argc, char **argv, int *exit_code);
-/* Prints "lockgate: MESSAGE" to stderr, with control characters spelled out, and returns `exit_code`. */
-int command_fail(int exit_code, const char *format, ...) PRINTF_LIKE(2);

@@ -8,13 +8,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/client.h"
 #include "cli/commands.h"
-#include "cli/process.h"
-#include "cli/run/display.h"
-#include "cli/run/request.h"
-#include "cli/run/save.h"
+#include "cli/run_request.h"
+#include "cli/shared_flags.h"
+#include "clients/c/client.h"
+#include "clients/c/display.h"
+#include "clients/c/save.h"
 #include "common/io.h"
+#include "common/process.h"
 
 enum {
     EXIT_TIMEOUT = 124,

@@ -3,9 +3,10 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
-#include "cli/config/config.h"
-#include "cli/service/settings.h"
-#include "cli/service/supervisor.h"
+#include "cli/shared_flags.h"
+#include "config/config.h"
+#include "service/settings.h"
+#include "service/supervisor.h"
 
 static int check(const struct pipeline_options *options)
 {

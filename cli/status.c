@@ -9,13 +9,13 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "cli/monitor/metrics.h"
 #include "cli/options.h"
-#include "cli/service/folder.h"
-#include "cli/state.h"
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/text.h"
+#include "config/state_folder.h"
+#include "service/folder.h"
+#include "service/monitor/metrics.h"
 
 #define END_OF_HEADERS "\r\n\r\n"
 

@@ -4,8 +4,9 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "cli/keys.h"
-#include "cli/service/supervisor.h"
+#include "cli/shared_flags.h"
+#include "config/keys.h"
+#include "service/supervisor.h"
 
 static json_t *describe_uplink(const char *connect, const char *key, const char *server_key, const char *name,
                                struct error *err)

@@ -14,6 +14,7 @@
 
 enum {
     MESSAGE_SIZE = 2048,
+    FAILURE_SIZE = 4096,
     PROCESS_NAME_SIZE = 16,
     TIME_SIZE = 32
 };
@@ -57,4 +58,18 @@ void log_write(const char *level, const char *format, ...)
     buffer_append_string(&line, "\n");
     /* One write, so that lines from different roles do not mix. */
     io_write_all(STDERR_FILENO, buffer_bytes(&line), &ignored);
+}
+
+int command_fail(int exit_code, const char *format, ...)
+{
+    AUTO_BUFFER struct buffer shown = {0};
+    char message[FAILURE_SIZE];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(message, sizeof(message), format, arguments);
+    va_end(arguments);
+    text_append_printable(&shown, bytes_of(message), true);
+    fprintf(stderr, "lockgate: %s\n", buffer_bytes(&shown).data);
+    return exit_code;
 }

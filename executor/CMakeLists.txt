@@ -1,5 +1,5 @@
-lockgate_library(executor EXCLUDE "/(sandbox|guest)/(init|jail|module|spawn)\\.c$"
-  PACKAGES libevent_extra libsodium LINK lockgate_common m)
+lockgate_library(executor EXCLUDE "/guest/[a-z]+/(init|jail|module|spawn)\\.c$"
+  PACKAGES libevent_extra LINK lockgate_config)
 
 # What follows runs inside sandboxes, and is copied into each root from the runner folder.
 set(runner_dir ${LOCKGATE_DATA_DIR}/runner)
@@ -7,7 +7,7 @@ set(runner_dir ${LOCKGATE_DATA_DIR}/runner)
 # Any CPython's headers will do: the module uses the stable ABI.
 find_path(PYTHON_HEADERS Python.h PATH_SUFFIXES
   python3.9 python3.10 python3.11 python3.12 python3.13 python3.14 python3.15 REQUIRED)
-add_library(lockgate_jail MODULE sandbox/module.c sandbox/spawn.c sandbox/jail.c sandbox/scratch.c
+add_library(lockgate_jail MODULE guest/jail/module.c guest/jail/spawn.c guest/jail/jail.c guest/jail/scratch.c
   ../common/base.c ../common/error.c ../common/io.c ../common/landlock.c ../common/privileges.c)
 target_include_directories(lockgate_jail SYSTEM PRIVATE ${PYTHON_HEADERS})
 target_link_libraries(lockgate_jail PRIVATE lockgate_flags)
@@ -15,29 +15,29 @@ set_target_properties(lockgate_jail PROPERTIES PREFIX "_" SUFFIX ".abi3.so" C_VI
   LIBRARY_OUTPUT_DIRECTORY ${runner_dir})
 
 # Static, because it is started once per job and the dynamic loader would triple the cost.
-add_executable(lockgate_init sandbox/init.c)
+add_executable(lockgate_init guest/jail/init.c)
 target_link_libraries(lockgate_init PRIVATE lockgate_flags)
 target_link_options(lockgate_init PRIVATE -static -s LINKER:--gc-sections)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64) # see bare_start.h
-  set_source_files_properties(sandbox/init.c PROPERTIES COMPILE_OPTIONS -fno-stack-protector)
+  set_source_files_properties(guest/jail/init.c PROPERTIES COMPILE_OPTIONS -fno-stack-protector)
   target_link_options(lockgate_init PRIVATE -nostdlib LINKER:--entry=bare_main,-z,noseparate-code)
 endif()
 set_target_properties(lockgate_init PROPERTIES OUTPUT_NAME init RUNTIME_OUTPUT_DIRECTORY ${runner_dir})
 
 # The first process of a microVM, which `lockgate image build` puts in the initial RAM disk.
-add_executable(lockgate_guest_init backends/guest/init.c sandbox/scratch.c ../common/base.c ../common/error.c
+add_executable(lockgate_guest_init guest/microvm/init.c guest/jail/scratch.c ../common/base.c ../common/error.c
   ../common/io.c)
 target_link_libraries(lockgate_guest_init PRIVATE lockgate_flags)
 target_link_options(lockgate_guest_init PRIVATE -static -s LINKER:--gc-sections)
 set_target_properties(lockgate_guest_init PROPERTIES OUTPUT_NAME init
   RUNTIME_OUTPUT_DIRECTORY ${LOCKGATE_DATA_DIR}/guest)
-configure_file(backends/guest/needs.py ${LOCKGATE_DATA_DIR}/guest/needs.py COPYONLY)
+configure_file(guest/microvm/needs.py ${LOCKGATE_DATA_DIR}/guest/needs.py COPYONLY)
 add_dependencies(lockgate_executor lockgate_guest_init)
 install(DIRECTORY ${LOCKGATE_DATA_DIR}/guest DESTINATION lib/lockgate USE_SOURCE_PERMISSIONS)
 
-file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/runner runner/*.py)
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/guest/runner guest/runner/*.py)
 foreach(script IN LISTS scripts)
-  configure_file(runner/${script} ${runner_dir}/${script} COPYONLY)
+  configure_file(guest/runner/${script} ${runner_dir}/${script} COPYONLY)
   list(APPEND copied_scripts ${runner_dir}/${script})
 endforeach()
 

@@ -6,8 +6,8 @@
 
 #include "common/log.h"
 #include "executor/egress/egress.h"
-#include "executor/job.h"
-#include "executor/session.h"
+#include "executor/job/job.h"
+#include "executor/job/session.h"
 
 struct executor {
     struct pool_request probe; /* first, so that its answer leads here */

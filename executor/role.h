@@ -2,6 +2,6 @@
  * them. */
 #pragma once
 
-#include "common/role.h"
+#include "protocol/role.h"
 
 extern const struct role_type executor_role;

@@ -1,9 +1,9 @@
 /* The executor's state, shared by its jobs and sessions. role.c owns it. */
 #pragma once
 
-#include "executor/pace.h"
+#include "executor/job/cpu_priority.h"
 #include "executor/packages/packages.h"
-#include "executor/pools.h"
+#include "executor/pool/pools.h"
 
 struct supervisor {
     struct role *role;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "analyzer/names/arguments.h"
+#include "analyzer/python/names/arguments.h"
 
 enum {
     /* How far into a call a function may be handed on, as to functools.partial, with its arguments after it.

@@ -1,7 +1,7 @@
 /* Compares what the resolver sees in one unit with the rules. */
 #pragma once
 
-#include "analyzer/names/resolver.h"
+#include "analyzer/python/names/resolver.h"
 #include "analyzer/rules/rulebook.h"
 
 /* A rule firing. `rule` is NULL in the hits that `explain` adds, one for each reference. */

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "analyzer/syntax/parser.h"
+#include "analyzer/python/syntax/parser.h"
 
 struct query;
 

@@ -1,7 +1,7 @@
 #include "analyzer/rules/rulebook.h"
 
-#include "analyzer/names/arguments.h"
-#include "analyzer/names/resolver.h"
+#include "analyzer/python/names/arguments.h"
+#include "analyzer/python/names/resolver.h"
 
 static void add_glob(struct rulebook *book, struct globs *globs, const char *text, const void *owner)
 {

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "analyzer/findings.h"
-#include "analyzer/names/meaning.h"
+#include "analyzer/python/names/meaning.h"
 
 enum {
     MAX_ID_LENGTH = 64,

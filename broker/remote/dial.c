@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "broker/remote/trunk.h"
+#include "broker/remote/worker_protocol.h"
 #include "common/endpoint.h"
 
 #define EVENTS_ENDPOINT "inproc://events"

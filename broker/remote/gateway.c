@@ -9,11 +9,11 @@
 #include "broker/lockdown.h"
 #include "broker/port.h"
 #include "broker/remote/offer.h"
-#include "broker/remote/trunk.h"
+#include "broker/remote/worker_protocol.h"
 #include "broker/role.h"
-#include "broker/table.h"
 #include "broker/zap.h"
 #include "common/log.h"
+#include "common/table.h"
 
 enum {
     FRAME_ROUTE,

@@ -7,7 +7,7 @@
 
 #include "broker/lockdown.h"
 #include "broker/remote/dial.h"
-#include "broker/remote/trunk.h"
+#include "broker/remote/worker_protocol.h"
 #include "broker/role.h"
 #include "common/clock.h"
 #include "common/log.h"

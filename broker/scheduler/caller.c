@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "broker/refusal.h"
 #include "broker/scheduler/scheduler.h"
 #include "common/clock.h"
+#include "protocol/refusal.h"
 
 struct caller *caller_new(struct tenant *tenant, const struct message *message)
 {

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "broker/operation.h"
 #include "broker/scheduler/tenant.h"
+#include "protocol/operation.h"
 
 struct caller {
     LIST_ENTRY(caller) next;

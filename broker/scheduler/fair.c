@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "broker/table.h"
 #include "common/clock.h"
+#include "common/table.h"
 
 enum {
     /* An idle user is remembered while its last job still counts against it, but only this many a tenant. */

@@ -10,7 +10,7 @@
 #include "broker/scheduler/scheduler.h"
 #include "common/clock.h"
 #include "common/log.h"
-#include "common/result.h"
+#include "protocol/result.h"
 
 /* A lane is a profile's name or, for a job in a session, this and its worker's number. */
 #define WORKER_LANE '#'

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "broker/json_scan.h"
 #include "broker/scheduler/scheduler.h"
+#include "common/json_scan.h"
 #include "common/text.h"
 
 enum {

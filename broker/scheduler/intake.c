@@ -1,6 +1,5 @@
 #include "broker/scheduler/intake.h"
 
-#include "broker/refusal.h"
 #include "broker/scheduler/host_call.h"
 #include "broker/scheduler/policy.h"
 #include "broker/scheduler/question.h"
@@ -8,6 +7,7 @@
 #include "broker/scheduler/status.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "protocol/refusal.h"
 
 static int check_session(const struct caller *caller, const struct lease *lease, struct error *err)
 {

@@ -4,11 +4,11 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "broker/refusal.h"
 #include "broker/scheduler/policy.h"
 #include "broker/scheduler/scheduler.h"
 #include "common/clock.h"
-#include "common/result.h"
+#include "protocol/refusal.h"
+#include "protocol/result.h"
 
 enum {
     REMEMBERED_ENDINGS = 1024

@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "broker/refusal.h"
 #include "broker/scheduler/scheduler.h"
 #include "common/clock.h"
 #include "common/log.h"
-#include "common/result.h"
+#include "protocol/refusal.h"
+#include "protocol/result.h"
 
 enum {
     REPORT_STREAMS = 2

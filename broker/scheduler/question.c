@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "broker/refusal.h"
 #include "broker/scheduler/scheduler.h"
 #include "common/clock.h"
+#include "protocol/refusal.h"
 
 #define MAX_UNSENT_ANSWERS (16 * MIB)
 

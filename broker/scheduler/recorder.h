@@ -3,8 +3,8 @@
 
 #include <sys/queue.h>
 
-#include "broker/table.h"
-#include "common/link.h"
+#include "common/table.h"
+#include "protocol/link.h"
 
 typedef void errand_callback(void *context, const struct message *answer);
 

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "broker/refusal.h"
 #include "broker/scheduler/intake.h"
 #include "broker/scheduler/policy.h"
 #include "broker/scheduler/question.h"
@@ -13,6 +12,7 @@
 #include "broker/scheduler/status.h"
 #include "common/confine.h"
 #include "common/log.h"
+#include "protocol/refusal.h"
 
 enum {
     FLUSH_TIMEOUT_MS = 2000

@@ -18,8 +18,8 @@
 #include "broker/scheduler/fleet.h"
 #include "broker/scheduler/screening.h"
 #include "common/clock.h"
-#include "common/histogram.h"
-#include "common/role.h"
+#include "protocol/histogram.h"
+#include "protocol/role.h"
 
 /* While more than this is unsent to the broker, no job starts. */
 #define MAX_BROKER_BACKLOG (256 * MIB)

@@ -3,11 +3,11 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "broker/refusal.h"
 #include "broker/scheduler/policy.h"
 #include "broker/scheduler/scheduler.h"
 #include "common/log.h"
-#include "common/result.h"
+#include "protocol/refusal.h"
+#include "protocol/result.h"
 
 enum {
     /* Of one tenant. Enough to share a commit, and few enough that another's job is not far behind. */

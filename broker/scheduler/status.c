@@ -3,7 +3,7 @@
 #include "broker/scheduler/policy.h"
 #include "broker/scheduler/scheduler.h"
 #include "common/clock.h"
-#include "common/result.h"
+#include "protocol/result.h"
 
 static json_t *describe_load(const struct tenant *tenant)
 {

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "broker/refusal.h"
 #include "broker/scheduler/admission.h"
 #include "broker/scheduler/host_call.h"
 #include "broker/scheduler/question.h"
 #include "broker/scheduler/scheduler.h"
 #include "common/clock.h"
-#include "common/result.h"
+#include "protocol/refusal.h"
+#include "protocol/result.h"
 
 #define MAX_COPIED_BYTES (4 * MIB)
 

@@ -8,7 +8,7 @@
 #include "broker/scheduler/caller.h"
 #include "broker/scheduler/fair.h"
 #include "broker/scheduler/precedence.h"
-#include "broker/token.h"
+#include "protocol/token.h"
 
 enum task_state {
     TASK_HELD, /* behind an earlier job of its session */

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "broker/refusal.h"
 #include "broker/scheduler/scheduler.h"
 #include "common/clock.h"
+#include "protocol/refusal.h"
 
 enum {
     /* More than one, so that accounts go faster than they come. */

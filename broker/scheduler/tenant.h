@@ -3,11 +3,11 @@
 
 #include <sys/queue.h>
 
-#include "broker/channel.h"
 #include "broker/scheduler/handover.h"
 #include "broker/scheduler/precedence.h"
 #include "broker/scheduler/quota.h"
-#include "broker/table.h"
+#include "common/table.h"
+#include "protocol/channel.h"
 
 TAILQ_HEAD(task_list, task);
 TAILQ_HEAD(caller_list, caller);

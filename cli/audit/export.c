@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cli/audit/job_json.h"
+#include "audit/query/job_json.h"
 #include "cli/audit/selection.h"
 #include "cli/audit/subcommands.h"
 

@@ -8,9 +8,9 @@
 #include <unistd.h>
 #include <utf8proc.h>
 
-#include "audit/follower.h"
-#include "cli/audit/job_json.h"
-#include "cli/audit/moment.h"
+#include "audit/query/follower.h"
+#include "audit/query/job_json.h"
+#include "audit/query/moment.h"
 #include "cli/audit/selection.h"
 #include "cli/audit/subcommands.h"
 #include "common/text.h"

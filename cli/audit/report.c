@@ -7,15 +7,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/audit/chart.h"
-#include "cli/audit/moment.h"
-#include "cli/audit/report_style.h"
+#include "audit/query/moment.h"
 #include "cli/audit/selection.h"
 #include "cli/audit/subcommands.h"
 #include "cli/commands.h"
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/text.h"
+#include "console/chart.h"
+#include "console/report_style.h"
 
 #define TIME_FORMAT "%F %T"
 

@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/audit/moment.h"
-#include "cli/state.h"
+#include "audit/query/moment.h"
 #include "common/clock.h"
 #include "common/text.h"
+#include "config/state_folder.h"
 
 enum {
     DECIMAL = 10

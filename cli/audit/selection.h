@@ -1,8 +1,8 @@
 /* The flags that the subcommands share: which log, and which of its jobs. */
 #pragma once
 
-#include "audit/search.h"
-#include "audit/store.h"
+#include "audit/query/search.h"
+#include "audit/store/store.h"
 #include "cli/options.h"
 
 /* As typed. */

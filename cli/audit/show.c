@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/audit/job_json.h"
-#include "cli/audit/job_text.h"
+#include "audit/query/job_json.h"
+#include "audit/query/job_text.h"
 #include "cli/audit/selection.h"
 #include "cli/audit/subcommands.h"
 #include "cli/commands.h"

@@ -1,5 +1,5 @@
 /* `lockgate audit verify`, and `audit head`, which prints what it takes. */
-#include "audit/verify.h"
+#include "audit/chain/verify.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,11 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/audit/moment.h"
+#include "audit/query/moment.h"
 #include "cli/audit/selection.h"
 #include "cli/audit/subcommands.h"
-#include "cli/state.h"
 #include "common/text.h"
+#include "config/state_folder.h"
 
 enum {
     KEY_DIGITS = 2 * crypto_sign_PUBLICKEYBYTES

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "executor/backends/seccomp_notify.h"
 #include "executor/backends/tunnel.h"
-#include "executor/native/refusals.h"
 
 #define FORGERY "wrote to lockgate's own descriptor"
 

@@ -9,7 +9,7 @@
 
 #include "common/clock.h"
 #include "common/paths.h"
-#include "executor/environment.h"
+#include "executor/backends/environment.h"
 
 enum {
     /* Half the time after which `serve` takes a silent executor for hung. */

@@ -8,9 +8,9 @@
  */
 #pragma once
 
-#include "executor/backend.h"
-#include "executor/backends/guest/contract.h"
+#include "executor/backends/backend.h"
 #include "executor/backends/subprocess.h"
+#include "executor/guest/microvm/contract.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 

@@ -21,9 +21,9 @@
 
 #include "common/clock.h"
 #include "common/text.h"
-#include "executor/native/launch.h"
-#include "executor/native/root.h"
-#include "executor/sandbox/scratch.h"
+#include "executor/guest/jail/scratch.h"
+#include "executor/launcher/launch.h"
+#include "executor/launcher/root.h"
 
 #define HOSTNAME "sandbox"
 #define BUILD_DIR "/dev" /* any folder that exists; it is uncovered again */

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "common/io.h"
-#include "executor/native/root_plan.h"
+#include "executor/launcher/root_plan.h"
 
 /* Covered in a staged child's mount namespace, which also hides the sockets of the host's services. */
 #define STAGE_DIR "/run"

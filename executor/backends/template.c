@@ -5,8 +5,8 @@
 
 #include "common/clock.h"
 #include "executor/backends/relayed.h"
-#include "executor/filter.h"
-#include "executor/native/launch.h"
+#include "executor/launcher/filter.h"
+#include "executor/launcher/launch.h"
 
 enum {
     /* For a container engine, which may be busy with many. */

@@ -1,7 +1,7 @@
 /* The runner's channel, carried in `channel` messages of the relay's, so that output can pass in between. */
 #pragma once
 
-#include "common/link.h"
+#include "protocol/link.h"
 
 enum {
     TUNNEL_CHUNK_SIZE = 64 * 1024

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/json.h"
-#include "executor/egress/address.h"
-#include "executor/egress/destination.h"
+#include "config/address.h"
+#include "config/destination.h"
 
 /* Asked before any look-up. */
 bool allow_list_has(const json_t *network, const struct destination *destination);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "executor/backend.h"
+#include "executor/backends/backend.h"
 
 struct egress;
 

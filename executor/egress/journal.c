@@ -6,7 +6,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "executor/denials.h"
+#include "executor/job/denials.h"
 
 #define MAX_FIGURE (UINT64_C(1) << 50)
 

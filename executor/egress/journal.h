@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "executor/egress/address.h"
+#include "config/address.h"
 #include "executor/egress/http.h"
 
 enum {

@@ -8,8 +8,8 @@
 #include <event2/dns.h>
 #include <sys/socket.h>
 
-#include "common/role.h"
 #include "executor/egress/journal.h"
+#include "protocol/role.h"
 
 #define PROXY_SOCKET_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/json.h"
-#include "executor/egress/destination.h"
+#include "config/destination.h"
 
 enum verdict {
     VERDICT_ALLOWED,

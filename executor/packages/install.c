@@ -15,10 +15,10 @@
 #include "common/landlock.h"
 #include "common/paths.h"
 #include "common/privileges.h"
-#include "common/result.h"
 #include "executor/egress/egress.h"
+#include "executor/job/runner_reply.h"
 #include "executor/packages/cache.h"
-#include "executor/report.h"
+#include "protocol/result.h"
 
 enum {
     /* The scratch space holds the wheels, and the files twice while pip moves them. It counts as memory. */

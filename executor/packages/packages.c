@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/result.h"
+#include "config/pin.h"
 #include "executor/packages/install.h"
-#include "executor/packages/pin.h"
 #include "executor/packages/survey.h"
+#include "protocol/result.h"
 
 /* An installation, and the jobs that wait for it. */
 struct package_order {

@@ -4,7 +4,7 @@
 
 #include <sys/queue.h>
 
-#include "executor/backend.h"
+#include "executor/backends/backend.h"
 #include "executor/packages/cache.h"
 
 struct packages;

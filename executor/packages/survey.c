@@ -10,8 +10,8 @@
 
 #include "common/io.h"
 #include "common/paths.h"
+#include "config/destination.h"
 #include "executor/egress/certificates.h"
-#include "executor/egress/destination.h"
 
 /* The section travels by a file, because an index's URL may hold a password and arguments are public. */
 static int ask(const json_t *profile, struct buffer *answer, struct error *err)

@@ -86,7 +86,7 @@ def build_image(folder, with_packages):
 
 def python_paths(with_packages):
     """What a root needs for the distribution's Python."""
-    command = [PYTHON, "-I" if with_packages else "-IS", ROOT / "executor/backends/guest/needs.py"]
+    command = [PYTHON, "-I" if with_packages else "-IS", ROOT / "executor/guest/microvm/needs.py"]
     paths = [PYTHON, *json.loads(subprocess.check_output(command)), "/usr/share/zoneinfo"]
     if with_packages:
         paths += ["/usr/share/matplotlib", "/etc/matplotlibrc"]

@@ -154,7 +154,7 @@ def test_an_empty_flag_does_not_pass_for_the_default(lockgate, flag):
 
 
 def test_the_manual_lists_every_key():
-    schema = (ROOT / "cli/config/schema.c").read_text()
+    schema = (ROOT / "config/schema.c").read_text()
     keys = set(re.findall(r'\{"(\w+)",\s+SETTING_', schema))
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     assert {"slots", "client_keys"} <= keys

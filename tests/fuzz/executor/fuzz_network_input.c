@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "config/pin.h"
 #include "executor/egress/journal.h"
 #include "executor/packages/bundle.h"
-#include "executor/packages/pin.h"
 
 static void require(bool condition)
 {

@@ -4,10 +4,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "common/link.h"
-#include "common/result.h"
-#include "executor/outcome.h"
-#include "executor/tool_calls.h"
+#include "executor/job/outcome.h"
+#include "executor/job/tool_calls.h"
+#include "protocol/link.h"
+#include "protocol/result.h"
 
 enum {
     MAX_INPUT_SIZE = 32 * 1024

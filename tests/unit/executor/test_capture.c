@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
-#include "executor/capture.h"
-#include "executor/job_limits.h"
+#include "executor/job/capture.h"
+#include "executor/job/job_limits.h"
 
 #define EURO "\xe2\x82\xac"
 

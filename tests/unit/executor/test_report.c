@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
-#include "common/result.h"
-#include "executor/outcome.h"
+#include "executor/job/outcome.h"
+#include "protocol/result.h"
 
 static const struct limits limits = {.files_bytes = 4, .output_bytes = KIB};
 

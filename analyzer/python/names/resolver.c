@@ -1,0 +1,349 @@
+#include "analyzer/python/names/resolver.h"
+
+#include "analyzer/python/names/reflection.h"
+#include "analyzer/python/names/session.h"
+#include "analyzer/python/names/uses.h"
+
+void resolver_watch(struct globs *watched, struct pool *pool)
+{
+    globs_add(watched, pool, MEANING_MAIN, NULL);
+    globs_add(watched, pool, MEANING_UNKNOWN, NULL);
+    reflection_watch(watched, pool);
+}
+
+void resolver_see(struct resolver *resolver, enum sighting_kind kind, const char *name, struct node *node)
+{
+    resolver->see(resolver->context, &(struct sighting){kind, name, CERTAINTY_SURE, node});
+}
+
+static void note_attribute(struct resolver *resolver, const char *attribute, struct node *near)
+{
+    resolver_see(resolver, SIGHTING_ATTRIBUTE, attribute, near);
+    resolver->is_reflective = resolver->is_reflective || reflection_opens(attribute);
+}
+
+void resolver_read(struct resolver *resolver, struct cell *object, const char *attribute, struct cell *result,
+                   struct node *near)
+{
+    struct flow *flow = &resolver->flow;
+
+    note_attribute(resolver, attribute, near);
+    result->is_reference = true;
+    flow_give(flow, result, meaning_guess(&flow->meanings, attribute));
+    if (object)
+        flow_connect(flow, object, result, attribute);
+}
+
+struct cell *resolver_read_path(struct resolver *resolver, struct cell *object, struct bytes path,
+                                struct node *near)
+{
+    struct flow *flow = &resolver->flow;
+    const char *end = path.data + path.length;
+
+    for (const char *at = path.data; at < end && unit_step(flow->scopes.unit);) {
+        const char *dot = memchr(at, '.', (size_t)(end - at));
+        struct bytes part = {at, (size_t)((dot ? dot : end) - at)};
+        struct cell *next = flow_extra_cell(flow, near);
+
+        resolver_read(resolver, object, pool_intern(flow->meanings.pool, part), next, near);
+        object = next;
+        at += part.length + 1;
+    }
+    return object;
+}
+
+static struct cell *cell_of_variable(struct resolver *resolver, const struct node *name)
+{
+    return flow_variable_cell(&resolver->flow, scopes_look_up(&resolver->flow.scopes, name).variable);
+}
+
+static struct cell *import_root(struct resolver *resolver, struct node *module)
+{
+    struct flow *flow = &resolver->flow;
+    struct cell *cell = flow_extra_cell(flow, module);
+    struct bytes root = bytes_of(module->kind == NODE_RELATIVE ? MEANING_UNKNOWN : module->first->word);
+
+    flow_give(flow, cell, meaning_named(&flow->meanings, root, CERTAINTY_SURE));
+    return cell;
+}
+
+static struct cell *import_part(struct resolver *resolver, struct cell *package, const struct node *part,
+                                struct node *near)
+{
+    struct cell *cell = flow_extra_cell(&resolver->flow, near);
+
+    flow_connect(&resolver->flow, package, cell, part->first->word);
+    return cell;
+}
+
+/* Returns the module's cell, and appends its dotted name unless the import is relative. */
+static struct cell *import_module(struct resolver *resolver, struct node *module, struct buffer *name)
+{
+    struct cell *cell = import_root(resolver, module);
+    bool is_relative = module->kind == NODE_RELATIVE;
+    const struct node *dotted = is_relative ? module->child : module;
+
+    for (const struct node *part = dotted ? dotted->child : NULL; part; part = part->next) {
+        if (is_relative || part != dotted->child)
+            cell = import_part(resolver, cell, part, module);
+        if (is_relative)
+            continue;
+        buffer_append_string(name, part == dotted->child ? "" : ".");
+        buffer_append_string(name, part->first->word);
+    }
+    return cell;
+}
+
+static void bind_import(struct resolver *resolver, struct cell *value, struct node *name)
+{
+    struct variable *variable = scopes_look_up(&resolver->flow.scopes, name).variable;
+
+    value->is_reference = true;
+    value->is_loose = variable->scope->kind == SCOPE_CLASS;
+    flow_connect(&resolver->flow, value, flow_variable_cell(&resolver->flow, variable), NULL);
+}
+
+static void link_import(struct resolver *resolver, struct node *statement)
+{
+    struct flow *flow = &resolver->flow;
+
+    FOR_CHILDREN (item, statement) {
+        AUTO_BUFFER struct buffer name = {.cap = MEANING_MAX_LENGTH};
+        struct node *module = item->kind == NODE_RENAMED ? item->child : item;
+        struct cell *cell = import_module(resolver, module, &name);
+
+        cell->is_reference = true;
+        resolver_see(resolver, SIGHTING_IMPORT, name.data, module);
+        if (item->kind == NODE_RENAMED)
+            bind_import(resolver, cell, module->next);
+        else
+            bind_import(resolver, module->child->next ? import_root(resolver, module) : cell, module->child);
+        flow_give(flow, &resolver->imported,
+                  meaning_named(&flow->meanings, word_root(name.data), CERTAINTY_GUESS));
+    }
+}
+
+/* Each name may be a submodule, so `from a import b` counts as importing a.b. */
+static void link_import_from(struct resolver *resolver, struct node *statement)
+{
+    AUTO_BUFFER struct buffer module = {.cap = MEANING_MAX_LENGTH};
+    struct cell *cell = import_module(resolver, statement->child, &module);
+
+    for (struct node *item = statement->child->next; item; item = item->next) {
+        if (item->kind == NODE_WILDCARD) {
+            cell->is_reference = cell->is_loose = true;
+            flow_connect(&resolver->flow, cell, &resolver->flow.stars, NULL);
+            if (module.length > 0)
+                resolver_see(resolver, SIGHTING_IMPORT, module.data, statement->child);
+            continue;
+        }
+        struct node *part = item->kind == NODE_RENAMED ? item->child->child : item->child;
+        if (module.length > 0) {
+            AUTO_FREE char *name = xasprintf("%s.%.*s", module.data, MEANING_MAX_LENGTH, part->first->word);
+
+            resolver_see(resolver, SIGHTING_IMPORT, name, part);
+        }
+        note_attribute(resolver, part->first->word, part);
+        bind_import(resolver, import_part(resolver, cell, part, part),
+                    item->kind == NODE_RENAMED ? item->child->next : part);
+    }
+}
+
+static bool is_star_import(const struct node *node)
+{
+    return node->kind == NODE_IMPORT_FROM && node->child->next->kind == NODE_WILDCARD;
+}
+
+static void link_name(struct resolver *resolver, struct node *name)
+{
+    struct flow *flow = &resolver->flow;
+    struct lookup lookup = scopes_look_up(&flow->scopes, name);
+    struct cell *cell = flow_cell(flow, name);
+
+    cell->is_reference = true;
+    flow_connect(flow, flow_variable_cell(flow, lookup.variable), cell, NULL);
+    if (lookup.fallback)
+        flow_connect(flow, flow_variable_cell(flow, lookup.fallback), cell, NULL);
+}
+
+/* The cell of a part of a pattern holds what that part is matched against. */
+static void link_pattern(struct resolver *resolver, struct node *node)
+{
+    struct flow *flow = &resolver->flow;
+    struct node *parent = node->parent;
+
+    if (node->kind == NODE_KEYWORD_PATTERN) {
+        resolver_read(resolver, flow_cell(flow, parent), node->child->first->word, flow_cell(flow, node),
+                      node);
+    } else if (node->kind != NODE_NAME) {
+        struct node *source = parent->kind == NODE_CASE ? parent->parent->parent->child : parent;
+
+        flow_connect(flow, flow_cell(flow, source), flow_cell(flow, node), NULL);
+    } else if (parent->kind == NODE_DOTTED && node == parent->child && node->next) {
+        struct cell *cell = flow_cell(flow, node);
+
+        for (struct node *part = node->next; part; part = part->next) {
+            resolver_read(resolver, cell, part->first->word, flow_cell(flow, part), part);
+            cell = part->cell;
+        }
+    }
+}
+
+static bool may_have_meaning(const struct node *node)
+{
+    switch (node->kind) {
+    case NODE_NAME:
+    case NODE_ATTRIBUTE:
+    case NODE_SUBSCRIPT:
+    case NODE_CALL:
+    case NODE_PARENTHESES:
+    case NODE_BOOLEAN:
+    case NODE_CONDITIONAL:
+    case NODE_WALRUS:
+    case NODE_AS:
+    case NODE_ASSIGNMENT:
+    case NODE_LAMBDA: /* for `with lambda: a as b` */
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* In `whole = a, b = os, sys` the modules are also stored in a tuple. */
+static bool is_also_stored(const struct node *value)
+{
+    const struct node *outer = value;
+
+    while (outer->parent->kind >= NODE_PARENTHESES && outer->parent->kind <= NODE_LIST)
+        outer = outer->parent;
+    return outer != value && outer->parent->kind == NODE_ASSIGNMENT &&
+           outer->parent->parent->kind == NODE_ASSIGNMENT;
+}
+
+static void link_binding(struct resolver *resolver, const struct binding *binding)
+{
+    struct flow *flow = &resolver->flow;
+    struct node *value = binding->value;
+
+    if (binding->name->flags & NODE_IN_PATTERN) {
+        flow_connect(flow, flow_cell(flow, binding->name->parent), cell_of_variable(resolver, binding->name),
+                     NULL);
+        return;
+    }
+    if (binding->kind != BINDING_VALUE || !may_have_meaning(value) || value->parent->kind == NODE_EXCEPT)
+        return;
+    struct variable *variable = scopes_look_up(&flow->scopes, binding->name).variable;
+    flow_connect(flow, flow_cell(flow, value), flow_variable_cell(flow, variable), NULL);
+    /* A class's variable can be read as an attribute, and a walrus has a value of its own. */
+    if (variable->scope->kind != SCOPE_CLASS && binding->name->parent->kind != NODE_WALRUS &&
+        !is_also_stored(value))
+        value->flags |= NODE_IS_FOLLOWED;
+}
+
+static void link_node(struct resolver *resolver, struct node *node)
+{
+    struct flow *flow = &resolver->flow;
+
+    if (node->flags & NODE_IN_PATTERN)
+        link_pattern(resolver, node);
+    if (node->kind == NODE_NAME && !(node->flags & NODE_IS_UNREAD)) {
+        link_name(resolver, node);
+    } else if (node->kind == NODE_IMPORT) {
+        link_import(resolver, node);
+    } else if (node->kind == NODE_IMPORT_FROM && !is_star_import(node)) {
+        link_import_from(resolver, node);
+    } else if (node->kind == NODE_ATTRIBUTE) {
+        const struct meaning *guess = meaning_guess(&flow->meanings, node_attribute(node));
+
+        note_attribute(resolver, node_attribute(node), node->child->next);
+        if (guess)
+            flow_give(flow, flow_cell(flow, node), guess);
+    }
+}
+
+bool resolver_passes_on(const struct node *node)
+{
+    const struct node *parent = node->parent;
+
+    switch (parent->kind) {
+    case NODE_PARENTHESES:
+    case NODE_BOOLEAN:
+    case NODE_AWAIT:
+        return true;
+    case NODE_CONDITIONAL:
+        return node == parent->child || !node->next;
+    case NODE_WALRUS:
+        return !node->next;
+    case NODE_ASSIGNMENT:
+        return !node->next && parent->parent->kind == NODE_ASSIGNMENT;
+    case NODE_AS:
+        return node == parent->child;
+    default:
+        return false;
+    }
+}
+
+/* Within an expression the tree itself serves as the edges. */
+static void arrive(struct resolver *resolver, struct node *node, const struct meaning *meaning)
+{
+    struct flow *flow = &resolver->flow;
+    struct node *parent = node->parent;
+
+    if (resolver_passes_on(node)) {
+        flow_give(flow, flow_cell(flow, parent), meaning);
+    } else if (node != parent->child) {
+        return;
+    } else if (parent->kind == NODE_ATTRIBUTE) {
+        flow_cell(flow, parent)->is_reference = true;
+        flow_give_attribute(flow, parent->cell, meaning, node_attribute(parent));
+    } else if (parent->kind == NODE_SUBSCRIPT && meaning_is_namespace(meaning)) {
+        reflection_read_key(resolver, meaning, parent, node->next);
+    } else if (parent->kind == NODE_CALL) {
+        const struct meaning *result = meaning_result(&flow->meanings, meaning);
+
+        if (result)
+            flow_give(flow, flow_cell(flow, parent), result);
+        reflection_call(resolver, meaning, parent);
+    }
+}
+
+static void solve(struct resolver *resolver)
+{
+    for (const struct member *member; (member = flow_advance(&resolver->flow));) {
+        struct node *node = member->cell->node;
+
+        if (node && node->cell == member->cell && !(node->flags & NODE_IN_PATTERN))
+            arrive(resolver, node, member->meaning);
+    }
+}
+
+int resolver_run(struct resolver *resolver, struct unit *unit)
+{
+    struct flow *flow = &resolver->flow;
+    struct node *end = unit->nodes + unit->node_count;
+
+    resolver->folder.scopes = &flow->scopes;
+    if (scopes_build(&flow->scopes, unit) < 0)
+        return -1;
+    /* Star imports come first, since each global is seeded from them. */
+    flow_give_described(flow, &flow->stars, resolver->remembered_stars);
+    for (struct node *node = unit->nodes; node < end; node++)
+        if (is_star_import(node))
+            link_import_from(resolver, node);
+    for (struct node *node = unit->nodes; node < end && !unit->fault; node++)
+        link_node(resolver, node);
+    for (const struct variable *variable = flow->scopes.variables; variable; variable = variable->next)
+        for (const struct binding *binding = variable->bindings; binding; binding = binding->next)
+            link_binding(resolver, binding);
+    for (struct node *node = unit->nodes; node < end && !unit->fault; node++)
+        if (node->kind == NODE_ATTRIBUTE)
+            reflection_method(resolver, node);
+    solve(resolver);
+    session_replay(resolver);
+    solve(resolver);
+    if (!unit->fault)
+        uses_report(resolver);
+    if (!unit->fault && resolver->is_reflective)
+        reflection_report_strings(resolver);
+    return unit->fault ? -1 : 0;
+}

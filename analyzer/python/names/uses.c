@@ -1,0 +1,154 @@
+#include "analyzer/python/names/uses.h"
+
+#include "analyzer/python/names/arguments.h"
+#include "analyzer/python/names/reflection.h"
+
+/* Functions that look at their argument, and give no way to its attributes' values. */
+static const char *const onlookers[] = {
+    "builtins.hasattr",  "builtins.isinstance",   "builtins.dir",
+    "builtins.print",    "builtins.repr",         "builtins.str",
+    "builtins.type",     "builtins.id",           "builtins.callable",
+    "builtins.help",     "builtins.bool",         "builtins.hash",
+    "inspect.ismodule",  "inspect.getfile",       "inspect.getdoc",
+    "inspect.getsource", "inspect.getsourcefile", NULL,
+};
+
+/* The key under which the pool notes that some object's attribute of a given name is assigned. */
+static const char assigned_attribute;
+
+/* False if the code may have put a function of its own under this name. */
+static bool is_genuine(struct resolver *resolver, const struct node *callee)
+{
+    if (pool_get(resolver->flow.meanings.pool, &assigned_attribute, callee->last->word))
+        return false;
+    while (callee->kind == NODE_ATTRIBUTE)
+        callee = callee->child;
+    if (callee->kind != NODE_NAME)
+        return false;
+    struct lookup lookup = scopes_look_up(&resolver->flow.scopes, callee);
+    return !lookup.variable->is_assigned && !(lookup.fallback && lookup.fallback->is_assigned);
+}
+
+static bool is_harmless_argument(struct resolver *resolver, struct node *node)
+{
+    struct node *call = node->parent->parent;
+    bool is_known = false;
+
+    if (call->kind != NODE_CALL || node_is_starred(node))
+        return false;
+    FOR_MEMBERS (member, call->child->cell) {
+        const char *function = member->meaning->name;
+
+        if (member->meaning->certainty == CERTAINTY_GUESS)
+            continue;
+        if (!word_in(function, onlookers) &&
+            (node != node->parent->child || !reflection_is_followed(resolver, function, call)))
+            return false;
+        is_known = true;
+    }
+    return is_known && is_genuine(resolver, call->child);
+}
+
+/* Any operator but `is` hands the value to a method of the other operand. */
+static bool is_identity_test(const struct node *node)
+{
+    return (!node->next || token_is(node->last + 1, "is")) &&
+           (node == node->parent->child || node_follows(node, "is") || node_follows(node, "not"));
+}
+
+bool uses_is_harmless(struct resolver *resolver, struct node *node)
+{
+    switch (node->parent->kind) {
+    case NODE_ATTRIBUTE:
+    case NODE_CALL:
+    case NODE_DOTTED:
+    case NODE_EXPRESSION_STATEMENT:
+    case NODE_FIELD:
+    case NODE_NOT:
+    case NODE_IF:
+    case NODE_IF_CLAUSE:
+    case NODE_WHILE:
+    case NODE_WITH_ITEM:
+    case NODE_DELETE:
+        return true;
+    case NODE_ASSERT:
+        return node == node->parent->child;
+    case NODE_CONDITIONAL:
+        return !resolver_passes_on(node);
+    case NODE_COMPARISON:
+        return is_identity_test(node);
+    case NODE_ARGUMENTS:
+        return is_harmless_argument(resolver, node);
+    default:
+        return node->flags & NODE_IS_TARGET && node->parent->kind != NODE_AUGMENTED;
+    }
+}
+
+static bool is_loose(struct resolver *resolver, const struct cell *cell)
+{
+    struct node *node = cell->node;
+
+    if (node->cell != cell || (node->flags & (NODE_IS_FOLLOWED | NODE_IN_PATTERN)))
+        return cell->is_loose;
+    if (node->parent->kind == NODE_WALRUS)
+        return node->scope->kind == SCOPE_CLASS;
+    if (node->parent->kind != NODE_ASSIGNMENT && resolver_passes_on(node))
+        return false;
+    return !uses_is_harmless(resolver, node);
+}
+
+static void see(struct resolver *resolver, enum sighting_kind kind, const struct meaning *meaning,
+                struct node *node)
+{
+    resolver->see(resolver->context, &(struct sighting){kind, meaning->name, meaning->certainty, node});
+}
+
+static void report_cell(struct resolver *resolver, const struct cell *cell)
+{
+    struct node *node = cell->node;
+    bool loose = is_loose(resolver, cell);
+    bool is_callee = node->cell == cell && argument_call_of(node);
+
+    if (cell->reexported && !is_callee)
+        see(resolver, SIGHTING_IMPORT, cell->reexported, node);
+    FOR_MEMBERS (member, cell) {
+        const struct meaning *meaning = member->meaning;
+
+        if (cell->is_reference)
+            see(resolver, SIGHTING_NAME, meaning, node);
+        if (cell->is_reference && meaning->owner && reflection_opens(word_leaf(meaning->name)))
+            see(resolver, SIGHTING_ESCAPE, meaning->owner, node);
+        if (loose)
+            see(resolver, SIGHTING_ESCAPE, meaning, node);
+        if (loose && reflection_is_reader(meaning->name))
+            resolver->is_reflective = true;
+        if (is_callee)
+            see(resolver, SIGHTING_CALL, meaning, node);
+    }
+}
+
+static void report_method(struct resolver *resolver, struct node *callee)
+{
+    char name[sizeof(MEANING_UNKNOWN ".") + MEANING_MAX_LENGTH];
+    const char *method = node_attribute(callee);
+
+    *(char *)mempcpy(stpcpy(name, MEANING_UNKNOWN "."), method, strnlen(method, MEANING_MAX_LENGTH)) = '\0';
+    resolver_see(resolver, SIGHTING_CALL, name, callee);
+}
+
+void uses_report(struct resolver *resolver)
+{
+    struct unit *unit = resolver->flow.scopes.unit;
+
+    for (struct node *node = unit->nodes; node < unit->nodes + unit->node_count; node++) {
+        if (node->kind != NODE_ATTRIBUTE)
+            continue;
+        if ((node->flags & NODE_IS_TARGET) && node->child->cell && node->child->cell->members)
+            *pool_slot(unit->pool, &assigned_attribute, node_attribute(node)) = node;
+        if (argument_call_of(node) && !(node->cell && node->cell->members))
+            report_method(resolver, node);
+    }
+    for (const struct cell *cell = resolver->flow.cells; cell && unit_step(unit); cell = cell->next)
+        if (cell->members)
+            report_cell(resolver, cell);
+}

@@ -1,0 +1,8 @@
+/* Once every cell is full: what is named, what is called, and what gets out of the resolver's sight. */
+#pragma once
+
+#include "analyzer/python/names/resolver.h"
+
+void uses_report(struct resolver *resolver);
+/* Whether nothing comes of the node's value here but the reading of an attribute, a call, or a look at it. */
+bool uses_is_harmless(struct resolver *resolver, struct node *node);

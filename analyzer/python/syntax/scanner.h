@@ -1,0 +1,48 @@
+/* What the files of the lexer share. */
+#pragma once
+
+#include "analyzer/python/syntax/lexer.h"
+
+/* CPython's own limits. */
+enum {
+    MAX_INDENTS = 100,
+    MAX_BRACKETS = 200
+};
+
+struct indent {
+    size_t column;     /* with tab stops every 8 columns */
+    size_t characters; /* with a tab as one column; Python requires both measures to agree */
+    bool holds_cases;  /* the body of a match statement */
+};
+
+struct scanner {
+    struct unit *unit;
+    const char *text; /* ends with its only NUL */
+    size_t at;
+    size_t capacity;   /* of unit->tokens */
+    size_t line_first; /* the index of the logical line's first token */
+    bool ignore_indents;
+    bool expects_block;
+    bool expects_cases;
+    struct source_cursor cursor;
+    struct indent indents[MAX_INDENTS];
+    size_t indent_count;           /* beyond the first, which is column 0 */
+    size_t brackets[MAX_BRACKETS]; /* the offset of each open one */
+    size_t bracket_count;
+};
+
+/* Adds a token that runs from `start` to the present offset. */
+int scanner_emit(struct scanner *scanner, enum token_kind kind, size_t start, const char *word,
+                 unsigned flags);
+int scanner_open_bracket(struct scanner *scanner, size_t offset);
+/* Skips spaces, comments and joined lines; inside brackets, line ends too. */
+int scanner_skip_space(struct scanner *scanner);
+/* Reads one token, or one whole string. */
+int scanner_read_token(struct scanner *scanner);
+
+/* In strings.c. Returns 1 if it read a string, and 0 if none starts here. */
+int scanner_read_string(struct scanner *scanner);
+/* In atoms.c. */
+int scanner_read_number(struct scanner *scanner);
+int scanner_read_name(struct scanner *scanner);
+bool scanner_is_name_byte(char byte);

@@ -1,0 +1,31 @@
+/* One writer's chain: transactions that append records to it. */
+#pragma once
+
+#include "audit/chain/record.h"
+
+/* The end of a chain. */
+struct tip {
+    int64_t sequence; /* 0 for an empty chain */
+    char hash[HASH_SIZE];
+};
+
+/* Fill the first two members, and `committed` if a signed head is known. */
+struct chain {
+    struct database *db;
+    const char *writer;
+    struct tip committed;
+    struct tip appended; /* in the open transaction */
+    bool tip_checked;    /* against the store, since the last failure */
+};
+
+/*
+ * If the store lacks what is known to have been committed, the chain goes on from what is known. A cut or a
+ * rewriting then stays visible for good, instead of being covered by new records.
+ */
+int chain_begin(struct chain *chain, struct error *err);
+/* Fills in the record's position, writer, sequence and time. `details` may be NULL; `parts` are its body. */
+int chain_append(struct chain *chain, struct record *record, const json_t *details, const struct bytes *parts,
+                 size_t part_count, struct error *err);
+int chain_commit(struct chain *chain, struct error *err);
+/* After any failure of the three above, or of a statement between them. */
+void chain_rollback(struct chain *chain);

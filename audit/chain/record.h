@@ -1,0 +1,72 @@
+/*
+ * One link of a chain, and its body. Records are only ever added. A record's hash covers every one of its
+ * columns, among them the digest of its body, so retention can delete the body and leave the chain whole.
+ * docs/audit.md gives the meaning of each column for each kind.
+ */
+#pragma once
+
+#include "audit/store/database.h"
+#include "common/json.h"
+
+#define AUTO_BODY CLEANUP(body_release)
+
+/* `t` is "" or a table's alias with its dot. In the order of record_from_row. */
+#define RECORD_COLUMNS(t)                                                                           \
+    t "position, " t "writer, " t "sequence, " t "time_us, " t "kind, " t "job, " t "number, " t    \
+      "tenant, " t "username, " t "id, " t "pushed, " t "label, " t "details, " t "body_digest, " t \
+      "previous, " t "hash"
+#define SELECT_RECORDS "SELECT " RECORD_COLUMNS("") " FROM records"
+#define SELECT_BODY "SELECT content, attachments FROM bodies WHERE position = $1"
+/* Each admit record as `a`, with its finish record, if any, as `f`. */
+#define JOB_COLUMNS RECORD_COLUMNS("a.") ", " RECORD_COLUMNS("f.")
+#define JOIN_FINISH " LEFT JOIN records f ON f.job = a.position AND f.job > 0 AND f.kind = 'finish'"
+
+enum {
+    HASH_SIZE = 32,
+    RECORD_COLUMN_COUNT = 16
+};
+
+/* Borrows all that it points to. */
+struct record {
+    int64_t position; /* in the whole log; 0 for "no such record" */
+    const char *writer;
+    int64_t sequence; /* in the writer's chain, from 1 */
+    int64_t time_us;
+    const char *kind;
+    int64_t job; /* the position of the job's admit record; 0 in that record itself */
+    int64_t number;
+    const char *tenant;
+    const char *user;
+    const char *id;
+    int64_t pushed;
+    const char *label;
+    const char *details;      /* a JSON object, or "" */
+    struct bytes body_digest; /* empty when it never had a body */
+    struct bytes previous;    /* empty in a chain's first record */
+    struct bytes hash;
+};
+
+struct record record_from_row(const struct value *row);
+/* NULL strings count as "". */
+void record_to_row(const struct record *record, struct value row[RECORD_COLUMN_COUNT]);
+/* Of every column but the last, with its type. */
+void record_hash(const struct value row[RECORD_COLUMN_COUNT], char hash[HASH_SIZE]);
+bool record_is(const struct record *record, const char *kind);
+/* An empty object if they are not one. */
+json_t *record_details(const struct record *record);
+
+/* The first part is the code, the result or the note; the others are attachments. Start as {0}. */
+struct body {
+    struct bytes *parts; /* the first is followed by a NUL */
+    size_t count;        /* 0 when there is no body, or no longer */
+    struct rows storage;
+};
+
+void body_pack_attachments(struct buffer *out, const struct bytes *parts, size_t count);
+void body_digest(struct bytes content, struct bytes attachments, char digest[HASH_SIZE]);
+int body_load(struct database *db, int64_t position, struct body *body, struct error *err);
+/* Makes a body of one part, from a copy. */
+void body_set(struct body *body, struct bytes content);
+/* Empty when there is no such part. */
+struct bytes body_part(const struct body *body, size_t index);
+void body_release(struct body *body);

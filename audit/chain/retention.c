@@ -1,0 +1,71 @@
+#include "audit/chain/retention.h"
+
+#include <sys/param.h>
+
+#include "audit/store/schema.h"
+
+/* A step stays about as short as a group commit, so that jobs are not held up behind it. */
+enum {
+    STEP_BODIES = 200,
+    STEP_BYTES = 1024 * 1024
+};
+
+enum {
+    POSITION,
+    TIME_US,
+    SIZE
+};
+
+/* Returns 1 if it removed any. */
+static int remove_oldest(struct chain *chain, int64_t cutoff_us, struct error *err)
+{
+    AUTO_ROWS struct rows oldest = {0};
+    int64_t size = 0;
+    size_t due = 0;
+
+    if (database_query(chain->db,
+                       "SELECT b.position, (SELECT time_us FROM records r WHERE r.position = b.position),"
+                       " CAST(length(b.content) AS BIGINT) + length(b.attachments) FROM bodies b ORDER BY "
+                       "b.position LIMIT $1",
+                       PARAMETERS(SQL_INTEGER(STEP_BODIES)), &oldest, err) < 0)
+        return -1;
+    for (; due < oldest.count && size < STEP_BYTES && rows_at(&oldest, due)[TIME_US].integer < cutoff_us;
+         due++)
+        size += rows_at(&oldest, due)[SIZE].integer;
+    if (due == 0)
+        return 0;
+
+    struct record prune = {.kind = "prune", .number = rows_at(&oldest, due - 1)[POSITION].integer};
+    AUTO_JSON json_t *details = json_pack("{sI}", "before_us", (json_int_t)cutoff_us);
+    if (database_execute(chain->db, "DELETE FROM bodies WHERE position <= $1",
+                         PARAMETERS(SQL_INTEGER(prune.number)), err) < 0 ||
+        chain_append(chain, &prune, details, NULL, 0, err) < 0)
+        return -1;
+    return 1;
+}
+
+int retention_step(struct chain *chain, struct retention_pass *pass, int64_t cutoff_us, struct error *err)
+{
+    bool under_way = pass->cutoff_us != 0;
+
+    /* A cutoff that moved with the clock would never let a pass end on a busy log. */
+    if (under_way)
+        cutoff_us = MIN(cutoff_us, pass->cutoff_us);
+
+    int removed = chain_begin(chain, err) < 0 ? -1 : remove_oldest(chain, cutoff_us, err);
+    if (removed < 0 || chain_commit(chain, err) < 0) {
+        chain_rollback(chain);
+        return -1;
+    }
+    pass->cutoff_us = removed ? cutoff_us : 0;
+    if (under_way && !removed && chain->db->driver->scrub)
+        chain->db->driver->scrub(chain->db);
+    return removed;
+}
+
+int retention_reach(struct database *db, int64_t *position, struct error *err)
+{
+    return database_integer(db,
+                            "SELECT max(number) FROM records WHERE kind = 'prune' AND " SCHEMA_LABELLED(""),
+                            NO_PARAMETERS, position, err);
+}

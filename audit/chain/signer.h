@@ -1,0 +1,21 @@
+/* Signs the writer's head as its chain grows: into the audit folder at once, and to `heads_file` at
+ * intervals. */
+#pragma once
+
+#include "audit/store/store.h"
+
+struct signer {
+    const struct store *store;
+    int heads_fd; /* -1 without a heads file */
+    int64_t saved_sequence;
+    int64_t published_sequence;
+    int64_t published_us;
+    bool failing;
+};
+
+/* `heads_file` may be NULL. `last` gets the last head that this writer signed, or an empty tip. */
+int signer_open(struct signer *signer, const struct store *store, const char *heads_file, struct tip *last,
+                struct error *err);
+/* Publishes too, if `interval_us` has passed since it last did. True while there is more to do later. */
+bool signer_update(struct signer *signer, const struct tip *committed, int64_t interval_us);
+void signer_close(struct signer *signer);

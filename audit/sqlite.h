@@ -1,9 +1,0 @@
-/* The embedded store: one SQLite file in WAL mode, with one writing connection. Each gives NULL on failure.
- */
-#pragma once
-
-#include "audit/database.h"
-
-/* Makes or migrates the file. The caller ensures that there is no other writer. */
-struct database *sqlite_open_writer(const char *path, struct error *err);
-struct database *sqlite_open_reader(const char *path, struct error *err);

@@ -1,0 +1,63 @@
+#include "audit/store/database.h"
+
+#include <stdlib.h>
+
+const struct value *rows_at(const struct rows *rows, size_t index)
+{
+    return &rows->values[index * rows->column_count];
+}
+
+void rows_append(struct rows *rows, const struct value *row, size_t column_count)
+{
+    bool full = (rows->count & (rows->count - 1)) == 0; /* room is kept for a power of two */
+
+    if (full)
+        rows->values =
+            xreallocarray(rows->values, rows->count ? rows->count * 2 : 1, column_count * sizeof(*row));
+    rows->column_count = column_count;
+
+    struct value *copy = &rows->values[rows->count++ * column_count];
+    for (size_t i = 0; i < column_count; i++) {
+        copy[i] = row[i];
+        copy[i].bytes.data = row[i].bytes.length > 0 ? xmemdup(row[i].bytes) : "";
+    }
+}
+
+void rows_release(struct rows *rows)
+{
+    for (size_t i = 0; i < rows->count * rows->column_count; i++)
+        if (rows->values[i].bytes.length > 0)
+            free((char *)rows->values[i].bytes.data);
+    free(rows->values);
+    *rows = (struct rows){0};
+}
+
+int database_query(struct database *db, const char *sql, struct parameters parameters, struct rows *rows,
+                   struct error *err)
+{
+    rows_release(rows);
+    return db->driver->run(db, sql, parameters, rows, err);
+}
+
+int database_integer(struct database *db, const char *sql, struct parameters parameters, int64_t *out,
+                     struct error *err)
+{
+    AUTO_ROWS struct rows rows = {0};
+
+    if (database_query(db, sql, parameters, &rows, err) < 0)
+        return -1;
+    *out = rows.count > 0 ? rows_at(&rows, 0)->integer : 0;
+    return 0;
+}
+
+int database_execute(struct database *db, const char *sql, struct parameters parameters, struct error *err)
+{
+    return db->driver->run(db, sql, parameters, NULL, err);
+}
+
+void database_release(struct database **db)
+{
+    if (*db)
+        (*db)->driver->close(*db);
+    *db = NULL;
+}

@@ -1,0 +1,204 @@
+#include "audit/store/postgres.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "audit/store/postgres_session.h"
+#include "audit/store/schema.h"
+#include "common/clock.h"
+
+enum {
+    /* The writer must be back in time to answer a ping. Longer than lock_timeout, whose error says more. */
+    WRITER_PATIENCE_MS = 4000,
+    MIN_RECONNECT_PAUSE_US = 100 * US_PER_MS
+};
+
+static const char *const writer_setup[] = {
+    /* Recorded first, whatever the server's default. Stronger settings stay. */
+    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = "
+    "'off'",
+    /* Each statement must see what other writers have committed. */
+    "SET default_transaction_isolation = 'read committed'",
+    /* A writer that is cut off must not keep its name, nor locks that the others wait for. */
+    "SET idle_in_transaction_session_timeout = '5s'",
+    "SET tcp_keepalives_idle = 5",
+    "SET tcp_keepalives_interval = 2",
+    "SET tcp_keepalives_count = 3",
+    "SET tcp_user_timeout = '11s'",
+    "SET lock_timeout = '3s'",
+    /* Plans are kept, and some are made while the tables are still empty. */
+    "SET enable_seqscan = off",
+    "SET enable_bitmapscan = off",
+    "SET jit = off",
+    NULL,
+};
+static const char *const reader_setup[] = {"SET default_transaction_read_only = on", "SET jit = off", NULL};
+
+#define BACKEND_IDENTITY "pid || ' ' || extract(epoch FROM backend_start)"
+
+struct postgres {
+    struct database base;
+    struct libpq pq;
+    struct postgres_session session;
+    char *conninfo;
+    char *writer;
+    char *backend; /* the server process that last held the writer's name */
+    struct error connect_failure;
+    int64_t next_attempt_us;
+};
+
+static int run(struct database *base, const char *sql, struct parameters parameters, struct rows *rows,
+               struct error *err)
+{
+    return postgres_session_run(&((struct postgres *)base)->session, sql, parameters, rows, err);
+}
+
+static int run_now(struct postgres *db, const char *sql, struct parameters parameters, struct error *err)
+{
+    AUTO_ROWS struct rows rows = {0};
+
+    return run(&db->base, sql, parameters, &rows, err);
+}
+
+/*
+ * The lock lasts as long as the server process. So once it is ours, a commit that was under way when the last
+ * connection broke has either taken effect or never will.
+ */
+static int hold_name(struct postgres *db, struct error *err)
+{
+    AUTO_ROWS struct rows rows = {0};
+
+    /* After a partition the server may not know yet that the last connection is dead. */
+    if (db->backend &&
+        run_now(db, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE " BACKEND_IDENTITY " = $1",
+                PARAMETERS(SQL_STRING(db->backend)), err) < 0)
+        return -1;
+    if (run_now(db, "SELECT pg_advisory_lock(hashtextextended(concat(current_schema(), ' writer ', $1), 0))",
+                PARAMETERS(SQL_STRING(db->writer)), err) < 0)
+        return db->session.connection
+                   ? error_set(err, "another lockgate is writing as \"%s\" (give each its own audit.writer)",
+                               db->writer)
+                   : -1;
+    if (database_query(&db->base,
+                       "SELECT " BACKEND_IDENTITY " FROM pg_stat_activity WHERE pid = pg_backend_pid()",
+                       NO_PARAMETERS, &rows, err) < 0)
+        return -1;
+    free(db->backend);
+    db->backend = rows.count > 0 ? xmemdup(rows_at(&rows, 0)->bytes) : NULL;
+    return 0;
+}
+
+static int start_session(struct postgres *db, struct error *err)
+{
+    db->session.prepares = false;
+    if (postgres_session_open(&db->session, db->conninfo, err) < 0)
+        return -1;
+    for (const char *const *sql = db->writer ? writer_setup : reader_setup; *sql; sql++)
+        if (run(&db->base, *sql, NO_PARAMETERS, NULL, err) < 0)
+            return -1;
+    if (run_now(db, "SELECT 1", NO_PARAMETERS, err) < 0 || (db->writer && hold_name(db, err) < 0))
+        return -1;
+    db->session.prepares = db->writer != NULL;
+    return 0;
+}
+
+/* Attempts block, so they get at most half of the time. In between, the last failure is the answer. */
+static int reconnect(struct postgres *db, struct error *err)
+{
+    int64_t started_us = clock_monotonic_us();
+
+    if (started_us >= db->next_attempt_us) {
+        if (start_session(db, &db->connect_failure) == 0)
+            return 0;
+        postgres_session_close(&db->session);
+
+        int64_t now_us = clock_monotonic_us();
+        db->next_attempt_us = now_us + MAX(now_us - started_us, MIN_RECONNECT_PAUSE_US);
+    }
+    *err = db->connect_failure;
+    return -1;
+}
+
+static int begin(struct database *base, struct error *err)
+{
+    struct postgres *db = (struct postgres *)base;
+
+    if (!db->session.connection && reconnect(db, err) < 0)
+        return -1;
+    return run(base, "BEGIN", NO_PARAMETERS, NULL, err);
+}
+
+static int commit(struct database *base, struct error *err)
+{
+    return run_now((struct postgres *)base, "COMMIT", NO_PARAMETERS, err);
+}
+
+static void rollback(struct database *base)
+{
+    struct postgres *db = (struct postgres *)base;
+    struct error ignored;
+
+    /* If a queued statement fails first, this one is skipped. Closing rolls back too. */
+    if (run_now(db, "ROLLBACK", NO_PARAMETERS, &ignored) < 0)
+        postgres_session_close(&db->session);
+}
+
+static void close_database(struct database *base)
+{
+    struct postgres *db = (struct postgres *)base;
+
+    postgres_session_close(&db->session);
+    free(db->conninfo);
+    free(db->writer);
+    free(db->backend);
+    free(db);
+}
+
+static const struct driver driver = {
+    .dialect = DIALECT_POSTGRES,
+    .begin = begin,
+    .run = run,
+    .commit = commit,
+    .rollback = rollback,
+    .close = close_database,
+};
+
+struct database *postgres_open(const char *conninfo, const char *writer, struct error *err)
+{
+    struct postgres *db = xcalloc(1, sizeof(*db));
+
+    db->base.driver = &driver;
+    db->session.pq = &db->pq;
+    db->conninfo = xstrdup(conninfo);
+    db->writer = writer ? xstrdup(writer) : NULL;
+    if (libpq_load(&db->pq, err) < 0 || start_session(db, err) < 0 ||
+        (writer && schema_migrate(&db->base, &audit_schema, err) < 0)) {
+        close_database(&db->base);
+        return NULL;
+    }
+    db->session.patience_ms = writer ? WRITER_PATIENCE_MS : 0; /* only now: a migration may take long */
+    return &db->base;
+}
+
+json_t *postgres_client_files(struct database *base)
+{
+    static const char *const options[] = {"passfile",    "sslcert", "sslkey",
+                                          "sslrootcert", "sslcrl",  "sslcrldir"};
+    static const char *const in_home[] = {".pgpass", ".postgresql", ".pg_service.conf"};
+    struct postgres *db = (struct postgres *)base;
+    PQconninfoOption *given = db->pq.conninfo(db->session.connection);
+    const struct passwd *account = getpwuid(geteuid());
+    json_t *files = json_array();
+
+    for (const PQconninfoOption *option = given; option && option->keyword; option++)
+        for (size_t i = 0; i < COUNT_OF(options); i++)
+            if (option->val && option->val[0] == '/' && strcmp(option->keyword, options[i]) == 0)
+                json_array_append_new(files, json_string(option->val));
+    db->pq.conninfoFree(given);
+    for (size_t i = 0; account && i < COUNT_OF(in_home); i++)
+        json_array_append_new(files, json_sprintf("%s/%s", account->pw_dir, in_home[i]));
+    return files;
+}

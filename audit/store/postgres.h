@@ -1,0 +1,13 @@
+/* The shared store: a PostgreSQL database, which any number of services write, each to its own chain. */
+#pragma once
+
+#include "audit/store/database.h"
+#include "common/json.h"
+
+/*
+ * `conninfo` is a libpq connection string or URI. With a `writer`, the connection holds that name against all
+ * others and the tables are made or migrated; with NULL it can only read. NULL on failure.
+ */
+struct database *postgres_open(const char *conninfo, const char *writer, struct error *err);
+/* The paths that libpq may read to connect again: the password file, certificates and keys. */
+json_t *postgres_client_files(struct database *db);

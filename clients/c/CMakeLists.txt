@@ -1,0 +1,1 @@
+lockgate_library(client LINK lockgate_service)

@@ -1,0 +1,389 @@
+#include "clients/c/client.h"
+
+#include <errno.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/queue.h>
+#include <zmq.h>
+
+#include "clients/c/destination.h"
+#include "common/clock.h"
+#include "common/text.h"
+
+#define EVENTS_ENDPOINT "inproc://events"
+
+enum {
+    ID_SIZE = 16,
+    CONNECT_TIMEOUT_US = 5 * US_PER_SECOND,
+    /* Long enough for a broker to be replaced. */
+    RECONNECT_TIMEOUT_US = 15 * US_PER_SECOND,
+    RECONNECT_INTERVAL_MS = 20,
+    HEARTBEAT_INTERVAL_MS = 10 * MS_PER_SECOND,
+    HEARTBEAT_TIMEOUT_MS = 30 * MS_PER_SECOND,
+    WATCHED_EVENTS = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED |
+                     ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL
+};
+
+enum watched {
+    WATCH_MESSAGES,
+    WATCH_EVENTS,
+    WATCH_WAKE,
+    WATCH_PRIVATE,
+    WATCH_COUNT
+};
+
+/* A request that has no result yet. */
+struct pending {
+    json_t *id;
+    struct bytes *frames; /* the JSON, then the files */
+    size_t frame_count;
+    TAILQ_ENTRY(pending) next;
+};
+
+struct client {
+    struct destination destination;
+    void *zmq;
+    void *socket;
+    void *events;
+    int wake_fd;
+    TAILQ_HEAD(, pending) pending;
+    bool connected;
+    bool was_cut;
+    bool was_dropped;   /* in a handshake */
+    int64_t give_up_us; /* while not connected */
+};
+
+static void frames_delete(struct bytes *frames, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        free((char *)frames[i].data);
+    free(frames);
+}
+
+void reply_delete(struct reply *reply)
+{
+    if (!reply)
+        return;
+    json_decref(reply->header);
+    free((char *)reply->text.data);
+    frames_delete(reply->frames, reply->frame_count);
+    free(reply);
+}
+
+void reply_release(struct reply **reply)
+{
+    reply_delete(*reply);
+    *reply = NULL;
+}
+
+static void forget(struct client *client, struct pending *pending)
+{
+    TAILQ_REMOVE(&client->pending, pending, next);
+    json_decref(pending->id);
+    frames_delete(pending->frames, pending->frame_count);
+    free(pending);
+}
+
+static int set_options(void *socket, const struct destination *destination)
+{
+    /* No high-water marks: the caller bounds what is under way, and a send must never block. */
+    static const int options[][2] = {
+        {ZMQ_LINGER, 0},
+        {ZMQ_SNDHWM, 0},
+        {ZMQ_RCVHWM, 0},
+        {ZMQ_RECONNECT_IVL, RECONNECT_INTERVAL_MS},
+        {ZMQ_HEARTBEAT_IVL, HEARTBEAT_INTERVAL_MS},
+        {ZMQ_HEARTBEAT_TIMEOUT, HEARTBEAT_TIMEOUT_MS},
+    };
+    const int ipv6 = strchr(destination->endpoint, '[') != NULL;
+
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        if (zmq_setsockopt(socket, options[i][0], &options[i][1], sizeof(int)) < 0)
+            return -1;
+    if (destination->own.secret[0] &&
+        (zmq_setsockopt(socket, ZMQ_CURVE_SERVERKEY, destination->server.public, KEY_LENGTH + 1) < 0 ||
+         zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, destination->own.public, KEY_LENGTH + 1) < 0 ||
+         zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, destination->own.secret, KEY_LENGTH + 1) < 0))
+        return -1;
+    return zmq_setsockopt(socket, ZMQ_IPV6, &ipv6, sizeof(ipv6));
+}
+
+static int connect_socket(struct client *client, struct error *err)
+{
+    client->zmq = zmq_ctx_new();
+    client->socket = zmq_socket(client->zmq, ZMQ_DEALER);
+    client->events = zmq_socket(client->zmq, ZMQ_PAIR);
+    client->give_up_us = clock_monotonic_us() + CONNECT_TIMEOUT_US;
+    if (!client->socket || !client->events || set_options(client->socket, &client->destination) < 0 ||
+        zmq_socket_monitor(client->socket, EVENTS_ENDPOINT, WATCHED_EVENTS) < 0 ||
+        zmq_connect(client->events, EVENTS_ENDPOINT) < 0 ||
+        zmq_connect(client->socket, client->destination.endpoint) < 0)
+        return error_system(err, "connect to %s", client->destination.endpoint);
+    return 0;
+}
+
+struct client *client_open(const struct client_options *options, struct error *err)
+{
+    struct client *client = xcalloc(1, sizeof(*client));
+
+    client->wake_fd = -1;
+    TAILQ_INIT(&client->pending);
+    if (destination_open(&client->destination, options, err) < 0 || connect_socket(client, err) < 0) {
+        client_close(client);
+        return NULL;
+    }
+    return client;
+}
+
+void client_close(struct client *client)
+{
+    if (!client)
+        return;
+    /* ZeroMQ's thread would block on an event that nobody can receive. */
+    if (client->socket)
+        zmq_socket_monitor(client->socket, NULL, 0);
+    zmq_close(client->socket);
+    zmq_close(client->events);
+    if (client->zmq)
+        TEMP_FAILURE_RETRY(zmq_ctx_term(client->zmq));
+    destination_close(&client->destination);
+    while (!TAILQ_EMPTY(&client->pending))
+        forget(client, TAILQ_FIRST(&client->pending));
+    free(client);
+}
+
+void client_release(struct client **client)
+{
+    client_close(*client);
+    *client = NULL;
+}
+
+static int transmit(struct client *client, const struct pending *pending, struct error *err)
+{
+    for (size_t i = 0; i < pending->frame_count; i++) {
+        int flags = ZMQ_DONTWAIT | (i + 1 < pending->frame_count ? ZMQ_SNDMORE : 0);
+
+        if (TEMP_FAILURE_RETRY(
+                zmq_send(client->socket, pending->frames[i].data, pending->frames[i].length, flags)) < 0)
+            return error_system(err, "send to %s", client->destination.endpoint);
+    }
+    return 0;
+}
+
+static json_t *random_id(void)
+{
+    AUTO_BUFFER struct buffer id = {0};
+    char random[ID_SIZE];
+
+    randombytes_buf(random, sizeof(random));
+    text_append_hex(&id, (struct bytes){random, sizeof(random)});
+    return json_string(id.data);
+}
+
+int client_send(struct client *client, json_t *request, const struct bytes *frames, size_t frame_count,
+                struct error *err)
+{
+    struct pending *pending = xcalloc(1, sizeof(*pending));
+    struct buffer text = {0};
+
+    if (!json_object_get(request, "id"))
+        json_object_set_new(request, "id", random_id());
+    json_append(&text, request);
+    pending->id = json_incref(json_object_get(request, "id"));
+    pending->frame_count = 1 + frame_count;
+    pending->frames = xcalloc(pending->frame_count, sizeof(*pending->frames));
+    pending->frames[0] = (struct bytes){text.data, text.length};
+    for (size_t i = 0; i < frame_count; i++)
+        pending->frames[1 + i] = (struct bytes){xmemdup(frames[i]), frames[i].length};
+    TAILQ_INSERT_TAIL(&client->pending, pending, next);
+
+    int result = transmit(client, pending, err);
+    if (result < 0 || strcmp(json_get_string(request, "op"), "tool_result") == 0) /* it gets no result */
+        forget(client, pending);
+    return result;
+}
+
+/* The next whole message, or NULL if none is waiting. Its first frame that is not empty becomes `text`. */
+static struct reply *read_message(void *socket)
+{
+    struct reply *reply = NULL;
+    zmq_msg_t frame;
+
+    zmq_msg_init(&frame);
+    for (bool more = true; more && TEMP_FAILURE_RETRY(zmq_msg_recv(&frame, socket, ZMQ_DONTWAIT)) >= 0;) {
+        struct bytes content = {zmq_msg_data(&frame), zmq_msg_size(&frame)};
+
+        more = zmq_msg_more(&frame);
+        if (reply) {
+            reply->frames = xreallocarray(reply->frames, reply->frame_count + 1, sizeof(*reply->frames));
+            reply->frames[reply->frame_count++] = (struct bytes){xmemdup(content), content.length};
+        } else if (content.length > 0) {
+            reply = xcalloc(1, sizeof(*reply));
+            reply->text = (struct bytes){xmemdup(content), content.length};
+        }
+    }
+    zmq_msg_close(&frame);
+    return reply;
+}
+
+static int on_event(struct client *client, uint16_t event, struct error *err)
+{
+    const struct destination *destination = &client->destination;
+    const struct pending *pending;
+
+    switch (event) {
+    case ZMQ_EVENT_HANDSHAKE_SUCCEEDED:
+        client->connected = true;
+        TAILQ_FOREACH (pending, &client->pending, next)
+            if (client->was_cut && transmit(client, pending, err) < 0)
+                return -1;
+        return 0;
+    case ZMQ_EVENT_DISCONNECTED:
+        if (client->connected)
+            client->give_up_us = clock_monotonic_us() + RECONNECT_TIMEOUT_US;
+        client->was_cut |= client->connected;
+        client->was_dropped = !client->connected;
+        client->connected = false;
+        return 0;
+    case ZMQ_EVENT_HANDSHAKE_FAILED_AUTH:
+        return error_set(err, "%s refused the key %s (is it among the tenant's client_keys?)",
+                         destination->endpoint, destination->own.public);
+    default:
+        return error_set(err, "%s refused the handshake (%s)", destination->endpoint,
+                         destination->own.secret[0] ? "does this tenant use keys?"
+                                                    : "does it need --key and --server-key?");
+    }
+}
+
+static int read_events(struct client *client, struct error *err)
+{
+    for (struct reply *message; (message = read_message(client->events));) {
+        uint16_t event;
+
+        memcpy(&event, message->text.data, sizeof(event));
+        reply_delete(message);
+        if (on_event(client, event, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* A request so bad that its id was not read is answered without one. */
+static bool answers(const struct reply *reply, const json_t *id)
+{
+    const json_t *own = json_object_get(reply->header, "id");
+
+    return strcmp(json_get_string(reply->header, "type"), "result") == 0 &&
+           (json_is_null(own) || json_equal(own, id));
+}
+
+/* False for a second result of a request that was sent twice. */
+static bool settle(struct client *client, const struct reply *reply)
+{
+    struct pending *pending;
+
+    TAILQ_FOREACH (pending, &client->pending, next) {
+        if (answers(reply, pending->id)) {
+            forget(client, pending);
+            return true;
+        }
+    }
+    return !client->was_cut || strcmp(json_get_string(reply->header, "type"), "result") != 0;
+}
+
+static int take_reply(struct client *client, struct reply **out, struct error *err)
+{
+    for (struct reply *reply; (reply = read_message(client->socket)); reply_delete(reply)) {
+        reply->header = json_parse(reply->text, err);
+        if (!json_is_object(reply->header)) {
+            reply_delete(reply);
+            return error_set(err, "%s does not answer in lockgate's protocol", client->destination.endpoint);
+        }
+        if (settle(client, reply)) {
+            *out = reply;
+            return 1;
+        }
+    }
+    return 0;
+}
+
+static int give_up(const struct client *client, struct error *err)
+{
+    const char *endpoint = client->destination.endpoint;
+
+    if (client->was_cut)
+        return error_set(
+            err, "the service at %s has gone, and the job may or may not have run (see `lockgate audit`)",
+            endpoint);
+    if (client->was_dropped)
+        return error_set(err, "%s hangs up (is it a jobs socket, and are --key and --server-key right?)",
+                         endpoint);
+    return error_set(err, "no service answers at %s (start one with `lockgate serve`)", endpoint);
+}
+
+int client_receive(struct client *client, int timeout_ms, struct reply **reply, struct error *err)
+{
+    const struct private_service *private = client->destination.private;
+    int64_t until_us = timeout_ms < 0 ? INT64_MAX : clock_monotonic_us() + (int64_t)timeout_ms * US_PER_MS;
+    zmq_pollitem_t items[WATCH_COUNT] = {
+        [WATCH_MESSAGES] = {.socket = client->socket, .events = ZMQ_POLLIN},
+        [WATCH_EVENTS] = {.socket = client->events, .events = ZMQ_POLLIN},
+        [WATCH_WAKE] = {.fd = client->wake_fd, .events = ZMQ_POLLIN},
+        [WATCH_PRIVATE] = {.fd = private ? private->output : -1, .events = ZMQ_POLLIN},
+    };
+
+    for (;;) {
+        /* A private service's end shows directly, so a slow host is never taken for it. */
+        bool may_give_up = !client->connected && !private;
+        int64_t end_us = may_give_up ? MIN(until_us, client->give_up_us) : until_us;
+        long wait_ms =
+            end_us == INT64_MAX ? -1 : (MAX(end_us - clock_monotonic_us(), 0) + US_PER_MS - 1) / US_PER_MS;
+
+        if (zmq_poll(items, WATCH_COUNT, wait_ms) < 0 && errno != EINTR)
+            return error_system(err, "wait for the service");
+        if (items[WATCH_WAKE].revents)
+            return 0;
+        if (items[WATCH_EVENTS].revents && read_events(client, err) < 0)
+            return -1;
+
+        int taken = take_reply(client, reply, err);
+        if (taken != 0)
+            return taken;
+        if (items[WATCH_PRIVATE].revents)
+            return error_set(err, "the pipeline ended unexpectedly, and the job may or may not have run");
+        if (!client->connected && !private && clock_monotonic_us() >= client->give_up_us)
+            return give_up(client, err);
+        if (clock_monotonic_us() >= until_us)
+            return 0;
+    }
+}
+
+struct reply *client_request(struct client *client, json_t *request, const struct bytes *frames,
+                             size_t frame_count, struct error *err)
+{
+    struct reply *reply = NULL;
+    int received;
+
+    if (client_send(client, request, frames, frame_count, err) < 0)
+        return NULL;
+    while ((received = client_receive(client, CLIENT_NO_TIMEOUT, &reply, err)) > 0) {
+        if (answers(reply, json_object_get(request, "id")))
+            return reply;
+        reply_delete(reply);
+    }
+    if (received == 0)
+        error_format(err, EINTR, "interrupted");
+    return NULL;
+}
+
+void client_wake_on(struct client *client, int fd)
+{
+    client->wake_fd = fd;
+}
+
+bool client_was_cut(const struct client *client)
+{
+    return client->was_cut;
+}

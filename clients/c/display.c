@@ -1,0 +1,173 @@
+#include "clients/c/display.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "common/io.h"
+#include "common/log.h"
+#include "common/text.h"
+
+#define CONTROL_SEQUENCE "\x1b["
+#define note(...) command_fail(0, __VA_ARGS__)
+
+static const char *const stream_names[] = {"stdout", "stderr"};
+
+static size_t harmless_control_length(struct bytes text)
+{
+    size_t length = strlen(CONTROL_SEQUENCE);
+
+    if (text.data[0] == '\r')
+        return 1;
+    if (text.length < length || memcmp(text.data, CONTROL_SEQUENCE, length) != 0)
+        return 0;
+    while (length < text.length && text.data[length] >= '0' && text.data[length] <= ';')
+        length++;
+    return length < text.length && text.data[length] == 'm' ? length + 1 : 0;
+}
+
+void display_append_for_terminal(struct buffer *out, struct bytes text)
+{
+    size_t start = 0;
+
+    for (size_t at = 0; at < text.length;) {
+        size_t length = harmless_control_length((struct bytes){text.data + at, text.length - at});
+
+        if (length == 0) {
+            at++;
+            continue;
+        }
+        text_append_printable(out, (struct bytes){text.data + start, at - start}, true);
+        buffer_append(out, text.data + at, length);
+        start = at += length;
+    }
+    text_append_printable(out, (struct bytes){text.data + start, text.length - start}, true);
+}
+
+/* A terminal obeys what it is sent, so a job could otherwise set the clipboard or type into the shell. */
+static int write_text(int fd, struct bytes text, struct error *err)
+{
+    AUTO_BUFFER struct buffer safe = {0};
+
+    if (!isatty(fd))
+        return io_write_all(fd, text, err);
+    display_append_for_terminal(&safe, text);
+    if (memchr(buffer_bytes(&safe).data, CONTROL_SEQUENCE[0], safe.length))
+        buffer_append_string(&safe, CONTROL_SEQUENCE "m"); /* no colour outlasts the job's text */
+    return io_write_all(fd, buffer_bytes(&safe), err);
+}
+
+static int show(struct display *display, size_t stream, struct bytes text, struct error *err)
+{
+    buffer_append(&display->shown[stream], text.data, text.length);
+    if (write_text(STDOUT_FILENO + (int)stream, text, err) < 0)
+        return error_prefix(err, "%s", stream_names[stream]);
+    return 0;
+}
+
+int display_output(struct display *display, const json_t *event, struct error *err)
+{
+    return show(display, strcmp(json_get_string(event, "stream"), "stderr") == 0,
+                json_get_bytes(event, "text"), err);
+}
+
+static int show_rest(struct display *display, size_t stream, const json_t *result, struct error *err)
+{
+    struct bytes whole = json_get_bytes(result, stream_names[stream]);
+    struct bytes shown = buffer_bytes(&display->shown[stream]);
+
+    if (whole.length <= shown.length)
+        return 0;
+    if (memcmp(whole.data, shown.data, shown.length) == 0)
+        return show(display, stream, (struct bytes){whole.data + shown.length, whole.length - shown.length},
+                    err);
+    return error_set(err, "part of %s was lost on the way; `lockgate audit show %s` has all of it",
+                     stream_names[stream], json_get_string(result, "id"));
+}
+
+static void note_findings(const struct display *display, const json_t *findings)
+{
+    json_t *finding;
+    size_t index;
+
+    json_array_foreach (findings, index, finding) {
+        const char *file = json_get_string(finding, "file");
+        const char *hint = json_get_string(finding, "hint");
+
+        note("%s:%.0f:%.0f: %s: %s [%s]%s%s", *file ? file : display->program,
+             json_get_number(finding, "line"), json_get_number(finding, "column"),
+             json_get_string(finding, "action"), json_get_string(finding, "message"),
+             json_get_string(finding, "rule"), *hint ? "\n    " : "", hint);
+    }
+}
+
+static void note_denials(const json_t *denials)
+{
+    json_t *denial;
+    size_t index;
+
+    json_array_foreach (denials, index, denial)
+        note("the sandbox denied %s %s (%.0f times)%s%s", json_get_string(denial, "kind"),
+             json_get_string(denial, "name"), json_get_number(denial, "count"),
+             json_object_get(denial, "message") ? ": " : "", json_get_string(denial, "message"));
+}
+
+static void note_losses(const json_t *result)
+{
+    const char *stream;
+    json_t *value;
+    size_t index;
+
+    json_object_foreach (json_object_get(result, "truncated"), stream, value)
+        note("%s was cut at the output limit; it was %.0f bytes", stream, json_number_value(value));
+    json_array_foreach (json_object_get(result, "omitted_files"), index, value)
+        note("%s was not returned: %s", json_get_string(value, "name"), json_get_string(value, "reason"));
+    json_array_foreach (json_object_get(json_object_get(result, "sandbox"), "missing"), index, value)
+        note("warning: the job ran without %s (see `lockgate doctor`)", json_string_value(value));
+}
+
+static void explain(const struct display *display, const json_t *result)
+{
+    const json_t *error = json_object_get(result, "error");
+    const char *status = json_get_string(result, "status");
+    const char *name = json_get_string(error, "name");
+    struct bytes traceback = json_get_bytes(error, "traceback");
+    struct bytes printed = buffer_bytes(&display->shown[1]);
+    bool is_programs = strcmp(status, "error") == 0;
+    struct error ignored;
+
+    /* As under `python`, an exit with a code is silent, and an exception is its traceback. */
+    if (strcmp(name, "SystemExit") == 0 || strcmp(name, "RuleViolation") == 0)
+        return;
+    if (traceback.length > 0 && !memmem(printed.data, printed.length, traceback.data, traceback.length)) {
+        write_text(STDERR_FILENO, traceback, &ignored);
+        if (traceback.data[traceback.length - 1] != '\n')
+            write_text(STDERR_FILENO, bytes_of("\n"), &ignored);
+    }
+    if (strcmp(name, "SyntaxError") == 0 && !is_programs)
+        note("%s: %s: %s", status, name, json_get_string(error, "value"));
+    else if (!is_programs || traceback.length == 0)
+        note("%s: %s", is_programs ? name : status, json_get_string(error, "value"));
+}
+
+int display_result(struct display *display, const json_t *result, struct error *err)
+{
+    bool failed = strcmp(json_get_string(result, "status"), "ok") != 0;
+
+    if (show_rest(display, 0, result, err) < 0 || show_rest(display, 1, result, err) < 0)
+        return -1;
+    if (failed)
+        explain(display, result);
+    /* In a pipeline, the stderr of a program that worked is the program's own. */
+    if (failed || isatty(STDERR_FILENO)) {
+        note_findings(display, json_object_get(result, "findings"));
+        note_denials(json_object_get(result, "denials"));
+    }
+    note_losses(result);
+    return 0;
+}
+
+void display_release(struct display *display)
+{
+    buffer_release(&display->shown[0]);
+    buffer_release(&display->shown[1]);
+}

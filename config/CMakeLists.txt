@@ -1,0 +1,1 @@
+lockgate_library(config LINK lockgate_protocol)

@@ -1,0 +1,1 @@
+lockgate_library(console LINK lockgate_audit)

@@ -1,0 +1,85 @@
+#include "doctor/advice.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "common/buffer.h"
+
+#define IN_DOCKER ".dockerenv"
+#define IN_PODMAN "run/.containerenv"
+
+#define CONTAINER_FLAGS                                                                                 \
+    "A container's defaults forbid user namespaces and a fresh /proc. Start the container with\n"       \
+    "  --security-opt seccomp=unconfined --security-opt apparmor=unconfined\n"                          \
+    "  --security-opt systempaths=unconfined\n"                                                         \
+    "Jobs still get lockgate's own, stricter filter. On Kubernetes, see the manifests that come with\n" \
+    "lockgate."
+#define CONTAINER_CGROUPS                                                         \
+    "The container's cgroup is read-only. Start it with --cgroupns=private and\n" \
+    "  --security-opt writable-cgroups=true          (Docker 28 or later)\n"      \
+    "  --security-opt unmask=/sys/fs/cgroup          (Podman)\n"                  \
+    "Until then only per-process rlimits apply, within the container's own limits."
+
+/* The first that fits is given. It fits when `sign` exists and, if `reads` is set, holds that line. */
+static const struct {
+    const char *topic;
+    const char *sign;
+    const char *reads;
+    const char *text;
+} advice[] = {
+    {ADVICE_START, IN_DOCKER, NULL, CONTAINER_FLAGS},
+    {ADVICE_START, IN_PODMAN, NULL, CONTAINER_FLAGS},
+    {ADVICE_START, "proc/sys/user/max_user_namespaces", "0\n",
+     "User namespaces are switched off. As root, and in /etc/sysctl.d to keep it:\n"
+     "  sysctl user.max_user_namespaces=65536"},
+    {ADVICE_START, "proc/sys/kernel/unprivileged_userns_clone", "0\n",
+     "Only root may make user namespaces. As root, and in /etc/sysctl.d to keep it:\n"
+     "  sysctl kernel.unprivileged_userns_clone=1"},
+    {ADVICE_START, "proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n",
+     "AppArmor keeps user namespaces from programs that have no profile, as on Ubuntu 24.04. The .deb\n"
+     "installs one. For a binary elsewhere, put this in /etc/apparmor.d/lockgate-local, with its path:\n"
+     "  abi <abi/4.0>,\n"
+     "  profile lockgate-local /PATH/TO/lockgate flags=(unconfined) {\n"
+     "    userns,\n"
+     "  }\n"
+     "and load it: sudo apparmor_parser --replace /etc/apparmor.d/lockgate-local"},
+    {"cgroups", IN_DOCKER, NULL, CONTAINER_CGROUPS},
+    {"cgroups", IN_PODMAN, NULL, CONTAINER_CGROUPS},
+    {"cgroups", "sys/fs/cgroup/cgroup.controllers", NULL,
+     "No cgroup with the memory, pids and cpu controllers is delegated to lockgate, so per-process rlimits\n"
+     "stand in: a job that forks can use its memory limit several times over. Give its systemd unit\n"
+     "Delegate=yes, as the packaged one has, or from a login shell run it as\n"
+     "  systemd-run --user --scope --property=Delegate=yes lockgate serve\n"
+     "If only cpu is off, add Delegate=cpu memory pids to user@.service with systemctl edit."},
+    {"cgroups", ".", NULL,
+     "This host has cgroup v1, which only root may use, so per-process rlimits stand in: a job that forks\n"
+     "can use its memory limit several times over. Run lockgate as root, or boot with\n"
+     "systemd.unified_cgroup_hierarchy=1."},
+    {"landlock", ".", NULL,
+     "The kernel offers no Landlock. It needs Linux 5.13 or later with `landlock` in the lsm= boot option.\n"
+     "The read-only root still hides the host's files."},
+    {"uid", ".", NULL,
+     "Only root can give jobs a user of their own, so they run as yours, inside their namespaces. Code that\n"
+     "broke out through a kernel flaw could read your files and the audit keys. Run the service as root,\n"
+     "or as a user that owns nothing else."},
+    {"disabled", ".", NULL, "The profile's `disable` switches a protection off. It is for tests: remove it."},
+};
+
+static bool fits(int root_fd, const char *sign, const char *reads)
+{
+    AUTO_BUFFER struct buffer content = {.cap = KIB};
+    struct error ignored;
+
+    if (!reads)
+        return faccessat(root_fd, sign, F_OK, 0) == 0;
+    return buffer_read_file(&content, root_fd, sign, &ignored) == 0 &&
+           bytes_equal(buffer_bytes(&content), bytes_of(reads));
+}
+
+const char *advice_find(const char *topic, int root_fd)
+{
+    for (size_t i = 0; i < COUNT_OF(advice); i++)
+        if (strcmp(advice[i].topic, topic) == 0 && fits(root_fd, advice[i].sign, advice[i].reads))
+            return advice[i].text;
+    return NULL;
+}

@@ -1,0 +1,150 @@
+/* The image's file system: the root that other back ends mount, less the libraries that Python does not load.
+ */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/paths.h"
+#include "executor/backends/microvm/ram_disk.h"
+#include "executor/backends/runtime.h"
+
+enum {
+    MAX_KERNEL_SIZE = 256 * 1024 * 1024,
+    MAX_OUTPUT_SIZE = 16 * 1024 * 1024,
+    KERNEL_MAGIC_OFFSET = 0x202,
+};
+
+static const char *const too_broad[] = {"/usr/lib", "/usr/lib64",     "/lib",
+                                        "/lib64",   "/usr/local/lib", "/etc/alternatives"};
+static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"};
+
+/* Runs the command to its end, however long that takes. Its stdout and stderr are appended to `output`. */
+static int run(const struct subprocess_plan *plan, struct buffer *output, struct error *err)
+{
+    AUTO_CLOSE int log = memfd_create("log", MFD_CLOEXEC);
+    struct subprocess child;
+
+    if (subprocess_start(&child, plan, &(struct subprocess_ties){.stream_fd = -1, .log_fd = log}, err) < 0)
+        return -1;
+    int status = subprocess_wait(&child, -1);
+    if (lseek(log, 0, SEEK_SET) < 0 || buffer_read_fd(output, log, err) < 0)
+        return error_system(err, "read a command's output");
+    return status == 0 ? 0
+                       : subprocess_explain(json_string_value(json_array_get(plan->command, 0)), output, err);
+}
+
+static int narrow_trees(struct interpreter *python, struct error *err)
+{
+    AUTO_FREE char *script = paths_data("guest/needs.py", err);
+    AUTO_BUFFER struct buffer answer = {.cap = MAX_OUTPUT_SIZE};
+
+    if (!script)
+        return -1;
+    CLEANUP(subprocess_plan_release)
+    struct subprocess_plan plan = {.command = runtime_words(WORDS(python->path, "-I", script))};
+    if (run(&plan, &answer, err) < 0)
+        return -1;
+    /* Its last line: a package's start-up hook may have printed others. */
+    const char *line = strrchr(buffer_bytes(&answer).data, '\n');
+    json_t *trees = json_parse(line ? bytes_of(line) : buffer_bytes(&answer), err);
+    if (!trees)
+        return error_prefix(err, "%s did not list its files", python->path);
+
+    size_t kept = 0;
+    for (size_t i = 0; i < json_array_size(python->trees); i++) {
+        json_t *tree = json_array_get(python->trees, i);
+        bool wanted = true;
+
+        for (size_t j = 0; j < COUNT_OF(too_broad); j++)
+            wanted &= strcmp(json_string_value(tree), too_broad[j]) != 0;
+        if (wanted)
+            json_array_insert(trees, kept++, tree);
+    }
+    json_decref(python->trees);
+    python->trees = trees;
+    return 0;
+}
+
+/* The guest mounts its own devices on these, so the image needs only empty files. */
+static int uncover_devices(const struct subprocess_plan *plan, struct error *err)
+{
+    (void)plan;
+    for (size_t i = 0; i < COUNT_OF(devices); i++) {
+        AUTO_FREE char *path = xasprintf(STAGE_ROOT "%s", devices[i]);
+
+        if (umount2(path, MNT_DETACH) < 0)
+            return error_system(err, "unmount %s", path);
+    }
+    return 0;
+}
+
+/* mkfs.erofs runs on a stage, where the root is made of mounts, so nothing is copied twice. */
+static int write_file_system(struct subprocess_plan *plan, int fd, struct error *err)
+{
+    AUTO_FREE char *program = runtime_find_program("mkfs.erofs", "erofs-utils", err);
+    AUTO_BUFFER struct buffer log = {.cap = MAX_OUTPUT_SIZE};
+
+    if (!program)
+        return -1;
+    root_plan_add(&plan->root, ROOT_FOLDER, "/sys/fs/cgroup", "");
+    plan->root.scratch.size_bytes = 0;
+    plan->command =
+        runtime_words(WORDS(program, "--quiet", "--all-root", "-x-1", "/proc/self/fd/3", STAGE_ROOT));
+    plan->confinement = SUBPROCESS_STAGED;
+    plan->keeps_user = true;
+    plan->finish_stage = uncover_devices;
+    plan->fds = (struct fd_list){{fcntl(fd, F_DUPFD_CLOEXEC, 0)}, 1};
+    return run(plan, &log, err);
+}
+
+static int read_kernel(const char *path, struct buffer *kernel, struct error *err)
+{
+    static const char magic[] = "HdrS";
+
+    if (buffer_read_file(kernel, AT_FDCWD, path, err) < 0)
+        return -1;
+    if (kernel->length < KERNEL_MAGIC_OFFSET + strlen(magic) ||
+        memcmp(kernel->data + KERNEL_MAGIC_OFFSET, magic, strlen(magic)) != 0)
+        return error_set(err, "%s is not an x86 Linux kernel (a vmlinuz file)", path);
+    return 0;
+}
+
+static int fill(const struct image_sources *sources, int fd, struct error *err)
+{
+    CLEANUP(interpreter_release) struct interpreter python = {0};
+    CLEANUP(subprocess_plan_release) struct subprocess_plan plan = {0};
+    AUTO_FREE char *kernel_path = ram_disk_find_kernel(sources, err);
+    AUTO_BUFFER struct buffer kernel = {.cap = MAX_KERNEL_SIZE};
+    AUTO_BUFFER struct buffer ram_disk = {0};
+
+    if (!kernel_path || read_kernel(kernel_path, &kernel, err) < 0 ||
+        interpreter_find(sources->python, &python, err) < 0 || narrow_trees(&python, err) < 0 ||
+        root_plan_make(&plan.root, &python, &sources->limits, false, err) < 0 ||
+        ram_disk_make(&ram_disk, kernel_path, sources->modules, python.path, &plan.root.scratch, err) < 0 ||
+        write_file_system(&plan, fd, err) < 0)
+        return -1;
+    return image_seal(fd, (struct bytes[]){buffer_bytes(&kernel), buffer_bytes(&ram_disk)}, err);
+}
+
+int image_build(const struct image_sources *sources, const char *path, struct error *err)
+{
+    AUTO_FREE char *draft = xasprintf("%s.XXXXXX", path);
+    struct stat st;
+
+    if (stat(path, &st) == 0 && !S_ISREG(st.st_mode))
+        return error_set(err, "%s is not a regular file", path);
+    AUTO_CLOSE int fd = mkostemp(draft, O_CLOEXEC);
+    if (fd < 0)
+        return error_system(err, "cannot write %s", path);
+    int result = fill(sources, fd, err);
+    if (result == 0 && (fchmod(fd, S_IRUSR | S_IRGRP | S_IROTH) < 0 || rename(draft, path) < 0))
+        result = error_system(err, "cannot write %s", path);
+    if (result < 0)
+        unlink(draft);
+    return result;
+}

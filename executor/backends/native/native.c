@@ -1,0 +1,430 @@
+#include "executor/backends/native/native.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "executor/backends/interpreter.h"
+#include "executor/backends/native/zygote.h"
+#include "executor/backends/seccomp_notify.h"
+#include "executor/launcher/launch.h"
+
+enum {
+    OUTPUT_READ_SIZE = 64 * 1024,
+};
+
+/* A descriptor and the event that watches it. */
+struct watch {
+    int fd;
+    struct event *event;
+};
+
+/* Freed once its owner has destroyed it and the zygote has said that it is gone, in either order. */
+struct native_sandbox {
+    struct sandbox base;
+    struct zygote_child child;
+    struct event_base *loop;
+    struct berth berth;
+    bool has_memory_controller;
+    bool lends_network;
+    struct link *channel;
+    int channel_fd; /* the link's */
+    struct watch init;
+    struct watch outputs[STREAM_COUNT];
+    struct watch refusals;
+    unsigned refusal_count;
+    int proxy_fd;
+    struct cgroup_usage final_usage; /* from wait, for hosts without cgroups */
+    struct message *ready;           /* held back until init is confined too */
+    bool jailed;
+    bool init_confined;
+    bool exited;
+    int exit_status;
+    bool destroyed;
+    bool gone;
+};
+
+static void watch_start(struct native_sandbox *sandbox, struct watch *watch, event_callback_fn callback)
+{
+    watch->event = event_new(sandbox->loop, watch->fd, EV_READ | EV_PERSIST, callback, sandbox);
+    event_add(watch->event, NULL);
+}
+
+static void watch_close(struct watch *watch)
+{
+    if (watch->event)
+        event_free(watch->event);
+    watch->event = NULL;
+    fd_close(&watch->fd);
+}
+
+static void free_if_finished(struct native_sandbox *sandbox)
+{
+    if (!sandbox->destroyed || !sandbox->gone)
+        return;
+    watch_close(&sandbox->refusals);
+    fd_close(&sandbox->proxy_fd);
+    fd_list_close(&sandbox->child.fds);
+    berth_remove(&sandbox->berth);
+    json_decref(sandbox->base.missing);
+    json_decref(sandbox->base.denials);
+    message_delete(sandbox->ready);
+    free(sandbox);
+}
+
+static void destroy(struct sandbox *base)
+{
+    struct native_sandbox *sandbox = (struct native_sandbox *)base;
+
+    watch_close(&sandbox->init); /* init exits, and the kernel kills the rest */
+    link_delete(sandbox->channel);
+    for (size_t i = 0; i < STREAM_COUNT; i++)
+        watch_close(&sandbox->outputs[i]);
+    /* This stays open until then, so that a call held as fatal never returns to the job. */
+    if (sandbox->refusals.event)
+        event_del(sandbox->refusals.event);
+    sandbox->destroyed = true;
+    if (sandbox->gone)
+        free_if_finished(sandbox);
+    else
+        zygote_abandon(&sandbox->child);
+}
+
+static void fail(struct native_sandbox *sandbox, const struct error *why)
+{
+    sandbox->base.listener->on_failure(sandbox->base.context, why);
+}
+
+/* The number of bytes delivered. */
+static size_t read_output(struct native_sandbox *sandbox, enum stream stream)
+{
+    struct watch *output = &sandbox->outputs[stream];
+    char chunk[OUTPUT_READ_SIZE];
+    ssize_t count = read(output->fd, chunk, sizeof(chunk));
+
+    if (count == 0)
+        watch_close(output);
+    if (count <= 0)
+        return 0;
+    sandbox->base.listener->on_output(sandbox->base.context, stream, (struct bytes){chunk, (size_t)count});
+    return (size_t)count;
+}
+
+static void on_output(evutil_socket_t fd, short events, void *context)
+{
+    struct native_sandbox *sandbox = context;
+
+    (void)events;
+    read_output(sandbox, fd == sandbox->outputs[STREAM_STDOUT].fd ? STREAM_STDOUT : STREAM_STDERR);
+}
+
+/* Only what is there now: a process that is still writing must not keep the executor here. */
+static void drain(struct sandbox *base)
+{
+    struct native_sandbox *sandbox = (struct native_sandbox *)base;
+
+    for (size_t i = 0; i < STREAM_COUNT; i++) {
+        int waiting = 0;
+        size_t count = 1;
+
+        if (sandbox->outputs[i].fd >= 0)
+            ioctl(sandbox->outputs[i].fd, FIONREAD, &waiting);
+        for (size_t done = 0; done < (size_t)waiting && count > 0; done += count)
+            count = read_output(sandbox, (enum stream)i);
+    }
+}
+
+static void on_refusal(evutil_socket_t fd, short events, void *context)
+{
+    struct native_sandbox *sandbox = context;
+    char name[SYSCALL_NAME_SIZE];
+    enum refusal_outcome outcome = refusals_answer(fd, sandbox->base.denials, name);
+
+    (void)events;
+    if (outcome == REFUSAL_CLOSED) {
+        watch_close(&sandbox->refusals);
+    } else if (outcome == REFUSAL_FATAL) {
+        AUTO_FREE char *what = xasprintf("made the forbidden system call %s", name);
+
+        sandbox->base.listener->on_violation(sandbox->base.context, what);
+    } else if (++sandbox->refusal_count > MAX_REFUSALS_PER_BLOCK) {
+        sandbox->base.listener->on_violation(sandbox->base.context,
+                                             "kept making system calls that are not allowed");
+    }
+}
+
+static void announce_if_ready(struct native_sandbox *sandbox)
+{
+    if (!sandbox->ready || !sandbox->init_confined)
+        return;
+    AUTO_MESSAGE struct message *ready = sandbox->ready;
+    sandbox->ready = NULL;
+    sandbox->base.listener->on_message(sandbox->base.context, ready);
+}
+
+static void on_init_answer(evutil_socket_t fd, short events, void *context)
+{
+    struct native_sandbox *sandbox = context;
+    char answer;
+
+    (void)events;
+    event_del(sandbox->init.event);
+    /* If init died instead, the zygote reports the sandbox as gone. */
+    sandbox->init_confined = read(fd, &answer, 1) == 1;
+    announce_if_ready(sandbox);
+}
+
+/* The first message comes from jail.c, before any of the interpreter's code has run in the process. */
+static void take_jail_report(struct native_sandbox *sandbox, struct message *message)
+{
+    struct bytes detail = message_part(message, 0);
+    struct error err;
+
+    link_refuse_fds(sandbox->channel);
+    if (!message_is(message, "jailed")) {
+        error_format(&err, 0, "cannot build the sandbox (`lockgate doctor` gives the fix): %.*s",
+                     (int)detail.length, detail.data);
+        fail(sandbox, &err);
+        return;
+    }
+    sandbox->jailed = true;
+    size_t taken = 0;
+    if (sandbox->base.proxy_port && message->fds.count > 0)
+        sandbox->proxy_fd = fd_take(&message->fds.fds[taken++]);
+    if (sandbox->lends_network && message->fds.count > taken)
+        sandbox->berth.network_fd = fd_take(&message->fds.fds[taken++]);
+    if (message->fds.count > taken) {
+        sandbox->refusals.fd = fd_take(&message->fds.fds[taken]);
+        watch_start(sandbox, &sandbox->refusals, on_refusal);
+    }
+}
+
+static void on_channel_message(void *context, struct message *received)
+{
+    struct native_sandbox *sandbox = context;
+
+    if (sandbox->jailed && !sandbox->init_confined && !sandbox->ready) {
+        sandbox->ready = received;
+        return;
+    }
+    AUTO_MESSAGE struct message *message = received;
+    if (sandbox->jailed)
+        sandbox->base.listener->on_message(sandbox->base.context, message);
+    else
+        take_jail_report(sandbox, message);
+}
+
+/* A job may close every descriptor and carry on; its exit then tells the rest. */
+static void on_channel_close(void *context, const struct error *why)
+{
+    struct native_sandbox *sandbox = context;
+
+    link_delete(sandbox->channel);
+    sandbox->channel = NULL;
+    if (why)
+        sandbox->base.listener->on_violation(sandbox->base.context, "wrote to lockgate's own descriptor");
+    else if (sandbox->exited)
+        sandbox->base.listener->on_exit(sandbox->base.context, sandbox->exit_status);
+}
+
+static void on_report(struct zygote_child *child, const struct zygote_report *report,
+                      const struct error *failure)
+{
+    struct native_sandbox *sandbox =
+        (struct native_sandbox *)((char *)child - offsetof(struct native_sandbox, child));
+    struct error err;
+
+    sandbox->gone = report->event == ZYGOTE_SANDBOX_GONE;
+    if (sandbox->destroyed) {
+        /* Only a pid namespace's end proves that no process is left. */
+        if (sandbox->gone && !(child->zygote->request.missing_layers & LAYER_PID))
+            berths_return(&child->zygote->berths, &sandbox->berth);
+        free_if_finished(sandbox);
+    } else if (report->event == ZYGOTE_JOB_EXITED) {
+        sandbox->final_usage.cpu_us = report->cpu_us;
+        sandbox->final_usage.peak_memory_bytes = report->peak_memory_kib * (int64_t)KIB;
+        sandbox->exit_status = report->status;
+        sandbox->exited = true;
+        /* Its last messages may still be unread. This ends the channel after them, whoever else holds it. */
+        if (sandbox->channel)
+            shutdown(sandbox->channel_fd, SHUT_RD);
+        else
+            sandbox->base.listener->on_exit(sandbox->base.context, sandbox->exit_status);
+    } else if (report->event == ZYGOTE_SPAWN_FAILED) {
+        error_format(&err, report->status, "cannot start a sandbox: %s", strerror(report->status));
+        fail(sandbox, &err);
+    } else if (failure) {
+        fail(sandbox, failure);
+    }
+}
+
+static void send_to_runner(struct sandbox *base, json_t *header, const struct bytes *parts, size_t part_count)
+{
+    link_send(((struct native_sandbox *)base)->channel, header, parts, part_count);
+}
+
+static void command_init(struct sandbox *base, enum init_command command)
+{
+    char byte = (char)command;
+    struct iovec piece = {&byte, 1};
+
+    /* If init is gone, so is the job. */
+    io_send(((struct native_sandbox *)base)->init.fd, &piece, 1, NULL);
+}
+
+static void interrupt(struct sandbox *base)
+{
+    command_init(base, INIT_INTERRUPT);
+}
+
+static void pause_all(struct sandbox *base, bool paused)
+{
+    ((struct native_sandbox *)base)->refusal_count = 0;
+    command_init(base, paused ? INIT_PAUSE : INIT_RESUME);
+}
+
+static int limit_memory(struct sandbox *base, size_t bytes, bool *by_runner, struct error *err)
+{
+    struct native_sandbox *sandbox = (struct native_sandbox *)base;
+
+    *by_runner = !sandbox->has_memory_controller;
+    return cgroup_limit_memory(sandbox->berth.cgroup, bytes, err);
+}
+
+static struct cgroup_usage read_usage(struct sandbox *base)
+{
+    struct native_sandbox *sandbox = (struct native_sandbox *)base;
+    struct cgroup_usage usage = cgroup_read_usage(sandbox->berth.cgroup);
+
+    if (usage.cpu_us == 0)
+        usage.cpu_us = sandbox->final_usage.cpu_us;
+    if (usage.peak_memory_bytes == 0)
+        usage.peak_memory_bytes = sandbox->final_usage.peak_memory_bytes;
+    return usage;
+}
+
+static const struct sandbox_operations operations = {
+    send_to_runner, drain, interrupt, pause_all, limit_memory, read_usage, destroy,
+};
+
+/* The far end joins the descriptors for the zygote. Returns the near one, which does not block. */
+static int make_pair(struct native_sandbox *sandbox, enum spawn_fd purpose, struct error *err)
+{
+    struct fd_list *far = &sandbox->child.fds;
+    bool is_output = purpose == SPAWN_FD_STDOUT || purpose == SPAWN_FD_STDERR;
+    int ends[2];
+
+    if (is_output
+            ? pipe2(ends, O_CLOEXEC) < 0
+            : socketpair(AF_UNIX, (purpose == SPAWN_FD_INIT ? SOCK_SEQPACKET : SOCK_STREAM) | SOCK_CLOEXEC, 0,
+                         ends) < 0)
+        return error_system(err, "make a sandbox's descriptors");
+    far->fds[far->count++] = ends[1];
+    AUTO_CLOSE int near = ends[0];
+    /* Opening /dev/stdout checks the pipe's mode, and the job is another user. */
+    if (fcntl(near, F_SETFL, O_NONBLOCK) < 0 || (is_output && fchmod(near, S_IWUSR | S_IWGRP | S_IWOTH) < 0))
+        return error_system(err, "prepare a sandbox's descriptors");
+    return fd_take(&near);
+}
+
+static int connect_sandbox(struct native_sandbox *sandbox, struct zygote *zygote, struct error *err)
+{
+    size_t report_bytes = limits_report_bytes(&zygote->limits);
+    struct link_options options = {
+        .max_message_size = report_bytes + zygote->limits.files_bytes + MIB,
+        .max_header_size = report_bytes,
+        .accept_fds = true,
+        .on_message = on_channel_message,
+        .on_close = on_channel_close,
+        .context = sandbox,
+    };
+
+    if ((sandbox->init.fd = make_pair(sandbox, SPAWN_FD_INIT, err)) < 0)
+        return -1;
+    watch_start(sandbox, &sandbox->init, on_init_answer);
+    if ((sandbox->channel_fd = make_pair(sandbox, SPAWN_FD_CHANNEL, err)) < 0)
+        return -1;
+    sandbox->channel = link_new(sandbox->loop, sandbox->channel_fd, &options);
+    for (size_t i = 0; i < STREAM_COUNT; i++) {
+        if ((sandbox->outputs[i].fd =
+                 make_pair(sandbox, i == STREAM_STDOUT ? SPAWN_FD_STDOUT : SPAWN_FD_STDERR, err)) < 0)
+            return -1;
+        watch_start(sandbox, &sandbox->outputs[i], on_output);
+    }
+    zygote->init_setup.uid = sandbox->child.uid;
+    return io_write_all(sandbox->init.fd,
+                        (struct bytes){(const char *)&zygote->init_setup, sizeof(zygote->init_setup)}, err);
+}
+
+/* The job may have to open them again itself; jail.c says why. */
+static int open_entrances(struct native_sandbox *sandbox, const struct zygote *zygote, struct error *err)
+{
+    struct fd_list *fds = &sandbox->child.fds;
+
+    if (cgroup_open_entrances(sandbox->berth.cgroup, fds, err) < 0)
+        return -1;
+    for (size_t i = SPAWN_FD_FIRST_CGROUP; i < fds->count; i++)
+        if (!(zygote->request.missing_layers & LAYER_UID) && launch_give_to_zygotes(fds->fds[i], err) < 0)
+            return -1;
+    sandbox->child.borrows_network = sandbox->berth.network_fd >= 0;
+    if (sandbox->child.borrows_network)
+        fds->fds[fds->count++] = fd_take(&sandbox->berth.network_fd);
+    return 0;
+}
+
+static struct sandbox *sandbox_new(struct sandbox_template *template, struct error *err)
+{
+    struct zygote *zygote = (struct zygote *)template;
+    struct cgroup_limits limits = {zygote->limits.memory_bytes, zygote->limits.processes, zygote->limits.cpus,
+                                   zygote->request.has_proxy};
+    struct native_sandbox *sandbox = xmalloc(sizeof(*sandbox));
+
+    *sandbox = (struct native_sandbox){
+        .base = {.operations = &operations,
+                 .backend = native_backend.name,
+                 .missing = json_incref(zygote->missing),
+                 .denials = json_array(),
+                 .proxy_port = zygote->request.has_proxy ? &sandbox->proxy_fd : NULL},
+        .child = {.uid = zygote_pick_uid(zygote), .on_report = on_report},
+        .loop = zygote->loop,
+        .has_memory_controller = zygote->cgroups->of[CGROUP_MEMORY] != NULL,
+        .lends_network = zygote->request.lends_network,
+        .init.fd = -1,
+        .outputs = {{.fd = -1}, {.fd = -1}},
+        .refusals.fd = -1,
+        .proxy_fd = -1,
+    };
+    if (berths_take(&zygote->berths, zygote->cgroups, &limits, &sandbox->berth, err) < 0 ||
+        connect_sandbox(sandbox, zygote, err) < 0 || open_entrances(sandbox, zygote, err) < 0 ||
+        zygote_spawn(zygote, &sandbox->child, err) < 0) {
+        sandbox->gone = true;
+        destroy(&sandbox->base);
+        return NULL;
+    }
+    return &sandbox->base;
+}
+
+static int check(const json_t *profile, struct error *err)
+{
+    CLEANUP(interpreter_release) struct interpreter python = {0};
+
+    return interpreter_find(json_get_string(profile, "python"), &python, err);
+}
+
+static struct sandbox_template *template_new(const struct template_spec *spec, struct error *err)
+{
+    return (struct sandbox_template *)zygote_new(spec, err);
+}
+
+static void template_delete(struct sandbox_template *template)
+{
+    zygote_retire((struct zygote *)template);
+}
+
+const struct backend native_backend = {"native", check, template_new, template_delete, sandbox_new};

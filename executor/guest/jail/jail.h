@@ -1,0 +1,12 @@
+/* Turns a fresh fork of the zygote into a sandbox. No job data has been seen yet, so all of this is trusted.
+ */
+#pragma once
+
+#include "common/io.h"
+#include "executor/guest/jail/spec.h"
+
+/*
+ * `fds` is indexed by enum spawn_fd. Tells the executor "jailed" or "failed" on the channel. Returns only on
+ * success, with nothing open but stdin, stdout, stderr and JOB_CHANNEL_FD.
+ */
+void jail_enter(const struct spawn_request *request, const struct fd_list *fds);

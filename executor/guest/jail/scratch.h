@@ -1,0 +1,12 @@
+/* The mounts that hold a process's own data: scratch space and its view of processes. */
+#pragma once
+
+#include "executor/guest/jail/spec.h"
+
+/*
+ * Mounts one fresh tmpfs, owned by `uid`, behind /workspace, /tmp, /dev/shm and the home folder, so that one
+ * limit covers them all, and moves into /workspace. Needs a mount namespace of its own.
+ */
+int scratch_mount(const struct scratch_spec *spec, uint32_t uid, struct error *err);
+/* Shows this pid namespace's processes at `path`, and nothing about the kernel. */
+int scratch_mount_processes(const char *path, struct error *err);

@@ -1,0 +1,188 @@
+#include "executor/guest/jail/spawn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "executor/guest/jail/jail.h"
+
+/* A process is 0 once it is reaped. Init is reaped last: it cannot end before all else in its namespace. */
+struct child {
+    uint64_t serial;
+    pid_t init;
+    pid_t job;
+};
+
+struct zygote {
+    const struct fork_hooks *hooks;
+    int own_pid_namespace;
+    struct child *children;
+    size_t child_count;
+    uint64_t request_count;
+};
+
+static void report(struct zygote_report packet)
+{
+    struct iovec piece = {&packet, sizeof(packet)};
+
+    if (io_send(ZYGOTE_SOCKET_FD, &piece, 1, NULL) < 0)
+        _exit(EXIT_FAILURE);
+}
+
+static int64_t microseconds(struct timeval time)
+{
+    return (int64_t)time.tv_sec * US_PER_SECOND + time.tv_usec;
+}
+
+static void note_exit(struct zygote *zygote, pid_t pid, int status, const struct rusage *usage)
+{
+    for (size_t i = 0; i < zygote->child_count; i++) {
+        struct child *child = &zygote->children[i];
+
+        if (pid == child->job) {
+            int64_t cpu_us = microseconds(usage->ru_utime) + microseconds(usage->ru_stime);
+
+            child->job = 0;
+            report(
+                (struct zygote_report){child->serial, ZYGOTE_JOB_EXITED, status, cpu_us, usage->ru_maxrss});
+        } else if (pid == child->init) {
+            child->init = 0;
+            if (child->job)
+                kill(child->job, SIGKILL); /* it has no pid namespace of its own */
+        } else {
+            continue;
+        }
+        if (!child->init && !child->job) {
+            report((struct zygote_report){.serial = child->serial, .event = ZYGOTE_SANDBOX_GONE});
+            *child = zygote->children[--zygote->child_count];
+        }
+        return;
+    }
+}
+
+static void reap(struct zygote *zygote, int signal_fd)
+{
+    struct signalfd_siginfo ignored;
+    struct rusage usage;
+    int status;
+
+    if (read(signal_fd, &ignored, sizeof(ignored)) < 0)
+        return;
+    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0;)
+        note_exit(zygote, pid, status, &usage);
+}
+
+/* By vfork and exec: a second fork would copy the page tables of every preloaded library again. */
+static int start_init(int socket, pid_t *pid)
+{
+    char *const arguments[] = {"init", NULL};
+    char *const environment[] = {NULL};
+    posix_spawn_file_actions_t actions;
+
+    posix_spawn_file_actions_init(&actions);
+    int failure = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+    if (!failure)
+        failure = posix_spawn(pid, SANDBOX_RUNNER_DIR "/init", &actions, NULL, arguments, environment);
+    posix_spawn_file_actions_destroy(&actions);
+    return failure;
+}
+
+static void return_to_own_namespace(const struct zygote *zygote)
+{
+    /* Otherwise the next job would be born into this one's namespace. */
+    if (setns(zygote->own_pid_namespace, CLONE_NEWPID) < 0)
+        _exit(EXIT_FAILURE);
+}
+
+/* True in the new job process. */
+static bool spawn(struct zygote *zygote, const struct spawn_request *request, const struct fd_list *fds)
+{
+    struct child child = {.serial = request->serial};
+
+    zygote->hooks->before();
+    int failure = unshare(CLONE_NEWPID) < 0 ? errno : start_init(fds->fds[SPAWN_FD_INIT], &child.init);
+    if (request->missing_layers & LAYER_PID)
+        return_to_own_namespace(zygote);
+    if (!failure) {
+        pid_t pid = fork();
+
+        if (pid == 0)
+            return true;
+        failure = pid < 0 ? errno : 0;
+        child.job = pid < 0 ? 0 : pid;
+    }
+    return_to_own_namespace(zygote);
+    zygote->hooks->in_parent();
+
+    if (failure)
+        report(
+            (struct zygote_report){.serial = child.serial, .event = ZYGOTE_SPAWN_FAILED, .status = failure});
+    if (child.init) {
+        zygote->children = xreallocarray(zygote->children, zygote->child_count + 1, sizeof(child));
+        zygote->children[zygote->child_count++] = child;
+    } else {
+        report((struct zygote_report){.serial = child.serial, .event = ZYGOTE_SANDBOX_GONE});
+    }
+    return false;
+}
+
+/* True in a new job process, once it is jailed. */
+static bool take_request(struct zygote *zygote)
+{
+    struct spawn_request request;
+    struct fd_list fds = {0};
+    ssize_t size = io_receive(ZYGOTE_SOCKET_FD, &request, sizeof(request), &fds);
+
+    if (size != (ssize_t)sizeof(request) || fds.count < SPAWN_FD_FIRST_CGROUP)
+        _exit(size == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+    if (++zygote->request_count == 2) {
+        if (!zygote->hooks->tune(zygote->hooks->context))
+            _exit(EXIT_FAILURE);
+        malloc_trim(0); /* or each fork would merge the freed blocks, and copy their pages */
+    }
+    if (!spawn(zygote, &request, &fds)) {
+        fd_list_close(&fds);
+        return false;
+    }
+    jail_enter(&request, &fds);
+    return true;
+}
+
+int spawn_serve(const struct fork_hooks *hooks, struct error *err)
+{
+    struct zygote zygote = {hooks, open(SANDBOX_PROCESS_DIR "/self/ns/pid", O_RDONLY | O_CLOEXEC), NULL, 0,
+                            0};
+    struct sigaction only_exits = {.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP};
+    sigset_t child_signal;
+
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    int signal_fd = signalfd(-1, &child_signal, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (zygote.own_pid_namespace < 0 || signal_fd < 0 || fcntl(ZYGOTE_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 ||
+        sigaction(SIGCHLD, &only_exits, NULL) < 0 || sigprocmask(SIG_BLOCK, &child_signal, NULL) < 0)
+        return error_system(err, "set up the zygote");
+    report((struct zygote_report){.event = ZYGOTE_READY});
+
+    for (;;) {
+        struct pollfd sources[] = {{ZYGOTE_SOCKET_FD, POLLIN, 0}, {signal_fd, POLLIN, 0}};
+
+        if (TEMP_FAILURE_RETRY(poll(sources, COUNT_OF(sources), -1)) < 0)
+            return error_system(err, "poll");
+        if (sources[1].revents)
+            reap(&zygote, signal_fd);
+        if (sources[0].revents && take_request(&zygote))
+            break;
+    }
+    sigprocmask(SIG_UNBLOCK, &child_signal, NULL);
+    return 0;
+}

@@ -1,0 +1,211 @@
+/*
+ * Pid 1 of a microVM, from the initial RAM disk. It mounts the image, makes a cgroup, gives up root and
+ * becomes the relay. If it or the relay exits, the kernel panics, and that ends the machine.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "common/io.h"
+#include "executor/guest/jail/scratch.h"
+#include "executor/guest/microvm/contract.h"
+
+#define ROOT "/root"
+#define DISK "/dev/vda"
+#define HOSTNAME "sandbox"
+#define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
+
+enum {
+    LIST_SIZE = 16 * 1024,
+    MAX_LIST_LENGTH = 64,
+    MEMORY_LIMIT_FD = 3, /* as in runner/lockgate_runner/meter.py */
+    MODULE_IS_COMPRESSED = 4,
+    RETRY_PAUSE_US = 2000,
+    RETRIES = 10000,
+    DECIMAL = 10,
+};
+
+struct list {
+    char text[LIST_SIZE];
+    char *items[MAX_LIST_LENGTH + 1];
+};
+
+struct guest {
+    struct list modules;
+    struct list command;
+    struct list environment;
+    struct list carried;
+};
+
+/* The kernel hands the parameters that it does not know to init, as its environment. */
+static const char *parameter(const char *name)
+{
+    const char *value = getenv(name);
+
+    return value ? value : "";
+}
+
+static int read_list(const char *path, struct list *list, struct error *err)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = read(fd, list->text, sizeof(list->text) - 1);
+    size_t count = 0;
+
+    if (size < 0)
+        return error_system(err, "read %s", path);
+    for (char *item = list->text; *item && count < MAX_LIST_LENGTH; item += strlen(item) + 1)
+        list->items[count++] = item;
+    return 0;
+}
+
+static int read_lists(struct guest *guest, struct error *err)
+{
+    if (read_list(GUEST_MODULE_LIST, &guest->modules, err) < 0 ||
+        read_list(GUEST_COMMAND_LIST, &guest->command, err) < 0 ||
+        read_list(GUEST_ENVIRONMENT_LIST, &guest->environment, err) < 0)
+        return -1;
+    return read_list(GUEST_CARRIED_LIST, &guest->carried, err);
+}
+
+/* Which depends on which differs between kernels, so one that lacks a symbol gets another turn. */
+static int load_modules(struct guest *guest, struct error *err)
+{
+    char **paths = guest->modules.items;
+
+    for (size_t next = 0; paths[0];) {
+        AUTO_CLOSE int fd = open(paths[next], O_RDONLY | O_CLOEXEC);
+
+        if (syscall(SYS_finit_module, fd, "", strstr(paths[next], ".ko.") ? MODULE_IS_COMPRESSED : 0) == 0) {
+            paths[next] = paths[0];
+            paths++;
+            next = 0;
+        } else if (errno != ENOENT || !paths[++next]) {
+            return error_system(err, "load %s", paths[0]);
+        }
+    }
+    return 0;
+}
+
+/* Drivers find their devices in the background. */
+static int open_device(const char *path, int flags)
+{
+    int fd = -1;
+
+    for (int i = 0; i < RETRIES && (fd = open(path, flags | O_CLOEXEC)) < 0; i++)
+        usleep(RETRY_PAUSE_US);
+    return fd;
+}
+
+static int connect_stream(struct guest *guest, struct error *err)
+{
+    struct termios raw;
+
+    (void)guest;
+    if (mount("dev", "/dev", "devtmpfs", MS_NOSUID, NULL) < 0)
+        return error_system(err, "mount /dev");
+    AUTO_CLOSE int fd = open_device(parameter(GUEST_STREAM), O_RDWR | O_NOCTTY);
+    if (fd < 0 || dup2(fd, STDIN_FILENO) < 0 || dup2(fd, STDOUT_FILENO) < 0)
+        return error_system(err, "open %s", parameter(GUEST_STREAM));
+    if (tcgetattr(fd, &raw) == 0) {
+        cfmakeraw(&raw);
+        tcsetattr(fd, TCSANOW, &raw);
+    }
+    /* Until the host's end is connected, a virtio port reads as ended. */
+    struct pollfd port = {.fd = fd};
+    for (int i = 0; i < RETRIES && poll(&port, 1, 0) > 0; i++)
+        usleep(RETRY_PAUSE_US);
+    return 0;
+}
+
+static int mount_root(struct guest *guest, struct error *err)
+{
+    int disk = open_device(DISK, O_RDONLY); /* only to wait for it */
+    AUTO_FREE char *runner_options = xasprintf("size=%zu,uid=%d", RUNNER_SPACE_BYTES, SANDBOX_UID);
+
+    (void)guest;
+    fd_close(&disk);
+    if (mount(DISK, ROOT, "erofs", MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
+        return error_system(err, "mount " DISK);
+    if (mount("proc", ROOT "/proc", "proc", INERT, NULL) < 0 ||
+        mount("runner", ROOT SANDBOX_RUNNER_DIR, "tmpfs", INERT, runner_options) < 0)
+        return error_system(err, "mount /proc and " SANDBOX_RUNNER_DIR);
+    for (const char *const *device =
+             (const char *const[]){"/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", NULL};
+         *device; device++) {
+        AUTO_FREE char *target = xasprintf(ROOT "%s", *device);
+
+        if (mount(*device, target, NULL, MS_BIND, NULL) < 0)
+            return error_system(err, "mount %s", *device);
+    }
+    return 0;
+}
+
+/* The job can read its cgroup. Only the relay can change it, by the descriptor that is opened here. */
+static int enter_cgroup(struct guest *guest, struct error *err)
+{
+    (void)guest;
+    if (mount("cgroup", "/cgroup", "cgroup2", INERT, NULL) < 0 || chdir("/cgroup") < 0 ||
+        mkdir("job", 0755) < 0 || mount("job", ROOT "/sys/fs/cgroup", NULL, MS_BIND, NULL) < 0)
+        return error_system(err, "make the cgroup");
+    if (io_write_file(AT_FDCWD, "cgroup.subtree_control", "+memory +pids", err) < 0 ||
+        io_write_file(AT_FDCWD, "job/memory.max", parameter(GUEST_MEMORY), err) < 0 ||
+        io_write_file(AT_FDCWD, "job/pids.max", parameter(GUEST_PROCESSES), err) < 0 ||
+        io_write_file(AT_FDCWD, "job/cgroup.procs", "0", err) < 0)
+        return -1;
+    return dup2(open("job/memory.max", O_WRONLY), MEMORY_LIMIT_FD) < 0 ? error_system(err, "open memory.max")
+                                                                       : 0;
+}
+
+static int enter_root(struct guest *guest, struct error *err)
+{
+    struct scratch_spec scratch = {.size_bytes = strtoull(parameter(GUEST_DISK), NULL, DECIMAL)};
+
+    memcpy(scratch.carried, guest->carried.text, sizeof(scratch.carried));
+    if (chdir(ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
+        return error_system(err, "enter the root");
+    if (setresgid(SANDBOX_UID, SANDBOX_UID, SANDBOX_UID) < 0 || sethostname(HOSTNAME, strlen(HOSTNAME)) < 0)
+        return error_system(err, "name the machine");
+    if (scratch_mount(&scratch, SANDBOX_UID, err) < 0)
+        return -1;
+    for (const char *const *folder =
+             (const char *const[]){SANDBOX_WORKSPACE_DIR, "/tmp", "/dev/shm", SANDBOX_HOME_DIR, NULL};
+         *folder; folder++)
+        if (chown(*folder, SANDBOX_UID, SANDBOX_UID) < 0)
+            return error_system(err, "hand over %s", *folder);
+    return 0;
+}
+
+static int become_relay(struct guest *guest, struct error *err)
+{
+    if (setresuid(SANDBOX_UID, SANDBOX_UID, SANDBOX_UID) < 0)
+        return error_system(err, "give up root");
+    execve(guest->command.items[0], guest->command.items, guest->environment.items);
+    return error_system(err, "start %s", guest->command.items[0]);
+}
+
+/* Order matters: each step leaves something behind that an earlier one needs. */
+static int (*const steps[])(struct guest *guest, struct error *err) = {
+    read_lists, load_modules, connect_stream, mount_root, enter_cgroup, enter_root, become_relay,
+};
+
+int main(void)
+{
+    static struct guest guest;
+    struct error err;
+
+    if (getpid() != 1)
+        return EXIT_FAILURE;
+    for (size_t i = 0; i < COUNT_OF(steps) && steps[i](&guest, &err) == 0; i++)
+        continue;
+    fprintf(stderr, "the guest cannot start: %s\n", err.message);
+    tcdrain(STDERR_FILENO);
+    return EXIT_FAILURE;
+}

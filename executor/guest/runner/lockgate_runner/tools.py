@@ -1,0 +1,107 @@
+"""Functions that the client registered. A call waits while the client runs it."""
+
+from __future__ import annotations
+
+from _thread import allocate_lock
+from os import getpid
+from typing import Any, Callable
+
+from .channel import Channel, encode_json, parse_json
+
+# The executor takes a call past these for a forgery: see executor/job/tool_calls.c.
+_MAX_CALLS = 1000
+_MAX_VALUES = 200_000
+_MAX_DEPTH = 60
+_MAX_INTEGER = 10**300
+
+
+class ToolError(RuntimeError):
+    """The tool raised an exception in the client, or could not be called."""
+
+
+class BlockStopped(BaseException):
+    """The client has ended the block, successfully. Not an Exception, so ordinary handlers let it through."""
+
+
+def _check(arguments: object) -> None:
+    pending = [(arguments, 0)]
+    count = 0
+    while pending:
+        value, depth = pending.pop()
+        count += 2 if isinstance(value, (dict, list, tuple)) else 1
+        if (
+            count > _MAX_VALUES
+            or depth > _MAX_DEPTH
+            or (isinstance(value, int) and abs(value) > _MAX_INTEGER)
+        ):
+            raise ValueError("The arguments of the tool call are too large.")
+        if isinstance(value, dict):
+            if any("\0" in key for key in value):
+                raise ValueError("A key in a tool's arguments cannot hold a NUL.")
+            value = list(value.values())
+        if isinstance(value, list):
+            pending += [(item, depth + 1) for item in value]
+
+
+class Tools:
+    """Calls take turns, because one thread at a time reads the channel."""
+
+    def __init__(self, channel: Channel, after_send: Callable[[], None]) -> None:
+        self._channel = channel
+        self._after_send = after_send
+        self._pid = getpid()
+        self._turn = allocate_lock()
+        self._last_number = 0
+        self._names: list[str] = []
+        self._calls_left = 0
+        self._bytes_left = 0
+
+    def offer(self, names: list[str], max_bytes: int) -> dict[str, Any]:
+        """Starts a block. Returns the globals that it gets."""
+        self._names = names
+        self._calls_left = _MAX_CALLS
+        self._bytes_left = max_bytes
+        return {"ToolError": ToolError, **{name: self._proxy(name) for name in names}} if names else {}
+
+    def withdraw(self) -> None:
+        """Ends a block, once no thread is reading the channel for an answer."""
+        self._names = []
+        with self._turn:
+            return
+
+    def _proxy(self, name: str) -> Callable[..., Any]:
+        def call(*args: object, **kwargs: object) -> Any:
+            return self._call(name, args, kwargs)
+
+        call.__name__ = call.__qualname__ = name
+        return call
+
+    def _call(self, name: str, args: object, kwargs: object) -> Any:
+        # The round trip leaves only JSON's own types, and merges keys such as 1 and "1".
+        arguments = parse_json(encode_json({"args": args, "kwargs": kwargs}).decode())
+        _check(arguments)
+        encoded = encode_json(arguments)
+        if getpid() != self._pid:
+            raise ToolError("Tools can be called only from the main process. Use threads instead.")
+        with self._turn:
+            answer = self._exchange(name, encoded)
+        if answer.get("stop"):
+            raise BlockStopped
+        if answer.get("error") is not None:
+            raise ToolError(answer["error"])
+        return answer.get("value")
+
+    def _exchange(self, name: str, encoded: bytes) -> Any:
+        if name not in self._names:
+            raise ToolError(f"The tool {name} is not offered to this block.")
+        if not self._calls_left or len(encoded) > self._bytes_left:
+            raise ToolError("This block has made too many tool calls, or sent them too much data.")
+        self._calls_left -= 1
+        self._bytes_left -= len(encoded)
+        self._last_number += 1
+        self._channel.send({"type": "tool_call", "call": self._last_number, "name": name}, [encoded])
+        self._after_send()
+        while True:
+            header, parts = self._channel.receive()
+            if header.get("call") == self._last_number:  # else it answers a call that was interrupted
+                return parse_json(str(parts[0], "utf-8"))

@@ -1,0 +1,38 @@
+/* One sandbox's cgroup, on v1 or v2. */
+#pragma once
+
+#include "common/io.h"
+#include "executor/launcher/cgroup_tree.h"
+
+struct cgroup;
+
+struct cgroup_limits {
+    size_t memory_bytes;
+    int64_t processes;
+    double cpus;
+    bool has_tcp;
+};
+
+/* Since the cgroup was made or renewed. A figure that the host does not give is 0. */
+struct cgroup_usage {
+    int64_t cpu_us;
+    int64_t peak_memory_bytes;
+    int64_t memory_kills;
+    int64_t refused_forks;
+};
+
+/* Applies each limit that the tree has a controller for. The tree must outlive the cgroup. */
+struct cgroup *cgroup_new(const struct cgroup_tree *tree, const struct cgroup_limits *limits,
+                          struct error *err);
+/* Makes it as good as new, if it is empty, its last use was light, and the host can reset its counters. */
+bool cgroup_renew(struct cgroup *cgroup, const struct cgroup_limits *limits);
+/* Removes it if it is empty by now; otherwise that is left to the tree. Accepts NULL. */
+void cgroup_delete(struct cgroup *cgroup);
+
+/* Appends files that a process with one thread writes "0" to, to join. */
+int cgroup_open_entrances(const struct cgroup *cgroup, struct fd_list *fds, struct error *err);
+/* Fails, or kills, when more than that is in use. */
+int cgroup_limit_memory(struct cgroup *cgroup, size_t memory_bytes, struct error *err);
+/* Lets it have that many processes and threads beyond those in it now. */
+int cgroup_allow_processes(struct cgroup *cgroup, int64_t more, struct error *err);
+struct cgroup_usage cgroup_read_usage(const struct cgroup *cgroup);

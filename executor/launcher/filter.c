@@ -1,0 +1,228 @@
+#include "executor/launcher/filter.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* Newer than the oldest supported headers; glibc 2.42 reads terminal settings with it. */
+#define IOCTL_TCGETS2 0x802c542aU
+
+#define NAMESPACE_FLAGS                                                                           \
+    (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | \
+     CLONE_NEWNET)
+/* CLONE_PARENT would make the zygote the parent of a process that it does not know. */
+#define FORBIDDEN_CLONE_FLAGS (NAMESPACE_FLAGS | CLONE_PARENT | CLONE_PTRACE | CLONE_UNTRACED)
+
+enum {
+    BINARY_TREE_LAYOUT = 2
+};
+
+// clang-format off
+static const char *const allowed[] = {
+    /* memory */
+    "brk", "mmap", "munmap", "mremap", "mprotect", "msync", "membarrier",
+    /* descriptors */
+    "read", "readv", "pread64", "preadv", "preadv2", "write", "writev", "pwrite64", "pwritev", "pwritev2", "lseek",
+    "close", "close_range", "dup", "dup2", "dup3", "pipe", "pipe2", "eventfd", "eventfd2",
+    "copy_file_range", "fsync", "fdatasync", "fadvise64", "fallocate", "ftruncate", "flock",
+    "poll", "ppoll", "select", "pselect6", "epoll_create", "epoll_create1", "epoll_ctl", "epoll_wait",
+    "epoll_pwait", "epoll_pwait2",
+    /* files */
+    "open", "openat", "creat", "stat", "lstat", "fstat", "newfstatat", "statx", "statfs", "fstatfs", "access",
+    "faccessat", "faccessat2", "getdents", "getdents64", "readlink", "readlinkat", "getcwd", "chdir", "fchdir",
+    "mkdir", "mkdirat", "rmdir", "unlink", "unlinkat", "rename", "renameat", "renameat2", "link", "linkat",
+    "symlink", "symlinkat", "mknod", "mknodat", "truncate", "umask", "chmod", "fchmod", "fchmodat", "chown",
+    "fchown", "lchown", "fchownat", "utime", "utimes", "utimensat", "futimesat",
+    /* sockets, of the families below */
+    "bind", "listen", "accept", "accept4", "connect", "shutdown", "getsockname", "getpeername", "getsockopt",
+    "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg", "recvmmsg",
+    /* processes and threads */
+    "fork", "vfork", "execve", "exit", "exit_group", "wait4", "waitid", "pidfd_open", "futex", "set_robust_list",
+    "set_tid_address", "rseq", "arch_prctl", "sched_yield", "setsid", "setpgid",
+    /* signals */
+    "kill", "tkill", "tgkill", "pidfd_send_signal", "rt_sigaction", "rt_sigprocmask", "rt_sigreturn",
+    "rt_sigpending", "rt_sigsuspend", "rt_sigtimedwait", "sigaltstack", "restart_syscall", "pause",
+    /* time */
+    "clock_gettime", "clock_getres", "gettimeofday", "time", "times", "nanosleep", "clock_nanosleep", "alarm",
+    "getitimer", "setitimer", "timerfd_create", "timerfd_settime", "timerfd_gettime",
+    /* facts about itself */
+    "getpid", "getppid", "gettid", "getpgid", "getpgrp", "getsid", "getuid", "geteuid", "getgid", "getegid",
+    "getresuid", "getresgid", "getgroups", "getpriority", "getrlimit", "setrlimit", "getrusage", "getcpu",
+    "sched_getaffinity", "sched_getparam", "sched_getscheduler", "sched_get_priority_max",
+    "sched_get_priority_min", "uname", "sysinfo", "getrandom",
+};
+
+/* Libraries try these and fall back, so they are refused without a word in `denials`. */
+static const struct {
+    const char *name;
+    int error;
+} probes[] = {
+    {"clone3", ENOSYS}, /* its flags are out of the filter's sight; glibc then uses clone */
+    /* It can wait while it holds a pipe's lock, and the executor with it. So can splice, tee and vmsplice. */
+    {"sendfile", ENOSYS},
+    {"openat2", ENOSYS}, {"mbind", ENOSYS}, {"get_mempolicy", ENOSYS}, {"set_mempolicy", ENOSYS},
+    {"getxattr", ENOTSUP}, {"lgetxattr", ENOTSUP}, {"fgetxattr", ENOTSUP},
+    {"listxattr", ENOTSUP}, {"llistxattr", ENOTSUP}, {"flistxattr", ENOTSUP},
+};
+
+static const char *const fatal[] = {
+    "init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load", "reboot", "swapon",
+    "swapoff", "iopl", "ioperm", "open_by_handle_at",
+};
+
+/* Calls allowed when one argument equals a value. Only equality: libseccomp has merged other comparisons wrongly. */
+static const struct {
+    const char *name;
+    unsigned argument;
+    scmp_datum_t value;
+} allowed_values[] = {
+    {"socket", 0, AF_UNIX}, {"socketpair", 0, AF_UNIX},
+    {"ioctl", 1, TCGETS}, {"ioctl", 1, IOCTL_TCGETS2}, {"ioctl", 1, TIOCGWINSZ}, {"ioctl", 1, TIOCGPGRP},
+    {"ioctl", 1, FIONREAD}, {"ioctl", 1, FIONBIO}, {"ioctl", 1, FIOCLEX}, {"ioctl", 1, FIONCLEX},
+    /* No leases and no F_NOTIFY, which would watch files that the host shares. */
+    {"fcntl", 1, F_DUPFD}, {"fcntl", 1, F_DUPFD_CLOEXEC}, {"fcntl", 1, F_GETFD}, {"fcntl", 1, F_SETFD},
+    {"fcntl", 1, F_GETFL}, {"fcntl", 1, F_SETFL}, {"fcntl", 1, F_GETLK}, {"fcntl", 1, F_SETLK},
+    {"fcntl", 1, F_SETLKW}, {"fcntl", 1, F_OFD_GETLK}, {"fcntl", 1, F_OFD_SETLK}, {"fcntl", 1, F_OFD_SETLKW},
+    {"fcntl", 1, F_GETPIPE_SZ},
+    {"madvise", 2, MADV_NORMAL}, {"madvise", 2, MADV_RANDOM}, {"madvise", 2, MADV_SEQUENTIAL},
+    {"madvise", 2, MADV_WILLNEED}, {"madvise", 2, MADV_DONTNEED}, {"madvise", 2, MADV_FREE},
+    {"madvise", 2, MADV_HUGEPAGE}, {"madvise", 2, MADV_NOHUGEPAGE}, {"madvise", 2, MADV_DONTDUMP},
+    {"madvise", 2, MADV_DODUMP}, {"madvise", 2, MADV_WIPEONFORK},
+    {"prctl", 0, PR_SET_NAME}, {"prctl", 0, PR_GET_NAME}, {"prctl", 0, PR_GET_SECCOMP},
+    {"prctl", 0, PR_GET_NO_NEW_PRIVS}, {"prctl", 0, PR_CAPBSET_READ}, {"prctl", 0, PR_GET_DUMPABLE},
+    /* Only on itself, so that it cannot slow down the init that will end it. */
+    {"prlimit64", 0, 0}, {"sched_setaffinity", 0, 0},
+};
+// clang-format on
+
+/* A call that this architecture lacks needs no rule. */
+static int add_rule(scmp_filter_ctx filter, uint32_t action, const char *name,
+                    const struct scmp_arg_cmp *conditions, unsigned count)
+{
+    int number = seccomp_syscall_resolve_name(name);
+
+    return number < 0 ? 0 : seccomp_rule_add_array(filter, action, number, count, conditions);
+}
+
+static int add_job_rules(scmp_filter_ctx filter)
+{
+    const struct scmp_arg_cmp plain_clone[] = {SCMP_A0(SCMP_CMP_MASKED_EQ, FORBIDDEN_CLONE_FLAGS, 0)};
+    const struct scmp_arg_cmp own_priority[] = {SCMP_A0(SCMP_CMP_EQ, PRIO_PROCESS), SCMP_A1(SCMP_CMP_EQ, 0)};
+    int failed = add_rule(filter, SCMP_ACT_ALLOW, "clone", plain_clone, COUNT_OF(plain_clone));
+
+    failed |= add_rule(filter, SCMP_ACT_ALLOW, "setpriority", own_priority, COUNT_OF(own_priority));
+    for (size_t i = 0; i < COUNT_OF(allowed); i++)
+        failed |= add_rule(filter, SCMP_ACT_ALLOW, allowed[i], NULL, 0);
+    for (size_t i = 0; i < COUNT_OF(probes); i++)
+        failed |= add_rule(filter, SCMP_ACT_ERRNO(probes[i].error), probes[i].name, NULL, 0);
+    for (size_t i = 0; i < COUNT_OF(allowed_values); i++) {
+        struct scmp_arg_cmp equal =
+            SCMP_CMP(allowed_values[i].argument, SCMP_CMP_EQ, allowed_values[i].value);
+
+        failed |= add_rule(filter, SCMP_ACT_ALLOW, allowed_values[i].name, &equal, 1);
+    }
+    return failed;
+}
+
+/*
+ * All the usual ones but SO_LINGER: a job could pass such a socket to the executor, whose close would wait.
+ * Unix sockets never linger.
+ */
+static int add_tcp_option_rules(scmp_filter_ctx filter)
+{
+    static const int levels[] = {IPPROTO_IP, IPPROTO_TCP};
+    static const int options[] = {SO_BROADCAST, SO_KEEPALIVE, SO_OOBINLINE, SO_PASSCRED,
+                                  SO_RCVBUF,    SO_RCVLOWAT,  SO_RCVTIMEO,  SO_REUSEADDR,
+                                  SO_REUSEPORT, SO_SNDBUF,    SO_SNDTIMEO};
+    int failed = 0;
+
+    for (size_t i = 0; i < COUNT_OF(levels); i++)
+        failed |= add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", &SCMP_A1(SCMP_CMP_EQ, levels[i]), 1);
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        const struct scmp_arg_cmp option[] = {SCMP_A1(SCMP_CMP_EQ, SOL_SOCKET),
+                                              SCMP_A2(SCMP_CMP_EQ, options[i])};
+
+        failed |= add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", option, COUNT_OF(option));
+    }
+    return failed;
+}
+
+/* Libraries try IPv6 to see whether it is there. */
+static int add_tcp_rules(scmp_filter_ctx filter)
+{
+    static const int flags[] = {0, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_CLOEXEC | SOCK_NONBLOCK};
+    static const int protocols[] = {0, IPPROTO_TCP};
+    const struct scmp_arg_cmp ipv6[] = {SCMP_A0(SCMP_CMP_EQ, AF_INET6)};
+    int failed = add_rule(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket", ipv6, COUNT_OF(ipv6));
+
+    for (size_t i = 0; i < COUNT_OF(flags) * COUNT_OF(protocols); i++) {
+        const struct scmp_arg_cmp tcp[] = {
+            SCMP_A0(SCMP_CMP_EQ, AF_INET),
+            SCMP_A1(SCMP_CMP_EQ, SOCK_STREAM | flags[i / COUNT_OF(protocols)]),
+            SCMP_A2(SCMP_CMP_EQ, protocols[i % COUNT_OF(protocols)]),
+        };
+
+        failed |= add_rule(filter, SCMP_ACT_ALLOW, "socket", tcp, COUNT_OF(tcp));
+    }
+    return failed;
+}
+
+/* Releases the filter. */
+static int export_program(scmp_filter_ctx filter, bool failed, struct filter_program *out, struct error *err)
+{
+    AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);
+
+    failed = failed || fd < 0 || seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) ||
+             seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE_LAYOUT) ||
+             seccomp_export_bpf(filter, fd);
+    seccomp_release(filter);
+    ssize_t size = failed ? -1 : pread(fd, out->instructions, sizeof(out->instructions), 0);
+    if (size <= 0 || size == (ssize_t)sizeof(out->instructions))
+        return error_set(err, "cannot compile the seccomp filter (it needs libseccomp 2.5 and Linux 5.13)");
+    out->length = (uint16_t)((size_t)size / sizeof(out->instructions[0]));
+    return 0;
+}
+
+int filter_build_job(const struct filter_options *options, struct filter_program *out, struct error *err)
+{
+    static const scmp_datum_t listening[] = {SECCOMP_IOCTL_NOTIF_RECV, SECCOMP_IOCTL_NOTIF_SEND};
+    scmp_filter_ctx filter = seccomp_init(options->notify ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM));
+    int failed = !filter || add_job_rules(filter) ||
+                 (options->tcp ? add_tcp_rules(filter) || add_tcp_option_rules(filter)
+                               : add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", NULL, 0));
+
+    for (size_t i = 0; !failed && options->listens && i < COUNT_OF(listening); i++)
+        failed |= add_rule(filter, SCMP_ACT_ALLOW, "ioctl", &SCMP_A1(SCMP_CMP_EQ, listening[i]), 1);
+    for (size_t i = 0; !failed && !options->notify && i < COUNT_OF(fatal); i++)
+        failed |= add_rule(filter, SCMP_ACT_KILL_PROCESS, fatal[i], NULL, 0);
+    return export_program(filter, failed, out, err);
+}
+
+int filter_build_init(struct filter_program *out, struct error *err)
+{
+    static const char *const needed[] = {"read", "write", "kill", "exit_group"};
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
+    int failed = !filter;
+
+    for (size_t i = 0; !failed && i < COUNT_OF(needed); i++)
+        failed |= add_rule(filter, SCMP_ACT_ALLOW, needed[i], NULL, 0);
+    return export_program(filter, failed, out, err);
+}
+
+bool filter_is_fatal(const char *syscall_name)
+{
+    for (size_t i = 0; i < COUNT_OF(fatal); i++)
+        if (strcmp(fatal[i], syscall_name) == 0)
+            return true;
+    return false;
+}

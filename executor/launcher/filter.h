@@ -1,0 +1,18 @@
+/* The seccomp policy for jobs, compiled once and loaded by each sandbox. */
+#pragma once
+
+#include "executor/guest/jail/spec.h"
+
+struct filter_options {
+    /* Refusals go to a listener, to be named and then denied. Otherwise the kernel answers by itself. */
+    bool notify;
+    bool tcp; /* for a sandbox whose namespace holds a proxy's port, and nothing else */
+    /* For a relay: also allows taking refusals from a listener, and answering them. */
+    bool listens;
+};
+
+int filter_build_job(const struct filter_options *options, struct filter_program *out, struct error *err);
+int filter_build_init(struct filter_program *out, struct error *err);
+
+/* Whether a refused call ends the job: no ordinary program makes it, even to see if it is there. */
+bool filter_is_fatal(const char *syscall_name);

@@ -1,0 +1,32 @@
+/* Starting a zygote: its namespaces, its users, its root and its interpreter. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "executor/launcher/root_plan.h"
+
+/* Above the ranges of accounts, subordinate ids and systemd's containers; below 2^31. */
+#define FIRST_SPARE_UID 2000000000ULL
+
+/* How many host uids a zygote has when the service is root. It is the first; each job takes one of the rest.
+ */
+enum {
+    ZYGOTE_UID_COUNT = 1 << 24
+};
+
+struct launch_request {
+    const struct root_plan *plan;
+    const char *python;
+    const json_t *preload;
+    uint32_t missing_layers;
+    int socket_fd; /* becomes ZYGOTE_SOCKET_FD */
+    int log_fd;    /* becomes stdout and stderr; a failure to start is explained there */
+    bool has_proxy;
+};
+
+/* Whether this process may hand out uids that own nothing on the host. */
+bool launch_has_spare_uids(void);
+/* Gives the file to the user that zygotes run as, when they have spare uids. */
+int launch_give_to_zygotes(int fd, struct error *err);
+/* Returns the pid of the child, which dies with this process. It waits for one byte on its socket. */
+pid_t launch_zygote(const struct launch_request *request, struct error *err);

@@ -1,0 +1,122 @@
+#include "executor/launcher/root.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/io.h"
+#include "executor/guest/jail/scratch.h"
+
+/* Any folder that exists will do: it is covered only in this mount namespace. */
+#define BUILD_DIR "/dev"
+
+/* The kernel's mount API, which the oldest supported glibc does not declare. */
+enum {
+    TREE_CLONE = 1,
+    TREE_RECURSIVE = 0x8000,
+    MOVE_FROM_DESCRIPTOR = 4,
+    ATTRIBUTE_READ_ONLY = 1,
+    ATTRIBUTE_NO_SETUID = 2,
+    ATTRIBUTE_NO_DEVICES = 4,
+};
+
+struct mount_attributes {
+    uint64_t set;
+    uint64_t clear;
+    uint64_t propagation;
+    uint64_t user_namespace_fd;
+};
+
+static const uint64_t bind_attributes[] = {
+    [ROOT_BIND] = ATTRIBUTE_NO_SETUID | ATTRIBUTE_NO_DEVICES | ATTRIBUTE_READ_ONLY,
+    [ROOT_BIND_DEVICE] = ATTRIBUTE_NO_SETUID | ATTRIBUTE_READ_ONLY,
+    [ROOT_BIND_WRITABLE] = ATTRIBUTE_NO_SETUID | ATTRIBUTE_NO_DEVICES,
+};
+
+static int detach_copy(const struct root_entry *entry, struct error *err)
+{
+    struct mount_attributes attributes = {.set = bind_attributes[entry->kind], .propagation = MS_PRIVATE};
+    const char *source = entry->content.length > 0 ? entry->content.data : entry->path;
+    AUTO_CLOSE int fd =
+        (int)syscall(SYS_open_tree, AT_FDCWD, source, TREE_CLONE | TREE_RECURSIVE | O_CLOEXEC);
+
+    if (fd < 0 || syscall(SYS_mount_setattr, fd, "", AT_EMPTY_PATH | TREE_RECURSIVE, &attributes,
+                          sizeof(attributes)) < 0)
+        return error_system(err, "take a read-only copy of %s", source);
+    return fd_take(&fd);
+}
+
+static int attach_copy(int source, const char *path, struct error *err)
+{
+    struct stat st;
+
+    if (fstat(source, &st) < 0)
+        return error_system(err, "stat %s", path);
+    if (S_ISDIR(st.st_mode) ? io_make_folders(AT_FDCWD, path, 0755, err) < 0
+                            : io_create_file(AT_FDCWD, path, bytes_of(""), 0644, err) < 0)
+        return -1;
+    if (syscall(SYS_move_mount, source, "", AT_FDCWD, path, MOVE_FROM_DESCRIPTOR) < 0)
+        return error_system(err, "mount %s", path);
+    return 0;
+}
+
+/* The plan puts nothing beneath a link or a bind, so these relative paths stay inside the new root. */
+static int make_entry(const struct root_entry *entry, int source, struct error *err)
+{
+    const char *path = entry->path + 1;
+    AUTO_FREE char *copy = xstrdup(path);
+
+    if (io_make_folders(AT_FDCWD, entry->kind == ROOT_FOLDER ? path : dirname(copy), 0755, err) < 0)
+        return -1;
+    switch (entry->kind) {
+    case ROOT_FOLDER:
+        return 0;
+    case ROOT_LINK:
+        return symlink(entry->content.data, path) < 0 ? error_system(err, "link %s", path) : 0;
+    case ROOT_FILE:
+        return io_create_file(AT_FDCWD, path, buffer_bytes(&entry->content), 0755, err);
+    default:
+        return attach_copy(source, path, err);
+    }
+}
+
+int root_build(const struct root_plan *plan, const char *folder, struct error *err)
+{
+    AUTO_FREE int *sources = xcalloc(plan->count, sizeof(int));
+
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return error_system(err, "make the mounts private");
+    for (size_t i = 0; i < plan->count; i++)
+        if (plan->entries[i].kind >= ROOT_BIND && (sources[i] = detach_copy(&plan->entries[i], err)) < 0)
+            return -1;
+    if (setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
+        return error_system(err, "become root of the user namespace");
+    if (mount("root", folder, "tmpfs", MS_NOSUID | MS_NODEV,
+              plan->writable ? "mode=1777,size=64m" : "mode=755") < 0 ||
+        chdir(folder) < 0)
+        return error_system(err, "mount the root");
+    for (size_t i = 0; i < plan->count; i++)
+        if (make_entry(&plan->entries[i], sources[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+int root_enter(const struct root_plan *plan, struct error *err)
+{
+    umask(S_IWGRP | S_IWOTH);
+    /* The kernel allows a new /proc only while the host's is still in sight. */
+    if (root_build(plan, BUILD_DIR, err) < 0 || scratch_mount_processes("." SANDBOX_PROCESS_DIR, err) < 0)
+        return -1;
+    /* This stacks the old root on the new one, from where it can be detached. */
+    if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
+        return error_system(err, "enter the root");
+    if (!plan->writable &&
+        mount(NULL, "/", NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
+        return error_system(err, "make the root read-only");
+    /* Libraries write caches as they load. Each job covers this with scratch space of its own. */
+    return scratch_mount(&plan->scratch, 0, err);
+}

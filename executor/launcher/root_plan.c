@@ -1,0 +1,287 @@
+#include "executor/launcher/root_plan.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/paths.h"
+#include "executor/egress/certificates.h"
+
+/* Code sizes its pools by cpu_count() - 1 or // 2, so never show one; nor the host's, past the process limit.
+ */
+enum {
+    MIN_SHOWN_CPUS = 2
+};
+enum {
+    MAX_LINK_HOPS = 40,
+    LAST_LINKED_PID = 127
+};
+
+static const struct {
+    enum root_entry_kind kind;
+    const char *path;
+    const char *content;
+} fixed_entries[] = {
+    {ROOT_FOLDER, "/tmp", ""},
+    {ROOT_FOLDER, SANDBOX_WORKSPACE_DIR, ""},
+    {ROOT_FOLDER, SANDBOX_SCRATCH_DIR, ""},
+    {ROOT_FOLDER, SANDBOX_PROCESS_DIR, ""},
+    {ROOT_LINK, SANDBOX_HOME_DIR, SANDBOX_SCRATCH_DIR "/home"},
+    {ROOT_LINK, "/home/user", SANDBOX_WORKSPACE_DIR}, /* where programs written for E2B look */
+    {ROOT_LINK, "/var/tmp", "/tmp"},
+    {ROOT_LINK, "/dev/shm", SANDBOX_SCRATCH_DIR "/shm"},
+    {ROOT_LINK, "/dev/fd", "/proc/self/fd"},
+    {ROOT_LINK, "/dev/stdin", "/proc/self/fd/0"},
+    {ROOT_LINK, "/dev/stdout", "/proc/self/fd/1"},
+    {ROOT_LINK, "/dev/stderr", "/proc/self/fd/2"},
+    {ROOT_BIND_DEVICE, "/dev/null", ""},
+    {ROOT_BIND_DEVICE, "/dev/zero", ""},
+    {ROOT_BIND_DEVICE, "/dev/random", ""},
+    {ROOT_BIND_DEVICE, "/dev/urandom", ""},
+    {ROOT_LINK, "/proc/self", SANDBOX_PROCESS_DIR "/self"},
+    {ROOT_LINK, "/proc/thread-self", SANDBOX_PROCESS_DIR "/thread-self"},
+    {ROOT_FILE, "/proc/stat", "cpu  0 0 0 0 0 0 0 0 0 0\nbtime 0\n"},
+    {ROOT_FILE, "/etc/passwd", "sandbox:x:1000:1000:sandbox:" SANDBOX_HOME_DIR ":/nonexistent\n"},
+    {ROOT_FILE, "/etc/group", "sandbox:x:1000:\n"},
+    {ROOT_FILE, "/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"},
+    {ROOT_FILE, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"},
+};
+
+static bool is_within(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+
+    return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
+}
+
+static bool is_taken(const struct root_plan *plan, const char *path)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        const struct root_entry *entry = &plan->entries[i];
+
+        if (entry->kind == ROOT_FOLDER ? strcmp(path, entry->path) == 0 : is_within(path, entry->path))
+            return true;
+    }
+    return false;
+}
+
+/* The first claim on a path wins. Returns the entry's content to fill in, or NULL. */
+static struct buffer *add(struct root_plan *plan, enum root_entry_kind kind, const char *path,
+                          const char *content)
+{
+    if (is_taken(plan, path))
+        return NULL;
+    plan->entries = xreallocarray(plan->entries, plan->count + 1, sizeof(*plan->entries));
+    struct root_entry *entry = &plan->entries[plan->count++];
+    *entry = (struct root_entry){.kind = kind, .path = xstrdup(path)};
+    buffer_append_string(&entry->content, content);
+    return &entry->content;
+}
+
+static void step_back(struct buffer *walked)
+{
+    while (walked->length > 0 && walked->data[--walked->length] != '/')
+        continue;
+    if (walked->data)
+        walked->data[walked->length] = '\0';
+}
+
+/* Walks the path as the kernel would, copying each link on the way, so that it resolves the same inside. */
+static void expose(struct root_plan *plan, const char *path, enum root_entry_kind kind, int hops)
+{
+    AUTO_BUFFER struct buffer walked = {0};
+    AUTO_FREE char *copy = xstrdup(path);
+    char target[PATH_MAX];
+
+    if (hops > MAX_LINK_HOPS || access(path, F_OK) < 0)
+        return;
+    for (char *rest = copy, *name; (name = strsep(&rest, "/"));) {
+        if (strcmp(name, "..") == 0)
+            step_back(&walked);
+        if (!*name || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+            continue;
+        buffer_printf(&walked, "/%s", name);
+        ssize_t length = readlink(walked.data, target, sizeof(target) - 1);
+        if (length < 0)
+            continue;
+        target[length] = '\0';
+        add(plan, ROOT_LINK, walked.data, target);
+        step_back(&walked);
+        AUTO_FREE char *followed = xasprintf("%s/%s%s%s", target[0] == '/' ? "" : buffer_bytes(&walked).data,
+                                             target, rest ? "/" : "", rest ? rest : "");
+        expose(plan, followed, kind, hops + 1);
+        return;
+    }
+    if (walked.length > 0)
+        add(plan, kind, walked.data, "");
+}
+
+static void expose_whole_host(struct root_plan *plan)
+{
+    static const char *const kept_apart[] = {".",   "..",  "dev", "home", "opt",      "proc",
+                                             "run", "sys", "tmp", "var",  "workspace"};
+    DIR *root = opendir("/");
+
+    for (const struct dirent *entry; root && (entry = readdir(root));) {
+        AUTO_FREE char *path = xasprintf("/%s", entry->d_name);
+        bool shown = true;
+
+        for (size_t i = 0; i < COUNT_OF(kept_apart); i++)
+            shown &= strcmp(entry->d_name, kept_apart[i]) != 0;
+        if (shown)
+            expose(plan, path, ROOT_BIND_WRITABLE, 0);
+    }
+    if (root)
+        closedir(root);
+    plan->writable = true;
+}
+
+/* Copied, not bound: the job's uid could not read a checkout made under a strict umask. */
+static int copy_folder(struct root_plan *plan, const char *source, const char *target, struct error *err)
+{
+    DIR *folder = opendir(source);
+    int result = 0;
+
+    if (!folder)
+        return error_system(err, "open %s", source);
+    for (const struct dirent *entry; result == 0 && (entry = readdir(folder));) {
+        AUTO_FREE char *from = xasprintf("%s/%s", source, entry->d_name);
+        AUTO_FREE char *to = xasprintf("%s/%s", target, entry->d_name);
+        struct stat st;
+
+        if (entry->d_name[0] == '.' || stat(from, &st) < 0)
+            continue;
+        if (S_ISDIR(st.st_mode)) {
+            result = copy_folder(plan, from, to, err);
+            continue;
+        }
+        struct buffer *content = add(plan, ROOT_FILE, to, "");
+        result = content ? buffer_read_file(content, AT_FDCWD, from, err) : error_set(err, "%s is taken", to);
+    }
+    closedir(folder);
+    return result;
+}
+
+/* Libraries size themselves by these, so they describe the sandbox and not the host. */
+static void describe_machine(struct root_plan *plan, const struct limits *limits)
+{
+    static const char *const memory_lines[] = {"MemTotal", "MemFree", "MemAvailable"};
+    static const char *const zero_lines[] = {"Buffers",  "Cached",    "Shmem",   "Active",
+                                             "Inactive", "SwapTotal", "SwapFree"};
+    AUTO_BUFFER struct buffer memory = {0};
+    AUTO_BUFFER struct buffer processors = {0};
+    int cpus = MAX((int)ceil(limits->cpus), MIN_SHOWN_CPUS);
+    AUTO_FREE char *online = xasprintf("0-%d\n", cpus - 1);
+    /* Allocators index tables by the number of the core that they run on. */
+    AUTO_FREE char *possible = xasprintf("0-%ld\n", MAX(sysconf(_SC_NPROCESSORS_CONF), cpus) - 1);
+
+    for (size_t i = 0; i < COUNT_OF(memory_lines); i++)
+        buffer_printf(&memory, "%s: %zu kB\n", memory_lines[i], limits->memory_bytes / KIB);
+    for (size_t i = 0; i < COUNT_OF(zero_lines); i++)
+        buffer_printf(&memory, "%s: 0 kB\n", zero_lines[i]);
+    for (int i = 0; i < cpus; i++)
+        buffer_printf(&processors, "processor\t: %d\nphysical id\t: 0\ncpu cores\t: %d\n\n", i, cpus);
+    add(plan, ROOT_FILE, "/proc/meminfo", memory.data);
+    add(plan, ROOT_FILE, "/proc/cpuinfo", processors.data);
+    add(plan, ROOT_FILE, "/sys/devices/system/cpu/online", online);
+    add(plan, ROOT_FILE, "/sys/devices/system/cpu/possible", possible);
+}
+
+/* psutil, and so each of joblib's workers, looks for its process under /proc by number. */
+static void link_first_processes(struct root_plan *plan)
+{
+    for (int pid = JOB_PID; pid <= LAST_LINKED_PID; pid++) {
+        AUTO_FREE char *path = xasprintf("/proc/%d", pid);
+        AUTO_FREE char *target = xasprintf(SANDBOX_PROCESS_DIR "/%d", pid);
+
+        add(plan, ROOT_LINK, path, target);
+    }
+}
+
+static int list_carried_paths(struct root_plan *plan, struct error *err)
+{
+    static const char *const covered[] = {"/tmp/", SANDBOX_WORKSPACE_DIR "/"};
+    AUTO_JSON json_t *seen = json_object();
+    size_t used = 0;
+
+    for (size_t i = 0; i < plan->count * COUNT_OF(covered); i++) {
+        const char *path = plan->entries[i / COUNT_OF(covered)].path;
+        const char *folder = covered[i % COUNT_OF(covered)];
+
+        if (strncmp(path, folder, strlen(folder)) != 0)
+            continue;
+        size_t length = (size_t)(strchrnul(path + strlen(folder), '/') - path);
+        if (json_object_getn(seen, path, length))
+            continue;
+        json_object_setn_new_nocheck(seen, path, length, json_null());
+        if (used + length + 2 > sizeof(plan->scratch.carried))
+            return error_set(err, "the interpreter has too many paths under %s", folder);
+        memcpy(plan->scratch.carried + used, path, length);
+        used += length + 1;
+    }
+    return 0;
+}
+
+void root_plan_add(struct root_plan *plan, enum root_entry_kind kind, const char *path, const char *content)
+{
+    add(plan, kind, path, content);
+}
+
+void root_plan_expose(struct root_plan *plan, const char *path)
+{
+    expose(plan, path, ROOT_BIND, 0);
+}
+
+int root_plan_add_runner(struct root_plan *plan, struct error *err)
+{
+    AUTO_FREE char *runner = paths_data("runner", err);
+
+    if (!runner || copy_folder(plan, runner, SANDBOX_RUNNER_DIR, err) < 0)
+        return error_prefix(err, "read the runner");
+    return 0;
+}
+
+int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter, const struct limits *limits,
+                   bool whole_host, struct error *err)
+{
+    size_t index;
+    json_t *tree;
+
+    *plan = (struct root_plan){.scratch.size_bytes = limits->disk_bytes};
+    if (whole_host)
+        expose_whole_host(plan);
+    for (size_t i = 0; i < COUNT_OF(fixed_entries); i++)
+        add(plan, fixed_entries[i].kind, fixed_entries[i].path, fixed_entries[i].content);
+    describe_machine(plan, limits);
+    if (root_plan_add_runner(plan, err) < 0)
+        return -1;
+    json_array_foreach (interpreter->trees, index, tree)
+        expose(plan, json_string_value(tree), ROOT_BIND, 0);
+    link_first_processes(plan);
+    return list_carried_paths(plan, err);
+}
+
+int root_plan_extend(struct root_plan *plan, const json_t *network, const char *packages, struct error *err)
+{
+    if (packages && !add(plan, ROOT_BIND, SANDBOX_PACKAGES_DIR, packages))
+        return error_set(err, SANDBOX_PACKAGES_DIR " is taken");
+
+    /* The next entry would move this one. */
+    struct buffer *bundle = json_is_object(network) ? add(plan, ROOT_FILE, SANDBOX_CERTIFICATES, "") : NULL;
+    return bundle ? certificates_load(network, bundle, err) : 0;
+}
+
+void root_plan_release(struct root_plan *plan)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        free(plan->entries[i].path);
+        buffer_release(&plan->entries[i].content);
+    }
+    free(plan->entries);
+    *plan = (struct root_plan){0};
+}

@@ -1,0 +1,39 @@
+/* What a sandbox's root holds, as a list. Making the list touches no namespace; root.h carries it out. */
+#pragma once
+
+#include "executor/backends/interpreter.h"
+#include "executor/guest/jail/spec.h"
+#include "executor/job/job_limits.h"
+
+enum root_entry_kind {
+    ROOT_FOLDER,
+    ROOT_LINK,          /* `content` is the target */
+    ROOT_FILE,          /* `content` is the file; all may read and execute it */
+    ROOT_BIND,          /* the host's file or folder at `content`, else of the same path; read-only */
+    ROOT_BIND_DEVICE,   /* as above, and usable as a device */
+    ROOT_BIND_WRITABLE, /* only when a test switches the root off */
+};
+
+struct root_entry {
+    enum root_entry_kind kind;
+    char *path; /* absolute; folders above it are implied */
+    struct buffer content;
+};
+
+struct root_plan {
+    struct root_entry *entries;
+    size_t count;
+    bool writable;
+    struct scratch_spec scratch;
+};
+
+/* With `whole_host`, the host's own folders take the place of the chosen and made-up ones. */
+int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter, const struct limits *limits,
+                   bool whole_host, struct error *err);
+/* Adds the certificates for a `network` section, and a folder of packages. Either may be absent. */
+int root_plan_extend(struct root_plan *plan, const json_t *network, const char *packages, struct error *err);
+/* For the other back ends: an entry; a host path, with the links that lead to it; the runner alone. */
+void root_plan_add(struct root_plan *plan, enum root_entry_kind kind, const char *path, const char *content);
+void root_plan_expose(struct root_plan *plan, const char *path);
+int root_plan_add_runner(struct root_plan *plan, struct error *err);
+void root_plan_release(struct root_plan *plan);

@@ -1,0 +1,1 @@
+lockgate_library(protocol PACKAGES libsodium LINK lockgate_common m)

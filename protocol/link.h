@@ -1,0 +1,46 @@
+/* Messages over one stream socket, driven by a libevent loop. Nothing here blocks except link_flush. */
+#pragma once
+
+#include <event2/event.h>
+
+#include "protocol/message.h"
+
+#define LINK_TRUSTED_SIZE (2047 * MIB)
+
+struct link;
+
+struct link_options {
+    size_t max_message_size; /* a larger message closes the link before any of it is stored */
+    size_t max_header_size;  /* if set, the JSON must fit this and be modest; for a hostile peer */
+    bool accept_fds;         /* only from a trusted peer */
+    /* Owns the message. */
+    void (*on_message)(void *context, struct message *message);
+    /* At most once, and nothing follows. `why` is NULL when the peer simply closed. */
+    void (*on_close)(void *context, const struct error *why);
+    /* Optional: every message that one read brought has been delivered. */
+    void (*on_idle)(void *context);
+    void *context;
+};
+
+/* Takes over `fd`. Callbacks come only from the loop, never from inside a link_ call. */
+struct link *link_new(struct event_base *loop, int fd, const struct link_options *options);
+/* Drops what is unsent. Accepts NULL, and is safe inside the link's own callbacks. */
+void link_delete(struct link *link);
+
+/*
+ * Consumes the reference to `header`, so json_pack(...) can be the argument; the parts stay the caller's.
+ * What cannot be written now is copied and queued. A failure shows as on_close. With a NULL link the message
+ * is dropped, as it would be if the peer died just after this call.
+ */
+void link_send(struct link *link, json_t *header, const struct bytes *parts, size_t part_count);
+/* The same, with descriptors, which it takes over. */
+void link_send_fds(struct link *link, json_t *header, struct fd_list *fds);
+
+/* Bytes queued for a slow peer. The sender bounds this. */
+size_t link_backlog(const struct link *link);
+/* Waits until the queue is written, for a process about to exit. False if time ran out. */
+bool link_flush(struct link *link, int timeout_ms);
+/* Stops or resumes reading. Messages already read are still delivered. */
+void link_pause(struct link *link, bool paused);
+/* Stops accepting descriptors, when the peer is about to become untrusted. */
+void link_refuse_fds(struct link *link);

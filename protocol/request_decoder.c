@@ -1,0 +1,237 @@
+#include "protocol/request_decoder.h"
+
+#include <string.h>
+
+#include "common/json_scan.h"
+#include "common/text.h"
+#include "protocol/request.h"
+
+enum {
+    MAX_PARSED_SIZE = 1 * MIB, /* a tree takes many times the memory of its text */
+    MAX_META_SIZE = 4 * MIB,
+    MAX_ESCAPE_GROWTH = 6 /* a byte written as \u0001 */
+};
+
+static bool is_absent(struct bytes value)
+{
+    return value.length == 0 || bytes_equal(value, bytes_of("null"));
+}
+
+static int decode_parsed(struct request *request, const struct field *field, struct bytes text,
+                         struct error *err)
+{
+    if (text.length > MAX_PARSED_SIZE)
+        return error_set(err, "is too large: the limit is %d bytes", MAX_PARSED_SIZE);
+
+    AUTO_JSON json_t *value = json_parse(text, err);
+    if (!value)
+        return error_prefix(err, "cannot be read");
+    if (field->check(value, err) < 0)
+        return -1;
+    json_object_set(request->fields, field->name, value);
+    return 0;
+}
+
+static int decode_text(struct bytes text, size_t limit, struct buffer *out, struct error *err)
+{
+    if (text.data[0] != '"')
+        return error_set(err, "must be a string");
+    out->cap = limit + 1;
+    if (text.length - 2 > limit * MAX_ESCAPE_GROWTH)
+        out->overflowed = true;
+    else if (!json_scan_unescape(text, out))
+        return error_set(err, "is not valid Unicode: it has a lone surrogate, which UTF-8 cannot hold");
+    if (out->overflowed || out->length > limit)
+        return error_set(err, "is too large: the limit is %zu bytes", limit);
+    return 0;
+}
+
+static int decode_field(struct request *request, const struct field *field, struct bytes text,
+                        const struct request_limits *limits, struct error *err)
+{
+    if (is_absent(text))
+        return 0;
+    if (field->form == FIELD_PARSED)
+        return decode_parsed(request, field, text, err);
+    if (strcmp(field->name, "code") == 0)
+        return decode_text(text, limits->code_size, &request->code, err);
+    if (strcmp(field->name, "stdin") == 0)
+        return decode_text(text, limits->files_size, &request->input, err);
+    if (strcmp(field->name, "meta") == 0 && text.length > MAX_META_SIZE)
+        return error_set(err, "is too large: the limit is %d bytes", MAX_META_SIZE);
+    return 0;
+}
+
+/* Reads what a refusal echoes, before anything can fail. */
+static void salvage(struct request *request, const struct json_members *members)
+{
+    struct bytes meta = json_members_get(members, "meta");
+    struct error ignored;
+
+    decode_parsed(request, field_find(bytes_of("id"), OP_RUN, &ignored), json_members_get(members, "id"),
+                  &ignored);
+    if (!is_absent(meta) && meta.length <= MAX_META_SIZE && text_valid_length(meta) == meta.length)
+        request->meta = meta;
+}
+
+static int decode_operation(struct request *request, struct bytes text, struct error *err)
+{
+    AUTO_BUFFER struct buffer name = {0};
+
+    if (is_absent(text))
+        return 0;
+    if (decode_text(text, MAX_NAME_LENGTH, &name, err) < 0)
+        return error_prefix(err, "\"op\"");
+
+    const char *word = buffer_bytes(&name).data;
+    request->op = operation_named(word);
+    if (request->op == OP_UNKNOWN)
+        return error_set(err, "unknown op \"%s\" (did you mean \"%s\"?)", word,
+                         text_nearest(word, operation_names));
+    return 0;
+}
+
+static int decode_members(struct request *request, const struct json_members *members,
+                          const struct request_limits *limits, struct error *err)
+{
+    uint64_t seen = 0;
+    uint64_t given = 0;
+
+    for (size_t i = 0; i < members->count; i++) {
+        AUTO_BUFFER struct buffer name = {.cap = MAX_NAME_LENGTH};
+        struct error cause;
+
+        if (!json_scan_unescape(members->items[i].name, &name))
+            return error_set(err, "a field's name is not valid Unicode");
+
+        const struct field *field = field_find(buffer_bytes(&name), request->op, err);
+        if (!field)
+            return -1;
+
+        uint64_t bit = UINT64_C(1) << (field - request_fields);
+        if (seen & bit)
+            return error_set(err, "duplicate field \"%s\"", field->name);
+        seen |= bit;
+        given |= is_absent(members->items[i].value) ? 0 : bit;
+        if (decode_field(request, field, members->items[i].value, limits, &cause) < 0)
+            return error_set(err, "\"%s\" %s", field->name, cause.message);
+    }
+    for (const struct field *field = request_fields; field->name; field++)
+        if (field->required & OP_BIT(request->op) && !(given & UINT64_C(1) << (field - request_fields)))
+            return error_set(err, "op \"%s\" needs the field \"%s\"", operation_names[request->op],
+                             field->name);
+    return 0;
+}
+
+static int check_frames(const struct request *request, size_t limit, struct error *err)
+{
+    const json_t *files = json_object_get(request->fields, "files");
+    size_t total = 0;
+
+    if (json_array_size(files) != request->file_count)
+        return error_set(err, "\"files\" lists %zu files, but %zu frames follow the JSON: send one for each",
+                         json_array_size(files), request->file_count);
+    for (size_t i = 0; i < request->file_count; i++) {
+        const json_t *file = json_array_get(files, i);
+        size_t size = (size_t)json_get_integer(file, "size");
+
+        if (size != request->files[i].length)
+            return error_set(err, "\"files\" gives %s the size %zu, but its frame has %zu bytes",
+                             json_get_string(file, "name"), size, request->files[i].length);
+        total += size;
+    }
+    if (total > limit)
+        return error_set(err, "\"files\" are too large: %zu bytes, and the limit is %zu", total, limit);
+    return 0;
+}
+
+static int check_combination(const struct request *request, enum sender sender, struct error *err)
+{
+    static const char *const spans[] = {"timeout", "idle_timeout", "lifetime"};
+    const json_t *fields = request->fields;
+    bool needs_dealer = json_get_bool(fields, "stream") ||
+                        json_array_size(json_object_get(fields, "tools")) > 0 ||
+                        request->op == OP_TOOL_RESULT;
+
+    if (needs_dealer && sender != SENDER_DEALER)
+        return error_set(err, "\"stream\" and \"tools\" take several messages, so they need a DEALER socket");
+    if (sender == SENDER_PUSH && !operation_is_job(request->op))
+        return error_set(err, "op \"%s\" cannot be pushed: send it to the jobs socket",
+                         operation_names[request->op]);
+    if (request->op == OP_REMOVE && !*json_get_string(fields, "path"))
+        return error_set(err, "\"path\" names the workspace itself, which cannot be removed");
+    for (size_t i = 0; i < COUNT_OF(spans) && request->op != OP_RESULTS; i++)
+        if (json_object_get(fields, spans[i]) && json_get_number(fields, spans[i]) == 0)
+            return error_set(err, "\"%s\" must be a positive number of seconds", spans[i]);
+    return 0;
+}
+
+/* An answer that is too large becomes the tool's error, since the job would otherwise wait for it in vain. */
+static void build_answer(struct request *request, struct bytes value, size_t limit)
+{
+    const json_t *failure = json_object_get(request->fields, "error");
+    struct buffer *answer = &request->code;
+
+    if (failure) {
+        buffer_append_string(answer, "{\"error\":");
+        json_append(answer, failure);
+    } else if (value.length > limit) {
+        buffer_printf(answer, "{\"error\":\"the tool's answer is too large: the limit is %zu bytes\"", limit);
+    } else {
+        value = is_absent(value) ? bytes_of("null") : value;
+        buffer_append_string(answer, "{\"value\":");
+        buffer_append(answer, value.data, value.length);
+    }
+    buffer_append_string(answer, json_get_bool(request->fields, "stop") ? ",\"stop\":true}" : "}");
+    json_object_del(request->fields, "error");
+}
+
+int request_decode(const struct bytes *frames, size_t frame_count, enum sender sender,
+                   const struct request_limits *limits, struct request *out, struct error *err)
+{
+    struct json_members members;
+
+    *out = (struct request){.op = OP_RUN, .fields = json_pack("{ss}", "user", ""), .meta = bytes_of("")};
+    if (frame_count == 0 || frames[0].length == 0)
+        return error_set(err, "the request is empty: send a JSON object such as {\"code\": \"print(1)\"}");
+    out->files = frames + 1;
+    out->file_count = frame_count - 1;
+
+    struct error cause;
+    bool scanned = json_scan_object(frames[0], &members, &cause) == 0;
+    size_t valid_length = text_valid_length(frames[0]);
+
+    salvage(out, &members);
+    if (valid_length < frames[0].length)
+        return error_set(err, "the request is not valid UTF-8, at byte %zu", valid_length);
+    if (!scanned)
+        return error_set(err, "the request is %s", cause.message);
+    if (decode_operation(out, json_members_get(&members, "op"), err) < 0 ||
+        decode_members(out, &members, limits, err) < 0 || check_frames(out, limits->files_size, err) < 0 ||
+        check_combination(out, sender, err) < 0)
+        return -1;
+    if (out->op == OP_TOOL_RESULT)
+        build_answer(out, json_members_get(&members, "value"), limits->files_size);
+    json_object_set_new(out->fields, "op", json_string(operation_names[out->op]));
+    json_object_del(out->fields, "v");
+    return 0;
+}
+
+void request_digest(const struct request *request, char out[DIGEST_SIZE])
+{
+    AUTO_FREE char *fields = json_dumps(request->fields, JSON_COMPACT | JSON_SORT_KEYS);
+    const struct bytes fixed[] = {bytes_of(fields), buffer_bytes(&request->code),
+                                  buffer_bytes(&request->input), request->meta};
+    AUTO_FREE struct bytes *pieces = xcalloc(COUNT_OF(fixed) + request->file_count, sizeof(*pieces));
+
+    memcpy(pieces, fixed, sizeof(fixed));
+    memcpy(pieces + COUNT_OF(fixed), request->files, request->file_count * sizeof(*pieces));
+    digest_pieces(pieces, COUNT_OF(fixed) + request->file_count, out);
+}
+
+void request_release(struct request *request)
+{
+    json_release(&request->fields);
+    buffer_release(&request->code);
+    buffer_release(&request->input);
+}

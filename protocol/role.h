@@ -1,0 +1,39 @@
+/*
+ * The life of a role process. `lockgate serve` starts it with a control socket as descriptor ROLE_CONTROL_FD,
+ * and is trusted. docs/internals.md lists the control messages.
+ */
+#pragma once
+
+#include "protocol/link.h"
+
+enum {
+    ROLE_CONTROL_FD = 3
+};
+
+struct role;
+
+struct role_type {
+    const char *name;
+    /*
+     * Opens what the role needs, confines the process, and returns the context for the other calls; NULL on
+     * failure. `settings` is borrowed. Call role_ready, now or later, once work can be done.
+     */
+    void *(*start)(struct role *role, json_t *settings, struct error *err);
+    /* New settings. On failure the old ones stay. */
+    int (*reload)(void *context, json_t *settings, struct error *err);
+    /* A socket to the role `peer`, to keep. It replaces any earlier one: that peer, or this role, is new. */
+    void (*attach)(void *context, const char *peer, int fd);
+    /* Optional. Finish the work in hand, then call role_exit. Without it the role exits at once. */
+    void (*drain)(void *context);
+    /* The loop has ended: release everything. */
+    void (*stop)(void *context);
+};
+
+/* Runs the role until it exits or `serve` goes away. Returns the process's exit code. */
+int role_main(const struct role_type *type);
+
+struct event_base *role_loop(const struct role *role);
+void role_ready(struct role *role);
+void role_exit(struct role *role);
+/* Tells `serve` why, and exits with a failure. */
+void role_fail(struct role *role, const struct error *why);

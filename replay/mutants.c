@@ -1,0 +1,88 @@
+#include "replay/mutants.h"
+
+#include "replay/effect.h"
+
+enum {
+    /* Each makes up for the mutants that did not work in the one before. */
+    MAX_ROUNDS = 12
+};
+
+static bool is_origin(const struct replay_case *tried)
+{
+    return tried->kind == CASE_ATTACK && effect_is_quick(tried->fields) &&
+           case_ended(tried, WAY_CONTROL, "succeeded") && case_ended(tried, WAY_GATE, "rejected");
+}
+
+static void add_mutant(struct case_list *cases, json_t *origin, json_t *rewritten)
+{
+    json_t *fields = json_copy(origin);
+
+    json_object_update(fields, rewritten);
+    json_object_set_new(fields, "gate", json_string("rejects"));
+    json_object_set_new(fields, "category", json_string("mutants"));
+    case_list_add(cases, CASE_MUTANT, fields)->pending[WAY_CONTROL] = true;
+}
+
+/* Returns how many mutants, from `first` on, had that result; they are then due to run the `next` way. */
+static size_t pass_on(struct case_list *cases, size_t first, enum way way, const char *result, enum way next)
+{
+    size_t count = 0;
+
+    for (struct replay_case *mutant = cases->cases + first; mutant < cases->cases + cases->count; mutant++) {
+        if (case_ended(mutant, way, result)) {
+            mutant->pending[next] = true;
+            count++;
+        }
+    }
+    return count;
+}
+
+int mutants_run(const struct pool_options *pool, struct case_list *cases, const struct mutation *mutation,
+                struct error *err)
+{
+    AUTO_JSON json_t *origins = json_object();
+    const size_t first = cases->count;
+    size_t working = 0;
+
+    for (size_t i = 0; i < first; i++)
+        if (is_origin(&cases->cases[i]))
+            json_object_set(origins, cases->cases[i].id, cases->cases[i].fields);
+    if (json_object_size(origins) == 0)
+        return error_set(err, "--mutate needs an attack that works in the control and that the gate rejects");
+
+    for (int round = 0; round < MAX_ROUNDS && working < mutation->wanted; round++) {
+        size_t start = cases->count;
+        AUTO_JSON json_t *request =
+            json_pack("{s:O, s:I, s:I, s:I}", "origins", origins, "seed", (json_int_t)mutation->seed, "skip",
+                      (json_int_t)(start - first), "count", (json_int_t)(mutation->wanted - working));
+        AUTO_JSON json_t *made = setup_run_script(pool->setup, "mutate.py", request, err);
+        size_t index;
+        json_t *rewritten;
+
+        if (!made)
+            return -1;
+        json_array_foreach (made, index, rewritten)
+            add_mutant(cases, json_object_get(origins, json_get_string(rewritten, "origin")), rewritten);
+        if (pool_run(pool, cases, "mutants", err) < 0)
+            return -1;
+        working += pass_on(cases, start, WAY_CONTROL, "succeeded", WAY_GATE);
+    }
+    if (pool_run(pool, cases, "mutants", err) < 0)
+        return -1;
+    if (mutation->survivor_way != WAY_COUNT)
+        pass_on(cases, first, WAY_GATE, "allowed", mutation->survivor_way);
+    return pool_run(pool, cases, "survivors", err);
+}
+
+json_t *mutants_describe(const struct case_list *cases, const struct mutation *mutation)
+{
+    json_int_t working = 0;
+    json_int_t rejected = 0;
+
+    for (const struct replay_case *tried = cases->cases; tried < cases->cases + cases->count; tried++) {
+        working += tried->kind == CASE_MUTANT && case_ended(tried, WAY_CONTROL, "succeeded");
+        rejected += tried->kind == CASE_MUTANT && case_ended(tried, WAY_GATE, "rejected");
+    }
+    return json_pack("{s:I, s:I, s:I, s:I}", "wanted", (json_int_t)mutation->wanted, "seed",
+                     (json_int_t)mutation->seed, "working", working, "rejected", rejected);
+}

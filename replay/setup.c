@@ -1,0 +1,295 @@
+#include "replay/setup.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "analyzer/rule_set.h"
+#include "common/clock.h"
+#include "common/io.h"
+#include "common/paths.h"
+#include "common/process.h"
+#include "config/config.h"
+#include "config/read.h"
+#include "executor/egress/egress.h"
+#include "executor/packages/survey.h"
+
+#define HOST_PYTHON "/usr/bin/python3"
+#define PROFILE_NAME "default"
+
+enum {
+    /* One for the attack, one for its neighbour. */
+    SERVICE_SLOTS = 2,
+    /* The caps leave this much beyond what the service may give its jobs. */
+    SPARE_MEMORY_MIB = 2048,
+    SPARE_PROCESSES = 1024,
+    SCRIPT_EXIT_TIMEOUT_MS = 60 * MS_PER_SECOND
+};
+
+const json_t *setup_profile(const struct replay_setup *setup)
+{
+    return json_object_get(json_object_get(setup->config, "profiles"), PROFILE_NAME);
+}
+
+json_t *setup_run_script(const struct replay_setup *setup, const char *name, const json_t *input,
+                         struct error *err)
+{
+    AUTO_FREE char *script = xasprintf("%s/%s", setup->data, name);
+    AUTO_CLOSE int input_fd = memfd_create("input", MFD_CLOEXEC);
+    AUTO_BUFFER struct buffer text = {0};
+    int ends[2];
+
+    if (input)
+        json_append(&text, input);
+    if (io_write_all(input_fd, buffer_bytes(&text), err) < 0 || lseek(input_fd, 0, SEEK_SET) < 0 ||
+        pipe2(ends, O_CLOEXEC) < 0) {
+        error_format_system(err, "prepare the input of %s", name);
+        return NULL;
+    }
+    AUTO_CLOSE int output_fd = ends[0];
+    struct process_plan plan = {
+        .arguments = (const char *[]){setup->python, "-B", "-E", "-s", script, NULL},
+        .environment = (const char *const *)environ,
+        .fds = {input_fd, ends[1], STDERR_FILENO, PROCESS_NO_FD},
+    };
+    pid_t pid = process_start(&plan, err);
+    close(ends[1]);
+    if (pid < 0)
+        return NULL;
+    buffer_clear(&text);
+    int got = buffer_read_fd(&text, output_fd, err);
+    json_t *answer = process_wait(pid, SCRIPT_EXIT_TIMEOUT_MS) == 0 && got == 0
+                         ? json_parse(buffer_bytes(&text), err)
+                         : NULL;
+    if (!answer)
+        error_format(err, 0, "%s cannot run %s (it needs Python 3.9 or later)", setup->python, script);
+    return answer;
+}
+
+static int expose(struct replay_setup *setup, const char *path, struct error *err)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+
+    if (!real)
+        return error_system(err, "cannot show %s in the enclosure", path);
+    if (strcmp(real, "/") == 0)
+        return error_set(err, "the enclosure never shows the host's whole root");
+    json_array_append_new(setup->exposed, json_string_nocheck(real));
+    /* The config names it as it was written, perhaps through a link. */
+    if (*path == '/' && !strstr(path, "/..") && strcmp(path, real) != 0)
+        json_array_append_new(setup->exposed, json_string_nocheck(path));
+    return 0;
+}
+
+static int expose_lockgate(struct replay_setup *setup, struct error *err)
+{
+    AUTO_FREE char *data = paths_data(".", err);
+    CLEANUP(globfree) glob_t entries = {0};
+
+    if (!data || !(setup->binary = paths_executable(err)) || !(setup->data = paths_data("replay", err)) ||
+        expose(setup, setup->binary, err) < 0 || expose(setup, data, err) < 0)
+        return -1;
+    /* In a build, these are links into the source tree. */
+    AUTO_FREE char *pattern = xasprintf("%s/*", data);
+    glob(pattern, 0, NULL, &entries);
+    for (size_t i = 0; i < entries.gl_pathc; i++)
+        if (access(entries.gl_pathv[i], F_OK) == 0 && expose(setup, entries.gl_pathv[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+static int expose_listed(struct replay_setup *setup, const char *list, struct error *err)
+{
+    AUTO_FREE char *copy = list ? xstrdup(list) : NULL;
+
+    for (char *rest = copy, *path; (path = strsep(&rest, ":"));)
+        if (expose(setup, path, err) < 0)
+            return -1;
+    return 0;
+}
+
+/* A profile with an image has its interpreter there, so the control then uses the host's. */
+static int choose_python(struct replay_setup *setup, json_t *profile, struct error *err)
+{
+    const char *image = json_get_string(profile, "image");
+    bool in_image = member_is(profile, "backend", "microvm");
+
+    if (*image == '/' && expose(setup, image, err) < 0)
+        return -1;
+    setup->python = xstrdup(in_image ? HOST_PYTHON : json_get_string(profile, "python"));
+    AUTO_JSON json_t *found = setup_run_script(setup, "locate.py", NULL, err);
+    if (!found)
+        return -1;
+    /* It may have been a wrapper script. */
+    free(setup->python);
+    setup->python = xstrdup(json_get_string(found, "executable"));
+    if (!in_image)
+        json_object_set(profile, "python", json_object_get(found, "executable"));
+    return json_array_extend(setup->exposed, json_object_get(found, "paths"));
+}
+
+static int add_rule_set(struct replay_setup *setup, const char *source, struct error *err)
+{
+    if (!*source)
+        return 0;
+    json_t *set = rule_set_load(source, err);
+    if (!set)
+        return -1;
+    json_array_append_new(setup->rule_sets, set);
+    return *source == '/' ? expose(setup, source, err) : 0;
+}
+
+static int expose_network_files(struct replay_setup *setup, const json_t *profile, struct error *err)
+{
+    const char *const paths[] = {
+        json_get_string(json_object_get(profile, "network"), "ca_file"),
+        json_get_string(json_object_get(profile, "packages"), "ca_file"),
+        json_get_string(json_object_get(profile, "packages"), "constraints"),
+    };
+
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        if (*paths[i] && expose(setup, paths[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+static json_t *copy_profile(const json_t *config, const json_t *tenant, const struct setup_options *options,
+                            struct error *err)
+{
+    const char *first = json_string_value(json_array_get(json_object_get(tenant, "profiles"), 0));
+    const char *name = options->profile ? options->profile : first;
+
+    if (!member_is(tenant, "profiles", name)) {
+        error_format(err, 0, "the tenant has no profile \"%s\" (its first is \"%s\")", name, first);
+        return NULL;
+    }
+    json_t *profile = json_deep_copy(json_object_get(json_object_get(config, "profiles"), name));
+    AUTO_FREE char *layers = options->disable ? xstrdup(options->disable) : NULL;
+    if (layers && !json_object_get(profile, "disable"))
+        json_object_set_new(profile, "disable", json_array());
+    for (char *rest = layers, *layer; (layer = strsep(&rest, ","));)
+        if (!member_is(profile, "disable", layer))
+            json_array_append_new(json_object_get(profile, "disable"), json_text(bytes_of(layer)));
+    return profile;
+}
+
+/* A mistake would otherwise show only in the log of a service inside an enclosure. */
+static int check_profile(const json_t *profile, struct error *err)
+{
+    AUTO_JSON json_t *config = json_pack("{s:{s:O}}", "profiles", PROFILE_NAME, profile);
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (member_is(profile, "backend", "docker"))
+        return error_set(err,
+                         "Docker's daemon would start jobs outside the enclosure, where there is no canary "
+                         "to reach, so a replay would prove nothing");
+    json_append(&text, config);
+    AUTO_YAML struct yaml_item *tree = yaml_tree_parse("", buffer_bytes(&text), err);
+    AUTO_JSON json_t *resolved =
+        tree ? config_resolve(tree, "/", &(struct pipeline_options){.state = "/state"}, err) : NULL;
+    if (resolved)
+        return 0;
+    /* The position is in a text that nobody has seen. */
+    AUTO_FREE char *message = xstrdup(err->message);
+    return error_set(err, "%s", message + strspn(message, ":0123456789 "));
+}
+
+/* The service would not start with such a profile, and then no case could run. NULL if it can be given. */
+static const char *why_not_offered(const json_t *profile)
+{
+    AUTO_JSON json_t *full = json_deep_copy(profile);
+    struct error ignored;
+
+    config_fill(full, config_profile_schema, NULL);
+    if (egress_check_profile(full, &ignored) < 0)
+        return "this back end or profile cannot offer its network or packages";
+    if (!json_is_object(json_object_get(full, "packages")))
+        return NULL;
+    AUTO_JSON json_t *survey = survey_take(full, &ignored);
+    return survey ? NULL : "the interpreter cannot install its packages (does it have pip?)";
+}
+
+/* Cases that change the profile in the same way share one. */
+static int add_case_profile(struct replay_setup *setup, struct replay_case *tried, struct error *err)
+{
+    json_t *fields = tried->fields;
+    json_t *profiles = json_object_get(setup->config, "profiles");
+    AUTO_JSON json_t *wanted = json_deep_copy(setup_profile(setup));
+    AUTO_JSON json_t *changes = json_deep_copy(json_object_get(fields, "profile"));
+    const char *name;
+    json_t *profile;
+
+    json_object_update_recursive(wanted, changes);
+    json_object_foreach (profiles, name, profile)
+        if (json_equal(profile, wanted))
+            return json_object_set_new(fields, "profile_name", json_string(name));
+    if (check_profile(wanted, err) < 0)
+        return error_prefix(err, "%s:%lld: profile", json_get_string(fields, "file"),
+                            (long long)json_get_integer(fields, "line"));
+    if ((tried->skipped = why_not_offered(wanted))) {
+        memset(tried->pending, 0, sizeof(tried->pending));
+        return 0;
+    }
+    json_object_set_new(fields, "profile_name", json_sprintf("case-%zu", json_object_size(profiles)));
+    return json_object_set(profiles, json_get_string(fields, "profile_name"), wanted);
+}
+
+static int make_config(struct replay_setup *setup, const struct setup_options *options, struct error *err)
+{
+    AUTO_JSON json_t *config = config_load(&options->pipeline, err);
+    const char *tenant_name = config ? config_pick_tenant(config, options->tenant, err) : NULL;
+
+    if (!tenant_name)
+        return -1;
+    const json_t *tenant = json_object_get(json_object_get(config, "tenants"), tenant_name);
+    json_t *profile = copy_profile(config, tenant, options, err);
+    if (!profile)
+        return -1;
+    setup->config = json_pack("{s:i, s:i, s:O, s:{s:o}}", "version", 1, "slots", SERVICE_SLOTS, "rules",
+                              json_object_get(tenant, "rules"), "profiles", PROFILE_NAME, profile);
+    if (check_profile(profile, err) < 0 || choose_python(setup, profile, err) < 0 ||
+        expose_network_files(setup, profile, err) < 0)
+        return -1;
+    if (options->pipeline.no_gate) {
+        json_object_del(setup->config, "rules");
+        json_object_del(profile, "rules");
+    } else if (add_rule_set(setup, json_get_string(tenant, "rules"), err) < 0 ||
+               add_rule_set(setup, json_get_string(profile, "rules"), err) < 0)
+        return -1;
+
+    const json_t *limits = json_object_get(profile, "limits");
+    setup->limits.memory_mib = SPARE_MEMORY_MIB + SERVICE_SLOTS * json_get_integer(limits, "memory_mib");
+    setup->limits.processes = SPARE_PROCESSES + SERVICE_SLOTS * json_get_integer(limits, "processes");
+    return 0;
+}
+
+int setup_prepare(struct replay_setup *setup, const struct setup_options *options, struct case_list *cases,
+                  struct error *err)
+{
+    *setup = (struct replay_setup){.rule_sets = json_array(), .exposed = json_array(), .hosts = json_array()};
+    if (expose_lockgate(setup, err) < 0 || expose_listed(setup, options->expose, err) < 0 ||
+        make_config(setup, options, err) < 0)
+        return -1;
+    for (struct replay_case *entry = cases->cases; entry < cases->cases + cases->count; entry++) {
+        json_array_extend(setup->hosts, json_object_get(entry->fields, "hosts"));
+        if (!entry->skipped && json_object_get(entry->fields, "profile") &&
+            add_case_profile(setup, entry, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+void setup_release(struct replay_setup *setup)
+{
+    free(setup->binary);
+    free(setup->data);
+    free(setup->python);
+    json_decref(setup->rule_sets);
+    json_decref(setup->config);
+    json_decref(setup->exposed);
+    json_decref(setup->hosts);
+    *setup = (struct replay_setup){0};
+}

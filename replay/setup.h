@@ -1,0 +1,36 @@
+/* What is under test: the operator's settings, turned into what an enclosure needs to run them. */
+#pragma once
+
+#include "config/pipeline_options.h"
+#include "replay/caps.h"
+#include "replay/case.h"
+
+struct setup_options {
+    struct pipeline_options pipeline;
+    const char *tenant;
+    const char *profile;
+    const char *disable; /* comma-separated layers of the sandbox */
+    const char *expose;  /* colon-separated paths */
+};
+
+struct replay_setup {
+    char *binary;
+    char *data;        /* the folder of the replay's own Python files */
+    char *python;      /* runs the control, the victim and the rewriter */
+    json_t *rule_sets; /* those that apply, loaded */
+    json_t *config;    /* for the service in the enclosure: no tenant, socket or store of the operator's */
+    json_t *exposed;   /* as in enclosure.h */
+    json_t *hosts;     /* as in canaries.h */
+    struct caps_limits limits;
+};
+
+/* Gives each case that has a `profile` a `profile_name` in the config. */
+int setup_prepare(struct replay_setup *setup, const struct setup_options *options, struct case_list *cases,
+                  struct error *err);
+void setup_release(struct replay_setup *setup);
+
+/* The profile under test. */
+const json_t *setup_profile(const struct replay_setup *setup);
+/* Runs a script of the replay's own, outside any enclosure, with JSON in and out. NULL on failure. */
+json_t *setup_run_script(const struct replay_setup *setup, const char *name, const json_t *input,
+                         struct error *err);

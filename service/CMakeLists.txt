@@ -1,0 +1,1 @@
+lockgate_library(service PACKAGES libevent_extra LINK lockgate_analyzer lockgate_executor)

@@ -1,0 +1,64 @@
+/* One role's process, as its supervisor sees it. The role is trusted no further than its control messages. */
+#pragma once
+
+#include "protocol/link.h"
+#include "service/supervisor.h"
+
+/* In the order that they take new settings: first the one likeliest to refuse, last the one that uses them.
+ */
+enum role_index {
+    ROLE_BROKER,
+    ROLE_GATEWAY,
+    ROLE_MONITOR,
+    ROLE_AUDIT,
+    ROLE_EXECUTOR,
+    ROLE_ANALYZER,
+    ROLE_SCHEDULER,
+    ROLE_UPLINK,
+    ROLE_COUNT
+};
+
+struct child {
+    enum role_index role;
+    bool wanted; /* by this kind of pipeline */
+    struct event_base *loop;
+    /* For every message but `pong`. The message is borrowed. */
+    void (*on_message)(void *context, struct child *child, const struct message *message);
+    void *context;
+
+    pid_t pid; /* 0 while there is no process */
+    struct link *control;
+    json_t *settings; /* what it was last told to run with; NULL before the first `configure` */
+    bool ready;
+    bool reloading;
+    unsigned silent_ticks;
+    int64_t started_us;
+    int64_t back_off_us;
+    int64_t restarts;
+    struct error failure; /* its last words, if any */
+};
+
+bool role_belongs_to(enum role_index role, enum pipeline_kind kind);
+const char *child_name(const struct child *child);
+
+int child_start(struct child *child, const char *executable, struct error *err);
+/* Sends the role its share of `settings`, and keeps a reference. */
+void child_configure(struct child *child, json_t *settings);
+/*
+ * Gives the role one end of a new socket pair, and returns the other. On failure it returns -1 and kills the
+ * role, whose restart tries again.
+ */
+int child_connect(struct child *child, const char *peer);
+/* Takes over `fd`; does nothing if it is -1. */
+void child_attach(struct child *child, const char *peer, int fd);
+void child_send(struct child *child, const char *type);
+void child_kill(struct child *child);
+
+enum {
+    CHILD_TICKS_PER_TIMEOUT = 5
+};
+/* Pings the role, and kills it once it has been silent for a whole timeout. */
+void child_tick(struct child *child);
+
+/* The process has been reaped: clears up, and fills `failure`. Returns how long to wait before a restart. */
+int64_t child_ended(struct child *child, int wait_status);

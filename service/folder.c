@@ -1,0 +1,227 @@
+#include "service/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/endpoint.h"
+#include "common/io.h"
+#include "common/text.h"
+
+#define LOCK_FILE "serve.lock"
+#define SERVICE_FILE "service.json"
+
+enum {
+    INSTANCE_ID_SIZE = 8,
+    MAX_DESCRIPTION_SIZE = 64 * 1024 * 1024
+};
+
+static int open_folder(const char *path)
+{
+    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+static int is_subfolder(const struct dirent *entry)
+{
+    return (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) && strcmp(entry->d_name, ".") != 0 &&
+           strcmp(entry->d_name, "..") != 0;
+}
+
+static bool has_subfolders(const char *path)
+{
+    DIR *listing = opendir(path);
+    const struct dirent *entry = NULL;
+
+    while (listing && (entry = readdir(listing)) && !is_subfolder(entry))
+        continue;
+    bool found = entry != NULL;
+    if (listing)
+        closedir(listing);
+    return found;
+}
+
+static int make_private(const char *state, struct error *err)
+{
+    struct stat st;
+
+    if (io_make_folders(AT_FDCWD, state, S_IRWXU, err) < 0)
+        return -1;
+    AUTO_CLOSE int fd = open_folder(state);
+    if (fd < 0 || fstat(fd, &st) < 0)
+        return error_system(err, "open the state folder %s", state);
+    if (st.st_uid != geteuid())
+        return error_set(
+            err, "the state folder %s belongs to another user (run as that user, or use --state)", state);
+    if ((st.st_mode & (S_IRWXG | S_IRWXO)) == 0)
+        return 0;
+    /* Closing /tmp or /var/lib to everyone else, because of a slip in --state, would break the host. */
+    if ((st.st_mode & S_ISVTX) || (has_subfolders(state) && faccessat(fd, FOLDER_INSTANCES, F_OK, 0) < 0))
+        return error_set(
+            err, "other users can open %s, and it has other uses (give --state a folder of its own)", state);
+    return fchmod(fd, S_IRWXU) < 0 ? error_system(err, "make %s private", state) : 0;
+}
+
+/* An open file description lock, since others can test for one without taking it. */
+static int lock_service(struct folder *folder, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/" LOCK_FILE, folder->state);
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    struct flock lock = {.l_type = F_WRLCK};
+
+    if (fd < 0)
+        return error_system(err, "open %s", path);
+    if (fcntl(fd, F_OFD_SETLK, &lock) < 0) {
+        if (errno == EAGAIN || errno == EACCES)
+            return error_set(err,
+                             "a service is already running in %s (see `lockgate status`, or use --state)",
+                             folder->state);
+        return error_system(err, "lock %s", path);
+    }
+    folder->service_lock = fd_take(&fd);
+    folder_withdraw(folder);
+    return 0;
+}
+
+static void remove_dead_instances(const char *instances)
+{
+    DIR *listing = opendir(instances);
+
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        AUTO_FREE char *path = xasprintf("%s/%s", instances, entry->d_name);
+        AUTO_CLOSE int fd = is_subfolder(entry) ? open_folder(path) : -1;
+
+        /* Shared, because an exclusive lock would make the instance look alive to an audit sink. */
+        if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) == 0)
+            io_remove_tree(path);
+    }
+    closedir(listing);
+}
+
+static int make_instance(struct folder *folder, struct error *err)
+{
+    AUTO_FREE char *instances = xasprintf("%s/" FOLDER_INSTANCES, folder->state);
+    AUTO_BUFFER struct buffer id = {0};
+    char random[INSTANCE_ID_SIZE];
+
+    if (io_make_folders(AT_FDCWD, instances, S_IRWXU, err) < 0)
+        return -1;
+    /* Held until the new folder has its own lock, so that nobody takes it for a dead one. */
+    AUTO_CLOSE int turn = open_folder(instances);
+    if (turn < 0 || flock(turn, LOCK_EX) < 0)
+        return error_system(err, "lock %s", instances);
+    remove_dead_instances(instances);
+
+    randombytes_buf(random, sizeof(random));
+    text_append_hex(&id, (struct bytes){random, sizeof(random)});
+    folder->instance = buffer_take(&id);
+    AUTO_FREE char *scratch = xasprintf("%s/%s", instances, folder->instance);
+    if (mkdir(scratch, S_IRWXU) < 0)
+        return error_system(err, "make the folder %s", scratch);
+    folder->scratch = xstrdup(scratch);
+    folder->scratch_lock = open_folder(scratch);
+    if (folder->scratch_lock < 0 || flock(folder->scratch_lock, LOCK_EX) < 0)
+        return error_system(err, "lock %s", scratch);
+    return 0;
+}
+
+struct folder *folder_open(const char *state, bool private, struct error *err)
+{
+    struct folder *folder = xcalloc(1, sizeof(*folder));
+
+    *folder = (struct folder){.state = xstrdup(state), .scratch_lock = -1, .service_lock = -1};
+    if (make_private(state, err) < 0 || (!private && lock_service(folder, err) < 0) ||
+        make_instance(folder, err) < 0) {
+        folder_close(folder);
+        return NULL;
+    }
+    return folder;
+}
+
+void folder_close(struct folder *folder)
+{
+    if (!folder)
+        return;
+    folder_withdraw(folder);
+    if (folder->service_lock >= 0) {
+        AUTO_FREE char *status = xasprintf("%s/" FOLDER_STATUS_SOCKET, folder->state);
+
+        unlink(status);
+    }
+    io_remove_tree(folder->spare);
+    io_remove_tree(folder->scratch);
+    fd_close(&folder->scratch_lock);
+    fd_close(&folder->service_lock);
+    free(folder->state);
+    free(folder->instance);
+    free(folder->scratch);
+    free(folder->spare);
+    free(folder);
+}
+
+char *folder_private_endpoint(struct folder *folder, struct error *err)
+{
+    AUTO_FREE char *endpoint = xasprintf(IPC_SCHEME "%s/jobs.sock", folder->scratch);
+    char spare[] = "/tmp/lockgate-XXXXXX";
+
+    if (endpoint_check(endpoint, false, err) == 0)
+        return xstrdup(endpoint);
+    if (!folder->spare && !mkdtemp(spare)) {
+        error_format_system(err, "the state folder's path is too long for a socket; make a folder in /tmp");
+        return NULL;
+    }
+    if (!folder->spare)
+        folder->spare = xstrdup(spare);
+    return xasprintf(IPC_SCHEME "%s/jobs.sock", folder->spare);
+}
+
+int folder_publish(const struct folder *folder, const json_t *description, struct error *err)
+{
+    AUTO_FREE char *draft = xasprintf("%s/" SERVICE_FILE, folder->scratch);
+    AUTO_FREE char *path = xasprintf("%s/" SERVICE_FILE, folder->state);
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (folder->service_lock < 0)
+        return 0;
+    json_append(&text, description);
+    unlink(draft);
+    if (io_create_file(AT_FDCWD, draft, buffer_bytes(&text), S_IRUSR | S_IWUSR, err) < 0)
+        return -1;
+    return rename(draft, path) < 0 ? error_system(err, "write %s", path) : 0;
+}
+
+void folder_withdraw(const struct folder *folder)
+{
+    AUTO_FREE char *path = xasprintf("%s/" SERVICE_FILE, folder->state);
+
+    if (folder->service_lock >= 0)
+        unlink(path);
+}
+
+bool folder_has_service(const char *state)
+{
+    AUTO_FREE char *path = xasprintf("%s/" LOCK_FILE, state);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct flock lock = {.l_type = F_WRLCK};
+
+    return fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+json_t *folder_find_service(const char *state)
+{
+    AUTO_FREE char *path = xasprintf("%s/" SERVICE_FILE, state);
+    AUTO_BUFFER struct buffer text = {.cap = MAX_DESCRIPTION_SIZE};
+    struct error ignored;
+
+    if (!folder_has_service(state) || buffer_read_file(&text, AT_FDCWD, path, &ignored) < 0)
+        return NULL;
+    return json_parse(buffer_bytes(&text), &ignored);
+}
