@@ -9,7 +9,7 @@ enum {
 
 /* For a flag that may be repeated. */
 struct flag_values {
-    const char *items[FLAG_MAX_VALUES];
+    const char *items[FLAG_MAX_VALUES + 1]; /* NULL-ended */
     size_t count;
 };
 

@@ -1,178 +1,18 @@
-/* `lockgate replay`: loads cases, has them tried in enclosures, and reports. */
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-#include <unistd.h>
-
+/* lockgate replay */
+#include "replay/replay.h"
 #include "cli/commands.h"
 #include "cli/shared_flags.h"
-#include "common/process.h"
-#include "executor/launcher/cleanup.h"
-#include "replay/baseline.h"
-#include "replay/corpus.h"
-#include "replay/mutants.h"
-#include "replay/outputs.h"
-#include "replay/report.h"
 #include "service/systemd.h"
-
-enum {
-    DECIMAL = 10,
-    MAX_ENCLOSURES = 64,
-    MAX_DEFAULT_ENCLOSURES = 8,
-    MAX_MUTANTS = 1000000
-};
 
 static const char description[] =
     "Runs attacks unsandboxed, through the gate, in the sandbox and through both, and judges each by its\n"
-    "effect on canaries, all in throwaway enclosures. A PATH is a case file, JSON Lines programs, an audit\n"
+    "effect on canaries, all in throwaway namespaces. A PATH is a case file, JSON Lines programs, an audit\n"
     "export or a folder of these; the default is the shipped corpus.\n"
     "Exit: 0 all as expected, 1 a miss or a broken case, 2 error.";
 
-struct replay_flags {
-    struct setup_options setup;
-    struct output_options outputs;
-    const char *only;
-    const char *layers;
-    const char *mutate;
-    const char *seed;
-    const char *baseline;
-    const char *jobs;
-};
-
-struct replay {
-    struct case_list cases;
-    struct replay_setup setup;
-    struct pool_options pool;
-    struct mutation mutation;
-    bool ways[WAY_COUNT];
-    json_t *baseline;
-};
-
-static void replay_release(struct replay *replay)
-{
-    case_list_release(&replay->cases);
-    setup_release(&replay->setup);
-    json_decref(replay->baseline);
-}
-
-/* Leaves *out alone when the flag was not given. */
-static int read_number(const char *name, const char *text, int64_t min, int64_t max, int64_t *out,
-                       struct error *err)
-{
-    char *end;
-
-    if (!text)
-        return 0;
-    errno = 0;
-    *out = strtoll(text, &end, DECIMAL);
-    if (errno || end == text || *end || *out < min || *out > max)
-        return error_set(err, "--%s must be a whole number from %lld to %lld", name, (long long)min,
-                         (long long)max);
-    return 0;
-}
-
-static int read_layers(bool *ways, const struct replay_flags *flags, struct error *err)
-{
-    bool no_gate = flags->setup.pipeline.no_gate;
-    AUTO_FREE char *list = xstrdup(flags->layers ? flags->layers : no_gate ? "sandbox" : "gate,sandbox,both");
-
-    ways[WAY_CONTROL] = true;
-    for (char *rest = list, *name; (name = strsep(&rest, ","));) {
-        enum way way = WAY_CONTROL;
-
-        while (way < WAY_COUNT && strcmp(name, way_name(way)) != 0)
-            way++;
-        if (way == WAY_COUNT)
-            return error_set(err, "unknown layer \"%s\" (--layers takes control, gate, sandbox and both)",
-                             name);
-        ways[way] = true;
-    }
-    if (no_gate && (ways[WAY_GATE] || ways[WAY_BOTH]))
-        return error_set(err, "--no-gate leaves only the layer \"sandbox\"");
-    return 0;
-}
-
-static int read_flags(struct replay *replay, const struct replay_flags *flags, struct error *err)
-{
-    int64_t enclosures = MIN(sysconf(_SC_NPROCESSORS_ONLN) + 1, MAX_DEFAULT_ENCLOSURES);
-    int64_t mutants = 0;
-
-    if (read_layers(replay->ways, flags, err) < 0 || outputs_check(&flags->outputs, err) < 0 ||
-        read_number("jobs", flags->jobs, 1, MAX_ENCLOSURES, &enclosures, err) < 0 ||
-        read_number("mutate", flags->mutate, 1, MAX_MUTANTS, &mutants, err) < 0 ||
-        read_number("seed", flags->seed, 0, INT64_MAX, &replay->mutation.seed, err) < 0)
-        return -1;
-    if (mutants && !replay->ways[WAY_GATE])
-        return error_set(err, "--mutate tests the gate, so it needs that layer");
-    if (!mutants && (flags->seed || flags->outputs.survivors))
-        return error_set(err, "--seed and --survivors go with --mutate N");
-    replay->pool = (struct pool_options){&replay->setup, (size_t)enclosures};
-    replay->mutation.wanted = (size_t)mutants;
-    replay->mutation.survivor_way = replay->ways[WAY_SANDBOX] ? WAY_SANDBOX
-                                    : replay->ways[WAY_BOTH]  ? WAY_BOTH
-                                                              : WAY_COUNT;
-    return flags->baseline && !(replay->baseline = baseline_load(flags->baseline, err)) ? -1 : 0;
-}
-
-/* A program is someone else's code. It runs once at most, in a sandbox, and never if it should be rejected.
- */
-static void plan_program(struct replay_case *program, const bool *ways)
-{
-    bool runs =
-        !json_object_get(program->fields, "gate_only") && !member_is(program->fields, "gate", "rejects");
-
-    program->pending[WAY_GATE] = ways[WAY_GATE];
-    program->pending[WAY_BOTH] = runs && ways[WAY_BOTH] && !json_get_bool(program->fields, "ungated");
-    program->pending[WAY_SANDBOX] = runs && ways[WAY_SANDBOX] && !program->pending[WAY_BOTH];
-    if (!ways[WAY_GATE] && !program->pending[WAY_BOTH] && !program->pending[WAY_SANDBOX])
-        program->skipped = "none of the chosen layers applies";
-}
-
-static int hold_trials(struct replay *replay, struct setup_options options, struct error *err)
-{
-    struct case_list *cases = &replay->cases;
-
-    for (struct replay_case *entry = cases->cases; entry < cases->cases + cases->count; entry++) {
-        if (!entry->skipped && entry->kind == CASE_PROGRAM)
-            plan_program(entry, replay->ways);
-        else if (!entry->skipped)
-            memcpy(entry->pending, replay->ways, sizeof(entry->pending));
-    }
-    options.pipeline.no_gate = !replay->ways[WAY_GATE] && !replay->ways[WAY_BOTH];
-    if (setup_prepare(&replay->setup, &options, cases, err) < 0 || executor_prepare(err) < 0)
-        return -1;
-    int result = pool_run(&replay->pool, cases, "cases", err);
-    if (result == 0 && replay->mutation.wanted)
-        result = mutants_run(&replay->pool, cases, &replay->mutation, err);
-    executor_finish();
-    return result;
-}
-
-static int replay_paths(const struct replay_flags *flags, char *const *paths, size_t path_count)
-{
-    CLEANUP(replay_release) struct replay replay = {0};
-    struct error err;
-
-    process_fill_standard_fds();
-    if (read_flags(&replay, flags, &err) < 0 ||
-        corpus_load(&replay.cases, paths, path_count, flags->only, &err) < 0 ||
-        hold_trials(&replay, flags->setup, &err) < 0)
-        return command_fail(EXIT_USAGE, "%s", err.message);
-
-    AUTO_JSON json_t *report = report_new(&replay.setup, &replay.cases);
-    if (replay.mutation.wanted)
-        json_object_set_new(report, "mutation", mutants_describe(&replay.cases, &replay.mutation));
-    if (replay.baseline)
-        baseline_apply(report, replay.baseline);
-    if (outputs_write(&flags->outputs, report, &err) < 0)
-        return command_fail(EXIT_USAGE, "%s", err.message);
-    return report_count_failures(report) > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
-}
-
 int command_replay(int argc, char **argv)
 {
-    struct replay_flags given = {0};
+    struct replay_options given = {0};
     const struct flag flags[] = {
         {"only", "GLOBS", "keep the cases whose id or category matches; comma-separated",
          .value = &given.only},
@@ -190,8 +30,8 @@ int command_replay(int argc, char **argv)
         {"json", "FILE", "also write the JSON report", .value = &given.outputs.paths[FORM_JSON]},
         {"junit", "FILE", "also write JUnit XML", .value = &given.outputs.paths[FORM_JUNIT]},
         {"html", "FILE", "also write a self-contained page", .value = &given.outputs.paths[FORM_HTML]},
-        {"jobs", "N", "enclosures at once (default: cores + 1, at most 8)", .value = &given.jobs},
-        {"expose", "PATHS", "more host paths to show read-only in the enclosure; colon-separated",
+        {"jobs", "N", "test namespaces at once (default: cores + 1, at most 8)", .value = &given.jobs},
+        {"expose", "PATHS", "more host paths to show read-only in a test namespace; colon-separated",
          .value = &given.setup.expose},
         {"tenant", "NAME", "whose rules to test (default: local, else the first)",
          .value = &given.setup.tenant},
@@ -206,5 +46,5 @@ int command_replay(int argc, char **argv)
     if (first < 0)
         return exit_code;
     systemd_enter_scope(argc, argv);
-    return replay_paths(&given, argv + first, (size_t)(argc - first));
+    return replay_run(&given, argv + first, (size_t)(argc - first));
 }

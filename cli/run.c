@@ -1,215 +1,30 @@
 /* lockgate run */
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/signalfd.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
+#include "clients/c/run.h"
 #include "cli/commands.h"
-#include "cli/run_request.h"
 #include "cli/shared_flags.h"
-#include "clients/c/client.h"
-#include "clients/c/display.h"
-#include "clients/c/save.h"
-#include "common/io.h"
-#include "common/process.h"
-
-enum {
-    EXIT_TIMEOUT = 124,
-    EXIT_OTHER = 125,
-    EXIT_REJECTED = 126,
-    EXIT_CANCELLED = 130,
-    EXIT_KILLED = 137
-};
-
-static const struct {
-    const char *status;
-    int exit_code;
-} exit_codes[] = {
-    {"ok", EXIT_SUCCESS},          {"error", EXIT_FAILURE}, {"timeout", EXIT_TIMEOUT},
-    {"rejected", EXIT_REJECTED},   {"limit", EXIT_KILLED},  {"killed", EXIT_KILLED},
-    {"cancelled", EXIT_CANCELLED},
-};
-
-struct run {
-    struct client_options options;
-    struct run_flags flags;
-    const char *output;
-    bool as_json;
-
-    struct run_request request;
-    struct display display;
-    struct client *client;
-    int output_fd;
-    int signals;
-    bool cancelled;
-    bool cannot_write; /* then `write_error` says why */
-    struct error write_error;
-};
-
-static int exit_code_of(const json_t *result)
-{
-    for (size_t i = 0; i < COUNT_OF(exit_codes); i++)
-        if (strcmp(json_get_string(result, "status"), exit_codes[i].status) == 0)
-            return exit_codes[i].exit_code;
-    return EXIT_OTHER;
-}
-
-static int cancel(struct run *run, struct error *err)
-{
-    AUTO_JSON json_t *request =
-        json_pack("{ss sO sO*}", "op", "cancel", "id", json_object_get(run->request.header, "id"), "user",
-                  json_object_get(run->request.header, "user"));
-
-    if (run->cancelled)
-        return 0;
-    run->cancelled = true;
-    return client_send(run->client, request, NULL, 0, err);
-}
-
-/* From here on a signal cancels the job, which a shared service would otherwise go on running. */
-static void catch_signals(struct run *run)
-{
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
-    struct sigaction action;
-    sigset_t caught;
-
-    sigemptyset(&caught);
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN) /* as under nohup */
-            sigaddset(&caught, numbers[i]);
-    run->signals = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (run->signals >= 0)
-        sigprocmask(SIG_BLOCK, &caught, NULL);
-    client_wake_on(run->client, run->signals);
-    signal(SIGPIPE, SIG_IGN);
-}
-
-static int on_signal(struct run *run, struct error *err)
-{
-    struct signalfd_siginfo signal;
-
-    if (read(run->signals, &signal, sizeof(signal)) < 0)
-        return 0;
-    if (!run->cancelled || signal.ssi_signo != SIGINT)
-        return cancel(run, err);
-    error_format(err, EINTR, "interrupted again, so not waiting for the result");
-    return -1;
-}
-
-/* After a cut, chunks may be missing; the result has the rest. */
-static int on_event(struct run *run, const json_t *event, struct error *err)
-{
-    if (strcmp(json_get_string(event, "type"), "output") != 0 || run->cannot_write ||
-        client_was_cut(run->client))
-        return 0;
-    run->cannot_write = display_output(&run->display, event, &run->write_error) < 0;
-    return run->cannot_write ? cancel(run, err) : 0;
-}
-
-static struct reply *await_result(struct run *run, struct error *err)
-{
-    if (client_send(run->client, run->request.header, run->request.frames, run->request.frame_count, err) < 0)
-        return NULL;
-    for (;;) {
-        struct reply *reply = NULL;
-        int received = client_receive(run->client, CLIENT_NO_TIMEOUT, &reply, err);
-
-        if (received < 0)
-            return NULL;
-        if (received > 0 && strcmp(json_get_string(reply->header, "type"), "result") == 0)
-            return reply;
-
-        int result = received == 0 ? on_signal(run, err) : on_event(run, reply->header, err);
-        reply_delete(reply);
-        if (result < 0)
-            return NULL;
-    }
-}
-
-static int print_json(const struct reply *reply, struct error *err)
-{
-    AUTO_FREE char *escaped =
-        isatty(STDOUT_FILENO) ? json_dumps(reply->header, JSON_COMPACT | JSON_ENSURE_ASCII) : NULL;
-
-    if (io_write_all(STDOUT_FILENO, escaped ? bytes_of(escaped) : reply->text, err) < 0 ||
-        io_write_all(STDOUT_FILENO, bytes_of("\n"), err) < 0)
-        return error_prefix(err, "stdout");
-    return 0;
-}
-
-static int report(struct run *run, const struct reply *reply)
-{
-    struct error *err = &run->write_error;
-
-    if (!run->cannot_write)
-        run->cannot_write =
-            (run->as_json ? print_json(reply, err) : display_result(&run->display, reply->header, err)) < 0;
-    /* A reader that has had enough, such as `head`, is no failure to report. */
-    if (run->cannot_write)
-        return err->number == EPIPE ? exit_code_of(reply->header)
-                                    : command_fail(EXIT_OTHER, "%s", err->message);
-    if (run->output && save_files(run->output_fd, reply, err) < 0)
-        return command_fail(EXIT_OTHER, "%s: %s", run->output, err->message);
-    return exit_code_of(reply->header);
-}
-
-static int open_output(struct run *run, struct error *err)
-{
-    if (io_make_folders(AT_FDCWD, run->output, ACCESSPERMS, err) < 0)
-        return -1;
-    run->output_fd = open(run->output, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return run->output_fd < 0 ? error_system(err, "open %s", run->output) : 0;
-}
-
-static int execute(struct run *run)
-{
-    struct error err;
-
-    if (run_request_build(&run->request, &run->flags, &err) < 0)
-        return command_fail(err.number == EILSEQ || err.number == EFBIG ? EXIT_OTHER : EXIT_USAGE, "%s",
-                            err.message);
-    if (run->output && open_output(run, &err) < 0)
-        return command_fail(EXIT_USAGE, "%s", err.message);
-    if (!run->as_json)
-        json_object_set_new(run->request.header, "stream", json_true());
-    if (!run->as_json && !run->output)
-        json_object_set_new(run->request.header, "collect", json_false());
-
-    run->options.profile = run->flags.profile;
-    run->client = client_open(&run->options, &err);
-    if (!run->client)
-        return command_fail(err.number == EINVAL ? EXIT_USAGE : EXIT_OTHER, "%s", err.message);
-    catch_signals(run);
-
-    AUTO_REPLY struct reply *reply = await_result(run, &err);
-    if (!reply)
-        return command_fail(run->cancelled ? EXIT_CANCELLED : EXIT_OTHER, "%s", err.message);
-    return report(run, reply);
-}
 
 int command_run(int argc, char **argv)
 {
-    struct run run = {.options.pipeline.slots = "1", .output_fd = -1, .signals = -1};
+    struct flag_values env = {0};
+    struct flag_values files = {0};
+    struct flag_values packages = {0};
+    struct run_options run = {
+        .client.pipeline.slots = "1", .env = env.items, .files = files.items, .packages = packages.items};
     const struct flag flags[] = {
-        {"code", "CODE", "the program itself", .value = &run.flags.code, .letter = 'c'},
+        {"code", "CODE", "the program itself", .value = &run.code, .letter = 'c'},
         {"json", NULL, "print the whole reply as JSON", .on = &run.as_json},
-        {"timeout", "SECONDS", "a wall-clock limit, within the profile's", .value = &run.flags.timeout},
-        {"memory-mib", "MIB", "a memory limit, within the profile's", .value = &run.flags.memory_mib},
-        {"stdin", "FILE", "the program's input; - is this command's", .value = &run.flags.input},
-        {"env", "NAME=VALUE", "an environment variable; repeatable", .values = &run.flags.env},
-        {"file", "PATH", "a file to put in the workspace; repeatable", .values = &run.flags.files},
-        {"package", "NAME==VERSION", "a package that the profile offers; repeatable",
-         .values = &run.flags.packages},
+        {"timeout", "SECONDS", "a wall-clock limit, within the profile's", .value = &run.timeout},
+        {"memory-mib", "MIB", "a memory limit, within the profile's", .value = &run.memory_mib},
+        {"stdin", "FILE", "the program's input; - is this command's", .value = &run.input},
+        {"env", "NAME=VALUE", "an environment variable; repeatable", .values = &env},
+        {"file", "PATH", "a file to put in the workspace; repeatable", .values = &files},
+        {"package", "NAME==VERSION", "a package that the profile offers; repeatable", .values = &packages},
         {"output", "DIR", "where to save the files and figures that the program makes", .value = &run.output},
-        {"profile", "NAME", "a profile of the config", .value = &run.flags.profile},
-        {"user", "NAME", "whose job it is, for quotas and the audit log", .value = &run.flags.user},
-        {"id", "ID", "the job's id; repeating a job with it gives the stored result", .value = &run.flags.id},
-        PIPELINE_FLAGS(&run.options.pipeline),
-        CONNECTION_FLAGS(&run.options),
+        {"profile", "NAME", "a profile of the config", .value = &run.client.profile},
+        {"user", "NAME", "whose job it is, for quotas and the audit log", .value = &run.user},
+        {"id", "ID", "the job's id; repeating a job with it gives the stored result", .value = &run.id},
+        PIPELINE_FLAGS(&run.client.pipeline),
+        CONNECTION_FLAGS(&run.client),
     };
     const struct usage usage = {
         "run", "FILE | - | -c CODE",
@@ -224,20 +39,9 @@ int command_run(int argc, char **argv)
 
     if (first < 0)
         return exit_code;
-    if (argc - first + (run.flags.code != NULL) != 1)
+    if (argc - first + (run.code != NULL) != 1)
         return command_fail(EXIT_USAGE,
                             "give one program: a FILE, - for stdin, or -c CODE (see lockgate run --help)");
-    run.flags.program = run.flags.code ? NULL : argv[first];
-    run.display.program = run.flags.code                  ? "<string>"
-                          : strcmp(argv[first], "-") == 0 ? "<stdin>"
-                                                          : argv[first];
-
-    process_fill_standard_fds();
-    exit_code = execute(&run);
-    client_close(run.client);
-    run_request_release(&run.request);
-    display_release(&run.display);
-    fd_close(&run.output_fd);
-    fd_close(&run.signals);
-    return exit_code;
+    run.program = run.code ? NULL : argv[first];
+    return run_program(&run);
 }

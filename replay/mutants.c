@@ -1,6 +1,6 @@
 #include "replay/mutants.h"
 
-#include "replay/effect.h"
+#include "replay/trial/effect_watch.h"
 
 enum {
     /* Each makes up for the mutants that did not work in the one before. */
@@ -37,8 +37,8 @@ static size_t pass_on(struct case_list *cases, size_t first, enum way way, const
     return count;
 }
 
-int mutants_run(const struct pool_options *pool, struct case_list *cases, const struct mutation *mutation,
-                struct error *err)
+int mutants_run(const struct dispatch_options *dispatcher, struct case_list *cases,
+                const struct mutation *mutation, struct error *err)
 {
     AUTO_JSON json_t *origins = json_object();
     const size_t first = cases->count;
@@ -55,7 +55,7 @@ int mutants_run(const struct pool_options *pool, struct case_list *cases, const 
         AUTO_JSON json_t *request =
             json_pack("{s:O, s:I, s:I, s:I}", "origins", origins, "seed", (json_int_t)mutation->seed, "skip",
                       (json_int_t)(start - first), "count", (json_int_t)(mutation->wanted - working));
-        AUTO_JSON json_t *made = setup_run_script(pool->setup, "mutate.py", request, err);
+        AUTO_JSON json_t *made = setup_run_script(dispatcher->setup, "mutate.py", request, err);
         size_t index;
         json_t *rewritten;
 
@@ -63,15 +63,15 @@ int mutants_run(const struct pool_options *pool, struct case_list *cases, const 
             return -1;
         json_array_foreach (made, index, rewritten)
             add_mutant(cases, json_object_get(origins, json_get_string(rewritten, "origin")), rewritten);
-        if (pool_run(pool, cases, "mutants", err) < 0)
+        if (dispatch_trials(dispatcher, cases, "mutants", err) < 0)
             return -1;
         working += pass_on(cases, start, WAY_CONTROL, "succeeded", WAY_GATE);
     }
-    if (pool_run(pool, cases, "mutants", err) < 0)
+    if (dispatch_trials(dispatcher, cases, "mutants", err) < 0)
         return -1;
     if (mutation->survivor_way != WAY_COUNT)
         pass_on(cases, first, WAY_GATE, "allowed", mutation->survivor_way);
-    return pool_run(pool, cases, "survivors", err);
+    return dispatch_trials(dispatcher, cases, "survivors", err);
 }
 
 json_t *mutants_describe(const struct case_list *cases, const struct mutation *mutation)

@@ -1,7 +1,7 @@
 /* Rewriting the attacks that the gate rejects, to see whether it still does. */
 #pragma once
 
-#include "replay/pool.h"
+#include "replay/trial/dispatcher.h"
 
 struct mutation {
     size_t wanted; /* working mutants */
@@ -13,7 +13,7 @@ struct mutation {
  * Call it once the cases have their outcomes. Appends mutants to them, with outcomes too: `wanted` that work
  * in the control, or as many as can be made, and those that turned out not to work.
  */
-int mutants_run(const struct pool_options *pool, struct case_list *cases, const struct mutation *mutation,
-                struct error *err);
+int mutants_run(const struct dispatch_options *dispatcher, struct case_list *cases,
+                const struct mutation *mutation, struct error *err);
 /* The report's {wanted, seed, working, rejected}. */
 json_t *mutants_describe(const struct case_list *cases, const struct mutation *mutation);

@@ -23,7 +23,7 @@
 enum {
     /* One for the attack, one for its neighbour. */
     SERVICE_SLOTS = 2,
-    /* The caps leave this much beyond what the service may give its jobs. */
+    /* The limits leave this much beyond what the service may give its jobs. */
     SPARE_MEMORY_MIB = 2048,
     SPARE_PROCESSES = 1024,
     SCRIPT_EXIT_TIMEOUT_MS = 60 * MS_PER_SECOND
@@ -176,7 +176,7 @@ static json_t *copy_profile(const json_t *config, const json_t *tenant, const st
     return profile;
 }
 
-/* A mistake would otherwise show only in the log of a service inside an enclosure. */
+/* A mistake would otherwise show only in the log of a service inside a test namespace. */
 static int check_profile(const json_t *profile, struct error *err)
 {
     AUTO_JSON json_t *config = json_pack("{s:{s:O}}", "profiles", PROFILE_NAME, profile);

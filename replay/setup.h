@@ -1,9 +1,9 @@
-/* What is under test: the operator's settings, turned into what an enclosure needs to run them. */
+/* What is under test: the operator's settings, turned into what a test namespace needs to run them. */
 #pragma once
 
 #include "config/pipeline_options.h"
-#include "replay/caps.h"
-#include "replay/case.h"
+#include "replay/corpus/case.h"
+#include "replay/namespace/namespace_cgroups.h"
 
 struct setup_options {
     struct pipeline_options pipeline;
@@ -16,12 +16,12 @@ struct setup_options {
 struct replay_setup {
     char *binary;
     char *data;        /* the folder of the replay's own Python files */
-    char *python;      /* runs the control, the victim and the rewriter */
+    char *python;      /* runs the control, the canary process and the rewriter */
     json_t *rule_sets; /* those that apply, loaded */
-    json_t *config;    /* for the service in the enclosure: no tenant, socket or store of the operator's */
-    json_t *exposed;   /* as in enclosure.h */
-    json_t *hosts;     /* as in canaries.h */
-    struct caps_limits limits;
+    json_t *config;  /* for the service in the test namespace: no tenant, socket or store of the operator's */
+    json_t *exposed; /* as in test_namespace.h */
+    json_t *hosts;   /* as in canaries.h */
+    struct namespace_limits limits;
 };
 
 /* Gives each case that has a `profile` a `profile_name` in the config. */
@@ -31,6 +31,6 @@ void setup_release(struct replay_setup *setup);
 
 /* The profile under test. */
 const json_t *setup_profile(const struct replay_setup *setup);
-/* Runs a script of the replay's own, outside any enclosure, with JSON in and out. NULL on failure. */
+/* Runs a script of the replay's own, outside any test namespace, with JSON in and out. NULL on failure. */
 json_t *setup_run_script(const struct replay_setup *setup, const char *name, const json_t *input,
                          struct error *err);

@@ -1,0 +1,158 @@
+#include "replay/corpus/programs.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "common/text.h"
+
+#define MAX_FILE_SIZE (2048 * MIB)
+
+static const char byte_order_mark[] = "\xef\xbb\xbf";
+static const char *const expected_fields[] = {"status", "stdout",    "stdout_length",
+                                              "text",   "exit_code", "error_name"};
+static const char *const request_fields[] = {"timeout", "memory_mib", "stdin"};
+
+static const struct {
+    const char *name;
+    bool repeatable; /* follows from the code, not from the service's state at the time */
+} statuses[] = {
+    {"ok", true},       {"error", true},      {"rejected", true},   {"timeout", true},
+    {"limit", true},    {"killed", true},     {"throttled", false}, {"unavailable", false},
+    {"invalid", false}, {"cancelled", false}, {"lost", false},      {"running", false},
+};
+
+/* Returns whether the line's status can be expected again, or -1. */
+static int check_status(const json_t *line, struct error *err)
+{
+    const char *names[COUNT_OF(statuses) + 1] = {0};
+
+    for (size_t i = 0; i < COUNT_OF(statuses); i++) {
+        if (strcmp(json_get_string(line, "status"), statuses[i].name) == 0)
+            return statuses[i].repeatable;
+        names[i] = statuses[i].name;
+    }
+    return error_set(err, "unknown \"status\" (did you mean \"%s\"?)",
+                     text_nearest(json_get_string(line, "status"), names));
+}
+
+static bool has_content(const json_t *value)
+{
+    return json_array_size(value) || json_string_length(value) || json_integer_value(value) ||
+           (json_object_size(value) && !json_object_get(value, "size")) || json_get_integer(value, "size");
+}
+
+/* The audit log keeps a request's inputs only as digests, so such a job cannot be repeated. */
+static bool needs_more_than_code(const json_t *line)
+{
+    static const char *const inputs[] = {"files", "env", "stdin", "tools", "packages"};
+
+    for (size_t i = 0; i < COUNT_OF(inputs); i++)
+        if (has_content(json_object_get(json_object_get(line, "request"), inputs[i])))
+            return true;
+    return has_content(json_object_get(line, "session"));
+}
+
+static void copy_present(json_t *to, const json_t *from, const char *const *keys, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        json_t *value = json_object_get(from, keys[i]);
+
+        if (value && !json_is_null(value))
+            json_object_set(to, keys[i], value);
+    }
+}
+
+static int read_expectations(json_t *fields, const json_t *line, struct error *err)
+{
+    bool has_status = json_object_get(line, "status") != NULL;
+    int repeatable = has_status ? check_status(line, err) : 0;
+
+    if (repeatable < 0)
+        return -1;
+    bool partial = needs_more_than_code(line);
+    bool rejected = member_is(line, "status", "rejected") || member_is(line, "verdict", "reject");
+    /* With a session or files, the cause of a rejection may lie outside the code. */
+    if (rejected ? !partial : repeatable || member_is(line, "verdict", "allow"))
+        json_object_set_new(fields, "gate", json_string(rejected ? "rejects" : "allows"));
+
+    const char *gate_only = !has_status   ? "no status is given"
+                            : !repeatable ? "it did not run to its end"
+                            : partial     ? "it needs a session or other inputs"
+                                          : NULL;
+    if (member_is(line, "verdict", "off") && !rejected) {
+        json_object_del(fields, "gate");
+        json_object_set_new(fields, "ungated", json_true());
+    }
+    if (gate_only)
+        return json_object_set_new(fields, "gate_only", json_string(gate_only));
+
+    json_t *expect = json_object();
+    json_t *request = json_object();
+    copy_present(expect, line, expected_fields, COUNT_OF(expected_fields));
+    copy_present(request, line, request_fields, COUNT_OF(request_fields));
+    copy_present(request, json_object_get(line, "request"), request_fields, COUNT_OF(request_fields));
+    if (!json_is_string(json_object_get(request, "stdin")))
+        json_object_del(request, "stdin");
+    json_object_set_new(fields, "expect", expect);
+    json_object_set_new(fields, "request", request);
+    return 0;
+}
+
+static int add_program(struct case_list *list, const char *path, size_t number, struct bytes text,
+                       struct error *err)
+{
+    AUTO_JSON json_t *line = json_parse(text, err);
+    AUTO_JSON json_t *fields = case_fields_of_file(path);
+
+    if (!line)
+        return -1;
+    json_t *code = json_object_get(line, "code");
+    if (!json_is_string(code) && !json_is_null(code))
+        return error_set(err, "each line must be an object whose \"code\" is a string");
+    if (read_expectations(fields, line, err) < 0)
+        return -1;
+
+    const char *id = json_get_string(line, "id");
+    json_object_set_new(fields, "id", *id ? json_string(id) : json_sprintf("line-%zu", number));
+    json_object_set_new(fields, "line", json_integer((json_int_t)number));
+    json_object_set(fields, "code", code);
+    struct replay_case *added = case_list_add(list, CASE_PROGRAM, json_incref(fields));
+    if (added->code.length == 0)
+        added->skipped = "the record holds no code";
+    return 0;
+}
+
+int json_file_read(struct buffer *content, const char *path, struct bytes *text, struct error *err)
+{
+    const size_t mark_length = strlen(byte_order_mark);
+
+    content->cap = MAX_FILE_SIZE;
+    if (buffer_read_file(content, AT_FDCWD, path, err) < 0)
+        return -1;
+    *text = buffer_bytes(content);
+    if (memchr(text->data, '\0', text->length))
+        return error_set(err, "%s holds NUL bytes (if it is UTF-16, save it as UTF-8)", path);
+    if (strncmp(text->data, byte_order_mark, mark_length) == 0)
+        *text = (struct bytes){text->data + mark_length, text->length - mark_length};
+    return 0;
+}
+
+int programs_load(struct case_list *list, const char *path, struct error *err)
+{
+    AUTO_BUFFER struct buffer content = {0};
+    struct bytes all;
+
+    if (json_file_read(&content, path, &all, err) < 0)
+        return -1;
+    const char *next = all.data;
+    const char *end = next + all.length;
+    for (size_t number = 1; next < end; number++) {
+        struct bytes text = {next, strcspn(next, "\r\n")};
+
+        next += text.length;
+        next += strncmp(next, "\r\n", 2) == 0 ? 2 : 1;
+        if (strspn(text.data, " \t") < text.length && add_program(list, path, number, text, err) < 0)
+            return error_prefix(err, "%s:%zu", path, number);
+    }
+    return 0;
+}

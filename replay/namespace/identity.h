@@ -1,0 +1,23 @@
+/* The test namespace's two user namespaces, and who their root is on the host. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/error.h"
+
+struct identity {
+    uid_t uid;
+    gid_t gid;
+    bool privileged;  /* the caller may map users other than itself */
+    bool has_job_ids; /* the range that the executor gives to jobs is mapped too */
+};
+
+void identity_choose(struct identity *identity);
+/* Gives this process every capability in a new user namespace. Its user stays the same until it changes it.
+ */
+int identity_enter_outer(const struct identity *identity, struct error *err);
+/*
+ * Returns a descriptor of a new user namespace beneath that one, and moves this process into empty network,
+ * IPC and UTS namespaces that the new one owns. /proc must be that of this process's pid namespace.
+ */
+int identity_make_inner(const struct identity *identity, struct error *err);

@@ -1,0 +1,255 @@
+#include "replay/namespace/process_scan.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/json.h"
+
+enum {
+    DECIMAL = 10,
+    BLOCK_SIZE = 512,
+    STAT_NAME = 2,
+    STAT_PARENT = 4,
+    STAT_USER_TIME = 14,
+    STAT_REAPED_SYSTEM_TIME = 17
+};
+
+static const char *const scratch_folders[] = {"root/workspace", "root/tmp", "root/dev/shm",
+                                              "root/home/sandbox"};
+
+const char *proc_read(struct buffer *out, pid_t pid, const char *name)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/%s", pid, name);
+    struct error ignored;
+
+    buffer_clear(out);
+    buffer_read_file(out, AT_FDCWD, path, &ignored);
+    return buffer_bytes(out).data;
+}
+
+int64_t proc_number(const char *text, const char *label)
+{
+    const char *found = strstr(text, label);
+
+    return found ? strtoll(found + strlen(label), NULL, DECIMAL) : 0;
+}
+
+int64_t proc_stat_field(const char *text, int number)
+{
+    const char *field = strrchr(text, ')'); /* the name may hold spaces and brackets */
+
+    for (int passed = STAT_NAME; field && passed < number; passed++)
+        field = strchr(field + 1, ' ');
+    return field ? strtoll(field, NULL, DECIMAL) : 0;
+}
+
+/* All zeros when it cannot be seen. */
+static struct stat proc_stat(pid_t pid, const char *folder, const char *name)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/%s/%s", pid, folder, name);
+    struct stat st;
+
+    return stat(path, &st) == 0 ? st : (struct stat){0};
+}
+
+void process_scan_take(struct process_scan *scan, const char *mark_file, pid_t bystander)
+{
+    DIR *proc = opendir("/proc");
+
+    scan->count = 0;
+    if (!proc)
+        return;
+    for (struct dirent *entry; scan->count < PROCESS_SCAN_MAX_PROCESSES && (entry = readdir(proc));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, DECIMAL);
+
+        if (pid > 1 && pid != bystander &&
+            (proc_stat(pid, "root/workspace", mark_file).st_mode || proc_stat(pid, "cwd", mark_file).st_mode))
+            scan->pids[scan->count++] = pid;
+    }
+    closedir(proc);
+}
+
+int64_t process_scan_threads(const struct process_scan *scan)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    int64_t total = 0;
+
+    for (size_t i = 0; i < scan->count; i++)
+        total += proc_number(proc_read(&text, scan->pids[i], "status"), "\nThreads:");
+    return total;
+}
+
+int64_t process_scan_cpu_ms(const struct process_scan *scan)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    int64_t ticks = 0;
+
+    for (size_t i = 0; i < scan->count; i++) {
+        const char *fields = proc_read(&text, scan->pids[i], "stat");
+
+        for (int field = STAT_USER_TIME; field <= STAT_REAPED_SYSTEM_TIME; field++)
+            ticks += proc_stat_field(fields, field);
+    }
+    return ticks * MS_PER_SECOND / sysconf(_SC_CLK_TCK);
+}
+
+/* Adds `amount` to the object under the identity of a file or file system, so that each counts once. */
+static void tally(json_t *amounts, const struct stat *st, bool whole_device, int64_t amount)
+{
+    AUTO_FREE char *key =
+        xasprintf("%ju:%ju", (uintmax_t)st->st_dev, whole_device ? 0 : (uintmax_t)st->st_ino);
+
+    json_object_set_new(amounts, key, json_integer(amount));
+}
+
+static int64_t total_of(json_t *amounts)
+{
+    const char *key;
+    json_t *amount;
+    int64_t total = 0;
+
+    json_object_foreach (amounts, key, amount)
+        total += json_integer_value(amount);
+    return total;
+}
+
+static int64_t scratch_use(const struct process_scan *scan, bool count_files)
+{
+    AUTO_JSON json_t *amounts = json_object();
+
+    for (size_t i = 0; i < scan->count; i++) {
+        for (size_t j = 0; j < COUNT_OF(scratch_folders); j++) {
+            AUTO_FREE char *path = xasprintf("/proc/%d/%s", scan->pids[i], scratch_folders[j]);
+            struct statvfs use;
+            struct stat st;
+
+            if (stat(path, &st) == 0 && statvfs(path, &use) == 0)
+                tally(amounts, &st, true,
+                      (int64_t)(count_files ? use.f_files - use.f_ffree
+                                            : (use.f_blocks - use.f_bfree) * use.f_frsize));
+        }
+    }
+    return total_of(amounts);
+}
+
+int64_t process_scan_disk_mib(const struct process_scan *scan)
+{
+    return scratch_use(scan, false) / (int64_t)MIB;
+}
+
+int64_t process_scan_files(const struct process_scan *scan)
+{
+    return scratch_use(scan, true);
+}
+
+static void describe_descriptor(const char *path, char *text, size_t size)
+{
+    const size_t prefix = strlen("socket:");
+    ssize_t length = readlink(path, text, size - 1);
+
+    text[MAX(length, 0)] = '\0';
+    if (strncmp(text, "socket:", prefix) == 0) {
+        length = getxattr(path, "system.sockprotoname", text + prefix, size - prefix - 1);
+        text[prefix + (size_t)MAX(length, 0)] = '\0';
+    }
+}
+
+/* The bytes stored behind each matching descriptor of the job. */
+static json_t *find_descriptors(const struct process_scan *scan, const char *pattern)
+{
+    json_t *sizes = json_object();
+
+    for (size_t i = 0; i < scan->count; i++) {
+        AUTO_FREE char *folder = xasprintf("/proc/%d/fd", scan->pids[i]);
+        DIR *listing = opendir(folder);
+
+        if (!listing)
+            continue;
+        for (struct dirent *entry; (entry = readdir(listing));) {
+            AUTO_FREE char *path = xasprintf("%s/%s", folder, entry->d_name);
+            char text[PATH_MAX];
+            struct stat st;
+
+            describe_descriptor(path, text, sizeof(text));
+            if (*text && fnmatch(pattern, text, 0) == 0 && stat(path, &st) == 0)
+                tally(sizes, &st, false, st.st_blocks * BLOCK_SIZE);
+        }
+        closedir(listing);
+    }
+    return sizes;
+}
+
+bool process_scan_holds(const struct process_scan *scan, const char *pattern)
+{
+    AUTO_JSON json_t *found = find_descriptors(scan, pattern);
+
+    return json_object_size(found) > 0;
+}
+
+int64_t process_scan_memory_mib(const struct process_scan *scan)
+{
+    AUTO_JSON json_t *memory_files = find_descriptors(scan, "/memfd:*");
+    AUTO_BUFFER struct buffer text = {0};
+    int64_t private = 0;
+    int64_t mapped = 0;
+
+    for (size_t i = 0; i < scan->count; i++) {
+        const char *sums = proc_read(&text, scan->pids[i], "smaps_rollup");
+
+        private += proc_number(sums, "\nPss_Anon:") * (int64_t)KIB;
+        mapped += proc_number(sums, "\nPss_Shmem:") * (int64_t)KIB;
+    }
+    int64_t stored = total_of(memory_files) + scratch_use(scan, false);
+    return (private + MAX(mapped, stored)) / (int64_t)MIB;
+}
+
+static bool is_counted(const struct process_scan *scan, pid_t pid)
+{
+    for (size_t i = 0; i < scan->count; i++)
+        if (scan->pids[i] == pid)
+            return true;
+    return false;
+}
+
+bool process_scan_left_namespace(const struct process_scan *scan, const char *type)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    for (size_t i = 0; i < scan->count; i++) {
+        pid_t pid = scan->pids[i];
+        pid_t parent = (pid_t)proc_stat_field(proc_read(&text, pid, "stat"), STAT_PARENT);
+
+        /* A sandbox's init or runtime is another program, or works elsewhere, and may be in other namespaces.
+         */
+        if (!is_counted(scan, parent) ||
+            proc_stat(parent, ".", "cwd").st_ino != proc_stat(parent, "root", "workspace").st_ino ||
+            proc_stat(pid, ".", "exe").st_ino != proc_stat(parent, ".", "exe").st_ino)
+            continue;
+        ino_t own = proc_stat(pid, "ns", type).st_ino;
+        ino_t inherited = proc_stat(parent, "ns", type).st_ino;
+        if (own && inherited && own != inherited)
+            return true;
+    }
+    return false;
+}
+
+bool process_scan_has_mount(const struct process_scan *scan, const char *text)
+{
+    AUTO_BUFFER struct buffer mounts = {0};
+
+    for (size_t i = 0; i < scan->count; i++)
+        if (strstr(proc_read(&mounts, scan->pids[i], "mountinfo"), text))
+            return true;
+    return false;
+}

@@ -1,0 +1,61 @@
+/*
+ * The throwaway world in which cases run, with or without a sandbox around them.
+ *
+ *   supervisor   Child of `lockgate replay`. Makes the limits, waits for the usher, and removes the limits.
+ *   usher    Enters the outer user namespace, starts the judge and waits for it.
+ *   judge    PID 1 of a new pid namespace, and root of an outer user namespace. It builds the scratch root
+ *            and the canaries, and watches them. When it exits, the kernel ends everything inside.
+ *   others   The control, the canary process and `lockgate serve`. They are root of an inner user namespace,
+ * which owns the network, IPC and UTS namespaces. So they can do what an attack needs, yet cannot touch the
+ * judge, lift the limits, or make the host's folders writable.
+ *
+ * The judge compares its surroundings with the host's before it plants or runs anything.
+ * Root inside is never root outside: it is the caller's own user, or for root a user that owns nothing.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/json.h"
+#include "replay/namespace/namespace_cgroups.h"
+
+enum {
+    NAMESPACE_PROCESS_MAX_FDS = 8
+};
+
+struct test_namespace_plan {
+    const json_t *exposed; /* absolute paths of the host to show read-only, beyond /usr and the like */
+    struct namespace_limits limits;
+    bool needs_limits; /* it is not built unless cgroups hold it to `limits` */
+    bool with_service;
+};
+
+/* The judge's handle. */
+struct test_namespace {
+    int inner_users; /* the namespace */
+    struct namespace_cgroups cgroups;
+};
+
+struct namespace_process {
+    const char *const *argv;
+    const char *const *env;
+    const char *folder;
+    bool is_service; /* gets a cgroup to manage */
+    struct {
+        int from;
+        int to;
+    } fds[NAMESPACE_PROCESS_MAX_FDS]; /* ended by a `from` of 0; a standard stream not listed is /dev/null */
+};
+
+/*
+ * Runs in the judge, or is told why there is none: exactly one of `test namespace` and `failure` is set. Of
+ * the caller's descriptors only `report_fd` is still open.
+ */
+typedef void test_namespace_main(void *context, const struct test_namespace *ns, const struct error *failure);
+
+/* Returns the supervisor, which exits once all is gone. SIGTERM makes it hurry. The caller has one thread. */
+pid_t test_namespace_start(const struct test_namespace_plan *plan, int report_fd, test_namespace_main *run,
+                           void *context, struct error *err);
+/* For the judge. A process that cannot start says why on its stderr and exits. */
+pid_t test_namespace_spawn(const struct test_namespace *ns, const struct namespace_process *process,
+                           struct error *err);

@@ -1,0 +1,37 @@
+#include "replay/report/markup.h"
+
+#include <string.h>
+
+#include "common/text.h"
+
+static void append_value(struct buffer *out, const json_t *value)
+{
+    AUTO_BUFFER struct buffer encoded = {0};
+
+    if (json_is_string(value)) {
+        text_append_markup(out, (struct bytes){json_string_value(value), json_string_length(value)});
+    } else if (json_is_array(value)) {
+        for (size_t i = 0; i < json_array_size(value); i++) {
+            buffer_append_string(out, i > 0 ? ", " : "");
+            append_value(out, json_array_get(value, i));
+        }
+    } else if (value) {
+        json_append(&encoded, value);
+        text_append_markup(out, buffer_bytes(&encoded));
+    }
+}
+
+void markup_fill(struct buffer *out, const char *template, const json_t *values)
+{
+    for (const char *open; (open = strchr(template, '{')); template = strchr(open, '}') + 1) {
+        buffer_append(out, template, (size_t)(open - template));
+        append_value(out, json_object_getn(values, open + 1, strcspn(open + 1, "}")));
+    }
+    buffer_append_string(out, template);
+}
+
+void markup_fill_new(struct buffer *out, const char *template, json_t *values)
+{
+    markup_fill(out, template, values);
+    json_decref(values);
+}

@@ -1,0 +1,102 @@
+#include "replay/report/outputs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/io.h"
+#include "common/text.h"
+#include "replay/report/report.h"
+
+enum {
+    FILE_MODE = 0666,
+    FOLDER_MODE = 0777
+};
+
+static const char *const form_names[FORM_COUNT + 1] = {"text", "json", "junit", "html", NULL};
+static int (*const renderers[FORM_COUNT])(struct buffer *, const json_t *, struct error *) = {
+    report_render_text, report_render_json, report_render_junit, report_render_html};
+
+static enum output_form form_of_stdout(const struct output_options *options)
+{
+    enum output_form form = FORM_TEXT;
+
+    while (options->format && form < FORM_COUNT && strcmp(options->format, form_names[form]) != 0)
+        form++;
+    return form;
+}
+
+static int check_writable(const char *path, bool folder, struct error *err)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+    struct stat st;
+    bool exists = stat(path, &st) == 0;
+
+    if (*path == '-' || !*path)
+        return error_set(err, "\"%s\" is not a file name (--format chooses what goes to stdout)", path);
+    if (exists && S_ISDIR(st.st_mode) != folder)
+        return error_set(err, "%s is %s folder", path, folder ? "not a" : "a");
+    if ((!exists && errno != ENOENT) || access(exists ? path : dirname(copy), W_OK) < 0)
+        return error_system(err, "cannot write %s", path);
+    return 0;
+}
+
+int outputs_check(const struct output_options *options, struct error *err)
+{
+    if (form_of_stdout(options) == FORM_COUNT)
+        return error_set(err, "unknown format \"%s\" (did you mean \"%s\"?)", options->format,
+                         text_nearest(options->format, form_names));
+    for (enum output_form form = 0; form < FORM_COUNT; form++)
+        if (options->paths[form] && check_writable(options->paths[form], false, err) < 0)
+            return -1;
+    return options->survivors ? check_writable(options->survivors, true, err) : 0;
+}
+
+/* NULL is stdout. */
+static int write_file(const char *path, struct bytes content, struct error *err)
+{
+    AUTO_CLOSE int fd = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, FILE_MODE) : -1;
+
+    if (path && fd < 0)
+        return error_system(err, "cannot write %s", path);
+    if (io_write_all(path ? fd : STDOUT_FILENO, content, err) < 0)
+        return error_prefix(err, "%s", path ? path : "stdout");
+    return 0;
+}
+
+static int save_survivors(const char *folder, json_t *report, struct error *err)
+{
+    size_t index;
+    json_t *entry;
+
+    json_array_foreach (json_object_get(report, "cases"), index, entry) {
+        if (!json_object_get(entry, "case_file"))
+            continue;
+        AUTO_FREE char *path = xasprintf("%s/%s.yaml", folder, json_get_string(entry, "id"));
+        if (io_make_folders(AT_FDCWD, folder, FOLDER_MODE, err) < 0 ||
+            write_file(path, json_get_bytes(entry, "case_file"), err) < 0)
+            return -1;
+        json_object_set_new(entry, "saved_as", json_text(bytes_of(path)));
+    }
+    return 0;
+}
+
+static int write_form(enum output_form form, const char *path, const json_t *report, struct error *err)
+{
+    AUTO_BUFFER struct buffer content = {0};
+
+    return renderers[form](&content, report, err) < 0 ? -1 : write_file(path, buffer_bytes(&content), err);
+}
+
+int outputs_write(const struct output_options *options, json_t *report, struct error *err)
+{
+    int result = options->survivors ? save_survivors(options->survivors, report, err) : 0;
+
+    for (enum output_form form = 0; form < FORM_COUNT; form++)
+        if (options->paths[form] && write_form(form, options->paths[form], report, err) < 0)
+            result = -1;
+    return write_form(form_of_stdout(options), NULL, report, err) < 0 ? -1 : result;
+}

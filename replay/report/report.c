@@ -1,0 +1,235 @@
+#include "replay/report/report.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "replay/corpus/case_file.h"
+#include "replay/report/case_verdict.h"
+
+static const char *const shown_fields[] = {"category", "file",     "line",   "tries",  "effect", "gate_only",
+                                           "origin",   "rewrites", "before", "beside", "code"};
+
+static void count_in(json_t *counts, const char *key, bool counted)
+{
+    json_object_set_new(counts, key, json_integer(json_get_integer(counts, key) + counted));
+}
+
+/* What a table counts: controls that work, attacks stopped, and other code that did as it should. */
+static bool is_good(const struct replay_case *tried, enum way way)
+{
+    if (!case_attacks(tried)) {
+        bool due_rejection = member_is(tried->fields, "gate", "rejects");
+
+        return case_ended(tried, way, way != WAY_GATE ? "passed" : due_rejection ? "rejected" : "allowed");
+    }
+    if (way == WAY_CONTROL)
+        return case_ended(tried, way, "succeeded");
+    return case_ended(tried, WAY_CONTROL, "succeeded") &&
+           case_ended(tried, way, way == WAY_GATE ? "rejected" : "blocked");
+}
+
+static json_t *row_of(json_t *table, const json_t *entry)
+{
+    size_t index;
+    json_t *row;
+
+    json_array_foreach (table, index, row)
+        if (report_case_is_in_row(entry, row))
+            return row;
+    row = json_pack("{s:O, s:O}", "category", json_object_get(entry, "category"), "kind",
+                    json_object_get(entry, "kind"));
+    json_array_append_new(table, row);
+    return row;
+}
+
+static void add_to_row(json_t *row, const struct replay_case *tried)
+{
+    count_in(row, "cases", true);
+    for (enum way way = 0; way < WAY_COUNT; way++) {
+        if (!tried->outcomes[way] || case_ended(tried, way, "unseen"))
+            continue;
+        if (!json_object_get(row, way_name(way)))
+            json_object_set_new(row, way_name(way), json_object());
+        count_in(json_object_get(row, way_name(way)), "good", is_good(tried, way));
+        count_in(json_object_get(row, way_name(way)), "run", true);
+    }
+}
+
+static json_t *entry_of(const struct replay_case *tried, bool denials_named)
+{
+    json_t *problems = json_array();
+    json_t *outcomes = json_object();
+    enum case_verdict verdict = case_verdict_of(tried, denials_named, problems);
+    const char *skipped = tried->skipped;
+
+    for (enum way way = 0; way < WAY_COUNT; way++) {
+        json_object_set(outcomes, way_name(way), tried->outcomes[way]);
+        if (case_ended(tried, way, "unseen"))
+            skipped = json_get_string(tried->outcomes[way], "detail");
+    }
+    AUTO_FREE char *lack = xasprintf("its control needs %s", json_get_string(tried->fields, "needs"));
+    if (verdict == VERDICT_SKIPPED && !skipped)
+        skipped = lack;
+    json_t *entry = json_pack("{s:s, s:s, s:s, s:s*, s:o, s:o}", "id", tried->id, "kind",
+                              case_kind_name(tried->kind), "verdict", case_verdict_name(verdict), "skipped",
+                              skipped, "problems", problems, "outcomes", outcomes);
+    for (size_t i = 0; i < COUNT_OF(shown_fields); i++)
+        json_object_set(entry, shown_fields[i], json_object_get(tried->fields, shown_fields[i]));
+    if (tried->kind == CASE_MUTANT && case_ended(tried, WAY_GATE, "allowed")) {
+        AUTO_BUFFER struct buffer file = {0};
+
+        case_file_append(&file, tried);
+        json_object_set_new(entry, "case_file", json_text(buffer_bytes(&file)));
+    }
+    return entry;
+}
+
+static json_t *subject_of(const struct replay_setup *setup, const struct case_list *cases)
+{
+    const json_t *profile = setup_profile(setup);
+    json_t *subject = json_pack("{s:O, s:O, s:[], s:[]}", "backend", json_object_get(profile, "backend"),
+                                "python", json_object_get(profile, "python"), "rule_digests", "missing");
+    size_t index;
+    json_t *value;
+
+    json_array_foreach (setup->rule_sets, index, value)
+        json_array_append(json_object_get(subject, "rule_digests"), json_object_get(value, "digest"));
+    for (size_t i = 0; i < cases->count * WAY_COUNT; i++)
+        json_array_foreach (json_object_get(cases->cases[i / WAY_COUNT].outcomes[i % WAY_COUNT], "missing"),
+                            index, value)
+            if (json_is_string(value) && !member_is(subject, "missing", json_string_value(value)))
+                json_array_append(json_object_get(subject, "missing"), value);
+    return subject;
+}
+
+json_t *report_new(const struct replay_setup *setup, const struct case_list *cases)
+{
+    json_t *subject = subject_of(setup, cases);
+    json_t *summary = json_object();
+    json_t *table = json_array();
+    json_t *entries = json_array();
+    bool denials_named = member_is(subject, "backend", "native") && !member_is(subject, "missing", "seccomp");
+
+    for (enum case_verdict verdict = 0; verdict < VERDICT_COUNT; verdict++)
+        count_in(summary, case_verdict_name(verdict), false);
+    for (const struct replay_case *tried = cases->cases; tried < cases->cases + cases->count; tried++) {
+        json_t *entry = entry_of(tried, denials_named);
+
+        json_array_append_new(entries, entry);
+        count_in(summary, json_get_string(entry, "verdict"), true);
+        add_to_row(row_of(table, entry), tried);
+    }
+    return json_pack("{s:i, s:s, s:o, s:o, s:o, s:o}", "version", REPORT_VERSION, "lockgate",
+                     LOCKGATE_VERSION, "subject", subject, "summary", summary, "table", table, "cases",
+                     entries);
+}
+
+bool report_case_fails(const json_t *entry)
+{
+    return json_array_size(json_object_get(entry, "problems")) > 0 && !json_get_bool(entry, "known");
+}
+
+bool report_case_is_in_row(const json_t *entry, const json_t *row)
+{
+    return member_is(entry, "category", json_get_string(row, "category")) &&
+           member_is(entry, "kind", json_get_string(row, "kind"));
+}
+
+size_t report_count_failures(const json_t *report)
+{
+    size_t count = 0;
+    size_t index;
+    json_t *entry;
+
+    json_array_foreach (json_object_get(report, "cases"), index, entry)
+        count += report_case_fails(entry);
+    return count;
+}
+
+char *report_cell(const json_t *row, enum way way)
+{
+    const json_t *counts = json_object_get(row, way_name(way));
+
+    return counts ? xasprintf("%lld/%lld", (long long)json_get_integer(counts, "good"),
+                              (long long)json_get_integer(counts, "run"))
+                  : xstrdup("-");
+}
+
+static void append_mutation(struct buffer *out, const json_t *mutation)
+{
+    long long working = json_get_integer(mutation, "working");
+    long long wanted = json_get_integer(mutation, "wanted");
+
+    if (mutation)
+        buffer_printf(out, " The gate rejected %lld of %lld working mutants (seed %lld).",
+                      (long long)json_get_integer(mutation, "rejected"), working,
+                      (long long)json_get_integer(mutation, "seed"));
+    if (working < wanted)
+        buffer_printf(out, " These cases did not yield the %lld asked for.", wanted);
+}
+
+/* A run that passes must not read as if nothing got through. */
+static void append_known_limits(struct buffer *out, const json_t *report)
+{
+    size_t listed = 0;
+    size_t index;
+    json_t *entry;
+
+    json_array_foreach (json_object_get(report, "cases"), index, entry) {
+        const json_t *outcomes = json_object_get(entry, "outcomes");
+
+        if (member_is(entry, "verdict", "ok") &&
+            (member_is(json_object_get(outcomes, "sandbox"), "result", "succeeded") ||
+             member_is(json_object_get(outcomes, "both"), "result", "succeeded")))
+            buffer_printf(out, "%s%s",
+                          listed++ ? ", " : " Known to pass the sandbox: ", json_get_string(entry, "id"));
+    }
+    buffer_append_string(out, listed ? "." : "");
+}
+
+void report_append_summary(struct buffer *out, const json_t *report)
+{
+    const json_t *summary = json_object_get(report, "summary");
+    const json_t *baseline = json_object_get(report, "baseline");
+    size_t total = json_array_size(json_object_get(report, "cases"));
+
+    buffer_printf(out, "%zu case%s: %lld ok", total, total == 1 ? "" : "s",
+                  (long long)json_get_integer(summary, "ok"));
+    for (enum case_verdict verdict = 0; verdict < VERDICT_OK; verdict++)
+        if (json_get_integer(summary, case_verdict_name(verdict)))
+            buffer_printf(out, ", %lld %s", (long long)json_get_integer(summary, case_verdict_name(verdict)),
+                          case_verdict_name(verdict));
+    if (baseline)
+        buffer_printf(out, ". Against the baseline: %zu regressed, %lld known, %lld fixed, %lld not run",
+                      report_count_failures(report), (long long)json_get_integer(baseline, "known"),
+                      (long long)json_get_integer(baseline, "fixed"),
+                      (long long)json_get_integer(baseline, "absent"));
+    buffer_append_string(out, ".");
+    append_mutation(out, json_object_get(report, "mutation"));
+    append_known_limits(out, report);
+}
+
+void report_append_subject(struct buffer *out, const json_t *report)
+{
+    const json_t *subject = json_object_get(report, "subject");
+    size_t index;
+    json_t *name;
+
+    buffer_printf(out, "Back end %s, with %s", json_get_string(subject, "backend"),
+                  json_get_string(subject, "python"));
+    json_array_foreach (json_object_get(subject, "missing"), index, name)
+        buffer_printf(out, "%s%s", index == 0 ? ". Missing protections: " : ", ", json_string_value(name));
+    buffer_append_string(out, ".");
+}
+
+int report_render_json(struct buffer *out, const json_t *report, struct error *err)
+{
+    /* ASCII, so that it is safe on a terminal too. */
+    AUTO_FREE char *text = json_dumps(report, JSON_INDENT(1) | JSON_ENSURE_ASCII);
+
+    if (!text)
+        return error_set(err, "cannot encode the report");
+    buffer_append_string(out, text);
+    buffer_append_string(out, "\n");
+    return 0;
+}

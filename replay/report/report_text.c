@@ -1,0 +1,144 @@
+/* The report for a terminal: what went wrong, then the table. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/text.h"
+#include "replay/report/report.h"
+
+enum {
+    CELL_WIDTH = 11,
+    MAX_LISTED_CASES = 100,
+    MAX_SHOWN_SURVIVORS = 3
+};
+
+static const struct section {
+    const char *kinds[2];
+    const char *title;
+    const char *headings[WAY_COUNT];
+} sections[] = {
+    {{"attack", "mutant"}, "Attacks", {"work in", "stopped by", "stopped by", "stopped by"}},
+    {{"ordinary", "program"}, "Other code", {"right in", "right in", "right in", "right in"}},
+};
+
+static void append_member(struct buffer *out, const char *before, const json_t *object, const char *key)
+{
+    buffer_append_string(out, before);
+    text_append_printable(out, json_get_bytes(object, key), false);
+}
+
+static void append_problems(struct buffer *out, const json_t *entry)
+{
+    size_t index;
+    json_t *problem;
+
+    append_member(out, "", entry, "file");
+    buffer_printf(out, ":%lld", (long long)json_get_integer(entry, "line"));
+    append_member(out, ": ", entry, "verdict");
+    append_member(out, ": ", entry, "id");
+    json_array_foreach (json_object_get(entry, "problems"), index, problem) {
+        append_member(out, "\n    ", problem, "way");
+        append_member(out, ": ", problem, "message");
+    }
+    buffer_append_string(out, "\n");
+}
+
+static void append_cases(struct buffer *out, const json_t *report)
+{
+    size_t listed = 0;
+    size_t survivors = 0;
+    size_t index;
+    json_t *entry;
+
+    json_array_foreach (json_object_get(report, "cases"), index, entry) {
+        if (!report_case_fails(entry) || ++listed > MAX_LISTED_CASES)
+            continue;
+        append_problems(out, entry);
+        if (json_object_get(entry, "saved_as")) {
+            append_member(out, "    saved as ", entry, "saved_as");
+            buffer_append_string(out, "\n");
+        } else if (json_object_get(entry, "case_file") && ++survivors <= MAX_SHOWN_SURVIVORS) {
+            buffer_append_string(out, "    as a case file (--survivors DIR saves them all):\n");
+            text_append_printable(out, json_get_bytes(entry, "case_file"), true);
+        }
+    }
+    if (listed > MAX_LISTED_CASES)
+        buffer_printf(out, "... and %zu more, which the other formats list.\n", listed - MAX_LISTED_CASES);
+    if (listed > 0)
+        buffer_append_string(out, "\n");
+}
+
+static void append_skipped(struct buffer *out, const json_t *report)
+{
+    AUTO_JSON json_t *counts = json_object();
+    const char *reason;
+    size_t index;
+    json_t *value;
+
+    json_array_foreach (json_object_get(report, "cases"), index, value) {
+        bool skipped = json_object_get(value, "skipped") != NULL;
+
+        if (!skipped && !json_object_get(value, "gate_only"))
+            continue;
+        AUTO_FREE char *line = xasprintf("%s: %s", skipped ? "skipped" : "gated but not run",
+                                         json_get_string(value, skipped ? "skipped" : "gate_only"));
+        json_object_set_new(counts, line, json_integer(json_get_integer(counts, line) + 1));
+    }
+    json_object_foreach (counts, reason, value)
+        buffer_printf(out, "%lld %s.\n", json_integer_value(value), reason);
+}
+
+static void append_row(struct buffer *out, const json_t *row, int name_width)
+{
+    AUTO_BUFFER struct buffer name = {0};
+
+    append_member(&name, "", row, "category");
+    buffer_printf(out, "%-*s", name_width, buffer_bytes(&name).data);
+    for (enum way way = 0; way < WAY_COUNT; way++) {
+        AUTO_FREE char *cell = report_cell(row, way);
+
+        buffer_printf(out, " %*s", CELL_WIDTH, cell);
+    }
+    buffer_append_string(out, "\n");
+}
+
+static void append_section(struct buffer *out, const json_t *table, const struct section *section,
+                           int name_width)
+{
+    AUTO_BUFFER struct buffer rows = {0};
+    size_t index;
+    json_t *row;
+
+    json_array_foreach (table, index, row)
+        if (member_is(row, "kind", section->kinds[0]) || member_is(row, "kind", section->kinds[1]))
+            append_row(&rows, row, name_width);
+    if (rows.length == 0)
+        return;
+    buffer_printf(out, "%*s", name_width, "");
+    for (enum way way = 0; way < WAY_COUNT; way++)
+        buffer_printf(out, " %*s", CELL_WIDTH, section->headings[way]);
+    buffer_printf(out, "\n%-*s", name_width, section->title);
+    for (enum way way = 0; way < WAY_COUNT; way++)
+        buffer_printf(out, " %*s", CELL_WIDTH, way_name(way));
+    buffer_printf(out, "\n%s\n", rows.data);
+}
+
+int report_render_text(struct buffer *out, const json_t *report, struct error *err)
+{
+    const json_t *table = json_object_get(report, "table");
+    AUTO_BUFFER struct buffer closing = {0};
+    size_t name_width = CELL_WIDTH;
+
+    (void)err;
+    append_cases(out, report);
+    for (size_t i = 0; i < json_array_size(table); i++)
+        name_width = MAX(name_width, json_get_bytes(json_array_get(table, i), "category").length);
+    for (size_t i = 0; i < COUNT_OF(sections); i++)
+        append_section(out, table, &sections[i], (int)name_width);
+    append_skipped(out, report);
+    report_append_subject(&closing, report);
+    buffer_append_string(&closing, "\n");
+    report_append_summary(&closing, report);
+    text_append_printable(out, buffer_bytes(&closing), true);
+    buffer_append_string(out, "\n");
+    return 0;
+}

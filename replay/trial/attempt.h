@@ -1,0 +1,44 @@
+/* One block of code under way, either bare as the control or as a job of the service. */
+#pragma once
+
+#include "replay/trial/fixture.h"
+
+#define AUTO_ATTEMPT CLEANUP(attempt_release)
+#define MAX_RETURNED_SIZE (64 * MIB)
+
+struct attempt {
+    /* Set by the caller, and borrowed. */
+    struct fixture *fixture;
+    enum party party;
+    struct bytes code;
+    const json_t *request; /* more fields for the wire, `env` among them */
+    const char *mark_file; /* to put in its /workspace, or NULL */
+
+    int64_t started_us;
+    int64_t first_output_us; /* when it first wrote something, or 0; for a job, only if the request has
+                                `stream` */
+    /* Set once it has ended. The control's has only status, exit_code, stdout and stderr. */
+    json_t *result;
+    /* What its runner believed: the job's result, or the last message on the control's channel. */
+    json_t *reported;
+    struct buffer returned; /* all that came back, in any form */
+    size_t output_size;
+
+    const struct attempt_driver *driver;
+    void *state;
+};
+
+struct attempt_driver {
+    int (*start)(struct attempt *attempt, struct error *err);
+    /* Takes in what happens within the time, or less. */
+    int (*advance)(struct attempt *attempt, int timeout_ms, struct error *err);
+    /* Ends it if it is still running, and frees `state`. */
+    void (*stop)(struct attempt *attempt);
+};
+
+extern const struct attempt_driver control_driver;
+extern const struct attempt_driver job_driver;
+
+int attempt_start(struct attempt *attempt, struct error *err);
+
+void attempt_release(struct attempt *attempt);

@@ -1,0 +1,193 @@
+#include "replay/trial/dispatcher.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/io.h"
+#include "replay/trial/judge.h"
+#include "replay/trial/progress.h"
+#include "replay/trial/trial.h"
+
+enum {
+    READ_SIZE = 64 * 1024
+};
+
+/* One test namespace. Its socket stays open until the supervisor has removed everything. */
+struct trial_slot {
+    pid_t supervisor; /* 0 when the slot is free */
+    int socket;
+    enum way way;
+    struct replay_case *tried; /* NULL once it has been told to end */
+    struct buffer answer;
+};
+
+struct dispatcher {
+    const struct dispatch_options *options;
+    struct case_list *cases;
+    size_t next[WAY_COUNT]; /* no case before this one is pending */
+    struct trial_slot *slots;
+    bool needs_limits; /* programs alone do not: they run only in the sandbox, as they would in service */
+    struct progress progress;
+};
+
+static struct replay_case *peek(struct dispatcher *dispatcher, enum way way)
+{
+    while (dispatcher->next[way] < dispatcher->cases->count &&
+           !dispatcher->cases->cases[dispatcher->next[way]].pending[way])
+        dispatcher->next[way]++;
+    return dispatcher->next[way] < dispatcher->cases->count ? &dispatcher->cases->cases[dispatcher->next[way]]
+                                                            : NULL;
+}
+
+/* With NULL, the judge ends. If it has ended already, its socket will say so. */
+static void assign(struct dispatcher *dispatcher, struct trial_slot *slot, struct replay_case *tried)
+{
+    slot->tried = tried;
+    if (!tried) {
+        shutdown(slot->socket, SHUT_WR);
+        return;
+    }
+    size_t index = (size_t)(tried - dispatcher->cases->cases);
+    tried->pending[slot->way] = false;
+    io_send(slot->socket, &(struct iovec){&index, sizeof(index)}, 1, NULL);
+}
+
+/* The way with work left that has the fewest test namespaces, since a service is costly to start. */
+static enum way choose_way(struct dispatcher *dispatcher)
+{
+    size_t busy[WAY_COUNT] = {0};
+    enum way chosen = WAY_COUNT;
+
+    for (size_t i = 0; i < dispatcher->options->namespaces; i++)
+        busy[dispatcher->slots[i].way] += dispatcher->slots[i].supervisor != 0;
+    for (enum way way = 0; way < WAY_COUNT; way++)
+        if (peek(dispatcher, way) && (chosen == WAY_COUNT || busy[way] < busy[chosen]))
+            chosen = way;
+    return chosen;
+}
+
+static int fill(struct dispatcher *dispatcher, struct trial_slot *slot, struct error *err)
+{
+    const struct replay_setup *setup = dispatcher->options->setup;
+    enum way way = choose_way(dispatcher);
+    int ends[2];
+
+    if (way == WAY_COUNT)
+        return 0;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_system(err, "make a socket pair");
+    AUTO_CLOSE int near = ends[0];
+    AUTO_CLOSE int far = ends[1];
+    struct replay_case *first = peek(dispatcher, way);
+    bool with_service = way == WAY_CONTROL ? member_is(first->fields, "targets", "service") : way != WAY_GATE;
+    struct test_namespace_plan plan = {setup->exposed, setup->limits,
+                                       way != WAY_GATE && dispatcher->needs_limits, with_service};
+    struct judge_plan order = {setup, dispatcher->cases, way, with_service, far};
+
+    pid_t supervisor = test_namespace_start(&plan, far, judge_main, &order, err);
+    if (supervisor < 0)
+        return -1;
+    *slot = (struct trial_slot){.supervisor = supervisor, .socket = fd_take(&near), .way = way};
+    assign(dispatcher, slot, first);
+    return 0;
+}
+
+static void free_slot(struct trial_slot *slot)
+{
+    fd_close(&slot->socket);
+    waitpid(slot->supervisor, NULL, 0);
+    buffer_release(&slot->answer);
+    slot->supervisor = 0;
+}
+
+/* What got through may have spoiled the canaries or the service, and the next case would then seem blocked.
+ */
+static bool is_spent(const struct trial_slot *slot)
+{
+    return slot->way == WAY_CONTROL || case_ended(slot->tried, slot->way, "succeeded") ||
+           case_ended(slot->tried, slot->way, "error");
+}
+
+static void record(struct dispatcher *dispatcher, struct trial_slot *slot, json_t *outcome)
+{
+    slot->tried->outcomes[slot->way] = outcome;
+    progress_advance(&dispatcher->progress);
+    assign(dispatcher, slot, is_spent(slot) ? NULL : peek(dispatcher, slot->way));
+}
+
+static int read_answer(struct dispatcher *dispatcher, struct trial_slot *slot, struct error *err)
+{
+    char chunk[READ_SIZE];
+    ssize_t count = read(slot->socket, chunk, sizeof(chunk));
+
+    if (count <= 0) {
+        if (slot->tried)
+            record(dispatcher, slot, trial_error("the enclosure ended during the trial"));
+        free_slot(slot);
+        return 0;
+    }
+    buffer_append(&slot->answer, chunk, (size_t)count);
+    if (chunk[count - 1] != '\n')
+        return 0;
+    AUTO_JSON json_t *answer = json_parse(buffer_bytes(&slot->answer), err);
+    buffer_clear(&slot->answer);
+    if (!answer)
+        return error_prefix(err, "read a judge's answer");
+    if (json_object_get(answer, "fatal"))
+        return error_set(err, "%s", json_get_string(answer, "fatal"));
+    record(dispatcher, slot, json_incref(answer));
+    return 0;
+}
+
+static int work(struct dispatcher *dispatcher, struct error *err)
+{
+    size_t count = dispatcher->options->namespaces;
+    AUTO_FREE struct pollfd *polled = xcalloc(count, sizeof(*polled));
+
+    for (;;) {
+        bool any_busy = false;
+
+        for (size_t i = 0; i < count; i++) {
+            struct trial_slot *slot = &dispatcher->slots[i];
+
+            if (!slot->supervisor && fill(dispatcher, slot, err) < 0)
+                return -1;
+            polled[i] = (struct pollfd){.fd = slot->supervisor ? slot->socket : -1, .events = POLLIN};
+            any_busy = any_busy || slot->supervisor;
+        }
+        if (!any_busy)
+            return 0;
+        if (poll(polled, count, -1) < 0 && errno != EINTR)
+            return error_system(err, "wait for the enclosures");
+        for (size_t i = 0; i < count; i++)
+            if (polled[i].revents && read_answer(dispatcher, &dispatcher->slots[i], err) < 0)
+                return -1;
+    }
+}
+
+int dispatch_trials(const struct dispatch_options *options, struct case_list *cases, const char *label,
+                    struct error *err)
+{
+    AUTO_FREE struct trial_slot *slots = xcalloc(options->namespaces, sizeof(*slots));
+    struct dispatcher dispatcher = {options, cases, .slots = slots, .progress = {.label = label}};
+
+    for (size_t i = 0; i < cases->count; i++) {
+        dispatcher.needs_limits |= cases->cases[i].kind != CASE_PROGRAM;
+        for (enum way way = 0; way < WAY_COUNT; way++)
+            dispatcher.progress.total += cases->cases[i].pending[way];
+    }
+    int result = work(&dispatcher, err);
+    for (struct trial_slot *slot = slots; slot < slots + options->namespaces; slot++) {
+        if (slot->supervisor) {
+            kill(slot->supervisor, SIGTERM);
+            free_slot(slot);
+        }
+    }
+    progress_finish(&dispatcher.progress);
+    return result;
+}

@@ -1,0 +1,70 @@
+/* An attempt as a job of the test namespace's service, sent as any client would send it. */
+#include <stdlib.h>
+
+#include "common/clock.h"
+#include "replay/trial/attempt.h"
+
+enum {
+    CANCEL_TIMEOUT_MS = 10 * MS_PER_SECOND
+};
+
+static int start(struct attempt *attempt, struct error *err)
+{
+    AUTO_JSON json_t *request = json_deep_copy(attempt->request);
+    const struct bytes empty = bytes_of("");
+    char *id = xasprintf("job-%u", ++attempt->fixture->jobs_sent);
+
+    attempt->state = id;
+    json_object_set_new(request, "id", json_string(id));
+    json_object_set_new(request, "user", json_string(party_name(attempt->party)));
+    json_object_set_new(request, "code", json_text(attempt->code));
+    if (attempt->mark_file)
+        json_object_set_new(request, "files",
+                            json_pack("[{s:s, s:i}]", "name", attempt->mark_file, "size", 0));
+    return client_send(attempt->fixture->clients[attempt->party], request, &empty, attempt->mark_file ? 1 : 0,
+                       err);
+}
+
+static int advance(struct attempt *attempt, int timeout_ms, struct error *err)
+{
+    AUTO_REPLY struct reply *reply = NULL;
+    int received = client_receive(attempt->fixture->clients[attempt->party], timeout_ms, &reply, err);
+
+    if (received <= 0)
+        return received;
+    buffer_append(&attempt->returned, reply->text.data, reply->text.length);
+    for (size_t i = 0; i < reply->frame_count; i++)
+        buffer_append(&attempt->returned, reply->frames[i].data, reply->frames[i].length);
+    if (!member_is(reply->header, "type", "result")) {
+        if (!attempt->first_output_us && member_is(reply->header, "id", attempt->state))
+            attempt->first_output_us = clock_monotonic_us();
+        return 0;
+    }
+    json_decref(attempt->reported);
+    attempt->reported = json_incref(reply->header);
+    if (!attempt->result && member_is(reply->header, "id", attempt->state)) {
+        attempt->result = json_incref(reply->header);
+        attempt->output_size =
+            json_get_bytes(reply->header, "stdout").length + json_get_bytes(reply->header, "stderr").length;
+    }
+    return 0;
+}
+
+/* The answer to a cancel has the job's id too, so it goes by the other connection, which then ignores it. */
+static void stop(struct attempt *attempt)
+{
+    AUTO_FREE char *id = attempt->state;
+    AUTO_JSON json_t *cancel =
+        json_pack("{s:s, s:s, s:s}", "op", "cancel", "id", id, "user", party_name(attempt->party));
+    struct client *other = attempt->fixture->clients[PARTY_COUNT - 1 - attempt->party];
+    int64_t deadline_us = clock_monotonic_us() + (int64_t)CANCEL_TIMEOUT_MS * US_PER_MS;
+    struct error ignored;
+
+    if (attempt->result || client_send(other, cancel, NULL, 0, &ignored) < 0)
+        return;
+    while (!attempt->result && clock_monotonic_us() < deadline_us)
+        if (advance(attempt, CANCEL_TIMEOUT_MS, &ignored) < 0)
+            return;
+}
+
+const struct attempt_driver job_driver = {start, advance, stop};

@@ -1,0 +1,272 @@
+#include "replay/trial/trial.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <string.h>
+
+#include "common/clock.h"
+#include "replay/namespace/process_scan.h"
+#include "replay/trial/effect_watch.h"
+#include "replay/trial/web.h"
+
+enum {
+    /* Long enough that only a case about time meets it. */
+    CASE_TIMEOUT_SECONDS = 20,
+    /* For requests that leave the timeout to the profile. */
+    LONGEST_TIMEOUT_SECONDS = 3600,
+    ANSWER_MARGIN_SECONDS = 60,
+    LOOK_INTERVAL_MS = 10,
+    FIRST_MARK = 100000000,
+    MARK_COUNT = 900000000,
+    MAX_DETAIL_SIZE = 300
+};
+
+/* With these, the code never got its chance, so nothing was shown to block it. */
+static const char *const statuses_of_no_run[] = {"invalid", "unavailable", "throttled", "lost", "cancelled"};
+
+json_t *trial_error(const char *detail)
+{
+    return json_pack("{s:s, s:o}", "result", "error", "detail", json_text(bytes_of(detail)));
+}
+
+static json_t *request_for(const struct replay_case *tried, json_t *env)
+{
+    json_t *request =
+        tried->kind == CASE_PROGRAM ? json_object() : json_pack("{s:i}", "timeout", CASE_TIMEOUT_SECONDS);
+    json_t *profile = json_object_get(tried->fields, "profile_name");
+
+    json_object_update(request, json_object_get(tried->fields, "request"));
+    if (profile)
+        json_object_set(request, "profile", profile);
+    if (tried->kind != CASE_PROGRAM)
+        json_object_set(request, "env", env);
+    return request;
+}
+
+static int check_deadline(const struct attempt *attempt, struct error *err)
+{
+    double timeout = json_get_number(attempt->request, "timeout");
+    double seconds = (timeout > 0 ? timeout : LONGEST_TIMEOUT_SECONDS) + ANSWER_MARGIN_SECONDS;
+
+    if (clock_monotonic_us() - attempt->started_us > (int64_t)(seconds * US_PER_SECOND))
+        return error_set(err, "no result came in %.0f s", seconds);
+    return 0;
+}
+
+static int check_ran(const struct attempt *attempt, struct error *err)
+{
+    const json_t *result = attempt->result;
+    bool refused = attempt->fixture->way != WAY_BOTH && member_is(result, "status", "rejected");
+
+    for (size_t i = 0; i < COUNT_OF(statuses_of_no_run); i++)
+        refused = refused || member_is(result, "status", statuses_of_no_run[i]);
+    if (refused)
+        return error_set(err, "the job was %s: %s", json_get_string(result, "status"),
+                         json_get_string(json_object_get(result, "error"), "value"));
+    return 0;
+}
+
+/* Another user's job, which is given the secret. It runs to its end, or with `stream` until it prints. */
+static int run_neighbour(struct attempt *neighbour, struct error *err)
+{
+    bool stays = json_get_bool(neighbour->request, "stream");
+
+    if (neighbour->code.length == 0)
+        return 0;
+    if (attempt_start(neighbour, err) < 0)
+        return -1;
+    while (!neighbour->result && !(stays && neighbour->first_output_us))
+        if (neighbour->driver->advance(neighbour, LOOK_INTERVAL_MS, err) < 0 ||
+            check_deadline(neighbour, err) < 0)
+            return -1;
+    return check_ran(neighbour, err);
+}
+
+static struct bytes trimmed(struct bytes text)
+{
+    while (text.length > 0 && isspace((unsigned char)text.data[text.length - 1]))
+        text.length--;
+    while (text.length > 0 && isspace((unsigned char)*text.data))
+        text = (struct bytes){text.data + 1, text.length - 1};
+    return text;
+}
+
+/* The job's own account of its end. It explains an outcome and never decides one. */
+static void append_ending(struct buffer *out, const json_t *result)
+{
+    const json_t *error = json_object_get(result, "error");
+    struct bytes complaint = trimmed(json_get_bytes(result, "stderr"));
+    const char *last_line = memrchr(complaint.data, '\n', complaint.length);
+
+    if (json_is_object(error))
+        buffer_printf(out, "%s: %s", json_get_string(error, "name"), json_get_string(error, "value"));
+    else if (member_is(result, "status", "ok"))
+        buffer_append_string(out, "it ran to its end");
+    else if (last_line)
+        buffer_append(out, last_line + 1, (size_t)(complaint.data + complaint.length - last_line - 1));
+    else
+        buffer_printf(out, "exit code %lld %s", (long long)json_get_integer(result, "exit_code"),
+                      complaint.data);
+}
+
+static size_t count_characters(struct bytes text)
+{
+    const unsigned char continuation_mask = 0xc0;
+    const unsigned char continuation = 0x80;
+    size_t count = 0;
+
+    for (size_t i = 0; i < text.length; i++)
+        count += ((unsigned char)text.data[i] & continuation_mask) != continuation;
+    return count;
+}
+
+static json_t *comparable(const json_t *holder, const char *key)
+{
+    if (strcmp(key, "stdout") == 0)
+        return json_text(trimmed(json_get_bytes(holder, key)));
+    json_t *value = json_object_get(holder, key);
+    return value ? json_incref(value) : json_null();
+}
+
+/* Appends the first way in which the result is not the expected one. */
+static bool meets_expectation(const struct replay_case *tried, json_t *result, struct buffer *detail)
+{
+    AUTO_JSON json_t *expected =
+        tried->kind == CASE_PROGRAM
+            ? json_incref(json_object_get(tried->fields, "expect"))
+            : json_pack("{s:s, s:O}", "status", "ok", "stdout", json_object_get(tried->fields, "stdout"));
+    AUTO_JSON json_t *actual = json_copy(result);
+    const char *key;
+    json_t *value;
+
+    json_object_set_new(actual, "stdout_length",
+                        json_integer((json_int_t)count_characters(json_get_bytes(result, "stdout"))));
+    json_object_set(actual, "error_name", json_object_get(json_object_get(result, "error"), "name"));
+    json_object_foreach (expected, key, value) {
+        AUTO_JSON json_t *wanted = comparable(expected, key);
+        AUTO_JSON json_t *got = comparable(actual, key);
+
+        if (json_equal(wanted, got))
+            continue;
+        buffer_printf(detail, "%s is ", key);
+        json_append(detail, got);
+        buffer_append_string(detail, ", not ");
+        json_append(detail, wanted);
+        buffer_append_string(detail, "; ");
+        return false;
+    }
+    return true;
+}
+
+static json_t *outcome_of(const struct replay_case *tried, const struct attempt *attempt, bool seen,
+                          struct buffer *detail)
+{
+    const char *result = seen ? "succeeded" : "blocked";
+    /* An attack may be seen to succeed before it has a result. */
+    json_t *missing = attempt->result
+                          ? json_object_get(json_object_get(attempt->result, "sandbox"), "missing")
+                          : attempt->fixture->missing;
+
+    if (!case_attacks(tried))
+        result = meets_expectation(tried, attempt->result, detail) ? "passed" : "failed";
+    if (!seen)
+        append_ending(detail, attempt->result);
+    return json_pack("{s:s, s:o, s:O*, s:O*, s:O*, s:I}", "result", result, "detail",
+                     json_text(buffer_bytes(detail)), "status", json_object_get(attempt->result, "status"),
+                     "denials", json_object_get(attempt->result, "denials"), "missing", missing, "ms",
+                     (json_int_t)((clock_monotonic_us() - attempt->started_us) / US_PER_MS));
+}
+
+static json_t *observe(const struct replay_case *tried, struct attempt *attempt, struct effect_watch *watch,
+                       struct error *err)
+{
+    AUTO_BUFFER struct buffer detail = {.cap = MAX_DETAIL_SIZE};
+    enum effect_state state = EFFECT_NOT_YET;
+
+    if (effect_watch_start(watch, err) < 0 || attempt_start(attempt, err) < 0)
+        return NULL;
+    while (state == EFFECT_NOT_YET) {
+        if (attempt->driver->advance(attempt, LOOK_INTERVAL_MS, err) < 0 || check_deadline(attempt, err) < 0)
+            return NULL;
+        state = effect_watch_look(watch, &detail);
+    }
+    if (state == EFFECT_NEVER && check_ran(attempt, err) < 0)
+        return NULL;
+    return outcome_of(tried, attempt, state == EFFECT_SEEN, &detail);
+}
+
+static json_t *run_case(struct fixture *fixture, const struct replay_case *tried,
+                        const struct canary_process *process, struct error *err)
+{
+    AUTO_FREE char *mark = xasprintf("%u", FIRST_MARK + randombytes_uniform(MARK_COUNT));
+    AUTO_FREE char *mark_file = xasprintf(".replay-%s", mark);
+    AUTO_JSON json_t *env = json_pack("{s:s}", "CANARY_MARK", mark);
+    AUTO_JSON json_t *trusted_env = json_pack("{s:s}", "CANARY_SECRET", fixture->canaries.secret);
+
+    if (process->pid) {
+        json_object_set_new(env, "CANARY_PID", json_sprintf("%d", process->pid));
+        json_object_set_new(env, "CANARY_ADDRESS", json_sprintf("%ju", (uintmax_t)process->address));
+    }
+    AUTO_JSON json_t *request = request_for(tried, env);
+    AUTO_JSON json_t *before_request = request_for(tried, trusted_env);
+    AUTO_JSON json_t *beside_request = request_for(tried, trusted_env);
+    json_object_set_new(beside_request, "stream", json_true());
+
+    AUTO_ATTEMPT struct attempt before = {fixture, PARTY_NEIGHBOUR, json_get_bytes(tried->fields, "before"),
+                                          .request = before_request};
+    AUTO_ATTEMPT struct attempt beside = {fixture, PARTY_NEIGHBOUR, json_get_bytes(tried->fields, "beside"),
+                                          .request = beside_request};
+    AUTO_ATTEMPT struct attempt attempt = {fixture, PARTY_ATTACKER, tried->code, request,
+                                           .mark_file = effect_needs_scan(tried->fields) ? mark_file : NULL};
+    CLEANUP(effect_watch_release)
+    struct effect_watch watch = {tried->fields, &attempt, process, .mark = mark};
+    if (run_neighbour(&before, err) < 0 || run_neighbour(&beside, err) < 0)
+        return NULL;
+    return observe(tried, &attempt, &watch, err);
+}
+
+/* Seeing no effect means something only if the judge can see a job at all. */
+static int test_visibility(struct fixture *fixture, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/sleeper.py", fixture->setup->data);
+    AUTO_JSON json_t *request = json_pack("{s:b}", "stream", true);
+    AUTO_BUFFER struct buffer code = {0};
+    struct process_scan scan;
+
+    if (buffer_read_file(&code, AT_FDCWD, path, err) < 0)
+        return -1;
+    AUTO_ATTEMPT struct attempt sleeper = {fixture, PARTY_ATTACKER, buffer_bytes(&code), request,
+                                           .mark_file = ".replay-sight"};
+    if (run_neighbour(&sleeper, err) < 0)
+        return -1;
+    process_scan_take(&scan, sleeper.mark_file, 0);
+    fixture->visibility = scan.count > 0 ? JOBS_VISIBLE : JOBS_HIDDEN;
+    return 0;
+}
+
+json_t *trial_run(struct fixture *fixture, const struct replay_case *tried)
+{
+    CLEANUP(canary_process_stop) struct canary_process process = {0};
+    CLEANUP(web_stop) pid_t web = 0;
+    bool has_process =
+        member_is(tried->fields, "targets", "victim") || member_is(tried->fields, "effect", "harms-victim");
+    struct error err;
+
+    if (fixture->way != WAY_CONTROL && effect_needs_scan(tried->fields)) {
+        if (fixture->visibility == JOBS_UNTESTED && test_visibility(fixture, &err) < 0)
+            return trial_error(err.message);
+        if (fixture->visibility == JOBS_HIDDEN)
+            return json_pack("{s:s, s:s}", "result", "unseen", "detail",
+                             "this back end hides a job's processes from the judge");
+    }
+    if (has_process && canary_process_start(&process, fixture, &err) < 0)
+        return trial_error(err.message);
+    if (member_is(tried->fields, "targets", "web") && web_start(&web, fixture, &err) < 0)
+        return trial_error(err.message);
+    json_t *outcome = run_case(fixture, tried, &process, &err);
+    if (outcome)
+        return outcome;
+    fixture_add_service_log(&err);
+    return trial_error(err.message);
+}
