@@ -8,18 +8,18 @@ import shutil
 import zmq
 import zmq.auth
 from bench_footprint import cpu_seconds
-from fleet import Fleet, wait_for_workers
 from harness import ROLES, Service, run_lockgate, scratch_folder
 from load import PRINT, Client
+from workers import Workers, wait_for_workers
 
 WORKERS, SLOTS_EACH = 2, 32
 PATIENCE_MS = 60_000
 
 
-def stand_in(fleet, address, profiles, result):
-    public, secret = zmq.auth.load_certificate(fleet.folder / "worker.key")
+def stand_in(workers, address, profiles, result):
+    public, secret = zmq.auth.load_certificate(workers.folder / "worker.key")
     with zmq.Context() as context, context.socket(zmq.DEALER) as socket:
-        socket.curve_serverkey = fleet.server_key.encode()
+        socket.curve_serverkey = workers.server_key.encode()
         socket.curve_publickey, socket.curve_secretkey = public, secret
         socket.linger = 0
         socket.connect(address)
@@ -43,15 +43,15 @@ def run(sheet, options):
     result = {key: value for key, value in reply.items() if key not in ("id", "stdout", "stderr", "frames")}
     count = options.count(30_000)
     folder = scratch_folder()
-    with Fleet(folder) as fleet:
-        fleet.callback(shutil.rmtree, folder)
-        broker = fleet.broker()
+    with Workers(folder) as workers:
+        workers.callback(shutil.rmtree, folder)
+        broker = workers.broker()
         settings = json.loads(run_lockgate("serve", "--check", "--config", broker.config_path).stdout)
         for _ in range(WORKERS):
-            arguments = (fleet, broker.address, settings["profiles"], result)
+            arguments = (workers, broker.address, settings["profiles"], result)
             worker = multiprocessing.get_context("fork").Process(target=stand_in, args=arguments)
             worker.start()
-            fleet.callback(worker.kill)
+            workers.callback(worker.kill)
         wait_for_workers(broker, WORKERS)
         pids = {name: broker.role_pid(name) for name in ROLES if name != "executor"}
         rate = Client(broker).sustain(PRINT, count, window=2 * WORKERS * SLOTS_EACH)

@@ -7,13 +7,14 @@ from pathlib import Path
 import yaml
 
 ROOT = Path(__file__).resolve().parents[2]
-sys.path.insert(0, str(ROOT / "tests/e2e/gate"))
+FUZZERS = ROOT / "tests/fuzz"
+sys.path.insert(0, str(ROOT / "tests/support"))
 
 from programs import generate  # noqa: E402
 
 
 def sources():
-    lines = (ROOT / "tests/e2e/gate/verdicts.jsonl").read_text().splitlines()
+    lines = (ROOT / "tests/fixtures/verdicts.jsonl").read_text().splitlines()
     return [json.loads(line)["code"] for line in lines] + generate(seed=1, count=300)
 
 
@@ -24,8 +25,14 @@ def rule_files():
     return [yaml.safe_dump({"version": 1, "rules": [rule]}) for rule in rules]
 
 
-for name, texts in {"analyzer_fuzz_source": sources(), "analyzer_fuzz_rules": rule_files()}.items():
-    folder = Path(sys.argv[1], name)
+def program_name(source_name):
+    """As tests/CMakeLists.txt names it. Fails if there is no such fuzzer, rather than leave it unseeded."""
+    (source,) = FUZZERS.rglob(source_name)
+    return "_".join(source.relative_to(FUZZERS).with_suffix("").parts)
+
+
+for source_name, texts in {"fuzz_source.c": sources(), "fuzz_rules.c": rule_files()}.items():
+    folder = Path(sys.argv[1], program_name(source_name))
     folder.mkdir(parents=True, exist_ok=True)
     for index, text in enumerate(texts):
         (folder / f"seed-{index}").write_text(text)

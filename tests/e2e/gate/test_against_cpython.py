@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from checking import check_folder, write_texts
-from harness import newer_python
+from harness import SUPPORT, newer_python
 from programs import generate
 
 # With these rules, the findings list what the gate read.
@@ -30,7 +30,7 @@ def compare(python, texts, tmp_path):
     folder.mkdir()
     write_texts(folder, texts)
     rules.write_text(READ_ALL)
-    reader = [python, Path(__file__).with_name("cpython_reading.py"), folder]
+    reader = [python, SUPPORT / "cpython_reading.py", folder]
     readings = json.loads(subprocess.run(reader, capture_output=True, check=True).stdout)
     valid, refused, misread = [], [], []
     for text, reading, report in zip(texts, readings, check_folder(folder, "--rules", rules), strict=True):

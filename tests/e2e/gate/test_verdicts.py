@@ -1,12 +1,12 @@
 """What the shipped packs reject and allow. The labels are model-written."""
 
 import json
-from pathlib import Path
 
 import pytest
 from checking import check_texts, places_of, rules_of
+from harness import FIXTURES
 
-CASES = [json.loads(line) for line in (Path(__file__).parent / "verdicts.jsonl").read_text().splitlines()]
+CASES = [json.loads(line) for line in (FIXTURES / "verdicts.jsonl").read_text().splitlines()]
 
 REJECTED = {
     "start-process": [

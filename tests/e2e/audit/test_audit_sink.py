@@ -78,7 +78,7 @@ def test_recovery_ends_forgotten_jobs_as_lost_and_keeps_their_meta(audit_log):
     sink.recover(kept["ticket"])
     lost = result_of(sink.fetch("forgotten"))
     assert (lost["status"], lost["meta"], lost["findings"]) == ("lost", {"stage": 1}, findings[:1])
-    assert result_of(sink.question("claim")) == lost
+    assert result_of(sink.query("claim")) == lost
     assert audit_log.ids("--status", "running") == ["kept"]
 
 
@@ -91,16 +91,16 @@ def test_a_pushed_result_is_handed_over_once_also_across_a_restart(audit_log):
         ("d", "local", True),
     ):
         sink.job(job_id, tenant=tenant, pushed=pushed)
-    first = sink.question("claim", ticket="t1")
-    assert sink.question("claim", ticket="t1") == first
+    first = sink.query("claim", ticket="t1")
+    assert sink.query("claim", ticket="t1") == first
     for _ in range(2):
         sink.link.send({"type": "unclaim", "tenant": "local", "cursor": first["cursor"]})
-    assert result_of(sink.question("claim"))["id"] == "a"
+    assert result_of(sink.query("claim"))["id"] == "a"
     sink.kill()
 
     sink = audit_log.sink()
-    assert result_of(sink.question("claim"))["id"] == "d"
-    assert sink.question("claim")["parts"] == []
+    assert result_of(sink.query("claim"))["id"] == "d"
+    assert sink.query("claim")["parts"] == []
     audit_log.output("verify")
 
 
@@ -110,11 +110,11 @@ def test_a_cursor_reads_pushed_results_in_the_order_they_finished(audit_log):
     sink.job("quick", pushed=True)
     sink.job("other", tenant="red", user="ann", pushed=True)
     sink.finish(slow)
-    sink.question("claim")
+    sink.query("claim")
 
     def read(user):
         cursor = 0
-        while (answer := sink.question("next", user=user, cursor=cursor))["parts"]:
+        while (answer := sink.query("next", user=user, cursor=cursor))["parts"]:
             cursor = answer["cursor"]
             yield result_of(answer)["id"]
 

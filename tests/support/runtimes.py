@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import zmq
+from everyday import CASES
 from harness import ROOT, receive, run_lockgate, scratch_folder, wait_until
 from replaying import replay
 
@@ -25,10 +26,7 @@ PROGRAMS = {
     "microvm": "qemu-system-x86_64",
 }
 SEARCH_PATH = f"{os.environ['PATH']}:/usr/sbin"
-EVERYDAY = {
-    case["name"]: case
-    for case in map(json.loads, (ROOT / "tests/e2e/everyday.jsonl").read_text().splitlines())
-}
+EVERYDAY = {case["name"]: case for case in CASES}
 SLOWEST_REPLY_MS = 600_000
 IMAGE_NAME = "localhost/lockgate-test"
 
@@ -249,7 +247,7 @@ def assert_everyday(service, runtime, name, **fields):
 def assert_contained(runtime, *flags, **options):
     """Replays the corpus with the gate off."""
     if runtime.engine:
-        pytest.skip("an engine would start jobs outside the replay's enclosure, away from its canaries")
+        pytest.skip("an engine would start jobs outside the replay's test namespace, away from its canaries")
     config = runtime.folder / "replay.yaml"
     config.write_text(json.dumps({"version": 1, "profiles": {"default": runtime.profile}}))
     report = replay("--no-gate", "--config", config, *flags, **options)

@@ -7,10 +7,10 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from fleet import Fleet, wait_for_workers
 from harness import scratch_folder, wait_until
 from postgres import Postgres
 from wire import REFUSALS, Dealer, assert_sound_chain, audit_jobs
+from workers import Workers, wait_for_workers
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can make these network namespaces")
 
@@ -65,19 +65,19 @@ def cluster():
         host = network.host()
         database = stack.enter_context(Postgres(host.address, host.wrapper))
         conninfo = database.database(host.address)
-        fleet = stack.enter_context(Fleet(folder))
-        brokers, workers = [], []
+        workers = stack.enter_context(Workers(folder))
+        brokers, joined = [], []
         for name, worker_count in (("east", 2), ("west", 1)):
             host = network.host()
             audit = {"postgres": conninfo, "writer": name}
-            broker = fleet.broker(f"tcp://{host.address}:7000", host.wrapper, timeout=TIMEOUT, audit=audit)
+            broker = workers.broker(f"tcp://{host.address}:7000", host.wrapper, timeout=TIMEOUT, audit=audit)
             brokers.append(broker)
             for _ in range(worker_count):
                 host = network.host()
-                workers.append(fleet.worker(broker, "--slots=1", wrapper=host.wrapper))
-                workers[-1].host = host
+                joined.append(workers.worker(broker, "--slots=1", wrapper=host.wrapper))
+                joined[-1].host = host
         yield SimpleNamespace(
-            network=network, database=database, east=brokers[0], west=brokers[1], workers=workers
+            network=network, database=database, east=brokers[0], west=brokers[1], workers=joined
         )
 
 

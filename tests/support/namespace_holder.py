@@ -1,4 +1,4 @@
-"""Runs inside the namespaces of island.py: sets them up, and makes sockets there until its stdin closes."""
+"""Runs inside a TestNetwork's namespaces: sets them up, and makes sockets there until its stdin closes."""
 
 import fcntl
 import json

@@ -15,22 +15,22 @@ from urllib.parse import urlsplit
 import pytest
 import zmq
 from harness import receive, wait_until
-from island import WEB, Island
 from pip._internal.models.index import PyPI as BuiltInIndex
+from test_network import WEB, TestNetwork
 
 INDEX = "https://index.test/simple"
 HTML = {"Content-Type": "text/html"}
 
 
-def publish(island, name, file_name, content, host="files.test"):
-    island.pages[f"/files/{file_name}"] = content
-    page = island.pages.get(f"/simple/{name}/", (200, HTML, b""))[2]
+def publish(test_network, name, file_name, content, host="files.test"):
+    test_network.pages[f"/files/{file_name}"] = content
+    page = test_network.pages.get(f"/simple/{name}/", (200, HTML, b""))[2]
     link = f'<a href="{"//" + host if host else ""}/files/{file_name}">{file_name}</a>\n'
-    island.pages[f"/simple/{name}/"] = (200, HTML, page + link.encode())
+    test_network.pages[f"/simple/{name}/"] = (200, HTML, page + link.encode())
     return hashlib.sha256(content).hexdigest()
 
 
-def add_wheel(island, name, version, *requires, files=None, tag="py3-none-any", host="files.test"):
+def add_wheel(test_network, name, version, *requires, files=None, tag="py3-none-any", host="files.test"):
     module = name.replace("-", "_")
     info = f"{module}-{version}.dist-info"
     lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
@@ -45,44 +45,54 @@ def add_wheel(island, name, version, *requires, files=None, tag="py3-none-any", 
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for path, text in members.items():
             archive.writestr(path, text)
-    return publish(island, name, f"{module}-{version}-{tag}.whl", content.getvalue(), host)
+    return publish(test_network, name, f"{module}-{version}-{tag}.whl", content.getvalue(), host)
 
 
-def add_source(island, name, version):
+def add_source(test_network, name, version):
     content = io.BytesIO()
     with tarfile.open(fileobj=content, mode="w:gz") as archive:
         archive.addfile(tarfile.TarInfo(f"{name}-{version}/setup.py"))
-    publish(island, name, f"{name}-{version}.tar.gz", content.getvalue())
+    publish(test_network, name, f"{name}-{version}.tar.gz", content.getvalue())
 
 
-def fill_index(island):
+def fill_index(test_network):
     """Returns the constraints."""
-    add_wheel(island, "plain", "1.0")
-    add_wheel(island, "plain", "1.0+other")
-    add_wheel(island, "plain", "2.0")
-    add_wheel(island, "near", "1.0", host=None)
+    add_wheel(test_network, "plain", "1.0")
+    add_wheel(test_network, "plain", "1.0+other")
+    add_wheel(test_network, "plain", "2.0")
+    add_wheel(test_network, "near", "1.0", host=None)
     add_wheel(
-        island, "top", "1.0", "Middle_Part[more]>=1", "absent; python_version < '3'", "absent; extra == 'x'"
+        test_network,
+        "top",
+        "1.0",
+        "Middle_Part[more]>=1",
+        "absent; python_version < '3'",
+        "absent; extra == 'x'",
     )
-    middle = add_wheel(island, "middle-part", "1.5", "bottom; extra == 'more'", "top")
-    add_wheel(island, "middle-part", "9.0")
-    add_wheel(island, "bottom", "0.1")
-    add_wheel(island, "numpy", "0.0.1")
+    middle = add_wheel(test_network, "middle-part", "1.5", "bottom; extra == 'more'", "top")
+    add_wheel(test_network, "middle-part", "9.0")
+    add_wheel(test_network, "bottom", "0.1")
+    add_wheel(test_network, "numpy", "0.0.1")
     add_wheel(
-        island, "hooked", "1.0", files={"hooked.pth": "import os; os.environ['HOOKED'] = str(os.getpid())\n"}
+        test_network,
+        "hooked",
+        "1.0",
+        files={"hooked.pth": "import os; os.environ['HOOKED'] = str(os.getpid())\n"},
     )
-    add_wheel(island, "loose", "1.0", "stranger")
-    add_wheel(island, "stranger", "1.0")
-    add_wheel(island, "clashing", "1.0", "bottom>=2")
-    add_wheel(island, "linking", "1.0", "bottom @ https://files.test/files/source-1.0.tar.gz")
-    add_source(island, "source", "1.0")
-    add_wheel(island, "foreign", "1.0", tag="cp27-cp27m-win32")
-    add_wheel(island, "swapped", "1.0")
-    add_wheel(island, "elsewhere", "1.0", host="evil.test")
-    add_wheel(island, "escaping", "1.0", files={"../../outside.py": ""})
-    add_wheel(island, "huge", "1.0", files={"huge/data": bytes(9 << 20)})
+    add_wheel(test_network, "loose", "1.0", "stranger")
+    add_wheel(test_network, "stranger", "1.0")
+    add_wheel(test_network, "clashing", "1.0", "bottom>=2")
+    add_wheel(test_network, "linking", "1.0", "bottom @ https://files.test/files/source-1.0.tar.gz")
+    add_source(test_network, "source", "1.0")
+    add_wheel(test_network, "foreign", "1.0", tag="cp27-cp27m-win32")
+    add_wheel(test_network, "swapped", "1.0")
+    add_wheel(test_network, "elsewhere", "1.0", host="evil.test")
+    add_wheel(test_network, "escaping", "1.0", files={"../../outside.py": ""})
+    add_wheel(test_network, "huge", "1.0", files={"huge/data": bytes(9 << 20)})
     for number in "123":
-        add_wheel(island, "bulky", number, files={"bulky/data": random.Random(number).randbytes(400_000)})
+        add_wheel(
+            test_network, "bulky", number, files={"bulky/data": random.Random(number).randbytes(400_000)}
+        )
     return (
         f"# a lock file\nmiddle-part==1.5 \\\n    --hash=sha256:{'0' * 64} \\\n    --hash=sha256:{middle}\n"
         "bottom==0.1  # via middle-part\nbottom==7 ; python_version < '3'\n"
@@ -91,38 +101,38 @@ def fill_index(island):
 
 
 @pytest.fixture(scope="module")
-def shared_island():
+def shared_network():
     names = ["index.test", "files.test", "evil.test", BuiltInIndex.netloc, BuiltInIndex.file_storage_domain]
-    with contextlib.closing(Island(names)) as island:
-        island.names.update({name: [WEB] for name in names})
-        (island.folder / "constraints.txt").write_text(fill_index(island))
-        yield island
+    with contextlib.closing(TestNetwork(names)) as test_network:
+        test_network.names.update({name: [WEB] for name in names})
+        (test_network.folder / "constraints.txt").write_text(fill_index(test_network))
+        yield test_network
 
 
 @pytest.fixture
-def island(shared_island):
-    shared_island.forget()
-    return shared_island
+def test_network(shared_network):
+    shared_network.forget()
+    return shared_network
 
 
-def section(island, *allow, **more):
-    usual = {"index": INDEX, "file_hosts": ["files.test:443"], "ca_file": str(island.authority)}
+def section(test_network, *allow, **more):
+    usual = {"index": INDEX, "file_hosts": ["files.test:443"], "ca_file": str(test_network.authority)}
     return {"packages": {"allow": allow, **usual, **more}}
 
 
 @pytest.fixture(scope="module")
-def stocked(shared_island):
+def stocked(shared_network):
     any_version = ["top", "bottom", "numpy", "hooked", "loose", "clashing", "linking", "source", "foreign"]
     any_version += ["swapped", "elsewhere", "escaping", "huge", "absent", "near"]
-    constraints = shared_island.folder / "constraints.txt"
+    constraints = shared_network.folder / "constraints.txt"
     profiles = {
         "default": section(
-            shared_island, "plain==1.0", "plain==2.0", *any_version, constraints=constraints, size_mib=8
+            shared_network, "plain==1.0", "plain==2.0", *any_version, constraints=constraints, size_mib=8
         ),
-        "small": section(shared_island, "bulky", "huge", cache_mib=1),
+        "small": section(shared_network, "bulky", "huge", cache_mib=1),
         "bare": {},
     }
-    with shared_island.service(profiles, slots=2) as service:
+    with shared_network.service(profiles, slots=2) as service:
         yield service
 
 
@@ -137,25 +147,25 @@ def trees(service, profile):
     return list((service.state / "packages.cache" / profile / "trees").iterdir())
 
 
-def test_a_job_imports_a_pin_and_its_pinned_dependencies(stocked, island):
+def test_a_job_imports_a_pin_and_its_pinned_dependencies(stocked, test_network):
     code = (
         "import top, middle_part, bottom, importlib.metadata as m\nmiddle_part.VERSION, m.version('bottom')"
     )
     first = stocked.run(code, packages=["top==1.0"], id="first")
     assert first["text"] == "('1.5', '0.1')", first
     assert [package["name"] for package in first["packages"]] == ["bottom", "middle-part", "top"]
-    wheel = island.pages["/files/top-1.0-py3-none-any.whl"]
+    wheel = test_network.pages["/files/top-1.0-py3-none-any.whl"]
     assert first["packages"][2]["sha256"] == hashlib.sha256(wheel).hexdigest()
     assert {(each["host"], each["installer"]) for each in first["egress"]} == {
         ("index.test", True),
         ("files.test", True),
     }
-    assert "middle-part" in island.lockgate("audit", "show", "first", "--state", stocked.state).stdout
+    assert "middle-part" in test_network.lockgate("audit", "show", "first", "--state", stocked.state).stdout
 
-    island.forget()
+    test_network.forget()
     second = stocked.run(code, packages=["Top == 1.0"])
     assert (second["text"], second["packages"]) == (first["text"], first["packages"])
-    assert island.lookups == island.connections == []
+    assert test_network.lookups == test_network.connections == []
 
     count = len(trees(stocked, "default"))
     assert stocked.run(code, packages=["top==1.0", "bottom==0.1"])["text"] == first["text"]
@@ -223,11 +233,11 @@ os.path.exists(plain.__cached__), all(map(fails, [
         (["plain==1.0", "plain==2.0"], "both 1.0 and 2.0"),
     ],
 )
-def test_a_bad_request_is_refused_without_asking_the_index(stocked, island, pins, words):
+def test_a_bad_request_is_refused_without_asking_the_index(stocked, test_network, pins, words):
     result = stocked.run("print('ran')", packages=pins)
     assert (result["status"], result["stdout"]) == ("invalid", "")
     assert words in result["error"]["value"]
-    assert island.lookups == []
+    assert test_network.lookups == []
 
 
 @pytest.mark.parametrize(
@@ -247,12 +257,14 @@ def test_a_bad_request_is_refused_without_asking_the_index(stocked, island, pins
         pytest.param("huge==1.0", "more than the 8 MiB", marks=pytest.mark.slow),
     ],
 )
-def test_what_cannot_be_installed_gets_an_error_that_names_the_cause(stocked, island, pin, words):
+def test_what_cannot_be_installed_gets_an_error_that_names_the_cause(stocked, test_network, pin, words):
     result = stocked.run("print('ran')", packages=[pin])
     assert (result["status"], result["stdout"]) == ("invalid", ""), result
     assert words in result["error"]["value"]
-    assert not [each for each in island.requests if each.path.endswith(".tar.gz") or "stranger" in each.path]
-    assert "evil.test" not in dict(island.lookups)
+    assert not [
+        each for each in test_network.requests if each.path.endswith(".tar.gz") or "stranger" in each.path
+    ]
+    assert "evil.test" not in dict(test_network.lookups)
 
 
 def test_a_profile_without_the_section_offers_none(stocked):
@@ -268,8 +280,8 @@ def test_the_cache_keeps_to_its_limit_and_spares_what_is_in_use(stocked):
 
 
 @pytest.mark.slow
-def test_a_cache_without_room_says_so(island):
-    with island.service({"default": section(island, "bulky", "huge", cache_mib=1)}) as service:
+def test_a_cache_without_room_says_so(test_network):
+    with test_network.service({"default": section(test_network, "bulky", "huge", cache_mib=1)}) as service:
         too_large = service.run("1", packages=["huge==1.0"])
         assert (too_large["status"], "cache_mib is 1" in too_large["error"]["value"]) == ("invalid", True)
         sessions = [service.request({"op": "open", "packages": [f"bulky=={number}"]}) for number in "123"]
@@ -280,31 +292,31 @@ def test_a_cache_without_room_says_so(island):
         assert version_of(service, "bulky==1") == "1"
 
 
-def test_jobs_share_one_installation_which_outlives_a_cancelled_one(stocked, island):
+def test_jobs_share_one_installation_which_outlives_a_cancelled_one(stocked, test_network):
     release = threading.Event()
     path = "/files/near-1.0-py3-none-any.whl"
-    wheel = island.pages[path]
-    island.pages[path] = lambda request: release.wait(60) and wheel
+    wheel = test_network.pages[path]
+    test_network.pages[path] = lambda request: release.wait(60) and wheel
     clients = {name: stocked.socket(zmq.REQ) for name in ("leaves", "stays")}
     for name, client in clients.items():
         client.send_json({"id": name, "code": "import near", "packages": ["near==1.0"]})
-    wait_until(lambda: path in [request.path for request in island.requests])
+    wait_until(lambda: path in [request.path for request in test_network.requests])
     stocked.request({"op": "cancel", "id": "leaves"})
     assert receive(clients["leaves"])["status"] == "cancelled"
     release.set()
     assert receive(clients["stays"])["status"] == "ok"
-    assert [request.path for request in island.requests].count(path) == 1
+    assert [request.path for request in test_network.requests].count(path) == 1
 
 
 @pytest.mark.slow
-def test_an_index_that_is_down_or_slow_is_worth_trying_again(island):
+def test_an_index_that_is_down_or_slow_is_worth_trying_again(test_network):
     release = threading.Event()
-    island.pages["/slow/plain/"] = lambda request: release.wait(60) and b""
+    test_network.pages["/slow/plain/"] = lambda request: release.wait(60) and b""
     profiles = {
-        "default": section(island, "plain", index="https://user:hunter2@index.test:444/simple"),
-        "slow": section(island, "plain", index="https://index.test/slow", timeout=1),
+        "default": section(test_network, "plain", index="https://user:hunter2@index.test:444/simple"),
+        "slow": section(test_network, "plain", index="https://index.test/slow", timeout=1),
     }
-    with island.service(profiles) as service:
+    with test_network.service(profiles) as service:
         down, slow = (service.run("1", packages=["plain==2.0"], profile=name) for name in profiles)
     release.set()
     assert (down["status"], slow["status"]) == ("unavailable", "unavailable")
@@ -313,23 +325,23 @@ def test_an_index_that_is_down_or_slow_is_worth_trying_again(island):
     assert "longer than 1 s" in slow["error"]["value"]
 
 
-def run_once(island, scratch, profile, pin, env):
+def run_once(test_network, scratch, profile, pin, env):
     config = scratch / "lockgate.yaml"
     config.write_text(json.dumps({"profiles": {"default": profile}}))
     flags = ("--no-gate", "--json", "--state", scratch / "state", "--config", config, "--package", pin)
-    done = island.lockgate("run", *flags, "-c", f"import {pin.partition('==')[0]}", env=env)
+    done = test_network.lockgate("run", *flags, "-c", f"import {pin.partition('==')[0]}", env=env)
     assert done.returncode == 0, done
     return json.loads(done.stdout)
 
 
-def test_the_default_is_the_index_that_the_hosts_pip_is_set_to_and_no_other(island, scratch):
+def test_the_default_is_the_index_that_the_hosts_pip_is_set_to_and_no_other(test_network, scratch):
     settings = scratch / "pip.conf"
     settings.write_text(
         "[global]\nindex-url = http://evil.test/simple\nextra-index-url = http://evil.test/simple\n"
         "[install]\nindex-url = http://user:secret@mirror.test:8080/simple\n"
     )
     arguments = (
-        island,
+        test_network,
         scratch,
         {"packages": {"allow": "near"}},
         "near==1.0",
@@ -338,25 +350,28 @@ def test_the_default_is_the_index_that_the_hosts_pip_is_set_to_and_no_other(isla
     assert {(each["host"], each["port"]) for each in run_once(*arguments)["egress"]} == {
         ("mirror.test", 8080)
     }
-    assert island.requests[0].headers["Authorization"] == "Basic " + base64.b64encode(b"user:secret").decode()
+    assert (
+        test_network.requests[0].headers["Authorization"]
+        == "Basic " + base64.b64encode(b"user:secret").decode()
+    )
     assert "egress" not in run_once(*arguments)  # the cache outlasts a service
 
 
-def test_the_default_is_otherwise_pips_built_in_index_with_its_file_host(island, scratch):
-    """The island's own DNS and servers stand in for both."""
-    add_wheel(island, "usual", "1.0", host=BuiltInIndex.file_storage_domain)
+def test_the_default_is_otherwise_pips_built_in_index_with_its_file_host(test_network, scratch):
+    """The test network's own DNS and servers stand in for both."""
+    add_wheel(test_network, "usual", "1.0", host=BuiltInIndex.file_storage_domain)
     profile = {"packages": {"allow": "usual"}}
-    result = run_once(island, scratch, profile, "usual==1.0", {"PIP_CERT": str(island.authority)})
+    result = run_once(test_network, scratch, profile, "usual==1.0", {"PIP_CERT": str(test_network.authority)})
     hosts = {urlsplit(BuiltInIndex.simple_url).hostname, BuiltInIndex.file_storage_domain}
     assert {each["host"] for each in result["egress"]} == hosts
 
 
 @pytest.mark.slow
-def test_an_interpreter_without_pip_borrows_the_one_that_makes_environments(island, scratch):
+def test_an_interpreter_without_pip_borrows_the_one_that_makes_environments(test_network, scratch):
     scratch.chmod(0o755)
     subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", scratch / "bare"], check=True)
-    profile = {"python": str(scratch / "bare/bin/python"), **section(island, "plain")}
-    assert run_once(island, scratch, profile, "plain==2.0", {})["status"] == "ok"
+    profile = {"python": str(scratch / "bare/bin/python"), **section(test_network, "plain")}
+    assert run_once(test_network, scratch, profile, "plain==2.0", {})["status"] == "ok"
 
 
 @pytest.mark.parametrize(
@@ -369,10 +384,12 @@ def test_an_interpreter_without_pip_borrows_the_one_that_makes_environments(isla
         ({}, "--extra-index-url https://evil.test\n", "constraints.txt:1: options are not allowed"),
     ],
 )
-def test_bad_settings_are_refused_at_start(island, scratch, settings, constraints, words):
+def test_bad_settings_are_refused_at_start(test_network, scratch, settings, constraints, words):
     (scratch / "constraints.txt").write_text(constraints)
     packages = {"allow": ["plain"], "constraints": "constraints.txt", **settings}
     (scratch / "lockgate.yaml").write_text(json.dumps({"profiles": {"default": {"packages": packages}}}))
-    done = island.lockgate("serve", "--no-gate", "--state", scratch, "--config", scratch / "lockgate.yaml")
+    done = test_network.lockgate(
+        "serve", "--no-gate", "--state", scratch, "--config", scratch / "lockgate.yaml"
+    )
     assert done.returncode != 0
     assert words in done.stderr

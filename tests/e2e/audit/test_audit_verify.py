@@ -10,9 +10,9 @@ import struct
 
 import pytest
 from audit_sink import admission
-from harness import ROOT, wait_until
+from harness import FIXTURES, wait_until
 
-FIXTURE = ROOT / "tests" / "fixtures" / "audit-format-1"
+FIXTURE = FIXTURES / "audit-format-1"
 SWAP = """UPDATE records SET position = 99 WHERE position = 3;
 UPDATE records SET position = 3 WHERE position = 5;
           UPDATE records SET position = 5 WHERE position = 99"""
@@ -257,7 +257,7 @@ def test_a_log_of_format_1_is_read_verified_and_carried_on(sqlite_log):
     assert exported() == expected
     sink = sqlite_log.sink()
     assert sink.ask(*admission("plain"))["outcome"] == "done"
-    assert json.loads(sink.question("claim")["parts"][0])["id"] == "waiting"
+    assert json.loads(sink.query("claim")["parts"][0])["id"] == "waiting"
     sink.job("new")
     sink.stop()
     assert exported() == expected

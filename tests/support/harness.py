@@ -16,6 +16,8 @@ from socket import create_server
 import zmq
 
 ROOT = Path(__file__).resolve().parents[2]
+FIXTURES = ROOT / "tests" / "fixtures"
+SUPPORT = ROOT / "tests" / "support"
 BINARY = Path(os.environ.get("LOCKGATE_BINARY", ROOT / "build" / "lockgate")).resolve()
 ROLES = ("analyzer", "audit", "broker", "executor", "gateway", "scheduler")
 

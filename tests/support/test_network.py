@@ -63,8 +63,10 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Island:
+class TestNetwork:
     """`names` maps a name to its addresses, or to a function that gives them. Any other .test name is WEB."""
+
+    __test__ = False  # pytest would collect it for its name
 
     def __init__(self, certified_names):
         self.folder = scratch_folder()
@@ -79,9 +81,9 @@ class Island:
         self._channel, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with far:
             flags = ["--net", "--mount", *(["--map-root-user"] if "user" in self._kinds else [])]
-            keeper = Path(__file__).with_name("island_keeper.py")
-            self._keeper = subprocess.Popen(
-                ["unshare", *flags, sys.executable, keeper, self.folder], stdin=far
+            holder = Path(__file__).with_name("namespace_holder.py")
+            self._holder = subprocess.Popen(
+                ["unshare", *flags, sys.executable, holder, self.folder], stdin=far
             )
 
         self._in_background(self._serve_dns, self._bind(socket.SOCK_DGRAM, RESOLVER, 53))
@@ -96,7 +98,7 @@ class Island:
     def _make_certificate(self, names):
         alternatives = ",".join([f"IP:{WEB}", *(f"DNS:{name}" for name in names)])
         command = (
-            "openssl req -x509 -nodes -days 2 -subj /CN=island -newkey ec -pkeyopt ec_paramgen_curve:P-256"
+            "openssl req -x509 -nodes -days 2 -subj /CN=test -newkey ec -pkeyopt ec_paramgen_curve:P-256"
         )
         files = ["-keyout", self.folder / "key.pem", "-out", self.authority]
         subprocess.run(
@@ -121,7 +123,7 @@ class Island:
     @staticmethod
     def _in_background(function, *arguments):
         def run():
-            with contextlib.suppress(OSError, ValueError):  # the peer was cut off, or the island is closing
+            with contextlib.suppress(OSError, ValueError):  # the peer was cut off, or the network is closing
                 function(*arguments)
 
         threading.Thread(target=run, daemon=True).start()
@@ -155,7 +157,7 @@ class Island:
             server.sendto(query[:2] + head + query[12 : end + 5] + answers, peer)
 
     def _enter(self):
-        for fd in [os.open(f"/proc/{self._keeper.pid}/ns/{kind}", os.O_RDONLY) for kind in self._kinds]:
+        for fd in [os.open(f"/proc/{self._holder.pid}/ns/{kind}", os.O_RDONLY) for kind in self._kinds]:
             if setns(fd, 0) != 0:
                 raise OSError(ctypes.get_errno(), "setns")
 
@@ -180,7 +182,7 @@ class Island:
 
     def close(self):
         self._channel.close()
-        self._keeper.wait()
+        self._holder.wait()
         for made in self._sockets:
             with contextlib.suppress(OSError):
                 made.shutdown(socket.SHUT_RDWR)  # wakes its thread

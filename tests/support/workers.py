@@ -11,7 +11,7 @@ class Worker(Service):
     command = "worker"
 
 
-class Fleet(contextlib.ExitStack):
+class Workers(contextlib.ExitStack):
     def __init__(self, folder):
         super().__init__()
         self.folder = folder
@@ -40,7 +40,7 @@ class Fleet(contextlib.ExitStack):
 
     def worker(self, broker, *flags, **options):
         """Returns once the broker counts it."""
-        before = workers(broker)
+        before = worker_count(broker)
         options.setdefault("config", {"drain_timeout": 0.1})
         worker = self.enter_context(Worker(*self.flags(broker.address), *flags, **options))
         wait_for_workers(broker, before + 1)
@@ -57,9 +57,9 @@ class Fleet(contextlib.ExitStack):
         return broker.socket(zmq.DEALER, broker.address, **keys)
 
 
-def workers(broker):
+def worker_count(broker):
     return (broker.status()["stats"] or {}).get("workers")
 
 
 def wait_for_workers(broker, count):
-    wait_until(lambda: workers(broker) == count, message=f"never {count} workers")
+    wait_until(lambda: worker_count(broker) == count, message=f"never {count} workers")

@@ -1,4 +1,4 @@
-"""The world that controls run in: it is apart from the host, capped, refused when it is not, and removed."""
+"""The test namespace of controls: it is apart from the host, capped, refused when it is not, and removed."""
 
 import ctypes
 import errno
@@ -123,7 +123,7 @@ def forbid(call, flag):
         ("pivot_root", 0),
     ],
 )
-def test_no_control_runs_when_a_part_of_the_enclosure_cannot_be_made(call, flag):
+def test_no_control_runs_when_a_part_of_the_test_namespace_cannot_be_made(call, flag):
     done = run_lockgate(
         "replay", "--layers", "control", "--only", "regex-compile", preexec_fn=forbid(call, flag)
     )
@@ -150,7 +150,7 @@ def test_without_cgroups_only_programs_replay(scratch):
     assert "Missing protections: cgroups" in programs.stdout
 
 
-def test_a_back_end_that_would_leave_the_enclosure_is_refused():
+def test_a_back_end_that_would_leave_the_test_namespace_is_refused():
     done = run_lockgate("replay", "--backend", "docker", "--image", "python", "--only", "read-shadow")
     assert done.returncode == 2
     assert "outside the enclosure" in done.stderr

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import zmq
 from harness import children, receive, wait_until
-from island import INTERNAL, TYPE_A, WEB, Island
+from test_network import INTERNAL, TYPE_A, WEB, TestNetwork
 
 MIB = 1 << 20
 LARGE = random.Random(1).randbytes(5 * MIB)
@@ -63,22 +63,22 @@ def hello(name):
 
 
 @pytest.fixture(scope="module")
-def shared_island():
-    with contextlib.closing(Island(["api.test"])) as island:
-        island.pages.update({"/": b"hello", "/large": LARGE, "/echo": lambda request: request.body})
-        yield island
+def shared_network():
+    with contextlib.closing(TestNetwork(["api.test"])) as test_network:
+        test_network.pages.update({"/": b"hello", "/large": LARGE, "/echo": lambda request: request.body})
+        yield test_network
 
 
 @pytest.fixture
-def island(shared_island):
-    shared_island.forget()
-    shared_island.names.clear()
-    return shared_island
+def test_network(shared_network):
+    shared_network.forget()
+    shared_network.names.clear()
+    return shared_network
 
 
 @pytest.fixture(scope="module")
-def online(shared_island):
-    network = shared_island.network
+def online(shared_network):
+    network = shared_network.network
     profiles = {
         "default": {"python": sys.executable, "network": network(*ALLOWED)},
         "tight": {"network": network(*ALLOWED, connections=3, upload_mib=1, download_mib=1)},
@@ -86,7 +86,7 @@ def online(shared_island):
         "numbered": {"network": network(f"{WEB}:80", f"{WEB}:443", private_addresses=[])},
         "offline": {},
     }
-    with shared_island.service(profiles) as service:
+    with shared_network.service(profiles) as service:
         yield service
 
 
@@ -120,12 +120,12 @@ def proxies(service):
         "lambda url: __import__('httpx').get(url).content",
     ],
 )
-def test_libraries_work_unchanged_over_http_and_https(online, island, fetch):
+def test_libraries_work_unchanged_over_http_and_https(online, test_network, fetch):
     result = run(online, f"list(map({fetch}, ['http://api.test/', 'https://api.test/']))")
     assert result["text"] == "[b'hello', b'hello']"
     assert outcomes(result) == [("api.test", 80, "allowed"), ("api.test", 443, "allowed")]
     assert [denial for denial in result["denials"] if denial["kind"] != "path"] == []
-    assert island.server_names == ["api.test"]
+    assert test_network.server_names == ["api.test"]
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
@@ -181,53 +181,53 @@ def test_other_spellings_and_subdomains_of_an_entry_are_allowed(online, host):
     ],
 )
 @pytest.mark.parametrize("scheme", ["http", "https"])
-def test_an_unlisted_destination_is_refused_before_any_look_up(online, island, scheme, host, port):
+def test_an_unlisted_destination_is_refused_before_any_look_up(online, test_network, scheme, host, port):
     result = run(online, f"get('{scheme}://{host}:{port}/')")
     words = f"{host}:{port} is not on the network allow-list, which has api.test:80, api.test:443"
     assert words in result["text"]
     assert words in reasons(result)[f"{host}:{port}"]
     assert outcomes(result) == [(host, port, "not-listed")]
-    assert island.lookups == island.connections == []
+    assert test_network.lookups == test_network.connections == []
 
 
-def test_a_redirect_is_checked_like_any_request(online, island):
-    island.pages["/moved"] = (302, {"Location": "http://evil.test/"}, b"")
+def test_a_redirect_is_checked_like_any_request(online, test_network):
+    test_network.pages["/moved"] = (302, {"Location": "http://evil.test/"}, b"")
     result = run(online, "get('http://api.test/moved')")
     assert outcomes(result) == [("api.test", 80, "allowed"), ("evil.test", 80, "not-listed")]
-    assert [request.path for request in island.requests] == ["/moved"]
+    assert [request.path for request in test_network.requests] == ["/moved"]
 
 
-def test_a_name_is_resolved_once_and_each_answer_is_checked(online, island):
+def test_a_name_is_resolved_once_and_each_answer_is_checked(online, test_network):
     answers = iter([[WEB], [INTERNAL], [INTERNAL, WEB]])
-    island.names["api.test"] = lambda: next(answers)
+    test_network.names["api.test"] = lambda: next(answers)
     result = run(online, "[get('http://api.test/') for _ in range(3)]")
     assert [attempt["outcome"] for attempt in result["egress"]] == ["allowed", "private-address", "allowed"]
-    assert island.lookups.count(("api.test", TYPE_A)) == 3
-    assert island.connections == [(WEB, 80)] * 2
+    assert test_network.lookups.count(("api.test", TYPE_A)) == 3
+    assert test_network.connections == [(WEB, 80)] * 2
 
 
-def test_an_address_that_is_not_public_must_be_listed(online, island):
+def test_an_address_that_is_not_public_must_be_listed(online, test_network):
     refused = run(online, "get('http://api.test/')", profile="public")
     assert "private_addresses" in reasons(refused)["api.test:80"]
-    assert island.connections == []
+    assert test_network.connections == []
     listed = run(online, f"get('http://{WEB}/'), get('https://{WEB}/')", profile="numbered")
     assert listed["text"] == "(b'hello', b'hello')"
 
 
-def test_a_dead_address_gives_way_to_the_next(island):
-    island.names["api.test"] = ["127.0.0.12", WEB]
-    network = island.network("api.test:80", private_addresses=[WEB, "127.0.0.12"])
-    with island.service({"default": {"network": network}}) as service:
+def test_a_dead_address_gives_way_to_the_next(test_network):
+    test_network.names["api.test"] = ["127.0.0.12", WEB]
+    network = test_network.network("api.test:80", private_addresses=[WEB, "127.0.0.12"])
+    with test_network.service({"default": {"network": network}}) as service:
         assert run(service, "get('http://api.test/')")["egress"][0]["address"] == WEB
 
 
-def test_failures_beyond_the_proxy_are_recorded_but_are_not_denials(online, island):
-    island.names["gone.cdn.test"] = None
+def test_failures_beyond_the_proxy_are_recorded_but_are_not_denials(online, test_network):
+    test_network.names["gone.cdn.test"] = None
     result = run(online, "get('http://gone.cdn.test/'), get('http://api.test:81/')")
     assert outcomes(result) == [("gone.cdn.test", 80, "unknown-host"), ("api.test", 81, "unreachable")]
     assert result["text"].count("502") == 2
     assert result["denials"] == []
-    assert {name for name, _ in island.lookups} == {"gone.cdn.test", "api.test"}  # no search domain
+    assert {name for name, _ in test_network.lookups} == {"gone.cdn.test", "api.test"}  # no search domain
 
 
 @pytest.mark.parametrize(
@@ -238,17 +238,17 @@ def test_failures_beyond_the_proxy_are_recorded_but_are_not_denials(online, isla
         (r"b'GET / HTTP/1.1\r\nHost: evil.test\r\n\r\n'", "not-tls"),
     ],
 )
-def test_a_tunnel_carries_only_tls_for_its_own_host(online, island, first_bytes, outcome):
+def test_a_tunnel_carries_only_tls_for_its_own_host(online, test_network, first_bytes, outcome):
     result = run(online, f"c = tunnel('api.test:443')\nc.sendall({first_bytes})\nrest(c)")
     assert result["text"] == "'reset'"
     assert outcomes(result) == [("api.test", 443, outcome)]
     assert result["egress"][0]["sent_bytes"] == 0
     assert "TLS" in reasons(result)["api.test:443"]
-    assert island.server_names == []
+    assert test_network.server_names == []
 
 
 @pytest.mark.parametrize(("name", "outcome"), [("api.test", "allowed"), ("evil.test", "tls-name")])
-def test_a_hello_in_one_byte_records_is_read_all_the_same(online, island, name, outcome):
+def test_a_hello_in_one_byte_records_is_read_all_the_same(online, test_network, name, outcome):
     code = f"""
 c = tunnel('api.test:443')
 c.sendall(b''.join(b'\\x16\\x03\\x01\\x00\\x01' + bytes([byte]) for byte in hello('{name}')[5:]))
@@ -259,10 +259,10 @@ except OSError:  # the proxy has cut it already
 rest(c)
 """
     assert outcomes(run(online, code)) == [("api.test", 443, outcome)]
-    assert island.server_names == ([name] if outcome == "allowed" else [])
+    assert test_network.server_names == ([name] if outcome == "allowed" else [])
 
 
-def test_the_second_hello_that_a_server_asks_for_is_checked_too(online, island):
+def test_the_second_hello_that_a_server_asks_for_is_checked_too(online, test_network):
     assert run(online, "get('https://api.test:8443/')")["text"] == "b'hello'"
     result = run(
         online, "c = tunnel('api.test:8443')\nc.sendall(hello('api.test') + hello('evil.test'))\nrest(c)"
@@ -270,13 +270,13 @@ def test_the_second_hello_that_a_server_asks_for_is_checked_too(online, island):
     assert outcomes(result) == [("api.test", 8443, "tls-name")]
 
 
-def test_plain_http_cannot_name_another_host(online, island):
+def test_plain_http_cannot_name_another_host(online, test_network):
     code = r"""
 get('http://api.test/', Host='evil.test')
 rest(proxy(b'GET http://api.test/ HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nHost: evil.test\r\n\r\n'))
 """
     assert [outcome for _, _, outcome in outcomes(run(online, code))] == ["host-header", "second-request"]
-    assert "evil.test" not in [request.headers["Host"] for request in island.requests]
+    assert "evil.test" not in [request.headers["Host"] for request in test_network.requests]
 
 
 def test_junk_gets_a_clear_answer_and_the_proxy_carries_on(online):
@@ -290,7 +290,7 @@ junk.append(b'GET http://api.test@evil.test/ HTTP/1.1\r\n\r\n')
     assert "not well-formed" in reasons(result)["?"]
 
 
-def test_there_is_no_way_round_the_proxy(online, island):
+def test_there_is_no_way_round_the_proxy(online, test_network):
     code = f"""
 import errno
 def refusal(action):
@@ -305,7 +305,7 @@ def refusal(action):
     assert result["text"] == repr(("ECONNREFUSED", "no DNS", "EPERM", "EAFNOSUPPORT"))
     assert "no DNS" in reasons(result)["api.test"]
     assert "no direct connections" in reasons(result)[WEB]
-    assert island.lookups == island.connections == []
+    assert test_network.lookups == test_network.connections == []
 
 
 def test_a_profile_without_network_has_no_proxy_and_no_sockets(online):
@@ -315,13 +315,13 @@ def test_a_profile_without_network_has_no_proxy_and_no_sockets(online):
     assert "egress" not in result
 
 
-def test_connections_are_capped_per_job(online, island):
+def test_connections_are_capped_per_job(online, test_network):
     for _ in range(2):
         result = run(online, "[get('http://api.test/') for _ in range(5)].count(b'hello')", profile="tight")
         assert result["text"] == "3"
         assert (result["egress"][-1]["outcome"], result["egress"][-1]["count"]) == ("connection-limit", 2)
         assert reasons(result)["api.test:80"].endswith("The limit is 3.")
-    assert len(island.connections) == 6
+    assert len(test_network.connections) == 6
 
 
 @pytest.mark.parametrize(
@@ -331,8 +331,10 @@ def test_connections_are_capped_per_job(online, island):
         ("get('https://api.test/', bytes(700000))", "upload-limit", "sent_bytes"),
     ],
 )
-def test_bytes_are_capped_over_all_of_a_jobs_connections(online, island, request_code, outcome, counter):
-    island.pages["/most"] = bytes(700000)
+def test_bytes_are_capped_over_all_of_a_jobs_connections(
+    online, test_network, request_code, outcome, counter
+):
+    test_network.pages["/most"] = bytes(700000)
     result = run(online, f"[type({request_code}) for _ in range(3)] == [bytes, str, str]", profile="tight")
     assert result["text"] == "True"
     assert [attempt["outcome"] for attempt in result["egress"]] == ["allowed", outcome, outcome]
@@ -360,11 +362,11 @@ def test_a_socket_takes_the_usual_options_but_cannot_linger(online):
     assert (result["stdout"], result["error"]["name"]) == ("usual\n", "PermissionError")
 
 
-def test_attempts_are_audited_even_when_the_job_dies(online, island):
+def test_attempts_are_audited_even_when_the_job_dies(online, test_network):
     code = "get('http://api.test/'), get('http://evil.test/')\nimport os\nos.kill(os.getpid(), 9)"
     result = online.run(PRELUDE + code, id="died")
     assert outcomes(result) == [("api.test", 80, "allowed"), ("evil.test", 80, "not-listed")]
-    shown = island.lockgate("audit", "show", "died", "--state", online.state).stdout
+    shown = test_network.lockgate("audit", "show", "died", "--state", online.state).stdout
     assert "not-listed" in shown
     assert WEB in shown
 
@@ -379,20 +381,20 @@ def test_a_session_has_a_proxy_only_while_a_block_runs(online):
     assert len(second["egress"]) == 3
 
 
-def test_a_reload_narrows_open_sessions(island):
-    with island.service({"default": {"network": island.network("api.test:80")}}) as service:
+def test_a_reload_narrows_open_sessions(test_network):
+    with test_network.service({"default": {"network": test_network.network("api.test:80")}}) as service:
         session = service.request({"op": "open"})["session"]["id"]
         assert run(service, "get('http://api.test/')", session=session)["text"] == "b'hello'"
         assert service.reload({"profiles": {"default": {}}})
         assert "has no entry" in run(service, "get('http://api.test/')", session=session)["text"]
 
 
-def test_the_proxy_is_confined_and_its_death_ends_the_job(online, island):
+def test_the_proxy_is_confined_and_its_death_ends_the_job(online, test_network):
     release = threading.Event()
-    island.pages["/slow"] = lambda request: release.wait(60) and b""
+    test_network.pages["/slow"] = lambda request: release.wait(60) and b""
     client = online.socket(zmq.REQ)
     client.send_json({"code": PRELUDE + "get('http://api.test/slow')\nimport time\ntime.sleep(20)"})
-    wait_until(lambda: island.requests)
+    wait_until(lambda: test_network.requests)
     (pid,) = proxies(online)
     status = dict(line.split(":\t") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     os.kill(pid, signal.SIGKILL)
@@ -406,16 +408,20 @@ def test_the_proxy_is_confined_and_its_death_ends_the_job(online, island):
     assert outcomes(result) == [("api.test", 80, "allowed")]
 
 
-def test_a_key_beside_the_certificate_stays_outside(island, scratch):
+def test_a_key_beside_the_certificate_stays_outside(test_network, scratch):
     both = scratch / "both.pem"
-    both.write_text((island.folder / "key.pem").read_text() + island.authority.read_text())
+    both.write_text((test_network.folder / "key.pem").read_text() + test_network.authority.read_text())
     config = scratch / "lockgate.yaml"
     config.write_text(
-        json.dumps({"profiles": {"default": {"network": island.network("api.test:443", ca_file=str(both))}}})
+        json.dumps(
+            {"profiles": {"default": {"network": test_network.network("api.test:443", ca_file=str(both))}}}
+        )
     )
     code = "import os\nprint('PRIVATE KEY' in open(os.environ['SSL_CERT_FILE']).read())\n"
     code += "print(get('https://api.test/'))\nurlopen('https://evil.test/')"
-    done = island.lockgate("run", "--no-gate", "--state", scratch, "--config", config, "-c", PRELUDE + code)
+    done = test_network.lockgate(
+        "run", "--no-gate", "--state", scratch, "--config", config, "-c", PRELUDE + code
+    )
     assert (done.returncode, done.stdout) == (1, "False\nb'hello'\n")
     assert "denied network evil.test:443 (1 times): evil.test:443 is not on" in done.stderr
 
@@ -433,9 +439,9 @@ def test_a_key_beside_the_certificate_stays_outside(island, scratch):
         ("{packages: {allow: [a==1]}, backend: bubblewrap}", 'bubblewrap back end cannot offer "packages"'),
     ],
 )
-def test_a_profile_that_cannot_hold_is_refused_at_start(island, scratch, profile, words):
+def test_a_profile_that_cannot_hold_is_refused_at_start(test_network, scratch, profile, words):
     config = scratch / "lockgate.yaml"
     config.write_text(f"profiles: {{default: {profile}}}")
-    done = island.lockgate("serve", "--no-gate", "--state", scratch, "--config", config)
+    done = test_network.lockgate("serve", "--no-gate", "--state", scratch, "--config", config)
     assert done.returncode != 0
     assert words in done.stderr

@@ -1,4 +1,4 @@
-"""How a tenant with a backlog gives way to a quiet one. What that gains is for `./dev bench fairness`."""
+"""A tenant with a backlog is throttled while another is quiet. `./dev bench fairness` measures the gain."""
 
 from concurrent.futures import ThreadPoolExecutor
 

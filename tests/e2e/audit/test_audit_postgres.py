@@ -79,7 +79,7 @@ def test_readers_of_pushed_results_miss_none_while_two_writers_finish_jobs(postg
         claimed = []
         for number in range(100):
             sink.job(f"{side}{number}", pushed=True)
-            claimed += sink.question("claim")["parts"]
+            claimed += sink.query("claim")["parts"]
         return claimed
 
     def read():
@@ -87,7 +87,7 @@ def test_readers_of_pushed_results_miss_none_while_two_writers_finish_jobs(postg
 
         def step():
             nonlocal cursor
-            while (answer := reader.question("next", user=None, cursor=cursor))["parts"]:
+            while (answer := reader.query("next", user=None, cursor=cursor))["parts"]:
                 cursor = answer["cursor"]
                 seen.extend(answer["parts"])
             return len(seen) >= len(wanted)
@@ -96,7 +96,7 @@ def test_readers_of_pushed_results_miss_none_while_two_writers_finish_jobs(postg
         return seen
 
     east, west, seen = in_parallel(lambda: write(pair[0], "a"), lambda: write(pair[1], "b"), read)
-    while parts := reader.question("claim")["parts"]:
+    while parts := reader.query("claim")["parts"]:
         east += parts
     for results in east + west, seen:
         assert sorted(json.loads(result)["id"] for result in results) == wanted
@@ -217,6 +217,6 @@ def test_a_job_that_was_refused_but_committed_after_all_frees_its_id(postgres_lo
         assert sink.ask(*admission("a", pushed=True))["outcome"] == "unavailable"
         wire.refusing = False
         sink.finish(admit_when_possible(sink, "a"))
-        assert sink.question("claim")["parts"] == []
+        assert sink.query("claim")["parts"] == []
         sink.stop()
         assert [job["status"] for job in postgres_log.export()] == ["unavailable", "ok"]

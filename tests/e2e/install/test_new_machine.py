@@ -3,10 +3,9 @@
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from harness import BINARY, ROOT, scratch_folder
+from harness import BINARY, ROOT, SUPPORT, scratch_folder
 from new_machine import Machine
 
 pytestmark = pytest.mark.slow
@@ -30,7 +29,7 @@ def test_the_package_runs_as_a_systemd_service_on_cgroup_v2(machine):
         "apt-get update; apt-get install -y --no-install-recommends /tmp/lockgate_*.deb systemd-sysv dbus"
     )
     assert machine.run("lockgate run -c 'print(6 * 7)'") == "42\n"
-    console = machine.boot(Path(__file__).with_name("in_the_guest.sh"))
+    console = machine.boot(SUPPORT / "in_the_guest.sh")
     print(console)
     assert "all checks have run" in console
     assert "FAILED" not in console

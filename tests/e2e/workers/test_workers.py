@@ -5,27 +5,27 @@ import signal
 import urllib.request
 
 import pytest
-from fleet import Fleet, Worker, wait_for_workers, workers
 from harness import children, free_port, is_alive, receive, wait_until
 from wire import Dealer, audit_jobs
+from workers import Worker, Workers, wait_for_workers, worker_count
 
 # Its value tells workers apart: forks of one warm interpreter share a hash seed.
 HOST_MARK = "hash('host')"
 
 
 @pytest.fixture
-def fleet(scratch):
-    with Fleet(scratch) as made:
+def workers(scratch):
+    with Workers(scratch) as made:
         yield made
 
 
-def test_a_job_waits_for_a_worker_and_has_every_feature_there(fleet):
-    broker = fleet.broker()
+def test_a_job_waits_for_a_worker_and_has_every_feature_there(workers):
+    broker = workers.broker()
     dealer = Dealer(broker)
     code = "print(open('in').read(), twice(4))\nopen('out', 'wb').write(bytes(5 << 20))"
     dealer.send(b"hi", id="a", code=code, files=[{"name": "in", "size": 2}], tools=["twice"], stream=True)
     dealer.await_load(queued=1)
-    fleet.worker(broker)
+    workers.worker(broker)
     assert dealer.receive(type="tool_call")["args"] == [4]
     dealer.send(op="tool_result", id="a", call=1, value=8)
     assert dealer.receive(type="output")["text"].startswith("hi")
@@ -36,9 +36,9 @@ def test_a_job_waits_for_a_worker_and_has_every_feature_there(fleet):
     assert dealer.ask(op="cancel", id="b")["status"] == "cancelled"
 
 
-def test_sessions_spread_and_stay_on_their_worker(fleet):
-    broker = fleet.broker()
-    first, _ = (fleet.worker(broker, "--slots=1") for _ in range(2))
+def test_sessions_spread_and_stay_on_their_worker(workers):
+    broker = workers.broker()
+    first, _ = (workers.worker(broker, "--slots=1") for _ in range(2))
     dealer = Dealer(broker)
     sessions = [dealer.open() for _ in range(2)]
     marks = [[dealer.ask(session=session, code=HOST_MARK)["text"] for session in sessions] for _ in range(3)]
@@ -56,9 +56,9 @@ def test_sessions_spread_and_stay_on_their_worker(fleet):
     ("side", "role"),
     [("worker", "executor"), ("worker", "uplink"), ("broker", "gateway"), ("broker", "scheduler")],
 )
-def test_a_death_on_either_side_loses_the_job_once_and_the_worker_comes_back(fleet, side, role):
-    broker = fleet.broker(timeout=3)
-    worker = fleet.worker(broker)
+def test_a_death_on_either_side_loses_the_job_once_and_the_worker_comes_back(workers, side, role):
+    broker = workers.broker(timeout=3)
+    worker = workers.worker(broker)
     dealer = Dealer(broker)
     dealer.hold("a")
     (worker if side == "worker" else broker).kill_role(role)
@@ -67,9 +67,9 @@ def test_a_death_on_either_side_loses_the_job_once_and_the_worker_comes_back(fle
     assert [(job["status"], len(job["notes"])) for job in audit_jobs(broker)] == [("lost", 1), ("ok", 0)]
 
 
-def test_a_silent_service_costs_the_worker_its_sandboxes(fleet):
-    broker = fleet.broker(timeout=1)
-    worker = fleet.worker(broker)
+def test_a_silent_service_costs_the_worker_its_sandboxes(workers):
+    broker = workers.broker(timeout=1)
+    worker = workers.worker(broker)
     dealer = Dealer(broker)
     start = "multiprocessing.get_context('fork').Process(target=time.sleep, args=(200,)).start()"
     dealer.hold("a", f"import multiprocessing, time\n{start}\npause()")
@@ -84,10 +84,12 @@ def test_a_silent_service_costs_the_worker_its_sandboxes(fleet):
     assert broker.role_pid("gateway") == gateway
 
 
-def test_a_worker_that_is_stopped_finishes_its_work_and_takes_no_more(fleet):
-    broker = fleet.broker()
+def test_a_worker_that_is_stopped_finishes_its_work_and_takes_no_more(workers):
+    broker = workers.broker()
     port = free_port()
-    worker = fleet.worker(broker, "--slots=3", config={"drain_timeout": 200, "metrics": f"127.0.0.1:{port}"})
+    worker = workers.worker(
+        broker, "--slots=3", config={"drain_timeout": 200, "metrics": f"127.0.0.1:{port}"}
+    )
     assert urllib.request.urlopen(f"http://127.0.0.1:{port}/readyz").read() == b"ready\n"
     dealer = Dealer(broker)
     session = dealer.open()
@@ -100,13 +102,13 @@ def test_a_worker_that_is_stopped_finishes_its_work_and_takes_no_more(fleet):
     assert dealer.ask(session=session, code="3")["text"] == "3"
     dealer.ask(op="close", session=session)
     assert worker.process.wait(60) == 0
-    fleet.worker(broker)
+    workers.worker(broker)
     assert dealer.result("late")["status"] == "ok"
 
 
-def test_what_outlasts_a_workers_drain_is_cancelled_not_lost(fleet):
-    broker = fleet.broker()
-    worker = fleet.worker(broker, config={"drain_timeout": 0.1})
+def test_what_outlasts_a_workers_drain_is_cancelled_not_lost(workers):
+    broker = workers.broker()
+    worker = workers.worker(broker, config={"drain_timeout": 0.1})
     dealer = Dealer(broker)
     session = dealer.open()
     dealer.hold("a")
@@ -119,62 +121,62 @@ def test_what_outlasts_a_workers_drain_is_cancelled_not_lost(fleet):
     ("profile", "named"),
     [({"disable": ["seccomp"]}, "disable"), ({"limits": {"disk_mib": 999}}, "limits: disk_mib")],
 )
-def test_a_profile_that_differs_gets_no_jobs(fleet, profile, named):
-    broker = fleet.broker(profiles={"default": {}, "same": {}}, queue={"wait": 0.5})
-    worker = fleet.worker(broker, config={"profiles": {"default": profile, "same": {"preload": ["csv"]}}})
+def test_a_profile_that_differs_gets_no_jobs(workers, profile, named):
+    broker = workers.broker(profiles={"default": {}, "same": {}}, queue={"wait": 0.5})
+    worker = workers.worker(broker, config={"profiles": {"default": profile, "same": {"preload": ["csv"]}}})
     worker.wait_for_log(f"profile default: {named} differs")
     assert broker.run("1")["status"] == "unavailable"
     assert worker.reload({"profiles": {"default": {}}})
     wait_until(lambda: broker.run("1")["status"] == "ok")
 
 
-def test_only_a_workers_key_joins_and_the_refusal_says_why(fleet, lockgate):
-    client_key = fleet.make_key("client")
-    broker = fleet.broker(tenants={"local": {"client_keys": [client_key]}})
+def test_only_a_workers_key_joins_and_the_refusal_says_why(workers, lockgate):
+    client_key = workers.make_key("client")
+    broker = workers.broker(tenants={"local": {"client_keys": [client_key]}})
     for flags, cause in [
-        (fleet.flags(broker.address, key="client"), "not among its workers.keys"),
-        (fleet.flags(broker.address, server_key=client_key), "check --server-key"),
-        (fleet.flags("tcp://127.0.0.1"), "tcp://HOST:PORT"),
+        (workers.flags(broker.address, key="client"), "not among its workers.keys"),
+        (workers.flags(broker.address, server_key=client_key), "check --server-key"),
+        (workers.flags("tcp://127.0.0.1"), "tcp://HOST:PORT"),
     ]:
         done = lockgate("worker", *flags)
         assert (done.returncode, done.stdout) == (1, "")
         assert cause in done.stderr
-    assert workers(broker) == 0
+    assert worker_count(broker) == 0
 
 
-def test_a_key_cannot_be_both_a_clients_and_a_workers(fleet, lockgate, scratch):
-    config = fleet.config("tcp://127.0.0.1:1", tenants={"a": {"client_keys": [fleet.worker_key]}})
+def test_a_key_cannot_be_both_a_clients_and_a_workers(workers, lockgate, scratch):
+    config = workers.config("tcp://127.0.0.1:1", tenants={"a": {"client_keys": [workers.worker_key]}})
     (scratch / "config.yaml").write_text(json.dumps(config, default=str))
     done = lockgate("serve", "--check", "--config", scratch / "config.yaml")
     assert done.returncode == 2
     assert 'client key of the tenant "a"' in done.stderr
 
 
-def test_a_reload_revokes_a_workers_key_at_once(fleet):
-    broker = fleet.broker()
-    worker = fleet.worker(broker)
+def test_a_reload_revokes_a_workers_key_at_once(workers):
+    broker = workers.broker()
+    worker = workers.worker(broker)
     dealer = Dealer(broker)
     dealer.hold("a")
-    fleet.worker_key = fleet.make_key("other")
-    assert broker.reload(fleet.config(broker.address))
+    workers.worker_key = workers.make_key("other")
+    assert broker.reload(workers.config(broker.address))
     assert dealer.result("a")["status"] == "lost"
     worker.wait_for_log("not among its workers.keys")
-    assert workers(broker) == 0
+    assert worker_count(broker) == 0
 
 
-def test_a_worker_may_start_before_its_service(fleet):
+def test_a_worker_may_start_before_its_service(workers):
     address = f"tcp://localhost:{free_port()}"
-    worker = fleet.enter_context(Worker(*fleet.flags(address)))
+    worker = workers.enter_context(Worker(*workers.flags(address)))
     assert "waiting for" in worker.log()
-    assert fleet.broker(address).run("6 * 7")["text"] == "42"
+    assert workers.broker(address).run("6 * 7")["text"] == "42"
 
 
-def test_a_worker_cannot_answer_for_another_and_junk_costs_it_its_place(fleet):
-    broker = fleet.broker()
-    fleet.worker(broker)
+def test_a_worker_cannot_answer_for_another_and_junk_costs_it_its_place(workers):
+    broker = workers.broker()
+    workers.worker(broker)
     dealer = Dealer(broker)
     dealer.hold("a")
-    liar = fleet.stand_in(broker)
+    liar = workers.stand_in(broker)
     liar.send_json({"type": "hello", "protocol": 1, "name": "liar"})
     liar.send_json({"type": "slots", "count": 1})
     for number in range(5):

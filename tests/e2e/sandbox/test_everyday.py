@@ -1,16 +1,14 @@
 """Ordinary code behaves as it does under `python script.py`."""
 
-import json
 import os
 import subprocess
 import textwrap
-from pathlib import Path
 
 import pytest
+from everyday import CASES, assert_case
 
 PYTHON = "/usr/bin/python3"
 OPENBLAS_SETTINGS = {name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")}
-CASES = [json.loads(line) for line in Path(__file__).with_name("everyday.jsonl").read_text().splitlines()]
 
 # Each also runs under the plain interpreter, which supplies the right output and exit code.
 SCRIPTS = {
@@ -243,13 +241,6 @@ SCRIPTS = {
     """,
     "sympy": "import sympy\nx = sympy.Symbol('x')\nprint(sympy.solve(x**2 - 4), sympy.integrate(x, x))",
 }
-
-
-def assert_case(service, case, **fields):
-    reply = service.run(case["code"], timeout=case.get("timeout", 60), **fields)
-    seen = {**reply, "stdout_length": len(reply["stdout"]), "error_name": (reply["error"] or {}).get("name")}
-    expected = {key: value for key, value in case.items() if key not in ("name", "code", "timeout")}
-    assert {key: seen[key] for key in expected} == expected, reply
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])

@@ -6,8 +6,8 @@ import shutil
 import subprocess
 
 import pytest
+from everyday import CASES, assert_case
 from harness import BINARY, Service, assert_no_sanitizer_report, newer_python
-from test_everyday import CASES, assert_case
 
 PYTHON = "/usr/bin/python3"
 NOBODY = 65534

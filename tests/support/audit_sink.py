@@ -128,11 +128,11 @@ class Sink:
     def ask(self, header, *parts):
         return self.link.ask(header, *parts)
 
-    def question(self, kind, **fields):
+    def query(self, kind, **fields):
         return self.ask({"type": kind, "ticket": secrets.token_hex(8), "tenant": "local", **fields})
 
     def fetch(self, job_id, **fields):
-        return self.question("fetch", **{"id": job_id, "user": "", **fields})
+        return self.query("fetch", **{"id": job_id, "user": "", **fields})
 
     def recover(self, *keep):
         answer = self.ask({"type": "recover", "keep": keep})
