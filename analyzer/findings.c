@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "analyzer/python/syntax/advice.h"
+#include "analyzer/python/syntax/hints.h"
 #include "common/text.h"
 
 enum {
@@ -31,7 +31,8 @@ void findings_add_fault(json_t *findings, const struct unit *unit)
 
     add_finding(findings, unit, source_locate(&unit->source, &(struct source_cursor){0}, unit->fault_offset),
                 is_syntax ? FINDING_SYNTAX : FINDING_LIMIT, "reject", unit->fault_cause.message,
-                is_syntax ? advice_for(unit) : "Make the code smaller or simpler, and send data as a file.");
+                is_syntax ? hints_for_syntax_error(unit)
+                          : "Make the code smaller or simpler, and send data as a file.");
 }
 
 static void add_hit(json_t *findings, const struct unit *unit, struct position position,
@@ -45,14 +46,14 @@ static void add_hit(json_t *findings, const struct unit *unit, struct position p
             &hint,
             "Outside a function, binding the name %s does not hide the builtin. If you mean something of "
             "your own, rename it. ",
-            word_leaf(hit->name));
+            dotted_leaf(hit->name));
     buffer_append_string(&hint, json_get_string(rule, "hint"));
     json_t *finding =
         add_finding(findings, unit, position, json_get_string(rule, "id"), json_get_string(rule, "action"),
                     json_get_string(rule, "message"), buffer_bytes(&hint).data);
     if (hit->name)
         json_object_set_new(finding, "name",
-                            json_text(bytes_of(hit->name + (*hit->name == *MEANING_UNKNOWN ? 1 : 0))));
+                            json_text(bytes_of(hit->name + (*hit->name == *NAME_UNKNOWN ? 1 : 0))));
 }
 
 static void add_reference(json_t *resolved, const struct unit *unit, struct position position,
@@ -95,7 +96,7 @@ void findings_add_hits(json_t *findings, json_t *resolved, const struct unit *un
         return;
 
     AUTO_FREE struct hit *hits = xcalloc(matcher->hit_count, sizeof(*hits));
-    AUTO_FREE size_t *counts = xcalloc(matcher->book->rule_count + 1, sizeof(*counts));
+    AUTO_FREE size_t *counts = xcalloc(matcher->index->rule_count + 1, sizeof(*counts));
     struct source_cursor cursor = {0};
     size_t count = 0;
 
@@ -112,10 +113,10 @@ void findings_add_hits(json_t *findings, json_t *resolved, const struct unit *un
                 add_reference(resolved, unit, position, hit, is_new);
             continue;
         }
-        size_t earlier = counts[hit->rule->index]++;
+        size_t earlier = counts[hit->rule->number]++;
         if (json_array_size(findings) < MAX_FINDINGS
                 ? earlier < MAX_FINDINGS_PER_RULE
-                : earlier == 0 && word_is(json_get_string(hit->rule->definition, "action"), "reject"))
+                : earlier == 0 && string_is(json_get_string(hit->rule->definition, "action"), "reject"))
             add_hit(findings, unit, position, hit);
     }
 }
@@ -130,7 +131,7 @@ static void describe(struct buffer *out, const json_t *finding)
     buffer_printf(out, "%s%s%sline %lld: %s%s%s", out->length > 0 ? "\n" : "", file, *file ? ", " : "",
                   (long long)json_get_integer(finding, "line"), name, *name ? ": " : "",
                   json_get_string(finding, "message"));
-    if (word_is(rule, FINDING_SYNTAX) || word_is(rule, FINDING_LIMIT))
+    if (string_is(rule, FINDING_SYNTAX) || string_is(rule, FINDING_LIMIT))
         buffer_printf(out, ". %s", hint);
     else
         buffer_printf(out, "%s%s [%s]", *hint ? " " : "", hint, rule);
@@ -147,16 +148,16 @@ json_t *findings_error(const json_t *findings)
     json_array_foreach (findings, index, finding) {
         const char *rule = json_get_string(finding, "rule");
 
-        if (count < MAX_RULES_IN_ERROR && word_is(json_get_string(finding, "action"), "reject") &&
-            !word_in(rule, rules)) {
+        if (count < MAX_RULES_IN_ERROR && string_is(json_get_string(finding, "action"), "reject") &&
+            !string_in(rule, rules)) {
             rules[count++] = rule;
             describe(&value, finding);
         }
     }
     if (count == 0)
         return NULL;
-    const char *name = word_is(rules[0], FINDING_SYNTAX)  ? "SyntaxError"
-                       : word_is(rules[0], FINDING_LIMIT) ? "GateFailure"
-                                                          : "RuleViolation";
+    const char *name = string_is(rules[0], FINDING_SYNTAX)  ? "SyntaxError"
+                       : string_is(rules[0], FINDING_LIMIT) ? "GateFailure"
+                                                            : "RuleViolation";
     return json_pack("{ss so}", "name", name, "value", json_text(buffer_bytes(&value)));
 }

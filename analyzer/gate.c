@@ -4,20 +4,20 @@
 #include <stdlib.h>
 
 #include "analyzer/findings.h"
-#include "analyzer/python/names/session.h"
-#include "analyzer/python/syntax/survey.h"
+#include "analyzer/python/front_end.h"
+#include "analyzer/python/names/session_context.h"
 
 struct gate {
-    unsigned char key[POOL_KEY_SIZE];
+    unsigned char key[INTERNER_KEY_SIZE];
     struct parser *parser; /* NULL when the gate is off */
-    struct rulebook book;
+    struct rule_index rules;
 };
 
 /* One request on its way. The JSON values go into the verdict. */
 struct check {
     struct gate *gate;
     const struct gate_request *request;
-    struct allowance allowance;
+    struct budget budget;
     json_t *findings;
     json_t *imports;
     json_t *names;
@@ -35,7 +35,7 @@ struct gate *gate_new(const json_t *rule_set, struct error *err)
     }
     struct gate *gate = xcalloc(1, sizeof(*gate));
     randombytes_buf(gate->key, sizeof(gate->key));
-    if (!rule_set || (rulebook_open(&gate->book, rule_set, err) == 0 && (gate->parser = parser_new(err))))
+    if (!rule_set || (rule_index_open(&gate->rules, rule_set, err) == 0 && (gate->parser = parser_new(err))))
         return gate;
     gate_delete(gate);
     return NULL;
@@ -46,7 +46,7 @@ void gate_delete(struct gate *gate)
     if (!gate)
         return;
     parser_delete(gate->parser);
-    rulebook_release(&gate->book);
+    rule_index_release(&gate->rules);
     free(gate);
 }
 
@@ -55,11 +55,11 @@ void gate_release(struct gate **gate)
     gate_delete(*gate);
 }
 
-static int judge(struct check *check, struct unit *unit)
+static int apply_rules(struct check *check, struct unit *unit)
 {
     const json_t *before = unit->file ? NULL : check->request->context;
     struct matcher matcher = {
-        .book = &check->gate->book,
+        .index = &check->gate->rules,
         .explain = check->resolved && !unit->file,
         .resolver.in_session = check->context,
         .resolver.remembered_stars = json_object_get(before, "stars"),
@@ -70,28 +70,30 @@ static int judge(struct check *check, struct unit *unit)
     if (parser_run(check->gate->parser, unit) < 0 || matcher_run(&matcher, unit) < 0)
         return -1;
     findings_add_hits(check->findings, check->resolved, unit, &matcher);
-    survey_names(unit, check->names);
+    python_list_names(unit, check->names);
     if (unit->file)
-        session_export(&matcher.resolver, check->exports);
-    return check->context && !unit->file ? session_remember(&matcher.resolver, check->context) : 0;
+        session_context_export(&matcher.resolver, check->exports);
+    return check->context && !unit->file ? session_context_remember(&matcher.resolver, check->context) : 0;
 }
 
 /* `file` is NULL for the block. */
 static void check_unit(struct check *check, const char *file, struct bytes text, struct buffer *runnable)
 {
-    AUTO_POOL struct pool pool = {0};
-    struct unit unit = {.file = file, .pool = &pool, .allowance = &check->allowance};
+    AUTO_ARENA struct arena arena = {0};
+    CLEANUP(python_release)
+    struct unit unit = {.file = file,
+                        .arena = &arena,
+                        .strings = {&arena, check->gate->key},
+                        .pairs = {&arena},
+                        .budget = &check->budget};
 
-    memcpy(pool.key, check->gate->key, sizeof(pool.key));
-    if ((file ? source_read_file(&unit, text) : source_read_block(&unit, text)) == 0)
-        lexer_run(&unit);
-    survey_imports(&unit, check->imports);
-    if (check->gate->parser && (unit.fault || judge(check, &unit) < 0))
+    python_read(&unit, text);
+    python_list_imports(&unit, check->imports);
+    if (check->gate->parser && (unit.fault || apply_rules(check, &unit) < 0))
         findings_add_fault(check->findings, &unit);
     check->is_past_limit = check->is_past_limit || unit.fault == FAULT_LIMIT;
     if (runnable)
         buffer_append(runnable, buffer_bytes(&unit.source.text).data, unit.source.text.length);
-    unit_release(&unit);
 }
 
 /* Each unit lists a string once, but two units may list the same. */
@@ -151,7 +153,7 @@ json_t *gate_check(struct gate *gate, const struct gate_request *request, struct
     if (error)
         json_release(&check.context);
     return json_pack("{sb so? so sO? so so? so? so*}", "allowed", !error, "error", error, "findings",
-                     check.findings, "rules_digest", json_object_get(gate->book.set, "digest"), "imports",
+                     check.findings, "rules_digest", json_object_get(gate->rules.set, "digest"), "imports",
                      check.imports, "names", check.names, "context", check.context, "resolved",
                      check.resolved);
 }

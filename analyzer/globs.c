@@ -1,23 +1,57 @@
 #include "analyzer/globs.h"
 
-#include "analyzer/words.h"
+bool glob_matches(const char *glob, struct bytes text)
+{
+    const char *after_star = NULL;
+    size_t retry = 0;
 
-void globs_add(struct globs *globs, struct pool *pool, const char *text, const void *owner)
+    for (size_t at = 0; at < text.length;) {
+        if (*glob == '*') {
+            after_star = ++glob;
+            retry = at;
+            if (!*glob)
+                return true;
+        } else if (*glob && *glob == text.data[at]) {
+            glob++;
+            at++;
+        } else if (after_star) {
+            glob = after_star;
+            at = ++retry;
+        } else {
+            return false;
+        }
+    }
+    while (*glob == '*')
+        glob++;
+    return !*glob;
+}
+
+bool glob_matches_package(const char *glob, const char *name)
+{
+    for (size_t length = 0;; length++) {
+        if ((name[length] == '.' || !name[length]) && glob_matches(glob, (struct bytes){name, length}))
+            return true;
+        if (!name[length])
+            return false;
+    }
+}
+
+void globs_add(struct globs *globs, struct arena *arena, const char *text, const void *owner)
 {
     for (size_t bucket = 0; bucket < GLOB_BUCKETS; bucket++) {
         if (*text != '*' && (unsigned char)*text % GLOB_BUCKETS != bucket)
             continue;
-        struct glob *glob = POOL_NEW(pool, struct glob);
+        struct glob *glob = ARENA_NEW(arena, struct glob);
         *glob = (struct glob){text, strcspn(text, "*"), owner, globs->buckets[bucket]};
         globs->buckets[bucket] = glob;
     }
 }
 
-bool glob_matches(const struct glob *glob, struct bytes name)
+bool glob_entry_matches(const struct glob *glob, struct bytes name)
 {
     if (glob->text[glob->literal] ? name.length < glob->literal : name.length != glob->literal)
         return false;
-    return word_matches(glob->text, name);
+    return glob_matches(glob->text, name);
 }
 
 /* What follows `start` in the glob's literal part, or NULL. */

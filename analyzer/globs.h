@@ -1,7 +1,8 @@
-/* Many globs, filed by their first byte so that a name is compared with few of them. */
+/* Globs: one at a time, or many, filed by their first byte so that a name is compared with few of them. */
 #pragma once
 
-#include "analyzer/pool.h"
+#include "analyzer/compare.h"
+#include "common/arena.h"
 
 #define FOR_GLOBS(entry, globs, name)                                                                 \
     for (const struct glob *(entry) = (globs)->buckets[(unsigned char)*(name) % GLOB_BUCKETS]; entry; \
@@ -23,9 +24,14 @@ struct globs {
     struct glob *buckets[GLOB_BUCKETS];
 };
 
+/* `*` matches any bytes; nothing else is special. */
+bool glob_matches(const char *glob, struct bytes text);
+/* Whether the glob matches the dotted name or a package above it. */
+bool glob_matches_package(const char *glob, const char *name);
+
 /* `text` is borrowed. */
-void globs_add(struct globs *globs, struct pool *pool, const char *text, const void *owner);
-bool glob_matches(const struct glob *glob, struct bytes name);
+void globs_add(struct globs *globs, struct arena *arena, const char *text, const void *owner);
+bool glob_entry_matches(const struct glob *glob, struct bytes name);
 /* Whether some glob starts with this module's name. */
 bool globs_have_root(const struct globs *globs, const char *module);
 /* Whether some glob spells out the start of this dotted name, or of one that attributes or calls lead to. */

@@ -2,16 +2,16 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <time.h>
 
-#include "analyzer/python/syntax/parser.h"
 #include "common/clock.h"
 
 /* Reading the CPU clock is a system call, which a block of ordinary size never makes. */
 enum {
     STEPS_PER_CLOCK_READ = 1024,
-    NS_PER_US = 1000
+    NS_PER_US = 1000,
+    UTF8_TAIL_MASK = 0xc0,
+    UTF8_TAIL = 0x80
 };
 
 void unit_set_fault(struct unit *unit, enum fault fault, size_t offset, const char *format, ...)
@@ -30,15 +30,15 @@ void unit_set_fault(struct unit *unit, enum fault fault, size_t offset, const ch
 /* CPU time, not wall time: a busy host must not change a verdict. */
 bool unit_check_clock(struct unit *unit)
 {
-    struct allowance *allowance = unit->allowance;
+    struct budget *budget = unit->budget;
     struct timespec now;
 
     if (clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now) == 0) {
         int64_t now_us = (int64_t)now.tv_sec * US_PER_SECOND + now.tv_nsec / NS_PER_US;
 
-        if (allowance->cpu_deadline_us == 0)
-            allowance->cpu_deadline_us = now_us + (int64_t)UNIT_MAX_CPU_SECONDS * US_PER_SECOND;
-        if (now_us > allowance->cpu_deadline_us)
+        if (budget->cpu_deadline_us == 0)
+            budget->cpu_deadline_us = now_us + (int64_t)UNIT_MAX_CPU_SECONDS * US_PER_SECOND;
+        if (now_us > budget->cpu_deadline_us)
             unit_set_fault(unit, FAULT_LIMIT, 0, "the code takes more than %d seconds to check",
                            UNIT_MAX_CPU_SECONDS);
     }
@@ -47,12 +47,27 @@ bool unit_check_clock(struct unit *unit)
 
 bool unit_step(struct unit *unit)
 {
-    return ++unit->allowance->steps % STEPS_PER_CLOCK_READ == 0 ? unit_check_clock(unit) : !unit->fault;
+    return ++unit->budget->steps % STEPS_PER_CLOCK_READ == 0 ? unit_check_clock(unit) : !unit->fault;
 }
 
-void unit_release(struct unit *unit)
+bool source_is_outdented(const struct source *source, size_t line)
 {
-    parser_forget(unit);
-    free(unit->tokens);
-    source_release(&unit->source);
+    return line <= source->outdent.length && source->outdent.data[line - 1];
+}
+
+struct position source_locate(const struct source *source, struct source_cursor *cursor, size_t offset)
+{
+    if (offset < cursor->offset)
+        *cursor = (struct source_cursor){0};
+    for (; cursor->offset < offset && cursor->offset < source->text.length; cursor->offset++) {
+        char byte = source->text.data[cursor->offset];
+
+        if (byte == '\n')
+            cursor->passed = (struct position){cursor->passed.line + 1, 0};
+        else if ((byte & UTF8_TAIL_MASK) != UTF8_TAIL)
+            cursor->passed.column++;
+    }
+    size_t line = cursor->passed.line + 1;
+    return (struct position){line, cursor->passed.column + 1 +
+                                       (source_is_outdented(source, line) ? 0 : source->margin)};
 }

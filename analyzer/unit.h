@@ -1,16 +1,8 @@
-/*
- * One piece of Python on its way through the gate: a block, or an uploaded file. Each stage adds to it.
- *
- *     syntax/source   bytes -> the text that will run
- *     syntax/lexer    text -> tokens, as CPython's tokenizer cuts them
- *     syntax/parser   tokens -> a plain rendering -> tree-sitter -> nodes
- *     names/          nodes -> scopes -> what each expression may stand for
- *     rules/match     that, and the rules -> findings
- */
+/* One text on its way through the gate: a block, or an uploaded file. A front end fills it in stages. */
 #pragma once
 
-#include "analyzer/pool.h"
-#include "analyzer/python/syntax/source.h"
+#include "analyzer/intern.h"
+#include "common/buffer.h"
 
 /* What a whole request may cost. Past any of these it is rejected. */
 enum {
@@ -19,7 +11,7 @@ enum {
     UNIT_MAX_CPU_SECONDS = 8
 };
 
-struct allowance {
+struct budget {
     size_t tokens;
     int64_t cpu_deadline_us; /* 0 until the clock is first read */
     unsigned steps;
@@ -31,13 +23,35 @@ enum fault {
     FAULT_LIMIT,
 };
 
+/* Lines keep their numbers: they all end in \n, and a fence leaves an empty one. */
+struct source {
+    struct buffer text;
+    size_t margin;         /* the uniform indent that was removed */
+    struct buffer outdent; /* if there was one: a byte for each line, 1 where the line kept its start */
+};
+
+/* In the submitted text. Both count from 1, and the column counts code points. */
+struct position {
+    size_t line;
+    size_t column;
+};
+
+/* Start one as {0}. Asking it for offsets in rising order costs one pass over the text. */
+struct source_cursor {
+    size_t offset;
+    struct position passed;
+};
+
 struct unit {
     const char *file; /* NULL for the block */
-    struct pool *pool;
-    struct allowance *allowance;
+    struct arena *arena;
+    struct interner strings;
+    struct pair_map pairs;
+    struct budget *budget;
     struct source source;
 
-    struct token *tokens; /* the last is TOKEN_END */
+    /* The front end defines tokens and nodes, and frees these. */
+    struct token *tokens;
     size_t token_count;
 
     struct TSTree *tree;
@@ -60,4 +74,7 @@ void unit_set_fault(struct unit *unit, enum fault fault, size_t offset, const ch
 bool unit_step(struct unit *unit);
 /* The same for a large piece. */
 bool unit_check_clock(struct unit *unit);
-void unit_release(struct unit *unit);
+
+struct position source_locate(const struct source *source, struct source_cursor *cursor, size_t offset);
+/* Whether the margin was missing from this line, which counts from 1. */
+bool source_is_outdented(const struct source *source, size_t line);

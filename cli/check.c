@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "analyzer/rule_set.h"
-#include "analyzer/sarif.h"
-#include "analyzer/words.h"
+#include "analyzer/check/sarif.h"
+#include "analyzer/globs.h"
+#include "analyzer/rules/rule_set.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 
@@ -65,7 +65,7 @@ static bool is_script(const FTSENT *entry)
 {
     struct stat status;
 
-    return word_matches("*.py", bytes_of(entry->fts_name)) &&
+    return glob_matches("*.py", bytes_of(entry->fts_name)) &&
            (stat(entry->fts_path, &status) < 0 || S_ISREG(status.st_mode));
 }
 
@@ -124,7 +124,7 @@ int command_check(int argc, char **argv)
 
     if (first < 0)
         return exit_code;
-    if (!word_in(format, formats))
+    if (!string_in(format, formats))
         return command_fail(EXIT_USAGE, "--format takes text, json or sarif, not \"%s\"", format);
     if (first == argc)
         return command_fail(EXIT_USAGE, "name a file or a folder to check, or - for stdin");
@@ -134,8 +134,8 @@ int command_check(int argc, char **argv)
     if (!gate)
         return command_fail(GATE_EXIT_ERROR, "%s", err.message);
 
-    AUTO_JSON json_t *sarif = word_is(format, "sarif") ? sarif_new(set) : NULL;
-    struct checker checker = {.gate = gate, .as_json = word_is(format, "json"), .sarif = sarif};
+    AUTO_JSON json_t *sarif = string_is(format, "sarif") ? sarif_new(set) : NULL;
+    struct checker checker = {.gate = gate, .as_json = string_is(format, "json"), .sarif = sarif};
     for (int i = first; i < argc; i++)
         check_operand(&checker, argv[i]);
     if (sarif)

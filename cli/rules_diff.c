@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analyzer/rule_set.h"
-#include "analyzer/script.h"
+#include "analyzer/check/script.h"
+#include "analyzer/rules/rule_set.h"
 #include "audit/query/reader.h"
 #include "cli/commands.h"
 #include "cli/options.h"

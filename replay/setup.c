@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "analyzer/rule_set.h"
+#include "analyzer/rules/rule_set.h"
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/paths.h"

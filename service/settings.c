@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "analyzer/rule_set.h"
+#include "analyzer/rules/rule_set.h"
 #include "config/config.h"
 #include "config/keys.h"
 

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "analyzer/rule_set.h"
-#include "analyzer/rules/schema.h"
-#include "analyzer/words.h"
+#include "analyzer/globs.h"
+#include "analyzer/rules/rule_set.h"
+#include "analyzer/rules/rule_yaml.h"
 #include "common/paths.h"
 #include "common/text.h"
 
@@ -73,13 +73,13 @@ static int check_file(const struct file *file, struct error *err)
 
     if (!file->tree || yaml_item_check_keys(file->tree, file_keys, err) < 0)
         return -1;
-    if (version && !word_is(version->text.data, "1"))
+    if (version && !string_is(version->text.data, "1"))
         return yaml_item_error(version, err, "this lockgate reads rule files of version 1");
-    if ((schema_count(overrides) > 0 && yaml_item_expect(overrides, YAML_ITEM_MAP, err) < 0) ||
+    if ((rule_yaml_count(overrides) > 0 && yaml_item_expect(overrides, YAML_ITEM_MAP, err) < 0) ||
         (rules && !yaml_item_is_null(rules) && yaml_item_expect(rules, YAML_ITEM_LIST, err) < 0))
         return -1;
     if ((!rules || yaml_item_is_null(rules)) && !overrides &&
-        schema_count(yaml_item_get(file->tree, "extends")) == 0)
+        rule_yaml_count(yaml_item_get(file->tree, "extends")) == 0)
         return yaml_item_error(file->tree, err, "this file has no \"rules\", \"extends\" or \"overrides\"");
     return 0;
 }
@@ -98,7 +98,7 @@ static int compare_entries(const struct dirent **a, const struct dirent **b)
 static int find_files(struct loader *loader, const char *path, unsigned depth, struct file **files,
                       struct error *err)
 {
-    bool is_yaml = word_matches("*.yaml", bytes_of(path)) || word_matches("*.yml", bytes_of(path));
+    bool is_yaml = glob_matches("*.yaml", bytes_of(path)) || glob_matches("*.yml", bytes_of(path));
     struct dirent **entries;
     struct stat status;
 
@@ -122,7 +122,7 @@ static int find_files(struct loader *loader, const char *path, unsigned depth, s
         return error_system(err, "cannot read the rules at %s", path);
     for (int i = 0; i < count; i++) {
         AUTO_FREE char *inner =
-            xasprintf("%s%s%s", path, word_matches("*/", bytes_of(path)) ? "" : "/", entries[i]->d_name);
+            xasprintf("%s%s%s", path, glob_matches("*/", bytes_of(path)) ? "" : "/", entries[i]->d_name);
 
         result = result < 0 ? -1 : find_files(loader, inner, depth + 1, files, err);
         free(entries[i]);
@@ -160,8 +160,8 @@ static int load_parents(struct loader *loader, const struct file *file, struct e
     const char *folder = dirname(copy);
     const char *name;
 
-    for (size_t i = 0; i < schema_count(list); i++) {
-        const struct yaml_item *item = schema_entry(list, i);
+    for (size_t i = 0; i < rule_yaml_count(list); i++) {
+        const struct yaml_item *item = rule_yaml_entry(list, i);
         struct error cause;
         struct stat status;
 
@@ -184,16 +184,16 @@ static int load_parents(struct loader *loader, const struct file *file, struct e
 
 static bool is_off(const json_t *rule)
 {
-    return word_is(json_get_string(rule, "action"), ACTION_OFF);
+    return string_is(json_get_string(rule, "action"), ACTION_OFF);
 }
 
 static int add_rules(struct loader *loader, const struct file *file, struct error *err)
 {
     const struct yaml_item *list = yaml_item_get(file->tree, "rules");
 
-    for (size_t i = 0; i < schema_count(list); i++) {
+    for (size_t i = 0; i < rule_yaml_count(list); i++) {
         AUTO_JSON json_t *tests = json_array();
-        AUTO_JSON json_t *rule = schema_read_rule(list->items[i], tests, err);
+        AUTO_JSON json_t *rule = rule_yaml_read_rule(list->items[i], tests, err);
         const struct yaml_item *item = yaml_item_get(list->items[i], "id");
         const char *id = json_get_string(rule, "id");
 
@@ -209,7 +209,7 @@ static int add_rules(struct loader *loader, const struct file *file, struct erro
             return yaml_item_error(item, err, "a rule set may have %d rules", MAX_RULES);
         json_object_set(loader->rules, id, rule);
         json_object_set(loader->tests, id, tests);
-        json_object_set_new(loader->places, id, schema_place(item));
+        json_object_set_new(loader->places, id, rule_yaml_place(item));
     }
     return 0;
 }
@@ -243,13 +243,13 @@ static int apply_overrides(struct loader *loader, const struct file *file, json_
     for (size_t i = 0; map && i < map->count; i++) {
         const struct yaml_item *item = map->items[i];
         const char *id = item->key->text.data;
-        const char *action = schema_read_action(item, true, err);
+        const char *action = rule_yaml_read_action(item, true, err);
         const char *earlier = json_get_string(applied, id);
         json_t *rule = json_object_get(loader->rules, id);
 
         if (!action)
             return -1;
-        if (*earlier && !word_is(earlier, action))
+        if (*earlier && !string_is(earlier, action))
             return yaml_item_error(item, err, "another file of this folder sets \"%s\" to %s", id, earlier);
         if (!rule && is_last)
             return refuse_override(loader, item->key, err);

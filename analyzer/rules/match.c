@@ -10,27 +10,24 @@ enum {
     MAX_HANDED_POSITION = 4
 };
 
-struct tally {
-    bool saw_import;
-};
-
-static bool is_rebound(struct matcher *matcher, const struct sighting *sighting)
+static bool is_rebound(struct matcher *matcher, const struct reference *reference)
 {
-    if (sighting->node->kind != NODE_NAME || !word_starts(bytes_of(sighting->name), "builtins.") ||
-        !word_is(word_leaf(sighting->name), sighting->node->first->word))
+    if (reference->node->kind != NODE_NAME || !starts_with(bytes_of(reference->name), "builtins.") ||
+        !string_is(dotted_leaf(reference->name), reference->node->first->word))
         return false;
-    const struct variable *variable = scopes_look_up(&matcher->resolver.flow.scopes, sighting->node).variable;
+    const struct variable *variable =
+        scopes_look_up(&matcher->resolver.flow.scopes, reference->node).variable;
     return variable->bindings || variable->is_assigned;
 }
 
 static struct hit *add_hit(struct matcher *matcher, const struct rule *rule, const struct token *token)
 {
-    struct pool *pool = matcher->resolver.flow.meanings.pool;
-    void **seen = rule ? pool_slot(pool, rule, token) : NULL;
+    struct unit *unit = matcher->unit;
+    void **seen = rule ? pair_map_slot(&unit->pairs, rule, token) : NULL;
 
     if (seen && *seen)
         return NULL;
-    struct hit *hit = POOL_NEW(pool, struct hit);
+    struct hit *hit = ARENA_NEW(unit->arena, struct hit);
     *hit = (struct hit){.rule = rule, .token = token, .next = matcher->hits};
     matcher->hits = hit;
     matcher->hit_count++;
@@ -39,17 +36,17 @@ static struct hit *add_hit(struct matcher *matcher, const struct rule *rule, con
     return hit;
 }
 
-static void record(struct matcher *matcher, const struct rule *rule, const struct sighting *sighting)
+static void record(struct matcher *matcher, const struct rule *rule, const struct reference *reference)
 {
-    struct hit *hit = add_hit(matcher, rule, sighting->node->first);
+    struct hit *hit = add_hit(matcher, rule, reference->node->first);
 
     if (!hit)
         return;
-    hit->node = sighting->node;
-    hit->name = pool_intern(matcher->resolver.flow.meanings.pool,
-                            (struct bytes){sighting->name, strnlen(sighting->name, 2 * MEANING_MAX_LENGTH)});
-    hit->certainty = sighting->certainty;
-    hit->is_rebound = is_rebound(matcher, sighting);
+    hit->node = reference->node;
+    hit->name = interner_add(&matcher->unit->strings,
+                             (struct bytes){reference->name, strnlen(reference->name, 2 * NAME_MAX_LENGTH)});
+    hit->certainty = reference->certainty;
+    hit->is_rebound = is_rebound(matcher, reference);
 }
 
 static bool is_searched(const struct node *node)
@@ -58,74 +55,74 @@ static bool is_searched(const struct node *node)
 }
 
 /* `except: [os.path.join]` must also spare the os.path within it. `x in name` counts as name.__contains__. */
-static bool is_excepted(const struct rule *rule, const struct sighting *sighting)
+static bool is_excepted(const struct rule *rule, const struct reference *reference)
 {
-    AUTO_BUFFER struct buffer whole = {.cap = 2 * MEANING_MAX_LENGTH};
-    const struct node *node = sighting->node;
+    AUTO_BUFFER struct buffer whole = {.cap = 2 * NAME_MAX_LENGTH};
+    const struct node *node = reference->node;
     json_t *glob;
-    size_t index;
+    size_t i;
 
     if (!rule->except)
         return false;
-    buffer_append_string(&whole, sighting->name);
-    if (sighting->kind == SIGHTING_NAME && (node->kind == NODE_NAME || node->kind == NODE_ATTRIBUTE)) {
+    buffer_append_string(&whole, reference->name);
+    if (reference->kind == REFERENCE_NAME && (node->kind == NODE_NAME || node->kind == NODE_ATTRIBUTE)) {
         for (; node->parent->kind == NODE_ATTRIBUTE && !whole.overflowed; node = node->parent)
             buffer_printf(&whole, ".%s", node_attribute(node->parent));
         buffer_append_string(&whole, is_searched(node) ? ".__contains__" : "");
     }
-    json_array_foreach (rule->except, index, glob)
-        if (word_matches_package(json_string_value(glob), buffer_bytes(&whole).data))
+    json_array_foreach (rule->except, i, glob)
+        if (glob_matches_package(json_string_value(glob), buffer_bytes(&whole).data))
             return true;
     return false;
 }
 
-static void fire(struct matcher *matcher, const struct rule *rule, const struct sighting *sighting)
+static void fire(struct matcher *matcher, const struct rule *rule, const struct reference *reference)
 {
-    if (!is_excepted(rule, sighting))
-        record(matcher, rule, sighting);
+    if (!is_excepted(rule, reference))
+        record(matcher, rule, reference);
 }
 
 /* A guess that something is os says nothing for "os.*", but row.os.system is hardly chance. */
-static bool fits(const struct glob *glob, const struct sighting *sighting, struct bytes name)
+static bool fits(const struct glob *glob, const struct reference *reference, struct bytes name)
 {
-    return glob_matches(glob, name) &&
-           (sighting->certainty != CERTAINTY_GUESS ||
-            (memchr(glob->text, '.', glob->literal) && *word_leaf(glob->text) != '*'));
+    return glob_entry_matches(glob, name) &&
+           (reference->certainty != CERTAINTY_GUESS ||
+            (memchr(glob->text, '.', glob->literal) && *dotted_leaf(glob->text) != '*'));
 }
 
-static void match_globs(struct matcher *matcher, const struct globs *globs, const struct sighting *sighting)
+static void match_globs(struct matcher *matcher, const struct globs *globs, const struct reference *reference)
 {
-    struct bytes name = bytes_of(sighting->name);
+    struct bytes name = bytes_of(reference->name);
 
-    FOR_GLOBS (glob, globs, sighting->name)
-        if (fits(glob, sighting, name))
-            fire(matcher, glob->owner, sighting);
+    FOR_GLOBS (glob, globs, reference->name)
+        if (fits(glob, reference, name))
+            fire(matcher, glob->owner, reference);
 }
 
 static void match_packages(struct matcher *matcher, const struct globs *globs,
-                           const struct sighting *sighting)
+                           const struct reference *reference)
 {
-    FOR_GLOBS (glob, globs, sighting->name) {
+    FOR_GLOBS (glob, globs, reference->name) {
         const struct rule *rule = glob->owner;
 
-        if (strncmp(glob->text, sighting->name, glob->literal) != 0 ||
-            !word_matches_package(glob->text, sighting->name))
+        if (strncmp(glob->text, reference->name, glob->literal) != 0 ||
+            !glob_matches_package(glob->text, reference->name))
             continue;
-        fire(matcher, rule, sighting);
-        matcher->tallies[rule->index].saw_import = true;
+        fire(matcher, rule, reference);
+        matcher->saw_import[rule->number] = true;
     }
 }
 
 /* `import urllib` gives urllib.request too, once any library has loaded it. */
-static void match_submodule(struct matcher *matcher, const struct sighting *sighting)
+static void match_submodule(struct matcher *matcher, const struct reference *reference)
 {
-    if (sighting->node->kind != NODE_ATTRIBUTE || sighting->certainty != CERTAINTY_SURE)
+    if (reference->node->kind != NODE_ATTRIBUTE || reference->certainty != CERTAINTY_SURE)
         return;
-    FOR_GLOBS (glob, &matcher->book->imports, sighting->name) {
+    FOR_GLOBS (glob, &matcher->index->imports, reference->name) {
         const struct rule *rule = glob->owner;
 
-        if (!matcher->tallies[rule->index].saw_import && strcmp(glob->text, sighting->name) == 0)
-            fire(matcher, rule, sighting);
+        if (!matcher->saw_import[rule->number] && strcmp(glob->text, reference->name) == 0)
+            fire(matcher, rule, reference);
     }
 }
 
@@ -138,7 +135,7 @@ static bool equals(const struct constant *constant, const json_t *wanted)
         return json_is_string(wanted) &&
                bytes_equal(constant->text,
                            (struct bytes){json_string_value(wanted), json_string_length(wanted)});
-    if (word_is(text, "None"))
+    if (string_is(text, "None"))
         return json_is_null(wanted);
     if (!json_is_number(wanted) && !json_is_boolean(wanted))
         return false;
@@ -146,7 +143,7 @@ static bool equals(const struct constant *constant, const json_t *wanted)
     /* As in Python, True equals 1. */
     double number = json_is_number(wanted) ? json_number_value(wanted) : json_is_true(wanted);
     if (constant->kind == CONSTANT_SINGLETON)
-        return number == word_is(text, "True");
+        return number == string_is(text, "True");
     return strtod(text, &end) == number && !*end;
 }
 
@@ -156,7 +153,7 @@ static bool any_passes(const struct call_pattern *pattern, struct constants valu
         if (pattern->test == CALL_EQUALS ? equals(value, pattern->value)
                                          : value->kind == CONSTANT_TEXT &&
                                                (pattern->test == CALL_IS_STRING ||
-                                                word_matches(json_string_value(pattern->value), value->text)))
+                                                glob_matches(json_string_value(pattern->value), value->text)))
             return true;
     }
     return false;
@@ -166,32 +163,33 @@ static bool any_passes(const struct call_pattern *pattern, struct constants valu
 static bool call_passes(struct matcher *matcher, const struct call_pattern *pattern, struct node *call,
                         int skipped)
 {
-    struct folder *folder = &matcher->resolver.folder;
+    struct folding *folding = &matcher->resolver.folding;
     bool has_position = pattern->position != ARGUMENT_NO_POSITION;
 
     if (!has_position && !pattern->keyword)
         return skipped == 0;
 
     struct argument argument =
-        argument_find(folder->scopes->unit, call,
-                      has_position ? pattern->position + skipped : ARGUMENT_NO_POSITION, pattern->keyword);
+        argument_find(matcher->unit, call, has_position ? pattern->position + skipped : ARGUMENT_NO_POSITION,
+                      pattern->keyword);
     if (pattern->test == CALL_ANY)
         return argument.node;
     if (pattern->test == CALL_IS_COMPUTED)
-        return argument.node ? !constants_are_known(constants_of(folder, argument.node)) : argument.is_hidden;
+        return argument.node ? !constants_are_known(constants_of(folding, argument.node))
+                             : argument.is_hidden;
     if (argument.node)
-        return any_passes(pattern, constants_of(folder, argument.node)) ||
-               (skipped > 0 && any_passes(pattern, constants_of_elements(folder, argument.node)));
+        return any_passes(pattern, constants_of(folding, argument.node)) ||
+               (skipped > 0 && any_passes(pattern, constants_of_elements(folding, argument.node)));
     for (struct node *item = argument.is_hidden ? call->child->next->child : NULL; item; item = item->next)
-        if (node_is_starred(item) && any_passes(pattern, constants_of_elements(folder, item)))
+        if (node_is_starred(item) && any_passes(pattern, constants_of_elements(folding, item)))
             return true;
     return false;
 }
 
 /* A function that is passed on or stored will be called out of sight, perhaps with the arguments beside it.
  */
-static bool loose_call_passes(struct matcher *matcher, const struct call_pattern *pattern,
-                              struct node *function)
+static bool escaped_call_passes(struct matcher *matcher, const struct call_pattern *pattern,
+                                struct node *function)
 {
     struct node *list = function->parent;
     int position = 0;
@@ -206,46 +204,46 @@ static bool loose_call_passes(struct matcher *matcher, const struct call_pattern
     return call_passes(matcher, pattern, list->parent, position + 1);
 }
 
-static void match_calls(struct matcher *matcher, const struct sighting *sighting)
+static void match_calls(struct matcher *matcher, const struct reference *reference)
 {
-    struct bytes name = bytes_of(sighting->name);
+    struct bytes name = bytes_of(reference->name);
 
-    FOR_GLOBS (glob, &matcher->book->calls, sighting->name) {
+    FOR_GLOBS (glob, &matcher->index->calls, reference->name) {
         const struct call_pattern *pattern = glob->owner;
 
-        if (fits(glob, sighting, name) &&
-            (sighting->kind == SIGHTING_CALL ? call_passes(matcher, pattern, sighting->node->parent, 0)
-                                             : loose_call_passes(matcher, pattern, sighting->node)))
-            fire(matcher, pattern->rule, sighting);
+        if (fits(glob, reference, name) &&
+            (reference->kind == REFERENCE_CALL ? call_passes(matcher, pattern, reference->node->parent, 0)
+                                               : escaped_call_passes(matcher, pattern, reference->node)))
+            fire(matcher, pattern->rule, reference);
     }
 }
 
-static void see(void *context, const struct sighting *sighting)
+static void on_reference(void *context, const struct reference *reference)
 {
     struct matcher *matcher = context;
-    const struct rulebook *book = matcher->book;
+    const struct rule_index *index = matcher->index;
 
-    switch (sighting->kind) {
-    case SIGHTING_IMPORT:
-        match_packages(matcher, &book->imports, sighting);
-        match_packages(matcher, &book->names, sighting);
+    switch (reference->kind) {
+    case REFERENCE_IMPORT:
+        match_packages(matcher, &index->imports, reference);
+        match_packages(matcher, &index->names, reference);
         break;
-    case SIGHTING_NAME:
-        match_globs(matcher, &book->names, sighting);
-        match_submodule(matcher, sighting);
+    case REFERENCE_NAME:
+        match_globs(matcher, &index->names, reference);
+        match_submodule(matcher, reference);
         if (matcher->explain)
-            record(matcher, NULL, sighting);
+            record(matcher, NULL, reference);
         break;
-    case SIGHTING_ATTRIBUTE:
-        match_globs(matcher, &book->attributes, sighting);
+    case REFERENCE_ATTRIBUTE:
+        match_globs(matcher, &index->attributes, reference);
         break;
-    case SIGHTING_ESCAPE:
-        if (sighting->certainty == CERTAINTY_SURE)
-            match_globs(matcher, &book->escapes, sighting);
-        match_calls(matcher, sighting);
+    case REFERENCE_ESCAPE:
+        if (reference->certainty == CERTAINTY_SURE)
+            match_globs(matcher, &index->escapes, reference);
+        match_calls(matcher, reference);
         break;
-    case SIGHTING_CALL:
-        match_calls(matcher, sighting);
+    case REFERENCE_CALL:
+        match_calls(matcher, reference);
         break;
     }
 }
@@ -264,16 +262,17 @@ static void on_query_match(void *context, const struct token *token)
 
 int matcher_run(struct matcher *matcher, struct unit *unit)
 {
-    const struct rulebook *book = matcher->book;
+    const struct rule_index *index = matcher->index;
 
-    matcher->tallies = pool_allocate(unit->pool, book->rule_count * sizeof(*matcher->tallies));
-    matcher->resolver.see = see;
+    matcher->unit = unit;
+    matcher->saw_import = arena_allocate(unit->arena, index->rule_count * sizeof(*matcher->saw_import));
+    matcher->resolver.on_reference = on_reference;
     matcher->resolver.context = matcher;
-    matcher->resolver.flow.meanings = (struct meanings){unit->pool, &book->watched};
+    matcher->resolver.flow.names = (struct name_table){unit, &index->watched};
     resolver_run(&matcher->resolver, unit);
-    for (size_t i = 0; i < book->rule_count && !unit->fault; i++)
-        if (book->rules[i].query)
-            query_run(book->rules[i].query, unit, on_query_match,
-                      &(struct query_search){matcher, &book->rules[i]});
+    for (size_t i = 0; i < index->rule_count && !unit->fault; i++)
+        if (index->rules[i].query)
+            query_run(index->rules[i].query, unit, on_query_match,
+                      &(struct query_search){matcher, &index->rules[i]});
     return unit->fault ? -1 : 0;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyzer/python/names/resolver.h"
-#include "analyzer/rules/rulebook.h"
+#include "analyzer/rules/rule_index.h"
 
 /* A rule firing. `rule` is NULL in the hits that `explain` adds, one for each reference. */
 struct hit {
@@ -15,14 +15,15 @@ struct hit {
     struct hit *next;
 };
 
-/* The caller sets `book` and `explain`, and the resolver's fields that tell of the session. */
+/* The caller sets `index` and `explain`, and the resolver's fields that tell of the session. */
 struct matcher {
-    const struct rulebook *book;
+    const struct rule_index *index;
     bool explain;
     struct resolver resolver;
-    struct hit *hits; /* in no order; in the unit's pool */
+    struct unit *unit;
+    struct hit *hits; /* in no order; in the unit's arena */
     size_t hit_count;
-    struct tally *tallies;
+    bool *saw_import; /* for each rule */
 };
 
 /* Fails with the unit's fault. */

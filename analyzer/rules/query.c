@@ -98,7 +98,7 @@ static int add_predicate(struct query *query, uint32_t pattern, const TSQueryPre
     const char *name = steps->type == TSQueryPredicateStepTypeString ? string_of(query, steps).data : "";
     size_t known = 0;
 
-    while (known < COUNT_OF(operators) && !word_is(name, operators[known].name))
+    while (known < COUNT_OF(operators) && !string_is(name, operators[known].name))
         known++;
     if (known == COUNT_OF(operators))
         return error_set(err, "unknown predicate #%s; use #eq?, #match?, #any-of? or their not- forms", name);
@@ -126,7 +126,7 @@ static int prepare(struct query *query, struct error *err)
     uint32_t count;
 
     while (query->match_capture < capture_count &&
-           !word_is(ts_query_capture_name_for_id(query->compiled, query->match_capture, &count), "match"))
+           !string_is(ts_query_capture_name_for_id(query->compiled, query->match_capture, &count), "match"))
         query->match_capture++;
     if (query->match_capture == capture_count)
         return error_set(err, "the query must mark the node to report with @match");

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "analyzer/encoding.h"
+#include "analyzer/python/encoding.h"
 #include "common/text.h"
 
 /* The most that any config allows; the service applies its own limits. */

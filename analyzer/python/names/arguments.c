@@ -43,7 +43,7 @@ struct argument argument_find(const struct unit *unit, const struct node *call, 
         return (struct argument){position == 0 ? list : NULL, false};
     find_by_position(list, &position, &found);
     for (struct node *item = list->child; item && keyword && !found.node; item = item->next) {
-        if (item->kind == NODE_KEYWORD && word_is(item->child->first->word, keyword))
+        if (item->kind == NODE_KEYWORD && string_is(item->child->first->word, keyword))
             found.node = item->child->next;
         else if (item->kind == NODE_DOUBLE_STAR)
             find_in_mapping(unit, node_unwrap(item->child), keyword, &found);

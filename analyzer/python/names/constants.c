@@ -1,22 +1,19 @@
 #include "analyzer/python/names/constants.h"
 
-#include <stdlib.h>
-
-#include "analyzer/python/names/operations.h"
-#include "common/json.h"
+#include <ctype.h>
 
 enum {
-    MAX_CONSTANTS = 64,
     /* Room kept for __dunder__ strings, so that padding a list with other strings does not hide one. */
     MAX_DUNDERS = 64,
-    MAX_DEPTH = 200,
-    MAX_SPENT_BYTES = 32 * 1024 * 1024,
-    /* What each expression still gets once that is spent, so that costly code cannot blind the rest. */
-    RESERVE_BYTES = 2048,
-    COST_OF_A_STEP = 32
+    /* A result that would be longer ends in a gap. */
+    MAX_BUILT_BYTES = 4096
 };
 
-static const struct constants unknown = {.is_open = true};
+bool is_dunder(struct bytes word)
+{
+    return word.length > strlen("____") && starts_with(word, "__") &&
+           memcmp(word.data + word.length - 2, "__", 2) == 0;
+}
 
 bool constant_is_whole_text(const struct constant *constant)
 {
@@ -32,32 +29,32 @@ bool constants_are_known(struct constants constants)
     return !constants.is_open && constants.first;
 }
 
-bool constants_are_spent(const struct folder *folder)
+bool constants_are_spent(const struct folding *folding)
 {
-    return folder->spent_bytes > MAX_SPENT_BYTES;
+    return folding->spent_bytes > FOLDING_MAX_SPENT_BYTES;
 }
 
 /* Sets share their tails, so they only ever grow at the front. */
-void constants_add(struct folder *folder, struct constants *set, enum constant_kind kind, struct bytes text)
+void constants_add(struct folding *folding, struct constants *set, enum constant_kind kind, struct bytes text)
 {
-    struct pool *pool = folder->scopes->unit->pool;
+    struct arena *arena = folding->scopes->unit->arena;
 
-    folder->spent_bytes += text.length + COST_OF_A_STEP;
+    folding->spent_bytes += text.length + FOLDING_STEP_COST;
     for (const struct constant *constant = set->first; constant; constant = constant->next)
         if (constant->kind == kind && bytes_equal(constant->text, text))
             return;
-    if (set->count >= MAX_CONSTANTS + (word_is_dunder(text) ? MAX_DUNDERS : 0) ||
-        constants_are_spent(folder)) {
+    if (set->count >= CONSTANTS_MAX_COUNT + (is_dunder(text) ? MAX_DUNDERS : 0) ||
+        constants_are_spent(folding)) {
         set->is_open = true;
         return;
     }
-    struct constant *added = POOL_NEW(pool, struct constant);
-    *added = (struct constant){kind, pool_copy(pool, text), set->first};
+    struct constant *added = ARENA_NEW(arena, struct constant);
+    *added = (struct constant){kind, arena_copy(arena, text), set->first};
     set->first = added;
     set->count++;
 }
 
-void constants_merge(struct folder *folder, struct constants *set, struct constants more)
+void constants_merge(struct folding *folding, struct constants *set, struct constants more)
 {
     set->is_open = set->is_open || more.is_open;
     if (!set->first) {
@@ -66,148 +63,154 @@ void constants_merge(struct folder *folder, struct constants *set, struct consta
         return;
     }
     for (const struct constant *constant = more.first; constant; constant = constant->next)
-        constants_add(folder, set, constant->kind, constant->text);
+        constants_add(folding, set, constant->kind, constant->text);
 }
 
-static struct constants fold(struct folder *folder, struct node *node, bool elements);
-
-static bool is_self_update(const struct binding *binding)
+static void add_built(struct folding *folding, struct constants *set, struct buffer *built)
 {
-    return binding->value && (binding->value->kind == NODE_AUGMENTED || binding->value->kind == NODE_BINARY);
+    if (built->overflowed)
+        built->data[built->length - 1] = *CONSTANT_GAP;
+    constants_add(folding, set, CONSTANT_TEXT, buffer_bytes(built));
 }
 
-static void fold_binding(struct folder *folder, struct constants *set, const struct binding *binding,
-                         bool elements)
-{
-    struct constants found =
-        binding->value ? fold(folder, binding->value, elements || binding->kind == BINDING_ELEMENT) : unknown;
-
-    constants_merge(folder, set, found);
-}
-
-/*
- * A variable that is read while it is being folded gives what has been found so far. Updates go last and in
- * source order, so `s = "sys"; s += "tem"` folds.
- */
-struct constants constants_of_variable(struct folder *folder, struct variable *variable, bool elements)
-{
-    struct pool *pool = folder->scopes->unit->pool;
-    const struct binding *updates[MAX_CONSTANTS];
-    struct constants set = {.is_open = !variable->bindings || variable->remembered};
-    size_t update_count = 0;
-    size_t index;
-    const json_t *text;
-
-    if (variable->constants[elements])
-        return *variable->constants[elements];
-    struct constants *so_far = variable->constants[elements] = POOL_NEW(pool, struct constants);
-    json_array_foreach (json_object_get(variable->remembered, elements ? "elements" : "texts"), index, text)
-        constants_add(folder, &set, CONSTANT_TEXT,
-                      json_is_string(text) ? (struct bytes){json_string_value(text), json_string_length(text)}
-                                           : bytes_of(CONSTANT_GAP));
-    for (const struct binding *binding = variable->bindings; binding; binding = binding->next) {
-        *so_far = (struct constants){set.first, set.count, true};
-        if (is_self_update(binding) && update_count < COUNT_OF(updates))
-            updates[update_count++] = binding;
-        else
-            fold_binding(folder, &set, binding, elements);
-    }
-    while (update_count > 0) {
-        *so_far = (struct constants){set.first, set.count, true};
-        fold_binding(folder, &set, updates[--update_count], elements);
-    }
-    return *so_far = set;
-}
-
-static struct constants fold_name(struct folder *folder, struct node *name, bool elements)
-{
-    struct lookup lookup = scopes_look_up(folder->scopes, name);
-    struct constants set = constants_of_variable(folder, lookup.variable, elements);
-
-    if (lookup.fallback)
-        constants_merge(folder, &set, constants_of_variable(folder, lookup.fallback, elements));
-    /* Whoever asked will read them all. */
-    for (const struct constant *constant = set.first; constant; constant = constant->next)
-        folder->spent_bytes += constant->text.length + 1;
-    if (constants_are_spent(folder))
-        return unknown;
-    /* A list can be changed without any assignment to its name. */
-    set.is_open = set.is_open || elements;
-    return set;
-}
-
-/* Elements at any depth, and a dictionary's keys and values alike. */
-static struct constants fold_display(struct folder *folder, struct node *display)
+struct constants constants_as_texts(struct folding *folding, struct constants values)
 {
     struct constants set = {0};
 
-    FOR_CHILDREN (element, display) {
-        if (constants_are_spent(folder))
-            return (struct constants){set.first, set.count, true};
-        bool is_nested = node_is_starred(element) || element->kind == NODE_PAIR ||
-                         (element->kind >= NODE_TUPLE && element->kind <= NODE_DICTIONARY);
+    if (values.is_open)
+        constants_add(folding, &set, CONSTANT_TEXT, bytes_of(CONSTANT_GAP));
+    for (const struct constant *value = values.first; value; value = value->next)
+        constants_add(folding, &set, CONSTANT_TEXT, value->text);
+    return set;
+}
 
-        constants_merge(folder, &set, fold(folder, element, is_nested));
+bool constants_have_text(struct constants set)
+{
+    for (const struct constant *constant = set.first; constant; constant = constant->next)
+        if (constant->kind == CONSTANT_TEXT)
+            return true;
+    return false;
+}
+
+struct constants constants_concatenate(struct folding *folding, struct constants left, struct constants right)
+{
+    struct constants set = {.is_open = left.is_open || right.is_open};
+    AUTO_BUFFER struct buffer built = {.cap = MAX_BUILT_BYTES};
+
+    for (const struct constant *head = left.first; head; head = head->next) {
+        for (const struct constant *tail = right.first; tail; tail = tail->next) {
+            if (constants_are_spent(folding))
+                return (struct constants){set.first, set.count, true};
+            buffer_clear(&built);
+            buffer_append(&built, head->text.data, head->text.length);
+            buffer_append(&built, tail->text.data, tail->text.length);
+            add_built(folding, &set, &built);
+        }
     }
     return set;
 }
 
-static struct constants fold_either(struct folder *folder, struct node *one, struct node *other,
-                                    bool elements)
+static void replace(struct buffer *out, struct bytes text, struct bytes old, struct bytes new)
 {
-    struct constants set = fold(folder, one, elements);
+    const char *end = text.data + text.length;
+    const char *at = text.data;
 
-    constants_merge(folder, &set, fold(folder, other, elements));
+    for (const char *found;
+         !out->overflowed && (found = memmem(at, (size_t)(end - at), old.data, old.length));) {
+        buffer_append(out, at, (size_t)(found - at));
+        buffer_append(out, new.data, new.length);
+        at = found + old.length;
+    }
+    buffer_append(out, at, (size_t)(end - at));
+}
+
+static void strip(struct buffer *out, struct bytes text, const char *method, const char *unwanted)
+{
+    size_t start = *method == 'r' ? 0 : strspn(text.data, unwanted);
+    size_t end = text.length;
+
+    while (*method != 'l' && end > start && strchr(unwanted, text.data[end - 1]))
+        end--;
+    buffer_append(out, text.data + start, end - start);
+}
+
+struct constants constants_apply_method(struct folding *folding, struct bytes text,
+                                        const struct text_method *method)
+{
+    const char *name = method->name;
+    const struct constant *first = method->first;
+    AUTO_BUFFER struct buffer built = {.cap = MAX_BUILT_BYTES};
+    struct constants set = {0};
+
+    if (string_is(name, "replace") && method->second && first->text.length > 0 && !method->has_third) {
+        replace(&built, text, first->text, method->second->text);
+    } else if (glob_matches("*strip", bytes_of(name)) && (first || !method->has_arguments)) {
+        strip(&built, text, name, first ? first->text.data : " \t\n\r\f\v");
+    } else if (string_is(name, "lower") || string_is(name, "casefold") || string_is(name, "upper")) {
+        buffer_append(&built, text.data, text.length);
+        for (size_t i = 0; i < built.length; i++)
+            built.data[i] = (char)(*name == 'u' ? toupper : tolower)((unsigned char)built.data[i]);
+    } else if ((string_is(name, "decode") || string_is(name, "encode")) &&
+               (!method->has_arguments ||
+                (first && (glob_matches("utf*8", first->text) || string_is(first->text.data, "ascii"))))) {
+        buffer_append(&built, text.data, text.length);
+    } else {
+        return (struct constants){.is_open = true};
+    }
+    add_built(folding, &set, &built);
     return set;
 }
 
-static struct constants fold_by_kind(struct folder *folder, struct node *node, bool elements)
+struct constants constants_repeat(struct folding *folding, struct constants texts, long count)
 {
-    switch (node->kind) {
-    case NODE_NAME:
-        return fold_name(folder, node, elements);
-    case NODE_PARENTHESES:
-    case NODE_WALRUS:
-    case NODE_ASSIGNMENT:
-        return fold(folder, node_last_child(node), elements);
-    case NODE_CONDITIONAL:
-    case NODE_BOOLEAN:
-        return fold_either(folder, node->child, node_last_child(node), elements);
-    case NODE_TUPLE:
-    case NODE_LIST:
-    case NODE_SET:
-    case NODE_DICTIONARY:
-    case NODE_PAIR:
-        return elements ? fold_display(folder, node) : unknown;
-    default:
-        return elements ? operations_fold_elements(folder, node) : operations_fold(folder, node);
-    }
-}
+    struct constants set = {.is_open = texts.is_open};
 
-static struct constants fold(struct folder *folder, struct node *node, bool elements)
-{
-    if (folder->depth == 0) {
-        bool is_plain = node->kind == NODE_STRING && !node->child;
-        size_t reserve = RESERVE_BYTES + (is_plain ? node->last->end - node->first->start : 0);
+    for (const struct constant *text = texts.first; text; text = text->next) {
+        AUTO_BUFFER struct buffer built = {.cap = MAX_BUILT_BYTES};
 
-        if (folder->spent_bytes + reserve > MAX_SPENT_BYTES)
-            folder->spent_bytes = MAX_SPENT_BYTES - reserve;
+        for (long i = 0; i < count; i++)
+            buffer_append(&built, text->text.data, text->text.length);
+        add_built(folding, &set, &built);
     }
-    folder->spent_bytes += COST_OF_A_STEP;
-    if (folder->depth == MAX_DEPTH || constants_are_spent(folder))
-        return unknown;
-    folder->depth++;
-    struct constants set = fold_by_kind(folder, node, elements);
-    folder->depth--;
     return set;
 }
 
-struct constants constants_of(struct folder *folder, struct node *node)
+/* As PySlice_AdjustIndices does it. */
+static long slice_end(const struct slice *slice, size_t index, long length, long step)
 {
-    return fold(folder, node, false);
+    long lowest = step < 0 ? -1 : 0;
+    long highest = length + lowest;
+    long value = slice->parts[index] + (slice->parts[index] < 0 ? length : 0);
+
+    if (!slice->is_given[index])
+        return (index == 0) == (step > 0) ? lowest : highest;
+    return value < lowest ? lowest : value > highest ? highest : value;
 }
 
-struct constants constants_of_elements(struct folder *folder, struct node *node)
+static bool is_ascii(struct bytes text)
 {
-    return fold(folder, node, true);
+    for (size_t i = 0; i < text.length; i++)
+        if (!isascii((unsigned char)text.data[i]))
+            return false;
+    return true;
+}
+
+struct constants constants_slice(struct folding *folding, struct constants texts, const struct slice *slice)
+{
+    struct constants set = {.is_open = texts.is_open};
+    long step = slice && slice->is_given[2] ? slice->parts[2] : 1;
+
+    for (const struct constant *text = texts.first; text; text = text->next) {
+        AUTO_BUFFER struct buffer built = {.cap = MAX_BUILT_BYTES};
+        long length = (long)text->text.length;
+
+        if (!slice || length > MAX_BUILT_BYTES || !is_ascii(text->text))
+            buffer_append_string(&built, CONSTANT_GAP);
+        else
+            for (long at = slice_end(slice, 0, length, step), stop = slice_end(slice, 1, length, step);
+                 step > 0 ? at < stop : at > stop; at += step)
+                buffer_append(&built, text->text.data + at, 1);
+        add_built(folding, &set, &built);
+    }
+    return set;
 }

@@ -1,10 +1,16 @@
-/* The constants that an expression may come to, through variables, operators and string methods. */
+/* Sets of constants, and what string operations make of them. folding.c finds the set for an expression. */
 #pragma once
 
 #include "analyzer/python/names/scopes.h"
 
 /* In a text, stands for a part that is not known. UTF-8 never has this byte. */
 #define CONSTANT_GAP "\xff"
+
+enum {
+    CONSTANTS_MAX_COUNT = 64,
+    FOLDING_MAX_SPENT_BYTES = 32 * 1024 * 1024,
+    FOLDING_STEP_COST = 32
+};
 
 enum constant_kind {
     CONSTANT_TEXT, /* str or bytes */
@@ -24,22 +30,44 @@ struct constants {
     bool is_open; /* it may also be something else */
 };
 
-struct folder {
+struct folding {
     struct scopes *scopes;
     unsigned depth;
     size_t spent_bytes;
 };
 
-/* Results live in the unit's pool. Work is bounded: what is too costly to fold is open. */
-struct constants constants_of(struct folder *folder, struct node *node);
-struct constants constants_of_elements(struct folder *folder, struct node *node);
-struct constants constants_of_variable(struct folder *folder, struct variable *variable, bool elements);
+/* A call of a string's method. An argument is NULL unless it is one known text. */
+struct text_method {
+    const char *name;
+    const struct constant *first;
+    const struct constant *second;
+    bool has_arguments;
+    bool has_third;
+};
 
+struct slice {
+    bool is_given[3];
+    long parts[3]; /* start, stop, step */
+};
+
+/* Such as __name__. */
+bool is_dunder(struct bytes word);
 bool constant_is_whole_text(const struct constant *constant);
 /* Whether the expression is certain to be one of the listed constants. */
 bool constants_are_known(struct constants constants);
+bool constants_have_text(struct constants set);
 
-/* For the folding of operations. */
-void constants_add(struct folder *folder, struct constants *set, enum constant_kind kind, struct bytes text);
-void constants_merge(struct folder *folder, struct constants *set, struct constants more);
-bool constants_are_spent(const struct folder *folder);
+void constants_add(struct folding *folding, struct constants *set, enum constant_kind kind,
+                   struct bytes text);
+void constants_merge(struct folding *folding, struct constants *set, struct constants more);
+bool constants_are_spent(const struct folding *folding);
+
+/* What the values look like inside a string: what is not known is a gap. */
+struct constants constants_as_texts(struct folding *folding, struct constants values);
+struct constants constants_concatenate(struct folding *folding, struct constants left,
+                                       struct constants right);
+struct constants constants_repeat(struct folding *folding, struct constants texts, long count);
+/* `slice` is NULL if it is not known. */
+struct constants constants_slice(struct folding *folding, struct constants texts, const struct slice *slice);
+struct constants constants_apply_method(struct folding *folding, struct bytes text,
+                                        const struct text_method *method);

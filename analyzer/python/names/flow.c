@@ -26,7 +26,7 @@ static bool may_grow(struct flow *flow, const struct cell *cell)
 
 struct cell *flow_extra_cell(struct flow *flow, struct node *near)
 {
-    struct cell *cell = POOL_NEW(flow->meanings.pool, struct cell);
+    struct cell *cell = ARENA_NEW(flow->scopes.unit->arena, struct cell);
 
     cell->node = near;
     cell->next = flow->cells;
@@ -40,57 +40,56 @@ struct cell *flow_cell(struct flow *flow, struct node *node)
     return node->cell;
 }
 
-static bool has_member(const struct cell *cell, const struct meaning *meaning)
+static bool has_member(const struct cell *cell, const struct qualified_name *name)
 {
     FOR_MEMBERS (member, cell)
-        if (member->meaning == meaning)
+        if (member->name == name)
             return true;
     return false;
 }
 
-static bool is_worth_keeping(struct flow *flow, const struct meaning *meaning)
+static bool is_worth_keeping(struct flow *flow, const struct qualified_name *name)
 {
-    return globs_lead_from(flow->meanings.watched, meaning->name) ||
-           (meaning_is_namespace(meaning) && globs_lead_from(flow->meanings.watched, meaning->owner->name));
+    return globs_lead_from(flow->names.watched, name->text) ||
+           (qualified_name_is_namespace(name) && globs_lead_from(flow->names.watched, name->owner->text));
 }
 
-void flow_give(struct flow *flow, struct cell *cell, const struct meaning *meaning)
+void flow_give(struct flow *flow, struct cell *cell, const struct qualified_name *name)
 {
-    if (!meaning || has_member(cell, meaning))
+    if (!name || has_member(cell, name))
         return;
-    if (meaning->alias)
-        flow_give(flow, cell, meaning->alias);
-    if (!cell->node && cell != &flow->stars && cell->count >= MANY_MEMBERS &&
-        !is_worth_keeping(flow, meaning)) {
-        meaning = meaning_named(&flow->meanings, bytes_of(MEANING_UNKNOWN), meaning->certainty);
-        if (has_member(cell, meaning))
+    if (name->alias)
+        flow_give(flow, cell, name->alias);
+    if (!cell->node && cell != &flow->stars && cell->count >= MANY_MEMBERS && !is_worth_keeping(flow, name)) {
+        name = qualified_name_of(&flow->names, bytes_of(NAME_UNKNOWN), name->certainty);
+        if (has_member(cell, name))
             return;
     }
     if (!may_grow(flow, cell))
         return;
-    struct member *member = POOL_NEW(flow->meanings.pool, struct member);
-    *member = (struct member){meaning, cell, cell->members, flow->waiting};
+    struct member *member = ARENA_NEW(flow->scopes.unit->arena, struct member);
+    *member = (struct member){name, cell, cell->members, flow->waiting};
     cell->members = flow->waiting = member;
     cell->count++;
 }
 
 void flow_give_described(struct flow *flow, struct cell *cell, const json_t *described)
 {
-    const char *name;
+    const char *text;
     json_t *level;
 
-    json_object_foreach ((json_t *)described, name, level) {
+    json_object_foreach ((json_t *)described, text, level) {
         enum certainty certainty = (enum certainty)json_integer_value(level);
-        const char *leaf = word_leaf(name);
+        const char *leaf = dotted_leaf(text);
 
-        if (leaf == name || !word_is(leaf, "__dict__")) {
-            flow_give(flow, cell, meaning_named(&flow->meanings, bytes_of(name), certainty));
+        if (leaf == text || !string_is(leaf, "__dict__")) {
+            flow_give(flow, cell, qualified_name_of(&flow->names, bytes_of(text), certainty));
             continue;
         }
-        const struct meaning *owner =
-            meaning_named(&flow->meanings, (struct bytes){name, (size_t)(leaf - name) - 1}, certainty);
-        leaf = pool_intern(flow->meanings.pool, bytes_of(leaf));
-        flow_give(flow, cell, meaning_attribute(&flow->meanings, owner, leaf).member);
+        const struct qualified_name *owner =
+            qualified_name_of(&flow->names, (struct bytes){text, (size_t)(leaf - text) - 1}, certainty);
+        leaf = interner_add(&flow->scopes.unit->strings, bytes_of(leaf));
+        flow_give(flow, cell, qualified_name_attribute(&flow->names, owner, leaf).member);
     }
 }
 
@@ -99,26 +98,26 @@ json_t *flow_describe(const struct cell *cell)
     json_t *described = json_object();
 
     FOR_MEMBERS (member, cell)
-        if (json_get_integer(described, member->meaning->name) <= member->meaning->certainty)
-            json_object_set_new(described, member->meaning->name, json_integer(member->meaning->certainty));
+        if (json_get_integer(described, member->name->text) <= member->name->certainty)
+            json_object_set_new(described, member->name->text, json_integer(member->name->certainty));
     return described;
 }
 
 /* No assignment hides a builtin or a star import from a global, since the assignment may not have run. */
 static void seed_global(struct flow *flow, struct variable *variable)
 {
-    const struct meaning *builtin = meaning_builtin(&flow->meanings, variable->name);
+    const struct qualified_name *builtin = qualified_name_builtin(&flow->names, variable->name);
 
     variable->remembered = json_object_get(flow->remembered, variable->name);
     variable->is_assigned = variable->is_assigned || json_get_bool(variable->remembered, "assigned");
     flow_give(flow, variable->cell, builtin);
     flow_give_described(flow, variable->cell, json_object_get(variable->remembered, "names"));
     FOR_MEMBERS (star, &flow->stars) {
-        const struct meaning *module = star->meaning;
+        const struct qualified_name *module = star->name;
 
         if (builtin || variable->bindings || variable->is_assigned)
-            module = meaning_named(&flow->meanings, bytes_of(module->name), CERTAINTY_GUESS);
-        if (!word_is(module->name, MEANING_MAIN))
+            module = qualified_name_of(&flow->names, bytes_of(module->text), CERTAINTY_GUESS);
+        if (!string_is(module->text, NAME_MAIN))
             flow_give_attribute(flow, variable->cell, module, variable->name);
     }
 }
@@ -127,7 +126,7 @@ struct cell *flow_variable_cell(struct flow *flow, struct variable *variable)
 {
     if (variable->cell)
         return variable->cell;
-    variable->cell = POOL_NEW(flow->meanings.pool, struct cell);
+    variable->cell = ARENA_NEW(flow->scopes.unit->arena, struct cell);
     for (const struct binding *binding = variable->bindings; binding; binding = binding->next)
         variable->is_assigned = variable->is_assigned || binding->kind != BINDING_IMPORT;
     if (variable->scope->kind == SCOPE_MODULE)
@@ -142,42 +141,42 @@ static void give_variable(struct flow *flow, struct cell *to, const char *name)
     flow_connect(flow, flow_variable_cell(flow, scopes_find(&flow->scopes, to->node->scope, name)), to, NULL);
 }
 
-void flow_give_attribute(struct flow *flow, struct cell *to, const struct meaning *owner,
+void flow_give_attribute(struct flow *flow, struct cell *to, const struct qualified_name *owner,
                          const char *attribute)
 {
-    struct attribute_meanings found = meaning_attribute(&flow->meanings, owner, attribute);
+    struct attribute_names found = qualified_name_attribute(&flow->names, owner, attribute);
 
     flow_give(flow, to, found.member);
     flow_give(flow, to, found.module);
     if (found.module && found.module->certainty == CERTAINTY_SURE)
         to->reexported = found.module;
-    if (to->node && word_is(owner->name, MEANING_MAIN))
+    if (to->node && string_is(owner->text, NAME_MAIN))
         give_variable(flow, to, attribute);
     if (json_object_size(flow->exports) > 0) {
-        char key[2 * MEANING_MAX_LENGTH];
+        char key[2 * NAME_MAX_LENGTH];
 
-        snprintf(key, sizeof(key), "%s.%s", word_leaf(owner->name), attribute);
+        snprintf(key, sizeof(key), "%s.%s", dotted_leaf(owner->text), attribute);
         flow_give_described(flow, to, json_object_get(flow->exports, key));
     }
 }
 
-static void follow(struct flow *flow, const struct edge *edge, const struct meaning *meaning)
+static void follow(struct flow *flow, const struct edge *edge, const struct qualified_name *name)
 {
     if (edge->attribute)
-        flow_give_attribute(flow, edge->to, meaning, edge->attribute);
+        flow_give_attribute(flow, edge->to, name, edge->attribute);
     else
-        flow_give(flow, edge->to, meaning);
+        flow_give(flow, edge->to, name);
 }
 
 void flow_connect(struct flow *flow, struct cell *from, struct cell *to, const char *attribute)
 {
     if (!may_grow(flow, to))
         return;
-    struct edge *edge = POOL_NEW(flow->meanings.pool, struct edge);
+    struct edge *edge = ARENA_NEW(flow->scopes.unit->arena, struct edge);
     *edge = (struct edge){to, attribute, from->edges};
     from->edges = edge;
     FOR_MEMBERS (member, from)
-        follow(flow, edge, member->meaning);
+        follow(flow, edge, member->name);
 }
 
 const struct member *flow_advance(struct flow *flow)
@@ -189,6 +188,6 @@ const struct member *flow_advance(struct flow *flow)
     flow->waiting = member->next_waiting;
     for (const struct edge *edge = member->cell->edges; edge && unit_step(flow->scopes.unit);
          edge = edge->next)
-        follow(flow, edge, member->meaning);
+        follow(flow, edge, member->name);
     return member;
 }

@@ -1,10 +1,10 @@
 /*
- * Where meanings can go. Each variable and each expression of interest has a cell: the set of what it may
- * stand for. Meanings spread along edges until nothing changes, so the order of statements plays no part.
+ * Where qualified names can go. Each variable and each expression of interest has a cell: the set of what it
+ * may stand for. Names spread along edges until nothing changes, so the order of statements plays no part.
  */
 #pragma once
 
-#include "analyzer/python/names/meaning.h"
+#include "analyzer/python/names/qualified_name.h"
 #include "analyzer/python/names/scopes.h"
 #include "common/json.h"
 
@@ -12,7 +12,7 @@
     for (const struct member *(name) = (of) ? (of)->members : NULL; name; (name) = (name)->next)
 
 struct member {
-    const struct meaning *meaning;
+    const struct qualified_name *name;
     struct cell *cell;
     struct member *next;
     struct member *next_waiting;
@@ -23,17 +23,17 @@ struct cell {
     struct member *members;
     struct edge *edges;
     struct cell *next;
-    const struct meaning *reexported; /* a module reached here as another's attribute */
+    const struct qualified_name *reexported; /* a module reached here as another's attribute */
     uint16_t count;
     bool is_reference; /* the code names its members here, rather than only passing them on */
-    bool is_loose;     /* its members go where the resolver cannot follow */
+    bool escapes;      /* its members go where the resolver cannot follow */
 };
 
 struct flow {
     struct scopes scopes;
-    struct meanings meanings;
+    struct name_table names;
     const json_t *remembered; /* the session's globals */
-    const json_t *exports;    /* "module.name" to the meanings of an uploaded file's global */
+    const json_t *exports;    /* "module.name" to the names of an uploaded file's global */
     struct cell stars;        /* the modules of `from ... import *` */
     struct cell *cells;       /* all that have a node */
     struct member *waiting;
@@ -47,13 +47,13 @@ struct cell *flow_extra_cell(struct flow *flow, struct node *near);
 /* A global starts with what it has from the builtins, star imports and earlier blocks. */
 struct cell *flow_variable_cell(struct flow *flow, struct variable *variable);
 
-/* `meaning` may be NULL. */
-void flow_give(struct flow *flow, struct cell *cell, const struct meaning *meaning);
+/* `name` may be NULL. */
+void flow_give(struct flow *flow, struct cell *cell, const struct qualified_name *name);
 /* Takes an object of names and certainties, as flow_describe makes. */
 void flow_give_described(struct flow *flow, struct cell *cell, const json_t *described);
 json_t *flow_describe(const struct cell *cell);
 /* Gives `to` that attribute of the owner. `attribute` is interned. */
-void flow_give_attribute(struct flow *flow, struct cell *to, const struct meaning *owner,
+void flow_give_attribute(struct flow *flow, struct cell *to, const struct qualified_name *owner,
                          const char *attribute);
 /* From now on `to` gets all that `from` has; or, unless it is NULL, that attribute of it. */
 void flow_connect(struct flow *flow, struct cell *from, struct cell *to, const char *attribute);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
-#include "analyzer/encoding.h"
+#include "analyzer/python/encoding.h"
 #include "analyzer/python/names/constants.h"
 
 enum {

@@ -42,22 +42,16 @@ static const char *const attribute_methods[] = {"__getattribute__", "__getattr__
 static const char *const key_methods[] = {"get", "pop", "setdefault", "__getitem__", NULL};
 static const char *const format_methods[] = {"format", "format_map", "vformat", NULL};
 
-void reflection_watch(struct globs *watched, struct pool *pool)
+void reflection_watch(struct globs *watched, struct arena *arena)
 {
     for (size_t i = 0; i < COUNT_OF(readers); i++)
-        globs_add(watched, pool, readers[i].function, NULL);
-}
-
-bool reflection_opens(const char *attribute)
-{
-    return word_is(attribute, "__dict__") || word_is(attribute, "__getattribute__") ||
-           word_is(attribute, "__getattr__") || word_is(attribute, "__getstate__");
+        globs_add(watched, arena, readers[i].function, NULL);
 }
 
 static const struct reader *find_reader(const char *function)
 {
     for (size_t i = 0; i < COUNT_OF(readers); i++)
-        if (word_is(function, readers[i].function))
+        if (string_is(function, readers[i].function))
             return &readers[i];
     return NULL;
 }
@@ -82,11 +76,11 @@ static struct cell *cell_if_any(struct resolver *resolver, struct node *node)
 static bool read_named(struct resolver *resolver, struct cell *object, struct node *name, struct node *result)
 {
     struct flow *flow = &resolver->flow;
-    struct constants names = name ? constants_of(&resolver->folder, name) : (struct constants){0};
+    struct constants names = name ? constants_of(&resolver->folding, name) : (struct constants){0};
 
     for (const struct constant *text = names.first; text; text = text->next) {
         struct cell *found =
-            constant_is_whole_text(text) ? resolver_read_path(resolver, object, text->text, name) : NULL;
+            constant_is_whole_text(text) ? references_read_path(resolver, object, text->text, name) : NULL;
 
         if (found && found != object)
             flow_connect(flow, found, flow_cell(flow, result), NULL);
@@ -95,14 +89,14 @@ static bool read_named(struct resolver *resolver, struct cell *object, struct no
     return constants_are_known(names);
 }
 
-void reflection_read_key(struct resolver *resolver, const struct meaning *namespace, struct node *result,
-                         struct node *key)
+void reflection_read_key(struct resolver *resolver, const struct qualified_name *namespace,
+                         struct node *result, struct node *key)
 {
     struct flow *flow = &resolver->flow;
     struct cell *owner = flow_extra_cell(flow, result);
 
     flow_give(flow, owner, namespace->owner);
-    if (!read_named(resolver, owner, key, result) && word_is(namespace->owner->name, MEANING_MAIN))
+    if (!read_named(resolver, owner, key, result) && string_is(namespace->owner->text, NAME_MAIN))
         flow_connect(flow, &resolver->imported, flow_cell(flow, result), NULL);
 }
 
@@ -110,16 +104,16 @@ static void read_namespace(struct resolver *resolver, struct node *call)
 {
     struct flow *flow = &resolver->flow;
     struct cell *object = cell_if_any(resolver, argument(resolver, call, 0, NULL));
-    const char *attribute = pool_intern(flow->meanings.pool, bytes_of("__dict__"));
+    const char *attribute = interner_add(&flow->scopes.unit->strings, bytes_of("__dict__"));
 
     resolver->is_reflective = true;
     if (object) {
-        resolver_read(resolver, object, attribute, flow_cell(flow, call), call);
+        references_read(resolver, object, attribute, flow_cell(flow, call), call);
         return;
     }
-    const struct meaning *main = meaning_named(&flow->meanings, bytes_of(MEANING_MAIN), CERTAINTY_SURE);
+    const struct qualified_name *main = qualified_name_of(&flow->names, bytes_of(NAME_MAIN), CERTAINTY_SURE);
     resolver->opens_globals = true;
-    flow_give(flow, flow_cell(flow, call), meaning_attribute(&flow->meanings, main, attribute).member);
+    flow_give(flow, flow_cell(flow, call), qualified_name_attribute(&flow->names, main, attribute).member);
 }
 
 static void read_by_getter(struct resolver *resolver, struct node *call, bool reads_all)
@@ -133,12 +127,13 @@ static void read_by_getter(struct resolver *resolver, struct node *call, bool re
         read_named(resolver, object, name, use ? use : call);
 }
 
-void reflection_call(struct resolver *resolver, const struct meaning *callee, struct node *call)
+void reflection_call(struct resolver *resolver, const struct qualified_name *callee, struct node *call)
 {
-    const struct reader *reader = find_reader(callee->name);
+    const struct reader *reader = find_reader(callee->text);
     struct node *fallback;
 
-    if (callee->owner && meaning_is_namespace(callee->owner) && word_in(word_leaf(callee->name), key_methods))
+    if (callee->owner && qualified_name_is_namespace(callee->owner) &&
+        string_in(dotted_leaf(callee->text), key_methods))
         reflection_read_key(resolver, callee->owner, call, argument(resolver, call, 0, NULL));
     if (!reader)
         return;
@@ -147,7 +142,7 @@ void reflection_call(struct resolver *resolver, const struct meaning *callee, st
         read_named(resolver, cell_if_any(resolver, argument(resolver, call, 0, "obj")),
                    argument(resolver, call, 1, "attr"), call);
         fallback = argument(resolver, call, 2, NULL);
-        if (fallback && word_is(reader->function, "builtins.getattr"))
+        if (fallback && string_is(reader->function, "builtins.getattr"))
             flow_connect(&resolver->flow, cell_if_any(resolver, fallback), cell_if_any(resolver, call), NULL);
         break;
     case READS_PATHS:
@@ -174,7 +169,7 @@ struct formatting {
 static struct cell *field_argument(struct resolver *resolver, struct formatting *formatting,
                                    struct bytes name, int automatic)
 {
-    if (formatting->resolved++ >= MAX_RESOLVED_FIELDS || name.length > MEANING_MAX_LENGTH)
+    if (formatting->resolved++ >= MAX_RESOLVED_FIELDS || name.length > NAME_MAX_LENGTH)
         return NULL;
 
     AUTO_FREE char *keyword = xmemdup(name);
@@ -198,8 +193,8 @@ static const char *read_field(struct resolver *resolver, struct formatting *form
     while (at < end && (*at == '.' || *at == '[')) {
         struct bytes part = {at + 1, strcspn(at + 1, *at == '.' ? ".[!:{}" : "]")};
 
-        if (*at == '.' || word_is_dunder(part))
-            object = resolver_read_path(resolver, *at == '.' ? object : NULL, part, formatting->near);
+        if (*at == '.' || is_dunder(part))
+            object = references_read_path(resolver, *at == '.' ? object : NULL, part, formatting->near);
         at = part.data + part.length + (*at == '[' && part.data[part.length] == ']');
     }
     return at;
@@ -208,7 +203,7 @@ static const char *read_field(struct resolver *resolver, struct formatting *form
 /* Returns whether the node is known to be text. */
 static bool read_template(struct resolver *resolver, struct node *node, struct node *call, int first_position)
 {
-    struct constants texts = constants_of(&resolver->folder, node);
+    struct constants texts = constants_of(&resolver->folding, node);
 
     for (const struct constant *text = texts.first; text; text = text->next) {
         struct formatting formatting = {.near = node, .call = call, .first_position = first_position};
@@ -231,9 +226,9 @@ static bool read_template(struct resolver *resolver, struct node *node, struct n
 void reflection_method(struct resolver *resolver, struct node *attribute)
 {
     const char *method = node_attribute(attribute);
-    bool formats = word_in(method, format_methods);
+    bool formats = string_in(method, format_methods);
 
-    if (!formats && !word_in(method, attribute_methods) && !word_is(method, "get_field"))
+    if (!formats && !string_in(method, attribute_methods) && !string_is(method, "get_field"))
         return;
 
     struct node *call = argument_call_of(attribute);
@@ -244,10 +239,10 @@ void reflection_method(struct resolver *resolver, struct node *attribute)
         if (!read_template(resolver, attribute->child, call, 0) && first &&
             attribute->child->kind != NODE_STRING)
             read_template(resolver, first, call, 1);
-    } else if (first && word_is(method, "get_field")) {
+    } else if (first && string_is(method, "get_field")) {
         read_named(resolver, NULL, first, call);
     } else if (first) {
-        bool is_unbound = word_is(method, "__setattr__") ? argument(resolver, call, 2, NULL) : second;
+        bool is_unbound = string_is(method, "__setattr__") ? argument(resolver, call, 2, NULL) : second;
 
         read_named(resolver, cell_if_any(resolver, is_unbound ? first : attribute->child),
                    is_unbound ? second : first, call);
@@ -264,7 +259,7 @@ bool reflection_is_followed(struct resolver *resolver, const char *function, str
         !resolver->opens_globals && !(resolver->in_session && call->scope->is_deferred);
 
     return name && (variables_are_known || (name->kind == NODE_STRING && !name->child)) &&
-           constants_are_known(constants_of(&resolver->folder, name));
+           constants_are_known(constants_of(&resolver->folding, name));
 }
 
 static bool is_only_compared(const struct node *node)
@@ -288,10 +283,10 @@ static struct node *whole_text(struct node *node)
 static void report_dunders(struct resolver *resolver, struct constants texts, struct node *node)
 {
     for (const struct constant *text = texts.first; text; text = text->next) {
-        if (!word_is_dunder(text->text) || strpbrk(text->text.data, " \n" CONSTANT_GAP))
+        if (!is_dunder(text->text) || strpbrk(text->text.data, " \n" CONSTANT_GAP))
             continue;
         /* It may be a path, for reduce(getattr, path.split("."), object). */
-        resolver_read_path(resolver, NULL, text->text, node);
+        references_read_path(resolver, NULL, text->text, node);
     }
 }
 
@@ -304,10 +299,10 @@ void reflection_report_strings(struct resolver *resolver)
 
         if (!whole || is_only_compared(whole))
             continue;
-        report_dunders(resolver, constants_of(&resolver->folder, node), node);
+        report_dunders(resolver, constants_of(&resolver->folding, node), node);
         if (whole == node)
             continue;
-        report_dunders(resolver, constants_of(&resolver->folder, whole), node);
-        report_dunders(resolver, constants_of_elements(&resolver->folder, whole), node);
+        report_dunders(resolver, constants_of(&resolver->folding, whole), node);
+        report_dunders(resolver, constants_of_elements(&resolver->folding, whole), node);
     }
 }

@@ -1,19 +1,17 @@
 /* Attributes that are named by strings: getattr and its relatives, namespaces, and format fields. */
 #pragma once
 
-#include "analyzer/python/names/resolver.h"
+#include "analyzer/python/names/references.h"
 
-void reflection_watch(struct globs *watched, struct pool *pool);
-/* Whether this attribute of an object leads to all its others. */
-bool reflection_opens(const char *attribute);
+void reflection_watch(struct globs *watched, struct arena *arena);
 /* Whether the function reads attributes by name. */
 bool reflection_is_reader(const char *function);
 
-/* `callee` is a new meaning of the call's function. */
-void reflection_call(struct resolver *resolver, const struct meaning *callee, struct node *call);
+/* `callee` is a new name for the call's function. */
+void reflection_call(struct resolver *resolver, const struct qualified_name *callee, struct node *call);
 /* `result` is the subscript or the call that looks the key up. */
-void reflection_read_key(struct resolver *resolver, const struct meaning *namespace, struct node *result,
-                         struct node *key);
+void reflection_read_key(struct resolver *resolver, const struct qualified_name *namespace,
+                         struct node *result, struct node *key);
 /* For each attribute node: methods such as format do their work on any object. */
 void reflection_method(struct resolver *resolver, struct node *attribute);
 /* Whether this call of the function reads only known attributes of its first argument, and keeps it to

@@ -1,55 +1,14 @@
 #include "analyzer/python/names/resolver.h"
 
 #include "analyzer/python/names/reflection.h"
-#include "analyzer/python/names/session.h"
+#include "analyzer/python/names/session_context.h"
 #include "analyzer/python/names/uses.h"
 
-void resolver_watch(struct globs *watched, struct pool *pool)
+void resolver_watch(struct globs *watched, struct arena *arena)
 {
-    globs_add(watched, pool, MEANING_MAIN, NULL);
-    globs_add(watched, pool, MEANING_UNKNOWN, NULL);
-    reflection_watch(watched, pool);
-}
-
-void resolver_see(struct resolver *resolver, enum sighting_kind kind, const char *name, struct node *node)
-{
-    resolver->see(resolver->context, &(struct sighting){kind, name, CERTAINTY_SURE, node});
-}
-
-static void note_attribute(struct resolver *resolver, const char *attribute, struct node *near)
-{
-    resolver_see(resolver, SIGHTING_ATTRIBUTE, attribute, near);
-    resolver->is_reflective = resolver->is_reflective || reflection_opens(attribute);
-}
-
-void resolver_read(struct resolver *resolver, struct cell *object, const char *attribute, struct cell *result,
-                   struct node *near)
-{
-    struct flow *flow = &resolver->flow;
-
-    note_attribute(resolver, attribute, near);
-    result->is_reference = true;
-    flow_give(flow, result, meaning_guess(&flow->meanings, attribute));
-    if (object)
-        flow_connect(flow, object, result, attribute);
-}
-
-struct cell *resolver_read_path(struct resolver *resolver, struct cell *object, struct bytes path,
-                                struct node *near)
-{
-    struct flow *flow = &resolver->flow;
-    const char *end = path.data + path.length;
-
-    for (const char *at = path.data; at < end && unit_step(flow->scopes.unit);) {
-        const char *dot = memchr(at, '.', (size_t)(end - at));
-        struct bytes part = {at, (size_t)((dot ? dot : end) - at)};
-        struct cell *next = flow_extra_cell(flow, near);
-
-        resolver_read(resolver, object, pool_intern(flow->meanings.pool, part), next, near);
-        object = next;
-        at += part.length + 1;
-    }
-    return object;
+    globs_add(watched, arena, NAME_MAIN, NULL);
+    globs_add(watched, arena, NAME_UNKNOWN, NULL);
+    reflection_watch(watched, arena);
 }
 
 static struct cell *cell_of_variable(struct resolver *resolver, const struct node *name)
@@ -61,9 +20,9 @@ static struct cell *import_root(struct resolver *resolver, struct node *module)
 {
     struct flow *flow = &resolver->flow;
     struct cell *cell = flow_extra_cell(flow, module);
-    struct bytes root = bytes_of(module->kind == NODE_RELATIVE ? MEANING_UNKNOWN : module->first->word);
+    struct bytes root = bytes_of(module->kind == NODE_RELATIVE ? NAME_UNKNOWN : module->first->word);
 
-    flow_give(flow, cell, meaning_named(&flow->meanings, root, CERTAINTY_SURE));
+    flow_give(flow, cell, qualified_name_of(&flow->names, root, CERTAINTY_SURE));
     return cell;
 }
 
@@ -99,7 +58,7 @@ static void bind_import(struct resolver *resolver, struct cell *value, struct no
     struct variable *variable = scopes_look_up(&resolver->flow.scopes, name).variable;
 
     value->is_reference = true;
-    value->is_loose = variable->scope->kind == SCOPE_CLASS;
+    value->escapes = variable->scope->kind == SCOPE_CLASS;
     flow_connect(&resolver->flow, value, flow_variable_cell(&resolver->flow, variable), NULL);
 }
 
@@ -108,42 +67,42 @@ static void link_import(struct resolver *resolver, struct node *statement)
     struct flow *flow = &resolver->flow;
 
     FOR_CHILDREN (item, statement) {
-        AUTO_BUFFER struct buffer name = {.cap = MEANING_MAX_LENGTH};
+        AUTO_BUFFER struct buffer name = {.cap = NAME_MAX_LENGTH};
         struct node *module = item->kind == NODE_RENAMED ? item->child : item;
         struct cell *cell = import_module(resolver, module, &name);
 
         cell->is_reference = true;
-        resolver_see(resolver, SIGHTING_IMPORT, name.data, module);
+        references_report(resolver, REFERENCE_IMPORT, name.data, module);
         if (item->kind == NODE_RENAMED)
             bind_import(resolver, cell, module->next);
         else
             bind_import(resolver, module->child->next ? import_root(resolver, module) : cell, module->child);
         flow_give(flow, &resolver->imported,
-                  meaning_named(&flow->meanings, word_root(name.data), CERTAINTY_GUESS));
+                  qualified_name_of(&flow->names, dotted_root(name.data), CERTAINTY_GUESS));
     }
 }
 
 /* Each name may be a submodule, so `from a import b` counts as importing a.b. */
 static void link_import_from(struct resolver *resolver, struct node *statement)
 {
-    AUTO_BUFFER struct buffer module = {.cap = MEANING_MAX_LENGTH};
+    AUTO_BUFFER struct buffer module = {.cap = NAME_MAX_LENGTH};
     struct cell *cell = import_module(resolver, statement->child, &module);
 
     for (struct node *item = statement->child->next; item; item = item->next) {
         if (item->kind == NODE_WILDCARD) {
-            cell->is_reference = cell->is_loose = true;
+            cell->is_reference = cell->escapes = true;
             flow_connect(&resolver->flow, cell, &resolver->flow.stars, NULL);
             if (module.length > 0)
-                resolver_see(resolver, SIGHTING_IMPORT, module.data, statement->child);
+                references_report(resolver, REFERENCE_IMPORT, module.data, statement->child);
             continue;
         }
         struct node *part = item->kind == NODE_RENAMED ? item->child->child : item->child;
         if (module.length > 0) {
-            AUTO_FREE char *name = xasprintf("%s.%.*s", module.data, MEANING_MAX_LENGTH, part->first->word);
+            AUTO_FREE char *name = xasprintf("%s.%.*s", module.data, NAME_MAX_LENGTH, part->first->word);
 
-            resolver_see(resolver, SIGHTING_IMPORT, name, part);
+            references_report(resolver, REFERENCE_IMPORT, name, part);
         }
-        note_attribute(resolver, part->first->word, part);
+        references_report_attribute(resolver, part->first->word, part);
         bind_import(resolver, import_part(resolver, cell, part, part),
                     item->kind == NODE_RENAMED ? item->child->next : part);
     }
@@ -173,8 +132,8 @@ static void link_pattern(struct resolver *resolver, struct node *node)
     struct node *parent = node->parent;
 
     if (node->kind == NODE_KEYWORD_PATTERN) {
-        resolver_read(resolver, flow_cell(flow, parent), node->child->first->word, flow_cell(flow, node),
-                      node);
+        references_read(resolver, flow_cell(flow, parent), node->child->first->word, flow_cell(flow, node),
+                        node);
     } else if (node->kind != NODE_NAME) {
         struct node *source = parent->kind == NODE_CASE ? parent->parent->parent->child : parent;
 
@@ -183,13 +142,13 @@ static void link_pattern(struct resolver *resolver, struct node *node)
         struct cell *cell = flow_cell(flow, node);
 
         for (struct node *part = node->next; part; part = part->next) {
-            resolver_read(resolver, cell, part->first->word, flow_cell(flow, part), part);
+            references_read(resolver, cell, part->first->word, flow_cell(flow, part), part);
             cell = part->cell;
         }
     }
 }
 
-static bool may_have_meaning(const struct node *node)
+static bool may_have_name(const struct node *node)
 {
     switch (node->kind) {
     case NODE_NAME:
@@ -230,7 +189,7 @@ static void link_binding(struct resolver *resolver, const struct binding *bindin
                      NULL);
         return;
     }
-    if (binding->kind != BINDING_VALUE || !may_have_meaning(value) || value->parent->kind == NODE_EXCEPT)
+    if (binding->kind != BINDING_VALUE || !may_have_name(value) || value->parent->kind == NODE_EXCEPT)
         return;
     struct variable *variable = scopes_look_up(&flow->scopes, binding->name).variable;
     flow_connect(flow, flow_cell(flow, value), flow_variable_cell(flow, variable), NULL);
@@ -253,57 +212,35 @@ static void link_node(struct resolver *resolver, struct node *node)
     } else if (node->kind == NODE_IMPORT_FROM && !is_star_import(node)) {
         link_import_from(resolver, node);
     } else if (node->kind == NODE_ATTRIBUTE) {
-        const struct meaning *guess = meaning_guess(&flow->meanings, node_attribute(node));
+        const struct qualified_name *guess = qualified_name_guess(&flow->names, node_attribute(node));
 
-        note_attribute(resolver, node_attribute(node), node->child->next);
+        references_report_attribute(resolver, node_attribute(node), node->child->next);
         if (guess)
             flow_give(flow, flow_cell(flow, node), guess);
     }
 }
 
-bool resolver_passes_on(const struct node *node)
-{
-    const struct node *parent = node->parent;
-
-    switch (parent->kind) {
-    case NODE_PARENTHESES:
-    case NODE_BOOLEAN:
-    case NODE_AWAIT:
-        return true;
-    case NODE_CONDITIONAL:
-        return node == parent->child || !node->next;
-    case NODE_WALRUS:
-        return !node->next;
-    case NODE_ASSIGNMENT:
-        return !node->next && parent->parent->kind == NODE_ASSIGNMENT;
-    case NODE_AS:
-        return node == parent->child;
-    default:
-        return false;
-    }
-}
-
 /* Within an expression the tree itself serves as the edges. */
-static void arrive(struct resolver *resolver, struct node *node, const struct meaning *meaning)
+static void arrive(struct resolver *resolver, struct node *node, const struct qualified_name *name)
 {
     struct flow *flow = &resolver->flow;
     struct node *parent = node->parent;
 
-    if (resolver_passes_on(node)) {
-        flow_give(flow, flow_cell(flow, parent), meaning);
+    if (uses_passes_value_on(node)) {
+        flow_give(flow, flow_cell(flow, parent), name);
     } else if (node != parent->child) {
         return;
     } else if (parent->kind == NODE_ATTRIBUTE) {
         flow_cell(flow, parent)->is_reference = true;
-        flow_give_attribute(flow, parent->cell, meaning, node_attribute(parent));
-    } else if (parent->kind == NODE_SUBSCRIPT && meaning_is_namespace(meaning)) {
-        reflection_read_key(resolver, meaning, parent, node->next);
+        flow_give_attribute(flow, parent->cell, name, node_attribute(parent));
+    } else if (parent->kind == NODE_SUBSCRIPT && qualified_name_is_namespace(name)) {
+        reflection_read_key(resolver, name, parent, node->next);
     } else if (parent->kind == NODE_CALL) {
-        const struct meaning *result = meaning_result(&flow->meanings, meaning);
+        const struct qualified_name *result = qualified_name_result(&flow->names, name);
 
         if (result)
             flow_give(flow, flow_cell(flow, parent), result);
-        reflection_call(resolver, meaning, parent);
+        reflection_call(resolver, name, parent);
     }
 }
 
@@ -313,7 +250,7 @@ static void solve(struct resolver *resolver)
         struct node *node = member->cell->node;
 
         if (node && node->cell == member->cell && !(node->flags & NODE_IN_PATTERN))
-            arrive(resolver, node, member->meaning);
+            arrive(resolver, node, member->name);
     }
 }
 
@@ -322,7 +259,7 @@ int resolver_run(struct resolver *resolver, struct unit *unit)
     struct flow *flow = &resolver->flow;
     struct node *end = unit->nodes + unit->node_count;
 
-    resolver->folder.scopes = &flow->scopes;
+    resolver->folding.scopes = &flow->scopes;
     if (scopes_build(&flow->scopes, unit) < 0)
         return -1;
     /* Star imports come first, since each global is seeded from them. */
@@ -339,7 +276,7 @@ int resolver_run(struct resolver *resolver, struct unit *unit)
         if (node->kind == NODE_ATTRIBUTE)
             reflection_method(resolver, node);
     solve(resolver);
-    session_replay(resolver);
+    session_context_replay(resolver);
     solve(resolver);
     if (!unit->fault)
         uses_report(resolver);

@@ -22,21 +22,21 @@ static const char *mangle(struct scopes *scopes, const struct node *name)
     const char *owner = name->scope->class_name;
     AUTO_BUFFER struct buffer mangled = {0};
 
-    if (!owner || word[0] != '_' || word[1] != '_' || word_matches("*__", bytes_of(word)))
+    if (!owner || word[0] != '_' || word[1] != '_' || glob_matches("*__", bytes_of(word)))
         return word;
     owner += strspn(owner, "_");
     if (!*owner)
         return word;
     buffer_printf(&mangled, "_%s%s", owner, word);
-    return pool_intern(scopes->unit->pool, buffer_bytes(&mangled));
+    return interner_add(&scopes->unit->strings, buffer_bytes(&mangled));
 }
 
 static struct variable *variable_in(struct scopes *scopes, struct scope *scope, const char *name)
 {
-    void **slot = pool_slot(scopes->unit->pool, scope, name);
+    void **slot = pair_map_slot(&scopes->unit->pairs, scope, name);
 
     if (!*slot) {
-        struct variable *variable = POOL_NEW(scopes->unit->pool, struct variable);
+        struct variable *variable = ARENA_NEW(scopes->unit->arena, struct variable);
 
         *variable = (struct variable){.name = name, .scope = scope, .next = scopes->variables};
         *slot = scopes->variables = variable;
@@ -52,8 +52,9 @@ struct variable *scopes_global(struct scopes *scopes, const char *name)
 struct variable *scopes_find(struct scopes *scopes, struct scope *start, const char *name)
 {
     for (struct scope *scope = start; scope->kind != SCOPE_MODULE; scope = scope->parent) {
-        struct variable *variable =
-            scope == start || scope->kind != SCOPE_CLASS ? pool_get(scopes->unit->pool, scope, name) : NULL;
+        struct variable *variable = scope == start || scope->kind != SCOPE_CLASS
+                                        ? pair_map_get(&scopes->unit->pairs, scope, name)
+                                        : NULL;
 
         if (variable && variable->declared == VARIABLE_OWN)
             return variable;
@@ -74,7 +75,7 @@ struct lookup scopes_look_up(struct scopes *scopes, const struct node *name)
 static void bind_name(struct scopes *scopes, struct node *name, struct source_of source)
 {
     struct variable *variable = variable_in(scopes, name->scope, mangle(scopes, name));
-    struct binding *binding = POOL_NEW(scopes->unit->pool, struct binding);
+    struct binding *binding = ARENA_NEW(scopes->unit->arena, struct binding);
 
     *binding = (struct binding){source.kind, name, source.value, variable->bindings};
     variable->bindings = binding;
@@ -187,7 +188,7 @@ static void bind_import(struct scopes *scopes, struct node *statement)
 static void bind_capture(struct scopes *scopes, struct node *name)
 {
     name->flags |= NODE_IS_UNREAD;
-    if (!word_is(name->first->word, "_"))
+    if (!string_is(name->first->word, "_"))
         bind_name(scopes, name, opaque);
 }
 
@@ -281,7 +282,7 @@ static void bind_node(struct scopes *scopes, struct node *node)
 static struct scope *open_scope(struct scopes *scopes, enum scope_kind kind, const struct node *owner)
 {
     struct scope *outside = owner->scope;
-    struct scope *scope = POOL_NEW(scopes->unit->pool, struct scope);
+    struct scope *scope = ARENA_NEW(scopes->unit->arena, struct scope);
 
     *scope = (struct scope){
         .kind = kind,

@@ -45,8 +45,8 @@ struct variable {
 
     struct cell *cell;               /* for flow.c */
     bool is_assigned;                /* for flow.c: it gets a value from something other than an import */
-    const struct json_t *remembered; /* what earlier blocks of the session left, for session.c */
-    struct constants *constants[2];  /* for constants.c: its values, and their elements */
+    const struct json_t *remembered; /* what earlier blocks of the session left, for session_context.c */
+    struct constants *constants[2];  /* for folding.c: its values, and their elements */
 };
 
 struct scopes {

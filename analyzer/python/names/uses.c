@@ -4,7 +4,7 @@
 #include "analyzer/python/names/reflection.h"
 
 /* Functions that look at their argument, and give no way to its attributes' values. */
-static const char *const onlookers[] = {
+static const char *const harmless_functions[] = {
     "builtins.hasattr",  "builtins.isinstance",   "builtins.dir",
     "builtins.print",    "builtins.repr",         "builtins.str",
     "builtins.type",     "builtins.id",           "builtins.callable",
@@ -13,13 +13,35 @@ static const char *const onlookers[] = {
     "inspect.getsource", "inspect.getsourcefile", NULL,
 };
 
-/* The key under which the pool notes that some object's attribute of a given name is assigned. */
+/* The key under which the pair map notes that some object's attribute of a given name is assigned. */
 static const char assigned_attribute;
 
-/* False if the code may have put a function of its own under this name. */
-static bool is_genuine(struct resolver *resolver, const struct node *callee)
+bool uses_passes_value_on(const struct node *node)
 {
-    if (pool_get(resolver->flow.meanings.pool, &assigned_attribute, callee->last->word))
+    const struct node *parent = node->parent;
+
+    switch (parent->kind) {
+    case NODE_PARENTHESES:
+    case NODE_BOOLEAN:
+    case NODE_AWAIT:
+        return true;
+    case NODE_CONDITIONAL:
+        return node == parent->child || !node->next;
+    case NODE_WALRUS:
+        return !node->next;
+    case NODE_ASSIGNMENT:
+        return !node->next && parent->parent->kind == NODE_ASSIGNMENT;
+    case NODE_AS:
+        return node == parent->child;
+    default:
+        return false;
+    }
+}
+
+/* False if the code may have put a function of its own under this name. */
+static bool is_unchanged(struct resolver *resolver, const struct node *callee)
+{
+    if (pair_map_get(&resolver->flow.scopes.unit->pairs, &assigned_attribute, callee->last->word))
         return false;
     while (callee->kind == NODE_ATTRIBUTE)
         callee = callee->child;
@@ -37,16 +59,16 @@ static bool is_harmless_argument(struct resolver *resolver, struct node *node)
     if (call->kind != NODE_CALL || node_is_starred(node))
         return false;
     FOR_MEMBERS (member, call->child->cell) {
-        const char *function = member->meaning->name;
+        const char *function = member->name->text;
 
-        if (member->meaning->certainty == CERTAINTY_GUESS)
+        if (member->name->certainty == CERTAINTY_GUESS)
             continue;
-        if (!word_in(function, onlookers) &&
+        if (!string_in(function, harmless_functions) &&
             (node != node->parent->child || !reflection_is_followed(resolver, function, call)))
             return false;
         is_known = true;
     }
-    return is_known && is_genuine(resolver, call->child);
+    return is_known && is_unchanged(resolver, call->child);
 }
 
 /* Any operator but `is` hands the value to a method of the other operand. */
@@ -74,7 +96,7 @@ bool uses_is_harmless(struct resolver *resolver, struct node *node)
     case NODE_ASSERT:
         return node == node->parent->child;
     case NODE_CONDITIONAL:
-        return !resolver_passes_on(node);
+        return !uses_passes_value_on(node);
     case NODE_COMPARISON:
         return is_identity_test(node);
     case NODE_ARGUMENTS:
@@ -84,56 +106,56 @@ bool uses_is_harmless(struct resolver *resolver, struct node *node)
     }
 }
 
-static bool is_loose(struct resolver *resolver, const struct cell *cell)
+static bool cell_escapes(struct resolver *resolver, const struct cell *cell)
 {
     struct node *node = cell->node;
 
     if (node->cell != cell || (node->flags & (NODE_IS_FOLLOWED | NODE_IN_PATTERN)))
-        return cell->is_loose;
+        return cell->escapes;
     if (node->parent->kind == NODE_WALRUS)
         return node->scope->kind == SCOPE_CLASS;
-    if (node->parent->kind != NODE_ASSIGNMENT && resolver_passes_on(node))
+    if (node->parent->kind != NODE_ASSIGNMENT && uses_passes_value_on(node))
         return false;
     return !uses_is_harmless(resolver, node);
 }
 
-static void see(struct resolver *resolver, enum sighting_kind kind, const struct meaning *meaning,
-                struct node *node)
+static void report(struct resolver *resolver, enum reference_kind kind, const struct qualified_name *name,
+                   struct node *node)
 {
-    resolver->see(resolver->context, &(struct sighting){kind, meaning->name, meaning->certainty, node});
+    resolver->on_reference(resolver->context, &(struct reference){kind, name->text, name->certainty, node});
 }
 
 static void report_cell(struct resolver *resolver, const struct cell *cell)
 {
     struct node *node = cell->node;
-    bool loose = is_loose(resolver, cell);
+    bool escapes = cell_escapes(resolver, cell);
     bool is_callee = node->cell == cell && argument_call_of(node);
 
     if (cell->reexported && !is_callee)
-        see(resolver, SIGHTING_IMPORT, cell->reexported, node);
+        report(resolver, REFERENCE_IMPORT, cell->reexported, node);
     FOR_MEMBERS (member, cell) {
-        const struct meaning *meaning = member->meaning;
+        const struct qualified_name *name = member->name;
 
         if (cell->is_reference)
-            see(resolver, SIGHTING_NAME, meaning, node);
-        if (cell->is_reference && meaning->owner && reflection_opens(word_leaf(meaning->name)))
-            see(resolver, SIGHTING_ESCAPE, meaning->owner, node);
-        if (loose)
-            see(resolver, SIGHTING_ESCAPE, meaning, node);
-        if (loose && reflection_is_reader(meaning->name))
+            report(resolver, REFERENCE_NAME, name, node);
+        if (cell->is_reference && name->owner && attribute_exposes_all(dotted_leaf(name->text)))
+            report(resolver, REFERENCE_ESCAPE, name->owner, node);
+        if (escapes)
+            report(resolver, REFERENCE_ESCAPE, name, node);
+        if (escapes && reflection_is_reader(name->text))
             resolver->is_reflective = true;
         if (is_callee)
-            see(resolver, SIGHTING_CALL, meaning, node);
+            report(resolver, REFERENCE_CALL, name, node);
     }
 }
 
 static void report_method(struct resolver *resolver, struct node *callee)
 {
-    char name[sizeof(MEANING_UNKNOWN ".") + MEANING_MAX_LENGTH];
+    char name[sizeof(NAME_UNKNOWN ".") + NAME_MAX_LENGTH];
     const char *method = node_attribute(callee);
 
-    *(char *)mempcpy(stpcpy(name, MEANING_UNKNOWN "."), method, strnlen(method, MEANING_MAX_LENGTH)) = '\0';
-    resolver_see(resolver, SIGHTING_CALL, name, callee);
+    *(char *)mempcpy(stpcpy(name, NAME_UNKNOWN "."), method, strnlen(method, NAME_MAX_LENGTH)) = '\0';
+    references_report(resolver, REFERENCE_CALL, name, callee);
 }
 
 void uses_report(struct resolver *resolver)
@@ -144,7 +166,7 @@ void uses_report(struct resolver *resolver)
         if (node->kind != NODE_ATTRIBUTE)
             continue;
         if ((node->flags & NODE_IS_TARGET) && node->child->cell && node->child->cell->members)
-            *pool_slot(unit->pool, &assigned_attribute, node_attribute(node)) = node;
+            *pair_map_slot(&unit->pairs, &assigned_attribute, node_attribute(node)) = node;
         if (argument_call_of(node) && !(node->cell && node->cell->members))
             report_method(resolver, node);
     }

@@ -1,8 +1,10 @@
 /* Once every cell is full: what is named, what is called, and what gets out of the resolver's sight. */
 #pragma once
 
-#include "analyzer/python/names/resolver.h"
+#include "analyzer/python/names/references.h"
 
 void uses_report(struct resolver *resolver);
 /* Whether nothing comes of the node's value here but the reading of an attribute, a call, or a look at it. */
 bool uses_is_harmless(struct resolver *resolver, struct node *node);
+/* Whether the node's value becomes its parent's. */
+bool uses_passes_value_on(const struct node *node);

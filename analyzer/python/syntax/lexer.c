@@ -1,154 +1,13 @@
-/* Lines, indentation, brackets and operators. */
-#include <ctype.h>
-
+/* The top layer of the lexer: logical lines and indentation. */
 #include "analyzer/python/syntax/scanner.h"
 
 enum {
-    TAB_SIZE = 8,
-    FIRST_CAPACITY = 256
-};
-
-/* The commonest first, but each before its own prefixes. */
-static const char *const operators[] = {
-    "(",  ")", ",",   "==", "=",  "...", ".",   ":=", ":",  "[",  "]",   "{",  "}",  "+=", "+",   "->",
-    "-=", "-", "**=", "**", "*=", "*",   "//=", "//", "/=", "/",  "<<=", "<<", "<=", "<",  ">>=", ">>",
-    ">=", ">", "!=",  "%=", "%",  "&=",  "&",   "|=", "|",  "^=", "^",   "@=", "@",  "~",  ";",   NULL,
+    TAB_SIZE = 8
 };
 
 static const char *const block_keywords[] = {"if",   "elif",  "else",  "for",    "while",
                                              "def",  "class", "try",   "except", "finally",
                                              "with", "async", "match", "case",   NULL};
-
-static struct token *last_token(const struct scanner *scanner)
-{
-    return &scanner->unit->tokens[scanner->unit->token_count - 1];
-}
-
-static bool is_line_empty(const struct scanner *scanner)
-{
-    return scanner->line_first == scanner->unit->token_count;
-}
-
-int scanner_emit(struct scanner *scanner, enum token_kind kind, size_t start, const char *word,
-                 unsigned flags)
-{
-    struct unit *unit = scanner->unit;
-
-    if (kind != TOKEN_END && ++unit->allowance->tokens > UNIT_MAX_TOKENS)
-        return unit_past_limit(unit, start, "the code has more than %d tokens", UNIT_MAX_TOKENS);
-    if (unit->token_count == scanner->capacity) {
-        scanner->capacity = scanner->capacity ? scanner->capacity * 2 : FIRST_CAPACITY;
-        unit->tokens = xreallocarray(unit->tokens, scanner->capacity, sizeof(*unit->tokens));
-    }
-    unit->tokens[unit->token_count] = (struct token){
-        .word = word,
-        .start = (uint32_t)start,
-        .end = (uint32_t)scanner->at,
-        .kind = (uint8_t)kind,
-        .flags = (uint8_t)(flags | (is_line_empty(scanner) ? TOKEN_STARTS_LINE : 0)),
-        .indent = (uint8_t)scanner->indent_count,
-        .brackets = (uint8_t)scanner->bracket_count,
-    };
-    unit->token_count++;
-    return 0;
-}
-
-int scanner_open_bracket(struct scanner *scanner, size_t offset)
-{
-    if (scanner->bracket_count == MAX_BRACKETS)
-        return unit_syntax_error(scanner->unit, offset, "too many nested brackets (Python allows %d)",
-                                 MAX_BRACKETS);
-    scanner->brackets[scanner->bracket_count++] = offset;
-    return 0;
-}
-
-static int close_bracket(struct scanner *scanner, char closer)
-{
-    if (scanner->bracket_count == 0)
-        return unit_syntax_error(scanner->unit, scanner->at, "unmatched '%c'", closer);
-
-    char opener = scanner->text[scanner->brackets[--scanner->bracket_count]];
-    if (opener != (closer == ')' ? '(' : closer == ']' ? '[' : '{'))
-        return unit_syntax_error(scanner->unit, scanner->at, "closing '%c' does not match opening '%c'",
-                                 closer, opener);
-    return 0;
-}
-
-static bool follows_operand(const struct scanner *scanner)
-{
-    static const char *const operand_ends[] = {")", "]", "}", "...", "True", "False", "None", NULL};
-
-    if (is_line_empty(scanner))
-        return false;
-    const struct token *last = last_token(scanner);
-    if (last->kind == TOKEN_KEYWORD || last->kind == TOKEN_OPERATOR)
-        return word_in(last->word, operand_ends);
-    return last->kind != TOKEN_FIELD_START;
-}
-
-static int read_operator(struct scanner *scanner)
-{
-    size_t start = scanner->at;
-    const char *here = scanner->text + start;
-    const char *const *found = operators;
-
-    while (*found && (**found != *here || strncmp(here, *found, strlen(*found)) != 0))
-        found++;
-    if (!*found && isprint((unsigned char)*here))
-        return unit_syntax_error(scanner->unit, start, "invalid character '%c'", *here);
-    if (!*found)
-        return unit_syntax_error(scanner->unit, start, "invalid non-printable character U+%04X",
-                                 (unsigned)*here);
-    if ((*here == ')' || *here == ']' || *here == '}') && close_bracket(scanner, *here) < 0)
-        return -1;
-    scanner->at += strlen(*found);
-    bool unpacks = word_is(*found, "*") && !follows_operand(scanner);
-    if (scanner_emit(scanner, TOKEN_OPERATOR, start, *found, unpacks ? TOKEN_UNPACKS : 0) < 0)
-        return -1;
-    return *here == '(' || *here == '[' || *here == '{' ? scanner_open_bracket(scanner, start) : 0;
-}
-
-int scanner_read_token(struct scanner *scanner)
-{
-    const char *here = scanner->text + scanner->at;
-
-    if (isdigit((unsigned char)here[0]) || (here[0] == '.' && isdigit((unsigned char)here[1])))
-        return scanner_read_number(scanner);
-    int strings = scanner_read_string(scanner);
-    if (strings != 0)
-        return strings < 0 ? -1 : 0;
-    return scanner_is_name_byte(*here) ? scanner_read_name(scanner) : read_operator(scanner);
-}
-
-static int join_lines(struct scanner *scanner)
-{
-    const char *here = scanner->text + scanner->at;
-
-    if (here[1] != '\n' && here[1])
-        return unit_syntax_error(scanner->unit, scanner->at,
-                                 "unexpected character after line continuation character");
-    if (!here[1] || !here[2])
-        return unit_syntax_error(scanner->unit, scanner->at,
-                                 "the code ends after a line continuation character");
-    scanner->at += 2;
-    return 0;
-}
-
-int scanner_skip_space(struct scanner *scanner)
-{
-    for (;;) {
-        char byte = scanner->text[scanner->at];
-
-        if (byte == ' ' || byte == '\t' || byte == '\f' || (byte == '\n' && scanner->bracket_count > 0))
-            scanner->at++;
-        else if (byte == '#')
-            scanner->at += strcspn(scanner->text + scanner->at, "\n");
-        else if (byte != '\\')
-            return 0;
-        else if (join_lines(scanner) < 0)
-            return -1;
-    }
-}
 
 static struct indent measure_indent(struct scanner *scanner)
 {
@@ -226,7 +85,7 @@ static int start_line(struct scanner *scanner)
 
 static void promote(struct token *token, const char *keyword)
 {
-    if (token->kind != TOKEN_NAME || !word_is(token->word, keyword) ||
+    if (token->kind != TOKEN_NAME || !string_is(token->word, keyword) ||
         token->end - token->start != strlen(keyword))
         return;
     token->kind = TOKEN_KEYWORD;
@@ -256,18 +115,18 @@ static int end_line(struct scanner *scanner)
 
         return unit_syntax_error(unit, opener, "'%c' was never closed", scanner->text[opener]);
     }
-    scanner->expects_block = token_is(last_token(scanner), ":");
+    scanner->expects_block = token_is(scanner_last_token(scanner), ":");
     if (scanner_emit(scanner, TOKEN_NEWLINE, scanner->at, "", 0) < 0)
         return -1;
 
     struct token *first = &unit->tokens[scanner->line_first];
-    const struct token *newline = last_token(scanner);
+    const struct token *newline = scanner_last_token(scanner);
     find_soft_keywords(scanner, first, newline);
     scanner->expects_cases = token_is(first, "match");
     scanner->line_first = unit->token_count;
     if (scanner->ignore_indents)
         return 0;
-    bool is_header = first->kind == TOKEN_KEYWORD && word_in(first->word, block_keywords);
+    bool is_header = first->kind == TOKEN_KEYWORD && string_in(first->word, block_keywords);
     if (scanner->expects_block && !is_header)
         return unit_syntax_error(unit, newline[-1].start, "invalid syntax at \":\"");
     for (const struct token *token = first; is_header && (token->brackets || !token_is(token, ":")); token++)
@@ -289,9 +148,9 @@ static int read_lines(struct scanner *scanner)
         if (end_line(scanner) < 0)
             return -1;
     }
-    return scanner->expects_block
-               ? unit_syntax_error(scanner->unit, last_token(scanner)->start, "expected an indented block")
-               : 0;
+    return scanner->expects_block ? unit_syntax_error(scanner->unit, scanner_last_token(scanner)->start,
+                                                      "expected an indented block")
+                                  : 0;
 }
 
 static int run(struct unit *unit, bool ignore_indents)

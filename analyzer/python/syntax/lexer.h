@@ -2,8 +2,8 @@
  */
 #pragma once
 
+#include "analyzer/globs.h"
 #include "analyzer/unit.h"
-#include "analyzer/words.h"
 
 enum token_kind {
     TOKEN_NAME,
@@ -42,7 +42,7 @@ struct token {
     uint8_t brackets; /* how many brackets it is in; a bracket is not in itself */
 };
 
-/* Fills unit->tokens. On failure they hold what came before the fault. */
+/* Fills unit->tokens, which end with TOKEN_END. On failure they hold what came before the fault. */
 int lexer_run(struct unit *unit);
 /* The same without regard to indentation. */
 void lexer_find_strings(struct unit *unit);
@@ -50,7 +50,7 @@ void lexer_find_strings(struct unit *unit);
 /* For keywords and operators. */
 static inline bool token_is(const struct token *token, const char *word)
 {
-    return token->kind != TOKEN_NAME && word_is(token->word, word);
+    return token->kind != TOKEN_NAME && string_is(token->word, word);
 }
 
 static inline struct bytes token_text(const struct unit *unit, const struct token *token)

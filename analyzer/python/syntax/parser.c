@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "analyzer/python/syntax/kinds.h"
 #include "analyzer/python/syntax/rendering.h"
 #include "analyzer/python/syntax/validate.h"
 
@@ -14,6 +13,123 @@ enum {
     DECIMAL = 10
 };
 
+/* A type that is not here is NODE_OTHER: its names are still read, and its operands count as used. */
+static const struct {
+    const char *type;
+    enum node_kind kind;
+} types[] = {
+    {"list_splat", NODE_DROPPED},
+    {"list_splat_pattern", NODE_DROPPED},
+    {"parenthesized_list_splat", NODE_DROPPED},
+    {"string_start", NODE_DROPPED},
+    {"string_content", NODE_DROPPED},
+    {"string_end", NODE_DROPPED},
+    {"type_conversion", NODE_DROPPED},
+    {"import_prefix", NODE_DROPPED},
+    {"as_pattern_target", NODE_DROPPED},
+    {"with_clause", NODE_DROPPED},
+    {"print_statement", NODE_MISREAD},
+    {"exec_statement", NODE_MISREAD},
+    {"member_type", NODE_MISREAD},
+    {"identifier", NODE_NAME},
+    {"attribute", NODE_ATTRIBUTE},
+    {"subscript", NODE_SUBSCRIPT},
+    {"call", NODE_CALL},
+    {"string", NODE_STRING},
+    {"concatenated_string", NODE_STRINGS},
+    {"integer", NODE_NUMBER},
+    {"float", NODE_NUMBER},
+    {"true", NODE_SINGLETON},
+    {"false", NODE_SINGLETON},
+    {"none", NODE_SINGLETON},
+    {"parenthesized_expression", NODE_PARENTHESES},
+    {"tuple", NODE_TUPLE},
+    {"tuple_pattern", NODE_TUPLE},
+    {"expression_list", NODE_TUPLE},
+    {"pattern_list", NODE_TUPLE},
+    {"list", NODE_LIST},
+    {"list_pattern", NODE_LIST},
+    {"set", NODE_SET},
+    {"dictionary", NODE_DICTIONARY},
+    {"list_comprehension", NODE_COMPREHENSION},
+    {"set_comprehension", NODE_COMPREHENSION},
+    {"dictionary_comprehension", NODE_COMPREHENSION},
+    {"generator_expression", NODE_COMPREHENSION},
+    {"binary_operator", NODE_BINARY},
+    {"unary_operator", NODE_UNARY},
+    {"await", NODE_AWAIT},
+    {"comparison_operator", NODE_COMPARISON},
+    {"not_operator", NODE_NOT},
+    {"boolean_operator", NODE_BOOLEAN},
+    {"conditional_expression", NODE_CONDITIONAL},
+    {"lambda", NODE_LAMBDA},
+    {"named_expression", NODE_WALRUS},
+    {"yield", NODE_YIELD},
+    {"as_pattern", NODE_AS},
+    {"interpolation", NODE_FIELD},
+    {"format_expression", NODE_FIELD},
+    {"format_specifier", NODE_FORMAT},
+    {"slice", NODE_SLICE},
+    {"pair", NODE_PAIR},
+    {"dictionary_splat", NODE_DOUBLE_STAR},
+    {"dictionary_splat_pattern", NODE_DOUBLE_STAR},
+    {"argument_list", NODE_ARGUMENTS},
+    {"keyword_argument", NODE_KEYWORD},
+    {"for_in_clause", NODE_FOR_CLAUSE},
+    {"if_clause", NODE_IF_CLAUSE},
+    {"parameters", NODE_PARAMETERS},
+    {"lambda_parameters", NODE_PARAMETERS},
+    {"typed_parameter", NODE_PARAMETER},
+    {"default_parameter", NODE_PARAMETER},
+    {"typed_default_parameter", NODE_PARAMETER},
+    {"keyword_separator", NODE_SEPARATOR},
+    {"positional_separator", NODE_SEPARATOR},
+    {"type", NODE_ANNOTATION},
+    {"constrained_type", NODE_BOUND},
+    {"type_parameter", NODE_TYPE_PARAMETERS},
+    {"dotted_name", NODE_DOTTED},
+    {"aliased_import", NODE_RENAMED},
+    {"relative_import", NODE_RELATIVE},
+    {"wildcard_import", NODE_WILDCARD},
+    {"with_item", NODE_WITH_ITEM},
+    {"case_pattern", NODE_PATTERN},
+    {"class_pattern", NODE_CLASS_PATTERN},
+    {"keyword_pattern", NODE_KEYWORD_PATTERN},
+    {"splat_pattern", NODE_STAR_PATTERN},
+    {"assignment", NODE_ASSIGNMENT},
+    {"augmented_assignment", NODE_AUGMENTED},
+    {"block", NODE_BLOCK},
+    {"module", NODE_MODULE},
+    {"pass_statement", NODE_STATEMENT},
+    {"with_statement", NODE_STATEMENT},
+    {"finally_clause", NODE_STATEMENT},
+    {"decorated_definition", NODE_STATEMENT},
+    {"expression_statement", NODE_EXPRESSION_STATEMENT},
+    {"import_statement", NODE_IMPORT},
+    {"import_from_statement", NODE_IMPORT_FROM},
+    {"global_statement", NODE_DECLARATION},
+    {"nonlocal_statement", NODE_DECLARATION},
+    {"delete_statement", NODE_DELETE},
+    {"return_statement", NODE_RETURN},
+    {"raise_statement", NODE_RAISE},
+    {"assert_statement", NODE_ASSERT},
+    {"break_statement", NODE_JUMP},
+    {"continue_statement", NODE_JUMP},
+    {"type_alias_statement", NODE_TYPE_ALIAS},
+    {"if_statement", NODE_IF},
+    {"elif_clause", NODE_IF},
+    {"while_statement", NODE_WHILE},
+    {"for_statement", NODE_FOR},
+    {"try_statement", NODE_TRY},
+    {"except_clause", NODE_EXCEPT},
+    {"else_clause", NODE_ELSE},
+    {"match_statement", NODE_MATCH},
+    {"case_clause", NODE_CASE},
+    {"decorator", NODE_DECORATOR},
+    {"function_definition", NODE_FUNCTION},
+    {"class_definition", NODE_CLASS},
+};
+
 /* Where the nodes at one depth of the walk are attached. */
 struct level {
     struct node *parent;
@@ -22,12 +138,12 @@ struct level {
 
 struct parser {
     TSParser *tree_sitter;
-    uint8_t *kinds;
+    uint8_t *kinds; /* an enum node_kind for each of the grammar's symbols */
     struct level levels[MAX_DEPTH + 1];
 };
 
 /* One run of tree-sitter. */
-struct attempt {
+struct parse_run {
     struct unit *unit;
     struct bytes text;
     size_t offset;   /* how far it got */
@@ -35,16 +151,28 @@ struct attempt {
     bool stuck;
 };
 
+static int load_grammar(struct parser *parser, const TSLanguage *language, struct error *err)
+{
+    if (!ts_parser_set_language(parser->tree_sitter, language))
+        return error_set(err, "the tree-sitter library and its Python grammar do not fit each other");
+    parser->kinds = xcalloc(ts_language_symbol_count(language), sizeof(*parser->kinds));
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        TSSymbol symbol =
+            ts_language_symbol_for_name(language, types[i].type, (uint32_t)strlen(types[i].type), true);
+
+        if (symbol == 0)
+            return error_set(err, "this tree-sitter Python grammar has no node type %s", types[i].type);
+        parser->kinds[symbol] = (uint8_t)types[i].kind;
+    }
+    return 0;
+}
+
 struct parser *parser_new(struct error *err)
 {
     struct parser *parser = xcalloc(1, sizeof(*parser));
 
     parser->tree_sitter = ts_parser_new();
-    if (ts_parser_set_language(parser->tree_sitter, tree_sitter_python()))
-        parser->kinds = kinds_new(tree_sitter_python(), err);
-    else
-        error_format(err, 0, "the tree-sitter library and its Python grammar do not fit each other");
-    if (parser->kinds)
+    if (load_grammar(parser, tree_sitter_python(), err) == 0)
         return parser;
     parser_delete(parser);
     return NULL;
@@ -84,26 +212,26 @@ const struct token *parser_last_token(const struct unit *unit, TSNode node)
 
 static const char *read_text(void *payload, uint32_t offset, TSPoint point, uint32_t *length)
 {
-    const struct attempt *attempt = payload;
+    const struct parse_run *run = payload;
 
     (void)point;
-    *length = offset < attempt->text.length ? (uint32_t)attempt->text.length - offset : 0;
-    return *length ? attempt->text.data + offset : "";
+    *length = offset < run->text.length ? (uint32_t)run->text.length - offset : 0;
+    return *length ? run->text.data + offset : "";
 }
 
 /* Error recovery is where tree-sitter turns quadratic, and its result is of no use here. */
 static bool should_stop(TSParseState *state)
 {
-    struct attempt *attempt = state->payload;
+    struct parse_run *run = state->payload;
 
-    attempt->offset = state->current_byte_offset;
-    return state->has_error || attempt->stuck || !unit_step(attempt->unit);
+    run->offset = state->current_byte_offset;
+    return state->has_error || run->stuck || !unit_step(run->unit);
 }
 
-static TSTree *parse(struct parser *parser, struct attempt *attempt)
+static TSTree *parse(struct parser *parser, struct parse_run *run)
 {
-    TSInput input = {.payload = attempt, .read = read_text, .encoding = TSInputEncodingUTF8};
-    TSParseOptions options = {.payload = attempt, .progress_callback = should_stop};
+    TSInput input = {.payload = run, .read = read_text, .encoding = TSInputEncodingUTF8};
+    TSParseOptions options = {.payload = run, .progress_callback = should_stop};
     TSTree *tree = ts_parser_parse_with_options(parser->tree_sitter, NULL, input, options);
 
     if (!tree)
@@ -115,31 +243,30 @@ static TSTree *parse(struct parser *parser, struct attempt *attempt)
  */
 static void trace(void *payload, TSLogType type, const char *line)
 {
-    struct attempt *attempt = payload;
-    const char *row = type == TSLogTypeParse && !attempt->stuck ? strstr(line, ", row:") : NULL;
+    struct parse_run *run = payload;
+    const char *row = type == TSLogTypeParse && !run->stuck ? strstr(line, ", row:") : NULL;
     const char *column = row ? strstr(row, ", col:") : NULL;
 
-    attempt->stuck = attempt->stuck || word_starts(bytes_of(line), "resume version");
+    run->stuck = run->stuck || starts_with(bytes_of(line), "resume version");
     if (!column)
         return;
     TSPoint point = {(uint32_t)strtoul(row + strlen(", row:"), NULL, DECIMAL),
                      (uint32_t)strtoul(column + strlen(", col:"), NULL, DECIMAL)};
-    if (point.row > attempt->reached.row ||
-        (point.row == attempt->reached.row && point.column > attempt->reached.column))
-        attempt->reached = point;
+    if (point.row > run->reached.row || (point.row == run->reached.row && point.column > run->reached.column))
+        run->reached = point;
 }
 
-static size_t traced_offset(struct parser *parser, struct attempt *attempt)
+static size_t traced_offset(struct parser *parser, struct parse_run *run)
 {
-    const char *text = attempt->text.data;
+    const char *text = run->text.data;
     const char *at = text;
 
-    ts_parser_set_logger(parser->tree_sitter, (TSLogger){attempt, trace});
-    ts_tree_delete(parse(parser, attempt));
+    ts_parser_set_logger(parser->tree_sitter, (TSLogger){run, trace});
+    ts_tree_delete(parse(parser, run));
     ts_parser_set_logger(parser->tree_sitter, (TSLogger){0});
-    for (uint32_t row = 0; row < attempt->reached.row && strchr(at, '\n'); row++)
+    for (uint32_t row = 0; row < run->reached.row && strchr(at, '\n'); row++)
         at = strchr(at, '\n') + 1;
-    at += strnlen(at, attempt->reached.column);
+    at += strnlen(at, run->reached.column);
     return (size_t)(at - text) + strspn(at, " \n");
 }
 
@@ -160,13 +287,13 @@ static size_t first_error_offset(TSNode root)
     return offset;
 }
 
-static int report_error(struct parser *parser, struct attempt *attempt)
+static int report_error(struct parser *parser, struct parse_run *run)
 {
-    struct unit *unit = attempt->unit;
-    size_t offset = unit->tree ? first_error_offset(ts_tree_root_node(unit->tree)) : attempt->offset;
+    struct unit *unit = run->unit;
+    size_t offset = unit->tree ? first_error_offset(ts_tree_root_node(unit->tree)) : run->offset;
 
     if (unit->token_count <= MAX_TRACED_TOKENS)
-        offset = traced_offset(parser, attempt);
+        offset = traced_offset(parser, run);
     return validate_refuse_token(unit, &unit->tokens[unit->token_at[offset]]);
 }
 
@@ -231,10 +358,10 @@ static int parse_in_style(struct parser *parser, struct unit *unit, enum renderi
     AUTO_BUFFER struct buffer text = {0};
 
     rendering_write(unit, style, &text);
-    struct attempt attempt = {.unit = unit, .text = buffer_bytes(&text)};
-    unit->tree = parse(parser, &attempt);
+    struct parse_run run = {.unit = unit, .text = buffer_bytes(&text)};
+    unit->tree = parse(parser, &run);
     if (!unit->tree || ts_node_has_error(ts_tree_root_node(unit->tree)))
-        return style == RENDERING_CAREFUL && !unit->fault ? report_error(parser, &attempt) : -1;
+        return style == RENDERING_CAREFUL && !unit->fault ? report_error(parser, &run) : -1;
 
     TSNode root = ts_tree_root_node(unit->tree);
     TSTreeCursor cursor = ts_tree_cursor_new(root);

@@ -1,4 +1,4 @@
-/* What the files of the lexer share. */
+/* What the layers of the lexer share: lexer.c calls strings.c, and both call scanner.c. */
 #pragma once
 
 #include "analyzer/python/syntax/lexer.h"
@@ -31,18 +31,18 @@ struct scanner {
     size_t bracket_count;
 };
 
+static inline struct token *scanner_last_token(const struct scanner *scanner)
+{
+    return &scanner->unit->tokens[scanner->unit->token_count - 1];
+}
+
 /* Adds a token that runs from `start` to the present offset. */
 int scanner_emit(struct scanner *scanner, enum token_kind kind, size_t start, const char *word,
                  unsigned flags);
 int scanner_open_bracket(struct scanner *scanner, size_t offset);
 /* Skips spaces, comments and joined lines; inside brackets, line ends too. */
 int scanner_skip_space(struct scanner *scanner);
-/* Reads one token, or one whole string. */
+/* Reads a name, a keyword, a number or an operator. */
+int scanner_read_simple_token(struct scanner *scanner);
+/* Reads one of those, or one whole string. In strings.c, since a string's fields need it in turn. */
 int scanner_read_token(struct scanner *scanner);
-
-/* In strings.c. Returns 1 if it read a string, and 0 if none starts here. */
-int scanner_read_string(struct scanner *scanner);
-/* In atoms.c. */
-int scanner_read_number(struct scanner *scanner);
-int scanner_read_name(struct scanner *scanner);
-bool scanner_is_name_byte(char byte);

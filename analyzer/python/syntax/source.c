@@ -2,16 +2,13 @@
 
 #include <strings.h>
 
-#include "analyzer/encoding.h"
+#include "analyzer/python/encoding.h"
 #include "analyzer/python/syntax/lexer.h"
-#include "analyzer/words.h"
 #include "common/text.h"
 
 enum {
     MIN_FENCE = 3,
-    MAX_QUOTED = 40,
-    UTF8_TAIL_MASK = 0xc0,
-    UTF8_TAIL = 0x80
+    MAX_QUOTED = 40
 };
 
 static const char *const python_labels[] = {"",        "python",   "python3",   "py",       "py3",
@@ -168,8 +165,8 @@ static void remove_margin(struct unit *unit)
 
     if (margin.length == 0)
         return;
-    struct allowance allowance = *unit->allowance;
-    struct unit probe = {.pool = unit->pool, .allowance = &allowance, .source = *source};
+    struct budget budget = *unit->budget;
+    struct unit probe = {.strings = {unit->arena, unit->strings.key}, .budget = &budget, .source = *source};
     lexer_find_strings(&probe);
     AUTO_FREE struct token *tokens = probe.tokens;
     const struct token *token = tokens;
@@ -224,38 +221,10 @@ int source_read_file(struct unit *unit, struct bytes file)
     return result < 0 ? unit_syntax_error(unit, unit->source.text.length, "%s", err.message) : 0;
 }
 
-bool source_is_outdented(const struct source *source, size_t line)
-{
-    return line <= source->outdent.length && source->outdent.data[line - 1];
-}
-
-struct position source_locate(const struct source *source, struct source_cursor *cursor, size_t offset)
-{
-    if (offset < cursor->offset)
-        *cursor = (struct source_cursor){0};
-    for (; cursor->offset < offset && cursor->offset < source->text.length; cursor->offset++) {
-        char byte = source->text.data[cursor->offset];
-
-        if (byte == '\n')
-            cursor->passed = (struct position){cursor->passed.line + 1, 0};
-        else if ((byte & UTF8_TAIL_MASK) != UTF8_TAIL)
-            cursor->passed.column++;
-    }
-    size_t line = cursor->passed.line + 1;
-    return (struct position){line, cursor->passed.column + 1 +
-                                       (source_is_outdented(source, line) ? 0 : source->margin)};
-}
-
 struct bytes source_line_at(const struct source *source, size_t offset)
 {
     struct bytes text = buffer_bytes(&source->text);
     struct line line = line_around(text, offset < text.length ? offset : text.length);
 
     return (struct bytes){text.data + line.content, line.end - line.content};
-}
-
-void source_release(struct source *source)
-{
-    buffer_release(&source->text);
-    buffer_release(&source->outdent);
 }

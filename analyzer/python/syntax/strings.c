@@ -1,6 +1,7 @@
 /*
- * String literals. F-strings are read as PEP 701 has it, which agrees with older Pythons on all that they
- * accept. The few forms on which versions differ are refused.
+ * The middle layer of the lexer: string literals, whose fields hold any tokens. F-strings are read as PEP 701
+ * has it, which agrees with older Pythons on all that they accept. The few forms on which versions differ are
+ * refused.
  */
 #include <ctype.h>
 #include <stdlib.h>
@@ -202,17 +203,16 @@ static int read_literal(struct scanner *scanner, size_t prefix_length, unsigned 
     return emit_next(scanner, TOKEN_STRING_END, literal.quote_count, 0);
 }
 
-int scanner_read_string(struct scanner *scanner)
+int scanner_read_token(struct scanner *scanner)
 {
     const char *here = scanner->text + scanner->at;
     size_t length = 0;
 
     while (length < MAX_PREFIX && isalpha((unsigned char)here[length]))
         length++;
-    if (here[length] != '"' && here[length] != '\'')
-        return 0;
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+    bool is_quoted = here[length] == '"' || here[length] == '\'';
+    for (size_t i = 0; is_quoted && i < COUNT_OF(prefixes); i++)
         if (strlen(prefixes[i].letters) == length && strncasecmp(prefixes[i].letters, here, length) == 0)
-            return read_literal(scanner, length, prefixes[i].flags) < 0 ? -1 : 1;
-    return 0;
+            return read_literal(scanner, length, prefixes[i].flags);
+    return scanner_read_simple_token(scanner);
 }

@@ -168,7 +168,7 @@ static int check_assignment(struct unit *unit, struct node *node)
 /* Whether `owner` has had this name already. */
 static bool is_repeated(struct unit *unit, const struct node *owner, const struct node *name)
 {
-    void **seen = pool_slot(unit->pool, owner->first, name->first->word);
+    void **seen = pair_map_slot(&unit->pairs, owner->first, name->first->word);
     bool repeated = *seen && *seen != name->first;
 
     *seen = *seen ? *seen : (void *)name->first;

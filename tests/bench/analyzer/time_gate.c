@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "analyzer/gate.h"
-#include "analyzer/rule_set.h"
+#include "analyzer/rules/rule_set.h"
 #include "common/clock.h"
 
 enum {

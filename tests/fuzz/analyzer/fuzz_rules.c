@@ -1,7 +1,7 @@
 /* A rule file. One that loads has its tests run, which also puts its matchers to work. */
 #include <stdlib.h>
 
-#include "analyzer/rule_set.h"
+#include "analyzer/rules/rule_set.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "analyzer/gate.h"
-#include "analyzer/rule_set.h"
+#include "analyzer/rules/rule_set.h"
 #include "common/text.h"
 
 static struct gate *open_gate(void)

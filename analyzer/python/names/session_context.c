@@ -1,4 +1,4 @@
-#include "analyzer/python/names/session.h"
+#include "analyzer/python/names/session_context.h"
 
 #include "analyzer/python/names/uses.h"
 
@@ -15,22 +15,22 @@ static void replay_paths(struct resolver *resolver, struct variable *variable, s
     struct cell *added = flow_extra_cell(flow, near);
     const json_t *old_names = json_object_get(variable->remembered, "names");
     const char *path;
-    json_t *is_loose;
+    json_t *escapes;
 
     FOR_MEMBERS (member, known) {
-        const json_t *old = json_object_get(old_names, member->meaning->name);
+        const json_t *old = json_object_get(old_names, member->name->text);
 
-        if (!old || json_integer_value(old) < member->meaning->certainty)
-            flow_give(flow, added, member->meaning);
+        if (!old || json_integer_value(old) < member->name->certainty)
+            flow_give(flow, added, member->name);
     }
     if (!added->members)
         return;
     added->is_reference = true;
-    json_object_foreach (json_object_get(variable->remembered, "paths"), path, is_loose)
-        resolver_read_path(resolver, added, bytes_of(path), near)->is_loose = json_is_true(is_loose);
+    json_object_foreach (json_object_get(variable->remembered, "paths"), path, escapes)
+        references_read_path(resolver, added, bytes_of(path), near)->escapes = json_is_true(escapes);
 }
 
-void session_replay(struct resolver *resolver)
+void session_context_replay(struct resolver *resolver)
 {
     struct flow *flow = &resolver->flow;
     struct unit *unit = flow->scopes.unit;
@@ -41,9 +41,11 @@ void session_replay(struct resolver *resolver)
     for (size_t i = 0; flow->remembered && i < unit->node_count; i++)
         star = unit->nodes[i].kind == NODE_WILDCARD ? &unit->nodes[i] : star;
     json_object_foreach ((json_t *)flow->remembered, name, remembered) {
-        if (!json_object_get(remembered, "paths") || (!star && !pool_find(unit->pool, bytes_of(name))))
+        if (!json_object_get(remembered, "paths") ||
+            (!star && !interner_find(&unit->strings, bytes_of(name))))
             continue;
-        struct variable *variable = scopes_global(&flow->scopes, pool_intern(unit->pool, bytes_of(name)));
+        struct variable *variable =
+            scopes_global(&flow->scopes, interner_add(&unit->strings, bytes_of(name)));
         if (variable->bindings || star)
             replay_paths(resolver, variable, variable->bindings ? variable->bindings->name : star);
     }
@@ -62,7 +64,7 @@ static void remember_texts(json_t *entry, const char *key, struct constants cons
     AUTO_JSON json_t *texts = json_array();
 
     for (const struct constant *text = constants.first; text; text = text->next)
-        if (text->kind == CONSTANT_TEXT && (json_array_size(texts) < MAX_TEXTS || word_is_dunder(text->text)))
+        if (text->kind == CONSTANT_TEXT && (json_array_size(texts) < MAX_TEXTS || is_dunder(text->text)))
             json_array_append_new(texts, text->text.length <= MAX_TEXT_BYTES && constant_is_whole_text(text)
                                              ? json_text(text->text)
                                              : json_null()); /* some text */
@@ -79,8 +81,8 @@ static void remember_variable(struct resolver *resolver, struct variable *variab
     if (!variable->is_assigned)
         return;
     json_object_set_new(entry, "assigned", json_true());
-    remember_texts(entry, "texts", constants_of_variable(&resolver->folder, variable, false));
-    remember_texts(entry, "elements", constants_of_variable(&resolver->folder, variable, true));
+    remember_texts(entry, "texts", constants_of_variable(&resolver->folding, variable, false));
+    remember_texts(entry, "elements", constants_of_variable(&resolver->folding, variable, true));
 }
 
 static void remember_path(struct resolver *resolver, struct node *node, json_t *globals)
@@ -107,7 +109,7 @@ static bool is_too_large(const json_t *context)
     return json_dumpb(context, NULL, 0, JSON_COMPACT) > MAX_CONTEXT_BYTES;
 }
 
-int session_remember(struct resolver *resolver, json_t *context)
+int session_context_remember(struct resolver *resolver, json_t *context)
 {
     struct flow *flow = &resolver->flow;
     struct unit *unit = flow->scopes.unit;
@@ -139,7 +141,7 @@ int session_remember(struct resolver *resolver, json_t *context)
 /* b for a/b.py and for a/b/__init__.py. */
 static struct bytes module_of(const char *file)
 {
-    const char *suffix = word_matches("*/__init__.py", bytes_of(file)) ? "/__init__.py" : ".py";
+    const char *suffix = glob_matches("*/__init__.py", bytes_of(file)) ? "/__init__.py" : ".py";
     size_t length = strlen(file) > strlen(suffix) ? strlen(file) - strlen(suffix) : 0;
     const char *slash = memrchr(file, '/', length);
 
@@ -147,7 +149,7 @@ static struct bytes module_of(const char *file)
                  : (struct bytes){file, length};
 }
 
-void session_export(struct resolver *resolver, json_t *exports)
+void session_context_export(struct resolver *resolver, json_t *exports)
 {
     struct flow *flow = &resolver->flow;
     struct bytes module = module_of(flow->scopes.unit->file);

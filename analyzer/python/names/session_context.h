@@ -5,15 +5,15 @@
  *     {"globals": {NAME: {"names", "assigned", "texts", "elements", "paths"}}, "stars", "exports"}
  *
  * `paths` holds what functions will read from the global when they are called, so that a later block cannot
- * define `o` for an earlier `def f(): o.system(...)`. Each path maps to whether its value then gets loose.
+ * define `o` for an earlier `def f(): o.system(...)`. Each path maps to whether its value then escapes.
  */
 #pragma once
 
-#include "analyzer/python/names/resolver.h"
+#include "analyzer/python/names/references.h"
 
 /* Applies the remembered paths to what this block adds to each global. */
-void session_replay(struct resolver *resolver);
+void session_context_replay(struct resolver *resolver);
 /* Adds the block's globals to `context`. Fails with the unit's fault if that grows too large. */
-int session_remember(struct resolver *resolver, json_t *context);
+int session_context_remember(struct resolver *resolver, json_t *context);
 /* Adds the globals of the unit, which is an uploaded file, to `exports`. */
-void session_export(struct resolver *resolver, json_t *exports);
+void session_context_export(struct resolver *resolver, json_t *exports);

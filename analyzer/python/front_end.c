@@ -1,21 +1,38 @@
-#include "analyzer/python/syntax/survey.h"
+#include "analyzer/python/front_end.h"
 
-#include "analyzer/python/syntax/lexer.h"
+#include <stdlib.h>
 
-static void add_once(struct pool *pool, json_t *array, const char *interned)
+#include "analyzer/python/syntax/parser.h"
+#include "analyzer/python/syntax/source.h"
+
+void python_read(struct unit *unit, struct bytes text)
 {
-    void **seen = pool_slot(pool, array, interned);
+    if ((unit->file ? source_read_file(unit, text) : source_read_block(unit, text)) == 0)
+        lexer_run(unit);
+}
+
+void python_release(struct unit *unit)
+{
+    parser_forget(unit);
+    free(unit->tokens);
+    buffer_release(&unit->source.text);
+    buffer_release(&unit->source.outdent);
+}
+
+static void add_once(struct unit *unit, json_t *array, const char *interned)
+{
+    void **seen = pair_map_slot(&unit->pairs, array, interned);
 
     if (!*seen)
         json_array_append_new(array, json_string_nocheck(interned));
     *seen = array;
 }
 
-void survey_names(const struct unit *unit, json_t *names)
+void python_list_names(struct unit *unit, json_t *names)
 {
     for (size_t i = 0; i < unit->token_count; i++)
         if (unit->tokens[i].kind == TOKEN_NAME)
-            add_once(unit->pool, names, unit->tokens[i].word);
+            add_once(unit, names, unit->tokens[i].word);
 }
 
 static const struct token *skip_dotted(const struct token *token)
@@ -25,17 +42,17 @@ static const struct token *skip_dotted(const struct token *token)
     return token + (token->kind == TOKEN_NAME);
 }
 
-static void add_module(struct pool *pool, json_t *imports, const struct token *first, const struct token *end)
+static void add_module(struct unit *unit, json_t *imports, const struct token *first, const struct token *end)
 {
     AUTO_BUFFER struct buffer name = {0};
 
     for (; first < end; first++)
         buffer_append_string(&name, first->word);
     if (name.length > 0)
-        add_once(pool, imports, pool_intern(pool, buffer_bytes(&name)));
+        add_once(unit, imports, interner_add(&unit->strings, buffer_bytes(&name)));
 }
 
-void survey_imports(const struct unit *unit, json_t *imports)
+void python_list_imports(struct unit *unit, json_t *imports)
 {
     for (const struct token *token = unit->tokens; token && token->kind != TOKEN_END; token++) {
         if (token->kind != TOKEN_KEYWORD)
@@ -47,14 +64,14 @@ void survey_imports(const struct unit *unit, json_t *imports)
                 module++;
             const struct token *end = skip_dotted(module);
             if (token_is(end, "import") && module == token + 1)
-                add_module(unit->pool, imports, module, end);
+                add_module(unit, imports, module, end);
             token = token_is(end, "import") ? end : token;
             continue;
         }
         for (bool more = token_is(token, "import"); more;) {
             const struct token *end = skip_dotted(token + 1);
 
-            add_module(unit->pool, imports, token + 1, end);
+            add_module(unit, imports, token + 1, end);
             end += token_is(end, "as") && end[1].kind == TOKEN_NAME ? 2 : 0;
             more = token_is(end, ",");
             token = more ? end : end - 1;

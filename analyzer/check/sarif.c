@@ -1,4 +1,4 @@
-#include "analyzer/sarif.h"
+#include "analyzer/check/sarif.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -4,4 +4,4 @@
 #include "analyzer/unit.h"
 
 /* For a unit with a syntax fault. Never NULL. */
-const char *advice_for(const struct unit *unit);
+const char *hints_for_syntax_error(const struct unit *unit);

@@ -9,7 +9,7 @@ struct rule {
     const json_t *definition;
     const json_t *except;
     struct query *query;
-    size_t index;
+    size_t number;
 };
 
 enum call_test {
@@ -28,9 +28,9 @@ struct call_pattern {
     const json_t *value;
 };
 
-struct rulebook {
+struct rule_index {
     json_t *set;
-    struct pool pool;
+    struct arena arena;
     struct rule *rules;
     size_t rule_count;
     /* Each glob's owner is its rule, or in `calls` its call_pattern. */
@@ -38,6 +38,6 @@ struct rulebook {
     struct globs watched; /* for the resolver */
 };
 
-/* `set` has been checked by rule_set_load. The rulebook starts as {0}, and is released also on failure. */
-int rulebook_open(struct rulebook *book, const json_t *set, struct error *err);
-void rulebook_release(struct rulebook *book);
+/* `set` has been checked by rule_set_load. The rule index starts as {0}, and is released also on failure. */
+int rule_index_open(struct rule_index *index, const json_t *set, struct error *err);
+void rule_index_release(struct rule_index *index);

@@ -1,6 +1,7 @@
-#include "analyzer/python/syntax/advice.h"
+#include "analyzer/python/syntax/hints.h"
 
-#include "analyzer/words.h"
+#include "analyzer/globs.h"
+#include "analyzer/python/syntax/source.h"
 
 static const char no_install[] =
     "Only Python runs here, and code cannot install packages. Remove the line, and "
@@ -20,8 +21,8 @@ static const char no_other[] = "This looks like another language. Only Python ru
 /* Globs for the line that failed, without its indent. The first that matches counts. */
 static const struct {
     const char *glob;
-    const char *advice;
-} signs[] = {
+    const char *hint;
+} hints[] = {
     {"!*pip* install*", no_install},
     {"%*pip* install*", no_install},
     {"pip* install *", no_install},
@@ -71,16 +72,16 @@ static const struct {
     {"*) => *", no_other},
 };
 
-const char *advice_for(const struct unit *unit)
+const char *hints_for_syntax_error(const struct unit *unit)
 {
     struct bytes text = buffer_bytes(&unit->source.text);
     struct bytes first_line = source_line_at(&unit->source, 0);
     struct bytes line = source_line_at(&unit->source, unit->fault_offset);
 
-    if (word_starts(first_line, "#!") && !word_matches("*python*", first_line))
-        return word_matches("*sh*", first_line) ? no_shell : no_other;
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (word_matches(signs[i].glob, line))
-            return signs[i].advice;
+    if (starts_with(first_line, "#!") && !glob_matches("*python*", first_line))
+        return glob_matches("*sh*", first_line) ? no_shell : no_other;
+    for (size_t i = 0; i < COUNT_OF(hints); i++)
+        if (glob_matches(hints[i].glob, line))
+            return hints[i].hint;
     return strstr(text.data, "\n```") ? no_markdown : "Correct the code and send it again.";
 }

@@ -1,4 +1,4 @@
-/* Names, keywords and numbers. */
+/* The bottom layer of the lexer: space, and the tokens that hold no others: operators, names and numbers. */
 #include <ctype.h>
 #include <stdlib.h>
 #include <utf8proc.h>
@@ -6,9 +6,17 @@
 #include "analyzer/python/syntax/scanner.h"
 
 enum {
+    FIRST_CAPACITY = 256,
     FIRST_NON_ASCII = 0x80,
     /* Normalising is quadratic in a run of combining marks. */
     MAX_UNICODE_NAME_BYTES = 512
+};
+
+/* The commonest first, but each before its own prefixes. */
+static const char *const operators[] = {
+    "(",  ")", ",",   "==", "=",  "...", ".",   ":=", ":",  "[",  "]",   "{",  "}",  "+=", "+",   "->",
+    "-=", "-", "**=", "**", "*=", "*",   "//=", "//", "/=", "/",  "<<=", "<<", "<=", "<",  ">>=", ">>",
+    ">=", ">", "!=",  "%=", "%",  "&=",  "&",   "|=", "|",  "^=", "^",   "@=", "@",  "~",  ";",   NULL,
 };
 
 static const char *const keywords[] = {
@@ -32,7 +40,121 @@ static const struct {
     {0x19da, 0x19da, false}, {0x2118, 0x2118, true},  {0x212e, 0x212e, true},  {0x30fb, 0x30fb, false},
 };
 
-bool scanner_is_name_byte(char byte)
+static bool is_line_empty(const struct scanner *scanner)
+{
+    return scanner->line_first == scanner->unit->token_count;
+}
+
+int scanner_emit(struct scanner *scanner, enum token_kind kind, size_t start, const char *word,
+                 unsigned flags)
+{
+    struct unit *unit = scanner->unit;
+
+    if (kind != TOKEN_END && ++unit->budget->tokens > UNIT_MAX_TOKENS)
+        return unit_past_limit(unit, start, "the code has more than %d tokens", UNIT_MAX_TOKENS);
+    if (unit->token_count == scanner->capacity) {
+        scanner->capacity = scanner->capacity ? scanner->capacity * 2 : FIRST_CAPACITY;
+        unit->tokens = xreallocarray(unit->tokens, scanner->capacity, sizeof(*unit->tokens));
+    }
+    unit->tokens[unit->token_count] = (struct token){
+        .word = word,
+        .start = (uint32_t)start,
+        .end = (uint32_t)scanner->at,
+        .kind = (uint8_t)kind,
+        .flags = (uint8_t)(flags | (is_line_empty(scanner) ? TOKEN_STARTS_LINE : 0)),
+        .indent = (uint8_t)scanner->indent_count,
+        .brackets = (uint8_t)scanner->bracket_count,
+    };
+    unit->token_count++;
+    return 0;
+}
+
+int scanner_open_bracket(struct scanner *scanner, size_t offset)
+{
+    if (scanner->bracket_count == MAX_BRACKETS)
+        return unit_syntax_error(scanner->unit, offset, "too many nested brackets (Python allows %d)",
+                                 MAX_BRACKETS);
+    scanner->brackets[scanner->bracket_count++] = offset;
+    return 0;
+}
+
+static int close_bracket(struct scanner *scanner, char closer)
+{
+    if (scanner->bracket_count == 0)
+        return unit_syntax_error(scanner->unit, scanner->at, "unmatched '%c'", closer);
+
+    char opener = scanner->text[scanner->brackets[--scanner->bracket_count]];
+    if (opener != (closer == ')' ? '(' : closer == ']' ? '[' : '{'))
+        return unit_syntax_error(scanner->unit, scanner->at, "closing '%c' does not match opening '%c'",
+                                 closer, opener);
+    return 0;
+}
+
+static bool follows_operand(const struct scanner *scanner)
+{
+    static const char *const operand_ends[] = {")", "]", "}", "...", "True", "False", "None", NULL};
+
+    if (is_line_empty(scanner))
+        return false;
+    const struct token *last = scanner_last_token(scanner);
+    if (last->kind == TOKEN_KEYWORD || last->kind == TOKEN_OPERATOR)
+        return string_in(last->word, operand_ends);
+    return last->kind != TOKEN_FIELD_START;
+}
+
+static int read_operator(struct scanner *scanner)
+{
+    size_t start = scanner->at;
+    const char *here = scanner->text + start;
+    const char *const *found = operators;
+
+    while (*found && (**found != *here || strncmp(here, *found, strlen(*found)) != 0))
+        found++;
+    if (!*found && isprint((unsigned char)*here))
+        return unit_syntax_error(scanner->unit, start, "invalid character '%c'", *here);
+    if (!*found)
+        return unit_syntax_error(scanner->unit, start, "invalid non-printable character U+%04X",
+                                 (unsigned)*here);
+    if ((*here == ')' || *here == ']' || *here == '}') && close_bracket(scanner, *here) < 0)
+        return -1;
+    scanner->at += strlen(*found);
+    bool unpacks = string_is(*found, "*") && !follows_operand(scanner);
+    if (scanner_emit(scanner, TOKEN_OPERATOR, start, *found, unpacks ? TOKEN_UNPACKS : 0) < 0)
+        return -1;
+    return *here == '(' || *here == '[' || *here == '{' ? scanner_open_bracket(scanner, start) : 0;
+}
+
+static int join_lines(struct scanner *scanner)
+{
+    const char *here = scanner->text + scanner->at;
+
+    if (here[1] != '\n' && here[1])
+        return unit_syntax_error(scanner->unit, scanner->at,
+                                 "unexpected character after line continuation character");
+    if (!here[1] || !here[2])
+        return unit_syntax_error(scanner->unit, scanner->at,
+                                 "the code ends after a line continuation character");
+    scanner->at += 2;
+    return 0;
+}
+
+int scanner_skip_space(struct scanner *scanner)
+{
+    for (;;) {
+        char byte = scanner->text[scanner->at];
+
+        if (byte == ' ' || byte == '\t' || byte == '\f' || (byte == '\n' && scanner->bracket_count > 0))
+            scanner->at++;
+        else if (byte == '#')
+            scanner->at += strcspn(scanner->text + scanner->at, "\n");
+        else if (byte != '\\')
+            return 0;
+        else if (join_lines(scanner) < 0)
+            return -1;
+    }
+}
+
+static bool is_name_byte(char byte)
 {
     return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z') || (byte >= '0' && byte <= '9') ||
            byte == '_' || (unsigned char)byte >= FIRST_NON_ASCII;
@@ -84,15 +206,15 @@ static int emit_unicode_name(struct scanner *scanner, size_t start)
         return unit_past_limit(scanner->unit, start, "a name that is not ASCII is longer than %d bytes",
                                MAX_UNICODE_NAME_BYTES);
     return scanner_emit(scanner, TOKEN_NAME, start,
-                        pool_intern(scanner->unit->pool, bytes_of((char *)folded)), 0);
+                        interner_add(&scanner->unit->strings, bytes_of((char *)folded)), 0);
 }
 
-int scanner_read_name(struct scanner *scanner)
+static int read_name(struct scanner *scanner)
 {
     size_t start = scanner->at;
     unsigned char all_bits = 0;
 
-    for (; scanner_is_name_byte(scanner->text[scanner->at]); scanner->at++)
+    for (; is_name_byte(scanner->text[scanner->at]); scanner->at++)
         all_bits |= (unsigned char)scanner->text[scanner->at];
     if (all_bits >= FIRST_NON_ASCII)
         return emit_unicode_name(scanner, start);
@@ -101,7 +223,7 @@ int scanner_read_name(struct scanner *scanner)
     for (const char *const *keyword = keywords; *keyword; keyword++)
         if (**keyword == word.data[0] && bytes_equal(word, bytes_of(*keyword)))
             return scanner_emit(scanner, TOKEN_KEYWORD, start, *keyword, 0);
-    return scanner_emit(scanner, TOKEN_NAME, start, pool_intern(scanner->unit->pool, word), 0);
+    return scanner_emit(scanner, TOKEN_NAME, start, interner_add(&scanner->unit->strings, word), 0);
 }
 
 static bool is_one_of(char byte, const char *set)
@@ -139,13 +261,13 @@ static const char *skip_decimal(const char *at, enum token_kind *kind)
 
 static bool may_follow_number(const char *at)
 {
-    for (const char *const *keyword = keywords_after_number; scanner_is_name_byte(*at) && *keyword; keyword++)
+    for (const char *const *keyword = keywords_after_number; is_name_byte(*at) && *keyword; keyword++)
         if (strncmp(at, *keyword, strlen(*keyword)) == 0)
             return true;
-    return !scanner_is_name_byte(*at);
+    return !is_name_byte(*at);
 }
 
-int scanner_read_number(struct scanner *scanner)
+static int read_number(struct scanner *scanner)
 {
     size_t start = scanner->at;
     const char *first = scanner->text + start;
@@ -170,4 +292,13 @@ int scanner_read_number(struct scanner *scanner)
         return unit_syntax_error(scanner->unit, start, "invalid number");
     scanner->at = (size_t)(end - scanner->text);
     return scanner_emit(scanner, kind, start, "", 0);
+}
+
+int scanner_read_simple_token(struct scanner *scanner)
+{
+    const char *here = scanner->text + scanner->at;
+
+    if (isdigit((unsigned char)here[0]) || (here[0] == '.' && isdigit((unsigned char)here[1])))
+        return read_number(scanner);
+    return is_name_byte(*here) ? read_name(scanner) : read_operator(scanner);
 }

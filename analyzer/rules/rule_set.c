@@ -1,5 +1,5 @@
 /* Running the tests that rules carry. rules/loader.c reads the files. */
-#include "analyzer/rule_set.h"
+#include "analyzer/rules/rule_set.h"
 
 #include "analyzer/findings.h"
 #include "analyzer/gate.h"
@@ -20,12 +20,12 @@ static json_t *run_test(struct gate *gate, const json_t *test)
         const char *name = json_get_string(finding, "name");
         long long line = json_get_integer(finding, "line");
 
-        if (word_is(fired, FINDING_SYNTAX) || word_is(fired, FINDING_LIMIT))
+        if (string_is(fired, FINDING_SYNTAX) || string_is(fired, FINDING_LIMIT))
             return json_sprintf("%s: this test of rule \"%s\" cannot be checked: %s, on its line %lld", place,
                                 rule, json_get_string(finding, "message"), line);
-        if (word_is(fired, rule) && should_match)
+        if (string_is(fired, rule) && should_match)
             return NULL;
-        if (word_is(fired, rule))
+        if (string_is(fired, rule))
             return json_sprintf("%s: rule \"%s\" should pass this test, but matches %s%son its line %lld",
                                 place, rule, name, *name ? " " : "", line);
     }

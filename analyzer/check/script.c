@@ -1,4 +1,4 @@
-#include "analyzer/script.h"
+#include "analyzer/check/script.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 #include <unistd.h>
 #include <utf8proc.h>
 
-#include "analyzer/encoding.h"
+#include "analyzer/python/encoding.h"
 #include "analyzer/unit.h"
 #include "common/log.h"
 #include "common/text.h"

@@ -1,7 +1,7 @@
 /* Findings as a SARIF 2.1.0 log, which code-scanning services read. */
 #pragma once
 
-#include "analyzer/script.h"
+#include "analyzer/check/script.h"
 
 json_t *sarif_new(const json_t *rule_set);
 void sarif_add_findings(json_t *log, const struct script *script);

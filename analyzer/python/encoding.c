@@ -1,9 +1,9 @@
-#include "analyzer/encoding.h"
+#include "analyzer/python/encoding.h"
 
 #include <ctype.h>
 #include <utf8proc.h>
 
-#include "analyzer/words.h"
+#include "analyzer/globs.h"
 #include "common/text.h"
 
 /*
@@ -74,7 +74,7 @@ static struct bytes find_cookie(struct bytes text)
         struct bytes name = cookie_in_comment(start, at);
         if (name.length > 0 || at == end)
             return name;
-        at += word_starts((struct bytes){at, (size_t)(end - at)}, "\r\n") ? 2 : 1;
+        at += starts_with((struct bytes){at, (size_t)(end - at)}, "\r\n") ? 2 : 1;
     }
     return bytes_of("");
 }
@@ -82,7 +82,7 @@ static struct bytes find_cookie(struct bytes text)
 static bool is_named(struct bytes name, const char *const *globs)
 {
     for (; *globs; globs++)
-        if (word_matches(*globs, name))
+        if (glob_matches(*globs, name))
             return true;
     return false;
 }
@@ -114,14 +114,14 @@ struct bytes encoding_unsupported_cookie(struct bytes text)
 
 bool encoding_is_utf16(struct bytes file)
 {
-    return word_starts(file, "\xff\xfe") || word_starts(file, "\xfe\xff");
+    return starts_with(file, "\xff\xfe") || starts_with(file, "\xfe\xff");
 }
 
 struct bytes encoding_skip_mark(struct bytes text)
 {
     const char *mark = "\xef\xbb\xbf";
 
-    return word_starts(text, mark) ? (struct bytes){text.data + strlen(mark), text.length - strlen(mark)}
+    return starts_with(text, mark) ? (struct bytes){text.data + strlen(mark), text.length - strlen(mark)}
                                    : text;
 }
 

@@ -1,11 +1,11 @@
-#include "analyzer/rules/schema.h"
+#include "analyzer/rules/rule_yaml.h"
 
 #include <ctype.h>
 #include <float.h>
 #include <stdlib.h>
 
 #include "analyzer/findings.h"
-#include "analyzer/python/names/meaning.h"
+#include "analyzer/python/names/qualified_name.h"
 
 enum {
     MAX_ID_LENGTH = 64,
@@ -26,19 +26,19 @@ static const char *const test_keys[] = {"match", "pass", NULL};
 static const char *const actions[] = {ACTION_OFF, "reject", "warn", "log", NULL};
 static const char *const argument_kinds[] = {"string", "computed", NULL};
 
-size_t schema_count(const struct yaml_item *list)
+size_t rule_yaml_count(const struct yaml_item *list)
 {
     if (!list || yaml_item_is_null(list))
         return 0;
     return list->kind == YAML_ITEM_LIST ? list->count : 1;
 }
 
-const struct yaml_item *schema_entry(const struct yaml_item *list, size_t index)
+const struct yaml_item *rule_yaml_entry(const struct yaml_item *list, size_t index)
 {
     return list->kind == YAML_ITEM_LIST ? list->items[index] : list;
 }
 
-json_t *schema_place(const struct yaml_item *item)
+json_t *rule_yaml_place(const struct yaml_item *item)
 {
     AUTO_FREE char *place = xasprintf("%s:%zu:%zu", item->file, item->line, item->column);
 
@@ -53,13 +53,13 @@ static const char *read_choice(const struct yaml_item *item, const char *const *
     if (yaml_item_string(item, &word, err) < 0)
         return NULL;
     for (; *choices; choices++)
-        if (word_is(word, *choices))
+        if (string_is(word, *choices))
             return *choices;
     yaml_item_format_error(item, err, "expected %s, not \"%s\"", listed, word);
     return NULL;
 }
 
-const char *schema_read_action(const struct yaml_item *item, bool may_be_off, struct error *err)
+const char *rule_yaml_read_action(const struct yaml_item *item, bool may_be_off, struct error *err)
 {
     return may_be_off ? read_choice(item, actions, "reject, warn, log or off", err)
                       : read_choice(item, actions + 1, "reject, warn or log", err);
@@ -80,20 +80,20 @@ static int copy_text(const struct yaml_item *map, const char *key, json_t *out, 
 static int check_glob(const struct yaml_item *item, const char *key, struct error *err)
 {
     struct bytes text = item->text;
-    bool is_callable = word_is(key, "names") || word_is(key, "calls");
+    bool is_callable = string_is(key, "names") || string_is(key, "calls");
 
     for (const char *at = text.data; *at; at++) {
-        at += word_starts(bytes_of(at), "().") && !word_is(key, "imports") ? strlen("()") : 0;
+        at += starts_with(bytes_of(at), "().") && !string_is(key, "imports") ? strlen("()") : 0;
         if (isascii((unsigned char)*at) && !isalnum((unsigned char)*at) && !strchr("_.*", *at))
             return yaml_item_error(item, err, "\"%s\" is not a name: use only letters, digits, _, . and *",
                                    text.data);
     }
-    if (text.length == 0 || text.length > MEANING_MAX_LENGTH || word_matches(".*", text) ||
-        word_matches("*.", text) || strstr(text.data, ".."))
+    if (text.length == 0 || text.length > NAME_MAX_LENGTH || glob_matches(".*", text) ||
+        glob_matches("*.", text) || strstr(text.data, ".."))
         return yaml_item_error(item, err, "\"%s\" is not a dotted name", text.data);
-    if (word_is(key, "attributes") && strchr(text.data, '.'))
+    if (string_is(key, "attributes") && strchr(text.data, '.'))
         return yaml_item_error(item, err, "an attribute has no dots; put \"%s\" under \"names\"", text.data);
-    if (is_callable && !strpbrk(text.data, ".*") && meaning_is_builtin(text.data))
+    if (is_callable && !strpbrk(text.data, ".*") && qualified_name_is_builtin(text.data))
         return yaml_item_error(item, err, "names start with their module: write builtins.%s", text.data);
     return 0;
 }
@@ -102,10 +102,10 @@ static int read_globs(const struct yaml_item *list, const char *key, json_t *rul
 {
     const char *text;
 
-    if (schema_count(list) > 0)
+    if (rule_yaml_count(list) > 0)
         json_object_set_new(rule, key, json_array());
-    for (size_t i = 0; i < schema_count(list); i++) {
-        const struct yaml_item *item = schema_entry(list, i);
+    for (size_t i = 0; i < rule_yaml_count(list); i++) {
+        const struct yaml_item *item = rule_yaml_entry(list, i);
 
         if (yaml_item_string(item, &text, err) < 0 || check_glob(item, key, err) < 0)
             return -1;
@@ -121,11 +121,11 @@ static json_t *read_constant(const struct yaml_item *item)
     double number;
     bool truth;
 
-    if (yaml_item_is_null(item) || (!item->quoted && word_is(text, "None")))
+    if (yaml_item_is_null(item) || (!item->quoted && string_is(text, "None")))
         return json_null();
     if (yaml_item_bool(item, &truth, &ignored) == 0)
         return json_boolean(truth);
-    if (!item->quoted && word_starts(item->text, "0o"))
+    if (!item->quoted && starts_with(item->text, "0o"))
         return json_integer(strtoll(text + 2, NULL, OCTAL));
     return yaml_item_number(item, -DBL_MAX, DBL_MAX, &number, &ignored) == 0 ? json_real(number)
                                                                              : json_text(item->text);
@@ -163,13 +163,13 @@ static int read_call(const struct yaml_item *item, json_t *call, struct error *e
 
 static int read_calls(const struct yaml_item *list, json_t *rule, struct error *err)
 {
-    if (schema_count(list) > 0)
+    if (rule_yaml_count(list) > 0)
         json_object_set_new(rule, "calls", json_array());
-    for (size_t i = 0; i < schema_count(list); i++) {
+    for (size_t i = 0; i < rule_yaml_count(list); i++) {
         json_t *call = json_object();
 
         json_array_append_new(json_object_get(rule, "calls"), call);
-        if (read_call(schema_entry(list, i), call, err) < 0)
+        if (read_call(rule_yaml_entry(list, i), call, err) < 0)
             return -1;
     }
     return 0;
@@ -188,13 +188,13 @@ static int check_query(const struct yaml_item *item, struct error *err)
 /* 78, CWE-78, or a list of those. */
 static int read_weaknesses(const struct yaml_item *list, json_t *rule, struct error *err)
 {
-    if (schema_count(list) > 0)
+    if (rule_yaml_count(list) > 0)
         json_object_set_new(rule, "cwe", json_array());
-    for (size_t i = 0; i < schema_count(list); i++) {
-        const struct yaml_item *item = schema_entry(list, i);
+    for (size_t i = 0; i < rule_yaml_count(list); i++) {
+        const struct yaml_item *item = rule_yaml_entry(list, i);
         char *end;
         long number =
-            strtol(item->text.data + (word_starts(item->text, "CWE-") ? strlen("CWE-") : 0), &end, DECIMAL);
+            strtol(item->text.data + (starts_with(item->text, "CWE-") ? strlen("CWE-") : 0), &end, DECIMAL);
 
         if (number < 1 || number > MAX_CWE || (*end && *end != ':'))
             return yaml_item_error(item, err, "write a CWE as 78 or CWE-78");
@@ -212,14 +212,14 @@ static int read_tests(const struct yaml_item *map, json_t *id, json_t *tests, st
     for (const char *const *key = test_keys; *key; key++) {
         const struct yaml_item *list = yaml_item_get(map, *key);
 
-        for (size_t i = 0; i < schema_count(list); i++) {
-            const struct yaml_item *item = schema_entry(list, i);
+        for (size_t i = 0; i < rule_yaml_count(list); i++) {
+            const struct yaml_item *item = rule_yaml_entry(list, i);
 
             if (yaml_item_string(item, &code, err) < 0)
                 return yaml_item_error(item, err, "a test is Python code as text; put it in quotes");
             json_array_append_new(tests,
                                   json_pack("{sO sb so so}", "rule", id, "matches", key == test_keys, "code",
-                                            json_text(item->text), "place", schema_place(item)));
+                                            json_text(item->text), "place", rule_yaml_place(item)));
         }
     }
     return 0;
@@ -239,7 +239,7 @@ static int check_id(const struct yaml_item *rule, struct error *err)
         end++;
     if (*end || end == id || end - id > MAX_ID_LENGTH)
         return yaml_item_error(item, err, "an id has 1 to %d letters, digits and - _ . /", MAX_ID_LENGTH);
-    if (word_is(id, FINDING_SYNTAX) || word_is(id, FINDING_LIMIT))
+    if (string_is(id, FINDING_SYNTAX) || string_is(id, FINDING_LIMIT))
         return yaml_item_error(item, err, "the gate itself uses the id \"%s\"; choose another", id);
     return 0;
 }
@@ -269,13 +269,13 @@ static void trim(json_t *rule, const char *key)
     json_object_set_new(rule, key, json_text(text));
 }
 
-json_t *schema_read_rule(const struct yaml_item *item, json_t *tests, struct error *err)
+json_t *rule_yaml_read_rule(const struct yaml_item *item, json_t *tests, struct error *err)
 {
     AUTO_JSON json_t *rule = json_pack("{ss ss}", "action", "reject", "message", "A rule forbids this.");
     const struct yaml_item *action = yaml_item_get(item, "action");
 
     if (yaml_item_check_keys(item, rule_keys, err) < 0 || check_id(item, err) < 0 ||
-        copy_text(item, "id", rule, err) < 0 || (action && !schema_read_action(action, false, err)) ||
+        copy_text(item, "id", rule, err) < 0 || (action && !rule_yaml_read_action(action, false, err)) ||
         copy_text(item, "action", rule, err) < 0 || copy_text(item, "message", rule, err) < 0 ||
         copy_text(item, "hint", rule, err) < 0 ||
         read_weaknesses(yaml_item_get(item, "cwe"), rule, err) < 0 || read_matchers(item, rule, err) < 0 ||

@@ -1,8 +1,6 @@
-#include "analyzer/python/names/meaning.h"
+#include "analyzer/python/names/qualified_name.h"
 
 #include <stdlib.h>
-
-#include "analyzer/words.h"
 
 /* In strcmp order. */
 static const char *const builtins[] = {
@@ -198,101 +196,104 @@ static const char *const guessed_modules[] = {"os", "sys", "builtins", "posix", 
 /* Attributes that give the function itself. */
 static const char *const transparent_attributes[] = {"__call__", "__func__", "__wrapped__", NULL};
 
-static struct meaning *intern(struct meanings *meanings, struct bytes name, enum certainty certainty)
+static struct qualified_name *intern(struct name_table *names, struct bytes text, enum certainty certainty)
 {
     static const char keys[CERTAINTY_SURE + 1];
+    struct unit *unit = names->unit;
     const char *interned =
-        pool_intern(meanings->pool, name.length <= MEANING_MAX_LENGTH ? name : bytes_of(MEANING_UNKNOWN));
-    void **slot = pool_slot(meanings->pool, &keys[certainty], interned);
+        interner_add(&unit->strings, text.length <= NAME_MAX_LENGTH ? text : bytes_of(NAME_UNKNOWN));
+    void **slot = pair_map_slot(&unit->pairs, &keys[certainty], interned);
 
     if (*slot)
         return *slot;
-    struct meaning *meaning = *slot = POOL_NEW(meanings->pool, struct meaning);
-    *meaning = (struct meaning){.name = interned, .certainty = certainty};
+    struct qualified_name *name = *slot = ARENA_NEW(unit->arena, struct qualified_name);
+    *name = (struct qualified_name){.text = interned, .certainty = certainty};
     for (size_t i = 0; i < COUNT_OF(aliases); i++)
-        if (word_is(interned, aliases[i].name))
-            meaning->alias = intern(meanings, bytes_of(aliases[i].usual), certainty);
-    return meaning;
+        if (string_is(interned, aliases[i].name))
+            name->alias = intern(names, bytes_of(aliases[i].usual), certainty);
+    return name;
 }
 
-const struct meaning *meaning_named(struct meanings *meanings, struct bytes name, enum certainty certainty)
+const struct qualified_name *qualified_name_of(struct name_table *names, struct bytes text,
+                                               enum certainty certainty)
 {
-    return intern(meanings, name, certainty);
+    return intern(names, text, certainty);
 }
 
-static struct meaning *join(struct meanings *meanings, const char *start, const char *separator,
-                            const char *end, enum certainty certainty)
+static struct qualified_name *join(struct name_table *names, const char *start, const char *separator,
+                                   const char *end, enum certainty certainty)
 {
-    char name[2 * MEANING_MAX_LENGTH + 2];
-    size_t end_length = strnlen(end, MEANING_MAX_LENGTH);
+    char name[2 * NAME_MAX_LENGTH + 2];
+    size_t end_length = strnlen(end, NAME_MAX_LENGTH);
 
-    if (strlen(start) + strlen(separator) + end_length > MEANING_MAX_LENGTH)
-        start = MEANING_UNKNOWN;
+    if (strlen(start) + strlen(separator) + end_length > NAME_MAX_LENGTH)
+        start = NAME_UNKNOWN;
     char *after = mempcpy(stpcpy(stpcpy(name, start), separator), end, end_length);
-    return intern(meanings, (struct bytes){name, (size_t)(after - name)}, certainty);
+    return intern(names, (struct bytes){name, (size_t)(after - name)}, certainty);
 }
 
 static const char *module_word(const char *attribute)
 {
     while (*attribute == '_')
         attribute++;
-    return word_is(attribute, "bltns") ? "builtins" : attribute; /* as enum imports it */
+    return string_is(attribute, "bltns") ? "builtins" : attribute; /* as enum imports it */
 }
 
-static const struct meaning *find_module(struct meanings *meanings, const struct meaning *owner,
-                                         const char *attribute)
+static const struct qualified_name *find_module(struct name_table *names, const struct qualified_name *owner,
+                                                const char *attribute)
 {
     const char *word = module_word(attribute);
     enum certainty certainty = CERTAINTY_SURE;
 
     /* socket.socket is a class. */
-    if (word_is(attribute, owner->name) || word_starts(bytes_of(owner->name), "builtins."))
+    if (string_is(attribute, owner->text) || starts_with(bytes_of(owner->text), "builtins."))
         return NULL;
-    if (!word_in(word, distinctive_modules)) {
-        if (word != attribute && globs_have_root(meanings->watched, attribute))
+    if (!string_in(word, distinctive_modules)) {
+        if (word != attribute && globs_have_root(names->watched, attribute))
             word = attribute;
-        else if (!globs_have_root(meanings->watched, word))
+        else if (!globs_have_root(names->watched, word))
             return NULL;
-        certainty = word_in(attribute, ambiguous_modules) ? CERTAINTY_GUESS : CERTAINTY_LIKELY;
+        certainty = string_in(attribute, ambiguous_modules) ? CERTAINTY_GUESS : CERTAINTY_LIKELY;
     }
-    return intern(meanings, bytes_of(word), certainty < owner->certainty ? certainty : owner->certainty);
+    return intern(names, bytes_of(word), certainty < owner->certainty ? certainty : owner->certainty);
 }
 
-struct attribute_meanings meaning_attribute(struct meanings *meanings, const struct meaning *owner,
-                                            const char *attribute)
+struct attribute_names qualified_name_attribute(struct name_table *names, const struct qualified_name *owner,
+                                                const char *attribute)
 {
-    void **slot = pool_slot(meanings->pool, owner, attribute);
+    void **slot = pair_map_slot(&names->unit->pairs, owner, attribute);
 
     if (!*slot) {
-        struct attribute_meanings *found = *slot = POOL_NEW(meanings->pool, struct attribute_meanings);
+        struct attribute_names *found = *slot = ARENA_NEW(names->unit->arena, struct attribute_names);
 
-        if (word_in(attribute, transparent_attributes)) {
+        if (string_in(attribute, transparent_attributes)) {
             found->member = owner;
         } else {
-            struct meaning *member = join(meanings, owner->name, ".", attribute, owner->certainty);
+            struct qualified_name *member = join(names, owner->text, ".", attribute, owner->certainty);
 
             member->owner = member->owner ? member->owner : owner;
-            *found = (struct attribute_meanings){member, find_module(meanings, owner, attribute)};
+            *found = (struct attribute_names){member, find_module(names, owner, attribute)};
         }
     }
-    return *(struct attribute_meanings *)*slot;
+    return *(struct attribute_names *)*slot;
 }
 
-const struct meaning *meaning_guess(struct meanings *meanings, const char *attribute)
+const struct qualified_name *qualified_name_guess(struct name_table *names, const char *attribute)
 {
     const char *word = module_word(attribute);
 
-    if (word_is(attribute, "__dict__"))
-        return meaning_attribute(meanings, intern(meanings, bytes_of(MEANING_UNKNOWN), CERTAINTY_GUESS),
-                                 attribute)
+    if (string_is(attribute, "__dict__"))
+        return qualified_name_attribute(names, intern(names, bytes_of(NAME_UNKNOWN), CERTAINTY_GUESS),
+                                        attribute)
             .member;
-    return word_in(word, guessed_modules) ? intern(meanings, bytes_of(word), CERTAINTY_GUESS) : NULL;
+    return string_in(word, guessed_modules) ? intern(names, bytes_of(word), CERTAINTY_GUESS) : NULL;
 }
 
-const struct meaning *meaning_result(struct meanings *meanings, const struct meaning *callee)
+const struct qualified_name *qualified_name_result(struct name_table *names,
+                                                   const struct qualified_name *callee)
 {
-    return globs_have_call(meanings->watched, callee->name)
-               ? join(meanings, callee->name, "", "()", callee->certainty)
+    return globs_have_call(names->watched, callee->text)
+               ? join(names, callee->text, "", "()", callee->certainty)
                : NULL;
 }
 
@@ -301,17 +302,17 @@ static int compare_words(const void *word, const void *entry)
     return strcmp(word, *(const char *const *)entry);
 }
 
-bool meaning_is_builtin(const char *word)
+bool qualified_name_is_builtin(const char *word)
 {
     return bsearch(word, builtins, COUNT_OF(builtins), sizeof(*builtins), compare_words);
 }
 
-const struct meaning *meaning_builtin(struct meanings *meanings, const char *word)
+const struct qualified_name *qualified_name_builtin(struct name_table *names, const char *word)
 {
-    return meaning_is_builtin(word) ? join(meanings, "builtins", ".", word, CERTAINTY_SURE) : NULL;
+    return qualified_name_is_builtin(word) ? join(names, "builtins", ".", word, CERTAINTY_SURE) : NULL;
 }
 
-bool meaning_is_namespace(const struct meaning *meaning)
+bool qualified_name_is_namespace(const struct qualified_name *name)
 {
-    return meaning->owner && word_is(word_leaf(meaning->name), "__dict__");
+    return name->owner && string_is(dotted_leaf(name->text), "__dict__");
 }

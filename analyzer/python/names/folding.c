@@ -1,0 +1,495 @@
+#include "analyzer/python/names/folding.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <utf8proc.h>
+
+#include "analyzer/python/encoding.h"
+#include "analyzer/python/names/arguments.h"
+#include "analyzer/python/names/literal.h"
+#include "common/json.h"
+
+enum {
+    MAX_DEPTH = 200,
+    /* What each expression still gets once the budget is spent, so that costly code cannot blind the rest. */
+    RESERVE_BYTES = 2048,
+    MAX_PIECES = 256,
+    DECIMAL = 10
+};
+
+static const struct constants unknown = {.is_open = true};
+
+/* Calls that give text whatever their argument, and calls that give back the text they are given. */
+static const char *const text_makers[] = {"input", "repr", "format", "read", "read_text", "readline", NULL};
+static const char *const text_keepers[] = {"str", "dedent", "cleandoc", "intern", "Path", "fspath", NULL};
+static const char *const element_keepers[] = {"list", "tuple",    "set",       "frozenset", "sorted",
+                                              "iter", "reversed", "enumerate", NULL};
+
+static struct constants fold(struct folding *folding, struct node *node, bool elements);
+
+static struct constants single(struct folding *folding, enum constant_kind kind, struct bytes text)
+{
+    struct constants set = {0};
+
+    constants_add(folding, &set, kind, text);
+    return set;
+}
+
+static struct constants append_value(struct folding *folding, struct constants start, struct node *value)
+{
+    return constants_concatenate(folding, start,
+                                 constants_as_texts(folding, value ? constants_of(folding, value) : unknown));
+}
+
+static struct constants append_text(struct folding *folding, struct constants start, struct bytes text)
+{
+    return constants_concatenate(folding, start, single(folding, CONSTANT_TEXT, text));
+}
+
+/* False unless the node is one known integer. */
+static bool fold_integer(struct folding *folding, struct node *node, long *value)
+{
+    struct constants set = node ? constants_of(folding, node) : unknown;
+    char *end;
+
+    if (set.is_open || set.count != 1 || set.first->kind != CONSTANT_NUMBER)
+        return false;
+    *value = strtol(set.first->text.data, &end, DECIMAL);
+    return !*end && *value > INT_MIN && *value < INT_MAX;
+}
+
+static const struct constant *fold_one_text(struct folding *folding, struct node *node)
+{
+    struct constants set = node ? constants_of(folding, node) : unknown;
+
+    return set.count == 1 && constant_is_whole_text(set.first) ? set.first : NULL;
+}
+
+/* One string, or several side by side. Text without fields keeps its full length. */
+static struct constants fold_string(struct folding *folding, struct node *node)
+{
+    struct constants set = single(folding, CONSTANT_TEXT, bytes_of(""));
+    struct node *string = node->kind == NODE_STRINGS ? node->child : node;
+    AUTO_BUFFER struct buffer text = {0};
+    bool has_fields = false;
+
+    for (; string; string = node->kind == NODE_STRINGS ? string->next : NULL) {
+        struct node *field = string->child;
+
+        for (const struct token *token = string->first + 1; token < string->last; token++) {
+            if (!field || token < field->first) {
+                literal_append_text(&text, folding->scopes->unit, token);
+                continue;
+            }
+            bool is_plain =
+                field->last == field->child->last + 1 || field->last[-1].kind == TOKEN_FIELD_CONVERSION;
+            set = append_value(folding, append_text(folding, set, buffer_bytes(&text)),
+                               is_plain ? field->child : NULL);
+            buffer_clear(&text);
+            has_fields = true;
+            token = field->last;
+            field = field->next;
+        }
+    }
+    return has_fields ? append_text(folding, set, buffer_bytes(&text))
+                      : single(folding, CONSTANT_TEXT, buffer_bytes(&text));
+}
+
+/* The list or tuple that the node is, or that is its variable's only value. */
+static struct node *find_sequence(struct folding *folding, struct node *node)
+{
+    node = node_unwrap(node);
+    if (node->kind == NODE_NAME) {
+        const struct binding *binding = scopes_look_up(folding->scopes, node).variable->bindings;
+
+        node =
+            binding && !binding->next && binding->kind == BINDING_VALUE ? node_unwrap(binding->value) : node;
+    }
+    return node->kind == NODE_TUPLE || node->kind == NODE_LIST ? node : NULL;
+}
+
+static struct constants fill_percent(struct folding *folding, struct bytes template, struct node *operand)
+{
+    struct constants set = single(folding, CONSTANT_TEXT, bytes_of(""));
+    struct node *tuple = find_sequence(folding, operand);
+    struct node *value = tuple ? tuple->child : operand;
+    const char *at = template.data;
+
+    for (const char *mark; (mark = strchr(at, '%')) && mark[1]; at = mark + 2) {
+        set = append_text(folding, set, (struct bytes){at, (size_t)(mark - at) + (mark[1] == '%')});
+        if (mark[1] == '%')
+            continue;
+        set = append_value(folding, set, mark[1] == 's' || mark[1] == 'd' ? value : NULL);
+        value = tuple && value ? value->next : NULL;
+    }
+    return append_text(folding, set, bytes_of(at));
+}
+
+static struct constants fill_braces(struct folding *folding, struct bytes template, struct node *call)
+{
+    struct constants set = single(folding, CONSTANT_TEXT, bytes_of(""));
+    const char *at = template.data;
+    int next_position = 0;
+    size_t count = 0;
+
+    for (const char *mark; (mark = strpbrk(at, "{}")) && mark[1];) {
+        size_t length = strcspn(mark + 1, "}");
+        bool is_doubled = mark[1] == mark[0];
+
+        set = append_text(folding, set, (struct bytes){at, (size_t)(mark - at) + is_doubled});
+        at = is_doubled ? mark + 2 : mark + 1 + length + (mark[1 + length] == '}');
+        if (is_doubled)
+            continue;
+        if (count++ == MAX_PIECES)
+            return append_value(folding, set, NULL);
+        AUTO_FREE char *field = xmemdup((struct bytes){mark + 1, length});
+        int position = length == 0                      ? next_position++
+                       : length == 1 && isdigit(*field) ? *field - '0'
+                                                        : ARGUMENT_NO_POSITION;
+        set = append_value(folding, set, argument_find(folding->scopes->unit, call, position, field).node);
+    }
+    return append_text(folding, set, bytes_of(at));
+}
+
+static struct constants join(struct folding *folding, struct bytes separator, struct node *items)
+{
+    struct node *sequence = items ? find_sequence(folding, items) : NULL;
+    struct constants set = single(folding, CONSTANT_TEXT, sequence ? bytes_of("") : bytes_of(CONSTANT_GAP));
+    size_t count = 0;
+
+    for (struct node *item = sequence ? sequence->child : NULL; item; item = item->next) {
+        if (count++ == MAX_PIECES)
+            return append_value(folding, set, NULL);
+        set = append_value(folding, set, node_is_starred(item) ? NULL : item);
+        set = item->next ? append_text(folding, set, separator) : set;
+    }
+    /* A list in a variable may have been changed since. */
+    set.is_open = set.is_open || (sequence && sequence != node_unwrap(items));
+    return set;
+}
+
+static struct constants fold_method(struct folding *folding, struct bytes text, struct node *call)
+{
+    struct node *first = argument_find(folding->scopes->unit, call, 0, NULL).node;
+    struct text_method method = {.name = node_attribute(call->child), .has_arguments = first};
+
+    if (string_is(method.name, "format"))
+        return fill_braces(folding, text, call);
+    if (string_is(method.name, "join"))
+        return join(folding, text, first);
+    method.first = fold_one_text(folding, first);
+    method.second = method.first ? fold_one_text(folding, first->next) : NULL;
+    method.has_third = method.second && first->next->next;
+    return constants_apply_method(folding, text, &method);
+}
+
+static const char *callee_word(const struct node *call)
+{
+    return call->child->kind == NODE_NAME || call->child->kind == NODE_ATTRIBUTE ? call->child->last->word
+                                                                                 : "";
+}
+
+/* Functions are known by their last name only, and may be anyone's, so their results are always open. */
+static struct constants fold_function(struct folding *folding, struct node *call)
+{
+    const char *name = callee_word(call);
+    struct node *first = argument_find(folding->scopes->unit, call, 0, NULL).node;
+    AUTO_BUFFER struct buffer built = {0};
+    struct constants set = unknown;
+    long character;
+
+    if (string_is(name, "chr") && fold_integer(folding, first, &character) &&
+        utf8proc_codepoint_valid((int32_t)character)) {
+        encoding_append_character(&built, (int32_t)character);
+        constants_add(folding, &set, CONSTANT_TEXT, buffer_bytes(&built));
+    } else if (string_in(name, text_keepers) && first) {
+        constants_merge(folding, &set, constants_as_texts(folding, constants_of(folding, first)));
+    } else if (string_in(name, text_makers) || string_is(name, "chr")) {
+        constants_add(folding, &set, CONSTANT_TEXT, bytes_of(CONSTANT_GAP));
+    }
+    return set;
+}
+
+static struct constants fold_call(struct folding *folding, struct node *call)
+{
+    struct constants receivers =
+        call->child->kind == NODE_ATTRIBUTE ? constants_of(folding, call->child->child) : unknown;
+    struct constants set = {.is_open = receivers.is_open};
+
+    if (!constants_have_text(receivers))
+        return fold_function(folding, call);
+    for (const struct constant *receiver = receivers.first; receiver; receiver = receiver->next)
+        constants_merge(folding, &set,
+                        receiver->kind == CONSTANT_TEXT ? fold_method(folding, receiver->text, call)
+                                                        : unknown);
+    return set;
+}
+
+static struct constants fold_binary(struct folding *folding, struct node *node)
+{
+    struct node *right_node = node->child->next;
+    const char *symbol = node->child->last[1].word;
+
+    if (!strchr("+%*", *symbol) || symbol[1] == '*')
+        return unknown;
+    struct constants left = constants_of(folding, node->child);
+    struct constants set = {.is_open = left.is_open};
+    if (*symbol == '%') {
+        for (const struct constant *text = left.first; text; text = text->next)
+            constants_merge(folding, &set,
+                            text->kind == CONSTANT_TEXT ? fill_percent(folding, text->text, right_node)
+                                                        : unknown);
+        return set;
+    }
+    struct constants right = constants_of(folding, right_node);
+    if (!constants_have_text(left) && !constants_have_text(right))
+        return unknown;
+    if (*symbol == '+')
+        return constants_concatenate(folding, constants_as_texts(folding, left),
+                                     constants_as_texts(folding, right));
+
+    long count;
+    if (!fold_integer(folding, constants_have_text(left) ? right_node : node->child, &count) ||
+        count > MAX_PIECES)
+        return single(folding, CONSTANT_TEXT, bytes_of(CONSTANT_GAP));
+    return constants_repeat(folding, constants_have_text(left) ? left : right, count);
+}
+
+static bool read_slice(struct folding *folding, struct node *node, struct slice *slice)
+{
+    const struct token *token = node->first;
+    size_t index = 0;
+
+    if (node->kind != NODE_SLICE) {
+        *slice = (struct slice){.is_given = {true}};
+        if (!fold_integer(folding, node, &slice->parts[0]))
+            return false;
+        slice->parts[1] = slice->parts[0] + 1;
+        slice->is_given[1] = slice->parts[1] != 0;
+        return true;
+    }
+    FOR_CHILDREN (part, node) {
+        index += (size_t)(part->first - token);
+        token = part->last + 1;
+        if (index >= COUNT_OF(slice->parts) || !fold_integer(folding, part, &slice->parts[index]))
+            return false;
+        slice->is_given[index] = true;
+    }
+    return !slice->is_given[2] || slice->parts[2] != 0;
+}
+
+static struct constants fold_subscript(struct folding *folding, struct node *node)
+{
+    struct constants texts = constants_of(folding, node->child);
+    struct slice slice = {0};
+
+    if (!constants_have_text(texts)) {
+        struct constants set = constants_of_elements(folding, node->child);
+
+        set.is_open = true;
+        return set;
+    }
+    bool is_known = read_slice(folding, node->child->next, &slice);
+    return constants_slice(folding, texts, is_known ? &slice : NULL);
+}
+
+static struct constants fold_operation(struct folding *folding, struct node *node)
+{
+    AUTO_BUFFER struct buffer number = {0};
+    bool is_negative =
+        node->kind == NODE_UNARY && token_is(node->first, "-") && node->child->kind == NODE_NUMBER;
+
+    switch (is_negative ? NODE_NUMBER : node->kind) {
+    case NODE_NUMBER:
+        buffer_append_string(&number, is_negative ? "-" : "");
+        literal_append_number(&number, folding->scopes->unit, node->last);
+        return single(folding, CONSTANT_NUMBER, buffer_bytes(&number));
+    case NODE_SINGLETON:
+        return single(folding, CONSTANT_SINGLETON, bytes_of(node->first->word));
+    case NODE_STRING:
+    case NODE_STRINGS:
+        return fold_string(folding, node);
+    case NODE_BINARY:
+    case NODE_AUGMENTED:
+        return fold_binary(folding, node);
+    case NODE_CALL:
+        return fold_call(folding, node);
+    case NODE_SUBSCRIPT:
+        return fold_subscript(folding, node);
+    default:
+        return unknown;
+    }
+}
+
+static void add_split(struct folding *folding, struct constants *set, const char *text,
+                      const char *separators)
+{
+    for (size_t length; *text; text += length + (text[length] != '\0')) {
+        length = strcspn(text, separators);
+        constants_add(folding, set, CONSTANT_TEXT, (struct bytes){text, length});
+    }
+}
+
+static struct constants fold_operation_elements(struct folding *folding, struct node *node)
+{
+    struct constants set = unknown;
+
+    if (node->kind == NODE_BINARY || node->kind == NODE_AUGMENTED) {
+        FOR_CHILDREN (operand, node)
+            constants_merge(folding, &set, constants_of_elements(folding, operand));
+    } else if (node->kind == NODE_CALL) {
+        struct node *first = argument_find(folding->scopes->unit, node, 0, NULL).node;
+        bool splits = node->child->kind == NODE_ATTRIBUTE && string_is(callee_word(node), "split");
+        const struct constant *text = splits ? fold_one_text(folding, node->child->child) : NULL;
+        const struct constant *separator = text ? fold_one_text(folding, first) : NULL;
+
+        if (text)
+            add_split(folding, &set, text->text.data, separator ? separator->text.data : " \t\n");
+        else if (first && string_in(callee_word(node), element_keepers))
+            constants_merge(folding, &set, constants_of_elements(folding, first));
+    }
+    return set;
+}
+
+static bool is_self_update(const struct binding *binding)
+{
+    return binding->value && (binding->value->kind == NODE_AUGMENTED || binding->value->kind == NODE_BINARY);
+}
+
+static void fold_binding(struct folding *folding, struct constants *set, const struct binding *binding,
+                         bool elements)
+{
+    struct constants found = binding->value
+                                 ? fold(folding, binding->value, elements || binding->kind == BINDING_ELEMENT)
+                                 : unknown;
+
+    constants_merge(folding, set, found);
+}
+
+/*
+ * A variable that is read while it is being folded gives what has been found so far. Updates go last and in
+ * source order, so `s = "sys"; s += "tem"` folds.
+ */
+struct constants constants_of_variable(struct folding *folding, struct variable *variable, bool elements)
+{
+    struct arena *arena = folding->scopes->unit->arena;
+    const struct binding *updates[CONSTANTS_MAX_COUNT];
+    struct constants set = {.is_open = !variable->bindings || variable->remembered};
+    size_t update_count = 0;
+    size_t index;
+    const json_t *text;
+
+    if (variable->constants[elements])
+        return *variable->constants[elements];
+    struct constants *so_far = variable->constants[elements] = ARENA_NEW(arena, struct constants);
+    json_array_foreach (json_object_get(variable->remembered, elements ? "elements" : "texts"), index, text)
+        constants_add(folding, &set, CONSTANT_TEXT,
+                      json_is_string(text) ? (struct bytes){json_string_value(text), json_string_length(text)}
+                                           : bytes_of(CONSTANT_GAP));
+    for (const struct binding *binding = variable->bindings; binding; binding = binding->next) {
+        *so_far = (struct constants){set.first, set.count, true};
+        if (is_self_update(binding) && update_count < COUNT_OF(updates))
+            updates[update_count++] = binding;
+        else
+            fold_binding(folding, &set, binding, elements);
+    }
+    while (update_count > 0) {
+        *so_far = (struct constants){set.first, set.count, true};
+        fold_binding(folding, &set, updates[--update_count], elements);
+    }
+    return *so_far = set;
+}
+
+static struct constants fold_name(struct folding *folding, struct node *name, bool elements)
+{
+    struct lookup lookup = scopes_look_up(folding->scopes, name);
+    struct constants set = constants_of_variable(folding, lookup.variable, elements);
+
+    if (lookup.fallback)
+        constants_merge(folding, &set, constants_of_variable(folding, lookup.fallback, elements));
+    /* Whoever asked will read them all. */
+    for (const struct constant *constant = set.first; constant; constant = constant->next)
+        folding->spent_bytes += constant->text.length + 1;
+    if (constants_are_spent(folding))
+        return unknown;
+    /* A list can be changed without any assignment to its name. */
+    set.is_open = set.is_open || elements;
+    return set;
+}
+
+/* Elements at any depth, and a dictionary's keys and values alike. */
+static struct constants fold_display(struct folding *folding, struct node *display)
+{
+    struct constants set = {0};
+
+    FOR_CHILDREN (element, display) {
+        if (constants_are_spent(folding))
+            return (struct constants){set.first, set.count, true};
+        bool is_nested = node_is_starred(element) || element->kind == NODE_PAIR ||
+                         (element->kind >= NODE_TUPLE && element->kind <= NODE_DICTIONARY);
+
+        constants_merge(folding, &set, fold(folding, element, is_nested));
+    }
+    return set;
+}
+
+static struct constants fold_either(struct folding *folding, struct node *one, struct node *other,
+                                    bool elements)
+{
+    struct constants set = fold(folding, one, elements);
+
+    constants_merge(folding, &set, fold(folding, other, elements));
+    return set;
+}
+
+static struct constants fold_by_kind(struct folding *folding, struct node *node, bool elements)
+{
+    switch (node->kind) {
+    case NODE_NAME:
+        return fold_name(folding, node, elements);
+    case NODE_PARENTHESES:
+    case NODE_WALRUS:
+    case NODE_ASSIGNMENT:
+        return fold(folding, node_last_child(node), elements);
+    case NODE_CONDITIONAL:
+    case NODE_BOOLEAN:
+        return fold_either(folding, node->child, node_last_child(node), elements);
+    case NODE_TUPLE:
+    case NODE_LIST:
+    case NODE_SET:
+    case NODE_DICTIONARY:
+    case NODE_PAIR:
+        return elements ? fold_display(folding, node) : unknown;
+    default:
+        return elements ? fold_operation_elements(folding, node) : fold_operation(folding, node);
+    }
+}
+
+static struct constants fold(struct folding *folding, struct node *node, bool elements)
+{
+    if (folding->depth == 0) {
+        bool is_plain = node->kind == NODE_STRING && !node->child;
+        size_t reserve = RESERVE_BYTES + (is_plain ? node->last->end - node->first->start : 0);
+
+        if (folding->spent_bytes + reserve > FOLDING_MAX_SPENT_BYTES)
+            folding->spent_bytes = FOLDING_MAX_SPENT_BYTES - reserve;
+    }
+    folding->spent_bytes += FOLDING_STEP_COST;
+    if (folding->depth == MAX_DEPTH || constants_are_spent(folding))
+        return unknown;
+    folding->depth++;
+    struct constants set = fold_by_kind(folding, node, elements);
+    folding->depth--;
+    return set;
+}
+
+struct constants constants_of(struct folding *folding, struct node *node)
+{
+    return fold(folding, node, false);
+}
+
+struct constants constants_of_elements(struct folding *folding, struct node *node)
+{
+    return fold(folding, node, true);
+}

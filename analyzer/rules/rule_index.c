@@ -1,0 +1,90 @@
+#include "analyzer/rules/rule_index.h"
+
+#include "analyzer/python/names/arguments.h"
+#include "analyzer/python/names/resolver.h"
+
+static void add_glob(struct rule_index *index, struct globs *globs, const char *text, const void *owner)
+{
+    globs_add(globs, &index->arena, text, owner);
+    if (globs != &index->attributes && *text != '*')
+        globs_add(&index->watched, &index->arena, text, NULL);
+}
+
+static void add_matcher(struct rule_index *index, struct globs *globs, const struct rule *rule,
+                        const char *key)
+{
+    json_t *text;
+    size_t i;
+
+    json_array_foreach (json_object_get(rule->definition, key), i, text)
+        add_glob(index, globs, json_string_value(text), rule);
+}
+
+static void add_call(struct rule_index *index, const struct rule *rule, const json_t *definition)
+{
+    struct call_pattern *pattern = ARENA_NEW(&index->arena, struct call_pattern);
+    const json_t *position = json_object_get(definition, "position");
+    const char *kind = json_get_string(definition, "is");
+
+    *pattern = (struct call_pattern){
+        .rule = rule,
+        .position = position ? (int)json_integer_value(position) : ARGUMENT_NO_POSITION,
+        .keyword = json_string_value(json_object_get(definition, "keyword")),
+    };
+    if ((pattern->value = json_object_get(definition, "matches")))
+        pattern->test = CALL_MATCHES;
+    else if ((pattern->value = json_object_get(definition, "equals")))
+        pattern->test = CALL_EQUALS;
+    else if (*kind)
+        pattern->test = string_is(kind, "string") ? CALL_IS_STRING : CALL_IS_COMPUTED;
+    add_glob(index, &index->calls, json_get_string(definition, "name"), pattern);
+}
+
+static int add_rule(struct rule_index *index, const json_t *definition, struct error *err)
+{
+    struct rule *rule = &index->rules[index->rule_count];
+    struct bytes query = json_get_bytes(definition, "query");
+    json_t *call;
+    size_t i;
+
+    /* Two sets that apply together may both extend one pack. */
+    for (size_t n = 0; n < index->rule_count; n++)
+        if (string_is(json_get_string(definition, "id"), json_get_string(index->rules[n].definition, "id")) &&
+            json_equal(definition, index->rules[n].definition))
+            return 0;
+    *rule = (struct rule){definition, json_object_get(definition, "except"), NULL, index->rule_count++};
+    add_matcher(index, &index->names, rule, "names");
+    add_matcher(index, &index->imports, rule, "imports");
+    add_matcher(index, &index->attributes, rule, "attributes");
+    add_matcher(index, &index->escapes, rule, "escapes");
+    json_array_foreach (json_object_get(definition, "calls"), i, call)
+        add_call(index, rule, call);
+    if (query.length > 0 && !(rule->query = query_new(query, err)))
+        return error_prefix(err, "rule %s", json_get_string(definition, "id"));
+    return 0;
+}
+
+int rule_index_open(struct rule_index *index, const json_t *set, struct error *err)
+{
+    const json_t *rules = json_object_get(set, "rules");
+    json_t *definition;
+    size_t i;
+
+    if (!json_is_array(rules))
+        return error_set(err, "this is not a rule set");
+    index->set = json_incref((json_t *)set);
+    index->rules = arena_allocate(&index->arena, json_array_size(rules) * sizeof(*index->rules));
+    resolver_watch(&index->watched, &index->arena);
+    json_array_foreach (rules, i, definition)
+        if (add_rule(index, definition, err) < 0)
+            return -1;
+    return 0;
+}
+
+void rule_index_release(struct rule_index *index)
+{
+    for (size_t i = 0; i < index->rule_count; i++)
+        query_delete(index->rules[i].query);
+    arena_release(&index->arena);
+    json_decref(index->set);
+}
