@@ -1,5 +1,6 @@
 """The config file, through `serve --check`."""
 
+import functools
 import json
 import re
 import sys
@@ -8,6 +9,8 @@ import pytest
 from harness import ROOT
 
 PUBLIC_KEY = "rq:rM>}U?@Lns47E1%kR.o@n%FcmmsL/@{H8]yf7"
+NOT_KEYS = ("state", "gate", "rule_digests")  # `serve --check` prints these too, but no file sets them
+NAMED_SECTIONS = (("profiles",), ("tenants",))  # what is directly beneath these is a name
 
 
 @pytest.fixture
@@ -153,9 +156,29 @@ def test_an_empty_flag_does_not_pass_for_the_default(lockgate, flag):
     assert "empty value" in done.stderr
 
 
-def test_the_manual_lists_every_key():
-    schema = (ROOT / "config/schema.c").read_text()
-    keys = set(re.findall(r'\{"(\w+)",\s+SETTING_', schema))
+def key_paths(section, parents=()):
+    for key, value in section.items():
+        yield (*parents, key), value
+        if isinstance(value, dict):
+            yield from key_paths(value, (*parents, key))
+
+
+def every_key(check, config, parents=()):
+    """The keys beneath `parents` that `serve --check` prints, and those of each section that is off."""
+    done = check(json.dumps(config))
+    assert done.returncode == 0 or "must be" in done.stderr, done.stderr  # a null that is no section
+    for path, value in key_paths(json.loads(done.stdout or "{}")):
+        if path[0] in NOT_KEYS or len(path) <= len(parents) or path[: len(parents)] != parents:
+            continue
+        if path[:-1] not in NAMED_SECTIONS:
+            yield path[-1]
+        if value is None:
+            switched_on = functools.reduce(lambda inner, key: {key: inner}, reversed(path), {})
+            yield from every_key(check, switched_on, path)
+
+
+def test_the_manual_lists_every_key(check):
+    keys = set(every_key(check, {"version": 1}))
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     assert {"slots", "client_keys"} <= keys
     assert {key for key in keys if not re.search(rf"`(\w+\.)*{key}`", manual)} == set()
