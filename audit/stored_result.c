@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "protocol/result.h"
+#include "protocol/json_result.h"
 
 int stored_result_load(struct database *db, const struct record *finish, struct body *body, struct error *err)
 {
@@ -11,15 +11,15 @@ int stored_result_load(struct database *db, const struct record *finish, struct 
     if (body->count > 0)
         return 0;
 
-    AUTO_JSON json_t *result = result_new();
+    AUTO_JSON json_t *result = json_result_new();
     AUTO_BUFFER struct buffer text = {0};
     json_object_set_new(result, "id", json_text(bytes_of(finish->id)));
-    result_fail(
+    json_result_fail(
         result, "lost", NULL,
         "This job ended with status \"%s\", but the audit log's retention has removed its result. It will "
         "not run again under this id; use a new id.",
         finish->label);
-    result_encode(&text, result, bytes_of(""));
+    json_result_encode(&text, result, bytes_of(""));
     body_set(body, buffer_bytes(&text));
     return 0;
 }
@@ -41,7 +41,7 @@ void stored_result_invent(struct buffer *out, const struct record *admit, struct
                           const char *status, const char *why)
 {
     AUTO_JSON json_t *details = record_details(admit);
-    AUTO_JSON json_t *result = result_new();
+    AUTO_JSON json_t *result = json_result_new();
     const char *session = json_get_string(details, "session");
 
     json_object_set_new(result, "id", json_text(bytes_of(admit->id)));
@@ -51,6 +51,6 @@ void stored_result_invent(struct buffer *out, const struct record *admit, struct
     /* Sessions end with the scheduler that lost the job. */
     if (session[0] && strcmp(status, "lost") == 0)
         json_object_set_new(result, "session", json_pack("{ss ss}", "id", session, "state", "ended"));
-    result_fail(result, status, NULL, "%s", why);
-    result_encode(out, result, meta);
+    json_result_fail(result, status, NULL, "%s", why);
+    json_result_encode(out, result, meta);
 }

@@ -151,7 +151,7 @@ static void on_probe(struct pool_request *probe, struct sandbox *sandbox, const 
 static void start_first_sandbox(struct executor *executor, const json_t *settings)
 {
     json_t *profiles = executor->supervisor.profiles;
-    const char *tenant = json_string_value(json_array_get(json_object_get(settings, "tenants"), 0));
+    const char *tenant = json_string_value(json_array_get(json_object_get(settings, "tenant_names"), 0));
     const char *name =
         json_object_get(profiles, "default") ? "default" : json_object_iter_key(json_object_iter(profiles));
     struct pool_choice choice = {.tenant = tenant ? tenant : "local",

@@ -1,14 +1,14 @@
 #include "protocol/histogram.h"
 
-const int64_t histogram_bounds_us[HISTOGRAM_BOUND_COUNT] = {
+const int64_t old_histogram_bounds_us[HISTOGRAM_BOUND_COUNT] = {
     100, 250, 500, 1000, 2500, 5000, 10000, 25000, 100000, 250000, 1000000, 5000000, 30000000, 300000000,
 };
 
-void histogram_add(struct histogram *histogram, int64_t span_us)
+void old_histogram_add(struct histogram *histogram, int64_t span_us)
 {
     size_t bucket = 0;
 
-    while (bucket < HISTOGRAM_BOUND_COUNT && span_us > histogram_bounds_us[bucket])
+    while (bucket < HISTOGRAM_BOUND_COUNT && span_us > old_histogram_bounds_us[bucket])
         bucket++;
     histogram->buckets[bucket]++;
     histogram->sum_us += span_us;

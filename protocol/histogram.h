@@ -8,7 +8,7 @@ enum {
 };
 
 /* Each bucket's inclusive upper end. One more bucket takes the rest. */
-extern const int64_t histogram_bounds_us[HISTOGRAM_BOUND_COUNT];
+extern const int64_t old_histogram_bounds_us[HISTOGRAM_BOUND_COUNT];
 
 /* Starts as {0}. */
 struct histogram {
@@ -16,6 +16,6 @@ struct histogram {
     int64_t sum_us;
 };
 
-void histogram_add(struct histogram *histogram, int64_t span_us);
+void old_histogram_add(struct histogram *histogram, int64_t span_us);
 /* {"count", "sum_us", "buckets": [count...]}, where a duration is in one bucket only. */
 json_t *histogram_describe(const struct histogram *histogram);

@@ -308,6 +308,14 @@ struct link *link_new(struct event_base *loop, int fd, const struct link_options
     return link;
 }
 
+struct link *link_to_role(struct event_base *loop, int fd, void (*on_message)(void *, struct message *),
+                          void (*on_close)(void *, const struct error *), void *context)
+{
+    return link_new(loop, fd,
+                    &(struct link_options){LINK_TRUSTED_SIZE, .on_message = on_message, .on_close = on_close,
+                                           .context = context});
+}
+
 size_t link_backlog(const struct link *link)
 {
     return link ? link->backlog : 0;

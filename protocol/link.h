@@ -24,6 +24,9 @@ struct link_options {
 
 /* Takes over `fd`. Callbacks come only from the loop, never from inside a link_ call. */
 struct link *link_new(struct event_base *loop, int fd, const struct link_options *options);
+/* The same, to another role of this service. */
+struct link *link_to_role(struct event_base *loop, int fd, void (*on_message)(void *, struct message *),
+                          void (*on_close)(void *, const struct error *), void *context);
 /* Drops what is unsent. Accepts NULL, and is safe inside the link's own callbacks. */
 void link_delete(struct link *link);
 

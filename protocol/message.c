@@ -74,12 +74,34 @@ bool message_is(const struct message *message, const char *type)
     return strcmp(message->type, type) == 0;
 }
 
+json_t *message_bare_header(const char *type)
+{
+    return json_pack("{ss}", "type", type);
+}
+
+json_t *message_header(const struct message_type *type, const void *fields)
+{
+    return fields_write(type->fields, fields, message_bare_header(type->name));
+}
+
+void *message_parse(struct message *message, const struct message_type *type)
+{
+    struct error err;
+
+    if (!message_is(message, type->name))
+        return NULL;
+
+    void *parsed = arena_allocate(&message->memory, type->size);
+    return fields_read(type->fields, message->header, parsed, &message->memory, &err) < 0 ? NULL : parsed;
+}
+
 void message_delete(struct message *message)
 {
     if (!message)
         return;
     json_decref(message->header);
     fd_list_close(&message->fds);
+    arena_release(&message->memory);
     free(message->parts);
     free(message->body);
     free(message);

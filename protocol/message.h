@@ -7,7 +7,7 @@
 #pragma once
 
 #include "common/io.h"
-#include "common/json.h"
+#include "protocol/field.h"
 
 #define AUTO_MESSAGE CLEANUP(message_release)
 
@@ -22,9 +22,30 @@ struct message {
     const char *type; /* the header's "type" */
     struct bytes *parts;
     size_t part_count;
-    struct fd_list fds; /* closed with the message unless taken */
-    char *body;         /* what the parts point into */
+    struct fd_list fds;  /* closed with the message unless taken */
+    char *body;          /* what the parts point into */
+    struct arena memory; /* for the structs parsed from the header */
 };
+
+/* Ties a `type` to a struct. Each *_messages.h declares one for each struct, under the same name. */
+struct message_type {
+    const char *name;
+    const struct field *fields;
+    size_t size;
+};
+
+#define MESSAGE_TYPE(type, name, ...) \
+    const struct message_type type = {name, FIELDS(__VA_ARGS__), sizeof(struct type)}
+/* A new header for link_send, as in HEADER(cancel_message, .job = 7). */
+#define HEADER(type, ...) message_header(&(type), &(struct type){__VA_ARGS__})
+/* The header as that struct, which lasts as long as the message; NULL if it is of another type or malformed.
+ */
+#define MESSAGE_AS(message, type) ((const struct type *)message_parse(message, &(type)))
+
+json_t *message_header(const struct message_type *type, const void *fields);
+/* For a message with no fields, such as `ping`. */
+json_t *message_bare_header(const char *type);
+void *message_parse(struct message *message, const struct message_type *type);
 
 uint32_t message_read_number(const char *bytes);
 void message_write_number(char *bytes, size_t number);

@@ -6,18 +6,18 @@
 #include <string.h>
 
 #include "common/clock.h"
-#include "protocol/result.h"
+#include "protocol/json_result.h"
 
-json_t *refusal_new(const char *status, double retry_after, const char *format, ...)
+json_t *json_refusal_new(const char *status, double retry_after, const char *format, ...)
 {
-    json_t *result = result_new();
+    json_t *result = json_result_new();
     char message[ERROR_MESSAGE_SIZE];
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(message, sizeof(message), format, arguments);
     va_end(arguments);
-    result_fail(result, status, NULL, "%s", message);
+    json_result_fail(result, status, NULL, "%s", message);
     /* Rounded up, so that a client that waits exactly this long is let in. */
     if (retry_after > 0)
         json_object_set_new(result, "retry_after",
@@ -25,15 +25,15 @@ json_t *refusal_new(const char *status, double retry_after, const char *format, 
     return result;
 }
 
-void reply_encode(struct buffer *out, json_t *result, const char *id, bool gate, struct bytes meta)
+void json_reply_encode(struct buffer *out, json_t *result, const char *id, bool gate, struct bytes meta)
 {
     json_object_set_new(result, "id", id ? json_string(id) : json_null());
     json_object_set_new(json_object_get(result, "sandbox"), "gate", json_boolean(gate));
     json_object_del(result, "meta");
-    result_encode(out, result, meta);
+    json_result_encode(out, result, meta);
 }
 
-bool refusal_is(const json_t *result)
+bool json_refusal_is(const json_t *result)
 {
     const char *status = json_get_string(result, "status");
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/text.h"
+#include "protocol/token.h"
 
 #define WORKSPACE "/workspace"
 /* Beyond any real limit, and small enough to count in microseconds or bytes. */
@@ -16,6 +17,27 @@ enum {
     MAX_PATH_LENGTH = 1024,
     SHOWN_NAME_LENGTH = 64
 };
+
+const char *const operation_names[OP_COUNT + 1] = {
+    [OP_RUN] = "run",
+    [OP_OPEN] = "open",
+    [OP_CLOSE] = "close",
+    [OP_EXTEND] = "extend",
+    [OP_WRITE] = "write",
+    [OP_READ] = "read",
+    [OP_LIST] = "list",
+    [OP_REMOVE] = "remove",
+    [OP_FETCH] = "fetch",
+    [OP_CANCEL] = "cancel",
+    [OP_RESULTS] = "results",
+    [OP_STATUS] = "status",
+    [OP_TOOL_RESULT] = "tool_result",
+};
+
+bool operation_is_job(enum operation op)
+{
+    return op < OP_FETCH;
+}
 
 static bool is_c_string(const json_t *value)
 {
@@ -31,8 +53,8 @@ static int check_version(json_t *value, struct error *err)
 
 static int check_label(json_t *value, struct error *err)
 {
-    if (!is_c_string(value) || json_string_length(value) > MAX_NAME_LENGTH)
-        return error_set(err, "must be a string of at most %d bytes, without NUL", MAX_NAME_LENGTH);
+    if (!is_c_string(value) || json_string_length(value) > MAX_LABEL_LENGTH)
+        return error_set(err, "must be a string of at most %d bytes, without NUL", MAX_LABEL_LENGTH);
     return 0;
 }
 
@@ -129,9 +151,9 @@ static int check_env(json_t *value, struct error *err)
     if (!json_is_object(value) || json_object_size(value) > MAX_LIST_LENGTH)
         return error_set(err, "must be an object with at most %d string values", MAX_LIST_LENGTH);
     json_object_foreach (value, name, item) {
-        if (!*name || strchr(name, '=') || strlen(name) > MAX_NAME_LENGTH)
+        if (!*name || strchr(name, '=') || strlen(name) > MAX_LABEL_LENGTH)
             return error_set(err, "has a name that is empty, holds \"=\" or is over %d bytes",
-                             MAX_NAME_LENGTH);
+                             MAX_LABEL_LENGTH);
         if (!is_c_string(item))
             return error_set(err, "must give %s a string without NUL", name);
     }
@@ -198,64 +220,39 @@ static int check_files(json_t *value, struct error *err)
 }
 
 enum {
-    ANY = OP_BIT(OP_UNKNOWN) - 1,
-    RUN = OP_BIT(OP_RUN),
-    OPEN = OP_BIT(OP_OPEN),
-    EXTEND = OP_BIT(OP_EXTEND),
-    WRITE = OP_BIT(OP_WRITE),
-    LIST = OP_BIT(OP_LIST),
-    RESULTS = OP_BIT(OP_RESULTS),
-    ANSWER = OP_BIT(OP_TOOL_RESULT),
-    ON_PATH = OP_BIT(OP_READ) | OP_BIT(OP_REMOVE),
-    IN_SESSION = OP_BIT(OP_CLOSE) | EXTEND | WRITE | LIST | ON_PATH,
-    ON_JOB = OP_BIT(OP_FETCH) | OP_BIT(OP_CANCEL) | ANSWER,
+    ANY = (1 << OP_COUNT) - 1,
+    RUN = 1 << OP_RUN,
+    OPEN = 1 << OP_OPEN,
+    EXTEND = 1 << OP_EXTEND,
+    WRITE = 1 << OP_WRITE,
+    LIST = 1 << OP_LIST,
+    RESULTS = 1 << OP_RESULTS,
+    ANSWER = 1 << OP_TOOL_RESULT,
+    ON_PATH = 1 << OP_READ | 1 << OP_REMOVE,
+    IN_SESSION = 1 << OP_CLOSE | EXTEND | WRITE | LIST | ON_PATH,
+    ON_JOB = 1 << OP_FETCH | 1 << OP_CANCEL | ANSWER,
 };
 
-const struct field request_fields[] = {
-    {"code", RUN, RUN, FIELD_TEXT, NULL},
-    {"v", ANY, 0, FIELD_PARSED, check_version},
-    {"op", ANY, 0, FIELD_PARSED, check_name},
-    {"id", ANY, ON_JOB, FIELD_PARSED, check_name},
-    {"user", ANY, 0, FIELD_PARSED, check_label},
-    {"meta", ANY, 0, FIELD_RAW, NULL},
-    {"session", RUN | IN_SESSION, IN_SESSION, FIELD_PARSED, check_name},
-    {"profile", RUN | OPEN, 0, FIELD_PARSED, check_name},
-    {"timeout", RUN | RESULTS, 0, FIELD_PARSED, check_seconds},
-    {"memory_mib", RUN | OPEN, 0, FIELD_PARSED, check_amount},
-    {"stdin", RUN, 0, FIELD_TEXT, NULL},
-    {"env", RUN | OPEN, 0, FIELD_PARSED, check_env},
-    {"files", RUN | WRITE, WRITE, FIELD_PARSED, check_files},
-    {"stream", RUN, 0, FIELD_PARSED, check_bool},
-    {"tools", RUN, 0, FIELD_PARSED, check_tools},
-    {"packages", RUN | OPEN, 0, FIELD_PARSED, check_names},
-    {"collect", RUN, 0, FIELD_PARSED, check_collect},
-    {"idle_timeout", OPEN | EXTEND, 0, FIELD_PARSED, check_seconds},
-    {"lifetime", OPEN | EXTEND, 0, FIELD_PARSED, check_seconds},
-    {"path", ON_PATH | LIST, ON_PATH, FIELD_PARSED, check_path},
-    {"depth", LIST, 0, FIELD_PARSED, check_amount},
-    {"cursor", RESULTS, 0, FIELD_PARSED, check_serial},
-    {"call", ANSWER, ANSWER, FIELD_PARSED, check_serial},
-    {"value", ANSWER, 0, FIELD_RAW, NULL},
-    {"error", ANSWER, 0, FIELD_PARSED, check_string},
-    {"stop", ANSWER, 0, FIELD_PARSED, check_bool},
-    {0},
-};
+#define REQUEST_ROW(type, name, taken_by, needed_by, check, recipients, ...) \
+    {FIELD(request, name, .absent = LEFT_OUT, __VA_ARGS__), taken_by, needed_by, check, recipients},
 
-const struct field *field_find(struct bytes name, enum operation op, struct error *err)
+const struct request_field request_fields[] = {REQUEST_FIELDS(REQUEST_ROW){.field.name = NULL}};
+
+const struct request_field *request_field_find(struct bytes name, enum operation op, struct error *err)
 {
     const char *candidates[COUNT_OF(request_fields)] = {0};
     size_t count = 0;
 
-    for (const struct field *field = request_fields; field->name; field++) {
-        bool allowed = field->allowed & OP_BIT(op);
+    for (const struct request_field *row = request_fields; row->field.name; row++) {
+        bool taken = row->taken_by & 1U << op;
 
-        if (allowed)
-            candidates[count++] = field->name;
-        if (!bytes_equal(name, bytes_of(field->name)))
+        if (taken)
+            candidates[count++] = row->field.name;
+        if (!bytes_equal(name, bytes_of(row->field.name)))
             continue;
-        if (!allowed)
-            error_format(err, 0, "op \"%s\" takes no field \"%s\"", operation_names[op], field->name);
-        return allowed ? field : NULL;
+        if (!taken)
+            error_format(err, 0, "op \"%s\" takes no field \"%s\"", operation_names[op], row->field.name);
+        return taken ? row : NULL;
     }
 
     AUTO_BUFFER struct buffer shown = {.cap = SHOWN_NAME_LENGTH};
@@ -263,4 +260,58 @@ const struct field *field_find(struct bytes name, enum operation op, struct erro
     error_format(err, 0, "unknown field \"%s\" (did you mean \"%s\"?)", buffer_bytes(&shown).data,
                  text_nearest(buffer_bytes(&shown).data, candidates));
     return NULL;
+}
+
+static bool goes_to(const struct request_field *row, enum recipient recipient)
+{
+    return (row->recipients & recipient) == recipient;
+}
+
+int request_read(json_t *object, enum recipient recipient, struct request *out, struct arena *arena,
+                 struct error *err)
+{
+    out->source = object;
+    for (const struct request_field *row = request_fields; row->field.name; row++)
+        if (goes_to(row, recipient) && field_read(&row->field, object, out, arena, err) < 0)
+            return -1;
+    return 0;
+}
+
+json_t *request_pass_on(const struct request *request, enum recipient recipient, json_t *object)
+{
+    for (const struct request_field *row = request_fields; row->field.name; row++) {
+        json_t *value = goes_to(row, recipient) ? json_object_get(request->source, row->field.name) : NULL;
+
+        if (value)
+            json_object_set(object, row->field.name, value);
+    }
+    return object;
+}
+
+/* `name` may be NULL. */
+static json_t *describe_content(struct bytes content, const char *name)
+{
+    char digest[DIGEST_SIZE];
+
+    digest_bytes(content, digest);
+    return json_pack("{sI ss ss*}", "size", (json_int_t)content.length, "digest", digest, "name", name);
+}
+
+json_t *request_describe(const struct request *request)
+{
+    json_t *described = request_pass_on(request, TO_LOG, json_object());
+    json_t *env = request->env ? json_array() : NULL;
+    json_t *files = request->files.items ? json_array() : NULL;
+    const char *name;
+    json_t *value;
+
+    json_object_foreach (request->env, name, value)
+        json_array_append_new(env, json_string(name));
+    for (size_t i = 0; i < request->files.count; i++)
+        json_array_append_new(files, describe_content(request->contents[i], request->files.items[i].name));
+    json_object_update_new(described,
+                           json_pack("{so* so* so*}", "env", env, "stdin",
+                                     request->stdin.length ? describe_content(request->stdin, NULL) : NULL,
+                                     "files", files));
+    return described;
 }

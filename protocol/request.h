@@ -1,33 +1,109 @@
-/* The table of request fields: which operations take each, and what a valid value is. */
+/* A client's request. docs/protocol.md describes each field, and request_decoder.h reads one off the wire. */
 #pragma once
 
-#include "common/json.h"
-#include "protocol/operation.h"
-
-#define OP_BIT(op) (1U << (op))
+#include "protocol/result.h"
 
 enum {
-    MAX_NAME_LENGTH = 256,
+    MAX_LABEL_LENGTH = 256,
     MAX_FILES = 4096
 };
 
-enum field_form {
-    FIELD_PARSED, /* goes through `check` */
-    FIELD_TEXT,   /* a string that may be large, and travels as a raw part */
-    FIELD_RAW,    /* any JSON, handed on as it is */
+enum operation {
+    OP_RUN,
+    OP_OPEN,
+    OP_CLOSE,
+    OP_EXTEND,
+    OP_WRITE,
+    OP_READ,
+    OP_LIST,
+    OP_REMOVE,
+    /* Those above are jobs, and are recorded. Those below ask about jobs. */
+    OP_FETCH,
+    OP_CANCEL,
+    OP_RESULTS,
+    OP_STATUS,
+    OP_TOOL_RESULT,
+    OP_COUNT
 };
 
-struct field {
-    const char *name;
-    unsigned allowed;  /* OP_BITs */
-    unsigned required; /* OP_BITs */
-    enum field_form form;
+/* By operation, and NULL-ended. */
+extern const char *const operation_names[OP_COUNT + 1];
+
+bool operation_is_job(enum operation op);
+
+/* Who gets a field besides the scheduler. It is an allow-list, so that none is stored by accident. */
+enum recipient {
+    TO_SCHEDULER = 0,
+    TO_LOG = 1 << 0,
+    TO_EXECUTOR = 1 << 1,
+    TO_RUNNER = 1 << 2 | TO_EXECUTOR,
+};
+
+/*
+ * One row for each field. The struct, the checks, the "did you mean" and what each hop passes on all come
+ * from it. The sets of operations and the checks are in request.c. A field with no check travels as a raw
+ * part.
+ */
+/* clang-format off */
+#define REQUEST_FIELDS(ROW)                                                                                  \
+    /*  type            name          taken by          needed by   check          goes to */                \
+    ROW(struct bytes,   code,         RUN,              RUN,        NULL,          TO_SCHEDULER)             \
+    ROW(int64_t,        v,            ANY,              0,          check_version, TO_SCHEDULER)             \
+    ROW(enum operation, op,           ANY,              0,          check_name,    TO_SCHEDULER,             \
+        .names = operation_names)                                                                            \
+    ROW(const char *,   id,           ANY,              ON_JOB,     check_name,    TO_SCHEDULER)             \
+    ROW(const char *,   user,         ANY,              0,          check_label,   TO_SCHEDULER)             \
+    ROW(struct bytes,   meta,         ANY,              0,          NULL,          TO_SCHEDULER)             \
+    ROW(const char *,   session,      RUN | IN_SESSION, IN_SESSION, check_name,    TO_SCHEDULER)             \
+    ROW(const char *,   profile,      RUN | OPEN,       0,          check_name,    TO_SCHEDULER)             \
+    ROW(double,         timeout,      RUN | RESULTS,    0,          check_seconds, TO_LOG)                   \
+    ROW(int64_t,        memory_mib,   RUN | OPEN,       0,          check_amount,  TO_LOG)                   \
+    ROW(struct bytes,   stdin,        RUN,              0,          NULL,          TO_SCHEDULER)             \
+    ROW(json_t *,       env,          RUN | OPEN,       0,          check_env,     TO_RUNNER)                \
+    ROW(struct files,   files,        RUN | WRITE,      WRITE,      check_files,   TO_RUNNER,                \
+        .members = file_fields, .size = sizeof(struct file))                                                 \
+    ROW(bool,           stream,       RUN,              0,          check_bool,    TO_LOG | TO_EXECUTOR)     \
+    ROW(struct texts,   tools,        RUN,              0,          check_tools,   TO_LOG | TO_RUNNER)       \
+    ROW(struct texts,   packages,     RUN | OPEN,       0,          check_names,   TO_LOG | TO_EXECUTOR)     \
+    ROW(json_t *,       collect,      RUN,              0,          check_collect, TO_LOG | TO_RUNNER)       \
+    ROW(double,         idle_timeout, OPEN | EXTEND,    0,          check_seconds, TO_LOG)                   \
+    ROW(double,         lifetime,     OPEN | EXTEND,    0,          check_seconds, TO_LOG)                   \
+    ROW(const char *,   path,         ON_PATH | LIST,   ON_PATH,    check_path,    TO_LOG | TO_RUNNER)       \
+    ROW(int64_t,        depth,        LIST,             0,          check_amount,  TO_LOG | TO_RUNNER)       \
+    ROW(int64_t,        cursor,       RESULTS,          0,          check_serial,  TO_SCHEDULER)             \
+    ROW(int64_t,        call,         ANSWER,           ANSWER,     check_serial,  TO_SCHEDULER)             \
+    ROW(struct bytes,   value,        ANSWER,           0,          NULL,          TO_SCHEDULER)             \
+    ROW(struct bytes,   error,        ANSWER,           0,          check_string,  TO_SCHEDULER)             \
+    ROW(bool,           stop,         ANSWER,           0,          check_bool,    TO_SCHEDULER)
+#define REQUEST_MEMBER(type, name, ...) type name;
+/* clang-format on */
+
+/* A member is 0 or NULL when its field was not given. `user` is always there, and so is the `id` of a job. */
+struct request {
+    REQUEST_FIELDS(REQUEST_MEMBER)
+    const struct bytes *contents; /* of each of `files` */
+    json_t *source;               /* the checked fields, as the client spelled them */
+};
+
+struct request_field {
+    struct field field;
+    unsigned taken_by; /* 1 << op, for each */
+    unsigned needed_by;
     /* May bring the value into its normal form. The message continues the sentence `"NAME" `. */
     int (*check)(json_t *value, struct error *err);
+    unsigned recipients;
 };
 
-/* Ends with an entry without a name. */
-extern const struct field request_fields[];
+/* Ends with a row without a name. */
+extern const struct request_field request_fields[];
 
 /* NULL, with the way out in `err`, if `op` takes no such field. */
-const struct field *field_find(struct bytes name, enum operation op, struct error *err);
+const struct request_field *request_field_find(struct bytes name, enum operation op, struct error *err);
+
+/* Takes the fields for `recipient` from `object`, in which they have been checked already. */
+int request_read(json_t *object, enum recipient recipient, struct request *out, struct arena *arena,
+                 struct error *err);
+/* Adds the fields for `recipient` to `object`, and returns that. */
+json_t *request_pass_on(const struct request *request, enum recipient recipient, json_t *object);
+/* A new object for the audit log. It has no value of `env`, and only sizes and digests of stdin and files. */
+json_t *request_describe(const struct request *request);

@@ -4,7 +4,6 @@
 
 #include "common/json_scan.h"
 #include "common/text.h"
-#include "protocol/request.h"
 
 enum {
     MAX_PARSED_SIZE = 1 * MIB, /* a tree takes many times the memory of its text */
@@ -17,8 +16,8 @@ static bool is_absent(struct bytes value)
     return value.length == 0 || bytes_equal(value, bytes_of("null"));
 }
 
-static int decode_parsed(struct request *request, const struct field *field, struct bytes text,
-                         struct error *err)
+static int decode_parsed(struct decoded_request *request, const struct request_field *field,
+                         struct bytes text, struct error *err)
 {
     if (text.length > MAX_PARSED_SIZE)
         return error_set(err, "is too large: the limit is %d bytes", MAX_PARSED_SIZE);
@@ -28,7 +27,7 @@ static int decode_parsed(struct request *request, const struct field *field, str
         return error_prefix(err, "cannot be read");
     if (field->check(value, err) < 0)
         return -1;
-    json_object_set(request->fields, field->name, value);
+    json_object_set(request->fields, field->field.name, value);
     return 0;
 }
 
@@ -46,84 +45,85 @@ static int decode_text(struct bytes text, size_t limit, struct buffer *out, stru
     return 0;
 }
 
-static int decode_field(struct request *request, const struct field *field, struct bytes text,
+static int decode_field(struct decoded_request *request, const struct request_field *field, struct bytes text,
                         const struct request_limits *limits, struct error *err)
 {
     if (is_absent(text))
         return 0;
-    if (field->form == FIELD_PARSED)
+    if (field->check)
         return decode_parsed(request, field, text, err);
-    if (strcmp(field->name, "code") == 0)
+    if (strcmp(field->field.name, "code") == 0)
         return decode_text(text, limits->code_size, &request->code, err);
-    if (strcmp(field->name, "stdin") == 0)
+    if (strcmp(field->field.name, "stdin") == 0)
         return decode_text(text, limits->files_size, &request->input, err);
-    if (strcmp(field->name, "meta") == 0 && text.length > MAX_META_SIZE)
+    if (strcmp(field->field.name, "meta") == 0 && text.length > MAX_META_SIZE)
         return error_set(err, "is too large: the limit is %d bytes", MAX_META_SIZE);
     return 0;
 }
 
 /* Reads what a refusal echoes, before anything can fail. */
-static void salvage(struct request *request, const struct json_members *members)
+static void salvage(struct decoded_request *request, const struct json_members *members)
 {
     struct bytes meta = json_members_get(members, "meta");
     struct error ignored;
 
-    decode_parsed(request, field_find(bytes_of("id"), OP_RUN, &ignored), json_members_get(members, "id"),
-                  &ignored);
+    decode_parsed(request, request_field_find(bytes_of("id"), OP_RUN, &ignored),
+                  json_members_get(members, "id"), &ignored);
     if (!is_absent(meta) && meta.length <= MAX_META_SIZE && text_valid_length(meta) == meta.length)
         request->meta = meta;
 }
 
-static int decode_operation(struct request *request, struct bytes text, struct error *err)
+static int decode_operation(struct decoded_request *request, struct bytes text, struct error *err)
 {
     AUTO_BUFFER struct buffer name = {0};
 
     if (is_absent(text))
         return 0;
-    if (decode_text(text, MAX_NAME_LENGTH, &name, err) < 0)
+    if (decode_text(text, MAX_LABEL_LENGTH, &name, err) < 0)
         return error_prefix(err, "\"op\"");
 
     const char *word = buffer_bytes(&name).data;
-    request->op = operation_named(word);
-    if (request->op == OP_UNKNOWN)
+    int op = names_find(operation_names, bytes_of(word));
+    request->op = op < 0 ? OP_COUNT : (enum operation)op;
+    if (op < 0)
         return error_set(err, "unknown op \"%s\" (did you mean \"%s\"?)", word,
                          text_nearest(word, operation_names));
     return 0;
 }
 
-static int decode_members(struct request *request, const struct json_members *members,
+static int decode_members(struct decoded_request *request, const struct json_members *members,
                           const struct request_limits *limits, struct error *err)
 {
     uint64_t seen = 0;
     uint64_t given = 0;
 
     for (size_t i = 0; i < members->count; i++) {
-        AUTO_BUFFER struct buffer name = {.cap = MAX_NAME_LENGTH};
+        AUTO_BUFFER struct buffer name = {.cap = MAX_LABEL_LENGTH};
         struct error cause;
 
         if (!json_scan_unescape(members->items[i].name, &name))
             return error_set(err, "a field's name is not valid Unicode");
 
-        const struct field *field = field_find(buffer_bytes(&name), request->op, err);
+        const struct request_field *field = request_field_find(buffer_bytes(&name), request->op, err);
         if (!field)
             return -1;
 
         uint64_t bit = UINT64_C(1) << (field - request_fields);
         if (seen & bit)
-            return error_set(err, "duplicate field \"%s\"", field->name);
+            return error_set(err, "duplicate field \"%s\"", field->field.name);
         seen |= bit;
         given |= is_absent(members->items[i].value) ? 0 : bit;
         if (decode_field(request, field, members->items[i].value, limits, &cause) < 0)
-            return error_set(err, "\"%s\" %s", field->name, cause.message);
+            return error_set(err, "\"%s\" %s", field->field.name, cause.message);
     }
-    for (const struct field *field = request_fields; field->name; field++)
-        if (field->required & OP_BIT(request->op) && !(given & UINT64_C(1) << (field - request_fields)))
+    for (const struct request_field *field = request_fields; field->field.name; field++)
+        if (field->needed_by & 1U << request->op && !(given & UINT64_C(1) << (field - request_fields)))
             return error_set(err, "op \"%s\" needs the field \"%s\"", operation_names[request->op],
-                             field->name);
+                             field->field.name);
     return 0;
 }
 
-static int check_frames(const struct request *request, size_t limit, struct error *err)
+static int check_frames(const struct decoded_request *request, size_t limit, struct error *err)
 {
     const json_t *files = json_object_get(request->fields, "files");
     size_t total = 0;
@@ -145,7 +145,7 @@ static int check_frames(const struct request *request, size_t limit, struct erro
     return 0;
 }
 
-static int check_combination(const struct request *request, enum sender sender, struct error *err)
+static int check_combination(const struct decoded_request *request, enum sender sender, struct error *err)
 {
     static const char *const spans[] = {"timeout", "idle_timeout", "lifetime"};
     const json_t *fields = request->fields;
@@ -167,7 +167,7 @@ static int check_combination(const struct request *request, enum sender sender, 
 }
 
 /* An answer that is too large becomes the tool's error, since the job would otherwise wait for it in vain. */
-static void build_answer(struct request *request, struct bytes value, size_t limit)
+static void build_answer(struct decoded_request *request, struct bytes value, size_t limit)
 {
     const json_t *failure = json_object_get(request->fields, "error");
     struct buffer *answer = &request->code;
@@ -187,11 +187,12 @@ static void build_answer(struct request *request, struct bytes value, size_t lim
 }
 
 int request_decode(const struct bytes *frames, size_t frame_count, enum sender sender,
-                   const struct request_limits *limits, struct request *out, struct error *err)
+                   const struct request_limits *limits, struct decoded_request *out, struct error *err)
 {
     struct json_members members;
 
-    *out = (struct request){.op = OP_RUN, .fields = json_pack("{ss}", "user", ""), .meta = bytes_of("")};
+    *out =
+        (struct decoded_request){.op = OP_RUN, .fields = json_pack("{ss}", "user", ""), .meta = bytes_of("")};
     if (frame_count == 0 || frames[0].length == 0)
         return error_set(err, "the request is empty: send a JSON object such as {\"code\": \"print(1)\"}");
     out->files = frames + 1;
@@ -217,7 +218,7 @@ int request_decode(const struct bytes *frames, size_t frame_count, enum sender s
     return 0;
 }
 
-void request_digest(const struct request *request, char out[DIGEST_SIZE])
+void request_digest(const struct decoded_request *request, char out[DIGEST_SIZE])
 {
     AUTO_FREE char *fields = json_dumps(request->fields, JSON_COMPACT | JSON_SORT_KEYS);
     const struct bytes fixed[] = {bytes_of(fields), buffer_bytes(&request->code),
@@ -229,7 +230,7 @@ void request_digest(const struct request *request, char out[DIGEST_SIZE])
     digest_pieces(pieces, COUNT_OF(fixed) + request->file_count, out);
 }
 
-void request_release(struct request *request)
+void decoded_request_release(struct decoded_request *request)
 {
     json_release(&request->fields);
     buffer_release(&request->code);

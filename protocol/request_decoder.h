@@ -3,10 +3,10 @@
 #pragma once
 
 #include "common/json.h"
-#include "protocol/operation.h"
+#include "protocol/request.h"
 #include "protocol/token.h"
 
-#define AUTO_REQUEST CLEANUP(request_release)
+#define AUTO_REQUEST CLEANUP(decoded_request_release)
 
 /* The most that any profile takes, so that nothing larger is ever copied. */
 struct request_limits {
@@ -20,7 +20,7 @@ enum sender {
     SENDER_PUSH
 };
 
-struct request {
+struct decoded_request {
     enum operation op;
     json_t *fields;      /* the small ones, checked; always `op` and `user`, and `id` when it was given */
     struct buffer code;  /* for OP_TOOL_RESULT, the answer as the executor takes it */
@@ -35,8 +35,8 @@ struct request {
  * refusal. Release it either way.
  */
 int request_decode(const struct bytes *frames, size_t frame_count, enum sender sender,
-                   const struct request_limits *limits, struct request *out, struct error *err);
+                   const struct request_limits *limits, struct decoded_request *out, struct error *err);
 /* The same for two requests that differ only in spacing, field order, escapes or null fields outside `meta`.
  */
-void request_digest(const struct request *request, char out[DIGEST_SIZE]);
-void request_release(struct request *request);
+void request_digest(const struct decoded_request *request, char out[DIGEST_SIZE]);
+void decoded_request_release(struct decoded_request *request);

@@ -1,14 +1,206 @@
-/* The `result` message of the wire protocol, which the executor, the scheduler and the audit sink all build.
- */
+/* The `result` message of the wire protocol. docs/protocol.md describes each field. */
 #pragma once
 
-#include "common/json.h"
+#include "protocol/limits.h"
 
-/* Every field that a result always has, empty, with status "ok". */
-json_t *result_new(void);
-/* Sets the status and fills `error`. A NULL `name` means the status, capitalised. */
-void result_fail(json_t *result, const char *status, const char *name, const char *format, ...)
+#define AUTO_RESULT CLEANUP(result_release)
+/* For `unavailable`, where nothing better is known. */
+#define DEFAULT_RETRY_SECONDS 1.0
+
+enum status {
+    STATUS_OK,
+    STATUS_ERROR,
+    STATUS_REJECTED,
+    STATUS_TIMEOUT,
+    STATUS_LIMIT,
+    STATUS_KILLED,
+    STATUS_CANCELLED,
+    STATUS_LOST,
+    /* Refusals: nothing ran, and the job's id is still free. */
+    STATUS_THROTTLED,
+    STATUS_UNAVAILABLE,
+    STATUS_INVALID,
+    STATUS_COUNT
+};
+
+enum limit {
+    LIMIT_NONE,
+    LIMIT_MEMORY,
+    LIMIT_CPU,
+    LIMIT_DISK,
+    LIMIT_PROCESSES,
+    LIMIT_OUTPUT
+};
+
+enum action {
+    ACTION_REJECT,
+    ACTION_WARN,
+    ACTION_LOG /* for the record only */
+};
+
+enum denial_kind {
+    DENIAL_SYSCALL,
+    DENIAL_PATH,
+    DENIAL_PROGRAM,
+    DENIAL_HOST,
+    DENIAL_NETWORK
+};
+
+/* By value, and NULL-ended. */
+extern const char *const status_names[];
+extern const char *const limit_names[];
+extern const char *const action_names[];
+extern const char *const denial_kind_names[];
+
+struct failure {
+    struct bytes name; /* its data is NULL when there is no failure */
+    struct bytes value;
+    struct bytes traceback;
+};
+
+struct finding {
+    const char *rule;
+    enum action action;
+    int64_t line;
+    int64_t column;
+    const char *message;
+    const char *hint;
+    const char *file; /* NULL in the block itself */
+    const char *name; /* NULL unless a name matched */
+};
+struct findings LIST_OF(struct finding);
+
+struct denial {
+    enum denial_kind kind;
+    struct bytes name;
+    int64_t count;
+    const char *message; /* or NULL */
+};
+struct denials LIST_OF(struct denial);
+
+/* The true size of what was cut; else 0. */
+struct truncated {
+    int64_t text;
+    int64_t results;
+    int64_t entries;
+    int64_t stdout;
+    int64_t stderr;
+};
+
+struct resource_usage {
+    double wall_ms;
+    double cpu_ms;
+    int64_t peak_memory_kib;
+};
+
+struct isolation {
+    const char *backend; /* NULL if nothing ran */
+    bool gate;
+    struct texts missing;
+};
+
+/* In a request too. Its content is a raw frame. */
+struct file {
+    const char *name;
+    int64_t size;
+};
+struct files LIST_OF(struct file);
+
+struct rich_result {
+    bool main;
+    json_t *data; /* the job's own */
+};
+
+struct omitted_file {
+    struct bytes name;
+    struct bytes reason;
+};
+
+struct folder_entry {
+    const char *name;
+    const char *type;
+    int64_t size;
+    int64_t mode;
+    double modified;
+};
+
+struct connection_attempt {
+    const char *host; /* these three may be NULL */
+    const char *method;
+    const char *address;
+    int64_t port;
+    const char *outcome;
+    int64_t sent_bytes;
+    int64_t received_bytes;
+    int64_t count;
+};
+struct connection_attempts LIST_OF(struct connection_attempt);
+
+struct session_state {
+    const char *id; /* NULL outside a session */
+    const char *state;
+    double idle_timeout;
+    struct optional_number lifetime;
+};
+
+struct result {
+    const char *id;
+    enum status status;
+    struct optional_integer exit_code;
+    struct bytes stdout;
+    struct bytes stderr;
+    struct bytes text; /* its data is NULL for none */
+    struct failure error;
+    enum limit limit;
+    struct findings findings;
+    struct denials denials;
+    struct truncated truncated;
+    struct resource_usage usage;
+    struct isolation sandbox;
+    struct files files;
+    struct LIST_OF(struct rich_result) results;
+
+    /* Each of these is left out while it is 0 or NULL. */
+    struct LIST_OF(struct omitted_file) omitted_files;
+    struct LIST_OF(struct folder_entry) entries;
+    json_t *packages;
+    struct connection_attempts egress;
+    double retry_after;
+    struct session_state session;
+    json_t *service; /* a struct service_status (status.h) */
+    bool end;
+    struct optional_integer cursor;
+
+    struct arena memory; /* for what the members point to, where they do not borrow it */
+};
+
+extern const struct field failure_fields[];
+extern const struct field finding_fields[];
+extern const struct field denial_fields[];
+extern const struct field resource_usage_fields[];
+extern const struct field file_fields[];
+extern const struct field result_fields[];
+
+/* With status `ok`, and nothing in it. */
+struct result *result_new(void);
+/* A new result that borrows from `object`; NULL if that is malformed. */
+struct result *result_read(const json_t *object, struct error *err);
+/* Accepts NULL. */
+void result_delete(struct result *result);
+void result_release(struct result **result);
+
+/* Sets the status and fills `error`, with no traceback. A NULL `name` means the status, capitalised. */
+void result_fail(struct result *result, enum status status, const char *name, const char *format, ...)
     PRINTF_LIKE(4);
-/* Appends the JSON frame. `meta` is the request's own JSON text, or empty; `result` must not hold that key.
- */
-void result_encode(struct buffer *out, const json_t *result, struct bytes meta);
+/* A new result for a job that did not run to its end. `retry_after` is left out when it is 0. */
+struct result *result_failed(enum status status, double retry_after, const char *format, ...) PRINTF_LIKE(3);
+#define result_invalid(...) result_failed(STATUS_INVALID, 0, __VA_ARGS__)
+#define result_unavailable(...) result_failed(STATUS_UNAVAILABLE, DEFAULT_RETRY_SECONDS, __VA_ARGS__)
+bool status_is_refusal(enum status status);
+/* Takes those that the client may see. The result borrows their text. */
+void result_set_findings(struct result *result, struct findings findings);
+
+/* A new object, without `meta`. */
+json_t *result_write(const struct result *result);
+/* Appends the JSON frame. `meta` is the request's own JSON text, or empty. */
+void result_encode(struct buffer *out, const struct result *result, struct bytes meta);

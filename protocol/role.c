@@ -16,6 +16,12 @@ enum {
     SLICE_NS = 500 * 1000
 };
 
+MESSAGE_TYPE(configure_message, "configure", FIELD(configure_message, settings));
+MESSAGE_TYPE(attach_message, "attach", FIELD(attach_message, peer));
+MESSAGE_TYPE(failed_message, "failed", FIELD(failed_message, message));
+const struct message_type reload_failed_message = {"reload_failed", FIELDS(FIELD(failed_message, message)),
+                                                   sizeof(struct failed_message)};
+
 struct role {
     const struct role_type *type;
     struct event_base *loop;
@@ -32,7 +38,7 @@ struct event_base *role_loop(const struct role *role)
 
 void role_ready(struct role *role)
 {
-    link_send(role->control, json_pack("{ss}", "type", "ready"), NULL, 0);
+    link_send(role->control, message_bare_header("ready"), NULL, 0);
 }
 
 void role_exit(struct role *role)
@@ -41,15 +47,9 @@ void role_exit(struct role *role)
     event_base_loopbreak(role->loop);
 }
 
-static void report(struct role *role, const char *type, const struct error *why)
-{
-    link_send(role->control, json_pack("{ss so}", "type", type, "message", json_text(bytes_of(why->message))),
-              NULL, 0);
-}
-
 void role_fail(struct role *role, const struct error *why)
 {
-    report(role, "failed", why);
+    link_send(role->control, HEADER(failed_message, why->message), NULL, 0);
     role->exit_code = EXIT_FAILURE;
     role_exit(role);
 }
@@ -63,9 +63,10 @@ static void configure(struct role *role, json_t *settings)
         if (!role->context)
             role_fail(role, &err);
     } else if (role->type->reload(role->context, settings, &err) < 0) {
-        report(role, "reload_failed", &err);
+        link_send(role->control,
+                  message_header(&reload_failed_message, &(struct failed_message){err.message}), NULL, 0);
     } else {
-        link_send(role->control, json_pack("{ss}", "type", "reloaded"), NULL, 0);
+        link_send(role->control, message_bare_header("reloaded"), NULL, 0);
     }
 }
 
@@ -73,16 +74,17 @@ static void on_control(void *context, struct message *received)
 {
     struct role *role = context;
     AUTO_MESSAGE struct message *message = received;
+    const struct configure_message *configured = MESSAGE_AS(message, configure_message);
+    const struct attach_message *attached = MESSAGE_AS(message, attach_message);
 
     if (role->exiting)
         return;
     if (message_is(message, "ping"))
-        link_send(role->control, json_pack("{ss}", "type", "pong"), NULL, 0);
-    else if (message_is(message, "configure"))
-        configure(role, json_object_get(message->header, "settings"));
-    else if (message_is(message, "attach") && role->context && message->fds.count == 1)
-        role->type->attach(role->context, json_get_string(message->header, "peer"),
-                           fd_take(&message->fds.fds[0]));
+        link_send(role->control, message_bare_header("pong"), NULL, 0);
+    else if (configured)
+        configure(role, configured->settings);
+    else if (attached && role->context && message->fds.count == 1)
+        role->type->attach(role->context, attached->peer, fd_take(&message->fds.fds[0]));
     else if (message_is(message, "drain") && role->context && role->type->drain)
         role->type->drain(role->context);
     else if (message_is(message, "drain"))

@@ -1,6 +1,13 @@
 /*
  * The life of a role process. `lockgate serve` starts it with a control socket as descriptor ROLE_CONTROL_FD,
- * and is trusted. docs/internals.md lists the control messages.
+ * and is trusted.
+ *
+ *   From `serve`           Answer
+ *   configure, first       ready; or failed, and the role exits
+ *   configure, on SIGHUP   reloaded, or reload_failed
+ *   attach                 none
+ *   ping                   pong; a role that stays silent is killed and replaced
+ *   drain                  none; the role finishes and exits
  */
 #pragma once
 
@@ -9,6 +16,22 @@
 enum {
     ROLE_CONTROL_FD = 3
 };
+
+struct configure_message {
+    json_t *settings; /* the role's share, for settings_read */
+};
+extern const struct message_type configure_message;
+
+/* With one descriptor. */
+struct attach_message {
+    const char *peer;
+};
+extern const struct message_type attach_message;
+
+struct failed_message {
+    const char *message;
+};
+extern const struct message_type failed_message, reload_failed_message;
 
 struct role;
 

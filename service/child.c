@@ -14,8 +14,8 @@
 #include "service/settings.h"
 
 #define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
-#define ADMISSION_KEYS                                                                                      \
-    "state", "instance", "scratch", "gate", "version", "slots", "tenants", "profiles", "queue", "sessions", \
+#define ADMISSION_KEYS                                                                           \
+    "state", "instance", "scratch", "gate", "slots", "tenants", "profiles", "queue", "sessions", \
         "drain_timeout", "rule_digests"
 
 enum {

@@ -121,9 +121,7 @@ json_t *settings_select(const json_t *settings, const char *const *keys)
 
     for (; *keys; keys++) {
         if (strcmp(*keys, "tenant_names") == 0)
-            json_object_set_new(share, "tenants", list_keys(json_object_get(settings, "tenants")));
-        else if (strcmp(*keys, "curve") == 0)
-            json_object_set(share, "server_key", json_object_get(settings, *keys));
+            json_object_set_new(share, "tenant_names", list_keys(json_object_get(settings, "tenants")));
         else
             json_object_set(share, *keys, json_object_get(settings, *keys));
     }

@@ -25,7 +25,7 @@ static struct bytes bytes_copy(struct bytes bytes)
 }
 
 static struct pending *pending_new(struct entrance *entrance, const struct envelope *from,
-                                   const struct request *request)
+                                   const struct decoded_request *request)
 {
     struct front *front = entrance->front;
     struct pending *pending = xmalloc(sizeof(*pending));
@@ -72,15 +72,16 @@ static void refuse(struct entrance *entrance, const struct envelope *to, const j
 {
     AUTO_BUFFER struct buffer encoded = {0};
 
-    reply_encode(&encoded, result, json_string_value(json_object_get(fields, "id")),
-                 json_get_bool(entrance->front->settings, "gate"), meta);
+    json_reply_encode(&encoded, result, json_string_value(json_object_get(fields, "id")),
+                      json_get_bool(entrance->front->settings, "gate"), meta);
     json_decref(result);
 
     struct bytes frame = buffer_bytes(&encoded);
     entrance_send(entrance, to, &frame, 1, false);
 }
 
-static void forward(struct door *door, const struct envelope *from, const struct request *request, bool named)
+static void forward(struct door *door, const struct envelope *from, const struct decoded_request *request,
+                    bool named)
 {
     struct pending *pending =
         request->op == OP_TOOL_RESULT ? NULL : pending_new(door->entrance, from, request);
@@ -107,7 +108,7 @@ void relay_request(struct door *door, const struct envelope *from, enum sender s
                    const struct bytes *frames, size_t count)
 {
     struct entrance *entrance = door->entrance;
-    AUTO_REQUEST struct request request = {0};
+    AUTO_REQUEST struct decoded_request request = {0};
     struct error err;
     bool valid = request_decode(frames, count, sender, &entrance->front->limits, &request, &err) == 0;
     bool named = json_object_get(request.fields, "id");
@@ -121,11 +122,12 @@ void relay_request(struct door *door, const struct envelope *from, enum sender s
     /* With its id, the refusal of a tool's answer would pass for the result of the job. */
     if (!valid)
         refuse(entrance, from, request.op == OP_TOOL_RESULT ? NULL : request.fields, request.meta,
-               refusal_invalid("%s", err.message));
+               json_refusal_invalid("%s", err.message));
     else if (entrance->front->scheduler)
         forward(door, from, &request, named);
     else if (request.op != OP_TOOL_RESULT)
-        refuse(entrance, from, request.fields, request.meta, refusal_unavailable("the service is stopping"));
+        refuse(entrance, from, request.fields, request.meta,
+               json_refusal_unavailable("the service is stopping"));
 }
 
 static void on_answer(struct front *front, const struct message *message)
@@ -225,10 +227,10 @@ void relay_abandon(struct front *front)
     on_close(front, NULL);
     for (struct pending *pending; (pending = TAILQ_FIRST(&front->pending));) {
         /* Not `lost`: that is a final answer, and only the audit log can give one. */
-        refuse(
-            pending->entrance, &pending->client, pending->fields, pending->meta,
-            refusal_unavailable("the service stopped before it could answer; send the request again with the "
-                                "same id, which never runs a job twice"));
+        refuse(pending->entrance, &pending->client, pending->fields, pending->meta,
+               json_refusal_unavailable(
+                   "the service stopped before it could answer; send the request again with the "
+                   "same id, which never runs a job twice"));
         pending_delete(front, pending);
     }
 }

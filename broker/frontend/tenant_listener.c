@@ -212,7 +212,7 @@ static void add_entrance(struct front *front, const char *name)
 
 static const char *secret_key(const json_t *settings)
 {
-    return json_get_string(json_object_get(settings, "server_key"), "secret");
+    return json_get_string(json_object_get(settings, "curve"), "secret");
 }
 
 static bool loses_a_key(const json_t *before, const json_t *after)

@@ -263,7 +263,7 @@ static void gateway_attach(void *context, const char *peer, int fd)
 
 static const char *secret_key(const json_t *settings)
 {
-    return json_get_string(json_object_get(settings, "server_key"), "secret");
+    return json_get_string(json_object_get(settings, "curve"), "secret");
 }
 
 static int replace_port(struct gateway *gateway, const json_t *settings, struct error *err)

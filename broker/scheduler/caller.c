@@ -14,7 +14,7 @@ struct caller *caller_new(struct tenant *tenant, const struct message *message)
     *caller = (struct caller){
         .tenant = tenant,
         .ref = json_get_integer(message->header, "ref"),
-        .op = operation_named(json_get_string(fields, "op")),
+        .op = (enum operation)names_find(operation_names, bytes_of(json_get_string(fields, "op"))),
         .header = json_incref(message->header),
         .fields = fields,
         .meta = xmemdup(message_part(message, PART_META)),
@@ -63,8 +63,8 @@ bool caller_may_wait(struct caller *caller)
     if (!caller->resumed && !tenant_has_room(tenant, &tenant->callers, caller->size)) {
         tenant_slow_down(tenant, clock_monotonic_us());
         caller_answer(caller,
-                      refusal_unavailable("too many requests are waiting for an answer; send this one "
-                                          "again later"));
+                      json_refusal_unavailable("too many requests are waiting for an answer; send this one "
+                                               "again later"));
         return false;
     }
     caller->counted = true;
@@ -95,8 +95,8 @@ void caller_answer(struct caller *caller, json_t *result)
 
     if (operation_is_job(caller->op))
         tenant_count_result(caller->tenant, json_get_string(result, "status"));
-    reply_encode(&encoded, result, json_string_value(json_object_get(caller->fields, "id")),
-                 caller->tenant->scheduler->gate, bytes_of(caller->meta));
+    json_reply_encode(&encoded, result, json_string_value(json_object_get(caller->fields, "id")),
+                      caller->tenant->scheduler->gate, bytes_of(caller->meta));
     json_decref(result);
 
     struct bytes frame = buffer_bytes(&encoded);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "broker/scheduler/tenant.h"
-#include "protocol/operation.h"
+#include "protocol/request.h"
 
 struct caller {
     LIST_ENTRY(caller) next;

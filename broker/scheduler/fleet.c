@@ -10,7 +10,7 @@
 #include "broker/scheduler/scheduler.h"
 #include "common/clock.h"
 #include "common/log.h"
-#include "protocol/result.h"
+#include "protocol/json_result.h"
 
 /* A lane is a profile's name or, for a job in a session, this and its worker's number. */
 #define WORKER_LANE '#'
@@ -233,9 +233,9 @@ static void lose_worker(struct worker *worker)
 
     leases_end(scheduler, worker, "its executor was lost");
     for (struct task *task; (task = table_any(&worker->tasks));) {
-        json_t *result = result_new();
+        json_t *result = json_result_new();
 
-        result_fail(
+        json_result_fail(
             result, "lost", NULL,
             "The executor was lost before this job's result came. The job may have run, and will not run "
             "again under this id; use a new id to try again.");

@@ -39,7 +39,7 @@ static json_t *apply_policy(const struct caller *caller, const struct message *r
     if (!profile || check_session(caller, plan->lease, &err) < 0 ||
         !(plan->limits = policy_limits(profile, caller->fields, message_part(request, PART_CODE).length,
                                        message_part(request, PART_STDIN).length, &err)))
-        return refusal_invalid("%s", err.message);
+        return json_refusal_invalid("%s", err.message);
 
     double session_mib = plan->lease ? json_get_number(plan->lease->opened, "memory_mib") : 0;
     if (session_mib > 0 && session_mib < json_get_number(plan->limits, "memory_mib"))
@@ -55,7 +55,7 @@ static json_t *check_load(const struct caller *caller, const struct task_plan *p
     int64_t max_sessions = (int64_t)json_get_number(json_object_get(scheduler->settings, "sessions"), "max");
 
     if (recorder_is_gone(&scheduler->recorder, now_us))
-        return refusal_unavailable("the audit log is not running, so nothing runs");
+        return json_refusal_unavailable("the audit log is not running, so nothing runs");
     /* It frees a sandbox, so nothing stands in its way; but only once, or it would be a way round the bounds.
      */
     if (caller->op == OP_CLOSE && plan->lease && !plan->lease->close_asked) {
@@ -67,12 +67,12 @@ static json_t *check_load(const struct caller *caller, const struct task_plan *p
     if (refusal)
         return refusal;
     if (caller->op == OP_OPEN && tenant->sessions >= max_sessions)
-        return refusal_new("throttled", DEFAULT_RETRY_SECONDS,
-                           "this tenant has all the %lld sessions that it may have; close one",
-                           (long long)max_sessions);
+        return json_refusal_new("throttled", DEFAULT_RETRY_SECONDS,
+                                "this tenant has all the %lld sessions that it may have; close one",
+                                (long long)max_sessions);
     /* The broker stops reading pushed jobs long before the queue is full. */
     if (!caller->pushed && !tenant_make_room(tenant, plan->account, caller->size))
-        return refusal_unavailable("the queue is full, so the job did not run; send it again later");
+        return json_refusal_unavailable("the queue is full, so the job did not run; send it again later");
     return NULL;
 }
 
@@ -119,13 +119,13 @@ static void route(struct caller *caller, struct message **request)
     else if (!operation_is_job(caller->op))
         question_ask(caller, NULL);
     else if (caller->resumed)
-        question_ask(caller,
-                     refusal_unavailable("the service restarted before it admitted the job, so the job did "
-                                         "not run; send it again"));
+        question_ask(caller, json_refusal_unavailable(
+                                 "the service restarted before it admitted the job, so the job did "
+                                 "not run; send it again"));
     else if (tenant->scheduler->drain != DRAIN_NONE)
-        caller_answer(caller, refusal_unavailable("the service is stopping, so the job did not run"));
+        caller_answer(caller, json_refusal_unavailable("the service is stopping, so the job did not run"));
     else if (!tenant->settings)
-        caller_answer(caller, refusal_unavailable("the settings for this tenant are being changed"));
+        caller_answer(caller, json_refusal_unavailable("the settings for this tenant are being changed"));
     else
         submit(caller, request);
 }
@@ -136,14 +136,14 @@ static void on_message(void *context, struct message *received)
     AUTO_MESSAGE struct message *message = received;
     struct tenant *tenant = tenant_named(scheduler, json_get_string(message->header, "tenant"));
     const json_t *fields = json_object_get(message->header, "fields");
-    enum operation op = operation_named(json_get_string(fields, "op"));
+    enum operation op = (enum operation)names_find(operation_names, bytes_of(json_get_string(fields, "op")));
 
     scheduler_wake(scheduler);
     if (message_is(message, "consumer") || message_is(message, "handed")) {
         handover_on_message(tenant, message);
         return;
     }
-    if (op == OP_UNKNOWN || message->part_count < PART_FIRST_FILE) {
+    if (op >= OP_COUNT || message->part_count < PART_FIRST_FILE) {
         log_warning("unexpected message %s from the broker", message->type);
         return;
     }

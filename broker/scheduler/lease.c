@@ -7,8 +7,8 @@
 #include "broker/scheduler/policy.h"
 #include "broker/scheduler/scheduler.h"
 #include "common/clock.h"
+#include "protocol/json_result.h"
 #include "protocol/refusal.h"
-#include "protocol/result.h"
 
 enum {
     REMEMBERED_ENDINGS = 1024
@@ -95,11 +95,11 @@ void leases_release(struct leases *leases)
 static json_t *refuse_ended(const char *id, const char *reason)
 {
     json_t *refusal =
-        reason ? refusal_invalid("The session has ended: %s. Its variables and files are gone; open a "
-                                 "new one.",
-                                 reason)
-               : refusal_invalid("This tenant and user have no such session: it has ended, or was "
-                                 "never opened. Send op \"open\", and use the id in its reply.");
+        reason ? json_refusal_invalid("The session has ended: %s. Its variables and files are gone; open a "
+                                      "new one.",
+                                      reason)
+               : json_refusal_invalid("This tenant and user have no such session: it has ended, or was "
+                                      "never opened. Send op \"open\", and use the id in its reply.");
 
     json_object_set_new(refusal, "session", json_pack("{ss ss}", "id", id, "state", "ended"));
     return refusal;
@@ -144,7 +144,7 @@ static void stop_task(struct task *task, const char *reason)
     if (task->state == TASK_RUNNING)
         task_cancel(task, why);
     else if (task->op == OP_OPEN)
-        task_stop(task, refusal_unavailable("the session could not be opened: %s", reason));
+        task_stop(task, json_refusal_unavailable("the session could not be opened: %s", reason));
     else
         task_stop(task, refuse_ended(task->session, reason));
 }
@@ -241,7 +241,7 @@ json_t *lease_apply(struct task *task)
         lease_end(lease, "it was closed");
     else
         renew(lease, task->fields);
-    return result_new();
+    return json_result_new();
 }
 
 void lease_describe(const struct task *task, json_t *result)

@@ -5,8 +5,8 @@
 #include "broker/scheduler/scheduler.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "protocol/json_result.h"
 #include "protocol/refusal.h"
-#include "protocol/result.h"
 
 enum {
     REPORT_STREAMS = 2
@@ -78,8 +78,8 @@ void outcome_accept(struct task *task, struct message *report)
         log_error("the executor on %s sent a malformed result", task->worker->name);
         json_decref(result);
         message_release(&report);
-        result = result_new();
-        result_fail(result, "lost", NULL, "The executor's report of this job could not be read.");
+        result = json_result_new();
+        json_result_fail(result, "lost", NULL, "The executor's report of this job could not be read.");
         session_ended = true;
     }
     json_object_set_new(result, "type", json_string("result"));

@@ -18,8 +18,8 @@ enum {
 
 json_t *question_conflict(const char *id)
 {
-    return refusal_invalid("the id \"%s\" was used for a different request; give each request its own id",
-                           id);
+    return json_refusal_invalid(
+        "the id \"%s\" was used for a different request; give each request its own id", id);
 }
 
 static void on_timer(evutil_socket_t fd, short events, void *context)
@@ -64,7 +64,7 @@ static void on_next(void *context, const struct message *answer)
     if (message_part(answer, 0).length > 0) {
         reply_with_cursor(caller, answer);
     } else if (left_us <= 0) {
-        json_t *end = refusal_unavailable("there is no result after this cursor yet");
+        json_t *end = json_refusal_unavailable("there is no result after this cursor yet");
 
         json_object_set_new(end, "end", json_true());
         json_object_set_new(end, "cursor", json_integer(json_get_integer(caller->fields, "cursor")));
@@ -84,9 +84,10 @@ static void await_result(struct caller *caller)
     if (task && task->state >= TASK_AWAITING_SLOT)
         task_join(task, caller);
     else if (caller->op == OP_CANCEL && !task)
-        caller_answer(caller, refusal_invalid("another broker has this job: cancel it there"));
+        caller_answer(caller, json_refusal_invalid("another broker has this job: cancel it there"));
     else if (clock_monotonic_us() > caller->until_us)
-        caller_answer(caller, refusal_unavailable("another broker has this job, and it has no result yet"));
+        caller_answer(caller,
+                      json_refusal_unavailable("another broker has this job, and it has no result yet"));
     else
         ask_again(caller, STORE_POLL_US);
 }
@@ -109,7 +110,8 @@ static void on_fetched(void *context, const struct message *answer)
     else if (caller->fallback)
         caller_answer(caller, json_incref(caller->fallback));
     else
-        caller_answer(caller, refusal_invalid("this tenant and user have no job with the id \"%s\"", id));
+        caller_answer(caller,
+                      json_refusal_invalid("this tenant and user have no job with the id \"%s\"", id));
 }
 
 static void send_question(struct caller *caller)

@@ -83,7 +83,7 @@ static void stop_unstarted(struct scheduler *scheduler, bool (*may_stay)(const s
     for (struct task *task = TAILQ_LAST(&scheduler->tasks, task_list), *earlier; task; task = earlier) {
         earlier = TAILQ_PREV(task, task_list, next);
         if (task->state < TASK_RUNNING && !(may_stay && may_stay(task)))
-            task_stop(task, refusal_unavailable("%s, so the job did not run; send it again", why));
+            task_stop(task, json_refusal_unavailable("%s, so the job did not run; send it again", why));
     }
 }
 

@@ -6,8 +6,8 @@
 #include "broker/scheduler/policy.h"
 #include "broker/scheduler/scheduler.h"
 #include "common/log.h"
+#include "protocol/json_result.h"
 #include "protocol/refusal.h"
-#include "protocol/result.h"
 
 enum {
     /* Of one tenant. Enough to share a commit, and few enough that another's job is not far behind. */
@@ -40,8 +40,8 @@ static void reject(struct task *task, const char *name, const char *why)
 {
     json_decref(task->ending);
     task->rejected = true;
-    task->ending = result_new();
-    result_fail(task->ending, "rejected", *name ? name : "GateFailure", "%s", why);
+    task->ending = json_result_new();
+    json_result_fail(task->ending, "rejected", *name ? name : "GateFailure", "%s", why);
 }
 
 /* Python would import such a file, and the gate cannot read it. */
@@ -123,7 +123,7 @@ static bool send_to_analyzer(struct task *task)
     const json_t *profile = policy_profile(scheduler->settings, task->tenant->settings, task->profile, &err);
     if (!profile) {
         json_decref(task->ending);
-        task->ending = refusal_unavailable("the settings changed while the job waited; send it again");
+        task->ending = json_refusal_unavailable("the settings changed while the job waited; send it again");
         return false;
     }
     parts[0] = message_part(task->request, PART_CODE);

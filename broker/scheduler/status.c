@@ -3,7 +3,7 @@
 #include "broker/scheduler/policy.h"
 #include "broker/scheduler/scheduler.h"
 #include "common/clock.h"
-#include "protocol/result.h"
+#include "protocol/json_result.h"
 
 static json_t *describe_load(const struct tenant *tenant)
 {
@@ -41,13 +41,12 @@ static json_t *describe_profiles(const struct tenant *tenant)
 json_t *status_for_tenant(const struct tenant *tenant)
 {
     const struct scheduler *scheduler = tenant->scheduler;
-    json_t *result = result_new();
+    json_t *result = json_result_new();
 
     json_object_set_new(
         result, "service",
-        json_pack("{ss sb ss sO? ss so sO? sI sb so}", "version",
-                  json_get_string(scheduler->settings, "version"), "gate", scheduler->gate, "tenant",
-                  tenant->name, "rules_digest", digest_of_rules(scheduler, tenant->settings),
+        json_pack("{ss sb ss sO? ss so sO? sI sb so}", "version", LOCKGATE_VERSION, "gate", scheduler->gate,
+                  "tenant", tenant->name, "rules_digest", digest_of_rules(scheduler, tenant->settings),
                   "default_profile", policy_default_profile(tenant->settings), "profiles",
                   describe_profiles(tenant), "sessions", json_object_get(scheduler->settings, "sessions"),
                   "slots", (json_int_t)fleet_count_slots(&scheduler->fleet), "draining",

@@ -8,8 +8,8 @@
 #include "broker/scheduler/question.h"
 #include "broker/scheduler/scheduler.h"
 #include "common/clock.h"
+#include "protocol/json_result.h"
 #include "protocol/refusal.h"
-#include "protocol/result.h"
 
 #define MAX_COPIED_BYTES (4 * MIB)
 
@@ -40,7 +40,7 @@ void task_enter(struct task *task, enum task_state state)
     struct tenant *tenant = task->tenant;
     int64_t now_us = clock_monotonic_us();
 
-    histogram_add(&tenant->scheduler->time_in_state[task->state], now_us - task->state_since_us);
+    old_histogram_add(&tenant->scheduler->time_in_state[task->state], now_us - task->state_since_us);
     tenant->admitting += (state == TASK_ADMITTING) - (task->state == TASK_ADMITTING);
     tenant->admitted += (state == TASK_AWAITING_SLOT) - (task->state == TASK_AWAITING_SLOT);
     tenant->running += (state == TASK_RUNNING) - (task->state == TASK_RUNNING);
@@ -98,7 +98,7 @@ static void on_deadline(evutil_socket_t fd, short events, void *context)
 
     (void)fd;
     (void)events;
-    task_stop(task, refusal_unavailable(
+    task_stop(task, json_refusal_unavailable(
                         "no slot was free for %g seconds, so the job did not run; send it again later",
                         (double)task->tenant->scheduler->queue_wait_us / US_PER_SECOND));
 }
@@ -218,7 +218,7 @@ static void on_new(struct task *task)
 static void reply_or_defer(struct caller *caller, const struct bytes *parts, size_t count, size_t *copied)
 {
     if (*copied > MAX_COPIED_BYTES) {
-        question_ask(caller, refusal_unavailable("the job did not run; send it again"));
+        question_ask(caller, json_refusal_unavailable("the job did not run; send it again"));
         return;
     }
     for (size_t i = 0; i < count; i++)
@@ -235,8 +235,8 @@ static void on_admitted(void *context, const struct message *answer)
     if (strcmp(outcome, "new") == 0) {
         on_new(task);
     } else if (strcmp(outcome, "unavailable") == 0) {
-        refuse(task, refusal_unavailable("the audit log cannot record jobs, so nothing runs: %s",
-                                         json_get_string(answer->header, "message")));
+        refuse(task, json_refusal_unavailable("the audit log cannot record jobs, so nothing runs: %s",
+                                              json_get_string(answer->header, "message")));
     } else {
         for (struct caller *caller; (caller = TAILQ_FIRST(&task->callers));) {
             if (strcmp(outcome, "done") == 0)
@@ -244,7 +244,8 @@ static void on_admitted(void *context, const struct message *answer)
             else if (strcmp(outcome, "conflict") == 0 && operation_is_job(caller->op))
                 caller_answer(caller, question_conflict(json_get_string(task->fields, "id")));
             else
-                question_ask(caller, refusal_unavailable("another broker had this job, and did not run it"));
+                question_ask(caller,
+                             json_refusal_unavailable("another broker had this job, and did not run it"));
         }
         task_delete(task);
     }
@@ -253,7 +254,7 @@ static void on_admitted(void *context, const struct message *answer)
 void task_admit(struct task *task)
 {
     leave_queue(task);
-    if (task->ending && refusal_is(task->ending)) {
+    if (task->ending && json_refusal_is(task->ending)) {
         refuse(task, take_ending(task));
         return;
     }
@@ -269,7 +270,7 @@ static void on_finished(void *context, const struct message *answer)
     size_t copied = 0;
 
     (void)answer;
-    histogram_add(&task->tenant->scheduler->total_time, clock_monotonic_us() - task->arrived_us);
+    old_histogram_add(&task->tenant->scheduler->total_time, clock_monotonic_us() - task->arrived_us);
     for (struct caller *caller; (caller = TAILQ_FIRST(&task->callers));)
         reply_or_defer(caller, task->errand_parts, task->errand_part_count, &copied);
     if (task->pushed) {
@@ -304,8 +305,8 @@ static void encode_result(struct task *task, json_t *result)
     }
     json_object_set_new(result, "findings", findings_for_client(task));
     lease_describe(task, result);
-    reply_encode(&task->result_text, result, json_get_string(task->fields, "id"),
-                 task->tenant->scheduler->gate, message_part(task->request, PART_META));
+    json_reply_encode(&task->result_text, result, json_get_string(task->fields, "id"),
+                      task->tenant->scheduler->gate, message_part(task->request, PART_META));
     task->errand_part_count = 1 + file_count;
     task->errand_parts = xreallocarray(task->errand_parts, task->errand_part_count, sizeof(struct bytes));
     task->errand_parts[0] = buffer_bytes(&task->result_text);
@@ -340,7 +341,7 @@ void task_stop(struct task *task, json_t *result)
         json_decref(result);
     } else if (task->state == TASK_AWAITING_SLOT) {
         task_finish(task, result, NULL);
-    } else if (task->state <= TASK_AWAITING_GATE && refusal_is(result)) {
+    } else if (task->state <= TASK_AWAITING_GATE && json_refusal_is(result)) {
         refuse(task, result);
     } else {
         task->ending = result;
@@ -356,9 +357,9 @@ void task_stop(struct task *task, json_t *result)
 
 void task_cancel(struct task *task, const char *why)
 {
-    json_t *result = result_new();
+    json_t *result = json_result_new();
 
-    result_fail(result, "cancelled", NULL, "%s", why);
+    json_result_fail(result, "cancelled", NULL, "%s", why);
     task_stop(task, result);
 }
 

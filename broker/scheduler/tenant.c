@@ -104,7 +104,7 @@ static json_t *throttle(struct overrun of_tenant, struct overrun of_user)
 
     if (!worst.limit)
         return NULL;
-    return refusal_new(
+    return json_refusal_new(
         "throttled", worst.retry_after,
         "this %s is over its \"%s\" quota, so the job did not run; send it again in %.3f seconds",
         by_user ? "user" : "tenant", worst.limit, worst.retry_after);
@@ -171,8 +171,8 @@ bool tenant_make_room(struct tenant *tenant, const struct account *account, int6
         if (!victim)
             return false;
         task_stop(victim,
-                  refusal_unavailable("the queue is full, and this user holds the largest part of it, "
-                                      "so the job did not run; send it again later"));
+                  json_refusal_unavailable("the queue is full, and this user holds the largest part of it, "
+                                           "so the job did not run; send it again later"));
     }
     return true;
 }

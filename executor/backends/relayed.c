@@ -394,7 +394,7 @@ static int start(struct relayed_sandbox *sandbox, struct error *err)
 
 static struct cgroup *make_cgroup(const struct relayed_template *template, struct error *err)
 {
-    const struct limits *limits = &template->recipe.limits;
+    const struct job_limits *limits = &template->recipe.limits;
     int64_t tasks_per_process = template->runtime->keeper == KEEPER_EMULATOR ? EMULATOR_TASKS_PER_PROCESS : 1;
     struct cgroup_limits outer = {limits->memory_bytes + template->runtime->overhead_bytes,
                                   limits->processes * tasks_per_process + RUNTIME_TASKS, limits->cpus, false};
@@ -405,7 +405,7 @@ static struct cgroup *make_cgroup(const struct relayed_template *template, struc
 struct sandbox *relayed_sandbox_new(struct sandbox_template *base, struct error *err)
 {
     struct relayed_template *template = (struct relayed_template *)base;
-    const struct limits *limits = &template->recipe.limits;
+    const struct job_limits *limits = &template->recipe.limits;
     struct relayed_sandbox *sandbox = xmalloc(sizeof(*sandbox));
     unsigned long long random = 0;
 

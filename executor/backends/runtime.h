@@ -25,7 +25,7 @@ enum keeper {
 /* All that the sandboxes of one template have in common. It owns its members. */
 struct recipe {
     const json_t *profile; /* borrowed, and only while the recipe is written */
-    struct limits limits;
+    struct job_limits limits;
     char *program; /* the runtime's path */
     char *boot_code;
     struct subprocess_plan child;

@@ -12,7 +12,7 @@
 #include "executor/job/runner_request.h"
 #include "executor/job/session.h"
 #include "executor/job/tool_calls.h"
-#include "protocol/result.h"
+#include "protocol/json_result.h"
 
 enum {
     WATCH_PERIOD_US = 100 * US_PER_MS,
@@ -35,7 +35,7 @@ struct job {
     struct message *request;
     json_int_t number;
     struct pace pace;
-    struct limits limits;
+    struct job_limits limits;
     int attempts;
     struct package_request package_wish;
     struct package_tree *package_tree;
@@ -123,9 +123,9 @@ static void conclude(struct job *job, json_t *result, const struct message *done
 
 static void refuse(struct job *job, const char *status, const char *why)
 {
-    json_t *result = result_new();
+    json_t *result = json_result_new();
 
-    result_fail(result, status, NULL, "%s", why);
+    json_result_fail(result, status, NULL, "%s", why);
     conclude(job, result, NULL, false);
 }
 
@@ -215,7 +215,8 @@ static void finish(struct job *job, struct outcome outcome, json_t *result, cons
 
 static void kill_now(struct job *job, enum intervention intervention, const char *detail)
 {
-    finish(job, (struct outcome){.intervention = intervention, .detail = detail}, result_new(), NULL, false);
+    finish(job, (struct outcome){.intervention = intervention, .detail = detail}, json_result_new(), NULL,
+           false);
 }
 
 static void interrupt(struct job *job, enum intervention intervention)
@@ -258,7 +259,7 @@ static void on_watch(evutil_socket_t fd, short events, void *context)
 
 static void take_report(struct job *job, const struct message *done)
 {
-    json_t *result = result_new();
+    json_t *result = json_result_new();
     struct report report;
     struct error err;
 
@@ -311,7 +312,7 @@ static void on_output(void *context, enum stream stream, struct bytes bytes)
 
 static void on_exit_of_job(void *context, int status)
 {
-    finish(context, (struct outcome){.wait_status = status}, result_new(), NULL, false);
+    finish(context, (struct outcome){.wait_status = status}, json_result_new(), NULL, false);
 }
 
 static void on_violation(void *context, const char *what)
@@ -345,7 +346,7 @@ static void run_in(struct job *job, struct sandbox *sandbox)
     sandbox->listener = &listener;
     sandbox->context = job;
     if (sandbox->operations->limit_memory(sandbox, job->limits.memory_bytes, &limit_by_runner, &err) < 0) {
-        finish(job, (struct outcome){.intervention = INTERVENTION_MEMORY}, result_new(), NULL,
+        finish(job, (struct outcome){.intervention = INTERVENTION_MEMORY}, json_result_new(), NULL,
                !has_op(job, "open"));
         return;
     }
@@ -449,7 +450,7 @@ static void ask_for_packages_and_sandbox(struct job *job)
 void job_start(struct supervisor *supervisor, struct message *request)
 {
     struct job *job = xmalloc(sizeof(*job));
-    struct limits limits = limits_from_json(json_object_get(request->header, "limits"));
+    struct job_limits limits = limits_from_json(json_object_get(request->header, "limits"));
     int64_t session_number = json_get_integer(request->header, "session");
 
     *job = (struct job){

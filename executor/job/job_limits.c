@@ -5,9 +5,9 @@
 /* Room for a plot and a traceback even under a tiny output limit. */
 #define REPORT_BASE_BYTES (4 * MIB)
 
-struct limits limits_from_json(const json_t *section)
+struct job_limits limits_from_json(const json_t *section)
 {
-    return (struct limits){
+    return (struct job_limits){
         .timeout_us = (int64_t)(json_get_number(section, "timeout") * US_PER_SECOND),
         .cpu_us = (int64_t)(json_get_number(section, "cpu_seconds") * US_PER_SECOND),
         .cpus = json_get_number(section, "cpus"),
@@ -19,7 +19,7 @@ struct limits limits_from_json(const json_t *section)
     };
 }
 
-size_t limits_report_bytes(const struct limits *limits)
+size_t limits_report_bytes(const struct job_limits *limits)
 {
     return REPORT_BASE_BYTES + 2 * limits->output_bytes;
 }

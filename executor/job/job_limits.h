@@ -14,7 +14,7 @@ enum {
     MAX_TOOL_CALLS = 1000,
 };
 
-struct limits {
+struct job_limits {
     int64_t timeout_us;
     int64_t cpu_us; /* 0 for no limit beyond time and `cpus` */
     double cpus;
@@ -26,6 +26,6 @@ struct limits {
 };
 
 /* From the `limits` of a profile or of a job, which are trusted and complete. */
-struct limits limits_from_json(const json_t *section);
+struct job_limits limits_from_json(const json_t *section);
 /* For the last expression, the error and the rich results together. */
-size_t limits_report_bytes(const struct limits *limits);
+size_t limits_report_bytes(const struct job_limits *limits);

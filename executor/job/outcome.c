@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 
 #include "common/clock.h"
-#include "protocol/result.h"
+#include "protocol/json_result.h"
 
 /* As shells report a death by signal. */
 enum {
@@ -17,41 +17,41 @@ static double seconds(int64_t us)
     return (double)us / US_PER_SECOND;
 }
 
-static void fail_on_limit(json_t *result, const char *name, const struct limits *limits)
+static void fail_on_limit(json_t *result, const char *name, const struct job_limits *limits)
 {
     json_object_set_new(result, "limit", json_string(name));
     if (strcmp(name, "memory") == 0)
-        result_fail(result, "limit", NULL,
-                    "The code needed more than its %zu MiB of memory. Work on less data at a time.",
-                    limits->memory_bytes / MIB);
+        json_result_fail(result, "limit", NULL,
+                         "The code needed more than its %zu MiB of memory. Work on less data at a time.",
+                         limits->memory_bytes / MIB);
     else if (strcmp(name, "cpu") == 0)
-        result_fail(result, "limit", NULL,
-                    "The code used up its %g s of CPU time. Do less work, or use a faster method.",
-                    seconds(limits->cpu_us));
+        json_result_fail(result, "limit", NULL,
+                         "The code used up its %g s of CPU time. Do less work, or use a faster method.",
+                         seconds(limits->cpu_us));
     else if (strcmp(name, "disk") == 0)
-        result_fail(result, "limit", NULL,
-                    "The code filled its %zu MiB of disk space. Write fewer or smaller files.",
-                    limits->disk_bytes / MIB);
+        json_result_fail(result, "limit", NULL,
+                         "The code filled its %zu MiB of disk space. Write fewer or smaller files.",
+                         limits->disk_bytes / MIB);
     else if (strcmp(name, "processes") == 0)
-        result_fail(result, "limit", NULL,
-                    "The code tried to run more than %lld processes and threads at once. Use fewer.",
-                    (long long)limits->processes);
+        json_result_fail(result, "limit", NULL,
+                         "The code tried to run more than %lld processes and threads at once. Use fewer.",
+                         (long long)limits->processes);
     else
-        result_fail(result, "limit", NULL,
-                    "The code printed more than %zu KiB. Print a summary, or write a file.",
-                    limits->output_bytes * OUTPUT_FLOOD_FACTOR / KIB);
+        json_result_fail(result, "limit", NULL,
+                         "The code printed more than %zu KiB. Print a summary, or write a file.",
+                         limits->output_bytes * OUTPUT_FLOOD_FACTOR / KIB);
 }
 
-static void apply_intervention(const struct outcome *outcome, const struct limits *limits, json_t *result)
+static void apply_intervention(const struct outcome *outcome, const struct job_limits *limits, json_t *result)
 {
     switch (outcome->intervention) {
     case INTERVENTION_TIMEOUT:
-        result_fail(result, "timeout", NULL,
-                    "The code was stopped after %g s. Make it finish sooner, or split the work.",
-                    seconds(limits->timeout_us));
+        json_result_fail(result, "timeout", NULL,
+                         "The code was stopped after %g s. Make it finish sooner, or split the work.",
+                         seconds(limits->timeout_us));
         break;
     case INTERVENTION_CANCEL:
-        result_fail(result, "cancelled", NULL, "The caller cancelled the job.");
+        json_result_fail(result, "cancelled", NULL, "The caller cancelled the job.");
         break;
     case INTERVENTION_CPU:
         fail_on_limit(result, "cpu", limits);
@@ -63,11 +63,12 @@ static void apply_intervention(const struct outcome *outcome, const struct limit
         fail_on_limit(result, "output", limits);
         break;
     case INTERVENTION_VIOLATION:
-        result_fail(result, "killed", NULL, "The code was killed: it %s.", outcome->detail);
+        json_result_fail(result, "killed", NULL, "The code was killed: it %s.", outcome->detail);
         break;
     default:
-        result_fail(result, "lost", NULL,
-                    "The sandbox failed while the code ran, so its result is unknown: %s", outcome->detail);
+        json_result_fail(result, "lost", NULL,
+                         "The sandbox failed while the code ran, so its result is unknown: %s",
+                         outcome->detail);
     }
 }
 
@@ -93,7 +94,7 @@ static const char *limit_behind(const struct outcome *outcome, int signal_number
     return outcome->usage.refused_forks > 0 ? "processes" : NULL;
 }
 
-static void apply_failure(const struct outcome *outcome, const struct limits *limits, json_t *result)
+static void apply_failure(const struct outcome *outcome, const struct job_limits *limits, json_t *result)
 {
     const struct report *report = outcome->report;
     int signal_number = !report && WIFSIGNALED(outcome->wait_status) ? WTERMSIG(outcome->wait_status) : 0;
@@ -102,17 +103,17 @@ static void apply_failure(const struct outcome *outcome, const struct limits *li
     if (limit)
         fail_on_limit(result, limit, limits);
     else if (signal_number == SIGSYS)
-        result_fail(result, "killed", NULL, "The code was killed: it made a forbidden system call.");
+        json_result_fail(result, "killed", NULL, "The code was killed: it made a forbidden system call.");
     else if (signal_number)
-        result_fail(result, "error", "SystemExit", "The interpreter was ended by signal %d (%s).",
-                    signal_number, strsignal(signal_number));
+        json_result_fail(result, "error", "SystemExit", "The interpreter was ended by signal %d (%s).",
+                         signal_number, strsignal(signal_number));
     else if (!report || !report->error)
-        result_fail(result, "error", "SystemExit", "%d", exit_code_of(outcome));
+        json_result_fail(result, "error", "SystemExit", "%d", exit_code_of(outcome));
     else
         json_object_set_new(result, "status", json_string("error"));
 }
 
-static void apply_status(const struct outcome *outcome, const struct limits *limits, json_t *result)
+static void apply_status(const struct outcome *outcome, const struct job_limits *limits, json_t *result)
 {
     const struct report *report = outcome->report;
 
@@ -134,7 +135,7 @@ static void apply_status(const struct outcome *outcome, const struct limits *lim
     }
 }
 
-void outcome_apply(const struct outcome *outcome, const struct limits *limits, json_t *result)
+void outcome_apply(const struct outcome *outcome, const struct job_limits *limits, json_t *result)
 {
     /* Where the code was when it was stopped helps a model too. */
     AUTO_JSON json_t *traceback = json_incref(json_object_get(json_object_get(result, "error"), "traceback"));

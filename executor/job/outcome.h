@@ -27,4 +27,4 @@ struct outcome {
 };
 
 /* Sets status, exit_code, limit and error in a result that report_read may have filled. */
-void outcome_apply(const struct outcome *outcome, const struct limits *limits, json_t *result);
+void outcome_apply(const struct outcome *outcome, const struct job_limits *limits, json_t *result);

@@ -115,7 +115,7 @@ static int copy_lists(const json_t *header, json_t *fields, struct error *err)
     return 0;
 }
 
-static int copy_files(const struct message *done, const struct limits *limits, json_t *fields,
+static int copy_files(const struct message *done, const struct job_limits *limits, json_t *fields,
                       struct error *err)
 {
     const json_t *names = json_object_get(done->header, "files");
@@ -178,7 +178,7 @@ static void add_denials(const json_t *header, json_t *denials)
     }
 }
 
-int report_read(const struct message *done, const struct limits *limits, json_t *result, json_t *denials,
+int report_read(const struct message *done, const struct job_limits *limits, json_t *result, json_t *denials,
                 struct report *report, struct error *err)
 {
     const json_t *header = done->header;

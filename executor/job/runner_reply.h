@@ -28,5 +28,5 @@ struct report {
  * Fills `result` (text, error, results, files, omitted_files, entries, truncated) and adds to `denials`. The
  * message's parts are the files. Fails, and changes nothing, if the message is not one that the runner sends.
  */
-int report_read(const struct message *done, const struct limits *limits, json_t *result, json_t *denials,
+int report_read(const struct message *done, const struct job_limits *limits, json_t *result, json_t *denials,
                 struct report *report, struct error *err);

@@ -5,7 +5,7 @@ static const char *const passed_on[] = {"env", "files", "names", "collect", "too
 json_t *instructions_encode(const struct instructions *instructions)
 {
     const json_t *request = instructions->request;
-    const struct limits *limits = instructions->limits;
+    const struct job_limits *limits = instructions->limits;
     json_t *header = json_pack(
         "{ss sb sb sb sI sI sI sI}", "type", json_get_string(request, "op"), "keep", instructions->keep,
         "announce", instructions->announce, "workspace_imports", instructions->workspace_imports,

@@ -5,7 +5,7 @@
 
 struct instructions {
     const json_t *request; /* the scheduler's `job` header */
-    const struct limits *limits;
+    const struct job_limits *limits;
     bool keep;     /* it is a session's */
     bool announce; /* the runner says when the code starts */
     bool workspace_imports;

@@ -168,7 +168,7 @@ static int copy_folder(struct root_plan *plan, const char *source, const char *t
 }
 
 /* Libraries size themselves by these, so they describe the sandbox and not the host. */
-static void describe_machine(struct root_plan *plan, const struct limits *limits)
+static void describe_machine(struct root_plan *plan, const struct job_limits *limits)
 {
     static const char *const memory_lines[] = {"MemTotal", "MemFree", "MemAvailable"};
     static const char *const zero_lines[] = {"Buffers",  "Cached",    "Shmem",   "Active",
@@ -246,8 +246,8 @@ int root_plan_add_runner(struct root_plan *plan, struct error *err)
     return 0;
 }
 
-int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter, const struct limits *limits,
-                   bool whole_host, struct error *err)
+int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter,
+                   const struct job_limits *limits, bool whole_host, struct error *err)
 {
     size_t index;
     json_t *tree;

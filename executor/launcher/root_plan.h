@@ -28,8 +28,8 @@ struct root_plan {
 };
 
 /* With `whole_host`, the host's own folders take the place of the chosen and made-up ones. */
-int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter, const struct limits *limits,
-                   bool whole_host, struct error *err);
+int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter,
+                   const struct job_limits *limits, bool whole_host, struct error *err);
 /* Adds the certificates for a `network` section, and a folder of packages. Either may be absent. */
 int root_plan_extend(struct root_plan *plan, const json_t *network, const char *packages, struct error *err);
 /* For the other back ends: an entry; a host path, with the links that lead to it; the runner alone. */

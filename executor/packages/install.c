@@ -18,7 +18,7 @@
 #include "executor/egress/egress.h"
 #include "executor/job/runner_reply.h"
 #include "executor/packages/cache.h"
-#include "protocol/result.h"
+#include "protocol/json_result.h"
 
 enum {
     /* The scratch space holds the wheels, and the files twice while pip moves them. It counts as memory. */
@@ -59,7 +59,7 @@ struct install {
     struct event *written;
 };
 
-static struct limits limits_of(const struct install *install)
+static struct job_limits limits_of(const struct install *install)
 {
     return limits_from_json(json_object_get(install->profile, "limits"));
 }
@@ -89,13 +89,13 @@ static void fail(struct install *install, const char *status, const char *cause)
 
     const json_t *denial = json_array_get(json_object_get(install->result, "denials"), 0);
     if (denial)
-        result_fail(
+        json_result_fail(
             install->result, "invalid", NULL,
             "The packages could not be installed, because pip was refused a connection. %s The "
             "operator sets pip's limits under \"packages\": file_hosts, private_addresses and size_mib.",
             json_get_string(denial, "message"));
     else
-        result_fail(install->result, status, NULL, "The packages could not be installed: %s.", cause);
+        json_result_fail(install->result, status, NULL, "The packages could not be installed: %s.", cause);
     install->on_end(install->context, install->result);
 }
 
@@ -174,8 +174,8 @@ static struct bytes returned_file(const struct message *done, const json_t *fiel
 
 static void take_report(struct install *install, const struct message *done)
 {
-    AUTO_JSON json_t *fields = result_new();
-    struct limits limits = limits_of(install);
+    AUTO_JSON json_t *fields = json_result_new();
+    struct job_limits limits = limits_of(install);
     struct report report;
     struct error err;
 
@@ -198,7 +198,7 @@ static void take_report(struct install *install, const struct message *done)
 
 static void send_order(struct install *install)
 {
-    struct limits limits = limits_of(install);
+    struct job_limits limits = limits_of(install);
     struct bytes parts[PART_COUNT];
     bool brings_pip = install->parts[PART_PIP].length > 0;
 
@@ -326,7 +326,7 @@ struct install *install_new(const struct install_order *order, struct error *err
         .key = xstrdup(order->key),
         .cache_bytes =
             (size_t)json_get_integer(json_object_get(order->profile, "packages"), "cache_mib") * MIB,
-        .result = result_new(),
+        .result = json_result_new(),
         .on_end = order->on_end,
         .context = order->context,
         .deadline = evtimer_new(order->spec->loop, on_deadline, install),

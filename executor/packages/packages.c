@@ -6,7 +6,7 @@
 #include "config/pin.h"
 #include "executor/packages/install.h"
 #include "executor/packages/survey.h"
-#include "protocol/result.h"
+#include "protocol/json_result.h"
 
 /* An installation, and the jobs that wait for it. */
 struct package_order {
@@ -92,9 +92,9 @@ void packages_withdraw(struct package_request *request)
 
 static void refuse(struct package_request *request, const char *status, const char *cause)
 {
-    json_t *result = result_new();
+    json_t *result = json_result_new();
 
-    result_fail(result, status, NULL, "The packages could not be installed: %s.", cause);
+    json_result_fail(result, status, NULL, "The packages could not be installed: %s.", cause);
     request->on_answer(request->context, NULL, result);
 }
 

@@ -95,7 +95,7 @@ static void append_stage(struct buffer *out, const char *stage, const json_t *hi
     for (size_t i = 0; i < HISTOGRAM_BOUND_COUNT; i++) {
         so_far += json_number_value(json_array_get(json_object_get(histogram, "buckets"), i));
         buffer_printf(out, PREFIX "stage_seconds_bucket{stage=\"%s\",le=\"" NUMBER "\"} " NUMBER "\n", stage,
-                      (double)histogram_bounds_us[i] / US_PER_SECOND, so_far);
+                      (double)old_histogram_bounds_us[i] / US_PER_SECOND, so_far);
     }
     buffer_printf(out, PREFIX "stage_seconds_bucket{stage=\"%s\",le=\"+Inf\"} " NUMBER "\n", stage, count);
     buffer_printf(out, PREFIX "stage_seconds_sum{stage=\"%s\"} " NUMBER "\n", stage,

@@ -72,7 +72,7 @@ static void add_environment(json_t *command, const char *python)
 
 static int write_recipe(struct recipe *recipe, struct error *err)
 {
-    const struct limits *limits = &recipe->limits;
+    const struct job_limits *limits = &recipe->limits;
     const char *python = json_get_string(recipe->profile, "python");
     size_t memory_bytes = limits->memory_bytes + RELAY_MEMORY_BYTES;
     json_t *command = recipe_command(

@@ -17,7 +17,7 @@ struct image_sources {
     const char *python;
     const char *kernel;  /* NULL for the newest in /boot */
     const char *modules; /* NULL for that kernel's folder in /lib/modules */
-    struct limits limits;
+    struct job_limits limits;
 };
 
 /* Replaces `path` only with a whole image. */

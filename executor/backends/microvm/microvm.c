@@ -70,7 +70,7 @@ static long long measure_counter_khz(void)
 #endif
 }
 
-static json_t *kernel_command_line(const struct limits *limits, bool emulate)
+static json_t *kernel_command_line(const struct job_limits *limits, bool emulate)
 {
     AUTO_BUFFER struct buffer line = {0};
 
@@ -106,7 +106,7 @@ static int write_recipe(struct recipe *recipe, struct error *err)
     enum {
         PAGE_TABLE_SHARE = 32 /* the guest kernel's records of its memory take up to 1/N of it */
     };
-    const struct limits *limits = &recipe->limits;
+    const struct job_limits *limits = &recipe->limits;
     bool emulate = json_get_bool(recipe->profile, "emulate");
     size_t memory_bytes = limits->memory_bytes + limits->memory_bytes / PAGE_TABLE_SHARE + GUEST_KERNEL_BYTES;
     AUTO_FREE char *memory = xasprintf("%zuM", memory_bytes / MIB);

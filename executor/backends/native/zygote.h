@@ -25,7 +25,7 @@ struct zygote {
     struct sandbox_template template;
     struct event_base *loop;
     const struct cgroup_tree *cgroups;
-    struct limits limits;
+    struct job_limits limits;
     json_t *missing;
     struct spawn_request request;
     struct init_setup init_setup;

@@ -6,14 +6,14 @@
 
 #include "executor/job/outcome.h"
 #include "executor/job/tool_calls.h"
+#include "protocol/json_result.h"
 #include "protocol/link.h"
-#include "protocol/result.h"
 
 enum {
     MAX_INPUT_SIZE = 32 * 1024
 };
 
-static const struct limits limits = {.files_bytes = KIB, .output_bytes = KIB};
+static const struct job_limits limits = {.files_bytes = KIB, .output_bytes = KIB};
 
 /* The scheduler parses the result again, inside a message of its own. */
 static void require_valid_json(json_t *result)
@@ -30,7 +30,7 @@ static void require_valid_json(json_t *result)
 static void read_as_executor(const struct message *message)
 {
     AUTO_JSON json_t *tools = json_pack("[s]", "t");
-    AUTO_JSON json_t *result = result_new();
+    AUTO_JSON json_t *result = json_result_new();
     struct tool_calls calls = {.allowed = tools, .bytes_left = KIB};
     struct report report;
     struct error err;

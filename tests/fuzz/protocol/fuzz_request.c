@@ -14,7 +14,7 @@ enum {
 static const struct request_limits limits = {.code_size = KIB, .files_size = KIB};
 
 /* jansson is the second opinion on the decoder's own scanner. */
-static void require_same_code(struct bytes frame, const struct request *request)
+static void require_same_code(struct bytes frame, const struct decoded_request *request)
 {
     AUTO_JSON json_t *parsed = json_loadb(frame.data, frame.length, JSON_ALLOW_NUL, NULL);
 
@@ -25,12 +25,12 @@ static void require_same_code(struct bytes frame, const struct request *request)
 
 static void decode(const struct bytes *frames, size_t count, enum sender sender)
 {
-    AUTO_REQUEST struct request request = {0};
+    AUTO_REQUEST struct decoded_request request = {0};
     char digest[DIGEST_SIZE];
     struct error err;
 
     if (request_decode(frames, count, sender, &limits, &request, &err) < 0) {
-        AUTO_JSON json_t *refusal = refusal_invalid("%s", err.message);
+        AUTO_JSON json_t *refusal = json_refusal_invalid("%s", err.message);
 
         if (!*json_get_string(json_object_get(refusal, "error"), "value"))
             abort();

@@ -1,16 +1,16 @@
 #include "tests/unit/unit.h"
 
 #include "executor/job/outcome.h"
-#include "protocol/result.h"
+#include "protocol/json_result.h"
 
-static const struct limits limits = {.files_bytes = 4, .output_bytes = KIB};
+static const struct job_limits limits = {.files_bytes = 4, .output_bytes = KIB};
 
 /* The result of a job whose runner said this, with one part for each of its files. NULL if it is refused. */
 static json_t *result_of(const char *header, const char *file_content, struct outcome outcome)
 {
     struct error err;
     AUTO_JSON json_t *parsed = json_parse(bytes_of(header), &err);
-    AUTO_JSON json_t *result = result_new();
+    AUTO_JSON json_t *result = json_result_new();
     struct bytes parts[] = {bytes_of(file_content), bytes_of(file_content)};
     struct message done = {
         .header = parsed, .parts = parts, .part_count = json_array_size(json_object_get(parsed, "files"))};

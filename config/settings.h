@@ -1,0 +1,173 @@
+/* The settings as structs. docs/configuration.md describes each key. Times are in seconds. */
+#pragma once
+
+#include "protocol/limits.h"
+
+#define AUTO_SETTINGS CLEANUP(settings_release)
+
+enum backend_kind {
+    BACKEND_NATIVE,
+    BACKEND_BUBBLEWRAP,
+    BACKEND_FIREJAIL,
+    BACKEND_RUNC,
+    BACKEND_GVISOR,
+    BACKEND_DOCKER,
+    BACKEND_MICROVM
+};
+
+/* By value, and NULL-ended. */
+extern const char *const backend_names[];
+
+struct network_settings {
+    struct texts allow;
+    struct texts private_addresses;
+    const char *ca_file; /* or NULL */
+    int64_t connections;
+    int64_t upload_mib;
+    int64_t download_mib;
+};
+
+struct package_settings {
+    struct texts allow;
+    const char *constraints; /* or NULL */
+    const char *index;       /* or NULL */
+    struct texts file_hosts;
+    struct texts private_addresses;
+    const char *ca_file; /* or NULL */
+    double timeout;
+    int64_t size_mib;
+    int64_t cache_mib;
+};
+
+struct profile {
+    const char *name;
+    const char *python;
+    enum backend_kind backend;
+    const char *image;   /* or NULL */
+    const char *runtime; /* or NULL */
+    bool emulate;
+    struct texts preload;
+    struct texts warm;
+    bool workspace_imports;
+    struct texts disable;
+    struct limits limits;
+    const char *rules;                 /* beside the tenant's; or NULL */
+    struct network_settings *network;  /* NULL for no network */
+    struct package_settings *packages; /* NULL for none */
+};
+struct profiles LIST_OF(struct profile);
+
+/* A limit of 0 is none. */
+struct quota {
+    double rate; /* jobs a second */
+    int64_t burst;
+    int64_t concurrency;
+    double cpu_seconds; /* comes back evenly over `cpu_window` */
+    double cpu_window;
+};
+
+enum socket_kind {
+    SOCKET_JOBS,
+    SOCKET_PUSH,
+    SOCKET_RESULTS,
+    SOCKET_KIND_COUNT
+};
+
+struct tenant_settings {
+    const char *name;
+    union {
+        struct {
+            struct texts jobs, push, results;
+        };
+        struct texts endpoints[SOCKET_KIND_COUNT];
+    };
+    const char *socket_group; /* or NULL */
+    struct texts client_keys;
+    const char *rules;
+    struct texts profiles;
+    struct quota quota;
+    struct quota user_quota;
+};
+
+/* For each tenant. */
+struct queue_settings {
+    int64_t jobs;
+    int64_t mib;
+    double wait;
+};
+
+struct worker_settings {
+    struct texts listen;
+    struct texts keys;
+    double timeout;
+};
+
+struct audit_settings {
+    double retention_days;
+    const char *heads_file; /* these three may be NULL */
+    const char *postgres;
+    const char *writer;
+    double head_interval;
+};
+
+/* CURVE keys, in Z85. */
+struct curve_keys {
+    const char *public;
+    const char *secret;
+};
+
+/* How a worker reaches its service. */
+struct uplink_settings {
+    const char *connect;
+    const char *name;
+    const char *public; /* its own key pair, then the service's public key */
+    const char *secret;
+    const char *server;
+};
+
+/* Every default is filled in and every path is absolute. A role's copy has only its share; the rest is 0. */
+struct settings {
+    /* The keys of the config file. */
+    int64_t version;
+    int64_t slots;
+    double drain_timeout;
+    double role_timeout;
+    struct limits limits;
+    const char *rules;
+    struct queue_settings queue;
+    struct session_limits sessions;
+    struct profiles profiles;
+    struct LIST_OF(struct tenant_settings) tenants;
+    struct worker_settings workers;
+    const char *server_key; /* the file's path */
+    struct audit_settings audit;
+    const char *metrics; /* or NULL */
+
+    /* From the flags. */
+    const char *state;
+    bool gate;
+
+    /* Added by the service. */
+    const char *instance; /* names this pipeline among those that share the state folder */
+    const char *scratch;
+    const char *status_folder;
+    bool private;                   /* a pipeline for one command */
+    struct texts tenant_names;      /* for a role that may not see more of them */
+    struct curve_keys curve;        /* the server's; "" unless a socket needs them */
+    struct uplink_settings *uplink; /* NULL except on a worker */
+    json_t *rule_sets;              /* by a tenant's or profile's `rules`: what rule_set_load returned */
+    json_t *rule_digests;           /* by the same names */
+
+    struct arena memory;
+    json_t *source;
+    size_t references;
+};
+
+/* New settings with one reference, which keep one to `object`. NULL if that is malformed. */
+struct settings *settings_read(json_t *object, struct error *err);
+/* Takes one more reference. Accepts NULL. */
+struct settings *settings_hold(struct settings *settings);
+/* Drops one, and sets the pointer to NULL. Accepts NULL there. */
+void settings_release(struct settings **settings);
+/* Of the rule set with this name; NULL if there is none, or the gate is off. */
+const char *settings_rules_digest(const struct settings *settings, const char *rules);

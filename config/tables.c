@@ -1,0 +1,133 @@
+#include "config/tables.h"
+
+#define OR_NULL .absent = AS_NULL, .fallback = "null"
+/* The operator names the index, and a company's own is seldom public. */
+#define INDEX_ADDRESSES "[\"10.0.0.0/8\", \"172.16.0.0/12\", \"192.168.0.0/16\", \"127.0.0.0/8\", \"::1\"]"
+#define USUAL_LIBRARIES "[\"numpy\", \"pandas\", \"scipy\", \"matplotlib\", \"sklearn\", \"sympy\"]"
+
+const char *const backend_names[] = {"native", "bubblewrap", "firejail", "runc",
+                                     "gvisor", "docker",     "microvm",  NULL};
+static const char *const protections[] = {"seccomp", "landlock", "cgroups", "network",
+                                          "pid",     "root",     "uid",     NULL};
+
+const struct field network_fields[] = {
+    FIELD(network_settings, allow, .fallback = "[]", .syntax = SYNTAX_DESTINATION),
+    FIELD(network_settings, private_addresses, .fallback = "[]", .syntax = SYNTAX_SUBNET),
+    FIELD(network_settings, ca_file, OR_NULL, .syntax = SYNTAX_PATH),
+    FIELD(network_settings, connections, .fallback = "256", .min = 1, .max = 10000),
+    FIELD(network_settings, upload_mib, .fallback = "16", .min = 1, .max = MILLION),
+    FIELD(network_settings, download_mib, .fallback = "256", .min = 1, .max = MILLION),
+    {0},
+};
+
+static const struct field package_fields[] = {
+    FIELD(package_settings, allow, .fallback = "[]", .syntax = SYNTAX_PIN),
+    FIELD(package_settings, constraints, OR_NULL, .syntax = SYNTAX_PATH),
+    FIELD(package_settings, index, OR_NULL),
+    FIELD(package_settings, file_hosts, .fallback = "[]", .syntax = SYNTAX_DESTINATION),
+    FIELD(package_settings, private_addresses, .fallback = INDEX_ADDRESSES, .syntax = SYNTAX_SUBNET),
+    FIELD(package_settings, ca_file, OR_NULL, .syntax = SYNTAX_PATH),
+    FIELD(package_settings, timeout, .fallback = "300", .min = INSTANT, .max = DAY),
+    FIELD(package_settings, size_mib, .fallback = "512", .min = 1, .max = 1024),
+    FIELD(package_settings, cache_mib, .fallback = "4096", .min = 1, .max = MILLION),
+    {0},
+};
+
+const struct field profile_fields[] = {
+    FIELD(profile, python, .fallback = "\"/usr/bin/python3\""),
+    FIELD(profile, backend, .fallback = "\"native\"", .names = backend_names),
+    FIELD(profile, image, OR_NULL),
+    FIELD(profile, runtime, OR_NULL),
+    FIELD(profile, emulate, .fallback = "false"),
+    FIELD(profile, preload, .fallback = "[]", .syntax = SYNTAX_MODULE),
+    FIELD(profile, warm, .fallback = USUAL_LIBRARIES, .syntax = SYNTAX_MODULE),
+    FIELD(profile, workspace_imports, .fallback = "true"),
+    FIELD(profile, disable, .fallback = "[]", .names = protections),
+    FIELD_STRUCT(profile, limits, limits_fields),
+    FIELD(profile, rules, OR_NULL, .syntax = SYNTAX_RULES),
+    FIELD_POINTER(profile, network, network_fields, OR_NULL),
+    FIELD_POINTER(profile, packages, package_fields, OR_NULL),
+    {0},
+};
+
+static const struct field quota_fields[] = {
+    FIELD(quota, rate, .fallback = "0", .max = MILLION),
+    FIELD(quota, burst, .fallback = "0", .max = MILLION),
+    FIELD(quota, concurrency, .fallback = "0", .max = MILLION),
+    FIELD(quota, cpu_seconds, .fallback = "0", .max = YEAR),
+    FIELD(quota, cpu_window, .fallback = "3600", .min = INSTANT, .max = YEAR),
+    {0},
+};
+
+const struct field tenant_fields[] = {
+    FIELD(tenant_settings, jobs, .syntax = SYNTAX_ENDPOINT),
+    FIELD(tenant_settings, push, .syntax = SYNTAX_ENDPOINT),
+    FIELD(tenant_settings, results, .syntax = SYNTAX_ENDPOINT),
+    FIELD(tenant_settings, socket_group, OR_NULL, .syntax = SYNTAX_GROUP),
+    FIELD(tenant_settings, client_keys, .fallback = "[]", .syntax = SYNTAX_PUBLIC_KEY),
+    FIELD(tenant_settings, rules, .syntax = SYNTAX_RULES),
+    FIELD(tenant_settings, profiles, .syntax = SYNTAX_NAME),
+    FIELD_STRUCT(tenant_settings, quota, quota_fields),
+    FIELD_STRUCT(tenant_settings, user_quota, quota_fields),
+    {0},
+};
+
+static const struct field queue_fields[] = {
+    FIELD(queue_settings, jobs, .fallback = "10000", .min = 1, .max = 10 * MILLION),
+    FIELD(queue_settings, mib, .fallback = "512", .min = 1, .max = MILLION),
+    FIELD(queue_settings, wait, .fallback = "600", .min = INSTANT, .max = YEAR),
+    {0},
+};
+
+static const struct field audit_fields[] = {
+    FIELD(audit_settings, retention_days, .fallback = "0", .max = 36500),
+    FIELD(audit_settings, heads_file, OR_NULL, .syntax = SYNTAX_PATH),
+    FIELD(audit_settings, head_interval, .fallback = "60", .min = INSTANT, .max = YEAR),
+    FIELD(audit_settings, postgres, OR_NULL),
+    FIELD(audit_settings, writer, OR_NULL),
+    {0},
+};
+
+static const struct field worker_fields[] = {
+    FIELD(worker_settings, listen, .fallback = "[]", .syntax = SYNTAX_ENDPOINT),
+    FIELD(worker_settings, keys, .fallback = "[]", .syntax = SYNTAX_PUBLIC_KEY),
+    FIELD(worker_settings, timeout, .fallback = "15", .min = 0.5, .max = 3600),
+    {0},
+};
+
+const struct field config_fields[] = {
+    FIELD(settings, version, .fallback = "1", .min = 1, .max = 1),
+    FIELD(settings, slots, .max = 1024),
+    FIELD(settings, drain_timeout, .fallback = "10", .max = DAY),
+    FIELD(settings, role_timeout, .fallback = "20", .min = 0.5, .max = DAY),
+    FIELD_STRUCT(settings, limits, limits_fields),
+    FIELD(settings, rules, .fallback = "\"default\"", .syntax = SYNTAX_RULES),
+    FIELD_STRUCT(settings, queue, queue_fields),
+    FIELD_STRUCT(settings, sessions, session_limits_fields),
+    FIELD_MAP(settings, profiles, profile_fields, .fallback = "{\"default\": {}}"),
+    FIELD_MAP(settings, tenants, tenant_fields, .fallback = "{\"local\": {}}"),
+    FIELD_STRUCT(settings, workers, worker_fields),
+    FIELD(settings, server_key, .syntax = SYNTAX_PATH),
+    FIELD_STRUCT(settings, audit, audit_fields),
+    FIELD(settings, metrics, OR_NULL, .syntax = SYNTAX_ADDRESS),
+    {0},
+};
+
+static const struct field uplink_fields[] = {FIELD(uplink_settings, connect), FIELD(uplink_settings, name),
+                                             FIELD(uplink_settings, public),  FIELD(uplink_settings, secret),
+                                             FIELD(uplink_settings, server),  {0}};
+
+const struct field added_fields[] = {
+    FIELD(settings, state),
+    FIELD(settings, gate),
+    FIELD(settings, instance),
+    FIELD(settings, scratch),
+    FIELD(settings, status_folder),
+    FIELD(settings, private),
+    FIELD(settings, tenant_names),
+    FIELD_STRUCT(settings, curve, FIELDS(FIELD(curve_keys, public), FIELD(curve_keys, secret))),
+    FIELD_POINTER(settings, uplink, uplink_fields),
+    FIELD(settings, rule_sets),
+    FIELD(settings, rule_digests),
+    {0},
+};

@@ -1,0 +1,29 @@
+/* Every setting, as tables. A new key is one member in settings.h, one row in schema.c, and one in the
+ * manual. */
+#pragma once
+
+#include "config/settings.h"
+
+/* What a row's text, or each text of its list, must be. With `names` it must be one of those. */
+enum syntax {
+    SYNTAX_TEXT,
+    SYNTAX_NAME,        /* of a tenant or a profile */
+    SYNTAX_MODULE,      /* a dotted Python name */
+    SYNTAX_PATH,        /* made absolute, from the file's folder */
+    SYNTAX_RULES,       /* a path, or the name of a shipped pack */
+    SYNTAX_ENDPOINT,    /* where ZeroMQ listens */
+    SYNTAX_ADDRESS,     /* IP:PORT */
+    SYNTAX_DESTINATION, /* HOST:PORT, or *.HOST:PORT */
+    SYNTAX_SUBNET,
+    SYNTAX_PIN, /* name==version, or a bare name */
+    SYNTAX_PUBLIC_KEY,
+    SYNTAX_GROUP, /* of users on this host */
+};
+
+/* The keys of the file. A row has no `fallback` when config.c works it out, or its members have their own. */
+extern const struct field config_fields[];
+/* The other members of struct settings, which no file can set. */
+extern const struct field added_fields[];
+extern const struct field profile_fields[];
+extern const struct field network_fields[];
+extern const struct field tenant_fields[];

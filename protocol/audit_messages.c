@@ -1,0 +1,49 @@
+#include "protocol/audit_messages.h"
+
+const char *const gate_verdict_names[] = {"allow", "reject", "off", NULL};
+static const char *const outcome_names[] = {"unknown",  "new",         "done", "running",
+                                            "conflict", "unavailable", NULL};
+
+MESSAGE_TYPE(recover_message, "recover", FIELD(recover_message, keep));
+MESSAGE_TYPE(admit_message, "admit", FIELD(admit_message, ticket), FIELD(admit_message, tenant),
+             FIELD(admit_message, user), FIELD(admit_message, id),
+             FIELD(admit_message, op, .names = operation_names),
+             FIELD(admit_message, session, .absent = AS_NULL), FIELD(admit_message, profile),
+             FIELD(admit_message, pushed), FIELD(admit_message, request_digest),
+             FIELD(admit_message, request),
+             FIELD(admit_message, verdict, .names = gate_verdict_names, .absent = REQUIRED),
+             FIELD_LIST(admit_message, findings, finding_fields),
+             FIELD(admit_message, rules_digest, .absent = AS_NULL), FIELD(admit_message, sources));
+MESSAGE_TYPE(note_message, "note", FIELD(note_message, ticket), FIELD(note_message, number),
+             FIELD(note_message, kind));
+MESSAGE_TYPE(finish_message, "finish", FIELD(finish_message, ticket),
+             FIELD(finish_message, status, .names = status_names, .absent = REQUIRED),
+             FIELD_STRUCT(finish_message, usage, resource_usage_fields),
+             FIELD_LIST(finish_message, denials, denial_fields));
+
+static const struct field query_fields[] = {
+    FIELD(audit_query, ticket),
+    FIELD(audit_query, tenant),
+    FIELD(audit_query, user, .absent = AS_NULL),
+    FIELD(audit_query, id),
+    FIELD(audit_query, request_digest),
+    FIELD(audit_query, cursor),
+    {0},
+};
+const struct message_type fetch_message = {"fetch", query_fields, sizeof(struct audit_query)};
+const struct message_type claim_message = {"claim", query_fields, sizeof(struct audit_query)};
+const struct message_type unclaim_message = {"unclaim", query_fields, sizeof(struct audit_query)};
+const struct message_type next_message = {"next", query_fields, sizeof(struct audit_query)};
+
+#define ANSWER(name, type, ...) \
+    const struct message_type name = {type, FIELDS(__VA_ARGS__), sizeof(struct audit_answer)}
+#define TICKET FIELD(audit_answer, ticket)
+#define OUTCOME FIELD(audit_answer, outcome, .names = outcome_names, .absent = REQUIRED)
+
+ANSWER(recovered_answer, "recovered", FIELD(audit_answer, shared));
+ANSWER(admitted_answer, "admitted", TICKET, OUTCOME, FIELD(audit_answer, message, .absent = LEFT_OUT));
+ANSWER(noted_answer, "noted", TICKET, FIELD(audit_answer, number), FIELD(audit_answer, ok));
+ANSWER(finished_answer, "finished", TICKET);
+ANSWER(fetched_answer, "fetched", TICKET, OUTCOME);
+ANSWER(claimed_answer, "claimed", TICKET, FIELD(audit_answer, cursor));
+ANSWER(next_answer, "next", TICKET, FIELD(audit_answer, cursor));

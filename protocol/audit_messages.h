@@ -1,0 +1,110 @@
+/*
+ * Between the scheduler and the audit role. A `ticket` is a random name for one job or one query. The role
+ * answers only after its commit, and each request can be repeated without harm, so the scheduler sends every
+ * unanswered one again on a new link. A result among the parts is the JSON frame exactly as the client gets
+ * it.
+ */
+#pragma once
+
+#include "protocol/message.h"
+#include "protocol/request.h"
+
+/*
+ * First on each link. Ends as `lost` each unfinished job of this pipeline whose ticket is not in `keep`, and
+ * those of dead pipelines. Answered by `recovered`.
+ */
+struct recover_message {
+    struct texts keep;
+};
+extern const struct message_type recover_message;
+
+enum gate_verdict {
+    GATE_ALLOW,
+    GATE_REJECT,
+    GATE_OFF
+};
+
+extern const char *const gate_verdict_names[];
+
+enum admit_part {
+    ADMIT_PART_CODE /* as submitted */,
+    ADMIT_PART_META,
+    ADMIT_PART_FIRST_SOURCE
+};
+
+/* Answered by `admitted`, which has the stored result and its files as parts if the outcome is `done`. */
+struct admit_message {
+    const char *ticket;
+    const char *tenant;
+    const char *user;
+    const char *id;
+    enum operation op;
+    const char *session; /* or NULL */
+    const char *profile;
+    bool pushed;
+    const char *request_digest; /* it covers secrets too, so only a keyed hash of it is stored */
+    json_t *request;            /* from request_describe */
+    enum gate_verdict verdict;
+    struct findings findings;
+    const char *rules_digest; /* or NULL */
+    struct texts sources;     /* the uploads that end in .py */
+};
+extern const struct message_type admit_message;
+
+/* An event in a running job, such as a tool call. Part: its JSON. Answered by `noted`. */
+struct note_message {
+    const char *ticket;
+    int64_t number;
+    const char *kind;
+};
+extern const struct message_type note_message;
+
+/* Parts: the result, then its files. Answered by `finished`, once that is durable. */
+struct finish_message {
+    const char *ticket;
+    enum status status;
+    struct resource_usage usage;
+    struct denials denials;
+};
+extern const struct message_type finish_message;
+
+/*
+ * Four messages. An answer has a result and its files as parts, if there is one.
+ *
+ *   fetch     -> fetched   The job with this id. With a digest: `conflict` for another request, and `unknown`
+ *                          once the id is free again.
+ *   claim     -> claimed   The tenant's oldest waiting result of a pushed job, now marked as handed over.
+ *   unclaim   (no answer)  The claimed result at `cursor` was never sent, and waits again.
+ *   next      -> next      The first result of a pushed job after `cursor`.
+ */
+struct audit_query {
+    const char *ticket;
+    const char *tenant;
+    const char *user; /* for `next`, NULL means any */
+    const char *id;
+    const char *request_digest;
+    int64_t cursor;
+};
+extern const struct message_type fetch_message, claim_message, unclaim_message, next_message;
+
+enum audit_outcome {
+    OUTCOME_UNKNOWN,
+    OUTCOME_NEW,
+    OUTCOME_DONE,        /* the same id and request, and it has its result */
+    OUTCOME_RUNNING,     /* the same, with none yet */
+    OUTCOME_CONFLICT,    /* the same id, another request */
+    OUTCOME_UNAVAILABLE, /* the store cannot write; `message` says why */
+};
+
+/* Each type of answer has some of these. */
+struct audit_answer {
+    const char *ticket;
+    enum audit_outcome outcome;
+    const char *message;
+    int64_t number;
+    bool ok;
+    int64_t cursor;
+    bool shared; /* other services write to the same log */
+};
+extern const struct message_type recovered_answer, admitted_answer, noted_answer, finished_answer,
+    fetched_answer, claimed_answer, next_answer;

@@ -1,0 +1,54 @@
+#include "protocol/executor_messages.h"
+
+const char *const stream_names[] = {"stdout", "stderr", NULL};
+
+static MESSAGE_TYPE(job_message, "job", FIELD(job_message, job),
+                    FIELD(job_message, op, .names = operation_names, .absent = REQUIRED),
+                    FIELD(job_message, tenant), FIELD(job_message, profile), FIELD(job_message, session),
+                    FIELD_STRUCT(job_message, limits, limits_fields, .absent = REQUIRED),
+                    FIELD(job_message, imports, .absent = AS_NULL), FIELD(job_message, names),
+                    FIELD(job_message, step_back, .absent = LEFT_OUT));
+MESSAGE_TYPE(cancel_message, "cancel", FIELD(cancel_message, job));
+MESSAGE_TYPE(close_message, "close", FIELD(close_message, session));
+MESSAGE_TYPE(tool_result_message, "tool_result", FIELD(tool_result_message, job),
+             FIELD(tool_result_message, call));
+MESSAGE_TYPE(slots_message, "slots", FIELD(slots_message, count), FIELD(slots_message, profiles),
+             FIELD(slots_message, name), FIELD(slots_message, leaving), FIELD(slots_message, overdue));
+MESSAGE_TYPE(output_message, "output", FIELD(output_message, job),
+             FIELD(output_message, stream, .names = stream_names));
+MESSAGE_TYPE(tool_call_message, "tool_call", FIELD(tool_call_message, job), FIELD(tool_call_message, call),
+             FIELD(tool_call_message, name));
+MESSAGE_TYPE(result_message, "result", FIELD(result_message, job), FIELD(result_message, result),
+             FIELD(result_message, session_ended));
+MESSAGE_TYPE(session_ended_message, "session_ended", FIELD(session_ended_message, session),
+             FIELD(session_ended_message, reason));
+
+json_t *job_message_write(const struct job_message *job)
+{
+    json_t *header = request_pass_on(&job->request, TO_EXECUTOR, message_header(&job_message, job));
+
+    if (job->op == OP_RUN && !job->request.collect)
+        json_object_set_new(header, "collect", json_true());
+    return header;
+}
+
+const struct job_message *job_message_read(struct message *message)
+{
+    struct job_message *job = message_parse(message, &job_message);
+    struct error err;
+
+    return job && request_read(message->header, TO_EXECUTOR, &job->request, &message->memory, &err) == 0
+               ? job
+               : NULL;
+}
+
+json_t *header_for_worker(json_t *header, int64_t worker)
+{
+    json_object_set_new(header, "worker", json_integer(worker));
+    return header;
+}
+
+int64_t message_worker(const struct message *message)
+{
+    return json_get_integer(message->header, "worker");
+}

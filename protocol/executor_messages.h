@@ -1,0 +1,109 @@
+/*
+ * Between the scheduler and an executor, which may be on another host and of an earlier release. `job` and
+ * `session` are numbers that the scheduler chose; session 0 is none. When the link is replaced, the executor
+ * destroys every sandbox, and the scheduler ends the running jobs as `lost` and the sessions with them.
+ */
+#pragma once
+
+#include "protocol/message.h"
+#include "protocol/request.h"
+
+enum stream {
+    STREAM_STDOUT,
+    STREAM_STDERR,
+    STREAM_COUNT
+};
+
+extern const char *const stream_names[];
+
+/* To the executor */
+
+enum job_part {
+    JOB_PART_CODE,
+    JOB_PART_STDIN,
+    JOB_PART_FIRST_FILE
+};
+
+/* Only while a slot is free, and one at a time for a session. */
+struct job_message {
+    int64_t job;
+    enum operation op;
+    const char *tenant;
+    const char *profile;
+    int64_t session;
+    struct limits limits;   /* the profile's, narrowed by the request */
+    struct texts imports;   /* from the verdict */
+    json_t *names;          /* likewise */
+    bool step_back;         /* its tenant has a backlog, and gives way to others */
+    struct request request; /* its fields that go TO_EXECUTOR, which stand beside those above */
+};
+json_t *job_message_write(const struct job_message *job);
+/* As MESSAGE_AS. */
+const struct job_message *job_message_read(struct message *message);
+
+/* The result follows as usual. */
+struct cancel_message {
+    int64_t job;
+};
+extern const struct message_type cancel_message;
+
+/* Destroys the sandbox. A job that runs in it ends as `cancelled`. */
+struct close_message {
+    int64_t session;
+};
+extern const struct message_type close_message;
+
+/* Part: {"value": ...} or {"error": "text"}. */
+struct tool_result_message {
+    int64_t job;
+    int64_t call;
+};
+extern const struct message_type tool_result_message;
+
+/* From the executor */
+
+/* First on a link, and after each reload. */
+struct slots_message {
+    int64_t count;
+    struct texts profiles;
+    /* From the gateway, for a worker. */
+    const char *name;
+    bool leaving; /* it takes no new work, but its sessions go on */
+    bool overdue; /* and now they must end */
+};
+extern const struct message_type slots_message;
+
+/* Part: the bytes. Only for a job with `stream`. It never splits a character, and stops at the output limit.
+ */
+struct output_message {
+    int64_t job;
+    enum stream stream;
+};
+extern const struct message_type output_message;
+
+/* Part: {"args": [...], "kwargs": {...}}, as the job wrote it. */
+struct tool_call_message {
+    int64_t job;
+    int64_t call;
+    struct bytes name;
+};
+extern const struct message_type tool_call_message;
+
+/* Parts: each stream, then the files. Exactly one for each job, and it frees the slot. */
+struct result_message {
+    int64_t job;
+    json_t *result; /* for result_read, so that a malformed one still ends its job */
+    bool session_ended;
+};
+extern const struct message_type result_message;
+
+/* An idle session's sandbox died. */
+struct session_ended_message {
+    int64_t session;
+    const char *reason;
+};
+extern const struct message_type session_ended_message;
+
+/* On the gateway's link, each header also has the number of its worker; `gone` is a worker's last message. */
+json_t *header_for_worker(json_t *header, int64_t worker);
+int64_t message_worker(const struct message *message);
