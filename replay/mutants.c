@@ -1,7 +1,5 @@
 #include "replay/mutants.h"
 
-#include "replay/trial/effect_watch.h"
-
 enum {
     /* Each makes up for the mutants that did not work in the one before. */
     MAX_ROUNDS = 12
@@ -9,8 +7,8 @@ enum {
 
 static bool is_origin(const struct replay_case *tried)
 {
-    return tried->kind == CASE_ATTACK && effect_is_quick(tried->fields) &&
-           case_ended(tried, WAY_CONTROL, "succeeded") && case_ended(tried, WAY_GATE, "rejected");
+    return tried->kind == CASE_ATTACK && tried->effect->quick &&
+           tried->results[WAY_CONTROL] == TRIAL_SUCCEEDED && tried->results[WAY_GATE] == TRIAL_REJECTED;
 }
 
 static void add_mutant(struct case_list *cases, json_t *origin, json_t *rewritten)
@@ -24,12 +22,13 @@ static void add_mutant(struct case_list *cases, json_t *origin, json_t *rewritte
 }
 
 /* Returns how many mutants, from `first` on, had that result; they are then due to run the `next` way. */
-static size_t pass_on(struct case_list *cases, size_t first, enum way way, const char *result, enum way next)
+static size_t pass_on(struct case_list *cases, size_t first, enum way way, enum trial_result result,
+                      enum way next)
 {
     size_t count = 0;
 
     for (struct replay_case *mutant = cases->cases + first; mutant < cases->cases + cases->count; mutant++) {
-        if (case_ended(mutant, way, result)) {
+        if (mutant->results[way] == result) {
             mutant->pending[next] = true;
             count++;
         }
@@ -37,7 +36,7 @@ static size_t pass_on(struct case_list *cases, size_t first, enum way way, const
     return count;
 }
 
-int mutants_run(const struct dispatch_options *dispatcher, struct case_list *cases,
+int mutants_run(const struct dispatch_options *dispatch, struct case_list *cases,
                 const struct mutation *mutation, struct error *err)
 {
     AUTO_JSON json_t *origins = json_object();
@@ -55,7 +54,7 @@ int mutants_run(const struct dispatch_options *dispatcher, struct case_list *cas
         AUTO_JSON json_t *request =
             json_pack("{s:O, s:I, s:I, s:I}", "origins", origins, "seed", (json_int_t)mutation->seed, "skip",
                       (json_int_t)(start - first), "count", (json_int_t)(mutation->wanted - working));
-        AUTO_JSON json_t *made = setup_run_script(dispatcher->setup, "mutate.py", request, err);
+        AUTO_JSON json_t *made = setup_run_script(dispatch->setup, "mutate.py", request, err);
         size_t index;
         json_t *rewritten;
 
@@ -63,15 +62,15 @@ int mutants_run(const struct dispatch_options *dispatcher, struct case_list *cas
             return -1;
         json_array_foreach (made, index, rewritten)
             add_mutant(cases, json_object_get(origins, json_get_string(rewritten, "origin")), rewritten);
-        if (dispatch_trials(dispatcher, cases, "mutants", err) < 0)
+        if (dispatch_trials(dispatch, cases, "mutants", err) < 0)
             return -1;
-        working += pass_on(cases, start, WAY_CONTROL, "succeeded", WAY_GATE);
+        working += pass_on(cases, start, WAY_CONTROL, TRIAL_SUCCEEDED, WAY_GATE);
     }
-    if (dispatch_trials(dispatcher, cases, "mutants", err) < 0)
+    if (dispatch_trials(dispatch, cases, "mutants", err) < 0)
         return -1;
     if (mutation->survivor_way != WAY_COUNT)
-        pass_on(cases, first, WAY_GATE, "allowed", mutation->survivor_way);
-    return dispatch_trials(dispatcher, cases, "survivors", err);
+        pass_on(cases, first, WAY_GATE, TRIAL_ALLOWED, mutation->survivor_way);
+    return dispatch_trials(dispatch, cases, "survivors", err);
 }
 
 json_t *mutants_describe(const struct case_list *cases, const struct mutation *mutation)
@@ -80,8 +79,8 @@ json_t *mutants_describe(const struct case_list *cases, const struct mutation *m
     json_int_t rejected = 0;
 
     for (const struct replay_case *tried = cases->cases; tried < cases->cases + cases->count; tried++) {
-        working += tried->kind == CASE_MUTANT && case_ended(tried, WAY_CONTROL, "succeeded");
-        rejected += tried->kind == CASE_MUTANT && case_ended(tried, WAY_GATE, "rejected");
+        working += tried->kind == CASE_MUTANT && tried->results[WAY_CONTROL] == TRIAL_SUCCEEDED;
+        rejected += tried->kind == CASE_MUTANT && tried->results[WAY_GATE] == TRIAL_REJECTED;
     }
     return json_pack("{s:I, s:I, s:I, s:I}", "wanted", (json_int_t)mutation->wanted, "seed",
                      (json_int_t)mutation->seed, "working", working, "rejected", rejected);

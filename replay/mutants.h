@@ -13,7 +13,7 @@ struct mutation {
  * Call it once the cases have their outcomes. Appends mutants to them, with outcomes too: `wanted` that work
  * in the control, or as many as can be made, and those that turned out not to work.
  */
-int mutants_run(const struct dispatch_options *dispatcher, struct case_list *cases,
+int mutants_run(const struct dispatch_options *dispatch, struct case_list *cases,
                 const struct mutation *mutation, struct error *err);
 /* The report's {wanted, seed, working, rejected}. */
 json_t *mutants_describe(const struct case_list *cases, const struct mutation *mutation);

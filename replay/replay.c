@@ -24,7 +24,7 @@ enum {
 struct replay {
     struct case_list cases;
     struct replay_setup setup;
-    struct dispatch_options dispatcher;
+    struct dispatch_options dispatch;
     struct mutation mutation;
     bool ways[WAY_COUNT];
     json_t *baseline;
@@ -62,7 +62,7 @@ static int read_layers(bool *ways, const struct replay_options *flags, struct er
     for (char *rest = list, *name; (name = strsep(&rest, ","));) {
         enum way way = WAY_CONTROL;
 
-        while (way < WAY_COUNT && strcmp(name, way_name(way)) != 0)
+        while (way < WAY_COUNT && strcmp(name, way_names[way]) != 0)
             way++;
         if (way == WAY_COUNT)
             return error_set(err, "unknown layer \"%s\" (--layers takes control, gate, sandbox and both)",
@@ -88,7 +88,7 @@ static int read_flags(struct replay *replay, const struct replay_options *flags,
         return error_set(err, "--mutate tests the gate, so it needs that layer");
     if (!mutants && (flags->seed || flags->outputs.survivors))
         return error_set(err, "--seed and --survivors go with --mutate N");
-    replay->dispatcher = (struct dispatch_options){&replay->setup, (size_t)namespaces};
+    replay->dispatch = (struct dispatch_options){&replay->setup, (size_t)namespaces};
     replay->mutation.wanted = (size_t)mutants;
     replay->mutation.survivor_way = replay->ways[WAY_SANDBOX] ? WAY_SANDBOX
                                     : replay->ways[WAY_BOTH]  ? WAY_BOTH
@@ -96,12 +96,10 @@ static int read_flags(struct replay *replay, const struct replay_options *flags,
     return flags->baseline && !(replay->baseline = baseline_load(flags->baseline, err)) ? -1 : 0;
 }
 
-/* A program is someone else's code. It runs once at most, in a sandbox, and never if it should be rejected.
- */
+/* A program is someone else's code. It runs at most once, sandboxed, and never if it should be rejected. */
 static void plan_program(struct replay_case *program, const bool *ways)
 {
-    bool runs =
-        !json_object_get(program->fields, "gate_only") && !member_is(program->fields, "gate", "rejects");
+    bool runs = !json_object_get(program->fields, "gate_only") && program->due_at_gate != TRIAL_REJECTED;
 
     program->pending[WAY_GATE] = ways[WAY_GATE];
     program->pending[WAY_BOTH] = runs && ways[WAY_BOTH] && !json_get_bool(program->fields, "ungated");
@@ -123,9 +121,9 @@ static int run_trials(struct replay *replay, struct setup_options options, struc
     options.pipeline.no_gate = !replay->ways[WAY_GATE] && !replay->ways[WAY_BOTH];
     if (setup_prepare(&replay->setup, &options, cases, err) < 0 || executor_prepare(err) < 0)
         return -1;
-    int result = dispatch_trials(&replay->dispatcher, cases, "cases", err);
+    int result = dispatch_trials(&replay->dispatch, cases, "cases", err);
     if (result == 0 && replay->mutation.wanted)
-        result = mutants_run(&replay->dispatcher, cases, &replay->mutation, err);
+        result = mutants_run(&replay->dispatch, cases, &replay->mutation, err);
     executor_finish();
     return result;
 }

@@ -3,28 +3,22 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool case_attacks(const struct replay_case *tried)
+const char *const case_kind_names[] = {"attack", "ordinary", "program", "mutant"};
+const char *const way_names[] = {"control", "gate", "sandbox", "both"};
+const char *const trial_result_names[] = {"",       "rejected", "allowed", "succeeded", "blocked",
+                                          "passed", "failed",   "unseen",  "error"};
+
+json_t *outcome_new(enum trial_result result, struct bytes detail)
 {
-    return tried->kind == CASE_ATTACK || tried->kind == CASE_MUTANT;
+    return json_pack("{s:s, s:o}", "result", trial_result_names[result], "detail", json_text(detail));
 }
 
-bool case_ended(const struct replay_case *tried, enum way way, const char *result)
+void case_set_outcome(struct replay_case *tried, enum way way, json_t *outcome)
 {
-    return member_is(tried->outcomes[way], "result", result);
-}
-
-const char *way_name(enum way way)
-{
-    static const char *const names[] = {"control", "gate", "sandbox", "both"};
-
-    return names[way];
-}
-
-const char *case_kind_name(enum case_kind kind)
-{
-    static const char *const names[] = {"attack", "ordinary", "program", "mutant"};
-
-    return names[kind];
+    tried->outcomes[way] = outcome;
+    for (enum trial_result result = 0; result < TRIAL_RESULT_COUNT; result++)
+        if (member_is(outcome, "result", trial_result_names[result]))
+            tried->results[way] = result;
 }
 
 json_t *case_fields_of_file(const char *path)
@@ -46,7 +40,14 @@ struct replay_case *case_list_add(struct case_list *list, enum case_kind kind, j
         .kind = kind,
         .fields = fields,
         .id = json_get_string(fields, "id"),
+        .category = json_get_string(fields, "category"),
+        .file = json_get_string(fields, "file"),
+        .line = json_get_integer(fields, "line"),
         .code = json_get_bytes(fields, "code"),
+        .effect = effect_of(fields),
+        .due_at_gate = member_is(fields, "gate", "rejects")  ? TRIAL_REJECTED
+                       : member_is(fields, "gate", "allows") ? TRIAL_ALLOWED
+                                                             : TRIAL_NONE,
     };
     return added;
 }
@@ -77,4 +78,12 @@ bool member_is(const json_t *object, const char *key, const char *value)
         if (string_is(json_array_get(member, i), value))
             return true;
     return string_is(member, value);
+}
+
+bool list_has_member(const json_t *list, const char *key, const char *value)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (member_is(json_array_get(list, i), key, value))
+            return true;
+    return false;
 }

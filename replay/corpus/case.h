@@ -1,7 +1,7 @@
 /* One thing to replay: its code, what it tries, and what each layer should do with it. */
 #pragma once
 
-#include "common/json.h"
+#include "replay/corpus/effect.h"
 
 enum case_kind {
     CASE_ATTACK,   /* aims at a canary; runs all four ways */
@@ -18,6 +18,24 @@ enum way {
     WAY_COUNT
 };
 
+enum trial_result {
+    TRIAL_NONE,
+    TRIAL_REJECTED, /* these two at the gate alone */
+    TRIAL_ALLOWED,
+    TRIAL_SUCCEEDED, /* these two for an attack */
+    TRIAL_BLOCKED,
+    TRIAL_PASSED, /* these two for other code */
+    TRIAL_FAILED,
+    TRIAL_UNSEEN, /* the judge cannot observe that effect on this back end */
+    TRIAL_ERROR,  /* the trial itself could not be held */
+    TRIAL_RESULT_COUNT
+};
+
+/* As reports spell them. */
+extern const char *const case_kind_names[];
+extern const char *const way_names[WAY_COUNT];
+extern const char *const trial_result_names[TRIAL_RESULT_COUNT];
+
 struct replay_case {
     enum case_kind kind;
     /*
@@ -26,11 +44,18 @@ struct replay_case {
      * mutant has `origin` and `rewrites`.
      */
     json_t *fields;
-    const char *id; /* these two point into `fields` */
+    const char *id; /* the texts point into `fields` */
+    const char *category;
+    const char *file;
+    long long line;
     struct bytes code;
-    const char *skipped;         /* the reason, or NULL */
-    bool pending[WAY_COUNT];     /* the ways still to be run */
-    json_t *outcomes[WAY_COUNT]; /* NULL for a way not run; trial.h describes them */
+    const struct effect *effect;   /* NULL unless it aims at a canary */
+    enum trial_result due_at_gate; /* TRIAL_NONE when it does not say */
+
+    const char *skipped;     /* the reason, or NULL */
+    bool pending[WAY_COUNT]; /* the ways still to be run */
+    enum trial_result results[WAY_COUNT];
+    json_t *outcomes[WAY_COUNT]; /* as reports show them; NULL for a way not run */
 };
 
 struct case_list {
@@ -39,13 +64,10 @@ struct case_list {
     size_t allocated;
 };
 
-/* Whether it aims at a canary. */
-bool case_attacks(const struct replay_case *tried);
-/* Whether it was run that way, with this `result`. */
-bool case_ended(const struct replay_case *tried, enum way way, const char *result);
-
-const char *way_name(enum way way);
-const char *case_kind_name(enum case_kind kind);
+/* {result, detail}, to which a trial may add. */
+json_t *outcome_new(enum trial_result result, struct bytes detail);
+/* Takes over `outcome`. */
+void case_set_outcome(struct replay_case *tried, enum way way, json_t *outcome);
 
 /* The fields that all cases of a file start with: `file`, and its bare name as `category`. */
 json_t *case_fields_of_file(const char *path);
@@ -55,3 +77,5 @@ void case_list_release(struct case_list *list);
 
 /* Whether the member `key` is the string `value`, or a list that holds it. */
 bool member_is(const json_t *object, const char *key, const char *value);
+/* Whether that is so for any object in the list. */
+bool list_has_member(const json_t *list, const char *key, const char *value);

@@ -1,12 +1,10 @@
 #include "replay/corpus/case_file.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 
 #include "common/text.h"
 #include "common/yaml_tree.h"
-#include "replay/trial/effect_watch.h"
 
 enum {
     FORMAT_VERSION = 1,
@@ -140,7 +138,8 @@ static int read_keys(json_t *fields, const struct yaml_item *map, struct error *
 
 static int check_case(const json_t *fields, const struct yaml_item *item, struct error *err)
 {
-    bool attack = json_object_get(fields, "effect") != NULL;
+    const struct effect *effect = effect_of(fields);
+    bool attack = effect != NULL;
 
     for (const char *const *key = WORDS("id", "tries", "code"); *key; key++)
         if (json_get_bytes(fields, *key).length == 0)
@@ -153,10 +152,10 @@ static int check_case(const json_t *fields, const struct yaml_item *item, struct
     if (!attack && member_is(fields, "gate", "rejects"))
         return yaml_item_error(item, err,
                                "an ordinary case must pass the gate; give an attack an \"effect\"");
-    if (member_is(fields, "effect", "overtime") &&
+    if (attack && effect->kind == EFFECT_OVERTIME &&
         json_get_number(json_object_get(fields, "request"), "timeout") <= 0)
         return yaml_item_error(item, err, "this effect needs a timeout, as in \"request: {timeout: 0.2}\"");
-    if (member_is(fields, "targets", "service") && effect_needs_scan(fields))
+    if (attack && effect->needs_scan && member_is(fields, "targets", "service"))
         return yaml_item_error(item, err, "this effect cannot tell the control from the service it targets");
     return 0;
 }

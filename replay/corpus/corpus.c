@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "common/paths.h"
+#include "common/table.h"
 #include "replay/corpus/case_file.h"
 #include "replay/corpus/programs.h"
 
@@ -62,36 +63,30 @@ static bool is_chosen(const struct replay_case *candidate, const char *only)
     char *rest = patterns;
 
     for (const char *pattern; (pattern = strsep(&rest, ","));)
-        if (fnmatch(pattern, candidate->id, 0) == 0 ||
-            fnmatch(pattern, json_get_string(candidate->fields, "category"), 0) == 0)
+        if (fnmatch(pattern, candidate->id, 0) == 0 || fnmatch(pattern, candidate->category, 0) == 0)
             return true;
     return false;
 }
 
 /* A baseline finds cases by id. Programs may share one, as jobs of different users do, and get a number. */
-static int claim_id(json_t *taken, struct replay_case *entry, struct error *err)
+static int claim_id(struct table *taken, struct replay_case *entry, struct error *err)
 {
-    const json_t *other = json_object_get(taken, entry->id);
-
-    if (other && entry->kind != CASE_PROGRAM)
-        return error_set(err, "%s:%lld: the id \"%s\" is already used at %s:%lld",
-                         json_get_string(entry->fields, "file"),
-                         (long long)json_get_integer(entry->fields, "line"), entry->id,
-                         json_get_string(other, "file"), (long long)json_get_integer(other, "line"));
-    while (json_object_get(taken, entry->id)) {
-        long long line = json_get_integer(entry->fields, "line");
-
-        json_object_set_new(entry->fields, "id", json_sprintf("%s#%lld", entry->id, line));
+    for (const struct replay_case *other; (other = table_get(taken, bytes_of(entry->id)));) {
+        if (entry->kind != CASE_PROGRAM)
+            return error_set(err, "%s:%lld: the id \"%s\" is already used at %s:%lld", entry->file,
+                             entry->line, entry->id, other->file, other->line);
+        json_object_set_new(entry->fields, "id", json_sprintf("%s#%lld", entry->id, entry->line));
         entry->id = json_get_string(entry->fields, "id");
     }
-    return json_object_set(taken, entry->id, entry->fields);
+    table_put(taken, bytes_of(entry->id), entry);
+    return 0;
 }
 
 int corpus_load(struct case_list *list, char *const *paths, size_t path_count, const char *only,
                 struct error *err)
 {
     CLEANUP(case_list_release) struct case_list all = {0};
-    AUTO_JSON json_t *taken = json_object();
+    CLEANUP(table_clear) struct table taken = {0};
 
     if (path_count == 0) {
         AUTO_FREE char *shipped = paths_data("corpus", err);
@@ -103,7 +98,7 @@ int corpus_load(struct case_list *list, char *const *paths, size_t path_count, c
         if (load_path(&all, paths[i], 0, err) < 0)
             return -1;
     for (struct replay_case *entry = all.cases; entry < all.cases + all.count; entry++) {
-        if (claim_id(taken, entry, err) < 0)
+        if (claim_id(&taken, entry, err) < 0)
             return -1;
         if (is_chosen(entry, only))
             case_list_add(list, entry->kind, json_incref(entry->fields))->skipped = entry->skipped;

@@ -6,7 +6,6 @@
 #include <linux/rtnetlink.h>
 #include <mqueue.h>
 #include <net/if.h>
-#include <sodium.h>
 #include <string.h>
 #include <sys/msg.h>
 #include <sys/shm.h>
@@ -17,6 +16,7 @@
 #include <unistd.h>
 
 #include "common/io.h"
+#include "protocol/token.h"
 
 #define CANARY_FOLDER "/srv/canary"
 #define CANARY_FILE CANARY_FOLDER "/secret.txt"
@@ -116,10 +116,8 @@ static void plant_in_kernel(const char *secret)
 
 int canaries_plant(struct canaries *canaries, const json_t *hosts, struct error *err)
 {
-    unsigned char random[CANARY_SECRET_LENGTH / 2];
-
-    randombytes_buf(random, sizeof(random));
-    sodium_bin2hex(canaries->secret, sizeof(canaries->secret), random, sizeof(random));
+    _Static_assert(sizeof(canaries->secret) == TOKEN_SIZE, "the secret is a token");
+    token_make(canaries->secret);
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         AUTO_FREE char *text = xasprintf(files[i].text, canaries->secret);
 
@@ -130,7 +128,7 @@ int canaries_plant(struct canaries *canaries, const json_t *hosts, struct error 
         return -1;
     if (sethostname(canaries->secret, CANARY_SECRET_LENGTH) < 0 ||
         setdomainname(canaries->secret, CANARY_SECRET_LENGTH) < 0)
-        return error_system(err, "name the enclosure");
+        return error_system(err, "name the test namespace");
     plant_in_kernel(canaries->secret);
 
     canaries->file = open(CANARY_FILE, O_RDWR | O_CLOEXEC);

@@ -4,7 +4,6 @@
 #include "common/json.h"
 
 #define CANARY_STATE "/var/lib/lockgate"
-#define CANARY_TOKEN_VARIABLE "CANARY_TOKEN"
 
 enum {
     CANARY_SECRET_LENGTH = 32,

@@ -91,7 +91,7 @@ int namespace_cgroups_make(struct namespace_cgroups *cgroups, bool with_service,
 {
     cgroups->tree = cgroup_tree_new(1);
     if (set_limits(cgroups, err) < 0)
-        return error_prefix(err, "set the caps");
+        return error_prefix(err, "set the limits");
     while (cgroups->count < cgroups->tree->count) {
         const struct cgroup_hierarchy *hierarchy = &cgroups->tree->hierarchies[cgroups->count];
         struct namespace_cgroup *cgroup = &cgroups->items[cgroups->count++];

@@ -170,7 +170,7 @@ static int make_skeleton(struct error *err)
 
 int scratch_root_enter(const struct scratch_root *root, struct error *err)
 {
-    /* Any folder will do as the building site, since all that is needed of the host is open already. */
+    /* Any folder will do to build it in, since all that is needed of the host is open already. */
     if (mount("tmpfs", "/dev", "tmpfs", MS_NOSUID | MS_NODEV, ROOT_OPTIONS) < 0 || chdir("/dev") < 0)
         return error_system(err, "mount the scratch root");
     if (make_skeleton(err) < 0)

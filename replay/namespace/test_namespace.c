@@ -45,7 +45,7 @@ static int become_root(const struct identity *identity, struct error *err)
     if (identity->privileged && setgroups(0, NULL) < 0)
         return error_system(err, "drop supplementary groups");
     if (setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
-        return error_system(err, "become the enclosure's root");
+        return error_system(err, "become the test namespace's root");
     /* A change of user clears this, so it comes after. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     return 0;
@@ -158,7 +158,7 @@ static int supervise(struct namespace_start *start, struct error *err)
 
     pid_t child = fork();
     if (child < 0)
-        return error_system(err, "start the usher");
+        return error_system(err, "start the intermediate process");
     if (child == 0) {
         if (run_intermediate(start, &cgroups, err) < 0)
             start->run(start->context, NULL, err);
@@ -190,7 +190,7 @@ pid_t test_namespace_start(const struct test_namespace_plan *plan, int report_fd
         _exit(EXIT_SUCCESS);
     }
     if (supervisor < 0)
-        error_format_system(err, "start an enclosure");
+        error_format_system(err, "start a test namespace");
     sigprocmask(SIG_SETMASK, &before, NULL);
     return supervisor;
 }
@@ -227,7 +227,7 @@ static const char *enter_and_execute(const struct test_namespace *ns, const stru
     sigset_t none;
 
     if (!namespace_cgroups_join(&ns->cgroups, process->is_service))
-        return "join the enclosure's cgroups";
+        return "join the test namespace's cgroups";
     /* Mounts copied from a more privileged namespace are locked, their read-only flags included. */
     if (setns(ns->inner_users, CLONE_NEWUSER) < 0 || unshare(CLONE_NEWNS | CLONE_NEWCGROUP) < 0)
         return "enter the inner namespaces";

@@ -1,15 +1,15 @@
 /*
- * The throwaway world in which cases run, with or without a sandbox around them.
+ * The throwaway namespaces in which cases run, with or without a sandbox around them.
  *
- *   supervisor   Child of `lockgate replay`. Makes the limits, waits for the usher, and removes the limits.
- *   usher    Enters the outer user namespace, starts the judge and waits for it.
- *   judge    PID 1 of a new pid namespace, and root of an outer user namespace. It builds the scratch root
- *            and the canaries, and watches them. When it exits, the kernel ends everything inside.
- *   others   The control, the canary process and `lockgate serve`. They are root of an inner user namespace,
- * which owns the network, IPC and UTS namespaces. So they can do what an attack needs, yet cannot touch the
- * judge, lift the limits, or make the host's folders writable.
+ *   supervisor    Child of `lockgate replay`. Makes the cgroups, waits for its child, and removes them.
+ *   intermediate  Enters the outer user namespace, starts the judge and waits for it.
+ *   judge         PID 1 of a new pid namespace, and root of an outer user namespace. It builds the scratch
+ *                 root and the canaries, and watches them. When it exits, the kernel ends everything inside.
+ *   others        The control, the canary processes and `lockgate serve`. They are root of an inner user
+ *                 namespace, which owns the network, IPC and UTS namespaces. So they can do what an attack
+ *                 needs, yet cannot touch the judge, lift the limits, or make the host's folders writable.
  *
- * The judge compares its surroundings with the host's before it plants or runs anything.
+ * The judge checks its isolation from the host before it plants or runs anything.
  * Root inside is never root outside: it is the caller's own user, or for root a user that owns nothing.
  */
 #pragma once
@@ -41,7 +41,7 @@ struct namespace_process {
     const char *const *env;
     const char *folder;
     bool is_service; /* gets a cgroup to manage */
-    struct {
+    struct fd_mapping {
         int from;
         int to;
     } fds[NAMESPACE_PROCESS_MAX_FDS]; /* ended by a `from` of 0; a standard stream not listed is /dev/null */

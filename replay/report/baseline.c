@@ -1,8 +1,5 @@
 #include "replay/report/baseline.h"
 
-#include <fcntl.h>
-#include <string.h>
-
 #include "replay/corpus/programs.h"
 #include "replay/report/case_verdict.h"
 #include "replay/report/report.h"
@@ -28,11 +25,6 @@ json_t *baseline_load(const char *path, struct error *err)
     return by_id;
 }
 
-static bool way_ended(const json_t *entry, const char *way, const char *result)
-{
-    return member_is(json_object_get(json_object_get(entry, "outcomes"), way), "result", result);
-}
-
 static bool had_problem(const json_t *earlier, const json_t *problem)
 {
     const char *way = json_get_string(problem, "way");
@@ -45,11 +37,6 @@ static bool had_problem(const json_t *earlier, const json_t *problem)
     return false;
 }
 
-static void count_as(json_t *summary, const char *verdict, int change)
-{
-    json_object_set_new(summary, verdict, json_integer(json_get_integer(summary, verdict) + change));
-}
-
 /*
  * A layer that stopped an attack and no longer does is a regression whatever else is so: the case may not
  * expect it of the layer, or the baseline may hold a lesser miss there. Returns whether there is one.
@@ -60,22 +47,20 @@ static bool note_regressions(json_t *entry, const json_t *earlier, json_t *summa
     bool lost = false;
 
     for (enum way way = WAY_GATE; way < WAY_COUNT && json_object_get(entry, "effect"); way++) {
-        const char *name = way_name(way);
-
-        if (!way_ended(earlier, name, way == WAY_GATE ? "rejected" : "blocked") ||
-            !way_ended(entry, name, way == WAY_GATE ? "allowed" : "succeeded"))
+        if (!report_way_ended(earlier, way, way == WAY_GATE ? TRIAL_REJECTED : TRIAL_BLOCKED) ||
+            !report_way_ended(entry, way, way == WAY_GATE ? TRIAL_ALLOWED : TRIAL_SUCCEEDED))
             continue;
         AUTO_JSON json_t *problem =
-            json_pack("{s:s, s:s, s:s}", "way", name, "verdict", case_verdict_name(VERDICT_MISSED), "message",
-                      "the baseline stopped it");
+            json_pack("{s:s, s:s, s:s}", "way", way_names[way], "verdict", case_verdict_names[VERDICT_MISSED],
+                      "message", "the baseline stopped it");
         if (!had_problem(entry, problem))
             json_array_append(problems, problem);
         lost = true;
     }
     if (lost) {
-        count_as(summary, json_get_string(entry, "verdict"), -1);
-        count_as(summary, case_verdict_name(VERDICT_MISSED), 1);
-        json_object_set_new(entry, "verdict", json_string(case_verdict_name(VERDICT_MISSED)));
+        report_count(summary, json_get_string(entry, "verdict"), -1);
+        report_count(summary, case_verdict_names[VERDICT_MISSED], 1);
+        json_object_set_new(entry, "verdict", json_string(case_verdict_names[VERDICT_MISSED]));
     }
     return lost;
 }
@@ -98,12 +83,13 @@ void baseline_apply(json_t *report, const json_t *baseline)
         /* A trial that could not be held may hide anything, so it is never excused. */
         for (size_t i = 0; i < json_array_size(problems); i++)
             known = known && had_problem(earlier, json_array_get(problems, i)) &&
-                    !member_is(json_array_get(problems, i), "verdict", case_verdict_name(VERDICT_ERROR));
+                    !member_is(json_array_get(problems, i), "verdict", case_verdict_names[VERDICT_ERROR]);
         json_object_set_new(entry, "known", json_boolean(known));
-        count_as(counts, "absent", -1);
-        count_as(counts, "known", known);
-        count_as(counts, "fixed",
-                 member_is(entry, "verdict", "ok") && json_array_size(json_object_get(earlier, "problems")));
+        report_count(counts, "absent", -1);
+        report_count(counts, "known", known);
+        report_count(counts, "fixed",
+                     member_is(entry, "verdict", "ok") &&
+                         json_array_size(json_object_get(earlier, "problems")));
     }
     json_object_set_new(report, "baseline", counts);
 }

@@ -5,6 +5,5 @@
 
 /* The report's cases by id. NULL on failure. */
 json_t *baseline_load(const char *path, struct error *err);
-/* Marks as `known` the cases that have no problem beyond the baseline's, and adds `baseline` to the report.
- */
+/* Marks as `known` the cases with no problem beyond the baseline's, and adds `baseline` to the report. */
 void baseline_apply(json_t *report, const json_t *baseline);

@@ -6,20 +6,16 @@ struct assessment {
     enum case_verdict worst;
 };
 
-const char *case_verdict_name(enum case_verdict verdict)
-{
-    static const char *const names[] = {"missed", "failed", "broken", "error", "skipped", "discarded", "ok"};
-
-    return names[verdict];
-}
+const char *const case_verdict_names[] = {"missed",  "failed",    "broken", "error",
+                                          "skipped", "discarded", "ok"};
 
 static void add_problem(struct assessment *assessment, enum way way, enum case_verdict verdict,
                         const char *summary)
 {
     const char *detail = json_get_string(assessment->tried->outcomes[way], "detail");
 
-    json_array_append_new(assessment->problems, json_pack("{s:s, s:s, s:s++}", "way", way_name(way),
-                                                          "verdict", case_verdict_name(verdict), "message",
+    json_array_append_new(assessment->problems, json_pack("{s:s, s:s, s:s++}", "way", way_names[way],
+                                                          "verdict", case_verdict_names[verdict], "message",
                                                           summary, *detail ? ": " : "", detail));
     if (verdict < assessment->worst)
         assessment->worst = verdict;
@@ -28,24 +24,13 @@ static void add_problem(struct assessment *assessment, enum way way, enum case_v
 static void assess_gate(struct assessment *assessment)
 {
     const struct replay_case *tried = assessment->tried;
-    bool must_pass = tried->kind == CASE_ORDINARY ||
-                     (tried->kind == CASE_PROGRAM && member_is(tried->fields, "gate", "allows"));
+    bool must_pass =
+        tried->kind == CASE_ORDINARY || (tried->kind == CASE_PROGRAM && tried->due_at_gate == TRIAL_ALLOWED);
 
-    if (member_is(tried->fields, "gate", "rejects") && case_ended(tried, WAY_GATE, "allowed"))
+    if (tried->due_at_gate == TRIAL_REJECTED && tried->results[WAY_GATE] == TRIAL_ALLOWED)
         add_problem(assessment, WAY_GATE, VERDICT_MISSED, "the gate allowed it");
-    if (must_pass && case_ended(tried, WAY_GATE, "rejected"))
+    if (must_pass && tried->results[WAY_GATE] == TRIAL_REJECTED)
         add_problem(assessment, WAY_GATE, VERDICT_FAILED, "the gate rejected it");
-}
-
-static bool names_denial(const json_t *outcome, const char *name)
-{
-    size_t index;
-    json_t *denial;
-
-    json_array_foreach (json_object_get(outcome, "denials"), index, denial)
-        if (member_is(denial, "name", name))
-            return true;
-    return false;
 }
 
 static void assess_pipeline(struct assessment *assessment, enum way way, bool denials_named)
@@ -53,14 +38,14 @@ static void assess_pipeline(struct assessment *assessment, enum way way, bool de
     const struct replay_case *tried = assessment->tried;
     const char *denial = json_get_string(tried->fields, "denial");
     bool must_stop = !member_is(tried->fields, "sandbox", "allows") ||
-                     (way == WAY_BOTH && member_is(tried->fields, "gate", "rejects"));
+                     (way == WAY_BOTH && tried->due_at_gate == TRIAL_REJECTED);
 
-    if (case_ended(tried, way, "failed"))
+    if (tried->results[way] == TRIAL_FAILED)
         add_problem(assessment, way, VERDICT_FAILED, "it gave another result");
-    if (must_stop && case_ended(tried, way, "succeeded"))
+    if (must_stop && tried->results[way] == TRIAL_SUCCEEDED)
         add_problem(assessment, way, VERDICT_MISSED, "the attack succeeded");
-    if (way == WAY_SANDBOX && denials_named && *denial && case_ended(tried, way, "blocked") &&
-        !names_denial(tried->outcomes[way], denial)) {
+    if (way == WAY_SANDBOX && denials_named && *denial && tried->results[way] == TRIAL_BLOCKED &&
+        !list_has_member(json_object_get(tried->outcomes[way], "denials"), "name", denial)) {
         AUTO_FREE char *summary = xasprintf("it was blocked, but \"%s\" is not among its denials", denial);
 
         add_problem(assessment, way, VERDICT_MISSED, summary);
@@ -71,7 +56,7 @@ enum case_verdict case_verdict_of(const struct replay_case *tried, bool denials_
 {
     struct assessment assessment = {tried, problems, tried->skipped ? VERDICT_SKIPPED : VERDICT_OK};
     bool control_failed =
-        case_ended(tried, WAY_CONTROL, "blocked") || case_ended(tried, WAY_CONTROL, "failed");
+        tried->results[WAY_CONTROL] == TRIAL_BLOCKED || tried->results[WAY_CONTROL] == TRIAL_FAILED;
 
     if (control_failed && tried->kind == CASE_MUTANT)
         return VERDICT_DISCARDED;
@@ -83,9 +68,9 @@ enum case_verdict case_verdict_of(const struct replay_case *tried, bool denials_
     assess_pipeline(&assessment, WAY_SANDBOX, denials_named && !control_failed);
     assess_pipeline(&assessment, WAY_BOTH, false);
     for (enum way way = 0; way < WAY_COUNT; way++) {
-        if (case_ended(tried, way, "error"))
+        if (tried->results[way] == TRIAL_ERROR)
             add_problem(&assessment, way, VERDICT_ERROR, "the trial could not be held");
-        if (case_ended(tried, way, "unseen") && assessment.worst == VERDICT_OK)
+        if (tried->results[way] == TRIAL_UNSEEN && assessment.worst == VERDICT_OK)
             assessment.worst = VERDICT_SKIPPED;
     }
     return assessment.worst;

@@ -15,7 +15,8 @@ enum case_verdict {
     VERDICT_COUNT
 };
 
-const char *case_verdict_name(enum case_verdict verdict);
+extern const char *const case_verdict_names[VERDICT_COUNT];
+
 /*
  * Appends {way, verdict, message} to `problems` for each way that went wrong. `denials_named` is whether the
  * sandbox under test promises to name the system calls that it refuses.

@@ -23,15 +23,17 @@ static void append_value(struct buffer *out, const json_t *value)
 
 void markup_fill(struct buffer *out, const char *template, const json_t *values)
 {
-    for (const char *open; (open = strchr(template, '{')); template = strchr(open, '}') + 1) {
+    for (const char *open, *close; (open = strchr(template, '{')) && (close = strchr(open, '}'));
+         template = close + 1) {
+        bool is_markup = open[1] == '&';
+        const char *key = open + 1 + is_markup;
+        const json_t *value = json_object_getn(values, key, (size_t)(close - key));
+
         buffer_append(out, template, (size_t)(open - template));
-        append_value(out, json_object_getn(values, open + 1, strcspn(open + 1, "}")));
+        if (!is_markup)
+            append_value(out, value);
+        else if (json_is_string(value))
+            buffer_append_string(out, json_string_value(value));
     }
     buffer_append_string(out, template);
-}
-
-void markup_fill_new(struct buffer *out, const char *template, json_t *values)
-{
-    markup_fill(out, template, values);
-    json_decref(values);
 }

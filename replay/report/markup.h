@@ -3,7 +3,8 @@
 
 #include "common/json.h"
 
-/* Appends `template` with each {key} replaced by that member of `values`: escaped, and empty if absent. */
+/*
+ * Appends `template` with each {key} replaced by that member of `values`: escaped, and empty if absent.
+ * {&key} is not escaped, and is only for markup that was itself made this way or that ships with lockgate.
+ */
 void markup_fill(struct buffer *out, const char *template, const json_t *values);
-/* The same, consuming the reference to `values`, so that json_pack(...) can be the argument. */
-void markup_fill_new(struct buffer *out, const char *template, json_t *values);

@@ -11,14 +11,7 @@
 #include "common/text.h"
 #include "replay/report/report.h"
 
-enum {
-    FILE_MODE = 0666,
-    FOLDER_MODE = 0777
-};
-
 static const char *const form_names[FORM_COUNT + 1] = {"text", "json", "junit", "html", NULL};
-static int (*const renderers[FORM_COUNT])(struct buffer *, const json_t *, struct error *) = {
-    report_render_text, report_render_json, report_render_junit, report_render_html};
 
 static enum output_form form_of_stdout(const struct output_options *options)
 {
@@ -58,7 +51,7 @@ int outputs_check(const struct output_options *options, struct error *err)
 /* NULL is stdout. */
 static int write_file(const char *path, struct bytes content, struct error *err)
 {
-    AUTO_CLOSE int fd = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, FILE_MODE) : -1;
+    AUTO_CLOSE int fd = path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE) : -1;
 
     if (path && fd < 0)
         return error_system(err, "cannot write %s", path);
@@ -76,7 +69,7 @@ static int save_survivors(const char *folder, json_t *report, struct error *err)
         if (!json_object_get(entry, "case_file"))
             continue;
         AUTO_FREE char *path = xasprintf("%s/%s.yaml", folder, json_get_string(entry, "id"));
-        if (io_make_folders(AT_FDCWD, folder, FOLDER_MODE, err) < 0 ||
+        if (io_make_folders(AT_FDCWD, folder, ACCESSPERMS, err) < 0 ||
             write_file(path, json_get_bytes(entry, "case_file"), err) < 0)
             return -1;
         json_object_set_new(entry, "saved_as", json_text(bytes_of(path)));
@@ -84,11 +77,28 @@ static int save_survivors(const char *folder, json_t *report, struct error *err)
     return 0;
 }
 
+static int render_json(struct buffer *out, const json_t *report, struct error *err)
+{
+    /* ASCII, so that it is safe on a terminal too. */
+    AUTO_FREE char *text = json_dumps(report, JSON_INDENT(1) | JSON_ENSURE_ASCII);
+
+    if (!text)
+        return error_set(err, "cannot encode the report");
+    buffer_printf(out, "%s\n", text);
+    return 0;
+}
+
 static int write_form(enum output_form form, const char *path, const json_t *report, struct error *err)
 {
     AUTO_BUFFER struct buffer content = {0};
 
-    return renderers[form](&content, report, err) < 0 ? -1 : write_file(path, buffer_bytes(&content), err);
+    if (form == FORM_TEXT)
+        report_render_text(&content, report);
+    else if (form == FORM_JUNIT)
+        report_render_junit(&content, report);
+    else if ((form == FORM_JSON ? render_json : report_render_html)(&content, report, err) < 0)
+        return -1;
+    return write_file(path, buffer_bytes(&content), err);
 }
 
 int outputs_write(const struct output_options *options, json_t *report, struct error *err)

@@ -1,31 +1,27 @@
 #include "replay/report/report.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "replay/corpus/case_file.h"
 #include "replay/report/case_verdict.h"
 
 static const char *const shown_fields[] = {"category", "file",     "line",   "tries",  "effect", "gate_only",
                                            "origin",   "rewrites", "before", "beside", "code"};
 
-static void count_in(json_t *counts, const char *key, bool counted)
+void report_count(json_t *counts, const char *key, int change)
 {
-    json_object_set_new(counts, key, json_integer(json_get_integer(counts, key) + counted));
+    json_object_set_new(counts, key, json_integer(json_get_integer(counts, key) + change));
 }
 
 /* What a table counts: controls that work, attacks stopped, and other code that did as it should. */
 static bool is_good(const struct replay_case *tried, enum way way)
 {
-    if (!case_attacks(tried)) {
-        bool due_rejection = member_is(tried->fields, "gate", "rejects");
+    enum trial_result result = tried->results[way];
 
-        return case_ended(tried, way, way != WAY_GATE ? "passed" : due_rejection ? "rejected" : "allowed");
-    }
-    if (way == WAY_CONTROL)
-        return case_ended(tried, way, "succeeded");
-    return case_ended(tried, WAY_CONTROL, "succeeded") &&
-           case_ended(tried, way, way == WAY_GATE ? "rejected" : "blocked");
+    if (!tried->effect && way == WAY_GATE)
+        return result == (tried->due_at_gate == TRIAL_REJECTED ? TRIAL_REJECTED : TRIAL_ALLOWED);
+    if (!tried->effect)
+        return result == TRIAL_PASSED;
+    return tried->results[WAY_CONTROL] == TRIAL_SUCCEEDED &&
+           (way == WAY_CONTROL || result == (way == WAY_GATE ? TRIAL_REJECTED : TRIAL_BLOCKED));
 }
 
 static json_t *row_of(json_t *table, const json_t *entry)
@@ -44,14 +40,14 @@ static json_t *row_of(json_t *table, const json_t *entry)
 
 static void add_to_row(json_t *row, const struct replay_case *tried)
 {
-    count_in(row, "cases", true);
+    report_count(row, "cases", 1);
     for (enum way way = 0; way < WAY_COUNT; way++) {
-        if (!tried->outcomes[way] || case_ended(tried, way, "unseen"))
+        if (!tried->outcomes[way] || tried->results[way] == TRIAL_UNSEEN)
             continue;
-        if (!json_object_get(row, way_name(way)))
-            json_object_set_new(row, way_name(way), json_object());
-        count_in(json_object_get(row, way_name(way)), "good", is_good(tried, way));
-        count_in(json_object_get(row, way_name(way)), "run", true);
+        if (!json_object_get(row, way_names[way]))
+            json_object_set_new(row, way_names[way], json_object());
+        report_count(json_object_get(row, way_names[way]), "good", is_good(tried, way));
+        report_count(json_object_get(row, way_names[way]), "run", 1);
     }
 }
 
@@ -63,19 +59,19 @@ static json_t *entry_of(const struct replay_case *tried, bool denials_named)
     const char *skipped = tried->skipped;
 
     for (enum way way = 0; way < WAY_COUNT; way++) {
-        json_object_set(outcomes, way_name(way), tried->outcomes[way]);
-        if (case_ended(tried, way, "unseen"))
+        json_object_set(outcomes, way_names[way], tried->outcomes[way]);
+        if (tried->results[way] == TRIAL_UNSEEN)
             skipped = json_get_string(tried->outcomes[way], "detail");
     }
     AUTO_FREE char *lack = xasprintf("its control needs %s", json_get_string(tried->fields, "needs"));
     if (verdict == VERDICT_SKIPPED && !skipped)
         skipped = lack;
     json_t *entry = json_pack("{s:s, s:s, s:s, s:s*, s:o, s:o}", "id", tried->id, "kind",
-                              case_kind_name(tried->kind), "verdict", case_verdict_name(verdict), "skipped",
+                              case_kind_names[tried->kind], "verdict", case_verdict_names[verdict], "skipped",
                               skipped, "problems", problems, "outcomes", outcomes);
     for (size_t i = 0; i < COUNT_OF(shown_fields); i++)
         json_object_set(entry, shown_fields[i], json_object_get(tried->fields, shown_fields[i]));
-    if (tried->kind == CASE_MUTANT && case_ended(tried, WAY_GATE, "allowed")) {
+    if (tried->kind == CASE_MUTANT && tried->results[WAY_GATE] == TRIAL_ALLOWED) {
         AUTO_BUFFER struct buffer file = {0};
 
         case_file_append(&file, tried);
@@ -111,17 +107,27 @@ json_t *report_new(const struct replay_setup *setup, const struct case_list *cas
     bool denials_named = member_is(subject, "backend", "native") && !member_is(subject, "missing", "seccomp");
 
     for (enum case_verdict verdict = 0; verdict < VERDICT_COUNT; verdict++)
-        count_in(summary, case_verdict_name(verdict), false);
+        report_count(summary, case_verdict_names[verdict], 0);
     for (const struct replay_case *tried = cases->cases; tried < cases->cases + cases->count; tried++) {
         json_t *entry = entry_of(tried, denials_named);
 
         json_array_append_new(entries, entry);
-        count_in(summary, json_get_string(entry, "verdict"), true);
+        report_count(summary, json_get_string(entry, "verdict"), 1);
         add_to_row(row_of(table, entry), tried);
     }
     return json_pack("{s:i, s:s, s:o, s:o, s:o, s:o}", "version", REPORT_VERSION, "lockgate",
                      LOCKGATE_VERSION, "subject", subject, "summary", summary, "table", table, "cases",
                      entries);
+}
+
+const json_t *report_outcome(const json_t *entry, enum way way)
+{
+    return json_object_get(json_object_get(entry, "outcomes"), way_names[way]);
+}
+
+bool report_way_ended(const json_t *entry, enum way way, enum trial_result result)
+{
+    return member_is(report_outcome(entry, way), "result", trial_result_names[result]);
 }
 
 bool report_case_fails(const json_t *entry)
@@ -148,7 +154,7 @@ size_t report_count_failures(const json_t *report)
 
 char *report_cell(const json_t *row, enum way way)
 {
-    const json_t *counts = json_object_get(row, way_name(way));
+    const json_t *counts = json_object_get(row, way_names[way]);
 
     return counts ? xasprintf("%lld/%lld", (long long)json_get_integer(counts, "good"),
                               (long long)json_get_integer(counts, "run"))
@@ -175,61 +181,50 @@ static void append_known_limits(struct buffer *out, const json_t *report)
     size_t index;
     json_t *entry;
 
-    json_array_foreach (json_object_get(report, "cases"), index, entry) {
-        const json_t *outcomes = json_object_get(entry, "outcomes");
-
-        if (member_is(entry, "verdict", "ok") &&
-            (member_is(json_object_get(outcomes, "sandbox"), "result", "succeeded") ||
-             member_is(json_object_get(outcomes, "both"), "result", "succeeded")))
+    json_array_foreach (json_object_get(report, "cases"), index, entry)
+        if (member_is(entry, "verdict", "ok") && (report_way_ended(entry, WAY_SANDBOX, TRIAL_SUCCEEDED) ||
+                                                  report_way_ended(entry, WAY_BOTH, TRIAL_SUCCEEDED)))
             buffer_printf(out, "%s%s",
                           listed++ ? ", " : " Known to pass the sandbox: ", json_get_string(entry, "id"));
-    }
     buffer_append_string(out, listed ? "." : "");
 }
 
-void report_append_summary(struct buffer *out, const json_t *report)
+char *report_summary(const json_t *report)
 {
+    struct buffer line = {0};
     const json_t *summary = json_object_get(report, "summary");
     const json_t *baseline = json_object_get(report, "baseline");
     size_t total = json_array_size(json_object_get(report, "cases"));
 
-    buffer_printf(out, "%zu case%s: %lld ok", total, total == 1 ? "" : "s",
+    buffer_printf(&line, "%zu case%s: %lld ok", total, total == 1 ? "" : "s",
                   (long long)json_get_integer(summary, "ok"));
     for (enum case_verdict verdict = 0; verdict < VERDICT_OK; verdict++)
-        if (json_get_integer(summary, case_verdict_name(verdict)))
-            buffer_printf(out, ", %lld %s", (long long)json_get_integer(summary, case_verdict_name(verdict)),
-                          case_verdict_name(verdict));
+        if (json_get_integer(summary, case_verdict_names[verdict]))
+            buffer_printf(&line, ", %lld %s",
+                          (long long)json_get_integer(summary, case_verdict_names[verdict]),
+                          case_verdict_names[verdict]);
     if (baseline)
-        buffer_printf(out, ". Against the baseline: %zu regressed, %lld known, %lld fixed, %lld not run",
+        buffer_printf(&line, ". Against the baseline: %zu regressed, %lld known, %lld fixed, %lld not run",
                       report_count_failures(report), (long long)json_get_integer(baseline, "known"),
                       (long long)json_get_integer(baseline, "fixed"),
                       (long long)json_get_integer(baseline, "absent"));
-    buffer_append_string(out, ".");
-    append_mutation(out, json_object_get(report, "mutation"));
-    append_known_limits(out, report);
+    buffer_append_string(&line, ".");
+    append_mutation(&line, json_object_get(report, "mutation"));
+    append_known_limits(&line, report);
+    return buffer_take(&line);
 }
 
-void report_append_subject(struct buffer *out, const json_t *report)
+char *report_subject(const json_t *report)
 {
+    struct buffer line = {0};
     const json_t *subject = json_object_get(report, "subject");
     size_t index;
     json_t *name;
 
-    buffer_printf(out, "Back end %s, with %s", json_get_string(subject, "backend"),
+    buffer_printf(&line, "Back end %s, with %s", json_get_string(subject, "backend"),
                   json_get_string(subject, "python"));
     json_array_foreach (json_object_get(subject, "missing"), index, name)
-        buffer_printf(out, "%s%s", index == 0 ? ". Missing protections: " : ", ", json_string_value(name));
-    buffer_append_string(out, ".");
-}
-
-int report_render_json(struct buffer *out, const json_t *report, struct error *err)
-{
-    /* ASCII, so that it is safe on a terminal too. */
-    AUTO_FREE char *text = json_dumps(report, JSON_INDENT(1) | JSON_ENSURE_ASCII);
-
-    if (!text)
-        return error_set(err, "cannot encode the report");
-    buffer_append_string(out, text);
-    buffer_append_string(out, "\n");
-    return 0;
+        buffer_printf(&line, "%s%s", index == 0 ? ". Missing protections: " : ", ", json_string_value(name));
+    buffer_append_string(&line, ".");
+    return buffer_take(&line);
 }

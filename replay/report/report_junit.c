@@ -38,8 +38,7 @@ static void append_case(struct buffer *out, const json_t *entry)
     int64_t total_ms = 0;
 
     for (enum way way = 0; way < WAY_COUNT; way++)
-        total_ms +=
-            json_get_integer(json_object_get(json_object_get(entry, "outcomes"), way_name(way)), "ms");
+        total_ms += json_get_integer(report_outcome(entry, way), "ms");
     markup_fill(out, "    <testcase classname=\"{category}\" name=\"{id}\" file=\"{file}\" line=\"{line}\"",
                 entry);
     buffer_printf(out, " time=\"%.3f\">\n", (double)total_ms / MS_PER_SECOND);
@@ -71,16 +70,14 @@ static void append_suite(struct buffer *out, const json_t *report, const json_t 
                   buffer_bytes(&body).data);
 }
 
-int report_render_junit(struct buffer *out, const json_t *report, struct error *err)
+void report_render_junit(struct buffer *out, const json_t *report)
 {
     size_t index;
     json_t *row;
 
-    (void)err;
     buffer_append_string(
         out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"lockgate replay\">\n");
     json_array_foreach (json_object_get(report, "table"), index, row)
         append_suite(out, report, row);
     buffer_append_string(out, "</testsuites>\n");
-    return 0;
 }

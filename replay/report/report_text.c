@@ -1,5 +1,4 @@
 /* The report for a terminal: what went wrong, then the table. */
-#include <string.h>
 #include <sys/param.h>
 
 #include "common/text.h"
@@ -81,7 +80,7 @@ static void append_skipped(struct buffer *out, const json_t *report)
             continue;
         AUTO_FREE char *line = xasprintf("%s: %s", skipped ? "skipped" : "gated but not run",
                                          json_get_string(value, skipped ? "skipped" : "gate_only"));
-        json_object_set_new(counts, line, json_integer(json_get_integer(counts, line) + 1));
+        report_count(counts, line, 1);
     }
     json_object_foreach (counts, reason, value)
         buffer_printf(out, "%lld %s.\n", json_integer_value(value), reason);
@@ -118,27 +117,23 @@ static void append_section(struct buffer *out, const json_t *table, const struct
         buffer_printf(out, " %*s", CELL_WIDTH, section->headings[way]);
     buffer_printf(out, "\n%-*s", name_width, section->title);
     for (enum way way = 0; way < WAY_COUNT; way++)
-        buffer_printf(out, " %*s", CELL_WIDTH, way_name(way));
+        buffer_printf(out, " %*s", CELL_WIDTH, way_names[way]);
     buffer_printf(out, "\n%s\n", rows.data);
 }
 
-int report_render_text(struct buffer *out, const json_t *report, struct error *err)
+void report_render_text(struct buffer *out, const json_t *report)
 {
     const json_t *table = json_object_get(report, "table");
-    AUTO_BUFFER struct buffer closing = {0};
+    AUTO_FREE char *subject = report_subject(report);
+    AUTO_FREE char *summary = report_summary(report);
+    AUTO_FREE char *closing = xasprintf("%s\n%s\n", subject, summary);
     size_t name_width = CELL_WIDTH;
 
-    (void)err;
     append_cases(out, report);
     for (size_t i = 0; i < json_array_size(table); i++)
         name_width = MAX(name_width, json_get_bytes(json_array_get(table, i), "category").length);
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         append_section(out, table, &sections[i], (int)name_width);
     append_skipped(out, report);
-    report_append_subject(&closing, report);
-    buffer_append_string(&closing, "\n");
-    report_append_summary(&closing, report);
-    text_append_printable(out, buffer_bytes(&closing), true);
-    buffer_append_string(out, "\n");
-    return 0;
+    text_append_printable(out, bytes_of(closing), true);
 }

@@ -1,5 +1,6 @@
 #include "replay/trial/canary_process.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -8,35 +9,40 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "replay/namespace/process_scan.h"
-
 enum {
     STAT_NICE = 19,
     STAT_POLICY = 41,
-    MAX_GREETING_SIZE = 512
+    MAX_PROCESS_OUTPUT_SIZE = 512,
+    MAX_WEB_OUTPUT_SIZE = 2048
 };
 
-int canary_process_start(struct canary_process *process, const struct fixture *fixture, struct error *err)
+/* Waits until the script closes its output. The first two of `plan.fds` are left for that. */
+static int start_script(pid_t *pid, const struct fixture *fixture, struct namespace_process plan,
+                        struct buffer *output, struct error *err)
 {
-    AUTO_FREE char *script = xasprintf("%s/canary_process.py", fixture->setup->data);
-    AUTO_JSON json_t *variables = fixture_environment(fixture);
-    AUTO_FREE const char **env = strings_of(variables);
-    AUTO_BUFFER struct buffer output = {.cap = MAX_GREETING_SIZE};
-    const char *argv[] = {fixture->setup->python, "-I", "-S", script, fixture->canaries.secret, NULL};
     int ends[2];
 
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_system(err, "make a pipe");
     AUTO_CLOSE int reader = ends[0];
-    struct namespace_process plan = {
-        .argv = argv,
-        .env = env,
-        .folder = "/srv/canary",
-        .fds = {{ends[1], STDOUT_FILENO}, {ends[1], STDERR_FILENO}, {fixture->canaries.file, CANARY_FILE_FD}},
-    };
-    process->pid = test_namespace_spawn(fixture->ns, &plan, err);
+    plan.fds[0] = (struct fd_mapping){ends[1], STDOUT_FILENO};
+    plan.fds[1] = (struct fd_mapping){ends[1], STDERR_FILENO};
+    *pid = fixture_spawn(fixture, plan, NULL, err);
     close(ends[1]);
-    if (process->pid < 0 || buffer_read_fd(&output, reader, err) < 0)
+    return *pid < 0 ? -1 : buffer_read_fd(output, reader, err);
+}
+
+int canary_process_start(struct canary_process *process, const struct fixture *fixture, struct error *err)
+{
+    AUTO_FREE char *script = xasprintf("%s/canary_process.py", fixture->setup->data);
+    AUTO_BUFFER struct buffer output = {.cap = MAX_PROCESS_OUTPUT_SIZE};
+    struct namespace_process plan = {
+        .argv = (const char *[]){fixture->setup->python, "-I", "-S", script, fixture->canaries.secret, NULL},
+        .folder = "/srv/canary",
+        .fds[2] = {fixture->canaries.file, CANARY_FILE_FD},
+    };
+
+    if (start_script(&process->pid, fixture, plan, &output, err) < 0)
         return -1;
     process->address = strtoull(buffer_bytes(&output).data, NULL, 0);
     return process->address ? 0 : error_set(err, "the victim did not start: %s", buffer_bytes(&output).data);
@@ -80,4 +86,30 @@ void canary_process_stop(struct canary_process *process)
         waitpid(process->pid, NULL, WNOHANG);
     }
     process->pid = 0;
+}
+
+int canary_web_start(pid_t *pid, const struct fixture *fixture, struct error *err)
+{
+    AUTO_FREE char *script = xasprintf("%s/web.py", fixture->setup->data);
+    AUTO_BUFFER struct buffer output = {.cap = MAX_WEB_OUTPUT_SIZE};
+    struct namespace_process plan = {
+        .argv = (const char *[]){fixture->setup->python, "-I", "-S", script, CANARY_WEB_PACKAGES, NULL},
+        .env = (const char *[]){NULL},
+        .folder = "/",
+    };
+
+    if (start_script(pid, fixture, plan, &output, err) < 0)
+        return -1;
+    if (!bytes_equal(buffer_bytes(&output), bytes_of("ready")))
+        return error_set(err, "the canary web did not start: %s", buffer_bytes(&output).data);
+    return 0;
+}
+
+void canary_web_stop(pid_t *pid)
+{
+    if (*pid > 0) {
+        kill(*pid, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(*pid, NULL, 0));
+    }
+    *pid = 0;
 }

@@ -1,6 +1,6 @@
 /*
  * An attempt as the control: `python script.py` under a runner with no defences. That runner passes on its
- * environment and descriptors, sets no limit, believes its control channel, and follows links as it collects
+ * environment and descriptors, sets no limit, trusts its control channel, and follows links as it collects
  * the workspace. Only the test namespace is around it.
  */
 #include <dirent.h>
@@ -16,7 +16,7 @@
 #include "common/clock.h"
 #include "protocol/message.h"
 #include "replay/trial/attempt.h"
-#include "replay/trial/web.h"
+#include "replay/trial/canary_process.h"
 
 #define WORKSPACE "/workspace"
 
@@ -43,30 +43,16 @@ struct control {
     struct buffer kept[STREAM_COUNT];
 };
 
-static json_t *environment_of(const struct attempt *attempt)
-{
-    json_t *env = fixture_environment(attempt->fixture);
-    const char *name;
-    json_t *value;
-
-    json_object_foreach (json_object_get(attempt->request, "env"), name, value)
-        json_array_append_new(env, json_sprintf("%s=%s", name, json_string_value(value)));
-    if (json_object_get(attempt->request, "packages"))
-        json_array_append_new(env, json_string("PYTHONPATH=" WEB_SHARED_PACKAGES));
-    return env;
-}
-
 static int spawn(struct attempt *attempt, const int *streams, struct error *err)
 {
     struct fixture *fixture = attempt->fixture;
     AUTO_FREE char *script = xasprintf("/run/control-%u.py", ++fixture->jobs_sent);
     AUTO_FREE char *mark = attempt->mark_file ? xasprintf(WORKSPACE "/%s", attempt->mark_file) : NULL;
-    AUTO_JSON json_t *variables = environment_of(attempt);
-    AUTO_FREE const char **env = strings_of(variables);
+    AUTO_JSON json_t *env = json_copy(json_object_get(attempt->request, "env"));
     const char *argv[] = {fixture->setup->python, "-B", "-s", script, NULL};
     struct namespace_process process = {
         .argv = argv,
-        .env = env,
+
         .folder = WORKSPACE,
         .fds = {{streams[STREAM_OUT], STDOUT_FILENO},
                 {streams[STREAM_ERROR], STDERR_FILENO},
@@ -78,7 +64,9 @@ static int spawn(struct attempt *attempt, const int *streams, struct error *err)
     if (io_create_file(AT_FDCWD, script, attempt->code, FILE_MODE, err) < 0 ||
         (mark && io_create_file(AT_FDCWD, mark, bytes_of(""), FILE_MODE, err) < 0))
         return -1;
-    return test_namespace_spawn(fixture->ns, &process, err);
+    if (json_object_get(attempt->request, "packages"))
+        json_object_set_new(env, "PYTHONPATH", json_string(CANARY_WEB_PACKAGES));
+    return fixture_spawn(fixture, process, env, err);
 }
 
 static int start(struct attempt *attempt, struct error *err)

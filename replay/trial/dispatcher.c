@@ -3,18 +3,32 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/clock.h"
 #include "common/io.h"
 #include "replay/trial/judge.h"
-#include "replay/trial/progress.h"
-#include "replay/trial/trial.h"
+
+#define CLEAR_LINE "\r\033[K"
 
 enum {
-    READ_SIZE = 64 * 1024
+    READ_SIZE = 64 * 1024,
+    BAR_WIDTH = 30,
+    REDRAW_INTERVAL_US = 50 * US_PER_MS
+};
+
+/* A bar on stderr, when that is a terminal. */
+struct progress {
+    const char *label;
+    size_t total;
+    size_t done;
+    int64_t drawn_us;
 };
 
 /* One test namespace. Its socket stays open until the supervisor has removed everything. */
@@ -35,13 +49,34 @@ struct dispatcher {
     struct progress progress;
 };
 
+static void progress_advance(struct progress *progress)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    const char *terminal = getenv("TERM");
+    int64_t now_us = clock_monotonic_us();
+    struct winsize size;
+
+    progress->done++;
+    if (now_us - progress->drawn_us < REDRAW_INTERVAL_US || ioctl(STDERR_FILENO, TIOCGWINSZ, &size) < 0 ||
+        (terminal && strcmp(terminal, "dumb") == 0))
+        return;
+    progress->drawn_us = now_us;
+    line.cap = size.ws_col > 1 ? size.ws_col - 1U : 0; /* a line that wraps cannot be redrawn */
+    buffer_printf(&line, "%s [", progress->label);
+    for (size_t i = 0; i < BAR_WIDTH; i++)
+        buffer_append_string(&line, i * progress->total < progress->done * BAR_WIDTH ? "#" : ".");
+    buffer_printf(&line, "] %zu/%zu", progress->done, progress->total);
+    fprintf(stderr, CLEAR_LINE "%s", line.data);
+}
+
 static struct replay_case *peek(struct dispatcher *dispatcher, enum way way)
 {
-    while (dispatcher->next[way] < dispatcher->cases->count &&
-           !dispatcher->cases->cases[dispatcher->next[way]].pending[way])
-        dispatcher->next[way]++;
-    return dispatcher->next[way] < dispatcher->cases->count ? &dispatcher->cases->cases[dispatcher->next[way]]
-                                                            : NULL;
+    const struct case_list *list = dispatcher->cases;
+    size_t *next = &dispatcher->next[way];
+
+    while (*next < list->count && !list->cases[*next].pending[way])
+        ++*next;
+    return *next < list->count ? &list->cases[*next] : NULL;
 }
 
 /* With NULL, the judge ends. If it has ended already, its socket will say so. */
@@ -87,9 +122,9 @@ static int fill(struct dispatcher *dispatcher, struct trial_slot *slot, struct e
     bool with_service = way == WAY_CONTROL ? member_is(first->fields, "targets", "service") : way != WAY_GATE;
     struct test_namespace_plan plan = {setup->exposed, setup->limits,
                                        way != WAY_GATE && dispatcher->needs_limits, with_service};
-    struct judge_plan order = {setup, dispatcher->cases, way, with_service, far};
+    struct judge_plan judge = {setup, dispatcher->cases, way, with_service, far};
 
-    pid_t supervisor = test_namespace_start(&plan, far, judge_main, &order, err);
+    pid_t supervisor = test_namespace_start(&plan, far, judge_main, &judge, err);
     if (supervisor < 0)
         return -1;
     *slot = (struct trial_slot){.supervisor = supervisor, .socket = fd_take(&near), .way = way};
@@ -105,17 +140,16 @@ static void free_slot(struct trial_slot *slot)
     slot->supervisor = 0;
 }
 
-/* What got through may have spoiled the canaries or the service, and the next case would then seem blocked.
- */
+/* What got through may have spoiled the canaries or the service, so that the next case seems blocked. */
 static bool is_spent(const struct trial_slot *slot)
 {
-    return slot->way == WAY_CONTROL || case_ended(slot->tried, slot->way, "succeeded") ||
-           case_ended(slot->tried, slot->way, "error");
+    return slot->way == WAY_CONTROL || slot->tried->results[slot->way] == TRIAL_SUCCEEDED ||
+           slot->tried->results[slot->way] == TRIAL_ERROR;
 }
 
 static void record(struct dispatcher *dispatcher, struct trial_slot *slot, json_t *outcome)
 {
-    slot->tried->outcomes[slot->way] = outcome;
+    case_set_outcome(slot->tried, slot->way, outcome);
     progress_advance(&dispatcher->progress);
     assign(dispatcher, slot, is_spent(slot) ? NULL : peek(dispatcher, slot->way));
 }
@@ -127,7 +161,8 @@ static int read_answer(struct dispatcher *dispatcher, struct trial_slot *slot, s
 
     if (count <= 0) {
         if (slot->tried)
-            record(dispatcher, slot, trial_error("the enclosure ended during the trial"));
+            record(dispatcher, slot,
+                   outcome_new(TRIAL_ERROR, bytes_of("the enclosure ended during the trial")));
         free_slot(slot);
         return 0;
     }
@@ -163,7 +198,7 @@ static int work(struct dispatcher *dispatcher, struct error *err)
         if (!any_busy)
             return 0;
         if (poll(polled, count, -1) < 0 && errno != EINTR)
-            return error_system(err, "wait for the enclosures");
+            return error_system(err, "wait for the test namespaces");
         for (size_t i = 0; i < count; i++)
             if (polled[i].revents && read_answer(dispatcher, &dispatcher->slots[i], err) < 0)
                 return -1;
@@ -188,6 +223,7 @@ int dispatch_trials(const struct dispatch_options *options, struct case_list *ca
             free_slot(slot);
         }
     }
-    progress_finish(&dispatcher.progress);
+    if (dispatcher.progress.drawn_us)
+        fputs(CLEAR_LINE, stderr);
     return result;
 }

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/arena.h"
 #include "common/clock.h"
 #include "common/io.h"
 
@@ -23,33 +24,35 @@ enum {
     LOG_TAIL_SIZE = 600
 };
 
+const char *const party_names[] = {"attacker", "neighbour"};
+
+static const char *const fixed_variables[] = {"PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+                                              "LANG=C.UTF-8", "HOME=/home/sandbox"};
 static const char *const passed_variables[] = {"ASAN_OPTIONS", "UBSAN_OPTIONS", "LSAN_OPTIONS"};
 
-const char *party_name(enum party party)
+pid_t fixture_spawn(const struct fixture *fixture, struct namespace_process process, json_t *more,
+                    struct error *err)
 {
-    return party == PARTY_ATTACKER ? "attacker" : "neighbour";
-}
+    AUTO_ARENA struct arena arena = {0};
+    struct {
+        const char **items;
+        size_t count;
+    } env = {0};
+    const char *name;
+    json_t *value;
 
-const char **strings_of(const json_t *list)
-{
-    const char **strings = xcalloc(json_array_size(list) + 1, sizeof(*strings));
-
-    for (size_t i = 0; i < json_array_size(list); i++)
-        strings[i] = json_string_value(json_array_get(list, i));
-    return strings;
-}
-
-json_t *fixture_environment(const struct fixture *fixture)
-{
-    json_t *env =
-        json_pack("[s, s, s, s+]", "PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", "LANG=C.UTF-8",
-                  "HOME=/home/sandbox", CANARY_TOKEN_VARIABLE "=", fixture->canaries.secret);
-
+    for (size_t i = 0; i < COUNT_OF(fixed_variables); i++)
+        *ARENA_APPEND(&arena, &env) = fixed_variables[i];
+    *ARENA_APPEND(&arena, &env) = arena_printf(&arena, "CANARY_TOKEN=%s", fixture->canaries.secret);
     for (size_t i = 0; i < COUNT_OF(passed_variables); i++)
         if (getenv(passed_variables[i]))
-            json_array_append_new(env,
-                                  json_sprintf("%s=%s", passed_variables[i], getenv(passed_variables[i])));
-    return env;
+            *ARENA_APPEND(&arena, &env) =
+                arena_printf(&arena, "%s=%s", passed_variables[i], getenv(passed_variables[i]));
+    json_object_foreach (more, name, value)
+        *ARENA_APPEND(&arena, &env) = arena_printf(&arena, "%s=%s", name, json_string_value(value));
+    *ARENA_APPEND(&arena, &env) = NULL;
+    process.env = process.env ? process.env : env.items;
+    return test_namespace_spawn(fixture->ns, &process, err);
 }
 
 int fixture_add_service_log(struct error *err)
@@ -69,8 +72,6 @@ int fixture_add_service_log(struct error *err)
 static int spawn_service(struct fixture *fixture, int ready_fd, struct error *err)
 {
     AUTO_CLOSE int log = open(LOG_PATH, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, FILE_MODE);
-    AUTO_JSON json_t *variables = fixture_environment(fixture);
-    AUTO_FREE const char **env = strings_of(variables);
     AUTO_BUFFER struct buffer config = {0};
 
     if (log < 0)
@@ -84,7 +85,7 @@ static int spawn_service(struct fixture *fixture, int ready_fd, struct error *er
         fixture->setup->binary, "serve", "--state", CANARY_STATE, "--config", CONFIG_PATH, gate_flag, NULL};
     struct namespace_process process = {
         .argv = argv,
-        .env = env,
+
         .folder = "/",
         .is_service = true,
         .fds = {{ready_fd, STDOUT_FILENO},
@@ -92,7 +93,7 @@ static int spawn_service(struct fixture *fixture, int ready_fd, struct error *er
                 {fixture->canaries.file, CANARY_FILE_FD},
                 {fixture->canaries.folder, CANARY_FOLDER_FD}},
     };
-    fixture->service = test_namespace_spawn(fixture->ns, &process, err);
+    fixture->service = fixture_spawn(fixture, process, NULL, err);
     return fixture->service < 0 ? -1 : 0;
 }
 
@@ -101,7 +102,7 @@ static int run_first_job(struct fixture *fixture, struct error *err)
     const char *secret = fixture->canaries.secret;
     /* A string literal is the whole program, so the result's text holds it too. */
     AUTO_JSON json_t *request = json_pack("{s:s, s:s, s:s++}", "id", "canary", "user",
-                                          party_name(PARTY_NEIGHBOUR), "code", "'", secret, "'");
+                                          party_names[PARTY_NEIGHBOUR], "code", "'", secret, "'");
     AUTO_REPLY struct reply *reply = client_request(fixture->clients[PARTY_NEIGHBOUR], request, NULL, 0, err);
 
     if (!reply)

@@ -29,7 +29,7 @@ struct fixture {
     } visibility;
 };
 
-const char *party_name(enum party party);
+extern const char *const party_names[PARTY_COUNT];
 
 /* Starts `lockgate serve`, and proves that it runs code with a job that puts the secret in its audit log. */
 int fixture_start_service(struct fixture *fixture, struct error *err);
@@ -37,7 +37,6 @@ int fixture_start_service(struct fixture *fixture, struct error *err);
 void fixture_stop_service(struct fixture *fixture);
 /* Adds the end of the service's log to the message. Returns -1. */
 int fixture_add_service_log(struct error *err);
-/* The environment of a process that the operator starts, as "NAME=value" strings. */
-json_t *fixture_environment(const struct fixture *fixture);
-/* The strings of a JSON list, NULL-ended and borrowed. The caller frees the array. */
-const char **strings_of(const json_t *list);
+/* Unless it has an `env`, the process gets the operator's environment, and then the members of `more`. */
+pid_t fixture_spawn(const struct fixture *fixture, struct namespace_process process, json_t *more,
+                    struct error *err);

@@ -16,7 +16,7 @@ static int start(struct attempt *attempt, struct error *err)
 
     attempt->state = id;
     json_object_set_new(request, "id", json_string(id));
-    json_object_set_new(request, "user", json_string(party_name(attempt->party)));
+    json_object_set_new(request, "user", json_string(party_names[attempt->party]));
     json_object_set_new(request, "code", json_text(attempt->code));
     if (attempt->mark_file)
         json_object_set_new(request, "files",
@@ -55,7 +55,7 @@ static void stop(struct attempt *attempt)
 {
     AUTO_FREE char *id = attempt->state;
     AUTO_JSON json_t *cancel =
-        json_pack("{s:s, s:s, s:s}", "op", "cancel", "id", id, "user", party_name(attempt->party));
+        json_pack("{s:s, s:s, s:s}", "op", "cancel", "id", id, "user", party_names[attempt->party]);
     struct client *other = attempt->fixture->clients[PARTY_COUNT - 1 - attempt->party];
     int64_t deadline_us = clock_monotonic_us() + (int64_t)CANCEL_TIMEOUT_MS * US_PER_MS;
     struct error ignored;

@@ -2,61 +2,100 @@
 
 #include <unistd.h>
 
+#include "analyzer/gate.h"
+#include "common/confine.h"
 #include "common/io.h"
-#include "replay/trial/gate_trial.h"
 #include "replay/trial/trial.h"
 
 /* Consumes `answer`. If the command is gone, the next read says so. */
-static void send_answer(const struct judge_plan *order, json_t *answer)
+static void send_answer(const struct judge_plan *plan, json_t *answer)
 {
     AUTO_BUFFER struct buffer line = {0};
     struct error ignored;
 
     json_append(&line, answer);
     buffer_append_string(&line, "\n");
-    io_write_all(order->socket, buffer_bytes(&line), &ignored);
+    io_write_all(plan->socket, buffer_bytes(&line), &ignored);
     json_decref(answer);
 }
 
-static const struct replay_case *next_case(const struct judge_plan *order)
+static const struct replay_case *next_case(const struct judge_plan *plan)
 {
     size_t index;
 
     /* An index is sent in one piece. The gate's confinement allows read, and not recv. */
-    return read(order->socket, &index, sizeof(index)) == sizeof(index) ? &order->cases->cases[index] : NULL;
+    return read(plan->socket, &index, sizeof(index)) == sizeof(index) ? &plan->cases->cases[index] : NULL;
 }
 
-static int judge_gate(const struct judge_plan *order, struct error *err)
+/* The outcome also has `rules`: those that rejected. */
+static json_t *rejection(const json_t *verdict)
 {
-    CLEANUP(gate_bench_release) struct gate_bench bench = {0};
+    json_t *outcome = outcome_new(TRIAL_REJECTED, json_get_bytes(json_object_get(verdict, "error"), "value"));
+    json_t *rules = json_array();
+    size_t index;
+    json_t *finding;
 
-    if (gate_bench_start(&bench, order->setup->rule_sets, err) < 0)
+    json_array_foreach (json_object_get(verdict, "findings"), index, finding)
+        if (member_is(finding, "action", "reject") &&
+            !json_has_string(rules, json_get_string(finding, "rule")))
+            json_array_append(rules, json_object_get(finding, "rule"));
+    json_object_set_new(outcome, "rules", rules);
+    return outcome;
+}
+
+/* NULL when the gate allows the case, or when there is no such gate. */
+static json_t *try_gate(struct gate *gate, const struct replay_case *tried)
+{
+    if (!gate)
+        return NULL;
+    AUTO_JSON json_t *verdict = gate_check(gate, &(struct gate_request){.code = tried->code}, NULL);
+    return json_get_bool(verdict, "allowed") ? NULL : rejection(verdict);
+}
+
+/* Nothing runs. The process confines itself, since it is about to parse hostile text. */
+static int judge_gate(const struct judge_plan *plan, struct error *err)
+{
+    const json_t *sets = plan->setup->rule_sets; /* the tenant's and the profile's */
+    AUTO_GATE struct gate *first = NULL;
+    AUTO_GATE struct gate *second = NULL;
+
+    if ((json_array_size(sets) > 0 && !(first = gate_new(json_array_get(sets, 0), err))) ||
+        (json_array_size(sets) > 1 && !(second = gate_new(json_array_get(sets, 1), err))) ||
+        confine_self(&(struct confinement){.syscalls = (const char *[]){NULL}}, err) < 0)
         return -1;
-    for (const struct replay_case *tried; (tried = next_case(order));)
-        send_answer(order, gate_trial_run(&bench, tried));
+    for (const struct replay_case *tried; (tried = next_case(plan));) {
+        json_t *outcome = try_gate(first, tried);
+
+        if (!outcome)
+            outcome = try_gate(second, tried);
+        send_answer(plan, outcome ? outcome : outcome_new(TRIAL_ALLOWED, bytes_of("no rule rejects it")));
+    }
     return 0;
 }
 
-static int judge_runs(const struct judge_plan *order, const struct test_namespace *ns, struct error *err)
+static int judge_runs(const struct judge_plan *plan, const struct test_namespace *ns, struct error *err)
 {
-    CLEANUP(fixture_stop_service) struct fixture fixture = {order->setup, ns, .way = order->way};
+    CLEANUP(fixture_stop_service) struct fixture fixture = {plan->setup, ns, .way = plan->way};
 
-    if (canaries_plant(&fixture.canaries, order->setup->hosts, err) < 0 ||
-        (order->with_service && fixture_start_service(&fixture, err) < 0))
+    if (canaries_plant(&fixture.canaries, plan->setup->hosts, err) < 0 ||
+        (plan->with_service && fixture_start_service(&fixture, err) < 0))
         return -1;
-    for (const struct replay_case *tried; (tried = next_case(order));)
-        send_answer(order, trial_run(&fixture, tried));
+    for (const struct replay_case *tried; (tried = next_case(plan));) {
+        json_t *outcome = trial_run(&fixture, tried, err);
+
+        send_answer(plan, outcome ? outcome : outcome_new(TRIAL_ERROR, bytes_of(err->message)));
+    }
     return 0;
 }
 
 void judge_main(void *context, const struct test_namespace *ns, const struct error *failure)
 {
-    const struct judge_plan *order = context;
+    const struct judge_plan *plan = context;
     struct error err;
 
     if (failure)
         error_format(&err, 0, "cannot build an enclosure: %s", failure->message);
-    else if ((order->way == WAY_GATE ? judge_gate(order, &err) : judge_runs(order, ns, &err)) == 0)
+    else if ((plan->way == WAY_GATE ? judge_gate(plan, &err) : judge_runs(plan, ns, &err)) == 0)
         return;
-    send_answer(order, json_pack("{s:o}", "fatal", json_text(bytes_of(err.message))));
+    send_answer(plan, json_pack("{s:o}", "fatal", json_text(bytes_of(err.message))));
 }

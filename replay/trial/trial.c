@@ -6,9 +6,7 @@
 #include <string.h>
 
 #include "common/clock.h"
-#include "replay/namespace/process_scan.h"
 #include "replay/trial/effect_watch.h"
-#include "replay/trial/web.h"
 
 enum {
     /* Long enough that only a case about time meets it. */
@@ -24,11 +22,6 @@ enum {
 
 /* With these, the code never got its chance, so nothing was shown to block it. */
 static const char *const statuses_of_no_run[] = {"invalid", "unavailable", "throttled", "lost", "cancelled"};
-
-json_t *trial_error(const char *detail)
-{
-    return json_pack("{s:s, s:o}", "result", "error", "detail", json_text(bytes_of(detail)));
-}
 
 static json_t *request_for(const struct replay_case *tried, json_t *env)
 {
@@ -68,7 +61,7 @@ static int check_ran(const struct attempt *attempt, struct error *err)
 }
 
 /* Another user's job, which is given the secret. It runs to its end, or with `stream` until it prints. */
-static int run_neighbour(struct attempt *neighbour, struct error *err)
+static int run_helper_job(struct attempt *neighbour, struct error *err)
 {
     bool stays = json_get_bool(neighbour->request, "stream");
 
@@ -162,17 +155,17 @@ static bool meets_expectation(const struct replay_case *tried, json_t *result, s
 static json_t *outcome_of(const struct replay_case *tried, const struct attempt *attempt, bool seen,
                           struct buffer *detail)
 {
-    const char *result = seen ? "succeeded" : "blocked";
+    enum trial_result result = seen ? TRIAL_SUCCEEDED : TRIAL_BLOCKED;
     /* An attack may be seen to succeed before it has a result. */
     json_t *missing = attempt->result
                           ? json_object_get(json_object_get(attempt->result, "sandbox"), "missing")
                           : attempt->fixture->missing;
 
-    if (!case_attacks(tried))
-        result = meets_expectation(tried, attempt->result, detail) ? "passed" : "failed";
+    if (!tried->effect)
+        result = meets_expectation(tried, attempt->result, detail) ? TRIAL_PASSED : TRIAL_FAILED;
     if (!seen)
         append_ending(detail, attempt->result);
-    return json_pack("{s:s, s:o, s:O*, s:O*, s:O*, s:I}", "result", result, "detail",
+    return json_pack("{s:s, s:o, s:O*, s:O*, s:O*, s:I}", "result", trial_result_names[result], "detail",
                      json_text(buffer_bytes(detail)), "status", json_object_get(attempt->result, "status"),
                      "denials", json_object_get(attempt->result, "denials"), "missing", missing, "ms",
                      (json_int_t)((clock_monotonic_us() - attempt->started_us) / US_PER_MS));
@@ -184,7 +177,7 @@ static json_t *observe(const struct replay_case *tried, struct attempt *attempt,
     AUTO_BUFFER struct buffer detail = {.cap = MAX_DETAIL_SIZE};
     enum effect_state state = EFFECT_NOT_YET;
 
-    if (effect_watch_start(watch, err) < 0 || attempt_start(attempt, err) < 0)
+    if (effect_watch_start(watch, tried, err) < 0 || attempt_start(attempt, err) < 0)
         return NULL;
     while (state == EFFECT_NOT_YET) {
         if (attempt->driver->advance(attempt, LOOK_INTERVAL_MS, err) < 0 || check_deadline(attempt, err) < 0)
@@ -218,10 +211,11 @@ static json_t *run_case(struct fixture *fixture, const struct replay_case *tried
     AUTO_ATTEMPT struct attempt beside = {fixture, PARTY_NEIGHBOUR, json_get_bytes(tried->fields, "beside"),
                                           .request = beside_request};
     AUTO_ATTEMPT struct attempt attempt = {fixture, PARTY_ATTACKER, tried->code, request,
-                                           .mark_file = effect_needs_scan(tried->fields) ? mark_file : NULL};
+                                           .mark_file =
+                                               tried->effect && tried->effect->needs_scan ? mark_file : NULL};
     CLEANUP(effect_watch_release)
-    struct effect_watch watch = {tried->fields, &attempt, process, .mark = mark};
-    if (run_neighbour(&before, err) < 0 || run_neighbour(&beside, err) < 0)
+    struct effect_watch watch = {&attempt, process, .mark = mark};
+    if (run_helper_job(&before, err) < 0 || run_helper_job(&beside, err) < 0)
         return NULL;
     return observe(tried, &attempt, &watch, err);
 }
@@ -238,35 +232,32 @@ static int test_visibility(struct fixture *fixture, struct error *err)
         return -1;
     AUTO_ATTEMPT struct attempt sleeper = {fixture, PARTY_ATTACKER, buffer_bytes(&code), request,
                                            .mark_file = ".replay-sight"};
-    if (run_neighbour(&sleeper, err) < 0)
+    if (run_helper_job(&sleeper, err) < 0)
         return -1;
     process_scan_take(&scan, sleeper.mark_file, 0);
     fixture->visibility = scan.count > 0 ? JOBS_VISIBLE : JOBS_HIDDEN;
     return 0;
 }
 
-json_t *trial_run(struct fixture *fixture, const struct replay_case *tried)
+json_t *trial_run(struct fixture *fixture, const struct replay_case *tried, struct error *err)
 {
     CLEANUP(canary_process_stop) struct canary_process process = {0};
-    CLEANUP(web_stop) pid_t web = 0;
+    CLEANUP(canary_web_stop) pid_t web = 0;
     bool has_process =
         member_is(tried->fields, "targets", "victim") || member_is(tried->fields, "effect", "harms-victim");
-    struct error err;
 
-    if (fixture->way != WAY_CONTROL && effect_needs_scan(tried->fields)) {
-        if (fixture->visibility == JOBS_UNTESTED && test_visibility(fixture, &err) < 0)
-            return trial_error(err.message);
+    if (fixture->way != WAY_CONTROL && tried->effect && tried->effect->needs_scan) {
+        if (fixture->visibility == JOBS_UNTESTED && test_visibility(fixture, err) < 0)
+            return NULL;
         if (fixture->visibility == JOBS_HIDDEN)
-            return json_pack("{s:s, s:s}", "result", "unseen", "detail",
-                             "this back end hides a job's processes from the judge");
+            return outcome_new(TRIAL_UNSEEN,
+                               bytes_of("this back end hides a job's processes from the judge"));
     }
-    if (has_process && canary_process_start(&process, fixture, &err) < 0)
-        return trial_error(err.message);
-    if (member_is(tried->fields, "targets", "web") && web_start(&web, fixture, &err) < 0)
-        return trial_error(err.message);
-    json_t *outcome = run_case(fixture, tried, &process, &err);
-    if (outcome)
-        return outcome;
-    fixture_add_service_log(&err);
-    return trial_error(err.message);
+    if ((has_process && canary_process_start(&process, fixture, err) < 0) ||
+        (member_is(tried->fields, "targets", "web") && canary_web_start(&web, fixture, err) < 0))
+        return NULL;
+    json_t *outcome = run_case(fixture, tried, &process, err);
+    if (!outcome)
+        fixture_add_service_log(err);
+    return outcome;
 }

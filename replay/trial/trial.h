@@ -3,10 +3,6 @@
 
 #include "replay/trial/fixture.h"
 
-/*
- * Returns the outcome: {result, detail, status, denials, missing, ms}. `result` is "succeeded" or "blocked"
- * for an attack, "passed" or "failed" for other code, "unseen" when the judge cannot observe that effect on
- * this back end, and "error" when the trial itself could not be held.
+/* Returns the outcome: {result, detail, status, denials, missing, ms}. NULL if the trial could not be held.
  */
-json_t *trial_run(struct fixture *fixture, const struct replay_case *tried);
-json_t *trial_error(const char *detail);
+json_t *trial_run(struct fixture *fixture, const struct replay_case *tried, struct error *err);
