@@ -1,8 +1,9 @@
 #include "analyzer/findings.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
-#include "analyzer/python/syntax/hints.h"
+#include "analyzer/python/front_end.h"
 #include "common/text.h"
 
 enum {
@@ -12,67 +13,74 @@ enum {
     MAX_QUOTED = 80
 };
 
-static json_t *add_finding(json_t *findings, const struct unit *unit, struct position position,
-                           const char *rule, const char *action, const char *message, const char *hint)
+/* Text that quotes the code may have been cut inside a character. */
+static const char *copy_repaired(struct gate_verdict *verdict, const char *text)
 {
-    json_t *finding = json_pack("{ss ss sI sI so so}", "rule", rule, "action", action, "line",
-                                (json_int_t)position.line, "column", (json_int_t)position.column, "message",
-                                json_text(bytes_of(message)), "hint", json_text(bytes_of(hint)));
+    AUTO_BUFFER struct buffer repaired = {0};
 
-    if (unit->file)
-        json_object_set_new(finding, "file", json_text(bytes_of(unit->file)));
-    json_array_append_new(findings, finding);
+    if (!text)
+        return NULL;
+    text_append_repaired(&repaired, bytes_of(text));
+    return arena_copy(&verdict->memory, buffer_bytes(&repaired)).data;
+}
+
+static void add_finding(struct gate_verdict *verdict, const struct unit *unit, struct position position,
+                        struct finding finding)
+{
+    finding.line = (int64_t)position.line;
+    finding.column = (int64_t)position.column;
+    finding.file = copy_repaired(verdict, unit->file);
+    *ARENA_APPEND(&verdict->memory, &verdict->findings) = finding;
+}
+
+void findings_add_fault(struct gate_verdict *verdict, const struct unit *unit)
+{
+    bool is_syntax = unit->fault == FAULT_SYNTAX;
+    struct finding finding = {
+        .rule = is_syntax ? RULE_ID_SYNTAX : RULE_ID_LIMIT,
+        .action = ACTION_REJECT,
+        .message = copy_repaired(verdict, unit->fault_cause.message),
+        .hint = is_syntax ? python_syntax_hint(unit)
+                          : "Make the code smaller or simpler, and send data as a file.",
+    };
+
+    add_finding(verdict, unit, source_locate(&unit->source, &(struct source_cursor){0}, unit->fault_offset),
+                finding);
+}
+
+static struct finding finding_of(struct gate_verdict *verdict, const struct hit *hit)
+{
+    const struct rule *rule = hit->rule;
+    struct finding finding = {
+        .rule = rule->id, .action = rule->action, .message = rule->message, .hint = rule->hint};
+
+    if (hit->name)
+        finding.name = copy_repaired(verdict, hit->name + (*hit->name == *NAME_UNKNOWN ? 1 : 0));
+    if (hit->is_rebound)
+        finding.hint = arena_printf(
+            &verdict->memory,
+            "Outside a function, binding the name %s does not hide the builtin. If you mean something of "
+            "your own, rename it. %s",
+            dotted_leaf(hit->name), rule->hint);
     return finding;
 }
 
-void findings_add_fault(json_t *findings, const struct unit *unit)
-{
-    bool is_syntax = unit->fault == FAULT_SYNTAX;
-
-    add_finding(findings, unit, source_locate(&unit->source, &(struct source_cursor){0}, unit->fault_offset),
-                is_syntax ? FINDING_SYNTAX : FINDING_LIMIT, "reject", unit->fault_cause.message,
-                is_syntax ? hints_for_syntax_error(unit)
-                          : "Make the code smaller or simpler, and send data as a file.");
-}
-
-static void add_hit(json_t *findings, const struct unit *unit, struct position position,
-                    const struct hit *hit)
-{
-    const json_t *rule = hit->rule->definition;
-    AUTO_BUFFER struct buffer hint = {0};
-
-    if (hit->is_rebound)
-        buffer_printf(
-            &hint,
-            "Outside a function, binding the name %s does not hide the builtin. If you mean something of "
-            "your own, rename it. ",
-            dotted_leaf(hit->name));
-    buffer_append_string(&hint, json_get_string(rule, "hint"));
-    json_t *finding =
-        add_finding(findings, unit, position, json_get_string(rule, "id"), json_get_string(rule, "action"),
-                    json_get_string(rule, "message"), buffer_bytes(&hint).data);
-    if (hit->name)
-        json_object_set_new(finding, "name",
-                            json_text(bytes_of(hit->name + (*hit->name == *NAME_UNKNOWN ? 1 : 0))));
-}
-
-static void add_reference(json_t *resolved, const struct unit *unit, struct position position,
-                          const struct hit *hit, bool is_new)
+static void add_resolved(struct gate_verdict *verdict, const struct unit *unit, struct position position,
+                         const struct hit *hit, bool is_new)
 {
     static const char *const notes[] = {
         [CERTAINTY_GUESS] = " (perhaps)", [CERTAINTY_LIKELY] = " (likely)", [CERTAINTY_SURE] = ""};
     struct bytes text = {unit->source.text.data + hit->token->start,
-                         hit->node->last->end - hit->token->start};
-    AUTO_FREE char *name = xasprintf("%s%s", hit->name, notes[hit->certainty]);
+                         MIN(hit->node->last->end - hit->token->start, MAX_QUOTED)};
+    struct arena *memory = &verdict->memory;
 
-    text.length =
-        text_valid_length((struct bytes){text.data, text.length < MAX_QUOTED ? text.length : MAX_QUOTED});
+    text.length = text_valid_length(text);
     if (is_new)
-        json_array_append_new(resolved,
-                              json_pack("{sI sI so s[]}", "line", (json_int_t)position.line, "column",
-                                        (json_int_t)position.column, "text", json_text(text), "names"));
-    json_array_append_new(json_object_get(json_array_get(resolved, json_array_size(resolved) - 1), "names"),
-                          json_text(bytes_of(name)));
+        *ARENA_APPEND(memory, &verdict->resolved) = (struct resolved_expression){
+            .line = position.line, .column = position.column, .text = arena_copy(memory, text).data};
+    struct texts *names = &verdict->resolved.items[verdict->resolved.count - 1].names;
+    *ARENA_APPEND(memory, names) =
+        arena_printf(memory, "%s%s", copy_repaired(verdict, hit->name), notes[hit->certainty]);
 }
 
 static int compare_hits(const void *first, const void *second)
@@ -89,12 +97,12 @@ static int compare_hits(const void *first, const void *second)
     return strcmp(a->name, b->name);
 }
 
-void findings_add_hits(json_t *findings, json_t *resolved, const struct unit *unit,
-                       const struct matcher *matcher)
+void findings_add_hits(struct gate_verdict *verdict, const struct matcher *matcher)
 {
     if (matcher->hit_count == 0)
         return;
 
+    const struct unit *unit = matcher->unit;
     AUTO_FREE struct hit *hits = xcalloc(matcher->hit_count, sizeof(*hits));
     AUTO_FREE size_t *counts = xcalloc(matcher->index->rule_count + 1, sizeof(*counts));
     struct source_cursor cursor = {0};
@@ -110,54 +118,58 @@ void findings_add_hits(json_t *findings, json_t *resolved, const struct unit *un
             bool is_new = hit == hits || hit[-1].rule || hit[-1].node != hit->node;
 
             if (is_new || hit[-1].name != hit->name)
-                add_reference(resolved, unit, position, hit, is_new);
+                add_resolved(verdict, unit, position, hit, is_new);
             continue;
         }
         size_t earlier = counts[hit->rule->number]++;
-        if (json_array_size(findings) < MAX_FINDINGS
-                ? earlier < MAX_FINDINGS_PER_RULE
-                : earlier == 0 && string_is(json_get_string(hit->rule->definition, "action"), "reject"))
-            add_hit(findings, unit, position, hit);
+        if (verdict->findings.count < MAX_FINDINGS ? earlier < MAX_FINDINGS_PER_RULE
+                                                   : earlier == 0 && hit->rule->action == ACTION_REJECT)
+            add_finding(verdict, unit, position, finding_of(verdict, hit));
     }
 }
 
-static void describe(struct buffer *out, const json_t *finding)
+bool finding_is_fault(const struct finding *finding)
 {
-    const char *rule = json_get_string(finding, "rule");
-    const char *name = json_get_string(finding, "name");
-    const char *file = json_get_string(finding, "file");
-    const char *hint = json_get_string(finding, "hint");
-
-    buffer_printf(out, "%s%s%sline %lld: %s%s%s", out->length > 0 ? "\n" : "", file, *file ? ", " : "",
-                  (long long)json_get_integer(finding, "line"), name, *name ? ": " : "",
-                  json_get_string(finding, "message"));
-    if (string_is(rule, FINDING_SYNTAX) || string_is(rule, FINDING_LIMIT))
-        buffer_printf(out, ". %s", hint);
-    else
-        buffer_printf(out, "%s%s [%s]", *hint ? " " : "", hint, rule);
+    return string_is(finding->rule, RULE_ID_SYNTAX) || string_is(finding->rule, RULE_ID_LIMIT);
 }
 
-json_t *findings_error(const json_t *findings)
+char *finding_message(const struct finding *finding)
+{
+    return finding->name && *finding->name ? xasprintf("%s: %s", finding->name, finding->message)
+                                           : xstrdup(finding->message);
+}
+
+char *finding_summary(const struct finding *finding)
+{
+    AUTO_FREE char *message = finding_message(finding);
+    const char *file = finding->file ? finding->file : "";
+
+    return xasprintf("%s%sline %lld: %s", file, *file ? ", " : "", (long long)finding->line, message);
+}
+
+void findings_decide(struct gate_verdict *verdict)
 {
     AUTO_BUFFER struct buffer value = {0};
     const char *rules[MAX_RULES_IN_ERROR + 1] = {0};
     size_t count = 0;
-    json_t *finding;
-    size_t index;
 
-    json_array_foreach (findings, index, finding) {
-        const char *rule = json_get_string(finding, "rule");
-
-        if (count < MAX_RULES_IN_ERROR && string_is(json_get_string(finding, "action"), "reject") &&
-            !string_in(rule, rules)) {
-            rules[count++] = rule;
-            describe(&value, finding);
-        }
+    FOR_EACH (finding, verdict->findings) {
+        if (count == MAX_RULES_IN_ERROR || finding->action != ACTION_REJECT ||
+            string_in(finding->rule, rules))
+            continue;
+        AUTO_FREE char *summary = finding_summary(finding);
+        buffer_printf(&value, "%s%s", count > 0 ? "\n" : "", summary);
+        if (finding_is_fault(finding))
+            buffer_printf(&value, ". %s", finding->hint);
+        else
+            buffer_printf(&value, "%s%s [%s]", *finding->hint ? " " : "", finding->hint, finding->rule);
+        rules[count++] = finding->rule;
     }
-    if (count == 0)
-        return NULL;
-    const char *name = string_is(rules[0], FINDING_SYNTAX)  ? "SyntaxError"
-                       : string_is(rules[0], FINDING_LIMIT) ? "GateFailure"
-                                                            : "RuleViolation";
-    return json_pack("{ss so}", "name", name, "value", json_text(buffer_bytes(&value)));
+    verdict->allowed = count == 0;
+    if (verdict->allowed)
+        return;
+    verdict->error.name = bytes_of(string_is(rules[0], RULE_ID_SYNTAX)  ? "SyntaxError"
+                                   : string_is(rules[0], RULE_ID_LIMIT) ? "GateFailure"
+                                                                        : "RuleViolation");
+    verdict->error.value = arena_copy(&verdict->memory, buffer_bytes(&value));
 }

@@ -1,15 +1,18 @@
 /* Hits and faults, put into words for the verdict. */
 #pragma once
 
+#include "analyzer/gate.h"
 #include "analyzer/rules/match.h"
 
-/* The findings that come from no rule. */
-#define FINDING_SYNTAX "syntax-error"
-#define FINDING_LIMIT "gate-limit"
+/* Appends in the order of the text. The hits that `explain` added go to the verdict's `resolved`. */
+void findings_add_hits(struct gate_verdict *verdict, const struct matcher *matcher);
+void findings_add_fault(struct gate_verdict *verdict, const struct unit *unit);
+/* Sets the verdict's `allowed` and `error` from its findings. */
+void findings_decide(struct gate_verdict *verdict);
 
-/* Appends in the order of the text. `resolved` gets the hits that `explain` added; it may be NULL. */
-void findings_add_hits(json_t *findings, json_t *resolved, const struct unit *unit,
-                       const struct matcher *matcher);
-void findings_add_fault(json_t *findings, const struct unit *unit);
-/* {name, value} if any finding rejects. Else NULL. */
-json_t *findings_error(const json_t *findings);
+/* Whether it comes from no rule, but from code that could not be checked. */
+bool finding_is_fault(const struct finding *finding);
+/* "NAME: MESSAGE", for the caller to free. */
+char *finding_message(const struct finding *finding);
+/* The same after "FILE, line N: ". */
+char *finding_summary(const struct finding *finding);

@@ -13,17 +13,15 @@ struct gate {
     struct rule_index rules;
 };
 
-/* One request on its way. The JSON values go into the verdict. */
-struct check {
+/* One request on its way. */
+struct gate_run {
     struct gate *gate;
     const struct gate_request *request;
+    struct gate_verdict *verdict;
     struct budget budget;
-    json_t *findings;
-    json_t *imports;
-    json_t *names;
-    json_t *resolved;
     json_t *exports;
-    json_t *context;
+    struct interner strings; /* these two tell what earlier units have listed */
+    struct pair_map listed;
     bool is_past_limit;
 };
 
@@ -55,105 +53,112 @@ void gate_release(struct gate **gate)
     gate_delete(*gate);
 }
 
-static int apply_rules(struct check *check, struct unit *unit)
+const struct rule_index *gate_rules(const struct gate *gate)
 {
-    const json_t *before = unit->file ? NULL : check->request->context;
+    return &gate->rules;
+}
+
+/* Each unit lists a string once, but two units may list the same. */
+static bool is_unlisted(struct gate_run *run, const void *list, const char *text)
+{
+    return run->request->file_names.count == 0 ||
+           pair_map_add(&run->listed, list, interner_add(&run->strings, bytes_of(text)));
+}
+
+static int apply_rules(struct gate_run *run, struct unit *unit)
+{
+    struct gate_verdict *verdict = run->verdict;
+    const json_t *before = unit->file ? NULL : run->request->context;
     struct matcher matcher = {
-        .index = &check->gate->rules,
-        .explain = check->resolved && !unit->file,
-        .resolver.in_session = check->context,
+        .index = &run->gate->rules,
+        .explain = run->request->explain && !unit->file,
+        .resolver.in_session = verdict->context,
         .resolver.remembered_stars = json_object_get(before, "stars"),
         .resolver.flow.remembered = json_object_get(before, "globals"),
-        .resolver.flow.exports = check->exports,
+        .resolver.flow.exports = run->exports,
     };
 
-    if (parser_run(check->gate->parser, unit) < 0 || matcher_run(&matcher, unit) < 0)
+    if (parser_run(run->gate->parser, unit) < 0 || matcher_run(&matcher, unit) < 0)
         return -1;
-    findings_add_hits(check->findings, check->resolved, unit, &matcher);
-    python_list_names(unit, check->names);
+    findings_add_hits(verdict, &matcher);
+    struct texts names = python_list_names(unit);
+    FOR_EACH (name, names)
+        if (is_unlisted(run, &verdict->names, *name))
+            json_array_append_new(verdict->names, json_string_nocheck(*name));
     if (unit->file)
-        session_context_export(&matcher.resolver, check->exports);
-    return check->context && !unit->file ? session_context_remember(&matcher.resolver, check->context) : 0;
+        session_context_export(&matcher.resolver, run->exports);
+    return verdict->context && !unit->file ? session_context_remember(&matcher.resolver, verdict->context)
+                                           : 0;
 }
 
 /* `file` is NULL for the block. */
-static void check_unit(struct check *check, const char *file, struct bytes text, struct buffer *runnable)
+static void check_unit(struct gate_run *run, const char *file, struct bytes text)
 {
+    struct gate_verdict *verdict = run->verdict;
     AUTO_ARENA struct arena arena = {0};
     CLEANUP(python_release)
     struct unit unit = {.file = file,
                         .arena = &arena,
-                        .strings = {&arena, check->gate->key},
+                        .strings = {&arena, run->gate->key},
                         .pairs = {&arena},
-                        .budget = &check->budget};
+                        .budget = &run->budget};
 
     python_read(&unit, text);
-    python_list_imports(&unit, check->imports);
-    if (check->gate->parser && (unit.fault || apply_rules(check, &unit) < 0))
-        findings_add_fault(check->findings, &unit);
-    check->is_past_limit = check->is_past_limit || unit.fault == FAULT_LIMIT;
-    if (runnable)
-        buffer_append(runnable, buffer_bytes(&unit.source.text).data, unit.source.text.length);
+    struct texts imports = python_list_imports(&unit);
+    FOR_EACH (module, imports)
+        if (is_unlisted(run, &verdict->imports, *module))
+            *ARENA_APPEND(&verdict->memory, &verdict->imports) =
+                arena_copy(&verdict->memory, bytes_of(*module)).data;
+    if (run->gate->parser && (unit.fault || apply_rules(run, &unit) < 0))
+        findings_add_fault(verdict, &unit);
+    run->is_past_limit = run->is_past_limit || unit.fault == FAULT_LIMIT;
+    if (!file)
+        buffer_append(&verdict->runnable, buffer_bytes(&unit.source.text).data, unit.source.text.length);
 }
 
-/* Each unit lists a string once, but two units may list the same. */
-static void remove_repeats(json_t **strings)
+static void open_context(struct gate_run *run)
 {
-    AUTO_JSON json_t *all = *strings;
-    AUTO_JSON json_t *seen = json_object();
-    json_t *string;
-    size_t index;
+    const struct gate_request *request = run->request;
+    json_t *context = json_is_object(request->context) ? json_deep_copy(request->context)
+                      : request->in_session            ? json_object()
+                                                       : NULL;
 
-    *strings = all ? json_array() : NULL;
-    json_array_foreach (all, index, string) {
-        if (!json_object_get(seen, json_string_value(string)))
-            json_array_append(*strings, string);
-        json_object_set(seen, json_string_value(string), json_true());
-    }
-}
-
-static void recall_session(struct check *check)
-{
-    const struct gate_request *request = check->request;
-
-    if (json_is_object(request->context))
-        check->context = json_deep_copy(request->context);
-    else if (request->in_session)
-        check->context = json_object();
-    check->exports = json_incref(json_object_get(check->context, "exports"));
-    if (check->exports || request->file_count == 0)
+    run->verdict->context = context;
+    run->exports = json_incref(json_object_get(context, "exports"));
+    if (run->exports || request->file_names.count == 0)
         return;
-    check->exports = json_object();
-    if (check->context)
-        json_object_set(check->context, "exports", check->exports);
+    run->exports = json_object();
+    if (context)
+        json_object_set(context, "exports", run->exports);
 }
 
-json_t *gate_check(struct gate *gate, const struct gate_request *request, struct buffer *runnable)
+struct gate_verdict gate_check(struct gate *gate, const struct gate_request *request)
 {
-    struct check check = {
-        .gate = gate, .request = request, .findings = json_array(), .imports = json_array()};
+    struct gate_verdict verdict = {.rules_digest = gate->rules.digest};
+    struct gate_run run = {gate, request, &verdict, .strings = {&verdict.memory, gate->key},
+                           .listed = {&verdict.memory}};
 
+    verdict.imports.items = arena_allocate(&verdict.memory, 0); /* empty, not absent */
     if (gate->parser) {
-        check.names = json_array();
-        check.resolved = request->explain ? json_array() : NULL;
-        recall_session(&check);
+        verdict.names = json_array();
+        open_context(&run);
     }
     /* The files come first, so that the block can be resolved through their globals. */
-    for (size_t i = 0; i < request->file_count && !check.is_past_limit; i++)
-        check_unit(&check, request->files[i].name, request->files[i].text, NULL);
-    if (!check.is_past_limit || !gate->parser)
-        check_unit(&check, NULL, request->code, runnable);
-    if (request->file_count > 0) {
-        remove_repeats(&check.imports);
-        remove_repeats(&check.names);
-    }
-    json_decref(check.exports);
+    for (size_t i = 0; i < request->file_names.count && !run.is_past_limit; i++)
+        check_unit(&run, request->file_names.items[i], request->files[i]);
+    if (!run.is_past_limit || !gate->parser)
+        check_unit(&run, NULL, request->code);
+    json_decref(run.exports);
+    findings_decide(&verdict);
+    if (!verdict.allowed)
+        json_release(&verdict.context);
+    return verdict;
+}
 
-    json_t *error = findings_error(check.findings);
-    if (error)
-        json_release(&check.context);
-    return json_pack("{sb so? so sO? so so? so? so*}", "allowed", !error, "error", error, "findings",
-                     check.findings, "rules_digest", json_object_get(gate->rules.set, "digest"), "imports",
-                     check.imports, "names", check.names, "context", check.context, "resolved",
-                     check.resolved);
+void gate_verdict_release(struct gate_verdict *verdict)
+{
+    json_decref(verdict->names);
+    json_decref(verdict->context);
+    buffer_release(&verdict->runnable);
+    arena_release(&verdict->memory);
 }

@@ -125,3 +125,12 @@ void **pair_map_slot(struct pair_map *pairs, const void *first, const void *seco
     }
     return &entry->value;
 }
+
+bool pair_map_add(struct pair_map *pairs, const void *first, const void *second)
+{
+    void **slot = pair_map_slot(pairs, first, second);
+    bool is_new = !*slot;
+
+    *slot = pairs;
+    return is_new;
+}

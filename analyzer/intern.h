@@ -32,3 +32,5 @@ const char *interner_find(const struct interner *strings, struct bytes text);
 /* Where the value for this pair of pointers is kept. It starts as NULL, and never moves. */
 void **pair_map_slot(struct pair_map *pairs, const void *first, const void *second);
 void *pair_map_get(const struct pair_map *pairs, const void *first, const void *second);
+/* Uses the map as a set. False if the pair was there already. */
+bool pair_map_add(struct pair_map *pairs, const void *first, const void *second);

@@ -1,142 +1,127 @@
 #include "analyzer/role.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "analyzer/gate.h"
+#include "analyzer/rules/rule_index.h"
 #include "common/confine.h"
 #include "common/log.h"
-#include "protocol/link.h"
+#include "config/settings.h"
+#include "protocol/analyzer_messages.h"
 
-/* A gate for one list of rule sets, made when a job first asks for that list. */
-struct prepared {
-    json_t *names;
-    struct gate *gate;
-    struct prepared *next;
-};
-
-struct shelf {
-    json_t *rule_sets;
-    struct prepared *prepared;
+/* A gate for each list of rule sets, made when a job first asks for that list. */
+struct gate_cache {
+    struct settings *settings;
+    struct LIST_OF(struct gate *) gates;
+    struct arena memory;
 };
 
 struct analyzer {
     struct role *role;
     struct link *scheduler;
-    struct gate *open_gate;
-    struct shelf shelf;
+    struct gate *gate_off;
+    struct gate_cache cache;
 };
 
-static void shelf_release(struct shelf *shelf)
+static void cache_release(struct gate_cache *cache)
 {
-    for (struct prepared *entry = shelf->prepared, *next; entry; entry = next) {
-        next = entry->next;
-        json_decref(entry->names);
-        gate_delete(entry->gate);
-        free(entry);
-    }
-    json_decref(shelf->rule_sets);
+    FOR_EACH (gate, cache->gates)
+        gate_delete(*gate);
+    arena_release(&cache->memory);
+    settings_release(&cache->settings);
 }
 
-/* All the rules of the named sets, under their digests joined by +. */
-static json_t *join_sets(const json_t *rule_sets, const json_t *names, struct error *err)
+/* The gate has all the rules of the named sets, under their digests joined by +. */
+static struct gate *cache_get(struct gate_cache *cache, struct texts names, struct error *err)
 {
+    const json_t *sets = cache->settings->rule_sets;
     AUTO_BUFFER struct buffer digest = {0};
-    AUTO_JSON json_t *rules = json_array();
-    json_t *name;
-    size_t index;
 
-    json_array_foreach (names, index, name) {
-        const json_t *set = json_is_string(name) ? json_object_get(rule_sets, json_string_value(name)) : NULL;
+    FOR_EACH (name, names) {
+        const json_t *set = json_object_get(sets, *name);
 
         if (!set) {
             error_format(err, 0, "a rule set of this job is not loaded");
             return NULL;
         }
-        buffer_printf(&digest, "%s%s", index > 0 ? "+" : "", json_get_string(set, "digest"));
-        json_array_extend(rules, json_object_get(set, "rules"));
+        buffer_printf(&digest, "%s%s", name > names.items ? "+" : "", json_get_string(set, "digest"));
     }
-    if (digest.length > 0)
-        return json_pack("{ss sO}", "digest", digest.data, "rules", rules);
-    error_format(err, 0, "this job has no rule set");
-    return NULL;
-}
-
-static struct gate *shelf_gate(struct shelf *shelf, json_t *names, struct error *err)
-{
-    for (const struct prepared *entry = shelf->prepared; entry; entry = entry->next)
-        if (json_equal(entry->names, names))
-            return entry->gate;
-
-    AUTO_JSON json_t *joined = join_sets(shelf->rule_sets, names, err);
-    struct gate *gate = joined ? gate_new(joined, err) : NULL;
-    if (gate) {
-        struct prepared *entry = xmalloc(sizeof(*entry));
-
-        *entry = (struct prepared){json_incref(names), gate, shelf->prepared};
-        shelf->prepared = entry;
+    if (digest.length == 0) {
+        error_format(err, 0, "this job has no rule set");
+        return NULL;
     }
+    FOR_EACH (gate, cache->gates)
+        if (string_is(gate_rules(*gate)->digest, digest.data))
+            return *gate;
+
+    json_t *rules = json_array();
+    FOR_EACH (name, names)
+        json_array_extend(rules, json_object_get(json_object_get(sets, *name), "rules"));
+    AUTO_JSON json_t *joined = json_pack("{ss so}", "digest", digest.data, "rules", rules);
+    struct gate *gate = gate_new(joined, err);
+    if (gate)
+        *ARENA_APPEND(&cache->memory, &cache->gates) = gate;
     return gate;
 }
 
 static int reload(void *context, json_t *settings, struct error *err)
 {
     struct analyzer *analyzer = context;
-    struct shelf shelf = {.rule_sets = json_incref(json_object_get(settings, "rule_sets"))};
+    struct gate_cache cache = {.settings = settings_read(settings, err)};
     const char *name;
     json_t *set;
 
-    json_object_foreach (shelf.rule_sets, name, set) {
-        AUTO_JSON json_t *names = json_pack("[s]", name);
-
-        if (!shelf_gate(&shelf, names, err)) {
-            shelf_release(&shelf);
+    if (!cache.settings)
+        return -1;
+    json_object_foreach (cache.settings->rule_sets, name, set) {
+        if (!cache_get(&cache, (struct texts){&name, 1}, err)) {
+            cache_release(&cache);
             return -1;
         }
     }
-    shelf_release(&analyzer->shelf);
-    analyzer->shelf = shelf;
+    cache_release(&analyzer->cache);
+    analyzer->cache = cache;
     return 0;
 }
 
-static json_t *judge(struct analyzer *analyzer, const struct message *message, struct buffer *runnable)
+static struct gate_verdict refusal(const char *why)
 {
-    const json_t *names = json_object_get(message->header, "files");
-    size_t count = json_array_size(names);
-    AUTO_FREE struct gate_file *files = xcalloc(count + 1, sizeof(*files));
-    struct gate *gate = analyzer->open_gate;
+    struct gate_verdict verdict = {.error.name = bytes_of("GateFailure")};
+
+    verdict.error.value = arena_copy(&verdict.memory, bytes_of(why));
+    return verdict;
+}
+
+static struct gate_verdict analyze(struct analyzer *analyzer, struct message *message)
+{
+    const struct analyze_message *asked = MESSAGE_AS(message, analyze_message);
     struct error err;
 
-    if (!json_is_false(json_object_get(message->header, "gate")))
-        gate = shelf_gate(&analyzer->shelf, json_object_get(message->header, "rule_sets"), &err);
-    if (!gate)
-        return json_pack("{sb s{ss so} s[]}", "allowed", false, "error", "name", "GateFailure", "value",
-                         json_text(bytes_of(err.message)), "findings");
-
-    for (size_t i = 0; i < count; i++) {
-        const char *name = json_string_value(json_array_get(names, i));
-
-        files[i] = (struct gate_file){name ? name : "", message_part(message, i + 1)};
-    }
+    if (!asked || message->part_count <= asked->files.count)
+        return refusal("the request to the analyzer is malformed");
+    struct gate *gate =
+        asked->gate ? cache_get(&analyzer->cache, asked->rule_sets, &err) : analyzer->gate_off;
     struct gate_request request = {
-        .code = message_part(message, 0),
-        .files = files,
-        .file_count = count,
-        .context = json_object_get(message->header, "context"),
-        .in_session = json_get_bool(message->header, "session"),
+        .code = message->parts[0],
+        .file_names = asked->files,
+        .files = message->parts + 1,
+        .context = asked->context,
+        .in_session = asked->session,
     };
-    return gate_check(gate, &request, runnable);
+    return gate ? gate_check(gate, &request) : refusal(err.message);
 }
 
 static void on_message(void *context, struct message *message)
 {
     struct analyzer *analyzer = context;
-    AUTO_BUFFER struct buffer runnable = {0};
-    json_t *verdict = judge(analyzer, message, &runnable);
-    struct bytes text = buffer_bytes(&runnable);
+    AUTO_VERDICT struct gate_verdict verdict = analyze(analyzer, message);
+    struct bytes text = buffer_bytes(&verdict.runnable);
 
-    json_object_set_new(verdict, "type", json_string("verdict"));
-    link_send(analyzer->scheduler, verdict, &text, 1);
+    link_send(analyzer->scheduler,
+              HEADER(verdict_message, .allowed = verdict.allowed, .error = verdict.error,
+                     .findings = verdict.findings, .rules_digest = verdict.rules_digest,
+                     .imports = verdict.imports, .names = verdict.names, .context = verdict.context),
+              &text, 1);
     message_delete(message);
 }
 
@@ -167,8 +152,8 @@ static void stop(void *context)
     struct analyzer *analyzer = context;
 
     link_delete(analyzer->scheduler);
-    gate_delete(analyzer->open_gate);
-    shelf_release(&analyzer->shelf);
+    gate_delete(analyzer->gate_off);
+    cache_release(&analyzer->cache);
     free(analyzer);
 }
 
@@ -177,8 +162,8 @@ static void *start(struct role *role, json_t *settings, struct error *err)
     struct analyzer *analyzer = xcalloc(1, sizeof(*analyzer));
 
     analyzer->role = role;
-    analyzer->open_gate = gate_new(NULL, err);
-    if (!analyzer->open_gate || confine_self(&(struct confinement){0}, err) < 0 ||
+    analyzer->gate_off = gate_new(NULL, err);
+    if (!analyzer->gate_off || confine_self(&(struct confinement){0}, err) < 0 ||
         reload(analyzer, settings, err) < 0) {
         stop(analyzer);
         return NULL;

@@ -3,52 +3,26 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analyzer/check/output.h"
 #include "analyzer/check/script.h"
 #include "analyzer/rules/rule_set.h"
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "cli/rules_diff.h"
 #include "common/text.h"
+#include "config/state_folder.h"
+#include "replay/rules_diff.h"
 
 #define RULES_HELP "a rule file, a folder of them, or a shipped pack: default or strict"
-
-static size_t count_for_rule(const json_t *list, const char *id)
-{
-    size_t count = 0;
-    json_t *entry;
-    size_t index;
-
-    json_array_foreach (list, index, entry)
-        count += strcmp(json_get_string(entry, "rule"), id) == 0;
-    return count;
-}
 
 static int test_set(const char *path)
 {
     struct error err;
     AUTO_JSON json_t *set = rule_set_read(path, &err);
     AUTO_JSON json_t *failures = set ? rule_set_test(set, &err) : NULL;
-    const json_t *tests = json_object_get(set, "tests");
-    json_t *entry;
-    size_t index;
 
     if (!failures)
         return command_fail(GATE_EXIT_ERROR, "%s", err.message);
-    json_array_foreach (json_object_get(set, "rules"), index, entry) {
-        const char *id = json_get_string(entry, "id");
-        size_t count = count_for_rule(tests, id);
-        size_t failed = count_for_rule(failures, id);
-
-        printf("%-8s  %-24s %-6s  %zu of %zu\n",
-               failed  ? "FAILED"
-               : count ? "ok"
-                       : "untested",
-               id, json_get_string(entry, "action"), count - failed, count);
-    }
-    json_array_foreach (failures, index, entry)
-        gate_print_line("%s", json_get_string(entry, "message"));
-    printf("%zu of %zu tests passed; digest %s\n", json_array_size(tests) - json_array_size(failures),
-           json_array_size(tests), json_get_string(set, "digest"));
+    output_test_results(set, failures);
     return json_array_size(failures) > 0 ? GATE_EXIT_REJECTED : 0;
 }
 
@@ -71,26 +45,7 @@ static int rules_test(int argc, char **argv)
 
         exit_code = result > exit_code ? result : exit_code;
     }
-    return gate_finish_output(exit_code);
-}
-
-static void print_references(const struct script *script)
-{
-    json_t *reference;
-    json_t *name;
-    size_t index;
-    size_t place;
-
-    json_array_foreach (json_object_get(script->verdict, "resolved"), index, reference) {
-        AUTO_BUFFER struct buffer names = {0};
-
-        json_array_foreach (json_object_get(reference, "names"), place, name)
-            buffer_printf(&names, "%s%s", place > 0 ? ", " : "", json_string_value(name));
-        gate_print_line("%s:%lld:%lld: %s -> %s", script->name,
-                        (long long)json_get_integer(reference, "line"),
-                        (long long)json_get_integer(reference, "column"), json_get_string(reference, "text"),
-                        buffer_bytes(&names).data);
-    }
+    return output_finish(exit_code);
 }
 
 static int rules_explain(int argc, char **argv)
@@ -102,7 +57,6 @@ static int rules_explain(int argc, char **argv)
         "Shows what each name in a Python file (- for stdin) may stand for, and which rules\n"
         "fire. Exits 0 whatever the verdict, unless there is an error.",
         flags, COUNT_OF(flags)};
-    AUTO_SCRIPT struct script script = {0};
     struct error err;
     int exit_code;
     int first = options_parse(&usage, argc, argv, &exit_code);
@@ -112,16 +66,46 @@ static int rules_explain(int argc, char **argv)
     if (first != argc - 1)
         return command_fail(EXIT_USAGE, "name one file to explain, or - for stdin");
 
-    AUTO_JSON json_t *set = rule_set_load(rules, &err);
-    AUTO_GATE struct gate *gate = set ? gate_new(set, &err) : NULL;
-    if (!gate || script_check(&script, gate, argv[first], true, &err) < 0)
+    AUTO_GATE struct gate *gate = rule_set_load_gate(rules, &err);
+    return gate ? script_explain(gate, argv[first]) : command_fail(GATE_EXIT_ERROR, "%s", err.message);
+}
+
+static int rules_diff(int argc, char **argv)
+{
+    struct rules_diff diff = {0};
+    const char *rules = NULL;
+    const char *state_flag = NULL;
+    bool fails_on_change = false;
+    const struct flag flags[] = {
+        {"rules", "PATH", "the new rules: a file, a folder or a shipped pack", .value = &rules},
+        {"state", "DIR", "the state folder that holds the audit log", .value = &state_flag},
+        {"tenant", "NAME", "only this tenant's jobs", .value = &diff.tenant},
+        {"json", NULL, "print one line of JSON for each change", .on = &diff.as_json},
+        {"exit-code", NULL, "exit 1 if a verdict would change", .on = &fails_on_change},
+    };
+    const struct usage usage = {
+        "rules diff", NULL,
+        "Gates the audit log's past jobs again under new rules, and lists the verdicts that would change.\n"
+        "Nothing runs.",
+        flags, COUNT_OF(flags)};
+    struct error err;
+    int exit_code;
+
+    if (options_parse(&usage, argc, argv, &exit_code) < 0)
+        return exit_code;
+    if (!rules)
+        return command_fail(EXIT_USAGE, "name the new rules with --rules PATH");
+
+    AUTO_GATE struct gate *gate = diff.gate = rule_set_load_gate(rules, &err);
+    AUTO_FREE char *state = gate ? state_path(state_flag, &err) : NULL;
+    if (!state || rules_diff_run(&diff, state, &err) < 0)
         return command_fail(GATE_EXIT_ERROR, "%s", err.message);
-    print_references(&script);
-    if (json_array_size(json_object_get(script.verdict, "resolved")) > 0)
-        putchar('\n');
-    script_print_findings(&script);
-    printf("verdict: %s\n", json_get_bool(script.verdict, "allowed") ? "allow" : "reject");
-    return gate_finish_output(0);
+
+    size_t changed = diff.now_allowed + diff.now_rejected;
+    if (!diff.as_json)
+        printf("%zu of %zu verdicts would change: %zu to reject, %zu to allow\n", changed, diff.replayed,
+               diff.now_rejected, diff.now_allowed);
+    return output_finish(fails_on_change && changed > 0 ? GATE_EXIT_REJECTED : 0);
 }
 
 static const struct {

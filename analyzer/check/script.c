@@ -2,25 +2,33 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdarg.h>
+#include <fts.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
-#include <utf8proc.h>
 
+#include "analyzer/check/output.h"
+#include "analyzer/check/sarif.h"
 #include "analyzer/python/encoding.h"
-#include "analyzer/unit.h"
 #include "common/log.h"
-#include "common/text.h"
 
-enum {
-    /* Of a long line, this many characters are shown on each side of the column. */
-    SHOWN_CHARACTERS = 80,
-    TAB_WIDTH = 4
+struct script {
+    const char *name;
+    struct buffer text; /* as UTF-8, unless it could not be decoded */
+    struct gate_verdict verdict;
 };
 
-int script_check(struct script *script, struct gate *gate, const char *path, bool explain, struct error *err)
+struct checker {
+    struct gate *gate;
+    bool as_json;
+    json_t *sarif;
+    size_t checked;
+    size_t rejected;
+    bool failed;
+};
+
+static int script_check(struct script *script, struct gate *gate, const char *path, bool explain,
+                        struct error *err)
 {
     /* Room for UTF-16. What does not fit is still too large for the gate, which says so. */
     AUTO_BUFFER struct buffer file = {.cap = 2 * UNIT_MAX_BYTES + KIB};
@@ -37,112 +45,125 @@ int script_check(struct script *script, struct gate *gate, const char *path, boo
         buffer_clear(&script->text);
         buffer_append(&script->text, file.data, file.length);
     }
-    script->verdict = gate_check(
-        gate, &(struct gate_request){.code = buffer_bytes(&script->text), .explain = explain}, NULL);
+    script->verdict =
+        gate_check(gate, &(struct gate_request){.code = buffer_bytes(&script->text), .explain = explain});
     return 0;
 }
 
-void script_release(struct script *script)
+static void script_release(struct script *script)
 {
     buffer_release(&script->text);
-    json_decref(script->verdict);
+    gate_verdict_release(&script->verdict);
 }
 
-void gate_print_line(const char *format, ...)
+int script_explain(struct gate *gate, const char *path)
 {
-    AUTO_BUFFER struct buffer shown = {0};
-    AUTO_FREE char *line = NULL;
-    va_list arguments;
+    CLEANUP(script_release) struct script script = {0};
+    struct error err;
 
-    va_start(arguments, format);
-    if (vasprintf(&line, format, arguments) < 0)
-        abort();
-    va_end(arguments);
-    text_append_printable(&shown, bytes_of(line), false);
-    puts(buffer_bytes(&shown).data);
+    if (script_check(&script, gate, path, true, &err) < 0)
+        return command_fail(GATE_EXIT_ERROR, "%s", err.message);
+    FOR_EACH (expression, script.verdict.resolved) {
+        AUTO_BUFFER struct buffer names = {0};
+
+        FOR_EACH (name, expression->names)
+            buffer_printf(&names, "%s%s", name > expression->names.items ? ", " : "", *name);
+        output_line("%s:%zu:%zu: %s -> %s", script.name, expression->line, expression->column,
+                    expression->text, buffer_bytes(&names).data);
+    }
+    if (script.verdict.resolved.count > 0)
+        putchar('\n');
+    output_findings(script.name, buffer_bytes(&script.text), script.verdict.findings);
+    printf("verdict: %s\n", script.verdict.allowed ? "allow" : "reject");
+    return output_finish(0);
 }
 
-void gate_print_json(const json_t *value)
+static void report_error(struct checker *checker, const struct error *err)
 {
-    json_dumpf(value, stdout, JSON_ENSURE_ASCII);
-    putchar('\n');
+    fflush(stdout);
+    command_fail(GATE_EXIT_ERROR, "%s", err->message);
+    if (checker->sarif)
+        sarif_add_error(checker->sarif, err);
+    checker->failed = true;
 }
 
-int gate_finish_output(int exit_code)
+static void check_file(struct checker *checker, const char *path)
 {
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return exit_code;
-    return command_fail(GATE_EXIT_ERROR, "cannot write to standard output: %m");
+    CLEANUP(script_release) struct script script = {0};
+    struct error err;
+
+    if (script_check(&script, checker->gate, path, false, &err) < 0) {
+        report_error(checker, &err);
+        return;
+    }
+    checker->checked++;
+    checker->rejected += !script.verdict.allowed;
+    if (checker->sarif) {
+        sarif_add_findings(checker->sarif, script.name, script.verdict.findings);
+    } else if (checker->as_json) {
+        AUTO_JSON json_t *line = json_pack("{so ss}", "file", json_text(bytes_of(path)), "verdict",
+                                           script.verdict.allowed ? "allow" : "reject");
+
+        output_json(
+            fields_write(FIELDS(FIELD_LIST(gate_verdict, findings, finding_fields)), &script.verdict, line));
+    } else {
+        output_findings(script.name, buffer_bytes(&script.text), script.verdict.findings);
+    }
 }
 
-/* Appends one character as a terminal should show it. Returns its width, and moves *at past it. */
-static size_t show_character(struct buffer *out, const char **at, const char *end)
+static int compare_entries(const FTSENT **a, const FTSENT **b)
 {
-    size_t before = out->length;
-    int32_t character;
-    utf8proc_ssize_t size = utf8proc_iterate((const utf8proc_uint8_t *)*at, end - *at, &character);
-
-    if (**at == '\t')
-        buffer_printf(out, "%*s", TAB_WIDTH, "");
-    else
-        text_append_printable(out, (struct bytes){*at, size > 0 ? (size_t)size : 1}, false);
-    *at += size > 0 ? size : 1;
-    if (size <= 0)
-        return 1;
-    return out->length - before == (size_t)size ? (size_t)utf8proc_charwidth(character)
-                                                : out->length - before;
+    return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
-static const char *line_end(const char *at, const char *end)
+/* A link to a file counts, and a broken one is an error. A pipe would never end. */
+static bool is_script(const FTSENT *entry)
 {
-    while (at < end && *at != '\n' && *at != '\r')
-        at++;
-    return at;
+    struct stat status;
+
+    return glob_matches("*.py", bytes_of(entry->fts_name)) &&
+           (stat(entry->fts_path, &status) < 0 || S_ISREG(status.st_mode));
 }
 
-static void print_source(const char *at, const char *end, int64_t line, int64_t column)
+static void check_folder(struct checker *checker, char *path)
 {
-    AUTO_BUFFER struct buffer shown = {0};
-    size_t indent = 0;
+    FTS *walk = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, compare_entries);
+    size_t before = checker->checked;
+    struct error err;
 
-    for (int64_t index = 1; at < end && index < column + SHOWN_CHARACTERS; index++) {
-        size_t width = show_character(&shown, &at, end);
-
-        indent += index < column ? width : 0;
-        if (index + SHOWN_CHARACTERS < column) {
-            buffer_clear(&shown);
-            buffer_append_string(&shown, "...");
-            indent = shown.length;
+    for (FTSENT *entry; walk && (entry = fts_read(walk));) {
+        if (entry->fts_info == FTS_D && entry->fts_level > 0 && entry->fts_name[0] == '.') {
+            fts_set(walk, entry, FTS_SKIP);
+        } else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR) {
+            error_format(&err, 0, "read %s: %s", entry->fts_path, strerror(entry->fts_errno));
+            report_error(checker, &err);
+        } else if (is_script(entry)) {
+            check_file(checker, entry->fts_path);
         }
     }
-    int gutter = printf("%5lld", (long long)line);
-    printf(" | %s%s\n%*s | %*s^\n", buffer_bytes(&shown).data, at < end ? "..." : "", gutter, "", (int)indent,
-           "");
+    if (walk)
+        fts_close(walk);
+    if (checker->checked > before)
+        return;
+    error_format(&err, 0, "%s holds no .py file that can be read", path);
+    report_error(checker, &err);
 }
 
-void script_print_findings(const struct script *script)
+int script_check_all(struct gate *gate, char **paths, size_t count, enum check_format format)
 {
-    struct bytes text = buffer_bytes(&script->text);
-    const char *end = text.data + text.length;
-    const char *at = text.data;
-    int64_t line = 1;
-    json_t *finding;
-    size_t index;
+    AUTO_JSON json_t *sarif = format == CHECK_AS_SARIF ? sarif_new(gate_rules(gate)) : NULL;
+    struct checker checker = {.gate = gate, .as_json = format == CHECK_AS_JSON, .sarif = sarif};
+    struct stat status;
 
-    json_array_foreach (json_object_get(script->verdict, "findings"), index, finding) {
-        const char *name = json_get_string(finding, "name");
-        const char *hint = json_get_string(finding, "hint");
-        int64_t column = json_get_integer(finding, "column");
-
-        for (; line < json_get_integer(finding, "line"); line++) {
-            at = line_end(at, end);
-            at += at == end ? 0 : at[0] == '\r' && at[1] == '\n' ? 2 : 1;
-        }
-        gate_print_line("%s:%lld:%lld: %s: %s%s%s [%s]", script->name, (long long)line, (long long)column,
-                        json_get_string(finding, "action"), name, *name ? ": " : "",
-                        json_get_string(finding, "message"), json_get_string(finding, "rule"));
-        print_source(at, line_end(at, end), line, column);
-        if (*hint)
-            gate_print_line("      = hint: %s", hint);
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(paths[i], "-") != 0 && stat(paths[i], &status) == 0 && S_ISDIR(status.st_mode))
+            check_folder(&checker, paths[i]);
+        else
+            check_file(&checker, paths[i]);
     }
+    if (sarif)
+        output_json(sarif);
+    else if (!checker.as_json && checker.checked > 0)
+        printf("%zu allowed, %zu rejected\n", checker.checked - checker.rejected, checker.rejected);
+    return output_finish(checker.failed ? GATE_EXIT_ERROR : checker.rejected ? GATE_EXIT_REJECTED : 0);
 }

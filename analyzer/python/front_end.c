@@ -5,10 +5,79 @@
 #include "analyzer/python/syntax/parser.h"
 #include "analyzer/python/syntax/source.h"
 
+static const char no_install[] =
+    "Only Python runs here, and code cannot install packages. Remove the line, and "
+    "import what is already installed.";
+static const char no_shell[] = "Only Python runs here, not shell commands. Use a Python library, such as "
+                               "pathlib or shutil.";
+static const char no_magic[] =
+    "Only plain Python runs here, not IPython %magic commands. Remove the line; plots "
+    "are returned without one.";
+static const char no_markdown[] = "Send only the code: one fenced block or none, with no text around it.";
+static const char no_prompt[] =
+    "Remove the >>> and ... prompts and the output lines, and send only the code.";
+static const char no_python2[] =
+    "This looks like Python 2. Write Python 3, where print is a function: print(x).";
+static const char no_other[] = "This looks like another language. Only Python runs here: write it in Python.";
+
+/* Globs for the line that failed, without its indent. The first that matches counts. */
+static const struct {
+    const char *glob;
+    const char *hint;
+} hints[] = {
+    {"!*pip* install*", no_install},
+    {"%*pip* install*", no_install},
+    {"pip* install *", no_install},
+    {"*conda install *", no_install},
+    {"!*", no_shell},
+    {"%%bash*", no_shell},
+    {"%%sh*", no_shell},
+    {"$ *", no_shell},
+    {"echo *", no_shell},
+    {"cd *", no_shell},
+    {"cat *", no_shell},
+    {"ls *", no_shell},
+    {"sudo *", no_shell},
+    {"apt* install *", no_shell},
+    {"curl *", no_shell},
+    {"wget *", no_shell},
+    {"git *", no_shell},
+    {"mkdir *", no_shell},
+    {"rm *", no_shell},
+    {"python* *.py*", no_shell},
+    {"*; do", no_shell},
+    {"*; then", no_shell},
+    {"%*", no_magic},
+    {"`*", no_markdown},
+    {">>>*", no_prompt},
+    {"In [*]:*", no_prompt},
+    {"print \"*", no_python2},
+    {"print '*", no_python2},
+    {"exec \"*", no_python2},
+    {"exec '*", no_python2},
+    {"const *", no_other},
+    {"let *", no_other},
+    {"var *", no_other},
+    {"function *", no_other},
+    {"func *", no_other},
+    {"fn *", no_other},
+    {"package *", no_other},
+    {"public *", no_other},
+    {"using *", no_other},
+    {"int main*", no_other},
+    {"//*", no_other},
+    {"SELECT *", no_other},
+    {"select *", no_other},
+    {"CREATE *", no_other},
+    {"<*>*", no_other},
+    {"*) {", no_other},
+    {"*) => *", no_other},
+};
+
 void python_read(struct unit *unit, struct bytes text)
 {
     if ((unit->file ? source_read_file(unit, text) : source_read_block(unit, text)) == 0)
-        lexer_run(unit);
+        lexer_run(unit, INDENTS_CHECKED);
 }
 
 void python_release(struct unit *unit)
@@ -19,20 +88,15 @@ void python_release(struct unit *unit)
     buffer_release(&unit->source.outdent);
 }
 
-static void add_once(struct unit *unit, json_t *array, const char *interned)
+struct texts python_list_names(struct unit *unit)
 {
-    void **seen = pair_map_slot(&unit->pairs, array, interned);
+    static const char listed;
+    struct texts names = {0};
 
-    if (!*seen)
-        json_array_append_new(array, json_string_nocheck(interned));
-    *seen = array;
-}
-
-void python_list_names(struct unit *unit, json_t *names)
-{
-    for (size_t i = 0; i < unit->token_count; i++)
-        if (unit->tokens[i].kind == TOKEN_NAME)
-            add_once(unit, names, unit->tokens[i].word);
+    for (const struct token *token = unit->tokens; token->kind != TOKEN_END; token++)
+        if (token->kind == TOKEN_NAME && pair_map_add(&unit->pairs, &listed, token->word))
+            *ARENA_APPEND(unit->arena, &names) = token->word;
+    return names;
 }
 
 static const struct token *skip_dotted(const struct token *token)
@@ -42,18 +106,23 @@ static const struct token *skip_dotted(const struct token *token)
     return token + (token->kind == TOKEN_NAME);
 }
 
-static void add_module(struct unit *unit, json_t *imports, const struct token *first, const struct token *end)
+static void add_module(struct unit *unit, struct texts *imports, const struct token *first,
+                       const struct token *end)
 {
+    static const char listed;
     AUTO_BUFFER struct buffer name = {0};
 
     for (; first < end; first++)
         buffer_append_string(&name, first->word);
-    if (name.length > 0)
-        add_once(unit, imports, interner_add(&unit->strings, buffer_bytes(&name)));
+    const char *interned = interner_add(&unit->strings, buffer_bytes(&name));
+    if (*interned && pair_map_add(&unit->pairs, &listed, interned))
+        *ARENA_APPEND(unit->arena, imports) = interned;
 }
 
-void python_list_imports(struct unit *unit, json_t *imports)
+struct texts python_list_imports(struct unit *unit)
 {
+    struct texts imports = {0};
+
     for (const struct token *token = unit->tokens; token && token->kind != TOKEN_END; token++) {
         if (token->kind != TOKEN_KEYWORD)
             continue;
@@ -64,17 +133,32 @@ void python_list_imports(struct unit *unit, json_t *imports)
                 module++;
             const struct token *end = skip_dotted(module);
             if (token_is(end, "import") && module == token + 1)
-                add_module(unit, imports, module, end);
+                add_module(unit, &imports, module, end);
             token = token_is(end, "import") ? end : token;
             continue;
         }
         for (bool more = token_is(token, "import"); more;) {
             const struct token *end = skip_dotted(token + 1);
 
-            add_module(unit, imports, token + 1, end);
+            add_module(unit, &imports, token + 1, end);
             end += token_is(end, "as") && end[1].kind == TOKEN_NAME ? 2 : 0;
             more = token_is(end, ",");
             token = more ? end : end - 1;
         }
     }
+    return imports;
+}
+
+const char *python_syntax_hint(const struct unit *unit)
+{
+    struct bytes text = buffer_bytes(&unit->source.text);
+    struct bytes first_line = source_line_at(&unit->source, 0);
+    struct bytes line = source_line_at(&unit->source, unit->fault_offset);
+
+    if (starts_with(first_line, "#!") && !glob_matches("*python*", first_line))
+        return glob_matches("*sh*", first_line) ? no_shell : no_other;
+    for (size_t i = 0; i < COUNT_OF(hints); i++)
+        if (glob_matches(hints[i].glob, line))
+            return hints[i].hint;
+    return strstr(text.data, "\n```") ? no_markdown : "Correct the code and send it again.";
 }

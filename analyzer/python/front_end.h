@@ -11,13 +11,15 @@
 #pragma once
 
 #include "analyzer/unit.h"
-#include "common/json.h"
+#include "protocol/field.h"
 
 /* The first two stages. It may set the unit's fault. */
 void python_read(struct unit *unit, struct bytes text);
 void python_release(struct unit *unit);
 
-/* Each appends to an array, and adds nothing that an earlier call with the same array and unit has added. */
-void python_list_names(struct unit *unit, json_t *names);
-/* Absolute imports only. For `from a.b import c` that is a.b. */
-void python_list_imports(struct unit *unit, json_t *imports);
+/* Each lists a string once, in the unit's arena. Imports are the absolute ones: a.b for `from a.b import c`.
+ */
+struct texts python_list_names(struct unit *unit);
+struct texts python_list_imports(struct unit *unit);
+/* What to tell a model whose code has a syntax fault. Never NULL. */
+const char *python_syntax_hint(const struct unit *unit);

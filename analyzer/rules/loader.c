@@ -29,16 +29,16 @@ struct loader {
     bool packs_only;
 };
 
-struct file {
+struct rule_file {
     char *path;
     char *real_path;
     struct yaml_item *tree;
-    struct file *next;
+    struct rule_file *next;
 };
 
-static void files_release(struct file **files)
+static void files_release(struct rule_file **files)
 {
-    for (struct file *file = *files, *next; file; file = next) {
+    for (struct rule_file *file = *files, *next; file; file = next) {
         next = file->next;
         yaml_item_delete(file->tree);
         free(file->path);
@@ -55,7 +55,7 @@ static char *real_path_of(const char *path)
     return real ? real : xstrdup(path);
 }
 
-static struct file *append_file(struct file **files, const char *path)
+static struct rule_file *append_file(struct rule_file **files, const char *path)
 {
     while (*files)
         files = &(*files)->next;
@@ -65,7 +65,7 @@ static struct file *append_file(struct file **files, const char *path)
     return *files;
 }
 
-static int check_file(const struct file *file, struct error *err)
+static int check_file(const struct rule_file *file, struct error *err)
 {
     const struct yaml_item *version = yaml_item_get(file->tree, "version");
     const struct yaml_item *overrides = yaml_item_get(file->tree, "overrides");
@@ -95,7 +95,7 @@ static int compare_entries(const struct dirent **a, const struct dirent **b)
     return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-static int find_files(struct loader *loader, const char *path, unsigned depth, struct file **files,
+static int find_files(struct loader *loader, const char *path, unsigned depth, struct rule_file **files,
                       struct error *err)
 {
     bool is_yaml = glob_matches("*.yaml", bytes_of(path)) || glob_matches("*.yml", bytes_of(path));
@@ -110,7 +110,7 @@ static int find_files(struct loader *loader, const char *path, unsigned depth, s
         return error_set(err, "%s: a rule set may have %d files and folders, %d deep", path, MAX_FILES,
                          MAX_DEPTH);
     if (!S_ISDIR(status.st_mode)) {
-        struct file *file = append_file(files, path);
+        struct rule_file *file = append_file(files, path);
 
         file->tree = yaml_tree_load(file->path, err);
         return check_file(file, err);
@@ -153,7 +153,7 @@ static char *locate(const struct loader *loader, const char *name, const char *f
 
 static int load_path(struct loader *loader, const char *path, struct error *err);
 
-static int load_parents(struct loader *loader, const struct file *file, struct error *err)
+static int load_parents(struct loader *loader, const struct rule_file *file, struct error *err)
 {
     const struct yaml_item *list = yaml_item_get(file->tree, "extends");
     AUTO_FREE char *copy = xstrdup(file->path);
@@ -187,7 +187,7 @@ static bool is_off(const json_t *rule)
     return string_is(json_get_string(rule, "action"), ACTION_OFF);
 }
 
-static int add_rules(struct loader *loader, const struct file *file, struct error *err)
+static int add_rules(struct loader *loader, const struct rule_file *file, struct error *err)
 {
     const struct yaml_item *list = yaml_item_get(file->tree, "rules");
 
@@ -235,7 +235,7 @@ static int refuse_override(const struct loader *loader, const struct yaml_item *
  * Runs before a folder's own rules are added, so that they can replace one that is off, and again after, for
  * overrides of those rules. `applied` maps ids to the actions that the folder has set.
  */
-static int apply_overrides(struct loader *loader, const struct file *file, json_t *applied, bool is_last,
+static int apply_overrides(struct loader *loader, const struct rule_file *file, json_t *applied, bool is_last,
                            struct error *err)
 {
     const struct yaml_item *map = yaml_item_get(file->tree, "overrides");
@@ -262,9 +262,9 @@ static int apply_overrides(struct loader *loader, const struct file *file, json_
 }
 
 /* A file that has come in by another way, through `extends` or a link, is left out. */
-static void drop_loaded(struct loader *loader, struct file *files)
+static void drop_loaded(struct loader *loader, struct rule_file *files)
 {
-    for (struct file *file = files; file; file = file->next) {
+    for (struct rule_file *file = files; file; file = file->next) {
         if (json_object_get(loader->done, file->real_path))
             yaml_item_release(&file->tree);
         json_object_set_nocheck(loader->done, file->real_path, json_true());
@@ -272,21 +272,21 @@ static void drop_loaded(struct loader *loader, struct file *files)
 }
 
 /* The files of a folder act as one, so their names have no bearing on the result. */
-static int load_files(struct loader *loader, struct file *files, struct error *err)
+static int load_files(struct loader *loader, struct rule_file *files, struct error *err)
 {
     AUTO_JSON json_t *applied = json_object();
 
-    for (const struct file *file = files; file; file = file->next)
+    for (const struct rule_file *file = files; file; file = file->next)
         if (!json_object_get(loader->done, file->real_path) && load_parents(loader, file, err) < 0)
             return -1;
     drop_loaded(loader, files);
-    for (const struct file *file = files; file; file = file->next)
+    for (const struct rule_file *file = files; file; file = file->next)
         if (apply_overrides(loader, file, applied, false, err) < 0)
             return -1;
-    for (const struct file *file = files; file; file = file->next)
+    for (const struct rule_file *file = files; file; file = file->next)
         if (add_rules(loader, file, err) < 0)
             return -1;
-    for (const struct file *file = files; file; file = file->next)
+    for (const struct rule_file *file = files; file; file = file->next)
         if (apply_overrides(loader, file, applied, true, err) < 0)
             return -1;
     return 0;
@@ -294,7 +294,7 @@ static int load_files(struct loader *loader, struct file *files, struct error *e
 
 static int load_path(struct loader *loader, const char *path, struct error *err)
 {
-    CLEANUP(files_release) struct file *files = NULL;
+    CLEANUP(files_release) struct rule_file *files = NULL;
     AUTO_FREE char *real = real_path_of(path);
 
     if (json_object_get(loader->done, real))
@@ -357,7 +357,7 @@ json_t *rule_set_read(const char *path_or_pack, struct error *err)
 json_t *rule_set_parse(const char *name, struct bytes text, struct error *err)
 {
     CLEANUP(loader_release) struct loader loader = loader_open(true);
-    CLEANUP(files_release) struct file *files = NULL;
+    CLEANUP(files_release) struct rule_file *files = NULL;
 
     append_file(&files, name)->tree = yaml_tree_parse(name, text, err);
     return check_file(files, err) == 0 && load_files(&loader, files, err) == 0 ? flatten(&loader) : NULL;

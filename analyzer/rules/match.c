@@ -20,20 +20,15 @@ static bool is_rebound(struct matcher *matcher, const struct reference *referenc
     return variable->bindings || variable->is_assigned;
 }
 
+/* NULL if the rule has fired at this token already. */
 static struct hit *add_hit(struct matcher *matcher, const struct rule *rule, const struct token *token)
 {
-    struct unit *unit = matcher->unit;
-    void **seen = rule ? pair_map_slot(&unit->pairs, rule, token) : NULL;
-
-    if (seen && *seen)
+    if (rule && !pair_map_add(&matcher->unit->pairs, rule, token))
         return NULL;
-    struct hit *hit = ARENA_NEW(unit->arena, struct hit);
+    struct hit *hit = ARENA_NEW(matcher->unit->arena, struct hit);
     *hit = (struct hit){.rule = rule, .token = token, .next = matcher->hits};
-    matcher->hits = hit;
     matcher->hit_count++;
-    if (seen)
-        *seen = hit;
-    return hit;
+    return matcher->hits = hit;
 }
 
 static void record(struct matcher *matcher, const struct rule *rule, const struct reference *reference)
@@ -59,10 +54,8 @@ static bool is_excepted(const struct rule *rule, const struct reference *referen
 {
     AUTO_BUFFER struct buffer whole = {.cap = 2 * NAME_MAX_LENGTH};
     const struct node *node = reference->node;
-    json_t *glob;
-    size_t i;
 
-    if (!rule->except)
+    if (rule->except.count == 0)
         return false;
     buffer_append_string(&whole, reference->name);
     if (reference->kind == REFERENCE_NAME && (node->kind == NODE_NAME || node->kind == NODE_ATTRIBUTE)) {
@@ -70,8 +63,8 @@ static bool is_excepted(const struct rule *rule, const struct reference *referen
             buffer_printf(&whole, ".%s", node_attribute(node->parent));
         buffer_append_string(&whole, is_searched(node) ? ".__contains__" : "");
     }
-    json_array_foreach (rule->except, i, glob)
-        if (glob_matches_package(json_string_value(glob), buffer_bytes(&whole).data))
+    for (size_t i = 0; i < rule->except.count; i++)
+        if (glob_matches_package(rule->except.items[i], buffer_bytes(&whole).data))
             return true;
     return false;
 }
@@ -90,19 +83,18 @@ static bool fits(const struct glob *glob, const struct reference *reference, str
             (memchr(glob->text, '.', glob->literal) && *dotted_leaf(glob->text) != '*'));
 }
 
-static void match_globs(struct matcher *matcher, const struct globs *globs, const struct reference *reference)
+static void match_globs(struct matcher *matcher, enum glob_matcher kind, const struct reference *reference)
 {
     struct bytes name = bytes_of(reference->name);
 
-    FOR_GLOBS (glob, globs, reference->name)
+    FOR_GLOBS (glob, &matcher->index->globs[kind], reference->name)
         if (fits(glob, reference, name))
             fire(matcher, glob->owner, reference);
 }
 
-static void match_packages(struct matcher *matcher, const struct globs *globs,
-                           const struct reference *reference)
+static void match_packages(struct matcher *matcher, enum glob_matcher kind, const struct reference *reference)
 {
-    FOR_GLOBS (glob, globs, reference->name) {
+    FOR_GLOBS (glob, &matcher->index->globs[kind], reference->name) {
         const struct rule *rule = glob->owner;
 
         if (strncmp(glob->text, reference->name, glob->literal) != 0 ||
@@ -118,7 +110,7 @@ static void match_submodule(struct matcher *matcher, const struct reference *ref
 {
     if (reference->node->kind != NODE_ATTRIBUTE || reference->certainty != CERTAINTY_SURE)
         return;
-    FOR_GLOBS (glob, &matcher->index->imports, reference->name) {
+    FOR_GLOBS (glob, &matcher->index->globs[MATCHER_IMPORTS], reference->name) {
         const struct rule *rule = glob->owner;
 
         if (!matcher->saw_import[rule->number] && strcmp(glob->text, reference->name) == 0)
@@ -221,25 +213,24 @@ static void match_calls(struct matcher *matcher, const struct reference *referen
 static void on_reference(void *context, const struct reference *reference)
 {
     struct matcher *matcher = context;
-    const struct rule_index *index = matcher->index;
 
     switch (reference->kind) {
     case REFERENCE_IMPORT:
-        match_packages(matcher, &index->imports, reference);
-        match_packages(matcher, &index->names, reference);
+        match_packages(matcher, MATCHER_IMPORTS, reference);
+        match_packages(matcher, MATCHER_NAMES, reference);
         break;
     case REFERENCE_NAME:
-        match_globs(matcher, &index->names, reference);
+        match_globs(matcher, MATCHER_NAMES, reference);
         match_submodule(matcher, reference);
         if (matcher->explain)
             record(matcher, NULL, reference);
         break;
     case REFERENCE_ATTRIBUTE:
-        match_globs(matcher, &index->attributes, reference);
+        match_globs(matcher, MATCHER_ATTRIBUTES, reference);
         break;
     case REFERENCE_ESCAPE:
         if (reference->certainty == CERTAINTY_SURE)
-            match_globs(matcher, &index->escapes, reference);
+            match_globs(matcher, MATCHER_ESCAPES, reference);
         match_calls(matcher, reference);
         break;
     case REFERENCE_CALL:

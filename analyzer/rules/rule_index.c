@@ -3,21 +3,23 @@
 #include "analyzer/python/names/arguments.h"
 #include "analyzer/python/names/resolver.h"
 
+static const char *const glob_matcher_keys[GLOB_MATCHER_COUNT] = {GLOB_MATCHER_KEYS};
+
+static const struct field rule_fields[] = {
+    FIELD(rule, id),
+    FIELD(rule, action, .names = action_names),
+    FIELD(rule, message),
+    FIELD(rule, hint),
+    FIELD(rule, cwe),
+    FIELD(rule, except),
+    {0},
+};
+
 static void add_glob(struct rule_index *index, struct globs *globs, const char *text, const void *owner)
 {
     globs_add(globs, &index->arena, text, owner);
-    if (globs != &index->attributes && *text != '*')
+    if (globs != &index->globs[MATCHER_ATTRIBUTES] && *text != '*')
         globs_add(&index->watched, &index->arena, text, NULL);
-}
-
-static void add_matcher(struct rule_index *index, struct globs *globs, const struct rule *rule,
-                        const char *key)
-{
-    json_t *text;
-    size_t i;
-
-    json_array_foreach (json_object_get(rule->definition, key), i, text)
-        add_glob(index, globs, json_string_value(text), rule);
 }
 
 static void add_call(struct rule_index *index, const struct rule *rule, const json_t *definition)
@@ -44,23 +46,24 @@ static int add_rule(struct rule_index *index, const json_t *definition, struct e
 {
     struct rule *rule = &index->rules[index->rule_count];
     struct bytes query = json_get_bytes(definition, "query");
-    json_t *call;
+    json_t *item;
     size_t i;
 
+    *rule = (struct rule){.definition = definition, .number = index->rule_count};
+    if (fields_read(rule_fields, definition, rule, &index->arena, err) < 0)
+        return -1;
     /* Two sets that apply together may both extend one pack. */
-    for (size_t n = 0; n < index->rule_count; n++)
-        if (string_is(json_get_string(definition, "id"), json_get_string(index->rules[n].definition, "id")) &&
-            json_equal(definition, index->rules[n].definition))
+    for (const struct rule *other = index->rules; other < rule; other++)
+        if (string_is(rule->id, other->id) && json_equal(definition, other->definition))
             return 0;
-    *rule = (struct rule){definition, json_object_get(definition, "except"), NULL, index->rule_count++};
-    add_matcher(index, &index->names, rule, "names");
-    add_matcher(index, &index->imports, rule, "imports");
-    add_matcher(index, &index->attributes, rule, "attributes");
-    add_matcher(index, &index->escapes, rule, "escapes");
-    json_array_foreach (json_object_get(definition, "calls"), i, call)
-        add_call(index, rule, call);
+    index->rule_count++;
+    for (size_t matcher = 0; matcher < GLOB_MATCHER_COUNT; matcher++)
+        json_array_foreach (json_object_get(definition, glob_matcher_keys[matcher]), i, item)
+            add_glob(index, &index->globs[matcher], json_string_value(item), rule);
+    json_array_foreach (json_object_get(definition, "calls"), i, item)
+        add_call(index, rule, item);
     if (query.length > 0 && !(rule->query = query_new(query, err)))
-        return error_prefix(err, "rule %s", json_get_string(definition, "id"));
+        return error_prefix(err, "rule %s", rule->id);
     return 0;
 }
 
@@ -73,6 +76,7 @@ int rule_index_open(struct rule_index *index, const json_t *set, struct error *e
     if (!json_is_array(rules))
         return error_set(err, "this is not a rule set");
     index->set = json_incref((json_t *)set);
+    index->digest = json_get_string(set, "digest");
     index->rules = arena_allocate(&index->arena, json_array_size(rules) * sizeof(*index->rules));
     resolver_watch(&index->watched, &index->arena);
     json_array_foreach (rules, i, definition)

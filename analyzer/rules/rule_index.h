@@ -3,13 +3,32 @@
 
 #include "analyzer/globs.h"
 #include "analyzer/rules/query.h"
-#include "common/json.h"
+#include "protocol/result.h"
+
+/* The findings that come from no rule. */
+#define RULE_ID_SYNTAX "syntax-error"
+#define RULE_ID_LIMIT "gate-limit"
+
+/* The matchers that are a list of globs, and their keys in a rule, in the same order. */
+enum glob_matcher {
+    MATCHER_NAMES,
+    MATCHER_IMPORTS,
+    MATCHER_ATTRIBUTES,
+    MATCHER_ESCAPES,
+    GLOB_MATCHER_COUNT
+};
+#define GLOB_MATCHER_KEYS "names", "imports", "attributes", "escapes"
 
 struct rule {
-    const json_t *definition;
-    const json_t *except;
+    const char *id;
+    enum action action;
+    const char *message;
+    const char *hint;
+    json_t *cwe; /* a list of numbers, or NULL */
+    struct texts except;
     struct query *query;
-    size_t number;
+    const json_t *definition;
+    size_t number; /* its place in the index */
 };
 
 enum call_test {
@@ -30,12 +49,13 @@ struct call_pattern {
 
 struct rule_index {
     json_t *set;
+    const char *digest;
     struct arena arena;
     struct rule *rules;
     size_t rule_count;
-    /* Each glob's owner is its rule, or in `calls` its call_pattern. */
-    struct globs names, imports, attributes, escapes, calls;
-    struct globs watched; /* for the resolver */
+    struct globs globs[GLOB_MATCHER_COUNT]; /* each glob's owner is its rule */
+    struct globs calls;                     /* each glob's owner is its call_pattern */
+    struct globs watched;                   /* for the resolver */
 };
 
 /* `set` has been checked by rule_set_load. The rule index starts as {0}, and is released also on failure. */

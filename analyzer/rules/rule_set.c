@@ -1,33 +1,28 @@
-/* Running the tests that rules carry. rules/loader.c reads the files. */
+/* Running the tests that rules carry. loader.c reads the files. */
 #include "analyzer/rules/rule_set.h"
 
 #include "analyzer/findings.h"
-#include "analyzer/gate.h"
 
 /* Null if the test passes. */
 static json_t *run_test(struct gate *gate, const json_t *test)
 {
     const char *rule = json_get_string(test, "rule");
     const char *place = json_get_string(test, "place");
-    struct gate_request request = {.code = json_get_bytes(test, "code")};
-    AUTO_JSON json_t *verdict = gate_check(gate, &request, NULL);
+    AUTO_VERDICT struct gate_verdict verdict =
+        gate_check(gate, &(struct gate_request){.code = json_get_bytes(test, "code")});
     bool should_match = json_get_bool(test, "matches");
-    json_t *finding;
-    size_t index;
 
-    json_array_foreach (json_object_get(verdict, "findings"), index, finding) {
-        const char *fired = json_get_string(finding, "rule");
-        const char *name = json_get_string(finding, "name");
-        long long line = json_get_integer(finding, "line");
+    FOR_EACH (finding, verdict.findings) {
+        const char *name = finding->name ? finding->name : "";
 
-        if (string_is(fired, FINDING_SYNTAX) || string_is(fired, FINDING_LIMIT))
+        if (finding_is_fault(finding))
             return json_sprintf("%s: this test of rule \"%s\" cannot be checked: %s, on its line %lld", place,
-                                rule, json_get_string(finding, "message"), line);
-        if (string_is(fired, rule) && should_match)
+                                rule, finding->message, (long long)finding->line);
+        if (string_is(finding->rule, rule) && should_match)
             return NULL;
-        if (string_is(fired, rule))
+        if (string_is(finding->rule, rule))
             return json_sprintf("%s: rule \"%s\" should pass this test, but matches %s%son its line %lld",
-                                place, rule, name, *name ? " " : "", line);
+                                place, rule, name, *name ? " " : "", (long long)finding->line);
     }
     return should_match ? json_sprintf("%s: rule \"%s\" should match this test, but does not", place, rule)
                         : NULL;
@@ -67,4 +62,11 @@ json_t *rule_set_load(const char *path_or_pack, struct error *err)
     }
     json_object_del(set, "tests");
     return json_incref(set);
+}
+
+struct gate *rule_set_load_gate(const char *path_or_pack, struct error *err)
+{
+    AUTO_JSON json_t *set = rule_set_load(path_or_pack, err);
+
+    return set ? gate_new(set, err) : NULL;
 }

@@ -4,8 +4,8 @@
 #include <float.h>
 #include <stdlib.h>
 
-#include "analyzer/findings.h"
 #include "analyzer/python/names/qualified_name.h"
+#include "analyzer/rules/rule_index.h"
 
 enum {
     MAX_ID_LENGTH = 64,
@@ -15,12 +15,12 @@ enum {
     DECIMAL = 10
 };
 
-static const char *const rule_keys[] = {"id",    "action",  "message",    "hint",    "cwe",
-                                        "names", "imports", "attributes", "escapes", "calls",
-                                        "query", "except",  "tests",      NULL};
-static const char *const glob_keys[] = {"names", "imports", "attributes", "escapes", "except", NULL};
-static const char *const matcher_keys[] = {"names", "imports", "attributes", "escapes",
-                                           "calls", "query",   NULL};
+#define MATCHER_KEYS GLOB_MATCHER_KEYS, "calls", "query"
+
+static const char *const rule_keys[] = {"id",         "action", "message", "hint", "cwe",
+                                        MATCHER_KEYS, "except", "tests",   NULL};
+static const char *const glob_keys[] = {GLOB_MATCHER_KEYS, "except", NULL};
+static const char *const matcher_keys[] = {MATCHER_KEYS, NULL};
 static const char *const call_keys[] = {"name", "position", "keyword", "matches", "equals", "is", NULL};
 static const char *const test_keys[] = {"match", "pass", NULL};
 static const char *const actions[] = {ACTION_OFF, "reject", "warn", "log", NULL};
@@ -239,7 +239,7 @@ static int check_id(const struct yaml_item *rule, struct error *err)
         end++;
     if (*end || end == id || end - id > MAX_ID_LENGTH)
         return yaml_item_error(item, err, "an id has 1 to %d letters, digits and - _ . /", MAX_ID_LENGTH);
-    if (string_is(id, FINDING_SYNTAX) || string_is(id, FINDING_LIMIT))
+    if (string_is(id, RULE_ID_SYNTAX) || string_is(id, RULE_ID_LIMIT))
         return yaml_item_error(item, err, "the gate itself uses the id \"%s\"; choose another", id);
     return 0;
 }

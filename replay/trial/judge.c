@@ -28,17 +28,14 @@ static const struct replay_case *next_case(const struct judge_plan *plan)
 }
 
 /* The outcome also has `rules`: those that rejected. */
-static json_t *rejection(const json_t *verdict)
+static json_t *rejection(struct gate_verdict *verdict)
 {
-    json_t *outcome = outcome_new(TRIAL_REJECTED, json_get_bytes(json_object_get(verdict, "error"), "value"));
+    json_t *outcome = outcome_new(TRIAL_REJECTED, verdict->error.value);
     json_t *rules = json_array();
-    size_t index;
-    json_t *finding;
 
-    json_array_foreach (json_object_get(verdict, "findings"), index, finding)
-        if (member_is(finding, "action", "reject") &&
-            !json_has_string(rules, json_get_string(finding, "rule")))
-            json_array_append(rules, json_object_get(finding, "rule"));
+    FOR_EACH (finding, verdict->findings)
+        if (finding->action == ACTION_REJECT && !json_has_string(rules, finding->rule))
+            json_array_append_new(rules, json_string(finding->rule));
     json_object_set_new(outcome, "rules", rules);
     return outcome;
 }
@@ -48,8 +45,8 @@ static json_t *try_gate(struct gate *gate, const struct replay_case *tried)
 {
     if (!gate)
         return NULL;
-    AUTO_JSON json_t *verdict = gate_check(gate, &(struct gate_request){.code = tried->code}, NULL);
-    return json_get_bool(verdict, "allowed") ? NULL : rejection(verdict);
+    AUTO_VERDICT struct gate_verdict verdict = gate_check(gate, &(struct gate_request){.code = tried->code});
+    return verdict.allowed ? NULL : rejection(&verdict);
 }
 
 /* Nothing runs. The process confines itself, since it is about to parse hostile text. */

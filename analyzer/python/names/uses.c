@@ -166,7 +166,7 @@ void uses_report(struct resolver *resolver)
         if (node->kind != NODE_ATTRIBUTE)
             continue;
         if ((node->flags & NODE_IS_TARGET) && node->child->cell && node->child->cell->members)
-            *pair_map_slot(&unit->pairs, &assigned_attribute, node_attribute(node)) = node;
+            pair_map_add(&unit->pairs, &assigned_attribute, node_attribute(node));
         if (argument_call_of(node) && !(node->cell && node->cell->members))
             report_method(resolver, node);
     }

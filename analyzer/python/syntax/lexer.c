@@ -153,25 +153,15 @@ static int read_lines(struct scanner *scanner)
                                   : 0;
 }
 
-static int run(struct unit *unit, bool ignore_indents)
+int lexer_run(struct unit *unit, enum indents indents)
 {
     struct scanner scanner = {
         .unit = unit,
         .text = buffer_bytes(&unit->source.text).data,
-        .ignore_indents = ignore_indents,
+        .ignore_indents = indents == INDENTS_IGNORED,
     };
     int result = read_lines(&scanner);
 
     scanner_emit(&scanner, TOKEN_END, scanner.at, "", 0);
     return result;
-}
-
-int lexer_run(struct unit *unit)
-{
-    return run(unit, false);
-}
-
-void lexer_find_strings(struct unit *unit)
-{
-    run(unit, true);
 }

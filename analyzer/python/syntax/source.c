@@ -167,7 +167,7 @@ static void remove_margin(struct unit *unit)
         return;
     struct budget budget = *unit->budget;
     struct unit probe = {.strings = {unit->arena, unit->strings.key}, .budget = &budget, .source = *source};
-    lexer_find_strings(&probe);
+    lexer_run(&probe, INDENTS_IGNORED);
     AUTO_FREE struct token *tokens = probe.tokens;
     const struct token *token = tokens;
 

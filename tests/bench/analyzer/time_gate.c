@@ -27,9 +27,9 @@ static void take_turn(const json_t *blocks, TSParser *parser, struct gate *gate)
     int64_t parsed_us = clock_monotonic_us();
     json_array_foreach (blocks, index, block) {
         struct gate_request request = {.code = {json_string_value(block), json_string_length(block)}};
-        AUTO_BUFFER struct buffer runnable = {0};
+        struct gate_verdict verdict = gate_check(gate, &request);
 
-        json_decref(gate_check(gate, &request, &runnable));
+        gate_verdict_release(&verdict);
     }
     printf("{\"parse_us\": %lld, \"gate_us\": %lld}\n", (long long)(parsed_us - start_us),
            (long long)(clock_monotonic_us() - parsed_us));
@@ -39,8 +39,8 @@ int main(void)
 {
     struct error err = {.message = "stdin holds no JSON"};
     AUTO_JSON json_t *blocks = json_loadf(stdin, JSON_ALLOW_NUL, NULL);
-    AUTO_JSON json_t *rules = blocks ? rule_set_load(LOCKGATE_SOURCE_DIR "/rules/default", &err) : NULL;
-    AUTO_GATE struct gate *gate = rules ? gate_new(rules, &err) : NULL;
+    AUTO_GATE struct gate *gate =
+        blocks ? rule_set_load_gate(LOCKGATE_SOURCE_DIR "/rules/default", &err) : NULL;
 
     if (!gate) {
         fprintf(stderr, "%s\n", err.message);

@@ -9,8 +9,7 @@
 static struct gate *open_gate(void)
 {
     struct error err;
-    AUTO_JSON json_t *set = rule_set_load(LOCKGATE_SOURCE_DIR "/rules/default", &err);
-    struct gate *gate = set ? gate_new(set, &err) : NULL;
+    struct gate *gate = rule_set_load_gate(LOCKGATE_SOURCE_DIR "/rules/default", &err);
 
     if (!gate)
         abort();
@@ -18,16 +17,13 @@ static struct gate *open_gate(void)
 }
 
 /* An allowed block must be UTF-8 with no line end that another reader could take differently. */
-static json_t *check(struct gate *gate, const struct gate_request *request)
+static struct gate_verdict check(struct gate *gate, const struct gate_request *request)
 {
-    AUTO_BUFFER struct buffer runnable = {0};
-    json_t *verdict = gate_check(gate, request, &runnable);
-    struct bytes text = buffer_bytes(&runnable);
+    struct gate_verdict verdict = gate_check(gate, request);
+    struct bytes text = buffer_bytes(&verdict.runnable);
 
-    if (!verdict)
-        abort();
-    if (!json_get_bool(verdict, "allowed")) {
-        if (!*json_get_string(json_object_get(verdict, "error"), "value"))
+    if (!verdict.allowed) {
+        if (verdict.error.value.length == 0)
             abort();
     } else if (text_valid_length(text) != text.length || memchr(text.data, '\r', text.length) ||
                memchr(text.data, '\0', text.length)) {
@@ -42,15 +38,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct gate *gate;
     struct bytes text = {(const char *)data, size};
-    struct gate_file file = {"helper.py", text};
+    const char *file_name = "helper.py";
 
     if (!gate)
         gate = open_gate();
-    AUTO_JSON json_t *first =
+    AUTO_VERDICT struct gate_verdict first =
         check(gate, &(struct gate_request){.code = text, .in_session = true, .explain = true});
-    json_decref(check(gate, &(struct gate_request){.code = text,
-                                                   .files = &file,
-                                                   .file_count = 1,
-                                                   .context = json_object_get(first, "context")}));
+    struct gate_verdict second = check(
+        gate, &(struct gate_request){
+                  .code = text, .file_names = {&file_name, 1}, .files = &text, .context = first.context});
+    gate_verdict_release(&second);
     return 0;
 }
