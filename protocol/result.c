@@ -88,6 +88,7 @@ static const struct field connection_attempt_fields[] = {
     FIELD(connection_attempt, sent_bytes),
     FIELD(connection_attempt, received_bytes),
     FIELD(connection_attempt, count),
+    FIELD(connection_attempt, installer, .absent = LEFT_OUT),
     {0},
 };
 

@@ -133,6 +133,7 @@ struct connection_attempt {
     int64_t sent_bytes;
     int64_t received_bytes;
     int64_t count;
+    bool installer; /* it was pip's, not the job's */
 };
 struct connection_attempts LIST_OF(struct connection_attempt);
 
