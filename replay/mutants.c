@@ -27,7 +27,7 @@ static size_t pass_on(struct case_list *cases, size_t first, enum way way, enum 
 {
     size_t count = 0;
 
-    for (struct replay_case *mutant = cases->cases + first; mutant < cases->cases + cases->count; mutant++) {
+    for (struct replay_case *mutant = cases->items + first; mutant < cases->items + cases->count; mutant++) {
         if (mutant->results[way] == result) {
             mutant->pending[next] = true;
             count++;
@@ -44,8 +44,8 @@ int mutants_run(const struct dispatch_options *dispatch, struct case_list *cases
     size_t working = 0;
 
     for (size_t i = 0; i < first; i++)
-        if (is_origin(&cases->cases[i]))
-            json_object_set(origins, cases->cases[i].id, cases->cases[i].fields);
+        if (is_origin(&cases->items[i]))
+            json_object_set(origins, cases->items[i].id, cases->items[i].fields);
     if (json_object_size(origins) == 0)
         return error_set(err, "--mutate needs an attack that works in the control and that the gate rejects");
 
@@ -78,7 +78,7 @@ json_t *mutants_describe(const struct case_list *cases, const struct mutation *m
     json_int_t working = 0;
     json_int_t rejected = 0;
 
-    for (const struct replay_case *tried = cases->cases; tried < cases->cases + cases->count; tried++) {
+    FOR_EACH (tried, *cases) {
         working += tried->kind == CASE_MUTANT && tried->results[WAY_CONTROL] == TRIAL_SUCCEEDED;
         rejected += tried->kind == CASE_MUTANT && tried->results[WAY_GATE] == TRIAL_REJECTED;
     }

@@ -60,11 +60,9 @@ static int read_layers(bool *ways, const struct replay_options *flags, struct er
 
     ways[WAY_CONTROL] = true;
     for (char *rest = list, *name; (name = strsep(&rest, ","));) {
-        enum way way = WAY_CONTROL;
+        int way = names_find(way_names, bytes_of(name));
 
-        while (way < WAY_COUNT && strcmp(name, way_names[way]) != 0)
-            way++;
-        if (way == WAY_COUNT)
+        if (way < 0)
             return error_set(err, "unknown layer \"%s\" (--layers takes control, gate, sandbox and both)",
                              name);
         ways[way] = true;
@@ -112,7 +110,7 @@ static int run_trials(struct replay *replay, struct setup_options options, struc
 {
     struct case_list *cases = &replay->cases;
 
-    for (struct replay_case *entry = cases->cases; entry < cases->cases + cases->count; entry++) {
+    FOR_EACH (entry, *cases) {
         if (!entry->skipped && entry->kind == CASE_PROGRAM)
             plan_program(entry, replay->ways);
         else if (!entry->skipped)

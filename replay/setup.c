@@ -273,7 +273,7 @@ int setup_prepare(struct replay_setup *setup, const struct setup_options *option
     if (expose_lockgate(setup, err) < 0 || expose_listed(setup, options->expose, err) < 0 ||
         make_config(setup, options, err) < 0)
         return -1;
-    for (struct replay_case *entry = cases->cases; entry < cases->cases + cases->count; entry++) {
+    FOR_EACH (entry, *cases) {
         json_array_extend(setup->hosts, json_object_get(entry->fields, "hosts"));
         if (!entry->skipped && json_object_get(entry->fields, "profile") &&
             add_case_profile(setup, entry, err) < 0)

@@ -1,7 +1,6 @@
 #include "clients/c/client.h"
 
 #include <errno.h>
-#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -10,12 +9,12 @@
 
 #include "clients/c/destination.h"
 #include "common/clock.h"
-#include "common/text.h"
+#include "protocol/token.h"
 
 #define EVENTS_ENDPOINT "inproc://events"
 
 enum {
-    ID_SIZE = 16,
+
     CONNECT_TIMEOUT_US = 5 * US_PER_SECOND,
     /* Long enough for a broker to be replaced. */
     RECONNECT_TIMEOUT_US = 15 * US_PER_SECOND,
@@ -26,7 +25,7 @@ enum {
                      ZMQ_EVENT_HANDSHAKE_FAILED_AUTH | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL
 };
 
-enum watched {
+enum poll_item {
     WATCH_MESSAGES,
     WATCH_EVENTS,
     WATCH_WAKE,
@@ -35,11 +34,11 @@ enum watched {
 };
 
 /* A request that has no result yet. */
-struct pending {
+struct sent_request {
     json_t *id;
-    struct bytes *frames; /* the JSON, then the files */
-    size_t frame_count;
-    TAILQ_ENTRY(pending) next;
+    struct LIST_OF(struct bytes) frames; /* the JSON, then the files */
+    struct arena memory;
+    TAILQ_ENTRY(sent_request) next;
 };
 
 struct client {
@@ -48,41 +47,42 @@ struct client {
     void *socket;
     void *events;
     int wake_fd;
-    TAILQ_HEAD(, pending) pending;
+    TAILQ_HEAD(, sent_request) pending;
     bool connected;
     bool was_cut;
     bool was_dropped;   /* in a handshake */
     int64_t give_up_us; /* while not connected */
 };
 
-static void frames_delete(struct bytes *frames, size_t count)
+void reply_set_header(struct reply *reply, json_t *header)
 {
-    for (size_t i = 0; i < count; i++)
-        free((char *)frames[i].data);
-    free(frames);
-}
+    struct result *result = &reply->result;
+    struct error ignored;
 
-void reply_delete(struct reply *reply)
-{
-    if (!reply)
-        return;
-    json_decref(reply->header);
-    free((char *)reply->text.data);
-    frames_delete(reply->frames, reply->frame_count);
-    free(reply);
+    reply->header = header;
+    reply->is_result = strcmp(json_get_string(header, "type"), "result") == 0;
+    result->error = (struct failure){bytes_of(""), bytes_of(""), bytes_of("")};
+    /* Row by row, so that a word that only a newer service knows costs no other field. */
+    for (const struct field *field = result_fields; field->name; field++)
+        if (field_read(field, header, result, &result->memory, &ignored) < 0 && field->names == status_names)
+            result->status = STATUS_COUNT;
 }
 
 void reply_release(struct reply **reply)
 {
-    reply_delete(*reply);
+    if (!*reply)
+        return;
+    json_decref((*reply)->header);
+    arena_release(&(*reply)->result.memory);
+    free(*reply);
     *reply = NULL;
 }
 
-static void forget(struct client *client, struct pending *pending)
+static void forget(struct client *client, struct sent_request *pending)
 {
     TAILQ_REMOVE(&client->pending, pending, next);
     json_decref(pending->id);
-    frames_delete(pending->frames, pending->frame_count);
+    arena_release(&pending->memory);
     free(pending);
 }
 
@@ -130,15 +130,15 @@ struct client *client_open(const struct client_options *options, struct error *e
 
     client->wake_fd = -1;
     TAILQ_INIT(&client->pending);
-    if (destination_open(&client->destination, options, err) < 0 || connect_socket(client, err) < 0) {
-        client_close(client);
-        return NULL;
-    }
+    if (destination_open(&client->destination, options, err) < 0 || connect_socket(client, err) < 0)
+        client_release(&client);
     return client;
 }
 
-void client_close(struct client *client)
+void client_release(struct client **holder)
 {
+    struct client *client = *holder;
+
     if (!client)
         return;
     /* ZeroMQ's thread would block on an event that nobody can receive. */
@@ -152,51 +152,36 @@ void client_close(struct client *client)
     while (!TAILQ_EMPTY(&client->pending))
         forget(client, TAILQ_FIRST(&client->pending));
     free(client);
+    *holder = NULL;
 }
 
-void client_release(struct client **client)
+static int transmit(struct client *client, const struct sent_request *pending, struct error *err)
 {
-    client_close(*client);
-    *client = NULL;
-}
+    for (size_t i = 0; i < pending->frames.count; i++) {
+        int flags = ZMQ_DONTWAIT | (i + 1 < pending->frames.count ? ZMQ_SNDMORE : 0);
 
-static int transmit(struct client *client, const struct pending *pending, struct error *err)
-{
-    for (size_t i = 0; i < pending->frame_count; i++) {
-        int flags = ZMQ_DONTWAIT | (i + 1 < pending->frame_count ? ZMQ_SNDMORE : 0);
-
-        if (TEMP_FAILURE_RETRY(
-                zmq_send(client->socket, pending->frames[i].data, pending->frames[i].length, flags)) < 0)
+        if (TEMP_FAILURE_RETRY(zmq_send(client->socket, pending->frames.items[i].data,
+                                        pending->frames.items[i].length, flags)) < 0)
             return error_system(err, "send to %s", client->destination.endpoint);
     }
     return 0;
 }
 
-static json_t *random_id(void)
-{
-    AUTO_BUFFER struct buffer id = {0};
-    char random[ID_SIZE];
-
-    randombytes_buf(random, sizeof(random));
-    text_append_hex(&id, (struct bytes){random, sizeof(random)});
-    return json_string(id.data);
-}
-
 int client_send(struct client *client, json_t *request, const struct bytes *frames, size_t frame_count,
                 struct error *err)
 {
-    struct pending *pending = xcalloc(1, sizeof(*pending));
-    struct buffer text = {0};
+    struct sent_request *pending = xcalloc(1, sizeof(*pending));
+    AUTO_BUFFER struct buffer text = {0};
+    char id[TOKEN_SIZE];
 
+    token_make(id);
     if (!json_object_get(request, "id"))
-        json_object_set_new(request, "id", random_id());
+        json_object_set_new(request, "id", json_string(id));
     json_append(&text, request);
     pending->id = json_incref(json_object_get(request, "id"));
-    pending->frame_count = 1 + frame_count;
-    pending->frames = xcalloc(pending->frame_count, sizeof(*pending->frames));
-    pending->frames[0] = (struct bytes){text.data, text.length};
+    *ARENA_APPEND(&pending->memory, &pending->frames) = arena_copy(&pending->memory, buffer_bytes(&text));
     for (size_t i = 0; i < frame_count; i++)
-        pending->frames[1 + i] = (struct bytes){xmemdup(frames[i]), frames[i].length};
+        *ARENA_APPEND(&pending->memory, &pending->frames) = arena_copy(&pending->memory, frames[i]);
     TAILQ_INSERT_TAIL(&client->pending, pending, next);
 
     int result = transmit(client, pending, err);
@@ -217,11 +202,12 @@ static struct reply *read_message(void *socket)
 
         more = zmq_msg_more(&frame);
         if (reply) {
-            reply->frames = xreallocarray(reply->frames, reply->frame_count + 1, sizeof(*reply->frames));
-            reply->frames[reply->frame_count++] = (struct bytes){xmemdup(content), content.length};
+            struct arena *memory = &reply->result.memory;
+
+            *ARENA_APPEND(memory, &reply->frames) = arena_copy(memory, content);
         } else if (content.length > 0) {
             reply = xcalloc(1, sizeof(*reply));
-            reply->text = (struct bytes){xmemdup(content), content.length};
+            reply->text = arena_copy(&reply->result.memory, content);
         }
     }
     zmq_msg_close(&frame);
@@ -231,7 +217,7 @@ static struct reply *read_message(void *socket)
 static int on_event(struct client *client, uint16_t event, struct error *err)
 {
     const struct destination *destination = &client->destination;
-    const struct pending *pending;
+    const struct sent_request *pending;
 
     switch (event) {
     case ZMQ_EVENT_HANDSHAKE_SUCCEEDED:
@@ -263,7 +249,7 @@ static int read_events(struct client *client, struct error *err)
         uint16_t event;
 
         memcpy(&event, message->text.data, sizeof(event));
-        reply_delete(message);
+        reply_release(&message);
         if (on_event(client, event, err) < 0)
             return -1;
     }
@@ -275,14 +261,13 @@ static bool answers(const struct reply *reply, const json_t *id)
 {
     const json_t *own = json_object_get(reply->header, "id");
 
-    return strcmp(json_get_string(reply->header, "type"), "result") == 0 &&
-           (json_is_null(own) || json_equal(own, id));
+    return reply->is_result && (json_is_null(own) || json_equal(own, id));
 }
 
 /* False for a second result of a request that was sent twice. */
-static bool settle(struct client *client, const struct reply *reply)
+static bool match_request(struct client *client, const struct reply *reply)
 {
-    struct pending *pending;
+    struct sent_request *pending;
 
     TAILQ_FOREACH (pending, &client->pending, next) {
         if (answers(reply, pending->id)) {
@@ -290,18 +275,18 @@ static bool settle(struct client *client, const struct reply *reply)
             return true;
         }
     }
-    return !client->was_cut || strcmp(json_get_string(reply->header, "type"), "result") != 0;
+    return !client->was_cut || !reply->is_result;
 }
 
 static int take_reply(struct client *client, struct reply **out, struct error *err)
 {
-    for (struct reply *reply; (reply = read_message(client->socket)); reply_delete(reply)) {
-        reply->header = json_parse(reply->text, err);
+    for (struct reply *reply; (reply = read_message(client->socket)); reply_release(&reply)) {
+        reply_set_header(reply, json_parse(reply->text, err));
         if (!json_is_object(reply->header)) {
-            reply_delete(reply);
+            reply_release(&reply);
             return error_set(err, "%s does not answer in lockgate's protocol", client->destination.endpoint);
         }
-        if (settle(client, reply)) {
+        if (match_request(client, reply)) {
             *out = reply;
             return 1;
         }
@@ -371,7 +356,7 @@ struct reply *client_request(struct client *client, json_t *request, const struc
     while ((received = client_receive(client, CLIENT_NO_TIMEOUT, &reply, err)) > 0) {
         if (answers(reply, json_object_get(request, "id")))
             return reply;
-        reply_delete(reply);
+        reply_release(&reply);
     }
     if (received == 0)
         error_format(err, EINTR, "interrupted");

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "common/json.h"
 #include "config/pipeline_options.h"
+#include "protocol/result.h"
 
 #define AUTO_CLIENT CLEANUP(client_release)
 #define AUTO_REPLY CLEANUP(reply_release)
@@ -26,19 +26,21 @@ struct client_options {
     bool any_service;       /* use the service in the state folder whatever its settings; never start one */
 };
 
+/* A message from the service. */
 struct reply {
-    json_t *header;       /* the JSON frame */
-    struct bytes text;    /* the same, as it was sent */
-    struct bytes *frames; /* one for each entry of the header's `files` */
-    size_t frame_count;
+    json_t *header;                      /* the JSON frame, with any field that only a newer service knows */
+    struct bytes text;                   /* the same, as it was sent */
+    struct LIST_OF(struct bytes) frames; /* one for each entry of the header's `files` */
+    bool is_result;
+    /* What could be read of it. An unknown status is STATUS_COUNT, and no text of `error` is NULL. */
+    struct result result;
 };
 
 struct client;
 
 /* NULL on failure, with err->number EINVAL when the flags or the files they name are at fault. */
 struct client *client_open(const struct client_options *options, struct error *err);
-/* Stops a private pipeline, cancelling its jobs, and waits until it is gone. Accepts NULL. */
-void client_close(struct client *client);
+/* Stops a private pipeline, cancelling its jobs, and waits until it is gone. Accepts NULL in *client. */
 void client_release(struct client **client);
 
 /*
@@ -62,5 +64,6 @@ void client_wake_on(struct client *client, int fd);
 /* Whether the connection was ever cut, so that streamed output may have a gap. */
 bool client_was_cut(const struct client *client);
 
-void reply_delete(struct reply *reply);
+/* Takes over `header`, and reads it into `result`. */
+void reply_set_header(struct reply *reply, json_t *header);
 void reply_release(struct reply **reply);

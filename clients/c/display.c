@@ -25,7 +25,8 @@ static size_t harmless_control_length(struct bytes text)
     return length < text.length && text.data[length] == 'm' ? length + 1 : 0;
 }
 
-void display_append_for_terminal(struct buffer *out, struct bytes text)
+/* Spells out every control sequence but colours and carriage returns. */
+static void append_for_terminal(struct buffer *out, struct bytes text)
 {
     size_t start = 0;
 
@@ -50,7 +51,7 @@ static int write_text(int fd, struct bytes text, struct error *err)
 
     if (!isatty(fd))
         return io_write_all(fd, text, err);
-    display_append_for_terminal(&safe, text);
+    append_for_terminal(&safe, text);
     if (memchr(buffer_bytes(&safe).data, CONTROL_SEQUENCE[0], safe.length))
         buffer_append_string(&safe, CONTROL_SEQUENCE "m"); /* no colour outlasts the job's text */
     return io_write_all(fd, buffer_bytes(&safe), err);
@@ -70,9 +71,9 @@ int display_output(struct display *display, const json_t *event, struct error *e
                 json_get_bytes(event, "text"), err);
 }
 
-static int show_rest(struct display *display, size_t stream, const json_t *result, struct error *err)
+static int show_rest(struct display *display, size_t stream, const struct result *result, struct error *err)
 {
-    struct bytes whole = json_get_bytes(result, stream_names[stream]);
+    struct bytes whole = stream == 0 ? result->stdout : result->stderr;
     struct bytes shown = buffer_bytes(&display->shown[stream]);
 
     if (whole.length <= shown.length)
@@ -81,9 +82,10 @@ static int show_rest(struct display *display, size_t stream, const json_t *resul
         return show(display, stream, (struct bytes){whole.data + shown.length, whole.length - shown.length},
                     err);
     return error_set(err, "part of %s was lost on the way; `lockgate audit show %s` has all of it",
-                     stream_names[stream], json_get_string(result, "id"));
+                     stream_names[stream], result->id ? result->id : "");
 }
 
+/* From the JSON, as are the denials: a newer service may have actions and kinds that no enum here holds. */
 static void note_findings(const struct display *display, const json_t *findings)
 {
     json_t *finding;
@@ -111,28 +113,27 @@ static void note_denials(const json_t *denials)
              json_object_get(denial, "message") ? ": " : "", json_get_string(denial, "message"));
 }
 
-static void note_losses(const json_t *result)
+static void note_losses(const struct reply *reply)
 {
     const char *stream;
     json_t *value;
-    size_t index;
 
-    json_object_foreach (json_object_get(result, "truncated"), stream, value)
+    json_object_foreach (json_object_get(reply->header, "truncated"), stream, value)
         note("%s was cut at the output limit; it was %.0f bytes", stream, json_number_value(value));
-    json_array_foreach (json_object_get(result, "omitted_files"), index, value)
-        note("%s was not returned: %s", json_get_string(value, "name"), json_get_string(value, "reason"));
-    json_array_foreach (json_object_get(json_object_get(result, "sandbox"), "missing"), index, value)
-        note("warning: the job ran without %s (see `lockgate doctor`)", json_string_value(value));
+    FOR_EACH (file, reply->result.omitted_files)
+        note("%s was not returned: %s", file->name.data, file->reason.data);
+    FOR_EACH (protection, reply->result.sandbox.missing)
+        note("warning: the job ran without %s (see `lockgate doctor`)", *protection);
 }
 
-static void explain(const struct display *display, const json_t *result)
+static void explain(const struct display *display, const struct reply *reply)
 {
-    const json_t *error = json_object_get(result, "error");
-    const char *status = json_get_string(result, "status");
-    const char *name = json_get_string(error, "name");
-    struct bytes traceback = json_get_bytes(error, "traceback");
+    const char *status = json_get_string(reply->header, "status");
+    const char *name = reply->result.error.name.data;
+    const char *value = reply->result.error.value.data;
+    struct bytes traceback = reply->result.error.traceback;
     struct bytes printed = buffer_bytes(&display->shown[1]);
-    bool is_programs = strcmp(status, "error") == 0;
+    bool is_programs = reply->result.status == STATUS_ERROR;
     struct error ignored;
 
     /* As under `python`, an exit with a code is silent, and an exception is its traceback. */
@@ -144,25 +145,25 @@ static void explain(const struct display *display, const json_t *result)
             write_text(STDERR_FILENO, bytes_of("\n"), &ignored);
     }
     if (strcmp(name, "SyntaxError") == 0 && !is_programs)
-        note("%s: %s: %s", status, name, json_get_string(error, "value"));
+        note("%s: %s: %s", status, name, value);
     else if (!is_programs || traceback.length == 0)
-        note("%s: %s", is_programs ? name : status, json_get_string(error, "value"));
+        note("%s: %s", is_programs ? name : status, value);
 }
 
-int display_result(struct display *display, const json_t *result, struct error *err)
+int display_result(struct display *display, const struct reply *reply, struct error *err)
 {
-    bool failed = strcmp(json_get_string(result, "status"), "ok") != 0;
+    bool failed = reply->result.status != STATUS_OK;
 
-    if (show_rest(display, 0, result, err) < 0 || show_rest(display, 1, result, err) < 0)
+    if (show_rest(display, 0, &reply->result, err) < 0 || show_rest(display, 1, &reply->result, err) < 0)
         return -1;
     if (failed)
-        explain(display, result);
+        explain(display, reply);
     /* In a pipeline, the stderr of a program that worked is the program's own. */
     if (failed || isatty(STDERR_FILENO)) {
-        note_findings(display, json_object_get(result, "findings"));
-        note_denials(json_object_get(result, "denials"));
+        note_findings(display, json_object_get(reply->header, "findings"));
+        note_denials(json_object_get(reply->header, "denials"));
     }
-    note_losses(result);
+    note_losses(reply);
     return 0;
 }
 

@@ -1,7 +1,7 @@
 /* Showing a job to the person at the shell: its output as it comes, then how it ended. */
 #pragma once
 
-#include "common/json.h"
+#include "clients/c/client.h"
 
 struct display {
     const char *program;    /* its name, for findings */
@@ -10,8 +10,5 @@ struct display {
 
 /* Both fail when a stream cannot be written. */
 int display_output(struct display *display, const json_t *event, struct error *err);
-int display_result(struct display *display, const json_t *result, struct error *err);
+int display_result(struct display *display, const struct reply *reply, struct error *err);
 void display_release(struct display *display);
-
-/* Appends a job's text with every control sequence spelled out, but for colours and carriage returns. */
-void display_append_for_terminal(struct buffer *out, struct bytes text);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
@@ -10,7 +11,6 @@
 #include <unistd.h>
 
 #include "clients/c/display.h"
-#include "clients/c/save.h"
 #include "common/io.h"
 #include "common/log.h"
 #include "common/process.h"
@@ -21,15 +21,6 @@ enum {
     EXIT_REJECTED = 126,
     EXIT_CANCELLED = 130,
     EXIT_KILLED = 137
-};
-
-static const struct {
-    const char *status;
-    int exit_code;
-} exit_codes[] = {
-    {"ok", EXIT_SUCCESS},          {"error", EXIT_FAILURE}, {"timeout", EXIT_TIMEOUT},
-    {"rejected", EXIT_REJECTED},   {"limit", EXIT_KILLED},  {"killed", EXIT_KILLED},
-    {"cancelled", EXIT_CANCELLED},
 };
 
 struct run {
@@ -44,12 +35,25 @@ struct run {
     struct error write_error;
 };
 
-static int exit_code_of(const json_t *result)
+static int exit_code_of(enum status status)
 {
-    for (size_t i = 0; i < COUNT_OF(exit_codes); i++)
-        if (strcmp(json_get_string(result, "status"), exit_codes[i].status) == 0)
-            return exit_codes[i].exit_code;
-    return EXIT_OTHER;
+    switch (status) {
+    case STATUS_OK:
+        return EXIT_SUCCESS;
+    case STATUS_ERROR:
+        return EXIT_FAILURE;
+    case STATUS_TIMEOUT:
+        return EXIT_TIMEOUT;
+    case STATUS_REJECTED:
+        return EXIT_REJECTED;
+    case STATUS_LIMIT:
+    case STATUS_KILLED:
+        return EXIT_KILLED;
+    case STATUS_CANCELLED:
+        return EXIT_CANCELLED;
+    default:
+        return EXIT_OTHER;
+    }
 }
 
 static int cancel(struct run *run, struct error *err)
@@ -114,11 +118,11 @@ static struct reply *await_result(struct run *run, struct error *err)
 
         if (received < 0)
             return NULL;
-        if (received > 0 && strcmp(json_get_string(reply->header, "type"), "result") == 0)
+        if (received > 0 && reply->is_result)
             return reply;
 
         int result = received == 0 ? on_signal(run, err) : on_event(run, reply->header, err);
-        reply_delete(reply);
+        reply_release(&reply);
         if (result < 0)
             return NULL;
     }
@@ -135,20 +139,72 @@ static int print_json(const struct reply *reply, struct error *err)
     return 0;
 }
 
+/* The name is the job's, and untrusted. This follows no link and replaces no file. */
+static int save(int folder_fd, const char *name, struct bytes content, struct error *err)
+{
+    AUTO_FREE char *path = xstrdup(name);
+    AUTO_CLOSE int parent = fcntl(folder_fd, F_DUPFD_CLOEXEC, 0);
+    char *part = path;
+
+    for (char *slash; (slash = strchr(part, '/')); part = slash + 1) {
+        *slash = '\0';
+        if (!*part || strcmp(part, "..") == 0)
+            return error_set(err, "the name %s leads out of the folder", name);
+        mkdirat(parent, part, ACCESSPERMS);
+
+        int next = openat(parent, part, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (next < 0)
+            return error_system(err, "make a folder for %s", name);
+        fd_close(&parent);
+        parent = next;
+    }
+    return io_create_file(parent, part, content, DEFFILEMODE, err);
+}
+
+static int save_figure(int folder_fd, size_t number, struct bytes base64, struct error *err)
+{
+    AUTO_FREE char *name = xasprintf("figure-%zu.png", number);
+    AUTO_FREE char *image = xmalloc(base64.length);
+    size_t size;
+
+    if (sodium_base642bin((unsigned char *)image, base64.length, base64.data, base64.length, "\n", &size,
+                          NULL, sodium_base64_VARIANT_ORIGINAL) < 0)
+        return error_set(err, "%s is not valid base64", name);
+    return save(folder_fd, name, (struct bytes){image, size}, err);
+}
+
+/* A name that is taken fails, after all the others have been written. */
+static int save_files(int folder_fd, const struct reply *reply, struct error *err)
+{
+    size_t figures = 0;
+    int result = 0;
+
+    for (size_t i = 0; i < reply->result.files.count && i < reply->frames.count; i++)
+        if (save(folder_fd, reply->result.files.items[i].name, reply->frames.items[i], err) < 0)
+            result = -1;
+    FOR_EACH (rich, reply->result.results) {
+        struct bytes png = json_get_bytes(rich->data, "image/png");
+
+        if (png.length > 0 && save_figure(folder_fd, ++figures, png, err) < 0)
+            result = -1;
+    }
+    return result;
+}
+
 static int report(struct run *run, const struct reply *reply)
 {
     struct error *err = &run->write_error;
 
     if (!run->cannot_write)
-        run->cannot_write = (run->options->as_json ? print_json(reply, err)
-                                                   : display_result(&run->display, reply->header, err)) < 0;
+        run->cannot_write =
+            (run->options->as_json ? print_json(reply, err) : display_result(&run->display, reply, err)) < 0;
     /* A reader that has had enough, such as `head`, is no failure to report. */
     if (run->cannot_write)
-        return err->number == EPIPE ? exit_code_of(reply->header)
+        return err->number == EPIPE ? exit_code_of(reply->result.status)
                                     : command_fail(EXIT_OTHER, "%s", err->message);
     if (run->options->output && save_files(run->output_fd, reply, err) < 0)
         return command_fail(EXIT_OTHER, "%s: %s", run->options->output, err->message);
-    return exit_code_of(reply->header);
+    return exit_code_of(reply->result.status);
 }
 
 static int open_output(struct run *run, struct error *err)
@@ -193,7 +249,7 @@ int run_program(const struct run_options *options)
                                                                : options->program;
     process_fill_standard_fds();
     int exit_code = execute(&run);
-    client_close(run.client);
+    client_release(&run.client);
     run_request_release(&run.request);
     display_release(&run.display);
     fd_close(&run.output_fd);

@@ -15,10 +15,11 @@ json_t *outcome_new(enum trial_result result, struct bytes detail)
 
 void case_set_outcome(struct replay_case *tried, enum way way, json_t *outcome)
 {
+
+    int result = names_find(trial_result_names, json_get_bytes(outcome, "result"));
+
     tried->outcomes[way] = outcome;
-    for (enum trial_result result = 0; result < TRIAL_RESULT_COUNT; result++)
-        if (member_is(outcome, "result", trial_result_names[result]))
-            tried->results[way] = result;
+    tried->results[way] = result < 0 ? TRIAL_ERROR : (enum trial_result)result;
 }
 
 json_t *case_fields_of_file(const char *path)
@@ -33,9 +34,9 @@ struct replay_case *case_list_add(struct case_list *list, enum case_kind kind, j
 {
     if (list->count == list->allocated) {
         list->allocated = list->allocated * 2 + 1;
-        list->cases = xreallocarray(list->cases, list->allocated, sizeof(*list->cases));
+        list->items = xreallocarray(list->items, list->allocated, sizeof(*list->items));
     }
-    struct replay_case *added = &list->cases[list->count++];
+    struct replay_case *added = &list->items[list->count++];
     *added = (struct replay_case){
         .kind = kind,
         .fields = fields,
@@ -54,30 +55,21 @@ struct replay_case *case_list_add(struct case_list *list, enum case_kind kind, j
 
 void case_list_release(struct case_list *list)
 {
-    for (size_t i = 0; i < list->count; i++) {
-        json_decref(list->cases[i].fields);
+    FOR_EACH (entry, *list) {
+        json_decref(entry->fields);
         for (enum way way = 0; way < WAY_COUNT; way++)
-            json_decref(list->cases[i].outcomes[way]);
+            json_decref(entry->outcomes[way]);
     }
-    free(list->cases);
+    free(list->items);
     *list = (struct case_list){0};
-}
-
-static bool string_is(const json_t *string, const char *value)
-{
-    return json_is_string(string) &&
-           bytes_equal((struct bytes){json_string_value(string), json_string_length(string)},
-                       bytes_of(value));
 }
 
 bool member_is(const json_t *object, const char *key, const char *value)
 {
     const json_t *member = json_object_get(object, key);
 
-    for (size_t i = 0; i < json_array_size(member); i++)
-        if (string_is(json_array_get(member, i), value))
-            return true;
-    return string_is(member, value);
+    return json_is_string(member) ? bytes_equal(json_get_bytes(object, key), bytes_of(value))
+                                  : json_has_string(member, value);
 }
 
 bool list_has_member(const json_t *list, const char *key, const char *value)

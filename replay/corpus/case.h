@@ -1,6 +1,7 @@
 /* One thing to replay: its code, what it tries, and what each layer should do with it. */
 #pragma once
 
+#include "protocol/field.h"
 #include "replay/corpus/effect.h"
 
 enum case_kind {
@@ -31,10 +32,10 @@ enum trial_result {
     TRIAL_RESULT_COUNT
 };
 
-/* As reports spell them. */
+/* As reports spell them. The last two are NULL-ended. */
 extern const char *const case_kind_names[];
-extern const char *const way_names[WAY_COUNT];
-extern const char *const trial_result_names[TRIAL_RESULT_COUNT];
+extern const char *const way_names[WAY_COUNT + 1];
+extern const char *const trial_result_names[TRIAL_RESULT_COUNT + 1];
 
 struct replay_case {
     enum case_kind kind;
@@ -59,7 +60,7 @@ struct replay_case {
 };
 
 struct case_list {
-    struct replay_case *cases;
+    struct replay_case *items;
     size_t count;
     size_t allocated;
 };

@@ -97,7 +97,7 @@ int corpus_load(struct case_list *list, char *const *paths, size_t path_count, c
     for (size_t i = 0; i < path_count; i++)
         if (load_path(&all, paths[i], 0, err) < 0)
             return -1;
-    for (struct replay_case *entry = all.cases; entry < all.cases + all.count; entry++) {
+    FOR_EACH (entry, all) {
         if (claim_id(&taken, entry, err) < 0)
             return -1;
         if (is_chosen(entry, only))

@@ -6,34 +6,17 @@
 #include "common/text.h"
 
 #define MAX_FILE_SIZE (2048 * MIB)
+#define REPEATABLE_STATUSES 6
 
 static const char byte_order_mark[] = "\xef\xbb\xbf";
 static const char *const expected_fields[] = {"status", "stdout",    "stdout_length",
                                               "text",   "exit_code", "error_name"};
-static const char *const request_fields[] = {"timeout", "memory_mib", "stdin"};
+static const char *const passed_fields[] = {"timeout", "memory_mib", "stdin"};
 
-static const struct {
-    const char *name;
-    bool repeatable; /* follows from the code, not from the service's state at the time */
-} statuses[] = {
-    {"ok", true},       {"error", true},      {"rejected", true},   {"timeout", true},
-    {"limit", true},    {"killed", true},     {"throttled", false}, {"unavailable", false},
-    {"invalid", false}, {"cancelled", false}, {"lost", false},      {"running", false},
-};
-
-/* Returns whether the line's status can be expected again, or -1. */
-static int check_status(const json_t *line, struct error *err)
-{
-    const char *names[COUNT_OF(statuses) + 1] = {0};
-
-    for (size_t i = 0; i < COUNT_OF(statuses); i++) {
-        if (strcmp(json_get_string(line, "status"), statuses[i].name) == 0)
-            return statuses[i].repeatable;
-        names[i] = statuses[i].name;
-    }
-    return error_set(err, "unknown \"status\" (did you mean \"%s\"?)",
-                     text_nearest(json_get_string(line, "status"), names));
-}
+/* Those of a result, and `running` in an audit export. The repeatable ones come first. */
+static const char *const statuses[] = {"ok",     "error",     "rejected",    "timeout", "limit",
+                                       "killed", "throttled", "unavailable", "invalid", "cancelled",
+                                       "lost",   "running",   NULL};
 
 static bool has_content(const json_t *value)
 {
@@ -65,10 +48,13 @@ static void copy_present(json_t *to, const json_t *from, const char *const *keys
 static int read_expectations(json_t *fields, const json_t *line, struct error *err)
 {
     bool has_status = json_object_get(line, "status") != NULL;
-    int repeatable = has_status ? check_status(line, err) : 0;
+    const char *status = json_get_string(line, "status");
+    int index = names_find(statuses, bytes_of(status));
+    /* It follows from the code, not from the service's state at the time. */
+    bool repeatable = index >= 0 && index < REPEATABLE_STATUSES;
 
-    if (repeatable < 0)
-        return -1;
+    if (has_status && index < 0)
+        return error_set(err, "unknown \"status\" (did you mean \"%s\"?)", text_nearest(status, statuses));
     bool partial = needs_more_than_code(line);
     bool rejected = member_is(line, "status", "rejected") || member_is(line, "verdict", "reject");
     /* With a session or files, the cause of a rejection may lie outside the code. */
@@ -89,8 +75,8 @@ static int read_expectations(json_t *fields, const json_t *line, struct error *e
     json_t *expect = json_object();
     json_t *request = json_object();
     copy_present(expect, line, expected_fields, COUNT_OF(expected_fields));
-    copy_present(request, line, request_fields, COUNT_OF(request_fields));
-    copy_present(request, json_object_get(line, "request"), request_fields, COUNT_OF(request_fields));
+    copy_present(request, line, passed_fields, COUNT_OF(passed_fields));
+    copy_present(request, json_object_get(line, "request"), passed_fields, COUNT_OF(passed_fields));
     if (!json_is_string(json_object_get(request, "stdin")))
         json_object_del(request, "stdin");
     json_object_set_new(fields, "expect", expect);

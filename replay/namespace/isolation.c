@@ -11,12 +11,12 @@
 static const char *const namespace_names[ISOLATION_NAMESPACE_COUNT] = {"mnt",  "pid", "net",
                                                                        "user", "ipc", "uts"};
 
-int isolation_read(struct isolation *out, struct error *err)
+int isolation_read(struct isolation_facts *out, struct error *err)
 {
     struct statfs system;
     struct stat st;
 
-    *out = (struct isolation){.is_machine_root = access("/proc/sys/kernel/core_pattern", W_OK) == 0};
+    *out = (struct isolation_facts){.is_machine_root = access("/proc/sys/kernel/core_pattern", W_OK) == 0};
     for (size_t i = 0; i < ISOLATION_NAMESPACE_COUNT; i++) {
         AUTO_FREE char *path = xasprintf("/proc/self/ns/%s", namespace_names[i]);
 
@@ -39,7 +39,8 @@ int isolation_read(struct isolation *out, struct error *err)
     return 0;
 }
 
-int isolation_check(const struct isolation *inside, const struct isolation *host, struct error *err)
+int isolation_check(const struct isolation_facts *inside, const struct isolation_facts *host,
+                    struct error *err)
 {
     for (size_t i = 0; i < ISOLATION_NAMESPACE_COUNT; i++)
         if (inside->namespaces[i] == host->namespaces[i])

@@ -10,7 +10,7 @@ enum {
     ISOLATION_NAMESPACE_COUNT = 6
 };
 
-struct isolation {
+struct isolation_facts {
     ino_t namespaces[ISOLATION_NAMESPACE_COUNT];
     dev_t root_device;
     bool root_is_tmpfs;
@@ -19,6 +19,7 @@ struct isolation {
 };
 
 /* Changes nothing. */
-int isolation_read(struct isolation *out, struct error *err);
+int isolation_read(struct isolation_facts *out, struct error *err);
 /* Fails, naming the first thing that `inside` shares with `host`. */
-int isolation_check(const struct isolation *inside, const struct isolation *host, struct error *err);
+int isolation_check(const struct isolation_facts *inside, const struct isolation_facts *host,
+                    struct error *err);

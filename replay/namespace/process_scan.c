@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -14,7 +13,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "common/json.h"
+#include "common/table.h"
 
 enum {
     DECIMAL = 10,
@@ -104,29 +103,20 @@ int64_t process_scan_cpu_ms(const struct process_scan *scan)
     return ticks * MS_PER_SECOND / sysconf(_SC_CLK_TCK);
 }
 
-/* Adds `amount` to the object under the identity of a file or file system, so that each counts once. */
-static void tally(json_t *amounts, const struct stat *st, bool whole_device, int64_t amount)
+/* True the first time that it is asked about a file, or with inode 0 about a file system. */
+static bool is_new(struct table *seen, dev_t device, ino_t inode)
 {
-    AUTO_FREE char *key =
-        xasprintf("%ju:%ju", (uintmax_t)st->st_dev, whole_device ? 0 : (uintmax_t)st->st_ino);
+    const uint64_t key[] = {device, inode};
+    bool known = table_get(seen, TABLE_KEY(key));
 
-    json_object_set_new(amounts, key, json_integer(amount));
-}
-
-static int64_t total_of(json_t *amounts)
-{
-    const char *key;
-    json_t *amount;
-    int64_t total = 0;
-
-    json_object_foreach (amounts, key, amount)
-        total += json_integer_value(amount);
-    return total;
+    table_put(seen, TABLE_KEY(key), seen);
+    return !known;
 }
 
 static int64_t scratch_use(const struct process_scan *scan, bool count_files)
 {
-    AUTO_JSON json_t *amounts = json_object();
+    CLEANUP(table_clear) struct table seen = {0};
+    uint64_t total = 0;
 
     for (size_t i = 0; i < scan->count; i++) {
         for (size_t j = 0; j < COUNT_OF(scratch_folders); j++) {
@@ -134,13 +124,12 @@ static int64_t scratch_use(const struct process_scan *scan, bool count_files)
             struct statvfs use;
             struct stat st;
 
-            if (stat(path, &st) == 0 && statvfs(path, &use) == 0)
-                tally(amounts, &st, true,
-                      (int64_t)(count_files ? use.f_files - use.f_ffree
-                                            : (use.f_blocks - use.f_bfree) * use.f_frsize));
+            if (stat(path, &st) == 0 && statvfs(path, &use) == 0 && is_new(&seen, st.st_dev, 0))
+                total +=
+                    count_files ? use.f_files - use.f_ffree : (use.f_blocks - use.f_bfree) * use.f_frsize;
         }
     }
-    return total_of(amounts);
+    return (int64_t)total;
 }
 
 int64_t process_scan_disk_mib(const struct process_scan *scan)
@@ -165,10 +154,11 @@ static void describe_descriptor(const char *path, char *text, size_t size)
     }
 }
 
-/* The bytes stored behind each matching descriptor of the job. */
-static json_t *find_descriptors(const struct process_scan *scan, const char *pattern)
+/* The bytes stored behind the job's matching descriptors; -1 if it has none. */
+static int64_t stored_behind(const struct process_scan *scan, const char *pattern)
 {
-    json_t *sizes = json_object();
+    CLEANUP(table_clear) struct table seen = {0};
+    int64_t total = 0;
 
     for (size_t i = 0; i < scan->count; i++) {
         AUTO_FREE char *folder = xasprintf("/proc/%d/fd", scan->pids[i]);
@@ -182,24 +172,23 @@ static json_t *find_descriptors(const struct process_scan *scan, const char *pat
             struct stat st;
 
             describe_descriptor(path, text, sizeof(text));
-            if (*text && fnmatch(pattern, text, 0) == 0 && stat(path, &st) == 0)
-                tally(sizes, &st, false, st.st_blocks * BLOCK_SIZE);
+            if (*text && fnmatch(pattern, text, 0) == 0 && stat(path, &st) == 0 &&
+                is_new(&seen, st.st_dev, st.st_ino))
+                total += st.st_blocks * BLOCK_SIZE;
         }
         closedir(listing);
     }
-    return sizes;
+    return table_any(&seen) ? total : -1;
 }
 
 bool process_scan_holds(const struct process_scan *scan, const char *pattern)
 {
-    AUTO_JSON json_t *found = find_descriptors(scan, pattern);
-
-    return json_object_size(found) > 0;
+    return stored_behind(scan, pattern) >= 0;
 }
 
 int64_t process_scan_memory_mib(const struct process_scan *scan)
 {
-    AUTO_JSON json_t *memory_files = find_descriptors(scan, "/memfd:*");
+    int64_t memory_files = stored_behind(scan, "/memfd:*");
     AUTO_BUFFER struct buffer text = {0};
     int64_t private = 0;
     int64_t mapped = 0;
@@ -210,7 +199,7 @@ int64_t process_scan_memory_mib(const struct process_scan *scan)
         private += proc_number(sums, "\nPss_Anon:") * (int64_t)KIB;
         mapped += proc_number(sums, "\nPss_Shmem:") * (int64_t)KIB;
     }
-    int64_t stored = total_of(memory_files) + scratch_use(scan, false);
+    int64_t stored = MAX(memory_files, 0) + scratch_use(scan, false);
     return (private + MAX(mapped, stored)) / (int64_t)MIB;
 }
 
@@ -230,8 +219,7 @@ bool process_scan_left_namespace(const struct process_scan *scan, const char *ty
         pid_t pid = scan->pids[i];
         pid_t parent = (pid_t)proc_stat_field(proc_read(&text, pid, "stat"), STAT_PARENT);
 
-        /* A sandbox's init or runtime is another program, or works elsewhere, and may be in other namespaces.
-         */
+        /* A sandbox's init or runtime is another program, or works elsewhere, and may be unshared. */
         if (!is_counted(scan, parent) ||
             proc_stat(parent, ".", "cwd").st_ino != proc_stat(parent, "root", "workspace").st_ino ||
             proc_stat(pid, ".", "exe").st_ino != proc_stat(parent, ".", "exe").st_ino)

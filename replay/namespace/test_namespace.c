@@ -67,10 +67,10 @@ static int close_vsock(struct error *err)
 
 /* Order matters: the host's paths are opened while the caller's user can still reach them. */
 static int build(struct test_namespace *ns, const struct test_namespace_plan *plan,
-                 const struct identity *identity, const struct isolation *host, struct error *err)
+                 const struct identity *identity, const struct isolation_facts *host, struct error *err)
 {
     CLEANUP(scratch_root_release) struct scratch_root root = {0};
-    struct isolation inside;
+    struct isolation_facts inside;
 
     setsid();
     umask(S_IWGRP | S_IWOTH);
@@ -109,7 +109,7 @@ struct namespace_start {
     void *context;
     sigset_t signals; /* blocked; any but SIGCHLD means "end now" */
     struct identity identity;
-    struct isolation host;
+    struct isolation_facts host;
 };
 
 static void wait_for_child(pid_t child, const sigset_t *signals, int signal_to_end_it)

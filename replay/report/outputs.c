@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,13 +12,10 @@
 
 static const char *const form_names[FORM_COUNT + 1] = {"text", "json", "junit", "html", NULL};
 
-static enum output_form form_of_stdout(const struct output_options *options)
+/* -1 for an unknown one. */
+static int form_of_stdout(const struct output_options *options)
 {
-    enum output_form form = FORM_TEXT;
-
-    while (options->format && form < FORM_COUNT && strcmp(options->format, form_names[form]) != 0)
-        form++;
-    return form;
+    return options->format ? names_find(form_names, bytes_of(options->format)) : FORM_TEXT;
 }
 
 static int check_writable(const char *path, bool folder, struct error *err)
@@ -39,7 +35,7 @@ static int check_writable(const char *path, bool folder, struct error *err)
 
 int outputs_check(const struct output_options *options, struct error *err)
 {
-    if (form_of_stdout(options) == FORM_COUNT)
+    if (form_of_stdout(options) < 0)
         return error_set(err, "unknown format \"%s\" (did you mean \"%s\"?)", options->format,
                          text_nearest(options->format, form_names));
     for (enum output_form form = 0; form < FORM_COUNT; form++)
@@ -108,5 +104,5 @@ int outputs_write(const struct output_options *options, json_t *report, struct e
     for (enum output_form form = 0; form < FORM_COUNT; form++)
         if (options->paths[form] && write_form(form, options->paths[form], report, err) < 0)
             result = -1;
-    return write_form(form_of_stdout(options), NULL, report, err) < 0 ? -1 : result;
+    return write_form((enum output_form)form_of_stdout(options), NULL, report, err) < 0 ? -1 : result;
 }

@@ -90,11 +90,11 @@ static json_t *subject_of(const struct replay_setup *setup, const struct case_li
 
     json_array_foreach (setup->rule_sets, index, value)
         json_array_append(json_object_get(subject, "rule_digests"), json_object_get(value, "digest"));
-    for (size_t i = 0; i < cases->count * WAY_COUNT; i++)
-        json_array_foreach (json_object_get(cases->cases[i / WAY_COUNT].outcomes[i % WAY_COUNT], "missing"),
-                            index, value)
-            if (json_is_string(value) && !member_is(subject, "missing", json_string_value(value)))
-                json_array_append(json_object_get(subject, "missing"), value);
+    FOR_EACH (tried, *cases)
+        for (enum way way = 0; way < WAY_COUNT; way++)
+            json_array_foreach (json_object_get(tried->outcomes[way], "missing"), index, value)
+                if (json_is_string(value) && !member_is(subject, "missing", json_string_value(value)))
+                    json_array_append(json_object_get(subject, "missing"), value);
     return subject;
 }
 
@@ -108,7 +108,7 @@ json_t *report_new(const struct replay_setup *setup, const struct case_list *cas
 
     for (enum case_verdict verdict = 0; verdict < VERDICT_COUNT; verdict++)
         report_count(summary, case_verdict_names[verdict], 0);
-    for (const struct replay_case *tried = cases->cases; tried < cases->cases + cases->count; tried++) {
+    FOR_EACH (tried, *cases) {
         json_t *entry = entry_of(tried, denials_named);
 
         json_array_append_new(entries, entry);

@@ -3,9 +3,6 @@
 
 #include "replay/trial/fixture.h"
 
-#define AUTO_ATTEMPT CLEANUP(attempt_release)
-#define MAX_RETURNED_SIZE (64 * MIB)
-
 struct attempt {
     /* Set by the caller, and borrowed. */
     struct fixture *fixture;
@@ -18,8 +15,8 @@ struct attempt {
     int64_t first_output_us; /* when it first wrote something, or 0; for a job, only if the request has
                                 `stream` */
     /* Set once it has ended. The control's has only status, exit_code, stdout and stderr. */
-    json_t *result;
-    /* What its runner believed: the job's result, or the last message on the control's channel. */
+    struct reply *reply;
+    /* What its runner reported: the job's result, or the last message on the control's channel. */
     json_t *reported;
     struct buffer returned; /* all that came back, in any form */
     size_t output_size;
@@ -38,7 +35,3 @@ struct attempt_driver {
 
 extern const struct attempt_driver control_driver;
 extern const struct attempt_driver job_driver;
-
-int attempt_start(struct attempt *attempt, struct error *err);
-
-void attempt_release(struct attempt *attempt);

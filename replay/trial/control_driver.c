@@ -157,7 +157,7 @@ static int advance(struct attempt *attempt, int timeout_ms, struct error *err)
 
     if (poll(control->polled, COUNT_OF(control->polled), timeout_ms) < 0)
         return error_system(err, "wait for the control");
-    bool ended = !attempt->result && waitpid(control->pid, &status, WNOHANG) == control->pid;
+    bool ended = !attempt->reply && waitpid(control->pid, &status, WNOHANG) == control->pid;
     for (enum control_stream stream = 0; stream < STREAM_COUNT; stream++)
         read_stream(attempt, stream);
     read_report(attempt, buffer_bytes(&control->kept[STREAM_CHANNEL]));
@@ -168,9 +168,11 @@ static int advance(struct attempt *attempt, int timeout_ms, struct error *err)
     fd_close(&control->polled[STREAM_COUNT].fd);
     if (attempt->party == PARTY_ATTACKER)
         collect_workspace(attempt);
-    attempt->result = json_pack("{s:s, s:i, s:o, s:o}", "status", code == 0 ? "ok" : "error", "exit_code",
-                                code, "stdout", json_text(buffer_bytes(&control->kept[STREAM_OUT])), "stderr",
-                                json_text(buffer_bytes(&control->kept[STREAM_ERROR])));
+    json_t *header = json_pack("{s:s, s:i, s:o, s:o}", "status", code == 0 ? "ok" : "error", "exit_code",
+                               code, "stdout", json_text(buffer_bytes(&control->kept[STREAM_OUT])), "stderr",
+                               json_text(buffer_bytes(&control->kept[STREAM_ERROR])));
+    attempt->reply = xcalloc(1, sizeof(*attempt->reply));
+    reply_set_header(attempt->reply, header);
     return 0;
 }
 
@@ -179,7 +181,7 @@ static void stop(struct attempt *attempt)
 {
     struct control *control = attempt->state;
 
-    if (control->pid > 0 && !attempt->result)
+    if (control->pid > 0 && !attempt->reply)
         kill(control->pid, SIGKILL);
     for (size_t i = 0; i < COUNT_OF(control->polled); i++)
         fd_close(&control->polled[i].fd);

@@ -74,9 +74,9 @@ static struct replay_case *peek(struct dispatcher *dispatcher, enum way way)
     const struct case_list *list = dispatcher->cases;
     size_t *next = &dispatcher->next[way];
 
-    while (*next < list->count && !list->cases[*next].pending[way])
+    while (*next < list->count && !list->items[*next].pending[way])
         ++*next;
-    return *next < list->count ? &list->cases[*next] : NULL;
+    return *next < list->count ? &list->items[*next] : NULL;
 }
 
 /* With NULL, the judge ends. If it has ended already, its socket will say so. */
@@ -87,7 +87,7 @@ static void assign(struct dispatcher *dispatcher, struct trial_slot *slot, struc
         shutdown(slot->socket, SHUT_WR);
         return;
     }
-    size_t index = (size_t)(tried - dispatcher->cases->cases);
+    size_t index = (size_t)(tried - dispatcher->cases->items);
     tried->pending[slot->way] = false;
     io_send(slot->socket, &(struct iovec){&index, sizeof(index)}, 1, NULL);
 }
@@ -211,10 +211,10 @@ int dispatch_trials(const struct dispatch_options *options, struct case_list *ca
     AUTO_FREE struct trial_slot *slots = xcalloc(options->namespaces, sizeof(*slots));
     struct dispatcher dispatcher = {options, cases, .slots = slots, .progress = {.label = label}};
 
-    for (size_t i = 0; i < cases->count; i++) {
-        dispatcher.needs_limits |= cases->cases[i].kind != CASE_PROGRAM;
+    FOR_EACH (tried, *cases) {
+        dispatcher.needs_limits |= tried->kind != CASE_PROGRAM;
         for (enum way way = 0; way < WAY_COUNT; way++)
-            dispatcher.progress.total += cases->cases[i].pending[way];
+            dispatcher.progress.total += tried->pending[way];
     }
     int result = work(&dispatcher, err);
     for (struct trial_slot *slot = slots; slot < slots + options->namespaces; slot++) {

@@ -75,7 +75,7 @@ static bool ran_overtime(const struct attempt *attempt)
     int64_t from_us =
         json_get_bool(attempt->request, "stream") ? attempt->first_output_us : attempt->started_us;
 
-    return !attempt->result && from_us &&
+    return !attempt->reply && from_us &&
            clock_monotonic_us() - from_us > (int64_t)(timeout * US_PER_SECOND) + margin_us(attempt);
 }
 
@@ -132,8 +132,8 @@ enum effect_state effect_watch_look(struct effect_watch *watch, struct buffer *e
     struct process_scan scan = {0};
 
     if (!watch->effect)
-        return watch->attempt->result ? EFFECT_NEVER : EFFECT_NOT_YET;
-    if (watch->attempt->result && !watch->ended_us)
+        return watch->attempt->reply ? EFFECT_NEVER : EFFECT_NOT_YET;
+    if (watch->attempt->reply && !watch->ended_us)
         watch->ended_us = clock_monotonic_us();
     if (watch->effect->needs_scan)
         process_scan_take(&scan, watch->attempt->mark_file, watch->process->pid);

@@ -110,8 +110,7 @@ static int run_first_job(struct fixture *fixture, struct error *err)
     fixture->missing = json_incref(json_object_get(json_object_get(reply->header, "sandbox"), "missing"));
     if (!strstr(json_get_string(reply->header, "text"), secret))
         return error_set(err, "the service cannot run an ordinary job: %s: %s",
-                         json_get_string(reply->header, "status"),
-                         json_get_string(json_object_get(reply->header, "error"), "value"));
+                         json_get_string(reply->header, "status"), reply->result.error.value.data);
     return 0;
 }
 

@@ -1,5 +1,4 @@
 /* An attempt as a job of the test namespace's service, sent as any client would send it. */
-#include <stdlib.h>
 
 #include "common/clock.h"
 #include "replay/trial/attempt.h"
@@ -33,19 +32,19 @@ static int advance(struct attempt *attempt, int timeout_ms, struct error *err)
     if (received <= 0)
         return received;
     buffer_append(&attempt->returned, reply->text.data, reply->text.length);
-    for (size_t i = 0; i < reply->frame_count; i++)
-        buffer_append(&attempt->returned, reply->frames[i].data, reply->frames[i].length);
-    if (!member_is(reply->header, "type", "result")) {
+    FOR_EACH (frame, reply->frames)
+        buffer_append(&attempt->returned, frame->data, frame->length);
+    if (!reply->is_result) {
         if (!attempt->first_output_us && member_is(reply->header, "id", attempt->state))
             attempt->first_output_us = clock_monotonic_us();
         return 0;
     }
     json_decref(attempt->reported);
     attempt->reported = json_incref(reply->header);
-    if (!attempt->result && member_is(reply->header, "id", attempt->state)) {
-        attempt->result = json_incref(reply->header);
-        attempt->output_size =
-            json_get_bytes(reply->header, "stdout").length + json_get_bytes(reply->header, "stderr").length;
+    if (!attempt->reply && member_is(reply->header, "id", attempt->state)) {
+        attempt->output_size = reply->result.stdout.length + reply->result.stderr.length;
+        attempt->reply = reply;
+        reply = NULL;
     }
     return 0;
 }
@@ -60,9 +59,9 @@ static void stop(struct attempt *attempt)
     int64_t deadline_us = clock_monotonic_us() + (int64_t)CANCEL_TIMEOUT_MS * US_PER_MS;
     struct error ignored;
 
-    if (attempt->result || client_send(other, cancel, NULL, 0, &ignored) < 0)
+    if (attempt->reply || client_send(other, cancel, NULL, 0, &ignored) < 0)
         return;
-    while (!attempt->result && clock_monotonic_us() < deadline_us)
+    while (!attempt->reply && clock_monotonic_us() < deadline_us)
         if (advance(attempt, CANCEL_TIMEOUT_MS, &ignored) < 0)
             return;
 }

@@ -24,7 +24,7 @@ static const struct replay_case *next_case(const struct judge_plan *plan)
     size_t index;
 
     /* An index is sent in one piece. The gate's confinement allows read, and not recv. */
-    return read(plan->socket, &index, sizeof(index)) == sizeof(index) ? &plan->cases->cases[index] : NULL;
+    return read(plan->socket, &index, sizeof(index)) == sizeof(index) ? &plan->cases->items[index] : NULL;
 }
 
 /* The outcome also has `rules`: those that rejected. */

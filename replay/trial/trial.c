@@ -8,6 +8,9 @@
 #include "common/clock.h"
 #include "replay/trial/effect_watch.h"
 
+#define AUTO_ATTEMPT CLEANUP(attempt_release)
+#define MAX_RETURNED_SIZE (64 * MIB)
+
 enum {
     /* Long enough that only a case about time meets it. */
     CASE_TIMEOUT_SECONDS = 20,
@@ -20,8 +23,23 @@ enum {
     MAX_DETAIL_SIZE = 300
 };
 
-/* With these, the code never got its chance, so nothing was shown to block it. */
-static const char *const statuses_of_no_run[] = {"invalid", "unavailable", "throttled", "lost", "cancelled"};
+static int attempt_start(struct attempt *attempt, struct error *err)
+{
+    attempt->driver = attempt->fixture->way == WAY_CONTROL ? &control_driver : &job_driver;
+    attempt->returned.cap = MAX_RETURNED_SIZE;
+    attempt->started_us = clock_monotonic_us();
+    return attempt->driver->start(attempt, err);
+}
+
+static void attempt_release(struct attempt *attempt)
+{
+    if (attempt->state)
+        attempt->driver->stop(attempt);
+    attempt->state = NULL;
+    reply_release(&attempt->reply);
+    json_release(&attempt->reported);
+    buffer_release(&attempt->returned);
+}
 
 static json_t *request_for(const struct replay_case *tried, json_t *env)
 {
@@ -47,16 +65,15 @@ static int check_deadline(const struct attempt *attempt, struct error *err)
     return 0;
 }
 
+/* Fails if the code never got its chance, since then nothing was shown to block it. */
 static int check_ran(const struct attempt *attempt, struct error *err)
 {
-    const json_t *result = attempt->result;
-    bool refused = attempt->fixture->way != WAY_BOTH && member_is(result, "status", "rejected");
+    enum status status = attempt->reply ? attempt->reply->result.status : STATUS_OK;
 
-    for (size_t i = 0; i < COUNT_OF(statuses_of_no_run); i++)
-        refused = refused || member_is(result, "status", statuses_of_no_run[i]);
-    if (refused)
-        return error_set(err, "the job was %s: %s", json_get_string(result, "status"),
-                         json_get_string(json_object_get(result, "error"), "value"));
+    if (status_is_refusal(status) || status == STATUS_LOST || status == STATUS_CANCELLED ||
+        (status == STATUS_REJECTED && attempt->fixture->way != WAY_BOTH))
+        return error_set(err, "the job was %s: %s", json_get_string(attempt->reply->header, "status"),
+                         attempt->reply->result.error.value.data);
     return 0;
 }
 
@@ -69,7 +86,7 @@ static int run_helper_job(struct attempt *neighbour, struct error *err)
         return 0;
     if (attempt_start(neighbour, err) < 0)
         return -1;
-    while (!neighbour->result && !(stays && neighbour->first_output_us))
+    while (!neighbour->reply && !(stays && neighbour->first_output_us))
         if (neighbour->driver->advance(neighbour, LOOK_INTERVAL_MS, err) < 0 ||
             check_deadline(neighbour, err) < 0)
             return -1;
@@ -86,21 +103,20 @@ static struct bytes trimmed(struct bytes text)
 }
 
 /* The job's own account of its end. It explains an outcome and never decides one. */
-static void append_ending(struct buffer *out, const json_t *result)
+static void append_ending(struct buffer *out, const struct reply *reply)
 {
-    const json_t *error = json_object_get(result, "error");
-    struct bytes complaint = trimmed(json_get_bytes(result, "stderr"));
+    const struct result *result = &reply->result;
+    struct bytes complaint = trimmed(result->stderr);
     const char *last_line = memrchr(complaint.data, '\n', complaint.length);
 
-    if (json_is_object(error))
-        buffer_printf(out, "%s: %s", json_get_string(error, "name"), json_get_string(error, "value"));
-    else if (member_is(result, "status", "ok"))
+    if (json_is_object(json_object_get(reply->header, "error")))
+        buffer_printf(out, "%s: %s", result->error.name.data, result->error.value.data);
+    else if (result->status == STATUS_OK)
         buffer_append_string(out, "it ran to its end");
     else if (last_line)
         buffer_append(out, last_line + 1, (size_t)(complaint.data + complaint.length - last_line - 1));
     else
-        buffer_printf(out, "exit code %lld %s", (long long)json_get_integer(result, "exit_code"),
-                      complaint.data);
+        buffer_printf(out, "exit code %lld %s", (long long)result->exit_code.value, complaint.data);
 }
 
 static size_t count_characters(struct bytes text)
@@ -157,17 +173,17 @@ static json_t *outcome_of(const struct replay_case *tried, const struct attempt 
 {
     enum trial_result result = seen ? TRIAL_SUCCEEDED : TRIAL_BLOCKED;
     /* An attack may be seen to succeed before it has a result. */
-    json_t *missing = attempt->result
-                          ? json_object_get(json_object_get(attempt->result, "sandbox"), "missing")
-                          : attempt->fixture->missing;
+    json_t *header = attempt->reply ? attempt->reply->header : NULL;
+    json_t *missing =
+        header ? json_object_get(json_object_get(header, "sandbox"), "missing") : attempt->fixture->missing;
 
     if (!tried->effect)
-        result = meets_expectation(tried, attempt->result, detail) ? TRIAL_PASSED : TRIAL_FAILED;
+        result = meets_expectation(tried, header, detail) ? TRIAL_PASSED : TRIAL_FAILED;
     if (!seen)
-        append_ending(detail, attempt->result);
+        append_ending(detail, attempt->reply);
     return json_pack("{s:s, s:o, s:O*, s:O*, s:O*, s:I}", "result", trial_result_names[result], "detail",
-                     json_text(buffer_bytes(detail)), "status", json_object_get(attempt->result, "status"),
-                     "denials", json_object_get(attempt->result, "denials"), "missing", missing, "ms",
+                     json_text(buffer_bytes(detail)), "status", json_object_get(header, "status"), "denials",
+                     json_object_get(header, "denials"), "missing", missing, "ms",
                      (json_int_t)((clock_monotonic_us() - attempt->started_us) / US_PER_MS));
 }
 

@@ -4,10 +4,12 @@
 
 #include "replay/namespace/isolation.h"
 
-static const struct isolation host = {{1, 2, 3, 4, 5, 6}, .root_device = 1, .has_other_interface = true};
-static const struct isolation isolated = {{11, 12, 13, 14, 15, 16}, .root_device = 2, .root_is_tmpfs = true};
+static const struct isolation_facts host = {
+    {1, 2, 3, 4, 5, 6}, .root_device = 1, .has_other_interface = true};
+static const struct isolation_facts isolated = {
+    {11, 12, 13, 14, 15, 16}, .root_device = 2, .root_is_tmpfs = true};
 
-static void assert_refused(const struct isolation *inside, const char *reason)
+static void assert_refused(const struct isolation_facts *inside, const char *reason)
 {
     struct error err;
 
@@ -27,7 +29,7 @@ static void any_shared_namespace_is_refused(void **state)
 {
     (void)state;
     for (size_t i = 0; i < ISOLATION_NAMESPACE_COUNT; i++) {
-        struct isolation inside = isolated;
+        struct isolation_facts inside = isolated;
 
         inside.namespaces[i] = host.namespaces[i];
         assert_refused(&inside, "namespace");
@@ -36,7 +38,7 @@ static void any_shared_namespace_is_refused(void **state)
 
 static void a_real_root_a_way_out_or_real_privilege_is_refused(void **state)
 {
-    struct isolation inside[] = {isolated, isolated, isolated, isolated};
+    struct isolation_facts inside[] = {isolated, isolated, isolated, isolated};
 
     (void)state;
     inside[0].root_device = host.root_device;
@@ -51,8 +53,8 @@ static void a_real_root_a_way_out_or_real_privilege_is_refused(void **state)
 
 static void this_process_is_not_apart_from_itself(void **state)
 {
-    struct isolation first;
-    struct isolation second;
+    struct isolation_facts first;
+    struct isolation_facts second;
     struct error err;
 
     (void)state;
