@@ -73,7 +73,7 @@ int mutants_run(const struct dispatch_options *dispatch, struct case_list *cases
     return dispatch_trials(dispatch, cases, "survivors", err);
 }
 
-json_t *mutants_describe(const struct case_list *cases, const struct mutation *mutation)
+json_t *mutants_describe(struct case_list *cases, const struct mutation *mutation)
 {
     json_int_t working = 0;
     json_int_t rejected = 0;

@@ -16,4 +16,4 @@ struct mutation {
 int mutants_run(const struct dispatch_options *dispatch, struct case_list *cases,
                 const struct mutation *mutation, struct error *err);
 /* The report's {wanted, seed, working, rejected}. */
-json_t *mutants_describe(const struct case_list *cases, const struct mutation *mutation);
+json_t *mutants_describe(struct case_list *cases, const struct mutation *mutation);

@@ -128,7 +128,7 @@ static struct reply *await_result(struct run *run, struct error *err)
     }
 }
 
-static int print_json(const struct reply *reply, struct error *err)
+static int print_json(struct reply *reply, struct error *err)
 {
     AUTO_FREE char *escaped =
         isatty(STDOUT_FILENO) ? json_dumps(reply->header, JSON_COMPACT | JSON_ENSURE_ASCII) : NULL;
@@ -174,7 +174,7 @@ static int save_figure(int folder_fd, size_t number, struct bytes base64, struct
 }
 
 /* A name that is taken fails, after all the others have been written. */
-static int save_files(int folder_fd, const struct reply *reply, struct error *err)
+static int save_files(int folder_fd, struct reply *reply, struct error *err)
 {
     size_t figures = 0;
     int result = 0;
@@ -191,7 +191,7 @@ static int save_files(int folder_fd, const struct reply *reply, struct error *er
     return result;
 }
 
-static int report(struct run *run, const struct reply *reply)
+static int report(struct run *run, struct reply *reply)
 {
     struct error *err = &run->write_error;
 

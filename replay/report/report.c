@@ -80,7 +80,7 @@ static json_t *entry_of(const struct replay_case *tried, bool denials_named)
     return entry;
 }
 
-static json_t *subject_of(const struct replay_setup *setup, const struct case_list *cases)
+static json_t *subject_of(const struct replay_setup *setup, struct case_list *cases)
 {
     const json_t *profile = setup_profile(setup);
     json_t *subject = json_pack("{s:O, s:O, s:[], s:[]}", "backend", json_object_get(profile, "backend"),
@@ -98,7 +98,7 @@ static json_t *subject_of(const struct replay_setup *setup, const struct case_li
     return subject;
 }
 
-json_t *report_new(const struct replay_setup *setup, const struct case_list *cases)
+json_t *report_new(const struct replay_setup *setup, struct case_list *cases)
 {
     json_t *subject = subject_of(setup, cases);
     json_t *summary = json_object();

@@ -7,7 +7,7 @@ enum {
     REPORT_VERSION = 1
 };
 
-json_t *report_new(const struct replay_setup *setup, const struct case_list *cases);
+json_t *report_new(const struct replay_setup *setup, struct case_list *cases);
 /* Adds to a member of an object of counts. */
 void report_count(json_t *counts, const char *key, int change);
 
