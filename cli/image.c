@@ -6,31 +6,30 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "config/config.h"
-#include "config/interpreter.h"
+#include "config/schema.h"
 #include "executor/backends/microvm/image.h"
 
 static int build(const struct pipeline_options *options, const char *profile_name,
                  struct image_sources *sources, const char *output)
 {
     struct error err;
-    AUTO_JSON json_t *config = config_load(options, &err);
-    const json_t *profiles = json_object_get(config, "profiles");
+    AUTO_SETTINGS struct settings *settings = config_load(options, &err);
+    const struct profile *profile = settings ? config_find_profile(settings, profile_name, &err) : NULL;
 
-    if (!config || config_check_member(profiles, profile_name, "profile", &err) < 0)
+    if (!profile)
         return command_fail(EXIT_USAGE, "%s", err.message);
-    const json_t *profile = json_object_get(profiles, profile_name);
     /* A profile with an image keeps its interpreter's name as written, since it need not exist where jobs
      * run. */
     AUTO_FREE char *folder = realpath(options->config && !options->python ? options->config : ".", NULL);
     if (folder && options->config && !options->python)
         *strrchr(folder, '/') = '\0';
-    AUTO_FREE char *python =
-        config_find_python(json_get_string(profile, "python"), folder ? folder : "", &err);
+    AUTO_FREE char *python = config_find_python(profile->python, folder ? folder : "", &err);
     if (!python)
         return command_fail(EXIT_USAGE, "%s", err.message);
 
     sources->python = python;
-    sources->limits = limits_from_json(json_object_get(profile, "limits"));
+    AUTO_JSON json_t *limits = fields_write(limits_fields, &profile->limits, json_object());
+    sources->limits = limits_from_json(limits);
     if (image_build(sources, output, &err) < 0)
         return command_fail(EXIT_FAILURE, "%s", err.message);
     fprintf(stderr, "Built an image with %s. Use it with: --backend microvm --image %s\n", python, output);

@@ -11,7 +11,7 @@
 static int check(const struct pipeline_options *options)
 {
     struct error err;
-    AUTO_JSON json_t *config = config_load(options, &err);
+    AUTO_JSON json_t *config = settings_load_json(options, &err);
     json_t *audit = json_object_get(config, "audit");
 
     if (!config || settings_load_rules(config, NULL, &err) < 0)

@@ -17,7 +17,7 @@ enum {
     DECIMAL = 10
 };
 
-struct address {
+struct endpoint_address {
     union {
         struct sockaddr any;
         struct sockaddr_un local;
@@ -28,7 +28,7 @@ struct address {
     bool on_this_host;
 };
 
-static int parse_ipc(const char *path, struct address *out, struct error *err)
+static int parse_ipc(const char *path, struct endpoint_address *out, struct error *err)
 {
     size_t length = strlen(path);
 
@@ -37,23 +37,25 @@ static int parse_ipc(const char *path, struct address *out, struct error *err)
     if (length >= sizeof(out->local.sun_path))
         return error_set(err, "a socket's path can be at most %zu bytes long",
                          sizeof(out->local.sun_path) - 1);
-    *out = (struct address){.local.sun_family = AF_UNIX, .size = sizeof(out->local), .on_this_host = true};
+    *out = (struct endpoint_address){
+        .local.sun_family = AF_UNIX, .size = sizeof(out->local), .on_this_host = true};
     memcpy(out->local.sun_path, path, length + 1);
     return 0;
 }
 
-static int parse_host(char *host, uint16_t port, struct address *out, struct error *err)
+static int parse_host(char *host, uint16_t port, struct endpoint_address *out, struct error *err)
 {
     size_t length = strlen(host);
     const char *v4 = strcmp(host, "*") == 0 ? "0.0.0.0" : strcmp(host, "localhost") == 0 ? "127.0.0.1" : host;
 
-    *out = (struct address){.v4 = {.sin_family = AF_INET, .sin_port = htons(port)}, .size = sizeof(out->v4)};
+    *out = (struct endpoint_address){.v4 = {.sin_family = AF_INET, .sin_port = htons(port)},
+                                     .size = sizeof(out->v4)};
     if (inet_pton(AF_INET, v4, &out->v4.sin_addr) == 1) {
         out->on_this_host = ntohl(out->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
         return 0;
     }
-    *out =
-        (struct address){.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)}, .size = sizeof(out->v6)};
+    *out = (struct endpoint_address){.v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)},
+                                     .size = sizeof(out->v6)};
     if (length > 2 && host[0] == '[' && host[length - 1] == ']') {
         host[length - 1] = '\0';
         if (inet_pton(AF_INET6, host + 1, &out->v6.sin6_addr) == 1) {
@@ -64,7 +66,7 @@ static int parse_host(char *host, uint16_t port, struct address *out, struct err
     return error_set(err, "the host must be an IPv4 address, an IPv6 address in brackets, localhost or *");
 }
 
-static int parse_tcp(const char *text, struct address *out, struct error *err)
+static int parse_tcp(const char *text, struct endpoint_address *out, struct error *err)
 {
     AUTO_FREE char *host = xstrdup(text);
     char *colon = strrchr(host, ':');
@@ -77,7 +79,7 @@ static int parse_tcp(const char *text, struct address *out, struct error *err)
     return parse_host(host, (uint16_t)port, out, err);
 }
 
-static int parse(const char *endpoint, bool encrypted, struct address *out, struct error *err)
+static int parse(const char *endpoint, bool encrypted, struct endpoint_address *out, struct error *err)
 {
     int result;
 
@@ -115,7 +117,7 @@ char *endpoint_normalise(const char *endpoint, const char *folder, struct error 
 {
     const char *path = endpoint_path(endpoint);
     char host[INET6_ADDRSTRLEN];
-    struct address address;
+    struct endpoint_address address;
 
     if (parse(endpoint, true, &address, err) < 0)
         return NULL;
@@ -130,14 +132,14 @@ char *endpoint_normalise(const char *endpoint, const char *folder, struct error 
 
 int endpoint_check(const char *endpoint, bool encrypted, struct error *err)
 {
-    struct address address;
+    struct endpoint_address address;
 
     return parse(endpoint, encrypted, &address, err);
 }
 
 int endpoint_listen(const char *endpoint, bool encrypted, struct error *err)
 {
-    struct address address;
+    struct endpoint_address address;
     const int on = 1;
 
     if (parse(endpoint, encrypted, &address, err) < 0)
@@ -150,7 +152,7 @@ int endpoint_listen(const char *endpoint, bool encrypted, struct error *err)
     return fd_take(&fd);
 }
 
-static bool is_abandoned_socket(const struct address *address)
+static bool is_abandoned_socket(const struct endpoint_address *address)
 {
     struct stat st;
 
@@ -163,7 +165,7 @@ static bool is_abandoned_socket(const struct address *address)
 
 int endpoint_remove_abandoned(const char *endpoint, struct error *err)
 {
-    struct address address;
+    struct endpoint_address address;
 
     if (parse(endpoint, true, &address, err) < 0)
         return -1;
@@ -173,7 +175,7 @@ int endpoint_remove_abandoned(const char *endpoint, struct error *err)
     return 0;
 }
 
-static int prepare(const char *endpoint, struct error *err)
+int endpoint_prepare(const char *endpoint, struct error *err)
 {
     if (endpoint_remove_abandoned(endpoint, err) < 0)
         return -1;
@@ -195,7 +197,7 @@ int endpoints_prepare(const json_t *tenants, struct error *err)
     json_object_foreach ((json_t *)tenants, name, tenant)
         for (size_t kind = 0; kind < COUNT_OF(kinds); kind++)
             json_array_foreach (json_object_get(tenant, kinds[kind]), index, endpoint)
-                if (prepare(json_string_value(endpoint), err) < 0)
+                if (endpoint_prepare(json_string_value(endpoint), err) < 0)
                     return -1;
     return 0;
 }

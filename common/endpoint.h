@@ -21,5 +21,7 @@ int endpoint_listen(const char *endpoint, bool encrypted, struct error *err);
  * nobody listens. Other files are left alone.
  */
 int endpoints_prepare(const json_t *tenants, struct error *err);
+/* For an ipc endpoint: makes its folder, and removes its socket file if nobody listens on it. */
+int endpoint_prepare(const char *endpoint, struct error *err);
 /* Removes the endpoint's socket file, if it has one and nobody listens on it. */
 int endpoint_remove_abandoned(const char *endpoint, struct error *err);

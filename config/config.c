@@ -1,6 +1,5 @@
 #include "config/config.h"
 
-#include <fcntl.h>
 #include <libgen.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -8,33 +7,27 @@
 #include <unistd.h>
 
 #include "common/endpoint.h"
+#include "common/process.h"
+#include "common/table.h"
 #include "common/text.h"
-#include "config/interpreter.h"
 #include "config/read.h"
 #include "config/state_folder.h"
-#include "service/folder.h"
 
 enum {
     DECIMAL = 10
 };
 
-const char *const config_socket_kinds[] = {"jobs", "push", "results", NULL};
+static const char *const socket_kind_names[SOCKET_KIND_COUNT] = {"jobs", "push", "results"};
 
 struct resolver {
-    json_t *config;
+    struct settings *settings;
     const struct yaml_item *tree;
     const struct pipeline_options *options;
     const char *file_folder;    /* where the file's paths start */
     const char *current_folder; /* where the flags' paths start */
-    json_t *endpoints;          /* those seen so far, to their tenants */
+    struct table endpoints;     /* those seen so far, to their tenants */
     struct error *err;
 };
-
-/* Puts the position of `item`, if the file has it, before the message. */
-static int locate(const struct yaml_item *item, struct error *err)
-{
-    return item ? error_prefix(err, "%s:%zu:%zu", item->file, item->line, item->column) : -1;
-}
 
 static const struct yaml_item *entry_at(const struct yaml_item *list, size_t index)
 {
@@ -42,193 +35,216 @@ static const struct yaml_item *entry_at(const struct yaml_item *list, size_t ind
 }
 
 /* Takes over `text`. */
-static void set_text(json_t *object, const char *key, char *text)
+static const char *keep(struct resolver *resolver, char *text)
 {
-    json_object_set_new(object, key, json_text(bytes_of(text)));
-    free(text);
+    AUTO_FREE char *taken = text;
+
+    return config_keep(&resolver->settings->memory, taken);
 }
 
-int config_check_member(const json_t *object, const char *name, const char *noun, struct error *err)
+/* As map_find, but fails with the nearest name. `noun` says what the items are. */
+static const void *find_named(const void *items, size_t count, size_t size, const char *name,
+                              const char *noun, struct error *err)
 {
-    AUTO_FREE const char **names = xcalloc(json_object_size(object) + 1, sizeof(*names));
-    size_t count = 0;
-    const char *key;
-    json_t *value;
+    AUTO_FREE const char **names = xcalloc(count + 1, sizeof(*names));
 
-    json_object_foreach ((json_t *)object, key, value)
-        names[count++] = key;
+    for (size_t i = 0; i < count; i++)
+        names[i] = *(const char *const *)((const char *)items + i * size);
     if (count == 0)
-        return error_set(err, "there is no %s", noun);
-    return config_check_choice(name, names, noun, err);
+        error_format(err, 0, "there is no %s", noun);
+    return count > 0 && config_check_choice(name, names, noun, err) == 0 ? map_find(items, count, size, name)
+                                                                         : NULL;
 }
 
-static int resolve_runtime(struct resolver *resolver, json_t *profile, const struct yaml_item *item)
+const struct profile *config_find_profile(const struct settings *settings, const char *name,
+                                          struct error *err)
+{
+    return find_named(settings->profiles.items, settings->profiles.count, sizeof(struct profile), name,
+                      "profile", err);
+}
+
+const struct tenant_settings *config_pick_tenant(const struct settings *settings, const char *wanted,
+                                                 struct error *err)
+{
+    if (!wanted && settings->tenants.count > 0 && !MAP_FIND(settings->tenants, "local"))
+        return settings->tenants.items;
+    return find_named(settings->tenants.items, settings->tenants.count, sizeof(struct tenant_settings),
+                      wanted ? wanted : "local", "tenant", err);
+}
+
+char *config_find_python(const char *name, const char *folder, struct error *err)
+{
+    static const char *const suffixes[] = {"", "/bin/python3", "/bin/python"};
+    char *command = strchr(name, '/') ? NULL : process_find_command(name);
+
+    if (command)
+        return command;
+
+    AUTO_FREE char *path = config_path(folder, name);
+    for (size_t end = strlen(path); end > 1 && path[end - 1] == '/'; end--)
+        path[end - 1] = '\0';
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+        AUTO_FREE char *candidate = xasprintf("%s%s", path, suffixes[i]);
+
+        if (process_can_execute(candidate))
+            return xstrdup(candidate);
+    }
+    error_format(err, 0, "there is no Python interpreter or virtual environment at %s", path);
+    return NULL;
+}
+
+static int resolve_runtime(struct resolver *resolver, struct profile *profile, const struct yaml_item *item)
 {
     const struct pipeline_options *options = resolver->options;
-    const char *backend = json_get_string(profile, "backend");
-    const char *image = options->image ? options->image : json_get_string(profile, "image");
-    const char *python = options->python ? options->python : json_get_string(profile, "python");
-    bool container = strcmp(backend, "docker") == 0;
+    const char *image = options->image ? options->image : profile->image;
+    const char *python = options->python ? options->python : profile->python;
+    bool container = profile->backend == BACKEND_DOCKER;
 
     /* A container's image is a name; any other is a file. */
-    if (*image) {
+    if (image) {
         const char *folder = options->image ? resolver->current_folder : resolver->file_folder;
 
-        set_text(profile, "image", container ? xstrdup(image) : config_path(folder, image));
+        profile->image = keep(resolver, container ? xstrdup(image) : config_path(folder, image));
     }
     /* With an image, the interpreter is the one inside it; with no slots, the workers'. */
-    if (container || strcmp(backend, "microvm") == 0 || json_get_integer(resolver->config, "slots") == 0) {
-        set_text(profile, "python", xstrdup(python));
+    if (container || profile->backend == BACKEND_MICROVM || resolver->settings->slots == 0) {
+        profile->python = keep(resolver, xstrdup(python));
         return 0;
     }
-    if (*image || json_get_bool(profile, "emulate")) {
-        error_format(resolver->err, 0, "the %s back end takes no image and cannot be emulated", backend);
-        return locate(item, resolver->err);
+    if (image || profile->emulate) {
+        error_format(resolver->err, 0, "the %s back end takes no image and cannot be emulated",
+                     backend_names[profile->backend]);
+        return config_locate(item, resolver->err);
     }
     char *found = config_find_python(
         python, options->python ? resolver->current_folder : resolver->file_folder, resolver->err);
     if (!found)
-        return locate(options->python ? NULL : yaml_item_get(item, "python"), resolver->err);
-    set_text(profile, "python", found);
+        return config_locate(options->python ? NULL : yaml_item_get(item, "python"), resolver->err);
+    profile->python = keep(resolver, found);
     return 0;
 }
 
-static int resolve_profile(struct resolver *resolver, json_t *profile, const struct yaml_item *item)
+static int resolve_profile(struct resolver *resolver, struct profile *profile)
 {
-    const struct pipeline_options *options = resolver->options;
+    const struct yaml_item *item = yaml_item_get(yaml_item_get(resolver->tree, "profiles"), profile->name);
+    const struct config_reader reader = {.err = resolver->err};
+    const char *backend = resolver->options->backend;
 
-    config_fill(json_object_get(profile, "limits"), config_limits_schema,
-                json_object_get(resolver->config, "limits"));
-    if (options->backend) {
-        const char *const *backends = setting_find(config_profile_schema, "backend")->choices;
-
-        if (config_check_choice(options->backend, backends, "back end", resolver->err) < 0)
-            return -1;
-        set_text(profile, "backend", xstrdup(options->backend));
-    }
-    if (options->emulate)
-        json_object_set_new(profile, "emulate", json_true());
+    /* Its own limits are read again, over the top level's, which may come later in the file. */
+    profile->limits = resolver->settings->limits;
+    if (config_read(&reader, yaml_item_get(item, "limits"), limits_fields, &profile->limits) < 0 ||
+        (backend && config_check_choice(backend, backend_names, "back end", resolver->err) < 0))
+        return -1;
+    if (backend)
+        profile->backend = names_find(backend_names, bytes_of(backend));
+    profile->emulate |= resolver->options->emulate;
     return resolve_runtime(resolver, profile, item);
 }
 
-static int resolve_tenant_profiles(struct resolver *resolver, json_t *tenant, const struct yaml_item *item)
+static int resolve_tenant_profiles(struct resolver *resolver, struct texts *names,
+                                   const struct yaml_item *item)
 {
-    json_t *profiles = json_object_get(resolver->config, "profiles");
-    json_t *names = json_object_get(tenant, "profiles");
-    const char *name;
-    json_t *value;
-    size_t index;
+    struct settings *settings = resolver->settings;
 
-    if (!names) {
-        json_object_set_new(tenant, "profiles", names = json_array());
-        json_object_foreach (profiles, name, value)
-            json_array_insert_new(names, strcmp(name, "default") == 0 ? 0 : json_array_size(names),
-                                  json_string(name));
+    /* All of them. The first is the tenant's default. */
+    if (!names->items) {
+        if (MAP_FIND(settings->profiles, "default"))
+            *ARENA_APPEND(&settings->memory, names) = "default";
+        FOR_EACH (profile, settings->profiles)
+            if (strcmp(profile->name, "default") != 0)
+                *ARENA_APPEND(&settings->memory, names) = profile->name;
     }
-    if (json_array_size(names) == 0)
+    if (names->count == 0)
         return yaml_item_error(item, resolver->err, "a tenant needs at least one profile");
-    json_array_foreach (names, index, value)
-        if (config_check_member(profiles, json_string_value(value), "profile", resolver->err) < 0)
-            return locate(entry_at(item, index), resolver->err);
+    for (size_t i = 0; i < names->count; i++)
+        if (!config_find_profile(settings, names->items[i], resolver->err))
+            return config_locate(entry_at(item, i), resolver->err);
     return 0;
 }
 
-static int claim_endpoint(struct resolver *resolver, const char *name, const char *endpoint)
+static int claim_endpoint(struct resolver *resolver, struct tenant_settings *tenant, const char *endpoint)
 {
-    const char *owner = json_get_string(resolver->endpoints, endpoint);
+    const struct tenant_settings *owner = table_get(&resolver->endpoints, bytes_of(endpoint));
 
-    if (*owner)
-        return error_set(resolver->err, "%s is already used, by the tenant \"%s\"", endpoint, owner);
-    json_object_set_new(resolver->endpoints, endpoint, json_string(name));
+    if (owner)
+        return error_set(resolver->err, "%s is already used, by the tenant \"%s\"", endpoint, owner->name);
+    table_put(&resolver->endpoints, bytes_of(endpoint), tenant);
     return 0;
 }
 
-static int resolve_sockets(struct resolver *resolver, const char *name, json_t *tenant, const char *kind,
+static int resolve_sockets(struct resolver *resolver, struct tenant_settings *tenant, enum socket_kind kind,
                            const struct yaml_item *item)
 {
-    const char *state = json_get_string(resolver->config, "state");
-    bool encrypted = json_array_size(json_object_get(tenant, "client_keys")) > 0;
-    json_t *endpoint;
-    size_t index;
+    struct texts *endpoints = &tenant->endpoints[kind];
 
-    if (!json_object_get(tenant, kind)) {
-        AUTO_FREE char *file =
-            xasprintf(IPC_SCHEME "%s/%s.sock", strcmp(name, "local") == 0 ? "." : name, kind);
-        AUTO_FREE char *usual = endpoint_normalise(file, state, resolver->err);
+    if (!item) {
+        const char *folder = strcmp(tenant->name, "local") == 0 ? "." : tenant->name;
+        AUTO_FREE char *file = xasprintf(IPC_SCHEME "%s/%s.sock", folder, socket_kind_names[kind]);
 
-        json_object_set_new(tenant, kind, json_pack("[s]", usual));
+        *ARENA_APPEND(&resolver->settings->memory, endpoints) =
+            keep(resolver, endpoint_normalise(file, resolver->settings->state, resolver->err));
     }
-    json_array_foreach (json_object_get(tenant, kind), index, endpoint) {
-        const char *text = json_string_value(endpoint);
-
-        /* The default ones are measured when a service is to bind them; `run` does not need them. */
-        if (claim_endpoint(resolver, name, text) < 0 ||
-            (item && endpoint_check(text, encrypted, resolver->err) < 0))
-            return locate(entry_at(item, index), resolver->err);
-    }
+    /* The default ones are measured when a service is to bind them; `run` does not need them. */
+    for (size_t i = 0; i < endpoints->count; i++)
+        if (claim_endpoint(resolver, tenant, endpoints->items[i]) < 0 ||
+            (item && endpoint_check(endpoints->items[i], tenant->client_keys.count > 0, resolver->err) < 0))
+            return config_locate(entry_at(item, i), resolver->err);
     return 0;
 }
 
-static int resolve_tenant(struct resolver *resolver, const char *name, json_t *tenant,
-                          const struct yaml_item *item)
+static int resolve_tenant(struct resolver *resolver, struct tenant_settings *tenant)
 {
-    if (strcmp(name, FOLDER_INSTANCES) == 0)
+    const struct yaml_item *item = yaml_item_get(yaml_item_get(resolver->tree, "tenants"), tenant->name);
+
+    if (strcmp(tenant->name, STATE_INSTANCES) == 0)
         return yaml_item_error(item->key, resolver->err, "the name \"%s\" is taken in the state folder",
-                               name);
-    if (resolver->options->rules || !json_object_get(tenant, "rules"))
-        json_object_set(tenant, "rules", json_object_get(resolver->config, "rules"));
-    for (const char *const *kind = config_socket_kinds; *kind; kind++)
-        if (resolve_sockets(resolver, name, tenant, *kind, yaml_item_get(item, *kind)) < 0)
+                               tenant->name);
+    if (resolver->options->rules || !tenant->rules)
+        tenant->rules = resolver->settings->rules;
+    for (enum socket_kind kind = 0; kind < SOCKET_KIND_COUNT; kind++)
+        if (resolve_sockets(resolver, tenant, kind, yaml_item_get(item, socket_kind_names[kind])) < 0)
             return -1;
-    return resolve_tenant_profiles(resolver, tenant, yaml_item_get(item, "profiles"));
+    return resolve_tenant_profiles(resolver, &tenant->profiles, yaml_item_get(item, "profiles"));
 }
 
-static int resolve_workers(struct resolver *resolver, const struct yaml_item *item)
+static int resolve_workers(struct resolver *resolver)
 {
-    const json_t *workers = json_object_get(resolver->config, "workers");
-    const json_t *listen = json_object_get(workers, "listen");
-    const char *name;
-    json_t *tenant;
-    json_t *value;
-    size_t index;
+    const struct yaml_item *item = yaml_item_get(resolver->tree, "workers");
+    const struct worker_settings *workers = &resolver->settings->workers;
 
-    json_array_foreach (listen, index, value)
-        if (endpoint_path(json_string_value(value)))
-            return yaml_item_error(entry_at(yaml_item_get(item, "listen"), index), resolver->err,
+    for (size_t i = 0; i < workers->listen.count; i++)
+        if (endpoint_path(workers->listen.items[i]))
+            return yaml_item_error(entry_at(yaml_item_get(item, "listen"), i), resolver->err,
                                    "workers join over " TCP_SCHEME);
     /* A worker sees every tenant's jobs, so no tenant may hold its key. */
-    json_array_foreach (json_object_get(workers, "keys"), index, value)
-        json_object_foreach (json_object_get(resolver->config, "tenants"), name, tenant)
-            if (json_has_string(json_object_get(tenant, "client_keys"), json_string_value(value)))
-                return yaml_item_error(entry_at(yaml_item_get(item, "keys"), index), resolver->err,
+    for (size_t i = 0; i < workers->keys.count; i++)
+        FOR_EACH (tenant, resolver->settings->tenants)
+            if (texts_contain(tenant->client_keys, workers->keys.items[i]))
+                return yaml_item_error(entry_at(yaml_item_get(item, "keys"), i), resolver->err,
                                        "this is a client key of the tenant \"%s\"; make workers their own",
-                                       name);
-    if (json_get_integer(resolver->config, "slots") > 0 || json_array_size(listen) > 0)
+                                       tenant->name);
+    if (resolver->settings->slots > 0 || workers->listen.count > 0)
         return 0;
-    const char *cause = "with 0 slots and no workers.listen, no job could run";
-    return resolver->options->slots
-               ? error_set(resolver->err, "%s", cause)
-               : yaml_item_error(yaml_item_get(resolver->tree, "slots"), resolver->err, "%s", cause);
+    error_format(resolver->err, 0, "with 0 slots and no workers.listen, no job could run");
+    return config_locate(resolver->options->slots ? NULL : yaml_item_get(resolver->tree, "slots"),
+                         resolver->err);
 }
 
 static int resolve_slots(struct resolver *resolver)
 {
-    const struct setting *setting = setting_find(config_schema, "slots");
+    const struct field *field = fields_find(config_fields, "slots");
     const char *flag = resolver->options->slots;
+    int64_t *slots = &resolver->settings->slots;
     cpu_set_t cores;
+    char *end;
 
     if (flag) {
-        char *end;
-        long slots = strtol(flag, &end, DECIMAL);
-
-        if (!*flag || *end || slots < (long)setting->min || slots > (long)setting->max)
-            return error_set(resolver->err, "--slots must be a whole number from %g to %g", setting->min,
-                             setting->max);
-        json_object_set_new(resolver->config, "slots", json_integer(slots));
-    } else if (!json_object_get(resolver->config, "slots")) {
-        long count = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
-
-        json_object_set_new(resolver->config, "slots", json_integer(count));
+        *slots = strtol(flag, &end, DECIMAL);
+        if (!*flag || *end || *slots < (int64_t)field->min || *slots > (int64_t)field->max)
+            return error_set(resolver->err, "--slots must be a whole number from %g to %g", field->min,
+                             field->max);
+    } else if (!yaml_item_get(resolver->tree, "slots")) {
+        *slots = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
     }
     return 0;
 }
@@ -236,20 +252,18 @@ static int resolve_slots(struct resolver *resolver)
 static int resolve_top_level(struct resolver *resolver)
 {
     const struct pipeline_options *options = resolver->options;
-    json_t *config = resolver->config;
-    AUTO_FREE char *state = state_path(options->state, resolver->err);
+    struct settings *settings = resolver->settings;
 
-    if (!state)
+    settings->state = arena_take(&settings->memory, state_path(options->state, resolver->err));
+    if (!settings->state)
         return -1;
-    if (json_object_set_new(config, "state", json_string(state)) < 0)
+    if (text_valid_length(bytes_of(settings->state)) != strlen(settings->state))
         return error_set(resolver->err, "the state folder's path is not UTF-8 (choose another with --state)");
-    json_object_set_new(config, "gate", json_boolean(!options->no_gate));
-    config_fill(config, config_schema, NULL);
-    config_fill(json_object_get(config, "limits"), config_limits_schema, NULL);
+    settings->gate = !options->no_gate;
     if (options->rules)
-        set_text(config, "rules", config_rules_path(resolver->current_folder, options->rules));
-    if (!json_object_get(config, "server_key"))
-        set_text(config, "server_key", config_path(state, "server.key"));
+        settings->rules = keep(resolver, config_rules_path(resolver->current_folder, options->rules));
+    if (!*settings->server_key)
+        settings->server_key = keep(resolver, config_path(settings->state, "server.key"));
     return resolve_slots(resolver);
 }
 
@@ -265,28 +279,38 @@ static int check_flags(const struct pipeline_options *options, struct error *err
     return 0;
 }
 
-json_t *config_resolve(const struct yaml_item *tree, const char *folder,
-                       const struct pipeline_options *options, struct error *err)
+static int resolve(struct resolver *resolver)
 {
-    AUTO_JSON json_t *config = tree ? config_read(tree, config_schema, folder, err) : json_object();
-    AUTO_JSON json_t *endpoints = json_object();
-    AUTO_FREE char *current = getcwd(NULL, 0);
-    struct resolver resolver = {config, tree, options, folder, current ? current : "/", endpoints, err};
-    const char *name;
-    json_t *section;
+    struct settings *settings = resolver->settings;
+    const struct config_reader reader = {resolver->file_folder, &settings->memory, resolver->err};
 
-    if (!config || check_flags(options, err) < 0 || resolve_top_level(&resolver) < 0)
-        return NULL;
-    json_object_foreach (json_object_get(config, "profiles"), name, section)
-        if (resolve_profile(&resolver, section, yaml_item_get(yaml_item_get(tree, "profiles"), name)) < 0)
-            return NULL;
-    json_object_foreach (json_object_get(config, "tenants"), name, section)
-        if (resolve_tenant(&resolver, name, section, yaml_item_get(yaml_item_get(tree, "tenants"), name)) < 0)
-            return NULL;
-    return resolve_workers(&resolver, yaml_item_get(tree, "workers")) < 0 ? NULL : json_incref(config);
+    if (config_read_new(&reader, resolver->tree, config_fields, settings) < 0 ||
+        check_flags(resolver->options, resolver->err) < 0 || resolve_top_level(resolver) < 0)
+        return -1;
+    FOR_EACH (profile, settings->profiles)
+        if (resolve_profile(resolver, profile) < 0)
+            return -1;
+    FOR_EACH (tenant, settings->tenants)
+        if (resolve_tenant(resolver, tenant) < 0)
+            return -1;
+    return resolve_workers(resolver);
 }
 
-json_t *config_load(const struct pipeline_options *options, struct error *err)
+struct settings *config_resolve(const struct yaml_item *tree, const char *folder,
+                                const struct pipeline_options *options, struct error *err)
+{
+    AUTO_JSON json_t *no_rules = json_pack("{s{} s{}}", "rule_sets", "rule_digests");
+    AUTO_FREE char *current = getcwd(NULL, 0);
+    struct resolver resolver = {settings_read(no_rules, err), tree,      options, folder,
+                                current ? current : "/",      .err = err};
+
+    if (resolve(&resolver) < 0)
+        settings_release(&resolver.settings);
+    table_clear(&resolver.endpoints);
+    return resolver.settings;
+}
+
+struct settings *config_load(const struct pipeline_options *options, struct error *err)
 {
     if (!options->config || !*options->config)
         return config_resolve(NULL, "/", options, err);
@@ -301,15 +325,4 @@ json_t *config_load(const struct pipeline_options *options, struct error *err)
         return NULL;
     }
     return config_resolve(tree, folder, options, err);
-}
-
-const char *config_pick_tenant(const json_t *config, const char *wanted, struct error *err)
-{
-    json_t *tenants = json_object_get(config, "tenants");
-
-    if (!wanted && (json_object_get(tenants, "local") || json_object_size(tenants) == 0))
-        wanted = "local";
-    if (!wanted)
-        return json_object_iter_key(json_object_iter(tenants));
-    return config_check_member(tenants, wanted, "tenant", err) < 0 ? NULL : wanted;
 }

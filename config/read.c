@@ -18,6 +18,19 @@ enum {
     MAX_NAME_LENGTH = 64
 };
 
+int config_locate(const struct yaml_item *item, struct error *err)
+{
+    return item ? error_prefix(err, "%s:%zu:%zu", item->file, item->line, item->column) : -1;
+}
+
+const char *config_keep(struct arena *memory, const char *text)
+{
+    AUTO_BUFFER struct buffer repaired = {0};
+
+    text_append_repaired(&repaired, bytes_of(text));
+    return arena_copy(memory, buffer_bytes(&repaired)).data;
+}
+
 char *config_path(const char *folder, const char *path)
 {
     while (strncmp(path, "./", 2) == 0 && path[2] != '/')
@@ -67,30 +80,30 @@ static int check_address(const char *text, struct error *err)
     return 0;
 }
 
-static int check_text(const struct setting *setting, const char *text, struct error *err)
+static int check_text(const struct field *field, const char *text, struct error *err)
 {
     if (!*text)
-        return error_set(err, "\"%s\" is empty", setting->key);
-    switch (setting->kind) {
-    case SETTING_CHOICE:
-        return config_check_choice(text, setting->choices, "value", err);
-    case SETTING_NAME:
+        return error_set(err, "\"%s\" is empty", field->name);
+    if (field->names)
+        return config_check_choice(text, field->names, "value", err);
+    switch (field->syntax) {
+    case SYNTAX_NAME:
         return check_name(text, err);
-    case SETTING_MODULE:
+    case SYNTAX_MODULE:
         if (strspn(text, WORD_CHARACTERS ".") != strlen(text))
             return error_set(err, "\"%s\" is not the name of a Python module", text);
         return 0;
-    case SETTING_ADDRESS:
+    case SYNTAX_ADDRESS:
         return check_address(text, err);
-    case SETTING_DESTINATION:
+    case SYNTAX_DESTINATION:
         return destination_pattern_parse(text, &(struct destination_pattern){0}, err);
-    case SETTING_SUBNET:
+    case SYNTAX_SUBNET:
         return subnet_parse(text, &(struct subnet){0}, err);
-    case SETTING_PIN:
+    case SYNTAX_PIN:
         return pin_parse(bytes_of(text), &(struct pin){0}, err);
-    case SETTING_GROUP:
+    case SYNTAX_GROUP:
         return getgrnam(text) ? 0 : error_set(err, "there is no group \"%s\" on this host", text);
-    case SETTING_PUBLIC_KEY:
+    case SYNTAX_PUBLIC_KEY:
         if (!key_is_valid(text))
             return error_set(err,
                              "a public key is the %d characters that `lockgate keygen` prints, in quotes",
@@ -101,201 +114,159 @@ static int check_text(const struct setting *setting, const char *text, struct er
     }
 }
 
-static char *convert_text(const struct setting *setting, const char *text, const char *folder,
-                          struct error *err)
+static char *convert_text(const struct field *field, const char *text, const char *folder, struct error *err)
 {
-    if (check_text(setting, text, err) < 0)
+    if (check_text(field, text, err) < 0)
         return NULL;
-    if (setting->kind == SETTING_PATH)
+    if (field->syntax == SYNTAX_PATH)
         return config_path(folder, text);
-    if (setting->kind == SETTING_RULES)
+    if (field->syntax == SYNTAX_RULES && folder)
         return config_rules_path(folder, text);
-    if (setting->kind == SETTING_ENDPOINT)
+    if (field->syntax == SYNTAX_ENDPOINT)
         return endpoint_normalise(text, folder, err);
     return xstrdup(text);
 }
 
-static json_t *read_text(const struct yaml_item *item, const struct setting *setting, const char *folder,
-                         struct error *err)
+static int read_text(const struct config_reader *reader, const struct yaml_item *item,
+                     const struct field *field, const char **out)
 {
     const char *text;
-    struct error cause;
 
-    if (yaml_item_string(item, &text, err) < 0)
-        return NULL;
-    AUTO_FREE char *converted = convert_text(setting, text, folder, &cause);
-    if (!converted) {
-        yaml_item_format_error(item, err, "%s", cause.message);
-        return NULL;
-    }
-    return json_text(bytes_of(converted));
-}
-
-static json_t *read_named_sections(const struct yaml_item *map, const struct setting *setting,
-                                   const char *folder, struct error *err)
-{
-    AUTO_JSON json_t *sections = json_object();
-    struct error cause;
-
-    if (yaml_item_expect(map, YAML_ITEM_MAP, err) < 0)
-        return NULL;
-    if (map->count == 0) {
-        yaml_item_format_error(map, err, "\"%s\" is empty (name one, or leave the key out)", setting->key);
-        return NULL;
-    }
-    for (size_t i = 0; i < map->count; i++) {
-        const struct yaml_item *name = map->items[i]->key;
-
-        if (check_name(name->text.data, &cause) < 0) {
-            yaml_item_format_error(name, err, "%s", cause.message);
-            return NULL;
-        }
-        json_t *section = config_read(map->items[i], setting->members, folder, err);
-        if (!section)
-            return NULL;
-        json_object_set_new(sections, name->text.data, section);
-    }
-    return json_incref(sections);
-}
-
-static json_t *read_value(const struct yaml_item *item, const struct setting *setting, const char *folder,
-                          struct error *err)
-{
-    int64_t integer;
-    double number;
-    bool truth;
-
-    switch (setting->kind) {
-    case SETTING_INTEGER:
-        if (yaml_item_integer(item, (int64_t)setting->min, (int64_t)setting->max, &integer, err) < 0)
-            return NULL;
-        return json_integer(integer);
-    case SETTING_NUMBER:
-        if (yaml_item_number(item, setting->min, setting->max, &number, err) < 0)
-            return NULL;
-        return number == (double)(int64_t)number ? json_integer((int64_t)number) : json_real(number);
-    case SETTING_BOOL:
-        return yaml_item_bool(item, &truth, err) < 0 ? NULL : json_boolean(truth);
-    case SETTING_SECTION:
-        return config_read(item, setting->members, folder, err);
-    case SETTING_NAMED_SECTIONS:
-        return read_named_sections(item, setting, folder, err);
-    default:
-        return read_text(item, setting, folder, err);
-    }
+    if (yaml_item_string(item, &text, reader->err) < 0)
+        return -1;
+    AUTO_FREE char *converted = convert_text(field, text, reader->folder, reader->err);
+    if (!converted)
+        return config_locate(item, reader->err);
+    *out = config_keep(reader->memory, converted);
+    return 0;
 }
 
 /* A single value stands for a list of one. */
-static json_t *read_list(const struct yaml_item *item, const struct setting *setting, const char *folder,
-                         struct error *err)
+static int read_texts(const struct config_reader *reader, const struct yaml_item *item,
+                      const struct field *field, struct texts *out)
 {
-    AUTO_JSON json_t *list = json_array();
     bool single = item->kind == YAML_ITEM_SCALAR && !yaml_item_is_null(item);
 
-    if (!single && yaml_item_expect(item, YAML_ITEM_LIST, err) < 0)
-        return NULL;
-    for (size_t i = 0; i < (single ? 1 : item->count); i++) {
-        json_t *value = read_value(single ? item : item->items[i], setting, folder, err);
-
-        if (!value)
-            return NULL;
-        json_array_append_new(list, value);
-    }
-    return json_incref(list);
+    if (!single && yaml_item_expect(item, YAML_ITEM_LIST, reader->err) < 0)
+        return -1;
+    *out = (struct texts){arena_allocate(reader->memory, 0), 0};
+    for (size_t i = 0; i < (single ? 1 : item->count); i++)
+        if (read_text(reader, single ? item : item->items[i], field, ARENA_APPEND(reader->memory, out)) < 0)
+            return -1;
+    return 0;
 }
 
-static int check_keys(const struct yaml_item *map, const struct setting *table, struct error *err)
+static int read_named_sections(const struct config_reader *reader, const struct yaml_item *map,
+                               const struct field *field, void *out)
 {
-    size_t count = 0;
+    struct LIST_OF(char) sections = {arena_allocate(reader->memory, map->count * field->size), map->count};
 
-    while (table[count].key)
-        count++;
-    AUTO_FREE const char **keys = xcalloc(count + 1, sizeof(*keys));
-    for (size_t i = 0; i < count; i++)
-        keys[i] = table[i].key;
-    return yaml_item_check_keys(map, keys, err);
-}
-
-static bool may_be_null(const struct setting *setting)
-{
-    return setting->fallback && strcmp(setting->fallback, "null") == 0;
-}
-
-static bool exceeds_ceiling(const json_t *section, const struct setting *setting)
-{
-    return setting->ceiling && json_object_get(section, setting->ceiling) &&
-           json_get_number(section, setting->key) > json_get_number(section, setting->ceiling);
-}
-
-json_t *config_read(const struct yaml_item *map, const struct setting *table, const char *folder,
-                    struct error *err)
-{
-    AUTO_JSON json_t *section = json_object();
-
-    if (yaml_item_is_null(map))
-        return json_incref(section);
-    if (check_keys(map, table, err) < 0)
-        return NULL;
+    if (yaml_item_expect(map, YAML_ITEM_MAP, reader->err) < 0)
+        return -1;
+    if (map->count == 0)
+        return yaml_item_error(map, reader->err, "\"%s\" is empty (name one, or leave the key out)",
+                               field->name);
     for (size_t i = 0; i < map->count; i++) {
-        const struct yaml_item *item = map->items[i];
-        const struct setting *setting = setting_find(table, item->key->text.data);
+        const struct yaml_item *name = map->items[i]->key;
+        void *section = sections.items + i * field->size;
 
-        if (yaml_item_is_null(item) && may_be_null(setting))
+        if (check_name(name->text.data, reader->err) < 0)
+            return config_locate(name, reader->err);
+        *(const char **)section = config_keep(reader->memory, name->text.data);
+        if (config_read_new(reader, map->items[i], field->members, section) < 0)
+            return -1;
+    }
+    memcpy(out, &sections, sizeof(sections));
+    return 0;
+}
+
+static int read_value(const struct config_reader *reader, const struct yaml_item *item,
+                      const struct field *field, void *section)
+{
+    void *member = (char *)section + field->offset;
+    const char *word;
+
+    if (field->absent == AS_NULL && yaml_item_is_null(item))
+        return 0;
+    switch (field->kind) {
+    case KIND_INTEGER:
+        return yaml_item_integer(item, (int64_t)field->min, (int64_t)field->max, member, reader->err);
+    case KIND_NUMBER:
+        return yaml_item_number(item, field->min, field->max, member, reader->err);
+    case KIND_BOOL:
+        return yaml_item_bool(item, member, reader->err);
+    case KIND_ENUM:
+        if (read_text(reader, item, field, &word) < 0)
+            return -1;
+        *(unsigned *)member = (unsigned)names_find(field->names, bytes_of(word));
+        return 0;
+    case KIND_TEXTS:
+        return read_texts(reader, item, field, member);
+    case KIND_STRUCT:
+        return config_read(reader, item, field->members, member);
+    case KIND_POINTER:
+        *(void **)member = arena_allocate(reader->memory, field->size);
+        return config_read_new(reader, item, field->members, *(void **)member);
+    case KIND_MAP:
+        return read_named_sections(reader, item, field, member);
+    default:
+        return read_text(reader, item, field, member);
+    }
+}
+
+/* When only one of a value and its ceiling was given, the other follows it. */
+static int apply_ceiling(const struct yaml_item *map, const struct field *table, const struct field *field,
+                         char *section, struct error *err)
+{
+    const struct yaml_item *given = yaml_item_get(map, field->name);
+    double *value = (double *)(section + field->offset);
+    double *ceiling = (double *)(section + fields_find(table, field->ceiling)->offset);
+
+    if (*value <= *ceiling)
+        return 0;
+    if (given && yaml_item_get(map, field->ceiling))
+        return yaml_item_error(given, err, "\"%s\" is above \"%s\"", field->name, field->ceiling);
+    *value = *ceiling = given ? *value : *ceiling;
+    return 0;
+}
+
+int config_read(const struct config_reader *reader, const struct yaml_item *map, const struct field *table,
+                void *section)
+{
+    AUTO_ARENA struct arena scratch = {0};
+    struct texts keys = {0};
+
+    if (!map || yaml_item_is_null(map))
+        return 0;
+    for (const struct field *field = table; field->name; field++)
+        *ARENA_APPEND(&scratch, &keys) = field->name;
+    *ARENA_APPEND(&scratch, &keys) = NULL;
+    if (yaml_item_check_keys(map, keys.items, reader->err) < 0)
+        return -1;
+    for (size_t i = 0; i < map->count; i++)
+        if (read_value(reader, map->items[i], fields_find(table, map->items[i]->key->text.data), section) < 0)
+            return -1;
+    for (const struct field *field = table; field->name; field++)
+        if (field->ceiling && apply_ceiling(map, table, field, section, reader->err) < 0)
+            return -1;
+    return 0;
+}
+
+int config_read_new(const struct config_reader *reader, const struct yaml_item *map,
+                    const struct field *table, void *section)
+{
+    const struct config_reader defaults = {NULL, reader->memory, reader->err};
+
+    for (const struct field *field = table; field->name; field++) {
+        if (field->kind == KIND_STRUCT &&
+            config_read_new(reader, NULL, field->members, (char *)section + field->offset) < 0)
+            return -1;
+        if (!field->fallback)
             continue;
-        json_t *value = (setting->list ? read_list : read_value)(item, setting, folder, err);
-        if (!value)
-            return NULL;
-        json_object_set_new(section, setting->key, value);
+        AUTO_YAML struct yaml_item *item =
+            yaml_tree_parse(field->name, bytes_of(field->fallback), reader->err);
+        if (!item || read_value(&defaults, item, field, section) < 0)
+            return -1;
     }
-    for (const struct setting *setting = table; setting->key; setting++) {
-        if (exceeds_ceiling(section, setting)) {
-            yaml_item_format_error(yaml_item_get(map, setting->key), err, "\"%s\" is above \"%s\"",
-                                   setting->key, setting->ceiling);
-            return NULL;
-        }
-    }
-    return json_incref(section);
-}
-
-static void fill_members(json_t *value, const struct setting *setting)
-{
-    const char *name;
-    json_t *section;
-
-    if (setting->members == config_limits_schema || json_is_null(value))
-        return;
-    if (setting->kind == SETTING_SECTION)
-        config_fill(value, setting->members, NULL);
-    if (setting->kind == SETTING_NAMED_SECTIONS)
-        json_object_foreach (value, name, section)
-            config_fill(section, setting->members, NULL);
-}
-
-static json_t *usual_value(const struct setting *setting, const json_t *inherited)
-{
-    if (inherited)
-        return json_deep_copy(json_object_get(inherited, setting->key));
-    if (setting->fallback)
-        return json_loads(setting->fallback, JSON_DECODE_ANY, NULL);
-    return setting->kind == SETTING_SECTION ? json_object() : NULL;
-}
-
-void config_fill(json_t *section, const struct setting *table, const json_t *inherited)
-{
-    AUTO_JSON json_t *given = json_copy(section);
-
-    for (const struct setting *setting = table; setting->key; setting++) {
-        if (!json_object_get(section, setting->key))
-            json_object_set_new(section, setting->key, usual_value(setting, inherited));
-        fill_members(json_object_get(section, setting->key), setting);
-    }
-    /* When only one of a value and its ceiling was given, the other follows it. */
-    for (const struct setting *setting = table; setting->key; setting++) {
-        if (!exceeds_ceiling(section, setting))
-            continue;
-        if (json_object_get(given, setting->key))
-            json_object_set(section, setting->ceiling, json_object_get(section, setting->key));
-        else
-            json_object_set(section, setting->key, json_object_get(section, setting->ceiling));
-    }
+    return config_read(reader, map, table, section);
 }

@@ -1,19 +1,26 @@
-/* Checks YAML against the schema's tables and turns it into JSON, one key at a time. */
+/* Reads YAML into the settings' structs, and checks each value against its row of the schema. */
 #pragma once
 
-#include "common/json.h"
 #include "common/yaml_tree.h"
 #include "config/schema.h"
 
-/* Only what `map` sets. Paths are taken from `folder`. NULL on failure, with file, line and column. */
-json_t *config_read(const struct yaml_item *map, const struct setting *table, const char *folder,
-                    struct error *err);
-/*
- * Adds each key that `section` lacks: from `inherited`, which may be NULL, else from the table. Members named
- * "limits" are left alone, since a profile's inherit from the top level's.
- */
-void config_fill(json_t *section, const struct setting *table, const json_t *inherited);
+struct config_reader {
+    const char *folder; /* where paths start; NULL for a default, which names none */
+    struct arena *memory;
+    struct error *err; /* gets the file, line and column */
+};
 
+/* Sets the members of `section` that `map` names, and leaves the others. `map` may be NULL. */
+int config_read(const struct config_reader *reader, const struct yaml_item *map, const struct field *table,
+                void *section);
+/* The same, after giving each member its default. */
+int config_read_new(const struct config_reader *reader, const struct yaml_item *map,
+                    const struct field *table, void *section);
+
+/* Puts the position of `item`, unless it is NULL, before the message. Returns -1. */
+int config_locate(const struct yaml_item *item, struct error *err);
+/* A copy as the roles will get it, with U+FFFD for what is not UTF-8. */
+const char *config_keep(struct arena *memory, const char *text);
 /* `path` as seen from `folder`. The caller frees it. */
 char *config_path(const char *folder, const char *path);
 /* The same, except that a word that can only name a shipped pack stays as it is. */

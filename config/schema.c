@@ -1,153 +1,132 @@
 #include "config/schema.h"
 
-#include <string.h>
+/* The operator names the index, and a company's own is seldom public. */
+#define INDEX_ADDRESSES "[10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, 127.0.0.0/8, '::1']"
 
-#define INSTANT 0.001
-#define DAY 86400.0
-#define YEAR (365 * DAY)
-#define MILLION 1e6
-
-static const char *const backends[] = {"native", "bubblewrap", "firejail", "runc",
-                                       "gvisor", "docker",     "microvm",  NULL};
-
+const char *const backend_names[] = {"native", "bubblewrap", "firejail", "runc",
+                                     "gvisor", "docker",     "microvm",  NULL};
 static const char *const protections[] = {"seccomp", "landlock", "cgroups", "network",
                                           "pid",     "root",     "uid",     NULL};
 
-/* The largest code, files and output together must fit one message between the roles. */
-const struct setting config_limits_schema[] = {
-    {"timeout", SETTING_NUMBER, "30", .min = INSTANT, .max = DAY, .ceiling = "max_timeout"},
-    {"max_timeout", SETTING_NUMBER, "300", .min = INSTANT, .max = DAY},
-    {"memory_mib", SETTING_INTEGER, "512", .min = 8, .max = MILLION},
-    {"cpus", SETTING_NUMBER, "1", .min = 0.01, .max = 1024},
-    {"cpu_seconds", SETTING_NUMBER, "0", .max = YEAR},
-    {"processes", SETTING_INTEGER, "64", .min = 1, .max = 32768},
-    {"disk_mib", SETTING_INTEGER, "256", .min = 1, .max = MILLION},
-    {"output_kib", SETTING_INTEGER, "4096", .min = 1, .max = 65536},
-    {"code_kib", SETTING_INTEGER, "1024", .min = 1, .max = 16384},
-    {"files_mib", SETTING_INTEGER, "64", .max = 512},
+const struct field network_fields[] = {
+    FIELD(network_settings, allow, .fallback = "[]", .syntax = SYNTAX_DESTINATION),
+    FIELD(network_settings, private_addresses, .fallback = "[]", .syntax = SYNTAX_SUBNET),
+    FIELD(network_settings, ca_file, .absent = AS_NULL, .syntax = SYNTAX_PATH),
+    FIELD(network_settings, connections, .fallback = "256", .min = 1, .max = 10000),
+    FIELD(network_settings, upload_mib, .fallback = "16", .min = 1, .max = MILLION),
+    FIELD(network_settings, download_mib, .fallback = "256", .min = 1, .max = MILLION),
     {0},
 };
 
-static const struct setting network[] = {
-    {"allow", SETTING_DESTINATION, "[]", .list = true},
-    {"private_addresses", SETTING_SUBNET, "[]", .list = true},
-    {"ca_file", SETTING_PATH, .fallback = "null"},
-    {"connections", SETTING_INTEGER, "256", .min = 1, .max = 10000},
-    {"upload_mib", SETTING_INTEGER, "16", .min = 1, .max = MILLION},
-    {"download_mib", SETTING_INTEGER, "256", .min = 1, .max = MILLION},
+static const struct field package_fields[] = {
+    FIELD(package_settings, allow, .fallback = "[]", .syntax = SYNTAX_PIN),
+    FIELD(package_settings, constraints, .absent = AS_NULL, .syntax = SYNTAX_PATH),
+    FIELD(package_settings, index, .absent = AS_NULL),
+    FIELD(package_settings, file_hosts, .fallback = "[]", .syntax = SYNTAX_DESTINATION),
+    FIELD(package_settings, private_addresses, .fallback = INDEX_ADDRESSES, .syntax = SYNTAX_SUBNET),
+    FIELD(package_settings, ca_file, .absent = AS_NULL, .syntax = SYNTAX_PATH),
+    FIELD(package_settings, timeout, .fallback = "300", .min = INSTANT, .max = DAY),
+    FIELD(package_settings, size_mib, .fallback = "512", .min = 1, .max = 1024),
+    FIELD(package_settings, cache_mib, .fallback = "4096", .min = 1, .max = MILLION),
     {0},
 };
 
-/* The operator names the index, and a company's own is seldom public. */
-#define INDEX_ADDRESSES "[\"10.0.0.0/8\", \"172.16.0.0/12\", \"192.168.0.0/16\", \"127.0.0.0/8\", \"::1\"]"
-
-static const struct setting packages[] = {
-    {"allow", SETTING_PIN, "[]", .list = true},
-    {"constraints", SETTING_PATH, .fallback = "null"},
-    {"index", SETTING_TEXT, .fallback = "null"},
-    {"file_hosts", SETTING_DESTINATION, "[]", .list = true},
-    {"private_addresses", SETTING_SUBNET, INDEX_ADDRESSES, .list = true},
-    {"ca_file", SETTING_PATH, .fallback = "null"},
-    {"timeout", SETTING_NUMBER, "300", .min = INSTANT, .max = DAY},
-    {"size_mib", SETTING_INTEGER, "512", .min = 1, .max = 1024},
-    {"cache_mib", SETTING_INTEGER, "4096", .min = 1, .max = MILLION},
+const struct field profile_fields[] = {
+    FIELD(profile, python, .fallback = "/usr/bin/python3"),
+    FIELD(profile, backend, .fallback = "native", .names = backend_names),
+    FIELD(profile, image, .absent = AS_NULL),
+    FIELD(profile, runtime, .absent = AS_NULL),
+    FIELD(profile, emulate, .fallback = "false"),
+    FIELD(profile, preload, .fallback = "[]", .syntax = SYNTAX_MODULE),
+    FIELD(profile, warm, .fallback = "[numpy, pandas, scipy, matplotlib, sklearn, sympy]",
+          .syntax = SYNTAX_MODULE),
+    FIELD(profile, workspace_imports, .fallback = "true"),
+    FIELD(profile, disable, .fallback = "[]", .names = protections),
+    FIELD_STRUCT(profile, limits, limits_fields),
+    FIELD(profile, rules, .absent = AS_NULL, .syntax = SYNTAX_RULES),
+    FIELD_POINTER(profile, network, network_fields, .absent = AS_NULL),
+    FIELD_POINTER(profile, packages, package_fields, .absent = AS_NULL),
     {0},
 };
 
-const struct setting config_profile_schema[] = {
-    {"python", SETTING_TEXT, .fallback = "\"/usr/bin/python3\""},
-    {"backend", SETTING_CHOICE, "\"native\"", .choices = backends},
-    {"image", SETTING_TEXT, .fallback = "null"},
-    {"runtime", SETTING_TEXT, .fallback = "null"},
-    {"emulate", SETTING_BOOL, .fallback = "false"},
-    {"preload", SETTING_MODULE, "[]", .list = true},
-    {"warm", SETTING_MODULE, "[\"numpy\", \"pandas\", \"scipy\", \"matplotlib\", \"sklearn\", \"sympy\"]",
-     .list = true},
-    {"workspace_imports", SETTING_BOOL, .fallback = "true"},
-    {"disable", SETTING_CHOICE, "[]", .list = true, .choices = protections},
-    {"limits", SETTING_SECTION, .members = config_limits_schema},
-    {"rules", SETTING_RULES, .fallback = "null"},
-    {"network", SETTING_SECTION, "null", .members = network},
-    {"packages", SETTING_SECTION, "null", .members = packages},
+static const struct field quota_fields[] = {
+    FIELD(quota, rate, .fallback = "0", .max = MILLION),
+    FIELD(quota, burst, .fallback = "0", .max = MILLION),
+    FIELD(quota, concurrency, .fallback = "0", .max = MILLION),
+    FIELD(quota, cpu_seconds, .fallback = "0", .max = YEAR),
+    FIELD(quota, cpu_window, .fallback = "3600", .min = INSTANT, .max = YEAR),
     {0},
 };
 
-static const struct setting quota[] = {
-    {"rate", SETTING_NUMBER, "0", .max = MILLION},
-    {"burst", SETTING_INTEGER, "0", .max = MILLION},
-    {"concurrency", SETTING_INTEGER, "0", .max = MILLION},
-    {"cpu_seconds", SETTING_NUMBER, "0", .max = YEAR},
-    {"cpu_window", SETTING_NUMBER, "3600", .min = INSTANT, .max = YEAR},
+const struct field tenant_fields[] = {
+    FIELD(tenant_settings, jobs, .syntax = SYNTAX_ENDPOINT),
+    FIELD(tenant_settings, push, .syntax = SYNTAX_ENDPOINT),
+    FIELD(tenant_settings, results, .syntax = SYNTAX_ENDPOINT),
+    FIELD(tenant_settings, socket_group, .absent = AS_NULL, .syntax = SYNTAX_GROUP),
+    FIELD(tenant_settings, client_keys, .fallback = "[]", .syntax = SYNTAX_PUBLIC_KEY),
+    FIELD(tenant_settings, rules, .syntax = SYNTAX_RULES),
+    FIELD(tenant_settings, profiles, .syntax = SYNTAX_NAME),
+    FIELD_STRUCT(tenant_settings, quota, quota_fields),
+    FIELD_STRUCT(tenant_settings, user_quota, quota_fields),
     {0},
 };
 
-static const struct setting tenant[] = {
-    {"jobs", SETTING_ENDPOINT, .list = true},
-    {"push", SETTING_ENDPOINT, .list = true},
-    {"results", SETTING_ENDPOINT, .list = true},
-    {"socket_group", SETTING_GROUP, .fallback = "null"},
-    {"client_keys", SETTING_PUBLIC_KEY, "[]", .list = true},
-    {"rules", SETTING_RULES, .fallback = NULL},
-    {"profiles", SETTING_NAME, .list = true},
-    {"quota", SETTING_SECTION, .members = quota},
-    {"user_quota", SETTING_SECTION, .members = quota},
+static const struct field queue_fields[] = {
+    FIELD(queue_settings, jobs, .fallback = "10000", .min = 1, .max = 10 * MILLION),
+    FIELD(queue_settings, mib, .fallback = "512", .min = 1, .max = MILLION),
+    FIELD(queue_settings, wait, .fallback = "600", .min = INSTANT, .max = YEAR),
     {0},
 };
 
-static const struct setting queue[] = {
-    {"jobs", SETTING_INTEGER, "10000", .min = 1, .max = 10 * MILLION},
-    {"mib", SETTING_INTEGER, "512", .min = 1, .max = MILLION},
-    {"wait", SETTING_NUMBER, "600", .min = INSTANT, .max = YEAR},
+static const struct field audit_fields[] = {
+    FIELD(audit_settings, retention_days, .fallback = "0", .max = 36500),
+    FIELD(audit_settings, heads_file, .absent = AS_NULL, .syntax = SYNTAX_PATH),
+    FIELD(audit_settings, head_interval, .fallback = "60", .min = INSTANT, .max = YEAR),
+    FIELD(audit_settings, postgres, .absent = AS_NULL),
+    FIELD(audit_settings, writer, .absent = AS_NULL),
     {0},
 };
 
-static const struct setting sessions[] = {
-    {"max", SETTING_INTEGER, "256", .max = MILLION},
-    {"idle_timeout", SETTING_NUMBER, "300", .min = INSTANT, .max = YEAR, .ceiling = "max_idle_timeout"},
-    {"max_idle_timeout", SETTING_NUMBER, "3600", .min = INSTANT, .max = YEAR},
-    {"lifetime", SETTING_NUMBER, "3600", .min = INSTANT, .max = YEAR, .ceiling = "max_lifetime"},
-    {"max_lifetime", SETTING_NUMBER, "86400", .min = INSTANT, .max = YEAR},
+static const struct field worker_fields[] = {
+    FIELD(worker_settings, listen, .fallback = "[]", .syntax = SYNTAX_ENDPOINT),
+    FIELD(worker_settings, keys, .fallback = "[]", .syntax = SYNTAX_PUBLIC_KEY),
+    FIELD(worker_settings, timeout, .fallback = "15", .min = 0.5, .max = 3600),
     {0},
 };
 
-static const struct setting audit[] = {
-    {"retention_days", SETTING_NUMBER, "0", .max = 36500},
-    {"heads_file", SETTING_PATH, .fallback = "null"},
-    {"head_interval", SETTING_NUMBER, "60", .min = INSTANT, .max = YEAR},
-    {"postgres", SETTING_TEXT, .fallback = "null"},
-    {"writer", SETTING_TEXT, .fallback = "null"},
+const struct field config_fields[] = {
+    FIELD(settings, version, .fallback = "1", .min = 1, .max = 1),
+    FIELD(settings, slots, .max = 1024),
+    FIELD(settings, drain_timeout, .fallback = "10", .max = DAY),
+    FIELD(settings, role_timeout, .fallback = "20", .min = 0.5, .max = DAY),
+    FIELD_STRUCT(settings, limits, limits_fields),
+    FIELD(settings, rules, .fallback = "default", .syntax = SYNTAX_RULES),
+    FIELD_STRUCT(settings, queue, queue_fields),
+    FIELD_STRUCT(settings, sessions, session_limits_fields),
+    FIELD_MAP(settings, profiles, profile_fields, .fallback = "{default: {}}"),
+    FIELD_MAP(settings, tenants, tenant_fields, .fallback = "{local: {}}"),
+    FIELD_STRUCT(settings, workers, worker_fields),
+    FIELD(settings, server_key, .syntax = SYNTAX_PATH),
+    FIELD_STRUCT(settings, audit, audit_fields),
+    FIELD(settings, metrics, .absent = AS_NULL, .syntax = SYNTAX_ADDRESS),
     {0},
 };
 
-static const struct setting workers[] = {
-    {"listen", SETTING_ENDPOINT, "[]", .list = true},
-    {"keys", SETTING_PUBLIC_KEY, "[]", .list = true},
-    {"timeout", SETTING_NUMBER, "15", .min = 0.5, .max = 3600},
+static const struct field uplink_fields[] = {FIELD(uplink_settings, connect), FIELD(uplink_settings, name),
+                                             FIELD(uplink_settings, public),  FIELD(uplink_settings, secret),
+                                             FIELD(uplink_settings, server),  {0}};
+
+const struct field added_fields[] = {
+    FIELD(settings, state),
+    FIELD(settings, gate),
+    FIELD(settings, instance),
+    FIELD(settings, scratch),
+    FIELD(settings, status_folder),
+    FIELD(settings, private),
+    FIELD(settings, tenant_names),
+    FIELD_STRUCT(settings, curve, FIELDS(FIELD(curve_keys, public), FIELD(curve_keys, secret))),
+    FIELD_POINTER(settings, uplink, uplink_fields),
+    FIELD(settings, rule_sets),
+    FIELD(settings, rule_digests),
     {0},
 };
-
-const struct setting config_schema[] = {
-    {"version", SETTING_INTEGER, "1", .min = 1, .max = 1},
-    {"slots", SETTING_INTEGER, .max = 1024},
-    {"drain_timeout", SETTING_NUMBER, "10", .max = DAY},
-    {"role_timeout", SETTING_NUMBER, "20", .min = 0.5, .max = DAY},
-    {"limits", SETTING_SECTION, .members = config_limits_schema},
-    {"rules", SETTING_RULES, .fallback = "\"default\""},
-    {"queue", SETTING_SECTION, .members = queue},
-    {"sessions", SETTING_SECTION, .members = sessions},
-    {"profiles", SETTING_NAMED_SECTIONS, "{\"default\": {}}", .members = config_profile_schema},
-    {"tenants", SETTING_NAMED_SECTIONS, "{\"local\": {}}", .members = tenant},
-    {"workers", SETTING_SECTION, .members = workers},
-    {"server_key", SETTING_PATH, .fallback = NULL},
-    {"audit", SETTING_SECTION, .members = audit},
-    {"metrics", SETTING_ADDRESS, .fallback = "null"},
-    {0},
-};
-
-const struct setting *setting_find(const struct setting *table, const char *key)
-{
-    for (; table->key; table++)
-        if (strcmp(table->key, key) == 0)
-            return table;
-    return NULL;
-}

@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-#include "config/tables.h"
+#include "common/endpoint.h"
+#include "config/schema.h"
 
 struct settings *settings_read(json_t *object, struct error *err)
 {
@@ -14,6 +15,16 @@ struct settings *settings_read(json_t *object, struct error *err)
         fields_read(added_fields, object, settings, &settings->memory, err) < 0)
         settings_release(&settings);
     return settings;
+}
+
+json_t *settings_write(const struct settings *settings, const char *const *keys, json_t *object)
+{
+    for (; *keys; keys++) {
+        const struct field *row = fields_find(config_fields, *keys);
+
+        fields_write(FIELDS(*(row ? row : fields_find(added_fields, *keys))), settings, object);
+    }
+    return object;
 }
 
 struct settings *settings_hold(struct settings *settings)
@@ -36,4 +47,43 @@ void settings_release(struct settings **settings)
 const char *settings_rules_digest(const struct settings *settings, const char *rules)
 {
     return rules ? json_string_value(json_object_get(settings->rule_digests, rules)) : NULL;
+}
+
+void settings_add_rule_set(struct settings *settings, const char *rules, json_t *set)
+{
+    json_object_set(settings->rule_digests, rules, json_object_get(set, "digest"));
+    json_object_set_new(settings->rule_sets, rules, set);
+}
+
+void settings_keep_rule_sets(struct settings *settings, const struct settings *previous)
+{
+    const char *rules;
+    json_t *set;
+
+    json_object_foreach (previous->rule_sets, rules, set)
+        if (settings_rules_digest(previous, rules) && !settings_rules_digest(settings, rules))
+            json_object_set(settings->rule_sets, rules, set);
+}
+
+struct texts settings_rule_names(const struct settings *settings, struct arena *arena)
+{
+    struct texts names = {0};
+
+    FOR_EACH (tenant, settings->tenants)
+        if (!texts_contain(names, tenant->rules))
+            *ARENA_APPEND(arena, &names) = tenant->rules;
+    FOR_EACH (profile, settings->profiles)
+        if (profile->rules && !texts_contain(names, profile->rules))
+            *ARENA_APPEND(arena, &names) = profile->rules;
+    return names;
+}
+
+int settings_prepare_endpoints(const struct settings *settings, struct error *err)
+{
+    FOR_EACH (tenant, settings->tenants)
+        for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++)
+            FOR_EACH (endpoint, tenant->endpoints[kind])
+                if (endpoint_prepare(*endpoint, err) < 0)
+                    return -1;
+    return 0;
 }

@@ -165,9 +165,19 @@ struct settings {
 
 /* New settings with one reference, which keep one to `object`. NULL if that is malformed. */
 struct settings *settings_read(json_t *object, struct error *err);
+/* Adds the members that the NULL-ended list names to `object`, and returns it. */
+json_t *settings_write(const struct settings *settings, const char *const *keys, json_t *object);
 /* Takes one more reference. Accepts NULL. */
 struct settings *settings_hold(struct settings *settings);
 /* Drops one, and sets the pointer to NULL. Accepts NULL there. */
 void settings_release(struct settings **settings);
 /* Of the rule set with this name; NULL if there is none, or the gate is off. */
 const char *settings_rules_digest(const struct settings *settings, const char *rules);
+/* Takes over `set`, which is what rule_set_load returned for `rules`. For settings from config_load. */
+void settings_add_rule_set(struct settings *settings, const char *rules, json_t *set);
+/* Also holds the sets that only `previous` names, for the jobs that were admitted under it. */
+void settings_keep_rule_sets(struct settings *settings, const struct settings *previous);
+/* Each `rules` that a tenant or a profile has, once. */
+struct texts settings_rule_names(const struct settings *settings, struct arena *arena);
+/* Clears the way for the tenants' socket files, with endpoint_prepare. */
+int settings_prepare_endpoints(const struct settings *settings, struct error *err);

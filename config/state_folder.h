@@ -3,5 +3,8 @@
 
 #include "common/error.h"
 
+/* Its subfolder for the pipelines' scratch folders. Tenants' sockets are in subfolders beside it. */
+#define STATE_INSTANCES "instances"
+
 /* The absolute form of --state, or of the XDG state folder when `flag` is NULL. The caller frees it. */
 char *state_path(const char *flag, struct error *err);

@@ -34,7 +34,7 @@ static json_t *check_backends(const json_t *profile, json_t *failure)
 {
     json_t *found = json_array();
 
-    for (const char *const *name = setting_find(config_profile_schema, "backend")->choices; *name; name++) {
+    for (const char *const *name = backend_names; *name; name++) {
         if (json_is_string(failure) && strcmp(json_get_string(profile, "backend"), *name) == 0)
             json_array_append_new(found,
                                   json_pack("{ss sb sO}", "name", *name, "usable", false, "reason", failure));
@@ -135,15 +135,16 @@ static void print_report(json_t *report)
 int doctor_run(const struct pipeline_options *options, const char *name, bool as_json)
 {
     struct error err;
-    AUTO_JSON json_t *config = config_load(options, &err);
-    json_t *profiles = json_object_get(config, "profiles");
-    if (!name)
-        name = json_object_get(profiles, "default") ? "default"
-                                                    : json_object_iter_key(json_object_iter(profiles));
-    if (!config || config_check_member(profiles, name, "profile", &err) < 0)
+    AUTO_SETTINGS struct settings *settings = config_load(options, &err);
+
+    if (settings && !name)
+        name = MAP_FIND(settings->profiles, "default") ? "default" : settings->profiles.items[0].name;
+    const struct profile *profile = settings ? config_find_profile(settings, name, &err) : NULL;
+    if (!profile)
         return command_fail(EXIT_USAGE, "%s", err.message);
 
-    AUTO_JSON json_t *report = examine(name, json_object_get(profiles, name));
+    AUTO_JSON json_t *written = fields_write(profile_fields, profile, json_object());
+    AUTO_JSON json_t *report = examine(name, written);
     if (as_json) {
         json_dumpf(report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
         putchar('\n');

@@ -15,7 +15,7 @@
     }
 /* Declares `item` as a pointer to each item in turn. */
 #define FOR_EACH(item, list) \
-    for (__typeof__((list).items) item = (list).items; item && item < (list).items + (list).count; item++)
+    for (__typeof__(*(list).items) *item = (list).items; item && item < (list).items + (list).count; item++)
 
 struct texts LIST_OF(const char *);
 
@@ -66,7 +66,7 @@ struct field {
     bool always_real; /* write 2 as 2.0 */
 
     /* For a key of the config file; see config/schema.h. */
-    const char *fallback; /* as JSON */
+    const char *fallback; /* the default, as YAML */
     double min;
     double max;
     const char *ceiling; /* the key beside it that it may not exceed */

@@ -13,7 +13,7 @@
 #include "common/paths.h"
 #include "common/process.h"
 #include "config/config.h"
-#include "config/read.h"
+#include "config/schema.h"
 #include "executor/egress/egress.h"
 #include "executor/packages/survey.h"
 
@@ -177,7 +177,7 @@ static json_t *copy_profile(const json_t *config, const json_t *tenant, const st
 }
 
 /* A mistake would otherwise show only in the log of a service inside a test namespace. */
-static int check_profile(const json_t *profile, struct error *err)
+static int check_profile(const json_t *profile, json_t **full, struct error *err)
 {
     AUTO_JSON json_t *config = json_pack("{s:{s:O}}", "profiles", PROFILE_NAME, profile);
     AUTO_BUFFER struct buffer text = {0};
@@ -188,8 +188,10 @@ static int check_profile(const json_t *profile, struct error *err)
                          "to reach, so a replay would prove nothing");
     json_append(&text, config);
     AUTO_YAML struct yaml_item *tree = yaml_tree_parse("", buffer_bytes(&text), err);
-    AUTO_JSON json_t *resolved =
+    AUTO_SETTINGS struct settings *resolved =
         tree ? config_resolve(tree, "/", &(struct pipeline_options){.state = "/state"}, err) : NULL;
+    if (resolved && full)
+        *full = fields_write(profile_fields, resolved->profiles.items, json_object());
     if (resolved)
         return 0;
     /* The position is in a text that nobody has seen. */
@@ -198,12 +200,10 @@ static int check_profile(const json_t *profile, struct error *err)
 }
 
 /* The service would not start with such a profile, and then no case could run. NULL if it can be given. */
-static const char *why_not_offered(const json_t *profile)
+static const char *why_not_offered(const json_t *full)
 {
-    AUTO_JSON json_t *full = json_deep_copy(profile);
     struct error ignored;
 
-    config_fill(full, config_profile_schema, NULL);
     if (egress_check_profile(full, &ignored) < 0)
         return "this back end or profile cannot offer its network or packages";
     if (!json_is_object(json_object_get(full, "packages")))
@@ -226,10 +226,11 @@ static int add_case_profile(struct replay_setup *setup, struct replay_case *trie
     json_object_foreach (profiles, name, profile)
         if (json_equal(profile, wanted))
             return json_object_set_new(fields, "profile_name", json_string(name));
-    if (check_profile(wanted, err) < 0)
+    AUTO_JSON json_t *full = NULL;
+    if (check_profile(wanted, &full, err) < 0)
         return error_prefix(err, "%s:%lld: profile", json_get_string(fields, "file"),
                             (long long)json_get_integer(fields, "line"));
-    if ((tried->skipped = why_not_offered(wanted))) {
+    if ((tried->skipped = why_not_offered(full))) {
         memset(tried->pending, 0, sizeof(tried->pending));
         return 0;
     }
@@ -239,18 +240,20 @@ static int add_case_profile(struct replay_setup *setup, struct replay_case *trie
 
 static int make_config(struct replay_setup *setup, const struct setup_options *options, struct error *err)
 {
-    AUTO_JSON json_t *config = config_load(&options->pipeline, err);
-    const char *tenant_name = config ? config_pick_tenant(config, options->tenant, err) : NULL;
+    AUTO_SETTINGS struct settings *settings = config_load(&options->pipeline, err);
+    const struct tenant_settings *picked =
+        settings ? config_pick_tenant(settings, options->tenant, err) : NULL;
 
-    if (!tenant_name)
+    if (!picked)
         return -1;
-    const json_t *tenant = json_object_get(json_object_get(config, "tenants"), tenant_name);
+    AUTO_JSON json_t *config = fields_write(config_fields, settings, json_object());
+    const json_t *tenant = json_object_get(json_object_get(config, "tenants"), picked->name);
     json_t *profile = copy_profile(config, tenant, options, err);
     if (!profile)
         return -1;
     setup->config = json_pack("{s:i, s:i, s:O, s:{s:o}}", "version", 1, "slots", SERVICE_SLOTS, "rules",
                               json_object_get(tenant, "rules"), "profiles", PROFILE_NAME, profile);
-    if (check_profile(profile, err) < 0 || choose_python(setup, profile, err) < 0 ||
+    if (check_profile(profile, NULL, err) < 0 || choose_python(setup, profile, err) < 0 ||
         expose_network_files(setup, profile, err) < 0)
         return -1;
     if (options->pipeline.no_gate) {

@@ -14,6 +14,7 @@
 #include "common/endpoint.h"
 #include "common/io.h"
 #include "common/text.h"
+#include "config/state_folder.h"
 
 #define LOCK_FILE "serve.lock"
 #define SERVICE_FILE "service.json"
@@ -62,7 +63,7 @@ static int make_private(const char *state, struct error *err)
     if ((st.st_mode & (S_IRWXG | S_IRWXO)) == 0)
         return 0;
     /* Closing /tmp or /var/lib to everyone else, because of a slip in --state, would break the host. */
-    if ((st.st_mode & S_ISVTX) || (has_subfolders(state) && faccessat(fd, FOLDER_INSTANCES, F_OK, 0) < 0))
+    if ((st.st_mode & S_ISVTX) || (has_subfolders(state) && faccessat(fd, STATE_INSTANCES, F_OK, 0) < 0))
         return error_set(
             err, "other users can open %s, and it has other uses (give --state a folder of its own)", state);
     return fchmod(fd, S_IRWXU) < 0 ? error_system(err, "make %s private", state) : 0;
@@ -108,7 +109,7 @@ static void remove_dead_instances(const char *instances)
 
 static int make_instance(struct folder *folder, struct error *err)
 {
-    AUTO_FREE char *instances = xasprintf("%s/" FOLDER_INSTANCES, folder->state);
+    AUTO_FREE char *instances = xasprintf("%s/" STATE_INSTANCES, folder->state);
     AUTO_BUFFER struct buffer id = {0};
     char random[INSTANCE_ID_SIZE];
 

@@ -11,7 +11,6 @@
 
 #include "common/json.h"
 
-#define FOLDER_INSTANCES "instances"
 #define FOLDER_STATUS_SOCKET "status.sock"
 /* Takes a descriptor of the state folder, whose own path may be too long for a socket's address. */
 #define FOLDER_STATUS_PATH "/proc/self/fd/%d/" FOLDER_STATUS_SOCKET

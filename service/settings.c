@@ -6,6 +6,16 @@
 #include "analyzer/rules/rule_set.h"
 #include "config/config.h"
 #include "config/keys.h"
+#include "config/schema.h"
+
+json_t *settings_load_json(const struct pipeline_options *options, struct error *err)
+{
+    AUTO_SETTINGS struct settings *settings = config_load(options, err);
+
+    return settings ? settings_write(settings, (const char *[]){"state", "gate", NULL},
+                                     fields_write(config_fields, settings, json_object()))
+                    : NULL;
+}
 
 static int prepare_curve(json_t *config, struct error *err)
 {
@@ -57,9 +67,11 @@ int settings_prepare(json_t *config, struct folder *folder, const struct supervi
         json_object_update_new(config,
                                json_pack("{sO s{} sn}", "uplink", options->uplink, "tenants", "workers"));
     if (options->kind == PIPELINE_PRIVATE) {
-        const char *tenant = config_pick_tenant(config, options->tenant, err);
+        AUTO_SETTINGS struct settings *settings = config_load(&options->pipeline, err);
+        const struct tenant_settings *tenant =
+            settings ? config_pick_tenant(settings, options->tenant, err) : NULL;
 
-        if (!tenant || narrow_to_tenant(config, folder, tenant, err) < 0)
+        if (!tenant || narrow_to_tenant(config, folder, tenant->name, err) < 0)
             return -1;
     }
     return prepare_curve(config, err);

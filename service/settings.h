@@ -17,6 +17,7 @@ int settings_prepare(json_t *config, struct folder *folder, const struct supervi
  */
 int settings_load_rules(json_t *config, const json_t *previous, struct error *err);
 
+json_t *settings_load_json(const struct pipeline_options *options, struct error *err);
 /* The members named in the NULL-ended list. "tenant_names" gives `tenants` as a list of names only. */
 json_t *settings_select(const json_t *settings, const char *const *keys);
 /* What clients on this host may know: no secrets. */

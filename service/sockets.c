@@ -19,7 +19,7 @@ static json_t *list_files(const json_t *settings)
     size_t index;
 
     json_object_foreach (json_object_get(settings, "tenants"), name, tenant)
-        for (const char *const *kind = config_socket_kinds; *kind; kind++)
+        for (const char *const *kind = (const char *[]){"jobs", "push", "results", NULL}; *kind; kind++)
             json_array_foreach (json_object_get(tenant, *kind), index, endpoint)
                 if (endpoint_path(json_string_value(endpoint)))
                     json_object_set(found, json_string_value(endpoint),

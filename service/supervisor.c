@@ -173,7 +173,7 @@ static void abandon_reload(struct supervisor *supervisor, const char *cause)
 static void read_candidate(struct supervisor *supervisor)
 {
     struct error err;
-    json_t *config = supervisor->candidate = config_load(&supervisor->options->pipeline, &err);
+    json_t *config = supervisor->candidate = settings_load_json(&supervisor->options->pipeline, &err);
 
     supervisor->reload_wanted = false;
     if (!config || prepare(supervisor, config, &err) < 0 ||
@@ -448,7 +448,7 @@ static void free_events(struct supervisor *supervisor)
 static int set_up(struct supervisor *supervisor, struct error *err)
 {
     const struct supervisor_options *options = supervisor->options;
-    json_t *config = supervisor->settings = config_load(&options->pipeline, err);
+    json_t *config = supervisor->settings = settings_load_json(&options->pipeline, err);
 
     if (!config)
         return EXIT_USAGE;

@@ -6,8 +6,8 @@
 
 #include "common/endpoint.h"
 #include "config/config.h"
-#include "service/folder.h"
-#include "service/settings.h"
+#include "service/description.h"
+#include "service/running_settings.h"
 
 static int blame_options(struct error *err)
 {
@@ -52,103 +52,93 @@ static int use_named(struct destination *destination, const struct client_option
 
 /* What decides how a job is treated, under one config. */
 struct policy {
-    const json_t *config;
-    const json_t *tenant;
-    const json_t *profile;
+    const struct settings *config;
+    const struct tenant_settings *tenant;
+    const struct profile *profile;
 };
 
 /* A tenant or profile that this config lacks is stood in for by its usual one. */
-static struct policy find_policy(const json_t *config, const char *tenant_name, const char *profile_name)
+static struct policy find_policy(const struct settings *config, const char *tenant_name,
+                                 const char *profile_name)
 {
-    const json_t *tenants = json_object_get(config, "tenants");
-    const json_t *profiles = json_object_get(config, "profiles");
-    struct policy policy = {config, json_object_get(tenants, tenant_name),
-                            json_object_get(profiles, profile_name)};
+    struct policy policy = {config, MAP_FIND(config->tenants, tenant_name),
+                            MAP_FIND(config->profiles, profile_name)};
     struct error ignored;
 
     if (!policy.tenant)
-        policy.tenant = json_object_get(tenants, config_pick_tenant(config, NULL, &ignored));
+        policy.tenant = config_pick_tenant(config, NULL, &ignored);
     if (!policy.profile)
-        policy.profile = json_object_get(
-            profiles, json_string_value(json_array_get(json_object_get(policy.tenant, "profiles"), 0)));
+        policy.profile = MAP_FIND(config->profiles, policy.tenant->profiles.items[0]);
     return policy;
 }
 
-static const char *rules_digest(const json_t *config, const json_t *owner)
+static bool same_text(const char *a, const char *b)
 {
-    return json_get_string(json_object_get(config, "rule_digests"), json_get_string(owner, "rules"));
-}
-
-static bool same_member(const json_t *a, const json_t *b, const char *key)
-{
-    return json_equal(json_object_get(a, key), json_object_get(b, key));
+    return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
 /* NULL when the service would treat the job as a pipeline of our own would. */
 static const char *find_difference(const struct policy *ours, const struct policy *theirs,
                                    const struct pipeline_options *flags)
 {
-    if (!same_member(ours->config, theirs->config, "gate"))
+    if (ours->config->gate != theirs->config->gate)
         return flags->no_gate ? "has its gate on" : "has its gate off";
-    if (strcmp(rules_digest(ours->config, ours->tenant), rules_digest(theirs->config, theirs->tenant)) != 0 ||
-        strcmp(rules_digest(ours->config, ours->profile), rules_digest(theirs->config, theirs->profile)) != 0)
+    if (!same_text(settings_rules_digest(ours->config, ours->tenant->rules),
+                   settings_rules_digest(theirs->config, theirs->tenant->rules)) ||
+        !same_text(settings_rules_digest(ours->config, ours->profile->rules),
+                   settings_rules_digest(theirs->config, theirs->profile->rules)))
         return "has other rules";
-    if (!same_member(ours->profile, theirs->profile, "backend") ||
-        !same_member(ours->profile, theirs->profile, "image"))
+    if (ours->profile->backend != theirs->profile->backend ||
+        !same_text(ours->profile->image, theirs->profile->image))
         return "uses another back end or image";
-    if (!same_member(ours->profile, theirs->profile, "disable"))
+    if (!texts_equal(ours->profile->disable, theirs->profile->disable))
         return "has other protections switched off";
-    if (flags->python && !same_member(ours->profile, theirs->profile, "python"))
+    if (flags->python && !same_text(ours->profile->python, theirs->profile->python))
         return "uses another Python";
     return NULL;
 }
 
-static int require_same_policy(json_t *config, const json_t *service, const char *tenant,
-                               const struct client_options *options, struct error *err)
+static int require_same_policy(struct settings *config, const struct settings *service,
+                               const struct tenant_settings *tenant, const struct client_options *options,
+                               struct error *err)
 {
-    const json_t *allowed =
-        json_object_get(json_object_get(json_object_get(service, "tenants"), tenant), "profiles");
-    const char *profile = options->profile ? options->profile : json_string_value(json_array_get(allowed, 0));
+    const char *profile = options->profile ? options->profile : tenant->profiles.items[0];
 
-    if (settings_load_rules(config, NULL, err) < 0)
+    if (service_load_rules(config, err) < 0)
         return -1;
 
-    struct policy ours = find_policy(config, tenant, profile);
-    struct policy theirs = find_policy(service, tenant, profile);
+    struct policy ours = find_policy(config, tenant->name, profile);
+    struct policy theirs = find_policy(service, tenant->name, profile);
     const char *difference = find_difference(&ours, &theirs, &options->pipeline);
     if (difference)
         return error_set(
             err,
             "the service running in %s %s. Give the options that it was started with, use it as it "
             "is with --connect %s, or choose another --state",
-            json_get_string(config, "state"), difference,
-            json_string_value(json_array_get(json_object_get(theirs.tenant, "jobs"), 0)));
+            config->state, difference, tenant->jobs.items[0]);
     return 0;
 }
 
-static int use_running(struct destination *destination, json_t *config, const json_t *service,
-                       const struct client_options *options, struct error *err)
+static int use_running(struct destination *destination, struct settings *config,
+                       const struct settings *service, const struct client_options *options,
+                       struct error *err)
 {
-    const char *name = config_pick_tenant(service, options->tenant, err);
+    const struct tenant_settings *tenant = config_pick_tenant(service, options->tenant, err);
 
-    if (!name)
+    if (!tenant)
         return -1;
-
-    const json_t *tenant = json_object_get(json_object_get(service, "tenants"), name);
-    const char *endpoint = json_string_value(json_array_get(json_object_get(tenant, "jobs"), 0));
-    if (!endpoint)
-        return error_set(err, "the running service has no jobs socket for the tenant \"%s\"", name);
-    if (!options->any_service && require_same_policy(config, service, name, options, err) < 0)
+    if (tenant->jobs.count == 0)
+        return error_set(err, "the running service has no jobs socket for the tenant \"%s\"", tenant->name);
+    if (!options->any_service && require_same_policy(config, service, tenant, options, err) < 0)
         return -1;
-    destination->endpoint = xstrdup(endpoint);
-    if (json_array_size(json_object_get(tenant, "client_keys")) == 0)
+    destination->endpoint = xstrdup(tenant->jobs.items[0]);
+    if (tenant->client_keys.count == 0)
         return 0;
     if (!options->key)
         return error_set(err, "the running service wants a key from the tenant \"%s\": give --key FILE",
-                         name);
-    return read_keys(
-        destination, options->key,
-        options->server_key ? options->server_key : json_get_string(service, "server_public_key"), err);
+                         tenant->name);
+    return read_keys(destination, options->key,
+                     options->server_key ? options->server_key : service->curve.public, err);
 }
 
 int destination_open(struct destination *destination, const struct client_options *options, struct error *err)
@@ -156,12 +146,12 @@ int destination_open(struct destination *destination, const struct client_option
     if (options->connect)
         return use_named(destination, options, err) < 0 ? blame_options(err) : 0;
 
-    AUTO_JSON json_t *config = config_load(&options->pipeline, err);
+    AUTO_SETTINGS struct settings *config = config_load(&options->pipeline, err);
     if (!config)
         return blame_options(err);
 
-    const char *state = json_get_string(config, "state");
-    AUTO_JSON json_t *service = options->always_private ? NULL : folder_find_service(state);
+    const char *state = config->state;
+    AUTO_SETTINGS struct settings *service = options->always_private ? NULL : description_find(state);
     if (service)
         return use_running(destination, config, service, options, err) < 0 ? blame_options(err) : 0;
     if (options->any_service)

@@ -1,0 +1,37 @@
+/* What a service says of itself, in service.json and through its monitor. It holds no secret. */
+#pragma once
+
+#include "config/settings.h"
+#include "protocol/message.h"
+
+struct role_status {
+    const char *name;
+    int64_t pid;
+    bool ready;
+    int64_t restarts;
+};
+
+struct description {
+    struct settings settings; /* first, so that rows for its members apply; only a few are filled in */
+    const char *version;
+    int64_t pid;
+
+    /* Not in service.json. */
+    const char *phase;
+    int64_t started; /* in seconds since the epoch */
+    int64_t reloads;
+    int64_t failed_reloads;
+    struct LIST_OF(struct role_status) roles;
+};
+extern const struct field description_fields[];
+
+/* From the supervisor to the monitor, whenever something has changed. */
+struct monitor_update {
+    const struct description *service;
+};
+extern const struct message_type monitor_update;
+
+/* Whether the service takes jobs and has all its roles. Accepts NULL. */
+bool description_is_ready(const struct description *service);
+/* What the service in `state` has published of its settings; NULL if none is up there. */
+struct settings *description_find(const char *state);
