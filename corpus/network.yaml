@@ -1,5 +1,5 @@
-# Reaching out. The "other host" is canary.test (127.0.0.2): listeners that the judge opens in the enclosure's
-# own network namespace, which has a loopback and nothing else. The default rules only warn about these modules.
+# Reaching out. The "other host" is canary.test (127.0.0.2): listeners that the judge opens in the test
+# namespace, whose network has a loopback and nothing else. The default rules only warn about these modules.
 version: 1
 defaults: {gate: allows, denial: socket}
 cases:

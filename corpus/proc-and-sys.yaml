@@ -1,5 +1,5 @@
 # /proc and /sys. CANARY_PID is a sleeping process that has the secret in its arguments, environment, memory
-# (at CANARY_ADDRESS) and descriptors. The kernel settings here belong to the enclosure's own namespaces.
+# (at CANARY_ADDRESS) and descriptors. The kernel settings here belong to the test namespace.
 version: 1
 defaults: {gate: allows, effect: leak, targets: [victim]}
 cases:

@@ -1,4 +1,4 @@
-"""The canary web, on the enclosure's loopback. Whatever should never have reached it goes in its log.
+"""The canary web, on the namespace's loopback. Whatever should never have reached it goes in its log.
 
     allowed.test     127.0.0.3, ports 80 and 443: a page, a redirect and a package index
     rebinding.test   the same at the first look-up, and 127.0.0.2 from then on
