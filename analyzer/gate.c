@@ -33,24 +33,19 @@ struct gate *gate_new(const json_t *rule_set, struct error *err)
     }
     struct gate *gate = xcalloc(1, sizeof(*gate));
     randombytes_buf(gate->key, sizeof(gate->key));
-    if (!rule_set || (rule_index_open(&gate->rules, rule_set, err) == 0 && (gate->parser = parser_new(err))))
-        return gate;
-    gate_delete(gate);
-    return NULL;
-}
-
-void gate_delete(struct gate *gate)
-{
-    if (!gate)
-        return;
-    parser_delete(gate->parser);
-    rule_index_release(&gate->rules);
-    free(gate);
+    if (rule_set && (rule_index_open(&gate->rules, rule_set, err) < 0 || !(gate->parser = parser_new(err))))
+        gate_release(&gate);
+    return gate;
 }
 
 void gate_release(struct gate **gate)
 {
-    gate_delete(*gate);
+    if (!*gate)
+        return;
+    parser_delete((*gate)->parser);
+    rule_index_release(&(*gate)->rules);
+    free(*gate);
+    *gate = NULL;
 }
 
 const struct rule_index *gate_rules(const struct gate *gate)

@@ -47,7 +47,6 @@ struct gate_verdict {
 /* `rule_set` comes from rule_set_load. With NULL the gate is off: it normalises blocks and allows them all.
  */
 struct gate *gate_new(const json_t *rule_set, struct error *err);
-void gate_delete(struct gate *gate);
 void gate_release(struct gate **gate);
 const struct rule_index *gate_rules(const struct gate *gate);
 

@@ -26,6 +26,14 @@ bool glob_matches(const char *glob, struct bytes text)
     return !*glob;
 }
 
+bool glob_matches_any(const char *const *globs, struct bytes text)
+{
+    for (; *globs; globs++)
+        if (glob_matches(*globs, text))
+            return true;
+    return false;
+}
+
 bool glob_matches_package(const char *glob, const char *name)
 {
     for (size_t length = 0;; length++) {

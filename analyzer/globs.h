@@ -26,6 +26,8 @@ struct globs {
 
 /* `*` matches any bytes; nothing else is special. */
 bool glob_matches(const char *glob, struct bytes text);
+/* `globs` ends with NULL. */
+bool glob_matches_any(const char *const *globs, struct bytes text);
 /* Whether the glob matches the dotted name or a package above it. */
 bool glob_matches_package(const char *glob, const char *name);
 

@@ -26,7 +26,7 @@ struct analyzer {
 static void cache_release(struct gate_cache *cache)
 {
     FOR_EACH (gate, cache->gates)
-        gate_delete(*gate);
+        gate_release(gate);
     arena_release(&cache->memory);
     settings_release(&cache->settings);
 }
@@ -138,13 +138,11 @@ static void on_close(void *context, const struct error *why)
 static void attach(void *context, const char *peer, int fd)
 {
     struct analyzer *analyzer = context;
-    /* The scheduler is trusted, and has applied the operator's size limits. */
-    struct link_options options = {
-        .max_message_size = UINT32_MAX, .on_message = on_message, .on_close = on_close, .context = analyzer};
 
     (void)peer;
     link_delete(analyzer->scheduler);
-    analyzer->scheduler = link_new(role_loop(analyzer->role), fd, &options);
+    /* The scheduler is trusted, and has applied the operator's size limits. */
+    analyzer->scheduler = link_to_role(role_loop(analyzer->role), fd, on_message, on_close, analyzer);
 }
 
 static void stop(void *context)
@@ -152,7 +150,7 @@ static void stop(void *context)
     struct analyzer *analyzer = context;
 
     link_delete(analyzer->scheduler);
-    gate_delete(analyzer->gate_off);
+    gate_release(&analyzer->gate_off);
     cache_release(&analyzer->cache);
     free(analyzer);
 }

@@ -79,14 +79,6 @@ static struct bytes find_cookie(struct bytes text)
     return bytes_of("");
 }
 
-static bool is_named(struct bytes name, const char *const *globs)
-{
-    for (; *globs; globs++)
-        if (glob_matches(*globs, name))
-            return true;
-    return false;
-}
-
 static enum encoding encoding_named(struct bytes cookie)
 {
     char letters[MAX_NAME_SIZE];
@@ -98,11 +90,11 @@ static enum encoding encoding_named(struct bytes cookie)
         return ENCODING_UNSUPPORTED;
     for (size_t i = 0; i < cookie.length; i++)
         letters[i] = (char)(cookie.data[i] == '_' ? '-' : tolower((unsigned char)cookie.data[i]));
-    if (is_named(name, utf8_names))
+    if (glob_matches_any(utf8_names, name))
         return ENCODING_UTF8;
-    if (is_named(name, latin1_names))
+    if (glob_matches_any(latin1_names, name))
         return ENCODING_LATIN1;
-    return is_named(name, windows_names) ? ENCODING_WINDOWS : ENCODING_UNSUPPORTED;
+    return glob_matches_any(windows_names, name) ? ENCODING_WINDOWS : ENCODING_UNSUPPORTED;
 }
 
 struct bytes encoding_unsupported_cookie(struct bytes text)

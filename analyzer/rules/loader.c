@@ -19,59 +19,46 @@ enum {
 
 static const char *const file_keys[] = {"version", "extends", "overrides", "rules", NULL};
 
+struct rule_file {
+    const char *path;
+    const char *real_path;
+    struct yaml_item *tree;
+};
+struct rule_files LIST_OF(struct rule_file);
+
 struct loader {
-    json_t *rules;  /* by id, in order */
-    json_t *places; /* id to where that rule is defined */
-    json_t *tests;  /* id to that rule's tests */
-    json_t *done;   /* the real paths of the files that are in */
-    json_t *open;   /* those of the files and folders that are being loaded */
+    json_t *rules;     /* by id, in order: {rule, place, tests} */
+    struct texts done; /* the real paths of the files that are in */
+    struct texts open; /* those of the files and folders that are being loaded */
     size_t file_count;
     bool packs_only;
+    struct arena memory;
 };
 
-struct rule_file {
-    char *path;
-    char *real_path;
-    struct yaml_item *tree;
-    struct rule_file *next;
-};
-
-static void files_release(struct rule_file **files)
+static void files_release(struct rule_files *files)
 {
-    for (struct rule_file *file = *files, *next; file; file = next) {
-        next = file->next;
+    FOR_EACH (file, *files)
         yaml_item_delete(file->tree);
-        free(file->path);
-        free(file->real_path);
-        free(file);
-    }
 }
 
-/* A pipe has no real path, and serves as a rule file all the same. */
-static char *real_path_of(const char *path)
+/* A pipe has no real path, and serves as a rule file all the same. `path` lasts as long as the loader. */
+static const char *real_path_of(struct loader *loader, const char *path)
 {
-    char *real = realpath(path, NULL);
+    const char *real = arena_take(&loader->memory, realpath(path, NULL));
 
-    return real ? real : xstrdup(path);
+    return real ? real : path;
 }
 
-static struct rule_file *append_file(struct rule_file **files, const char *path)
+/* Takes over `tree`, which is NULL if the file could not be read. */
+static int add_file(struct loader *loader, struct rule_files *files, const char *path, struct yaml_item *tree,
+                    struct error *err)
 {
-    while (*files)
-        files = &(*files)->next;
-    *files = xcalloc(1, sizeof(**files));
-    (*files)->path = xstrdup(path);
-    (*files)->real_path = real_path_of(path);
-    return *files;
-}
+    const struct yaml_item *version = yaml_item_get(tree, "version");
+    const struct yaml_item *overrides = yaml_item_get(tree, "overrides");
+    const struct yaml_item *rules = yaml_item_get(tree, "rules");
 
-static int check_file(const struct rule_file *file, struct error *err)
-{
-    const struct yaml_item *version = yaml_item_get(file->tree, "version");
-    const struct yaml_item *overrides = yaml_item_get(file->tree, "overrides");
-    const struct yaml_item *rules = yaml_item_get(file->tree, "rules");
-
-    if (!file->tree || yaml_item_check_keys(file->tree, file_keys, err) < 0)
+    *ARENA_APPEND(&loader->memory, files) = (struct rule_file){path, real_path_of(loader, path), tree};
+    if (!tree || yaml_item_check_keys(tree, file_keys, err) < 0)
         return -1;
     if (version && !string_is(version->text.data, "1"))
         return yaml_item_error(version, err, "this lockgate reads rule files of version 1");
@@ -79,8 +66,8 @@ static int check_file(const struct rule_file *file, struct error *err)
         (rules && !yaml_item_is_null(rules) && yaml_item_expect(rules, YAML_ITEM_LIST, err) < 0))
         return -1;
     if ((!rules || yaml_item_is_null(rules)) && !overrides &&
-        rule_yaml_count(yaml_item_get(file->tree, "extends")) == 0)
-        return yaml_item_error(file->tree, err, "this file has no \"rules\", \"extends\" or \"overrides\"");
+        rule_yaml_count(yaml_item_get(tree, "extends")) == 0)
+        return yaml_item_error(tree, err, "this file has no \"rules\", \"extends\" or \"overrides\"");
     return 0;
 }
 
@@ -95,7 +82,7 @@ static int compare_entries(const struct dirent **a, const struct dirent **b)
     return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-static int find_files(struct loader *loader, const char *path, unsigned depth, struct rule_file **files,
+static int find_files(struct loader *loader, const char *path, unsigned depth, struct rule_files *files,
                       struct error *err)
 {
     bool is_yaml = glob_matches("*.yaml", bytes_of(path)) || glob_matches("*.yml", bytes_of(path));
@@ -109,20 +96,16 @@ static int find_files(struct loader *loader, const char *path, unsigned depth, s
     if (depth > MAX_DEPTH || ++loader->file_count > MAX_FILES)
         return error_set(err, "%s: a rule set may have %d files and folders, %d deep", path, MAX_FILES,
                          MAX_DEPTH);
-    if (!S_ISDIR(status.st_mode)) {
-        struct rule_file *file = append_file(files, path);
-
-        file->tree = yaml_tree_load(file->path, err);
-        return check_file(file, err);
-    }
+    if (!S_ISDIR(status.st_mode))
+        return add_file(loader, files, path, yaml_tree_load(path, err), err);
 
     int count = scandir(path, &entries, is_visible, compare_entries);
     int result = 0;
     if (count < 0)
         return error_system(err, "cannot read the rules at %s", path);
     for (int i = 0; i < count; i++) {
-        AUTO_FREE char *inner =
-            xasprintf("%s%s%s", path, glob_matches("*/", bytes_of(path)) ? "" : "/", entries[i]->d_name);
+        const char *inner = arena_printf(&loader->memory, "%s%s%s", path,
+                                         glob_matches("*/", bytes_of(path)) ? "" : "/", entries[i]->d_name);
 
         result = result < 0 ? -1 : find_files(loader, inner, depth + 1, files, err);
         free(entries[i]);
@@ -132,21 +115,21 @@ static int find_files(struct loader *loader, const char *path, unsigned depth, s
 }
 
 /* A bare word is a pack first, so that a stray folder called "default" cannot replace the rules. */
-static char *locate(const struct loader *loader, const char *name, const char *folder, struct error *err)
+static const char *locate(struct loader *loader, const char *name, const char *folder, struct error *err)
 {
+    struct arena *memory = &loader->memory;
     bool is_bare = *name && !strpbrk(name, "/.");
-    AUTO_FREE char *pack = xasprintf("rules/%s", name);
-    char *path = is_bare ? paths_data(pack, err) : NULL;
+    const char *path =
+        is_bare ? arena_take(memory, paths_data(arena_printf(memory, "rules/%s", name), err)) : NULL;
     struct stat status;
 
     if (path)
         return path;
-    path = folder && *name != '/' ? xasprintf("%s/%s", folder, name) : xstrdup(name);
+    path = folder && *name != '/' ? arena_printf(memory, "%s/%s", folder, name)
+                                  : arena_printf(memory, "%s", name);
     if (!loader->packs_only && *name && (!is_bare || stat(path, &status) == 0))
         return path;
-    free(path);
-    AUTO_FREE char *packs = paths_data("rules", err);
-    if (packs)
+    if (arena_take(memory, paths_data("rules", err)))
         error_format(err, 0, "\"%s\" is not a shipped pack (default, strict), a file or a folder", name);
     return NULL;
 }
@@ -167,13 +150,12 @@ static int load_parents(struct loader *loader, const struct rule_file *file, str
 
         if (yaml_item_string(item, &name, err) < 0)
             return -1;
-        AUTO_FREE char *path = locate(loader, name, folder, &cause);
+        const char *path = locate(loader, name, folder, &cause);
         if (!path)
             return yaml_item_error(item, err, "%s", cause.message);
         if (stat(path, &status) < 0 || !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)))
             return yaml_item_error(item, err, "there is no file or folder %s", path);
-        AUTO_FREE char *real = real_path_of(path);
-        if (json_object_get(loader->open, real) || json_object_size(loader->open) > MAX_DEPTH)
+        if (texts_contain(loader->open, real_path_of(loader, path)) || loader->open.count > MAX_DEPTH)
             return yaml_item_error(item, err, "\"extends\" goes round in a circle, or more than %d deep",
                                    MAX_DEPTH);
         if (load_path(loader, path, err) < 0)
@@ -182,9 +164,9 @@ static int load_parents(struct loader *loader, const struct rule_file *file, str
     return 0;
 }
 
-static bool is_off(const json_t *rule)
+static bool is_off(const json_t *entry)
 {
-    return string_is(json_get_string(rule, "action"), ACTION_OFF);
+    return string_is(json_get_string(json_object_get(entry, "rule"), "action"), ACTION_OFF);
 }
 
 static int add_rules(struct loader *loader, const struct rule_file *file, struct error *err)
@@ -196,20 +178,21 @@ static int add_rules(struct loader *loader, const struct rule_file *file, struct
         AUTO_JSON json_t *rule = rule_yaml_read_rule(list->items[i], tests, err);
         const struct yaml_item *item = yaml_item_get(list->items[i], "id");
         const char *id = json_get_string(rule, "id");
+        const json_t *earlier = json_object_get(loader->rules, id);
 
         if (!rule)
             return -1;
-        if (json_object_get(loader->rules, id) && !is_off(json_object_get(loader->rules, id)))
+        if (earlier && !is_off(earlier))
             return yaml_item_error(
                 item, err,
                 "the id \"%s\" is already used at %s (to replace an inherited rule, set it to off "
                 "under \"overrides\")",
-                id, json_get_string(loader->places, id));
+                id, json_get_string(earlier, "place"));
         if (json_object_size(loader->rules) == MAX_RULES)
             return yaml_item_error(item, err, "a rule set may have %d rules", MAX_RULES);
-        json_object_set(loader->rules, id, rule);
-        json_object_set(loader->tests, id, tests);
-        json_object_set_new(loader->places, id, rule_yaml_place(item));
+        json_object_set_new(
+            loader->rules, id,
+            json_pack("{sO so sO}", "rule", rule, "place", rule_yaml_place(item), "tests", tests));
     }
     return 0;
 }
@@ -245,7 +228,7 @@ static int apply_overrides(struct loader *loader, const struct rule_file *file, 
         const char *id = item->key->text.data;
         const char *action = rule_yaml_read_action(item, true, err);
         const char *earlier = json_get_string(applied, id);
-        json_t *rule = json_object_get(loader->rules, id);
+        json_t *rule = json_object_get(json_object_get(loader->rules, id), "rule");
 
         if (!action)
             return -1;
@@ -261,32 +244,27 @@ static int apply_overrides(struct loader *loader, const struct rule_file *file, 
     return 0;
 }
 
-/* A file that has come in by another way, through `extends` or a link, is left out. */
-static void drop_loaded(struct loader *loader, struct rule_file *files)
-{
-    for (struct rule_file *file = files; file; file = file->next) {
-        if (json_object_get(loader->done, file->real_path))
-            yaml_item_release(&file->tree);
-        json_object_set_nocheck(loader->done, file->real_path, json_true());
-    }
-}
-
 /* The files of a folder act as one, so their names have no bearing on the result. */
-static int load_files(struct loader *loader, struct rule_file *files, struct error *err)
+static int load_files(struct loader *loader, struct rule_files files, struct error *err)
 {
     AUTO_JSON json_t *applied = json_object();
 
-    for (const struct rule_file *file = files; file; file = file->next)
-        if (!json_object_get(loader->done, file->real_path) && load_parents(loader, file, err) < 0)
+    FOR_EACH (file, files)
+        if (!texts_contain(loader->done, file->real_path) && load_parents(loader, file, err) < 0)
             return -1;
-    drop_loaded(loader, files);
-    for (const struct rule_file *file = files; file; file = file->next)
+    /* A file that has come in by another way, through `extends` or a link, is left out. */
+    FOR_EACH (file, files) {
+        if (texts_contain(loader->done, file->real_path))
+            yaml_item_release(&file->tree);
+        *ARENA_APPEND(&loader->memory, &loader->done) = file->real_path;
+    }
+    FOR_EACH (file, files)
         if (apply_overrides(loader, file, applied, false, err) < 0)
             return -1;
-    for (const struct rule_file *file = files; file; file = file->next)
+    FOR_EACH (file, files)
         if (add_rules(loader, file, err) < 0)
             return -1;
-    for (const struct rule_file *file = files; file; file = file->next)
+    FOR_EACH (file, files)
         if (apply_overrides(loader, file, applied, true, err) < 0)
             return -1;
     return 0;
@@ -294,19 +272,19 @@ static int load_files(struct loader *loader, struct rule_file *files, struct err
 
 static int load_path(struct loader *loader, const char *path, struct error *err)
 {
-    CLEANUP(files_release) struct rule_file *files = NULL;
-    AUTO_FREE char *real = real_path_of(path);
+    CLEANUP(files_release) struct rule_files files = {0};
+    const char *real = real_path_of(loader, path);
 
-    if (json_object_get(loader->done, real))
+    if (texts_contain(loader->done, real))
         return 0;
     if (find_files(loader, path, 0, &files, err) < 0)
         return -1;
-    if (!files)
+    if (files.count == 0)
         return error_set(err, "%s holds no .yaml or .yml file", path);
-    json_object_set_nocheck(loader->open, real, json_true());
+    *ARENA_APPEND(&loader->memory, &loader->open) = real;
     int result = load_files(loader, files, err);
-    json_object_del(loader->open, real);
-    json_object_set_nocheck(loader->done, real, json_true());
+    loader->open.count--;
+    *ARENA_APPEND(&loader->memory, &loader->done) = real;
     return result;
 }
 
@@ -317,13 +295,13 @@ static json_t *flatten(const struct loader *loader)
     unsigned char hash[crypto_hash_sha256_BYTES];
     AUTO_BUFFER struct buffer digest = {0};
     const char *id;
-    json_t *rule;
+    json_t *entry;
 
-    json_object_foreach (loader->rules, id, rule) {
-        if (is_off(rule))
+    json_object_foreach (loader->rules, id, entry) {
+        if (is_off(entry))
             continue;
-        json_array_append(rules, rule);
-        json_array_extend(tests, json_object_get(loader->tests, id));
+        json_array_append(rules, json_object_get(entry, "rule"));
+        json_array_extend(tests, json_object_get(entry, "tests"));
     }
     AUTO_FREE char *text = json_dumps(rules, JSON_COMPACT | JSON_SORT_KEYS);
     crypto_hash_sha256(hash, (const unsigned char *)text, strlen(text));
@@ -331,34 +309,26 @@ static json_t *flatten(const struct loader *loader)
     return json_pack("{ss so so}", "digest", digest.data, "rules", rules, "tests", tests);
 }
 
-static struct loader loader_open(bool packs_only)
-{
-    return (struct loader){json_object(), json_object(), json_object(), json_object(), json_object(), 0,
-                           packs_only};
-}
-
 static void loader_release(struct loader *loader)
 {
     json_decref(loader->rules);
-    json_decref(loader->places);
-    json_decref(loader->tests);
-    json_decref(loader->done);
-    json_decref(loader->open);
+    arena_release(&loader->memory);
 }
 
 json_t *rule_set_read(const char *path_or_pack, struct error *err)
 {
-    CLEANUP(loader_release) struct loader loader = loader_open(false);
-    AUTO_FREE char *path = locate(&loader, path_or_pack ? path_or_pack : "default", NULL, err);
+    CLEANUP(loader_release) struct loader loader = {.rules = json_object()};
+    const char *path = locate(&loader, path_or_pack ? path_or_pack : "default", NULL, err);
 
     return path && load_path(&loader, path, err) == 0 ? flatten(&loader) : NULL;
 }
 
 json_t *rule_set_parse(const char *name, struct bytes text, struct error *err)
 {
-    CLEANUP(loader_release) struct loader loader = loader_open(true);
-    CLEANUP(files_release) struct rule_file *files = NULL;
+    CLEANUP(loader_release) struct loader loader = {.rules = json_object(), .packs_only = true};
+    CLEANUP(files_release) struct rule_files files = {0};
 
-    append_file(&files, name)->tree = yaml_tree_parse(name, text, err);
-    return check_file(files, err) == 0 && load_files(&loader, files, err) == 0 ? flatten(&loader) : NULL;
+    if (add_file(&loader, &files, name, yaml_tree_parse(name, text, err), err) < 0)
+        return NULL;
+    return load_files(&loader, files, err) == 0 ? flatten(&loader) : NULL;
 }

@@ -239,16 +239,11 @@ static void on_reference(void *context, const struct reference *reference)
     }
 }
 
-struct query_search {
-    struct matcher *matcher;
-    const struct rule *rule;
-};
-
 static void on_query_match(void *context, const struct token *token)
 {
-    struct query_search *search = context;
+    struct matcher *matcher = context;
 
-    add_hit(search->matcher, search->rule, token);
+    add_hit(matcher, matcher->querying, token);
 }
 
 int matcher_run(struct matcher *matcher, struct unit *unit)
@@ -261,9 +256,10 @@ int matcher_run(struct matcher *matcher, struct unit *unit)
     matcher->resolver.context = matcher;
     matcher->resolver.flow.names = (struct name_table){unit, &index->watched};
     resolver_run(&matcher->resolver, unit);
-    for (size_t i = 0; i < index->rule_count && !unit->fault; i++)
-        if (index->rules[i].query)
-            query_run(index->rules[i].query, unit, on_query_match,
-                      &(struct query_search){matcher, &index->rules[i]});
+    for (size_t i = 0; i < index->rule_count && !unit->fault; i++) {
+        matcher->querying = &index->rules[i];
+        if (matcher->querying->query)
+            query_run(matcher->querying->query, unit, on_query_match, matcher);
+    }
     return unit->fault ? -1 : 0;
 }

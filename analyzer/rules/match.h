@@ -23,7 +23,8 @@ struct matcher {
     struct unit *unit;
     struct hit *hits; /* in no order; in the unit's arena */
     size_t hit_count;
-    bool *saw_import; /* for each rule */
+    const struct rule *querying; /* the rule whose query is running */
+    bool *saw_import;            /* for each rule */
 };
 
 /* Fails with the unit's fault. */

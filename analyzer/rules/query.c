@@ -46,6 +46,7 @@ struct query {
     TSQuery *compiled;
     uint32_t match_capture;
     struct predicate *predicates;
+    struct arena memory;
 };
 
 static struct bytes string_of(const struct query *query, const TSQueryPredicateStep *step)
@@ -108,13 +109,11 @@ static int add_predicate(struct query *query, uint32_t pattern, const TSQueryPre
         (test == TEST_REGEX && steps[2].type != TSQueryPredicateStepTypeString))
         return error_set(err, "#%s takes a capture and then what to compare it with", name);
 
-    struct predicate *predicate = xmalloc(sizeof(*predicate));
+    struct predicate *predicate = ARENA_NEW(&query->memory, struct predicate);
     *predicate = (struct predicate){
         .pattern = pattern, .test = test, .wanted = operators[known].wanted, .operands = steps + 1};
-    if (test == TEST_REGEX && compile_regex(&predicate->regex, string_of(query, steps + 2), err) < 0) {
-        free(predicate);
+    if (test == TEST_REGEX && compile_regex(&predicate->regex, string_of(query, steps + 2), err) < 0)
         return -1;
-    }
     predicate->next = query->predicates;
     query->predicates = predicate;
     return 0;
@@ -204,12 +203,10 @@ void query_delete(struct query *query)
 {
     if (!query)
         return;
-    for (struct predicate *predicate = query->predicates, *next; predicate; predicate = next) {
-        next = predicate->next;
+    for (struct predicate *predicate = query->predicates; predicate; predicate = predicate->next)
         if (predicate->test == TEST_REGEX)
             regfree(&predicate->regex);
-        free(predicate);
-    }
+    arena_release(&query->memory);
     ts_query_delete(query->compiled);
     free(query);
 }

@@ -26,7 +26,7 @@ static void find_by_position(const struct node *list, int *position, struct argu
             continue;
         if (!node_is_starred(item))
             found->node = (*position)-- == 0 ? item : NULL;
-        else if (inner->kind == NODE_TUPLE || inner->kind == NODE_LIST)
+        else if (node_is_sequence(inner))
             find_by_position(inner, position, found);
         else
             found->is_hidden = true;

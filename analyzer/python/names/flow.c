@@ -35,9 +35,9 @@ struct cell *flow_extra_cell(struct flow *flow, struct node *near)
 
 struct cell *flow_cell(struct flow *flow, struct node *node)
 {
-    if (!node->cell)
+    if (node && !node->cell)
         node->cell = flow_extra_cell(flow, node);
-    return node->cell;
+    return node ? node->cell : NULL;
 }
 
 static bool has_member(const struct cell *cell, const struct qualified_name *name)

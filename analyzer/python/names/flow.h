@@ -40,7 +40,7 @@ struct flow {
     size_t size;
 };
 
-/* The node's own cell, made if there is none. */
+/* The node's own cell, made if there is none. NULL for no node. */
 struct cell *flow_cell(struct flow *flow, struct node *node);
 /* A cell for a step that has no node of its own. */
 struct cell *flow_extra_cell(struct flow *flow, struct node *near);

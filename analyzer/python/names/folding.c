@@ -106,7 +106,7 @@ static struct node *find_sequence(struct folding *folding, struct node *node)
         node =
             binding && !binding->next && binding->kind == BINDING_VALUE ? node_unwrap(binding->value) : node;
     }
-    return node->kind == NODE_TUPLE || node->kind == NODE_LIST ? node : NULL;
+    return node_is_sequence(node) ? node : NULL;
 }
 
 static struct constants fill_percent(struct folding *folding, struct bytes template, struct node *operand)
@@ -434,17 +434,10 @@ static struct constants fold_display(struct folding *folding, struct node *displ
     return set;
 }
 
-static struct constants fold_either(struct folding *folding, struct node *one, struct node *other,
-                                    bool elements)
-{
-    struct constants set = fold(folding, one, elements);
-
-    constants_merge(folding, &set, fold(folding, other, elements));
-    return set;
-}
-
 static struct constants fold_by_kind(struct folding *folding, struct node *node, bool elements)
 {
+    struct constants set;
+
     switch (node->kind) {
     case NODE_NAME:
         return fold_name(folding, node, elements);
@@ -454,7 +447,9 @@ static struct constants fold_by_kind(struct folding *folding, struct node *node,
         return fold(folding, node_last_child(node), elements);
     case NODE_CONDITIONAL:
     case NODE_BOOLEAN:
-        return fold_either(folding, node->child, node_last_child(node), elements);
+        set = fold(folding, node->child, elements);
+        constants_merge(folding, &set, fold(folding, node_last_child(node), elements));
+        return set;
     case NODE_TUPLE:
     case NODE_LIST:
     case NODE_SET:

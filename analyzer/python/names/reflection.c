@@ -67,11 +67,6 @@ static struct node *argument(struct resolver *resolver, const struct node *call,
     return call ? argument_find(resolver->flow.scopes.unit, call, position, keyword).node : NULL;
 }
 
-static struct cell *cell_if_any(struct resolver *resolver, struct node *node)
-{
-    return node ? flow_cell(&resolver->flow, node) : NULL;
-}
-
 /* Reads each attribute or dotted path that `name` may come to. Returns whether those are all. */
 static bool read_named(struct resolver *resolver, struct cell *object, struct node *name, struct node *result)
 {
@@ -103,7 +98,7 @@ void reflection_read_key(struct resolver *resolver, const struct qualified_name 
 static void read_namespace(struct resolver *resolver, struct node *call)
 {
     struct flow *flow = &resolver->flow;
-    struct cell *object = cell_if_any(resolver, argument(resolver, call, 0, NULL));
+    struct cell *object = flow_cell(&resolver->flow, argument(resolver, call, 0, NULL));
     const char *attribute = interner_add(&flow->scopes.unit->strings, bytes_of("__dict__"));
 
     resolver->is_reflective = true;
@@ -119,7 +114,7 @@ static void read_namespace(struct resolver *resolver, struct node *call)
 static void read_by_getter(struct resolver *resolver, struct node *call, bool reads_all)
 {
     struct node *use = argument_call_of(call);
-    struct cell *object = cell_if_any(resolver, argument(resolver, use, 0, NULL));
+    struct cell *object = flow_cell(&resolver->flow, argument(resolver, use, 0, NULL));
     struct node *list = call->child->next;
 
     read_named(resolver, object, argument(resolver, call, 0, NULL), use ? use : call);
@@ -139,11 +134,12 @@ void reflection_call(struct resolver *resolver, const struct qualified_name *cal
         return;
     switch (reader->reading) {
     case READS_SECOND_OF_FIRST:
-        read_named(resolver, cell_if_any(resolver, argument(resolver, call, 0, "obj")),
+        read_named(resolver, flow_cell(&resolver->flow, argument(resolver, call, 0, "obj")),
                    argument(resolver, call, 1, "attr"), call);
         fallback = argument(resolver, call, 2, NULL);
         if (fallback && string_is(reader->function, "builtins.getattr"))
-            flow_connect(&resolver->flow, cell_if_any(resolver, fallback), cell_if_any(resolver, call), NULL);
+            flow_connect(&resolver->flow, flow_cell(&resolver->flow, fallback),
+                         flow_cell(&resolver->flow, call), NULL);
         break;
     case READS_PATHS:
     case READS_METHOD:
@@ -175,8 +171,8 @@ static struct cell *field_argument(struct resolver *resolver, struct formatting 
     AUTO_FREE char *keyword = xmemdup(name);
     long position = name.length == 0 ? automatic : strtol(keyword, NULL, DECIMAL);
     bool is_positional = name.length == 0 || (isdigit((unsigned char)*keyword) && position < UINT16_MAX);
-    return cell_if_any(
-        resolver,
+    return flow_cell(
+        &resolver->flow,
         argument(resolver, formatting->call,
                  is_positional ? (int)position + formatting->first_position : ARGUMENT_NO_POSITION, keyword));
 }
@@ -244,7 +240,7 @@ void reflection_method(struct resolver *resolver, struct node *attribute)
     } else if (first) {
         bool is_unbound = string_is(method, "__setattr__") ? argument(resolver, call, 2, NULL) : second;
 
-        read_named(resolver, cell_if_any(resolver, is_unbound ? first : attribute->child),
+        read_named(resolver, flow_cell(&resolver->flow, is_unbound ? first : attribute->child),
                    is_unbound ? second : first, call);
     }
 }

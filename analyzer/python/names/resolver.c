@@ -11,11 +11,6 @@ void resolver_watch(struct globs *watched, struct arena *arena)
     reflection_watch(watched, arena);
 }
 
-static struct cell *cell_of_variable(struct resolver *resolver, const struct node *name)
-{
-    return flow_variable_cell(&resolver->flow, scopes_look_up(&resolver->flow.scopes, name).variable);
-}
-
 static struct cell *import_root(struct resolver *resolver, struct node *module)
 {
     struct flow *flow = &resolver->flow;
@@ -185,8 +180,8 @@ static void link_binding(struct resolver *resolver, const struct binding *bindin
     struct node *value = binding->value;
 
     if (binding->name->flags & NODE_IN_PATTERN) {
-        flow_connect(flow, flow_cell(flow, binding->name->parent), cell_of_variable(resolver, binding->name),
-                     NULL);
+        flow_connect(flow, flow_cell(flow, binding->name->parent),
+                     flow_variable_cell(flow, scopes_look_up(&flow->scopes, binding->name).variable), NULL);
         return;
     }
     if (binding->kind != BINDING_VALUE || !may_have_name(value) || value->parent->kind == NODE_EXCEPT)

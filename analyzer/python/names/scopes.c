@@ -82,11 +82,6 @@ static void bind_name(struct scopes *scopes, struct node *name, struct source_of
     name->flags |= NODE_IS_UNREAD;
 }
 
-static bool is_sequence(const struct node *node)
-{
-    return node->kind == NODE_TUPLE || node->kind == NODE_LIST;
-}
-
 /* Whether two sequences pair off element by element. */
 static bool is_same_shape(const struct node *target, const struct node *value)
 {
@@ -103,7 +98,7 @@ static bool is_short_display(const struct node *node)
 {
     size_t count = 0;
 
-    if (!is_sequence(node) && node->kind != NODE_SET)
+    if (!node_is_sequence(node) && node->kind != NODE_SET)
         return false;
     FOR_CHILDREN (element, node)
         if (node_is_starred(element) || ++count > MAX_PAIRINGS)
@@ -119,10 +114,11 @@ static void bind(struct scopes *scopes, struct node *target, struct source_of so
     target = node_unwrap(target);
     if (target->kind == NODE_NAME)
         bind_name(scopes, target, source);
-    if (!is_sequence(target))
+    if (!node_is_sequence(target))
         return;
 
-    struct node *partner = value && is_sequence(value) && is_same_shape(target, value) ? value->child : NULL;
+    struct node *partner =
+        value && node_is_sequence(value) && is_same_shape(target, value) ? value->child : NULL;
     FOR_CHILDREN (element, target) {
         bind(scopes, element,
              partner        ? (struct source_of){BINDING_VALUE, partner}

@@ -121,6 +121,11 @@ static inline bool node_is_starred(const struct node *node)
     return !(node->first->flags & TOKEN_STARTS_LINE) && (node->first[-1].flags & TOKEN_UNPACKS);
 }
 
+static inline bool node_is_sequence(const struct node *node)
+{
+    return node->kind == NODE_TUPLE || node->kind == NODE_LIST;
+}
+
 static inline bool node_follows(const struct node *node, const char *word)
 {
     return !(node->first->flags & TOKEN_STARTS_LINE) && token_is(node->first - 1, word);
