@@ -42,14 +42,14 @@ struct predicate {
     struct predicate *next;
 };
 
-struct query {
+struct tree_query {
     TSQuery *compiled;
     uint32_t match_capture;
     struct predicate *predicates;
     struct arena memory;
 };
 
-static struct bytes string_of(const struct query *query, const TSQueryPredicateStep *step)
+static struct bytes string_of(const struct tree_query *query, const TSQueryPredicateStep *step)
 {
     uint32_t length;
     const char *text = ts_query_string_value_for_id(query->compiled, step->value_id, &length);
@@ -93,7 +93,7 @@ static int compile_regex(regex_t *regex, struct bytes source, struct error *err)
     return error_set(err, "bad regular expression: %s", cause);
 }
 
-static int add_predicate(struct query *query, uint32_t pattern, const TSQueryPredicateStep *steps,
+static int add_predicate(struct tree_query *query, uint32_t pattern, const TSQueryPredicateStep *steps,
                          size_t count, struct error *err)
 {
     const char *name = steps->type == TSQueryPredicateStepTypeString ? string_of(query, steps).data : "";
@@ -119,7 +119,7 @@ static int add_predicate(struct query *query, uint32_t pattern, const TSQueryPre
     return 0;
 }
 
-static int prepare(struct query *query, struct error *err)
+static int prepare(struct tree_query *query, struct error *err)
 {
     uint32_t capture_count = ts_query_capture_count(query->compiled);
     uint32_t count;
@@ -169,7 +169,7 @@ static bool is_modest(struct bytes source)
     return depth <= MAX_NESTING && source.length <= MAX_SOURCE_BYTES;
 }
 
-struct query *query_new(struct bytes source, struct error *err)
+struct tree_query *query_new(struct bytes source, struct error *err)
 {
     static const char *const causes[] = {
         [TSQueryErrorNodeType] = "unknown node type",
@@ -185,7 +185,7 @@ struct query *query_new(struct bytes source, struct error *err)
         error_format(err, 0, "a query may have %d bytes and %d levels", MAX_SOURCE_BYTES, MAX_NESTING);
         return NULL;
     }
-    struct query *query = xcalloc(1, sizeof(*query));
+    struct tree_query *query = xcalloc(1, sizeof(*query));
     query->compiled =
         ts_query_new(tree_sitter_python(), source.data, (uint32_t)source.length, &offset, &failure);
     if (query->compiled && prepare(query, err) == 0)
@@ -199,7 +199,7 @@ struct query *query_new(struct bytes source, struct error *err)
     return NULL;
 }
 
-void query_delete(struct query *query)
+void query_delete(struct tree_query *query)
 {
     if (!query)
         return;
@@ -230,7 +230,7 @@ static const TSNode *find_capture(const TSQueryMatch *match, uint32_t id)
     return NULL;
 }
 
-static bool passes(const struct query *query, const struct predicate *predicate, struct unit *unit,
+static bool passes(const struct tree_query *query, const struct predicate *predicate, struct unit *unit,
                    const TSQueryMatch *match, TSNode node)
 {
     struct bytes text = text_of(unit, node);
@@ -254,7 +254,7 @@ static bool passes(const struct query *query, const struct predicate *predicate,
     return false;
 }
 
-static bool holds(const struct query *query, struct unit *unit, const TSQueryMatch *match)
+static bool holds(const struct tree_query *query, struct unit *unit, const TSQueryMatch *match)
 {
     for (const struct predicate *predicate = query->predicates; predicate; predicate = predicate->next)
         for (uint16_t i = 0; i < match->capture_count && predicate->pattern == match->pattern_index; i++)
@@ -269,7 +269,7 @@ static bool should_stop(TSQueryCursorState *state)
     return !unit_check_clock(state->payload);
 }
 
-void query_run(const struct query *query, struct unit *unit,
+void query_run(const struct tree_query *query, struct unit *unit,
                void (*found)(void *context, const struct token *token), void *context)
 {
     TSQueryCursor *cursor = ts_query_cursor_new();

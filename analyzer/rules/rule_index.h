@@ -26,7 +26,7 @@ struct rule {
     const char *hint;
     json_t *cwe; /* a list of numbers, or NULL */
     struct texts except;
-    struct query *query;
+    struct tree_query *query;
     const json_t *definition;
     size_t number; /* its place in the index */
 };

@@ -178,7 +178,7 @@ static int read_calls(const struct yaml_item *list, json_t *rule, struct error *
 static int check_query(const struct yaml_item *item, struct error *err)
 {
     struct error cause;
-    struct query *query = item ? query_new(item->text, &cause) : NULL;
+    struct tree_query *query = item ? query_new(item->text, &cause) : NULL;
     bool failed = item && !query;
 
     query_delete(query);

@@ -1,4 +1,4 @@
-/* Sets of constants, and what string operations make of them. folding.c finds the set for an expression. */
+/* Constants: sets of them, literals, and string operations. folding.c finds the set for an expression. */
 #pragma once
 
 #include "analyzer/python/names/scopes.h"
@@ -61,6 +61,11 @@ void constants_add(struct folding *folding, struct constants *set, enum constant
                    struct bytes text);
 void constants_merge(struct folding *folding, struct constants *set, struct constants more);
 bool constants_are_spent(const struct folding *folding);
+
+/* Appends a TOKEN_STRING_TEXT with its escapes decoded. A character that cannot be known is CONSTANT_GAP. */
+void literal_append_text(struct buffer *out, const struct unit *unit, const struct token *token);
+/* Appends an integer in decimal if it fits 64 bits, and any other number as it is written. */
+void literal_append_number(struct buffer *out, const struct unit *unit, const struct token *token);
 
 /* What the values look like inside a string: what is not known is a gap. */
 struct constants constants_as_texts(struct folding *folding, struct constants values);

@@ -7,7 +7,6 @@
 
 #include "analyzer/python/encoding.h"
 #include "analyzer/python/names/arguments.h"
-#include "analyzer/python/names/literal.h"
 #include "common/json.h"
 
 enum {

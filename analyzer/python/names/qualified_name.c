@@ -196,7 +196,8 @@ static const char *const guessed_modules[] = {"os", "sys", "builtins", "posix", 
 /* Attributes that give the function itself. */
 static const char *const transparent_attributes[] = {"__call__", "__func__", "__wrapped__", NULL};
 
-static struct qualified_name *intern(struct name_table *names, struct bytes text, enum certainty certainty)
+struct qualified_name *qualified_name_of(struct name_table *names, struct bytes text,
+                                         enum certainty certainty)
 {
     static const char keys[CERTAINTY_SURE + 1];
     struct unit *unit = names->unit;
@@ -210,14 +211,8 @@ static struct qualified_name *intern(struct name_table *names, struct bytes text
     *name = (struct qualified_name){.text = interned, .certainty = certainty};
     for (size_t i = 0; i < COUNT_OF(aliases); i++)
         if (string_is(interned, aliases[i].name))
-            name->alias = intern(names, bytes_of(aliases[i].usual), certainty);
+            name->alias = qualified_name_of(names, bytes_of(aliases[i].usual), certainty);
     return name;
-}
-
-const struct qualified_name *qualified_name_of(struct name_table *names, struct bytes text,
-                                               enum certainty certainty)
-{
-    return intern(names, text, certainty);
 }
 
 static struct qualified_name *join(struct name_table *names, const char *start, const char *separator,
@@ -229,7 +224,7 @@ static struct qualified_name *join(struct name_table *names, const char *start, 
     if (strlen(start) + strlen(separator) + end_length > NAME_MAX_LENGTH)
         start = NAME_UNKNOWN;
     char *after = mempcpy(stpcpy(stpcpy(name, start), separator), end, end_length);
-    return intern(names, (struct bytes){name, (size_t)(after - name)}, certainty);
+    return qualified_name_of(names, (struct bytes){name, (size_t)(after - name)}, certainty);
 }
 
 static const char *module_word(const char *attribute)
@@ -255,7 +250,8 @@ static const struct qualified_name *find_module(struct name_table *names, const 
             return NULL;
         certainty = string_in(attribute, ambiguous_modules) ? CERTAINTY_GUESS : CERTAINTY_LIKELY;
     }
-    return intern(names, bytes_of(word), certainty < owner->certainty ? certainty : owner->certainty);
+    return qualified_name_of(names, bytes_of(word),
+                             certainty < owner->certainty ? certainty : owner->certainty);
 }
 
 struct attribute_names qualified_name_attribute(struct name_table *names, const struct qualified_name *owner,
@@ -283,10 +279,11 @@ const struct qualified_name *qualified_name_guess(struct name_table *names, cons
     const char *word = module_word(attribute);
 
     if (string_is(attribute, "__dict__"))
-        return qualified_name_attribute(names, intern(names, bytes_of(NAME_UNKNOWN), CERTAINTY_GUESS),
-                                        attribute)
+        return qualified_name_attribute(
+                   names, qualified_name_of(names, bytes_of(NAME_UNKNOWN), CERTAINTY_GUESS), attribute)
             .member;
-    return string_in(word, guessed_modules) ? intern(names, bytes_of(word), CERTAINTY_GUESS) : NULL;
+    return string_in(word, guessed_modules) ? qualified_name_of(names, bytes_of(word), CERTAINTY_GUESS)
+                                            : NULL;
 }
 
 const struct qualified_name *qualified_name_result(struct name_table *names,

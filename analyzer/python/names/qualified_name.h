@@ -37,8 +37,8 @@ struct attribute_names {
     const struct qualified_name *module; /* a module that the owner imported: os, for random._os */
 };
 
-const struct qualified_name *qualified_name_of(struct name_table *names, struct bytes text,
-                                               enum certainty certainty);
+struct qualified_name *qualified_name_of(struct name_table *names, struct bytes text,
+                                         enum certainty certainty);
 /* `attribute` is interned. */
 struct attribute_names qualified_name_attribute(struct name_table *names, const struct qualified_name *owner,
                                                 const char *attribute);

@@ -98,7 +98,7 @@ static const char *const *const types[] = {
 };
 
 /* Where the nodes at one depth of the walk are attached. */
-struct level {
+struct tree_level {
     struct node *parent;
     struct node **tail;
 };
@@ -106,7 +106,7 @@ struct level {
 struct parser {
     TSParser *tree_sitter;
     uint8_t *kinds; /* an enum node_kind for each of the grammar's symbols */
-    struct level levels[MAX_DEPTH + 1];
+    struct tree_level levels[MAX_DEPTH + 1];
 };
 
 /* One run of tree-sitter. */
@@ -265,7 +265,7 @@ static int report_error(struct parser *parser, struct parse_run *run)
     return validate_refuse_token(unit, &unit->tokens[unit->token_at[offset]]);
 }
 
-static struct node *add_node(struct unit *unit, struct level *level, TSNode found, enum node_kind kind)
+static struct node *add_node(struct unit *unit, struct tree_level *level, TSNode found, enum node_kind kind)
 {
     struct node *node = &unit->nodes[unit->node_count++];
 
@@ -294,9 +294,9 @@ static struct node *add_node(struct unit *unit, struct level *level, TSNode foun
 /* One cursor walk, without recursion. */
 static int copy_tree(struct parser *parser, struct unit *unit, TSTreeCursor *cursor)
 {
-    struct level *level = parser->levels;
+    struct tree_level *level = parser->levels;
 
-    *level = (struct level){0};
+    *level = (struct tree_level){0};
     for (;;) {
         TSNode found = ts_tree_cursor_current_node(cursor);
         /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every parser has its kinds */
@@ -307,7 +307,7 @@ static int copy_tree(struct parser *parser, struct unit *unit, TSTreeCursor *cur
             if (level == parser->levels + MAX_DEPTH)
                 return unit_past_limit(unit, parser_first_token(unit, found)->start,
                                        "this expression is nested too deeply; split it into statements");
-            level[1] = node ? (struct level){node, &node->child} : *level;
+            level[1] = node ? (struct tree_level){node, &node->child} : *level;
             level++;
             continue;
         }

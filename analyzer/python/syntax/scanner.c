@@ -1,6 +1,5 @@
 /* The bottom layer of the lexer: space, and the tokens that hold no others: operators, names and numbers. */
 #include <ctype.h>
-#include <stdlib.h>
 #include <utf8proc.h>
 
 #include "analyzer/python/syntax/scanner.h"
