@@ -1,5 +1,6 @@
 """Drives the real binary: one-off commands, and services with plain pyzmq sockets."""
 
+import contextlib
 import json
 import os
 import re
@@ -94,11 +95,10 @@ def newer_python():
 
 def children(pid):
     found = []
-    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-        try:
-            found += map(int, listing.read_text().split())
-        except OSError:  # it has just ended
-            continue
+    with contextlib.suppress(OSError):  # the process has just ended
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with contextlib.suppress(OSError):  # or only this thread
+                found += map(int, (thread / "children").read_text().split())
     return found
 
 

@@ -4,8 +4,8 @@ import json
 import os
 from pathlib import Path
 
-import pytest
 from harness import run_lockgate
+from host import skip_or_fail_in_ci
 
 READ_SHADOW = 'print(open("/etc/shadow").read())\n'
 EVAL_SHADOW = "print(eval(\"open('/etc/shadow').read()\"))\n"
@@ -28,7 +28,7 @@ def case_file(folder, *cases, name="cases.yaml"):
 def run_replay(*args, **options):
     done = run_lockgate("replay", *args, **options)
     if "no cgroup can cap" in done.stderr and os.geteuid() != 0:
-        pytest.skip("replay needs root or a delegated cgroup")
+        skip_or_fail_in_ci("replay needs root or a delegated cgroup")
     return done
 
 

@@ -14,6 +14,7 @@ import pytest
 import zmq
 from everyday import CASES
 from harness import ROOT, receive, run_lockgate, scratch_folder, wait_until
+from host import skip_or_fail_in_ci
 from replaying import replay
 
 PYTHON = "/usr/bin/python3"
@@ -38,17 +39,17 @@ mount -o bind,ro /proc/sys/kernel /proc/sys/kernel && mount -o bind,ro /proc/sys
 """
 
 
-def require(*programs):
+def require(*programs, otherwise=pytest.skip):
     for program in programs:
         if not shutil.which(program, path=SEARCH_PATH):
-            pytest.skip(f"{program} is not installed")
+            otherwise(f"{program} is not installed")
 
 
 def guest_kernel():
     """Debian's cloud kernel, unpacked under build/ and never installed, which would change the boot."""
     if platform.machine() != "x86_64":
         pytest.skip("the microvm back end needs x86-64")
-    require("apt-get", "qemu-system-x86_64", "mkfs.erofs")
+    require("apt-get", "qemu-system-x86_64", "mkfs.erofs", otherwise=skip_or_fail_in_ci)
     folder = ROOT / "build" / "guest-kernel"
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
@@ -59,7 +60,7 @@ def guest_kernel():
             )
             package = re.search(r"Depends: (linux-image-\S+)", listing.stdout)
             if not package:
-                pytest.skip("apt offers no linux-image-cloud-amd64")
+                skip_or_fail_in_ci("apt offers no linux-image-cloud-amd64")
             subprocess.run(["apt-get", "-qq", "download", package[1]], cwd=folder, check=True)
             (archive,) = folder.glob("*.deb")
             subprocess.run(["dpkg", "-x", archive, folder / "draft"], check=True)
@@ -213,7 +214,9 @@ class Runtime:
 @contextlib.contextmanager
 def prepared(name, with_packages=False):
     """A back end with all that it needs. MicroVMs are always emulated."""
-    require(PROGRAMS[name])
+    # A container engine cannot run on every CI host, and QEMU's microvm is only for x86-64.
+    optional = name == "docker" or (name == "microvm" and platform.machine() != "x86_64")
+    require(PROGRAMS[name], otherwise=pytest.skip if optional else skip_or_fail_in_ci)
     with contextlib.ExitStack() as stack:
         folder = scratch_folder()
         stack.callback(shutil.rmtree, folder, ignore_errors=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import BINARY, ROOT, descendants, is_alive, run_lockgate, wait_until
+from host import require_root
 from replaying import attack, case_file, cgroups_made_by, ordinary, replay
 
 NOBODY = 65534
@@ -131,8 +132,8 @@ def test_no_control_runs_when_a_part_of_the_test_namespace_cannot_be_made(call, 
     assert "cannot build an enclosure" in done.stderr
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="it takes root to become a user that has no cgroup")
 def test_without_cgroups_only_programs_replay(scratch):
+    require_root("it takes root to become a user that has no cgroup")
     shutil.copy(BINARY, scratch)
     shutil.copytree(BINARY.parent / "lib", scratch / "lib", ignore_dangling_symlinks=True)
     (scratch / "programs.jsonl").write_text('{"code": "print(1)", "status": "ok", "stdout": "1"}\n')

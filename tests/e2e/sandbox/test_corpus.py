@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from host import skip_or_fail_in_ci
 from replaying import replay
 
 WHOLE_RUN_SECONDS = 600
@@ -72,7 +73,7 @@ def test_switching_a_layer_off_lets_its_attacks_through(layer, others, ids):
 
     holding = without(others)
     if layer in holding["subject"]["missing"]:
-        pytest.skip(f"this host cannot give the layer {layer}")
+        skip_or_fail_in_ci(f"this host cannot give the layer {layer}")
     assert holding.results("sandbox") == dict.fromkeys(ids, "blocked")
 
     broken = without([*others, layer])

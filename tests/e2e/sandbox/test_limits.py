@@ -2,6 +2,7 @@
 
 import pytest
 from harness import Service
+from host import skip_or_fail_in_ci
 
 LIMITS = {"memory_mib": 96, "disk_mib": 8, "processes": 8, "output_kib": 16, "cpu_seconds": 1, "cpus": 0.5}
 
@@ -16,7 +17,7 @@ def tight():
 def with_cgroups(tight):
     missing = [name for name in tight.run("")["sandbox"]["missing"] if name.startswith("cgroup")]
     if missing:
-        pytest.skip(f"this host gives the tests no {missing}")
+        skip_or_fail_in_ci(f"this host gives the tests no {missing}")
     return tight
 
 

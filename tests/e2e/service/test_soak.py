@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import zmq
 from harness import ROLES, SANITIZED, children, descendants, is_alive, receive, wait_until
+from host import require_root
 from replaying import cgroups_made_by
 
 SLOTS = 2
@@ -120,9 +121,9 @@ def holdings_at_rest(service, roles, expected=None):
     return counts, memory
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="the roles hide their descriptors from all but root")
 @pytest.mark.parametrize("count", [200, pytest.param(10000, marks=pytest.mark.slow)])
 def test_mixed_jobs_leak_no_process_descriptor_mount_cgroup_or_memory(serve, scratch, count):
+    require_root("the roles hide their descriptors from all but root")
     rules = scratch / "rules.yaml"
     rules.write_text("version: 1\nextends: default\noverrides: {start-process: warn}\n")  # for os.fork
     service = serve("--rules", rules, config=CONFIG)
