@@ -11,7 +11,7 @@ import re
 import shlex
 import subprocess
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -70,9 +70,12 @@ def read_symbols(root: Path, build: Path) -> dict[str, Symbols]:
 
 def find_uses(files: dict[str, Symbols]) -> dict[str, dict[str, str]]:
     """For each file, the others whose functions or data it names, each with one such symbol."""
-    homes = {name: path for path, symbols in files.items() for name in symbols.defined}
+    homes = defaultdict(list)  # files of different programs may define one name, and then each counts
+    for path, symbols in files.items():
+        for name in symbols.defined:
+            homes[name].append(path)
     return {
-        path: {homes[name]: name for name in sorted(symbols.used - symbols.defined) if name in homes}
+        path: {home: name for name in sorted(symbols.used - symbols.defined) for home in homes[name]}
         for path, symbols in files.items()
     }
 
