@@ -1,132 +1,255 @@
 #include "doctor/doctor.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include "clients/c/client.h"
 #include "common/io.h"
 #include "common/log.h"
+#include "common/paths.h"
 #include "common/text.h"
 #include "config/config.h"
 #include "config/schema.h"
 #include "doctor/advice.h"
-#include "doctor/protections.h"
 #include "executor/backends/backend.h"
 
-static json_t *check_backend(const json_t *profile, const char *name)
+enum {
+    PROBE_MEMORY_MIB = 64
+};
+#define PROBE_TIMEOUT_SECONDS 0.2
+
+static const struct protection {
+    const char *name;
+    const char *purpose;
+    const char *missing; /* a pattern for its names in a reply's sandbox.missing */
+    const char *fix;
+    enum status status; /* how its probe must end; with STATUS_OK, by printing "on" */
+    bool unprobed;      /* a job cannot see it, so the supervisor's word counts */
+    bool native_only;   /* another back end has a wall of its own in this place */
+} protections[] = {
+    {"namespaces", "its own users, mounts, IPC and host name", .native_only = true},
+    {"pid", "sees no other process", "pid", .native_only = true},
+    {"network", "an empty network of its own", "network", .native_only = true},
+    {"root", "a read-only root without the host's files", .missing = "root"},
+    {"uid", "a user that owns nothing on the host", "uid", "uid", .unprobed = true},
+    {"capabilities", "no privileges, and no way to gain any", .native_only = true},
+    {"seccomp", "only listed system calls", "seccomp", .native_only = true},
+    {"landlock", "no program but the interpreter", "landlock", "landlock", .native_only = true},
+    {"memory", "one memory limit for all its processes", "cgroup[s-]?(memory)", "cgroups",
+     .status = STATUS_LIMIT},
+    {"processes", "a limit on processes and threads", "cgroup[s-]?(pids)", .fix = "cgroups"},
+    {"cpu", "a share of the processors", "cgroup[s-]?(cpu)", "cgroups", .unprobed = true},
+    {"disk", "scratch space of a fixed size", .missing = "disk"},
+    {"timeout", "an end when its time is up", .status = STATUS_TIMEOUT},
+};
+
+struct protection_state {
+    const char *name;
+    const char *purpose;
+    bool on;
+    const char *fix; /* a topic of advice.h, or NULL */
+};
+
+struct backend_state {
+    const char *name;
+    bool usable;
+    const char *reason; /* NULL when it is */
+};
+
+struct diagnosis {
+    bool healthy;
+    const char *profile;
+    enum backend_kind backend;
+    const char *python;
+    const char *failure; /* why no job can run, or NULL */
+    struct LIST_OF(struct protection_state) protections;
+    struct LIST_OF(struct backend_state) backends;
+    json_t *advice; /* by topic */
+    struct arena *memory;
+};
+
+static const struct field diagnosis_fields[] = {
+    FIELD(diagnosis, healthy),
+    FIELD(diagnosis, profile),
+    FIELD(diagnosis, backend, .names = backend_names),
+    FIELD(diagnosis, python),
+    FIELD(diagnosis, failure, .absent = AS_NULL),
+    FIELD_LIST(diagnosis, protections,
+               FIELDS(FIELD(protection_state, name), FIELD(protection_state, purpose),
+                      FIELD(protection_state, on), FIELD(protection_state, fix, .absent = AS_NULL))),
+    FIELD_LIST(diagnosis, backends,
+               FIELDS(FIELD(backend_state, name), FIELD(backend_state, usable),
+                      FIELD(backend_state, reason, .absent = AS_NULL))),
+    FIELD(diagnosis, advice),
+    {0},
+};
+
+static bool has_match(struct texts names, const char *pattern)
 {
-    AUTO_JSON json_t *changed = json_deep_copy(profile);
-    struct error err;
-
-    if (strcmp(json_get_string(profile, "backend"), name) != 0)
-        json_object_update_new(changed, json_pack("{ss sn}", "backend", name, "image"));
-    const struct backend *backend = backend_find(changed, &err);
-    bool usable = backend && backend->check(changed, &err) == 0;
-
-    return json_pack("{ss sb so?}", "name", name, "usable", usable, "reason",
-                     usable ? NULL : json_text(bytes_of(err.message)));
+    FOR_EACH (name, names)
+        if (pattern && fnmatch(pattern, *name, FNM_EXTMATCH) == 0)
+            return true;
+    return false;
 }
 
-/* The one in use was tried for real, so its probes outrank the quick look. */
-static json_t *check_backends(const json_t *profile, json_t *failure)
+/* `canary` is a host file that no job should see. */
+static json_t *make_request(const struct protection *protection, const struct limits *limits,
+                            const char *code, const char *canary)
 {
-    json_t *found = json_array();
+    static const char *const namespaces[] = {"user", "mnt", "ipc", "uts", "pid", "net"};
+    long long memory_mib = MIN(PROBE_MEMORY_MIB, limits->memory_mib);
+    json_t *env = json_pack("{ss so so so so}", "PROBE", protection->name, "CANARY",
+                            json_text(bytes_of(canary)), "MEMORY_MIB", json_sprintf("%lld", memory_mib),
+                            "PROCESSES", json_sprintf("%lld", (long long)limits->processes), "DISK_MIB",
+                            json_sprintf("%lld", (long long)limits->disk_mib));
+    json_t *request = json_pack("{ss so}", "code", protection->unprobed ? "print('on')" : code, "env", env);
 
-    for (const char *const *name = backend_names; *name; name++) {
-        if (json_is_string(failure) && strcmp(json_get_string(profile, "backend"), *name) == 0)
-            json_array_append_new(found,
-                                  json_pack("{ss sb sO}", "name", *name, "usable", false, "reason", failure));
-        else
-            json_array_append_new(found, check_backend(profile, *name));
+    for (size_t i = 0; i < COUNT_OF(namespaces); i++) {
+        AUTO_FREE char *path = xasprintf("/proc/self/ns/%s", namespaces[i]);
+        AUTO_FREE char *variable = xasprintf("HOST_%s", namespaces[i]);
+        char identity[NAME_MAX];
+        ssize_t length = readlink(path, identity, sizeof(identity));
+
+        json_object_set_new(env, variable, json_stringn(identity, (size_t)MAX(length, 0)));
     }
-    return found;
+    if (protection->status == STATUS_LIMIT)
+        json_object_set_new(request, "memory_mib", json_integer(memory_mib));
+    if (protection->status == STATUS_TIMEOUT)
+        json_object_set_new(request, "timeout", json_real(PROBE_TIMEOUT_SECONDS));
+    return request;
+}
+
+static struct protection_state state_of(const struct protection *protection, const struct result *result,
+                                        const struct profile *profile)
+{
+    bool held = protection->status == STATUS_OK ? strcmp(result->stdout.data, "on\n") == 0
+                                                : result->status == protection->status;
+    bool on = held && !has_match(result->sandbox.missing, protection->missing);
+    const char *fix = has_match(profile->disable, protection->missing) ? "disabled" : protection->fix;
+
+    return (struct protection_state){protection->name, protection->purpose, on, on ? NULL : fix};
+}
+
+/* Runs a job for each protection, through a real pipeline. */
+static int probe_in(struct diagnosis *found, const char *state, const struct profile *profile,
+                    struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/profile.yaml", state);
+    AUTO_JSON json_t *config =
+        json_pack("{s{so}}", "profiles", profile->name, fields_write(profile_fields, profile, json_object()));
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_BUFFER struct buffer code = {0};
+    struct client_options options = {.pipeline = {.state = state, .config = path, .no_gate = true}};
+
+    json_append(&text, config);
+    if (io_create_file(AT_FDCWD, path, buffer_bytes(&text), S_IRUSR, err) < 0)
+        return -1;
+    AUTO_CLIENT struct client *client = client_open(&options, err);
+    AUTO_FREE char *script = client ? paths_data("doctor/probes.py", err) : NULL;
+    if (!script || buffer_read_file(&code, AT_FDCWD, script, err) < 0)
+        return -1;
+
+    for (const struct protection *each = protections; each < protections + COUNT_OF(protections); each++) {
+        if (each->native_only && profile->backend != BACKEND_NATIVE)
+            continue;
+        AUTO_JSON json_t *request = make_request(each, &profile->limits, code.data, path);
+        AUTO_REPLY struct reply *reply = client_request(client, request, NULL, 0, err);
+        if (!reply)
+            return -1;
+        if (reply->result.status == STATUS_UNAVAILABLE || reply->result.status == STATUS_INVALID)
+            return error_set(err, "%s", reply->result.error.value.data);
+        *ARENA_APPEND(found->memory, &found->protections) = state_of(each, &reply->result, profile);
+    }
+    return 0;
+}
+
+/* With nothing of the config but the profile, so that probes reach no real socket, quota or audit log. */
+static int run_probes(struct diagnosis *found, const struct profile *profile, struct error *err)
+{
+    const char *parent = getenv("TMPDIR");
+    AUTO_FREE char *state = xasprintf("%s/lockgate-doctor-XXXXXX", parent && *parent ? parent : "/tmp");
+
+    if (!mkdtemp(state))
+        return error_system(err, "make %s", state);
+    int result = probe_in(found, state, profile, err);
+    io_remove_tree(state);
+    return result;
+}
+
+/* NULL if it is usable. The one in use was tried for real, so its probes outrank the quick look. */
+static const char *check_backend(struct diagnosis *found, struct profile profile, enum backend_kind kind)
+{
+    struct error err;
+
+    if (kind == profile.backend && found->failure)
+        return found->failure;
+    if (kind != profile.backend)
+        profile.image = NULL;
+    profile.backend = kind;
+    AUTO_JSON json_t *written = fields_write(profile_fields, &profile, json_object());
+    const struct backend *backend = backend_find(written, &err);
+    return backend && backend->check(written, &err) == 0 ? NULL
+                                                         : arena_printf(found->memory, "%s", err.message);
 }
 
 static void add_advice(json_t *texts, const char *topic)
 {
     AUTO_CLOSE int root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    const char *text = advice_find(topic, root_fd);
+    const char *text = topic ? advice_find(topic, root_fd) : NULL;
 
     if (text)
         json_object_set_new(texts, topic, json_string(text));
 }
 
-static json_t *probe_in(const char *state, const char *name, const json_t *profile, struct error *err)
-{
-    AUTO_FREE char *path = xasprintf("%s/profile.yaml", state);
-    AUTO_JSON json_t *config = json_pack("{s{sO}}", "profiles", name, profile);
-    AUTO_BUFFER struct buffer text = {0};
-    struct client_options options = {.pipeline = {.state = state, .config = path, .no_gate = true}};
-
-    json_append(&text, config);
-    if (io_create_file(AT_FDCWD, path, buffer_bytes(&text), S_IRUSR, err) < 0)
-        return NULL;
-    AUTO_CLIENT struct client *client = client_open(&options, err);
-    return client ? protections_probe(client, profile, path, err) : NULL;
-}
-
-/* With nothing of the config but the profile, so that probes reach no real socket, quota or audit log. */
-static json_t *run_probes(const char *name, const json_t *profile, struct error *err)
-{
-    const char *parent = getenv("TMPDIR");
-    AUTO_FREE char *state = xasprintf("%s/lockgate-doctor-XXXXXX", parent && *parent ? parent : "/tmp");
-
-    if (!mkdtemp(state)) {
-        error_format_system(err, "make %s", state);
-        return NULL;
-    }
-    json_t *found = probe_in(state, name, profile, err);
-    io_remove_tree(state);
-    return found;
-}
-
-static json_t *examine(const char *name, const json_t *profile)
+static void examine(struct diagnosis *found, const struct profile *profile)
 {
     struct error err;
-    json_t *protections = run_probes(name, profile, &err);
-    json_t *failure = protections ? json_null() : json_text(bytes_of(err.message));
-    json_t *advice = json_object();
-    bool healthy = protections;
-    json_t *protection;
-    size_t index;
 
-    if (!protections)
-        add_advice(advice, ADVICE_START);
-    json_array_foreach (protections, index, protection) {
-        healthy &= json_get_bool(protection, "on");
-        add_advice(advice, json_get_string(protection, "fix"));
+    found->healthy = run_probes(found, profile, &err) == 0;
+    if (!found->healthy) {
+        found->failure = arena_printf(found->memory, "%s", err.message);
+        found->protections.count = 0;
+        add_advice(found->advice, ADVICE_START);
     }
-    return json_pack("{sb ss sO sO so so so so}", "healthy", healthy, "profile", name, "backend",
-                     json_object_get(profile, "backend"), "python", json_object_get(profile, "python"),
-                     "failure", failure, "protections", protections ? protections : json_array(), "backends",
-                     check_backends(profile, failure), "advice", advice);
+    FOR_EACH (protection, found->protections) {
+        found->healthy &= protection->on;
+        add_advice(found->advice, protection->fix);
+    }
+    for (enum backend_kind kind = 0; backend_names[kind]; kind++) {
+        const char *reason = check_backend(found, *profile, kind);
+
+        *ARENA_APPEND(found->memory, &found->backends) =
+            (struct backend_state){backend_names[kind], !reason, reason};
+    }
 }
 
-static void print_report(json_t *report)
+static void print_text(struct diagnosis *found)
 {
     AUTO_BUFFER struct buffer text = {0};
     AUTO_BUFFER struct buffer shown = {0};
     const char *topic;
-    json_t *item;
-    size_t index;
+    json_t *advice;
 
-    buffer_printf(&text, "Profile %s: %s on the %s back end\n\n", json_get_string(report, "profile"),
-                  json_get_string(report, "python"), json_get_string(report, "backend"));
-    if (*json_get_string(report, "failure"))
-        buffer_printf(&text, "No job can run: %s\n", json_get_string(report, "failure"));
-    json_array_foreach (json_object_get(report, "protections"), index, item)
-        buffer_printf(&text, "  %-3s  %-13s %s\n", json_get_bool(item, "on") ? "on" : "OFF",
-                      json_get_string(item, "name"), json_get_string(item, "purpose"));
+    buffer_printf(&text, "Profile %s: %s on the %s back end\n\n", found->profile, found->python,
+                  backend_names[found->backend]);
+    if (found->failure && *found->failure)
+        buffer_printf(&text, "No job can run: %s\n", found->failure);
+    FOR_EACH (each, found->protections)
+        buffer_printf(&text, "  %-3s  %-13s %s\n", each->on ? "on" : "OFF", each->name, each->purpose);
     buffer_append_string(&text, "\nBack ends\n\n");
-    json_array_foreach (json_object_get(report, "backends"), index, item)
-        buffer_printf(
-            &text, "  %-11s %s%s\n", json_get_string(item, "name"),
-            json_get_bool(item, "usable") ? "usable" : "not usable: ", json_get_string(item, "reason"));
-    json_object_foreach (json_object_get(report, "advice"), topic, item)
-        buffer_printf(&text, "\n%s\n", json_string_value(item));
-    if (json_get_bool(report, "healthy"))
+    FOR_EACH (each, found->backends)
+        buffer_printf(&text, "  %-11s %s%s\n", each->name,
+                      each->usable ? "usable" : "not usable: ", each->usable ? "" : each->reason);
+    json_object_foreach (found->advice, topic, advice)
+        buffer_printf(&text, "\n%s\n", json_string_value(advice));
+    if (found->healthy)
         buffer_append_string(&text, "\nEvery protection is on.\n");
     text_append_printable(&shown, buffer_bytes(&text), true);
     fputs(shown.data, stdout);
@@ -143,13 +266,20 @@ int doctor_run(const struct pipeline_options *options, const char *name, bool as
     if (!profile)
         return command_fail(EXIT_USAGE, "%s", err.message);
 
-    AUTO_JSON json_t *written = fields_write(profile_fields, profile, json_object());
-    AUTO_JSON json_t *report = examine(name, written);
+    AUTO_JSON json_t *advice = json_object();
+    struct diagnosis found = {.profile = name,
+                              .backend = profile->backend,
+                              .python = profile->python,
+                              .advice = advice,
+                              .memory = &settings->memory};
+    examine(&found, profile);
     if (as_json) {
+        AUTO_JSON json_t *report = fields_write(diagnosis_fields, &found, json_object());
+
         json_dumpf(report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
         putchar('\n');
     } else {
-        print_report(report);
+        print_text(&found);
     }
-    return json_get_bool(report, "healthy") ? EXIT_SUCCESS : EXIT_FAILURE;
+    return found.healthy ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -74,9 +74,9 @@ static int expose(struct replay_setup *setup, const char *path, struct error *er
     AUTO_FREE char *real = realpath(path, NULL);
 
     if (!real)
-        return error_system(err, "cannot show %s in the enclosure", path);
+        return error_system(err, "cannot show %s in the test namespace", path);
     if (strcmp(real, "/") == 0)
-        return error_set(err, "the enclosure never shows the host's whole root");
+        return error_set(err, "the test namespace never shows the host's whole root");
     json_array_append_new(setup->exposed, json_string_nocheck(real));
     /* The config names it as it was written, perhaps through a link. */
     if (*path == '/' && !strstr(path, "/..") && strcmp(path, real) != 0)
@@ -112,14 +112,14 @@ static int expose_listed(struct replay_setup *setup, const char *list, struct er
 }
 
 /* A profile with an image has its interpreter there, so the control then uses the host's. */
-static int choose_python(struct replay_setup *setup, json_t *profile, struct error *err)
+static int choose_python(struct replay_setup *setup, const struct profile *profile, json_t *written,
+                         struct error *err)
 {
-    const char *image = json_get_string(profile, "image");
-    bool in_image = member_is(profile, "backend", "microvm");
+    bool in_image = profile->backend == BACKEND_MICROVM;
 
-    if (*image == '/' && expose(setup, image, err) < 0)
+    if (profile->image && *profile->image == '/' && expose(setup, profile->image, err) < 0)
         return -1;
-    setup->python = xstrdup(in_image ? HOST_PYTHON : json_get_string(profile, "python"));
+    setup->python = xstrdup(in_image ? HOST_PYTHON : profile->python);
     AUTO_JSON json_t *found = setup_run_script(setup, "locate.py", NULL, err);
     if (!found)
         return -1;
@@ -127,13 +127,13 @@ static int choose_python(struct replay_setup *setup, json_t *profile, struct err
     free(setup->python);
     setup->python = xstrdup(json_get_string(found, "executable"));
     if (!in_image)
-        json_object_set(profile, "python", json_object_get(found, "executable"));
+        json_object_set(written, "python", json_object_get(found, "executable"));
     return json_array_extend(setup->exposed, json_object_get(found, "paths"));
 }
 
 static int add_rule_set(struct replay_setup *setup, const char *source, struct error *err)
 {
-    if (!*source)
+    if (!source || !*source)
         return 0;
     json_t *set = rule_set_load(source, err);
     if (!set)
@@ -142,38 +142,29 @@ static int add_rule_set(struct replay_setup *setup, const char *source, struct e
     return *source == '/' ? expose(setup, source, err) : 0;
 }
 
-static int expose_network_files(struct replay_setup *setup, const json_t *profile, struct error *err)
+static int expose_network_files(struct replay_setup *setup, const struct profile *profile, struct error *err)
 {
     const char *const paths[] = {
-        json_get_string(json_object_get(profile, "network"), "ca_file"),
-        json_get_string(json_object_get(profile, "packages"), "ca_file"),
-        json_get_string(json_object_get(profile, "packages"), "constraints"),
+        profile->network ? profile->network->ca_file : NULL,
+        profile->packages ? profile->packages->ca_file : NULL,
+        profile->packages ? profile->packages->constraints : NULL,
     };
 
     for (size_t i = 0; i < COUNT_OF(paths); i++)
-        if (*paths[i] && expose(setup, paths[i], err) < 0)
+        if (paths[i] && *paths[i] && expose(setup, paths[i], err) < 0)
             return -1;
     return 0;
 }
 
-static json_t *copy_profile(const json_t *config, const json_t *tenant, const struct setup_options *options,
-                            struct error *err)
+static json_t *write_profile(const struct profile *profile, const char *disable)
 {
-    const char *first = json_string_value(json_array_get(json_object_get(tenant, "profiles"), 0));
-    const char *name = options->profile ? options->profile : first;
+    json_t *written = fields_write(profile_fields, profile, json_object());
+    AUTO_FREE char *layers = disable ? xstrdup(disable) : NULL;
 
-    if (!member_is(tenant, "profiles", name)) {
-        error_format(err, 0, "the tenant has no profile \"%s\" (its first is \"%s\")", name, first);
-        return NULL;
-    }
-    json_t *profile = json_deep_copy(json_object_get(json_object_get(config, "profiles"), name));
-    AUTO_FREE char *layers = options->disable ? xstrdup(options->disable) : NULL;
-    if (layers && !json_object_get(profile, "disable"))
-        json_object_set_new(profile, "disable", json_array());
     for (char *rest = layers, *layer; (layer = strsep(&rest, ","));)
-        if (!member_is(profile, "disable", layer))
-            json_array_append_new(json_object_get(profile, "disable"), json_text(bytes_of(layer)));
-    return profile;
+        if (!member_is(written, "disable", layer))
+            json_array_append_new(json_object_get(written, "disable"), json_text(bytes_of(layer)));
+    return written;
 }
 
 /* A mistake would otherwise show only in the log of a service inside a test namespace. */
@@ -228,8 +219,7 @@ static int add_case_profile(struct replay_setup *setup, struct replay_case *trie
             return json_object_set_new(fields, "profile_name", json_string(name));
     AUTO_JSON json_t *full = NULL;
     if (check_profile(wanted, &full, err) < 0)
-        return error_prefix(err, "%s:%lld: profile", json_get_string(fields, "file"),
-                            (long long)json_get_integer(fields, "line"));
+        return error_prefix(err, "%s:%lld: profile", tried->file, tried->line);
     if ((tried->skipped = why_not_offered(full))) {
         memset(tried->pending, 0, sizeof(tried->pending));
         return 0;
@@ -241,31 +231,29 @@ static int add_case_profile(struct replay_setup *setup, struct replay_case *trie
 static int make_config(struct replay_setup *setup, const struct setup_options *options, struct error *err)
 {
     AUTO_SETTINGS struct settings *settings = config_load(&options->pipeline, err);
-    const struct tenant_settings *picked =
+    const struct tenant_settings *tenant =
         settings ? config_pick_tenant(settings, options->tenant, err) : NULL;
 
-    if (!picked)
+    if (!tenant)
         return -1;
-    AUTO_JSON json_t *config = fields_write(config_fields, settings, json_object());
-    const json_t *tenant = json_object_get(json_object_get(config, "tenants"), picked->name);
-    json_t *profile = copy_profile(config, tenant, options, err);
-    if (!profile)
-        return -1;
-    setup->config = json_pack("{s:i, s:i, s:O, s:{s:o}}", "version", 1, "slots", SERVICE_SLOTS, "rules",
-                              json_object_get(tenant, "rules"), "profiles", PROFILE_NAME, profile);
-    if (check_profile(profile, NULL, err) < 0 || choose_python(setup, profile, err) < 0 ||
+    const char *first = tenant->profiles.items[0];
+    const char *name = options->profile ? options->profile : first;
+    if (!texts_contain(tenant->profiles, name))
+        return error_set(err, "the tenant has no profile \"%s\" (its first is \"%s\")", name, first);
+
+    const struct profile *profile = MAP_FIND(settings->profiles, name);
+    json_t *written = write_profile(profile, options->disable);
+    setup->config = json_pack("{s:i, s:i, s:o, s:{s:o}}", "version", 1, "slots", SERVICE_SLOTS, "rules",
+                              json_text(bytes_of(tenant->rules)), "profiles", PROFILE_NAME, written);
+    setup->limits.memory_mib = SPARE_MEMORY_MIB + SERVICE_SLOTS * profile->limits.memory_mib;
+    setup->limits.processes = SPARE_PROCESSES + SERVICE_SLOTS * profile->limits.processes;
+    if (check_profile(written, NULL, err) < 0 || choose_python(setup, profile, written, err) < 0 ||
         expose_network_files(setup, profile, err) < 0)
         return -1;
-    if (options->pipeline.no_gate) {
-        json_object_del(setup->config, "rules");
-        json_object_del(profile, "rules");
-    } else if (add_rule_set(setup, json_get_string(tenant, "rules"), err) < 0 ||
-               add_rule_set(setup, json_get_string(profile, "rules"), err) < 0)
-        return -1;
-
-    const json_t *limits = json_object_get(profile, "limits");
-    setup->limits.memory_mib = SPARE_MEMORY_MIB + SERVICE_SLOTS * json_get_integer(limits, "memory_mib");
-    setup->limits.processes = SPARE_PROCESSES + SERVICE_SLOTS * json_get_integer(limits, "processes");
+    if (!options->pipeline.no_gate)
+        return add_rule_set(setup, tenant->rules, err) < 0 ? -1 : add_rule_set(setup, profile->rules, err);
+    json_object_del(setup->config, "rules");
+    json_object_del(written, "rules");
     return 0;
 }
 

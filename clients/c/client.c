@@ -7,7 +7,7 @@
 #include <sys/queue.h>
 #include <zmq.h>
 
-#include "clients/c/destination.h"
+#include "clients/c/target.h"
 #include "common/clock.h"
 #include "protocol/token.h"
 
@@ -42,7 +42,7 @@ struct sent_request {
 };
 
 struct client {
-    struct destination destination;
+    struct client_target target;
     void *zmq;
     void *socket;
     void *events;
@@ -86,7 +86,7 @@ static void forget(struct client *client, struct sent_request *pending)
     free(pending);
 }
 
-static int set_options(void *socket, const struct destination *destination)
+static int set_options(void *socket, const struct client_target *target)
 {
     /* No high-water marks: the caller bounds what is under way, and a send must never block. */
     static const int options[][2] = {
@@ -97,15 +97,15 @@ static int set_options(void *socket, const struct destination *destination)
         {ZMQ_HEARTBEAT_IVL, HEARTBEAT_INTERVAL_MS},
         {ZMQ_HEARTBEAT_TIMEOUT, HEARTBEAT_TIMEOUT_MS},
     };
-    const int ipv6 = strchr(destination->endpoint, '[') != NULL;
+    const int ipv6 = strchr(target->endpoint, '[') != NULL;
 
     for (size_t i = 0; i < COUNT_OF(options); i++)
         if (zmq_setsockopt(socket, options[i][0], &options[i][1], sizeof(int)) < 0)
             return -1;
-    if (destination->own.secret[0] &&
-        (zmq_setsockopt(socket, ZMQ_CURVE_SERVERKEY, destination->server.public, KEY_LENGTH + 1) < 0 ||
-         zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, destination->own.public, KEY_LENGTH + 1) < 0 ||
-         zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, destination->own.secret, KEY_LENGTH + 1) < 0))
+    if (target->own.secret[0] &&
+        (zmq_setsockopt(socket, ZMQ_CURVE_SERVERKEY, target->server.public, KEY_LENGTH + 1) < 0 ||
+         zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, target->own.public, KEY_LENGTH + 1) < 0 ||
+         zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, target->own.secret, KEY_LENGTH + 1) < 0))
         return -1;
     return zmq_setsockopt(socket, ZMQ_IPV6, &ipv6, sizeof(ipv6));
 }
@@ -116,11 +116,11 @@ static int connect_socket(struct client *client, struct error *err)
     client->socket = zmq_socket(client->zmq, ZMQ_DEALER);
     client->events = zmq_socket(client->zmq, ZMQ_PAIR);
     client->give_up_us = clock_monotonic_us() + CONNECT_TIMEOUT_US;
-    if (!client->socket || !client->events || set_options(client->socket, &client->destination) < 0 ||
+    if (!client->socket || !client->events || set_options(client->socket, &client->target) < 0 ||
         zmq_socket_monitor(client->socket, EVENTS_ENDPOINT, WATCHED_EVENTS) < 0 ||
         zmq_connect(client->events, EVENTS_ENDPOINT) < 0 ||
-        zmq_connect(client->socket, client->destination.endpoint) < 0)
-        return error_system(err, "connect to %s", client->destination.endpoint);
+        zmq_connect(client->socket, client->target.endpoint) < 0)
+        return error_system(err, "connect to %s", client->target.endpoint);
     return 0;
 }
 
@@ -130,7 +130,7 @@ struct client *client_open(const struct client_options *options, struct error *e
 
     client->wake_fd = -1;
     TAILQ_INIT(&client->pending);
-    if (destination_open(&client->destination, options, err) < 0 || connect_socket(client, err) < 0)
+    if (target_open(&client->target, options, err) < 0 || connect_socket(client, err) < 0)
         client_release(&client);
     return client;
 }
@@ -148,7 +148,7 @@ void client_release(struct client **holder)
     zmq_close(client->events);
     if (client->zmq)
         TEMP_FAILURE_RETRY(zmq_ctx_term(client->zmq));
-    destination_close(&client->destination);
+    target_close(&client->target);
     while (!TAILQ_EMPTY(&client->pending))
         forget(client, TAILQ_FIRST(&client->pending));
     free(client);
@@ -162,7 +162,7 @@ static int transmit(struct client *client, const struct sent_request *pending, s
 
         if (TEMP_FAILURE_RETRY(zmq_send(client->socket, pending->frames.items[i].data,
                                         pending->frames.items[i].length, flags)) < 0)
-            return error_system(err, "send to %s", client->destination.endpoint);
+            return error_system(err, "send to %s", client->target.endpoint);
     }
     return 0;
 }
@@ -216,7 +216,7 @@ static struct reply *read_message(void *socket)
 
 static int on_event(struct client *client, uint16_t event, struct error *err)
 {
-    const struct destination *destination = &client->destination;
+    const struct client_target *target = &client->target;
     const struct sent_request *pending;
 
     switch (event) {
@@ -235,11 +235,11 @@ static int on_event(struct client *client, uint16_t event, struct error *err)
         return 0;
     case ZMQ_EVENT_HANDSHAKE_FAILED_AUTH:
         return error_set(err, "%s refused the key %s (is it among the tenant's client_keys?)",
-                         destination->endpoint, destination->own.public);
+                         target->endpoint, target->own.public);
     default:
-        return error_set(err, "%s refused the handshake (%s)", destination->endpoint,
-                         destination->own.secret[0] ? "does this tenant use keys?"
-                                                    : "does it need --key and --server-key?");
+        return error_set(err, "%s refused the handshake (%s)", target->endpoint,
+                         target->own.secret[0] ? "does this tenant use keys?"
+                                               : "does it need --key and --server-key?");
     }
 }
 
@@ -284,7 +284,7 @@ static int take_reply(struct client *client, struct reply **out, struct error *e
         reply_set_header(reply, json_parse(reply->text, err));
         if (!json_is_object(reply->header)) {
             reply_release(&reply);
-            return error_set(err, "%s does not answer in lockgate's protocol", client->destination.endpoint);
+            return error_set(err, "%s does not answer in lockgate's protocol", client->target.endpoint);
         }
         if (match_request(client, reply)) {
             *out = reply;
@@ -296,7 +296,7 @@ static int take_reply(struct client *client, struct reply **out, struct error *e
 
 static int give_up(const struct client *client, struct error *err)
 {
-    const char *endpoint = client->destination.endpoint;
+    const char *endpoint = client->target.endpoint;
 
     if (client->was_cut)
         return error_set(
@@ -310,7 +310,7 @@ static int give_up(const struct client *client, struct error *err)
 
 int client_receive(struct client *client, int timeout_ms, struct reply **reply, struct error *err)
 {
-    const struct private_service *private = client->destination.private;
+    const struct private_service *private = client->target.private;
     int64_t until_us = timeout_ms < 0 ? INT64_MAX : clock_monotonic_us() + (int64_t)timeout_ms * US_PER_MS;
     zmq_pollitem_t items[WATCH_COUNT] = {
         [WATCH_MESSAGES] = {.socket = client->socket, .events = ZMQ_POLLIN},

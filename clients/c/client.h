@@ -22,8 +22,6 @@ struct client_options {
     const char *connect;    /* an endpoint to use instead of the state folder */
     const char *key;        /* a key file from `lockgate keygen`, for CURVE */
     const char *server_key; /* the service's public key, or a file that holds it */
-    bool always_private;    /* start a pipeline even when a service is up in the state folder */
-    bool any_service;       /* use the service in the state folder whatever its settings; never start one */
 };
 
 /* A message from the service. */

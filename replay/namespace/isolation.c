@@ -3,7 +3,6 @@
 #include <ifaddrs.h>
 #include <linux/magic.h>
 #include <net/if.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>

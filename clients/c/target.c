@@ -1,4 +1,4 @@
-#include "clients/c/destination.h"
+#include "clients/c/target.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -15,18 +15,18 @@ static int blame_options(struct error *err)
     return -1;
 }
 
-static int read_keys(struct destination *destination, const char *key_file, const char *server_key,
+static int read_keys(struct client_target *target, const char *key_file, const char *server_key,
                      struct error *err)
 {
     if (!key_file != !server_key)
         return error_set(err, "CURVE needs both --key and --server-key");
-    if (key_file && (key_file_read(key_file, &destination->own, err) < 0 ||
-                     key_read_public(server_key, &destination->server, err) < 0))
+    if (key_file && (key_file_read(key_file, &target->own, err) < 0 ||
+                     key_read_public(server_key, &target->server, err) < 0))
         return -1;
     return 0;
 }
 
-static int use_named(struct destination *destination, const struct client_options *options, struct error *err)
+static int use_named(struct client_target *target, const struct client_options *options, struct error *err)
 {
     const struct pipeline_options *pipeline = &options->pipeline;
 
@@ -35,34 +35,34 @@ static int use_named(struct destination *destination, const struct client_option
         return error_set(err,
                          "with --connect, the service decides the tenant, the rules and the sandbox: leave "
                          "out the options that choose them");
-    if (read_keys(destination, options->key, options->server_key, err) < 0)
+    if (read_keys(target, options->key, options->server_key, err) < 0)
         return -1;
     /* With CURVE the host may be a name, which ZeroMQ looks up. */
-    if ((!options->key || strncmp(options->connect, TCP_SCHEME, strlen(TCP_SCHEME)) != 0) &&
-        endpoint_check(options->connect, false, err) < 0) {
-        if (strncmp(options->connect, TCP_SCHEME, strlen(TCP_SCHEME)) == 0)
-            return error_set(
-                err, "%s: give a loopback address and port, or --key and --server-key for another host",
-                options->connect);
-        return -1;
-    }
-    destination->endpoint = xstrdup(options->connect);
+    bool is_tcp = strncmp(options->connect, TCP_SCHEME, strlen(TCP_SCHEME)) == 0;
+    if (!(is_tcp && options->key) && endpoint_check(options->connect, false, err) < 0)
+        return is_tcp
+                   ? error_set(
+                         err,
+                         "%s: give a loopback address and port, or --key and --server-key for another host",
+                         options->connect)
+                   : -1;
+    target->endpoint = xstrdup(options->connect);
     return 0;
 }
 
 /* What decides how a job is treated, under one config. */
-struct policy {
+struct job_policy {
     const struct settings *config;
     const struct tenant_settings *tenant;
     const struct profile *profile;
 };
 
 /* A tenant or profile that this config lacks is stood in for by its usual one. */
-static struct policy find_policy(const struct settings *config, const char *tenant_name,
-                                 const char *profile_name)
+static struct job_policy find_policy(const struct settings *config, const char *tenant_name,
+                                     const char *profile_name)
 {
-    struct policy policy = {config, MAP_FIND(config->tenants, tenant_name),
-                            MAP_FIND(config->profiles, profile_name)};
+    struct job_policy policy = {config, MAP_FIND(config->tenants, tenant_name),
+                                MAP_FIND(config->profiles, profile_name)};
     struct error ignored;
 
     if (!policy.tenant)
@@ -78,7 +78,7 @@ static bool same_text(const char *a, const char *b)
 }
 
 /* NULL when the service would treat the job as a pipeline of our own would. */
-static const char *find_difference(const struct policy *ours, const struct policy *theirs,
+static const char *find_difference(const struct job_policy *ours, const struct job_policy *theirs,
                                    const struct pipeline_options *flags)
 {
     if (ours->config->gate != theirs->config->gate)
@@ -107,8 +107,8 @@ static int require_same_policy(struct settings *config, const struct settings *s
     if (service_load_rules(config, err) < 0)
         return -1;
 
-    struct policy ours = find_policy(config, tenant->name, profile);
-    struct policy theirs = find_policy(service, tenant->name, profile);
+    struct job_policy ours = find_policy(config, tenant->name, profile);
+    struct job_policy theirs = find_policy(service, tenant->name, profile);
     const char *difference = find_difference(&ours, &theirs, &options->pipeline);
     if (difference)
         return error_set(
@@ -119,9 +119,8 @@ static int require_same_policy(struct settings *config, const struct settings *s
     return 0;
 }
 
-static int use_running(struct destination *destination, struct settings *config,
-                       const struct settings *service, const struct client_options *options,
-                       struct error *err)
+static int use_running(struct client_target *target, struct settings *config, const struct settings *service,
+                       const struct client_options *options, struct error *err)
 {
     const struct tenant_settings *tenant = config_pick_tenant(service, options->tenant, err);
 
@@ -129,43 +128,40 @@ static int use_running(struct destination *destination, struct settings *config,
         return -1;
     if (tenant->jobs.count == 0)
         return error_set(err, "the running service has no jobs socket for the tenant \"%s\"", tenant->name);
-    if (!options->any_service && require_same_policy(config, service, tenant, options, err) < 0)
+    if (require_same_policy(config, service, tenant, options, err) < 0)
         return -1;
-    destination->endpoint = xstrdup(tenant->jobs.items[0]);
+    target->endpoint = xstrdup(tenant->jobs.items[0]);
     if (tenant->client_keys.count == 0)
         return 0;
     if (!options->key)
         return error_set(err, "the running service wants a key from the tenant \"%s\": give --key FILE",
                          tenant->name);
-    return read_keys(destination, options->key,
-                     options->server_key ? options->server_key : service->curve.public, err);
+    return read_keys(target, options->key, options->server_key ? options->server_key : service->curve.public,
+                     err);
 }
 
-int destination_open(struct destination *destination, const struct client_options *options, struct error *err)
+int target_open(struct client_target *target, const struct client_options *options, struct error *err)
 {
     if (options->connect)
-        return use_named(destination, options, err) < 0 ? blame_options(err) : 0;
+        return use_named(target, options, err) < 0 ? blame_options(err) : 0;
 
     AUTO_SETTINGS struct settings *config = config_load(&options->pipeline, err);
     if (!config)
         return blame_options(err);
 
-    const char *state = config->state;
-    AUTO_SETTINGS struct settings *service = options->always_private ? NULL : description_find(state);
+    AUTO_SETTINGS struct settings *service = description_find(config->state);
     if (service)
-        return use_running(destination, config, service, options, err) < 0 ? blame_options(err) : 0;
-    if (options->any_service)
-        return error_set(err, "no service is running in %s (start one with `lockgate serve`)", state);
-    destination->private = private_service_start(&options->pipeline, options->tenant, err);
-    if (!destination->private)
+        return use_running(target, config, service, options, err) < 0 ? blame_options(err) : 0;
+    target->private = private_service_start(&options->pipeline, options->tenant, err);
+    if (!target->private)
         return -1;
-    destination->endpoint = xstrdup(destination->private->endpoint);
+    target->endpoint = xstrdup(target->private->endpoint);
     return 0;
 }
 
-void destination_close(struct destination *destination)
+void target_close(struct client_target *target)
 {
-    private_service_stop(destination->private);
-    free(destination->endpoint);
-    *destination = (struct destination){0};
+    private_service_stop(target->private);
+    free(target->endpoint);
+    *target = (struct client_target){0};
 }
