@@ -5,7 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/options.h"
-#include "config/keys.h"
+#include "config/curve_key.h"
 
 int command_keygen(int argc, char **argv)
 {

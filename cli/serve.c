@@ -1,32 +1,13 @@
 /* lockgate serve */
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "cli/commands.h"
 #include "cli/shared_flags.h"
-#include "config/config.h"
-#include "service/settings.h"
 #include "service/supervisor.h"
-
-static int check(const struct pipeline_options *options)
-{
-    struct error err;
-    AUTO_JSON json_t *config = settings_load_json(options, &err);
-    json_t *audit = json_object_get(config, "audit");
-
-    if (!config || settings_load_rules(config, NULL, &err) < 0)
-        return command_fail(EXIT_USAGE, "%s", err.message);
-    json_object_del(config, "rule_sets");
-    if (*json_get_string(audit, "postgres")) /* it may hold a password */
-        json_object_set_new(audit, "postgres", json_string("(not shown)"));
-    json_dumpf(config, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-    putchar('\n');
-    return EXIT_SUCCESS;
-}
 
 int command_serve(int argc, char **argv)
 {
-    struct supervisor_options options = {0};
+    struct service_options options = {0};
     bool check_only = false;
     bool private = false;
     const struct flag flags[] = {
@@ -43,6 +24,7 @@ int command_serve(int argc, char **argv)
         "stderr.\n"
         "SIGHUP reads the config and the rules again. SIGTERM finishes the jobs in hand, then stops.",
         flags, COUNT_OF(flags)};
+    struct error err;
     int exit_code;
 
     if (options_parse(&usage, argc, argv, &exit_code) < 0)
@@ -50,7 +32,9 @@ int command_serve(int argc, char **argv)
     if (options.tenant && !private)
         return command_fail(EXIT_USAGE, "--tenant goes with --private; a service serves every tenant");
     if (check_only)
-        return check(&options.pipeline);
+        return service_print_settings(&options.pipeline, &err) < 0
+                   ? command_fail(EXIT_USAGE, "%s", err.message)
+                   : EXIT_SUCCESS;
 
     options.kind = private ? PIPELINE_PRIVATE : PIPELINE_SERVICE;
     return supervisor_run(&options, argc, argv);

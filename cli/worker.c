@@ -1,40 +1,22 @@
 /* lockgate worker */
-#include <limits.h>
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "cli/commands.h"
 #include "cli/shared_flags.h"
-#include "config/keys.h"
+#include "config/config.h"
 #include "service/supervisor.h"
-
-static json_t *describe_uplink(const char *connect, const char *key, const char *server_key, const char *name,
-                               struct error *err)
-{
-    char host[HOST_NAME_MAX + 1] = "";
-    struct key_pair own;
-    struct key_pair server;
-
-    if (key_file_read(key, &own, err) < 0 || key_read_public(server_key, &server, err) < 0)
-        return NULL;
-    gethostname(host, sizeof(host) - 1);
-    return json_pack("{so so ss ss ss}", "connect", json_text(bytes_of(connect)), "name",
-                     json_text(bytes_of(name ? name : host)), "public", own.public, "secret", own.secret,
-                     "server", server.public);
-}
 
 int command_worker(int argc, char **argv)
 {
-    struct supervisor_options options = {.kind = PIPELINE_WORKER};
-    const char *connect = NULL;
+    AUTO_ARENA struct arena memory = {0};
+    struct uplink_settings uplink = {0};
+    struct service_options options = {.kind = PIPELINE_WORKER, .uplink = &uplink};
     const char *key = NULL;
     const char *server_key = NULL;
-    const char *name = NULL;
     const struct flag flags[] = {
-        {"connect", "ENDPOINT", "tcp://HOST:PORT, from the service's workers.listen", .value = &connect},
+        {"connect", "ENDPOINT", "tcp://HOST:PORT, from the service's workers.listen",
+         .value = &uplink.connect},
         {"key", "FILE", "this worker's key file, from `lockgate keygen`", .value = &key},
         {"server-key", "KEY", "the service's public key, or a file with it", .value = &server_key},
-        {"name", "NAME", "what the service's log calls it (default: the host name)", .value = &name},
+        {"name", "NAME", "what the service's log calls it (default: the host name)", .value = &uplink.name},
         {"slots", "N", "jobs that run at once (default: one per core)", .value = &options.pipeline.slots},
         {"state", "DIR", "scratch files and caches (default: the XDG state folder)",
          .value = &options.pipeline.state},
@@ -51,9 +33,9 @@ int command_worker(int argc, char **argv)
 
     if (options_parse(&usage, argc, argv, &exit_code) < 0)
         return exit_code;
-    if (!connect || !key || !server_key)
+    if (!uplink.connect || !key || !server_key)
         return command_fail(EXIT_USAGE, "a worker needs --connect, --key and --server-key (see --help)");
-
-    AUTO_JSON json_t *uplink = options.uplink = describe_uplink(connect, key, server_key, name, &err);
-    return uplink ? supervisor_run(&options, argc, argv) : command_fail(EXIT_USAGE, "%s", err.message);
+    if (config_load_uplink(&uplink, key, server_key, &memory, &err) < 0)
+        return command_fail(EXIT_USAGE, "%s", err.message);
+    return supervisor_run(&options, argc, argv);
 }

@@ -1,6 +1,7 @@
 #include "config/config.h"
 
 #include <libgen.h>
+#include <limits.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,7 @@
 #include "common/process.h"
 #include "common/table.h"
 #include "common/text.h"
+#include "config/curve_key.h"
 #include "config/read.h"
 #include "config/state_folder.h"
 
@@ -325,4 +327,21 @@ struct settings *config_load(const struct pipeline_options *options, struct erro
         return NULL;
     }
     return config_resolve(tree, folder, options, err);
+}
+
+int config_load_uplink(struct uplink_settings *uplink, const char *key, const char *server_key,
+                       struct arena *memory, struct error *err)
+{
+    char host[HOST_NAME_MAX + 1] = "";
+    struct key_pair own;
+    struct key_pair server;
+
+    if (key_file_read(key, &own, err) < 0 || key_read_public(server_key, &server, err) < 0)
+        return -1;
+    gethostname(host, sizeof(host) - 1);
+    uplink->name = config_keep(memory, uplink->name ? uplink->name : host);
+    uplink->public = config_keep(memory, own.public);
+    uplink->secret = config_keep(memory, own.secret);
+    uplink->server = config_keep(memory, server.public);
+    return 0;
 }

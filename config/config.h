@@ -13,6 +13,9 @@ struct settings *config_load(const struct pipeline_options *options, struct erro
 /* The same for a parsed file, or NULL for none, whose paths start from `folder`. */
 struct settings *config_resolve(const struct yaml_item *tree, const char *folder,
                                 const struct pipeline_options *options, struct error *err);
+/* Fills in a worker's keys, from --key and --server-key, and the host's name if it has no other. */
+int config_load_uplink(struct uplink_settings *uplink, const char *key, const char *server_key,
+                       struct arena *memory, struct error *err);
 
 /* Both give NULL on failure, and name the nearest that there is. */
 const struct profile *config_find_profile(const struct settings *settings, const char *name,

@@ -8,8 +8,8 @@
 #include "common/paths.h"
 #include "common/text.h"
 #include "config/address.h"
+#include "config/curve_key.h"
 #include "config/destination.h"
-#include "config/keys.h"
 #include "config/pin.h"
 
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"

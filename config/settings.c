@@ -80,10 +80,8 @@ struct texts settings_rule_names(const struct settings *settings, struct arena *
 
 int settings_prepare_endpoints(const struct settings *settings, struct error *err)
 {
-    FOR_EACH (tenant, settings->tenants)
-        for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++)
-            FOR_EACH (endpoint, tenant->endpoints[kind])
-                if (endpoint_prepare(*endpoint, err) < 0)
-                    return -1;
+    FOR_EACH_ENDPOINT (tenant, endpoint, settings)
+        if (endpoint_prepare(*endpoint, err) < 0)
+            return -1;
     return 0;
 }

@@ -4,6 +4,11 @@
 #include "protocol/limits.h"
 
 #define AUTO_SETTINGS CLEANUP(settings_release)
+/* Declares `tenant`, and `endpoint` as a pointer to each of its endpoints in turn. */
+#define FOR_EACH_ENDPOINT(tenant, endpoint, settings)           \
+    FOR_EACH (tenant, (settings)->tenants)                      \
+        for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++) \
+            FOR_EACH (endpoint, (tenant)->endpoints[kind])
 
 enum backend_kind {
     BACKEND_NATIVE,

@@ -28,9 +28,14 @@ static const struct field tenant_load_fields[] = {
     {0},
 };
 
-MESSAGE_TYPE(stats_message, "stats", FIELD(stats_message, slots), FIELD(stats_message, workers),
-             FIELD_MAP(stats_message, tenants, tenant_load_fields, .absent = LEFT_OUT),
-             FIELD_MAP(stats_message, stages, histogram_fields, .absent = LEFT_OUT));
+const struct field stats_fields[] = {
+    FIELD(stats_message, slots),
+    FIELD(stats_message, workers),
+    FIELD_MAP(stats_message, tenants, tenant_load_fields, .absent = LEFT_OUT),
+    FIELD_MAP(stats_message, stages, histogram_fields, .absent = LEFT_OUT),
+    {0},
+};
+const struct message_type stats_message = {"stats", stats_fields, sizeof(struct stats_message)};
 
 static const struct field profile_status_fields[] = {
     FIELD(profile_status, backend),

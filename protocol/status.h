@@ -39,6 +39,7 @@ struct stats_message {
     struct LIST_OF(struct histogram) stages;
 };
 extern const struct message_type stats_message;
+extern const struct field stats_fields[];
 
 /* Without the host's paths. */
 struct profile_status {

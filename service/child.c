@@ -11,7 +11,7 @@
 #include "common/clock.h"
 #include "common/process.h"
 #include "executor/launcher/cleanup.h"
-#include "service/settings.h"
+#include "protocol/role.h"
 
 #define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define ADMISSION_KEYS                                                                           \
@@ -56,6 +56,11 @@ bool role_belongs_to(enum role_index role, enum pipeline_kind kind)
     return roles[role].pipelines & kind;
 }
 
+json_t *role_share(enum role_index role, const struct settings *settings)
+{
+    return settings_write(settings, roles[role].settings, json_object());
+}
+
 const char *child_name(const struct child *child)
 {
     return roles[child->role].name;
@@ -87,10 +92,11 @@ static void on_message(void *context, struct message *received)
 {
     struct child *child = context;
     AUTO_MESSAGE struct message *message = received;
+    const struct failed_message *failed = MESSAGE_AS(message, failed_message);
 
     child->silent_ticks = 0;
-    if (message_is(message, "failed"))
-        error_format(&child->failure, 0, "%s", json_get_string(message->header, "message"));
+    if (failed)
+        error_format(&child->failure, 0, "%s", failed->message);
     else if (!message_is(message, "pong"))
         child->on_message(child->context, child, message);
 }
@@ -136,13 +142,13 @@ int child_start(struct child *child, const char *executable, struct error *err)
     return 0;
 }
 
-void child_configure(struct child *child, json_t *settings)
+void child_configure(struct child *child, struct settings *settings)
 {
-    json_t *share = settings_select(settings, roles[child->role].settings);
+    AUTO_JSON json_t *share = role_share(child->role, settings);
 
-    link_send(child->control, json_pack("{ss so}", "type", "configure", "settings", share), NULL, 0);
-    json_decref(child->settings);
-    child->settings = json_incref(settings);
+    link_send(child->control, HEADER(configure_message, share), NULL, 0);
+    settings_release(&child->settings);
+    child->settings = settings_hold(settings);
 }
 
 void child_attach(struct child *child, const char *peer, int fd)
@@ -150,7 +156,7 @@ void child_attach(struct child *child, const char *peer, int fd)
     struct fd_list fds = {{fd}, 1};
 
     if (fd >= 0)
-        link_send_fds(child->control, json_pack("{ss ss}", "type", "attach", "peer", peer), &fds);
+        link_send_fds(child->control, HEADER(attach_message, peer), &fds);
 }
 
 int child_connect(struct child *child, const char *peer)
@@ -168,7 +174,7 @@ int child_connect(struct child *child, const char *peer)
 
 void child_send(struct child *child, const char *type)
 {
-    link_send(child->control, json_pack("{ss}", "type", type), NULL, 0);
+    link_send(child->control, message_bare_header(type), NULL, 0);
 }
 
 void child_kill(struct child *child)
@@ -202,7 +208,7 @@ int64_t child_ended(struct child *child, int wait_status)
     if (child->role == ROLE_EXECUTOR)
         executor_clean(child->pid);
     link_delete(child->control);
-    json_release(&child->settings);
+    settings_release(&child->settings);
     child->control = NULL;
     child->pid = 0;
     /* One that cannot start waits longer each time; one that did start needs only be kept from spinning. */

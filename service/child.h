@@ -1,11 +1,16 @@
 /* One role's process, as its supervisor sees it. The role is trusted no further than its control messages. */
 #pragma once
 
+#include "config/settings.h"
 #include "protocol/link.h"
-#include "service/supervisor.h"
 
-/* In the order that they take new settings: first the one likeliest to refuse, last the one that uses them.
- */
+enum pipeline_kind {
+    PIPELINE_SERVICE = 1 << 0,
+    PIPELINE_PRIVATE = 1 << 1, /* for one client: a socket of its own, and an end when stdin closes */
+    PIPELINE_WORKER = 1 << 2,
+};
+
+/* In the order that they take new settings: the likeliest to refuse first, the one that uses them last. */
 enum role_index {
     ROLE_BROKER,
     ROLE_GATEWAY,
@@ -23,27 +28,29 @@ struct child {
     bool wanted; /* by this kind of pipeline */
     struct event_base *loop;
     /* For every message but `pong`. The message is borrowed. */
-    void (*on_message)(void *context, struct child *child, const struct message *message);
+    void (*on_message)(void *context, struct child *child, struct message *message);
     void *context;
 
     pid_t pid; /* 0 while there is no process */
     struct link *control;
-    json_t *settings; /* what it was last told to run with; NULL before the first `configure` */
+    struct settings *settings; /* what it was last told to run with; NULL before the first `configure` */
     bool ready;
     bool reloading;
     unsigned silent_ticks;
     int64_t started_us;
     int64_t back_off_us;
     int64_t restarts;
-    struct error failure; /* its last words, if any */
+    struct error failure; /* why it ended, if that is known */
 };
 
 bool role_belongs_to(enum role_index role, enum pipeline_kind kind);
+/* The part of `settings` that the role is given. The caller owns it. */
+json_t *role_share(enum role_index role, const struct settings *settings);
 const char *child_name(const struct child *child);
 
 int child_start(struct child *child, const char *executable, struct error *err);
 /* Sends the role its share of `settings`, and keeps a reference. */
-void child_configure(struct child *child, json_t *settings);
+void child_configure(struct child *child, struct settings *settings);
 /*
  * Gives the role one end of a new socket pair, and returns the other. On failure it returns -1 and kills the
  * role, whose restart tries again.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/settings.h"
-#include "protocol/message.h"
+#include "protocol/status.h"
 
 struct role_status {
     const char *name;
@@ -12,7 +12,7 @@ struct role_status {
 };
 
 struct description {
-    struct settings settings; /* first, so that rows for its members apply; only a few are filled in */
+    struct settings settings; /* first, so that rows for its members apply; only those are shown */
     const char *version;
     int64_t pid;
 
@@ -23,7 +23,7 @@ struct description {
     int64_t failed_reloads;
     struct LIST_OF(struct role_status) roles;
 };
-extern const struct field description_fields[];
+extern const struct field published_fields[];
 
 /* From the supervisor to the monitor, whenever something has changed. */
 struct monitor_update {
@@ -31,6 +31,15 @@ struct monitor_update {
 };
 extern const struct message_type monitor_update;
 
+/* What the monitor answers to GET /status. Each is NULL while its source is away. */
+struct monitor_answer {
+    const struct description *service;
+    const struct stats_message *stats;
+};
+extern const struct field monitor_answer_fields[];
+
+/* Of this process. It borrows from `settings`. */
+struct description description_of(const struct settings *settings);
 /* Whether the service takes jobs and has all its roles. Accepts NULL. */
 bool description_is_ready(const struct description *service);
 /* What the service in `state` has published of its settings; NULL if none is up there. */

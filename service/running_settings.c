@@ -1,6 +1,14 @@
 #include "service/running_settings.h"
 
+#include <stdio.h>
+#include <unistd.h>
+
 #include "analyzer/rules/rule_set.h"
+#include "common/log.h"
+#include "config/config.h"
+#include "config/curve_key.h"
+#include "config/schema.h"
+#include "service/description.h"
 
 int service_load_rules(struct settings *settings, struct error *err)
 {
@@ -16,4 +24,164 @@ int service_load_rules(struct settings *settings, struct error *err)
         settings_add_rule_set(settings, *name, set);
     }
     return 0;
+}
+
+int service_print_settings(const struct pipeline_options *options, struct error *err)
+{
+    static const char *const added[] = {"state", "gate", "rule_digests", NULL};
+    AUTO_SETTINGS struct settings *settings = config_load(options, err);
+
+    if (!settings || service_load_rules(settings, err) < 0)
+        return -1;
+    if (settings->audit.postgres) /* it may hold a password */
+        settings->audit.postgres = "(not shown)";
+
+    AUTO_JSON json_t *shown =
+        settings_write(settings, added, fields_write(config_fields, settings, json_object()));
+    json_dumpf(shown, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    putchar('\n');
+    return 0;
+}
+
+static int load_server_key(struct settings *settings, struct error *err)
+{
+    const char *path = settings->server_key;
+    bool needed = settings->workers.listen.count > 0;
+    struct key_pair keys;
+
+    FOR_EACH (tenant, settings->tenants)
+        needed |= tenant->client_keys.count > 0;
+    if (!needed)
+        return 0;
+    if ((access(path, F_OK) == 0 ? key_file_read : key_file_create)(path, &keys, err) < 0)
+        return error_prefix(err, "server_key");
+    settings->curve.public = arena_printf(&settings->memory, "%s", keys.public);
+    settings->curve.secret = arena_printf(&settings->memory, "%s", keys.secret);
+    return 0;
+}
+
+static int narrow_to_tenant(struct running_settings *running, struct settings *settings, struct error *err)
+{
+    const struct tenant_settings *picked = config_pick_tenant(settings, running->options->tenant, err);
+    char *endpoint = picked ? instance_private_endpoint(running->instance, err) : NULL;
+    struct tenant_settings *tenant = settings->tenants.items;
+
+    if (!endpoint)
+        return -1;
+    settings->tenants.count = 1;
+    *tenant = *picked;
+    tenant->jobs = tenant->push = tenant->results = tenant->client_keys = (struct texts){0};
+    *ARENA_APPEND(&settings->memory, &tenant->jobs) = arena_take(&settings->memory, endpoint);
+    tenant->socket_group = settings->metrics = NULL;
+    /* Its one client has gone when it stops, so there is nobody to finish jobs for. */
+    settings->drain_timeout = 0;
+    return 0;
+}
+
+int running_settings_complete(struct running_settings *running, struct settings *settings, struct error *err)
+{
+    enum pipeline_kind kind = running->options->kind;
+
+    settings->instance = running->instance->id;
+    settings->scratch = running->instance->scratch;
+    settings->status_folder = kind == PIPELINE_SERVICE ? running->instance->state : settings->scratch;
+    settings->private = kind == PIPELINE_PRIVATE;
+    settings->uplink = running->options->uplink;
+    if (kind != PIPELINE_SERVICE && settings->slots == 0)
+        return error_set(err, "the config has 0 slots, so no job can run on this host");
+    if (kind != PIPELINE_SERVICE)
+        settings->workers = (struct worker_settings){0};
+    /* A worker may be given the service's own file. It opens none of the sockets, rules or keys in it. */
+    if (kind == PIPELINE_WORKER)
+        settings->tenants.count = 0;
+    if ((settings->private && narrow_to_tenant(running, settings, err) < 0) ||
+        load_server_key(settings, err) < 0)
+        return -1;
+    FOR_EACH (tenant, settings->tenants)
+        *ARENA_APPEND(&settings->memory, &settings->tenant_names) = tenant->name;
+    return socket_files_prepare(&running->socket_files, settings, err);
+}
+
+void running_settings_publish(const struct running_settings *running)
+{
+    const struct description description = description_of(running->current);
+    AUTO_JSON json_t *published = fields_write(published_fields, &description, json_object());
+    struct error err;
+
+    if (instance_publish(running->instance, published, &err) < 0) {
+        instance_withdraw(running->instance);
+        log_warning("`lockgate run` will not find this service: %s", err.message);
+    }
+}
+
+static void abandon_reload(struct running_settings *running, const char *cause)
+{
+    settings_release(&running->candidate);
+    running->failed_reloads++;
+    log_error("reload failed, and the old settings stay: %s", cause);
+}
+
+static void read_candidate(struct running_settings *running)
+{
+    struct error err;
+    struct settings *candidate = running->candidate = config_load(&running->options->pipeline, &err);
+
+    running->reload_wanted = false;
+    if (!candidate || running_settings_complete(running, candidate, &err) < 0 ||
+        service_load_rules(candidate, &err) < 0)
+        abandon_reload(running, err.message);
+    else
+        settings_keep_rule_sets(candidate, running->current);
+}
+
+/* Offers `target` to the first role that lacks it. True when no role is left to hear from. */
+static bool offer(struct child children[ROLE_COUNT], struct settings *target)
+{
+    for (size_t i = 0; i < ROLE_COUNT; i++)
+        if (children[i].reloading)
+            return false;
+    for (size_t i = 0; i < ROLE_COUNT; i++) {
+        struct child *child = &children[i];
+
+        if (child->ready && child->settings != target) {
+            child->reloading = true;
+            child_configure(child, target);
+            return false;
+        }
+    }
+    return true;
+}
+
+bool running_settings_advance(struct running_settings *running, struct child children[ROLE_COUNT])
+{
+    bool changed = false;
+
+    while (offer(children, running->candidate ? running->candidate : running->current)) {
+        if (running->candidate) {
+            settings_release(&running->current);
+            running->current = running->candidate;
+            running->candidate = NULL;
+            running_settings_publish(running);
+            running->reloads++;
+            changed = true;
+            log_info("reloaded the config and the rules");
+        }
+        socket_files_remove(&running->socket_files, running->current);
+        if (!running->reload_wanted)
+            break;
+        read_candidate(running);
+    }
+    return changed;
+}
+
+void running_settings_refused(struct running_settings *running, struct child *child, const char *cause)
+{
+    if (child->settings != running->candidate) {
+        error_format(&child->failure, 0, "it could not go back to the old settings: %s", cause);
+        child_kill(child);
+        return;
+    }
+    settings_release(&child->settings);
+    child->settings = settings_hold(running->current);
+    abandon_reload(running, cause);
 }

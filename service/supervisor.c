@@ -9,16 +9,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/clock.h"
 #include "common/log.h"
+#include "common/loop.h"
 #include "common/paths.h"
 #include "common/process.h"
 #include "config/config.h"
 #include "executor/launcher/cleanup.h"
-#include "service/child.h"
-#include "service/monitor_update.h"
-#include "service/settings.h"
-#include "service/sockets.h"
+#include "protocol/role.h"
+#include "service/description.h"
 #include "service/systemd.h"
 
 enum {
@@ -31,7 +29,7 @@ enum {
 enum phase {
     STARTING,
     RUNNING,
-    DRAINING, /* the hub finishes its jobs, and needs the others for that */
+    DRAINING, /* the dispatcher finishes its jobs, and needs the others for that */
     STOPPING, /* the others finish */
     STOPPED,
 };
@@ -39,48 +37,85 @@ enum phase {
 static const int handled_signals[] = {SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
 struct supervisor {
-    const struct supervisor_options *options;
     char *executable;
-    struct folder *folder;
-    struct report report;
-    json_t *socket_files; /* see sockets.h */
-    json_t *settings;     /* in force */
-    json_t *candidate;    /* being offered to the roles, one at a time; else NULL */
-    bool reload_wanted;
+    struct running_settings settings;
     enum phase phase;
     int exit_code;
+    int64_t started_us; /* since the epoch */
 
     struct event_base *loop;
     struct child children[ROLE_COUNT];
-    struct event *restart_timers[ROLE_COUNT];
+    struct child *dispatcher;
+    struct timer *restart_timers[ROLE_COUNT];
+    struct timer *tick;
+    struct timer *deadline;
     struct event *signals[COUNT_OF(handled_signals)];
-    struct event *tick;
-    struct event *deadline;
     struct event *input;
+    struct link *monitor;
+    json_t *last_update; /* that this monitor was sent */
 };
 
-static void start_timer(struct event *timer, double span_us)
+static void restart_ticks(struct supervisor *supervisor)
 {
-    struct timeval span = clock_timeval((int64_t)span_us);
-
-    evtimer_add(timer, &span);
+    timer_repeat(supervisor->tick, (int64_t)(supervisor->settings.current->role_timeout * US_PER_SECOND /
+                                             CHILD_TICKS_PER_TIMEOUT));
 }
 
-static double setting_us(const struct supervisor *supervisor, const char *key)
+/* The monitor */
+
+/* It has nothing to say here, and its death shows elsewhere. */
+static void on_monitor_message(void *context, struct message *message)
 {
-    return json_get_number(supervisor->settings, key) * US_PER_SECOND;
+    (void)context;
+    message_delete(message);
 }
 
-static struct child *hub(struct supervisor *supervisor)
+static void forget_monitor(void *context, const struct error *why)
 {
-    return &supervisor->children[supervisor->options->kind == PIPELINE_WORKER ? ROLE_UPLINK : ROLE_SCHEDULER];
+    struct supervisor *supervisor = context;
+
+    (void)why;
+    link_delete(supervisor->monitor);
+    supervisor->monitor = NULL;
+    json_release(&supervisor->last_update);
 }
 
-static void send_report(struct supervisor *supervisor)
+static void connect_monitor(struct supervisor *supervisor)
 {
-    static const char *const names[] = {"starting", "ready", "draining", "stopping", "stopping"};
+    struct link_options options = {KIB, .on_message = on_monitor_message, .on_close = forget_monitor,
+                                   .context = supervisor};
+    int fd = child_connect(&supervisor->children[ROLE_MONITOR], "serve");
 
-    report_send(&supervisor->report, names[supervisor->phase], supervisor->settings, supervisor->children);
+    forget_monitor(supervisor, NULL);
+    if (fd >= 0)
+        supervisor->monitor = link_new(supervisor->loop, fd, &options);
+}
+
+/* Sends nothing unless something has changed. */
+static void update_monitor(struct supervisor *supervisor)
+{
+    static const char *const phase_names[] = {"starting", "ready", "draining", "stopping", "stopping"};
+    struct description service = description_of(supervisor->settings.current);
+    struct role_status roles[ROLE_COUNT];
+
+    if (!supervisor->monitor)
+        return;
+    service.phase = phase_names[supervisor->phase];
+    service.started = supervisor->started_us / US_PER_SECOND;
+    service.reloads = supervisor->settings.reloads;
+    service.failed_reloads = supervisor->settings.failed_reloads;
+    service.roles.items = roles;
+    for (const struct child *child = supervisor->children; child < supervisor->children + ROLE_COUNT; child++)
+        if (child->wanted)
+            roles[service.roles.count++] =
+                (struct role_status){child_name(child), child->pid, child->ready, child->restarts};
+
+    AUTO_JSON json_t *update = HEADER(monitor_update, &service);
+    if (json_equal(update, supervisor->last_update))
+        return;
+    link_send(supervisor->monitor, json_incref(update), NULL, 0);
+    json_decref(supervisor->last_update);
+    supervisor->last_update = json_incref(update);
 }
 
 /* Stopping */
@@ -89,10 +124,10 @@ static void stop_roles(struct supervisor *supervisor)
 {
     supervisor->phase = STOPPING;
     for (size_t i = 0; i < ROLE_COUNT; i++) {
-        event_del(supervisor->restart_timers[i]);
+        timer_stop(supervisor->restart_timers[i]);
         child_send(&supervisor->children[i], "drain");
     }
-    start_timer(supervisor->deadline, GRACE_US);
+    timer_start(supervisor->deadline, GRACE_US);
     raise(SIGCHLD); /* there may be none left to send it */
 }
 
@@ -100,17 +135,17 @@ static void begin_stop(struct supervisor *supervisor)
 {
     if (supervisor->phase >= DRAINING)
         return;
-    folder_withdraw(supervisor->folder);
-
-    json_release(&supervisor->candidate);
-    if (supervisor->phase == STARTING || hub(supervisor)->pid == 0) {
+    instance_withdraw(supervisor->settings.instance);
+    settings_release(&supervisor->settings.candidate);
+    if (supervisor->phase == STARTING || supervisor->dispatcher->pid == 0) {
         stop_roles(supervisor);
         return;
     }
     log_info("draining");
     supervisor->phase = DRAINING;
-    child_send(hub(supervisor), "drain");
-    start_timer(supervisor->deadline, setting_us(supervisor, "drain_timeout") + GRACE_US);
+    child_send(supervisor->dispatcher, "drain");
+    timer_start(supervisor->deadline,
+                (int64_t)(supervisor->settings.current->drain_timeout * US_PER_SECOND) + GRACE_US);
 }
 
 static void fail_to_start(struct supervisor *supervisor, int exit_code, const struct error *why)
@@ -119,106 +154,24 @@ static void fail_to_start(struct supervisor *supervisor, int exit_code, const st
     begin_stop(supervisor);
 }
 
-static void on_deadline(evutil_socket_t fd, short events, void *context)
+static void on_deadline(void *context)
 {
     struct supervisor *supervisor = context;
     bool any = false;
 
-    (void)fd;
-    (void)events;
     for (size_t i = 0; i < ROLE_COUNT; i++) {
         struct child *child = &supervisor->children[i];
 
-        if (child->pid == 0 || (supervisor->phase == DRAINING && child != hub(supervisor)))
+        if (child->pid == 0 || (supervisor->phase == DRAINING && child != supervisor->dispatcher))
             continue;
         log_warning("the %s role did not stop in time, and is killed", child_name(child));
         child_kill(child);
         any = true;
     }
-    start_timer(supervisor->deadline, GRACE_US);
+    timer_start(supervisor->deadline, GRACE_US);
     if (!any) {
         log_warning("a process that a role started is still there");
         supervisor->phase = STOPPED;
-    }
-}
-
-/* Settings */
-
-static void publish(struct supervisor *supervisor)
-{
-    AUTO_JSON json_t *description = settings_describe(supervisor->settings);
-    struct error err;
-
-    if (folder_publish(supervisor->folder, description, &err) < 0) {
-        folder_withdraw(supervisor->folder);
-        log_warning("`lockgate run` will not find this service: %s", err.message);
-    }
-    start_timer(supervisor->tick, setting_us(supervisor, "role_timeout") / CHILD_TICKS_PER_TIMEOUT);
-}
-
-static int prepare(struct supervisor *supervisor, json_t *config, struct error *err)
-{
-    if (settings_prepare(config, supervisor->folder, supervisor->options, err) < 0)
-        return -1;
-    return sockets_prepare(supervisor->socket_files, config, err);
-}
-
-static void abandon_reload(struct supervisor *supervisor, const char *cause)
-{
-    json_release(&supervisor->candidate);
-    supervisor->report.failed_reloads++;
-    log_error("reload failed, and the old settings stay: %s", cause);
-}
-
-static void read_candidate(struct supervisor *supervisor)
-{
-    struct error err;
-    json_t *config = supervisor->candidate = settings_load_json(&supervisor->options->pipeline, &err);
-
-    supervisor->reload_wanted = false;
-    if (!config || prepare(supervisor, config, &err) < 0 ||
-        settings_load_rules(config, supervisor->settings, &err) < 0)
-        abandon_reload(supervisor, err.message);
-}
-
-/* Offers `target` to the first role that lacks it. True when no role is left to hear from. */
-static bool offer(struct supervisor *supervisor, json_t *target)
-{
-    for (size_t i = 0; i < ROLE_COUNT; i++)
-        if (supervisor->children[i].reloading)
-            return false;
-    for (size_t i = 0; i < ROLE_COUNT; i++) {
-        struct child *child = &supervisor->children[i];
-
-        if (child->ready && child->settings != target) {
-            child->reloading = true;
-            child_configure(child, target);
-            return false;
-        }
-    }
-    return true;
-}
-
-/*
- * Takes the next step towards all roles having the same settings. A candidate comes into force once every
- * running role has taken it. If one refuses, it is dropped, and the same steps lead the others back.
- */
-static void converge(struct supervisor *supervisor)
-{
-    while (supervisor->phase == RUNNING &&
-           offer(supervisor, supervisor->candidate ? supervisor->candidate : supervisor->settings)) {
-        if (supervisor->candidate) {
-            json_decref(supervisor->settings);
-            supervisor->settings = supervisor->candidate;
-            supervisor->candidate = NULL;
-            publish(supervisor);
-            supervisor->report.reloads++;
-            log_info("reloaded the config and the rules");
-        }
-        sockets_remove(supervisor->socket_files, supervisor->settings);
-        if (!supervisor->reload_wanted)
-            return;
-        read_candidate(supervisor);
     }
 }
 
@@ -226,80 +179,66 @@ static void converge(struct supervisor *supervisor)
 
 static void announce(struct supervisor *supervisor)
 {
-    const char *name;
-    json_t *tenant;
-    json_t *endpoint;
-    size_t index;
+    const struct settings *settings = supervisor->settings.current;
 
     for (size_t i = 0; i < ROLE_COUNT; i++)
         if (supervisor->children[i].wanted && !supervisor->children[i].ready)
             return;
     supervisor->phase = RUNNING;
-    publish(supervisor);
-    send_report(supervisor);
+    running_settings_publish(&supervisor->settings);
+    restart_ticks(supervisor);
+    update_monitor(supervisor);
     systemd_notify_ready();
-    if (!json_get_bool(supervisor->settings, "gate"))
+    if (!settings->gate)
         log_warning("the gate is off: no rules are applied");
-    log_info("lockgate %s is ready in %s", LOCKGATE_VERSION, supervisor->folder->state);
+    log_info("lockgate %s is ready in %s", LOCKGATE_VERSION, settings->state);
     fputs("ready", stdout);
-    json_object_foreach (json_object_get(supervisor->settings, "tenants"), name, tenant)
-        json_array_foreach (json_object_get(tenant, "jobs"), index, endpoint)
-            printf(" %s", json_string_value(endpoint));
+    FOR_EACH (tenant, settings->tenants)
+        FOR_EACH (endpoint, tenant->jobs)
+            printf(" %s", *endpoint);
     putchar('\n');
     fflush(stdout);
 }
 
-static void on_refusal(struct supervisor *supervisor, struct child *child, const char *cause)
-{
-    if (child->settings != supervisor->candidate) {
-        error_format(&child->failure, 0, "it could not go back to the old settings: %s", cause);
-        child_kill(child);
-        return;
-    }
-    json_decref(child->settings);
-    child->settings = json_incref(supervisor->settings);
-    abandon_reload(supervisor, cause);
-}
-
-static void on_child_message(void *context, struct child *child, const struct message *message)
+static void on_child_message(void *context, struct child *child, struct message *message)
 {
     struct supervisor *supervisor = context;
+    const struct failed_message *failed = message_parse(message, &reload_failed_message);
+    bool refused = message_is(message, reload_failed_message.name);
 
     if (message_is(message, "ready"))
         child->ready = child->pid > 0;
-    if (child->reloading && supervisor->phase == RUNNING && message_is(message, "reload_failed"))
-        on_refusal(supervisor, child, json_get_string(message->header, "message"));
-    if (message_is(message, "reloaded") || message_is(message, "reload_failed"))
+    if (refused && child->reloading && supervisor->phase == RUNNING)
+        running_settings_refused(&supervisor->settings, child, failed ? failed->message : "");
+    if (refused || message_is(message, "reloaded"))
         child->reloading = false;
     if (child->role == ROLE_BROKER && child->settings)
-        sockets_share(child->settings);
+        socket_files_share(child->settings);
     if (supervisor->phase == STARTING)
         announce(supervisor);
 }
 
 static void configure_and_join(struct supervisor *supervisor, struct child *child)
 {
-    struct child *centre = hub(supervisor);
+    struct child *dispatcher = supervisor->dispatcher;
 
-    child_configure(child, supervisor->settings);
+    child_configure(child, supervisor->settings.current);
     if (child->role == ROLE_MONITOR)
-        report_attach(&supervisor->report, supervisor->loop, child_connect(child, "serve"));
-    for (struct child *peer = supervisor->children; peer < centre && centre->settings; peer++)
-        if (peer->settings && (child == peer || child == centre))
-            child_attach(peer, child_name(centre), child_connect(centre, child_name(peer)));
+        connect_monitor(supervisor);
+    for (struct child *peer = supervisor->children; peer < dispatcher && dispatcher->settings; peer++)
+        if (peer->settings && (child == peer || child == dispatcher))
+            child_attach(peer, child_name(dispatcher), child_connect(dispatcher, child_name(peer)));
 }
 
-static void on_restart(evutil_socket_t fd, short events, void *context)
+static void on_restart(void *context)
 {
     struct child *child = context;
     struct supervisor *supervisor = child->context;
     struct error err;
 
-    (void)fd;
-    (void)events;
     if (child_start(child, supervisor->executable, &err) < 0) {
         log_error("cannot restart the %s role: %s", child_name(child), err.message);
-        start_timer(supervisor->restart_timers[child->role], RETRY_US);
+        timer_start(supervisor->restart_timers[child->role], RETRY_US);
         return;
     }
     child->restarts++;
@@ -324,7 +263,7 @@ static void start_roles(struct supervisor *supervisor)
         if (i < without_rules)
             configure_and_join(supervisor, &supervisor->children[order[i]]);
     }
-    if (settings_load_rules(supervisor->settings, NULL, &err) < 0) {
+    if (service_load_rules(supervisor->settings.current, &err) < 0) {
         fail_to_start(supervisor, EXIT_USAGE, &err);
         return;
     }
@@ -339,7 +278,7 @@ static void on_child_end(struct supervisor *supervisor, struct child *child, int
 {
     int64_t delay_us = child_ended(child, status);
     bool expected =
-        supervisor->phase == STOPPING || (supervisor->phase == DRAINING && child == hub(supervisor));
+        supervisor->phase == STOPPING || (supervisor->phase == DRAINING && child == supervisor->dispatcher);
 
     if (expected) {
         if (status != 0 && supervisor->exit_code == EXIT_SUCCESS)
@@ -351,7 +290,7 @@ static void on_child_end(struct supervisor *supervisor, struct child *child, int
         fail_to_start(supervisor, EXIT_FAILURE, &child->failure);
     } else {
         log_error("the %s role ended, and will be restarted: %s", child_name(child), child->failure.message);
-        start_timer(supervisor->restart_timers[child->role], (double)delay_us);
+        timer_start(supervisor->restart_timers[child->role], delay_us);
     }
 }
 
@@ -377,19 +316,17 @@ static void on_signal(evutil_socket_t number, short events, void *context)
     if (number == SIGCHLD)
         reap(supervisor);
     else if (number == SIGHUP)
-        supervisor->reload_wanted = true;
+        supervisor->settings.reload_wanted = true;
     else if (number == SIGINT && supervisor->phase == DRAINING)
-        start_timer(supervisor->deadline, 0); /* a second Ctrl-C */
+        timer_start(supervisor->deadline, 0); /* a second Ctrl-C */
     else
         begin_stop(supervisor);
 }
 
-static void on_tick(evutil_socket_t fd, short events, void *context)
+static void on_tick(void *context)
 {
     struct supervisor *supervisor = context;
 
-    (void)fd;
-    (void)events;
     for (size_t i = 0; i < ROLE_COUNT && supervisor->phase < STOPPING; i++)
         child_tick(&supervisor->children[i]);
 }
@@ -409,23 +346,25 @@ static void on_input(evutil_socket_t fd, short events, void *context)
 static int make_events(struct supervisor *supervisor, struct error *err)
 {
     struct event_base *loop = supervisor->loop = event_base_new();
+    enum pipeline_kind kind = supervisor->settings.options->kind;
 
     if (!loop)
         return error_system(err, "make an event loop");
     for (size_t i = 0; i < ROLE_COUNT; i++) {
-        supervisor->children[i] = (struct child){i, role_belongs_to(i, supervisor->options->kind), loop,
-                                                 on_child_message, .context = supervisor};
-        supervisor->restart_timers[i] = evtimer_new(loop, on_restart, &supervisor->children[i]);
+        supervisor->children[i] =
+            (struct child){i, role_belongs_to(i, kind), loop, on_child_message, .context = supervisor};
+        supervisor->restart_timers[i] = timer_new(loop, on_restart, &supervisor->children[i]);
     }
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
         supervisor->signals[i] = evsignal_new(loop, handled_signals[i], on_signal, supervisor);
         event_add(supervisor->signals[i], NULL);
     }
-    supervisor->deadline = evtimer_new(loop, on_deadline, supervisor);
-    supervisor->tick = event_new(loop, -1, EV_PERSIST, on_tick, supervisor);
+    supervisor->dispatcher = &supervisor->children[kind == PIPELINE_WORKER ? ROLE_UPLINK : ROLE_SCHEDULER];
+    supervisor->deadline = timer_new(loop, on_deadline, supervisor);
+    supervisor->tick = timer_new(loop, on_tick, supervisor);
     supervisor->input = event_new(loop, STDIN_FILENO, EV_READ | EV_PERSIST, on_input, supervisor);
-    start_timer(supervisor->tick, setting_us(supervisor, "role_timeout") / CHILD_TICKS_PER_TIMEOUT);
-    if (supervisor->options->kind == PIPELINE_PRIVATE && event_add(supervisor->input, NULL) < 0)
+    restart_ticks(supervisor);
+    if (kind == PIPELINE_PRIVATE && event_add(supervisor->input, NULL) < 0)
         return error_set(err, "with --private, stdin must be a pipe or a terminal");
     return 0;
 }
@@ -435,11 +374,11 @@ static void free_events(struct supervisor *supervisor)
     if (!supervisor->loop)
         return;
     for (size_t i = 0; i < ROLE_COUNT; i++)
-        event_free(supervisor->restart_timers[i]);
+        timer_free(supervisor->restart_timers[i]);
     for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
         event_free(supervisor->signals[i]);
-    event_free(supervisor->deadline);
-    event_free(supervisor->tick);
+    timer_free(supervisor->deadline);
+    timer_free(supervisor->tick);
     event_free(supervisor->input);
     event_base_free(supervisor->loop);
 }
@@ -447,24 +386,23 @@ static void free_events(struct supervisor *supervisor)
 /* Returns the exit code, which is zero when the roles can be started. */
 static int set_up(struct supervisor *supervisor, struct error *err)
 {
-    const struct supervisor_options *options = supervisor->options;
-    json_t *config = supervisor->settings = settings_load_json(&options->pipeline, err);
+    struct running_settings *running = &supervisor->settings;
 
-    if (!config)
+    if (!(running->current = config_load(&running->options->pipeline, err)))
         return EXIT_USAGE;
     if (make_events(supervisor, err) < 0 || !(supervisor->executable = paths_executable(err)) ||
-        !(supervisor->folder =
-              folder_open(json_get_string(config, "state"), options->kind != PIPELINE_SERVICE, err)))
+        !(running->instance =
+              instance_open(running->current->state, running->options->kind != PIPELINE_SERVICE, err)))
         return EXIT_FAILURE;
-    if (prepare(supervisor, config, err) < 0)
+    if (running_settings_complete(running, running->current, err) < 0)
         return EXIT_USAGE;
     return executor_prepare(err) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int supervisor_run(const struct supervisor_options *options, int argc, char **argv)
+int supervisor_run(const struct service_options *options, int argc, char **argv)
 {
-    struct supervisor supervisor = {
-        .options = options, .socket_files = json_object(), .report.started_us = clock_wall_us()};
+    struct supervisor supervisor = {.settings.options = options, .started_us = clock_wall_us()};
+    struct running_settings *running = &supervisor.settings;
     struct error err;
 
     process_fill_standard_fds();
@@ -478,19 +416,20 @@ int supervisor_run(const struct supervisor_options *options, int argc, char **ar
     } else {
         start_roles(&supervisor);
         while (supervisor.phase != STOPPED && event_base_loop(supervisor.loop, EVLOOP_ONCE) == 0) {
-            converge(&supervisor);
-            send_report(&supervisor);
+            if (supervisor.phase == RUNNING && running_settings_advance(running, supervisor.children))
+                restart_ticks(&supervisor);
+            update_monitor(&supervisor);
         }
-        sockets_remove(supervisor.socket_files, NULL);
+        socket_files_remove(&running->socket_files, &(struct settings){0});
         executor_finish();
         if (supervisor.exit_code == EXIT_SUCCESS)
             log_info("stopped");
     }
-    report_release(&supervisor.report);
-    json_decref(supervisor.socket_files);
-    folder_close(supervisor.folder);
+    forget_monitor(&supervisor, NULL);
+    arena_release(&running->socket_files.memory);
+    instance_close(running->instance);
     free_events(&supervisor);
-    json_decref(supervisor.settings);
+    settings_release(&running->current);
     free(supervisor.executable);
     return supervisor.exit_code;
 }

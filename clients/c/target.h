@@ -3,7 +3,7 @@
 
 #include "clients/c/client.h"
 #include "clients/c/private_service.h"
-#include "config/keys.h"
+#include "config/curve_key.h"
 
 struct client_target {
     char *endpoint;

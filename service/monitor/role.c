@@ -5,12 +5,12 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/queue.h>
 #include <unistd.h>
 
 #include "common/confine.h"
 #include "common/endpoint.h"
-#include "service/folder.h"
+#include "common/loop.h"
+#include "service/instance.h"
 #include "service/monitor/metrics.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
@@ -18,16 +18,15 @@
 
 enum {
     MAX_HEADERS_SIZE = 8 * KIB,
-    MAX_WAITING = 256,
+    MAX_PENDING = 256,
     CLIENT_TIMEOUT_SECONDS = 10,
-    SCHEDULER_TIMEOUT_SECONDS = 3
+    SCHEDULER_TIMEOUT_US = 3 * US_PER_SECOND
 };
 
 /* A request that waits for the scheduler's figures. */
-struct question {
+struct pending_request {
     struct evhttp_request *request;
     bool wants_json;
-    TAILQ_ENTRY(question) next;
 };
 
 struct monitor {
@@ -38,10 +37,11 @@ struct monitor {
     char *address;
     struct link *serve;
     struct link *scheduler;
-    json_t *service; /* the supervisor's last report */
-    TAILQ_HEAD(, question) questions;
-    size_t question_count;
-    struct event *patience;
+    struct message *update;            /* the supervisor's last */
+    const struct description *service; /* in that; NULL while the supervisor is away */
+    struct pending_request pending[MAX_PENDING];
+    size_t pending_count;
+    struct timer *timeout;
 };
 
 static const char *const monitor_syscalls[] = {"socket",     "bind",        "listen",      "accept4",
@@ -56,33 +56,34 @@ static void respond(struct evhttp_request *request, int code, const char *type, 
 }
 
 /* `stats` is NULL when the scheduler is away. */
-static void answer_all(struct monitor *monitor, json_t *stats)
+static void answer_all(struct monitor *monitor, const struct stats_message *stats)
 {
-    AUTO_JSON json_t *status = json_pack("{sO? sO?}", "service", monitor->service, "stats", stats);
+    const struct monitor_answer answer = {monitor->service, stats};
+    AUTO_JSON json_t *json = fields_write(monitor_answer_fields, &answer, json_object());
 
-    event_del(monitor->patience);
-    for (struct question *question; (question = TAILQ_FIRST(&monitor->questions)); free(question)) {
+    timer_stop(monitor->timeout);
+    for (size_t i = 0; i < monitor->pending_count; i++) {
+        const struct pending_request *pending = &monitor->pending[i];
         AUTO_BUFFER struct buffer body = {0};
 
-        TAILQ_REMOVE(&monitor->questions, question, next);
-        (question->wants_json ? json_append : metrics_append)(&body, status);
-        respond(question->request, HTTP_OK, question->wants_json ? "application/json" : PROMETHEUS_TEXT,
+        if (pending->wants_json)
+            json_append(&body, json);
+        else
+            metrics_append(&body, &answer);
+        respond(pending->request, HTTP_OK, pending->wants_json ? "application/json" : PROMETHEUS_TEXT,
                 buffer_bytes(&body));
     }
-    monitor->question_count = 0;
+    monitor->pending_count = 0;
 }
 
 static void ask(struct monitor *monitor, struct evhttp_request *request, bool wants_json)
 {
-    struct question *question = xcalloc(1, sizeof(*question));
-
-    *question = (struct question){.request = request, .wants_json = wants_json};
-    TAILQ_INSERT_TAIL(&monitor->questions, question, next);
-    if (!monitor->scheduler || ++monitor->question_count == MAX_WAITING) {
+    monitor->pending[monitor->pending_count++] = (struct pending_request){request, wants_json};
+    if (!monitor->scheduler || monitor->pending_count == MAX_PENDING) {
         answer_all(monitor, NULL);
-    } else if (monitor->question_count == 1) {
-        link_send(monitor->scheduler, json_pack("{ss}", "type", "stats"), NULL, 0);
-        evtimer_add(monitor->patience, &(struct timeval){.tv_sec = SCHEDULER_TIMEOUT_SECONDS});
+    } else if (monitor->pending_count == 1) {
+        link_send(monitor->scheduler, message_bare_header(stats_message.name), NULL, 0);
+        timer_start(monitor->timeout, SCHEDULER_TIMEOUT_US);
     }
 }
 
@@ -105,7 +106,7 @@ static void on_health(struct evhttp_request *request, void *context)
 static void on_readiness(struct evhttp_request *request, void *context)
 {
     const struct monitor *monitor = context;
-    bool ready = metrics_is_ready(monitor->service);
+    bool ready = description_is_ready(monitor->service);
 
     respond(request, ready ? HTTP_OK : HTTP_SERVUNAVAIL, PLAIN_TEXT,
             bytes_of(ready ? "ready\n" : "not ready\n"));
@@ -147,18 +148,17 @@ static struct evhttp_bound_socket *listen_on(struct evhttp *server, const char *
 static int listen_in_folder(struct monitor *monitor, const char *state, struct error *err)
 {
     AUTO_CLOSE int folder = open(state, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    AUTO_FREE char *endpoint = xasprintf(IPC_SCHEME FOLDER_STATUS_PATH, folder);
+    AUTO_FREE char *endpoint = xasprintf(IPC_SCHEME STATUS_PATH, folder);
 
     if (folder < 0)
         return error_system(err, "open %s", state);
-    unlinkat(folder, FOLDER_STATUS_SOCKET, 0);
+    unlinkat(folder, STATUS_SOCKET, 0);
     return listen_on(monitor->local, endpoint, err) ? 0 : -1;
 }
 
-static int monitor_reload(void *context, json_t *settings, struct error *err)
+static int listen_for_metrics(struct monitor *monitor, const struct settings *settings, struct error *err)
 {
-    struct monitor *monitor = context;
-    const char *address = json_get_string(settings, "metrics");
+    const char *address = settings->metrics ? settings->metrics : "";
     AUTO_FREE char *endpoint = xasprintf(TCP_SCHEME "%s", address);
     struct evhttp_bound_socket *port = NULL;
 
@@ -174,10 +174,15 @@ static int monitor_reload(void *context, json_t *settings, struct error *err)
     return 0;
 }
 
-static void on_patience(evutil_socket_t fd, short events, void *context)
+static int monitor_reload(void *context, json_t *share, struct error *err)
 {
-    (void)fd;
-    (void)events;
+    AUTO_SETTINGS struct settings *settings = settings_read(share, err);
+
+    return settings ? listen_for_metrics(context, settings, err) : -1;
+}
+
+static void on_timeout(void *context)
+{
     answer_all(context, NULL);
 }
 
@@ -188,16 +193,17 @@ static void monitor_stop(void *context)
     answer_all(monitor, NULL);
     evhttp_free(monitor->local);
     evhttp_free(monitor->public);
-    event_free(monitor->patience);
+    timer_free(monitor->timeout);
     link_delete(monitor->serve);
     link_delete(monitor->scheduler);
-    json_decref(monitor->service);
+    message_delete(monitor->update);
     free(monitor->address);
     free(monitor);
 }
 
-static void *monitor_start(struct role *role, json_t *settings, struct error *err)
+static void *monitor_start(struct role *role, json_t *share, struct error *err)
 {
+    AUTO_SETTINGS struct settings *settings = settings_read(share, err);
     const struct confinement confinement = {.syscalls = monitor_syscalls};
     struct monitor *monitor = xcalloc(1, sizeof(*monitor));
 
@@ -205,11 +211,10 @@ static void *monitor_start(struct role *role, json_t *settings, struct error *er
     monitor->local = server_new(monitor);
     monitor->public = server_new(monitor);
     monitor->address = xstrdup("");
-    monitor->patience = evtimer_new(monitor->loop, on_patience, monitor);
-    TAILQ_INIT(&monitor->questions);
+    monitor->timeout = timer_new(monitor->loop, on_timeout, monitor);
     evhttp_set_cb(monitor->local, "/status", on_status, monitor);
-    if (listen_in_folder(monitor, json_get_string(settings, "status_folder"), err) < 0 ||
-        monitor_reload(monitor, settings, err) < 0 || confine_self(&confinement, err) < 0) {
+    if (!settings || listen_in_folder(monitor, settings->status_folder, err) < 0 ||
+        listen_for_metrics(monitor, settings, err) < 0 || confine_self(&confinement, err) < 0) {
         monitor_stop(monitor);
         return NULL;
     }
@@ -221,13 +226,15 @@ static void on_message(void *context, struct message *received)
 {
     struct monitor *monitor = context;
     AUTO_MESSAGE struct message *message = received;
+    const struct monitor_update *update = MESSAGE_AS(message, monitor_update);
 
-    if (message_is(message, "report")) {
-        json_decref(monitor->service);
-        monitor->service = json_incref(json_object_get(message->header, "service"));
-    } else if (message_is(message, "stats")) {
-        json_object_del(message->header, "type");
-        answer_all(monitor, message->header);
+    if (update) {
+        message_delete(monitor->update);
+        monitor->update = message;
+        monitor->service = update->service;
+        message = NULL;
+    } else if (message_is(message, stats_message.name)) {
+        answer_all(monitor, MESSAGE_AS(message, stats_message));
     }
 }
 
@@ -236,7 +243,7 @@ static void on_serve_close(void *context, const struct error *why)
     struct monitor *monitor = context;
 
     (void)why;
-    json_release(&monitor->service);
+    monitor->service = NULL;
 }
 
 static void on_scheduler_close(void *context, const struct error *why)

@@ -1,4 +1,4 @@
-#include "config/keys.h"
+#include "config/curve_key.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -11,13 +11,13 @@
 
 #include "common/json.h"
 
-#define FOLDER_STATUS_SOCKET "status.sock"
+#define STATUS_SOCKET "status.sock"
 /* Takes a descriptor of the state folder, whose own path may be too long for a socket's address. */
-#define FOLDER_STATUS_PATH "/proc/self/fd/%d/" FOLDER_STATUS_SOCKET
+#define STATUS_PATH "/proc/self/fd/%d/" STATUS_SOCKET
 
-struct folder {
+struct instance {
     char *state;
-    char *instance; /* the ID */
+    char *id;
     char *scratch;
     char *spare; /* a folder elsewhere for a socket, when the path of `scratch` is too long; else NULL */
     int scratch_lock;
@@ -25,17 +25,17 @@ struct folder {
 };
 
 /* Makes the state folder, for its owner only, and clears up after pipelines that died. NULL on failure. */
-struct folder *folder_open(const char *state, bool private, struct error *err);
+struct instance *instance_open(const char *state, bool private, struct error *err);
 /* Removes what this pipeline made. Accepts NULL. */
-void folder_close(struct folder *folder);
+void instance_close(struct instance *instance);
 
 /* An endpoint that is this pipeline's alone. The caller frees it; NULL on failure. */
-char *folder_private_endpoint(struct folder *folder, struct error *err);
+char *instance_private_endpoint(struct instance *instance, struct error *err);
 
 /* Writes and removes service.json. Neither does anything for a private pipeline. */
-int folder_publish(const struct folder *folder, const json_t *description, struct error *err);
-void folder_withdraw(const struct folder *folder);
+int instance_publish(const struct instance *instance, const json_t *description, struct error *err);
+void instance_withdraw(const struct instance *instance);
 /* True also while it starts and while it drains. */
-bool folder_has_service(const char *state);
+bool service_is_running(const char *state);
 /* What the service in `state` has published; NULL if none is up there. */
-json_t *folder_find_service(const char *state);
+json_t *service_read_published(const char *state);

@@ -1,4 +1,4 @@
-#include "service/folder.h"
+#include "service/instance.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -70,9 +70,9 @@ static int make_private(const char *state, struct error *err)
 }
 
 /* An open file description lock, since others can test for one without taking it. */
-static int lock_service(struct folder *folder, struct error *err)
+static int lock_service(struct instance *instance, struct error *err)
 {
-    AUTO_FREE char *path = xasprintf("%s/" LOCK_FILE, folder->state);
+    AUTO_FREE char *path = xasprintf("%s/" LOCK_FILE, instance->state);
     AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
     struct flock lock = {.l_type = F_WRLCK};
 
@@ -82,11 +82,11 @@ static int lock_service(struct folder *folder, struct error *err)
         if (errno == EAGAIN || errno == EACCES)
             return error_set(err,
                              "a service is already running in %s (see `lockgate status`, or use --state)",
-                             folder->state);
+                             instance->state);
         return error_system(err, "lock %s", path);
     }
-    folder->service_lock = fd_take(&fd);
-    folder_withdraw(folder);
+    instance->service_lock = fd_take(&fd);
+    instance_withdraw(instance);
     return 0;
 }
 
@@ -107,9 +107,9 @@ static void remove_dead_instances(const char *instances)
     closedir(listing);
 }
 
-static int make_instance(struct folder *folder, struct error *err)
+static int make_scratch(struct instance *instance, struct error *err)
 {
-    AUTO_FREE char *instances = xasprintf("%s/" STATE_INSTANCES, folder->state);
+    AUTO_FREE char *instances = xasprintf("%s/" STATE_INSTANCES, instance->state);
     AUTO_BUFFER struct buffer id = {0};
     char random[INSTANCE_ID_SIZE];
 
@@ -123,74 +123,74 @@ static int make_instance(struct folder *folder, struct error *err)
 
     randombytes_buf(random, sizeof(random));
     text_append_hex(&id, (struct bytes){random, sizeof(random)});
-    folder->instance = buffer_take(&id);
-    AUTO_FREE char *scratch = xasprintf("%s/%s", instances, folder->instance);
+    instance->id = buffer_take(&id);
+    AUTO_FREE char *scratch = xasprintf("%s/%s", instances, instance->id);
     if (mkdir(scratch, S_IRWXU) < 0)
         return error_system(err, "make the folder %s", scratch);
-    folder->scratch = xstrdup(scratch);
-    folder->scratch_lock = open_folder(scratch);
-    if (folder->scratch_lock < 0 || flock(folder->scratch_lock, LOCK_EX) < 0)
+    instance->scratch = xstrdup(scratch);
+    instance->scratch_lock = open_folder(scratch);
+    if (instance->scratch_lock < 0 || flock(instance->scratch_lock, LOCK_EX) < 0)
         return error_system(err, "lock %s", scratch);
     return 0;
 }
 
-struct folder *folder_open(const char *state, bool private, struct error *err)
+struct instance *instance_open(const char *state, bool private, struct error *err)
 {
-    struct folder *folder = xcalloc(1, sizeof(*folder));
+    struct instance *instance = xcalloc(1, sizeof(*instance));
 
-    *folder = (struct folder){.state = xstrdup(state), .scratch_lock = -1, .service_lock = -1};
-    if (make_private(state, err) < 0 || (!private && lock_service(folder, err) < 0) ||
-        make_instance(folder, err) < 0) {
-        folder_close(folder);
+    *instance = (struct instance){.state = xstrdup(state), .scratch_lock = -1, .service_lock = -1};
+    if (make_private(state, err) < 0 || (!private && lock_service(instance, err) < 0) ||
+        make_scratch(instance, err) < 0) {
+        instance_close(instance);
         return NULL;
     }
-    return folder;
+    return instance;
 }
 
-void folder_close(struct folder *folder)
+void instance_close(struct instance *instance)
 {
-    if (!folder)
+    if (!instance)
         return;
-    folder_withdraw(folder);
-    if (folder->service_lock >= 0) {
-        AUTO_FREE char *status = xasprintf("%s/" FOLDER_STATUS_SOCKET, folder->state);
+    instance_withdraw(instance);
+    if (instance->service_lock >= 0) {
+        AUTO_FREE char *status = xasprintf("%s/" STATUS_SOCKET, instance->state);
 
         unlink(status);
     }
-    io_remove_tree(folder->spare);
-    io_remove_tree(folder->scratch);
-    fd_close(&folder->scratch_lock);
-    fd_close(&folder->service_lock);
-    free(folder->state);
-    free(folder->instance);
-    free(folder->scratch);
-    free(folder->spare);
-    free(folder);
+    io_remove_tree(instance->spare);
+    io_remove_tree(instance->scratch);
+    fd_close(&instance->scratch_lock);
+    fd_close(&instance->service_lock);
+    free(instance->state);
+    free(instance->id);
+    free(instance->scratch);
+    free(instance->spare);
+    free(instance);
 }
 
-char *folder_private_endpoint(struct folder *folder, struct error *err)
+char *instance_private_endpoint(struct instance *instance, struct error *err)
 {
-    AUTO_FREE char *endpoint = xasprintf(IPC_SCHEME "%s/jobs.sock", folder->scratch);
+    AUTO_FREE char *endpoint = xasprintf(IPC_SCHEME "%s/jobs.sock", instance->scratch);
     char spare[] = "/tmp/lockgate-XXXXXX";
 
     if (endpoint_check(endpoint, false, err) == 0)
         return xstrdup(endpoint);
-    if (!folder->spare && !mkdtemp(spare)) {
+    if (!instance->spare && !mkdtemp(spare)) {
         error_format_system(err, "the state folder's path is too long for a socket; make a folder in /tmp");
         return NULL;
     }
-    if (!folder->spare)
-        folder->spare = xstrdup(spare);
-    return xasprintf(IPC_SCHEME "%s/jobs.sock", folder->spare);
+    if (!instance->spare)
+        instance->spare = xstrdup(spare);
+    return xasprintf(IPC_SCHEME "%s/jobs.sock", instance->spare);
 }
 
-int folder_publish(const struct folder *folder, const json_t *description, struct error *err)
+int instance_publish(const struct instance *instance, const json_t *description, struct error *err)
 {
-    AUTO_FREE char *draft = xasprintf("%s/" SERVICE_FILE, folder->scratch);
-    AUTO_FREE char *path = xasprintf("%s/" SERVICE_FILE, folder->state);
+    AUTO_FREE char *draft = xasprintf("%s/" SERVICE_FILE, instance->scratch);
+    AUTO_FREE char *path = xasprintf("%s/" SERVICE_FILE, instance->state);
     AUTO_BUFFER struct buffer text = {0};
 
-    if (folder->service_lock < 0)
+    if (instance->service_lock < 0)
         return 0;
     json_append(&text, description);
     unlink(draft);
@@ -199,15 +199,15 @@ int folder_publish(const struct folder *folder, const json_t *description, struc
     return rename(draft, path) < 0 ? error_system(err, "write %s", path) : 0;
 }
 
-void folder_withdraw(const struct folder *folder)
+void instance_withdraw(const struct instance *instance)
 {
-    AUTO_FREE char *path = xasprintf("%s/" SERVICE_FILE, folder->state);
+    AUTO_FREE char *path = xasprintf("%s/" SERVICE_FILE, instance->state);
 
-    if (folder->service_lock >= 0)
+    if (instance->service_lock >= 0)
         unlink(path);
 }
 
-bool folder_has_service(const char *state)
+bool service_is_running(const char *state)
 {
     AUTO_FREE char *path = xasprintf("%s/" LOCK_FILE, state);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -216,13 +216,13 @@ bool folder_has_service(const char *state)
     return fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-json_t *folder_find_service(const char *state)
+json_t *service_read_published(const char *state)
 {
     AUTO_FREE char *path = xasprintf("%s/" SERVICE_FILE, state);
     AUTO_BUFFER struct buffer text = {.cap = MAX_DESCRIPTION_SIZE};
     struct error ignored;
 
-    if (!folder_has_service(state) || buffer_read_file(&text, AT_FDCWD, path, &ignored) < 0)
+    if (!service_is_running(state) || buffer_read_file(&text, AT_FDCWD, path, &ignored) < 0)
         return NULL;
     return json_parse(buffer_bytes(&text), &ignored);
 }
