@@ -3,6 +3,7 @@
 
 #include "config/settings.h"
 #include "protocol/status.h"
+#include "service/instance.h"
 
 struct role_status {
     const char *name;
@@ -15,15 +16,15 @@ struct description {
     struct settings settings; /* first, so that rows for its members apply; only those are shown */
     const char *version;
     int64_t pid;
+    const char *server_public_key; /* or NULL */
 
     /* Not in service.json. */
     const char *phase;
-    int64_t started; /* in seconds since the epoch */
-    int64_t reloads;
-    int64_t failed_reloads;
+    struct optional_integer started; /* in seconds since the epoch */
+    struct optional_integer reloads;
+    struct optional_integer failed_reloads;
     struct LIST_OF(struct role_status) roles;
 };
-extern const struct field published_fields[];
 
 /* From the supervisor to the monitor, whenever something has changed. */
 struct monitor_update {
@@ -42,5 +43,7 @@ extern const struct field monitor_answer_fields[];
 struct description description_of(const struct settings *settings);
 /* Whether the service takes jobs and has all its roles. Accepts NULL. */
 bool description_is_ready(const struct description *service);
+/* Writes service.json, if `instance` is the service. A failure is logged. */
+void description_publish(const struct instance *instance, const struct settings *settings);
 /* What the service in `state` has published of its settings; NULL if none is up there. */
 struct settings *description_find(const char *state);

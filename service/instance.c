@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sodium.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -13,15 +12,12 @@
 
 #include "common/endpoint.h"
 #include "common/io.h"
-#include "common/text.h"
 #include "config/state_folder.h"
 
 #define LOCK_FILE "serve.lock"
-#define SERVICE_FILE "service.json"
 
 enum {
-    INSTANCE_ID_SIZE = 8,
-    MAX_DESCRIPTION_SIZE = 64 * 1024 * 1024
+    INSTANCE_ID_SIZE = 8
 };
 
 static int open_folder(const char *path)
@@ -86,6 +82,7 @@ static int lock_service(struct instance *instance, struct error *err)
         return error_system(err, "lock %s", path);
     }
     instance->service_lock = fd_take(&fd);
+    instance->description = arena_printf(&instance->memory, "%s/" DESCRIPTION_FILE, instance->state);
     instance_withdraw(instance);
     return 0;
 }
@@ -100,7 +97,7 @@ static void remove_dead_instances(const char *instances)
         AUTO_FREE char *path = xasprintf("%s/%s", instances, entry->d_name);
         AUTO_CLOSE int fd = is_subfolder(entry) ? open_folder(path) : -1;
 
-        /* Shared, because an exclusive lock would make the instance look alive to an audit sink. */
+        /* Shared, because an exclusive lock would make the instance look alive to an audit role. */
         if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) == 0)
             io_remove_tree(path);
     }
@@ -110,8 +107,8 @@ static void remove_dead_instances(const char *instances)
 static int make_scratch(struct instance *instance, struct error *err)
 {
     AUTO_FREE char *instances = xasprintf("%s/" STATE_INSTANCES, instance->state);
-    AUTO_BUFFER struct buffer id = {0};
-    char random[INSTANCE_ID_SIZE];
+    unsigned char random[INSTANCE_ID_SIZE];
+    char *id = arena_allocate(&instance->memory, 2 * sizeof(random) + 1);
 
     if (io_make_folders(AT_FDCWD, instances, S_IRWXU, err) < 0)
         return -1;
@@ -122,50 +119,38 @@ static int make_scratch(struct instance *instance, struct error *err)
     remove_dead_instances(instances);
 
     randombytes_buf(random, sizeof(random));
-    text_append_hex(&id, (struct bytes){random, sizeof(random)});
-    instance->id = buffer_take(&id);
-    AUTO_FREE char *scratch = xasprintf("%s/%s", instances, instance->id);
+    instance->id = sodium_bin2hex(id, 2 * sizeof(random) + 1, random, sizeof(random));
+    const char *scratch = arena_printf(&instance->memory, "%s/%s", instances, id);
     if (mkdir(scratch, S_IRWXU) < 0)
         return error_system(err, "make the folder %s", scratch);
-    instance->scratch = xstrdup(scratch);
+    instance->scratch = scratch;
     instance->scratch_lock = open_folder(scratch);
     if (instance->scratch_lock < 0 || flock(instance->scratch_lock, LOCK_EX) < 0)
         return error_system(err, "lock %s", scratch);
     return 0;
 }
 
-struct instance *instance_open(const char *state, bool private, struct error *err)
+int instance_open(struct instance *instance, const char *state, bool private, struct error *err)
 {
-    struct instance *instance = xcalloc(1, sizeof(*instance));
-
-    *instance = (struct instance){.state = xstrdup(state), .scratch_lock = -1, .service_lock = -1};
-    if (make_private(state, err) < 0 || (!private && lock_service(instance, err) < 0) ||
-        make_scratch(instance, err) < 0) {
-        instance_close(instance);
-        return NULL;
-    }
-    return instance;
+    *instance = (struct instance){.scratch_lock = -1, .service_lock = -1};
+    instance->state = arena_printf(&instance->memory, "%s", state);
+    if (make_private(state, err) < 0 || (!private && lock_service(instance, err) < 0))
+        return -1;
+    return make_scratch(instance, err);
 }
 
 void instance_close(struct instance *instance)
 {
-    if (!instance)
+    if (!instance->state)
         return;
     instance_withdraw(instance);
-    if (instance->service_lock >= 0) {
-        AUTO_FREE char *status = xasprintf("%s/" STATUS_SOCKET, instance->state);
-
-        unlink(status);
-    }
+    if (instance->service_lock >= 0)
+        unlink(arena_printf(&instance->memory, "%s/" STATUS_SOCKET, instance->state));
     io_remove_tree(instance->spare);
     io_remove_tree(instance->scratch);
     fd_close(&instance->scratch_lock);
     fd_close(&instance->service_lock);
-    free(instance->state);
-    free(instance->id);
-    free(instance->scratch);
-    free(instance->spare);
-    free(instance);
+    arena_release(&instance->memory);
 }
 
 char *instance_private_endpoint(struct instance *instance, struct error *err)
@@ -180,31 +165,14 @@ char *instance_private_endpoint(struct instance *instance, struct error *err)
         return NULL;
     }
     if (!instance->spare)
-        instance->spare = xstrdup(spare);
+        instance->spare = arena_printf(&instance->memory, "%s", spare);
     return xasprintf(IPC_SCHEME "%s/jobs.sock", instance->spare);
-}
-
-int instance_publish(const struct instance *instance, const json_t *description, struct error *err)
-{
-    AUTO_FREE char *draft = xasprintf("%s/" SERVICE_FILE, instance->scratch);
-    AUTO_FREE char *path = xasprintf("%s/" SERVICE_FILE, instance->state);
-    AUTO_BUFFER struct buffer text = {0};
-
-    if (instance->service_lock < 0)
-        return 0;
-    json_append(&text, description);
-    unlink(draft);
-    if (io_create_file(AT_FDCWD, draft, buffer_bytes(&text), S_IRUSR | S_IWUSR, err) < 0)
-        return -1;
-    return rename(draft, path) < 0 ? error_system(err, "write %s", path) : 0;
 }
 
 void instance_withdraw(const struct instance *instance)
 {
-    AUTO_FREE char *path = xasprintf("%s/" SERVICE_FILE, instance->state);
-
-    if (instance->service_lock >= 0)
-        unlink(path);
+    if (instance->description)
+        unlink(instance->description);
 }
 
 bool service_is_running(const char *state)
@@ -214,15 +182,4 @@ bool service_is_running(const char *state)
     struct flock lock = {.l_type = F_WRLCK};
 
     return fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-}
-
-json_t *service_read_published(const char *state)
-{
-    AUTO_FREE char *path = xasprintf("%s/" SERVICE_FILE, state);
-    AUTO_BUFFER struct buffer text = {.cap = MAX_DESCRIPTION_SIZE};
-    struct error ignored;
-
-    if (!service_is_running(state) || buffer_read_file(&text, AT_FDCWD, path, &ignored) < 0)
-        return NULL;
-    return json_parse(buffer_bytes(&text), &ignored);
 }

@@ -9,33 +9,34 @@
  */
 #pragma once
 
-#include "common/json.h"
+#include "common/arena.h"
+#include "common/error.h"
 
+#define DESCRIPTION_FILE "service.json"
 #define STATUS_SOCKET "status.sock"
 /* Takes a descriptor of the state folder, whose own path may be too long for a socket's address. */
 #define STATUS_PATH "/proc/self/fd/%d/" STATUS_SOCKET
 
 struct instance {
-    char *state;
-    char *id;
-    char *scratch;
-    char *spare; /* a folder elsewhere for a socket, when the path of `scratch` is too long; else NULL */
+    const char *state;
+    const char *id;
+    const char *scratch;
+    const char
+        *spare; /* a folder elsewhere for a socket, when the path of `scratch` is too long; else NULL */
+    const char *description; /* the path of service.json; NULL unless this is the service */
     int scratch_lock;
-    int service_lock; /* -1 for a private pipeline */
+    int service_lock;
+    struct arena memory;
 };
 
-/* Makes the state folder, for its owner only, and clears up after pipelines that died. NULL on failure. */
-struct instance *instance_open(const char *state, bool private, struct error *err);
-/* Removes what this pipeline made. Accepts NULL. */
+/* Makes the state folder, for its owner only, and clears up after pipelines that died. Close it even on
+ * failure. */
+int instance_open(struct instance *instance, const char *state, bool private, struct error *err);
+/* Removes what this pipeline made. Accepts one that is still {0}. */
 void instance_close(struct instance *instance);
-
 /* An endpoint that is this pipeline's alone. The caller frees it; NULL on failure. */
 char *instance_private_endpoint(struct instance *instance, struct error *err);
-
-/* Writes and removes service.json. Neither does anything for a private pipeline. */
-int instance_publish(const struct instance *instance, const json_t *description, struct error *err);
+/* Removes service.json, if this is the service. */
 void instance_withdraw(const struct instance *instance);
 /* True also while it starts and while it drains. */
 bool service_is_running(const char *state);
-/* What the service in `state` has published; NULL if none is up there. */
-json_t *service_read_published(const char *state);

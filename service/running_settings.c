@@ -63,7 +63,7 @@ static int load_server_key(struct settings *settings, struct error *err)
 static int narrow_to_tenant(struct running_settings *running, struct settings *settings, struct error *err)
 {
     const struct tenant_settings *picked = config_pick_tenant(settings, running->options->tenant, err);
-    char *endpoint = picked ? instance_private_endpoint(running->instance, err) : NULL;
+    char *endpoint = picked ? instance_private_endpoint(&running->instance, err) : NULL;
     struct tenant_settings *tenant = settings->tenants.items;
 
     if (!endpoint)
@@ -82,9 +82,9 @@ int running_settings_complete(struct running_settings *running, struct settings 
 {
     enum pipeline_kind kind = running->options->kind;
 
-    settings->instance = running->instance->id;
-    settings->scratch = running->instance->scratch;
-    settings->status_folder = kind == PIPELINE_SERVICE ? running->instance->state : settings->scratch;
+    settings->instance = running->instance.id;
+    settings->scratch = running->instance.scratch;
+    settings->status_folder = kind == PIPELINE_SERVICE ? running->instance.state : settings->scratch;
     settings->private = kind == PIPELINE_PRIVATE;
     settings->uplink = running->options->uplink;
     if (kind != PIPELINE_SERVICE && settings->slots == 0)
@@ -100,18 +100,6 @@ int running_settings_complete(struct running_settings *running, struct settings 
     FOR_EACH (tenant, settings->tenants)
         *ARENA_APPEND(&settings->memory, &settings->tenant_names) = tenant->name;
     return socket_files_prepare(&running->socket_files, settings, err);
-}
-
-void running_settings_publish(const struct running_settings *running)
-{
-    const struct description description = description_of(running->current);
-    AUTO_JSON json_t *published = fields_write(published_fields, &description, json_object());
-    struct error err;
-
-    if (instance_publish(running->instance, published, &err) < 0) {
-        instance_withdraw(running->instance);
-        log_warning("`lockgate run` will not find this service: %s", err.message);
-    }
 }
 
 static void abandon_reload(struct running_settings *running, const char *cause)
@@ -161,7 +149,7 @@ bool running_settings_advance(struct running_settings *running, struct child chi
             settings_release(&running->current);
             running->current = running->candidate;
             running->candidate = NULL;
-            running_settings_publish(running);
+            description_publish(&running->instance, running->current);
             running->reloads++;
             changed = true;
             log_info("reloaded the config and the rules");

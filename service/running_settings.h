@@ -15,7 +15,7 @@ struct service_options {
 
 struct running_settings {
     const struct service_options *options;
-    struct instance *instance;
+    struct instance instance;
     struct socket_files socket_files;
     struct settings *current;
     struct settings *candidate; /* being offered to the roles, one at a time; else NULL */
@@ -34,8 +34,6 @@ int service_print_settings(const struct pipeline_options *options, struct error 
  * on first need. A private pipeline keeps one tenant, on a socket of its own; a worker keeps none.
  */
 int running_settings_complete(struct running_settings *running, struct settings *settings, struct error *err);
-/* Tells the clients on this host about the current settings. */
-void running_settings_publish(const struct running_settings *running);
 /*
  * Takes the next step towards all roles having the same settings. A candidate comes into force once every
  * running role has taken it, and then this returns true. If one refuses, the same steps lead the others back.

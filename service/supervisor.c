@@ -101,9 +101,9 @@ static void update_monitor(struct supervisor *supervisor)
     if (!supervisor->monitor)
         return;
     service.phase = phase_names[supervisor->phase];
-    service.started = supervisor->started_us / US_PER_SECOND;
-    service.reloads = supervisor->settings.reloads;
-    service.failed_reloads = supervisor->settings.failed_reloads;
+    service.started = (struct optional_integer){true, supervisor->started_us / US_PER_SECOND};
+    service.reloads = (struct optional_integer){true, supervisor->settings.reloads};
+    service.failed_reloads = (struct optional_integer){true, supervisor->settings.failed_reloads};
     service.roles.items = roles;
     for (const struct child *child = supervisor->children; child < supervisor->children + ROLE_COUNT; child++)
         if (child->wanted)
@@ -135,7 +135,7 @@ static void begin_stop(struct supervisor *supervisor)
 {
     if (supervisor->phase >= DRAINING)
         return;
-    instance_withdraw(supervisor->settings.instance);
+    instance_withdraw(&supervisor->settings.instance);
     settings_release(&supervisor->settings.candidate);
     if (supervisor->phase == STARTING || supervisor->dispatcher->pid == 0) {
         stop_roles(supervisor);
@@ -185,7 +185,7 @@ static void announce(struct supervisor *supervisor)
         if (supervisor->children[i].wanted && !supervisor->children[i].ready)
             return;
     supervisor->phase = RUNNING;
-    running_settings_publish(&supervisor->settings);
+    description_publish(&supervisor->settings.instance, settings);
     restart_ticks(supervisor);
     update_monitor(supervisor);
     systemd_notify_ready();
@@ -391,8 +391,8 @@ static int set_up(struct supervisor *supervisor, struct error *err)
     if (!(running->current = config_load(&running->options->pipeline, err)))
         return EXIT_USAGE;
     if (make_events(supervisor, err) < 0 || !(supervisor->executable = paths_executable(err)) ||
-        !(running->instance =
-              instance_open(running->current->state, running->options->kind != PIPELINE_SERVICE, err)))
+        instance_open(&running->instance, running->current->state, running->options->kind != PIPELINE_SERVICE,
+                      err) < 0)
         return EXIT_FAILURE;
     if (running_settings_complete(running, running->current, err) < 0)
         return EXIT_USAGE;
@@ -427,7 +427,7 @@ int supervisor_run(const struct service_options *options, int argc, char **argv)
     }
     forget_monitor(&supervisor, NULL);
     arena_release(&running->socket_files.memory);
-    instance_close(running->instance);
+    instance_close(&running->instance);
     free_events(&supervisor);
     settings_release(&running->current);
     free(supervisor.executable);

@@ -32,10 +32,11 @@ static void append_one(struct buffer *out, const char *name, const char *type, i
 
 static void append_service(struct buffer *out, const struct description *service)
 {
-    append_one(out, "start_time_seconds", "gauge", service->started, "When the service started.");
+    append_one(out, "start_time_seconds", "gauge", service->started.value, "When the service started.");
     append_one(out, "gate_enabled", "gauge", service->settings.gate, "0 under --no-gate.");
-    append_one(out, "reloads_total", "counter", service->reloads, "Reloads that came into force.");
-    append_one(out, "failed_reloads_total", "counter", service->failed_reloads, "Reloads that were refused.");
+    append_one(out, "reloads_total", "counter", service->reloads.value, "Reloads that came into force.");
+    append_one(out, "failed_reloads_total", "counter", service->failed_reloads.value,
+               "Reloads that were refused.");
     APPEND_EACH(out, "role_ready", "gauge", "role", service->roles, ready, "1 while the role is working.");
     APPEND_EACH(out, "role_restarts_total", "counter", "role", service->roles, restarts,
                 "Times the role was replaced.");

@@ -10,7 +10,6 @@
 #include "common/confine.h"
 #include "common/endpoint.h"
 #include "common/loop.h"
-#include "service/instance.h"
 #include "service/monitor/metrics.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
@@ -261,12 +260,10 @@ static void monitor_attach(void *context, const char *peer, int fd)
     struct monitor *monitor = context;
     bool is_serve = strcmp(peer, "serve") == 0;
     struct link **link = is_serve ? &monitor->serve : &monitor->scheduler;
-    struct link_options options = {LINK_TRUSTED_SIZE, .on_message = on_message,
-                                   .on_close = is_serve ? on_serve_close : on_scheduler_close,
-                                   .context = monitor};
 
     link_delete(*link);
-    *link = link_new(monitor->loop, fd, &options);
+    *link =
+        link_to_role(monitor->loop, fd, on_message, is_serve ? on_serve_close : on_scheduler_close, monitor);
 }
 
 const struct role_type monitor_role = {

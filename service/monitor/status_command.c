@@ -15,7 +15,6 @@
 #include "common/text.h"
 #include "config/state_folder.h"
 #include "service/description.h"
-#include "service/instance.h"
 
 #define END_OF_HEADERS "\r\n\r\n"
 
@@ -81,7 +80,7 @@ static void append_summary(struct buffer *out, const struct description *service
     const struct settings *settings = &service->settings;
     AUTO_ARENA struct arena memory = {0};
     struct texts rule_names = settings_rule_names(settings, &memory);
-    time_t started = (time_t)service->started;
+    time_t started = (time_t)service->started.value;
     char since[TIME_SIZE];
     struct tm calendar;
 
@@ -100,8 +99,8 @@ static void append_summary(struct buffer *out, const struct description *service
     if (stats)
         buffer_printf(out, "slots    %" PRId64 ", with %" PRId64 " remote workers\n", stats->slots,
                       stats->workers);
-    if (settings->curve.public)
-        buffer_printf(out, "key      %s\n", settings->curve.public);
+    if (service->server_public_key)
+        buffer_printf(out, "key      %s\n", service->server_public_key);
     if (settings->metrics)
         buffer_printf(out, "metrics  http://%s/metrics\n", settings->metrics);
     buffer_printf(out, "\n%-12s %8s %8s  %s\n", "ROLE", "PID", "RESTARTS", "STATE");
