@@ -4,11 +4,11 @@
  */
 #pragma once
 
-#include "audit/ledger.h"
+#include "audit/handler.h"
 
 /* Call before appending a pushed job's finish record, so that no cursor can pass it before it is committed.
  */
 int outbox_keep_order(struct database *db, struct error *err);
 int outbox_add(struct database *db, const struct record *finish, struct error *err);
 
-ledger_handler outbox_claim, outbox_unclaim, outbox_next;
+log_handler handle_claim, handle_unclaim, handle_next;

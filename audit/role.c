@@ -1,17 +1,20 @@
 #include "audit/role.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/param.h>
 
 #include "audit/chain/retention.h"
 #include "audit/chain/signer.h"
-#include "audit/lockdown.h"
-#include "audit/sink.h"
-#include "audit/store/instances.h"
-#include "common/clock.h"
+#include "audit/commit_queue.h"
+#include "audit/store/postgres.h"
+#include "common/confine.h"
 #include "common/log.h"
+#include "config/settings.h"
 
 #define US_PER_DAY (24.0 * 60 * 60 * US_PER_SECOND)
 
@@ -23,31 +26,55 @@ enum {
     RETENTION_INTERVAL_US = 600 * US_PER_SECOND
 };
 
-/* Opened before the process is confined, so a reload cannot change them. */
-static const char *const fixed_settings[] = {"postgres", "writer", "heads_file"};
+#define FILE_SYSCALLS                                                                                 \
+    "open", "openat", "stat", "lstat", "newfstatat", "statx", "access", "faccessat", "readlink",      \
+        "readlinkat", "pread64", "pwrite64", "fsync", "fdatasync", "ftruncate", "unlink", "unlinkat", \
+        "rename", "renameat", "renameat2", "geteuid", "flock"
+
+static const char *const sqlite_syscalls[] = {FILE_SYSCALLS, "fallocate", "fstatfs",
+                                              "fchown",      "fchmod",    NULL};
+
+/* To connect again after the server went away, which takes name look-up and TLS. */
+static const char *const postgres_syscalls[] = {
+    FILE_SYSCALLS, "socket",      "connect", "bind",     "getsockopt", "setsockopt",
+    "getsockname", "getpeername", "sendto",  "sendmmsg", "recvfrom",   "ioctl",
+    "uname",       "getuid",      "getgid",  "getegid",  "getdents64", NULL,
+};
+static const char *const system_folders[] = {"/etc", "/usr", "/lib", "/lib64", "/run/systemd/resolve"};
 
 struct audit {
-    json_t *settings; /* the config's `audit` section */
+    struct settings *settings;
     struct store store;
-    struct ledger ledger;
+    struct audit_log log;
     struct signer signer;
     struct retention_pass pass;
-    struct sink *sink;
-    struct event *tick;
-    struct event *retention;
+    struct commit_queue *queue;
+    struct timer *tick;
+    struct timer *retention;
+    struct arena memory;
 };
 
-/* NULL when it is not set. */
-static const char *setting(const json_t *settings, const char *name)
+/* What the role may still do once its store is open. */
+static int confine(const struct store *store, struct error *err)
 {
-    return json_string_value(json_object_get(settings, name));
-}
+    AUTO_ARENA struct arena arena = {0};
+    struct LIST_OF(struct path_rule) paths = {0};
 
-static void schedule(struct event *timer, int64_t delay_us)
-{
-    struct timeval delay = clock_timeval(delay_us);
+    *ARENA_APPEND(&arena, &paths) = (struct path_rule){store->folder, PATH_READ | PATH_WRITE};
+    if (store->postgres) {
+        struct texts files = postgres_client_files(store->db, &arena);
 
-    event_add(timer, &delay);
+        for (size_t i = 0; i < COUNT_OF(system_folders); i++)
+            *ARENA_APPEND(&arena, &paths) = (struct path_rule){system_folders[i], PATH_READ};
+        FOR_EACH (file, files)
+            *ARENA_APPEND(&arena, &paths) = (struct path_rule){*file, PATH_READ};
+    }
+    return confine_self(
+        &(struct confinement){.syscalls = store->postgres ? postgres_syscalls : sqlite_syscalls,
+                              .threads = !store->postgres,
+                              .paths = paths.items,
+                              .path_count = paths.count},
+        err);
 }
 
 static bool tidy(struct database *db)
@@ -56,16 +83,14 @@ static bool tidy(struct database *db)
 }
 
 /* Ticks only while something is left to do, so an idle service sleeps. */
-static void on_tick(evutil_socket_t fd, short events, void *context)
+static void on_tick(void *context)
 {
     struct audit *audit = context;
-    double interval_us = json_get_number(audit->settings, "head_interval") * US_PER_SECOND;
-    bool unsigned_left = signer_update(&audit->signer, &audit->ledger.chain.committed, (int64_t)interval_us);
+    int64_t interval_us = (int64_t)(audit->settings->audit.head_interval * US_PER_SECOND);
+    bool unsigned_left = signer_update(&audit->signer, &audit->log.chain.committed, interval_us);
 
-    (void)fd;
-    (void)events;
     if (tidy(audit->store.db) || unsigned_left)
-        schedule(audit->tick, TICK_US);
+        timer_start(audit->tick, TICK_US);
 }
 
 static void after_work(void *context)
@@ -73,70 +98,93 @@ static void after_work(void *context)
     struct audit *audit = context;
 
     tidy(audit->store.db);
-    if (!evtimer_pending(audit->tick, NULL))
-        schedule(audit->tick, TICK_US);
+    if (!timer_is_running(audit->tick))
+        timer_start(audit->tick, TICK_US);
 }
 
-static void on_retention(evutil_socket_t fd, short events, void *context)
+static void on_retention(void *context)
 {
     struct audit *audit = context;
-    int64_t kept_us = (int64_t)(json_get_number(audit->settings, "retention_days") * US_PER_DAY);
+    int64_t kept_us = (int64_t)(audit->settings->audit.retention_days * US_PER_DAY);
     struct database *db = audit->store.db;
     struct error err;
 
-    (void)fd;
-    (void)events;
     if (kept_us <= 0)
         return;
     if (db->driver->is_behind && db->driver->is_behind(db)) {
         after_work(audit);
-        schedule(audit->retention, RETENTION_POSTPONED_US);
+        timer_start(audit->retention, RETENTION_POSTPONED_US);
         return;
     }
 
     int64_t pause_us = MAX(TICK_US, MIN(kept_us, RETENTION_INTERVAL_US));
-    int removed = retention_step(&audit->ledger.chain, &audit->pass, clock_wall_us() - kept_us, &err);
+    int removed = retention_step(&audit->log.chain, &audit->pass, clock_wall_us() - kept_us, &err);
     if (removed < 0)
         log_warning("retention: %s", err.message);
     after_work(audit);
-    schedule(audit->retention, removed > 0 ? RETENTION_PAUSE_US : pause_us);
+    timer_start(audit->retention, removed > 0 ? RETENTION_PAUSE_US : pause_us);
 }
 
 static void stop(void *context)
 {
     struct audit *audit = context;
 
-    if (audit->sink) {
-        sink_delete(audit->sink);
-        signer_update(&audit->signer, &audit->ledger.chain.committed, 0);
-        event_free(audit->tick);
-        event_free(audit->retention);
+    if (audit->queue) {
+        commit_queue_delete(audit->queue);
+        signer_update(&audit->signer, &audit->log.chain.committed, 0);
     }
+    timer_free(audit->tick);
+    timer_free(audit->retention);
     signer_close(&audit->signer);
     store_close(&audit->store);
-    json_decref(audit->ledger.dead_instances);
-    free(audit->ledger.instance);
-    json_decref(audit->settings);
+    settings_release(&audit->settings);
+    arena_release(&audit->memory);
     free(audit);
 }
 
-static int open_log(struct audit *audit, const json_t *settings, struct error *err)
+/* An instance lives as long as its folder, which is beside this one's, is locked. */
+static bool is_dead(const char *own_folder, const char *instance)
 {
-    const char *state = json_get_string(settings, "state");
+    AUTO_FREE char *path = xasprintf("%s/../%s", own_folder, instance);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return fd < 0 ? errno == ENOENT : flock(fd, LOCK_SH | LOCK_NB) == 0;
+}
+
+/* Those that have unfinished jobs. They stay dead, so it is enough to look before the process is confined. */
+static int find_dead_instances(struct audit *audit, struct error *err)
+{
+    struct database *db = audit->store.db;
+    AUTO_ROWS struct rows rows = {0};
+    /* As a writer, so as to wait for the last commit of an audit role that is just dying. */
+    bool failed =
+        db->driver->begin(db, err) < 0 ||
+        database_query(db, "SELECT DISTINCT instance FROM unfinished", NO_PARAMETERS, &rows, err) < 0;
+
+    db->driver->rollback(db);
+    for (size_t i = 0; i < rows.count && !failed; i++)
+        if (is_dead(audit->settings->scratch, rows_at(&rows, i)->bytes.data))
+            *ARENA_APPEND(&audit->memory, &audit->log.dead_instances) =
+                arena_copy(&audit->memory, rows_at(&rows, i)->bytes).data;
+    return failed ? -1 : 0;
+}
+
+static int open_log(struct audit *audit, struct error *err)
+{
+    const struct settings *settings = audit->settings;
     struct store *store = &audit->store;
     struct tip last;
 
-    if (store_open_writer(store, state, setting(audit->settings, "postgres"),
-                          setting(audit->settings, "writer"), err) < 0 ||
-        signer_open(&audit->signer, store, setting(audit->settings, "heads_file"), &last, err) < 0)
+    if (store_open_writer(store, settings->state, settings->audit.postgres, settings->audit.writer, err) <
+            0 ||
+        signer_open(&audit->signer, store, settings->audit.heads_file, &last, err) < 0)
         return -1;
-    audit->ledger = (struct ledger){
+    audit->log = (struct audit_log){
         .chain = {.db = store->db, .writer = store->writer, .committed = last},
         .request_key = store->keys.request_key,
-        .instance = xstrdup(json_get_string(settings, "instance")),
-        .dead_instances = instances_find_dead(store->db, json_get_string(settings, "scratch"), err),
+        .instance = arena_printf(&audit->memory, "%s", settings->instance),
     };
-    return audit->ledger.dead_instances ? lockdown_apply(store, err) : -1;
+    return find_dead_instances(audit, err);
 }
 
 static void *start(struct role *role, json_t *settings, struct error *err)
@@ -144,39 +192,48 @@ static void *start(struct role *role, json_t *settings, struct error *err)
     struct audit *audit = xcalloc(1, sizeof(*audit));
 
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size then fails a write, like a full disk */
-    audit->settings = json_incref(json_object_get(settings, "audit"));
+    audit->settings = settings_read(settings, err);
     audit->signer.heads_fd = -1;
-    if (open_log(audit, settings, err) < 0) {
+    if (!audit->settings || open_log(audit, err) < 0 || confine(&audit->store, err) < 0) {
         stop(audit);
         return NULL;
     }
-    audit->sink = sink_new(role_loop(role), &audit->ledger, after_work, audit);
-    audit->tick = evtimer_new(role_loop(role), on_tick, audit);
-    audit->retention = evtimer_new(role_loop(role), on_retention, audit);
-    schedule(audit->retention, 0);
+    audit->queue = commit_queue_new(role, &audit->log, after_work, audit);
+    audit->tick = timer_new(role_loop(role), on_tick, audit);
+    audit->retention = timer_new(role_loop(role), on_retention, audit);
+    timer_start(audit->retention, 0);
     role_ready(role);
     return audit;
 }
 
-static int reload(void *context, json_t *settings, struct error *err)
+/* For what was opened before the process was confined. */
+static int check_unchanged(const char *name, const char *old, const char *new, struct error *err)
+{
+    if (strcmp(old ? old : "", new ? new : "") != 0)
+        return error_set(err, "a change to audit.%s needs a restart", name);
+    return 0;
+}
+
+static int reload(void *context, json_t *object, struct error *err)
 {
     struct audit *audit = context;
-    json_t *section = json_object_get(settings, "audit");
+    const struct audit_settings *old = &audit->settings->audit;
+    AUTO_SETTINGS struct settings *settings = settings_read(object, err);
 
-    for (size_t i = 0; i < COUNT_OF(fixed_settings); i++)
-        if (strcmp(json_get_string(section, fixed_settings[i]),
-                   json_get_string(audit->settings, fixed_settings[i])) != 0)
-            return error_set(err, "a change to audit.%s needs a restart", fixed_settings[i]);
-    json_decref(audit->settings);
-    audit->settings = json_incref(section);
-    schedule(audit->retention, 0);
+    if (!settings || check_unchanged("postgres", old->postgres, settings->audit.postgres, err) < 0 ||
+        check_unchanged("writer", old->writer, settings->audit.writer, err) < 0 ||
+        check_unchanged("heads_file", old->heads_file, settings->audit.heads_file, err) < 0)
+        return -1;
+    settings_release(&audit->settings);
+    audit->settings = settings_hold(settings);
+    timer_start(audit->retention, 0);
     return 0;
 }
 
 static void attach(void *context, const char *peer, int fd)
 {
     (void)peer; /* there is only the scheduler */
-    sink_attach(((struct audit *)context)->sink, fd);
+    commit_queue_attach(((struct audit *)context)->queue, fd);
 }
 
 const struct role_type audit_role = {

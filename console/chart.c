@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "audit/query/moment.h"
+#include "audit/query/timestamp.h"
 #include "common/clock.h"
 
 #define PERCENT 100.0
@@ -15,29 +15,29 @@ enum {
     TIME_LABELS = 4
 };
 
-/* The colours are classes of the page's style sheet. */
+/* The colours are classes of report.css, and can be told apart with the common kinds of colour blindness. */
 static const struct {
     const char *name;
     const char *colour;
 } looks[SERIES_COUNT] = {
-    [GATE_CLEAN] = {"allowed", "blue"},
-    [GATE_FLAGGED] = {"allowed with findings", "amber"},
-    [GATE_REJECTED] = {"rejected", "red"},
-    [GATE_OFF] = {"gate off", "grey"},
-    [OUTCOME_OK] = {"ok", "blue"},
-    [OUTCOME_ERROR] = {"error", "amber"},
-    [OUTCOME_STOPPED] = {"timeout, limit or killed", "purple"},
-    [OUTCOME_REJECTED] = {"rejected", "red"},
-    [OUTCOME_OTHER] = {"other", "grey"},
+    [SERIES_GATE_CLEAN] = {"allowed", "blue"},
+    [SERIES_GATE_FLAGGED] = {"allowed with findings", "amber"},
+    [SERIES_GATE_REJECTED] = {"rejected", "red"},
+    [SERIES_GATE_OFF] = {"gate off", "grey"},
+    [SERIES_OK] = {"ok", "blue"},
+    [SERIES_ERROR] = {"error", "amber"},
+    [SERIES_STOPPED] = {"timeout, limit or killed", "purple"},
+    [SERIES_REJECTED] = {"rejected", "red"},
+    [SERIES_OTHER] = {"other", "grey"},
 };
 
 static const struct {
     int64_t seconds;
     const char *name;
     const char *time_format;
-} units[] = {{86400, "day", "%Y-%m-%d"},
-             {3600, "hour", "%b %d %H:%M"},
-             {60, "minute", "%b %d %H:%M"},
+} units[] = {{SECONDS_PER_DAY, "day", "%Y-%m-%d"},
+             {SECONDS_PER_HOUR, "hour", "%b %d %H:%M"},
+             {SECONDS_PER_MINUTE, "minute", "%b %d %H:%M"},
              {1, "second", "%H:%M:%S"}};
 
 void chart_append_count(struct buffer *out, int64_t count)
@@ -76,7 +76,7 @@ static void append_bar(struct buffer *out, const struct summary *summary, size_t
     const int64_t *counts = summary->buckets[bucket];
 
     buffer_printf(out, "<div title=\"%s",
-                  moment_seconds(summary->start_us + (int64_t)bucket * summary->bucket_us).text);
+                  timestamp_seconds(summary->start_us + (int64_t)bucket * summary->bucket_us).text);
     for (enum series series = first; series <= last; series++)
         if (counts[series] > 0)
             buffer_printf(out, "&#10;%s: %" PRId64, looks[series].name, counts[series]);
@@ -131,9 +131,9 @@ void chart_append(struct buffer *out, const struct summary *summary, enum series
     }
     buffer_append_string(out, "</div>\n<div class=times>");
     for (size_t bucket = 0; bucket < slots; bucket += slots / TIME_LABELS)
-        buffer_printf(
-            out, "<span>%s</span>",
-            moment_format(summary->start_us + (int64_t)bucket * summary->bucket_us, units[unit].time_format)
-                .text);
+        buffer_printf(out, "<span>%s</span>",
+                      timestamp_format(summary->start_us + (int64_t)bucket * summary->bucket_us,
+                                       units[unit].time_format)
+                          .text);
     buffer_append_string(out, "</div></figure>\n");
 }

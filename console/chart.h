@@ -1,7 +1,7 @@
 /* The report's charts: stacked bars over time, in plain HTML, so that they fit any width without a script. */
 #pragma once
 
-#include "audit/query/summary.h"
+#include "console/summary.h"
 
 /* Appends a chart of the series from `first` to `last`, with its legend. */
 void chart_append(struct buffer *out, const struct summary *summary, enum series first, enum series last);

@@ -6,6 +6,9 @@
 #include "common/clock.h"
 #include "common/log.h"
 
+#define INSERT_RECORD "INSERT INTO records (" RECORD_COLUMNS("") ") VALUES (" RECORD_PARAMETERS ")"
+#define RECORD_PARAMETERS "$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16"
+
 static int read_tip(struct database *db, const char *writer, struct tip *tip, struct error *err)
 {
     AUTO_ROWS struct rows rows = {0};
@@ -93,8 +96,8 @@ static int choose_position(struct chain *chain, struct record *record, struct er
     return 0;
 }
 
-int chain_append(struct chain *chain, struct record *record, const json_t *details, const struct bytes *parts,
-                 size_t part_count, struct error *err)
+int chain_append(struct chain *chain, struct record *record, const struct details *details,
+                 const struct bytes *parts, size_t part_count, struct error *err)
 {
     AUTO_BUFFER struct buffer details_text = {0};
     AUTO_BUFFER struct buffer attachments = {0};
@@ -110,7 +113,7 @@ int chain_append(struct chain *chain, struct record *record, const json_t *detai
     if (choose_position(chain, record, err) < 0)
         return -1;
     if (details)
-        json_append(&details_text, details);
+        details_append(&details_text, record->kind, details);
     if (part_count > 0) {
         body_pack_attachments(&attachments, parts + 1, part_count - 1);
         body_digest(parts[0], buffer_bytes(&attachments), digest);
@@ -123,12 +126,7 @@ int chain_append(struct chain *chain, struct record *record, const json_t *detai
     stored.hash = (struct bytes){chain->appended.hash, HASH_SIZE};
     record_to_row(&stored, row);
     record_hash(row, chain->appended.hash);
-    if (database_execute(
-            chain->db,
-            "INSERT INTO records (" RECORD_COLUMNS(
-                "") ")"
-                    " VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
-            (struct parameters){row, COUNT_OF(row)}, err) < 0)
+    if (database_execute(chain->db, INSERT_RECORD, (struct parameters){row, COUNT_OF(row)}, err) < 0)
         return -1;
     if (part_count == 0)
         return 0;

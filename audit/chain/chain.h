@@ -1,7 +1,7 @@
 /* One writer's chain: transactions that append records to it. */
 #pragma once
 
-#include "audit/chain/record.h"
+#include "audit/chain/details.h"
 
 /* The end of a chain. */
 struct tip {
@@ -24,8 +24,8 @@ struct chain {
  */
 int chain_begin(struct chain *chain, struct error *err);
 /* Fills in the record's position, writer, sequence and time. `details` may be NULL; `parts` are its body. */
-int chain_append(struct chain *chain, struct record *record, const json_t *details, const struct bytes *parts,
-                 size_t part_count, struct error *err);
+int chain_append(struct chain *chain, struct record *record, const struct details *details,
+                 const struct bytes *parts, size_t part_count, struct error *err);
 int chain_commit(struct chain *chain, struct error *err);
 /* After any failure of the three above, or of a statement between them. */
 void chain_rollback(struct chain *chain);

@@ -12,6 +12,21 @@
 #define MAX_FILE_SIZE (1024 * MIB)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
+/* A head as it is written down. The numbers stay JSON, since an integer's row would take 5.0 for 5. */
+struct head_line {
+    const char *writer;
+    json_t *sequence, *time_us;
+    struct bytes hash, key, signature; /* in hex */
+};
+
+static const struct field head_fields[] = {FIELD(head_line, writer),
+                                           FIELD(head_line, sequence),
+                                           FIELD(head_line, hash),
+                                           FIELD(head_line, time_us),
+                                           FIELD(head_line, key),
+                                           FIELD(head_line, signature),
+                                           {0}};
+
 /* A stored format: heads of every release must keep verifying. */
 static void append_signed_text(struct buffer *out, const char *writer, const struct tip *tip, int64_t time_us)
 {
@@ -20,22 +35,18 @@ static void append_signed_text(struct buffer *out, const char *writer, const str
     buffer_printf(out, "\n%" PRId64 "\n", time_us);
 }
 
-static json_t *to_hex(const void *data, size_t size)
+static struct bytes to_hex(struct arena *arena, const void *data, size_t size)
 {
-    AUTO_BUFFER struct buffer hex = {0};
-
-    text_append_hex(&hex, (struct bytes){data, size});
-    return json_string(hex.data);
+    return bytes_of(sodium_bin2hex(arena_allocate(arena, 2 * size + 1), 2 * size + 1, data, size));
 }
 
-static bool from_hex(const json_t *object, const char *key, void *out, size_t size)
+static bool from_hex(struct bytes hex, void *out, size_t size)
 {
-    struct bytes hex = json_get_bytes(object, key);
-
     return hex.length == size * 2 && sodium_hex2bin(out, size, hex.data, hex.length, NULL, NULL, NULL) == 0;
 }
 
-struct head head_sign(const struct keys *keys, const char *writer, const struct tip *tip, int64_t time_us)
+struct head head_sign(const struct audit_keys *keys, const char *writer, const struct tip *tip,
+                      int64_t time_us)
 {
     struct head head = {.tip = *tip, .time_us = time_us};
     AUTO_BUFFER struct buffer text = {0};
@@ -49,32 +60,39 @@ struct head head_sign(const struct keys *keys, const char *writer, const struct 
 
 void head_append(struct buffer *out, const struct head *head)
 {
-    AUTO_JSON json_t *object =
-        json_pack("{ss sI so sI so so}", "writer", head->writer, "sequence", (json_int_t)head->tip.sequence,
-                  "hash", to_hex(head->tip.hash, HASH_SIZE), "time_us", (json_int_t)head->time_us, "key",
-                  to_hex(head->public_key, sizeof(head->public_key)), "signature",
-                  to_hex(head->signature, sizeof(head->signature)));
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_JSON json_t *sequence = json_integer(head->tip.sequence);
+    AUTO_JSON json_t *time_us = json_integer(head->time_us);
+    struct head_line line = {head->writer,
+                             sequence,
+                             time_us,
+                             to_hex(&arena, head->tip.hash, HASH_SIZE),
+                             to_hex(&arena, head->public_key, sizeof(head->public_key)),
+                             to_hex(&arena, head->signature, sizeof(head->signature))};
+    AUTO_JSON json_t *object = fields_write(head_fields, &line, json_object());
 
     json_append(out, object);
     buffer_append_string(out, "\n");
 }
 
-int head_parse(struct bytes line, struct head *head, struct error *err)
+static int parse_head(struct bytes text, struct head *head, struct error *err)
 {
-    AUTO_JSON json_t *object = json_parse(line, err);
-    AUTO_BUFFER struct buffer text = {0};
+    AUTO_JSON json_t *object = json_parse(text, err);
+    AUTO_BUFFER struct buffer signed_text = {0};
+    struct head_line line = {0};
 
     if (!object)
         return -1;
-    *head = (struct head){.tip.sequence = json_get_integer(object, "sequence"),
-                          .time_us = json_get_integer(object, "time_us")};
-    snprintf(head->writer, sizeof(head->writer), "%s", json_get_string(object, "writer"));
-    if (head->tip.sequence < 1 || !from_hex(object, "hash", head->tip.hash, HASH_SIZE) ||
-        !from_hex(object, "key", head->public_key, sizeof(head->public_key)) ||
-        !from_hex(object, "signature", head->signature, sizeof(head->signature)))
+    stored_fields_read(head_fields, object, &line);
+    *head = (struct head){.tip.sequence = json_integer_value(line.sequence),
+                          .time_us = json_integer_value(line.time_us)};
+    snprintf(head->writer, sizeof(head->writer), "%s", line.writer);
+    if (head->tip.sequence < 1 || !from_hex(line.hash, head->tip.hash, HASH_SIZE) ||
+        !from_hex(line.key, head->public_key, sizeof(head->public_key)) ||
+        !from_hex(line.signature, head->signature, sizeof(head->signature)))
         return error_set(err, "not a signed head");
-    append_signed_text(&text, head->writer, &head->tip, head->time_us);
-    if (crypto_sign_verify_detached(head->signature, (const uint8_t *)text.data, text.length,
+    append_signed_text(&signed_text, head->writer, &head->tip, head->time_us);
+    if (crypto_sign_verify_detached(head->signature, (const uint8_t *)signed_text.data, signed_text.length,
                                     head->public_key) != 0)
         return error_set(err, "the head's signature does not match it");
     return 0;
@@ -97,7 +115,7 @@ int heads_load(struct heads *heads, const char *path, struct error *err)
 
         if (strspn(line, " \t\r") < length) {
             heads->items = xreallocarray(heads->items, heads->count + 1, sizeof(*heads->items));
-            if (head_parse((struct bytes){line, length}, &heads->items[heads->count], err) < 0) {
+            if (parse_head((struct bytes){line, length}, &heads->items[heads->count], err) < 0) {
                 err->number = EBADMSG;
                 return error_prefix(err, "%s:%zu", path, number);
             }
@@ -106,6 +124,11 @@ int heads_load(struct heads *heads, const char *path, struct error *err)
         line += length + 1;
     }
     return 0;
+}
+
+int heads_load_saved(struct heads *heads, const struct store *store, struct error *err)
+{
+    return heads_load(heads, store->head_path, err) < 0 && err->number != ENOENT ? -1 : 0;
 }
 
 void heads_release(struct heads *heads)

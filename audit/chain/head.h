@@ -5,13 +5,9 @@
 #pragma once
 
 #include "audit/chain/chain.h"
-#include "audit/chain/keys.h"
+#include "audit/store/store.h"
 
 #define AUTO_HEADS CLEANUP(heads_release)
-
-enum {
-    WRITER_NAME_SIZE = 256
-};
 
 struct head {
     char writer[WRITER_NAME_SIZE];
@@ -27,12 +23,15 @@ struct heads {
     size_t count;
 };
 
-struct head head_sign(const struct keys *keys, const char *writer, const struct tip *tip, int64_t time_us);
+struct head head_sign(const struct audit_keys *keys, const char *writer, const struct tip *tip,
+                      int64_t time_us);
 /* Appends one line. */
 void head_append(struct buffer *out, const struct head *head);
-/* Fails unless the line is a head, signed by the key that it names. Whose key that is, is the caller's
- * question. */
-int head_parse(struct bytes line, struct head *head, struct error *err);
-/* Adds every head of the file. Fails with err->number EBADMSG at a line that head_parse refuses. */
+/*
+ * Adds every head of the file. Fails with err->number EBADMSG at a line that is not a head, signed by the key
+ * that it names. Whose key that is, is the caller's question.
+ */
 int heads_load(struct heads *heads, const char *path, struct error *err);
+/* Adds the head that was last saved in the audit folder, if there is one. */
+int heads_load_saved(struct heads *heads, const struct store *store, struct error *err);
 void heads_release(struct heads *heads);

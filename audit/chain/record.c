@@ -2,7 +2,6 @@
 
 #include <endian.h>
 #include <sodium.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "protocol/message.h"
@@ -11,6 +10,8 @@
 #define RECORD_DOMAIN "lockgate record 1"
 #define BODY_DOMAIN "lockgate body 1"
 
+static const char *const kind_names[] = {"admit", "rule",    "note",  "finish",
+                                         "claim", "unclaim", "prune", NULL};
 static const char type_tags[] = {
     [VALUE_NULL] = 'n', [VALUE_INTEGER] = 'i', [VALUE_TEXT] = 't', [VALUE_BLOB] = 'b', [VALUE_OTHER] = '?',
 };
@@ -23,7 +24,7 @@ struct record record_from_row(const struct value *row)
     record.writer = (row++)->bytes.data;
     record.sequence = (row++)->integer;
     record.time_us = (row++)->integer;
-    record.kind = (row++)->bytes.data;
+    record.kind_name = (row++)->bytes.data;
     record.job = (row++)->integer;
     record.number = (row++)->integer;
     record.tenant = (row++)->bytes.data;
@@ -35,6 +36,9 @@ struct record record_from_row(const struct value *row)
     record.body_digest = (row++)->bytes;
     record.previous = (row++)->bytes;
     record.hash = row->bytes;
+
+    int kind = names_find(kind_names, bytes_of(record.kind_name));
+    record.kind = kind < 0 ? RECORD_UNKNOWN : (enum record_kind)kind;
     return record;
 }
 
@@ -45,12 +49,23 @@ static struct value text_or_empty(const char *string)
 
 void record_to_row(const struct record *record, struct value row[RECORD_COLUMN_COUNT])
 {
+    const char *kind = kind_names[record->kind];
     const struct value values[RECORD_COLUMN_COUNT] = {
-        SQL_INTEGER(record->position),  text_or_empty(record->writer), SQL_INTEGER(record->sequence),
-        SQL_INTEGER(record->time_us),   text_or_empty(record->kind),   SQL_INTEGER(record->job),
-        SQL_INTEGER(record->number),    text_or_empty(record->tenant), text_or_empty(record->user),
-        text_or_empty(record->id),      SQL_INTEGER(record->pushed),   text_or_empty(record->label),
-        text_or_empty(record->details), SQL_BLOB(record->body_digest), SQL_BLOB(record->previous),
+        SQL_INTEGER(record->position),
+        text_or_empty(record->writer),
+        SQL_INTEGER(record->sequence),
+        SQL_INTEGER(record->time_us),
+        SQL_STRING(kind),
+        SQL_INTEGER(record->job),
+        SQL_INTEGER(record->number),
+        text_or_empty(record->tenant),
+        text_or_empty(record->user),
+        text_or_empty(record->id),
+        SQL_INTEGER(record->pushed),
+        text_or_empty(record->label),
+        text_or_empty(record->details),
+        SQL_BLOB(record->body_digest),
+        SQL_BLOB(record->previous),
         SQL_BLOB(record->hash),
     };
 
@@ -81,19 +96,6 @@ void record_hash(const struct value row[RECORD_COLUMN_COUNT], char hash[HASH_SIZ
     hash_values(RECORD_DOMAIN, row, RECORD_COLUMN_COUNT - 1, hash);
 }
 
-bool record_is(const struct record *record, const char *kind)
-{
-    return strcmp(record->kind, kind) == 0;
-}
-
-json_t *record_details(const struct record *record)
-{
-    struct error ignored; /* damage is for `audit verify` to report */
-    AUTO_JSON json_t *details = json_parse(bytes_of(record->details), &ignored);
-
-    return json_is_object(details) ? json_incref(details) : json_object();
-}
-
 void body_pack_attachments(struct buffer *out, const struct bytes *parts, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -114,7 +116,7 @@ void body_digest(struct bytes content, struct bytes attachments, char digest[HAS
 
 static void add_part(struct body *body, struct bytes part)
 {
-    body->parts = xreallocarray(body->parts, body->count + 1, sizeof(*body->parts));
+    body->parts = arena_grow(&body->storage.memory, body->parts, body->count, sizeof(*body->parts));
     body->parts[body->count++] = part;
 }
 
@@ -149,8 +151,7 @@ int body_load(struct database *db, int64_t position, struct body *body, struct e
 void body_set(struct body *body, struct bytes content)
 {
     body_release(body);
-    rows_append(&body->storage, &SQL_TEXT(content), 1);
-    add_part(body, rows_at(&body->storage, 0)->bytes);
+    add_part(body, arena_copy(&body->storage.memory, content));
 }
 
 struct bytes body_part(const struct body *body, size_t index)
@@ -161,6 +162,5 @@ struct bytes body_part(const struct body *body, size_t index)
 void body_release(struct body *body)
 {
     rows_release(&body->storage);
-    free(body->parts);
     *body = (struct body){0};
 }

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "audit/store/database.h"
-#include "common/json.h"
+#include "common/buffer.h"
 
 #define AUTO_BODY CLEANUP(body_release)
 
@@ -26,21 +26,33 @@ enum {
     RECORD_COLUMN_COUNT = 16
 };
 
+enum record_kind {
+    RECORD_ADMIT,
+    RECORD_RULE,
+    RECORD_NOTE,
+    RECORD_FINISH,
+    RECORD_CLAIM,
+    RECORD_UNCLAIM,
+    RECORD_PRUNE,
+    RECORD_UNKNOWN /* lockgate never stores one */
+};
+
 /* Borrows all that it points to. */
 struct record {
     int64_t position; /* in the whole log; 0 for "no such record" */
     const char *writer;
     int64_t sequence; /* in the writer's chain, from 1 */
     int64_t time_us;
-    const char *kind;
-    int64_t job; /* the position of the job's admit record; 0 in that record itself */
+    enum record_kind kind;
+    const char *kind_name; /* as it was read; not used for writing */
+    int64_t job;           /* the position of the job's admit record; 0 in that record itself */
     int64_t number;
     const char *tenant;
     const char *user;
     const char *id;
     int64_t pushed;
     const char *label;
-    const char *details;      /* a JSON object, or "" */
+    const char *details;      /* see details.h; or "" */
     struct bytes body_digest; /* empty when it never had a body */
     struct bytes previous;    /* empty in a chain's first record */
     struct bytes hash;
@@ -51,9 +63,6 @@ struct record record_from_row(const struct value *row);
 void record_to_row(const struct record *record, struct value row[RECORD_COLUMN_COUNT]);
 /* Of every column but the last, with its type. */
 void record_hash(const struct value row[RECORD_COLUMN_COUNT], char hash[HASH_SIZE]);
-bool record_is(const struct record *record, const char *kind);
-/* An empty object if they are not one. */
-json_t *record_details(const struct record *record);
 
 /* The first part is the code, the result or the note; the others are attachments. Start as {0}. */
 struct body {

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "audit/store/schema.h"
+#include "audit/store/migrations.h"
 
 /* A step stays about as short as a group commit, so that jobs are not held up behind it. */
 enum {
@@ -35,11 +35,10 @@ static int remove_oldest(struct chain *chain, int64_t cutoff_us, struct error *e
     if (due == 0)
         return 0;
 
-    struct record prune = {.kind = "prune", .number = rows_at(&oldest, due - 1)[POSITION].integer};
-    AUTO_JSON json_t *details = json_pack("{sI}", "before_us", (json_int_t)cutoff_us);
+    struct record prune = {.kind = RECORD_PRUNE, .number = rows_at(&oldest, due - 1)[POSITION].integer};
     if (database_execute(chain->db, "DELETE FROM bodies WHERE position <= $1",
                          PARAMETERS(SQL_INTEGER(prune.number)), err) < 0 ||
-        chain_append(chain, &prune, details, NULL, 0, err) < 0)
+        chain_append(chain, &prune, &(struct details){.before_us = cutoff_us}, NULL, 0, err) < 0)
         return -1;
     return 1;
 }
@@ -65,7 +64,6 @@ int retention_step(struct chain *chain, struct retention_pass *pass, int64_t cut
 
 int retention_reach(struct database *db, int64_t *position, struct error *err)
 {
-    return database_integer(db,
-                            "SELECT max(number) FROM records WHERE kind = 'prune' AND " SCHEMA_LABELLED(""),
+    return database_integer(db, "SELECT max(number) FROM records WHERE kind = 'prune' AND " IS_LABELLED(""),
                             NO_PARAMETERS, position, err);
 }

@@ -1,11 +1,9 @@
 #include "audit/chain/signer.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "audit/store/folder.h"
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/log.h"
@@ -15,7 +13,7 @@ static struct tip last_signed(const struct store *store)
     AUTO_HEADS struct heads heads = {0};
     struct error err;
 
-    if (heads_load(&heads, store->head_path, &err) < 0 && err.number != ENOENT)
+    if (heads_load_saved(&heads, store, &err) < 0)
         log_error("%s", err.message);
     if (heads.count == 0 || strcmp(heads.items[0].writer, store->writer) != 0)
         return (struct tip){0};
@@ -38,13 +36,13 @@ int signer_open(struct signer *signer, const struct store *store, const char *he
 /* Another pipeline may have saved a later one, and a head must never go back. */
 static int save(const struct store *store, const struct tip *tip, struct bytes line, struct error *err)
 {
-    AUTO_CLOSE int turn = folder_lock(store->folder, err);
+    AUTO_CLOSE int turn = store_lock(store, err);
 
     if (turn < 0)
         return -1;
     return last_signed(store).sequence >= tip->sequence
                ? 0
-               : folder_replace_file(store->head_path, line, false, err);
+               : store_replace_file(store->head_path, line, false, err);
 }
 
 static int publish(int fd, struct bytes line, struct error *err)

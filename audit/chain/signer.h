@@ -2,7 +2,7 @@
  * intervals. */
 #pragma once
 
-#include "audit/store/store.h"
+#include "audit/chain/head.h"
 
 struct signer {
     const struct store *store;

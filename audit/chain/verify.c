@@ -14,7 +14,7 @@
 #define IN_CHAIN_POSTGRES " WHERE writer = $1"
 #define PAGE " AND position >= $2 ORDER BY position LIMIT 1000"
 
-struct check {
+struct chain_check {
     struct database *db;
     const char *writer;
     struct tip tip; /* the last sound record */
@@ -32,10 +32,10 @@ static struct bytes link_to(const struct tip *tip)
 /* What the damaged record says it is about. The caller frees it. */
 static char *subject(const struct record *record)
 {
-    if (record_is(record, "admit"))
+    if (record->kind == RECORD_ADMIT)
         return xasprintf("admit of job %" PRId64, record->position);
-    return record->job ? xasprintf("%.20s of job %" PRId64, record->kind, record->job)
-                       : xasprintf("%.20s", record->kind);
+    return record->job ? xasprintf("%.20s of job %" PRId64, record->kind_name, record->job)
+                       : xasprintf("%.20s", record->kind_name);
 }
 
 static int report_removal(int64_t first, int64_t last, const char *evidence, struct error *err)
@@ -46,7 +46,8 @@ static int report_removal(int64_t first, int64_t last, const char *evidence, str
 }
 
 /* `record` stands where the next one should, and is not it. */
-static int diagnose(const struct check *check, const struct record *record, bool intact, struct error *err)
+static int diagnose(const struct chain_check *check, const struct record *record, bool intact,
+                    struct error *err)
 {
     AUTO_FREE char *about = subject(record);
     int64_t expected = check->tip.sequence + 1;
@@ -70,7 +71,7 @@ static int diagnose(const struct check *check, const struct record *record, bool
     return damaged(err, "record %" PRId64 " (%s) was edited", expected, about);
 }
 
-static int check_body(struct check *check, const struct record *record, struct error *err)
+static int check_body(struct chain_check *check, const struct record *record, struct error *err)
 {
     AUTO_ROWS struct rows rows = {0};
     char digest[HASH_SIZE];
@@ -101,20 +102,20 @@ static int check_body(struct check *check, const struct record *record, struct e
 }
 
 /* Anybody who can write the database can append, so a record must not change what earlier ones say. */
-static int check_meaning(const struct check *check, const struct record *record, struct error *err)
+static int check_meaning(const struct chain_check *check, const struct record *record, struct error *err)
 {
     const char *fault = NULL;
     int64_t found = 0;
     int failed = 0;
 
     if (record->job > 0 &&
-        (record_is(record, "finish") || record_is(record, "note") || record_is(record, "rule"))) {
+        (record->kind == RECORD_FINISH || record->kind == RECORD_NOTE || record->kind == RECORD_RULE)) {
         fault = "was added to a job that had ended";
         failed = database_integer(
             check->db,
             "SELECT count(*) FROM records WHERE job = $1 AND job > 0 AND kind = 'finish' AND position < $2",
             PARAMETERS(SQL_INTEGER(record->job), SQL_INTEGER(record->position)), &found, err);
-    } else if (record_is(record, "admit")) {
+    } else if (record->kind == RECORD_ADMIT) {
         fault = "takes the id of a job that ran";
         failed = database_integer(
             check->db,
@@ -124,7 +125,7 @@ static int check_meaning(const struct check *check, const struct record *record,
             PARAMETERS(SQL_STRING(record->id), SQL_STRING(record->tenant), SQL_STRING(record->user),
                        SQL_INTEGER(record->number)),
             &found, err);
-    } else if (record_is(record, "prune")) {
+    } else if (record->kind == RECORD_PRUNE) {
         fault = "is not retention's, which removes every body up to an earlier record";
         found = record->number >= record->position;
         if (!found)
@@ -139,7 +140,7 @@ static int check_meaning(const struct check *check, const struct record *record,
     return damaged(err, "record %" PRId64 " (%s) %s", record->sequence, about, fault);
 }
 
-static int check_heads(struct check *check, struct error *err)
+static int check_heads(struct chain_check *check, struct error *err)
 {
     for (; check->next_head < check->heads_end && check->next_head->tip.sequence == check->tip.sequence;
          check->next_head++) {
@@ -157,7 +158,7 @@ static int check_heads(struct check *check, struct error *err)
     return 0;
 }
 
-static int check_record(struct check *check, const struct value *row, struct error *err)
+static int check_record(struct chain_check *check, const struct value *row, struct error *err)
 {
     struct record record = record_from_row(row);
     struct tip next = {.sequence = check->tip.sequence + 1};
@@ -169,7 +170,7 @@ static int check_record(struct check *check, const struct value *row, struct err
         return diagnose(check, &record, intact, err);
     check->tip = next;
     check->summary->records++;
-    check->summary->jobs += record_is(&record, "admit");
+    check->summary->jobs += record.kind == RECORD_ADMIT;
     return check_meaning(check, &record, err) < 0 || check_body(check, &record, err) < 0
                ? -1
                : check_heads(check, err);
@@ -184,7 +185,7 @@ static int compare_heads(const void *left, const void *right)
     return order ? order : (a->tip.sequence > b->tip.sequence) - (a->tip.sequence < b->tip.sequence);
 }
 
-static void select_heads(struct check *check, struct heads *heads)
+static void select_heads(struct chain_check *check, struct heads *heads)
 {
     if (heads->count == 0)
         return;
@@ -204,7 +205,7 @@ int verify_chain(struct database *db, const char *writer, struct heads *heads, s
         [DIALECT_SQLITE] = SELECT_RECORDS IN_CHAIN_SQLITE PAGE,
         [DIALECT_POSTGRES] = SELECT_RECORDS IN_CHAIN_POSTGRES PAGE,
     };
-    struct check check = {.db = db, .writer = writer, .summary = summary};
+    struct chain_check check = {.db = db, .writer = writer, .summary = summary};
     AUTO_ROWS struct rows page = {0};
     int64_t position = INT64_MIN;
 

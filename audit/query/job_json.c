@@ -3,127 +3,136 @@
 #include <stdio.h>
 #include <utf8proc.h>
 
-#include "audit/query/moment.h"
+#include "audit/chain/stored_result.h"
+#include "audit/query/timestamp.h"
 #include "common/text.h"
 
 enum {
     ASCII_DELETE = 0x7f
 };
 
-static json_t *text_or_null(const char *text)
+struct job_line {
+    const char *id, *status, *time, *finished, *tenant, *user, *session, *op, *profile, *writer, *verdict,
+        *rules_digest;
+    int64_t number;
+    bool pushed;
+    json_t *request, *findings, *denials, *usage;
+};
+
+#define OR_NULL(member) FIELD(job_line, member, .absent = AS_NULL)
+static const struct field line_fields[] = {
+    FIELD(job_line, id),
+    FIELD(job_line, status),
+    FIELD(job_line, number),
+    FIELD(job_line, time),
+    OR_NULL(finished),
+    FIELD(job_line, tenant),
+    OR_NULL(user),
+    OR_NULL(session),
+    OR_NULL(op),
+    OR_NULL(profile),
+    FIELD(job_line, pushed),
+    FIELD(job_line, writer),
+    FIELD(job_line, request),
+    FIELD(job_line, verdict),
+    OR_NULL(rules_digest),
+    FIELD(job_line, findings),
+    FIELD(job_line, denials),
+    OR_NULL(usage),
+    {0},
+};
+
+static const char *null_if_empty(const char *text)
 {
-    return text[0] ? json_text(bytes_of(text)) : json_null();
+    return text[0] ? text : NULL;
 }
 
-static json_t *member_or(const json_t *object, const char *key, json_t *fallback)
+/* Leaves the object open for more members. */
+static void append_job(struct buffer *out, const struct recorded_job *job, const struct details *admitted)
 {
-    json_t *member = json_object_get(object, key);
-
-    if (!member || json_is_null(member))
-        return fallback;
-    json_decref(fallback);
-    return json_incref(member);
-}
-
-static json_t *describe(const struct job *job, const json_t *admitted)
-{
-    AUTO_JSON json_t *ended = record_details(&job->finish);
-    const struct {
-        const char *name;
-        json_t *value;
-    } fields[] = {
-        {"id", json_text(bytes_of(job->admit.id))},
-        {"status", json_text(bytes_of(job_status(job)))},
-        {"number", json_integer(job->admit.position)},
-        {"time", json_string(moment_exact(job->admit.time_us).text)},
-        {"finished", text_or_null(job->finish.position ? moment_exact(job->finish.time_us).text : "")},
-        {"tenant", json_text(bytes_of(job->admit.tenant))},
-        {"user", text_or_null(job->admit.user)},
-        {"session", text_or_null(json_get_string(admitted, "session"))},
-        {"op", text_or_null(json_get_string(admitted, "op"))},
-        {"profile", text_or_null(json_get_string(admitted, "profile"))},
-        {"pushed", json_boolean(job->admit.pushed)},
-        {"writer", json_text(bytes_of(job->admit.writer))},
-        {"request", member_or(admitted, "request", json_object())},
-        {"verdict", json_text(bytes_of(job->admit.label))},
-        {"rules_digest", text_or_null(json_get_string(admitted, "rules_digest"))},
-        {"findings", member_or(admitted, "findings", json_array())},
-        {"denials", member_or(ended, "denials", json_array())},
-        {"usage", member_or(ended, "usage", json_null())},
+    AUTO_DETAILS struct details ended = details_read(&job->finish);
+    AUTO_JSON json_t *empty_object = json_object();
+    AUTO_JSON json_t *empty_list = json_array();
+    struct timestamp time = timestamp_exact(job->admit.time_us);
+    struct timestamp finished = timestamp_exact(job->finish.time_us);
+    struct job_line line = {
+        .id = job->admit.id,
+        .status = recorded_job_status(job),
+        .number = job->admit.position,
+        .time = time.text,
+        .finished = job->finish.position ? finished.text : NULL,
+        .tenant = job->admit.tenant,
+        .user = null_if_empty(job->admit.user),
+        .session = null_if_empty(admitted->session),
+        .op = null_if_empty(admitted->op),
+        .profile = null_if_empty(admitted->profile),
+        .pushed = job->admit.pushed,
+        .writer = job->admit.writer,
+        .request = admitted->request ? admitted->request : empty_object,
+        .verdict = job->admit.label,
+        .rules_digest = null_if_empty(admitted->rules_digest),
+        .findings = admitted->findings ? admitted->findings : empty_list,
+        .denials = ended.denials ? ended.denials : empty_list,
+        .usage = ended.usage,
     };
-    json_t *object = json_object();
+    AUTO_JSON json_t *object = fields_write(line_fields, &line, json_object());
 
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        json_object_set_new(object, fields[i].name, fields[i].value);
-    return object;
+    json_append(out, object);
+    out->length--;
 }
 
-static json_t *describe_sources(const json_t *names, const struct body *request)
+/* Appends the syntax that leads up to a value, then the value, which it consumes. */
+static void append_value(struct buffer *out, const char *syntax, json_t *value)
 {
-    json_t *sources = json_array();
-
-    for (size_t i = 0; i < json_array_size(names); i++) {
-        size_t part = FIRST_SOURCE_PART + i;
-
-        json_array_append_new(
-            sources, json_pack("{sO so}", "name", json_array_get(names, i), "code",
-                               part < request->count ? json_text(request->parts[part]) : json_null()));
-    }
-    return sources;
+    buffer_append_string(out, syntax);
+    json_append(out, value);
+    json_decref(value);
 }
 
-/* Appends an object that is not empty, and leaves it open for more members. */
-static void append_open(struct buffer *out, const json_t *object)
+static json_t *part_or_null(const struct body *body, size_t index)
 {
-    AUTO_BUFFER struct buffer text = {0};
-
-    json_append(&text, object);
-    buffer_append(out, text.data, text.length - 1);
+    return index < body->count ? json_text(body->parts[index]) : json_null();
 }
 
 /* Copied, so that numbers keep every digit. What is not JSON to every reader becomes a string. */
-static void append_stored(struct buffer *out, struct bytes text)
+static void append_stored(struct buffer *out, const char *syntax, struct bytes text)
 {
     AUTO_JSON json_t *parsed =
         json_loadb(text.data, text.length, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, NULL);
-    AUTO_JSON json_t *instead = parsed ? NULL : text.length > 0 ? json_text(text) : json_null();
 
+    buffer_append_string(out, syntax);
     if (parsed)
         buffer_append(out, text.data, text.length);
     else
-        json_append(out, instead);
+        append_value(out, "", text.length > 0 ? json_text(text) : json_null());
 }
 
-json_t *job_json_result(const struct job_content *content)
+static void append_content(struct buffer *out, const json_t *source_names, const struct job_content *content)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    struct error ignored; /* damage is for `audit verify` to report */
-
-    job_split_result(body_part(&content->result, 0), &text);
-    return json_parse(buffer_bytes(&text), &ignored);
-}
-
-static void append_content(struct buffer *out, const struct job_content *content)
-{
+    const struct body *request = &content->request;
     AUTO_BUFFER struct buffer result = {0};
-    struct bytes meta = job_split_result(body_part(&content->result, 0), &result);
+    struct bytes meta = stored_result_split(body_part(&content->result, 0), &result);
 
-    buffer_append_string(out, ",\"notes\":[");
-    for (size_t i = 0; i < content->note_count; i++) {
-        const struct note *note = &content->notes[i];
-        AUTO_JSON json_t *about = json_pack("{so ss}", "kind", json_text(bytes_of(note->record.label)),
-                                            "time", moment_exact(note->record.time_us).text);
-
-        buffer_append_string(out, i > 0 ? "," : "");
-        append_open(out, about);
-        buffer_append_string(out, ",\"data\":");
-        append_stored(out, body_part(&note->body, 0));
+    append_value(out, ",\"pruned\":", json_boolean(content->pruned));
+    append_value(out, ",\"code\":", part_or_null(request, ADMIT_PART_CODE));
+    buffer_append_string(out, ",\"sources\":[");
+    for (size_t i = 0; i < json_array_size(source_names); i++) {
+        append_value(out, i > 0 ? ",{\"name\":" : "{\"name\":", json_incref(json_array_get(source_names, i)));
+        append_value(out, ",\"code\":", part_or_null(request, ADMIT_PART_FIRST_SOURCE + i));
         buffer_append_string(out, "}");
     }
-    buffer_append_string(out, "],\"meta\":");
-    append_stored(out, content->request.count > META_PART ? content->request.parts[META_PART] : meta);
-    buffer_append_string(out, ",\"result\":");
-    append_stored(out, buffer_bytes(&result));
+    buffer_append_string(out, "],\"notes\":[");
+    for (size_t i = 0; i < content->note_count; i++) {
+        const struct note *note = &content->notes[i];
+
+        append_value(out, i > 0 ? ",{\"kind\":" : "{\"kind\":", json_text(bytes_of(note->record.label)));
+        append_value(out, ",\"time\":", json_string(timestamp_exact(note->record.time_us).text));
+        append_stored(out, ",\"data\":", body_part(&note->body, 0));
+        buffer_append_string(out, "}");
+    }
+    append_stored(out,
+                  "],\"meta\":", request->count > ADMIT_PART_META ? request->parts[ADMIT_PART_META] : meta);
+    append_stored(out, ",\"result\":", buffer_bytes(&result));
 }
 
 /* Escapes what a terminal would act on, or a reader would take for the end of the line. `text` is valid JSON.
@@ -156,24 +165,29 @@ static void print_line(struct bytes text)
     putchar('\n');
 }
 
-void job_json_print(const struct job *job, const struct job_content *content)
+void job_json_print(const struct recorded_job *job, const struct job_content *content)
 {
-    AUTO_JSON json_t *admitted = record_details(&job->admit);
-    AUTO_JSON json_t *object = describe(job, admitted);
+    AUTO_DETAILS struct details admitted = details_read(&job->admit);
     AUTO_BUFFER struct buffer line = {0};
 
-    if (content) {
-        const struct body *request = &content->request;
-
-        json_object_set_new(object, "pruned", json_boolean(content->pruned));
-        json_object_set_new(object, "code",
-                            request->count > 0 ? json_text(request->parts[CODE_PART]) : json_null());
-        json_object_set_new(object, "sources",
-                            describe_sources(json_object_get(admitted, "sources"), request));
-    }
-    append_open(&line, object);
+    append_job(&line, job, &admitted);
     if (content)
-        append_content(&line, content);
+        append_content(&line, admitted.sources, content);
     buffer_append_string(&line, "}");
     print_line(buffer_bytes(&line));
+}
+
+static int export_job(void *db, const struct recorded_job *job, struct error *err)
+{
+    AUTO_CONTENT struct job_content content = {0};
+
+    if (job_content_load(db, job, &content, err) < 0)
+        return -1;
+    job_json_print(job, &content);
+    return ferror(stdout) != 0;
+}
+
+int job_json_export(struct database *db, const struct filter *filter, struct error *err)
+{
+    return search_jobs(&(struct search){db, *filter, export_job, db}, 0, err);
 }

@@ -1,9 +1,9 @@
 /* A job as one line of JSON. docs/audit.md lists the fields, on which other programs rely. */
 #pragma once
 
-#include "audit/job.h"
+#include "audit/query/search.h"
 
 /* Prints the line. With NULL `content` it has only what retention never removes. */
-void job_json_print(const struct job *job, const struct job_content *content);
-/* The result without its `meta`; NULL when there is none. */
-json_t *job_json_result(const struct job_content *content);
+void job_json_print(const struct recorded_job *job, const struct job_content *content);
+/* Prints a whole line for each match, until standard output fails. */
+int job_json_export(struct database *db, const struct filter *filter, struct error *err);

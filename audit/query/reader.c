@@ -5,39 +5,37 @@
 #include "audit/query/search.h"
 #include "audit/store/store.h"
 
-struct reading {
+struct job_reader {
     struct database *db;
     audit_job_visitor *visit;
     void *context;
 };
 
-static int read_job(void *context, const struct job *job, struct error *err)
+static int read_job(void *context, const struct recorded_job *job, struct error *err)
 {
-    const struct reading *reading = context;
-    AUTO_JSON json_t *details = record_details(&job->admit);
+    const struct job_reader *reading = context;
+    AUTO_DETAILS struct details admitted = details_read(&job->admit);
     AUTO_BODY struct body request = {0};
 
     if (body_load(reading->db, job->admit.position, &request, err) < 0)
         return -1;
 
-    size_t source_count = request.count > FIRST_SOURCE_PART ? request.count - FIRST_SOURCE_PART : 0;
-    if (request.count == 0 || (strcmp(json_get_string(details, "op"), "run") != 0 && source_count == 0))
+    size_t source_count =
+        request.count > ADMIT_PART_FIRST_SOURCE ? request.count - ADMIT_PART_FIRST_SOURCE : 0;
+    if (request.count == 0 || (strcmp(admitted.op, operation_names[OP_RUN]) != 0 && source_count == 0))
         return 0;
 
     struct audit_job found = {
         .number = job->admit.position,
-        .time_us = job->admit.time_us,
         .tenant = job->admit.tenant,
         .user = job->admit.user,
         .id = job->admit.id,
-        .session = json_get_string(details, "session"),
+        .session = admitted.session,
         .verdict = job->admit.label,
-        .rules_digest = json_get_string(details, "rules_digest"),
-        .status = job_status(job),
-        .findings = json_object_get(details, "findings"),
-        .code = request.parts[CODE_PART],
-        .source_names = json_object_get(details, "sources"),
-        .sources = source_count > 0 ? request.parts + FIRST_SOURCE_PART : NULL,
+        .findings = admitted.findings,
+        .code = request.parts[ADMIT_PART_CODE],
+        .source_names = admitted.sources,
+        .sources = source_count > 0 ? request.parts + ADMIT_PART_FIRST_SOURCE : NULL,
         .source_count = source_count,
     };
     return reading->visit(reading->context, &found, err);
@@ -50,6 +48,6 @@ int audit_read_jobs(const char *state, audit_job_visitor *visit, void *context, 
     if (store_open_reader(&store, state, NULL, err) < 0)
         return -1;
 
-    struct reading reading = {store.db, visit, context};
+    struct job_reader reading = {store.db, visit, context};
     return search_jobs(&(struct search){.db = store.db, .visit = read_job, .context = &reading}, 0, err);
 }

@@ -6,14 +6,11 @@
 /* One recorded block of code. All of it is borrowed for the length of the callback, and is untrusted text. */
 struct audit_job {
     int64_t number; /* its place in the log; `lockgate audit show --number` takes it */
-    int64_t time_us;
     const char *tenant;
     const char *user; /* "" when the request named none */
     const char *id;
     const char *session; /* "" outside a session */
     const char *verdict; /* "allow", "reject" or "off" */
-    const char *rules_digest;
-    const char *status; /* "running" until the job has its final record */
     const json_t *findings;
     struct bytes code;
     const json_t *source_names; /* of the uploaded .py files, in the order of `sources` */

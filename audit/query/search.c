@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "audit/store/schema.h"
+#include "audit/store/migrations.h"
+#include "audit/store/store.h"
 
 enum {
     PAGE_JOBS = 256,
@@ -24,7 +25,7 @@ enum route {
     BY_USER,
     BY_TENANT,
     BY_POSITION,
-    BY_FINISH, /* only for search_finished */
+    BY_FINISH, /* only for a follower */
 };
 
 /* `d` leads to the admit record `a`, unless the route walks `a` itself. */
@@ -61,31 +62,31 @@ struct walk {
     int64_t last_key;  /* inclusive */
 };
 
-struct query {
+struct sql_query {
     struct buffer sql;
     struct value values[MAX_PARAMETERS];
     size_t count;
 };
 
-static void query_release(struct query *query)
+static void query_release(struct sql_query *query)
 {
     buffer_release(&query->sql);
 }
 
 /* Returns its number. */
-static size_t add_parameter(struct query *query, struct value value)
+static size_t add_parameter(struct sql_query *query, struct value value)
 {
     query->values[query->count++] = value;
     return query->count;
 }
 
-static void require_text(struct query *query, const char *left_side, const char *text)
+static void require_text(struct sql_query *query, const char *left_side, const char *text)
 {
     if (text)
         buffer_printf(&query->sql, " AND %s $%zu", left_side, add_parameter(query, SQL_STRING(text)));
 }
 
-static void require_number(struct query *query, const char *left_side, int64_t number)
+static void require_number(struct sql_query *query, const char *left_side, int64_t number)
 {
     if (number)
         buffer_printf(&query->sql, " AND %s $%zu", left_side, add_parameter(query, SQL_INTEGER(number)));
@@ -101,10 +102,11 @@ static bool route_applies(enum route route, const struct filter *filter)
     const bool applies[] = {
         [BY_NUMBER] = filter->number,
         [BY_ID] = filter->id,
-        [BY_UNFINISHED] = status_is(filter, "running"),
+        [BY_UNFINISHED] = status_is(filter, STILL_RUNNING),
         [BY_TIME] = filter->since_us || filter->until_us,
         [BY_RULE] = filter->rule,
-        [BY_STATUS] = filter->status && !status_is(filter, "running") && !status_is(filter, "ok"),
+        [BY_STATUS] = filter->status && !status_is(filter, STILL_RUNNING) &&
+                      !status_is(filter, status_names[STATUS_OK]),
         [BY_USER] = filter->user && filter->user[0],
         [BY_TENANT] = filter->tenant,
     };
@@ -112,18 +114,18 @@ static bool route_applies(enum route route, const struct filter *filter)
     return applies[route];
 }
 
-static void append_table(struct query *query, const struct database *db, enum route route)
+static void append_table(struct sql_query *query, const struct database *db, enum route route)
 {
     buffer_printf(&query->sql, " FROM %s %s", routes[route].table,
                   db->driver->dialect == DIALECT_SQLITE ? routes[route].index : "");
 }
 
 /* The conditions that the route's own index answers, but for the time. */
-static void require_route(struct query *query, enum route route, const struct filter *filter)
+static void require_route(struct sql_query *query, enum route route, const struct filter *filter)
 {
     buffer_printf(&query->sql, " WHERE %s", routes[route].join ? "d.job <> 0" : "a.kind = 'admit'");
     if (route == BY_RULE || route == BY_STATUS) {
-        buffer_printf(&query->sql, " AND d.kind = '%s' AND " SCHEMA_LABELLED("d."),
+        buffer_printf(&query->sql, " AND d.kind = '%s' AND " IS_LABELLED("d."),
                       route == BY_RULE ? "rule" : "finish");
         require_text(query, "d.label =", route == BY_RULE ? filter->rule : filter->status);
     }
@@ -135,7 +137,7 @@ static void require_route(struct query *query, enum route route, const struct fi
 
 static int count_entries(const struct search *search, enum route route, int64_t *count, struct error *err)
 {
-    CLEANUP(query_release) struct query query = {0};
+    CLEANUP(query_release) struct sql_query query = {0};
 
     buffer_append_string(&query.sql, "SELECT count(*) FROM (SELECT 1");
     append_table(&query, search->db, route);
@@ -169,7 +171,7 @@ static int choose_route(struct walk *walk, struct error *err)
     return 0;
 }
 
-static void require_filter(struct query *query, const struct walk *walk)
+static void require_filter(struct sql_query *query, const struct walk *walk)
 {
     const struct filter *filter = &walk->search.filter;
     bool by_time = walk->route == BY_TIME;
@@ -182,7 +184,7 @@ static void require_filter(struct query *query, const struct walk *walk)
      * one. */
     require_number(query, "a.time_us >=", by_time && !walk->backward ? 0 : filter->since_us);
     require_number(query, "a.time_us <", by_time && walk->backward ? 0 : filter->until_us);
-    if (status_is(filter, "running"))
+    if (status_is(filter, STILL_RUNNING))
         buffer_append_string(&query->sql, " AND f.position IS NULL");
     else
         require_text(query, "coalesce(f.label, '') =", filter->status);
@@ -195,7 +197,7 @@ static void require_filter(struct query *query, const struct walk *walk)
 
 static int read_page(const struct walk *walk, struct rows *page, struct error *err)
 {
-    CLEANUP(query_release) struct query query = {0};
+    CLEANUP(query_release) struct sql_query query = {0};
     const char *key = routes[walk->route].key;
     const char *direction = walk->backward ? "DESC" : "ASC";
     char beyond = walk->backward ? '<' : '>';
@@ -224,11 +226,11 @@ static int read_page(const struct walk *walk, struct rows *page, struct error *e
 }
 
 /* The session has no column: it is rarely asked for, and an index would cost every job. */
-static bool in_session(const struct job *job, const char *session)
+static bool in_session(const struct recorded_job *job, const char *session)
 {
-    AUTO_JSON json_t *details = record_details(&job->admit);
+    AUTO_DETAILS struct details admitted = details_read(&job->admit);
 
-    return strcmp(json_get_string(details, "session"), session) == 0;
+    return strcmp(admitted.session, session) == 0;
 }
 
 static int run_walk(struct walk *walk, struct error *err)
@@ -240,7 +242,7 @@ static int run_walk(struct walk *walk, struct error *err)
         if (read_page(walk, &page, err) < 0)
             return -1;
         for (size_t i = 0; i < page.count; i++) {
-            struct job job = job_from_row(rows_at(&page, i));
+            struct recorded_job job = recorded_job_from_row(rows_at(&page, i));
 
             walk->from =
                 (struct place){job.admit.time_us, rows_at(&page, i)[2 * RECORD_COLUMN_COUNT].integer};
@@ -260,7 +262,7 @@ struct countdown {
     struct place before_oldest;
 };
 
-static int count_down(void *context, const struct job *job, struct error *err)
+static int count_down(void *context, const struct recorded_job *job, struct error *err)
 {
     struct countdown *countdown = context;
 
@@ -295,11 +297,61 @@ int search_jobs(const struct search *search, int64_t last, struct error *err)
     return run_walk(&walk, err);
 }
 
-int search_finished(const struct search *search, const char *writer, int64_t after, int64_t through,
-                    struct error *err)
+static int64_t *cursor_of(struct follower *follower, const char *writer)
 {
-    struct walk walk = {
-        .search = *search, .route = BY_FINISH, .writer = writer, .from.key = after, .last_key = through};
+    if (!table_get(&follower->cursors, bytes_of(writer)))
+        table_put(&follower->cursors, bytes_of(writer), ARENA_NEW(&follower->memory, int64_t));
+    return table_get(&follower->cursors, bytes_of(writer));
+}
 
-    return run_walk(&walk, err);
+/* Moves each cursor to the end of its chain. If `visiting`, visits the matches that finished on the way. */
+static int advance(struct follower *follower, bool visiting, struct error *err)
+{
+    struct database *db = follower->search.db;
+    AUTO_ROWS struct rows writers = {0};
+
+    if (store_list_writers(db, &writers, err) < 0)
+        return -1;
+    for (size_t i = 0; i < writers.count; i++) {
+        const char *writer = rows_at(&writers, i)->bytes.data;
+        int64_t *seen = cursor_of(follower, writer);
+        struct walk walk = {
+            .search = follower->search, .route = BY_FINISH, .writer = writer, .from.key = *seen};
+
+        if (database_integer(db,
+                             "SELECT position FROM records WHERE writer = $1 ORDER BY position DESC LIMIT 1",
+                             PARAMETERS(SQL_STRING(writer)), &walk.last_key, err) < 0)
+            return -1;
+        if (visiting && walk.last_key > *seen && run_walk(&walk, err) < 0)
+            return -1;
+        *seen = walk.last_key;
+    }
+    return 0;
+}
+
+static int visit_if_past(void *context, const struct recorded_job *job, struct error *err)
+{
+    struct follower *follower = context;
+
+    if (!job->finish.position || job->finish.position > *cursor_of(follower, job->finish.writer))
+        return 0;
+    return follower->search.visit(follower->search.context, job, err);
+}
+
+int follower_start(struct follower *follower, int64_t last, struct error *err)
+{
+    struct search past = {follower->search.db, follower->search.filter, visit_if_past, follower};
+
+    return advance(follower, false, err) < 0 ? -1 : search_jobs(&past, last, err);
+}
+
+int follower_poll(struct follower *follower, struct error *err)
+{
+    return advance(follower, true, err);
+}
+
+void follower_release(struct follower *follower)
+{
+    table_clear(&follower->cursors);
+    arena_release(&follower->memory);
 }

@@ -1,7 +1,8 @@
 /* Finding jobs. The log is read a page at a time, so a slow reader holds neither memory nor a snapshot. */
 #pragma once
 
-#include "audit/job.h"
+#include "audit/chain/recorded_job.h"
+#include "common/table.h"
 
 /* NULL and 0 match every job. */
 struct filter {
@@ -17,7 +18,7 @@ struct filter {
 };
 
 /* The job is borrowed for the call. Returns 0 to go on, 1 to stop, or -1 with `err` filled. */
-typedef int job_visitor(void *context, const struct job *job, struct error *err);
+typedef int job_visitor(void *context, const struct recorded_job *job, struct error *err);
 
 struct search {
     struct database *db;
@@ -29,6 +30,16 @@ struct search {
 /* Visits the `last` newest matches, or all with 0, oldest first. Jobs admitted after the call are left out.
  */
 int search_jobs(const struct search *search, int64_t last, struct error *err);
-/* Visits the matches that `writer` finished at a position in (after, through], in that order. */
-int search_finished(const struct search *search, const char *writer, int64_t after, int64_t through,
-                    struct error *err);
+
+/* Tails the log. Writers commit in any order, so there is a cursor for each. Start with `search` set. */
+struct follower {
+    struct search search;
+    struct table cursors; /* a writer's name to its last position seen */
+    struct arena memory;
+};
+
+/* Visits the `last` newest matches, as search_jobs does, but none that a poll will bring. */
+int follower_start(struct follower *follower, int64_t last, struct error *err);
+/* Visits the matches that have finished since the last call. */
+int follower_poll(struct follower *follower, struct error *err);
+void follower_release(struct follower *follower);

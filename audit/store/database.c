@@ -1,7 +1,5 @@
 #include "audit/store/database.h"
 
-#include <stdlib.h>
-
 const struct value *rows_at(const struct rows *rows, size_t index)
 {
     return &rows->values[index * rows->column_count];
@@ -9,26 +7,19 @@ const struct value *rows_at(const struct rows *rows, size_t index)
 
 void rows_append(struct rows *rows, const struct value *row, size_t column_count)
 {
-    bool full = (rows->count & (rows->count - 1)) == 0; /* room is kept for a power of two */
-
-    if (full)
-        rows->values =
-            xreallocarray(rows->values, rows->count ? rows->count * 2 : 1, column_count * sizeof(*row));
+    rows->values = arena_grow(&rows->memory, rows->values, rows->count, column_count * sizeof(*row));
     rows->column_count = column_count;
 
     struct value *copy = &rows->values[rows->count++ * column_count];
     for (size_t i = 0; i < column_count; i++) {
         copy[i] = row[i];
-        copy[i].bytes.data = row[i].bytes.length > 0 ? xmemdup(row[i].bytes) : "";
+        copy[i].bytes.data = row[i].bytes.length > 0 ? arena_copy(&rows->memory, row[i].bytes).data : "";
     }
 }
 
 void rows_release(struct rows *rows)
 {
-    for (size_t i = 0; i < rows->count * rows->column_count; i++)
-        if (rows->values[i].bytes.length > 0)
-            free((char *)rows->values[i].bytes.data);
-    free(rows->values);
+    arena_release(&rows->memory);
     *rows = (struct rows){0};
 }
 

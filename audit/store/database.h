@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "common/arena.h"
 #include "common/error.h"
 
 #define AUTO_DATABASE CLEANUP(database_release)
@@ -42,6 +43,7 @@ struct rows {
     size_t count;
     size_t column_count;
     struct value *values;
+    struct arena memory;
 };
 
 const struct value *rows_at(const struct rows *rows, size_t index);

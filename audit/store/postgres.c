@@ -6,8 +6,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "audit/store/migrations.h"
 #include "audit/store/postgres_session.h"
-#include "audit/store/schema.h"
 #include "common/clock.h"
 
 enum {
@@ -41,7 +41,6 @@ static const char *const reader_setup[] = {"SET default_transaction_read_only = 
 
 struct postgres {
     struct database base;
-    struct libpq pq;
     struct postgres_session session;
     char *conninfo;
     char *writer;
@@ -171,11 +170,10 @@ struct database *postgres_open(const char *conninfo, const char *writer, struct 
     struct postgres *db = xcalloc(1, sizeof(*db));
 
     db->base.driver = &driver;
-    db->session.pq = &db->pq;
     db->conninfo = xstrdup(conninfo);
     db->writer = writer ? xstrdup(writer) : NULL;
-    if (libpq_load(&db->pq, err) < 0 || start_session(db, err) < 0 ||
-        (writer && schema_migrate(&db->base, &audit_schema, err) < 0)) {
+    if (libpq_load(&db->session.pq, err) < 0 || start_session(db, err) < 0 ||
+        (writer && migrations_apply(&db->base, err) < 0)) {
         close_database(&db->base);
         return NULL;
     }
@@ -183,22 +181,22 @@ struct database *postgres_open(const char *conninfo, const char *writer, struct 
     return &db->base;
 }
 
-json_t *postgres_client_files(struct database *base)
+struct texts postgres_client_files(struct database *base, struct arena *arena)
 {
     static const char *const options[] = {"passfile",    "sslcert", "sslkey",
                                           "sslrootcert", "sslcrl",  "sslcrldir"};
     static const char *const in_home[] = {".pgpass", ".postgresql", ".pg_service.conf"};
     struct postgres *db = (struct postgres *)base;
-    PQconninfoOption *given = db->pq.conninfo(db->session.connection);
+    PQconninfoOption *given = db->session.pq.conninfo(db->session.connection);
     const struct passwd *account = getpwuid(geteuid());
-    json_t *files = json_array();
+    struct texts files = {0};
 
     for (const PQconninfoOption *option = given; option && option->keyword; option++)
         for (size_t i = 0; i < COUNT_OF(options); i++)
             if (option->val && option->val[0] == '/' && strcmp(option->keyword, options[i]) == 0)
-                json_array_append_new(files, json_string(option->val));
-    db->pq.conninfoFree(given);
+                *ARENA_APPEND(arena, &files) = arena_printf(arena, "%s", option->val);
+    db->session.pq.conninfoFree(given);
     for (size_t i = 0; account && i < COUNT_OF(in_home); i++)
-        json_array_append_new(files, json_sprintf("%s/%s", account->pw_dir, in_home[i]));
+        *ARENA_APPEND(arena, &files) = arena_printf(arena, "%s/%s", account->pw_dir, in_home[i]);
     return files;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "audit/store/database.h"
-#include "common/json.h"
+#include "protocol/field.h"
 
 /*
  * `conninfo` is a libpq connection string or URI. With a `writer`, the connection holds that name against all
@@ -10,4 +10,4 @@
  */
 struct database *postgres_open(const char *conninfo, const char *writer, struct error *err);
 /* The paths that libpq may read to connect again: the password file, certificates and keys. */
-json_t *postgres_client_files(struct database *db);
+struct texts postgres_client_files(struct database *db, struct arena *arena);

@@ -1,10 +1,12 @@
 #include "audit/store/postgres_session.h"
 
+#include <dlfcn.h>
 #include <endian.h>
 #include <errno.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <string.h>
+
+#define REQUIREMENT "an audit log in PostgreSQL needs libpq 14 or later (the package libpq5)"
 
 enum {
     MAX_PARAMETERS = 16,
@@ -27,22 +29,36 @@ struct encoded {
     uint64_t integers[MAX_PARAMETERS];
 };
 
+int libpq_load(struct libpq *pq, struct error *err)
+{
+    void *library = dlopen("libpq.so.5", RTLD_NOW | RTLD_LOCAL);
+
+    if (!library)
+        return error_set(err, REQUIREMENT ": %s", dlerror());
+#define LIBPQ_RESOLVE(name)                                      \
+    pq->name = (__typeof__(pq->name))dlsym(library, "PQ" #name); \
+    if (!pq->name)                                               \
+        return error_set(err, REQUIREMENT ": %s", dlerror());
+    LIBPQ_FUNCTIONS(LIBPQ_RESOLVE)
+#undef LIBPQ_RESOLVE
+    return 0;
+}
+
 void postgres_session_close(struct postgres_session *session)
 {
     if (session->connection)
-        session->pq->finish(session->connection);
+        session->pq.finish(session->connection);
     session->connection = NULL;
-    while (session->prepared_count > 0)
-        free(session->prepared[--session->prepared_count]);
-    free(session->prepared);
-    session->prepared = NULL;
+    session->prepared_count = 0;
+    table_clear(&session->prepared);
+    arena_release(&session->memory);
 }
 
 /* Closes the session. `why` is NULL for libpq's own reason. */
 static int lose(struct postgres_session *session, const char *why, struct error *err)
 {
     if (!why)
-        why = session->pq->errorMessage(session->connection);
+        why = session->pq.errorMessage(session->connection);
     error_format(err, 0, "PostgreSQL: %.*s", (int)strcspn(why, "\n"), why);
     postgres_session_close(session);
     return -1;
@@ -61,7 +77,7 @@ int postgres_session_open(struct postgres_session *session, const char *conninfo
     const char *const keys[] = {"connect_timeout", "fallback_application_name", "dbname", "client_encoding",
                                 NULL};
     const char *const values[] = {"2", "lockgate", conninfo, "UTF8", NULL};
-    const struct libpq *pq = session->pq;
+    const struct libpq *pq = &session->pq;
 
     session->connection = pq->connectdbParams(keys, values, true);
     if (pq->status(session->connection) != CONNECTION_OK ||
@@ -73,7 +89,7 @@ int postgres_session_open(struct postgres_session *session, const char *conninfo
 
 static int await_result(struct postgres_session *session, struct error *err)
 {
-    const struct libpq *pq = session->pq;
+    const struct libpq *pq = &session->pq;
 
     for (;;) {
         int unsent = pq->flush(session->connection);
@@ -123,7 +139,7 @@ static void copy_rows(const struct libpq *pq, const PGresult *result, struct row
 /* Sends all that is queued and reads the outcomes. `rows` gets the last statement's. */
 static int exchange(struct postgres_session *session, struct rows *rows, struct error *err)
 {
-    const struct libpq *pq = session->pq;
+    const struct libpq *pq = &session->pq;
     struct error ignored; /* the server's own words say more than the loss that follows them */
     bool failed = false;
 
@@ -177,24 +193,21 @@ static int encode(struct parameters parameters, struct encoded *out, struct erro
 static int queue_prepared(struct postgres_session *session, const char *sql, const struct encoded *encoded,
                           struct error *err)
 {
-    size_t index = 0;
+    char *name = table_get(&session->prepared, bytes_of(sql));
 
-    while (index < session->prepared_count && strcmp(session->prepared[index], sql) != 0)
-        index++;
-
-    AUTO_FREE char *name = xasprintf("s%zu", index);
-    if (index == session->prepared_count) {
+    if (!name) {
+        AUTO_FREE char *next = xasprintf("s%zu", session->prepared_count);
         AUTO_ROWS struct rows none = {0};
 
-        if (!session->pq->sendPrepare(session->connection, name, sql, encoded->count, encoded->types))
+        if (!session->pq.sendPrepare(session->connection, next, sql, encoded->count, encoded->types))
             return lose(session, NULL, err);
         if (exchange(session, &none, err) < 0)
             return -1;
-        session->prepared = xreallocarray(session->prepared, index + 1, sizeof(*session->prepared));
-        session->prepared[session->prepared_count++] = xstrdup(sql);
+        name = arena_printf(&session->memory, "s%zu", session->prepared_count++);
+        table_put(&session->prepared, bytes_of(sql), name);
     }
-    if (!session->pq->sendQueryPrepared(session->connection, name, encoded->count, encoded->values,
-                                        encoded->lengths, encoded->formats, BINARY_FORMAT))
+    if (!session->pq.sendQueryPrepared(session->connection, name, encoded->count, encoded->values,
+                                       encoded->lengths, encoded->formats, BINARY_FORMAT))
         return lose(session, NULL, err);
     return 0;
 }
@@ -211,9 +224,9 @@ int postgres_session_run(struct postgres_session *session, const char *sql, stru
     if (session->prepares) {
         if (queue_prepared(session, sql, &encoded, err) < 0)
             return -1;
-    } else if (!session->pq->sendQueryParams(session->connection, sql, encoded.count, encoded.types,
-                                             encoded.values, encoded.lengths, encoded.formats,
-                                             BINARY_FORMAT)) {
+    } else if (!session->pq.sendQueryParams(session->connection, sql, encoded.count, encoded.types,
+                                            encoded.values, encoded.lengths, encoded.formats,
+                                            BINARY_FORMAT)) {
         return lose(session, NULL, err);
     }
     return rows ? exchange(session, rows, err) : 0;

@@ -4,19 +4,40 @@
  */
 #pragma once
 
-#include "audit/store/database.h"
-#include "audit/store/libpq.h"
+#include <libpq-fe.h>
 
-/* Start with `pq` set. */
-struct postgres_session {
-    const struct libpq *pq;
-    PGconn *connection; /* NULL until it is opened, and once it is lost */
-    int patience_ms;    /* a server that is silent for this long counts as lost; 0 for no limit */
-    bool prepares;      /* keeps each statement's plan */
-    char **prepared;    /* their texts */
-    size_t prepared_count;
+#include "audit/store/database.h"
+#include "common/table.h"
+
+/* clang-format off */
+#define LIBPQ_FUNCTIONS(X) \
+    X(clear) X(connectdbParams) X(conninfo) X(conninfoFree) X(consumeInput) X(enterPipelineMode) \
+    X(errorMessage) X(finish) X(flush) X(ftype) X(getResult) X(getisnull) X(getlength) X(getvalue) X(isBusy) \
+    X(nfields) X(ntuples) X(pipelineSync) X(resultErrorField) X(resultStatus) X(sendPrepare) \
+    X(sendQueryParams) X(sendQueryPrepared) X(setNoticeProcessor) X(setnonblocking) X(socket) X(status)
+/* clang-format on */
+
+/* The member `clear` is PQclear, and so on. */
+struct libpq {
+#define LIBPQ_MEMBER(name) __typeof__(PQ##name) *(name);
+    LIBPQ_FUNCTIONS(LIBPQ_MEMBER)
+#undef LIBPQ_MEMBER
 };
 
+/* Start with `pq` loaded. */
+struct postgres_session {
+    struct libpq pq;
+    PGconn *connection;    /* NULL until it is opened, and once it is lost */
+    int patience_ms;       /* a server that is silent for this long counts as lost; 0 for no limit */
+    bool prepares;         /* keeps each statement's plan */
+    struct table prepared; /* their names, by their text */
+    size_t prepared_count;
+    struct arena memory;
+};
+
+/* Loaded only when needed, and then for good: linking it would load TLS, LDAP and Kerberos into every
+ * process. */
+int libpq_load(struct libpq *pq, struct error *err);
 int postgres_session_open(struct postgres_session *session, const char *conninfo, struct error *err);
 /* As `run` in struct driver. */
 int postgres_session_run(struct postgres_session *session, const char *sql, struct parameters parameters,

@@ -9,10 +9,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "audit/store/schema.h"
+#include "audit/store/migrations.h"
 #include "audit/store/wal.h"
 #include "common/buffer.h"
-#include "common/io.h"
+#include "common/table.h"
 
 enum {
     /* Short for the writer, which must keep answering; it waits for another pipeline's commit. */
@@ -21,17 +21,11 @@ enum {
     MAX_COLUMNS = 40
 };
 
-struct statement {
-    char *sql;
-    sqlite3_stmt *prepared;
-};
-
 struct sqlite {
     struct database base;
     sqlite3 *connection;
-    struct statement *statements;
-    size_t statement_count;
-    struct wal *wal; /* the writer's */
+    struct table statements; /* prepared, by their text */
+    struct wal *wal;         /* the writer's */
 };
 
 static int fail(const struct sqlite *db, struct error *err)
@@ -45,11 +39,10 @@ static int fail(const struct sqlite *db, struct error *err)
 
 static sqlite3_stmt *prepare(struct sqlite *db, const char *sql)
 {
-    sqlite3_stmt *prepared = NULL;
+    sqlite3_stmt *prepared = table_get(&db->statements, bytes_of(sql));
 
-    for (size_t i = 0; i < db->statement_count; i++)
-        if (strcmp(db->statements[i].sql, sql) == 0)
-            return db->statements[i].prepared;
+    if (prepared)
+        return prepared;
 
     /* SQLite would take $1 for a name, and number the names as they come. */
     AUTO_FREE char *numbered = xstrdup(sql);
@@ -58,8 +51,7 @@ static sqlite3_stmt *prepare(struct sqlite *db, const char *sql)
     if (sqlite3_prepare_v3(db->connection, numbered, -1, SQLITE_PREPARE_PERSISTENT, &prepared, NULL) !=
         SQLITE_OK)
         return NULL;
-    db->statements = xreallocarray(db->statements, db->statement_count + 1, sizeof(*db->statements));
-    db->statements[db->statement_count++] = (struct statement){xstrdup(sql), prepared};
+    table_put(&db->statements, bytes_of(sql), prepared);
     return prepared;
 }
 
@@ -166,12 +158,10 @@ static void close_database(struct database *base)
     struct sqlite *db = (struct sqlite *)base;
 
     wal_delete(db->wal);
-    for (size_t i = 0; i < db->statement_count; i++) {
-        sqlite3_finalize(db->statements[i].prepared);
-        free(db->statements[i].sql);
-    }
+    for (sqlite3_stmt *statement; db->connection && (statement = sqlite3_next_stmt(db->connection, NULL));)
+        sqlite3_finalize(statement);
     sqlite3_close(db->connection);
-    free(db->statements);
+    table_clear(&db->statements);
     free(db);
 }
 
@@ -224,7 +214,7 @@ static int create(const char *path, struct error *err)
         draft, SQLITE_OPEN_READWRITE,
         "PRAGMA page_size = " WAL_PAGE_SIZE_TEXT "; PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF",
         err);
-    if (!db || schema_migrate(db, &audit_schema, err) < 0 ||
+    if (!db || migrations_apply(db, err) < 0 ||
         database_execute(db, "PRAGMA journal_mode = WAL", NO_PARAMETERS, err) < 0)
         return error_prefix(err, "create %s", path);
     database_release(&db);
@@ -248,7 +238,7 @@ struct database *sqlite_open_writer(const char *path, struct error *err)
     if (!db)
         return NULL;
     db->wal = wal_new(db->connection, err);
-    if (!db->wal || schema_migrate(&db->base, &audit_schema, err) < 0) {
+    if (!db->wal || migrations_apply(&db->base, err) < 0) {
         close_database(&db->base);
         return NULL;
     }

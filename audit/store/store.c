@@ -2,30 +2,128 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
-#include "audit/store/folder.h"
+#include "audit/store/migrations.h"
 #include "audit/store/postgres.h"
-#include "audit/store/schema.h"
 #include "audit/store/sqlite.h"
+#include "common/clock.h"
 #include "common/io.h"
 #include "common/text.h"
 
+#define DATABASE_FILE "audit.db"
+#define POSTGRES_FILE "postgres"
+#define KEY_FILE "signing.key"
+#define SQLITE_WRITER "local"
+#define DERIVATION_CONTEXT "lockgate"
+
 enum {
+    SIGNING_KEY_ID = 1,
+    REQUEST_KEY_ID = 2,
     KEY_BYTES_IN_NAME = 8,
-    MAX_CONNECTION_STRING = 64 * 1024
+    MAX_CONNECTION_STRING = 64 * 1024,
+    LOCK_WAIT_US = 15 * US_PER_SECOND,
+    LOCK_POLL_US = 2 * US_PER_MS
 };
 
-static int locate(struct store *store, const char *state, struct error *err)
+int store_lock(const struct store *store, struct error *err)
 {
-    store->folder = folder_path(state);
+    const char *folder = store->folder;
+    int64_t deadline_us = clock_monotonic_us() + LOCK_WAIT_US;
+    AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd < 0)
+        return error_system(err, "open %s", folder);
+    while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
+        if (errno != EWOULDBLOCK)
+            return error_system(err, "lock %s", folder);
+        if (clock_monotonic_us() > deadline_us)
+            return error_set(err, "another lockgate keeps %s locked", folder);
+        usleep(LOCK_POLL_US);
+    }
+    return fd_take(&fd);
+}
+
+int store_replace_file(const char *path, struct bytes content, bool sync, struct error *err)
+{
+    AUTO_FREE char *draft = xasprintf("%s.new", path);
+    AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+    if (fd < 0)
+        return error_system(err, "create %s", draft);
+    if (io_write_all(fd, content, err) < 0)
+        return error_prefix(err, "%s", draft);
+    if ((sync && fsync(fd) < 0) || rename(draft, path) < 0)
+        return error_system(err, "write %s", path);
+    return 0;
+}
+
+static int load_keys(const char *path, struct audit_keys *keys, struct error *err)
+{
+    AUTO_BUFFER struct buffer master = {.cap = crypto_kdf_KEYBYTES};
+    uint8_t seed[crypto_sign_SEEDBYTES];
+
+    if (buffer_read_file(&master, AT_FDCWD, path, err) < 0)
+        return -1;
+    if (master.length != crypto_kdf_KEYBYTES)
+        return error_set(err, "%s is damaged (restore it, or remove it to get a new key)", path);
+    crypto_kdf_derive_from_key(seed, sizeof(seed), SIGNING_KEY_ID, DERIVATION_CONTEXT,
+                               (uint8_t *)master.data);
+    crypto_kdf_derive_from_key(keys->request_key, sizeof(keys->request_key), REQUEST_KEY_ID,
+                               DERIVATION_CONTEXT, (uint8_t *)master.data);
+    crypto_sign_seed_keypair(keys->public_key, keys->signing_key, seed);
+    sodium_memzero(seed, sizeof(seed));
+    sodium_memzero(master.data, master.length);
+    return 0;
+}
+
+/* Only under store_lock. */
+static int load_or_create_keys(const char *path, struct audit_keys *keys, struct error *err)
+{
+    char master[crypto_kdf_KEYBYTES];
+
+    if (load_keys(path, keys, err) == 0)
+        return 0;
+    if (err->number != ENOENT)
+        return -1;
+    randombytes_buf(master, sizeof(master));
+
+    int result = store_replace_file(path, (struct bytes){master, sizeof(master)}, true, err);
+    sodium_memzero(master, sizeof(master));
+    return result < 0 ? -1 : load_keys(path, keys, err);
+}
+
+static const char *in_folder(struct store *store, const char *name)
+{
+    return arena_printf(&store->memory, "%s/%s", store->folder, name);
+}
+
+/* `postgres` may be NULL. */
+static int locate(struct store *store, const char *state, const char *postgres, struct error *err)
+{
+    store->folder = arena_printf(&store->memory, "%s/audit", state);
+    store->postgres = postgres ? arena_printf(&store->memory, "%s", postgres) : NULL;
     return sodium_init() < 0 ? error_set(err, "cannot start libsodium") : 0;
 }
 
+static const char *find_head_path(struct store *store)
+{
+    uint8_t digest[crypto_generichash_BYTES_MIN];
+    char hex[sizeof(digest) * 2 + 1];
+
+    if (!store->postgres)
+        return in_folder(store, "head.json");
+    crypto_generichash(digest, sizeof(digest), (const uint8_t *)store->postgres, strlen(store->postgres),
+                       NULL, 0);
+    sodium_bin2hex(hex, sizeof(hex), digest, sizeof(digest));
+    return arena_printf(&store->memory, "%s/head-%s.json", store->folder, hex);
+}
+
 /* Unlike a host name, the key is different for each state folder, and lasts as long. */
-static char *name_after_key(const struct keys *keys)
+static char *name_after_key(const struct audit_keys *keys)
 {
     struct buffer name = {0};
 
@@ -50,61 +148,54 @@ static int share_request_key(struct store *store, struct error *err)
     return 0;
 }
 
-static int write_to_postgres(struct store *store, const char *postgres, const char *writer, struct error *err)
+static int write_to_postgres(struct store *store, const char *writer, struct error *err)
 {
     if (writer && strlen(writer) >= WRITER_NAME_SIZE)
         return error_set(err, "audit.writer is longer than %d bytes", WRITER_NAME_SIZE - 1);
-    store->postgres = xstrdup(postgres);
-    store->writer = writer ? xstrdup(writer) : name_after_key(&store->keys);
-    store->db = postgres_open(postgres, store->writer, err);
+    store->writer = arena_take(&store->memory, writer ? xstrdup(writer) : name_after_key(&store->keys));
+    store->db = postgres_open(store->postgres, store->writer, err);
     if (!store->db || share_request_key(store, err) < 0)
         return -1;
-
-    AUTO_FREE char *path = xasprintf("%s/" FOLDER_POSTGRES_FILE, store->folder);
-    return folder_replace_file(path, bytes_of(postgres), true, err);
+    return store_replace_file(in_folder(store, POSTGRES_FILE), bytes_of(store->postgres), true, err);
 }
 
 static int write_to_sqlite(struct store *store, struct error *err)
 {
-    AUTO_FREE char *path = xasprintf("%s/" FOLDER_DATABASE_FILE, store->folder);
+    const char *pointer = in_folder(store, POSTGRES_FILE);
 
-    store->writer = xstrdup(STORE_SQLITE_WRITER);
-    store->db = sqlite_open_writer(path, err);
+    store->writer = SQLITE_WRITER;
+    store->db = sqlite_open_writer(in_folder(store, DATABASE_FILE), err);
     if (!store->db)
         return -1;
-    AUTO_FREE char *pointer = xasprintf("%s/" FOLDER_POSTGRES_FILE, store->folder);
-    if (unlink(pointer) < 0 && errno != ENOENT)
-        return error_system(err, "remove %s", pointer);
-    return 0;
+    return unlink(pointer) < 0 && errno != ENOENT ? error_system(err, "remove %s", pointer) : 0;
 }
 
 int store_open_writer(struct store *store, const char *state, const char *postgres, const char *writer,
                       struct error *err)
 {
-    if (locate(store, state, err) < 0)
+    if (locate(store, state, postgres, err) < 0 || io_make_folders(AT_FDCWD, store->folder, 0700, err) < 0)
         return -1;
-    store->head_path = folder_head_path(store->folder, postgres);
-    AUTO_CLOSE int turn =
-        io_make_folders(AT_FDCWD, store->folder, 0700, err) < 0 ? -1 : folder_lock(store->folder, err);
-    if (turn < 0 || keys_load_or_create(store->folder, &store->keys, err) < 0)
+    store->head_path = find_head_path(store);
+
+    AUTO_CLOSE int turn = store_lock(store, err);
+    if (turn < 0 || load_or_create_keys(in_folder(store, KEY_FILE), &store->keys, err) < 0)
         return -1;
-    return postgres ? write_to_postgres(store, postgres, writer, err) : write_to_sqlite(store, err);
+    return postgres ? write_to_postgres(store, writer, err) : write_to_sqlite(store, err);
 }
 
 static int find_postgres(struct store *store, struct error *err)
 {
-    AUTO_FREE char *path = xasprintf("%s/" FOLDER_POSTGRES_FILE, store->folder);
     AUTO_BUFFER struct buffer text = {.cap = MAX_CONNECTION_STRING};
 
-    if (buffer_read_file(&text, AT_FDCWD, path, err) < 0)
+    if (buffer_read_file(&text, AT_FDCWD, in_folder(store, POSTGRES_FILE), err) < 0)
         return err->number == ENOENT ? 0 : -1;
-    store->postgres = buffer_take(&text);
+    store->postgres = arena_take(&store->memory, buffer_take(&text));
     return 0;
 }
 
 static int open_for_reading(struct store *store, const char *state, struct error *err)
 {
-    AUTO_FREE char *path = xasprintf("%s/" FOLDER_DATABASE_FILE, store->folder);
+    const char *path = in_folder(store, DATABASE_FILE);
 
     if (!store->postgres && access(path, F_OK) < 0) {
         if (errno != ENOENT)
@@ -114,18 +205,14 @@ static int open_for_reading(struct store *store, const char *state, struct error
         return -1;
     }
     store->db = store->postgres ? postgres_open(store->postgres, NULL, err) : sqlite_open_reader(path, err);
-    return store->db ? schema_check(store->db, &audit_schema, err) : -1;
+    return store->db ? migrations_check_format(store->db, err) : -1;
 }
 
 int store_open_reader(struct store *store, const char *state, const char *postgres, struct error *err)
 {
-    if (locate(store, state, err) < 0)
+    if (locate(store, state, postgres, err) < 0 || (!postgres && find_postgres(store, err) < 0))
         return -1;
-    if (postgres)
-        store->postgres = xstrdup(postgres);
-    else if (find_postgres(store, err) < 0)
-        return -1;
-    store->head_path = folder_head_path(store->folder, store->postgres);
+    store->head_path = find_head_path(store);
     if (open_for_reading(store, state, err) == 0)
         return 0;
     if (err->number == ENOENT && access(store->head_path, F_OK) == 0)
@@ -137,7 +224,7 @@ int store_open_reader(struct store *store, const char *state, const char *postgr
 int store_list_writers(struct database *db, struct rows *writers, struct error *err)
 {
     static const char *const queries[DIALECT_COUNT] = {
-        [DIALECT_SQLITE] = "SELECT '" STORE_SQLITE_WRITER "'",
+        [DIALECT_SQLITE] = "SELECT '" SQLITE_WRITER "'",
         /* DISTINCT would read the whole index; this jumps from each name to the next. */
         [DIALECT_POSTGRES] = "WITH RECURSIVE w (name) AS (SELECT min(writer) FROM records UNION ALL"
                              " SELECT (SELECT min(writer) FROM records WHERE writer > name) FROM w"
@@ -150,9 +237,6 @@ int store_list_writers(struct database *db, struct rows *writers, struct error *
 void store_close(struct store *store)
 {
     database_release(&store->db);
-    free(store->folder);
-    free(store->postgres);
-    free(store->head_path);
-    free(store->writer);
+    arena_release(&store->memory);
     sodium_memzero(store, sizeof(*store));
 }

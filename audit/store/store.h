@@ -1,20 +1,41 @@
-/* Finding and opening the log of a state folder, in whichever database it is. */
+/*
+ * Finding and opening the log of a state folder, in whichever database it is. STATE/audit is the only folder
+ * that the audit role can write:
+ *
+ *     audit.db      the log, unless it is in PostgreSQL
+ *     postgres      in that case, the connection string, by which readers find it
+ *     signing.key   what all of a writer's secrets are derived from; the database never holds it
+ *     head*.json    the latest signed head, one for each database that the folder has written to
+ */
 #pragma once
 
-#include "audit/chain/head.h"
+#include <sodium.h>
+
+#include "audit/store/database.h"
 
 #define AUTO_STORE CLEANUP(store_close)
-#define STORE_SQLITE_WRITER "local"
+
+enum {
+    WRITER_NAME_SIZE = 256
+};
+
+struct audit_keys {
+    uint8_t public_key[crypto_sign_PUBLICKEYBYTES];
+    uint8_t signing_key[crypto_sign_SECRETKEYBYTES];
+    /* Hashes requests, so that the log alone cannot confirm a guess at a value of `env`. */
+    uint8_t request_key[crypto_generichash_KEYBYTES];
+};
 
 /* Start as {0}, and close it also after a failure to open. */
 struct store {
     struct database *db;
-    char *folder;
-    char *postgres;  /* the connection string, or NULL for SQLite */
-    char *head_path; /* the file with the latest signed head */
+    const char *folder;
+    const char *postgres; /* the connection string, or NULL for SQLite */
+    const char *head_path;
     /* Only when open for writing: */
-    char *writer;
-    struct keys keys;
+    const char *writer;
+    struct audit_keys keys;
+    struct arena memory;
 };
 
 /* Makes or migrates the log. `postgres` and `writer` are the config's, and may be NULL. */
@@ -28,3 +49,8 @@ int store_open_reader(struct store *store, const char *state, const char *postgr
 /* The name of each writer that has a chain, one a row. */
 int store_list_writers(struct database *db, struct rows *writers, struct error *err);
 void store_close(struct store *store);
+
+/* Takes a turn at making or replacing the folder's files. Returns the descriptor whose closing ends it. */
+int store_lock(const struct store *store, struct error *err);
+/* Readers see the old content or the new, never a part. */
+int store_replace_file(const char *path, struct bytes content, bool sync, struct error *err);

@@ -1,0 +1,46 @@
+/* A record's column `details`: a JSON object. Its keys and their order are a stored format. */
+#pragma once
+
+#include "audit/chain/record.h"
+#include "protocol/message.h"
+
+#define AUTO_DETAILS CLEANUP(details_release)
+
+/* What is JSON here is stored as it was sent and shown as it was stored, whichever release wrote it. */
+struct details {
+    /* Of an admit record. */
+    const char *ticket;
+    const char *op;
+    const char *session;
+    const char *profile;
+    json_t *request;
+    json_t *findings;
+    const char *rules_digest;
+    json_t *sources;
+    const char *request_hash;
+    /* Of a finish record. */
+    json_t *usage;
+    json_t *denials;
+    /* Of a prune record. */
+    int64_t before_us;
+
+    json_t *object; /* after details_read, what the others point into */
+};
+
+/* What readers need to know of one of `findings`. */
+struct stored_finding {
+    const char *rule;
+    const char *action;
+};
+
+/* What a record of this kind keeps of a well-formed message. Borrows from it. */
+struct details details_of_message(enum record_kind kind, const struct message *message);
+void details_append(struct buffer *out, enum record_kind kind, const struct details *details);
+
+/* These three never fail: damage is for `audit verify` to report. Text that is missing or is no text is "".
+ */
+struct details details_read(const struct record *record);
+struct stored_finding details_finding(const struct details *details, size_t index);
+/* For a table with no list in it. */
+void stored_fields_read(const struct field *table, const json_t *object, void *out);
+void details_release(struct details *details);

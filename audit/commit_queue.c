@@ -1,0 +1,322 @@
+#include "audit/commit_queue.h"
+
+#include <stdlib.h>
+#include <sys/queue.h>
+
+#include "audit/job_handlers.h"
+#include "audit/outbox.h"
+#include "common/log.h"
+
+/* Stored results can be large, so only this much of them is held for a scheduler that is slow to read. */
+#define MAX_UNSENT_BYTES (32 * MIB)
+
+enum {
+    RETRY_US = 200 * US_PER_MS,
+    BACKLOG_POLL_US = 2 * US_PER_MS,
+    /* Once this has passed, what is left waits for the next turn of the loop, which must answer pings. */
+    TURN_US = 500 * US_PER_MS
+};
+
+struct request_kind {
+    const struct message_type *request;
+    const struct message_type *answer; /* or NULL */
+    log_handler *handle;
+    /* For when it cannot be stored. Without this it is tried again. */
+    void (*refuse)(struct log_request *request, const char *why);
+    bool ends_jobs; /* while one of these cannot be stored, no new job may start */
+};
+
+static const struct request_kind kinds[] = {
+    {&admit_message, &admitted_answer, handle_admit, refuse_admit, false},
+    {&finish_message, &finished_answer, handle_finish, NULL, true},
+    {&note_message, &noted_answer, handle_note, refuse_note, false},
+    {&fetch_message, &fetched_answer, handle_fetch, NULL, false},
+    {&claim_message, &claimed_answer, handle_claim, NULL, false},
+    {&unclaim_message, NULL, handle_unclaim, NULL, false},
+    {&next_message, &next_answer, handle_next, NULL, false},
+    {&recover_message, &recovered_answer, handle_recover, NULL, true},
+};
+static const struct request_kind withdrawal = {&admit_message, NULL, handle_withdraw, NULL, true};
+
+struct queued_request {
+    TAILQ_ENTRY(queued_request) entry;
+    const struct request_kind *kind;
+    struct log_request request;
+    bool orphaned; /* its link is gone, so nobody waits for the answer */
+    bool in_doubt; /* it was in a commit that failed, which may have taken effect */
+};
+
+TAILQ_HEAD(request_list, queued_request);
+
+struct commit_queue {
+    struct role *role;
+    struct audit_log *log;
+    loop_callback *after_work;
+    void *context;
+    struct link *link;
+    struct request_list arrived;
+    struct request_list failed;
+    size_t failed_endings;
+    struct timer *resume;
+    struct timer *retry;
+    struct error failure; /* the last one */
+    bool refusing;
+};
+
+static void queued_delete(struct queued_request *queued)
+{
+    body_release(&queued->request.answer_parts);
+    message_delete(queued->request.message);
+    free(queued);
+}
+
+static void send_answer(struct commit_queue *queue, const struct queued_request *queued)
+{
+    const struct body *body = &queued->request.answer_parts;
+
+    if (queued->kind->answer && !queued->orphaned)
+        link_send(queue->link, message_header(queued->kind->answer, &queued->request.answer), body->parts,
+                  body->count);
+}
+
+static void start_if_stopped(struct timer *timer, int64_t delay_us)
+{
+    if (!timer_is_running(timer))
+        timer_start(timer, delay_us);
+}
+
+/* Logs only changes, since a full disk refuses thousands of jobs a second. */
+static void set_refusing(struct commit_queue *queue, bool refusing)
+{
+    if (refusing && !queue->refusing)
+        log_error("cannot record new jobs: %s", queue->failure.message);
+    if (!refusing && queue->refusing)
+        log_info("recording jobs again");
+    queue->refusing = refusing;
+}
+
+static bool may_admit(struct commit_queue *queue)
+{
+    struct database *db = queue->log->chain.db;
+
+    return queue->failed_endings == 0 &&
+           (!db->driver->check_room || db->driver->check_room(db, &queue->failure) == 0);
+}
+
+/* Handles up to `limit` requests from the front of the queue, and counts them in `handled`. */
+static int handle_requests(struct commit_queue *queue, size_t limit, size_t *handled)
+{
+    int64_t deadline_us = clock_monotonic_us() + TURN_US;
+    size_t unsent = 0;
+    struct queued_request *queued;
+
+    TAILQ_FOREACH (queued, &queue->arrived, entry) {
+        struct body *answer_parts = &queued->request.answer_parts;
+
+        if (queued->kind->handle == handle_admit)
+            queue->log->refusal = may_admit(queue) ? NULL : queue->failure.message;
+        body_release(answer_parts); /* from an earlier try */
+        if (queued->kind->handle(queue->log, &queued->request, &queue->failure) < 0)
+            return -1;
+        for (size_t i = 0; i < answer_parts->count; i++)
+            unsent += answer_parts->parts[i].length;
+        if (++*handled == limit || unsent > MAX_UNSENT_BYTES || clock_monotonic_us() > deadline_us)
+            break;
+    }
+    return 0;
+}
+
+static struct queued_request *take_first(struct request_list *requests)
+{
+    struct queued_request *first = TAILQ_FIRST(requests);
+
+    if (first)
+        TAILQ_REMOVE(requests, first, entry);
+    return first;
+}
+
+/* One transaction. On failure the requests stay in the queue. */
+static int commit_requests(struct commit_queue *queue, size_t limit)
+{
+    struct chain *chain = &queue->log->chain;
+    size_t count = 0;
+
+    if (chain_begin(chain, &queue->failure) < 0 || handle_requests(queue, limit, &count) < 0) {
+        chain_rollback(chain);
+        return -1;
+    }
+    if (chain_commit(chain, &queue->failure) < 0) {
+        for (struct queued_request *queued = TAILQ_FIRST(&queue->arrived); count-- > 0;
+             queued = TAILQ_NEXT(queued, entry))
+            queued->in_doubt = true;
+        chain_rollback(chain);
+        return -1;
+    }
+    while (count-- > 0) {
+        struct queued_request *queued = take_first(&queue->arrived);
+
+        if (queued->kind->handle == handle_admit)
+            set_refusing(queue, queue->log->refusal != NULL);
+        send_answer(queue, queued);
+        queued_delete(queued);
+    }
+    return 0;
+}
+
+static void give_up_for_now(struct commit_queue *queue, struct queued_request *queued)
+{
+    body_release(&queued->request.answer_parts);
+    set_refusing(queue, true);
+    if (queued->kind->refuse) {
+        queued->kind->refuse(&queued->request, queue->failure.message);
+        send_answer(queue, queued);
+        if (queued->kind->handle != handle_admit || !queued->in_doubt) {
+            queued_delete(queued);
+            return;
+        }
+        queued->kind = &withdrawal;
+    }
+    queue->failed_endings += queued->kind->ends_jobs;
+    TAILQ_INSERT_TAIL(&queue->failed, queued, entry);
+    start_if_stopped(queue->retry, RETRY_US);
+}
+
+/* After a group failed: alone, a request that cannot be stored takes no other with it. */
+static void commit_one_by_one(struct commit_queue *queue)
+{
+    int64_t deadline_us = clock_monotonic_us() + TURN_US;
+
+    while (!TAILQ_EMPTY(&queue->arrived)) {
+        bool failed = commit_requests(queue, 1) < 0;
+        bool late = clock_monotonic_us() > deadline_us;
+
+        if (failed)
+            give_up_for_now(queue, take_first(&queue->arrived));
+        /* A store that fails slowly would keep each of the others waiting as long. */
+        while (failed && late && !TAILQ_EMPTY(&queue->arrived))
+            give_up_for_now(queue, take_first(&queue->arrived));
+        if (late)
+            return;
+    }
+}
+
+static void work(void *context)
+{
+    struct commit_queue *queue = context;
+    bool backed_up = queue->link && link_backlog(queue->link) > MAX_UNSENT_BYTES;
+
+    if (!backed_up && !TAILQ_EMPTY(&queue->arrived) && commit_requests(queue, SIZE_MAX) < 0)
+        commit_one_by_one(queue);
+    if (!TAILQ_EMPTY(&queue->arrived))
+        start_if_stopped(queue->resume, backed_up ? BACKLOG_POLL_US : 0);
+    queue->after_work(queue->context);
+}
+
+/* They go back in front, in their order: a `recover` must not see the jobs that were admitted after it. */
+static void requeue_failed(struct commit_queue *queue)
+{
+    TAILQ_CONCAT(&queue->failed, &queue->arrived, entry);
+    TAILQ_CONCAT(&queue->arrived, &queue->failed, entry);
+    queue->failed_endings = 0;
+}
+
+static void on_retry(void *context)
+{
+    requeue_failed(context);
+    work(context);
+}
+
+static void on_message(void *context, struct message *message)
+{
+    struct commit_queue *queue = context;
+    const struct request_kind *kind = NULL;
+    struct error why;
+
+    for (size_t i = 0; i < COUNT_OF(kinds) && !kind; i++)
+        if (message_is(message, kinds[i].request->name))
+            kind = &kinds[i];
+
+    const void *parsed = kind ? message_parse(message, kind->request) : NULL;
+    if (parsed) {
+        struct queued_request *queued = xmalloc(sizeof(*queued));
+
+        *queued = (struct queued_request){.kind = kind, .request = {.message = message, .parsed = parsed}};
+        TAILQ_INSERT_TAIL(&queue->arrived, queued, entry);
+        return;
+    }
+    if (kind) {
+        error_format(&why, 0, "the scheduler sent a malformed %s message", message->type);
+        role_fail(queue->role, &why);
+    } else {
+        log_warning("unexpected message %s from the scheduler", message->type);
+    }
+    message_delete(message);
+}
+
+/*
+ * A scheduler that lives on asks again. If it died, results that are still unstored are the only copy, so
+ * they stay; a claim on its behalf would only lose a result.
+ */
+static void drop_link(struct commit_queue *queue)
+{
+    struct request_list kept = TAILQ_HEAD_INITIALIZER(kept);
+
+    link_delete(queue->link);
+    queue->link = NULL;
+    requeue_failed(queue);
+    for (struct queued_request *queued; (queued = take_first(&queue->arrived));) {
+        queued->orphaned = true;
+        if (queued->kind->ends_jobs || queued->kind->handle == handle_unclaim)
+            TAILQ_INSERT_TAIL(&kept, queued, entry);
+        else
+            queued_delete(queued);
+    }
+    TAILQ_CONCAT(&queue->arrived, &kept, entry);
+    start_if_stopped(queue->resume, 0);
+}
+
+static void on_close(void *context, const struct error *why)
+{
+    if (why)
+        log_error("link to the scheduler: %s", why->message);
+    drop_link(context);
+}
+
+struct commit_queue *commit_queue_new(struct role *role, struct audit_log *log, loop_callback *after_work,
+                                      void *context)
+{
+    struct commit_queue *queue = xmalloc(sizeof(*queue));
+
+    *queue = (struct commit_queue){.role = role, .log = log, .after_work = after_work, .context = context};
+    TAILQ_INIT(&queue->arrived);
+    TAILQ_INIT(&queue->failed);
+    queue->resume = timer_new(role_loop(role), work, queue);
+    queue->retry = timer_new(role_loop(role), on_retry, queue);
+    return queue;
+}
+
+void commit_queue_attach(struct commit_queue *queue, int fd)
+{
+    struct link_options options = {
+        .max_message_size = LINK_TRUSTED_SIZE,
+        .on_message = on_message,
+        .on_close = on_close,
+        .on_idle = work,
+        .context = queue,
+    };
+
+    drop_link(queue);
+    queue->link = link_new(role_loop(queue->role), fd, &options);
+}
+
+void commit_queue_delete(struct commit_queue *queue)
+{
+    drop_link(queue);
+    work(queue); /* a last chance for results that are still unstored */
+    requeue_failed(queue);
+    for (struct queued_request *queued; (queued = take_first(&queue->arrived));)
+        queued_delete(queued);
+    timer_free(queue->resume);
+    timer_free(queue->retry);
+    free(queue);
+}

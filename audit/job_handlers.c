@@ -1,0 +1,299 @@
+#include "audit/job_handlers.h"
+
+#include <sodium.h>
+#include <string.h>
+
+#include "audit/chain/stored_result.h"
+#include "audit/outbox.h"
+#include "common/table.h"
+
+#define UNFINISHED_COLUMNS RECORD_COLUMNS("a.") ", u.ticket, u.instance"
+#define SELECT_UNFINISHED \
+    "SELECT " UNFINISHED_COLUMNS " FROM unfinished u CROSS JOIN records a WHERE a.position = u.job"
+
+struct request_hash {
+    char hex[2 * crypto_generichash_BYTES_MIN + 1];
+};
+
+/* The last job under this id. `rows` keeps what `job` points to. */
+static int find_by_id(struct audit_log *log, const char *tenant, const char *user, const char *id,
+                      struct rows *rows, struct recorded_job *job, struct error *err)
+{
+    if (database_query(log->chain.db,
+                       "SELECT " JOB_COLUMNS " FROM records a" JOIN_FINISH
+                       " WHERE a.kind = 'admit' AND a.id = $1 AND a.tenant = $2 AND a.username = $3"
+                       " ORDER BY a.number DESC LIMIT 1",
+                       PARAMETERS(SQL_STRING(id), SQL_STRING(tenant), SQL_STRING(user)), rows, err) < 0)
+        return -1;
+    *job = rows->count > 0 ? recorded_job_from_row(rows_at(rows, 0)) : (struct recorded_job){0};
+    return 0;
+}
+
+/* With these two statuses nothing ran, and the client is told to try again. */
+static bool id_is_free(const struct recorded_job *job)
+{
+    return !job->admit.position || recorded_job_ended_as(job, STATUS_UNAVAILABLE) ||
+           recorded_job_ended_as(job, STATUS_THROTTLED);
+}
+
+/* `admit` gets position 0 when the ticket's job is not under way. */
+static int find_by_ticket(struct audit_log *log, const char *ticket, struct rows *rows, struct record *admit,
+                          struct error *err)
+{
+    if (database_query(log->chain.db, SELECT_UNFINISHED " AND u.ticket = $1", PARAMETERS(SQL_STRING(ticket)),
+                       rows, err) < 0)
+        return -1;
+    *admit = rows->count > 0 ? record_from_row(rows_at(rows, 0)) : (struct record){0};
+    return 0;
+}
+
+static struct request_hash hash_request(const struct audit_log *log, const char *digest)
+{
+    uint8_t binary[crypto_generichash_BYTES_MIN];
+    struct request_hash hash;
+
+    crypto_generichash(binary, sizeof(binary), (const uint8_t *)digest, strlen(digest), log->request_key,
+                       crypto_generichash_KEYBYTES);
+    sodium_bin2hex(hash.hex, sizeof(hash.hex), binary, sizeof(binary));
+    return hash;
+}
+
+/* One record for each rule that fired, by which `audit list --rule` finds the job. */
+static int add_rules(struct audit_log *log, int64_t job, struct findings findings, struct error *err)
+{
+    CLEANUP(table_clear) struct table seen = {0};
+
+    FOR_EACH (finding, findings) {
+        struct record rule = {.kind = RECORD_RULE, .job = job, .label = finding->rule};
+
+        if (table_get(&seen, bytes_of(finding->rule)))
+            continue;
+        table_put(&seen, bytes_of(finding->rule), finding);
+        if (chain_append(&log->chain, &rule, NULL, NULL, 0, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int add_job(struct audit_log *log, const struct log_request *request, int64_t attempt,
+                   struct error *err)
+{
+    const struct admit_message *job = request->admit;
+    const struct message *message = request->message;
+    struct request_hash hash = hash_request(log, job->request_digest);
+    struct details details = details_of_message(RECORD_ADMIT, message);
+    struct record admit = {
+        .kind = RECORD_ADMIT,
+        .number = attempt,
+        .tenant = job->tenant,
+        .user = job->user,
+        .id = job->id,
+        .pushed = job->pushed,
+        .label = gate_verdict_names[job->verdict],
+    };
+
+    details.request_hash = hash.hex;
+    if (chain_append(&log->chain, &admit, &details, message->parts, message->part_count, err) < 0 ||
+        add_rules(log, admit.position, job->findings, err) < 0)
+        return -1;
+    return database_execute(
+        log->chain.db, "INSERT INTO unfinished (ticket, job, instance) VALUES ($1, $2, $3)",
+        PARAMETERS(SQL_STRING(job->ticket), SQL_INTEGER(admit.position), SQL_STRING(log->instance)), err);
+}
+
+/* For a request under the id of `job`. Either of `digest` and `ticket` may be NULL, and is then not compared.
+ */
+static enum audit_outcome outcome_of_repeat(const struct audit_log *log, const struct recorded_job *job,
+                                            const char *digest, const char *ticket)
+{
+    AUTO_DETAILS struct details admitted = details_read(&job->admit);
+
+    if (digest && strcmp(admitted.request_hash, hash_request(log, digest).hex) != 0)
+        return OUTCOME_CONFLICT;
+    if (job->finish.position)
+        return OUTCOME_DONE;
+    /* The same ticket: the first answer never reached the scheduler. */
+    return ticket && strcmp(admitted.ticket, ticket) == 0 ? OUTCOME_NEW : OUTCOME_RUNNING;
+}
+
+static int add_result_if_done(struct audit_log *log, struct log_request *request,
+                              const struct recorded_job *job, struct error *err)
+{
+    if (request->answer.outcome != OUTCOME_DONE)
+        return 0;
+    return stored_result_load(log->chain.db, &job->finish, &request->answer_parts, err);
+}
+
+void refuse_admit(struct log_request *request, const char *why)
+{
+    /* A copy, since a later request of the same commit may meet another failure. */
+    why = arena_printf(&request->message->memory, "%s", why);
+    request->answer = (struct audit_answer){request->admit->ticket, OUTCOME_UNAVAILABLE, .message = why};
+}
+
+int handle_admit(struct audit_log *log, struct log_request *request, struct error *err)
+{
+    const struct admit_message *admit = request->admit;
+    AUTO_ROWS struct rows rows = {0};
+    struct recorded_job job;
+
+    if (find_by_id(log, admit->tenant, admit->user, admit->id, &rows, &job, err) < 0)
+        return -1;
+    request->answer = (struct audit_answer){.ticket = admit->ticket, .outcome = OUTCOME_NEW};
+    if (!id_is_free(&job)) {
+        request->answer.outcome = outcome_of_repeat(log, &job, admit->request_digest, admit->ticket);
+        return add_result_if_done(log, request, &job, err);
+    }
+    if (!log->refusal)
+        return add_job(log, request, job.admit.number + 1, err);
+    refuse_admit(request, log->refusal);
+    return 0;
+}
+
+int handle_fetch(struct audit_log *log, struct log_request *request, struct error *err)
+{
+    const struct audit_query *query = request->query;
+    const char *digest = query->request_digest[0] ? query->request_digest : NULL;
+    AUTO_ROWS struct rows rows = {0};
+    struct recorded_job job;
+
+    if (find_by_id(log, query->tenant, query->user ? query->user : "", query->id, &rows, &job, err) < 0)
+        return -1;
+    request->answer = (struct audit_answer){.ticket = query->ticket, .outcome = OUTCOME_UNKNOWN};
+    if (job.admit.position && !(digest && id_is_free(&job)))
+        request->answer.outcome = outcome_of_repeat(log, &job, digest, NULL);
+    return add_result_if_done(log, request, &job, err);
+}
+
+void refuse_note(struct log_request *request, const char *why)
+{
+    (void)why;
+    request->answer = (struct audit_answer){.ticket = request->note->ticket, .number = request->note->number};
+}
+
+int handle_note(struct audit_log *log, struct log_request *request, struct error *err)
+{
+    const struct note_message *event = request->note;
+    const struct message *message = request->message;
+    AUTO_ROWS struct rows rows = {0};
+    struct record admit;
+    int64_t stored;
+
+    if (find_by_ticket(log, event->ticket, &rows, &admit, err) < 0)
+        return -1;
+    request->answer =
+        (struct audit_answer){event->ticket, .number = event->number, .ok = admit.position != 0};
+    if (!admit.position)
+        return 0;
+
+    struct record note = {
+        .kind = RECORD_NOTE, .job = admit.position, .number = event->number, .label = event->kind};
+    if (database_integer(
+            log->chain.db,
+            "SELECT count(*) FROM records WHERE job = $1 AND job > 0 AND kind = 'note' AND number = $2",
+            PARAMETERS(SQL_INTEGER(note.job), SQL_INTEGER(note.number)), &stored, err) < 0)
+        return -1;
+    return stored ? 0 : chain_append(&log->chain, &note, NULL, message->parts, message->part_count, err);
+}
+
+struct job_ending {
+    enum status status;
+    const struct details *details; /* or NULL */
+    const struct bytes *parts;
+    size_t part_count;
+};
+
+static int end_job(struct audit_log *log, const struct record *admit, const char *ticket,
+                   const struct job_ending *ending, struct error *err)
+{
+    struct record finish = {
+        .kind = RECORD_FINISH,
+        .job = admit->position,
+        .tenant = admit->tenant,
+        .user = admit->user,
+        .id = admit->id,
+        .pushed = admit->pushed,
+        .label = status_names[ending->status],
+    };
+
+    if (finish.pushed && outbox_keep_order(log->chain.db, err) < 0)
+        return -1;
+    if (chain_append(&log->chain, &finish, ending->details, ending->parts, ending->part_count, err) < 0)
+        return -1;
+    if (finish.pushed && outbox_add(log->chain.db, &finish, err) < 0)
+        return -1;
+    return database_execute(log->chain.db, "DELETE FROM unfinished WHERE ticket = $1",
+                            PARAMETERS(SQL_STRING(ticket)), err);
+}
+
+int handle_finish(struct audit_log *log, struct log_request *request, struct error *err)
+{
+    const struct message *message = request->message;
+    const char *ticket = request->finish->ticket;
+    struct details details = details_of_message(RECORD_FINISH, message);
+    struct job_ending ending = {request->finish->status, &details, message->parts, message->part_count};
+    AUTO_ROWS struct rows rows = {0};
+    struct record admit;
+
+    if (find_by_ticket(log, ticket, &rows, &admit, err) < 0)
+        return -1;
+    request->answer.ticket = ticket;
+    return admit.position ? end_job(log, &admit, ticket, &ending, err) : 0;
+}
+
+/* Ends a job whose scheduler will never send its result. */
+static int end_without_result(struct audit_log *log, const struct record *admit, const char *ticket,
+                              enum status status, const char *why, struct error *err)
+{
+    AUTO_BODY struct body request = {0};
+    AUTO_BUFFER struct buffer result = {0};
+
+    if (body_load(log->chain.db, admit->position, &request, err) < 0)
+        return -1;
+    stored_result_invent(&result, &(struct recorded_job){.admit = *admit},
+                         body_part(&request, ADMIT_PART_META), status, why);
+
+    struct bytes part = buffer_bytes(&result);
+    return end_job(log, admit, ticket, &(struct job_ending){status, NULL, &part, 1}, err);
+}
+
+int handle_withdraw(struct audit_log *log, struct log_request *request, struct error *err)
+{
+    AUTO_ROWS struct rows rows = {0};
+    struct record admit;
+
+    if (find_by_ticket(log, request->admit->ticket, &rows, &admit, err) < 0)
+        return -1;
+    if (!admit.position)
+        return 0;
+    admit.pushed = false; /* the scheduler has passed the refusal on already */
+    return end_without_result(log, &admit, request->admit->ticket, STATUS_UNAVAILABLE,
+                              "The audit log could not be reached, so the job did not run. Send it again.",
+                              err);
+}
+
+int handle_recover(struct audit_log *log, struct log_request *request, struct error *err)
+{
+    static const char why[] = "The service stopped before this job's result was recorded. It may have run, "
+                              "and will not run again under this id; use a new id to try again.";
+    CLEANUP(table_clear) struct table kept = {0};
+    AUTO_ROWS struct rows rows = {0};
+
+    FOR_EACH (ticket, request->recover->keep)
+        table_put(&kept, bytes_of(*ticket), ticket);
+    if (database_query(log->chain.db, SELECT_UNFINISHED " AND a.writer = $1 ORDER BY u.job",
+                       PARAMETERS(SQL_STRING(log->chain.writer)), &rows, err) < 0)
+        return -1;
+    for (size_t i = 0; i < rows.count; i++) {
+        struct record admit = record_from_row(rows_at(&rows, i));
+        const char *ticket = rows_at(&rows, i)[RECORD_COLUMN_COUNT].bytes.data;
+        const char *instance = rows_at(&rows, i)[RECORD_COLUMN_COUNT + 1].bytes.data;
+        bool abandoned = strcmp(instance, log->instance) == 0 ? !table_get(&kept, bytes_of(ticket))
+                                                              : texts_contain(log->dead_instances, instance);
+
+        if (abandoned && end_without_result(log, &admit, ticket, STATUS_LOST, why, err) < 0)
+            return -1;
+    }
+    request->answer.shared = log->chain.db->driver->dialect == DIALECT_POSTGRES;
+    return 0;
+}
