@@ -56,7 +56,7 @@ static struct finding finding_of(struct gate_verdict *verdict, const struct hit 
 
     if (hit->name)
         finding.name = copy_repaired(verdict, hit->name + (*hit->name == *NAME_UNKNOWN ? 1 : 0));
-    if (hit->is_rebound)
+    if (hit->name && hit->is_rebound)
         finding.hint = arena_printf(
             &verdict->memory,
             "Outside a function, binding the name %s does not hide the builtin. If you mean something of "

@@ -94,8 +94,8 @@ static void check_unit(struct gate_run *run, const char *file, struct bytes text
     CLEANUP(python_release)
     struct unit unit = {.file = file,
                         .arena = &arena,
-                        .strings = {&arena, run->gate->key},
-                        .pairs = {&arena},
+                        .strings = {.arena = &arena, .key = run->gate->key},
+                        .pairs.arena = &arena,
                         .budget = &run->budget};
 
     python_read(&unit, text);
@@ -130,8 +130,11 @@ static void open_context(struct gate_run *run)
 struct gate_verdict gate_check(struct gate *gate, const struct gate_request *request)
 {
     struct gate_verdict verdict = {.rules_digest = gate->rules.digest};
-    struct gate_run run = {gate, request, &verdict, .strings = {&verdict.memory, gate->key},
-                           .listed = {&verdict.memory}};
+    struct gate_run run = {.gate = gate,
+                           .request = request,
+                           .verdict = &verdict,
+                           .strings = {.arena = &verdict.memory, .key = gate->key},
+                           .listed.arena = &verdict.memory};
 
     verdict.imports.items = arena_allocate(&verdict.memory, 0); /* empty, not absent */
     if (gate->parser) {

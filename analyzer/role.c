@@ -60,7 +60,7 @@ static struct gate *cache_get(struct gate_cache *cache, struct texts names, stru
     AUTO_JSON json_t *joined = json_pack("{ss so}", "digest", digest.data, "rules", rules);
     struct gate *gate = gate_new(joined, err);
     if (gate)
-        *ARENA_APPEND(&cache->memory, &cache->gates) = gate;
+        *ARENA_APPEND(&cache->memory, &cache->gates) = gate; /* NOLINT(bugprone-sizeof-expression) */
     return gate;
 }
 

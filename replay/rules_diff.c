@@ -93,7 +93,8 @@ static int compare_job(void *context, const struct audit_job *job, struct error 
 
 int rules_diff_run(struct rules_diff *diff, const char *state, struct error *err)
 {
-    AUTO_JSON json_t *contexts = diff->contexts = json_object();
+    AUTO_JSON json_t *contexts = json_object();
 
+    diff->contexts = contexts;
     return audit_read_jobs(state, compare_job, diff, err);
 }

@@ -73,7 +73,7 @@ static void link_import(struct resolver *resolver, struct node *statement)
         else
             bind_import(resolver, module->child->next ? import_root(resolver, module) : cell, module->child);
         flow_give(flow, &resolver->imported,
-                  qualified_name_of(&flow->names, dotted_root(name.data), CERTAINTY_GUESS));
+                  qualified_name_of(&flow->names, dotted_root(buffer_bytes(&name).data), CERTAINTY_GUESS));
     }
 }
 

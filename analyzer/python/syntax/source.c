@@ -166,7 +166,8 @@ static void remove_margin(struct unit *unit)
     if (margin.length == 0)
         return;
     struct budget budget = *unit->budget;
-    struct unit probe = {.strings = {unit->arena, unit->strings.key}, .budget = &budget, .source = *source};
+    struct unit probe = {
+        .strings = {.arena = unit->arena, .key = unit->strings.key}, .budget = &budget, .source = *source};
     lexer_run(&probe, INDENTS_IGNORED);
     AUTO_FREE struct token *tokens = probe.tokens;
     const struct token *token = tokens;

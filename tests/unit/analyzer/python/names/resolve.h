@@ -74,8 +74,11 @@ static inline char *list_references(json_t *context, const char *file, enum refe
     AUTO_ARENA struct arena arena = {0};
     struct budget budget = {0};
     CLEANUP(python_release)
-    struct unit unit = {
-        .file = file, .arena = &arena, .strings = {&arena, key}, .pairs = {&arena}, .budget = &budget};
+    struct unit unit = {.file = file,
+                        .arena = &arena,
+                        .strings = {.arena = &arena, .key = key},
+                        .pairs.arena = &arena,
+                        .budget = &budget};
     struct listing listing = {.unit = &unit, .kind = kind, .glob = glob};
     AUTO_JSON json_t *before = json_deep_copy(context);
     struct globs watched = {0};

@@ -17,7 +17,8 @@ static char *fold_last_line(const char *code)
     AUTO_ARENA struct arena arena = {0};
     struct budget budget = {0};
     CLEANUP(python_release)
-    struct unit unit = {.arena = &arena, .strings = {&arena, key}, .pairs = {&arena}, .budget = &budget};
+    struct unit unit = {
+        .arena = &arena, .strings = {.arena = &arena, .key = key}, .pairs.arena = &arena, .budget = &budget};
     struct scopes scopes = {0};
     struct buffer list = {0};
     struct error err;
