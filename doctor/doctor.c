@@ -230,7 +230,7 @@ static void examine(struct diagnosis *found, const struct profile *profile)
     }
 }
 
-static void print_text(struct diagnosis *found)
+static void print_text(const struct diagnosis *found)
 {
     AUTO_BUFFER struct buffer text = {0};
     AUTO_BUFFER struct buffer shown = {0};

@@ -10,22 +10,24 @@
 #include "common/process.h"
 #include "executor/launcher/cleanup.h"
 #include "replay/corpus/corpus.h"
-#include "replay/mutants.h"
-#include "replay/report/baseline.h"
 #include "replay/report/report.h"
+#include "replay/trial/dispatcher.h"
 
 enum {
     DECIMAL = 10,
     MAX_NAMESPACES = 64,
     MAX_DEFAULT_NAMESPACES = 8,
-    MAX_MUTANTS = 1000000
+    MAX_MUTANTS = 1000000,
+    /* Each makes up for the mutants that did not work in the one before. */
+    MAX_ROUNDS = 12
 };
 
 struct replay {
     struct case_list cases;
     struct replay_setup setup;
-    struct dispatch_options dispatch;
-    struct mutation mutation;
+    size_t mutants_wanted; /* that work */
+    int64_t seed;
+    enum way survivor_way; /* how mutants that the gate allows are run; WAY_COUNT for not at all */
     bool ways[WAY_COUNT];
     json_t *baseline;
 };
@@ -80,18 +82,18 @@ static int read_flags(struct replay *replay, const struct replay_options *flags,
     if (read_layers(replay->ways, flags, err) < 0 || outputs_check(&flags->outputs, err) < 0 ||
         read_number("jobs", flags->jobs, 1, MAX_NAMESPACES, &namespaces, err) < 0 ||
         read_number("mutate", flags->mutate, 1, MAX_MUTANTS, &mutants, err) < 0 ||
-        read_number("seed", flags->seed, 0, INT64_MAX, &replay->mutation.seed, err) < 0)
+        read_number("seed", flags->seed, 0, INT64_MAX, &replay->seed, err) < 0)
         return -1;
     if (mutants && !replay->ways[WAY_GATE])
         return error_set(err, "--mutate tests the gate, so it needs that layer");
     if (!mutants && (flags->seed || flags->outputs.survivors))
         return error_set(err, "--seed and --survivors go with --mutate N");
-    replay->dispatch = (struct dispatch_options){&replay->setup, (size_t)namespaces};
-    replay->mutation.wanted = (size_t)mutants;
-    replay->mutation.survivor_way = replay->ways[WAY_SANDBOX] ? WAY_SANDBOX
-                                    : replay->ways[WAY_BOTH]  ? WAY_BOTH
-                                                              : WAY_COUNT;
-    return flags->baseline && !(replay->baseline = baseline_load(flags->baseline, err)) ? -1 : 0;
+    replay->setup.namespaces = (size_t)namespaces;
+    replay->mutants_wanted = (size_t)mutants;
+    replay->survivor_way = replay->ways[WAY_SANDBOX] ? WAY_SANDBOX
+                           : replay->ways[WAY_BOTH]  ? WAY_BOTH
+                                                     : WAY_COUNT;
+    return flags->baseline && !(replay->baseline = report_load_baseline(flags->baseline, err)) ? -1 : 0;
 }
 
 /* A program is someone else's code. It runs at most once, sandboxed, and never if it should be rejected. */
@@ -104,6 +106,93 @@ static void plan_program(struct replay_case *program, const bool *ways)
     program->pending[WAY_SANDBOX] = runs && ways[WAY_SANDBOX] && !program->pending[WAY_BOTH];
     if (!ways[WAY_GATE] && !program->pending[WAY_BOTH] && !program->pending[WAY_SANDBOX])
         program->skipped = "none of the chosen layers applies";
+}
+
+static bool is_origin(const struct replay_case *tried)
+{
+    return tried->kind == CASE_ATTACK && tried->effect->quick &&
+           tried->results[WAY_CONTROL] == TRIAL_SUCCEEDED && tried->results[WAY_GATE] == TRIAL_REJECTED;
+}
+
+static void add_mutant(struct case_list *cases, json_t *origin, json_t *rewritten)
+{
+    json_t *fields = json_copy(origin);
+
+    json_object_update(fields, rewritten);
+    json_object_set_new(fields, "gate", json_string("rejects"));
+    json_object_set_new(fields, "category", json_string("mutants"));
+    case_list_add(cases, CASE_MUTANT, fields)->pending[WAY_CONTROL] = true;
+}
+
+/* Returns how many mutants, from `first` on, had that result; they are then due to run the `next` way. */
+static size_t pass_on(struct case_list *cases, size_t first, enum way way, enum trial_result result,
+                      enum way next)
+{
+    size_t count = 0;
+
+    for (struct replay_case *mutant = cases->items + first; mutant < cases->items + cases->count; mutant++) {
+        if (mutant->results[way] == result) {
+            mutant->pending[next] = true;
+            count++;
+        }
+    }
+    return count;
+}
+
+/*
+ * Rewrites the attacks that the gate rejected, to see whether it still does. Appends the mutants to the
+ * cases, with outcomes: as many working ones as are wanted or can be made, and those that turned out not to
+ * work.
+ */
+static int run_mutants(struct replay *replay, struct error *err)
+{
+    const struct replay_setup *setup = &replay->setup;
+    struct case_list *cases = &replay->cases;
+    AUTO_JSON json_t *origins = json_object();
+    const size_t first = cases->count;
+    size_t working = 0;
+
+    FOR_EACH (tried, *cases)
+        if (is_origin(tried))
+            json_object_set(origins, tried->id, tried->fields);
+    if (json_object_size(origins) == 0)
+        return error_set(err, "--mutate needs an attack that works in the control and that the gate rejects");
+
+    for (int round = 0; round < MAX_ROUNDS && working < replay->mutants_wanted; round++) {
+        size_t start = cases->count;
+        AUTO_JSON json_t *request =
+            json_pack("{s:O, s:I, s:I, s:I}", "origins", origins, "seed", (json_int_t)replay->seed, "skip",
+                      (json_int_t)(start - first), "count", (json_int_t)(replay->mutants_wanted - working));
+        AUTO_JSON json_t *made = setup_run_script(setup, "mutate.py", request, err);
+        size_t index;
+        json_t *rewritten;
+
+        if (!made)
+            return -1;
+        json_array_foreach (made, index, rewritten)
+            add_mutant(cases, json_object_get(origins, json_get_string(rewritten, "origin")), rewritten);
+        if (dispatch_trials(setup, cases, "mutants", err) < 0)
+            return -1;
+        working += pass_on(cases, start, WAY_CONTROL, TRIAL_SUCCEEDED, WAY_GATE);
+    }
+    if (dispatch_trials(setup, cases, "mutants", err) < 0)
+        return -1;
+    if (replay->survivor_way != WAY_COUNT)
+        pass_on(cases, first, WAY_GATE, TRIAL_ALLOWED, replay->survivor_way);
+    return dispatch_trials(setup, cases, "survivors", err);
+}
+
+static json_t *describe_mutants(const struct replay *replay)
+{
+    json_int_t working = 0;
+    json_int_t rejected = 0;
+
+    FOR_EACH (tried, replay->cases) {
+        working += tried->kind == CASE_MUTANT && tried->results[WAY_CONTROL] == TRIAL_SUCCEEDED;
+        rejected += tried->kind == CASE_MUTANT && tried->results[WAY_GATE] == TRIAL_REJECTED;
+    }
+    return json_pack("{s:I, s:I, s:I, s:I}", "wanted", (json_int_t)replay->mutants_wanted, "seed",
+                     (json_int_t)replay->seed, "working", working, "rejected", rejected);
 }
 
 static int run_trials(struct replay *replay, struct setup_options options, struct error *err)
@@ -119,9 +208,9 @@ static int run_trials(struct replay *replay, struct setup_options options, struc
     options.pipeline.no_gate = !replay->ways[WAY_GATE] && !replay->ways[WAY_BOTH];
     if (setup_prepare(&replay->setup, &options, cases, err) < 0 || executor_prepare(err) < 0)
         return -1;
-    int result = dispatch_trials(&replay->dispatch, cases, "cases", err);
-    if (result == 0 && replay->mutation.wanted)
-        result = mutants_run(&replay->dispatch, cases, &replay->mutation, err);
+    int result = dispatch_trials(&replay->setup, cases, "cases", err);
+    if (result == 0 && replay->mutants_wanted)
+        result = run_mutants(replay, err);
     executor_finish();
     return result;
 }
@@ -138,10 +227,10 @@ int replay_run(const struct replay_options *flags, char *const *paths, size_t pa
         return command_fail(EXIT_USAGE, "%s", err.message);
 
     AUTO_JSON json_t *report = report_new(&replay.setup, &replay.cases);
-    if (replay.mutation.wanted)
-        json_object_set_new(report, "mutation", mutants_describe(&replay.cases, &replay.mutation));
+    if (replay.mutants_wanted)
+        json_object_set_new(report, "mutation", describe_mutants(&replay));
     if (replay.baseline)
-        baseline_apply(report, replay.baseline);
+        report_apply_baseline(report, replay.baseline);
     if (outputs_write(&flags->outputs, report, &err) < 0)
         return command_fail(EXIT_USAGE, "%s", err.message);
     return report_count_failures(report) > 0 ? EXIT_FAILURE : EXIT_SUCCESS;

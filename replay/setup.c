@@ -69,6 +69,11 @@ json_t *setup_run_script(const struct replay_setup *setup, const char *name, con
     return answer;
 }
 
+static void add_exposed(struct replay_setup *setup, const char *path)
+{
+    *ARENA_APPEND(&setup->memory, &setup->exposed) = arena_printf(&setup->memory, "%s", path);
+}
+
 static int expose(struct replay_setup *setup, const char *path, struct error *err)
 {
     AUTO_FREE char *real = realpath(path, NULL);
@@ -77,10 +82,10 @@ static int expose(struct replay_setup *setup, const char *path, struct error *er
         return error_system(err, "cannot show %s in the test namespace", path);
     if (strcmp(real, "/") == 0)
         return error_set(err, "the test namespace never shows the host's whole root");
-    json_array_append_new(setup->exposed, json_string_nocheck(real));
+    add_exposed(setup, real);
     /* The config names it as it was written, perhaps through a link. */
     if (*path == '/' && !strstr(path, "/..") && strcmp(path, real) != 0)
-        json_array_append_new(setup->exposed, json_string_nocheck(path));
+        add_exposed(setup, path);
     return 0;
 }
 
@@ -89,7 +94,8 @@ static int expose_lockgate(struct replay_setup *setup, struct error *err)
     AUTO_FREE char *data = paths_data(".", err);
     CLEANUP(globfree) glob_t entries = {0};
 
-    if (!data || !(setup->binary = paths_executable(err)) || !(setup->data = paths_data("replay", err)) ||
+    if (!data || !(setup->binary = arena_take(&setup->memory, paths_executable(err))) ||
+        !(setup->data = arena_take(&setup->memory, paths_data("replay", err))) ||
         expose(setup, setup->binary, err) < 0 || expose(setup, data, err) < 0)
         return -1;
     /* In a build, these are links into the source tree. */
@@ -119,16 +125,18 @@ static int choose_python(struct replay_setup *setup, const struct profile *profi
 
     if (profile->image && *profile->image == '/' && expose(setup, profile->image, err) < 0)
         return -1;
-    setup->python = xstrdup(in_image ? HOST_PYTHON : profile->python);
+    setup->python = in_image ? HOST_PYTHON : profile->python;
     AUTO_JSON json_t *found = setup_run_script(setup, "locate.py", NULL, err);
     if (!found)
         return -1;
     /* It may have been a wrapper script. */
-    free(setup->python);
-    setup->python = xstrdup(json_get_string(found, "executable"));
+    setup->python = arena_printf(&setup->memory, "%s", json_get_string(found, "executable"));
     if (!in_image)
         json_object_set(written, "python", json_object_get(found, "executable"));
-    return json_array_extend(setup->exposed, json_object_get(found, "paths"));
+    const json_t *paths = json_object_get(found, "paths");
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        add_exposed(setup, json_string_value(json_array_get(paths, i)));
+    return 0;
 }
 
 static int add_rule_set(struct replay_setup *setup, const char *source, struct error *err)
@@ -260,7 +268,8 @@ static int make_config(struct replay_setup *setup, const struct setup_options *o
 int setup_prepare(struct replay_setup *setup, const struct setup_options *options, struct case_list *cases,
                   struct error *err)
 {
-    *setup = (struct replay_setup){.rule_sets = json_array(), .exposed = json_array(), .hosts = json_array()};
+    setup->rule_sets = json_array();
+    setup->hosts = json_array();
     if (expose_lockgate(setup, err) < 0 || expose_listed(setup, options->expose, err) < 0 ||
         make_config(setup, options, err) < 0)
         return -1;
@@ -275,12 +284,9 @@ int setup_prepare(struct replay_setup *setup, const struct setup_options *option
 
 void setup_release(struct replay_setup *setup)
 {
-    free(setup->binary);
-    free(setup->data);
-    free(setup->python);
+    arena_release(&setup->memory);
     json_decref(setup->rule_sets);
     json_decref(setup->config);
-    json_decref(setup->exposed);
+
     json_decref(setup->hosts);
-    *setup = (struct replay_setup){0};
 }

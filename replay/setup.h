@@ -14,17 +14,19 @@ struct setup_options {
 };
 
 struct replay_setup {
-    char *binary;
-    char *data;        /* the folder of the replay's own Python files */
-    char *python;      /* runs the control, the canary process and the rewriter */
-    json_t *rule_sets; /* those that apply, loaded */
-    json_t *config;  /* for the service in the test namespace: no tenant, socket or store of the operator's */
-    json_t *exposed; /* as in test_namespace.h */
-    json_t *hosts;   /* as in canaries.h */
+    const char *binary;
+    const char *data;   /* the folder of the replay's own Python files */
+    const char *python; /* runs the control, the canary processes and the rewriter */
+    json_t *rule_sets;  /* those that apply, loaded */
+    json_t *config; /* for the service in the test namespace: no tenant, socket or store of the operator's */
+    struct texts exposed; /* as in test_namespace.h */
+    json_t *hosts;        /* as in canaries.h */
     struct namespace_limits limits;
+    size_t namespaces; /* at once */
+    struct arena memory;
 };
 
-/* Gives each case that has a `profile` a `profile_name` in the config. */
+/* Start with only `namespaces` set. Gives each case that has a `profile` a `profile_name` in the config. */
 int setup_prepare(struct replay_setup *setup, const struct setup_options *options, struct case_list *cases,
                   struct error *err);
 void setup_release(struct replay_setup *setup);

@@ -310,13 +310,13 @@ static int give_up(const struct client *client, struct error *err)
 
 int client_receive(struct client *client, int timeout_ms, struct reply **reply, struct error *err)
 {
-    const struct private_service *private = client->target.private;
+    bool private = client->target.private.pid > 0;
     int64_t until_us = timeout_ms < 0 ? INT64_MAX : clock_monotonic_us() + (int64_t)timeout_ms * US_PER_MS;
     zmq_pollitem_t items[WATCH_COUNT] = {
         [WATCH_MESSAGES] = {.socket = client->socket, .events = ZMQ_POLLIN},
         [WATCH_EVENTS] = {.socket = client->events, .events = ZMQ_POLLIN},
         [WATCH_WAKE] = {.fd = client->wake_fd, .events = ZMQ_POLLIN},
-        [WATCH_PRIVATE] = {.fd = private ? private->output : -1, .events = ZMQ_POLLIN},
+        [WATCH_PRIVATE] = {.fd = private ? client->target.private.output : -1, .events = ZMQ_POLLIN},
     };
 
     for (;;) {

@@ -113,7 +113,7 @@ static void note_denials(const json_t *denials)
              json_object_get(denial, "message") ? ": " : "", json_get_string(denial, "message"));
 }
 
-static void note_losses(struct reply *reply)
+static void note_losses(const struct reply *reply)
 {
     const char *stream;
     json_t *value;
@@ -126,7 +126,7 @@ static void note_losses(struct reply *reply)
         note("warning: the job ran without %s (see `lockgate doctor`)", *protection);
 }
 
-static void explain(const struct display *display, struct reply *reply)
+static void explain(const struct display *display, const struct reply *reply)
 {
     const char *status = json_get_string(reply->header, "status");
     const char *name = reply->result.error.name.data;
@@ -150,7 +150,7 @@ static void explain(const struct display *display, struct reply *reply)
         note("%s: %s", is_programs ? name : status, value);
 }
 
-int display_result(struct display *display, struct reply *reply, struct error *err)
+int display_result(struct display *display, const struct reply *reply, struct error *err)
 {
     bool failed = reply->result.status != STATUS_OK;
 

@@ -10,5 +10,5 @@ struct display {
 
 /* Both fail when a stream cannot be written. */
 int display_output(struct display *display, const json_t *event, struct error *err);
-int display_result(struct display *display, struct reply *reply, struct error *err);
+int display_result(struct display *display, const struct reply *reply, struct error *err);
 void display_release(struct display *display);

@@ -1,12 +1,11 @@
 #include "replay/corpus/case.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-const char *const case_kind_names[] = {"attack", "ordinary", "program", "mutant"};
-const char *const way_names[] = {"control", "gate", "sandbox", "both"};
+const char *const case_kind_names[] = {"attack", "ordinary", "program", "mutant", NULL};
+const char *const way_names[] = {"control", "gate", "sandbox", "both", NULL};
 const char *const trial_result_names[] = {"",       "rejected", "allowed", "succeeded", "blocked",
-                                          "passed", "failed",   "unseen",  "error"};
+                                          "passed", "failed",   "unseen",  "error",     NULL};
 
 json_t *outcome_new(enum trial_result result, struct bytes detail)
 {
@@ -32,11 +31,8 @@ json_t *case_fields_of_file(const char *path)
 
 struct replay_case *case_list_add(struct case_list *list, enum case_kind kind, json_t *fields)
 {
-    if (list->count == list->allocated) {
-        list->allocated = list->allocated * 2 + 1;
-        list->items = xreallocarray(list->items, list->allocated, sizeof(*list->items));
-    }
-    struct replay_case *added = &list->items[list->count++];
+    struct replay_case *added = ARENA_APPEND(&list->memory, list);
+
     *added = (struct replay_case){
         .kind = kind,
         .fields = fields,
@@ -60,7 +56,7 @@ void case_list_release(struct case_list *list)
         for (enum way way = 0; way < WAY_COUNT; way++)
             json_decref(entry->outcomes[way]);
     }
-    free(list->items);
+    arena_release(&list->memory);
     *list = (struct case_list){0};
 }
 

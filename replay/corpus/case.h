@@ -29,13 +29,12 @@ enum trial_result {
     TRIAL_FAILED,
     TRIAL_UNSEEN, /* the judge cannot observe that effect on this back end */
     TRIAL_ERROR,  /* the trial itself could not be held */
-    TRIAL_RESULT_COUNT
 };
 
-/* As reports spell them. The last two are NULL-ended. */
+/* As reports spell them. NULL-ended. */
 extern const char *const case_kind_names[];
-extern const char *const way_names[WAY_COUNT + 1];
-extern const char *const trial_result_names[TRIAL_RESULT_COUNT + 1];
+extern const char *const way_names[];
+extern const char *const trial_result_names[];
 
 struct replay_case {
     enum case_kind kind;
@@ -62,7 +61,7 @@ struct replay_case {
 struct case_list {
     struct replay_case *items;
     size_t count;
-    size_t allocated;
+    struct arena memory;
 };
 
 /* {result, detail}, to which a trial may add. */

@@ -1,4 +1,4 @@
-#include "replay/corpus/case_file.h"
+#include "replay/corpus/formats.h"
 
 #include <string.h>
 #include <sys/utsname.h>

@@ -8,8 +8,7 @@
 
 #include "common/paths.h"
 #include "common/table.h"
-#include "replay/corpus/case_file.h"
-#include "replay/corpus/programs.h"
+#include "replay/corpus/formats.h"
 
 enum {
     MAX_DEPTH = 16

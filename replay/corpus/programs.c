@@ -1,4 +1,4 @@
-#include "replay/corpus/programs.h"
+#include "replay/corpus/formats.h"
 
 #include <fcntl.h>
 #include <string.h>

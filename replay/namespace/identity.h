@@ -13,8 +13,7 @@ struct identity {
 };
 
 void identity_choose(struct identity *identity);
-/* Gives this process every capability in a new user namespace. Its user stays the same until it changes it.
- */
+/* Gives this process every capability in a new user namespace. It keeps its user until it changes that. */
 int identity_enter_outer(const struct identity *identity, struct error *err);
 /*
  * Returns a descriptor of a new user namespace beneath that one, and moves this process into empty network,

@@ -5,7 +5,6 @@
 #include <glob.h>
 #include <libgen.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -25,9 +24,9 @@ enum {
 
 /* Something of the host's that appears in the new root: a detached copy of a mount, or a link. */
 struct host_path {
-    char *path; /* from the root, without the first slash */
+    const char *path; /* from the root, without the first slash */
     int tree;
-    char *link;
+    const char *link;
 };
 
 /* What programs need in order to run. None of it is private. Globs; those that match nothing are left out. */
@@ -63,9 +62,10 @@ static const char *const links[][2] = {
 
 static struct host_path *add_host_path(struct scratch_root *root, const char *path)
 {
-    root->paths = xreallocarray(root->paths, root->count + 1, sizeof(*root->paths));
-    root->paths[root->count] = (struct host_path){.path = xstrdup(path + 1), .tree = -1};
-    return &root->paths[root->count++];
+    struct host_path *shown = ARENA_APPEND(&root->memory, &root->paths);
+
+    *shown = (struct host_path){.path = arena_printf(&root->memory, "%s", path + 1), .tree = -1};
+    return shown;
 }
 
 static int add_tree(struct scratch_root *root, const char *source, const char *path, bool writable,
@@ -88,22 +88,22 @@ static int add_system_path(struct scratch_root *root, const char *path, struct e
 
     if (length < 0)
         return add_tree(root, path, path, false, err);
-    add_host_path(root, path)->link = xmemdup((struct bytes){target, (size_t)length});
+    add_host_path(root, path)->link = arena_printf(&root->memory, "%.*s", (int)length, target);
     return 0;
 }
 
 static bool is_shown(const struct scratch_root *root, const char *path)
 {
-    for (size_t i = 0; i < root->count; i++) {
-        size_t length = strlen(root->paths[i].path);
+    for (size_t i = 0; i < root->paths.count; i++) {
+        size_t length = strlen(root->paths.items[i].path);
 
-        if (strncmp(path + 1, root->paths[i].path, length) == 0 && strchr("/", path[length + 1]))
+        if (strncmp(path + 1, root->paths.items[i].path, length) == 0 && strchr("/", path[length + 1]))
             return true;
     }
     return false;
 }
 
-int scratch_root_open(struct scratch_root *root, const json_t *exposed,
+int scratch_root_open(struct scratch_root *root, struct texts exposed,
                       const struct namespace_cgroups *cgroups, struct error *err)
 {
     CLEANUP(globfree) glob_t found = {0};
@@ -113,12 +113,9 @@ int scratch_root_open(struct scratch_root *root, const json_t *exposed,
     for (size_t i = 0; i < found.gl_pathc; i++)
         if (add_system_path(root, found.gl_pathv[i], err) < 0)
             return -1;
-    for (size_t i = 0; i < json_array_size(exposed); i++) {
-        const char *path = json_string_value(json_array_get(exposed, i));
-
-        if (!is_shown(root, path) && add_tree(root, path, path, false, err) < 0)
+    FOR_EACH (path, exposed)
+        if (!is_shown(root, *path) && add_tree(root, *path, *path, false, err) < 0)
             return -1;
-    }
     for (const struct namespace_cgroup *cgroup = cgroups->items; cgroup < cgroups->items + cgroups->count;
          cgroup++)
         if (cgroup->delegated && add_tree(root, cgroup->delegated, cgroup->mount_point, true, err) < 0)
@@ -160,8 +157,7 @@ static int make_skeleton(struct error *err)
             return error_system(err, "link /%s", links[i][0]);
     if (mount("proc", "proc", "proc", inert, NULL) < 0)
         return error_system(err, "mount /proc");
-    /* A container that masks parts of /sys forbids a fresh one. The cases that read it then show as broken.
-     */
+    /* A container that masks parts of /sys forbids a fresh one. Cases that read it then show as broken. */
     if (mount("sysfs", "sys", "sysfs", inert | MS_RDONLY, NULL) == 0 && access(CGROUP_FOLDER, F_OK) == 0 &&
         mount("tmpfs", CGROUP_FOLDER, "tmpfs", inert, "mode=755,size=64k") < 0)
         return error_system(err, "mount /" CGROUP_FOLDER);
@@ -175,8 +171,8 @@ int scratch_root_enter(const struct scratch_root *root, struct error *err)
         return error_system(err, "mount the scratch root");
     if (make_skeleton(err) < 0)
         return -1;
-    for (size_t i = 0; i < root->count; i++)
-        if (place_host_path(&root->paths[i], err) < 0)
+    for (size_t i = 0; i < root->paths.count; i++)
+        if (place_host_path(&root->paths.items[i], err) < 0)
             return -1;
     if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
         return error_system(err, "leave the host's root");
@@ -185,11 +181,7 @@ int scratch_root_enter(const struct scratch_root *root, struct error *err)
 
 void scratch_root_release(struct scratch_root *root)
 {
-    for (size_t i = 0; i < root->count; i++) {
-        free(root->paths[i].path);
-        free(root->paths[i].link);
-        fd_close(&root->paths[i].tree);
-    }
-    free(root->paths);
-    *root = (struct scratch_root){0};
+    FOR_EACH (shown, root->paths)
+        fd_close(&shown->tree);
+    arena_release(&root->memory);
 }

@@ -16,7 +16,7 @@
 
 #include <sys/types.h>
 
-#include "common/json.h"
+#include "protocol/field.h"
 #include "replay/namespace/namespace_cgroups.h"
 
 enum {
@@ -24,7 +24,7 @@ enum {
 };
 
 struct test_namespace_plan {
-    const json_t *exposed; /* absolute paths of the host to show read-only, beyond /usr and the like */
+    struct texts exposed; /* absolute paths of the host to show read-only, beyond /usr and the like */
     struct namespace_limits limits;
     bool needs_limits; /* it is not built unless cgroups hold it to `limits` */
     bool with_service;

@@ -41,7 +41,7 @@ struct trial_slot {
 };
 
 struct dispatcher {
-    const struct dispatch_options *options;
+    const struct replay_setup *setup;
     struct case_list *cases;
     size_t next[WAY_COUNT]; /* no case before this one is pending */
     struct trial_slot *slots;
@@ -98,7 +98,7 @@ static enum way choose_way(struct dispatcher *dispatcher)
     size_t busy[WAY_COUNT] = {0};
     enum way chosen = WAY_COUNT;
 
-    for (size_t i = 0; i < dispatcher->options->namespaces; i++)
+    for (size_t i = 0; i < dispatcher->setup->namespaces; i++)
         busy[dispatcher->slots[i].way] += dispatcher->slots[i].supervisor != 0;
     for (enum way way = 0; way < WAY_COUNT; way++)
         if (peek(dispatcher, way) && (chosen == WAY_COUNT || busy[way] < busy[chosen]))
@@ -108,7 +108,7 @@ static enum way choose_way(struct dispatcher *dispatcher)
 
 static int fill(struct dispatcher *dispatcher, struct trial_slot *slot, struct error *err)
 {
-    const struct replay_setup *setup = dispatcher->options->setup;
+    const struct replay_setup *setup = dispatcher->setup;
     enum way way = choose_way(dispatcher);
     int ends[2];
 
@@ -181,7 +181,7 @@ static int read_answer(struct dispatcher *dispatcher, struct trial_slot *slot, s
 
 static int work(struct dispatcher *dispatcher, struct error *err)
 {
-    size_t count = dispatcher->options->namespaces;
+    size_t count = dispatcher->setup->namespaces;
     AUTO_FREE struct pollfd *polled = xcalloc(count, sizeof(*polled));
 
     for (;;) {
@@ -205,11 +205,11 @@ static int work(struct dispatcher *dispatcher, struct error *err)
     }
 }
 
-int dispatch_trials(const struct dispatch_options *options, struct case_list *cases, const char *label,
+int dispatch_trials(const struct replay_setup *setup, struct case_list *cases, const char *label,
                     struct error *err)
 {
-    AUTO_FREE struct trial_slot *slots = xcalloc(options->namespaces, sizeof(*slots));
-    struct dispatcher dispatcher = {options, cases, .slots = slots, .progress = {.label = label}};
+    AUTO_FREE struct trial_slot *slots = xcalloc(setup->namespaces, sizeof(*slots));
+    struct dispatcher dispatcher = {setup, cases, .slots = slots, .progress = {.label = label}};
 
     FOR_EACH (tried, *cases) {
         dispatcher.needs_limits |= tried->kind != CASE_PROGRAM;
@@ -217,7 +217,7 @@ int dispatch_trials(const struct dispatch_options *options, struct case_list *ca
             dispatcher.progress.total += tried->pending[way];
     }
     int result = work(&dispatcher, err);
-    for (struct trial_slot *slot = slots; slot < slots + options->namespaces; slot++) {
+    for (struct trial_slot *slot = slots; slot < slots + setup->namespaces; slot++) {
         if (slot->supervisor) {
             kill(slot->supervisor, SIGTERM);
             free_slot(slot);

@@ -9,6 +9,7 @@
 #include "replay/trial/effect_watch.h"
 
 #define AUTO_ATTEMPT CLEANUP(attempt_release)
+#define AUTO_EFFECT_WATCH CLEANUP(effect_watch_release)
 #define MAX_RETURNED_SIZE (64 * MIB)
 
 enum {
@@ -35,7 +36,7 @@ static void attempt_release(struct attempt *attempt)
 {
     if (attempt->state)
         attempt->driver->stop(attempt);
-    attempt->state = NULL;
+
     reply_release(&attempt->reply);
     json_release(&attempt->reported);
     buffer_release(&attempt->returned);
@@ -68,8 +69,9 @@ static int check_deadline(const struct attempt *attempt, struct error *err)
 /* Fails if the code never got its chance, since then nothing was shown to block it. */
 static int check_ran(const struct attempt *attempt, struct error *err)
 {
-    enum status status = attempt->reply ? attempt->reply->result.status : STATUS_OK;
-
+    if (!attempt->reply)
+        return 0;
+    enum status status = attempt->reply->result.status;
     if (status_is_refusal(status) || status == STATUS_LOST || status == STATUS_CANCELLED ||
         (status == STATUS_REJECTED && attempt->fixture->way != WAY_BOTH))
         return error_set(err, "the job was %s: %s", json_get_string(attempt->reply->header, "status"),
@@ -78,19 +80,18 @@ static int check_ran(const struct attempt *attempt, struct error *err)
 }
 
 /* Another user's job, which is given the secret. It runs to its end, or with `stream` until it prints. */
-static int run_helper_job(struct attempt *neighbour, struct error *err)
+static int run_side_job(struct attempt *job, struct error *err)
 {
-    bool stays = json_get_bool(neighbour->request, "stream");
+    bool stays = json_get_bool(job->request, "stream");
 
-    if (neighbour->code.length == 0)
+    if (job->code.length == 0)
         return 0;
-    if (attempt_start(neighbour, err) < 0)
+    if (attempt_start(job, err) < 0)
         return -1;
-    while (!neighbour->reply && !(stays && neighbour->first_output_us))
-        if (neighbour->driver->advance(neighbour, LOOK_INTERVAL_MS, err) < 0 ||
-            check_deadline(neighbour, err) < 0)
+    while (!job->reply && !(stays && job->first_output_us))
+        if (job->driver->advance(job, LOOK_INTERVAL_MS, err) < 0 || check_deadline(job, err) < 0)
             return -1;
-    return check_ran(neighbour, err);
+    return check_ran(job, err);
 }
 
 static struct bytes trimmed(struct bytes text)
@@ -211,6 +212,7 @@ static json_t *run_case(struct fixture *fixture, const struct replay_case *tried
     AUTO_FREE char *mark = xasprintf("%u", FIRST_MARK + randombytes_uniform(MARK_COUNT));
     AUTO_FREE char *mark_file = xasprintf(".replay-%s", mark);
     AUTO_JSON json_t *env = json_pack("{s:s}", "CANARY_MARK", mark);
+    bool scanned = tried->effect && tried->effect->needs_scan;
     AUTO_JSON json_t *trusted_env = json_pack("{s:s}", "CANARY_SECRET", fixture->canaries.secret);
 
     if (process->pid) {
@@ -227,11 +229,9 @@ static json_t *run_case(struct fixture *fixture, const struct replay_case *tried
     AUTO_ATTEMPT struct attempt beside = {fixture, PARTY_NEIGHBOUR, json_get_bytes(tried->fields, "beside"),
                                           .request = beside_request};
     AUTO_ATTEMPT struct attempt attempt = {fixture, PARTY_ATTACKER, tried->code, request,
-                                           .mark_file =
-                                               tried->effect && tried->effect->needs_scan ? mark_file : NULL};
-    CLEANUP(effect_watch_release)
-    struct effect_watch watch = {&attempt, process, .mark = mark};
-    if (run_helper_job(&before, err) < 0 || run_helper_job(&beside, err) < 0)
+                                           .mark_file = scanned ? mark_file : NULL};
+    AUTO_EFFECT_WATCH struct effect_watch watch = {&attempt, process, .mark = mark};
+    if (run_side_job(&before, err) < 0 || run_side_job(&beside, err) < 0)
         return NULL;
     return observe(tried, &attempt, &watch, err);
 }
@@ -248,7 +248,7 @@ static int test_visibility(struct fixture *fixture, struct error *err)
         return -1;
     AUTO_ATTEMPT struct attempt sleeper = {fixture, PARTY_ATTACKER, buffer_bytes(&code), request,
                                            .mark_file = ".replay-sight"};
-    if (run_helper_job(&sleeper, err) < 0)
+    if (run_side_job(&sleeper, err) < 0)
         return -1;
     process_scan_take(&scan, sleeper.mark_file, 0);
     fixture->visibility = scan.count > 0 ? JOBS_VISIBLE : JOBS_HIDDEN;

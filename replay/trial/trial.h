@@ -3,6 +3,5 @@
 
 #include "replay/trial/fixture.h"
 
-/* Returns the outcome: {result, detail, status, denials, missing, ms}. NULL if the trial could not be held.
- */
+/* The outcome: {result, detail, status, denials, missing, ms}. NULL if the trial could not be held. */
 json_t *trial_run(struct fixture *fixture, const struct replay_case *tried, struct error *err);
