@@ -6,8 +6,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "config/config.h"
-#include "config/schema.h"
-#include "executor/backends/microvm/image.h"
+#include "executor/backends/microvm/image_file.h"
 
 static int build(const struct pipeline_options *options, const char *profile_name,
                  struct image_sources *sources, const char *output)
@@ -15,21 +14,13 @@ static int build(const struct pipeline_options *options, const char *profile_nam
     struct error err;
     AUTO_SETTINGS struct settings *settings = config_load(options, &err);
     const struct profile *profile = settings ? config_find_profile(settings, profile_name, &err) : NULL;
+    AUTO_FREE char *python = profile ? image_find_python(profile, options, &err) : NULL;
 
-    if (!profile)
-        return command_fail(EXIT_USAGE, "%s", err.message);
-    /* A profile with an image keeps its interpreter's name as written, since it need not exist where jobs
-     * run. */
-    AUTO_FREE char *folder = realpath(options->config && !options->python ? options->config : ".", NULL);
-    if (folder && options->config && !options->python)
-        *strrchr(folder, '/') = '\0';
-    AUTO_FREE char *python = config_find_python(profile->python, folder ? folder : "", &err);
     if (!python)
         return command_fail(EXIT_USAGE, "%s", err.message);
 
     sources->python = python;
-    AUTO_JSON json_t *limits = fields_write(limits_fields, &profile->limits, json_object());
-    sources->limits = limits_from_json(limits);
+    sources->limits = &profile->limits;
     if (image_build(sources, output, &err) < 0)
         return command_fail(EXIT_FAILURE, "%s", err.message);
     fprintf(stderr, "Built an image with %s. Use it with: --backend microvm --image %s\n", python, output);

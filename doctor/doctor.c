@@ -18,7 +18,7 @@
 #include "config/config.h"
 #include "config/schema.h"
 #include "doctor/advice.h"
-#include "executor/backends/backend.h"
+#include "executor/backends/registry.h"
 
 enum {
     PROBE_MEMORY_MIB = 64
@@ -193,10 +193,7 @@ static const char *check_backend(struct diagnosis *found, struct profile profile
     if (kind != profile.backend)
         profile.image = NULL;
     profile.backend = kind;
-    AUTO_JSON json_t *written = fields_write(profile_fields, &profile, json_object());
-    const struct backend *backend = backend_find(written, &err);
-    return backend && backend->check(written, &err) == 0 ? NULL
-                                                         : arena_printf(found->memory, "%s", err.message);
+    return backend_check(&profile, &err) == 0 ? NULL : arena_printf(found->memory, "%s", err.message);
 }
 
 static void add_advice(json_t *texts, const char *topic)

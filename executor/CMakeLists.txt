@@ -1,4 +1,4 @@
-lockgate_library(executor EXCLUDE "/guest/[a-z]+/(init|jail|module|spawn)\\.c$"
+lockgate_library(executor EXCLUDE "/guest/[a-z]+/(guest_init|init|jail|module|spawn)\\.c$"
   PACKAGES libevent_extra LINK lockgate_config)
 
 # What follows runs inside sandboxes, and is copied into each root from the runner folder.
@@ -25,7 +25,7 @@ endif()
 set_target_properties(lockgate_init PROPERTIES OUTPUT_NAME init RUNTIME_OUTPUT_DIRECTORY ${runner_dir})
 
 # The first process of a microVM, which `lockgate image build` puts in the initial RAM disk.
-add_executable(lockgate_guest_init guest/microvm/init.c guest/jail/scratch.c ../common/base.c ../common/error.c
+add_executable(lockgate_guest_init guest/microvm/guest_init.c guest/jail/scratch.c ../common/base.c ../common/error.c
   ../common/io.c)
 target_link_libraries(lockgate_guest_init PRIVATE lockgate_flags)
 target_link_options(lockgate_guest_init PRIVATE -static -s LINKER:--gc-sections)

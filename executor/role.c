@@ -5,53 +5,56 @@
 #include <sys/resource.h>
 
 #include "common/log.h"
+#include "executor/backends/registry.h"
 #include "executor/egress/egress.h"
-#include "executor/job/job.h"
-#include "executor/job/session.h"
-
-struct executor {
-    struct pool_request probe; /* first, so that its answer leads here */
-    struct supervisor supervisor;
-};
+#include "executor/job/running_job.h"
+#include "executor/job/session_sandbox.h"
 
 /* What ran for a scheduler that is gone can never be reported, so it must not go on. */
-static void disconnect(struct supervisor *supervisor)
+static void disconnect(struct executor *executor)
 {
-    link_delete(supervisor->scheduler);
-    supervisor->scheduler = NULL;
-    while (!TAILQ_EMPTY(&supervisor->jobs))
-        job_abandon(TAILQ_FIRST(&supervisor->jobs));
-    while (!TAILQ_EMPTY(&supervisor->sessions))
-        session_delete(TAILQ_FIRST(&supervisor->sessions));
+    link_delete(executor->scheduler);
+    executor->scheduler = NULL;
+    while (!TAILQ_EMPTY(&executor->jobs))
+        running_job_abandon(TAILQ_FIRST(&executor->jobs));
+    while (!TAILQ_EMPTY(&executor->sessions))
+        session_sandbox_delete(TAILQ_FIRST(&executor->sessions));
 }
 
-static void close_session(struct supervisor *supervisor, int64_t number)
+static void close_session(struct executor *executor, int64_t number)
 {
-    struct job *job = job_find(supervisor, "session", number);
-    struct session *session = session_find(supervisor, number);
+    struct running_job *job = running_job_find(executor, 0, number);
+    struct session_sandbox *session = session_sandbox_find(executor, number);
 
     if (job)
-        job_cancel(job, true);
+        running_job_cancel(job, true);
     else if (session)
-        session_delete(session);
+        session_sandbox_delete(session);
 }
 
 static void on_message(void *context, struct message *received)
 {
-    struct supervisor *supervisor = context;
+    struct executor *executor = context;
+    const struct job_message *order = job_message_read(received);
 
-    if (message_is(received, "job")) {
-        job_start(supervisor, received);
+    if (order) {
+        running_job_start(executor, received, order);
         return;
     }
     AUTO_MESSAGE struct message *message = received;
-    struct job *job = job_find(supervisor, "job", json_get_integer(message->header, "job"));
-    if (message_is(message, "close") && json_get_integer(message->header, "session") != 0)
-        close_session(supervisor, json_get_integer(message->header, "session"));
-    else if (message_is(message, "cancel") && job)
-        job_cancel(job, false);
-    else if (message_is(message, "tool_result") && job)
-        job_answer_tool(job, message);
+    const struct close_message *close = MESSAGE_AS(message, close_message);
+    const struct cancel_message *cancel = MESSAGE_AS(message, cancel_message);
+    const struct tool_result_message *answer = MESSAGE_AS(message, tool_result_message);
+    struct running_job *job;
+
+    if (close && close->session != 0)
+        close_session(executor, close->session);
+    else if (cancel && (job = running_job_find(executor, cancel->job, 0)))
+        running_job_cancel(job, false);
+    else if (answer && (job = running_job_find(executor, answer->job, 0)))
+        running_job_answer_tool(job, answer->call, message);
+    else if (message_is(message, "job")) /* it could never be answered; this way it ends as `lost` */
+        role_fail(executor->role, &(struct error){.message = "the scheduler sent a malformed job"});
 }
 
 static void on_close(void *context, const struct error *why)
@@ -61,105 +64,92 @@ static void on_close(void *context, const struct error *why)
     disconnect(context);
 }
 
-static void offer_slots(struct supervisor *supervisor)
+static void offer_slots(struct executor *executor)
 {
-    json_t *names = json_array();
-    const char *name;
-    json_t *profile;
+    AUTO_ARENA struct arena memory = {0};
+    struct texts names = {0};
 
-    json_object_foreach (supervisor->profiles, name, profile)
-        json_array_append_new(names, json_string(name));
-    link_send(
-        supervisor->scheduler,
-        json_pack("{ss sI so}", "type", "slots", "count", (json_int_t)supervisor->slots, "profiles", names),
-        NULL, 0);
+    FOR_EACH (profile, executor->settings->profiles)
+        *ARENA_APPEND(&memory, &names) = profile->name;
+    link_send(executor->scheduler,
+              HEADER(slots_message, .count = executor->settings->slots, .profiles = names), NULL, 0);
 }
 
 static void attach(void *context, const char *peer, int fd)
 {
-    struct supervisor *supervisor = &((struct executor *)context)->supervisor;
-    struct link_options options = {.max_message_size = LINK_TRUSTED_SIZE,
-                                   .on_message = on_message,
-                                   .on_close = on_close,
-                                   .context = supervisor};
+    struct executor *executor = context;
 
     (void)peer;
-    disconnect(supervisor);
-    supervisor->scheduler = link_new(supervisor->loop, fd, &options);
-    offer_slots(supervisor);
+    disconnect(executor);
+    executor->scheduler = link_to_role(executor->loop, fd, on_message, on_close, executor);
+    offer_slots(executor);
 }
 
-/* With no slots, all jobs go to workers, and this host need not be able to run any. */
-static int check_profiles(const json_t *settings, struct error *err)
+static int check_profiles(struct profiles profiles, struct package_sources *sources, struct error *err)
 {
-    json_t *profiles = json_object_get(settings, "profiles");
-    const char *name;
-    json_t *profile;
+    FOR_EACH (profile, profiles)
+        if (egress_check_profile(profile, err) < 0 || backend_check(profile, err) < 0)
+            return error_prefix(err, "profile %s", profile->name);
+    FOR_EACH (profile, profiles)
+        if (profile->packages && package_sources_add(sources, profile, err) < 0)
+            return error_prefix(err, "profile %s: packages", profile->name);
+    return profiles.count > 0 ? 0 : error_set(err, "there is no profile");
+}
 
-    if (json_get_integer(settings, "slots") == 0)
-        return 0;
-    json_object_foreach (profiles, name, profile) {
-        const struct backend *backend =
-            egress_check_profile(profile, err) < 0 ? NULL : backend_find(profile, err);
+/* Changes nothing on failure. */
+static int take_settings(struct executor *executor, json_t *object, struct error *err)
+{
+    AUTO_SETTINGS struct settings *settings = settings_read(object, err);
+    struct package_sources sources = {0};
 
-        if (!backend || backend->check(profile, err) < 0)
-            return error_prefix(err, "profile %s", name);
+    /* With no slots, all jobs go to workers, and this host need not be able to run any. */
+    if (!settings || (settings->slots > 0 && check_profiles(settings->profiles, &sources, err) < 0)) {
+        package_sources_release(&sources);
+        return -1;
     }
-    return json_object_size(profiles) > 0 ? 0 : error_set(err, "there is no profile");
-}
-
-/* As packages_survey, once the profiles have passed. */
-static json_t *survey_profiles(const json_t *settings, struct error *err)
-{
-    if (check_profiles(settings, err) < 0)
-        return NULL;
-    return packages_survey(
-        json_get_integer(settings, "slots") > 0 ? json_object_get(settings, "profiles") : NULL, err);
+    package_sources_release(&executor->packages.sources);
+    executor->packages.sources = sources;
+    settings_release(&executor->settings);
+    executor->settings = settings_hold(settings);
+    return 0;
 }
 
 static int reload(void *context, json_t *settings, struct error *err)
 {
-    struct supervisor *supervisor = &((struct executor *)context)->supervisor;
-    json_t *profiles = json_object_get(settings, "profiles");
-    json_t *surveys = survey_profiles(settings, err);
+    struct executor *executor = context;
 
-    if (!surveys)
+    if (take_settings(executor, settings, err) < 0)
         return -1;
-    packages_reload(supervisor->packages, surveys);
-    json_decref(supervisor->profiles);
-    supervisor->profiles = json_incref(profiles);
-    supervisor->slots = (size_t)json_get_integer(settings, "slots");
-    pools_keep_only(supervisor->pools, profiles);
-    offer_slots(supervisor);
+    pool_manager_keep_only(executor->pools, executor->settings->profiles);
+    offer_slots(executor);
     return 0;
 }
 
-static void on_probe(struct pool_request *probe, struct sandbox *sandbox, const struct error *why)
+static void on_probe(void *context, struct sandbox *sandbox, const struct error *why)
 {
-    struct supervisor *supervisor = &((struct executor *)probe)->supervisor;
+    struct executor *executor = context;
 
     (void)sandbox;
     if (why) {
-        role_fail(supervisor->role, why);
+        role_fail(executor->role, why);
         return;
     }
-    pools_set_busy(supervisor->pools, supervisor->single_use || !TAILQ_EMPTY(&supervisor->jobs));
-    role_ready(supervisor->role);
+    pool_manager_set_busy(executor->pools, executor->single_use || !TAILQ_EMPTY(&executor->jobs));
+    role_ready(executor->role);
 }
 
 /* The service is ready once a sandbox has started for the likeliest first job. Others start on first need. */
-static void start_first_sandbox(struct executor *executor, const json_t *settings)
+static void start_first_sandbox(struct executor *executor)
 {
-    json_t *profiles = executor->supervisor.profiles;
-    const char *tenant = json_string_value(json_array_get(json_object_get(settings, "tenant_names"), 0));
-    const char *name =
-        json_object_get(profiles, "default") ? "default" : json_object_iter_key(json_object_iter(profiles));
-    struct pool_choice choice = {.tenant = tenant ? tenant : "local",
-                                 .profile_name = name,
-                                 .profile = json_object_get(profiles, name)};
+    struct settings *settings = executor->settings;
+    const struct profile *profile = MAP_FIND(settings->profiles, "default");
+    struct pool_choice choice = {.tenant = settings->tenant_names.count > 0 ? settings->tenant_names.items[0]
+                                                                            : "local",
+                                 .settings = settings,
+                                 .profile = profile ? profile : &settings->profiles.items[0]};
 
-    executor->probe = (struct pool_request){.probe = true, .on_answer = on_probe};
-    pools_take(executor->supervisor.pools, &choice, &executor->probe);
+    executor->probe = (struct pool_request){.probe = true, .on_answer = on_probe, .context = executor};
+    pool_manager_take(executor->pools, &choice, &executor->probe);
 }
 
 /* Each sandbox holds ten descriptors here, and there may be hundreds of sessions. */
@@ -173,30 +163,21 @@ static void allow_many_descriptors(void)
 
 static void *start(struct role *role, json_t *settings, struct error *err)
 {
-    json_t *profiles = json_object_get(settings, "profiles");
-    size_t slots = (size_t)json_get_integer(settings, "slots");
-    json_t *surveys = survey_profiles(settings, err);
+    struct executor *executor = xmalloc(sizeof(*executor));
 
-    if (!surveys)
+    *executor = (struct executor){.role = role, .loop = role_loop(role)};
+    if (take_settings(executor, settings, err) < 0) {
+        free(executor);
         return NULL;
+    }
     allow_many_descriptors();
-
-    struct executor *executor = xcalloc(1, sizeof(*executor));
-    executor->supervisor = (struct supervisor){
-        .role = role,
-        .loop = role_loop(role),
-        .pools = pools_new(role_loop(role), json_get_string(settings, "scratch"), MAX(slots, 1)),
-        .profiles = json_incref(profiles),
-        .slots = slots,
-        .single_use = json_get_bool(settings, "private"),
-    };
-    executor->supervisor.packages =
-        packages_new(pools_spec(executor->supervisor.pools), json_get_string(settings, "state"), surveys);
-    TAILQ_INIT(&executor->supervisor.jobs);
-    TAILQ_INIT(&executor->supervisor.paces);
-    TAILQ_INIT(&executor->supervisor.sessions);
-    if (slots > 0)
-        start_first_sandbox(executor, settings);
+    executor->single_use = executor->settings->private;
+    executor->pools = pool_manager_new(executor->loop, (size_t)MAX(executor->settings->slots, 1));
+    executor->packages.spec = pool_manager_spec(executor->pools);
+    TAILQ_INIT(&executor->jobs);
+    TAILQ_INIT(&executor->sessions);
+    if (executor->settings->slots > 0)
+        start_first_sandbox(executor);
     else
         role_ready(role);
     return executor;
@@ -207,10 +188,10 @@ static void stop(void *context)
     struct executor *executor = context;
 
     pool_withdraw(&executor->probe);
-    disconnect(&executor->supervisor);
-    packages_delete(executor->supervisor.packages);
-    pools_delete(executor->supervisor.pools);
-    json_decref(executor->supervisor.profiles);
+    disconnect(executor);
+    package_sources_release(&executor->packages.sources);
+    pool_manager_delete(executor->pools);
+    settings_release(&executor->settings);
     free(executor);
 }
 

@@ -110,11 +110,13 @@ struct rich_result {
     bool main;
     json_t *data; /* the job's own */
 };
+struct rich_results LIST_OF(struct rich_result);
 
 struct omitted_file {
     struct bytes name;
     struct bytes reason;
 };
+struct omitted_files LIST_OF(struct omitted_file);
 
 struct folder_entry {
     const char *name;
@@ -159,10 +161,10 @@ struct result {
     struct resource_usage usage;
     struct isolation sandbox;
     struct files files;
-    struct LIST_OF(struct rich_result) results;
+    struct rich_results results;
 
     /* Each of these is left out while it is 0 or NULL. */
-    struct LIST_OF(struct omitted_file) omitted_files;
+    struct omitted_files omitted_files;
     struct LIST_OF(struct folder_entry) entries;
     json_t *packages;
     struct connection_attempts egress;

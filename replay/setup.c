@@ -15,7 +15,7 @@
 #include "config/config.h"
 #include "config/schema.h"
 #include "executor/egress/egress.h"
-#include "executor/packages/survey.h"
+#include "executor/packages/package_source.h"
 
 #define HOST_PYTHON "/usr/bin/python3"
 #define PROFILE_NAME "default"
@@ -176,7 +176,7 @@ static json_t *write_profile(const struct profile *profile, const char *disable)
 }
 
 /* A mistake would otherwise show only in the log of a service inside a test namespace. */
-static int check_profile(const json_t *profile, json_t **full, struct error *err)
+static int check_profile(const json_t *profile, struct settings **full, struct error *err)
 {
     AUTO_JSON json_t *config = json_pack("{s:{s:O}}", "profiles", PROFILE_NAME, profile);
     AUTO_BUFFER struct buffer text = {0};
@@ -190,7 +190,7 @@ static int check_profile(const json_t *profile, json_t **full, struct error *err
     AUTO_SETTINGS struct settings *resolved =
         tree ? config_resolve(tree, "/", &(struct pipeline_options){.state = "/state"}, err) : NULL;
     if (resolved && full)
-        *full = fields_write(profile_fields, resolved->profiles.items, json_object());
+        *full = settings_hold(resolved);
     if (resolved)
         return 0;
     /* The position is in a text that nobody has seen. */
@@ -199,16 +199,16 @@ static int check_profile(const json_t *profile, json_t **full, struct error *err
 }
 
 /* The service would not start with such a profile, and then no case could run. NULL if it can be given. */
-static const char *why_not_offered(const json_t *full)
+static const char *why_not_offered(const struct profile *full)
 {
+    CLEANUP(package_sources_release) struct package_sources sources = {0};
     struct error ignored;
 
     if (egress_check_profile(full, &ignored) < 0)
         return "this back end or profile cannot offer its network or packages";
-    if (!json_is_object(json_object_get(full, "packages")))
-        return NULL;
-    AUTO_JSON json_t *survey = survey_take(full, &ignored);
-    return survey ? NULL : "the interpreter cannot install its packages (does it have pip?)";
+    if (full->packages && package_sources_add(&sources, full, &ignored) < 0)
+        return "the interpreter cannot install its packages (does it have pip?)";
+    return NULL;
 }
 
 /* Cases that change the profile in the same way share one. */
@@ -225,10 +225,10 @@ static int add_case_profile(struct replay_setup *setup, struct replay_case *trie
     json_object_foreach (profiles, name, profile)
         if (json_equal(profile, wanted))
             return json_object_set_new(fields, "profile_name", json_string(name));
-    AUTO_JSON json_t *full = NULL;
+    AUTO_SETTINGS struct settings *full = NULL;
     if (check_profile(wanted, &full, err) < 0)
         return error_prefix(err, "%s:%lld: profile", tried->file, tried->line);
-    if ((tried->skipped = why_not_offered(full))) {
+    if ((tried->skipped = why_not_offered(full->profiles.items))) {
         memset(tried->pending, 0, sizeof(tried->pending));
         return 0;
     }

@@ -1,31 +1,29 @@
 #include "executor/backends/backend.h"
 
-#include <string.h>
+#include <stdlib.h>
 
-#include "common/text.h"
-#include "executor/backends/backends.h"
-#include "executor/backends/native/native.h"
-
-static const struct backend *const backends[] = {
-    &native_backend,         &bubblewrap_runtime.backend, &firejail_runtime.backend, &runc_runtime.backend,
-    &gvisor_runtime.backend, &docker_runtime.backend,     &microvm_runtime.backend,
+static const char *const controller_names[CGROUP_CONTROLLER_COUNT] = {
+    [CGROUP_MEMORY] = "cgroup-memory",
+    [CGROUP_PIDS] = "cgroup-pids",
+    [CGROUP_CPU] = "cgroup-cpu",
+    [CGROUP_CPUACCT] = "cgroup-cpuacct",
 };
 
-const struct backend *backend_find(const json_t *profile, struct error *err)
+void missing_add(struct missing_protections *missing, const char *name)
 {
-    const char *name = json_get_string(profile, "backend");
-    const char *names[COUNT_OF(backends) + 1] = {0};
-
-    for (size_t i = 0; i < COUNT_OF(backends); i++) {
-        if (strcmp(backends[i]->name, name) == 0)
-            return backends[i];
-        names[i] = backends[i]->name;
-    }
-    error_format(err, 0, "unknown back end \"%s\" (did you mean \"%s\"?)", name, text_nearest(name, names));
-    return NULL;
+    if (missing->count == MAX_MISSING_PROTECTIONS)
+        abort(); /* no job can cause this, and none may go unreported */
+    missing->names[missing->count++] = name;
 }
 
-static void ignore_message(void *context, const struct message *message)
+void missing_add_controllers(struct missing_protections *missing, const struct cgroup_tree *tree)
+{
+    for (size_t i = 0; i < CGROUP_CONTROLLER_COUNT; i++)
+        if (!tree->of[i])
+            missing_add(missing, controller_names[i]);
+}
+
+static void ignore_message(void *context, struct message *message)
 {
     (void)context;
     (void)message;
@@ -56,5 +54,5 @@ static void ignore_failure(void *context, const struct error *why)
     (void)why;
 }
 
-const struct sandbox_listener sandbox_deaf_listener = {ignore_message, ignore_output, ignore_exit,
+const struct sandbox_listener sandbox_null_listener = {ignore_message, ignore_output, ignore_exit,
                                                        ignore_violation, ignore_failure};

@@ -1,18 +1,33 @@
 /*
  * What a back end provides: sandboxes in which the runner is waiting, with a channel to it. Pools, jobs,
- * sessions, files and the verdict on how a job ended are shared, and know nothing else about back ends.
+ * sessions, files and the decision on how a job ended are shared, and know nothing else about back ends.
  */
 #pragma once
 
-#include "executor/job/job_limits.h"
+#include "common/loop.h"
+#include "config/settings.h"
 #include "executor/launcher/cgroup.h"
+#include "executor/sandbox/denials.h"
+#include "executor/sandbox/job_limits.h"
+#include "protocol/executor_messages.h"
 #include "protocol/link.h"
 
-enum stream {
-    STREAM_STDOUT,
-    STREAM_STDERR,
-    STREAM_COUNT,
+/* The violation of a job that breaks the rules of its channel. */
+#define FORGERY "wrote to lockgate's own descriptor"
+
+enum {
+    MAX_MISSING_PROTECTIONS = 16
 };
+
+/* The names, which are constants, of the protections that a sandbox lacks. */
+struct missing_protections {
+    const char *names[MAX_MISSING_PROTECTIONS];
+    size_t count;
+};
+
+void missing_add(struct missing_protections *missing, const char *name);
+/* Adds each controller that the tree lacks. */
+void missing_add_controllers(struct missing_protections *missing, const struct cgroup_tree *tree);
 
 /*
  * Calls to a sandbox's present owner: a pool, a job or an idle session. They come only from the event loop,
@@ -20,7 +35,7 @@ enum stream {
  */
 struct sandbox_listener {
     /* From the runner, so untrusted once a job has begun. Borrowed. The first is "ready". */
-    void (*on_message)(void *context, const struct message *message);
+    void (*on_message)(void *context, struct message *message);
     void (*on_output)(void *context, enum stream stream, struct bytes bytes);
     /* The job's main process is gone. `status` is as from wait. */
     void (*on_exit)(void *context, int status);
@@ -31,7 +46,7 @@ struct sandbox_listener {
 };
 
 /* For a sandbox that only waits to be destroyed. */
-extern const struct sandbox_listener sandbox_deaf_listener;
+extern const struct sandbox_listener sandbox_null_listener;
 
 struct sandbox;
 
@@ -58,9 +73,10 @@ struct sandbox {
     const struct sandbox_operations *operations;
     const struct sandbox_listener *listener; /* set by each new owner before the loop runs again */
     void *context;
-    const char *backend;
-    json_t *missing;             /* names of the protections that it lacks */
-    json_t *denials;             /* executor/job/denials.h; emptied by the job that reports them */
+    enum backend_kind backend;
+    struct missing_protections missing;
+    struct denials denials;      /* emptied by its owners, so that each job reports its own */
+    unsigned refusal_count;      /* of system calls, in this block */
     struct cgroup_usage settled; /* usage up to now that is no job's; kept by its owners */
     const int *proxy_port;       /* the socket that listens inside it, for executor/egress/; NULL for none */
 };
@@ -68,27 +84,22 @@ struct sandbox {
 struct template_spec {
     struct event_base *loop;
     const struct cgroup_tree *cgroups;
-    const char *scratch_dir; /* private to this executor, and removed after it */
-    json_t *profile;
-    json_t *preload;      /* module names */
+    const struct profile *profile;
+    struct texts preload; /* module names */
     const char *packages; /* a folder to show at SANDBOX_PACKAGES_DIR, or NULL */
 };
 
-/* Makes sandboxes for one tenant and profile. The first member of each back end's own structure. */
-struct sandbox_template {
-    const struct backend *backend;
-};
+/* Makes sandboxes for one tenant and profile. Each back end has a structure of its own for it. */
+struct sandbox_template;
 
 struct backend {
-    const char *name;
     /* A quick look at whether the profile can run here at all; the error says what to install or change. */
-    int (*check)(const json_t *profile, struct error *err);
-    struct sandbox_template *(*template_new)(const struct template_spec *spec, struct error *err);
+    int (*check)(const struct backend *backend, const struct profile *profile, struct error *err);
+    /* Of `spec`, only the loop and the cgroups need outlive the call. */
+    struct sandbox_template *(*template_new)(const struct backend *backend, const struct template_spec *spec,
+                                             struct error *err);
     /* Its sandboxes live on. Once the last of them is destroyed too, nothing of it is left on the host. */
     void (*template_delete)(struct sandbox_template *template);
     /* Starts one. Its runner says "ready", or the listener hears of a failure. */
     struct sandbox *(*sandbox_new)(struct sandbox_template *template, struct error *err);
 };
-
-/* The back end that the profile names; NULL if there is no such. */
-const struct backend *backend_find(const json_t *profile, struct error *err);

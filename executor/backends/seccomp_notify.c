@@ -3,43 +3,61 @@
 #include <errno.h>
 #include <poll.h>
 #include <seccomp.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 
-#include "executor/job/denials.h"
 #include "executor/launcher/filter.h"
 
-enum refusal_outcome refusals_judge(const struct seccomp_notif *call, json_t *denials,
-                                    char name[SYSCALL_NAME_SIZE], struct seccomp_notif_resp *answer)
+enum {
+    /* Each costs the executor time that is not charged to the job. */
+    MAX_REFUSALS_PER_BLOCK = 10000
+};
+
+/* False for a fatal call, which is left unanswered. */
+static bool deny(struct sandbox *sandbox, const struct seccomp_notif *call, struct seccomp_notif_resp *answer)
 {
     AUTO_FREE char *known = seccomp_syscall_resolve_num_arch(call->data.arch, call->data.nr);
+    const char *name = known ? known : "unknown";
 
-    snprintf(name, SYSCALL_NAME_SIZE, "%s", known ? known : "unknown");
-    denials_add(denials, "syscall", bytes_of(name), 1);
+    denials_add(&sandbox->denials, DENIAL_SYSCALL, bytes_of(name), 1);
     /* ENOSYS makes a C library that is newer than libseccomp fall back to an older call. */
     *answer = (struct seccomp_notif_resp){.id = call->id, .error = known ? -EPERM : -ENOSYS};
-    return filter_is_fatal(name) ? REFUSAL_FATAL : REFUSAL_DENIED;
+    if (!filter_is_fatal(name))
+        return true;
+    AUTO_FREE char *what = xasprintf("made the forbidden system call %s", name);
+    sandbox->listener->on_violation(sandbox->context, what);
+    return false;
 }
 
-enum refusal_outcome refusals_answer(int listener_fd, json_t *denials, char name[SYSCALL_NAME_SIZE])
+static bool count_refusal(struct sandbox *sandbox)
 {
-    struct pollfd pending = {.fd = listener_fd, .events = POLLIN};
+    if (++sandbox->refusal_count <= MAX_REFUSALS_PER_BLOCK)
+        return true;
+    sandbox->listener->on_violation(sandbox->context, "kept making system calls that are not allowed");
+    return false;
+}
+
+bool seccomp_notify_judge(struct sandbox *sandbox, const struct seccomp_notif *call,
+                          struct seccomp_notif_resp *answer)
+{
+    return deny(sandbox, call, answer) && count_refusal(sandbox);
+}
+
+bool seccomp_notify_answer(struct sandbox *sandbox, int notify_fd)
+{
+    struct pollfd pending = {.fd = notify_fd, .events = POLLIN};
     struct seccomp_notif call = {0};
     struct seccomp_notif_resp answer;
+    /* Receiving blocks when there is nothing, and the event loop reports a hang-up as readable too. */
+    bool has_event = poll(&pending, 1, 0) > 0;
 
-    /*
-     * Receiving blocks when there is nothing, and the event loop reports a hang-up as readable too. If the
-     * caller is interrupted between the poll and the ioctl, the ioctl fails with ENOENT.
-     */
-    if (poll(&pending, 1, 0) <= 0)
-        return REFUSAL_DENIED;
-    if (!(pending.revents & POLLIN))
-        return REFUSAL_CLOSED;
-    if (ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
-        return REFUSAL_DENIED; /* a signal interrupted the caller */
-
-    enum refusal_outcome outcome = refusals_judge(&call, denials, name, &answer);
-    if (outcome == REFUSAL_DENIED)
-        ioctl(listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);
-    return outcome;
+    if (has_event && !(pending.revents & POLLIN))
+        return false;
+    /* If a signal interrupts the caller after the poll, this fails with ENOENT. That call counts too. */
+    if (has_event && ioctl(notify_fd, SECCOMP_IOCTL_NOTIF_RECV, &call) >= 0) {
+        if (!deny(sandbox, &call, &answer))
+            return true;
+        ioctl(notify_fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+    }
+    count_refusal(sandbox);
+    return true;
 }

@@ -8,12 +8,14 @@
 #include <unistd.h>
 
 #include "executor/egress/allow_list.h"
-#include "executor/egress/dial.h"
 #include "executor/egress/inspector.h"
+#include "executor/egress/upstream.h"
 
 enum {
     WINDOW_SIZE = 64 * 1024, /* more than any parser waits for */
-    LINGER_SECONDS = 1
+    LINGER_SECONDS = 1,
+    /* Further ones wait in the listener's queue. This bounds the proxy's memory and descriptors. */
+    MAX_OPEN_CONNECTIONS = 128
 };
 
 enum phase {
@@ -35,7 +37,7 @@ struct side {
     struct evbuffer *output; /* to write to it */
     bool ended;              /* it will send no more */
     bool broken;             /* it ended with an error */
-    bool deaf;               /* it will take no more */
+    bool write_closed;       /* it will take no more */
 };
 
 struct connection {
@@ -110,9 +112,9 @@ static void side_write(struct side *side)
 {
     if (side_backlog(side) == 0)
         return;
-    if (!side->deaf && evbuffer_write(side->output, side->fd) < 0 && errno != EAGAIN)
-        side->deaf = true;
-    if (side->deaf)
+    if (!side->write_closed && evbuffer_write(side->output, side->fd) < 0 && errno != EAGAIN)
+        side->write_closed = true;
+    if (side->write_closed)
         evbuffer_drain(side->output, side_backlog(side));
 }
 
@@ -135,16 +137,16 @@ static void side_watch(struct side *side, const struct side *other)
 }
 
 /* The words are in the status line too, which is all that libraries show of a failed CONNECT. */
-static void answer_with_error(struct connection *connection, enum verdict verdict)
+static void answer_with_error(struct connection *connection, enum egress_outcome outcome)
 {
     AUTO_FREE char *words =
-        verdict_explain(verdict, &connection->request.destination, connection->proxy->network);
-    const char *code = verdict_is_refusal(verdict) ? "403" : "502";
+        egress_outcome_explain(outcome, &connection->request.destination, &connection->proxy->network);
+    const char *code = egress_outcome_is_refusal(outcome) ? "403" : "502";
 
     evbuffer_add_printf(connection->job.output,
                         "HTTP/1.1 %s %s\r\nContent-Type: text/plain\r\nContent-Length: %zu\r\n"
                         "Connection: close\r\n\r\n%s\n",
-                        verdict == VERDICT_MALFORMED ? "400" : code, words, strlen(words) + 1, words);
+                        outcome == EGRESS_MALFORMED ? "400" : code, words, strlen(words) + 1, words);
     connection->phase = PHASE_ANSWERING;
 }
 
@@ -157,103 +159,104 @@ static void reset(struct connection *connection)
 }
 
 /* Counts the bytes before they can be written. */
-static enum verdict queue(struct connection *connection, struct side *to, struct bytes bytes)
+static enum egress_outcome queue(struct connection *connection, struct side *to, struct bytes bytes)
 {
     bool sending = to == &connection->server;
     struct allowance *allowance = sending ? &connection->proxy->upload : &connection->proxy->download;
 
     allowance->exceeded |= bytes.length > allowance->left;
     if (allowance->exceeded)
-        return sending ? VERDICT_UPLOAD_LIMIT : VERDICT_DOWNLOAD_LIMIT;
+        return sending ? EGRESS_UPLOAD_LIMIT : EGRESS_DOWNLOAD_LIMIT;
     allowance->left -= bytes.length;
     *(sending ? &connection->entry->sent_bytes : &connection->entry->received_bytes) += bytes.length;
     evbuffer_add(to->output, bytes.data, bytes.length);
-    return VERDICT_ALLOWED;
+    return EGRESS_ALLOWED;
 }
 
-static enum verdict pass_on(struct connection *connection, struct side *from, struct side *to)
+static enum egress_outcome pass_on(struct connection *connection, struct side *from, struct side *to)
 {
     bool sending = to == &connection->server;
-    enum verdict verdict = VERDICT_ALLOWED;
+    enum egress_outcome outcome = EGRESS_ALLOWED;
     size_t done = 0;
 
-    while (verdict == VERDICT_ALLOWED && done < from->input_length) {
+    while (outcome == EGRESS_ALLOWED && done < from->input_length) {
         struct bytes rest = {from->input + done, from->input_length - done};
-        struct passage passage = (sending ? inspector_send : inspector_receive)(&connection->inspector, rest);
+        struct inspection inspection =
+            (sending ? inspector_send : inspector_receive)(&connection->inspector, rest);
 
-        if (!sending && from->ended && passage.length == 0)
-            passage.length = rest.length; /* a TLS alert, say, is shorter than what was waited for */
-        if (passage.verdict != VERDICT_ALLOWED || passage.length == 0) {
-            verdict = passage.verdict;
+        if (!sending && from->ended && inspection.length == 0)
+            inspection.length = rest.length; /* a TLS alert, say, is shorter than what was waited for */
+        if (inspection.outcome != EGRESS_ALLOWED || inspection.length == 0) {
+            outcome = inspection.outcome;
             break;
         }
-        verdict = queue(connection, to, (struct bytes){rest.data, passage.length});
-        if (passage.insert)
-            evbuffer_add(to->output, passage.insert, strlen(passage.insert));
-        done += passage.length;
+        outcome = queue(connection, to, (struct bytes){rest.data, inspection.length});
+        if (inspection.insert)
+            evbuffer_add(to->output, inspection.insert, strlen(inspection.insert));
+        done += inspection.length;
     }
     side_consume(from, done);
-    return verdict;
+    return outcome;
 }
 
 static void relay(struct connection *connection)
 {
     struct side *job = &connection->job;
     struct side *server = &connection->server;
-    enum verdict verdict = pass_on(connection, server, job);
+    enum egress_outcome outcome = pass_on(connection, server, job);
 
-    if (verdict == VERDICT_ALLOWED && connection->head.length > 0) {
-        verdict = queue(connection, server, buffer_bytes(&connection->head));
+    if (outcome == EGRESS_ALLOWED && connection->head.length > 0) {
+        outcome = queue(connection, server, buffer_bytes(&connection->head));
         buffer_release(&connection->head);
     }
-    if (verdict == VERDICT_ALLOWED)
-        verdict = pass_on(connection, job, server);
-    if (verdict != VERDICT_ALLOWED) {
-        connection->entry->verdict = verdict;
+    if (outcome == EGRESS_ALLOWED)
+        outcome = pass_on(connection, job, server);
+    if (outcome != EGRESS_ALLOWED) {
+        connection->entry->outcome = outcome;
         reset(connection);
         return;
     }
     side_write(server);
-    if (job->broken || job->deaf) {
+    if (job->broken || job->write_closed) {
         connection->phase = PHASE_OVER;
     } else if (server->ended) {
         connection->phase = PHASE_ANSWERING;
-    } else if (job->ended && side_backlog(server) == 0 && !server->deaf) {
+    } else if (job->ended && side_backlog(server) == 0 && !server->write_closed) {
         shutdown(server->fd, SHUT_WR);
-        server->deaf = true;
+        server->write_closed = true;
     }
 }
 
 static void advance(struct connection *connection);
 
-static void on_dialled(void *context, enum verdict verdict, int fd)
+static void on_dialled(void *context, enum egress_outcome outcome, int fd)
 {
     struct connection *connection = context;
 
-    connection->entry->verdict = verdict;
-    if (verdict == VERDICT_ALLOWED) {
+    connection->entry->outcome = outcome;
+    if (outcome == EGRESS_ALLOWED) {
         side_open(connection, &connection->server, fd);
         connection->inspector = inspector_for(&connection->request);
         connection->phase = PHASE_RELAYING;
         if (connection->request.tunnel)
             evbuffer_add_printf(connection->job.output, "HTTP/1.1 200 Connected\r\n\r\n");
     } else {
-        answer_with_error(connection, verdict);
+        answer_with_error(connection, outcome);
     }
     advance(connection);
 }
 
-static enum verdict decide(const struct proxy *proxy, const struct http_request *request)
+static enum egress_outcome decide(const struct proxy *proxy, const struct http_request *request)
 {
-    if (request->destination.host[0] && !allow_list_has(proxy->network, &request->destination))
-        return VERDICT_NOT_LISTED;
-    if (request->verdict != VERDICT_ALLOWED)
-        return request->verdict;
+    if (request->destination.host[0] && !allow_list_has(&proxy->network, &request->destination))
+        return EGRESS_NOT_LISTED;
+    if (request->outcome != EGRESS_ALLOWED)
+        return request->outcome;
     if (proxy->upload.exceeded)
-        return VERDICT_UPLOAD_LIMIT;
+        return EGRESS_UPLOAD_LIMIT;
     if (proxy->download.exceeded)
-        return VERDICT_DOWNLOAD_LIMIT;
-    return proxy->connections_left > 0 ? VERDICT_ALLOWED : VERDICT_CONNECTION_LIMIT;
+        return EGRESS_DOWNLOAD_LIMIT;
+    return proxy->connections_left > 0 ? EGRESS_ALLOWED : EGRESS_CONNECTION_LIMIT;
 }
 
 static void take_request(struct connection *connection)
@@ -269,16 +272,16 @@ static void take_request(struct connection *connection)
         return;
     }
     side_consume(job, length);
-    enum verdict verdict = decide(proxy, &connection->request);
-    if (verdict != VERDICT_ALLOWED) {
-        journal_refuse(&proxy->journal, &connection->request, verdict);
-        answer_with_error(connection, verdict);
+    enum egress_outcome outcome = decide(proxy, &connection->request);
+    if (outcome != EGRESS_ALLOWED) {
+        journal_refuse(&proxy->journal, &connection->request, outcome);
+        answer_with_error(connection, outcome);
         return;
     }
     proxy->connections_left--;
     connection->entry = journal_admit(&proxy->journal, &connection->request);
     connection->phase = PHASE_DIALLING;
-    dial_start(proxy, connection->entry, on_dialled, connection);
+    upstream_connect(proxy, connection->entry, on_dialled, connection);
 }
 
 static void wind_up(struct connection *connection)
@@ -320,7 +323,8 @@ static void advance(struct connection *connection)
     side_close(&connection->job);
     side_close(&connection->server);
     buffer_release(&connection->head);
-    proxy_make_room(connection->proxy);
+    connection->proxy->open_count--;
+    watch_pause(connection->proxy->listener, false);
     free(connection);
 }
 
@@ -335,11 +339,23 @@ static void on_event(evutil_socket_t fd, short events, void *context)
     advance(connection);
 }
 
-void connection_start(struct proxy *proxy, int fd)
+static void on_listener(void *context)
 {
-    struct connection *connection = xmalloc(sizeof(*connection));
+    struct proxy *proxy = context;
+    int fd = accept4(proxy->listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
+    if (fd < 0)
+        return;
+    if (++proxy->open_count == MAX_OPEN_CONNECTIONS)
+        watch_pause(proxy->listener, true);
+    struct connection *connection = xmalloc(sizeof(*connection));
     *connection = (struct connection){.proxy = proxy, .server.fd = -1};
     side_open(connection, &connection->job, fd);
     advance(connection);
+}
+
+void connections_accept(struct proxy *proxy, int listener_fd)
+{
+    proxy->listener_fd = listener_fd;
+    proxy->listener = watch_new(proxy->loop, listener_fd, EV_READ, on_listener, proxy);
 }

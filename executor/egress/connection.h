@@ -1,7 +1,7 @@
-/* One connection from the job, inside the proxy: read its request, decide, dial, and relay. */
+/* The job's connections, inside the proxy. For each: read its request, decide, dial, and relay. */
 #pragma once
 
 #include "executor/egress/proxy.h"
 
-/* Takes over `fd`. The connection frees itself. */
-void connection_start(struct proxy *proxy, int fd);
+/* Takes over the listening socket. Each connection frees itself. */
+void connections_accept(struct proxy *proxy, int listener_fd);

@@ -5,15 +5,14 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/clock.h"
-#include "executor/egress/certificates.h"
+#include "config/schema.h"
 #include "executor/egress/proxy.h"
+#include "executor/launcher/certificates.h"
 
 enum {
     MAX_PROXY_MESSAGE_SIZE = 8 * 1024
@@ -28,34 +27,27 @@ static const char *const passed_variables[] = {"LD_LIBRARY_PATH", "ASAN_OPTIONS"
 struct egress {
     struct event_base *loop;
     struct sandbox *sandbox;
-    json_t *network;
-    struct event *first_connection;
+    const struct network_settings *network;
+    struct watch *first_connection;
     pid_t proxy; /* 0 until it is needed */
     struct link *control;
     int journal_fd;
 };
 
-int egress_check_profile(const json_t *profile, struct error *err)
+int egress_check_profile(const struct profile *profile, struct error *err)
 {
-    const json_t *network = json_object_get(profile, "network");
-    const char *backend = json_get_string(profile, "backend");
     AUTO_BUFFER struct buffer certificates = {0};
-    size_t index;
-    json_t *layer;
 
-    if (!json_is_object(network) && !json_is_object(json_object_get(profile, "packages")))
-        return 0;
-    if (strcmp(backend, "native") != 0)
+    if ((profile->network || profile->packages) && profile->backend != BACKEND_NATIVE)
         return error_set(err, "the %s back end cannot offer \"%s\" (use native, or remove that section)",
-                         backend, json_is_object(network) ? "network" : "packages");
-    if (!json_is_object(network))
+                         backend_names[profile->backend], profile->network ? "network" : "packages");
+    if (!profile->network)
         return 0;
-    if (json_array_size(json_object_get(network, "allow")) == 0)
+    if (profile->network->allow.count == 0)
         return error_set(err, "\"network\" allows nothing (list HOST:PORT under \"allow\", or remove it)");
-    json_array_foreach (json_object_get(profile, "disable"), index, layer)
-        if (strcmp(json_string_value(layer), "network") == 0)
-            return error_set(err, "an allow-list cannot hold while the network namespace is disabled");
-    return certificates_load(network, &certificates, err);
+    if (texts_contain(profile->disable, "network"))
+        return error_set(err, "an allow-list cannot hold while the network namespace is disabled");
+    return certificates_load(profile->network->ca_file, &certificates, err);
 }
 
 static int spawn_proxy(struct egress *egress, int control_fd, struct error *err)
@@ -89,9 +81,10 @@ static void fail(struct egress *egress, const struct error *why)
 static void on_proxy_message(void *context, struct message *received)
 {
     AUTO_MESSAGE struct message *message = received;
+    const struct failed_message *failed = MESSAGE_AS(message, failed_message);
     struct error why;
 
-    error_format(&why, 0, "the network proxy failed: %s", json_get_string(message->header, "message"));
+    error_format(&why, 0, "the network proxy failed: %s", failed ? failed->message : "");
     fail(context, &why);
 }
 
@@ -110,7 +103,7 @@ static int hand_over(struct egress *egress, const char *name, int fd, struct err
 
     if (copy.fds[0] < 0)
         return error_system(err, "give the network proxy its %s", name);
-    link_send_fds(egress->control, json_pack("{ss ss}", "type", "attach", "peer", name), &copy);
+    link_send_fds(egress->control, HEADER(attach_message, name), &copy);
     return 0;
 }
 
@@ -133,55 +126,52 @@ static int start_proxy(struct egress *egress, struct error *err)
     egress->control = link_new(egress->loop, ends[0], &options);
     if (spawn_proxy(egress, far, err) < 0)
         return -1;
-    link_send(egress->control, json_pack("{ss sO}", "type", "configure", "settings", egress->network), NULL,
-              0);
+    AUTO_JSON json_t *settings = fields_write(network_fields, egress->network, json_object());
+    link_send(egress->control, HEADER(configure_message, settings), NULL, 0);
     if (hand_over(egress, "journal", egress->journal_fd, err) < 0)
         return -1;
     return hand_over(egress, "listener", *egress->sandbox->proxy_port, err);
 }
 
-static void on_first_connection(evutil_socket_t fd, short events, void *context)
+static void on_first_connection(void *context)
 {
+    struct egress *egress = context;
     struct error err;
 
-    (void)fd;
-    (void)events;
-    if (start_proxy(context, &err) < 0)
-        fail(context, &err);
+    watch_pause(egress->first_connection, true);
+    if (start_proxy(egress, &err) < 0)
+        fail(egress, &err);
 }
 
-struct egress *egress_open(struct event_base *loop, struct sandbox *sandbox, json_t *network)
+struct egress *egress_open(struct event_base *loop, struct sandbox *sandbox,
+                           const struct network_settings *network)
 {
+    static const struct network_settings nothing_allowed;
     struct egress *egress = xmalloc(sizeof(*egress));
 
     *egress = (struct egress){
         .loop = loop,
         .sandbox = sandbox,
-        .network = json_is_object(network) ? json_incref(network) : json_object(),
-        .first_connection = event_new(loop, *sandbox->proxy_port, EV_READ, on_first_connection, egress),
+        .network = network ? network : &nothing_allowed,
+        .first_connection = watch_new(loop, *sandbox->proxy_port, EV_READ, on_first_connection, egress),
         .journal_fd = -1,
     };
-    event_add(egress->first_connection, NULL);
     return egress;
 }
 
-static void report(const struct egress *egress, json_t *result)
+static void report(const struct egress *egress, struct result *result)
 {
-    json_t *denials = egress->sandbox->denials;
-    size_t index;
-    json_t *denial;
-
-    if (!json_object_get(result, "egress"))
-        json_object_set_new(result, "egress", json_array());
+    if (!result->egress.items)
+        result->egress.items = arena_allocate(&result->memory, 0); /* [], since the job had a network */
     if (egress->journal_fd >= 0)
-        journal_report(egress->journal_fd, egress->network, json_object_get(result, "egress"), denials);
+        journal_report(egress->journal_fd, egress->network, result, &egress->sandbox->denials);
     /* These come from the runner, which saw the job try to go round the proxy. */
-    json_array_foreach (denials, index, denial)
-        if (strcmp(json_get_string(denial, "kind"), "host") == 0)
-            json_object_set_new(denial, "message", json_string(NO_DIRECT_WAY));
+    FOR_EACH (denial, egress->sandbox->denials)
+        if (denial->kind == DENIAL_HOST)
+            denial_explain(denial, NO_DIRECT_WAY);
 }
 
-int64_t egress_close(struct egress *egress, json_t *result)
+int64_t egress_close(struct egress *egress, struct result *result)
 {
     struct rusage used = {0};
     struct timeval cpu;
@@ -195,9 +185,8 @@ int64_t egress_close(struct egress *egress, json_t *result)
     }
     if (result)
         report(egress, result);
-    event_free(egress->first_connection);
+    watch_free(egress->first_connection);
     fd_close(&egress->journal_fd);
-    json_decref(egress->network);
     free(egress);
     timeradd(&used.ru_utime, &used.ru_stime, &cpu);
     return (int64_t)cpu.tv_sec * US_PER_SECOND + cpu.tv_usec;

@@ -9,14 +9,15 @@
 struct egress;
 
 /* Whether the profile's `network`, if it has one, can be given. */
-int egress_check_profile(const json_t *profile, struct error *err);
+int egress_check_profile(const struct profile *profile, struct error *err);
 
 /*
  * Serves the sandbox's `proxy_port` by the rules of `network`; with NULL, everything is refused. If the proxy
- * fails, the sandbox's listener hears of it. The sandbox must outlive the egress.
+ * fails, the sandbox's listener hears of it. Both must outlive the egress.
  */
-struct egress *egress_open(struct event_base *loop, struct sandbox *sandbox, json_t *network);
+struct egress *egress_open(struct event_base *loop, struct sandbox *sandbox,
+                           const struct network_settings *network);
 /* Cuts every connection. Then adds to the result's `egress`, unless that is NULL, and the sandbox's denials.
  * Returns the proxy's CPU time in microseconds.
  */
-int64_t egress_close(struct egress *egress, json_t *result);
+int64_t egress_close(struct egress *egress, struct result *result);

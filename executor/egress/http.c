@@ -105,62 +105,63 @@ static bool is_dropped(const char *name)
     return false;
 }
 
-static enum verdict read_field(char *line, struct http_request *request, bool *framed, struct buffer *head)
+static enum egress_outcome read_field(char *line, struct http_request *request, bool *framed,
+                                      struct buffer *head)
 {
     const char *name = strsep(&line, ":");
     struct destination named;
 
     if (!line || !consists_of(name, TOKEN_CHARACTERS))
-        return VERDICT_MALFORMED;
+        return EGRESS_MALFORMED;
     const char *value = trim(line);
     /* One address often serves many hosts, and this field picks among them. */
     if (strcasecmp(name, "host") == 0)
         return destination_parse(bytes_of(value), request->destination.port, &named) &&
                        destination_equal(&named, &request->destination)
-                   ? VERDICT_ALLOWED
-                   : VERDICT_HOST_HEADER;
+                   ? EGRESS_ALLOWED
+                   : EGRESS_HOST_HEADER;
     if (strcasecmp(name, "content-length") == 0) {
         if (*framed || !consists_of(value, DIGITS) || strlen(value) > MAX_SIZE_DIGITS)
-            return VERDICT_MALFORMED;
+            return EGRESS_MALFORMED;
         request->body_size = strtoull(value, NULL, DECIMAL);
         *framed = true;
     } else if (strcasecmp(name, "transfer-encoding") == 0) {
         if (*framed || strcasecmp(value, "chunked") != 0)
-            return VERDICT_MALFORMED;
+            return EGRESS_MALFORMED;
         request->chunked = *framed = true;
     }
     if (!is_dropped(name))
         buffer_printf(head, "%s: %s" LINE_END, name, value);
-    return VERDICT_ALLOWED;
+    return EGRESS_ALLOWED;
 }
 
-static enum verdict read_head(char *rest, struct http_request *request, struct buffer *head)
+static enum egress_outcome read_head(char *rest, struct http_request *request, struct buffer *head)
 {
-    enum verdict verdict = VERDICT_ALLOWED;
+    enum egress_outcome outcome = EGRESS_ALLOWED;
     bool framed = false;
 
     if (!read_request_line(take_line(&rest), request, head))
-        return VERDICT_MALFORMED;
+        return EGRESS_MALFORMED;
     if (request->tunnel)
-        return VERDICT_ALLOWED; /* its fields go nowhere */
-    for (char *line; verdict == VERDICT_ALLOWED && *(line = take_line(&rest));)
-        verdict = read_field(line, request, &framed, head);
+        return EGRESS_ALLOWED; /* its fields go nowhere */
+    for (char *line; outcome == EGRESS_ALLOWED && *(line = take_line(&rest));)
+        outcome = read_field(line, request, &framed, head);
     buffer_append_string(head, "Connection: close" HEAD_END);
-    return verdict;
+    return outcome;
 }
 
 size_t http_read_request(struct bytes input, struct http_request *request, struct buffer *head)
 {
     size_t length = length_through(input, HEAD_END);
 
-    *request = (struct http_request){.verdict = VERDICT_MALFORMED};
+    *request = (struct http_request){.outcome = EGRESS_MALFORMED};
     if (!is_clean((struct bytes){input.data, length ? length : input.length}))
         return input.length;
     if (length == 0)
         return input.length >= HTTP_MAX_HEAD_SIZE ? input.length : 0;
 
     AUTO_FREE char *copy = xmemdup((struct bytes){input.data, length});
-    request->verdict = read_head(copy, request, head);
+    request->outcome = read_head(copy, request, head);
     return length;
 }
 

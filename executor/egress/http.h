@@ -4,16 +4,17 @@
  */
 #pragma once
 
-#include "executor/egress/verdict.h"
+#include "executor/egress/egress_outcome.h"
 
 enum {
     HTTP_MAX_HEAD_SIZE = 32 * 1024,
-    HTTP_METHOD_SIZE = 24
+    HTTP_METHOD_SIZE = 24,
+    HTTP_MALFORMED = -1
 };
 
 struct http_request {
-    enum verdict
-        verdict; /* allowed, malformed or host-header; the next two are set as far as they were read */
+    /* Allowed, malformed or host-header. The two after it are set as far as they were read. */
+    enum egress_outcome outcome;
     char method[HTTP_METHOD_SIZE];
     struct destination destination;
     bool tunnel;
@@ -24,10 +25,6 @@ struct http_request {
 /* Returns how many bytes it took, or 0 if it needs more. Unless a tunnel, `head` gets what the server may
  * see. */
 size_t http_read_request(struct bytes input, struct http_request *request, struct buffer *head);
-
-enum {
-    HTTP_MALFORMED = -1
-};
 
 /* The length of the line that begins a chunk, 0 if it needs more, or HTTP_MALFORMED. */
 int http_read_chunk_size(struct bytes input, uint64_t *size);

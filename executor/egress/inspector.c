@@ -7,14 +7,14 @@
 
 #define LINE_END "\r\n"
 
-static struct passage pass(size_t length)
+static struct inspection pass(size_t length)
 {
-    return (struct passage){.verdict = VERDICT_ALLOWED, .length = length};
+    return (struct inspection){.outcome = EGRESS_ALLOWED, .length = length};
 }
 
-static struct passage refuse(enum verdict verdict)
+static struct inspection refuse(enum egress_outcome outcome)
 {
-    return (struct passage){.verdict = verdict};
+    return (struct inspection){.outcome = outcome};
 }
 
 struct inspector inspector_for(const struct http_request *request)
@@ -31,20 +31,20 @@ struct inspector inspector_for(const struct http_request *request)
     return inspector;
 }
 
-static struct passage send_hello(struct inspector *inspector, struct bytes input)
+static struct inspection send_hello(struct inspector *inspector, struct bytes input)
 {
-    enum verdict verdict;
-    size_t length = tls_check_hello(input, &inspector->destination, &verdict);
+    enum egress_outcome outcome;
+    size_t length = tls_check_hello(input, &inspector->destination, &outcome);
 
     if (length == 0)
         return pass(0);
-    if (verdict != VERDICT_ALLOWED)
-        return refuse(verdict);
+    if (outcome != EGRESS_ALLOWED)
+        return refuse(outcome);
     inspector->sending = inspector->receiving == RECEIVE_HELLO ? SEND_HELD : SEND_ANYTHING;
     return pass(length);
 }
 
-static struct passage send_counted(struct inspector *inspector, struct bytes input)
+static struct inspection send_counted(struct inspector *inspector, struct bytes input)
 {
     size_t length = MIN(input.length, inspector->left);
 
@@ -54,12 +54,12 @@ static struct passage send_counted(struct inspector *inspector, struct bytes inp
     return pass(length);
 }
 
-static struct passage send_chunk_size(struct inspector *inspector, struct bytes input)
+static struct inspection send_chunk_size(struct inspector *inspector, struct bytes input)
 {
     int length = http_read_chunk_size(input, &inspector->left);
 
     if (length == HTTP_MALFORMED)
-        return refuse(VERDICT_MALFORMED);
+        return refuse(EGRESS_MALFORMED);
     if (length > 0) {
         inspector->last_chunk = inspector->left == 0;
         inspector->sending = inspector->last_chunk ? SEND_CHUNK_END : SEND_CHUNK;
@@ -68,17 +68,17 @@ static struct passage send_chunk_size(struct inspector *inspector, struct bytes 
 }
 
 /* This refuses trailers too, which some servers merge into the head. */
-static struct passage send_chunk_end(struct inspector *inspector, struct bytes input)
+static struct inspection send_chunk_end(struct inspector *inspector, struct bytes input)
 {
     if (input.length < strlen(LINE_END))
         return pass(0);
     if (memcmp(input.data, LINE_END, strlen(LINE_END)) != 0)
-        return refuse(VERDICT_MALFORMED);
+        return refuse(EGRESS_MALFORMED);
     inspector->sending = inspector->last_chunk ? SEND_NOTHING : SEND_CHUNK_SIZE;
     return pass(strlen(LINE_END));
 }
 
-struct passage inspector_send(struct inspector *inspector, struct bytes input)
+struct inspection inspector_send(struct inspector *inspector, struct bytes input)
 {
     switch (inspector->sending) {
     case SEND_HELLO:
@@ -95,12 +95,12 @@ struct passage inspector_send(struct inspector *inspector, struct bytes input)
     case SEND_CHUNK_END:
         return send_chunk_end(inspector, input);
     default:
-        return refuse(VERDICT_SECOND_REQUEST);
+        return refuse(EGRESS_SECOND_REQUEST);
     }
 }
 
 /* A server that asks for a second hello may take its name from that one. */
-static struct passage receive_hello(struct inspector *inspector, struct bytes input)
+static struct inspection receive_hello(struct inspector *inspector, struct bytes input)
 {
     /* A server that speaks first has not answered a hello. */
     if (inspector->sending != SEND_HELD)
@@ -113,7 +113,7 @@ static struct passage receive_hello(struct inspector *inspector, struct bytes in
 }
 
 /* Not every server says that it will close, and the client would then send its next request this way. */
-static struct passage receive_status(struct inspector *inspector, struct bytes input)
+static struct inspection receive_status(struct inspector *inspector, struct bytes input)
 {
     bool interim;
     int length = http_read_status(input, &interim);
@@ -123,10 +123,10 @@ static struct passage receive_status(struct inspector *inspector, struct bytes i
     inspector->receiving = RECEIVE_ANYTHING;
     if (length == HTTP_MALFORMED)
         return pass(input.length);
-    return (struct passage){VERDICT_ALLOWED, (size_t)length, "Connection: close" LINE_END};
+    return (struct inspection){EGRESS_ALLOWED, (size_t)length, "Connection: close" LINE_END};
 }
 
-struct passage inspector_receive(struct inspector *inspector, struct bytes input)
+struct inspection inspector_receive(struct inspector *inspector, struct bytes input)
 {
     switch (inspector->receiving) {
     case RECEIVE_HELLO:

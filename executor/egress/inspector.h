@@ -28,15 +28,15 @@ struct inspector {
     bool last_chunk;
 };
 
-/* With VERDICT_ALLOWED, the first `length` bytes pass and then `insert`, if set. A length of 0 asks for more.
+/* With EGRESS_ALLOWED, the first `length` bytes pass and then `insert`, if set. A length of 0 asks for more.
  */
-struct passage {
-    enum verdict verdict;
+struct inspection {
+    enum egress_outcome outcome;
     size_t length;
     const char *insert;
 };
 
 struct inspector inspector_for(const struct http_request *request);
 /* `input` is what has not passed yet, and is not empty. What is received may release what was held. */
-struct passage inspector_send(struct inspector *inspector, struct bytes input);
-struct passage inspector_receive(struct inspector *inspector, struct bytes input);
+struct inspection inspector_send(struct inspector *inspector, struct bytes input);
+struct inspection inspector_receive(struct inspector *inspector, struct bytes input);

@@ -6,16 +6,16 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "executor/job/denials.h"
+#include "executor/sandbox/denials.h"
 
 #define MAX_FIGURE (UINT64_C(1) << 50)
 
-static size_t capacity(const json_t *network)
+static size_t capacity(const struct network_settings *network)
 {
-    return (size_t)json_get_integer(network, "connections") + JOURNAL_MAX_REFUSALS + 1;
+    return (size_t)network->connections + JOURNAL_MAX_REFUSALS + 1;
 }
 
-int journal_create(const json_t *network, struct error *err)
+int journal_create(const struct network_settings *network, struct error *err)
 {
     AUTO_CLOSE int fd = memfd_create("egress", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
@@ -25,7 +25,7 @@ int journal_create(const json_t *network, struct error *err)
     return fd_take(&fd);
 }
 
-int journal_map(struct journal *journal, int fd, const json_t *network, struct error *err)
+int journal_map(struct journal *journal, int fd, const struct network_settings *network, struct error *err)
 {
     void *entries = mmap(NULL, capacity(network) * sizeof(struct journal_entry), PROT_READ | PROT_WRITE,
                          MAP_SHARED, fd, 0);
@@ -37,11 +37,11 @@ int journal_map(struct journal *journal, int fd, const json_t *network, struct e
 }
 
 static struct journal_entry *append(struct journal *journal, const struct http_request *request,
-                                    enum verdict verdict)
+                                    enum egress_outcome outcome)
 {
     struct journal_entry *entry = &journal->entries[journal->count++];
 
-    entry->verdict = verdict;
+    entry->outcome = outcome;
     entry->destination = request->destination;
     memcpy(entry->method, request->method, sizeof(entry->method));
     __atomic_store_n(&entry->count, 1, __ATOMIC_RELEASE); /* last: the proxy may be killed at any point */
@@ -50,15 +50,16 @@ static struct journal_entry *append(struct journal *journal, const struct http_r
 
 struct journal_entry *journal_admit(struct journal *journal, const struct http_request *request)
 {
-    return append(journal, request, VERDICT_ALLOWED);
+    return append(journal, request, EGRESS_ALLOWED);
 }
 
-static bool count_again(struct journal *journal, const struct http_request *request, enum verdict verdict)
+static bool count_again(struct journal *journal, const struct http_request *request,
+                        enum egress_outcome outcome)
 {
     for (size_t i = 0; i < journal->count; i++) {
         struct journal_entry *entry = &journal->entries[i];
 
-        if (entry->verdict == verdict && !entry->address[0] && strcmp(entry->method, request->method) == 0 &&
+        if (entry->outcome == outcome && !entry->address[0] && strcmp(entry->method, request->method) == 0 &&
             destination_equal(&entry->destination, &request->destination)) {
             entry->count++;
             return true;
@@ -67,55 +68,58 @@ static bool count_again(struct journal *journal, const struct http_request *requ
     return false;
 }
 
-void journal_refuse(struct journal *journal, const struct http_request *request, enum verdict verdict)
+void journal_refuse(struct journal *journal, const struct http_request *request, enum egress_outcome outcome)
 {
     static const struct http_request nameless;
 
-    if (count_again(journal, request, verdict))
+    if (count_again(journal, request, outcome))
         return;
     if (journal->refusal_count < JOURNAL_MAX_REFUSALS) {
         journal->refusal_count++;
-        append(journal, request, verdict);
-    } else if (!count_again(journal, &nameless, VERDICT_TOO_MANY_REFUSALS)) {
-        append(journal, &nameless, VERDICT_TOO_MANY_REFUSALS);
+        append(journal, request, outcome);
+    } else if (!count_again(journal, &nameless, EGRESS_TOO_MANY_REFUSALS)) {
+        append(journal, &nameless, EGRESS_TOO_MANY_REFUSALS);
     }
 }
 
-static json_t *text_or_null(const char *text, size_t size)
+static const char *copy_text(struct result *result, const char *text)
 {
-    return *text ? json_text((struct bytes){text, strnlen(text, size)}) : json_null();
+    return text && *text ? arena_copy(&result->memory, bytes_of(text)).data : NULL;
 }
 
-static json_int_t figure(uint64_t value)
+static void add_attempt(struct result *result, struct connection_attempt attempt)
 {
-    return (json_int_t)MIN(value, MAX_FIGURE);
+    attempt.host = copy_text(result, attempt.host);
+    attempt.method = copy_text(result, attempt.method);
+    attempt.address = copy_text(result, attempt.address);
+    *ARENA_APPEND(&result->memory, &result->egress) = attempt;
 }
 
-static json_t *describe(const struct journal_entry *entry)
+void journal_copy_attempts(struct connection_attempts attempts, struct result *result)
 {
-    return json_pack("{so si so ss so sI sI sI}", "host", text_or_null(entry->destination.host, HOST_SIZE),
-                     "port", entry->destination.port, "method", text_or_null(entry->method, HTTP_METHOD_SIZE),
-                     "outcome", verdict_label(entry->verdict), "address",
-                     text_or_null(entry->address, INET6_ADDRSTRLEN), "sent_bytes", figure(entry->sent_bytes),
-                     "received_bytes", figure(entry->received_bytes), "count", figure(entry->count));
+    result->egress.items = attempts.items ? arena_allocate(&result->memory, 0) : NULL;
+    FOR_EACH (attempt, attempts)
+        add_attempt(result, *attempt);
+}
+
+static int64_t figure(uint64_t value)
+{
+    return (int64_t)MIN(value, MAX_FIGURE);
 }
 
 /* A destination that was refused for several reasons gets the words for each. */
-static void deny(const struct journal_entry *entry, const json_t *network, json_t *denials)
+static void deny(const struct journal_entry *entry, const struct network_settings *network,
+                 struct denials *denials)
 {
     AUTO_FREE char *name =
         entry->destination.host[0] ? destination_format(&entry->destination) : xstrdup("?");
-    AUTO_FREE char *words = verdict_explain(entry->verdict, &entry->destination, network);
-    json_t *denial = denials_add(denials, "network", bytes_of(name), figure(entry->count));
-    const char *before = json_get_string(denial, "message");
+    AUTO_FREE char *words = egress_outcome_explain(entry->outcome, &entry->destination, network);
 
-    if (!denial || strstr(before, words))
-        return;
-    AUTO_FREE char *message = xasprintf("%s%s%s", before, *before ? " " : "", words);
-    json_object_set_new(denial, "message", json_text(bytes_of(message)));
+    denial_explain(denials_add(denials, DENIAL_NETWORK, bytes_of(name), figure(entry->count)), words);
 }
 
-void journal_report(int fd, const json_t *network, json_t *attempts, json_t *denials)
+void journal_report(int fd, const struct network_settings *network, struct result *result,
+                    struct denials *denials)
 {
     struct journal_entry entry;
 
@@ -124,10 +128,19 @@ void journal_report(int fd, const json_t *network, json_t *attempts, json_t *den
             entry.count == 0)
             return;
         entry.destination.host[HOST_SIZE - 1] = '\0';
-        if (entry.verdict >= VERDICT_COUNT)
-            entry.verdict = VERDICT_MALFORMED;
-        json_array_append_new(attempts, describe(&entry));
-        if (verdict_is_refusal(entry.verdict))
+        entry.method[HTTP_METHOD_SIZE - 1] = '\0';
+        entry.address[INET6_ADDRSTRLEN - 1] = '\0';
+        if (entry.outcome >= EGRESS_OUTCOME_COUNT)
+            entry.outcome = EGRESS_MALFORMED;
+        add_attempt(result, (struct connection_attempt){.host = entry.destination.host,
+                                                        .port = entry.destination.port,
+                                                        .method = entry.method,
+                                                        .outcome = egress_outcome_label(entry.outcome),
+                                                        .address = entry.address,
+                                                        .sent_bytes = figure(entry.sent_bytes),
+                                                        .received_bytes = figure(entry.received_bytes),
+                                                        .count = figure(entry.count)});
+        if (egress_outcome_is_refusal(entry.outcome))
             deny(&entry, network, denials);
     }
 }

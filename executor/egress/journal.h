@@ -6,6 +6,7 @@
 
 #include "config/address.h"
 #include "executor/egress/http.h"
+#include "protocol/result.h"
 
 enum {
     /* Kinds of attempts that were turned away unheard. Further ones share one entry. */
@@ -16,7 +17,7 @@ struct journal_entry {
     uint64_t count; /* 0 ends the journal */
     uint64_t sent_bytes;
     uint64_t received_bytes;
-    uint32_t verdict;
+    uint32_t outcome;
     char method[HTTP_METHOD_SIZE];
     char address[INET6_ADDRSTRLEN]; /* the last one dialled */
     struct destination destination;
@@ -30,12 +31,16 @@ struct journal {
 };
 
 /* Returns the file, with room for all that `network` permits; -1 on failure. */
-int journal_create(const json_t *network, struct error *err);
+int journal_create(const struct network_settings *network, struct error *err);
 
-int journal_map(struct journal *journal, int fd, const json_t *network, struct error *err);
+int journal_map(struct journal *journal, int fd, const struct network_settings *network, struct error *err);
 /* The caller keeps to the limit on connections, and keeps the entry up to date. */
 struct journal_entry *journal_admit(struct journal *journal, const struct http_request *request);
-void journal_refuse(struct journal *journal, const struct http_request *request, enum verdict verdict);
+void journal_refuse(struct journal *journal, const struct http_request *request, enum egress_outcome outcome);
 
-/* Appends each entry to `attempts`, and adds each refusal to `denials`. Trusts nothing in the file. */
-void journal_report(int fd, const json_t *network, json_t *attempts, json_t *denials);
+/* Appends each entry to the result's `egress`, and adds each refusal to `denials`. Trusts nothing in the
+ * file. */
+void journal_report(int fd, const struct network_settings *network, struct result *result,
+                    struct denials *denials);
+/* Gives a result that has no `egress` yet a copy of another's. */
+void journal_copy_attempts(struct connection_attempts attempts, struct result *result);

@@ -10,35 +10,16 @@
 #include <unistd.h>
 
 #include "common/confine.h"
+#include "config/schema.h"
 #include "executor/egress/connection.h"
 
 enum {
-    /* Further ones wait in the listener's queue. This bounds the proxy's memory and descriptors. */
-    MAX_OPEN_CONNECTIONS = 128,
+
     NOBODY = 65534
 };
 
 static const char *const syscalls[] = {"accept4",    "socket", "connect",  "getsockopt",
                                        "setsockopt", "sendto", "recvfrom", NULL};
-
-static void on_listener(evutil_socket_t listener, short events, void *context)
-{
-    struct proxy *proxy = context;
-    int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-
-    (void)events;
-    if (fd < 0)
-        return;
-    if (++proxy->open_count == MAX_OPEN_CONNECTIONS)
-        event_del(proxy->listener);
-    connection_start(proxy, fd);
-}
-
-void proxy_make_room(struct proxy *proxy)
-{
-    proxy->open_count--;
-    event_add(proxy->listener, NULL);
-}
 
 static void attach(void *context, const char *peer, int fd)
 {
@@ -46,12 +27,11 @@ static void attach(void *context, const char *peer, int fd)
     struct error err;
 
     if (strcmp(peer, "journal") == 0) {
-        if (journal_map(&proxy->journal, fd, proxy->network, &err) < 0)
+        if (journal_map(&proxy->journal, fd, &proxy->network, &err) < 0)
             role_fail(proxy->role, &err);
         close(fd);
     } else if (proxy->journal.entries) {
-        proxy->listener = event_new(proxy->loop, fd, EV_READ | EV_PERSIST, on_listener, proxy);
-        event_add(proxy->listener, NULL);
+        connections_accept(proxy, fd);
     }
 }
 
@@ -115,6 +95,7 @@ static struct evdns_base *resolver_new(struct event_base *loop, struct error *er
     return resolver;
 }
 
+/* What it allocates lasts as long as the process. */
 static void *start(struct role *role, json_t *settings, struct error *err)
 {
     struct evdns_base *resolver = resolver_new(role_loop(role), err);
@@ -122,15 +103,14 @@ static void *start(struct role *role, json_t *settings, struct error *err)
     if (!resolver || proxy_confine(err) < 0)
         return NULL;
     struct proxy *proxy = xmalloc(sizeof(*proxy));
-    *proxy = (struct proxy){
-        .role = role,
-        .loop = role_loop(role),
-        .resolver = resolver,
-        .network = json_incref(settings),
-        .connections_left = json_get_integer(settings, "connections"),
-        .upload.left = (uint64_t)json_get_integer(settings, "upload_mib") * MIB,
-        .download.left = (uint64_t)json_get_integer(settings, "download_mib") * MIB,
-    };
+    *proxy = (struct proxy){.role = role, .loop = role_loop(role), .resolver = resolver};
+    if (fields_read(network_fields, json_incref(settings), &proxy->network, &proxy->memory, err) < 0) {
+        free(proxy);
+        return NULL;
+    }
+    proxy->connections_left = proxy->network.connections;
+    proxy->upload.left = (uint64_t)proxy->network.upload_mib * MIB;
+    proxy->download.left = (uint64_t)proxy->network.download_mib * MIB;
     return proxy;
 }
 

@@ -8,6 +8,7 @@
 #include <event2/dns.h>
 #include <sys/socket.h>
 
+#include "common/loop.h"
 #include "executor/egress/journal.h"
 #include "protocol/role.h"
 
@@ -23,9 +24,11 @@ struct proxy {
     struct role *role;
     struct event_base *loop;
     struct evdns_base *resolver;
-    json_t *network;
+    struct network_settings network;
+    struct arena memory; /* for its lists */
     struct journal journal;
-    struct event *listener;
+    int listener_fd;
+    struct watch *listener;
     size_t open_count;
     int64_t connections_left;
     struct allowance upload;
@@ -36,5 +39,3 @@ extern const struct role_type proxy_role;
 
 /* Gives up all that a running proxy does not need. */
 int proxy_confine(struct error *err);
-/* One of its connections has ended. */
-void proxy_make_room(struct proxy *proxy);

@@ -77,7 +77,7 @@ static bool names_host(struct reader extension, const char *host)
            name.length == strlen(host) && strncasecmp(name.data, host, name.length) == 0;
 }
 
-static enum verdict judge_hello(struct reader hello, const struct destination *destination)
+static enum egress_outcome judge_hello(struct reader hello, const struct destination *destination)
 {
     bool named = false;
 
@@ -92,21 +92,22 @@ static enum verdict judge_hello(struct reader hello, const struct destination *d
 
         if (type == EXTENSION_ENCRYPTED_HELLO || type == EXTENSION_ENCRYPTED_NAME ||
             (type == EXTENSION_SERVER_NAME && (named || !names_host(extension, destination->host))))
-            return VERDICT_TLS_NAME;
+            return EGRESS_TLS_NAME;
         named |= type == EXTENSION_SERVER_NAME;
     }
     if (!is_used_up(&hello) || !is_used_up(&extensions))
-        return VERDICT_NOT_TLS;
-    return named || destination_is_address(destination) ? VERDICT_ALLOWED : VERDICT_TLS_NAME;
+        return EGRESS_NOT_TLS;
+    return named || destination_is_address(destination) ? EGRESS_ALLOWED : EGRESS_TLS_NAME;
 }
 
 /* A hello may be split over any number of records, and a second one may follow a ChangeCipherSpec. */
-size_t tls_check_hello(struct bytes input, const struct destination *destination, enum verdict *verdict)
+size_t tls_check_hello(struct bytes input, const struct destination *destination,
+                       enum egress_outcome *outcome)
 {
     struct reader records = {{input.data, MIN(input.length, TLS_MAX_HELLO_SIZE)}, false};
     AUTO_BUFFER struct buffer joined = {0};
 
-    *verdict = VERDICT_NOT_TLS;
+    *outcome = EGRESS_NOT_TLS;
     while (has_more(&records)) {
         size_t type = take_number(&records, 1);
 
@@ -123,7 +124,7 @@ size_t tls_check_hello(struct bytes input, const struct destination *destination
         if (message.overrun)
             continue;
         if (message_type == CLIENT_HELLO && is_used_up(&message))
-            *verdict = judge_hello(hello, destination);
+            *outcome = judge_hello(hello, destination);
         return (size_t)(records.rest.data - input.data);
     }
     return input.length >= TLS_MAX_HELLO_SIZE ? input.length : 0;

@@ -24,53 +24,53 @@ enum {
 #define LIGHT_USE_US (CPU_PERIOD_US / 5.0)
 
 /* The files that are read at each job's end, which stay open. */
-enum gauge {
-    GAUGE_CPU,
-    GAUGE_PEAK,
-    GAUGE_KILLS,
-    GAUGE_FORKS,
-    GAUGE_COUNT
+enum counter {
+    COUNTER_CPU,
+    COUNTER_PEAK,
+    COUNTER_KILLS,
+    COUNTER_FORKS,
+    COUNTER_COUNT
 };
 
 struct cgroup {
     const struct cgroup_tree *tree;
     char name[NAME_SIZE];
     size_t memory_bytes;
-    int gauges[GAUGE_COUNT];
+    int counters[COUNTER_COUNT];
 };
 
 /* A file of one controller, by its names on v1 and v2; NULL where there is none. */
-struct knob {
+struct control {
     enum cgroup_controller controller;
     const char *v1;
     const char *v2;
 };
 
-static const struct knob memory_limit = {CGROUP_MEMORY, "memory.limit_in_bytes", "memory.max"};
-static const struct knob memory_and_swap_limit = {CGROUP_MEMORY, "memory.memsw.limit_in_bytes", NULL};
-static const struct knob swap = {CGROUP_MEMORY, "memory.swappiness", "memory.swap.max"};
-static const struct knob memory_peak = {CGROUP_MEMORY, "memory.max_usage_in_bytes", "memory.peak"};
-static const struct knob memory_events = {CGROUP_MEMORY, "memory.oom_control", "memory.events"};
-static const struct knob process_limit = {CGROUP_PIDS, "pids.max", "pids.max"};
-static const struct knob process_count = {CGROUP_PIDS, "pids.current", "pids.current"};
-static const struct knob process_events = {CGROUP_PIDS, "pids.events", "pids.events"};
-static const struct knob cpu_quota = {CGROUP_CPU, "cpu.cfs_quota_us", "cpu.max"};
-static const struct knob cpu_time = {CGROUP_CPUACCT, "cpuacct.usage", "cpu.stat"};
+static const struct control memory_limit = {CGROUP_MEMORY, "memory.limit_in_bytes", "memory.max"};
+static const struct control memory_and_swap_limit = {CGROUP_MEMORY, "memory.memsw.limit_in_bytes", NULL};
+static const struct control swap = {CGROUP_MEMORY, "memory.swappiness", "memory.swap.max"};
+static const struct control memory_peak = {CGROUP_MEMORY, "memory.max_usage_in_bytes", "memory.peak"};
+static const struct control memory_events = {CGROUP_MEMORY, "memory.oom_control", "memory.events"};
+static const struct control process_limit = {CGROUP_PIDS, "pids.max", "pids.max"};
+static const struct control process_count = {CGROUP_PIDS, "pids.current", "pids.current"};
+static const struct control process_events = {CGROUP_PIDS, "pids.events", "pids.events"};
+static const struct control cpu_quota = {CGROUP_CPU, "cpu.cfs_quota_us", "cpu.max"};
+static const struct control cpu_time = {CGROUP_CPUACCT, "cpuacct.usage", "cpu.stat"};
 /* cgroup v1 counts TCP's buffers only once this is set. */
-static const struct knob tcp_limit = {CGROUP_MEMORY, "memory.kmem.tcp.limit_in_bytes", NULL};
+static const struct control tcp_limit = {CGROUP_MEMORY, "memory.kmem.tcp.limit_in_bytes", NULL};
 
-static const struct knob *const gauge_knobs[GAUGE_COUNT] = {
-    [GAUGE_CPU] = &cpu_time,
-    [GAUGE_PEAK] = &memory_peak,
-    [GAUGE_KILLS] = &memory_events,
-    [GAUGE_FORKS] = &process_events,
+static const struct control *const counter_controls[COUNTER_COUNT] = {
+    [COUNTER_CPU] = &cpu_time,
+    [COUNTER_PEAK] = &memory_peak,
+    [COUNTER_KILLS] = &memory_events,
+    [COUNTER_FORKS] = &process_events,
 };
 
 /* The folder that `path` is relative to, or -1 if this host has no such file. */
-static int locate(const struct cgroup *cgroup, const struct knob *knob, char path[FILE_PATH_SIZE])
+static int locate(const struct cgroup *cgroup, const struct control *control, char path[FILE_PATH_SIZE])
 {
-    const struct cgroup_hierarchy *hierarchy = cgroup->tree->of[knob->controller];
-    const char *file = !hierarchy ? NULL : hierarchy->unified ? knob->v2 : knob->v1;
+    const struct cgroup_hierarchy *hierarchy = cgroup->tree->of[control->controller];
+    const char *file = !hierarchy ? NULL : hierarchy->unified ? control->v2 : control->v1;
 
     if (!file)
         return -1;
@@ -78,27 +78,27 @@ static int locate(const struct cgroup *cgroup, const struct knob *knob, char pat
     return hierarchy->fd;
 }
 
-static int set(const struct cgroup *cgroup, const struct knob *knob, int64_t value, struct error *err)
+static int set(const struct cgroup *cgroup, const struct control *control, int64_t value, struct error *err)
 {
     char path[FILE_PATH_SIZE];
     char text[NAME_SIZE];
-    int dir_fd = locate(cgroup, knob, path);
+    int dir_fd = locate(cgroup, control, path);
 
     snprintf(text, sizeof(text), "%lld", (long long)value);
     return dir_fd < 0 ? 0 : io_write_file(dir_fd, path, text, err);
 }
 
 /* A kernel without swap accounting has no such files. */
-static int set_if_present(const struct cgroup *cgroup, const struct knob *knob, int64_t value,
+static int set_if_present(const struct cgroup *cgroup, const struct control *control, int64_t value,
                           struct error *err)
 {
-    return set(cgroup, knob, value, err) < 0 && err->number != ENOENT ? -1 : 0;
+    return set(cgroup, control, value, err) < 0 && err->number != ENOENT ? -1 : 0;
 }
 
-static int open_knob(const struct cgroup *cgroup, const struct knob *knob)
+static int open_control(const struct cgroup *cgroup, const struct control *control)
 {
     char path[FILE_PATH_SIZE];
-    int dir_fd = locate(cgroup, knob, path);
+    int dir_fd = locate(cgroup, control, path);
 
     return dir_fd < 0 ? -1 : openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
 }
@@ -118,7 +118,7 @@ static int64_t read_number(int fd, const char *label)
 
 static int64_t count_processes(const struct cgroup *cgroup)
 {
-    AUTO_CLOSE int fd = open_knob(cgroup, &process_count);
+    AUTO_CLOSE int fd = open_control(cgroup, &process_count);
 
     return read_number(fd, "");
 }
@@ -161,8 +161,8 @@ static int create(struct cgroup *cgroup, const struct cgroup_limits *limits, str
         return error_prefix(err, "set a cgroup's limits");
     if (limits->has_tcp && set_if_present(cgroup, &tcp_limit, (int64_t)limits->memory_bytes, err) < 0)
         return error_prefix(err, "limit a cgroup's TCP buffers");
-    for (size_t i = 0; i < GAUGE_COUNT; i++)
-        cgroup->gauges[i] = open_knob(cgroup, gauge_knobs[i]);
+    for (size_t i = 0; i < COUNTER_COUNT; i++)
+        cgroup->counters[i] = open_control(cgroup, counter_controls[i]);
     return 0;
 }
 
@@ -171,7 +171,7 @@ struct cgroup *cgroup_new(const struct cgroup_tree *tree, const struct cgroup_li
 {
     struct cgroup *cgroup = xmalloc(sizeof(*cgroup));
 
-    *cgroup = (struct cgroup){.tree = tree, .memory_bytes = SIZE_MAX, .gauges = {-1, -1, -1, -1}};
+    *cgroup = (struct cgroup){.tree = tree, .memory_bytes = SIZE_MAX, .counters = {-1, -1, -1, -1}};
     /* Unique, because making one takes longer than a tick of this clock. */
     snprintf(cgroup->name, sizeof(cgroup->name), "%llx", (unsigned long long)clock_monotonic_us());
     if (create(cgroup, limits, err) < 0) {
@@ -193,20 +193,20 @@ bool cgroup_renew(struct cgroup *cgroup, const struct cgroup_limits *limits)
     return !limits->has_tcp && last.memory_kills == 0 && last.refused_forks == 0 &&
            (double)last.cpu_us < LIGHT_USE_US * limits->cpus && count_processes(cgroup) == 0 &&
            set(cgroup, &cpu_time, 0, &ignored) == 0 && set(cgroup, &memory_peak, 0, &ignored) == 0 &&
-           read_number(cgroup->gauges[GAUGE_PEAK], "") <= LEFTOVER_MEMORY_BYTES &&
+           read_number(cgroup->counters[COUNTER_PEAK], "") <= LEFTOVER_MEMORY_BYTES &&
            cgroup_limit_memory(cgroup, limits->memory_bytes, &ignored) == 0;
 }
 
 void cgroup_delete(struct cgroup *cgroup)
 {
-    for (size_t i = 0; cgroup && i < GAUGE_COUNT; i++)
-        fd_close(&cgroup->gauges[i]);
+    for (size_t i = 0; cgroup && i < COUNTER_COUNT; i++)
+        fd_close(&cgroup->counters[i]);
     for (size_t i = 0; cgroup && i < cgroup->tree->count; i++)
         unlinkat(cgroup->tree->hierarchies[i].fd, cgroup->name, AT_REMOVEDIR);
     free(cgroup);
 }
 
-int cgroup_open_entrances(const struct cgroup *cgroup, struct fd_list *fds, struct error *err)
+int cgroup_open_join_files(const struct cgroup *cgroup, struct fd_list *fds, struct error *err)
 {
     for (size_t i = 0; i < cgroup->tree->count; i++) {
         const struct cgroup_hierarchy *hierarchy = &cgroup->tree->hierarchies[i];
@@ -228,13 +228,13 @@ int cgroup_open_entrances(const struct cgroup *cgroup, struct fd_list *fds, stru
 struct cgroup_usage cgroup_read_usage(const struct cgroup *cgroup)
 {
     const struct cgroup_hierarchy *cpu = cgroup->tree->of[CGROUP_CPUACCT];
-    const int *gauges = cgroup->gauges;
+    const int *counters = cgroup->counters;
 
     return (struct cgroup_usage){
-        .cpu_us = cpu && cpu->unified ? read_number(gauges[GAUGE_CPU], "usage_usec ")
-                                      : read_number(gauges[GAUGE_CPU], "") / NS_PER_US,
-        .peak_memory_bytes = read_number(gauges[GAUGE_PEAK], ""),
-        .memory_kills = read_number(gauges[GAUGE_KILLS], "oom_kill "),
-        .refused_forks = read_number(gauges[GAUGE_FORKS], "max "),
+        .cpu_us = cpu && cpu->unified ? read_number(counters[COUNTER_CPU], "usage_usec ")
+                                      : read_number(counters[COUNTER_CPU], "") / NS_PER_US,
+        .peak_memory_bytes = read_number(counters[COUNTER_PEAK], ""),
+        .memory_kills = read_number(counters[COUNTER_KILLS], "oom_kill "),
+        .refused_forks = read_number(counters[COUNTER_FORKS], "max "),
     };
 }

@@ -30,7 +30,7 @@ bool cgroup_renew(struct cgroup *cgroup, const struct cgroup_limits *limits);
 void cgroup_delete(struct cgroup *cgroup);
 
 /* Appends files that a process with one thread writes "0" to, to join. */
-int cgroup_open_entrances(const struct cgroup *cgroup, struct fd_list *fds, struct error *err);
+int cgroup_open_join_files(const struct cgroup *cgroup, struct fd_list *fds, struct error *err);
 /* Fails, or kills, when more than that is in use. */
 int cgroup_limit_memory(struct cgroup *cgroup, size_t memory_bytes, struct error *err);
 /* Lets it have that many processes and threads beyond those in it now. */

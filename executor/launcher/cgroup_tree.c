@@ -18,7 +18,7 @@
 #define TREE_PREFIX "lockgate-"
 
 enum {
-    REMOVAL_PATIENCE_US = 3 * US_PER_SECOND,
+    REMOVAL_TIMEOUT_US = 3 * US_PER_SECOND,
     REMOVAL_PAUSE_US = 500,
     CREATION_ATTEMPTS = 3,
     MAX_NESTING = 8,
@@ -26,7 +26,7 @@ enum {
     V2_DEFAULT_WEIGHT = 100,
     MAX_CPU_WEIGHT = 100,
     /* All roles together may count as one process. On two cores, they must clearly outweigh the tree. */
-    STEP_BACK_DIVISOR = 8,
+    LOWERED_WEIGHT_DIVISOR = 8,
 };
 
 static const struct {
@@ -159,7 +159,7 @@ static const struct cgroup_hierarchy *join_hierarchy(struct cgroup_tree *tree,
 }
 
 /* Without this, all jobs together would get the share of one process on a busy host. */
-static bool set_weight(const struct cgroup_tree *tree, bool stepped_back)
+static bool set_weight(const struct cgroup_tree *tree, bool lowered)
 {
     const struct cgroup_hierarchy *cpu = tree->of[CGROUP_CPU];
     struct error ignored;
@@ -167,15 +167,15 @@ static bool set_weight(const struct cgroup_tree *tree, bool stepped_back)
     if (!cpu)
         return true;
     unsigned unit = cpu->unified ? V2_DEFAULT_WEIGHT : V1_DEFAULT_SHARES;
-    AUTO_FREE char *value = xasprintf("%u", unit * tree->cpu_weight / (stepped_back ? STEP_BACK_DIVISOR : 1));
+    AUTO_FREE char *value = xasprintf("%u", unit * tree->cpu_weight / (lowered ? LOWERED_WEIGHT_DIVISOR : 1));
     return io_write_file(cpu->fd, cpu->unified ? "cpu.weight" : "cpu.shares", value, &ignored) == 0;
 }
 
-bool cgroup_tree_step_back(struct cgroup_tree *tree, bool stepped_back)
+bool cgroup_tree_lower_weight(struct cgroup_tree *tree, bool lowered)
 {
-    if (stepped_back != tree->stepped_back && set_weight(tree, stepped_back))
-        tree->stepped_back = stepped_back;
-    return stepped_back == tree->stepped_back;
+    if (lowered != tree->lowered && set_weight(tree, lowered))
+        tree->lowered = lowered;
+    return lowered == tree->lowered;
 }
 
 struct cgroup_tree *cgroup_tree_new(unsigned cpu_weight)
@@ -216,7 +216,7 @@ static bool remove_recursively(int parent_fd, const char *name, int depth)
     return unlinkat(parent_fd, name, AT_REMOVEDIR) == 0 || errno != EBUSY;
 }
 
-static bool remove_patiently(int parent_fd, const char *name, int64_t deadline_us)
+static bool remove_with_retries(int parent_fd, const char *name, int64_t deadline_us)
 {
     while (!remove_recursively(parent_fd, name, 0)) {
         if (clock_monotonic_us() > deadline_us)
@@ -228,10 +228,10 @@ static bool remove_patiently(int parent_fd, const char *name, int64_t deadline_u
 
 void cgroup_tree_delete(struct cgroup_tree *tree)
 {
-    int64_t deadline_us = clock_monotonic_us() + REMOVAL_PATIENCE_US;
+    int64_t deadline_us = clock_monotonic_us() + REMOVAL_TIMEOUT_US;
 
     for (size_t i = 0; tree && i < tree->count; i++) {
-        remove_patiently(AT_FDCWD, tree->hierarchies[i].path, deadline_us);
+        remove_with_retries(AT_FDCWD, tree->hierarchies[i].path, deadline_us);
         fd_close(&tree->hierarchies[i].fd);
         free(tree->hierarchies[i].path);
     }
@@ -254,7 +254,7 @@ static bool sweep_place(const struct cgroup_place *place, int64_t deadline_us)
         size_t digits = strspn(pid, "0123456789");
 
         if (digits > 0 && pid[digits] == '-' && fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-            clean &= remove_patiently(dirfd(folder), entry->d_name, deadline_us);
+            clean &= remove_with_retries(dirfd(folder), entry->d_name, deadline_us);
     }
     closedir(folder);
     return clean;
@@ -262,7 +262,7 @@ static bool sweep_place(const struct cgroup_place *place, int64_t deadline_us)
 
 bool cgroup_tree_sweep(void)
 {
-    int64_t deadline_us = clock_monotonic_us() + REMOVAL_PATIENCE_US;
+    int64_t deadline_us = clock_monotonic_us() + REMOVAL_TIMEOUT_US;
     bool clean = true;
 
     for (size_t i = 0; i < CGROUP_CONTROLLER_COUNT; i++) {

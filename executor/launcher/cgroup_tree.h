@@ -37,7 +37,7 @@ struct cgroup_tree {
     /* For each controller, one of the above; NULL if this host does not give it. */
     const struct cgroup_hierarchy *of[CGROUP_CONTROLLER_COUNT];
     unsigned cpu_weight;
-    bool stepped_back;
+    bool lowered;
 };
 
 /* The cgroup that this process was started in, for one controller. */
@@ -48,7 +48,7 @@ int cgroup_enable_controllers(int dir_fd, struct error *err);
 /* Never NULL, but it may have no controllers. `cpu_weight` is how many ordinary processes it counts as. */
 struct cgroup_tree *cgroup_tree_new(unsigned cpu_weight);
 /* While it has stepped back, it has an eighth of that weight. False if that could not be changed. */
-bool cgroup_tree_step_back(struct cgroup_tree *tree, bool stepped_back);
+bool cgroup_tree_lower_weight(struct cgroup_tree *tree, bool lowered);
 /* Waits a moment for dying processes, and removes everything in the tree. */
 void cgroup_tree_delete(struct cgroup_tree *tree);
 /* Removes the trees of dead owners. False if one stayed busy. */

@@ -14,11 +14,10 @@
 #include <unistd.h>
 
 #include "common/io.h"
-#include "executor/backends/environment.h"
+#include "executor/launcher/environment.h"
 #include "executor/launcher/root.h"
 
 #define HOSTNAME "sandbox"
-#define DOCTOR_HINT "`lockgate doctor` gives the fix"
 
 enum {
     DECIMAL = 10
@@ -54,24 +53,28 @@ int launch_give_to_zygotes(int fd, struct error *err)
     return fchown(fd, FIRST_SPARE_UID, (gid_t)-1) < 0 ? error_system(err, "give a file to the zygote") : 0;
 }
 
-static int map_users(pid_t pid, bool spare_uids, struct error *err)
+int launch_map_users(pid_t pid, uid_t first, unsigned count, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("/proc/%d", pid);
     AUTO_CLOSE int dir_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    AUTO_FREE char *uids = spare_uids ? xasprintf("0 %llu %d", FIRST_SPARE_UID, ZYGOTE_UID_COUNT)
-                                      : xasprintf("0 %u 1", geteuid());
-    AUTO_FREE char *gids = spare_uids ? xstrdup(uids) : xasprintf("0 %u 1", getegid());
+    AUTO_FREE char *uids = first ? xasprintf("0 %u %u", first, count) : xasprintf("0 %u 1", geteuid());
+    AUTO_FREE char *gids = first ? xstrdup(uids) : xasprintf("0 %u 1", getegid());
 
     if (dir_fd < 0)
-        return error_system(err, "open %s", path);
-    if ((!spare_uids && io_write_file(dir_fd, "setgroups", "deny", err) < 0) ||
-        io_write_file(dir_fd, "gid_map", gids, err) < 0)
-        return -1;
-    return io_write_file(dir_fd, "uid_map", uids, err);
+        error_format_system(err, "open %s", path);
+    else if ((first || io_write_file(dir_fd, "setgroups", "deny", err) == 0) &&
+             io_write_file(dir_fd, "gid_map", gids, err) == 0 &&
+             io_write_file(dir_fd, "uid_map", uids, err) == 0)
+        return 0;
+    return error_prefix(err, "cannot set up a user namespace (" DOCTOR_HINT ")");
 }
 
-/* Ignored signals and the mask survive exec, and jobs would inherit the executor's. */
-static void reset_signals(void)
+int launch_hide_host_name(void)
+{
+    return sethostname(HOSTNAME, strlen(HOSTNAME)) < 0 ? -1 : setdomainname("", 0);
+}
+
+void launch_reset_signals(void)
 {
     sigset_t none;
 
@@ -93,10 +96,10 @@ static int keep_only_own_descriptors(const struct launch_request *request, struc
 
 static int become_zygote(const struct launch_request *request, struct error *err)
 {
-    const char **arguments = xcalloc(json_array_size(request->preload) + 3, sizeof(*arguments));
+    const char **arguments = xcalloc(request->preload.count + 3, sizeof(*arguments));
     char go;
 
-    reset_signals();
+    launch_reset_signals();
     if (keep_only_own_descriptors(request, err) < 0)
         return -1;
     if (read(ZYGOTE_SOCKET_FD, &go, 1) != 1)
@@ -107,14 +110,13 @@ static int become_zygote(const struct launch_request *request, struct error *err
         return error_prefix(err, "cannot build the sandbox's root (" DOCTOR_HINT ")");
     /* The death signal is set last because a change of user clears it. A closed socket ends the zygote too.
      */
-    if (setsid() < 0 || sethostname(HOSTNAME, strlen(HOSTNAME)) < 0 || setdomainname("", 0) < 0 ||
-        prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
+    if (setsid() < 0 || launch_hide_host_name() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
         return error_system(err, "detach from the host");
 
     arguments[0] = request->python;
     arguments[1] = SANDBOX_RUNNER_DIR "/zygote.py";
-    for (size_t i = 0; i < json_array_size(request->preload); i++)
-        arguments[i + 2] = json_string_value(json_array_get(request->preload, i));
+    for (size_t i = 0; i < request->preload.count; i++)
+        arguments[i + 2] = request->preload.items[i];
     char **environment = environment_new(request->python);
     execve(request->python, (char **)arguments,
            request->has_proxy ? environment_add_proxy(environment) : environment);
@@ -136,10 +138,11 @@ pid_t launch_zygote(const struct launch_request *request, struct error *err)
         dprintf(STDERR_FILENO, "%s\n", err->message);
         _exit(EXIT_FAILURE);
     }
-    if (map_users(pid, !(request->missing_layers & LAYER_UID), err) < 0) {
+    if (launch_map_users(pid, request->missing_layers & LAYER_UID ? 0 : FIRST_SPARE_UID, ZYGOTE_UID_COUNT,
+                         err) < 0) {
         kill(pid, SIGKILL);
         waitpid(pid, NULL, 0);
-        return error_prefix(err, "cannot set up a user namespace (" DOCTOR_HINT ")");
+        return -1;
     }
     return pid;
 }

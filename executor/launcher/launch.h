@@ -7,6 +7,7 @@
 
 /* Above the ranges of accounts, subordinate ids and systemd's containers; below 2^31. */
 #define FIRST_SPARE_UID 2000000000ULL
+#define DOCTOR_HINT "`lockgate doctor` gives the fix"
 
 /* How many host uids a zygote has when the service is root. It is the first; each job takes one of the rest.
  */
@@ -17,7 +18,7 @@ enum {
 struct launch_request {
     const struct root_plan *plan;
     const char *python;
-    const json_t *preload;
+    struct texts preload;
     uint32_t missing_layers;
     int socket_fd; /* becomes ZYGOTE_SOCKET_FD */
     int log_fd;    /* becomes stdout and stderr; a failure to start is explained there */
@@ -30,3 +31,13 @@ bool launch_has_spare_uids(void);
 int launch_give_to_zygotes(int fd, struct error *err);
 /* Returns the pid of the child, which dies with this process. It waits for one byte on its socket. */
 pid_t launch_zygote(const struct launch_request *request, struct error *err);
+
+/* Steps that subprocess.h takes too. */
+
+/* Maps `count` host uids and gids, from `first`, into the child's user namespace; with 0, only the caller's.
+ */
+int launch_map_users(pid_t pid, uid_t first, unsigned count, struct error *err);
+/* Ignored signals and the mask survive exec, and jobs would inherit the executor's. */
+void launch_reset_signals(void);
+/* Replaces the host's names in a new UTS namespace. Sets errno. */
+int launch_hide_host_name(void);

@@ -10,14 +10,13 @@
 #include <unistd.h>
 
 #include "common/paths.h"
-#include "executor/egress/certificates.h"
+#include "common/table.h"
+#include "executor/launcher/certificates.h"
 
-/* Code sizes its pools by cpu_count() - 1 or // 2, so never show one; nor the host's, past the process limit.
- */
 enum {
-    MIN_SHOWN_CPUS = 2
-};
-enum {
+    /* Code sizes its pools by cpu_count() - 1 or // 2, so never show one; nor the host's, past the process
+     * limit. */
+    MIN_SHOWN_CPUS = 2,
     MAX_LINK_HOPS = 40,
     LAST_LINKED_PID = 127
 };
@@ -70,9 +69,8 @@ static bool is_taken(const struct root_plan *plan, const char *path)
     return false;
 }
 
-/* The first claim on a path wins. Returns the entry's content to fill in, or NULL. */
-static struct buffer *add(struct root_plan *plan, enum root_entry_kind kind, const char *path,
-                          const char *content)
+struct buffer *root_plan_add(struct root_plan *plan, enum root_entry_kind kind, const char *path,
+                             const char *content)
 {
     if (is_taken(plan, path))
         return NULL;
@@ -83,7 +81,7 @@ static struct buffer *add(struct root_plan *plan, enum root_entry_kind kind, con
     return &entry->content;
 }
 
-static void step_back(struct buffer *walked)
+static void drop_last_name(struct buffer *walked)
 {
     while (walked->length > 0 && walked->data[--walked->length] != '/')
         continue;
@@ -102,7 +100,7 @@ static void expose(struct root_plan *plan, const char *path, enum root_entry_kin
         return;
     for (char *rest = copy, *name; (name = strsep(&rest, "/"));) {
         if (strcmp(name, "..") == 0)
-            step_back(&walked);
+            drop_last_name(&walked);
         if (!*name || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
             continue;
         buffer_printf(&walked, "/%s", name);
@@ -110,15 +108,15 @@ static void expose(struct root_plan *plan, const char *path, enum root_entry_kin
         if (length < 0)
             continue;
         target[length] = '\0';
-        add(plan, ROOT_LINK, walked.data, target);
-        step_back(&walked);
+        root_plan_add(plan, ROOT_LINK, walked.data, target);
+        drop_last_name(&walked);
         AUTO_FREE char *followed = xasprintf("%s/%s%s%s", target[0] == '/' ? "" : buffer_bytes(&walked).data,
                                              target, rest ? "/" : "", rest ? rest : "");
         expose(plan, followed, kind, hops + 1);
         return;
     }
     if (walked.length > 0)
-        add(plan, kind, walked.data, "");
+        root_plan_add(plan, kind, walked.data, "");
 }
 
 static void expose_whole_host(struct root_plan *plan)
@@ -160,7 +158,7 @@ static int copy_folder(struct root_plan *plan, const char *source, const char *t
             result = copy_folder(plan, from, to, err);
             continue;
         }
-        struct buffer *content = add(plan, ROOT_FILE, to, "");
+        struct buffer *content = root_plan_add(plan, ROOT_FILE, to, "");
         result = content ? buffer_read_file(content, AT_FDCWD, from, err) : error_set(err, "%s is taken", to);
     }
     closedir(folder);
@@ -186,10 +184,10 @@ static void describe_machine(struct root_plan *plan, const struct job_limits *li
         buffer_printf(&memory, "%s: 0 kB\n", zero_lines[i]);
     for (int i = 0; i < cpus; i++)
         buffer_printf(&processors, "processor\t: %d\nphysical id\t: 0\ncpu cores\t: %d\n\n", i, cpus);
-    add(plan, ROOT_FILE, "/proc/meminfo", memory.data);
-    add(plan, ROOT_FILE, "/proc/cpuinfo", processors.data);
-    add(plan, ROOT_FILE, "/sys/devices/system/cpu/online", online);
-    add(plan, ROOT_FILE, "/sys/devices/system/cpu/possible", possible);
+    root_plan_add(plan, ROOT_FILE, "/proc/meminfo", memory.data);
+    root_plan_add(plan, ROOT_FILE, "/proc/cpuinfo", processors.data);
+    root_plan_add(plan, ROOT_FILE, "/sys/devices/system/cpu/online", online);
+    root_plan_add(plan, ROOT_FILE, "/sys/devices/system/cpu/possible", possible);
 }
 
 /* psutil, and so each of joblib's workers, looks for its process under /proc by number. */
@@ -199,14 +197,14 @@ static void link_first_processes(struct root_plan *plan)
         AUTO_FREE char *path = xasprintf("/proc/%d", pid);
         AUTO_FREE char *target = xasprintf(SANDBOX_PROCESS_DIR "/%d", pid);
 
-        add(plan, ROOT_LINK, path, target);
+        root_plan_add(plan, ROOT_LINK, path, target);
     }
 }
 
 static int list_carried_paths(struct root_plan *plan, struct error *err)
 {
     static const char *const covered[] = {"/tmp/", SANDBOX_WORKSPACE_DIR "/"};
-    AUTO_JSON json_t *seen = json_object();
+    CLEANUP(table_clear) struct table seen = {0};
     size_t used = 0;
 
     for (size_t i = 0; i < plan->count * COUNT_OF(covered); i++) {
@@ -216,20 +214,15 @@ static int list_carried_paths(struct root_plan *plan, struct error *err)
         if (strncmp(path, folder, strlen(folder)) != 0)
             continue;
         size_t length = (size_t)(strchrnul(path + strlen(folder), '/') - path);
-        if (json_object_getn(seen, path, length))
+        if (table_get(&seen, (struct bytes){path, length}))
             continue;
-        json_object_setn_new_nocheck(seen, path, length, json_null());
+        table_put(&seen, (struct bytes){path, length}, plan);
         if (used + length + 2 > sizeof(plan->scratch.carried))
             return error_set(err, "the interpreter has too many paths under %s", folder);
         memcpy(plan->scratch.carried + used, path, length);
         used += length + 1;
     }
     return 0;
-}
-
-void root_plan_add(struct root_plan *plan, enum root_entry_kind kind, const char *path, const char *content)
-{
-    add(plan, kind, path, content);
 }
 
 void root_plan_expose(struct root_plan *plan, const char *path)
@@ -246,7 +239,7 @@ int root_plan_add_runner(struct root_plan *plan, struct error *err)
     return 0;
 }
 
-int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter,
+int root_plan_make(struct root_plan *plan, const struct host_python *interpreter,
                    const struct job_limits *limits, bool whole_host, struct error *err)
 {
     size_t index;
@@ -256,7 +249,7 @@ int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter
     if (whole_host)
         expose_whole_host(plan);
     for (size_t i = 0; i < COUNT_OF(fixed_entries); i++)
-        add(plan, fixed_entries[i].kind, fixed_entries[i].path, fixed_entries[i].content);
+        root_plan_add(plan, fixed_entries[i].kind, fixed_entries[i].path, fixed_entries[i].content);
     describe_machine(plan, limits);
     if (root_plan_add_runner(plan, err) < 0)
         return -1;
@@ -266,14 +259,15 @@ int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter
     return list_carried_paths(plan, err);
 }
 
-int root_plan_extend(struct root_plan *plan, const json_t *network, const char *packages, struct error *err)
+int root_plan_extend(struct root_plan *plan, const struct network_settings *network, const char *packages,
+                     struct error *err)
 {
-    if (packages && !add(plan, ROOT_BIND, SANDBOX_PACKAGES_DIR, packages))
+    if (packages && !root_plan_add(plan, ROOT_BIND, SANDBOX_PACKAGES_DIR, packages))
         return error_set(err, SANDBOX_PACKAGES_DIR " is taken");
 
     /* The next entry would move this one. */
-    struct buffer *bundle = json_is_object(network) ? add(plan, ROOT_FILE, SANDBOX_CERTIFICATES, "") : NULL;
-    return bundle ? certificates_load(network, bundle, err) : 0;
+    struct buffer *bundle = network ? root_plan_add(plan, ROOT_FILE, SANDBOX_CERTIFICATES, "") : NULL;
+    return bundle ? certificates_load(network->ca_file, bundle, err) : 0;
 }
 
 void root_plan_release(struct root_plan *plan)

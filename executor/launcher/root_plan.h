@@ -1,9 +1,10 @@
 /* What a sandbox's root holds, as a list. Making the list touches no namespace; root.h carries it out. */
 #pragma once
 
-#include "executor/backends/interpreter.h"
+#include "config/settings.h"
 #include "executor/guest/jail/spec.h"
-#include "executor/job/job_limits.h"
+#include "executor/launcher/host_python.h"
+#include "executor/sandbox/job_limits.h"
 
 enum root_entry_kind {
     ROOT_FOLDER,
@@ -28,12 +29,15 @@ struct root_plan {
 };
 
 /* With `whole_host`, the host's own folders take the place of the chosen and made-up ones. */
-int root_plan_make(struct root_plan *plan, const struct interpreter *interpreter,
+int root_plan_make(struct root_plan *plan, const struct host_python *interpreter,
                    const struct job_limits *limits, bool whole_host, struct error *err);
 /* Adds the certificates for a `network` section, and a folder of packages. Either may be absent. */
-int root_plan_extend(struct root_plan *plan, const json_t *network, const char *packages, struct error *err);
-/* For the other back ends: an entry; a host path, with the links that lead to it; the runner alone. */
-void root_plan_add(struct root_plan *plan, enum root_entry_kind kind, const char *path, const char *content);
+int root_plan_extend(struct root_plan *plan, const struct network_settings *network, const char *packages,
+                     struct error *err);
+/* The first claim on a path wins. Returns the entry's content to fill in, or NULL. */
+struct buffer *root_plan_add(struct root_plan *plan, enum root_entry_kind kind, const char *path,
+                             const char *content);
+/* For the other back ends: a host path, with the links that lead to it; the runner alone. */
 void root_plan_expose(struct root_plan *plan, const char *path);
 int root_plan_add_runner(struct root_plan *plan, struct error *err);
 void root_plan_release(struct root_plan *plan);

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "common/io.h"
+#include "common/table.h"
 
 #define MAX_LISTING_SIZE (16 * MIB)
 
@@ -18,19 +19,6 @@ enum {
     FILE_MODE = 0444
 };
 
-struct file {
-    const char *path;
-    json_int_t size;
-    int executable;
-};
-
-/* A path with a NUL in it is refused. */
-static bool read_file(json_t *item, struct file *file)
-{
-    return json_unpack(item, "[sIb!]", &file->path, &file->size, &file->executable) == 0 &&
-           strlen(file->path) == json_string_length(json_array_get(item, 0));
-}
-
 static bool is_safe_path(const char *path)
 {
     AUTO_FREE char *copy = xstrdup(path);
@@ -41,76 +29,86 @@ static bool is_safe_path(const char *path)
     return strlen(path) <= MAX_PATH_LENGTH;
 }
 
-static bool is_well_formed(const json_t *listing, size_t content_size)
+/* A path with a NUL in it is refused. */
+static bool read_file(json_t *item, struct bundle_listing *listing, size_t *content_left)
 {
-    const json_t *packages = json_object_get(listing, "packages");
+    const char *path;
+    json_int_t size;
+    int executable;
+
+    if (json_unpack(item, "[sIb!]", &path, &size, &executable) < 0 ||
+        strlen(path) != json_string_length(json_array_get(item, 0)) || !is_safe_path(path) || size < 0 ||
+        (size_t)size > *content_left)
+        return false;
+    *content_left -= (size_t)size;
+    *ARENA_APPEND(&listing->memory, &listing->files) = (struct bundle_file){path, (size_t)size, executable};
+    return true;
+}
+
+static bool is_well_formed(struct bundle_listing *listing, size_t content_size)
+{
     const char *text;
-    struct file file;
     size_t index;
     json_t *item;
 
-    json_array_foreach (packages, index, item)
+    json_array_foreach (listing->packages, index, item)
         if (json_unpack(item, "{ss ss ss!}", "name", &text, "version", &text, "sha256", &text) < 0)
             return false;
-    json_array_foreach (json_object_get(listing, "files"), index, item) {
-        if (!read_file(item, &file) || !is_safe_path(file.path) || file.size < 0 ||
-            (size_t)file.size > content_size)
+    json_array_foreach (json_object_get(listing->source, "files"), index, item)
+        if (!read_file(item, listing, &content_size))
             return false;
-        content_size -= (size_t)file.size;
-    }
-    return json_is_array(packages) && content_size == 0;
+    return json_is_array(listing->packages) && content_size == 0;
 }
 
-json_t *bundle_read_listing(const struct package_bundle *bundle, struct error *err)
+int bundle_read_listing(const struct package_bundle *bundle, struct bundle_listing *out, struct error *err)
 {
-    AUTO_JSON json_t *listing =
-        bundle->listing.length <= MAX_LISTING_SIZE ? json_parse(bundle->listing, err) : NULL;
-
-    if (listing && is_well_formed(listing, bundle->content.length))
-        return json_incref(listing);
-    error_format(err, 0, "the list of installed files is malformed, or has an unsafe path");
-    return NULL;
+    out->source = bundle->listing.length <= MAX_LISTING_SIZE ? json_parse(bundle->listing, err) : NULL;
+    out->packages = json_object_get(out->source, "packages");
+    if (!is_well_formed(out, bundle->content.length))
+        return error_set(err, "the list of installed files is malformed, or has an unsafe path");
+    return 0;
 }
 
-size_t bundle_disk_bytes(const json_t *listing)
+void bundle_listing_release(struct bundle_listing *listing)
 {
-    AUTO_JSON json_t *folders = json_object();
+    json_decref(listing->source);
+    arena_release(&listing->memory);
+}
+
+size_t bundle_disk_bytes(const struct bundle_listing *listing)
+{
+    CLEANUP(table_clear) struct table folders = {0};
     size_t blocks = 0;
-    struct file file;
-    size_t index;
-    json_t *item;
 
-    json_array_foreach (json_object_get(listing, "files"), index, item) {
-        if (!read_file(item, &file))
-            continue;
-        blocks += MAX(howmany((size_t)file.size, BLOCK_SIZE), 1);
-        for (const char *end = file.path; (end = strchr(end + 1, '/'));)
-            json_object_setn_new(folders, file.path, (size_t)(end - file.path), json_null());
+    FOR_EACH (file, listing->files) {
+        blocks += MAX(howmany(file->size, BLOCK_SIZE), 1);
+        for (const char *end = file->path; (end = strchr(end + 1, '/'));) {
+            struct bytes folder = {file->path, (size_t)(end - file->path)};
+
+            blocks += !table_get(&folders, folder);
+            table_put(&folders, folder, file);
+        }
     }
-    return (blocks + json_object_size(folders)) * BLOCK_SIZE;
+    return blocks * BLOCK_SIZE;
 }
 
-int bundle_unpack(const json_t *listing, struct bytes content, const char *folder, struct error *err)
+int bundle_unpack(const struct bundle_listing *listing, struct bytes content, const char *folder,
+                  struct error *err)
 {
     const char *next = content.data;
-    struct file file;
-    size_t index;
-    json_t *item;
 
     umask(S_IWGRP | S_IWOTH);
     if (io_make_folders(AT_FDCWD, folder, FOLDER_MODE, err) < 0)
         return -1;
-    json_array_foreach (json_object_get(listing, "files"), index, item) {
-        if (!read_file(item, &file))
-            return error_set(err, "the list of installed files is malformed");
-        AUTO_FREE char *path = xasprintf("%s/%s", folder, file.path);
+    FOR_EACH (file, listing->files) {
+        AUTO_FREE char *path = xasprintf("%s/%s", folder, file->path);
         AUTO_FREE char *copy = xstrdup(path);
 
         if (io_make_folders(AT_FDCWD, dirname(copy), FOLDER_MODE, err) < 0 ||
-            io_create_file(AT_FDCWD, path, (struct bytes){next, (size_t)file.size},
-                           file.executable ? PROGRAM_MODE : FILE_MODE, err) < 0)
+            io_create_file(AT_FDCWD, path, (struct bytes){next, file->size},
+                           file->executable ? PROGRAM_MODE : FILE_MODE, err) < 0)
             return -1;
-        next += file.size;
+        next += file->size;
     }
     return 0;
 }

@@ -14,12 +14,20 @@
 #include "common/clock.h"
 #include "common/io.h"
 #include "common/text.h"
-#include "executor/packages/bundle.h"
 
 #define TREES "trees"
 #define RECIPES "recipes"
 #define STAGING "staging"
 #define ABOUT "/about.json"
+
+struct tree_about {
+    const char *folder;
+    int64_t bytes;
+    json_t *packages;
+};
+
+static const struct field about_fields[] = {
+    FIELD(tree_about, folder), FIELD(tree_about, bytes), FIELD(tree_about, packages), {0}};
 
 static char *digest_of(struct bytes first, struct bytes second)
 {
@@ -49,13 +57,17 @@ static int open_about(const char *tree)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-static json_t *read_about(int fd)
+/* Returns what `about` borrows from; NULL if the file cannot be read. */
+static json_t *read_about(int fd, struct tree_about *about)
 {
     AUTO_BUFFER struct buffer text = {0};
     struct error ignored;
 
-    return fd < 0 || buffer_read_fd(&text, fd, &ignored) < 0 ? NULL
-                                                             : json_parse(buffer_bytes(&text), &ignored);
+    *about = (struct tree_about){0};
+    if (fd < 0 || buffer_read_fd(&text, fd, &ignored) < 0)
+        return NULL;
+    AUTO_JSON json_t *source = json_parse(buffer_bytes(&text), &ignored);
+    return fields_read(about_fields, source, about, NULL, &ignored) < 0 ? NULL : json_incref(source);
 }
 
 struct package_tree *cache_find(const char *folder, const char *key)
@@ -63,14 +75,15 @@ struct package_tree *cache_find(const char *folder, const char *key)
     AUTO_FREE char *link = xasprintf("%s/" RECIPES "/%s", folder, key);
     AUTO_FREE char *place = realpath(link, NULL);
     AUTO_CLOSE int fd = place ? open_about(place) : -1;
-    AUTO_JSON json_t *about = read_about(fd);
+    struct tree_about about;
+    AUTO_JSON json_t *source = read_about(fd, &about);
 
-    if (!about || flock(fd, LOCK_SH | LOCK_NB) < 0)
+    if (!source || flock(fd, LOCK_SH | LOCK_NB) < 0)
         return NULL;
     struct package_tree *tree = xmalloc(sizeof(*tree));
     *tree = (struct package_tree){
-        .path = xasprintf("%s/%s", place, json_get_string(about, "folder")),
-        .packages = json_incref(json_object_get(about, "packages")),
+        .path = xasprintf("%s/%s", place, about.folder),
+        .packages = json_incref(about.packages),
         .lock_fd = fd_take(&fd),
     };
     /* It may have been evicted just before the lock was taken. */
@@ -92,7 +105,7 @@ void package_tree_release(struct package_tree *tree)
     free(tree);
 }
 
-struct stored {
+struct stored_tree {
     char *path;
     struct timespec used;
     size_t size_bytes;
@@ -100,15 +113,15 @@ struct stored {
 
 static int by_last_use(const void *first, const void *second)
 {
-    const struct timespec *a = &((const struct stored *)first)->used;
-    const struct timespec *b = &((const struct stored *)second)->used;
+    const struct timespec *a = &((const struct stored_tree *)first)->used;
+    const struct timespec *b = &((const struct stored_tree *)second)->used;
 
     if (a->tv_sec != b->tv_sec)
         return a->tv_sec < b->tv_sec ? -1 : 1;
     return (a->tv_nsec > b->tv_nsec) - (a->tv_nsec < b->tv_nsec);
 }
 
-static size_t list_trees(struct stored **trees)
+static size_t list_trees(struct stored_tree **trees)
 {
     DIR *folder = opendir(TREES);
     size_t count = 0;
@@ -119,10 +132,11 @@ static size_t list_trees(struct stored **trees)
             continue;
         char *path = xasprintf(TREES "/%s", entry->d_name);
         AUTO_CLOSE int fd = open_about(path);
-        AUTO_JSON json_t *about = read_about(fd);
+        struct tree_about about;
+        AUTO_JSON json_t *source = read_about(fd, &about);
 
         *trees = xreallocarray(*trees, count + 1, sizeof(**trees));
-        (*trees)[count++] = (struct stored){path, st.st_mtim, (size_t)json_get_integer(about, "bytes")};
+        (*trees)[count++] = (struct stored_tree){path, st.st_mtim, source ? (size_t)about.bytes : 0};
     }
     if (folder)
         closedir(folder);
@@ -154,7 +168,7 @@ static void forget_evicted(void)
 
 static int make_room(size_t wanted_bytes, size_t limit_bytes, struct error *err)
 {
-    AUTO_FREE struct stored *trees = NULL;
+    AUTO_FREE struct stored_tree *trees = NULL;
 
     if (wanted_bytes > limit_bytes) {
         error_format(err, EFBIG, "they take %zu MiB, and the profile's cache_mib is %zu",
@@ -178,19 +192,19 @@ static int make_room(size_t wanted_bytes, size_t limit_bytes, struct error *err)
 static int add_tree(const char *tree, const struct package_bundle *bundle, size_t limit_bytes,
                     struct error *err)
 {
-    AUTO_JSON json_t *listing = bundle_read_listing(bundle, err);
+    CLEANUP(bundle_listing_release) struct bundle_listing listing = {0};
     AUTO_FREE char *name = xasprintf("site-%llx", (unsigned long long)clock_wall_us());
     AUTO_FREE char *site = xasprintf(STAGING "/%s", name);
     AUTO_BUFFER struct buffer text = {0};
 
-    if (!listing)
+    if (bundle_read_listing(bundle, &listing, err) < 0)
         return -1;
-    size_t size_bytes = bundle_disk_bytes(listing);
-    AUTO_JSON json_t *about = json_pack("{ss sI sO}", "folder", name, "bytes", (json_int_t)size_bytes,
-                                        "packages", json_object_get(listing, "packages"));
+    size_t size_bytes = bundle_disk_bytes(&listing);
+    AUTO_JSON json_t *about = fields_write(
+        about_fields, &(struct tree_about){name, (int64_t)size_bytes, listing.packages}, json_object());
     json_append(&text, about);
     if (make_room(size_bytes, limit_bytes, err) < 0 ||
-        bundle_unpack(listing, bundle->content, site, err) < 0 ||
+        bundle_unpack(&listing, bundle->content, site, err) < 0 ||
         io_create_file(AT_FDCWD, STAGING ABOUT, buffer_bytes(&text), S_IRUSR | S_IWUSR, err) < 0)
         return -1;
     /* After a power cut, a tree that has its name must have its content. */

@@ -2,26 +2,20 @@
  * One profile's installed packages, on disk. Several services may share it.
  *
  *   trees/DIGEST/site-TIME/   the files; DIGEST is the SHA-256 of their names, modes and content
- *   trees/DIGEST/about.json   its packages and size; locked by whoever uses the tree, and out of a job's
- * sight recipes/KEY               a link to the tree that this request gave
+ *   trees/DIGEST/about.json   its packages and size; out of a job's sight, and locked by each user
+ *   recipes/KEY               a link to the tree that this request gave
  *
  * A tree appears and disappears by a rename, and is never changed in between.
  */
 #pragma once
 
-#include "common/json.h"
+#include "executor/packages/bundle.h"
 
 /* A tree that is not evicted until it is released. */
 struct package_tree {
     char *path; /* never used again for another tree, nor for this one after its eviction */
     json_t *packages;
     int lock_fd;
-};
-
-/* What an installer made. Untrusted. */
-struct package_bundle {
-    struct bytes listing; /* {packages: [{name, version, sha256}], files: [[path, size, executable]]} */
-    struct bytes content; /* the files, end to end */
 };
 
 /* The key of everything that decides an installation. The caller frees it. */

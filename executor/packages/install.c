@@ -11,14 +11,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/clock.h"
 #include "common/landlock.h"
 #include "common/paths.h"
 #include "common/privileges.h"
+#include "config/schema.h"
+#include "executor/backends/registry.h"
 #include "executor/egress/egress.h"
-#include "executor/job/runner_reply.h"
 #include "executor/packages/cache.h"
-#include "protocol/json_result.h"
+#include "executor/sandbox/runner_reply.h"
 
 enum {
     /* The scratch space holds the wheels, and the files twice while pip moves them. It counts as memory. */
@@ -41,62 +41,55 @@ enum part {
 };
 
 struct install {
+    struct install_request request;
     struct event_base *loop;
-    json_t *profile; /* the installer's own */
+    struct job_limits limits; /* the installer's own, as is the network */
+    struct network_settings network;
+    json_t *network_source;
     struct buffer parts[PART_COUNT];
-    char *cache_folder;
-    char *key;
     size_t cache_bytes;
-    json_t *result;
-    void (*on_end)(void *context, json_t *result);
-    void *context;
+    struct result *result;
+    struct denials denials; /* taken from the sandbox; the result borrows some */
 
-    struct event *deadline;
+    struct timer *deadline;
     struct sandbox *sandbox;
     struct egress *egress;
     pid_t writer;
     int writer_fd;
-    struct event *written;
+    struct watch *written;
 };
-
-static struct job_limits limits_of(const struct install *install)
-{
-    return limits_from_json(json_object_get(install->profile, "limits"));
-}
 
 static void close_sandbox(struct install *install)
 {
-    json_t *denials = json_object_get(install->result, "denials");
-    size_t index;
-    json_t *item;
+    struct result *result = install->result;
 
     if (!install->sandbox)
         return;
-    egress_close(install->egress, install->result);
-    json_array_foreach (json_object_get(install->result, "egress"), index, item)
-        json_object_set_new(item, "installer", json_true());
-    json_array_foreach (install->sandbox->denials, index, item)
-        if (strcmp(json_get_string(item, "kind"), "network") == 0)
-            json_array_append(denials, item);
+    egress_close(install->egress, result);
+    FOR_EACH (attempt, result->egress)
+        attempt->installer = true;
+    install->denials = install->sandbox->denials;
+    install->sandbox->denials = (struct denials){0};
+    FOR_EACH (denial, install->denials)
+        if (denial->kind == DENIAL_NETWORK)
+            *ARENA_APPEND(&result->memory, &result->denials) = *denial;
     install->sandbox->operations->destroy(install->sandbox);
     install->sandbox = NULL;
 }
 
-/* "invalid" when asking again would not help. */
-static void fail(struct install *install, const char *status, const char *cause)
+/* `invalid` when asking again would not help. */
+static void fail(struct install *install, enum status status, const char *cause)
 {
     close_sandbox(install);
-
-    const json_t *denial = json_array_get(json_object_get(install->result, "denials"), 0);
-    if (denial)
-        json_result_fail(
-            install->result, "invalid", NULL,
+    if (install->result->denials.count > 0)
+        result_fail(
+            install->result, STATUS_INVALID, NULL,
             "The packages could not be installed, because pip was refused a connection. %s The "
             "operator sets pip's limits under \"packages\": file_hosts, private_addresses and size_mib.",
-            json_get_string(denial, "message"));
+            install->result->denials.items[0].message);
     else
-        json_result_fail(install->result, status, NULL, "The packages could not be installed: %s.", cause);
-    install->on_end(install->context, install->result);
+        result_fail(install->result, status, NULL, "The packages could not be installed: %s.", cause);
+    install->request.on_end(install->request.context, install->result);
 }
 
 static int store_confined(const struct install *install, const struct package_bundle *bundle,
@@ -104,13 +97,13 @@ static int store_confined(const struct install *install, const struct package_bu
 {
     const struct path_rule cache = {".", PATH_READ | PATH_WRITE};
 
-    if (io_make_folders(AT_FDCWD, install->cache_folder, S_IRWXU, err) < 0)
+    if (io_make_folders(AT_FDCWD, install->request.cache_folder, S_IRWXU, err) < 0)
         return -1;
-    if (chdir(install->cache_folder) < 0)
-        return error_system(err, "enter %s", install->cache_folder);
+    if (chdir(install->request.cache_folder) < 0)
+        return error_system(err, "enter %s", install->request.cache_folder);
     if (privileges_drop(err) < 0 || (landlock_version() > 0 && landlock_restrict(&cache, 1, err) < 0))
         return -1;
-    return cache_store(install->key, bundle, install->cache_bytes, err);
+    return cache_store(install->request.key, bundle, install->cache_bytes, err);
 }
 
 /* Reports a struct error, which is empty on success. It must not keep other sandboxes' descriptors open. */
@@ -127,19 +120,18 @@ static _Noreturn void become_writer(const struct install *install, const struct 
     _exit(write(WRITER_FD, &err, sizeof(err)) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-static void on_written(evutil_socket_t fd, short events, void *context)
+static void on_written(void *context)
 {
     struct install *install = context;
     struct error err;
 
-    (void)events;
-    if (read(fd, &err, sizeof(err)) != (ssize_t)sizeof(err))
+    if (read(install->writer_fd, &err, sizeof(err)) != (ssize_t)sizeof(err))
         error_format(&err, 0, "the process that writes the cache ended early");
     err.message[sizeof(err.message) - 1] = '\0';
     if (err.message[0])
-        fail(install, err.number == EFBIG ? "invalid" : "unavailable", err.message);
+        fail(install, err.number == EFBIG ? STATUS_INVALID : STATUS_UNAVAILABLE, err.message);
     else
-        install->on_end(install->context, install->result);
+        install->request.on_end(install->request.context, install->result);
 }
 
 /* Hashing and writing take seconds for large packages, and other jobs need the executor meanwhile. */
@@ -156,76 +148,71 @@ static int start_writer(struct install *install, const struct package_bundle *bu
         become_writer(install, bundle, far);
     if (install->writer < 0)
         return error_system(err, "fork");
-    install->written = event_new(install->loop, install->writer_fd, EV_READ, on_written, install);
-    event_add(install->written, NULL);
+    install->written = watch_new(install->loop, install->writer_fd, EV_READ, on_written, install);
     return 0;
 }
 
-static struct bytes returned_file(const struct message *done, const json_t *fields, const char *name)
+static struct bytes returned_file(const struct message *done, struct files files, const char *name)
 {
-    size_t index;
-    json_t *file;
+    const struct file *file = MAP_FIND(files, name);
 
-    json_array_foreach (json_object_get(fields, "files"), index, file)
-        if (strcmp(json_get_string(file, "name"), name) == 0)
-            return message_part(done, index);
-    return bytes_of("");
+    return file ? message_part(done, (size_t)(file - files.items)) : bytes_of("");
 }
 
-static void take_report(struct install *install, const struct message *done)
+static void take_reply(struct install *install, struct message *done)
 {
-    AUTO_JSON json_t *fields = json_result_new();
-    struct job_limits limits = limits_of(install);
-    struct report report;
+    AUTO_RESULT struct result *run = result_new();
     struct error err;
+    const struct runner_reply *reply =
+        runner_reply_read(done, &install->limits, run, &install->sandbox->denials, &err);
 
-    if (report_read(done, &limits, fields, install->sandbox->denials, &report, &err) < 0) {
-        fail(install, "unavailable", err.message);
+    if (!reply) {
+        fail(install, STATUS_UNAVAILABLE, err.message);
         return;
     }
-    const char *name = json_get_string(report.error, "name");
-    if (report.exit_code != 0) {
-        fail(install, strcmp(name, "PackageError") == 0 ? "invalid" : "unavailable",
-             json_get_string(report.error, "value"));
+    if (reply->exit_code != 0) {
+        fail(install,
+             strcmp(reply->error.name.data, "PackageError") == 0 ? STATUS_INVALID : STATUS_UNAVAILABLE,
+             reply->error.value.data);
         return;
     }
-    struct package_bundle bundle = {returned_file(done, fields, "listing"),
-                                    returned_file(done, fields, "content")};
+    struct package_bundle bundle = {returned_file(done, run->files, "listing"),
+                                    returned_file(done, run->files, "content")};
     close_sandbox(install);
     if (start_writer(install, &bundle, &err) < 0)
-        fail(install, "unavailable", err.message);
+        fail(install, STATUS_UNAVAILABLE, err.message);
 }
 
-static void send_order(struct install *install)
+static void send_request(struct install *install)
 {
-    struct job_limits limits = limits_of(install);
-    struct bytes parts[PART_COUNT];
     bool brings_pip = install->parts[PART_PIP].length > 0;
+    struct runner_request request = {
+        .op = OP_RUN,
+        .workspace_imports = true,
+        .output_bytes = (int64_t)install->limits.output_bytes,
+        .report_bytes = (int64_t)install->limits.reply_bytes,
+        .files_bytes = (int64_t)install->limits.files_bytes,
+        .files = {(const char *[]){"pip.whl"}, brings_pip},
+    };
+    struct bytes parts[PART_COUNT];
 
     for (size_t i = 0; i < PART_COUNT; i++)
         parts[i] = buffer_bytes(&install->parts[i]);
-    install->sandbox->operations->send(
-        install->sandbox,
-        json_pack("{ss sb sb sb si sI sI sI so}", "type", "run", "keep", false, "announce", false,
-                  "workspace_imports", true, "past_interrupts", 0, "output_bytes",
-                  (json_int_t)limits.output_bytes, "report_bytes", (json_int_t)limits_report_bytes(&limits),
-                  "files_bytes", (json_int_t)limits.files_bytes, "files",
-                  brings_pip ? json_pack("[s]", "pip.whl") : json_array()),
-        parts, brings_pip ? PART_COUNT : PART_PIP);
+    install->sandbox->operations->send(install->sandbox, runner_request_write(&request), parts,
+                                       brings_pip ? PART_COUNT : PART_PIP);
 }
 
-static void on_message(void *context, const struct message *message)
+static void on_message(void *context, struct message *message)
 {
     struct install *install = context;
 
     if (message_is(message, "ready") && !install->egress) {
-        install->egress =
-            egress_open(install->loop, install->sandbox, json_object_get(install->profile, "network"));
-        send_order(install);
+        install->egress = egress_open(install->loop, install->sandbox, &install->network);
+        send_request(install);
     } else if (message_is(message, "done")) {
-        take_report(install, message);
+        take_reply(install, message);
     } else {
-        fail(install, "unavailable", "the installer sent an unexpected message");
+        fail(install, STATUS_UNAVAILABLE, "the installer sent an unexpected message");
     }
 }
 
@@ -240,7 +227,7 @@ static void on_output(void *context, enum stream stream, struct bytes bytes)
 static void on_exit_early(void *context, int status)
 {
     (void)status;
-    fail(context, "unavailable",
+    fail(context, STATUS_UNAVAILABLE,
          "the installer ended early (are they too large for the profile's size_mib?)");
 }
 
@@ -248,61 +235,75 @@ static void on_violation(void *context, const char *what)
 {
     AUTO_FREE char *cause = xasprintf("the installer %s", what);
 
-    fail(context, "unavailable", cause);
+    fail(context, STATUS_UNAVAILABLE, cause);
 }
 
 static void on_failure(void *context, const struct error *why)
 {
-    fail(context, "unavailable", why->message);
+    fail(context, STATUS_UNAVAILABLE, why->message);
 }
 
 static const struct sandbox_listener listener = {on_message, on_output, on_exit_early, on_violation,
                                                  on_failure};
 
-static void on_deadline(evutil_socket_t fd, short events, void *context)
+static void on_deadline(void *context)
 {
+    struct install *install = context;
     AUTO_FREE char *cause =
-        xasprintf("that took longer than %g s", (double)limits_of(context).timeout_us / US_PER_SECOND);
+        xasprintf("that took longer than %g s", (double)install->limits.timeout_us / US_PER_SECOND);
 
-    (void)fd;
-    (void)events;
-    fail(context, "unavailable", cause);
+    fail(context, STATUS_UNAVAILABLE, cause);
 }
 
 /* Nothing of the jobs' own network or limits, and no protection disabled. */
-static json_t *installer_profile(const json_t *profile, json_t *survey)
+static struct profile installer_profile(const struct install_request *request,
+                                        struct network_settings *network)
 {
-    const json_t *section = json_object_get(profile, "packages");
-    int size_mib = (int)json_get_integer(section, "size_mib");
-    int disk_mib = DISK_FACTOR * size_mib + SPARE_DISK_MIB;
-    json_t *limits =
-        json_pack("{sO si si si si si si}", "timeout", json_object_get(section, "timeout"), "cpus", 1,
-                  "processes", PROCESSES, "memory_mib", disk_mib + PIP_MEMORY_MIB, "disk_mib", disk_mib,
-                  "output_kib", OUTPUT_KIB, "files_mib", size_mib + SPARE_DISK_MIB);
-    json_t *network = json_pack("{sO sO sO si si si}", "allow", json_object_get(survey, "hosts"),
-                                "private_addresses", json_object_get(section, "private_addresses"), "ca_file",
-                                json_object_get(survey, "ca_file"), "connections", CONNECTIONS, "upload_mib",
-                                UPLOAD_MIB, "download_mib", size_mib + INDEX_PAGES_MIB);
+    const struct package_settings *section = request->profile->packages;
+    int64_t disk_mib = DISK_FACTOR * section->size_mib + SPARE_DISK_MIB;
 
-    return json_pack("{sO sO so so}", "python", json_object_get(profile, "python"), "backend",
-                     json_object_get(profile, "backend"), "limits", limits, "network", network);
+    *network = (struct network_settings){
+        .allow = request->source->hosts,
+        .private_addresses = section->private_addresses,
+        .ca_file = request->source->ca_file,
+        .connections = CONNECTIONS,
+        .upload_mib = UPLOAD_MIB,
+        .download_mib = section->size_mib + INDEX_PAGES_MIB,
+    };
+    return (struct profile){
+        .python = request->profile->python,
+        .backend = request->profile->backend,
+        .limits = {.timeout = section->timeout,
+                   .cpus = 1,
+                   .processes = PROCESSES,
+                   .memory_mib = disk_mib + PIP_MEMORY_MIB,
+                   .disk_mib = disk_mib,
+                   .output_kib = OUTPUT_KIB,
+                   .files_mib = section->size_mib + SPARE_DISK_MIB},
+        .network = network,
+    };
 }
 
-static int start(struct install *install, const struct install_order *order, struct error *err)
+static int start(struct install *install, const struct install_request *request, struct error *err)
 {
     AUTO_FREE char *script = paths_data("runner/install_packages.py", err);
-    const char *pip_wheel = json_get_string(order->survey, "pip_wheel");
-    const struct backend *backend = backend_find(install->profile, err);
-    struct timeval patience = clock_timeval(limits_of(install).timeout_us);
-    struct template_spec spec = *order->spec;
+    const char *pip_wheel = request->source->pip_wheel;
+    struct profile profile = installer_profile(request, &install->network);
+    const struct backend *backend = backend_of(&profile);
+    struct template_spec spec = {
+        .loop = install->loop, .cgroups = request->spec->cgroups, .profile = &profile};
 
-    json_append(&install->parts[PART_RECIPE], order->recipe);
-    if (!script || !backend || buffer_read_file(&install->parts[PART_CODE], AT_FDCWD, script, err) < 0 ||
+    install->limits = job_limits_of(&profile.limits);
+    json_append(&install->parts[PART_RECIPE], request->recipe);
+    /* A copy, since a reload may free what it borrows. */
+    install->network_source = fields_write(network_fields, &install->network, json_object());
+    if (!script ||
+        fields_read(network_fields, install->network_source, &install->network, &install->result->memory,
+                    err) < 0 ||
+        buffer_read_file(&install->parts[PART_CODE], AT_FDCWD, script, err) < 0 ||
         (*pip_wheel && buffer_read_file(&install->parts[PART_PIP], AT_FDCWD, pip_wheel, err) < 0))
         return -1;
-    spec.profile = install->profile;
-    spec.preload = NULL;
-    struct sandbox_template *template = backend->template_new(&spec, err);
+    struct sandbox_template *template = backend->template_new(backend, &spec, err);
     if (!template)
         return -1;
     install->sandbox = backend->sandbox_new(template, err);
@@ -311,28 +312,23 @@ static int start(struct install *install, const struct install_order *order, str
         return -1;
     install->sandbox->listener = &listener;
     install->sandbox->context = install;
-    evtimer_add(install->deadline, &patience);
+    timer_start(install->deadline, install->limits.timeout_us);
     return 0;
 }
 
-struct install *install_new(const struct install_order *order, struct error *err)
+struct install *install_new(const struct install_request *request, struct error *err)
 {
     struct install *install = xmalloc(sizeof(*install));
 
     *install = (struct install){
-        .loop = order->spec->loop,
-        .profile = installer_profile(order->profile, order->survey),
-        .cache_folder = xstrdup(order->cache_folder),
-        .key = xstrdup(order->key),
-        .cache_bytes =
-            (size_t)json_get_integer(json_object_get(order->profile, "packages"), "cache_mib") * MIB,
-        .result = json_result_new(),
-        .on_end = order->on_end,
-        .context = order->context,
-        .deadline = evtimer_new(order->spec->loop, on_deadline, install),
+        .request = *request,
+        .loop = request->spec->loop,
+        .cache_bytes = (size_t)request->profile->packages->cache_mib * MIB,
+        .result = result_new(),
+        .deadline = timer_new(request->spec->loop, on_deadline, install),
         .writer_fd = -1,
     };
-    if (start(install, order, err) < 0) {
+    if (start(install, request, err) < 0) {
         install_delete(install);
         return NULL;
     }
@@ -346,15 +342,13 @@ void install_delete(struct install *install)
         kill(install->writer, SIGKILL);
         TEMP_FAILURE_RETRY(waitpid(install->writer, NULL, 0));
     }
-    if (install->written)
-        event_free(install->written);
+    watch_free(install->written);
     fd_close(&install->writer_fd);
-    event_free(install->deadline);
+    timer_free(install->deadline);
     for (size_t i = 0; i < PART_COUNT; i++)
         buffer_release(&install->parts[i]);
-    json_decref(install->profile);
-    json_decref(install->result);
-    free(install->cache_folder);
-    free(install->key);
+    json_decref(install->network_source);
+    result_delete(install->result);
+    denials_clear(&install->denials);
     free(install);
 }

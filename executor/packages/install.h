@@ -8,25 +8,27 @@
 #pragma once
 
 #include "executor/backends/backend.h"
+#include "executor/packages/package_source.h"
 
 struct install;
 
-/* All of it is borrowed for the call. */
-struct install_order {
+struct install_request {
+    /* These are borrowed for the call. */
     const struct template_spec *spec; /* its profile and preload are ignored */
-    const json_t *profile;
-    json_t *survey;
+    const struct profile *profile;
+    const struct package_source *source;
     const json_t *recipe;
+    /* These must outlive the installation. */
     const char *cache_folder;
     const char *key;
     /*
-     * Once, from the event loop. `result` is borrowed: its status is "ok" once the key is in the cache, and
+     * Once, from the event loop. `result` is borrowed: its status is `ok` once the key is in the cache, and
      * it has the installer's `egress` and `denials`. The callee deletes the installation.
      */
-    void (*on_end)(void *context, json_t *result);
+    void (*on_end)(void *context, const struct result *result);
     void *context;
 };
 
-struct install *install_new(const struct install_order *order, struct error *err);
+struct install *install_new(const struct install_request *request, struct error *err);
 /* Calls it off, if it has not ended. */
 void install_delete(struct install *install);

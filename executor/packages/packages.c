@@ -5,183 +5,157 @@
 
 #include "config/pin.h"
 #include "executor/packages/install.h"
-#include "executor/packages/survey.h"
-#include "protocol/json_result.h"
 
 /* An installation, and the jobs that wait for it. */
-struct package_order {
-    TAILQ_ENTRY(package_order) siblings;
-    struct packages *packages;
+struct shared_install {
+    LIST_ENTRY(shared_install) siblings;
     char *cache_folder;
     char *key;
     struct install *install;
     TAILQ_HEAD(, package_request) waiting;
 };
 
-struct packages {
-    struct template_spec spec;
-    char *state_folder;
-    json_t *surveys;
-    TAILQ_HEAD(, package_order) orders;
+/* All that decides which files an installation gives. The cache's keys are digests of it. */
+struct package_recipe {
+    json_t *wanted;
+    json_t *listed;
+    int64_t size_mib;
+    json_t *locked;
+    const char *index;
+    struct texts hosts;
+    json_t *python;
 };
 
-json_t *packages_survey(json_t *profiles, struct error *err)
+static const struct field recipe_fields[] = {
+    FIELD(package_recipe, wanted),   FIELD(package_recipe, listed),
+    FIELD(package_recipe, size_mib), FIELD(package_recipe, locked),
+    FIELD(package_recipe, index),    FIELD(package_recipe, hosts),
+    FIELD(package_recipe, python),   {0},
+};
+
+static void shared_delete(struct shared_install *shared)
 {
-    AUTO_JSON json_t *surveys = json_object();
-    const char *name;
-    json_t *profile;
-
-    json_object_foreach (profiles, name, profile) {
-        if (json_is_object(json_object_get(profile, "packages")) &&
-            json_object_set_new(surveys, name, survey_take(profile, err)) < 0) {
-            error_format_prefix(err, "profile %s: packages", name);
-            return NULL;
-        }
-    }
-    return json_incref(surveys);
-}
-
-struct packages *packages_new(const struct template_spec *spec, const char *state_folder, json_t *surveys)
-{
-    struct packages *packages = xmalloc(sizeof(*packages));
-
-    *packages = (struct packages){.spec = *spec, .state_folder = xstrdup(state_folder), .surveys = surveys};
-    TAILQ_INIT(&packages->orders);
-    return packages;
-}
-
-void packages_reload(struct packages *packages, json_t *surveys)
-{
-    json_decref(packages->surveys);
-    packages->surveys = surveys;
-}
-
-void packages_delete(struct packages *packages)
-{
-    json_decref(packages->surveys);
-    free(packages->state_folder);
-    free(packages);
-}
-
-static void order_delete(struct package_order *order)
-{
-    TAILQ_REMOVE(&order->packages->orders, order, siblings);
-    if (order->install)
-        install_delete(order->install);
-    free(order->cache_folder);
-    free(order->key);
-    free(order);
+    LIST_REMOVE(shared, siblings);
+    if (shared->install)
+        install_delete(shared->install);
+    free(shared->cache_folder);
+    free(shared->key);
+    free(shared);
 }
 
 static void detach(struct package_request *request)
 {
-    TAILQ_REMOVE(&request->order->waiting, request, queue);
-    request->order = NULL;
+    TAILQ_REMOVE(&request->shared->waiting, request, queue);
+    request->shared = NULL;
 }
 
 void packages_withdraw(struct package_request *request)
 {
-    struct package_order *order = request->order;
+    struct shared_install *shared = request->shared;
 
-    if (!order)
+    if (!shared)
         return;
     detach(request);
-    if (TAILQ_EMPTY(&order->waiting))
-        order_delete(order);
+    if (TAILQ_EMPTY(&shared->waiting))
+        shared_delete(shared);
 }
 
-static void refuse(struct package_request *request, const char *status, const char *cause)
+static void refuse(struct package_request *request, enum status status, const char *cause)
 {
-    json_t *result = json_result_new();
+    AUTO_RESULT struct result *result = result_new();
 
-    json_result_fail(result, status, NULL, "The packages could not be installed: %s.", cause);
+    result_fail(result, status, NULL, "The packages could not be installed: %s.", cause);
     request->on_answer(request->context, NULL, result);
 }
 
-/* `attempts` are the installer's, or NULL. */
-static void grant(struct package_request *request, struct package_tree *tree, const json_t *attempts)
+static void on_installed(void *context, const struct result *result)
 {
-    request->on_answer(request->context, tree,
-                       json_pack("{sO so*}", "packages", tree->packages, "egress", json_deep_copy(attempts)));
-}
+    struct shared_install *shared = context;
+    bool installed = result->status == STATUS_OK;
 
-static void on_installed(void *context, json_t *result)
-{
-    struct package_order *order = context;
-    bool installed = strcmp(json_get_string(result, "status"), "ok") == 0;
-
-    for (struct package_request *request; (request = TAILQ_FIRST(&order->waiting));) {
-        struct package_tree *tree = installed ? cache_find(order->cache_folder, order->key) : NULL;
+    for (struct package_request *request; (request = TAILQ_FIRST(&shared->waiting));) {
+        struct package_tree *tree = installed ? cache_find(shared->cache_folder, shared->key) : NULL;
 
         detach(request);
-        if (tree)
-            grant(request, tree, json_object_get(result, "egress"));
-        else if (installed)
-            refuse(request, "unavailable", "other packages pushed them out of the cache at once");
+        if (installed && !tree)
+            refuse(request, STATUS_UNAVAILABLE, "other packages pushed them out of the cache at once");
         else
-            request->on_answer(request->context, NULL, json_deep_copy(result));
+            request->on_answer(request->context, tree, result);
     }
-    order_delete(order);
+    shared_delete(shared);
 }
 
 /* Joins the same installation if one is under way. */
-static struct package_order *place_order(struct packages *packages, struct install_order wanted,
-                                         struct error *err)
+static struct shared_install *join_install(struct packages *packages, struct install_request wanted,
+                                           struct error *err)
 {
-    struct package_order *order;
+    struct shared_install *shared;
 
-    TAILQ_FOREACH (order, &packages->orders, siblings)
-        if (strcmp(order->key, wanted.key) == 0 && strcmp(order->cache_folder, wanted.cache_folder) == 0)
-            return order;
-    order = xmalloc(sizeof(*order));
-    *order = (struct package_order){
-        .packages = packages, .cache_folder = xstrdup(wanted.cache_folder), .key = xstrdup(wanted.key)};
-    TAILQ_INIT(&order->waiting);
-    TAILQ_INSERT_TAIL(&packages->orders, order, siblings);
+    LIST_FOREACH (shared, &packages->installs, siblings)
+        if (strcmp(shared->key, wanted.key) == 0 && strcmp(shared->cache_folder, wanted.cache_folder) == 0)
+            return shared;
+    shared = xmalloc(sizeof(*shared));
+    *shared =
+        (struct shared_install){.cache_folder = xstrdup(wanted.cache_folder), .key = xstrdup(wanted.key)};
+    TAILQ_INIT(&shared->waiting);
+    LIST_INSERT_HEAD(&packages->installs, shared, siblings);
+    wanted.cache_folder = shared->cache_folder;
+    wanted.key = shared->key;
     wanted.on_end = on_installed;
-    wanted.context = order;
-    order->install = install_new(&wanted, err);
-    if (order->install)
-        return order;
-    order_delete(order);
+    wanted.context = shared;
+    shared->install = install_new(&wanted, err);
+    if (shared->install)
+        return shared;
+    shared_delete(shared);
     return NULL;
 }
 
-/* All that decides which files an installation gives. */
-static json_t *write_recipe(json_t *wanted, const json_t *section, const json_t *survey)
+static json_t *write_list(struct texts texts)
 {
-    return json_pack("{sO so sO sO sO sO sO}", "wanted", wanted, "listed",
-                     pins_of_list(json_object_get(section, "allow")), "size_mib",
-                     json_object_get(section, "size_mib"), "locked", json_object_get(survey, "locked"),
-                     "index", json_object_get(survey, "index"), "hosts", json_object_get(survey, "hosts"),
-                     "python", json_object_get(survey, "python"));
+    json_t *list = json_array();
+
+    FOR_EACH (text, texts)
+        json_array_append_new(list, json_string(*text));
+    return list;
 }
 
-void packages_take(struct packages *packages, const char *profile_name, const json_t *profile,
-                   const json_t *pins, struct package_request *request)
+/* NULL unless the profile allows each of the pins. */
+static json_t *write_recipe(struct texts pins, const struct package_settings *section,
+                            const struct package_source *source, struct error *err)
 {
-    const json_t *section = json_object_get(profile, "packages");
-    json_t *survey = json_object_get(packages->surveys, profile_name);
-    struct error err;
-    AUTO_JSON json_t *wanted = pins_choose(pins, json_object_get(section, "allow"), &err);
+    AUTO_JSON json_t *requested = write_list(pins);
+    AUTO_JSON json_t *allowed = write_list(section->allow);
+    AUTO_JSON json_t *wanted = pins_choose(requested, allowed, err);
+    AUTO_JSON json_t *listed = pins_of_list(allowed);
+    struct package_recipe recipe = {wanted,        listed,        section->size_mib, source->locked,
+                                    source->index, source->hosts, source->python};
 
-    if (!survey || !wanted) {
-        refuse(request, "invalid", survey ? err.message : "this profile allows none");
+    return wanted ? fields_write(recipe_fields, &recipe, json_object()) : NULL;
+}
+
+void packages_take(struct packages *packages, const char *state_folder, const struct profile *profile,
+                   struct texts pins, struct package_request *request)
+{
+    const struct package_source *source = profile ? MAP_FIND(packages->sources, profile->name) : NULL;
+    struct error err;
+    AUTO_JSON json_t *recipe = source ? write_recipe(pins, profile->packages, source, &err) : NULL;
+
+    if (!recipe) {
+        refuse(request, STATUS_INVALID, source ? err.message : "this profile allows none");
         return;
     }
-    AUTO_JSON json_t *recipe = write_recipe(wanted, section, survey);
     AUTO_FREE char *key = cache_key(recipe);
     /* The dot keeps it apart from the folders of tenants, whose names have none. */
-    AUTO_FREE char *folder = xasprintf("%s/packages.cache/%s", packages->state_folder, profile_name);
+    AUTO_FREE char *folder = xasprintf("%s/packages.cache/%s", state_folder, profile->name);
     struct package_tree *tree = cache_find(folder, key);
     if (tree) {
-        grant(request, tree, NULL);
+        request->on_answer(request->context, tree, NULL);
         return;
     }
-    struct install_order order = {&packages->spec, profile, survey, recipe, folder, key, NULL, NULL};
-    request->order = place_order(packages, order, &err);
-    if (request->order)
-        TAILQ_INSERT_TAIL(&request->order->waiting, request, queue);
+    struct install_request wanted = {packages->spec, profile, source, recipe, folder, key, NULL, NULL};
+    request->shared = join_install(packages, wanted, &err);
+    if (request->shared)
+        TAILQ_INSERT_TAIL(&request->shared->waiting, request, queue);
     else
-        refuse(request, "unavailable", err.message);
+        refuse(request, STATUS_UNAVAILABLE, err.message);
 }

@@ -1,17 +1,16 @@
 #include "executor/pool/pool.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
-#include "common/clock.h"
 #include "common/log.h"
+#include "executor/backends/registry.h"
 
 enum {
     /* Forks of one template share its address layout and hash seed, so neither is kept for long. */
     TEMPLATE_MAX_SANDBOXES = 10000,
     TEMPLATE_MAX_AGE_SECONDS = 3600,
-    START_PATIENCE_SECONDS = 180,
+    START_TIMEOUT_US = 180 * US_PER_SECOND,
     IDLE_SPARES = 2,
     SPARES_BEYOND_SLOTS = 1,
 };
@@ -28,11 +27,12 @@ struct spare {
     struct pool *pool;
     struct sandbox *sandbox;
     enum spare_state state;
-    struct event *deadline;
+    struct timer *deadline;
 };
 
 struct pool {
     struct template_spec spec;
+    const struct backend *backend;
     struct sandbox_template *template;
     int64_t template_time_us;
     size_t template_uses;
@@ -51,7 +51,7 @@ static struct sandbox *detach(struct spare *spare)
 
     TAILQ_REMOVE(&spare->pool->spares, spare, siblings);
     spare->pool->spare_count--;
-    event_free(spare->deadline);
+    timer_free(spare->deadline);
     free(spare);
     return sandbox;
 }
@@ -66,7 +66,7 @@ static void discard(struct spare *spare)
 static void drop_template(struct pool *pool)
 {
     if (pool->template)
-        pool->template->backend->template_delete(pool->template);
+        pool->backend->template_delete(pool->template);
     pool->template = NULL;
 }
 
@@ -99,7 +99,7 @@ static void fail(struct pool *pool, const struct error *cause)
         struct pool_request *request = TAILQ_FIRST(&pool->waiting);
 
         pool_withdraw(request);
-        request->on_answer(request, NULL, &why);
+        request->on_answer(request->context, NULL, &why);
     }
 }
 
@@ -126,16 +126,15 @@ static void answer_first(struct pool *pool)
     if (!request || !spare)
         return;
     pool_withdraw(request);
-    request->on_answer(request, request->probe ? NULL : detach(spare), NULL);
+    request->on_answer(request->context, request->probe ? NULL : detach(spare), NULL);
 }
 
-static int fill(struct pool *pool, size_t count, struct error *err);
+static void fill(struct pool *pool, size_t count);
 
 /* A spare that had started is replaced quietly: it may have been killed, or its template with it. */
 static void lose(struct spare *spare, const struct error *why)
 {
     struct pool *pool = spare->pool;
-    struct error err;
 
     if (spare->state == SPARE_STARTING) {
         fail(pool, why);
@@ -143,8 +142,7 @@ static void lose(struct spare *spare, const struct error *why)
     }
     log_warning("an unused sandbox ended: %s", why->message);
     discard_all(pool);
-    if (fill(pool, pool->waiting_count, &err) < 0)
-        fail(pool, &err);
+    fill(pool, pool->waiting_count);
 }
 
 static void lose_because(struct spare *spare, const char *reason)
@@ -155,7 +153,7 @@ static void lose_because(struct spare *spare, const char *reason)
     lose(spare, &why);
 }
 
-static void on_message(void *context, const struct message *message)
+static void on_message(void *context, struct message *message)
 {
     struct spare *spare = context;
     struct pool *pool = spare->pool;
@@ -164,10 +162,10 @@ static void on_message(void *context, const struct message *message)
         lose_because(spare, "sent an unexpected message");
         return;
     }
-    event_del(spare->deadline);
+    timer_stop(spare->deadline);
     spare->state = spare->state == SPARE_WARMING ? SPARE_WARM : SPARE_COLD;
     spare->sandbox->settled = spare->sandbox->operations->usage(spare->sandbox);
-    json_array_clear(spare->sandbox->denials);
+    denials_clear(&spare->sandbox->denials);
     pool->failed = false;
     while (pool->waiting_count > 0 && pick(pool))
         answer_first(pool);
@@ -197,10 +195,8 @@ static void on_failure(void *context, const struct error *why)
     lose(context, why);
 }
 
-static void on_deadline(evutil_socket_t fd, short events, void *context)
+static void on_deadline(void *context)
 {
-    (void)fd;
-    (void)events;
     lose_because(context, "hung");
 }
 
@@ -209,10 +205,8 @@ static const struct sandbox_listener listener = {on_message, on_output, on_exit_
 
 static void await_ready(struct spare *spare, enum spare_state state)
 {
-    struct timeval patience = {.tv_sec = START_PATIENCE_SECONDS};
-
     spare->state = state;
-    evtimer_add(spare->deadline, &patience);
+    timer_start(spare->deadline, START_TIMEOUT_US);
 }
 
 static int renew_template(struct pool *pool, struct error *err)
@@ -224,24 +218,27 @@ static int renew_template(struct pool *pool, struct error *err)
         drop_template(pool);
     if (pool->template)
         return 0;
-    const struct backend *backend = backend_find(pool->spec.profile, err);
-    pool->template = backend ? backend->template_new(&pool->spec, err) : NULL;
+    pool->template = pool->backend->template_new(pool->backend, &pool->spec, err);
     pool->template_time_us = now_us;
     pool->template_uses = 0;
     return pool->template ? 0 : -1;
 }
 
-static int fill(struct pool *pool, size_t count, struct error *err)
+static void fill(struct pool *pool, size_t count)
 {
+    struct error err;
+
     while (pool->spare_count < count) {
         struct sandbox *sandbox =
-            renew_template(pool, err) < 0 ? NULL : pool->template->backend->sandbox_new(pool->template, err);
+            renew_template(pool, &err) < 0 ? NULL : pool->backend->sandbox_new(pool->template, &err);
 
-        if (!sandbox)
-            return -1;
+        if (!sandbox) {
+            fail(pool, &err);
+            return;
+        }
         struct spare *spare = xmalloc(sizeof(*spare));
         *spare = (struct spare){
-            .pool = pool, .sandbox = sandbox, .deadline = evtimer_new(pool->spec.loop, on_deadline, spare)};
+            .pool = pool, .sandbox = sandbox, .deadline = timer_new(pool->spec.loop, on_deadline, spare)};
         sandbox->listener = &listener;
         sandbox->context = spare;
         TAILQ_INSERT_TAIL(&pool->spares, spare, siblings);
@@ -249,7 +246,6 @@ static int fill(struct pool *pool, size_t count, struct error *err)
         pool->template_uses++;
         await_ready(spare, SPARE_STARTING);
     }
-    return 0;
 }
 
 /* No more start at once than there are slots: each would be ready later, and all else would wait for them. */
@@ -266,23 +262,19 @@ static size_t count_spares_due(const struct pool *pool)
 
 void pool_take(struct pool *pool, struct pool_request *request)
 {
-    struct error err;
-
     if (!pick(pool) && pool->template_uses > 0)
         pool->wanted_spares = MIN(pool->wanted_spares + 1, pool->slots + SPARES_BEYOND_SLOTS);
     request->pool = pool;
     TAILQ_INSERT_TAIL(&pool->waiting, request, queue);
     pool->waiting_count++;
     answer_first(pool);
-    if (fill(pool, count_spares_due(pool), &err) < 0)
-        fail(pool, &err);
+    fill(pool, count_spares_due(pool));
 }
 
 bool pool_use_idle_time(struct pool *pool)
 {
     struct spare *cold = NULL;
     struct spare *spare;
-    struct error err;
 
     TAILQ_FOREACH (spare, &pool->spares, siblings) {
         if (spare->state == SPARE_STARTING || spare->state == SPARE_WARMING)
@@ -291,15 +283,14 @@ bool pool_use_idle_time(struct pool *pool)
             cold = spare;
     }
     if (cold) {
-        cold->sandbox->operations->send(cold->sandbox, json_pack("{ss}", "type", "warm"), NULL, 0);
+        cold->sandbox->operations->send(cold->sandbox, message_bare_header("warm"), NULL, 0);
         await_ready(cold, SPARE_WARMING);
         return true;
     }
     pool->wanted_spares = 0;
     if (pool->failed || pool->spare_count >= IDLE_SPARES)
         return false;
-    if (fill(pool, pool->spare_count + 1, &err) < 0)
-        fail(pool, &err);
+    fill(pool, pool->spare_count + 1);
     return true;
 }
 
@@ -318,8 +309,7 @@ struct pool *pool_new(const struct template_spec *spec, size_t slots)
     struct pool *pool = xcalloc(1, sizeof(*pool));
 
     pool->spec = *spec;
-    json_incref(spec->profile);
-    json_incref(spec->preload);
+    pool->backend = backend_of(spec->profile);
     pool->slots = slots;
     TAILQ_INIT(&pool->spares);
     TAILQ_INIT(&pool->waiting);
@@ -329,7 +319,5 @@ struct pool *pool_new(const struct template_spec *spec, size_t slots)
 void pool_delete(struct pool *pool)
 {
     discard_all(pool);
-    json_decref(pool->spec.profile);
-    json_decref(pool->spec.preload);
     free(pool);
 }

@@ -7,16 +7,20 @@
 
 struct pool;
 
-/* A wish for a sandbox. The caller owns it, and withdraws it before freeing it. */
+/* The caller owns it, and withdraws it before freeing it. */
 struct pool_request {
     TAILQ_ENTRY(pool_request) queue;
     struct pool *pool; /* set while it waits */
     bool probe; /* only to learn that a sandbox can start: it stays in the pool, and the answer has neither */
     /* Once: with a sandbox, which the callee now owns, or with why there is none. */
-    void (*on_answer)(struct pool_request *request, struct sandbox *sandbox, const struct error *why);
+    void (*on_answer)(void *context, struct sandbox *sandbox, const struct error *why);
+    void *context;
 };
 
-/* Keeps enough waiting for `slots` jobs, as far as recent demand calls for. Starts nothing unasked. */
+/*
+ * Keeps enough waiting for `slots` jobs, as far as recent demand calls for. Starts nothing unasked. What
+ * `spec` points to must outlive it.
+ */
 struct pool *pool_new(const struct template_spec *spec, size_t slots);
 /* Nobody may be waiting on it. Sandboxes that it gave out live on. */
 void pool_delete(struct pool *pool);

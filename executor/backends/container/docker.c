@@ -1,8 +1,8 @@
 /* The docker command, or one that takes its flags, on an image of the user's. The engine keeps the limits. */
 #include <string.h>
 
-#include "executor/backends/backends.h"
-#include "executor/backends/relayed.h"
+#include "executor/backends/registry.h"
+#include "executor/backends/relay/relayed.h"
 
 #define NOBODY "65534:65534"
 #define TMPFS_OPTIONS "rw,noexec,nosuid,nodev,mode=1777"
@@ -26,9 +26,9 @@ static const char *const proxy_variables[] = {"HTTP_PROXY", "HTTPS_PROXY", "FTP_
                                               "NO_PROXY",   "http_proxy",  "https_proxy", "ftp_proxy",
                                               "all_proxy",  "no_proxy"};
 
-static int check(const json_t *profile, const char *program, struct error *err)
+static int check(const struct profile *profile, const char *program, struct error *err)
 {
-    const char *image = json_get_string(profile, "image");
+    const char *image = profile->image ? profile->image : "";
     AUTO_BUFFER struct buffer answer = {.cap = MAX_ANSWER_SIZE};
     AUTO_JSON json_t *question = runtime_words(
         WORDS(program, "image", "inspect", "--format", "volumes={{len .Config.Volumes}};", "--", image));
@@ -70,16 +70,18 @@ static void add_environment(json_t *command, const char *python)
         add_flag(command, "--env", json_string(proxy_variables[i]));
 }
 
-static int write_recipe(struct recipe *recipe, struct error *err)
+static int write_plan(struct runtime_plan *plan, struct error *err)
 {
-    const struct job_limits *limits = &recipe->limits;
-    const char *python = json_get_string(recipe->profile, "python");
+    const struct job_limits *limits = &plan->limits;
+    const char *python = plan->profile->python;
     size_t memory_bytes = limits->memory_bytes + RELAY_MEMORY_BYTES;
-    json_t *command = recipe_command(
-        recipe, WORDS("run", "--name", SUBPROCESS_NAME_ARGUMENT, "--rm", "--interactive", "--pull=never",
-                      "--log-driver=none", "--network=none", "--read-only", "--cap-drop=ALL",
-                      "--security-opt=no-new-privileges", "--init=false", "--no-healthcheck", "--user",
-                      NOBODY, "--hostname=sandbox", "--workdir=/", "--entrypoint", python));
+    json_t *command = runtime_plan_command(
+        plan,
+        WORDS("run", "--name", SUBPROCESS_NAME_ARGUMENT, "--rm", "--interactive", "--pull=never",
+              "--log-driver=none", "--network=none", "--read-only", "--cap-drop=ALL",
+              "--security-opt=no-new-privileges", "--init=false", "--no-healthcheck", "--user", NOBODY,
+              "--hostname=sandbox", "--workdir=/", "--entrypoint", python),
+        NULL);
 
     (void)err;
     add_flag(command, "--memory", json_sprintf("%zu", memory_bytes));
@@ -90,19 +92,19 @@ static int write_recipe(struct recipe *recipe, struct error *err)
         add_tmpfs(command, scratch[i].path, limits->disk_bytes / scratch[i].divisor);
     add_tmpfs(command, SANDBOX_RUNNER_DIR, RUNNER_SPACE_BYTES);
     add_environment(command, python);
-    add_flag(command, "--", json_string(json_get_string(recipe->profile, "image")));
-    add_flag(command, "-c", json_string(recipe->boot_code));
-    recipe->child.command = command;
-    recipe->removal = recipe_command(recipe, WORDS("rm", "--force", SUBPROCESS_NAME_ARGUMENT));
+    add_flag(command, "--", json_string(plan->profile->image));
+    add_flag(command, "-c", json_string(plan->boot_code));
+    plan->child.command = command;
+    plan->removal = runtime_plan_command(plan, WORDS("rm", "--force", SUBPROCESS_NAME_ARGUMENT), NULL);
     return 0;
 }
 
 const struct runtime docker_runtime = {
-    .backend = RELAYED_BACKEND("docker"),
+    .backend = RELAYED_BACKEND,
     .program = "docker",
     .package = "docker.io",
-    .keeper = KEEPER_ENGINE,
+    .enforcer = ENFORCER_ENGINE,
     .overhead_bytes = RELAY_MEMORY_BYTES,
     .check = check,
-    .write_recipe = write_recipe,
+    .write_plan = write_plan,
 };

@@ -7,8 +7,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "executor/backends/backends.h"
-#include "executor/backends/relayed.h"
+#include "executor/backends/registry.h"
+#include "executor/backends/relay/relayed.h"
 
 #define STATE_DIR "/run/firejail"
 
@@ -23,36 +23,35 @@ static int enter_root(const struct subprocess_plan *plan, struct error *err)
     return 0;
 }
 
-static int write_recipe(struct recipe *recipe, struct error *err)
+static int write_plan(struct runtime_plan *plan, struct error *err)
 {
-    json_t *relay = recipe_use_host_python(recipe, err);
+    json_t *relay = runtime_plan_use_host_python(plan, err);
 
     if (!relay)
         return -1;
-    recipe_name_root_user(recipe);
-    root_plan_add(&recipe->child.root, ROOT_FOLDER, STATE_DIR, "");
+    runtime_plan_name_root_user(plan);
+    root_plan_add(&plan->child.root, ROOT_FOLDER, STATE_DIR, "");
     /* Its own config, not the host's: that may name files that are not here. */
-    root_plan_add(&recipe->child.root, ROOT_FILE, "/etc/firejail/firejail.config", "");
-    root_plan_add(&recipe->child.root, ROOT_FILE, "/etc/login.defs", "UID_MIN 1000\nGID_MIN 1000\n");
-    root_plan_expose(&recipe->child.root, recipe->program);
-    recipe->child.finish_stage = enter_root;
+    root_plan_add(&plan->child.root, ROOT_FILE, "/etc/firejail/firejail.config", "");
+    root_plan_add(&plan->child.root, ROOT_FILE, "/etc/login.defs", "UID_MIN 1000\nGID_MIN 1000\n");
+    root_plan_expose(&plan->child.root, plan->program);
+    plan->child.finish_stage = enter_root;
     /* Otherwise it takes the stage for a sandbox of its own, and makes none. */
-    json_array_append_new(recipe->child.environment, json_string("container=lxc"));
+    json_array_append_new(plan->child.environment, json_string("container=lxc"));
     /* No --net=none: the stage has no network, and that flag needs helpers that the stage's root owns. */
-    recipe->child.command =
-        recipe_command(recipe, WORDS("--quiet", "--noprofile", "--ipc-namespace", "--caps.drop=all",
-                                     "--nonewprivs", "--blacklist=/proc/sys"));
-    json_array_extend(recipe->child.command, relay);
-    json_decref(relay);
+    plan->child.command =
+        runtime_plan_command(plan,
+                             WORDS("--quiet", "--noprofile", "--ipc-namespace", "--caps.drop=all",
+                                   "--nonewprivs", "--blacklist=/proc/sys"),
+                             relay);
     return 0;
 }
 
 const struct runtime firejail_runtime = {
-    .backend = RELAYED_BACKEND("firejail"),
+    .backend = RELAYED_BACKEND,
     .program = "firejail",
     .package = "firejail",
-    .keeper = KEEPER_HOST,
+    .enforcer = ENFORCER_HOST,
     .overhead_bytes = RELAY_MEMORY_BYTES,
-    .check = runtime_check_host_python,
-    .write_recipe = write_recipe,
+    .write_plan = write_plan,
 };

@@ -1,8 +1,8 @@
 /* runc and gVisor's runsc, on a bundle that exists only on their stage. */
 #include <string.h>
 
-#include "executor/backends/backends.h"
-#include "executor/backends/relayed.h"
+#include "executor/backends/registry.h"
+#include "executor/backends/relay/relayed.h"
 
 #define STATE_FLAG "--root=" STAGE_DIR "/state"
 
@@ -38,60 +38,57 @@ static json_t *make_linux_section(void)
 }
 
 /* The stage has one user, so the job is its root, with no capability. */
-static int write_bundle(struct recipe *recipe, bool has_own_devices, const char *const *flags,
+static int write_bundle(struct runtime_plan *plan, bool has_own_devices, const char *const *flags,
                         struct error *err)
 {
-    json_t *relay = recipe_use_host_python(recipe, err);
+    json_t *relay = runtime_plan_use_host_python(plan, err);
     AUTO_BUFFER struct buffer text = {0};
 
     if (!relay)
         return -1;
-    recipe_name_root_user(recipe);
+    runtime_plan_name_root_user(plan);
     json_t *process =
-        json_pack("{so so ss s{si si} s{} sb}", "args", relay, "env", recipe->child.environment, "cwd",
+        json_pack("{so so ss s{si si} s{} sb}", "args", relay, "env", plan->child.environment, "cwd",
                   SANDBOX_WORKSPACE_DIR, "user", "uid", 0, "gid", 0, "capabilities", "noNewPrivileges", true);
     AUTO_JSON json_t *config =
         json_pack("{ss so s{ss sb} ss so so}", "ociVersion", "1.0.2", "process", process, "root", "path",
                   STAGE_ROOT, "readonly", true, "hostname", "sandbox", "mounts", make_mounts(has_own_devices),
                   "linux", make_linux_section());
     json_append(&text, config);
-    recipe->child.stage_files = json_pack("{so}", "config.json", json_string_nocheck(text.data));
-    recipe->child.environment =
-        runtime_words(WORDS("PATH=/usr/sbin:/usr/bin:/sbin:/bin", "TMPDIR=" STAGE_DIR));
-    recipe->child.command = recipe_command(recipe, flags);
+    plan->child.oci_config = buffer_take(&text);
+    plan->child.environment = runtime_words(WORDS("PATH=/usr/sbin:/usr/bin:/sbin:/bin", "TMPDIR=" STAGE_DIR));
+    plan->child.command = runtime_plan_command(plan, flags, NULL);
     return 0;
 }
 
-static int write_runc_recipe(struct recipe *recipe, struct error *err)
+static int write_runc_plan(struct runtime_plan *plan, struct error *err)
 {
-    return write_bundle(recipe, false, WORDS(STATE_FLAG, "run", "--bundle", STAGE_DIR, "sandbox"), err);
+    return write_bundle(plan, false, WORDS(STATE_FLAG, "run", "--bundle", STAGE_DIR, "sandbox"), err);
 }
 
 /* The platform is left to runsc: ptrace in old versions, systrap in new ones. */
-static int write_gvisor_recipe(struct recipe *recipe, struct error *err)
+static int write_gvisor_plan(struct runtime_plan *plan, struct error *err)
 {
-    return write_bundle(recipe, true,
+    return write_bundle(plan, true,
                         WORDS(STATE_FLAG, "--rootless", "--network=none", "--ignore-cgroups", "run",
                               "--bundle", STAGE_DIR, "sandbox"),
                         err);
 }
 
 const struct runtime runc_runtime = {
-    .backend = RELAYED_BACKEND("runc"),
+    .backend = RELAYED_BACKEND,
     .program = "runc",
     .package = "runc",
-    .keeper = KEEPER_HOST,
+    .enforcer = ENFORCER_HOST,
     .overhead_bytes = RELAY_MEMORY_BYTES + 8 * MIB,
-    .check = runtime_check_host_python,
-    .write_recipe = write_runc_recipe,
+    .write_plan = write_runc_plan,
 };
 
 const struct runtime gvisor_runtime = {
-    .backend = RELAYED_BACKEND("gvisor"),
+    .backend = RELAYED_BACKEND,
     .program = "runsc",
     .package = "runsc",
-    .keeper = KEEPER_EMULATOR,
+    .enforcer = ENFORCER_EMULATOR,
     .overhead_bytes = RELAY_MEMORY_BYTES + 56 * MIB,
-    .check = runtime_check_host_python,
-    .write_recipe = write_gvisor_recipe,
+    .write_plan = write_gvisor_plan,
 };

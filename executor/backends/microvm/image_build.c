@@ -11,7 +11,7 @@
 
 #include "common/paths.h"
 #include "executor/backends/microvm/ram_disk.h"
-#include "executor/backends/runtime.h"
+#include "executor/backends/relay/runtime.h"
 
 enum {
     MAX_KERNEL_SIZE = 256 * 1024 * 1024,
@@ -29,7 +29,7 @@ static int run(const struct subprocess_plan *plan, struct buffer *output, struct
     AUTO_CLOSE int log = memfd_create("log", MFD_CLOEXEC);
     struct subprocess child;
 
-    if (subprocess_start(&child, plan, &(struct subprocess_ties){.stream_fd = -1, .log_fd = log}, err) < 0)
+    if (subprocess_start(&child, plan, &(struct subprocess_context){.stream_fd = -1, .log_fd = log}, err) < 0)
         return -1;
     int status = subprocess_wait(&child, -1);
     if (lseek(log, 0, SEEK_SET) < 0 || buffer_read_fd(output, log, err) < 0)
@@ -38,7 +38,7 @@ static int run(const struct subprocess_plan *plan, struct buffer *output, struct
                        : subprocess_explain(json_string_value(json_array_get(plan->command, 0)), output, err);
 }
 
-static int narrow_trees(struct interpreter *python, struct error *err)
+static int narrow_trees(struct host_python *python, struct error *err)
 {
     AUTO_FREE char *script = paths_data("guest/needs.py", err);
     AUTO_BUFFER struct buffer answer = {.cap = MAX_OUTPUT_SIZE};
@@ -116,19 +116,32 @@ static int read_kernel(const char *path, struct buffer *kernel, struct error *er
 
 static int fill(const struct image_sources *sources, int fd, struct error *err)
 {
-    CLEANUP(interpreter_release) struct interpreter python = {0};
+    CLEANUP(host_python_release) struct host_python python = {0};
     CLEANUP(subprocess_plan_release) struct subprocess_plan plan = {0};
     AUTO_FREE char *kernel_path = ram_disk_find_kernel(sources, err);
     AUTO_BUFFER struct buffer kernel = {.cap = MAX_KERNEL_SIZE};
     AUTO_BUFFER struct buffer ram_disk = {0};
+    struct job_limits limits = job_limits_of(sources->limits);
 
     if (!kernel_path || read_kernel(kernel_path, &kernel, err) < 0 ||
-        interpreter_find(sources->python, &python, err) < 0 || narrow_trees(&python, err) < 0 ||
-        root_plan_make(&plan.root, &python, &sources->limits, false, err) < 0 ||
+        host_python_find(sources->python, &python, err) < 0 || narrow_trees(&python, err) < 0 ||
+        root_plan_make(&plan.root, &python, &limits, false, err) < 0 ||
         ram_disk_make(&ram_disk, kernel_path, sources->modules, python.path, &plan.root.scratch, err) < 0 ||
         write_file_system(&plan, fd, err) < 0)
         return -1;
     return image_seal(fd, (struct bytes[]){buffer_bytes(&kernel), buffer_bytes(&ram_disk)}, err);
+}
+
+/* A profile with an image keeps its interpreter's name as written, since it need not exist where jobs run. */
+char *image_find_python(const struct profile *profile, const struct pipeline_options *options,
+                        struct error *err)
+{
+    bool from_file = options->config && !options->python;
+    AUTO_FREE char *folder = realpath(from_file ? options->config : ".", NULL);
+
+    if (folder && from_file)
+        *strrchr(folder, '/') = '\0';
+    return config_find_python(profile->python, folder ? folder : "", err);
 }
 
 int image_build(const struct image_sources *sources, const char *path, struct error *err)

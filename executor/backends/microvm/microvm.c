@@ -4,10 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "common/clock.h"
-#include "executor/backends/backends.h"
-#include "executor/backends/microvm/image.h"
-#include "executor/backends/relayed.h"
+#include "executor/backends/microvm/image_file.h"
+#include "executor/backends/registry.h"
+#include "executor/backends/relay/relayed.h"
 #include "executor/launcher/launch.h"
 
 #define KVM_DEVICE "/dev/kvm"
@@ -38,9 +37,9 @@ static int find_kvm_group(gid_t *group, struct error *err)
     return 0;
 }
 
-static int check(const json_t *profile, const char *program, struct error *err)
+static int check(const struct profile *profile, const char *program, struct error *err)
 {
-    const char *path = json_get_string(profile, "image");
+    const char *path = profile->image ? profile->image : "";
     gid_t group;
 
     (void)program;
@@ -52,7 +51,7 @@ static int check(const json_t *profile, const char *program, struct error *err)
     AUTO_CLOSE int image = image_open(path, err);
     if (image < 0)
         return -1;
-    return json_get_bool(profile, "emulate") ? 0 : find_kvm_group(&group, err);
+    return profile->emulate ? 0 : find_kvm_group(&group, err);
 }
 
 /* An emulated guest reads the host's time-stamp counter, and may hang if it has to find its rate by itself.
@@ -85,39 +84,39 @@ static json_t *kernel_command_line(const struct job_limits *limits, bool emulate
 }
 
 /* As descriptors 3, 4 and 5, since QEMU's user may be unable to reach the file. The stream is then 6. */
-static int open_image(struct recipe *recipe, struct error *err)
+static int open_image(struct runtime_plan *plan, struct error *err)
 {
-    struct fd_list *fds = &recipe->child.fds;
+    struct fd_list *fds = &plan->child.fds;
 
     for (size_t i = 0; i <= IMAGE_PIECE_COUNT; i++) {
-        int fd = i == 0 ? image_open(json_get_string(recipe->profile, "image"), err)
+        int fd = i == 0 ? image_open(plan->profile->image, err)
                         : image_extract(fds->fds[0], (enum image_piece)(i - 1), err);
 
         if (fd < 0)
             return -1;
         fds->fds[fds->count++] = fd;
     }
-    recipe->child.stream_follows = true;
+    plan->child.stream_follows = true;
     return 0;
 }
 
-static int write_recipe(struct recipe *recipe, struct error *err)
+static int write_plan(struct runtime_plan *plan, struct error *err)
 {
     enum {
         PAGE_TABLE_SHARE = 32 /* the guest kernel's records of its memory take up to 1/N of it */
     };
-    const struct job_limits *limits = &recipe->limits;
-    bool emulate = json_get_bool(recipe->profile, "emulate");
+    const struct job_limits *limits = &plan->limits;
+    bool emulate = plan->profile->emulate;
     size_t memory_bytes = limits->memory_bytes + limits->memory_bytes / PAGE_TABLE_SHARE + GUEST_KERNEL_BYTES;
     AUTO_FREE char *memory = xasprintf("%zuM", memory_bytes / MIB);
     AUTO_FREE char *cpus = xasprintf("%.0f", ceil(limits->cpus));
 
-    if (open_image(recipe, err) < 0 || (!emulate && find_kvm_group(&recipe->child.extra_group, err) < 0))
+    if (open_image(plan, err) < 0 || (!emulate && find_kvm_group(&plan->child.extra_group, err) < 0))
         return -1;
-    recipe->child.confinement = SUBPROCESS_UNPRIVILEGED;
-    recipe->child.environment = json_array();
+    plan->child.confinement = SUBPROCESS_UNPRIVILEGED;
+    plan->child.environment = json_array();
     // clang-format off
-    recipe->child.command = recipe_command(recipe, WORDS(
+    plan->child.command = runtime_plan_command(plan, WORDS(
         "-machine", "microvm,rtc=on", "-accel", emulate ? "tcg,tb-size=64" : "kvm",
         "-cpu", emulate ? "qemu64,+rdrand,+ssse3,+sse4.1,+sse4.2,+popcnt" : "host", "-m", memory, "-smp", cpus,
         "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
@@ -126,20 +125,20 @@ static int write_recipe(struct recipe *recipe, struct error *err)
         "-chardev", "socket,id=stream,fd=6", "-device", "virtio-serial-device,max_ports=2",
         "-device", "virtserialport,chardev=stream,nr=1",
         "-add-fd", "fd=3,set=0", "-drive", "id=root,if=none,format=raw,readonly=on,file=/dev/fdset/0,file.locking=off",
-        "-device", "virtio-blk-device,drive=root", "-append"));
+        "-device", "virtio-blk-device,drive=root", "-append"), NULL);
     // clang-format on
-    json_array_append_new(recipe->child.command, kernel_command_line(limits, emulate));
+    json_array_append_new(plan->child.command, kernel_command_line(limits, emulate));
     if (emulate)
-        json_array_append_new(recipe->missing, json_string("kvm"));
+        missing_add(&plan->missing, "kvm");
     return 0;
 }
 
 const struct runtime microvm_runtime = {
-    .backend = RELAYED_BACKEND("microvm"),
+    .backend = RELAYED_BACKEND,
     .program = "qemu-system-x86_64",
     .package = "qemu-system-x86",
-    .keeper = KEEPER_GUEST,
+    .enforcer = ENFORCER_GUEST,
     .overhead_bytes = GUEST_KERNEL_BYTES + QEMU_BYTES,
     .check = check,
-    .write_recipe = write_recipe,
+    .write_plan = write_plan,
 };

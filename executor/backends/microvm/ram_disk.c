@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "common/paths.h"
-#include "executor/backends/runtime.h"
+#include "executor/backends/relay/runtime.h"
 
 #define KERNEL_PREFIX "vmlinuz-"
 

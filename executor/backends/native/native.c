@@ -1,17 +1,14 @@
-#include "executor/backends/native/native.h"
-
-#include <errno.h>
+/* The default back end: forks of a warm interpreter, jailed by the host's kernel. See guest/jail/spec.h. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "executor/backends/interpreter.h"
 #include "executor/backends/native/zygote.h"
+#include "executor/backends/registry.h"
 #include "executor/backends/seccomp_notify.h"
 #include "executor/launcher/launch.h"
 
@@ -19,10 +16,10 @@ enum {
     OUTPUT_READ_SIZE = 64 * 1024,
 };
 
-/* A descriptor and the event that watches it. */
-struct watch {
+/* A descriptor that is read as input arrives. */
+struct input {
     int fd;
-    struct event *event;
+    struct watch *watch;
 };
 
 /* Freed once its owner has destroyed it and the zygote has said that it is gone, in either order. */
@@ -30,15 +27,14 @@ struct native_sandbox {
     struct sandbox base;
     struct zygote_child child;
     struct event_base *loop;
-    struct berth berth;
+    struct sandbox_resources resources;
     bool has_memory_controller;
     bool lends_network;
     struct link *channel;
     int channel_fd; /* the link's */
-    struct watch init;
-    struct watch outputs[STREAM_COUNT];
-    struct watch refusals;
-    unsigned refusal_count;
+    struct input init;
+    struct input outputs[STREAM_COUNT];
+    struct input seccomp;
     int proxy_fd;
     struct cgroup_usage final_usage; /* from wait, for hosts without cgroups */
     struct message *ready;           /* held back until init is confined too */
@@ -50,30 +46,27 @@ struct native_sandbox {
     bool gone;
 };
 
-static void watch_start(struct native_sandbox *sandbox, struct watch *watch, event_callback_fn callback)
+static void input_watch(struct native_sandbox *sandbox, struct input *input, loop_callback *callback)
 {
-    watch->event = event_new(sandbox->loop, watch->fd, EV_READ | EV_PERSIST, callback, sandbox);
-    event_add(watch->event, NULL);
+    input->watch = watch_new(sandbox->loop, input->fd, EV_READ, callback, sandbox);
 }
 
-static void watch_close(struct watch *watch)
+static void input_close(struct input *input)
 {
-    if (watch->event)
-        event_free(watch->event);
-    watch->event = NULL;
-    fd_close(&watch->fd);
+    watch_free(input->watch);
+    input->watch = NULL;
+    fd_close(&input->fd);
 }
 
 static void free_if_finished(struct native_sandbox *sandbox)
 {
     if (!sandbox->destroyed || !sandbox->gone)
         return;
-    watch_close(&sandbox->refusals);
+    input_close(&sandbox->seccomp);
     fd_close(&sandbox->proxy_fd);
     fd_list_close(&sandbox->child.fds);
-    berth_remove(&sandbox->berth);
-    json_decref(sandbox->base.missing);
-    json_decref(sandbox->base.denials);
+    sandbox_resources_remove(&sandbox->resources);
+    denials_clear(&sandbox->base.denials);
     message_delete(sandbox->ready);
     free(sandbox);
 }
@@ -82,13 +75,13 @@ static void destroy(struct sandbox *base)
 {
     struct native_sandbox *sandbox = (struct native_sandbox *)base;
 
-    watch_close(&sandbox->init); /* init exits, and the kernel kills the rest */
+    input_close(&sandbox->init); /* init exits, and the kernel kills the rest */
     link_delete(sandbox->channel);
     for (size_t i = 0; i < STREAM_COUNT; i++)
-        watch_close(&sandbox->outputs[i]);
+        input_close(&sandbox->outputs[i]);
     /* This stays open until then, so that a call held as fatal never returns to the job. */
-    if (sandbox->refusals.event)
-        event_del(sandbox->refusals.event);
+    if (sandbox->seccomp.watch)
+        watch_pause(sandbox->seccomp.watch, true);
     sandbox->destroyed = true;
     if (sandbox->gone)
         free_if_finished(sandbox);
@@ -104,24 +97,26 @@ static void fail(struct native_sandbox *sandbox, const struct error *why)
 /* The number of bytes delivered. */
 static size_t read_output(struct native_sandbox *sandbox, enum stream stream)
 {
-    struct watch *output = &sandbox->outputs[stream];
+    struct input *output = &sandbox->outputs[stream];
     char chunk[OUTPUT_READ_SIZE];
     ssize_t count = read(output->fd, chunk, sizeof(chunk));
 
     if (count == 0)
-        watch_close(output);
+        input_close(output);
     if (count <= 0)
         return 0;
     sandbox->base.listener->on_output(sandbox->base.context, stream, (struct bytes){chunk, (size_t)count});
     return (size_t)count;
 }
 
-static void on_output(evutil_socket_t fd, short events, void *context)
+static void on_stdout(void *context)
 {
-    struct native_sandbox *sandbox = context;
+    read_output(context, STREAM_STDOUT);
+}
 
-    (void)events;
-    read_output(sandbox, fd == sandbox->outputs[STREAM_STDOUT].fd ? STREAM_STDOUT : STREAM_STDERR);
+static void on_stderr(void *context)
+{
+    read_output(context, STREAM_STDERR);
 }
 
 /* Only what is there now: a process that is still writing must not keep the executor here. */
@@ -140,23 +135,12 @@ static void drain(struct sandbox *base)
     }
 }
 
-static void on_refusal(evutil_socket_t fd, short events, void *context)
+static void on_refusal(void *context)
 {
     struct native_sandbox *sandbox = context;
-    char name[SYSCALL_NAME_SIZE];
-    enum refusal_outcome outcome = refusals_answer(fd, sandbox->base.denials, name);
 
-    (void)events;
-    if (outcome == REFUSAL_CLOSED) {
-        watch_close(&sandbox->refusals);
-    } else if (outcome == REFUSAL_FATAL) {
-        AUTO_FREE char *what = xasprintf("made the forbidden system call %s", name);
-
-        sandbox->base.listener->on_violation(sandbox->base.context, what);
-    } else if (++sandbox->refusal_count > MAX_REFUSALS_PER_BLOCK) {
-        sandbox->base.listener->on_violation(sandbox->base.context,
-                                             "kept making system calls that are not allowed");
-    }
+    if (!seccomp_notify_answer(&sandbox->base, sandbox->seccomp.fd))
+        input_close(&sandbox->seccomp);
 }
 
 static void announce_if_ready(struct native_sandbox *sandbox)
@@ -168,15 +152,14 @@ static void announce_if_ready(struct native_sandbox *sandbox)
     sandbox->base.listener->on_message(sandbox->base.context, ready);
 }
 
-static void on_init_answer(evutil_socket_t fd, short events, void *context)
+static void on_init_answer(void *context)
 {
     struct native_sandbox *sandbox = context;
     char answer;
 
-    (void)events;
-    event_del(sandbox->init.event);
+    watch_pause(sandbox->init.watch, true);
     /* If init died instead, the zygote reports the sandbox as gone. */
-    sandbox->init_confined = read(fd, &answer, 1) == 1;
+    sandbox->init_confined = read(sandbox->init.fd, &answer, 1) == 1;
     announce_if_ready(sandbox);
 }
 
@@ -198,10 +181,10 @@ static void take_jail_report(struct native_sandbox *sandbox, struct message *mes
     if (sandbox->base.proxy_port && message->fds.count > 0)
         sandbox->proxy_fd = fd_take(&message->fds.fds[taken++]);
     if (sandbox->lends_network && message->fds.count > taken)
-        sandbox->berth.network_fd = fd_take(&message->fds.fds[taken++]);
+        sandbox->resources.network_fd = fd_take(&message->fds.fds[taken++]);
     if (message->fds.count > taken) {
-        sandbox->refusals.fd = fd_take(&message->fds.fds[taken]);
-        watch_start(sandbox, &sandbox->refusals, on_refusal);
+        sandbox->seccomp.fd = fd_take(&message->fds.fds[taken]);
+        input_watch(sandbox, &sandbox->seccomp, on_refusal);
     }
 }
 
@@ -228,7 +211,7 @@ static void on_channel_close(void *context, const struct error *why)
     link_delete(sandbox->channel);
     sandbox->channel = NULL;
     if (why)
-        sandbox->base.listener->on_violation(sandbox->base.context, "wrote to lockgate's own descriptor");
+        sandbox->base.listener->on_violation(sandbox->base.context, FORGERY);
     else if (sandbox->exited)
         sandbox->base.listener->on_exit(sandbox->base.context, sandbox->exit_status);
 }
@@ -244,7 +227,7 @@ static void on_report(struct zygote_child *child, const struct zygote_report *re
     if (sandbox->destroyed) {
         /* Only a pid namespace's end proves that no process is left. */
         if (sandbox->gone && !(child->zygote->request.missing_layers & LAYER_PID))
-            berths_return(&child->zygote->berths, &sandbox->berth);
+            resource_cache_return(&child->zygote->cache, &sandbox->resources);
         free_if_finished(sandbox);
     } else if (report->event == ZYGOTE_JOB_EXITED) {
         sandbox->final_usage.cpu_us = report->cpu_us;
@@ -285,7 +268,7 @@ static void interrupt(struct sandbox *base)
 
 static void pause_all(struct sandbox *base, bool paused)
 {
-    ((struct native_sandbox *)base)->refusal_count = 0;
+    base->refusal_count = 0;
     command_init(base, paused ? INIT_PAUSE : INIT_RESUME);
 }
 
@@ -294,13 +277,13 @@ static int limit_memory(struct sandbox *base, size_t bytes, bool *by_runner, str
     struct native_sandbox *sandbox = (struct native_sandbox *)base;
 
     *by_runner = !sandbox->has_memory_controller;
-    return cgroup_limit_memory(sandbox->berth.cgroup, bytes, err);
+    return cgroup_limit_memory(sandbox->resources.cgroup, bytes, err);
 }
 
 static struct cgroup_usage read_usage(struct sandbox *base)
 {
     struct native_sandbox *sandbox = (struct native_sandbox *)base;
-    struct cgroup_usage usage = cgroup_read_usage(sandbox->berth.cgroup);
+    struct cgroup_usage usage = cgroup_read_usage(sandbox->resources.cgroup);
 
     if (usage.cpu_us == 0)
         usage.cpu_us = sandbox->final_usage.cpu_us;
@@ -335,10 +318,9 @@ static int make_pair(struct native_sandbox *sandbox, enum spawn_fd purpose, stru
 
 static int connect_sandbox(struct native_sandbox *sandbox, struct zygote *zygote, struct error *err)
 {
-    size_t report_bytes = limits_report_bytes(&zygote->limits);
     struct link_options options = {
-        .max_message_size = report_bytes + zygote->limits.files_bytes + MIB,
-        .max_header_size = report_bytes,
+        .max_message_size = zygote->limits.reply_bytes + zygote->limits.files_bytes + MIB,
+        .max_header_size = zygote->limits.reply_bytes,
         .accept_fds = true,
         .on_message = on_channel_message,
         .on_close = on_channel_close,
@@ -347,7 +329,7 @@ static int connect_sandbox(struct native_sandbox *sandbox, struct zygote *zygote
 
     if ((sandbox->init.fd = make_pair(sandbox, SPAWN_FD_INIT, err)) < 0)
         return -1;
-    watch_start(sandbox, &sandbox->init, on_init_answer);
+    input_watch(sandbox, &sandbox->init, on_init_answer);
     if ((sandbox->channel_fd = make_pair(sandbox, SPAWN_FD_CHANNEL, err)) < 0)
         return -1;
     sandbox->channel = link_new(sandbox->loop, sandbox->channel_fd, &options);
@@ -355,7 +337,7 @@ static int connect_sandbox(struct native_sandbox *sandbox, struct zygote *zygote
         if ((sandbox->outputs[i].fd =
                  make_pair(sandbox, i == STREAM_STDOUT ? SPAWN_FD_STDOUT : SPAWN_FD_STDERR, err)) < 0)
             return -1;
-        watch_start(sandbox, &sandbox->outputs[i], on_output);
+        input_watch(sandbox, &sandbox->outputs[i], i == STREAM_STDOUT ? on_stdout : on_stderr);
     }
     zygote->init_setup.uid = sandbox->child.uid;
     return io_write_all(sandbox->init.fd,
@@ -363,18 +345,18 @@ static int connect_sandbox(struct native_sandbox *sandbox, struct zygote *zygote
 }
 
 /* The job may have to open them again itself; jail.c says why. */
-static int open_entrances(struct native_sandbox *sandbox, const struct zygote *zygote, struct error *err)
+static int open_join_files(struct native_sandbox *sandbox, const struct zygote *zygote, struct error *err)
 {
     struct fd_list *fds = &sandbox->child.fds;
 
-    if (cgroup_open_entrances(sandbox->berth.cgroup, fds, err) < 0)
+    if (cgroup_open_join_files(sandbox->resources.cgroup, fds, err) < 0)
         return -1;
     for (size_t i = SPAWN_FD_FIRST_CGROUP; i < fds->count; i++)
         if (!(zygote->request.missing_layers & LAYER_UID) && launch_give_to_zygotes(fds->fds[i], err) < 0)
             return -1;
-    sandbox->child.borrows_network = sandbox->berth.network_fd >= 0;
+    sandbox->child.borrows_network = sandbox->resources.network_fd >= 0;
     if (sandbox->child.borrows_network)
-        fds->fds[fds->count++] = fd_take(&sandbox->berth.network_fd);
+        fds->fds[fds->count++] = fd_take(&sandbox->resources.network_fd);
     return 0;
 }
 
@@ -387,9 +369,8 @@ static struct sandbox *sandbox_new(struct sandbox_template *template, struct err
 
     *sandbox = (struct native_sandbox){
         .base = {.operations = &operations,
-                 .backend = native_backend.name,
-                 .missing = json_incref(zygote->missing),
-                 .denials = json_array(),
+                 .backend = BACKEND_NATIVE,
+                 .missing = zygote->missing,
                  .proxy_port = zygote->request.has_proxy ? &sandbox->proxy_fd : NULL},
         .child = {.uid = zygote_pick_uid(zygote), .on_report = on_report},
         .loop = zygote->loop,
@@ -397,11 +378,11 @@ static struct sandbox *sandbox_new(struct sandbox_template *template, struct err
         .lends_network = zygote->request.lends_network,
         .init.fd = -1,
         .outputs = {{.fd = -1}, {.fd = -1}},
-        .refusals.fd = -1,
+        .seccomp.fd = -1,
         .proxy_fd = -1,
     };
-    if (berths_take(&zygote->berths, zygote->cgroups, &limits, &sandbox->berth, err) < 0 ||
-        connect_sandbox(sandbox, zygote, err) < 0 || open_entrances(sandbox, zygote, err) < 0 ||
+    if (resource_cache_take(&zygote->cache, zygote->cgroups, &limits, &sandbox->resources, err) < 0 ||
+        connect_sandbox(sandbox, zygote, err) < 0 || open_join_files(sandbox, zygote, err) < 0 ||
         zygote_spawn(zygote, &sandbox->child, err) < 0) {
         sandbox->gone = true;
         destroy(&sandbox->base);
@@ -410,15 +391,16 @@ static struct sandbox *sandbox_new(struct sandbox_template *template, struct err
     return &sandbox->base;
 }
 
-static int check(const json_t *profile, struct error *err)
+static int check(const struct backend *backend, const struct profile *profile, struct error *err)
 {
-    CLEANUP(interpreter_release) struct interpreter python = {0};
-
-    return interpreter_find(json_get_string(profile, "python"), &python, err);
+    (void)backend;
+    return host_python_check(profile->python, err);
 }
 
-static struct sandbox_template *template_new(const struct template_spec *spec, struct error *err)
+static struct sandbox_template *template_new(const struct backend *backend, const struct template_spec *spec,
+                                             struct error *err)
 {
+    (void)backend;
     return (struct sandbox_template *)zygote_new(spec, err);
 }
 
@@ -427,4 +409,4 @@ static void template_delete(struct sandbox_template *template)
     zygote_retire((struct zygote *)template);
 }
 
-const struct backend native_backend = {"native", check, template_new, template_delete, sandbox_new};
+const struct backend native_backend = {check, template_new, template_delete, sandbox_new};

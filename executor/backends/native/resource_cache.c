@@ -2,64 +2,59 @@
 
 #include <string.h>
 
-#include "common/clock.h"
-
 enum {
-    VACANCY_US = 50 * US_PER_MS
+    EXPIRY_US = 50 * US_PER_MS
 };
 
-void berth_remove(struct berth *berth)
+void sandbox_resources_remove(struct sandbox_resources *resources)
 {
-    cgroup_delete(berth->cgroup);
-    berth->cgroup = NULL;
-    fd_close(&berth->network_fd);
+    cgroup_delete(resources->cgroup);
+    resources->cgroup = NULL;
+    fd_close(&resources->network_fd);
 }
 
-static void remove_vacant(evutil_socket_t fd, short events, void *context)
+static void remove_all(void *context)
 {
-    struct berths *berths = context;
+    struct resource_cache *cache = context;
 
-    (void)fd;
-    (void)events;
-    while (berths->count > 0)
-        berth_remove(&berths->vacant[--berths->count]);
+    while (cache->count > 0)
+        sandbox_resources_remove(&cache->unused[--cache->count]);
 }
 
-void berths_init(struct berths *berths, struct event_base *loop)
+void resource_cache_init(struct resource_cache *cache, struct event_base *loop)
 {
-    *berths = (struct berths){.expiry = evtimer_new(loop, remove_vacant, berths)};
+    *cache = (struct resource_cache){.expiry = timer_new(loop, remove_all, cache)};
 }
 
-void berths_release(struct berths *berths)
+void resource_cache_release(struct resource_cache *cache)
 {
-    remove_vacant(-1, EV_TIMEOUT, berths);
-    event_free(berths->expiry);
+    remove_all(cache);
+    timer_free(cache->expiry);
 }
 
-int berths_take(struct berths *berths, const struct cgroup_tree *tree, const struct cgroup_limits *limits,
-                struct berth *berth, struct error *err)
+int resource_cache_take(struct resource_cache *cache, const struct cgroup_tree *tree,
+                        const struct cgroup_limits *limits, struct sandbox_resources *resources,
+                        struct error *err)
 {
-    *berth = (struct berth){.network_fd = -1};
-    if (berths->count > 0) {
-        *berth = berths->vacant[0];
-        memmove(berths->vacant, berths->vacant + 1, --berths->count * sizeof(*berth));
-        if (cgroup_renew(berth->cgroup, limits))
+    *resources = (struct sandbox_resources){.network_fd = -1};
+    if (cache->count > 0) {
+        *resources = cache->unused[0];
+        memmove(cache->unused, cache->unused + 1, --cache->count * sizeof(*resources));
+        if (cgroup_renew(resources->cgroup, limits))
             return 0;
-        cgroup_delete(berth->cgroup);
+        cgroup_delete(resources->cgroup);
     }
-    berth->cgroup = cgroup_new(tree, limits, err);
-    return berth->cgroup ? 0 : -1;
+    resources->cgroup = cgroup_new(tree, limits, err);
+    return resources->cgroup ? 0 : -1;
 }
 
-void berths_return(struct berths *berths, struct berth *berth)
+void resource_cache_return(struct resource_cache *cache, struct sandbox_resources *resources)
 {
-    struct timeval vacancy = clock_timeval(VACANCY_US);
-
-    if (berths->count == MAX_VACANT_BERTHS) {
-        berth_remove(berth);
+    if (cache->count == RESOURCE_CACHE_SIZE) {
+        sandbox_resources_remove(resources);
         return;
     }
-    berths->vacant[berths->count++] = *berth;
-    *berth = (struct berth){.network_fd = -1};
-    evtimer_add(berths->expiry, &vacancy);
+    cache->unused[cache->count++] = *resources;
+    *resources = (struct sandbox_resources){.network_fd = -1};
+    timer_start(cache->expiry, EXPIRY_US);
 }

@@ -4,32 +4,32 @@
  */
 #pragma once
 
-#include <event2/event.h>
-
+#include "common/loop.h"
 #include "executor/launcher/cgroup.h"
 
 enum {
-    MAX_VACANT_BERTHS = 8
+    RESOURCE_CACHE_SIZE = 8
 };
 
-struct berth {
+struct sandbox_resources {
     struct cgroup *cgroup;
     int network_fd; /* -1 if the sandbox is to make its own, or if it may not be used again */
 };
 
 /* The oldest first, since the kernel takes a while to release what a dead process held. */
-struct berths {
-    struct berth vacant[MAX_VACANT_BERTHS];
+struct resource_cache {
+    struct sandbox_resources unused[RESOURCE_CACHE_SIZE];
     size_t count;
-    struct event *expiry;
+    struct timer *expiry;
 };
 
-void berths_init(struct berths *berths, struct event_base *loop);
-void berths_release(struct berths *berths);
+void resource_cache_init(struct resource_cache *cache, struct event_base *loop);
+void resource_cache_release(struct resource_cache *cache);
 
 /* Every call on one set must have the same tree and limits. */
-int berths_take(struct berths *berths, const struct cgroup_tree *tree, const struct cgroup_limits *limits,
-                struct berth *berth, struct error *err);
-/* Takes over a berth in which no process is left. */
-void berths_return(struct berths *berths, struct berth *berth);
-void berth_remove(struct berth *berth);
+int resource_cache_take(struct resource_cache *cache, const struct cgroup_tree *tree,
+                        const struct cgroup_limits *limits, struct sandbox_resources *resources,
+                        struct error *err);
+/* Takes over resources in which no process is left. */
+void resource_cache_return(struct resource_cache *cache, struct sandbox_resources *resources);
+void sandbox_resources_remove(struct sandbox_resources *resources);

@@ -5,14 +5,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common/landlock.h"
-#include "executor/backends/native/native.h"
 #include "executor/launcher/filter.h"
 #include "executor/launcher/launch.h"
 
@@ -30,23 +28,13 @@ static const struct {
     {"uid", LAYER_UID},
 };
 
-static const char *const controller_names[CGROUP_CONTROLLER_COUNT] = {
-    [CGROUP_MEMORY] = "cgroup-memory",
-    [CGROUP_PIDS] = "cgroup-pids",
-    [CGROUP_CPU] = "cgroup-cpu",
-    [CGROUP_CPUACCT] = "cgroup-cpuacct",
-};
-
 static uint32_t find_missing_layers(const struct template_spec *spec)
 {
     uint32_t missing = 0;
-    size_t index;
-    json_t *name;
 
-    json_array_foreach (json_object_get(spec->profile, "disable"), index, name)
-        for (size_t i = 0; i < COUNT_OF(layer_names); i++)
-            if (strcmp(json_string_value(name), layer_names[i].name) == 0)
-                missing |= layer_names[i].layer;
+    for (size_t i = 0; i < COUNT_OF(layer_names); i++)
+        if (texts_contain(spec->profile->disable, layer_names[i].name))
+            missing |= layer_names[i].layer;
     if (landlock_version() == 0)
         missing |= LAYER_LANDLOCK;
     if (spec->cgroups->count == 0)
@@ -63,22 +51,13 @@ static void choose_protections(struct zygote *zygote, const struct template_spec
 
     zygote->request.missing_layers = missing;
     zygote->cgroups = missing & LAYER_CGROUPS ? &no_cgroups : spec->cgroups;
-    zygote->missing = json_array();
     for (size_t i = 0; i < COUNT_OF(layer_names); i++)
         if (missing & layer_names[i].layer)
-            json_array_append_new(zygote->missing, json_string(layer_names[i].name));
-    for (size_t i = 0; i < CGROUP_CONTROLLER_COUNT && !(missing & LAYER_CGROUPS); i++)
-        if (!zygote->cgroups->of[i])
-            json_array_append_new(zygote->missing, json_string(controller_names[i]));
+            missing_add(&zygote->missing, layer_names[i].name);
+    if (!(missing & LAYER_CGROUPS))
+        missing_add_controllers(&zygote->missing, zygote->cgroups);
     if (!zygote->cgroups->of[CGROUP_PIDS])
         zygote->request.processes = (uint32_t)zygote->limits.processes;
-}
-
-static void free_event(struct event **event)
-{
-    if (*event)
-        event_free(*event);
-    *event = NULL;
 }
 
 /* As pid 1 of its namespace it takes every sandbox with it, and the wait ends only when they are gone. */
@@ -89,14 +68,15 @@ static void stop_process(struct zygote *zygote)
         TEMP_FAILURE_RETRY(waitpid(zygote->pid, NULL, 0));
     }
     zygote->pid = 0;
-    free_event(&zygote->readable);
-    free_event(&zygote->writable);
-    free_event(&zygote->log_readable);
+    watch_free(zygote->readable);
+    watch_free(zygote->writable);
+    watch_free(zygote->log_readable);
+    zygote->readable = zygote->writable = zygote->log_readable = NULL;
     fd_close(&zygote->socket_fd);
     fd_close(&zygote->log_fd);
 }
 
-static void dismiss(struct zygote *zygote, struct zygote_child *child, const struct error *failure)
+static void report_gone(struct zygote *zygote, struct zygote_child *child, const struct error *failure)
 {
     struct zygote_report gone = {.serial = child->serial, .event = ZYGOTE_SANDBOX_GONE};
 
@@ -116,10 +96,9 @@ static void free_if_unused(struct zygote *zygote)
             return;
     stop_process(zygote);
     while (!TAILQ_EMPTY(&zygote->children))
-        dismiss(zygote, TAILQ_FIRST(&zygote->children), NULL);
-    berths_release(&zygote->berths);
+        report_gone(zygote, TAILQ_FIRST(&zygote->children), NULL);
+    resource_cache_release(&zygote->cache);
     buffer_release(&zygote->log);
-    json_decref(zygote->missing);
     free(zygote);
 }
 
@@ -135,22 +114,21 @@ void zygote_abandon(struct zygote_child *child)
     free_if_unused(child->zygote);
 }
 
-static void on_log(evutil_socket_t fd, short events, void *context)
+static void on_log(void *context)
 {
     struct zygote *zygote = context;
     char chunk[LOG_CAP];
-    ssize_t count = read(fd, chunk, sizeof(chunk));
+    ssize_t count = read(zygote->log_fd, chunk, sizeof(chunk));
 
-    (void)events;
     if (count > 0)
         buffer_append(&zygote->log, chunk, (size_t)count);
     else if (count == 0)
-        event_del(zygote->log_readable);
+        watch_pause(zygote->log_readable, true);
 }
 
 static void handle_death(struct zygote *zygote)
 {
-    on_log(zygote->log_fd, EV_READ, zygote);
+    on_log(zygote);
     stop_process(zygote);
 
     struct bytes log = buffer_bytes(&zygote->log);
@@ -161,7 +139,7 @@ static void handle_death(struct zygote *zygote)
                  (int)(log.length - skipped), log.data + skipped);
     zygote->first_unsent = NULL;
     while (!TAILQ_EMPTY(&zygote->children))
-        dismiss(zygote, TAILQ_FIRST(&zygote->children), &zygote->failure);
+        report_gone(zygote, TAILQ_FIRST(&zygote->children), &zygote->failure);
 }
 
 static void pass_on(struct zygote *zygote, const struct zygote_report *report)
@@ -172,18 +150,17 @@ static void pass_on(struct zygote *zygote, const struct zygote_report *report)
         if (child->serial == report->serial)
             break;
     if (child && report->event == ZYGOTE_SANDBOX_GONE)
-        dismiss(zygote, child, NULL);
+        report_gone(zygote, child, NULL);
     else if (child)
         child->on_report(child, report, NULL);
 }
 
-static void on_readable(evutil_socket_t fd, short events, void *context)
+static void on_readable(void *context)
 {
     struct zygote *zygote = context;
     struct zygote_report report;
-    ssize_t size = io_receive(fd, &report, sizeof(report), NULL);
+    ssize_t size = io_receive(zygote->socket_fd, &report, sizeof(report), NULL);
 
-    (void)events;
     if (size < 0 && errno == EAGAIN)
         return;
     zygote->reporting = true;
@@ -195,21 +172,23 @@ static void on_readable(evutil_socket_t fd, short events, void *context)
     free_if_unused(zygote);
 }
 
-static void send_requests(evutil_socket_t fd, short events, void *context)
+static void send_requests(void *context)
 {
     struct zygote *zygote = context;
     struct iovec piece = {&zygote->request, sizeof(zygote->request)};
 
-    (void)events;
+    watch_free(zygote->writable);
+    zygote->writable = NULL;
     for (struct zygote_child *child; (child = zygote->first_unsent);) {
         zygote->request.serial = child->serial;
         zygote->request.uid = child->uid;
         zygote->request.borrows_network = child->borrows_network;
-        if (io_send(fd, &piece, 1, &child->fds) < 0) {
+        if (io_send(zygote->socket_fd, &piece, 1, &child->fds) < 0) {
             if (errno == EAGAIN)
-                event_add(zygote->writable, NULL);
+                zygote->writable =
+                    watch_new(zygote->loop, zygote->socket_fd, EV_WRITE, send_requests, zygote);
             else
-                shutdown(fd, SHUT_RDWR); /* shows as its death */
+                shutdown(zygote->socket_fd, SHUT_RDWR); /* shows as its death */
             return;
         }
         fd_list_close(&child->fds);
@@ -241,7 +220,7 @@ int zygote_spawn(struct zygote *zygote, struct zygote_child *child, struct error
     TAILQ_INSERT_TAIL(&zygote->children, child, siblings);
     if (!zygote->first_unsent)
         zygote->first_unsent = child;
-    send_requests(zygote->socket_fd, EV_WRITE, zygote);
+    send_requests(zygote);
     return 0;
 }
 
@@ -265,23 +244,20 @@ static int start_process(struct zygote *zygote, struct launch_request *request, 
     if (zygote->pid < 0 || io_write_all(zygote->socket_fd, bytes_of("."), err) < 0 ||
         io_set_nonblocking(zygote->socket_fd, err) < 0 || io_set_nonblocking(zygote->log_fd, err) < 0)
         return -1;
-    zygote->readable = event_new(zygote->loop, zygote->socket_fd, EV_READ | EV_PERSIST, on_readable, zygote);
-    zygote->writable = event_new(zygote->loop, zygote->socket_fd, EV_WRITE, send_requests, zygote);
-    zygote->log_readable = event_new(zygote->loop, zygote->log_fd, EV_READ | EV_PERSIST, on_log, zygote);
-    event_add(zygote->readable, NULL);
-    event_add(zygote->log_readable, NULL);
+    zygote->readable = watch_new(zygote->loop, zygote->socket_fd, EV_READ, on_readable, zygote);
+    zygote->log_readable = watch_new(zygote->loop, zygote->log_fd, EV_READ, on_log, zygote);
     return 0;
 }
 
 static int start(struct zygote *zygote, const struct template_spec *spec, struct error *err)
 {
-    CLEANUP(interpreter_release) struct interpreter python = {0};
+    CLEANUP(host_python_release) struct host_python python = {0};
     CLEANUP(root_plan_release) struct root_plan plan = {0};
     struct spawn_request *request = &zygote->request;
-    const json_t *network = json_object_get(spec->profile, "network");
-    struct filter_options filter = {.notify = true, .tcp = json_is_object(network)};
+    const struct network_settings *network = spec->profile->network;
+    struct filter_options filter = {.notify = true, .tcp = network != NULL};
 
-    if (interpreter_find(json_get_string(spec->profile, "python"), &python, err) < 0 ||
+    if (host_python_find(spec->profile->python, &python, err) < 0 ||
         root_plan_make(&plan, &python, &zygote->limits, request->missing_layers & LAYER_ROOT, err) < 0 ||
         root_plan_extend(&plan, network, spec->packages, err) < 0)
         return -1;
@@ -306,13 +282,12 @@ struct zygote *zygote_new(const struct template_spec *spec, struct error *err)
 {
     struct zygote *zygote = xcalloc(1, sizeof(*zygote));
 
-    zygote->template.backend = &native_backend;
     zygote->loop = spec->loop;
-    zygote->limits = limits_from_json(json_object_get(spec->profile, "limits"));
+    zygote->limits = job_limits_of(&spec->profile->limits);
     zygote->socket_fd = zygote->log_fd = -1;
     zygote->log.cap = LOG_CAP;
     TAILQ_INIT(&zygote->children);
-    berths_init(&zygote->berths, spec->loop);
+    resource_cache_init(&zygote->cache, spec->loop);
     choose_protections(zygote, spec);
     if (start(zygote, spec, err) < 0) {
         zygote_retire(zygote);

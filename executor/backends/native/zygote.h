@@ -22,21 +22,20 @@ struct zygote_child {
 };
 
 struct zygote {
-    struct sandbox_template template;
     struct event_base *loop;
     const struct cgroup_tree *cgroups;
     struct job_limits limits;
-    json_t *missing;
+    struct missing_protections missing;
     struct spawn_request request;
     struct init_setup init_setup;
-    struct berths berths;
+    struct resource_cache cache;
 
     pid_t pid; /* 0 once it is dead */
     int socket_fd;
     int log_fd;
-    struct event *readable;
-    struct event *writable;
-    struct event *log_readable;
+    struct watch *readable;
+    struct watch *writable; /* only while a request has to wait */
+    struct watch *log_readable;
     struct buffer log;
     struct error failure;
     TAILQ_HEAD(, zygote_child) children;

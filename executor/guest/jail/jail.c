@@ -42,11 +42,11 @@ struct jail {
  * cgroup v1 moves a process only if the file was opened by that process's user or by the machine's root. The
  * executor is neither when it is root of a user namespace, as in an unprivileged container.
  */
-static int join_cgroup(int entrance, struct error *err)
+static int join_cgroup(int join_fd, struct error *err)
 {
-    if (io_write_all(entrance, bytes_of("0"), err) == 0)
+    if (io_write_all(join_fd, bytes_of("0"), err) == 0)
         return 0;
-    AUTO_FREE char *path = xasprintf(SANDBOX_PROCESS_DIR "/self/fd/%d", entrance);
+    AUTO_FREE char *path = xasprintf(SANDBOX_PROCESS_DIR "/self/fd/%d", join_fd);
     return err->number == EACCES ? io_write_file(AT_FDCWD, path, "0", err) : -1;
 }
 

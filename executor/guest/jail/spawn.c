@@ -17,16 +17,16 @@
 #include "executor/guest/jail/jail.h"
 
 /* A process is 0 once it is reaped. Init is reaped last: it cannot end before all else in its namespace. */
-struct child {
+struct spawned {
     uint64_t serial;
     pid_t init;
     pid_t job;
 };
 
-struct zygote {
+struct spawner {
     const struct fork_hooks *hooks;
     int own_pid_namespace;
-    struct child *children;
+    struct spawned *children;
     size_t child_count;
     uint64_t request_count;
 };
@@ -44,10 +44,10 @@ static int64_t microseconds(struct timeval time)
     return (int64_t)time.tv_sec * US_PER_SECOND + time.tv_usec;
 }
 
-static void note_exit(struct zygote *zygote, pid_t pid, int status, const struct rusage *usage)
+static void note_exit(struct spawner *spawner, pid_t pid, int status, const struct rusage *usage)
 {
-    for (size_t i = 0; i < zygote->child_count; i++) {
-        struct child *child = &zygote->children[i];
+    for (size_t i = 0; i < spawner->child_count; i++) {
+        struct spawned *child = &spawner->children[i];
 
         if (pid == child->job) {
             int64_t cpu_us = microseconds(usage->ru_utime) + microseconds(usage->ru_stime);
@@ -64,13 +64,13 @@ static void note_exit(struct zygote *zygote, pid_t pid, int status, const struct
         }
         if (!child->init && !child->job) {
             report((struct zygote_report){.serial = child->serial, .event = ZYGOTE_SANDBOX_GONE});
-            *child = zygote->children[--zygote->child_count];
+            *child = spawner->children[--spawner->child_count];
         }
         return;
     }
 }
 
-static void reap(struct zygote *zygote, int signal_fd)
+static void reap(struct spawner *spawner, int signal_fd)
 {
     struct signalfd_siginfo ignored;
     struct rusage usage;
@@ -79,7 +79,7 @@ static void reap(struct zygote *zygote, int signal_fd)
     if (read(signal_fd, &ignored, sizeof(ignored)) < 0)
         return;
     for (pid_t pid; (pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0;)
-        note_exit(zygote, pid, status, &usage);
+        note_exit(spawner, pid, status, &usage);
 }
 
 /* By vfork and exec: a second fork would copy the page tables of every preloaded library again. */
@@ -97,22 +97,22 @@ static int start_init(int socket, pid_t *pid)
     return failure;
 }
 
-static void return_to_own_namespace(const struct zygote *zygote)
+static void return_to_own_namespace(const struct spawner *spawner)
 {
     /* Otherwise the next job would be born into this one's namespace. */
-    if (setns(zygote->own_pid_namespace, CLONE_NEWPID) < 0)
+    if (setns(spawner->own_pid_namespace, CLONE_NEWPID) < 0)
         _exit(EXIT_FAILURE);
 }
 
 /* True in the new job process. */
-static bool spawn(struct zygote *zygote, const struct spawn_request *request, const struct fd_list *fds)
+static bool spawn(struct spawner *spawner, const struct spawn_request *request, const struct fd_list *fds)
 {
-    struct child child = {.serial = request->serial};
+    struct spawned child = {.serial = request->serial};
 
-    zygote->hooks->before();
+    spawner->hooks->before();
     int failure = unshare(CLONE_NEWPID) < 0 ? errno : start_init(fds->fds[SPAWN_FD_INIT], &child.init);
     if (request->missing_layers & LAYER_PID)
-        return_to_own_namespace(zygote);
+        return_to_own_namespace(spawner);
     if (!failure) {
         pid_t pid = fork();
 
@@ -121,15 +121,15 @@ static bool spawn(struct zygote *zygote, const struct spawn_request *request, co
         failure = pid < 0 ? errno : 0;
         child.job = pid < 0 ? 0 : pid;
     }
-    return_to_own_namespace(zygote);
-    zygote->hooks->in_parent();
+    return_to_own_namespace(spawner);
+    spawner->hooks->in_parent();
 
     if (failure)
         report(
             (struct zygote_report){.serial = child.serial, .event = ZYGOTE_SPAWN_FAILED, .status = failure});
     if (child.init) {
-        zygote->children = xreallocarray(zygote->children, zygote->child_count + 1, sizeof(child));
-        zygote->children[zygote->child_count++] = child;
+        spawner->children = xreallocarray(spawner->children, spawner->child_count + 1, sizeof(child));
+        spawner->children[spawner->child_count++] = child;
     } else {
         report((struct zygote_report){.serial = child.serial, .event = ZYGOTE_SANDBOX_GONE});
     }
@@ -137,7 +137,7 @@ static bool spawn(struct zygote *zygote, const struct spawn_request *request, co
 }
 
 /* True in a new job process, once it is jailed. */
-static bool take_request(struct zygote *zygote)
+static bool take_request(struct spawner *spawner)
 {
     struct spawn_request request;
     struct fd_list fds = {0};
@@ -145,12 +145,12 @@ static bool take_request(struct zygote *zygote)
 
     if (size != (ssize_t)sizeof(request) || fds.count < SPAWN_FD_FIRST_CGROUP)
         _exit(size == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
-    if (++zygote->request_count == 2) {
-        if (!zygote->hooks->tune(zygote->hooks->context))
+    if (++spawner->request_count == 2) {
+        if (!spawner->hooks->tune(spawner->hooks->context))
             _exit(EXIT_FAILURE);
         malloc_trim(0); /* or each fork would merge the freed blocks, and copy their pages */
     }
-    if (!spawn(zygote, &request, &fds)) {
+    if (!spawn(spawner, &request, &fds)) {
         fd_list_close(&fds);
         return false;
     }
@@ -160,15 +160,15 @@ static bool take_request(struct zygote *zygote)
 
 int spawn_serve(const struct fork_hooks *hooks, struct error *err)
 {
-    struct zygote zygote = {hooks, open(SANDBOX_PROCESS_DIR "/self/ns/pid", O_RDONLY | O_CLOEXEC), NULL, 0,
-                            0};
+    struct spawner spawner = {hooks, open(SANDBOX_PROCESS_DIR "/self/ns/pid", O_RDONLY | O_CLOEXEC), NULL, 0,
+                              0};
     struct sigaction only_exits = {.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP};
     sigset_t child_signal;
 
     sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);
     int signal_fd = signalfd(-1, &child_signal, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (zygote.own_pid_namespace < 0 || signal_fd < 0 || fcntl(ZYGOTE_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 ||
+    if (spawner.own_pid_namespace < 0 || signal_fd < 0 || fcntl(ZYGOTE_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 ||
         sigaction(SIGCHLD, &only_exits, NULL) < 0 || sigprocmask(SIG_BLOCK, &child_signal, NULL) < 0)
         return error_system(err, "set up the zygote");
     report((struct zygote_report){.event = ZYGOTE_READY});
@@ -179,8 +179,8 @@ int spawn_serve(const struct fork_hooks *hooks, struct error *err)
         if (TEMP_FAILURE_RETRY(poll(sources, COUNT_OF(sources), -1)) < 0)
             return error_system(err, "poll");
         if (sources[1].revents)
-            reap(&zygote, signal_fd);
-        if (sources[0].revents && take_request(&zygote))
+            reap(&spawner, signal_fd);
+        if (sources[0].revents && take_request(&spawner))
             break;
     }
     sigprocmask(SIG_UNBLOCK, &child_signal, NULL);

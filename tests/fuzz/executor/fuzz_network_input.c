@@ -7,6 +7,7 @@
 #include "config/pin.h"
 #include "executor/egress/journal.h"
 #include "executor/packages/bundle.h"
+#include "executor/sandbox/denials.h"
 
 static void require(bool condition)
 {
@@ -28,16 +29,17 @@ static void read_pin(struct bytes text)
 
 static void read_journal(struct bytes content)
 {
-    AUTO_JSON json_t *network = json_object();
-    AUTO_JSON json_t *report = json_pack("[[][]]");
+    const struct network_settings network = {0};
+    AUTO_RESULT struct result *result = result_new();
     AUTO_BUFFER struct buffer text = {0};
     struct error err;
-    AUTO_CLOSE int fd = journal_create(network, &err);
+    AUTO_CLOSE int fd = journal_create(&network, &err);
 
     if (write(fd, content.data, content.length) < 0)
         return;
-    journal_report(fd, network, json_array_get(report, 0), json_array_get(report, 1));
-    json_append(&text, report);
+    journal_report(fd, &network, result, &result->denials);
+    result_encode(&text, result, bytes_of(""));
+    denials_clear(&result->denials);
     AUTO_JSON json_t *again = json_parse(buffer_bytes(&text), &err);
     require(again != NULL);
 }
@@ -46,17 +48,16 @@ static void read_listing(const char *files)
 {
     AUTO_FREE char *text = xasprintf("{\"packages\":[],\"files\":[[\"%s\",1,true]]}", files);
     struct error err;
-    AUTO_JSON json_t *listing =
-        bundle_read_listing(&(struct package_bundle){bytes_of(text), bytes_of("x")}, &err);
-    size_t index;
-    json_t *file;
+    CLEANUP(bundle_listing_release) struct bundle_listing listing = {0};
 
-    json_array_foreach (json_object_get(listing, "files"), index, file) {
-        AUTO_FREE char *path = xasprintf("/%s/", json_string_value(json_array_get(file, 0)));
+    if (bundle_read_listing(&(struct package_bundle){bytes_of(text), bytes_of("x")}, &listing, &err) < 0)
+        return;
+    FOR_EACH (file, listing.files) {
+        AUTO_FREE char *path = xasprintf("/%s/", file->path);
 
         require(!strstr(path, "/../") && !strstr(path, "//"));
     }
-    bundle_disk_bytes(listing);
+    bundle_disk_bytes(&listing);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

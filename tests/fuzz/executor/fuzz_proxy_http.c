@@ -53,14 +53,15 @@ static size_t feed(const struct http_request *request, struct bytes input, size_
         arrived = input.length - arrived > step ? arrived + step : input.length;
         while (passed < arrived) {
             struct bytes waiting = {input.data + passed, arrived - passed};
-            struct passage passage = (sending ? inspector_send : inspector_receive)(&inspector, waiting);
+            struct inspection inspection =
+                (sending ? inspector_send : inspector_receive)(&inspector, waiting);
 
-            require(passage.length <= waiting.length);
-            if (passage.verdict != VERDICT_ALLOWED)
+            require(inspection.length <= waiting.length);
+            if (inspection.outcome != EGRESS_ALLOWED)
                 return passed;
-            if (passage.length == 0)
+            if (inspection.length == 0)
                 break;
-            passed += passage.length;
+            passed += inspection.length;
         }
     }
     return passed;
@@ -85,7 +86,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     require(length <= total);
     if (request.destination.host[0])
         check_spelling(&request.destination);
-    if (length == 0 || request.verdict != VERDICT_ALLOWED || request.tunnel)
+    if (length == 0 || request.outcome != EGRESS_ALLOWED || request.tunnel)
         return 0;
     check_head(buffer_bytes(&head), &request.destination);
 

@@ -17,20 +17,20 @@ static void require(bool condition)
         abort();
 }
 
-static enum verdict judge(struct bytes bytes)
+static enum egress_outcome judge(struct bytes bytes)
 {
     static const struct destination destination = {"a", 443};
     AUTO_FREE char *exact = xmalloc(bytes.length);
-    enum verdict verdict;
-    enum verdict early;
+    enum egress_outcome outcome;
+    enum egress_outcome early;
 
     memcpy(exact, bytes.data, bytes.length);
-    size_t length = tls_check_hello((struct bytes){exact, bytes.length}, &destination, &verdict);
+    size_t length = tls_check_hello((struct bytes){exact, bytes.length}, &destination, &outcome);
     require(length <= bytes.length);
     tls_is_retry_request((struct bytes){exact, bytes.length});
-    if (verdict == VERDICT_ALLOWED)
+    if (outcome == EGRESS_ALLOWED)
         require(length > 0 && tls_check_hello((struct bytes){exact, length - 1}, &destination, &early) == 0);
-    return verdict;
+    return outcome;
 }
 
 static void append_number(struct buffer *out, size_t number, size_t size)
@@ -39,7 +39,7 @@ static void append_number(struct buffer *out, size_t number, size_t size)
         buffer_append(out, &(char){(char)(number >> size * CHAR_BIT)}, 1);
 }
 
-static enum verdict judge_in_records(struct bytes message, size_t record_size)
+static enum egress_outcome judge_in_records(struct bytes message, size_t record_size)
 {
     AUTO_BUFFER struct buffer records = {0};
 
@@ -68,8 +68,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     buffer_append(&message, (char[FIXED_SIZE]){0}, FIXED_SIZE);
     append_number(&message, size - 1, 2);
     buffer_append(&message, data + 1, size - 1);
-    enum verdict whole = judge_in_records(buffer_bytes(&message), message.length);
+    enum egress_outcome whole = judge_in_records(buffer_bytes(&message), message.length);
     require(whole == judge_in_records(buffer_bytes(&message), 1 + (size_t)data[0]));
-    require(whole != VERDICT_ALLOWED || memchr(data + 1, 'a', size - 1) || memchr(data + 1, 'A', size - 1));
+    require(whole != EGRESS_ALLOWED || memchr(data + 1, 'a', size - 1) || memchr(data + 1, 'A', size - 1));
     return 0;
 }

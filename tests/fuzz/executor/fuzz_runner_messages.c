@@ -4,9 +4,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "executor/job/outcome.h"
-#include "executor/job/tool_calls.h"
-#include "protocol/json_result.h"
+#include "executor/job/termination.h"
+#include "executor/sandbox/denials.h"
+#include "executor/sandbox/tool_calls.h"
 #include "protocol/link.h"
 
 enum {
@@ -16,33 +16,36 @@ enum {
 static const struct job_limits limits = {.files_bytes = KIB, .output_bytes = KIB};
 
 /* The scheduler parses the result again, inside a message of its own. */
-static void require_valid_json(json_t *result)
+static void require_valid_json(const struct result *result)
 {
     AUTO_BUFFER struct buffer text = {0};
     struct error err;
 
-    json_append(&text, result);
+    result_encode(&text, result, bytes_of(""));
     AUTO_JSON json_t *again = json_parse(buffer_bytes(&text), &err);
-    if (!again)
+    AUTO_RESULT struct result *read = result_read(again, &err);
+    if (!read)
         abort();
 }
 
-static void read_as_executor(const struct message *message)
+/* As both types, whichever it claims to be. */
+static void read_as_executor(struct message *message)
 {
-    AUTO_JSON json_t *tools = json_pack("[s]", "t");
-    AUTO_JSON json_t *result = json_result_new();
-    struct tool_calls calls = {.allowed = tools, .bytes_left = KIB};
-    struct report report;
+    AUTO_RESULT struct result *result = result_new();
+    struct tool_calls calls = {.allowed = {(const char *[]){"t"}, 1}, .bytes_left = KIB};
     struct error err;
 
+    message->type = runner_tool_call.name;
     tool_calls_admit(&calls, message);
-    if (report_read(message, &limits, result, json_object_get(result, "denials"), &report, &err) < 0)
+    message->type = runner_reply.name;
+    const struct runner_reply *reply = runner_reply_read(message, &limits, result, &result->denials, &err);
+    if (!reply)
         return;
-    outcome_apply(&(struct outcome){.report = &report}, &limits, result);
-    const char *status = json_get_string(result, "status");
-    if (strcmp(status, "ok") != 0 && strcmp(status, "error") != 0 && strcmp(status, "limit") != 0)
+    termination_apply(&(struct termination){.reply = reply}, &limits, result);
+    if (result->status != STATUS_OK && result->status != STATUS_ERROR && result->status != STATUS_LIMIT)
         abort();
     require_valid_json(result);
+    denials_clear(&result->denials);
 }
 
 static void on_message(void *context, struct message *message)
@@ -89,9 +92,11 @@ static void send_as_header(struct bytes input)
         xasprintf("{\"exit_code\":%zu,\"call\":1,%.*s}", input.length % 2, (int)length, input.data);
     struct error err;
     AUTO_JSON json_t *header = json_is_modest(bytes_of(text)) ? json_parse(bytes_of(text), &err) : NULL;
+    struct message message = {.header = header, .parts = &part, .part_count = end != NULL};
 
     if (header)
-        read_as_executor(&(struct message){.header = header, .parts = &part, .part_count = end != NULL});
+        read_as_executor(&message);
+    arena_release(&message.memory);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

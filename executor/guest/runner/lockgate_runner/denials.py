@@ -13,7 +13,7 @@ from typing import Any, Callable
 
 from . import SCRATCH_FOLDERS, is_within
 
-_MAX_ENTRIES = 100  # as in executor/job/job_limits.h
+_MAX_ENTRIES = 100  # as in executor/sandbox/job_limits.h
 _MAX_NAME_LENGTH = 256
 _WRITING = O_WRONLY | O_RDWR | O_CREAT
 _WRITABLE = (*SCRATCH_FOLDERS, "/dev/null", "/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd")

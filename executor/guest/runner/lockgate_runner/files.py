@@ -11,7 +11,7 @@ from typing import Any
 
 from . import WORKSPACE
 
-# As in executor/job/job_limits.h and executor/job/runner_reply.c.
+# As in executor/sandbox/job_limits.h and executor/sandbox/runner_reply.c.
 MAX_RETURNED_FILES = 1000
 MAX_LISTED_ENTRIES = 10000
 _MAX_PATH_BYTES = 1024

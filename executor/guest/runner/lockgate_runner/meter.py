@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-_MEMORY_LIMIT_FD = 3  # in a microVM; see executor/guest/microvm/init.c
+_MEMORY_LIMIT_FD = 3  # in a microVM; see executor/guest/microvm/guest_init.c
 _FILE_SIZE = 4096
 
 # A file beneath /sys/fs/cgroup, the text before the number, and what to divide it by: for v2, then for v1.

@@ -24,7 +24,7 @@ _METHODS = {
     "_repr_json_": "application/json",
     "_repr_javascript_": "application/javascript",
 }
-# Within the bounds of common/json.c and executor/job/job_limits.h.
+# Within the bounds of common/json.c and executor/sandbox/job_limits.h.
 _MAX_RESULTS = 1000
 _MAX_VALUES = 200_000
 _MAX_DEPTH = 40

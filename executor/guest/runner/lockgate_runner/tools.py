@@ -8,7 +8,7 @@ from typing import Any, Callable
 
 from .channel import Channel, encode_json, parse_json
 
-# The executor takes a call past these for a forgery: see executor/job/tool_calls.c.
+# The executor takes a call past these for a forgery: see executor/sandbox/tool_calls.c.
 _MAX_CALLS = 1000
 _MAX_VALUES = 200_000
 _MAX_DEPTH = 60

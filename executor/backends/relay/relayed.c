@@ -1,0 +1,416 @@
+#include "executor/backends/relay/relayed.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "executor/backends/relay/tunnel.h"
+#include "executor/backends/seccomp_notify.h"
+
+enum {
+    NAME_SIZE = 32,
+    LOG_CAP = 16 * 1024,
+    RELAY_HEADER_SIZE = 1024,
+    /* The runtime's own processes and threads. On the host's kernel the limit is made exact once they run. */
+    RUNTIME_TASKS = 256,
+    /* A kernel in user space needs several host tasks for each of the job's. */
+    EMULATOR_TASKS_PER_PROCESS = 8,
+    /* A kernel of the sandbox's own keeps time while the job is stopped. Up to 1/N of a CPU is put down to
+     * it. */
+    IDLE_KERNEL_SHARE = 20,
+};
+
+struct relayed_sandbox {
+    struct sandbox base;
+    struct relayed_template *template;
+    char name[NAME_SIZE];
+    struct subprocess child;
+    struct cgroup *cgroup;
+    struct link *stream;
+    struct tunnel tunnel;
+    int log_fd;
+    struct watch *log_readable;
+    struct buffer log; /* the runtime's complaints, and the runner's until it is ready */
+
+    struct cgroup_usage reported; /* by the relay */
+    bool engine_limits_memory;
+    size_t memory_bytes;
+    int64_t pause_time_us; /* 0 unless paused */
+    int64_t cpu_at_pause_us;
+    int64_t idle_cpu_us;
+
+    bool greeted;
+    bool ready;
+    bool delivering;
+    bool destroyed;
+};
+
+static enum enforcer enforcer_of(const struct relayed_sandbox *sandbox)
+{
+    return sandbox->template->runtime->enforcer;
+}
+
+static void destroy(struct sandbox *base)
+{
+    struct relayed_sandbox *sandbox = (struct relayed_sandbox *)base;
+
+    link_delete(sandbox->stream);
+    watch_free(sandbox->log_readable);
+    fd_close(&sandbox->log_fd);
+    relayed_template_reap(sandbox->template, sandbox->child, sandbox->cgroup, sandbox->name);
+    relayed_template_delete((struct sandbox_template *)sandbox->template);
+    tunnel_release(&sandbox->tunnel);
+    buffer_release(&sandbox->log);
+    denials_clear(&sandbox->base.denials);
+    sandbox->destroyed = true;
+    if (!sandbox->delivering)
+        free(sandbox);
+}
+
+static int64_t idle_kernel_cpu_us(const struct relayed_sandbox *sandbox, int64_t cpu_us)
+{
+    if (sandbox->pause_time_us == 0 ||
+        (enforcer_of(sandbox) != ENFORCER_EMULATOR && enforcer_of(sandbox) != ENFORCER_GUEST))
+        return 0;
+    return MIN(cpu_us - sandbox->cpu_at_pause_us,
+               (clock_monotonic_us() - sandbox->pause_time_us) / IDLE_KERNEL_SHARE);
+}
+
+static struct cgroup_usage measure(const struct relayed_sandbox *sandbox)
+{
+    struct cgroup_usage usage = cgroup_read_usage(sandbox->cgroup);
+
+    usage.cpu_us -= sandbox->idle_cpu_us + idle_kernel_cpu_us(sandbox, usage.cpu_us);
+    if (usage.cpu_us == 0)
+        usage.cpu_us = sandbox->reported.cpu_us;
+    if (sandbox->reported.peak_memory_bytes > 0)
+        usage.peak_memory_bytes = sandbox->reported.peak_memory_bytes;
+    usage.memory_kills += sandbox->reported.memory_kills;
+    usage.refused_forks += sandbox->reported.refused_forks;
+    return usage;
+}
+
+/* The relay's figures are as of the last call, or of the runner's last message. */
+static struct cgroup_usage read_usage(struct sandbox *base)
+{
+    struct relayed_sandbox *sandbox = (struct relayed_sandbox *)base;
+
+    if (sandbox->template->metered)
+        link_send(sandbox->stream, message_bare_header("measure"), NULL, 0);
+    return measure(sandbox);
+}
+
+static void on_log(void *context)
+{
+    struct relayed_sandbox *sandbox = context;
+    char chunk[LOG_CAP];
+    ssize_t count = read(sandbox->log_fd, chunk, sizeof(chunk));
+
+    if (count > 0)
+        buffer_append(&sandbox->log, chunk, (size_t)count);
+    else if (count == 0)
+        watch_pause(sandbox->log_readable, true);
+}
+
+static void fail(struct relayed_sandbox *sandbox)
+{
+    struct error why;
+
+    on_log(sandbox);
+    if (measure(sandbox).memory_kills > 0)
+        buffer_append_string(&sandbox->log, "\nthe memory limit is too small for it");
+    subprocess_explain(sandbox->template->plan.program, &sandbox->log, &why);
+    sandbox->base.listener->on_failure(sandbox->base.context, &why);
+}
+
+static void report_exit(struct relayed_sandbox *sandbox, int status)
+{
+    if (sandbox->ready)
+        sandbox->base.listener->on_exit(sandbox->base.context, status);
+    else
+        fail(sandbox);
+}
+
+static void report_forgery(struct relayed_sandbox *sandbox)
+{
+    sandbox->base.listener->on_violation(sandbox->base.context, FORGERY);
+}
+
+/* An engine that cannot apply a limit only warns, so the relay says which it finds in force. */
+static void take_greeting(struct relayed_sandbox *sandbox, const json_t *hello)
+{
+    const json_t *limits = json_object_get(hello, "limits");
+    const struct relayed_template *template = sandbox->template;
+    int64_t memory_bytes = json_get_integer(limits, "memory_bytes");
+    int64_t processes = json_get_integer(limits, "processes");
+
+    sandbox->greeted = true;
+    if (!json_get_bool(hello, "landlock"))
+        missing_add(&sandbox->base.missing, "landlock");
+    if (!json_get_bool(hello, "refusals"))
+        missing_add(&sandbox->base.missing, "syscall-denials");
+    if (enforcer_of(sandbox) != ENFORCER_ENGINE)
+        return;
+    sandbox->engine_limits_memory =
+        memory_bytes > 0 &&
+        (size_t)memory_bytes <= template->plan.limits.memory_bytes + template->runtime->overhead_bytes;
+    if (!sandbox->engine_limits_memory)
+        missing_add(&sandbox->base.missing, "cgroup-memory");
+    if (processes == 0 || processes > template->plan.limits.processes + 1)
+        missing_add(&sandbox->base.missing, "cgroup-pids");
+    if (json_get_integer(limits, "cpu_quota_us") == 0)
+        missing_add(&sandbox->base.missing, "cgroup-cpu");
+}
+
+/* Counts never fall, and stay small enough to be added up. */
+static void raise_count(int64_t *count, const json_t *header, const char *key)
+{
+    *count = MAX(*count, MIN(json_get_integer(header, key), INT64_MAX / 4));
+}
+
+static void take_usage(struct cgroup_usage *usage, const json_t *header)
+{
+    raise_count(&usage->cpu_us, header, "cpu_us");
+    raise_count(&usage->peak_memory_bytes, header, "peak_memory_bytes");
+    raise_count(&usage->memory_kills, header, "memory_kills");
+    raise_count(&usage->refused_forks, header, "refused_forks");
+}
+
+static void take_refusal(struct relayed_sandbox *sandbox, struct bytes notification)
+{
+    struct seccomp_notif call;
+    struct seccomp_notif_resp answer;
+
+    memcpy(&call, notification.data, sizeof(call));
+    if (seccomp_notify_judge(&sandbox->base, &call, &answer))
+        link_send(sandbox->stream, message_bare_header("deny"),
+                  &(struct bytes){(const char *)&answer, sizeof(answer)}, 1);
+}
+
+static void pass_on(struct relayed_sandbox *sandbox, struct message *message)
+{
+    int64_t more_processes = sandbox->template->plan.limits.processes - 1;
+    struct error err;
+
+    if (!sandbox->ready && enforcer_of(sandbox) == ENFORCER_HOST &&
+        cgroup_allow_processes(sandbox->cgroup, more_processes, &err) < 0) {
+        sandbox->base.listener->on_failure(sandbox->base.context, &err);
+        return;
+    }
+    sandbox->ready = true;
+    sandbox->base.listener->on_message(sandbox->base.context, message);
+}
+
+static void take_channel_bytes(struct relayed_sandbox *sandbox, struct bytes input)
+{
+    sandbox->delivering = true;
+    while (input.length > 0 && !sandbox->destroyed) {
+        AUTO_MESSAGE struct message *message = NULL;
+        struct error err;
+
+        if (tunnel_receive(&sandbox->tunnel, &input, &message, &err) < 0) {
+            report_forgery(sandbox);
+            break;
+        }
+        if (message)
+            pass_on(sandbox, message);
+    }
+    sandbox->delivering = false;
+    if (sandbox->destroyed)
+        free(sandbox);
+}
+
+static void take_output(struct relayed_sandbox *sandbox, const struct message *message)
+{
+    struct bytes bytes = message_part(message, 0);
+    enum stream stream = json_get_integer(message->header, "stream") ? STREAM_STDERR : STREAM_STDOUT;
+
+    if (sandbox->ready)
+        sandbox->base.listener->on_output(sandbox->base.context, stream, bytes);
+    else
+        buffer_append(&sandbox->log, bytes.data, bytes.length);
+}
+
+static void on_relay_message(void *context, struct message *received)
+{
+    struct relayed_sandbox *sandbox = context;
+    AUTO_MESSAGE struct message *message = received;
+
+    if (message_is(message, "hello") && !sandbox->greeted)
+        take_greeting(sandbox, message->header);
+    else if (message_is(message, "channel") && sandbox->greeted)
+        take_channel_bytes(sandbox, message_part(message, 0));
+    else if (message_is(message, "output"))
+        take_output(sandbox, message);
+    else if (message_is(message, "refused") &&
+             message_part(message, 0).length == sizeof(struct seccomp_notif))
+        take_refusal(sandbox, message_part(message, 0));
+    else if (message_is(message, "usage") && sandbox->template->metered)
+        take_usage(&sandbox->reported, message->header);
+    else if (message_is(message, "exit"))
+        report_exit(sandbox, (uint16_t)json_get_integer(message->header, "status"));
+    else
+        report_forgery(sandbox);
+}
+
+static void on_stream_close(void *context, const struct error *why)
+{
+    struct relayed_sandbox *sandbox = context;
+
+    if (why && sandbox->ready) {
+        report_forgery(sandbox);
+    } else if (measure(sandbox).memory_kills > sandbox->base.settled.memory_kills) {
+        report_exit(sandbox, SIGKILL); /* the kernel picked the relay or the runtime */
+    } else {
+        if (why)
+            buffer_append_string(&sandbox->log, "something other than lockgate's relay wrote to stdout\n");
+        fail(sandbox);
+    }
+}
+
+static void send_to_runner(struct sandbox *base, json_t *header, const struct bytes *parts, size_t part_count)
+{
+    tunnel_send(((struct relayed_sandbox *)base)->stream, header, parts, part_count);
+}
+
+/* The relay sends the output written so far ahead of each of the runner's messages. */
+static void drain(struct sandbox *base)
+{
+    (void)base;
+}
+
+static void interrupt(struct sandbox *base)
+{
+    link_send(((struct relayed_sandbox *)base)->stream, message_bare_header("interrupt"), NULL, 0);
+}
+
+static void pause_all(struct sandbox *base, bool paused)
+{
+    struct relayed_sandbox *sandbox = (struct relayed_sandbox *)base;
+    int64_t cpu_us = cgroup_read_usage(sandbox->cgroup).cpu_us;
+
+    sandbox->idle_cpu_us += idle_kernel_cpu_us(sandbox, cpu_us);
+    sandbox->cpu_at_pause_us = cpu_us;
+    base->refusal_count = 0;
+    sandbox->pause_time_us = paused ? clock_monotonic_us() : 0;
+    link_send(sandbox->stream, json_pack("{ss sb}", "type", "pause", "paused", paused), NULL, 0);
+}
+
+static int limit_memory(struct sandbox *base, size_t bytes, bool *by_runner, struct error *err)
+{
+    struct relayed_sandbox *sandbox = (struct relayed_sandbox *)base;
+    const struct relayed_template *template = sandbox->template;
+
+    *by_runner = false;
+    if (enforcer_of(sandbox) == ENFORCER_ENGINE) {
+        *by_runner = !sandbox->engine_limits_memory || bytes < template->plan.limits.memory_bytes;
+    } else if (enforcer_of(sandbox) != ENFORCER_GUEST) {
+        *by_runner = !template->cgroups->of[CGROUP_MEMORY];
+        return cgroup_limit_memory(sandbox->cgroup, bytes + template->runtime->overhead_bytes, err);
+    } else if (bytes != sandbox->memory_bytes) {
+        sandbox->memory_bytes = bytes;
+        link_send(sandbox->stream,
+                  json_pack("{ss sI}", "type", "limit", "memory_bytes",
+                            (json_int_t)bytes + (json_int_t)RELAY_MEMORY_BYTES),
+                  NULL, 0);
+    }
+    return 0;
+}
+
+static const struct sandbox_operations operations = {
+    send_to_runner, drain, interrupt, pause_all, limit_memory, read_usage, destroy,
+};
+
+static void send_setup(struct relayed_sandbox *sandbox)
+{
+    const struct relayed_template *template = sandbox->template;
+    const struct filter_program *filters[] = {&template->job_filter, &template->relay_filter};
+    const struct root_plan *files = &template->runner_files;
+    AUTO_FREE struct bytes *parts = xcalloc(COUNT_OF(filters) + files->count, sizeof(*parts));
+    size_t count = 0;
+
+    for (size_t i = 0; i < COUNT_OF(filters); i++)
+        parts[count++] = (struct bytes){(const char *)filters[i]->instructions,
+                                        filters[i]->length * sizeof(struct sock_filter)};
+    for (size_t i = 0; i < files->count; i++)
+        parts[count++] = buffer_bytes(&files->entries[i].content);
+    link_send(sandbox->stream, json_incref(template->settings), parts, count);
+}
+
+static int start(struct relayed_sandbox *sandbox, struct error *err)
+{
+    struct relayed_template *template = sandbox->template;
+    struct link_options options = {
+        .max_message_size = TUNNEL_CHUNK_SIZE + RELAY_HEADER_SIZE,
+        .max_header_size = RELAY_HEADER_SIZE,
+        .on_message = on_relay_message,
+        .on_close = on_stream_close,
+        .context = sandbox,
+    };
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_system(err, "socketpair");
+    AUTO_CLOSE int far_stream = ends[1];
+    sandbox->stream = link_new(template->loop, ends[0], &options);
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_system(err, "pipe");
+    AUTO_CLOSE int far_log = ends[1];
+    sandbox->log_fd = ends[0];
+    sandbox->log_readable = watch_new(template->loop, sandbox->log_fd, EV_READ, on_log, sandbox);
+
+    struct subprocess_context context = {.stream_fd = far_stream, .log_fd = far_log, .name = sandbox->name};
+    bool started = io_set_nonblocking(sandbox->log_fd, err) == 0 &&
+                   cgroup_open_join_files(sandbox->cgroup, &context.cgroup_join_fds, err) == 0 &&
+                   subprocess_start(&sandbox->child, &template->plan.child, &context, err) == 0;
+    fd_list_close(&context.cgroup_join_fds);
+    if (started)
+        send_setup(sandbox);
+    return started ? 0 : -1;
+}
+
+static struct cgroup *make_cgroup(const struct relayed_template *template, struct error *err)
+{
+    const struct job_limits *limits = &template->plan.limits;
+    int64_t tasks_per_process =
+        template->runtime->enforcer == ENFORCER_EMULATOR ? EMULATOR_TASKS_PER_PROCESS : 1;
+    struct cgroup_limits outer = {limits->memory_bytes + template->runtime->overhead_bytes,
+                                  limits->processes * tasks_per_process + RUNTIME_TASKS, limits->cpus, false};
+
+    return cgroup_new(template->cgroups, &outer, err);
+}
+
+struct sandbox *relayed_sandbox_new(struct sandbox_template *base, struct error *err)
+{
+    struct relayed_template *template = (struct relayed_template *)base;
+    const struct job_limits *limits = &template->plan.limits;
+    struct relayed_sandbox *sandbox = xmalloc(sizeof(*sandbox));
+    unsigned long long random = 0;
+
+    *sandbox = (struct relayed_sandbox){
+        .base = {.operations = &operations, .backend = template->kind, .missing = template->plan.missing},
+        .template = template,
+        .cgroup = make_cgroup(template, err),
+        .tunnel = {.max_message_size = limits->reply_bytes + limits->files_bytes + MIB,
+                   .max_header_size = limits->reply_bytes},
+        .log_fd = -1,
+        .log.cap = LOG_CAP,
+        .memory_bytes = limits->memory_bytes,
+    };
+    template->users++;
+    /* Several services may share one container engine. */
+    if (getrandom(&random, sizeof(random), 0) < 0)
+        random = (unsigned long long)clock_wall_us();
+    snprintf(sandbox->name, sizeof(sandbox->name), "lockgate-%016llx", random);
+    if (!sandbox->cgroup || start(sandbox, err) < 0) {
+        destroy(&sandbox->base);
+        return NULL;
+    }
+    return &sandbox->base;
+}

@@ -1,0 +1,143 @@
+#include "executor/backends/relay/runtime.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/paths.h"
+#include "executor/launcher/environment.h"
+
+enum {
+    /* Half the time after which `serve` takes a silent executor for hung. */
+    ANSWER_TIMEOUT_US = 10 * US_PER_SECOND
+};
+
+char *runtime_find_program(const char *name, const char *package, struct error *err)
+{
+    const char *variable = getenv("PATH");
+    AUTO_FREE char *folders = xasprintf("%s:/usr/bin:/usr/sbin", variable ? variable : "");
+
+    if (strchr(name, '/') && access(name, X_OK) == 0)
+        return xstrdup(name);
+    char *found = strchr(name, '/') ? NULL : host_find_command(name, folders);
+    if (!found)
+        error_format(err, 0, "cannot find the program %s (on Debian and Ubuntu: apt install %s)", name,
+                     package);
+    return found;
+}
+
+char *runtime_find(const struct runtime *runtime, const struct profile *profile, struct error *err)
+{
+    return runtime_find_program(profile->runtime && *profile->runtime ? profile->runtime : runtime->program,
+                                runtime->package, err);
+}
+
+static bool read_to_end(int fd, struct buffer *output)
+{
+    int64_t deadline_us = clock_monotonic_us() + ANSWER_TIMEOUT_US;
+    struct pollfd readable = {.fd = fd, .events = POLLIN};
+    char chunk[KIB];
+
+    for (int64_t left_us; (left_us = deadline_us - clock_monotonic_us()) > 0;) {
+        ssize_t count =
+            poll(&readable, 1, (int)(left_us / US_PER_MS)) > 0 ? read(fd, chunk, sizeof(chunk)) : -1;
+
+        if (count == 0)
+            return true;
+        if (count > 0)
+            buffer_append(output, chunk, (size_t)count);
+    }
+    return false;
+}
+
+int runtime_ask(const json_t *command, struct buffer *output, struct error *err)
+{
+    const char *program = json_string_value(json_array_get(command, 0));
+    struct subprocess_plan plan = {.command = (json_t *)command};
+    struct subprocess child;
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_system(err, "pipe");
+    AUTO_CLOSE int reader = ends[0];
+    int started = subprocess_start(&child, &plan,
+                                   &(struct subprocess_context){.stream_fd = -1, .log_fd = ends[1]}, err);
+    close(ends[1]);
+    if (started < 0)
+        return -1;
+    bool answered = read_to_end(reader, output);
+    int status = subprocess_wait(&child, answered ? ANSWER_TIMEOUT_US : 0);
+    if (!answered)
+        return error_set(err, "%s did not answer in %d s", program, ANSWER_TIMEOUT_US / US_PER_SECOND);
+    return status == 0 ? 0 : subprocess_explain(program, output, err);
+}
+
+json_t *runtime_environment(const char *python)
+{
+    char **variables = environment_new(python);
+    json_t *strings = runtime_words((const char *const *)variables);
+
+    environment_delete(variables);
+    return strings;
+}
+
+char *runtime_read_boot_code(struct error *err)
+{
+    AUTO_FREE char *path = paths_data("runner/boot.py", err);
+    AUTO_BUFFER struct buffer code = {0};
+
+    return path && buffer_read_file(&code, AT_FDCWD, path, err) == 0 ? buffer_take(&code) : NULL;
+}
+
+json_t *runtime_words(const char *const *words)
+{
+    json_t *list = json_array();
+
+    for (; *words; words++)
+        json_array_append_new(list, json_string_nocheck(*words));
+    return list;
+}
+
+json_t *runtime_plan_command(const struct runtime_plan *plan, const char *const *words, json_t *rest)
+{
+    json_t *command = runtime_words(words);
+
+    json_array_insert_new(command, 0, json_string_nocheck(plan->program));
+    json_array_extend(command, rest);
+    json_decref(rest);
+    return command;
+}
+
+void runtime_plan_name_root_user(struct runtime_plan *plan)
+{
+    for (size_t i = 0; i < plan->child.root.count; i++) {
+        struct root_entry *entry = &plan->child.root.entries[i];
+
+        if (strcmp(entry->path, "/etc/passwd") == 0)
+            buffer_append_string(&entry->content, "root:x:0:0:root:" SANDBOX_HOME_DIR ":/nonexistent\n");
+        else if (strcmp(entry->path, "/etc/group") == 0)
+            buffer_append_string(&entry->content, "root:x:0:\n");
+    }
+}
+
+json_t *runtime_plan_use_host_python(struct runtime_plan *plan, struct error *err)
+{
+    CLEANUP(host_python_release) struct host_python python = {0};
+
+    if (host_python_find(plan->profile->python, &python, err) < 0 ||
+        root_plan_make(&plan->child.root, &python, &plan->limits, false, err) < 0)
+        return NULL;
+    plan->child.confinement = SUBPROCESS_STAGED;
+    plan->child.environment = runtime_environment(python.path);
+    return json_pack("[o s s]", json_string_nocheck(python.path), "-c", plan->boot_code);
+}
+
+void runtime_plan_release(struct runtime_plan *plan)
+{
+    free(plan->program);
+    free(plan->boot_code);
+    subprocess_plan_release(&plan->child);
+    json_decref(plan->removal);
+}

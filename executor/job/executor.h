@@ -1,0 +1,18 @@
+/* The executor's state, shared by its jobs and sessions. role.c owns it. */
+#pragma once
+
+#include "executor/packages/packages.h"
+#include "executor/pool/pool_manager.h"
+
+struct executor {
+    struct role *role;
+    struct event_base *loop;
+    struct settings *settings;
+    struct link *scheduler; /* NULL while there is none */
+    struct pool_manager *pools;
+    struct pool_request probe;
+    struct packages packages;
+    bool single_use; /* `lockgate run`: the first job may be the only one, so none is prepared for */
+    TAILQ_HEAD(, running_job) jobs; /* the oldest first */
+    TAILQ_HEAD(, session_sandbox) sessions;
+};

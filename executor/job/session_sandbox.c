@@ -1,0 +1,115 @@
+#include "executor/job/session_sandbox.h"
+
+#include <stdlib.h>
+
+enum {
+    LATE_OUTPUT_CAP = 64 * 1024,
+    FIRST_CHECK_US = US_PER_SECOND,
+    CHECK_PERIOD_US = 15 * US_PER_SECOND,
+    /* Stopping is not instant, and neither is the kernel's work on behalf of what was stopped. */
+    IDLE_CPU_ALLOWANCE_US = 250 * US_PER_MS,
+};
+
+static void end(struct session_sandbox *session, const char *reason)
+{
+    link_send(session->executor->scheduler, HEADER(session_ended_message, session->number, reason), NULL, 0);
+    session_sandbox_delete(session);
+}
+
+static void on_message(void *context, struct message *message)
+{
+    (void)message;
+    end(context, "its code " FORGERY);
+}
+
+static void on_output(void *context, enum stream stream, struct bytes bytes)
+{
+    struct session_sandbox *session = context;
+
+    buffer_append(&session->late_output[stream], bytes.data, bytes.length);
+}
+
+static void on_exit_while_idle(void *context, int status)
+{
+    (void)status;
+    end(context, "its interpreter exited");
+}
+
+static void on_violation(void *context, const char *what)
+{
+    AUTO_FREE char *reason = xasprintf("its code %s", what);
+
+    end(context, reason);
+}
+
+static void on_failure(void *context, const struct error *why)
+{
+    end(context, why->message);
+}
+
+static const struct sandbox_listener listener = {on_message, on_output, on_exit_while_idle, on_violation,
+                                                 on_failure};
+
+static void on_watchdog(void *context)
+{
+    struct session_sandbox *session = context;
+    struct sandbox *sandbox = session->sandbox;
+
+    if (sandbox->operations->usage(sandbox).cpu_us - sandbox->settled.cpu_us > IDLE_CPU_ALLOWANCE_US)
+        end(session, "its code kept running between blocks");
+    else
+        timer_start(session->watchdog, CHECK_PERIOD_US);
+}
+
+void session_sandbox_pause(struct session_sandbox *session)
+{
+    denials_clear(&session->sandbox->denials);
+    session->sandbox->listener = &listener;
+    session->sandbox->context = session;
+    session->sandbox->operations->pause(session->sandbox, true);
+    timer_start(session->watchdog, FIRST_CHECK_US);
+}
+
+void session_sandbox_resume(struct session_sandbox *session)
+{
+    timer_stop(session->watchdog);
+    session->sandbox->operations->pause(session->sandbox, false);
+}
+
+struct session_sandbox *session_sandbox_new(struct executor *executor, int64_t number,
+                                            struct sandbox *sandbox, size_t memory_bytes)
+{
+    struct session_sandbox *session = xmalloc(sizeof(*session));
+
+    *session = (struct session_sandbox){
+        .executor = executor,
+        .number = number,
+        .sandbox = sandbox,
+        .memory_bytes = memory_bytes,
+        .late_output = {{.cap = LATE_OUTPUT_CAP}, {.cap = LATE_OUTPUT_CAP}},
+        .watchdog = timer_new(executor->loop, on_watchdog, session),
+    };
+    TAILQ_INSERT_TAIL(&executor->sessions, session, siblings);
+    return session;
+}
+
+struct session_sandbox *session_sandbox_find(const struct executor *executor, int64_t number)
+{
+    struct session_sandbox *session;
+
+    TAILQ_FOREACH (session, &executor->sessions, siblings)
+        if (session->number == number)
+            break;
+    return session;
+}
+
+void session_sandbox_delete(struct session_sandbox *session)
+{
+    TAILQ_REMOVE(&session->executor->sessions, session, siblings);
+    session->sandbox->operations->destroy(session->sandbox);
+    for (size_t i = 0; i < STREAM_COUNT; i++)
+        buffer_release(&session->late_output[i]);
+    timer_free(session->watchdog);
+    package_tree_release(session->package_tree);
+    free(session);
+}

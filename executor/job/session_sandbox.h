@@ -1,0 +1,29 @@
+/* A sandbox that is kept between blocks. While no job has it, its processes are stopped, and watched. */
+#pragma once
+
+#include "executor/job/executor.h"
+
+struct session_sandbox {
+    TAILQ_ENTRY(session_sandbox) siblings;
+    struct executor *executor;
+    int64_t number;
+    struct sandbox *sandbox;
+    size_t memory_bytes; /* as opened; a block may ask for less */
+    bool has_run_code;   /* from then on, nothing that its runner says is known to be the runner's */
+    int64_t interrupt_count;
+    struct buffer late_output[STREAM_COUNT]; /* written after its last block ended, for the next one */
+    struct timer *watchdog;
+    struct package_tree *package_tree; /* its own, or NULL */
+};
+
+/* Takes over the sandbox. */
+struct session_sandbox *session_sandbox_new(struct executor *executor, int64_t number,
+                                            struct sandbox *sandbox, size_t memory_bytes);
+struct session_sandbox *session_sandbox_find(const struct executor *executor, int64_t number);
+/* Destroys the sandbox. */
+void session_sandbox_delete(struct session_sandbox *session);
+
+/* Takes the sandbox back from a job. */
+void session_sandbox_pause(struct session_sandbox *session);
+/* For a job, which must then set its own listener. */
+void session_sandbox_resume(struct session_sandbox *session);

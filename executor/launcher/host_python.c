@@ -1,0 +1,215 @@
+#include "executor/launcher/host_python.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <link.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/io.h"
+#include "common/paths.h"
+
+#define DEFAULT_SEARCH_PATH "/usr/local/bin:/usr/bin:/bin"
+
+/* Libraries and data that ordinary code and the scientific stack look for. No programs, no settings. */
+static const char *const system_trees[] = {
+    "/usr/lib",
+    "/usr/lib64",
+    "/lib",
+    "/lib64",
+    "/usr/local/lib",
+    "/etc/ld.so.cache",
+    "/etc/alternatives", /* Debian's BLAS is linked through here */
+    "/usr/share/zoneinfo",
+    "/usr/share/fonts",
+    "/usr/share/matplotlib",
+    "/etc/matplotlibrc",
+    "/etc/mime.types",
+};
+
+/* Beneath an installation's or a virtual environment's prefix. */
+static const char *const prefix_trees[] = {"lib", "lib64", "pyvenv.cfg", "share/zoneinfo", "fonts"};
+
+char *host_find_command(const char *name, const char *folders)
+{
+    AUTO_FREE char *copy = xstrdup(folders);
+
+    for (char *rest = copy, *folder; (folder = strsep(&rest, ":"));) {
+        AUTO_FREE char *candidate = xasprintf("%s/%s", folder, name);
+
+        if (folder[0] == '/' && access(candidate, X_OK) == 0)
+            return xstrdup(candidate);
+    }
+    return NULL;
+}
+
+/* Fails with err->number ENOEXEC if the file is not ELF. */
+static char *read_loader(const char *path, struct error *err)
+{
+    AUTO_CLOSE int fd = access(path, X_OK) < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    ElfW(Ehdr) file;
+    ElfW(Phdr) segment;
+    char loader[PATH_MAX] = "";
+
+    if (fd < 0) {
+        error_format_system(err, "%s", path);
+        return NULL;
+    }
+    if (pread(fd, &file, sizeof(file), 0) != (ssize_t)sizeof(file) ||
+        memcmp(file.e_ident, ELFMAG, SELFMAG) != 0) {
+        error_format(err, ENOEXEC, "%s is not a program", path);
+        return NULL;
+    }
+    for (size_t i = 0; i < file.e_phnum; i++) {
+        if (pread(fd, &segment, sizeof(segment), (off_t)(file.e_phoff + i * sizeof(segment))) !=
+            (ssize_t)sizeof(segment))
+            break;
+        if (segment.p_type == PT_INTERP && pread(fd, loader, sizeof(loader) - 1, (off_t)segment.p_offset) < 0)
+            loader[0] = '\0';
+    }
+    return xstrdup(loader);
+}
+
+/* The input travels by a file, because it may hold a password and arguments are public. */
+int host_python_ask(const char *python, const char *flags, const char *script, struct bytes input,
+                    struct buffer *answer, struct error *err)
+{
+    AUTO_FREE char *path = paths_data(script, err);
+    char *const arguments[] = {(char *)python, (char *)flags, path, NULL};
+    AUTO_CLOSE int input_fd = memfd_create("question", MFD_CLOEXEC);
+    AUTO_CLOSE int output_fd = memfd_create("answer", MFD_CLOEXEC);
+    posix_spawn_file_actions_t actions;
+    pid_t pid;
+
+    if (!path || io_write_all(input_fd, input, err) < 0)
+        return -1;
+    lseek(input_fd, 0, SEEK_SET);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, input_fd, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
+    int failure = posix_spawn(&pid, python, &actions, NULL, arguments, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (failure)
+        return error_set(err, "start %s: %s", python, strerror(failure));
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    lseek(output_fd, 0, SEEK_SET);
+    return buffer_read_fd(answer, output_fd, err);
+}
+
+static char *ask_wrapper(const char *wrapper, struct error *err)
+{
+    AUTO_BUFFER struct buffer answer = {.cap = PATH_MAX};
+
+    if (host_python_ask(wrapper, "-I", "runner/where.py", bytes_of(""), &answer, err) == 0 &&
+        buffer_bytes(&answer).data[0] == '/')
+        return buffer_take(&answer);
+    error_format(err, 0, "%s is not a Python interpreter", wrapper);
+    return NULL;
+}
+
+/* The prefix is the folder above bin/. */
+static void add_installation(json_t *trees, const char *program)
+{
+    AUTO_FREE char *copy = xstrdup(program);
+    const char *prefix = dirname(dirname(copy));
+
+    json_array_append_new(trees, json_string_nocheck(program));
+    for (size_t i = 0; i < COUNT_OF(prefix_trees); i++) {
+        AUTO_FREE char *path = xasprintf("%s/%s", strcmp(prefix, "/") == 0 ? "" : prefix, prefix_trees[i]);
+
+        json_array_append_new(trees, json_string_nocheck(path));
+    }
+}
+
+/* A virtual environment made with --copies has no link to its base, only a `home = .../bin` line. */
+static void add_base_of_environment(json_t *trees, const char *program)
+{
+    AUTO_FREE char *copy = xstrdup(program);
+    AUTO_FREE char *path = xasprintf("%s/pyvenv.cfg", dirname(dirname(copy)));
+    AUTO_BUFFER struct buffer text = {.cap = 64 * KIB};
+    static const char key[] = "home = /";
+    struct error ignored;
+
+    if (buffer_read_file(&text, AT_FDCWD, path, &ignored) < 0)
+        return;
+    for (char *rest = text.data, *line; (line = strsep(&rest, "\r\n"));) {
+        if (strncmp(line, key, strlen(key)) == 0) {
+            AUTO_FREE char *base = xasprintf("/%s/python3", line + strlen(key));
+
+            add_installation(trees, base);
+        }
+    }
+}
+
+/* Resolves the folders but not the last link, so that no ".." is left. */
+static char *tidy(const char *path)
+{
+    const char *name = strrchr(path, '/') + 1;
+    AUTO_FREE char *folder = xmemdup((struct bytes){path, (size_t)(name - path)});
+    AUTO_FREE char *resolved = realpath(folder, NULL);
+
+    return xasprintf("%s/%s", resolved ? resolved : folder, name);
+}
+
+static int locate(const char *name, struct host_python *out, struct error *err)
+{
+    const char *folders = getenv("PATH");
+
+    out->path =
+        strchr(name, '/') ? xstrdup(name) : host_find_command(name, folders ? folders : DEFAULT_SEARCH_PATH);
+    if (!out->path)
+        return error_set(err, "%s is not on PATH", name);
+    out->loader = read_loader(out->path, err);
+    if (!out->loader && err->number == ENOEXEC) {
+        AUTO_FREE char *wrapper = out->path;
+
+        out->path = ask_wrapper(wrapper, err);
+        out->loader = out->path ? read_loader(out->path, err) : NULL;
+    }
+    if (!out->loader)
+        return -1;
+    AUTO_FREE char *untidy = out->path;
+    out->path = tidy(untidy);
+    return 0;
+}
+
+int host_python_find(const char *name, struct host_python *out, struct error *err)
+{
+    *out = (struct host_python){0};
+    if (locate(name, out, err) < 0) {
+        host_python_release(out);
+        return error_prefix(err, "cannot use the Python interpreter (name one with --python)");
+    }
+    AUTO_FREE char *real = realpath(out->path, NULL);
+
+    out->trees = json_array();
+    for (size_t i = 0; i < COUNT_OF(system_trees); i++)
+        json_array_append_new(out->trees, json_string(system_trees[i]));
+    add_installation(out->trees, real ? real : out->path);
+    add_installation(out->trees, out->path);
+    add_base_of_environment(out->trees, out->path);
+    if (*out->loader)
+        json_array_append_new(out->trees, json_string_nocheck(out->loader));
+    return 0;
+}
+
+void host_python_release(struct host_python *interpreter)
+{
+    free(interpreter->path);
+    free(interpreter->loader);
+    json_decref(interpreter->trees);
+    *interpreter = (struct host_python){0};
+}
+
+int host_python_check(const char *name, struct error *err)
+{
+    CLEANUP(host_python_release) struct host_python python = {0};
+
+    return host_python_find(name, &python, err);
+}

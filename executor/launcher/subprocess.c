@@ -1,0 +1,237 @@
+#include "executor/launcher/subprocess.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/text.h"
+#include "executor/guest/jail/scratch.h"
+#include "executor/launcher/launch.h"
+#include "executor/launcher/root.h"
+
+#define BUILD_DIR "/dev" /* any folder that exists; it is uncovered again */
+#define CGROUP_DIR "/sys/fs/cgroup"
+#define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
+#define STAGE_NAMESPACES \
+    (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWNET)
+
+enum {
+    SHOWN_LOG_SIZE = 600,
+    /* Above every descriptor that a child is given. */
+    PARKING_FD = 2 * IO_MAX_FDS,
+};
+
+/* The caller's own user, unless it may hand out one that owns nothing. */
+static uid_t pick_spare_uid(const struct subprocess_plan *plan)
+{
+    uint32_t random = 0;
+
+    if (plan->confinement == SUBPROCESS_PLAIN || plan->keeps_user || !launch_has_spare_uids())
+        return 0;
+    if (getrandom(&random, sizeof(random), 0) < 0)
+        random = (uint32_t)clock_monotonic_us();
+    return (uid_t)(FIRST_SPARE_UID + 1 + random % (ZYGOTE_UID_COUNT - 1));
+}
+
+/* scratch_mount works on absolute paths, so this steps into the root and out again. */
+static int mount_scratch(const struct scratch_spec *spec, struct error *err)
+{
+    AUTO_CLOSE int host_root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (chroot(STAGE_ROOT) < 0)
+        return error_system(err, "enter the sandbox's root");
+    if (scratch_mount(spec, 0, err) < 0)
+        return -1;
+    return fchdir(host_root) < 0 || chroot(".") < 0 ? error_system(err, "leave the sandbox's root") : 0;
+}
+
+/*
+ * A runtime that could write to cgroups would move the job out of the one that limits it, and runc does not
+ * start without any. So it gets cgroup v2, read-only, on every host. The tmpfs lets that be mounted twice.
+ */
+static int protect_cgroups(void)
+{
+    if (access(CGROUP_DIR, F_OK) < 0)
+        return 0;
+    if (unshare(CLONE_NEWCGROUP) < 0 || mount("none", CGROUP_DIR, "tmpfs", INERT | MS_RDONLY, NULL) < 0)
+        return -1;
+    return mount("none", CGROUP_DIR, "cgroup2", INERT | MS_RDONLY, NULL);
+}
+
+static int set_stage(const struct subprocess_plan *plan, struct error *err)
+{
+    umask(S_IWGRP | S_IWOTH);
+    if (root_build(&plan->root, BUILD_DIR, err) < 0)
+        return -1;
+    if (mount("stage", STAGE_DIR, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755") < 0 ||
+        mkdir(STAGE_ROOT, 0755) < 0 || mount(BUILD_DIR, STAGE_ROOT, NULL, MS_MOVE, NULL) < 0 ||
+        mount(NULL, STAGE_ROOT, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
+        return error_system(err, "move the root into place");
+    if (mount("proc", "/proc", "proc", INERT, NULL) < 0 || protect_cgroups() < 0 ||
+        launch_hide_host_name() < 0)
+        return error_system(err, "hide the host");
+    if (plan->oci_config &&
+        io_create_file(AT_FDCWD, STAGE_DIR "/config.json", bytes_of(plan->oci_config), 0644, err) < 0)
+        return -1;
+    if (plan->root.scratch.size_bytes > 0 && mount_scratch(&plan->root.scratch, err) < 0)
+        return -1;
+    return plan->finish_stage ? plan->finish_stage(plan, err) : 0;
+}
+
+/* In two steps, since a source may be another's target. */
+static int arrange_descriptors(const struct subprocess_plan *plan, const struct subprocess_context *context,
+                               struct error *err)
+{
+    bool stream_is_standard = context->stream_fd >= 0 && !plan->stream_follows;
+    struct fd_list all = {{stream_is_standard ? context->stream_fd : open("/dev/null", O_RDONLY | O_CLOEXEC),
+                           stream_is_standard ? context->stream_fd : context->log_fd, context->log_fd},
+                          STDERR_FILENO + 1};
+
+    for (size_t i = 0; i < plan->fds.count; i++)
+        all.fds[all.count++] = plan->fds.fds[i];
+    if (plan->stream_follows)
+        all.fds[all.count++] = context->stream_fd;
+    for (size_t i = 0; i < all.count; i++)
+        all.fds[i] = fcntl(all.fds[i], F_DUPFD_CLOEXEC, PARKING_FD);
+    for (size_t i = 0; i < all.count; i++)
+        if (dup2(all.fds[i], (int)i) < 0)
+            return error_system(err, "arrange descriptors");
+    closefrom((int)all.count);
+    return 0;
+}
+
+static char **string_array(const json_t *strings, const char *name)
+{
+    char **array = xcalloc(json_array_size(strings) + 1, sizeof(*array));
+
+    for (size_t i = 0; i < json_array_size(strings); i++) {
+        const char *string = json_string_value(json_array_get(strings, i));
+
+        array[i] = (char *)(name && strcmp(string, SUBPROCESS_NAME_ARGUMENT) == 0 ? name : string);
+    }
+    return array;
+}
+
+static int give_up_the_host(const struct subprocess_plan *plan, uid_t spare, struct error *err)
+{
+    if (spare && setgroups(plan->extra_group ? 1 : 0, &plan->extra_group) < 0)
+        return error_system(err, "leave root's groups");
+    if (plan->confinement == SUBPROCESS_STAGED && set_stage(plan, err) < 0)
+        return error_prefix(err, "cannot build the sandbox's root (" DOCTOR_HINT ")");
+    if (plan->confinement == SUBPROCESS_UNPRIVILEGED && spare &&
+        (setresgid(spare, spare, spare) < 0 || setresuid(spare, spare, spare) < 0))
+        return error_system(err, "become user %u", spare);
+    return 0;
+}
+
+/* `go_fd` brings one byte when the user namespace is mapped, and hangs up if the executor dies. */
+static int become(const struct subprocess_plan *plan, const struct subprocess_context *context, uid_t spare,
+                  int go_fd, struct error *err)
+{
+    char **arguments = string_array(plan->command, context->name);
+    char go;
+
+    launch_reset_signals();
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || read(go_fd, &go, 1) != 1)
+        return error_set(err, "the executor did not map the users");
+    for (size_t i = 0; i < context->cgroup_join_fds.count; i++)
+        if (io_write_all(context->cgroup_join_fds.fds[i], bytes_of("0"), err) < 0)
+            return error_prefix(err, "join the cgroup");
+    if (arrange_descriptors(plan, context, err) < 0 || give_up_the_host(plan, spare, err) < 0)
+        return -1;
+    /* A change of user clears the death signal. If the executor died meanwhile, its stream has closed. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || setsid() < 0 || chdir("/") < 0)
+        return error_system(err, "detach from the executor");
+    execve(arguments[0], arguments, plan->environment ? string_array(plan->environment, NULL) : environ);
+    return error_system(err, "start %s (every user must be able to run it)", arguments[0]);
+}
+
+int subprocess_start(struct subprocess *child, const struct subprocess_plan *plan,
+                     const struct subprocess_context *context, struct error *err)
+{
+    bool staged = plan->confinement == SUBPROCESS_STAGED;
+    uid_t spare = pick_spare_uid(plan);
+    int ends[2];
+
+    *child = (struct subprocess){.pidfd = -1};
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_system(err, "pipe");
+    AUTO_CLOSE int go_reader = ends[0];
+    AUTO_CLOSE int go_writer = ends[1];
+    /* Skipping glibc's fork is safe here: there is one thread, and the child goes on to exec. */
+    pid_t pid = (pid_t)syscall(SYS_clone, (staged ? STAGE_NAMESPACES : 0) | SIGCHLD, NULL, NULL, NULL, NULL);
+    if (pid < 0)
+        return error_system(err, staged ? "cannot make namespaces (" DOCTOR_HINT ")" : "fork");
+    if (pid == 0) {
+        fd_close(&go_writer);
+        dup2(context->log_fd, STDERR_FILENO);
+        become(plan, context, spare, go_reader, err);
+        dprintf(STDERR_FILENO, "%s\n", err->message);
+        _exit(EXIT_FAILURE);
+    }
+    *child = (struct subprocess){pid, (int)syscall(SYS_pidfd_open, pid, 0)};
+    if (child->pidfd < 0)
+        error_format_system(err, "pidfd_open");
+    else if ((!staged || launch_map_users(pid, spare, 1, err) == 0) &&
+             io_write_all(go_writer, bytes_of("."), err) == 0)
+        return 0;
+    subprocess_wait(child, 0);
+    return -1;
+}
+
+void subprocess_kill(const struct subprocess *child)
+{
+    if (child->pid > 0)
+        kill(child->pid, SIGKILL);
+}
+
+int subprocess_wait(struct subprocess *child, int64_t timeout_us)
+{
+    struct pollfd ended = {.fd = child->pidfd, .events = POLLIN};
+    int status = 0;
+
+    if (TEMP_FAILURE_RETRY(poll(&ended, 1, timeout_us < 0 ? -1 : (int)(timeout_us / US_PER_MS))) <= 0)
+        subprocess_kill(child);
+    if (child->pid > 0)
+        TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0));
+    child->pid = 0;
+    fd_close(&child->pidfd);
+    return status;
+}
+
+int subprocess_explain(const char *program, const struct buffer *log, struct error *err)
+{
+    AUTO_BUFFER struct buffer shown = {0};
+    struct bytes text = buffer_bytes(log);
+
+    while (text.length > 0 && isspace((unsigned char)text.data[text.length - 1]))
+        text.length--;
+    size_t skipped = text.length - MIN(text.length, SHOWN_LOG_SIZE);
+    text_append_printable(&shown, (struct bytes){text.data + skipped, text.length - skipped}, true);
+    return error_set(err, "%s ended%s%s", program, text.length ? ": " : "", buffer_bytes(&shown).data);
+}
+
+void subprocess_plan_release(struct subprocess_plan *plan)
+{
+    json_decref(plan->command);
+    json_decref(plan->environment);
+    free(plan->oci_config);
+    fd_list_close(&plan->fds);
+    root_plan_release(&plan->root);
+}
