@@ -1,7 +1,7 @@
 /* lockgate doctor */
-#include "doctor/doctor.h"
 #include "cli/commands.h"
 #include "cli/shared_flags.h"
+#include "doctor/diagnosis.h"
 
 int command_doctor(int argc, char **argv)
 {

@@ -1,7 +1,7 @@
 /* lockgate replay */
-#include "replay/replay.h"
 #include "cli/commands.h"
 #include "cli/shared_flags.h"
+#include "replay/replay_run.h"
 #include "service/systemd.h"
 
 static const char description[] =

@@ -1,7 +1,7 @@
 /* lockgate run */
-#include "clients/c/run.h"
 #include "cli/commands.h"
 #include "cli/shared_flags.h"
+#include "clients/c/run_program.h"
 
 int command_run(int argc, char **argv)
 {

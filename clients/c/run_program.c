@@ -1,4 +1,4 @@
-#include "clients/c/run.h"
+#include "clients/c/run_program.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "replay/replay.h"
+#include "replay/replay_run.h"
 
 #include <errno.h>
 #include <stdlib.h>

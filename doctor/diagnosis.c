@@ -1,4 +1,4 @@
-#include "doctor/doctor.h"
+#include "doctor/diagnosis.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
