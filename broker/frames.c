@@ -92,14 +92,12 @@ int socket_events(void *socket)
     return zmq_getsockopt(socket, ZMQ_EVENTS, &events, &size) == 0 ? events : 0;
 }
 
-struct event *socket_watch(struct event_base *loop, void *socket, event_callback_fn callback, void *context)
+struct watch *socket_watch(struct event_base *loop, void *socket, loop_callback *callback, void *context)
 {
     int fd = -1;
     size_t size = sizeof(fd);
 
     if (zmq_getsockopt(socket, ZMQ_FD, &fd, &size) < 0)
         return NULL;
-    struct event *signalled = event_new(loop, fd, EV_READ | EV_PERSIST, callback, context);
-    event_add(signalled, NULL);
-    return signalled;
+    return watch_new(loop, fd, EV_READ, callback, context);
 }

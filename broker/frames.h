@@ -1,10 +1,10 @@
 /* One multipart ZeroMQ message, in and out. Nothing here blocks. */
 #pragma once
 
-#include <event2/event.h>
 #include <zmq.h>
 
 #include "common/base.h"
+#include "common/loop.h"
 
 #define AUTO_FRAMES CLEANUP(frames_release)
 
@@ -30,5 +30,5 @@ int frames_send(void *socket, const struct bytes *head, size_t head_count, const
                 size_t body_count);
 /* The socket's ZMQ_POLLIN and ZMQ_POLLOUT. Its ZMQ_FD only signals again after this has been called. */
 int socket_events(void *socket);
-/* Has the loop call back on each such signal. The caller frees the event; NULL on failure. */
-struct event *socket_watch(struct event_base *loop, void *socket, event_callback_fn callback, void *context);
+/* Has the loop call back on each such signal. NULL on failure. */
+struct watch *socket_watch(struct event_base *loop, void *socket, loop_callback *callback, void *context);

@@ -21,14 +21,15 @@ static const char *const listening_syscalls[] = {ZEROMQ_SYSCALLS, "bind",   "lis
                                                  "accept4",       "accept", NULL};
 static const char *const connecting_syscalls[] = {ZEROMQ_SYSCALLS, "connect", NULL};
 
-double profiles_largest_limit(json_t *profiles, const char *name)
+struct limits largest_sizes(const struct settings *settings)
 {
-    double largest = 0;
-    const char *key;
-    json_t *profile;
+    struct limits largest = {0};
 
-    json_object_foreach (profiles, key, profile)
-        largest = MAX(largest, json_get_number(json_object_get(profile, "limits"), name));
+    FOR_EACH (profile, settings->profiles) {
+        largest.code_kib = MAX(largest.code_kib, profile->limits.code_kib);
+        largest.files_mib = MAX(largest.files_mib, profile->limits.files_mib);
+        largest.output_kib = MAX(largest.output_kib, profile->limits.output_kib);
+    }
     return largest;
 }
 

@@ -1,7 +1,7 @@
 /* How the roles that hold ZeroMQ sockets confine themselves. */
 #pragma once
 
-#include "common/json.h"
+#include "config/settings.h"
 
 enum socket_use {
     SOCKETS_LISTEN, /* it can make sockets, which a reload needs, but not open, remove or connect to anything
@@ -9,7 +9,7 @@ enum socket_use {
     SOCKETS_CONNECT /* it can connect, but not listen or open anything */
 };
 
-/* The largest value of one of the profiles' limits. */
-double profiles_largest_limit(json_t *profiles, const char *name);
+/* For code, files and output: the most that any of the profiles allows. */
+struct limits largest_sizes(const struct settings *settings);
 /* `message_size` is that of the largest valid message. Call it before ZeroMQ starts its threads. */
 int lockdown_for_sockets(enum socket_use use, size_t message_size, struct error *err);

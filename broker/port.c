@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "common/clock.h"
 #include "common/endpoint.h"
 
 enum {
@@ -29,8 +28,8 @@ struct listeners {
 
 struct port {
     void *socket;
-    struct event *signalled;
-    struct event *timer;
+    struct watch *signalled;
+    struct timer *timer;
     int64_t wake_at_us; /* 0 while the timer is off */
     struct listener **listeners;
     size_t listener_count;
@@ -53,10 +52,10 @@ static struct listener *find_listener(const struct listeners *listeners, const c
     return listener;
 }
 
-int listeners_open(struct listeners *listeners, const json_t *endpoints, bool encrypted, struct error *err)
+int listeners_open(struct listeners *listeners, struct texts endpoints, bool encrypted, struct error *err)
 {
-    for (size_t i = 0; i < json_array_size(endpoints); i++) {
-        const char *endpoint = json_string_value(json_array_get(endpoints, i));
+    for (size_t i = 0; i < endpoints.count; i++) {
+        const char *endpoint = endpoints.items[i];
 
         if (endpoint_check(endpoint, encrypted, err) < 0)
             return -1;
@@ -131,13 +130,11 @@ static int bind_listener(struct port *port, struct listener *listener, struct er
     return 0;
 }
 
-static void on_event(evutil_socket_t fd, short events, void *context)
+static void on_event(void *context)
 {
     struct port *port = context;
 
-    (void)fd;
-    (void)events;
-    event_del(port->timer);
+    timer_stop(port->timer);
     port->wake_at_us = 0;
     port->on_wake(port->context);
 }
@@ -145,16 +142,13 @@ static void on_event(evutil_socket_t fd, short events, void *context)
 static int start(struct port *port, struct event_base *loop, struct listeners *listeners,
                  const struct port_options *options, struct error *err)
 {
-    port->timer = evtimer_new(loop, on_event, port);
+    port->timer = timer_new(loop, on_event, port);
     if (!port->socket || !configure(port->socket, options) ||
         !(port->signalled = socket_watch(loop, port->socket, on_event, port)))
         return error_system(err, "make a ZeroMQ socket");
-    for (size_t i = 0; i < json_array_size(options->endpoints); i++) {
-        const char *endpoint = json_string_value(json_array_get(options->endpoints, i));
-
-        if (bind_listener(port, find_listener(listeners, endpoint), err) < 0)
+    FOR_EACH (endpoint, options->endpoints)
+        if (bind_listener(port, find_listener(listeners, *endpoint), err) < 0)
             return -1;
-    }
     port_wake(port, 0);
     return 0;
 }
@@ -166,7 +160,7 @@ struct port *port_new(struct event_base *loop, void *zmq, struct listeners *list
 
     *port = (struct port){
         .socket = zmq_socket(zmq, options->type),
-        .listeners = xcalloc(json_array_size(options->endpoints), sizeof(struct listener *)),
+        .listeners = xcalloc(options->endpoints.count, sizeof(struct listener *)),
         .on_wake = options->on_wake,
         .context = options->context,
     };
@@ -180,9 +174,8 @@ void port_delete(struct port *port, int linger_ms)
 {
     if (!port)
         return;
-    if (port->signalled)
-        event_free(port->signalled);
-    event_free(port->timer);
+    watch_free(port->signalled);
+    timer_free(port->timer);
     if (port->socket) {
         set_integer(port->socket, ZMQ_LINGER, linger_ms);
         zmq_close(port->socket);
@@ -202,10 +195,9 @@ void *port_socket(const struct port *port)
 void port_wake(struct port *port, int64_t delay_us)
 {
     int64_t at_us = clock_monotonic_us() + delay_us;
-    struct timeval delay = clock_timeval(delay_us);
 
     if (!port || (port->wake_at_us && port->wake_at_us <= at_us))
         return;
     port->wake_at_us = at_us;
-    evtimer_add(port->timer, &delay);
+    timer_start(port->timer, delay_us);
 }

@@ -4,21 +4,21 @@
 #include <event2/event.h>
 
 #include "broker/frames.h"
-#include "common/json.h"
+#include "protocol/field.h"
 
 /* The listening descriptors, by endpoint. They outlive ports, so replacing a port refuses no connection. */
 struct listeners;
 
 struct listeners *listeners_new(void);
 /* Listens on each endpoint in the list, unless it does already. */
-int listeners_open(struct listeners *listeners, const json_t *endpoints, bool encrypted, struct error *err);
+int listeners_open(struct listeners *listeners, struct texts endpoints, bool encrypted, struct error *err);
 /* Closes those that no port uses. */
 void listeners_prune(struct listeners *listeners);
 void listeners_delete(struct listeners *listeners);
 
 struct port_options {
     int type;               /* ZMQ_ROUTER, ZMQ_PULL, ... */
-    json_t *endpoints;      /* all opened in `listeners` */
+    struct texts endpoints; /* all opened in `listeners` */
     const char *domain;     /* tells the ZAP handler whose socket it is */
     const char *secret_key; /* Z85; NULL for no encryption */
     int64_t max_frame_size; /* a larger frame ends its connection */

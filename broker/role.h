@@ -1,14 +1,12 @@
 /*
  * The roles between clients and the other stages. All run without capabilities and can open no file.
  *
- *   broker     front/       ZeroMQ sockets, CURVE keys and the decoding of requests. It holds nothing that
+ *   broker     frontend/    ZeroMQ sockets, CURVE keys and the decoding of requests. It holds nothing that
  *                           cannot be lost: a client can crash it, and no admitted job is affected.
  *   scheduler  scheduler/   Quotas, queues, sessions, and each job from admission to its final record. It has
  *                           no keys and no network, only its links to the other roles.
  *   gateway    remote/      The socket that workers on other hosts join.
  *   uplink     remote/      A worker's end of that.
- *
- * channel.h and remote/trunk.h list what they say to each other.
  */
 #pragma once
 

@@ -24,7 +24,7 @@ enum {
 
 struct zap {
     void *socket;
-    struct event *signalled;
+    struct watch *signalled;
     zap_decision *allows;
     void *context;
     int64_t quiet_until_us; /* refused clients retry, and must not fill the log */
@@ -60,12 +60,10 @@ static void answer(struct zap *zap, const struct frames *request)
     frames_send(zap->socket, frames, ZAP_REQUEST_ID + 1, verdict, COUNT_OF(verdict));
 }
 
-static void on_signal(evutil_socket_t fd, short events, void *context)
+static void on_signal(void *context)
 {
     struct zap *zap = context;
 
-    (void)fd;
-    (void)events;
     while (socket_events(zap->socket) & ZMQ_POLLIN) {
         AUTO_FRAMES struct frames request = {0};
 
@@ -86,7 +84,7 @@ struct zap *zap_new(struct event_base *loop, void *zmq, zap_decision *allows, vo
         zap_delete(zap);
         return NULL;
     }
-    on_signal(-1, 0, zap);
+    on_signal(zap);
     return zap;
 }
 
@@ -94,8 +92,7 @@ void zap_delete(struct zap *zap)
 {
     if (!zap)
         return;
-    if (zap->signalled)
-        event_free(zap->signalled);
+    watch_free(zap->signalled);
     if (zap->socket)
         zmq_close(zap->socket);
     free(zap);

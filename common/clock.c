@@ -24,6 +24,11 @@ int64_t clock_wall_us(void)
     return read_us(CLOCK_REALTIME);
 }
 
+int64_t seconds_to_us(double seconds)
+{
+    return (int64_t)(seconds * US_PER_SECOND);
+}
+
 struct timeval clock_timeval(int64_t span_us)
 {
     if (span_us < 0)

@@ -13,5 +13,6 @@ enum {
 int64_t clock_monotonic_us(void);
 /* Since the Unix epoch. */
 int64_t clock_wall_us(void);
+int64_t seconds_to_us(double seconds);
 /* For libevent's timers. A negative span counts as zero. */
 struct timeval clock_timeval(int64_t span_us);

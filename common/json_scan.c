@@ -5,7 +5,6 @@
 #include <string.h>
 #include <utf8proc.h>
 
-#include "protocol/channel.h"
 
 enum {
     END_OF_TEXT = -1,

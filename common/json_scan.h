@@ -8,7 +8,9 @@
 #include "common/buffer.h"
 
 enum {
-    JSON_SCAN_MAX_MEMBERS = 64
+    JSON_SCAN_MAX_MEMBERS = 64,
+    /* How deep the JSON that is handed through may nest. Whoever gets it parses it by recursion. */
+    MAX_JSON_DEPTH = 200
 };
 
 /* Both are JSON text, so the name has its quotes. */

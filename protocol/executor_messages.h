@@ -81,6 +81,14 @@ struct output_message {
 };
 extern const struct message_type output_message;
 
+/* The same, as the client gets it. */
+struct output_event {
+    const char *id;
+    enum stream stream;
+    struct bytes text;
+};
+extern const struct message_type output_event;
+
 /* Part: {"args": [...], "kwargs": {...}}, as the job wrote it. */
 struct tool_call_message {
     int64_t job;

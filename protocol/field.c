@@ -30,6 +30,15 @@ bool texts_equal(struct texts a, struct texts b)
     return a.count == b.count;
 }
 
+struct texts texts_copy(struct arena *arena, struct texts texts)
+{
+    struct texts copy = {texts.items ? arena_allocate(arena, 0) : NULL, 0};
+
+    FOR_EACH (text, texts)
+        *ARENA_APPEND(arena, &copy) = arena_copy(arena, bytes_of(*text)).data;
+    return copy;
+}
+
 void *map_find(const void *items, size_t count, size_t item_size, const char *name)
 {
     for (size_t i = 0; name && i < count; i++) {

@@ -114,6 +114,7 @@ const struct field *fields_find(const struct field *table, const char *name);
 int names_find(const char *const *names, struct bytes name);
 bool texts_contain(struct texts texts, const char *wanted);
 bool texts_equal(struct texts a, struct texts b);
+struct texts texts_copy(struct arena *arena, struct texts texts);
 
 /* The item of a KIND_MAP list with this name, or NULL. */
 #define MAP_FIND(map, name) \

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/log.h"
 
 enum {
     READ_SIZE = 64 * 1024
@@ -70,6 +71,14 @@ void link_delete(struct link *link)
     fd_close(&link->fd);
     free(link->body);
     free(link);
+}
+
+void link_drop(struct link **link, const char *peer, const struct error *why)
+{
+    if (why)
+        log_error("link to the %s: %s", peer, why->message);
+    link_delete(*link);
+    *link = NULL;
 }
 
 static void report_close(struct link *link, const struct error *why)

@@ -29,6 +29,8 @@ struct link *link_to_role(struct event_base *loop, int fd, void (*on_message)(vo
                           void (*on_close)(void *, const struct error *), void *context);
 /* Drops what is unsent. Accepts NULL, and is safe inside the link's own callbacks. */
 void link_delete(struct link *link);
+/* The same for on_close: logs `why` if there is one, and sets the pointer to NULL. */
+void link_drop(struct link **link, const char *peer, const struct error *why);
 
 /*
  * Consumes the reference to `header`, so json_pack(...) can be the argument; the parts stay the caller's.

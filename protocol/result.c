@@ -220,3 +220,10 @@ void result_encode(struct buffer *out, const struct result *result, struct bytes
     buffer_append(out, meta.data, meta.length);
     buffer_append_string(out, "}");
 }
+
+void result_encode_reply(struct buffer *out, struct result *result, const char *id, bool gate, struct bytes meta)
+{
+    result->id = id;
+    result->sandbox.gate = gate;
+    result_encode(out, result, meta);
+}

@@ -207,3 +207,5 @@ void result_set_findings(struct result *result, struct findings findings);
 json_t *result_write(const struct result *result);
 /* Appends the JSON frame. `meta` is the request's own JSON text, or empty. */
 void result_encode(struct buffer *out, const struct result *result, struct bytes meta);
+/* The same, after filling in what only the front of the service knows. `id` may be NULL. */
+void result_encode_reply(struct buffer *out, struct result *result, const char *id, bool gate, struct bytes meta);

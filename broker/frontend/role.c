@@ -4,8 +4,6 @@
 
 #include "broker/frontend/frontend.h"
 #include "broker/lockdown.h"
-#include "common/clock.h"
-#include "common/endpoint.h"
 
 enum {
     MAX_SOCKETS = 16384,
@@ -14,72 +12,73 @@ enum {
     DRAIN_POLL_US = 2 * US_PER_MS
 };
 
-static struct request_limits largest_limits(const json_t *settings)
+static struct request_limits largest_limits(const struct settings *settings)
 {
-    json_t *profiles = json_object_get(settings, "profiles");
+    struct limits largest = largest_sizes(settings);
 
-    return (struct request_limits){.code_size = (size_t)(profiles_largest_limit(profiles, "code_kib") * KIB),
-                                   .files_size =
-                                       (size_t)(profiles_largest_limit(profiles, "files_mib") * MIB)};
+    return (struct request_limits){(size_t)largest.code_kib * KIB, (size_t)largest.files_mib * MIB};
 }
 
 static bool allows_key(void *context, const char *domain, const char *key)
 {
-    const struct entrance *entrance = entrance_find(context, domain);
+    const struct tenant_listener *listener = tenant_listener_find(context, domain);
 
-    return entrance && entrance_lists_key(entrance, key);
+    return listener && tenant_listener_lists_key(listener, key);
 }
 
-static int broker_reload(void *context, json_t *settings, struct error *err)
+static int broker_reload(void *context, json_t *share, struct error *err)
 {
-    struct front *front = context;
-    struct request_limits before = front->limits;
+    struct frontend *frontend = context;
+    struct request_limits before = frontend->limits;
+    AUTO_SETTINGS struct settings *settings = settings_read(share, err);
 
-    front->limits = largest_limits(settings);
-    if (entrances_configure(front, settings, err) < 0) {
-        front->limits = before;
+    if (!settings)
         return -1;
-    }
-    json_decref(front->settings);
-    front->settings = json_incref(settings);
-    return 0;
+    frontend->limits = largest_limits(settings);
+    if (tenant_listeners_configure(frontend, settings, err) == 0)
+        return 0;
+    frontend->limits = before;
+    return -1;
 }
 
 static void broker_stop(void *context)
 {
-    struct front *front = context;
+    struct frontend *frontend = context;
 
-    relay_abandon(front);
-    entrances_delete(front, LINGER_MS);
-    listeners_delete(front->listeners);
-    zap_delete(front->zap);
-    zmq_ctx_term(front->zmq);
-    if (front->drain_timer)
-        event_free(front->drain_timer);
-    json_decref(front->settings);
-    free(front);
+    relay_abandon(frontend);
+    tenant_listeners_delete(frontend, LINGER_MS);
+    listeners_delete(frontend->listeners);
+    zap_delete(frontend->zap);
+    zmq_ctx_term(frontend->zmq);
+    timer_free(frontend->drain_timer);
+    settings_release(&frontend->settings);
+    free(frontend);
 }
 
-static void *broker_start(struct role *role, json_t *settings, struct error *err)
+static void *broker_start(struct role *role, json_t *share, struct error *err)
 {
-    struct request_limits limits = largest_limits(settings);
+    AUTO_SETTINGS struct settings *settings = settings_read(share, err);
 
-    if (endpoints_prepare(json_object_get(settings, "tenants"), err) < 0 ||
-        lockdown_for_sockets(SOCKETS_LISTEN, limits.code_size + limits.files_size, err) < 0)
+    if (!settings || settings_prepare_endpoints(settings, err) < 0)
         return NULL;
 
-    struct front *front = xmalloc(sizeof(*front));
-    *front = (struct front){.role = role, .zmq = zmq_ctx_new(), .listeners = listeners_new()};
-    TAILQ_INIT(&front->pending);
-    zmq_ctx_set(front->zmq, ZMQ_MAX_SOCKETS, MAX_SOCKETS);
-    zmq_ctx_set(front->zmq, ZMQ_BLOCKY, false);
-    front->zap = zap_new(role_loop(role), front->zmq, allows_key, front, err);
-    if (!front->zap || broker_reload(front, settings, err) < 0) {
-        broker_stop(front);
+    struct request_limits limits = largest_limits(settings);
+    if (lockdown_for_sockets(SOCKETS_LISTEN, limits.code_size + limits.files_size, err) < 0)
+        return NULL;
+
+    struct frontend *frontend = xmalloc(sizeof(*frontend));
+    *frontend = (struct frontend){
+        .role = role, .zmq = zmq_ctx_new(), .listeners = listeners_new(), .on_request = relay_request};
+    TAILQ_INIT(&frontend->pending);
+    zmq_ctx_set(frontend->zmq, ZMQ_MAX_SOCKETS, MAX_SOCKETS);
+    zmq_ctx_set(frontend->zmq, ZMQ_BLOCKY, false);
+    frontend->zap = zap_new(role_loop(role), frontend->zmq, allows_key, frontend, err);
+    if (!frontend->zap || broker_reload(frontend, share, err) < 0) {
+        broker_stop(frontend);
         return NULL;
     }
     role_ready(role);
-    return front;
+    return frontend;
 }
 
 static void broker_attach(void *context, const char *peer, int fd)
@@ -88,46 +87,43 @@ static void broker_attach(void *context, const char *peer, int fd)
     relay_attach(context, fd);
 }
 
-static bool owes_replies(const struct front *front)
+static bool owes_replies(const struct frontend *frontend)
 {
-    const struct entrance *entrance;
+    const struct tenant_listener *listener;
 
-    LIST_FOREACH (entrance, &front->entrances, next)
-        if (entrance->doors[DOOR_JOBS].backlog.size > 0 ||
-            (entrance->doors[DOOR_RESULTS].backlog.size > 0 && entrance->consumer_ready))
+    LIST_FOREACH (listener, &frontend->tenants, next)
+        if (listener->sockets[SOCKET_JOBS].backlog.size > 0 ||
+            (listener->sockets[SOCKET_RESULTS].backlog.size > 0 && listener->consumer_ready))
             return true;
     return false;
 }
 
 /* The scheduler has exited, but its last replies may still be on the link, and then in backlogs. */
-static void on_drain_timer(evutil_socket_t fd, short events, void *context)
+static void on_drain_timer(void *context)
 {
-    struct front *front = context;
-    struct timeval pause = clock_timeval(DRAIN_POLL_US);
+    struct frontend *frontend = context;
 
-    (void)fd;
-    (void)events;
-    if (!front->scheduler)
-        relay_abandon(front);
-    if ((front->scheduler || owes_replies(front)) && clock_monotonic_us() < front->drain_until_us)
-        evtimer_add(front->drain_timer, &pause);
+    if (!frontend->scheduler)
+        relay_abandon(frontend);
+    if ((frontend->scheduler || owes_replies(frontend)) && clock_monotonic_us() < frontend->drain_until_us)
+        timer_start(frontend->drain_timer, DRAIN_POLL_US);
     else
-        role_exit(front->role);
+        role_exit(frontend->role);
 }
 
 static void broker_drain(void *context)
 {
-    struct front *front = context;
-    struct entrance *entrance;
+    struct frontend *frontend = context;
+    struct tenant_listener *listener;
 
-    if (front->drain_timer)
+    if (frontend->drain_timer)
         return;
-    front->drain_until_us = clock_monotonic_us() + DRAIN_US;
-    front->drain_timer = evtimer_new(role_loop(front->role), on_drain_timer, front);
-    LIST_FOREACH (entrance, &front->entrances, next)
-        for (size_t kind = 0; kind < DOOR_COUNT; kind++)
-            port_wake(entrance->doors[kind].port, 0);
-    evtimer_add(front->drain_timer, &(struct timeval){0});
+    frontend->drain_until_us = clock_monotonic_us() + DRAIN_US;
+    frontend->drain_timer = timer_new(role_loop(frontend->role), on_drain_timer, frontend);
+    LIST_FOREACH (listener, &frontend->tenants, next)
+        for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++)
+            port_wake(listener->sockets[kind].port, 0);
+    timer_start(frontend->drain_timer, 0);
 }
 
 const struct role_type broker_role = {

@@ -5,7 +5,6 @@
 #include "broker/frontend/frontend.h"
 #include "common/clock.h"
 #include "common/log.h"
-#include "protocol/request.h"
 
 enum {
     /* Well past the limits, so that an oversize request is answered. A larger frame ends the connection. */
@@ -21,48 +20,39 @@ enum {
 static void on_requests(void *context);
 static void on_consumers(void *context);
 
-static const struct door_type {
-    const char *setting;
+static const struct socket_type {
     int socket_type;
     size_t backlog_cap;
     void (*on_wake)(void *context);
-} door_types[DOOR_COUNT] = {
-    [DOOR_JOBS] = {"jobs", ZMQ_ROUTER, 512 * MIB, on_requests},
-    [DOOR_PUSH] = {"push", ZMQ_PULL, 0, on_requests},
-    [DOOR_RESULTS] = {"results", ZMQ_PUSH, 128 * MIB, on_consumers},
+} socket_types[SOCKET_KIND_COUNT] = {
+    [SOCKET_JOBS] = {ZMQ_ROUTER, 512 * MIB, on_requests},
+    [SOCKET_PUSH] = {ZMQ_PULL, 0, on_requests},
+    [SOCKET_RESULTS] = {ZMQ_PUSH, 128 * MIB, on_consumers},
 };
 
-static const json_t *client_keys(const json_t *tenant)
+static bool is_encrypted(const struct tenant_settings *tenant)
 {
-    return json_object_get(tenant, "client_keys");
+    return tenant && tenant->client_keys.count > 0;
 }
 
-static bool is_encrypted(const json_t *tenant)
+bool tenant_listener_lists_key(const struct tenant_listener *listener, const char *key)
 {
-    return json_array_size(client_keys(tenant)) > 0;
-}
-
-static bool lists_key(const json_t *tenant, const char *key)
-{
-    return json_has_string(client_keys(tenant), key);
-}
-
-bool entrance_lists_key(const struct entrance *entrance, const char *key)
-{
-    return lists_key(entrance->settings, key);
+    return listener->settings && texts_contain(listener->settings->client_keys, key);
 }
 
 /* Asked for each message in and out, which is what revokes a key on a live connection. */
 static bool admits(const void *context, const char *key)
 {
-    const struct entrance *entrance = context;
+    const struct tenant_listener *listener = context;
 
-    return entrance->settings && (!is_encrypted(entrance->settings) || entrance_lists_key(entrance, key));
+    return listener->settings &&
+           (!is_encrypted(listener->settings) || tenant_listener_lists_key(listener, key));
 }
 
-static size_t envelope_length(const struct door *door, const struct frames *message, enum sender sender)
+static size_t envelope_length(const struct tenant_socket *socket, const struct frames *message,
+                              enum sender sender)
 {
-    size_t length = door == &door->entrance->doors[DOOR_JOBS] ? 1 : 0;
+    size_t length = socket == &socket->listener->sockets[SOCKET_JOBS] ? 1 : 0;
 
     /* With ZMQ_REQ_CORRELATE, a request number comes before the delimiter. */
     if (sender == SENDER_REQ && message->count > length + 1 && message->items[length].length > 0)
@@ -70,265 +60,251 @@ static size_t envelope_length(const struct door *door, const struct frames *mess
     return length + (message->count > length && message->items[length].length == 0);
 }
 
-static void read_request(struct door *door)
+static void read_request(struct tenant_socket *socket)
 {
     AUTO_FRAMES struct frames message = {0};
 
     /* One frame more than can be valid, so that a longer message is still refused. */
-    if (!frames_receive(port_socket(door->port), MAX_ENVELOPE_FRAMES + 1 + MAX_FILES + 1, &message))
+    if (!frames_receive(port_socket(socket->port), MAX_ENVELOPE_FRAMES + 1 + MAX_FILES + 1, &message))
         return;
 
-    const char *key = is_encrypted(door->entrance->settings) ? frames_property(&message, "User-Id") : "";
-    if (!admits(door->entrance, key))
+    const char *key = is_encrypted(socket->listener->settings) ? frames_property(&message, "User-Id") : "";
+    if (!admits(socket->listener, key))
         return;
 
     enum sender sender = SENDER_DEALER;
-    if (door == &door->entrance->doors[DOOR_PUSH])
+    if (socket == &socket->listener->sockets[SOCKET_PUSH])
         sender = SENDER_PUSH;
     else if (strcmp(frames_property(&message, "Socket-Type"), "REQ") == 0)
         sender = SENDER_REQ;
 
-    size_t skipped = envelope_length(door, &message, sender);
+    size_t skipped = envelope_length(socket, &message, sender);
     struct envelope from = {message.items, sender == SENDER_PUSH ? 0 : skipped, key};
-    relay_request(door, &from, sender, message.items + skipped, message.count - skipped);
+    socket->listener->frontend->on_request(socket, &from, sender, message.items + skipped,
+                                           message.count - skipped);
 }
 
-static bool may_read(const struct door *door)
+static bool may_read(const struct tenant_socket *socket)
 {
-    const struct front *front = door->entrance->front;
+    const struct frontend *frontend = socket->listener->frontend;
 
-    if (!front->scheduler)
-        return front->drain_timer != NULL;
-    return door->unsettled.count < WINDOW_REQUESTS && door->unsettled.size < WINDOW_SIZE;
+    if (!frontend->scheduler)
+        return frontend->drain_timer != NULL;
+    return socket->unsettled.count < WINDOW_REQUESTS && socket->unsettled.size < WINDOW_SIZE;
 }
 
 /* ZeroMQ does not say which client has room again, and one send can swallow the signal for another. */
-static void flush(struct door *door)
+static void flush(struct tenant_socket *socket)
 {
-    if (door->backlog.size == 0)
+    if (socket->backlog.size == 0)
         return;
-    if (backlog_flush(&door->backlog, port_socket(door->port)))
-        door->retry_us = FIRST_RETRY_US;
+    if (backlog_flush(&socket->backlog, port_socket(socket->port)))
+        socket->retry_us = FIRST_RETRY_US;
     else
-        door->retry_us = MIN(MAX(2 * door->retry_us, FIRST_RETRY_US), LAST_RETRY_US);
-    if (door->backlog.size > 0)
-        port_wake(door->port, door->retry_us);
+        socket->retry_us = MIN(MAX(2 * socket->retry_us, FIRST_RETRY_US), LAST_RETRY_US);
+    if (socket->backlog.size > 0)
+        port_wake(socket->port, socket->retry_us);
 }
 
 static void on_requests(void *context)
 {
-    struct door *door = context;
+    struct tenant_socket *socket = context;
 
-    flush(door);
-    for (int reads = 0; socket_events(port_socket(door->port)) & ZMQ_POLLIN && may_read(door); reads++) {
+    flush(socket);
+    for (int reads = 0; socket_events(port_socket(socket->port)) & ZMQ_POLLIN && may_read(socket); reads++) {
         if (reads == READS_PER_TURN) {
-            port_wake(door->port, 0);
+            port_wake(socket->port, 0);
             break;
         }
-        read_request(door);
+        read_request(socket);
     }
 }
 
-static void tell_scheduler(struct entrance *entrance, bool ready)
+static void tell_scheduler(struct tenant_listener *listener, bool ready)
 {
-    if (ready == entrance->consumer_ready)
+    if (ready == listener->consumer_ready)
         return;
-    entrance->consumer_ready = ready;
-    link_send(entrance->front->scheduler,
-              json_pack("{ss ss sb}", "type", "consumer", "tenant", entrance->name, "ready", ready), NULL, 0);
+    listener->consumer_ready = ready;
+    link_send(listener->frontend->scheduler, HEADER(consumer_message, listener->name, ready), NULL, 0);
 }
 
 static void on_consumers(void *context)
 {
-    struct door *door = context;
-    void *socket = port_socket(door->port);
-    bool writable = socket_events(socket) & ZMQ_POLLOUT;
+    struct tenant_socket *socket = context;
+    void *handle = port_socket(socket->port);
+    bool writable = socket_events(handle) & ZMQ_POLLOUT;
 
-    while (writable && door->backlog.size > 0) {
-        backlog_flush(&door->backlog, socket);
-        writable = socket_events(socket) & ZMQ_POLLOUT;
+    while (writable && socket->backlog.size > 0) {
+        backlog_flush(&socket->backlog, handle);
+        writable = socket_events(handle) & ZMQ_POLLOUT;
     }
-    tell_scheduler(door->entrance, writable);
+    tell_scheduler(socket->listener, writable);
 }
 
-bool entrance_send(struct entrance *entrance, const struct envelope *to, const struct bytes *body,
-                   size_t count, bool droppable)
+bool tenant_listener_send(struct tenant_listener *listener, const struct envelope *to,
+                          const struct bytes *body, size_t count, bool droppable)
 {
-    struct door *door = &entrance->doors[to->count ? DOOR_JOBS : DOOR_RESULTS];
+    struct tenant_socket *socket = &listener->sockets[to->count ? SOCKET_JOBS : SOCKET_RESULTS];
 
-    if (!door->port || (to->count && !admits(entrance, to->key)))
+    if (!socket->port || (to->count && !admits(listener, to->key)))
         return false;
-    port_wake(door->port, 0);
-    return backlog_send(&door->backlog, port_socket(door->port), to, body, count, droppable);
+    port_wake(socket->port, 0);
+    return backlog_send(&socket->backlog, port_socket(socket->port), to, body, count, droppable);
 }
 
-bool entrance_deliver(struct entrance *entrance, const struct bytes *body, size_t count)
+bool tenant_listener_deliver(struct tenant_listener *listener, const struct bytes *body, size_t count)
 {
-    struct port *port = entrance->doors[DOOR_RESULTS].port;
+    struct port *port = listener->sockets[SOCKET_RESULTS].port;
     bool sent = port && frames_send(port_socket(port), NULL, 0, body, count) == 0;
 
     if (!sent)
-        tell_scheduler(entrance, false);
+        tell_scheduler(listener, false);
     port_wake(port, 0);
     return sent;
 }
 
-void entrance_restart(struct entrance *entrance)
+void tenant_listener_restart(struct tenant_listener *listener)
 {
-    entrance->consumer_ready = false;
-    for (size_t kind = 0; kind < DOOR_COUNT; kind++) {
-        entrance->doors[kind].unsettled = (struct window){0};
-        port_wake(entrance->doors[kind].port, 0);
+    listener->consumer_ready = false;
+    for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++) {
+        listener->sockets[kind].unsettled = (struct window){0};
+        port_wake(listener->sockets[kind].port, 0);
     }
 }
 
-static struct entrance *find_any(const struct front *front, const char *name)
+struct tenant_listener *tenant_listener_find(const struct frontend *frontend, const char *name)
 {
-    struct entrance *entrance;
+    struct tenant_listener *listener;
 
-    LIST_FOREACH (entrance, &front->entrances, next)
-        if (strcmp(entrance->name, name) == 0)
+    LIST_FOREACH (listener, &frontend->tenants, next)
+        if (strcmp(listener->name, name) == 0)
             break;
-    return entrance;
+    return listener;
 }
 
-struct entrance *entrance_find(const struct front *front, const char *name)
+static void add_listener(struct frontend *frontend, const char *name)
 {
-    struct entrance *entrance = find_any(front, name);
+    struct tenant_listener *listener = xmalloc(sizeof(*listener));
 
-    return entrance && entrance->settings ? entrance : NULL;
+    *listener = (struct tenant_listener){.frontend = frontend, .name = xstrdup(name)};
+    for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++)
+        listener->sockets[kind] =
+            (struct tenant_socket){.listener = listener, .backlog.cap = socket_types[kind].backlog_cap};
+    LIST_INSERT_HEAD(&frontend->tenants, listener, next);
 }
 
-static void add_entrance(struct front *front, const char *name)
+static bool loses_a_key(const struct tenant_settings *before, const struct tenant_settings *after)
 {
-    struct entrance *entrance = xmalloc(sizeof(*entrance));
-
-    *entrance = (struct entrance){.front = front, .name = xstrdup(name)};
-    for (size_t kind = 0; kind < DOOR_COUNT; kind++)
-        entrance->doors[kind] =
-            (struct door){.entrance = entrance, .backlog.cap = door_types[kind].backlog_cap};
-    LIST_INSERT_HEAD(&front->entrances, entrance, next);
-}
-
-static const char *secret_key(const json_t *settings)
-{
-    return json_get_string(json_object_get(settings, "curve"), "secret");
-}
-
-static bool loses_a_key(const json_t *before, const json_t *after)
-{
-    for (size_t i = 0; i < json_array_size(client_keys(before)); i++)
-        if (!lists_key(after, json_string_value(json_array_get(client_keys(before), i))))
+    FOR_EACH (key, before->client_keys)
+        if (!texts_contain(after->client_keys, *key))
             return true;
     return false;
 }
 
 /* A PUSH socket cannot choose among its peers, so the only way to shut one out is to drop them all. */
-static bool must_replace(const struct entrance *entrance, size_t kind, const json_t *settings,
-                         const json_t *tenant)
+static bool must_replace(const struct tenant_listener *listener, size_t kind, const struct settings *settings,
+                         const struct tenant_settings *tenant)
 {
-    const json_t *old = entrance->settings;
-    const char *setting = door_types[kind].setting;
+    const struct tenant_settings *old = listener->settings;
 
-    return !json_equal(json_object_get(old, setting), json_object_get(tenant, setting)) ||
+    if (!old || !tenant)
+        return true;
+    return !texts_equal(old->endpoints[kind], tenant->endpoints[kind]) ||
            is_encrypted(old) != is_encrypted(tenant) ||
-           (is_encrypted(old) && strcmp(secret_key(entrance->front->settings), secret_key(settings)) != 0) ||
-           (kind == DOOR_RESULTS && loses_a_key(old, tenant));
+           (is_encrypted(old) &&
+            strcmp(listener->frontend->settings->curve.secret, settings->curve.secret) != 0) ||
+           (kind == SOCKET_RESULTS && loses_a_key(old, tenant));
 }
 
-static void close_changed_doors(struct entrance *entrance, const json_t *settings)
+static void close_changed_sockets(struct tenant_listener *listener, const struct settings *settings)
 {
-    json_t *tenant = json_object_get(json_object_get(settings, "tenants"), entrance->name);
+    const struct tenant_settings *tenant = MAP_FIND(settings->tenants, listener->name);
+    struct tenant_socket *jobs = &listener->sockets[SOCKET_JOBS];
 
-    for (size_t kind = 0; kind < DOOR_COUNT; kind++) {
-        if (!must_replace(entrance, kind, settings, tenant))
+    for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++) {
+        if (!must_replace(listener, kind, settings, tenant))
             continue;
-        port_delete(entrance->doors[kind].port, 0);
-        entrance->doors[kind].port = NULL;
-        if (kind == DOOR_RESULTS)
-            tell_scheduler(entrance, false);
+        port_delete(listener->sockets[kind].port, 0);
+        listener->sockets[kind].port = NULL;
+        if (kind == SOCKET_RESULTS)
+            tell_scheduler(listener, false);
     }
-    json_decref(entrance->settings);
-    entrance->settings = json_incref(tenant);
-    backlog_drop(&entrance->doors[DOOR_JOBS].backlog, entrance->doors[DOOR_JOBS].port ? admits : NULL,
-                 entrance);
+    listener->settings = tenant;
+    backlog_drop(&jobs->backlog, jobs->port ? admits : NULL, listener);
 }
 
-static int open_doors(struct entrance *entrance, const json_t *settings, struct error *err)
+static int open_sockets(struct tenant_listener *listener, struct error *err)
 {
-    struct front *front = entrance->front;
-    size_t request_size = front->limits.code_size + front->limits.files_size + OVERSIZE_ALLOWANCE;
+    struct frontend *frontend = listener->frontend;
+    size_t request_size = frontend->limits.code_size + frontend->limits.files_size + OVERSIZE_ALLOWANCE;
 
-    for (size_t kind = 0; kind < DOOR_COUNT; kind++) {
-        struct door *door = &entrance->doors[kind];
+    for (size_t kind = 0; listener->settings && kind < SOCKET_KIND_COUNT; kind++) {
+        struct tenant_socket *socket = &listener->sockets[kind];
         struct port_options options = {
-            .type = door_types[kind].socket_type,
-            .endpoints = json_object_get(entrance->settings, door_types[kind].setting),
-            .domain = entrance->name,
-            .secret_key = is_encrypted(entrance->settings) ? secret_key(settings) : NULL,
-            .max_frame_size = (int64_t)(kind == DOOR_RESULTS ? CONSUMER_FRAME_SIZE : request_size),
-            .on_wake = door_types[kind].on_wake,
-            .context = door,
+            .type = socket_types[kind].socket_type,
+            .endpoints = listener->settings->endpoints[kind],
+            .domain = listener->name,
+            .secret_key = is_encrypted(listener->settings) ? frontend->settings->curve.secret : NULL,
+            .max_frame_size = (int64_t)(kind == SOCKET_RESULTS ? CONSUMER_FRAME_SIZE : request_size),
+            .on_wake = socket_types[kind].on_wake,
+            .context = socket,
         };
 
-        if (door->port || json_array_size(options.endpoints) == 0)
+        if (socket->port || options.endpoints.count == 0)
             continue;
-        door->port = port_new(role_loop(front->role), front->zmq, front->listeners, &options, err);
-        if (!door->port)
+        socket->port = port_new(role_loop(frontend->role), frontend->zmq, frontend->listeners, &options, err);
+        if (!socket->port)
             return -1;
     }
     return 0;
 }
 
-static int listen_everywhere(struct front *front, json_t *settings, struct error *err)
+static int listen_everywhere(struct frontend *frontend, const struct settings *settings, struct error *err)
 {
-    const char *name;
-    json_t *tenant;
-
-    json_object_foreach (json_object_get(settings, "tenants"), name, tenant) {
-        if (is_encrypted(tenant) && strlen(secret_key(settings)) != CURVE_KEY_SIZE - 1)
-            return error_set(err, "tenant %s has client_keys, but there is no server key", name);
-        for (size_t kind = 0; kind < DOOR_COUNT; kind++)
-            if (listeners_open(front->listeners, json_object_get(tenant, door_types[kind].setting),
-                               is_encrypted(tenant), err) < 0)
-                return error_prefix(err, "tenant %s", name);
-        if (!find_any(front, name))
-            add_entrance(front, name);
+    FOR_EACH (tenant, settings->tenants) {
+        if (is_encrypted(tenant) && strlen(settings->curve.secret) != CURVE_KEY_SIZE - 1)
+            return error_set(err, "tenant %s has client_keys, but there is no server key", tenant->name);
+        for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++)
+            if (listeners_open(frontend->listeners, tenant->endpoints[kind], is_encrypted(tenant), err) < 0)
+                return error_prefix(err, "tenant %s", tenant->name);
+        if (!tenant_listener_find(frontend, tenant->name))
+            add_listener(frontend, tenant->name);
     }
     return 0;
 }
 
-int entrances_configure(struct front *front, json_t *settings, struct error *err)
+int tenant_listeners_configure(struct frontend *frontend, struct settings *settings, struct error *err)
 {
-    struct entrance *entrance;
+    struct tenant_listener *listener;
 
-    if (listen_everywhere(front, settings, err) < 0) {
-        listeners_prune(front->listeners);
+    if (listen_everywhere(frontend, settings, err) < 0) {
+        listeners_prune(frontend->listeners);
         return -1;
     }
-    LIST_FOREACH (entrance, &front->entrances, next)
-        close_changed_doors(entrance, settings);
-    LIST_FOREACH (entrance, &front->entrances, next) {
+    LIST_FOREACH (listener, &frontend->tenants, next)
+        close_changed_sockets(listener, settings);
+    settings_release(&frontend->settings);
+    frontend->settings = settings_hold(settings);
+    LIST_FOREACH (listener, &frontend->tenants, next) {
         /* The old sockets are gone, so only a fresh start gives a known state. */
-        if (open_doors(entrance, settings, err) < 0) {
-            role_fail(front->role, err);
+        if (open_sockets(listener, err) < 0) {
+            role_fail(frontend->role, err);
             return -1;
         }
     }
-    listeners_prune(front->listeners);
+    listeners_prune(frontend->listeners);
     return 0;
 }
 
-void entrances_delete(struct front *front, int linger_ms)
+void tenant_listeners_delete(struct frontend *frontend, int linger_ms)
 {
-    for (struct entrance *entrance; (entrance = LIST_FIRST(&front->entrances));) {
-        LIST_REMOVE(entrance, next);
-        for (size_t kind = 0; kind < DOOR_COUNT; kind++) {
-            backlog_drop(&entrance->doors[kind].backlog, NULL, NULL);
-            port_delete(entrance->doors[kind].port, linger_ms);
+    for (struct tenant_listener *listener; (listener = LIST_FIRST(&frontend->tenants));) {
+        LIST_REMOVE(listener, next);
+        for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++) {
+            backlog_drop(&listener->sockets[kind].backlog, NULL, NULL);
+            port_delete(listener->sockets[kind].port, linger_ms);
         }
-        json_decref(entrance->settings);
-        free(entrance->name);
-        free(entrance);
+        free(listener->name);
+        free(listener);
     }
 }

@@ -21,8 +21,8 @@ struct dial {
     void *zmq;
     void *socket;
     void *events;
-    struct event *signals[2];
-    struct event *again;
+    struct watch *signals[2];
+    struct timer *again;
     bool broken;
 };
 
@@ -82,21 +82,19 @@ static void read_event(struct dial *dial)
 }
 
 /* Messages go first, so that the gateway's last words are heard before its connection closes. */
-static void on_signal(evutil_socket_t fd, short events, void *context)
+static void on_signal(void *context)
 {
     struct dial *dial = context;
 
-    (void)fd;
-    (void)events;
     for (int reads = 0; !dial->broken; reads++) {
         AUTO_FRAMES struct frames message = {0};
 
-        if (reads == TRUNK_READS_PER_TURN) {
-            evtimer_add(dial->again, &(struct timeval){0});
+        if (reads == WORKER_READS_PER_TURN) {
+            timer_start(dial->again, 0);
             return;
         }
         if (socket_events(dial->socket) & ZMQ_POLLIN &&
-            frames_receive(dial->socket, TRUNK_MAX_FRAMES, &message))
+            frames_receive(dial->socket, MESSAGE_MAX_PARTS, &message))
             dial->options.on_message(dial->options.context, &message);
         else if (socket_events(dial->events) & ZMQ_POLLIN)
             read_event(dial);
@@ -107,28 +105,26 @@ static void on_signal(evutil_socket_t fd, short events, void *context)
 
 void dial_send(struct dial *dial, json_t *header, const struct bytes *parts, size_t part_count)
 {
-    trunk_send(dial->socket, NULL, header, parts, part_count);
+    worker_protocol_send(dial->socket, NULL, header, parts, part_count);
     /* Any use of the socket can swallow its signal. */
-    event_active(dial->again, EV_TIMEOUT, 0);
+    timer_fire_soon(dial->again);
 }
 
 static bool configure(void *socket, const struct dial_options *options)
 {
-    static const struct {
+    const struct {
         int option;
-        const char *name;
-    } keys[] = {
-        {ZMQ_CURVE_SERVERKEY, "server"}, {ZMQ_CURVE_PUBLICKEY, "public"}, {ZMQ_CURVE_SECRETKEY, "secret"}};
+        const char *key;
+    } keys[] = {{ZMQ_CURVE_SERVERKEY, options->keys->server},
+                {ZMQ_CURVE_PUBLICKEY, options->keys->public},
+                {ZMQ_CURVE_SECRETKEY, options->keys->secret}};
     /* No high-water mark for sending: the jobs' output limits and the timeout bound what can wait. */
     const int numbers[][2] = {
         {ZMQ_SNDHWM, 0}, {ZMQ_LINGER, 0}, {ZMQ_IPV6, strchr(options->endpoint, '[') != NULL}};
 
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        struct bytes key = json_get_bytes(options->keys, keys[i].name);
-
-        if (zmq_setsockopt(socket, keys[i].option, key.data, key.length + 1) < 0)
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (zmq_setsockopt(socket, keys[i].option, keys[i].key, strlen(keys[i].key) + 1) < 0)
             return false;
-    }
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         if (zmq_setsockopt(socket, numbers[i][0], &numbers[i][1], sizeof(int)) < 0)
             return false;
@@ -140,7 +136,7 @@ struct dial *dial_new(struct event_base *loop, const struct dial_options *option
     struct dial *dial = xmalloc(sizeof(*dial));
 
     *dial =
-        (struct dial){.options = *options, .zmq = zmq_ctx_new(), .again = evtimer_new(loop, on_signal, dial)};
+        (struct dial){.options = *options, .zmq = zmq_ctx_new(), .again = timer_new(loop, on_signal, dial)};
     zmq_ctx_set(dial->zmq, ZMQ_BLOCKY, false);
     dial->socket = zmq_socket(dial->zmq, ZMQ_DEALER);
     dial->events = zmq_socket(dial->zmq, ZMQ_PAIR);
@@ -153,7 +149,7 @@ struct dial *dial_new(struct event_base *loop, const struct dial_options *option
         dial_delete(dial);
         return NULL;
     }
-    event_active(dial->again, EV_TIMEOUT, 0);
+    timer_fire_soon(dial->again);
     return dial;
 }
 
@@ -162,9 +158,8 @@ void dial_delete(struct dial *dial)
     if (!dial)
         return;
     for (size_t i = 0; i < COUNT_OF(dial->signals); i++)
-        if (dial->signals[i])
-            event_free(dial->signals[i]);
-    event_free(dial->again);
+        watch_free(dial->signals[i]);
+    timer_free(dial->again);
     zmq_socket_monitor(dial->socket, NULL, 0);
     zmq_close(dial->socket);
     zmq_close(dial->events);

@@ -10,7 +10,7 @@ struct dial;
 
 struct dial_options {
     const char *endpoint; /* from dial_resolve */
-    const json_t *keys;   /* {public, secret, server}, in Z85 */
+    const struct uplink_settings *keys;
     void (*on_connect)(void *context);
     void (*on_message)(void *context, const struct frames *message);
     /* The handshake failed or the connection was cut. Nothing follows. */
@@ -24,5 +24,5 @@ char *dial_resolve(const char *endpoint, struct error *err);
 struct dial *dial_new(struct event_base *loop, const struct dial_options *options, struct error *err);
 /* Accepts NULL. */
 void dial_delete(struct dial *dial);
-/* As trunk_send. A failure shows as on_break. */
+/* As worker_protocol_send. A failure shows as on_break. */
 void dial_send(struct dial *dial, json_t *header, const struct bytes *parts, size_t part_count);

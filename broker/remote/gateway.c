@@ -17,8 +17,7 @@
 
 enum {
     FRAME_ROUTE,
-    FRAME_HEADER,
-    FRAME_FIRST_PART
+    FRAME_HEADER
 };
 
 enum {
@@ -32,18 +31,18 @@ struct peer {
     struct buffer route;
     char *key;
     char *name;
-    json_t *offer; /* its last `slots` */
+    struct offer_message offer; /* its last, with a reference to the profiles */
     unsigned silent_pings;
 };
 
 struct gateway {
     struct role *role;
-    json_t *settings;
+    struct settings *settings;
     void *zmq;
     struct zap *zap;
     struct listeners *listeners;
     struct port *port; /* NULL while no endpoint is configured */
-    struct event *pings;
+    struct timer *pings;
     struct link *scheduler;
     LIST_HEAD(, peer) peers;
     struct table by_route;
@@ -51,27 +50,22 @@ struct gateway {
     int64_t last_number;
 };
 
-static json_t *section(const json_t *settings, const char *key)
-{
-    return json_object_get(json_object_get(settings, "workers"), key);
-}
-
 static bool allows_key(void *context, const char *domain, const char *key)
 {
     (void)domain;
-    return json_has_string(section(((const struct gateway *)context)->settings, "keys"), key);
+    return texts_contain(((const struct gateway *)context)->settings->workers.keys, key);
 }
 
 static bool send_to(struct gateway *gateway, struct bytes route, json_t *header, const struct bytes *parts,
                     size_t part_count)
 {
     port_wake(gateway->port, 0);
-    return trunk_send(port_socket(gateway->port), &route, header, parts, part_count);
+    return worker_protocol_send(port_socket(gateway->port), &route, header, parts, part_count);
 }
 
 static void dismiss(struct gateway *gateway, struct bytes route, const char *why)
 {
-    send_to(gateway, route, json_pack("{ss ss?}", "type", "dismiss", "message", why), NULL, 0);
+    send_to(gateway, route, HEADER(dismiss_message, why), NULL, 0);
 }
 
 /* `why` is NULL for a worker that asked to leave. */
@@ -82,13 +76,12 @@ static void drop(struct gateway *gateway, struct peer *peer, const char *why)
     else
         log_info("worker %s has left", peer->name);
     dismiss(gateway, buffer_bytes(&peer->route), why);
-    link_send(gateway->scheduler, json_pack("{ss sI}", "type", "gone", "worker", (json_int_t)peer->number),
-              NULL, 0);
+    link_send(gateway->scheduler, header_for_worker(message_bare_header("gone"), peer->number), NULL, 0);
     LIST_REMOVE(peer, next);
     table_remove(&gateway->by_route, buffer_bytes(&peer->route));
     table_remove(&gateway->by_number, TABLE_KEY(peer->number));
     buffer_release(&peer->route);
-    json_decref(peer->offer);
+    json_decref(peer->offer.profiles);
     free(peer->key);
     free(peer->name);
     free(peer);
@@ -104,25 +97,25 @@ static void drop_all(struct gateway *gateway, const char *why)
 
 static void welcome(struct gateway *gateway, const struct peer *peer)
 {
-    send_to(gateway, buffer_bytes(&peer->route),
-            json_pack("{ss sO}", "type", "welcome", "timeout", section(gateway->settings, "timeout")), NULL,
-            0);
+    send_to(gateway, buffer_bytes(&peer->route), HEADER(welcome_message, gateway->settings->workers.timeout),
+            NULL, 0);
 }
 
-static void admit(struct gateway *gateway, struct bytes route, const char *key, const json_t *hello)
+static void admit(struct gateway *gateway, struct bytes route, const char *key,
+                  const struct hello_message *hello)
 {
-    if (!trunk_type_is(hello, TYPES("hello"))) {
+    if (!hello) {
         dismiss(gateway, route, "the service has given this connection up");
         return;
     }
-    if (json_get_integer(hello, "protocol") != TRUNK_PROTOCOL) {
+    if (hello->protocol != WORKER_PROTOCOL) {
         dismiss(gateway, route, "the service runs another version, " LOCKGATE_VERSION);
         return;
     }
     struct peer *peer = xmalloc(sizeof(*peer));
     *peer = (struct peer){.number = ++gateway->last_number,
                           .key = xstrdup(key),
-                          .name = xasprintf("%.*s", MAX_NAME_LENGTH, json_get_string(hello, "name"))};
+                          .name = xasprintf("%.*s", MAX_NAME_LENGTH, hello->name)};
     buffer_append(&peer->route, route.data, route.length);
     LIST_INSERT_HEAD(&gateway->peers, peer, next);
     table_put(&gateway->by_route, route, peer);
@@ -133,67 +126,63 @@ static void admit(struct gateway *gateway, struct bytes route, const char *key, 
 
 static void pass_offer_on(struct gateway *gateway, const struct peer *peer)
 {
-    const json_t *ours = json_object_get(gateway->settings, "profiles");
-    json_t *names = json_array();
+    AUTO_ARENA struct arena memory = {0};
+    struct slots_message slots = {peer->offer.count, .name = peer->name, .leaving = peer->offer.leaving,
+                                  .overdue = peer->offer.overdue};
     const char *name;
     json_t *profile;
     struct error err;
 
-    json_object_foreach (json_object_get(peer->offer, "profiles"), name, profile) {
-        if (offer_check(json_object_get(ours, name), profile, &err) == 0) {
-            json_array_append_new(names, json_string(name));
+    json_object_foreach (peer->offer.profiles, name, profile) {
+        if (offer_check(MAP_FIND(gateway->settings->profiles, name), profile, &err) == 0) {
+            *ARENA_APPEND(&memory, &slots.profiles) = name;
             continue;
         }
         error_format_prefix(&err, "worker %s gets no jobs of the profile %s", peer->name, name);
         log_warning("%s", err.message);
-        send_to(gateway, buffer_bytes(&peer->route),
-                json_pack("{ss so}", "type", "declined", "message", json_text(bytes_of(err.message))), NULL,
-                0);
+        send_to(gateway, buffer_bytes(&peer->route), HEADER(declined_message, err.message), NULL, 0);
     }
-    link_send(gateway->scheduler,
-              json_pack("{ss sI so sI sb sb so}", "type", "slots", "worker", (json_int_t)peer->number, "name",
-                        json_text(bytes_of(peer->name)), "count",
-                        (json_int_t)json_get_integer(peer->offer, "count"), "leaving",
-                        json_get_bool(peer->offer, "leaving"), "overdue",
-                        json_get_bool(peer->offer, "overdue"), "profiles", names),
+    link_send(gateway->scheduler, header_for_worker(message_header(&slots_message, &slots), peer->number),
               NULL, 0);
 }
 
-static void take(struct gateway *gateway, struct peer *peer, json_t *header, const struct frames *message)
+static void take(struct gateway *gateway, struct peer *peer, struct message *message)
 {
+    const struct offer_message *offer = MESSAGE_AS(message, offer_message);
+
     peer->silent_pings = 0;
-    if (trunk_type_is(header, TYPES("slots"))) {
-        json_decref(peer->offer);
-        peer->offer = json_incref(header);
+    if (offer) {
+        json_decref(peer->offer.profiles);
+        peer->offer = *offer;
+        json_incref(offer->profiles);
         pass_offer_on(gateway, peer);
-    } else if (trunk_type_is(header, TYPES("result", "output", "tool_call", "session_ended"))) {
-        json_object_set_new(header, "worker", json_integer(peer->number));
-        link_send(gateway->scheduler, json_incref(header), message->items + FRAME_FIRST_PART,
-                  message->count - FRAME_FIRST_PART);
-    } else if (!trunk_type_is(header, TYPES("ping"))) {
+    } else if (message_is_among(message, TYPES("result", "output", "tool_call", "session_ended"))) {
+        link_send(gateway->scheduler, header_for_worker(json_incref(message->header), peer->number),
+                  message->parts, message->part_count);
+    } else if (!message_is(message, "ping")) {
         drop(gateway, peer, "it sent a malformed or unexpected message");
     }
 }
 
 static void read_message(struct gateway *gateway)
 {
-    AUTO_FRAMES struct frames message = {0};
+    AUTO_FRAMES struct frames frames = {0};
 
-    if (!frames_receive(port_socket(gateway->port), TRUNK_MAX_FRAMES, &message))
+    if (!frames_receive(port_socket(gateway->port), MESSAGE_MAX_PARTS, &frames))
         return;
-    const char *key = frames_property(&message, "User-Id");
+    const char *key = frames_property(&frames, "User-Id");
     if (!allows_key(gateway, "", key))
         return;
 
-    AUTO_JSON json_t *header = trunk_header(&message, FRAME_HEADER);
-    struct peer *peer = table_get(&gateway->by_route, message.items[FRAME_ROUTE]);
+    AUTO_MESSAGE struct message *message = worker_protocol_read(&frames, FRAME_HEADER);
+    struct peer *peer = table_get(&gateway->by_route, frames.items[FRAME_ROUTE]);
     /* A client can choose its route, and so take over that of a worker that has just vanished. */
     if (peer && strcmp(peer->key, key) != 0)
         drop(gateway, peer, "another key has taken its route");
     else if (peer)
-        take(gateway, peer, header, &message);
+        take(gateway, peer, message);
     else
-        admit(gateway, message.items[FRAME_ROUTE], key, header);
+        admit(gateway, frames.items[FRAME_ROUTE], key, MESSAGE_AS(message, hello_message));
 }
 
 static void on_wake(void *context)
@@ -202,7 +191,7 @@ static void on_wake(void *context)
 
     for (int reads = 0; socket_events(port_socket(gateway->port)) & ZMQ_POLLIN && gateway->scheduler;
          reads++) {
-        if (reads == TRUNK_READS_PER_TURN) {
+        if (reads == WORKER_READS_PER_TURN) {
             port_wake(gateway->port, 0);
             break;
         }
@@ -210,17 +199,15 @@ static void on_wake(void *context)
     }
 }
 
-static void on_pings(evutil_socket_t fd, short events, void *context)
+static void on_pings(void *context)
 {
     struct gateway *gateway = context;
 
-    (void)fd;
-    (void)events;
     for (struct peer *peer = LIST_FIRST(&gateway->peers), *following; peer; peer = following) {
         following = LIST_NEXT(peer, next);
-        if (++peer->silent_pings > TRUNK_PINGS_PER_TIMEOUT)
+        if (++peer->silent_pings > WORKER_PINGS_PER_TIMEOUT)
             drop(gateway, peer, "it has gone silent");
-        else if (!send_to(gateway, buffer_bytes(&peer->route), json_pack("{ss}", "type", "ping"), NULL, 0))
+        else if (!send_to(gateway, buffer_bytes(&peer->route), message_bare_header("ping"), NULL, 0))
             drop(gateway, peer, "its connection has closed");
     }
 }
@@ -229,7 +216,7 @@ static void on_scheduler_message(void *context, struct message *received)
 {
     struct gateway *gateway = context;
     AUTO_MESSAGE struct message *message = received;
-    int64_t number = json_get_integer(message->header, "worker");
+    int64_t number = message_worker(message);
     struct peer *peer = table_get(&gateway->by_number, TABLE_KEY(number));
 
     if (peer && message_is(message, "dismiss"))
@@ -243,36 +230,28 @@ static void on_scheduler_close(void *context, const struct error *why)
 {
     struct gateway *gateway = context;
 
-    (void)why;
-    link_delete(gateway->scheduler);
-    gateway->scheduler = NULL;
+    link_drop(&gateway->scheduler, "scheduler", why);
     drop_all(gateway, "the service is stopping or restarting");
 }
 
 static void gateway_attach(void *context, const char *peer, int fd)
 {
     struct gateway *gateway = context;
-    struct link_options options = {LINK_TRUSTED_SIZE, .on_message = on_scheduler_message,
-                                   .on_close = on_scheduler_close, .context = gateway};
 
     (void)peer; /* it has only the scheduler */
     on_scheduler_close(gateway, NULL);
-    gateway->scheduler = link_new(role_loop(gateway->role), fd, &options);
+    gateway->scheduler =
+        link_to_role(role_loop(gateway->role), fd, on_scheduler_message, on_scheduler_close, gateway);
     port_wake(gateway->port, 0);
 }
 
-static const char *secret_key(const json_t *settings)
-{
-    return json_get_string(json_object_get(settings, "curve"), "secret");
-}
-
-static int replace_port(struct gateway *gateway, const json_t *settings, struct error *err)
+static int replace_port(struct gateway *gateway, const struct settings *settings, struct error *err)
 {
     struct port_options options = {
         .type = ZMQ_ROUTER,
-        .endpoints = section(settings, "listen"),
+        .endpoints = settings->workers.listen,
         .domain = "workers",
-        .secret_key = secret_key(settings),
+        .secret_key = settings->curve.secret,
         .max_frame_size = LINK_TRUSTED_SIZE,
         .queue_all_sends = true, /* slots and the timeout bound them */
         .on_wake = on_wake,
@@ -280,7 +259,7 @@ static int replace_port(struct gateway *gateway, const json_t *settings, struct 
     };
     struct port *port = NULL;
 
-    if (json_array_size(options.endpoints) > 0 &&
+    if (options.endpoints.count > 0 &&
         (listeners_open(gateway->listeners, options.endpoints, true, err) < 0 ||
          !(port = port_new(role_loop(gateway->role), gateway->zmq, gateway->listeners, &options, err)))) {
         listeners_prune(gateway->listeners);
@@ -293,16 +272,21 @@ static int replace_port(struct gateway *gateway, const json_t *settings, struct 
     return 0;
 }
 
-static int gateway_reload(void *context, json_t *settings, struct error *err)
+static int gateway_reload(void *context, json_t *share, struct error *err)
 {
     struct gateway *gateway = context;
-    bool moves = !json_equal(section(settings, "listen"), section(gateway->settings, "listen")) ||
-                 strcmp(secret_key(settings), secret_key(gateway->settings)) != 0;
+    const struct settings *old = gateway->settings;
+    AUTO_SETTINGS struct settings *settings = settings_read(share, err);
 
+    if (!settings)
+        return -1;
+
+    bool moves = !old || !texts_equal(settings->workers.listen, old->workers.listen) ||
+                 strcmp(settings->curve.secret, old->curve.secret) != 0;
     if (moves && replace_port(gateway, settings, err) < 0)
         return -1;
-    json_decref(gateway->settings);
-    gateway->settings = json_incref(settings);
+    settings_release(&gateway->settings);
+    gateway->settings = settings_hold(settings);
     for (struct peer *peer = LIST_FIRST(&gateway->peers), *following; peer; peer = following) {
         following = LIST_NEXT(peer, next);
         if (allows_key(gateway, "", peer->key)) {
@@ -312,9 +296,9 @@ static int gateway_reload(void *context, json_t *settings, struct error *err)
             drop(gateway, peer, "its key was revoked");
         }
     }
-    event_del(gateway->pings);
+    timer_stop(gateway->pings);
     if (gateway->port)
-        trunk_start_pings(gateway->pings, json_number_value(section(settings, "timeout")));
+        timer_repeat(gateway->pings, seconds_to_us(settings->workers.timeout / WORKER_PINGS_PER_TIMEOUT));
     return 0;
 }
 
@@ -327,25 +311,26 @@ static void gateway_stop(void *context)
     listeners_delete(gateway->listeners);
     zap_delete(gateway->zap);
     zmq_ctx_term(gateway->zmq);
-    event_free(gateway->pings);
-    json_decref(gateway->settings);
+    timer_free(gateway->pings);
+    settings_release(&gateway->settings);
     free(gateway);
 }
 
-static void *gateway_start(struct role *role, json_t *settings, struct error *err)
+static void *gateway_start(struct role *role, json_t *share, struct error *err)
 {
-    if (lockdown_for_sockets(SOCKETS_LISTEN, trunk_message_size(json_object_get(settings, "profiles")), err) <
-        0)
+    AUTO_SETTINGS struct settings *settings = settings_read(share, err);
+
+    if (!settings || lockdown_for_sockets(SOCKETS_LISTEN, worker_protocol_message_size(settings), err) < 0)
         return NULL;
 
     struct gateway *gateway = xmalloc(sizeof(*gateway));
     *gateway = (struct gateway){.role = role,
                                 .zmq = zmq_ctx_new(),
                                 .listeners = listeners_new(),
-                                .pings = event_new(role_loop(role), -1, EV_PERSIST, on_pings, gateway)};
+                                .pings = timer_new(role_loop(role), on_pings, gateway)};
     zmq_ctx_set(gateway->zmq, ZMQ_BLOCKY, false);
     gateway->zap = zap_new(role_loop(role), gateway->zmq, allows_key, gateway, err);
-    if (!gateway->zap || gateway_reload(gateway, settings, err) < 0) {
+    if (!gateway->zap || gateway_reload(gateway, share, err) < 0) {
         gateway_stop(gateway);
         return NULL;
     }

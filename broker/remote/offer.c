@@ -1,17 +1,10 @@
 #include "broker/remote/offer.h"
 
-#include <string.h>
+#include "config/schema.h"
 
 /* Every other key must match, so that one added later is compared unless somebody decides otherwise. */
-static const char *const host_keys[] = {"python", "image", "emulate", "runtime", "preload", "warm", "rules"};
-
-static bool belongs_to_host(const char *key)
-{
-    for (size_t i = 0; i < COUNT_OF(host_keys); i++)
-        if (strcmp(key, host_keys[i]) == 0)
-            return true;
-    return false;
-}
+static const char *const host_keys[] = {"python",  "image", "emulate", "runtime",
+                                        "preload", "warm",  "rules",   NULL};
 
 static int compare(json_t *ours, json_t *theirs, bool top, struct error *err)
 {
@@ -24,7 +17,7 @@ static int compare(json_t *ours, json_t *theirs, bool top, struct error *err)
         json_t *our = json_object_get(ours, key);
         json_t *their = json_object_get(theirs, key);
 
-        if ((top && belongs_to_host(key)) || json_equal(our, their))
+        if ((top && names_find(host_keys, bytes_of(key)) >= 0) || json_equal(our, their))
             continue;
         if (json_is_number(our) && json_is_number(their) &&
             json_number_value(our) == json_number_value(their))
@@ -37,7 +30,9 @@ static int compare(json_t *ours, json_t *theirs, bool top, struct error *err)
     return 0;
 }
 
-int offer_check(json_t *ours, json_t *theirs, struct error *err)
+int offer_check(const struct profile *ours, json_t *theirs, struct error *err)
 {
-    return ours ? compare(ours, theirs, true, err) : error_set(err, "the service has no such profile");
+    AUTO_JSON json_t *written = ours ? fields_write(profile_fields, ours, json_object()) : NULL;
+
+    return written ? compare(written, theirs, true, err) : error_set(err, "the service has no such profile");
 }

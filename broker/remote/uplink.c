@@ -9,23 +9,23 @@
 #include "broker/remote/dial.h"
 #include "broker/remote/worker_protocol.h"
 #include "broker/role.h"
-#include "common/clock.h"
 #include "common/log.h"
+#include "protocol/status.h"
 
 enum {
     /* Until the gateway names its own. It also bounds how long a stale address is tried. */
-    FIRST_TIMEOUT_SECONDS = 15
+    FIRST_TIMEOUT_US = 15 * US_PER_SECOND
 };
 
 struct uplink {
     struct role *role;
-    json_t *settings;
+    struct settings *settings;
     struct dial *dial;
     struct link *executor;
     struct link *monitor;
-    json_t *slots; /* the executor's; NULL until it has spoken */
-    struct event *pings;
-    struct event *drain_timer;
+    int64_t slots; /* the executor's; 0 until it has spoken */
+    struct timer *pings;
+    struct timer *drain_timer;
     unsigned silent_pings;
     bool ready;
     bool joined;
@@ -33,11 +33,6 @@ struct uplink {
     bool overdue;
     bool ended;
 };
-
-static const json_t *target(const struct uplink *uplink)
-{
-    return json_object_get(uplink->settings, "uplink");
-}
 
 static void end(void *context, const char *why)
 {
@@ -48,7 +43,7 @@ static void end(void *context, const char *why)
         return;
     uplink->ended = true;
     error_format(&err, 0, "%s %s: %s", uplink->joined ? "lost" : "cannot join",
-                 json_get_string(target(uplink), "connect"), why);
+                 uplink->settings->uplink->connect, why);
     if (uplink->leaving && !*why)
         role_exit(uplink->role);
     else
@@ -66,10 +61,8 @@ static void offer(struct uplink *uplink)
 {
     if (uplink->joined)
         dial_send(uplink->dial,
-                  json_pack("{ss sI sO sb sb}", "type", "slots", "count",
-                            (json_int_t)json_get_integer(uplink->slots, "count"), "profiles",
-                            json_object_get(uplink->settings, "profiles"), "leaving", uplink->leaving,
-                            "overdue", uplink->overdue),
+                  HEADER(offer_message, uplink->slots, json_object_get(uplink->settings->source, "profiles"),
+                         uplink->leaving, uplink->overdue),
                   NULL, 0);
 }
 
@@ -77,56 +70,54 @@ static void on_connect(void *context)
 {
     struct uplink *uplink = context;
 
-    dial_send(uplink->dial,
-              json_pack("{ss si sO}", "type", "hello", "protocol", TRUNK_PROTOCOL, "name",
-                        json_object_get(target(uplink), "name")),
-              NULL, 0);
+    dial_send(uplink->dial, HEADER(hello_message, WORKER_PROTOCOL, uplink->settings->uplink->name), NULL, 0);
 }
 
-static void on_welcome(struct uplink *uplink, const json_t *welcome)
+static void on_welcome(struct uplink *uplink, double timeout)
 {
-    trunk_start_pings(uplink->pings, json_get_number(welcome, "timeout"));
+    timer_repeat(uplink->pings, seconds_to_us(timeout / WORKER_PINGS_PER_TIMEOUT));
     if (uplink->joined)
         return;
     uplink->joined = true;
-    log_info("joined %s", json_get_string(target(uplink), "connect"));
+    log_info("joined %s", uplink->settings->uplink->connect);
     offer(uplink);
     become_ready(uplink);
 }
 
-static void on_gateway_message(void *context, const struct frames *message)
+static void on_gateway_message(void *context, const struct frames *frames)
 {
     struct uplink *uplink = context;
-    AUTO_JSON json_t *header = trunk_header(message, 0);
+    AUTO_MESSAGE struct message *message = worker_protocol_read(frames, 0);
+    const struct welcome_message *welcome = MESSAGE_AS(message, welcome_message);
+    const struct declined_message *declined = MESSAGE_AS(message, declined_message);
+    const struct dismiss_message *dismiss = MESSAGE_AS(message, dismiss_message);
 
     uplink->silent_pings = 0;
     if (uplink->ended)
         return;
-    if (trunk_type_is(header, TYPES("job", "cancel", "close", "tool_result")))
-        link_send(uplink->executor, json_incref(header), message->items + 1, message->count - 1);
-    else if (trunk_type_is(header, TYPES("welcome")))
-        on_welcome(uplink, header);
-    else if (trunk_type_is(header, TYPES("declined")))
-        log_warning("%s", json_get_string(header, "message"));
-    else if (trunk_type_is(header, TYPES("dismiss")))
-        end(uplink, json_get_string(header, "message"));
-    else if (!trunk_type_is(header, TYPES("ping")))
+    if (message_is_among(message, TYPES("job", "cancel", "close", "tool_result")))
+        link_send(uplink->executor, json_incref(message->header), message->parts, message->part_count);
+    else if (welcome)
+        on_welcome(uplink, welcome->timeout);
+    else if (declined)
+        log_warning("%s", declined->message);
+    else if (dismiss)
+        end(uplink, dismiss->message ? dismiss->message : "");
+    else if (!message_is(message, "ping"))
         end(uplink, "it sent a malformed or unexpected message");
 }
 
-static void on_pings(evutil_socket_t fd, short events, void *context)
+static void on_pings(void *context)
 {
     struct uplink *uplink = context;
 
-    (void)fd;
-    (void)events;
-    if (++uplink->silent_pings > TRUNK_PINGS_PER_TIMEOUT) {
+    if (++uplink->silent_pings > WORKER_PINGS_PER_TIMEOUT) {
         end(uplink, "it does not answer");
     } else if (uplink->joined) {
-        dial_send(uplink->dial, json_pack("{ss}", "type", "ping"), NULL, 0);
+        dial_send(uplink->dial, message_bare_header("ping"), NULL, 0);
     } else if (!uplink->ready) {
         /* A refusal would have come by now, and a worker may well start before its service. */
-        log_warning("waiting for %s", json_get_string(target(uplink), "connect"));
+        log_warning("waiting for %s", uplink->settings->uplink->connect);
         become_ready(uplink);
     }
 }
@@ -135,10 +126,10 @@ static void on_executor_message(void *context, struct message *received)
 {
     struct uplink *uplink = context;
     AUTO_MESSAGE struct message *message = received;
+    const struct slots_message *slots = MESSAGE_AS(message, slots_message);
 
-    if (message_is(message, "slots")) {
-        json_decref(uplink->slots);
-        uplink->slots = json_incref(message->header);
+    if (slots) {
+        uplink->slots = slots->count;
         offer(uplink);
     } else if (!uplink->ended) {
         dial_send(uplink->dial, json_incref(message->header), message->parts, message->part_count);
@@ -156,19 +147,13 @@ static void on_monitor_message(void *context, struct message *message)
     struct uplink *uplink = context;
 
     message_delete(message); /* it is always `stats` */
-    link_send(uplink->monitor,
-              json_pack("{ss sI si}", "type", "stats", "slots",
-                        (json_int_t)json_get_integer(uplink->slots, "count"), "workers", uplink->joined),
-              NULL, 0);
+    link_send(uplink->monitor, HEADER(stats_message, .slots = uplink->slots, .workers = uplink->joined), NULL,
+              0);
 }
 
 static void on_monitor_close(void *context, const struct error *why)
 {
-    struct uplink *uplink = context;
-
-    (void)why;
-    link_delete(uplink->monitor);
-    uplink->monitor = NULL;
+    link_drop(&((struct uplink *)context)->monitor, "monitor", why);
 }
 
 static void uplink_attach(void *context, const char *peer, int fd)
@@ -176,22 +161,18 @@ static void uplink_attach(void *context, const char *peer, int fd)
     struct uplink *uplink = context;
     bool is_executor = bytes_equal(bytes_of(peer), bytes_of("executor"));
     struct link **link = is_executor ? &uplink->executor : &uplink->monitor;
-    struct link_options options = {
-        LINK_TRUSTED_SIZE, .on_message = is_executor ? on_executor_message : on_monitor_message,
-        .on_close = is_executor ? on_executor_close : on_monitor_close, .context = uplink};
 
     if (is_executor && *link)
         on_executor_close(uplink, NULL);
     link_delete(*link);
-    *link = link_new(role_loop(uplink->role), fd, &options);
+    *link = link_to_role(role_loop(uplink->role), fd, is_executor ? on_executor_message : on_monitor_message,
+                         is_executor ? on_executor_close : on_monitor_close, uplink);
 }
 
-static void on_drain_timer(evutil_socket_t fd, short events, void *context)
+static void on_drain_timer(void *context)
 {
     struct uplink *uplink = context;
 
-    (void)fd;
-    (void)events;
     uplink->overdue = true;
     offer(uplink);
 }
@@ -200,25 +181,25 @@ static void on_drain_timer(evutil_socket_t fd, short events, void *context)
 static void uplink_drain(void *context)
 {
     struct uplink *uplink = context;
-    struct timeval patience =
-        clock_timeval((int64_t)(json_get_number(uplink->settings, "drain_timeout") * US_PER_SECOND));
 
     if (uplink->leaving)
         return;
     uplink->leaving = true;
-    evtimer_add(uplink->drain_timer, &patience);
+    timer_start(uplink->drain_timer, seconds_to_us(uplink->settings->drain_timeout));
     offer(uplink);
     if (!uplink->joined)
         end(uplink, "");
 }
 
-static int uplink_reload(void *context, json_t *settings, struct error *err)
+static int uplink_reload(void *context, json_t *share, struct error *err)
 {
     struct uplink *uplink = context;
+    struct settings *settings = settings_read(share, err);
 
-    (void)err;
-    json_decref(uplink->settings);
-    uplink->settings = json_incref(settings);
+    if (!settings)
+        return -1;
+    settings_release(&uplink->settings);
+    uplink->settings = settings;
     offer(uplink);
     return 0;
 }
@@ -230,36 +211,34 @@ static void uplink_stop(void *context)
     dial_delete(uplink->dial);
     link_delete(uplink->executor);
     link_delete(uplink->monitor);
-    event_free(uplink->pings);
-    event_free(uplink->drain_timer);
-    json_decref(uplink->slots);
-    json_decref(uplink->settings);
+    timer_free(uplink->pings);
+    timer_free(uplink->drain_timer);
+    settings_release(&uplink->settings);
     free(uplink);
 }
 
-static void *uplink_start(struct role *role, json_t *settings, struct error *err)
+static void *uplink_start(struct role *role, json_t *share, struct error *err)
 {
-    const json_t *wanted = json_object_get(settings, "uplink");
+    AUTO_SETTINGS struct settings *settings = settings_read(share, err);
     /* Now, since a confined process can read no resolver's files. */
-    AUTO_FREE char *endpoint = dial_resolve(json_get_string(wanted, "connect"), err);
+    AUTO_FREE char *endpoint = settings ? dial_resolve(settings->uplink->connect, err) : NULL;
 
-    if (!endpoint || lockdown_for_sockets(SOCKETS_CONNECT,
-                                          trunk_message_size(json_object_get(settings, "profiles")), err) < 0)
+    if (!endpoint || lockdown_for_sockets(SOCKETS_CONNECT, worker_protocol_message_size(settings), err) < 0)
         return NULL;
 
     struct event_base *loop = role_loop(role);
     struct uplink *uplink = xmalloc(sizeof(*uplink));
-    struct dial_options options = {endpoint, wanted, on_connect, on_gateway_message, end, uplink};
+    struct dial_options options = {endpoint, settings->uplink, on_connect, on_gateway_message, end, uplink};
     *uplink = (struct uplink){.role = role,
-                              .settings = json_incref(settings),
+                              .settings = settings_hold(settings),
                               .dial = dial_new(loop, &options, err),
-                              .pings = event_new(loop, -1, EV_PERSIST, on_pings, uplink),
-                              .drain_timer = evtimer_new(loop, on_drain_timer, uplink)};
+                              .pings = timer_new(loop, on_pings, uplink),
+                              .drain_timer = timer_new(loop, on_drain_timer, uplink)};
     if (!uplink->dial) {
         uplink_stop(uplink);
         return NULL;
     }
-    trunk_start_pings(uplink->pings, FIRST_TIMEOUT_SECONDS);
+    timer_repeat(uplink->pings, FIRST_TIMEOUT_US / WORKER_PINGS_PER_TIMEOUT);
     return uplink;
 }
 

@@ -3,21 +3,21 @@
 #include <string.h>
 
 #include "broker/lockdown.h"
-#include "common/clock.h"
 
 enum {
     /* Both streams, and the text and rich results of the report. */
     OUTPUT_COPIES = 8
 };
 
-size_t trunk_message_size(json_t *profiles)
+size_t worker_protocol_message_size(const struct settings *settings)
 {
-    return (size_t)(profiles_largest_limit(profiles, "files_mib") * MIB +
-                    profiles_largest_limit(profiles, "output_kib") * KIB * OUTPUT_COPIES);
+    struct limits largest = largest_sizes(settings);
+
+    return (size_t)largest.files_mib * MIB + (size_t)largest.output_kib * KIB * OUTPUT_COPIES;
 }
 
-bool trunk_send(void *socket, const struct bytes *route, json_t *header, const struct bytes *parts,
-                size_t part_count)
+bool worker_protocol_send(void *socket, const struct bytes *route, json_t *header, const struct bytes *parts,
+                          size_t part_count)
 {
     AUTO_BUFFER struct buffer text = {0};
 
@@ -28,27 +28,24 @@ bool trunk_send(void *socket, const struct bytes *route, json_t *header, const s
     return frames_send(socket, head + !route, COUNT_OF(head) - !route, parts, part_count) == 0;
 }
 
-json_t *trunk_header(const struct frames *message, size_t index)
+struct message *worker_protocol_read(const struct frames *frames, size_t first)
 {
+    struct message *message = xcalloc(1, sizeof(*message));
     struct error ignored;
-    AUTO_JSON json_t *header =
-        !message->truncated && index < message->count ? json_parse(message->items[index], &ignored) : NULL;
 
-    return json_is_object(header) ? json_incref(header) : NULL;
+    if (!frames->truncated && first < frames->count) {
+        message->header = json_parse(frames->items[first], &ignored);
+        message->part_count = frames->count - first - 1;
+        message->parts = xcalloc(message->part_count, sizeof(*message->parts));
+        memcpy(message->parts, frames->items + first + 1, message->part_count * sizeof(*message->parts));
+    }
+
+    struct bytes type = json_get_bytes(message->header, "type");
+    message->type = strlen(type.data) == type.length ? type.data : "";
+    return message;
 }
 
-bool trunk_type_is(const json_t *header, const char *const *types)
+bool message_is_among(const struct message *message, const char *const *types)
 {
-    for (; *types; types++)
-        if (bytes_equal(json_get_bytes(header, "type"), bytes_of(*types)))
-            return true;
-    return false;
-}
-
-void trunk_start_pings(struct event *timer, double timeout_seconds)
-{
-    struct timeval period =
-        clock_timeval((int64_t)(timeout_seconds * US_PER_SECOND / TRUNK_PINGS_PER_TIMEOUT));
-
-    evtimer_add(timer, &period);
+    return names_find(types, bytes_of(message->type)) >= 0;
 }

@@ -1,163 +1,173 @@
 #include "broker/scheduler/intake.h"
 
-#include "broker/scheduler/host_call.h"
-#include "broker/scheduler/policy.h"
-#include "broker/scheduler/question.h"
-#include "broker/scheduler/scheduler.h"
+#include <sys/param.h>
+
+#include "broker/scheduler/core/policy.h"
+#include "broker/scheduler/dispatch.h"
+#include "broker/scheduler/result_delivery.h"
+#include "broker/scheduler/result_query.h"
 #include "broker/scheduler/status.h"
-#include "common/clock.h"
+#include "broker/scheduler/tool_call.h"
 #include "common/log.h"
-#include "protocol/refusal.h"
 
-static int check_session(const struct caller *caller, const struct lease *lease, struct error *err)
+enum {
+    /* A refusal is cheap but not free. For this long after one, a tenant gets one window of requests. */
+    SLOW_US = 20 * US_PER_MS,
+    /* It gets that in steps, since another tenant's job may have to wait for all of one. */
+    SLOW_STEPS = 4
+};
+
+/* Fills in the plan's session, profile and limits, or returns a new `invalid` result. */
+static struct result *apply_policy(const struct request *request, struct job_plan *plan, int64_t now_us)
 {
-    const json_t *sessions = json_object_get(caller->tenant->scheduler->settings, "sessions");
-    double age_seconds = lease ? (double)(clock_monotonic_us() - lease->opened_us) / US_PER_SECOND : 0;
-
-    if (lease && policy_check_block(lease->opened, caller->fields, err) < 0)
-        return -1;
-    return policy_check_lease(sessions, caller->fields, age_seconds, err);
-}
-
-/* Fills in all of the plan but its account, or returns a new `invalid` result. */
-static json_t *apply_policy(const struct caller *caller, const struct message *request,
-                            struct task_plan *plan)
-{
-    struct tenant *tenant = caller->tenant;
-    json_t *refusal = NULL;
+    struct tenant *tenant = plan->tenant;
+    struct result *refusal = NULL;
     struct error err;
 
-    if (json_object_get(caller->fields, "session") &&
-        !(plan->lease = lease_find(tenant, caller->fields, &refusal)))
+    if (request->session && !(plan->session = session_find_open(tenant, request, &refusal)))
         return refusal;
-    plan->profile = json_get_string(plan->lease ? plan->lease->opened : caller->fields, "profile");
-    if (!*plan->profile)
-        plan->profile = policy_default_profile(tenant->settings);
 
-    const json_t *profile =
-        policy_profile(tenant->scheduler->settings, tenant->settings, plan->profile, &err);
-    if (!profile || check_session(caller, plan->lease, &err) < 0 ||
-        !(plan->limits = policy_limits(profile, caller->fields, message_part(request, PART_CODE).length,
-                                       message_part(request, PART_STDIN).length, &err)))
-        return json_refusal_invalid("%s", err.message);
+    const struct request *opened = plan->session ? &plan->session->opened : NULL;
+    double age_seconds = opened ? (double)(now_us - plan->session->opened_us) / US_PER_SECOND : 0;
+    plan->profile = opened ? opened->profile : request->profile;
+    if (!plan->profile)
+        plan->profile = policy_default_profile(tenant);
 
-    double session_mib = plan->lease ? json_get_number(plan->lease->opened, "memory_mib") : 0;
-    if (session_mib > 0 && session_mib < json_get_number(plan->limits, "memory_mib"))
-        json_object_set_new(plan->limits, "memory_mib", json_integer((json_int_t)session_mib));
+    const struct profile *profile = policy_profile(tenant, plan->profile, &err);
+    if (!profile || (opened && policy_check_block(opened, request, &err) < 0) ||
+        policy_check_lifetime(&tenant->core->settings->sessions, request, age_seconds, &err) < 0 ||
+        policy_limits(profile, request, &plan->limits, &err) < 0)
+        return result_invalid("%s", err.message);
+    if (opened && opened->memory_mib > 0)
+        plan->limits.memory_mib = MIN(plan->limits.memory_mib, opened->memory_mib);
     return NULL;
+}
+
+/* At the cost of users who hold more of the queue. */
+static bool make_room(const struct job_plan *plan, int64_t size)
+{
+    while (!tenant_has_room(plan->tenant, &plan->tenant->waiting, size)) {
+        struct job *evicted = tenant_choose_to_evict(plan->tenant, plan->account, size);
+
+        if (!evicted)
+            return false;
+        dispatch_stop(evicted,
+                      result_unavailable("the queue is full, and this user holds the largest part of it, "
+                                         "so the job did not run; send it again later"));
+    }
+    return true;
 }
 
 /* NULL, or a new refusal that can be retried. */
-static json_t *check_load(const struct caller *caller, const struct task_plan *plan, int64_t now_us)
+static struct result *check_load(const struct request_message *arrival, const struct job_plan *plan,
+                                 int64_t now_us)
 {
-    struct tenant *tenant = caller->tenant;
-    struct scheduler *scheduler = tenant->scheduler;
-    int64_t max_sessions = (int64_t)json_get_number(json_object_get(scheduler->settings, "sessions"), "max");
+    struct tenant *tenant = plan->tenant;
+    int64_t max_sessions = tenant->core->settings->sessions.max;
 
-    if (recorder_is_gone(&scheduler->recorder, now_us))
-        return json_refusal_unavailable("the audit log is not running, so nothing runs");
-    /* It frees a sandbox, so nothing stands in its way; but only once, or it would be a way round the bounds.
-     */
-    if (caller->op == OP_CLOSE && plan->lease && !plan->lease->close_asked) {
-        plan->lease->close_asked = true;
+    if (audit_client_is_gone(&scheduler_of(tenant)->audit, now_us))
+        return result_unavailable("the audit log is not running, so nothing runs");
+    /* It frees a sandbox, so nothing stands in its way; but only once, or it would get round the bounds. */
+    if (arrival->request.op == OP_CLOSE && plan->session && !plan->session->close_asked) {
+        plan->session->close_asked = true;
         return NULL;
     }
 
-    json_t *refusal = tenant_check_quotas(tenant, plan->account, now_us);
+    struct result *refusal = tenant_check_quotas(tenant, plan->account, now_us);
     if (refusal)
         return refusal;
-    if (caller->op == OP_OPEN && tenant->sessions >= max_sessions)
-        return json_refusal_new("throttled", DEFAULT_RETRY_SECONDS,
-                                "this tenant has all the %lld sessions that it may have; close one",
-                                (long long)max_sessions);
+    if (arrival->request.op == OP_OPEN && tenant->sessions >= max_sessions)
+        return result_failed(STATUS_THROTTLED, DEFAULT_RETRY_SECONDS,
+                             "this tenant has all the %lld sessions that it may have; close one",
+                             (long long)max_sessions);
     /* The broker stops reading pushed jobs long before the queue is full. */
-    if (!caller->pushed && !tenant_make_room(tenant, plan->account, caller->size))
-        return json_refusal_unavailable("the queue is full, so the job did not run; send it again later");
+    if (!arrival->pushed && !make_room(plan, arrival->size))
+        return result_unavailable("the queue is full, so the job did not run; send it again later");
     return NULL;
 }
 
-static void submit(struct caller *caller, struct message **request)
+/* Takes over `*message` if it becomes a job. */
+static void submit(struct pending_reply *reply, const struct request_message *arrival,
+                   struct message **message)
 {
-    struct tenant *tenant = caller->tenant;
+    struct tenant *tenant = reply->tenant;
+    const struct request *request = &arrival->request;
     int64_t now_us = clock_monotonic_us();
-    struct task_plan plan = {0};
-    json_t *refusal = apply_policy(caller, *request, &plan);
+    struct job_plan plan = {.tenant = tenant};
+    struct result *refusal = apply_policy(request, &plan, now_us);
 
     if (refusal) {
         /* It may repeat a request that was valid when it ran, in a session that has ended since. */
-        question_ask(caller, refusal);
+        result_query_start(reply, refusal);
         return;
     }
-    plan.account = tenant_account(tenant, json_get_string(caller->fields, "user"), now_us);
-    refusal = check_load(caller, &plan, now_us);
+    plan.account = tenant_account(tenant, request->user, now_us);
+    refusal = check_load(arrival, &plan, now_us);
     if (refusal) {
-        json_decref(plan.limits);
-        tenant_slow_down(tenant, now_us);
+        tenant->refused_at_us = now_us;
         /* It may repeat a job that has run, and must then not hear that it has not. */
-        if (json_get_bool(caller->header, "named") && !recorder_is_gone(&tenant->scheduler->recorder, now_us))
-            question_ask(caller, refusal);
+        if (arrival->named && !audit_client_is_gone(&scheduler_of(tenant)->audit, now_us))
+            result_query_start(reply, refusal);
         else
-            caller_answer(caller, refusal);
+            pending_reply_answer(reply, refusal);
         return;
     }
-    if (caller->op == OP_OPEN)
-        plan.lease = lease_new(tenant, caller->fields, plan.profile);
-    task_start(caller, *request, &plan);
-    *request = NULL;
+    if (request->op == OP_OPEN)
+        plan.session = session_create(tenant, request, plan.profile);
+    dispatch_start(job_new(*message, arrival, &plan, now_us), reply);
+    *message = NULL;
 }
 
-static void route(struct caller *caller, struct message **request)
+static void on_request(struct tenant *tenant, const struct request_message *arrival, struct message **message)
 {
-    struct tenant *tenant = caller->tenant;
-    bool names_job = operation_is_job(caller->op) || caller->op == OP_FETCH || caller->op == OP_CANCEL;
-    struct task *task = names_job ? task_find(tenant, caller->fields) : NULL;
+    const struct request *request = &arrival->request;
+    bool names_job = request->op != OP_STATUS && request->op != OP_RESULTS;
+    struct job *job = names_job ? job_find_by_id(tenant, request) : NULL;
 
-    if (task)
-        task_join(task, caller);
-    else if (caller->op == OP_STATUS)
-        caller_answer(caller, status_for_tenant(tenant));
-    else if (!operation_is_job(caller->op))
-        question_ask(caller, NULL);
-    else if (caller->resumed)
-        question_ask(caller, json_refusal_unavailable(
-                                 "the service restarted before it admitted the job, so the job did "
-                                 "not run; send it again"));
-    else if (tenant->scheduler->drain != DRAIN_NONE)
-        caller_answer(caller, json_refusal_unavailable("the service is stopping, so the job did not run"));
+    if (!arrival->resumed)
+        window_add(&tenant->uncredited[arrival->pushed], arrival->size);
+    if (request->op == OP_TOOL_RESULT) {
+        if (job)
+            tool_call_answer(job, request->call, request->code);
+        return;
+    }
+
+    struct pending_reply *reply = pending_reply_new(tenant, arrival);
+    if (job)
+        dispatch_join(job, reply);
+    else if (request->op == OP_STATUS)
+        status_answer(reply);
+    else if (!operation_is_job(request->op))
+        result_query_start(reply, NULL);
+    else if (arrival->resumed)
+        result_query_start(
+            reply, result_unavailable("the service restarted before it admitted the job, so the job did "
+                                      "not run; send it again"));
+    else if (scheduler_of(tenant)->drain != DRAIN_NONE)
+        pending_reply_answer(reply, result_unavailable("the service is stopping, so the job did not run"));
     else if (!tenant->settings)
-        caller_answer(caller, json_refusal_unavailable("the settings for this tenant are being changed"));
+        pending_reply_answer(reply, result_unavailable("the settings for this tenant are being changed"));
     else
-        submit(caller, request);
+        submit(reply, arrival, message);
 }
 
 static void on_message(void *context, struct message *received)
 {
-    struct scheduler *scheduler = context;
+    struct core *core = &((struct scheduler *)context)->core;
     AUTO_MESSAGE struct message *message = received;
-    struct tenant *tenant = tenant_named(scheduler, json_get_string(message->header, "tenant"));
-    const json_t *fields = json_object_get(message->header, "fields");
-    enum operation op = (enum operation)names_find(operation_names, bytes_of(json_get_string(fields, "op")));
+    const struct request_message *arrival = request_message_read(message);
+    const struct consumer_message *consumer = MESSAGE_AS(message, consumer_message);
+    const struct delivery_message *receipt = MESSAGE_AS(message, delivery_message);
 
-    scheduler_wake(scheduler);
-    if (message_is(message, "consumer") || message_is(message, "handed")) {
-        handover_on_message(tenant, message);
-        return;
-    }
-    if (op >= OP_COUNT || message->part_count < PART_FIRST_FILE) {
+    scheduler_wake(context);
+    if (arrival)
+        on_request(tenant_named(core, arrival->tenant), arrival, &message);
+    else if (consumer)
+        result_delivery_on_consumer(tenant_named(core, consumer->tenant), consumer->ready);
+    else if (receipt)
+        result_delivery_on_receipt(tenant_named(core, receipt->tenant), receipt);
+    else
         log_warning("unexpected message %s from the broker", message->type);
-        return;
-    }
-    if (message_is(message, "request"))
-        window_add(&tenant->uncredited[json_get_bool(message->header, "pushed")],
-                   json_get_integer(message->header, "size"));
-    if (op != OP_TOOL_RESULT) {
-        route(caller_new(tenant, message), &message);
-        return;
-    }
-
-    struct task *task = task_find(tenant, fields);
-    if (task)
-        host_call_answer(task, fields, message_part(message, PART_CODE));
 }
 
 /* Jobs go on. Their clients reconnect, and repeat the request or fetch by id. */
@@ -165,19 +175,16 @@ static void on_close(void *context, const struct error *why)
 {
     struct scheduler *scheduler = context;
     struct tenant *tenant;
-    struct task *task;
+    struct job *job;
 
-    if (why)
-        log_error("link to the broker: %s", why->message);
-    link_delete(scheduler->broker);
-    scheduler->broker = NULL;
-    while (!LIST_EMPTY(&scheduler->callers))
-        caller_delete(LIST_FIRST(&scheduler->callers));
-    TAILQ_FOREACH (task, &scheduler->tasks, next)
-        task->submitter_ref = 0;
-    LIST_FOREACH (tenant, &scheduler->tenants, next) {
+    link_drop(&scheduler->broker, "broker", why);
+    while (!LIST_EMPTY(&scheduler->replies))
+        pending_reply_delete(LIST_FIRST(&scheduler->replies));
+    TAILQ_FOREACH (job, &scheduler->core.jobs, next)
+        job->submitter_ref = 0;
+    LIST_FOREACH (tenant, &scheduler->core.tenants, next) {
         tenant->uncredited[false] = tenant->uncredited[true] = (struct window){0};
-        handover_on_broker_lost(tenant);
+        result_delivery_on_broker_lost(tenant);
     }
     scheduler_wake(scheduler);
 }
@@ -185,5 +192,64 @@ static void on_close(void *context, const struct error *why)
 void intake_attach(struct scheduler *scheduler, int fd)
 {
     on_close(scheduler, NULL);
-    scheduler->broker = scheduler_link(scheduler, fd, on_message, on_close);
+    scheduler->broker = link_to_role(scheduler->loop, fd, on_message, on_close, scheduler);
+}
+
+/* The job is in the store without a result: it has just come here, or another broker has it. */
+static void await_result(struct pending_reply *reply)
+{
+    struct job *job = job_find_by_id(reply->tenant, &reply->arrival.request);
+
+    if (job && job->state >= JOB_QUEUED)
+        dispatch_join(job, reply);
+    else if (reply->arrival.request.op == OP_CANCEL && !job)
+        pending_reply_answer(reply, result_invalid("another broker has this job: cancel it there"));
+    else if (clock_monotonic_us() > reply->until_us)
+        pending_reply_answer(reply,
+                             result_unavailable("another broker has this job, and it has no result yet"));
+    else
+        result_query_retry(reply, STORE_POLL_US);
+}
+
+/* Pushed jobs stop coming at half the queue, which leaves the rest to clients that can be told to wait. */
+static bool takes_pushed_jobs(const struct tenant *tenant)
+{
+    struct window twice = {2 * (tenant->waiting.count + tenant->replies.count),
+                           2 * (tenant->waiting.size + tenant->replies.size)};
+
+    return tenant_has_room(tenant, &twice, 0) || tenant->waiting.count == 0;
+}
+
+static void give_credit(struct tenant *tenant, bool pushed, int64_t count, int64_t size)
+{
+    link_send(scheduler_of(tenant)->broker, HEADER(credit_message, tenant->name, pushed, count, size), NULL,
+              0);
+    tenant->uncredited[pushed].count -= count;
+    tenant->uncredited[pushed].size -= size;
+}
+
+void intake_advance(struct tenant *tenant, int64_t now_us)
+{
+    bool slow = tenant->refused_at_us && now_us < tenant->refused_at_us + SLOW_US;
+    bool step_is_due = now_us >= tenant->next_credit_us;
+
+    result_queries_advance(tenant, await_result);
+    for (int pushed = 0; pushed <= 1; pushed++) {
+        struct window owed = tenant->uncredited[pushed];
+
+        if (owed.count < WINDOW_REQUESTS / 2 && owed.size < WINDOW_SIZE / 2)
+            continue;
+        if ((pushed && !takes_pushed_jobs(tenant)) || throttle_holds_back(tenant))
+            continue;
+        if (!slow) {
+            give_credit(tenant, pushed, owed.count, owed.size);
+            continue;
+        }
+        if (step_is_due) {
+            give_credit(tenant, pushed, MIN(owed.count, WINDOW_REQUESTS / SLOW_STEPS),
+                        MIN(owed.size, WINDOW_SIZE / SLOW_STEPS));
+            tenant->next_credit_us = now_us + SLOW_US / SLOW_STEPS;
+        }
+        scheduler_wake_at(scheduler_of(tenant), tenant->next_credit_us);
+    }
 }

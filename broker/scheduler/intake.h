@@ -1,6 +1,8 @@
 /* The link to the broker, and the one admission path behind all of a tenant's sockets. */
 #pragma once
 
-struct scheduler;
+#include "broker/scheduler/scheduler.h"
 
 void intake_attach(struct scheduler *scheduler, int fd);
+/* Sends the tenant's queries to the store, and lets the broker read on from its sockets as far as is due. */
+void intake_advance(struct tenant *tenant, int64_t now_us);

@@ -5,143 +5,98 @@
 #include <string.h>
 #include <sys/resource.h>
 
+#include "broker/scheduler/analyzer_client.h"
+#include "broker/scheduler/core/policy.h"
+#include "broker/scheduler/dispatch.h"
+#include "broker/scheduler/executor_client.h"
 #include "broker/scheduler/intake.h"
-#include "broker/scheduler/policy.h"
-#include "broker/scheduler/question.h"
-#include "broker/scheduler/scheduler.h"
+#include "broker/scheduler/result_delivery.h"
 #include "broker/scheduler/status.h"
 #include "common/confine.h"
 #include "common/log.h"
-#include "protocol/refusal.h"
 
 enum {
     FLUSH_TIMEOUT_MS = 2000
 };
 
-void scheduler_wake(struct scheduler *scheduler)
-{
-    event_active(scheduler->wake, 0, 0);
-}
-
-void scheduler_wake_at(struct scheduler *scheduler, int64_t at_us)
-{
-    if (scheduler->alarm_at_us && scheduler->alarm_at_us <= at_us)
-        return;
-
-    struct timeval delay = clock_timeval(at_us - clock_monotonic_us());
-    scheduler->alarm_at_us = at_us;
-    evtimer_add(scheduler->alarm, &delay);
-}
-
-struct link *scheduler_link(struct scheduler *scheduler, int fd, void (*on_message)(void *, struct message *),
-                            void (*on_close)(void *, const struct error *))
-{
-    struct link_options options = {
-        .max_message_size = LINK_TRUSTED_SIZE,
-        .on_message = on_message,
-        .on_close = on_close,
-        .context = scheduler,
-    };
-
-    return link_new(scheduler->loop, fd, &options);
-}
-
-static void on_wake(evutil_socket_t fd, short events, void *context)
+static void on_wake(void *context)
 {
     struct scheduler *scheduler = context;
     int64_t now_us = clock_monotonic_us();
+    int64_t throttle_ends_us = throttle_advance(&scheduler->core, now_us);
     bool busy = false;
     struct tenant *tenant;
 
-    (void)fd;
-    (void)events;
-    courtesy_advance(scheduler, now_us);
-    fleet_advance(scheduler);
-    screening_advance(scheduler);
-    LIST_FOREACH (tenant, &scheduler->tenants, next) {
-        questions_advance(tenant);
-        handover_advance(tenant, now_us);
-        tenant_send_credit(tenant, now_us);
-        busy |= handover_is_busy(tenant) || (tenant->open_questions > 0 && scheduler->drain != DRAIN_OVERDUE);
+    if (throttle_ends_us)
+        scheduler_wake_at(scheduler, throttle_ends_us);
+    executor_client_advance(scheduler);
+    analyzer_client_advance(scheduler);
+    LIST_FOREACH (tenant, &scheduler->core.tenants, next) {
+        intake_advance(tenant, now_us);
+        busy |= result_delivery_advance(tenant, now_us);
+        busy |= tenant->open_queries > 0 && scheduler->drain != DRAIN_OVERDUE;
     }
-    if (scheduler->drain != DRAIN_NONE && !busy && TAILQ_EMPTY(&scheduler->tasks))
+    if (scheduler->drain != DRAIN_NONE && !busy && TAILQ_EMPTY(&scheduler->core.jobs))
         role_exit(scheduler->role);
 }
 
-static void on_alarm(evutil_socket_t fd, short events, void *context)
+static void on_alarm(void *context)
 {
-    struct scheduler *scheduler = context;
-
-    scheduler->alarm_at_us = 0;
-    on_wake(fd, events, scheduler);
+    ((struct scheduler *)context)->alarm_at_us = 0;
+    on_wake(context);
 }
 
 /* Newest first, so that no job of a session takes the place of one that is about to be stopped too. */
-static void stop_unstarted(struct scheduler *scheduler, bool (*may_stay)(const struct task *),
-                           const char *why)
+static void stop_unstarted(struct scheduler *scheduler, bool unless_allowed, const char *why)
 {
-    for (struct task *task = TAILQ_LAST(&scheduler->tasks, task_list), *earlier; task; task = earlier) {
-        earlier = TAILQ_PREV(task, task_list, next);
-        if (task->state < TASK_RUNNING && !(may_stay && may_stay(task)))
-            task_stop(task, json_refusal_unavailable("%s, so the job did not run; send it again", why));
+    struct error ignored;
+
+    for (struct job *job = TAILQ_LAST(&scheduler->core.jobs, job_list), *earlier; job; job = earlier) {
+        earlier = TAILQ_PREV(job, job_list, next);
+        if (job->state < JOB_RUNNING && !(unless_allowed && policy_profile(job->tenant, job->profile, &ignored)))
+            dispatch_stop(job, result_unavailable("%s, so the job did not run; send it again", why));
     }
 }
 
-static void on_drain_timer(evutil_socket_t fd, short events, void *context)
+static void on_drain_timer(void *context)
 {
     struct scheduler *scheduler = context;
-    struct task *task;
+    struct job *job;
 
-    (void)fd;
-    (void)events;
     scheduler->drain = DRAIN_OVERDUE;
-    stop_unstarted(scheduler, NULL, "the service is stopping");
-    TAILQ_FOREACH (task, &scheduler->tasks, next)
-        if (task->state == TASK_RUNNING)
-            task_cancel(task, "The job was cancelled because the service is stopping.");
+    stop_unstarted(scheduler, false, "the service is stopping");
+    TAILQ_FOREACH (job, &scheduler->core.jobs, next)
+        if (job->state == JOB_RUNNING)
+            dispatch_cancel(job, "The job was cancelled because the service is stopping.");
     scheduler_wake(scheduler);
 }
 
 static void scheduler_drain(void *context)
 {
     struct scheduler *scheduler = context;
-    struct timeval patience =
-        clock_timeval((int64_t)(json_get_number(scheduler->settings, "drain_timeout") * US_PER_SECOND));
 
     if (scheduler->drain != DRAIN_NONE)
         return;
     scheduler->drain = DRAIN_WAITING;
-    evtimer_add(scheduler->drain_timer, &patience);
+    timer_start(scheduler->drain_timer, seconds_to_us(scheduler->core.settings->drain_timeout));
     scheduler_wake(scheduler);
 }
 
-static bool is_still_allowed(const struct task *task)
-{
-    struct error ignored;
-
-    return policy_profile(task->tenant->scheduler->settings, task->tenant->settings, task->profile, &ignored);
-}
-
-static int scheduler_reload(void *context, json_t *settings, struct error *err)
+static int scheduler_reload(void *context, json_t *share, struct error *err)
 {
     struct scheduler *scheduler = context;
-    const json_t *queue = json_object_get(settings, "queue");
+    struct settings *settings = settings_read(share, err);
 
-    (void)err;
-    json_decref(scheduler->settings);
-    scheduler->settings = json_incref(settings);
-    scheduler->gate = !json_is_false(json_object_get(settings, "gate"));
-    scheduler->queue_bounds = (struct window){(int64_t)json_get_number(queue, "jobs"),
-                                              (int64_t)(json_get_number(queue, "mib") * MIB)};
-    scheduler->queue_wait_us = (int64_t)(json_get_number(queue, "wait") * US_PER_SECOND);
-    tenants_configure(scheduler);
-    leases_end(scheduler, NULL, "the operator removed its profile");
-    stop_unstarted(scheduler, is_still_allowed, "the operator removed its profile");
+    if (!settings)
+        return -1;
+    core_configure(&scheduler->core, settings);
+    dispatch_end_sessions(scheduler, NULL, "the operator removed its profile");
+    stop_unstarted(scheduler, true, "the operator removed its profile");
     scheduler_wake(scheduler);
     return 0;
 }
 
-static void *scheduler_start(struct role *role, json_t *settings, struct error *err)
+static void *scheduler_start(struct role *role, json_t *share, struct error *err)
 {
     if (sodium_init() < 0) {
         error_format(err, 0, "cannot start libsodium");
@@ -152,7 +107,9 @@ static void *scheduler_start(struct role *role, json_t *settings, struct error *
         error_format_system(err, "turn off core files");
         return NULL;
     }
-    if (confine_self(&(struct confinement){0}, err) < 0)
+
+    struct settings *settings = confine_self(&(struct confinement){0}, err) < 0 ? NULL : settings_read(share, err);
+    if (!settings)
         return NULL;
 
     struct scheduler *scheduler = xmalloc(sizeof(*scheduler));
@@ -160,21 +117,27 @@ static void *scheduler_start(struct role *role, json_t *settings, struct error *
     *scheduler = (struct scheduler){
         .role = role,
         .loop = loop,
-        .screening.queue = fair_new(),
-        .fleet.queue = fair_new(),
-        .wake = event_new(loop, -1, 0, on_wake, scheduler),
-        .alarm = evtimer_new(loop, on_alarm, scheduler),
-        .drain_timer = evtimer_new(loop, on_drain_timer, scheduler),
+        .wake = timer_new(loop, on_wake, scheduler),
+        .alarm = timer_new(loop, on_alarm, scheduler),
+        .drain_timer = timer_new(loop, on_drain_timer, scheduler),
     };
-    recorder_init(&scheduler->recorder);
-    precedence_init(&scheduler->precedence);
-    TAILQ_INIT(&scheduler->fleet.workers);
-    TAILQ_INIT(&scheduler->tasks);
-    TAILQ_INIT(&scheduler->leases.live);
-    TAILQ_INIT(&scheduler->leases.ended);
-    scheduler_reload(scheduler, settings, err);
+    core_init(&scheduler->core);
+    core_configure(&scheduler->core, settings);
+    audit_client_init(&scheduler->audit, scheduler->wake);
     role_ready(role);
     return scheduler;
+}
+
+static void attach_audit(struct scheduler *scheduler, int fd)
+{
+    AUTO_ARENA struct arena memory = {0};
+    struct texts unfinished = {0};
+    struct job *job;
+
+    TAILQ_FOREACH (job, &scheduler->core.jobs, next)
+        if (job->state >= JOB_ADMITTING)
+            *ARENA_APPEND(&memory, &unfinished) = job->ticket;
+    audit_client_attach(&scheduler->audit, scheduler->loop, fd, unfinished);
 }
 
 static void scheduler_attach(void *context, const char *peer, int fd)
@@ -183,8 +146,8 @@ static void scheduler_attach(void *context, const char *peer, int fd)
         const char *peer;
         void (*attach)(struct scheduler *scheduler, int fd);
     } peers[] = {
-        {"broker", intake_attach},           {"analyzer", screening_attach},    {"audit", recorder_attach},
-        {"executor", fleet_attach_executor}, {"gateway", fleet_attach_gateway}, {"monitor", status_attach},
+        {"broker", intake_attach}, {"analyzer", analyzer_client_attach}, {"audit", attach_audit},
+        {"executor", executor_client_attach}, {"gateway", executor_client_attach_gateway}, {"monitor", status_attach},
     };
 
     scheduler_wake(context);
@@ -201,25 +164,29 @@ static void scheduler_attach(void *context, const char *peer, int fd)
 static void scheduler_stop(void *context)
 {
     struct scheduler *scheduler = context;
+    struct session *session;
+    struct tenant *tenant;
 
-    link_flush(scheduler->recorder.link, FLUSH_TIMEOUT_MS);
+    link_flush(scheduler->audit.link, FLUSH_TIMEOUT_MS);
     link_flush(scheduler->broker, FLUSH_TIMEOUT_MS);
-    while (!TAILQ_EMPTY(&scheduler->tasks))
-        task_delete(TAILQ_LAST(&scheduler->tasks, task_list));
-    while (!LIST_EMPTY(&scheduler->callers))
-        caller_delete(LIST_FIRST(&scheduler->callers));
-    leases_release(&scheduler->leases);
-    tenants_delete(scheduler);
-    fleet_release(&scheduler->fleet);
-    recorder_release(&scheduler->recorder);
-    fair_delete(scheduler->screening.queue);
-    link_delete(scheduler->screening.link);
+    while (!TAILQ_EMPTY(&scheduler->core.jobs))
+        dispatch(TAILQ_FIRST(&scheduler->core.jobs), (struct job_event){.kind = EVENT_SHUTDOWN});
+    while (!LIST_EMPTY(&scheduler->replies))
+        pending_reply_delete(LIST_FIRST(&scheduler->replies));
+    TAILQ_FOREACH (session, &scheduler->core.sessions.live, next)
+        timer_free(session->timer);
+    LIST_FOREACH (tenant, &scheduler->core.tenants, next)
+        result_delivery_release(tenant);
+    core_release(&scheduler->core);
+    audit_client_release(&scheduler->audit);
+    link_delete(scheduler->executor);
+    link_delete(scheduler->gateway);
+    link_delete(scheduler->analyzer);
     link_delete(scheduler->broker);
     link_delete(scheduler->monitor);
-    event_free(scheduler->wake);
-    event_free(scheduler->alarm);
-    event_free(scheduler->drain_timer);
-    json_decref(scheduler->settings);
+    timer_free(scheduler->wake);
+    timer_free(scheduler->alarm);
+    timer_free(scheduler->drain_timer);
     free(scheduler);
 }
 

@@ -1,25 +1,19 @@
 /*
- * The scheduler's state. A request goes through these parts in turn:
+ * The scheduler: core/ decides, and the files beside this one do its I/O. From the top down:
  *
- *   intake.c     checks it against policy.c, and against the tenant.c's quotas and bounds
- *   task.c       holds it as a job; lease.c keeps it in its session's order
- *   screening.c  has the analyzer check it
- *   recorder.c   has the audit sink store its admission.c, and later its result
- *   fleet.c      gives it a slot; outcome.c and host_call.c handle what the executor reports
- *   caller.c     answers the client; handover.c does so for a pushed job, question.c from the store
- *
- * At the gate and for slots, fair.c decides whose turn it is, and courtesy.c when a backlog has to wait.
- *
- * Callbacks only move things between queues and call scheduler_wake. Work is started in one place, in role.c.
+ *   role.c             starts whatever can start; everything else only asks for that with scheduler_wake
+ *   intake.c           the link to the broker: checks each request, and makes a job of it
+ *   analyzer_client.c  the link to the analyzer
+ *   executor_client.c  the links to the executor and the gateway
+ *   dispatch.c         gives a job an event, and sends what its step returns
+ *   tool_call.c, result_query.c, result_delivery.c, pending_reply.c    what goes to clients
+ *   audit_client.c     the link to the audit role
  */
 #pragma once
 
-#include "broker/scheduler/courtesy.h"
-#include "broker/scheduler/fleet.h"
-#include "broker/scheduler/screening.h"
-#include "common/clock.h"
-#include "protocol/histogram.h"
-#include "protocol/role.h"
+#include "broker/scheduler/audit_client.h"
+#include "broker/scheduler/core/core.h"
+#include "common/loop.h"
 
 /* While more than this is unsent to the broker, no job starts. */
 #define MAX_BROKER_BACKLOG (256 * MIB)
@@ -36,40 +30,29 @@ enum drain {
 };
 
 struct scheduler {
+    struct core core; /* first, for scheduler_of */
     struct role *role;
     struct event_base *loop;
-    json_t *settings;
-    bool gate;
-    struct window queue_bounds; /* for each tenant */
-    int64_t queue_wait_us;
-
-    struct link *broker;
+    struct link *broker; /* each link is NULL while its peer is down */
+    struct link *analyzer;
+    struct link *executor;
+    struct link *gateway;
     struct link *monitor;
-    struct screening screening;
-    struct recorder recorder;
-    struct fleet fleet;
-    struct precedence precedence;
-    struct courtesy courtesy;
+    struct audit_client audit;
+    struct job *at_gate; /* the one that the analyzer has */
+    LIST_HEAD(, pending_reply) replies;
 
-    LIST_HEAD(, tenant) tenants;
-    LIST_HEAD(, caller) callers;
-    struct task_list tasks;
-    struct table tasks_by_id;
-    struct leases leases;
-    int64_t last_number;
-    struct histogram time_in_state[TASK_STATE_COUNT];
-    struct histogram total_time;
-
-    struct event *wake;
-    struct event *alarm;
+    struct timer *wake;
+    struct timer *alarm;
     int64_t alarm_at_us; /* 0 while it is off */
     enum drain drain;
-    struct event *drain_timer;
+    struct timer *drain_timer;
 };
 
+struct scheduler *scheduler_of(const struct tenant *tenant);
 /* Has whatever can start now started, before the loop sleeps again. */
 void scheduler_wake(struct scheduler *scheduler);
 void scheduler_wake_at(struct scheduler *scheduler, int64_t at_us);
-/* A link to another role, whose callbacks get the scheduler. */
-struct link *scheduler_link(struct scheduler *scheduler, int fd, void (*on_message)(void *, struct message *),
-                            void (*on_close)(void *, const struct error *));
+/* As link_send, to this host's executor or through the gateway. */
+void scheduler_send_to_worker(struct scheduler *scheduler, const struct worker *worker, json_t *header,
+                              const struct bytes *parts, size_t part_count);

@@ -1,106 +1,88 @@
 #include "broker/scheduler/status.h"
 
-#include "broker/scheduler/policy.h"
-#include "broker/scheduler/scheduler.h"
-#include "common/clock.h"
-#include "protocol/json_result.h"
+#include <string.h>
 
-static json_t *describe_load(const struct tenant *tenant)
+#include "broker/scheduler/core/policy.h"
+
+static struct tenant_load describe_load(const struct tenant *tenant)
 {
-    return json_pack("{sI sI sI sI sf so}", "queued", (json_int_t)tenant->waiting.count, "queued_bytes",
-                     (json_int_t)tenant->waiting.size, "running", (json_int_t)tenant->running, "sessions",
-                     (json_int_t)tenant->sessions, "cpu_seconds", tenant->cpu_seconds, "results",
-                     json_deep_copy(tenant->results));
-}
-
-static json_t *digest_of_rules(const struct scheduler *scheduler, const json_t *owner)
-{
-    return json_object_get(json_object_get(scheduler->settings, "rule_digests"),
-                           json_get_string(owner, "rules"));
-}
-
-/* Without the host's paths. */
-static json_t *describe_profiles(const struct tenant *tenant)
-{
-    const json_t *all = json_object_get(tenant->scheduler->settings, "profiles");
-    json_t *described = json_object();
-    const json_t *name;
-    size_t index;
-
-    json_array_foreach (json_object_get(tenant->settings, "profiles"), index, name) {
-        const json_t *profile = json_object_get(all, json_string_value(name));
-
-        json_object_set_new(described, json_string_value(name),
-                            json_pack("{sO? sO? sO?}", "backend", json_object_get(profile, "backend"),
-                                      "limits", json_object_get(profile, "limits"), "rules_digest",
-                                      digest_of_rules(tenant->scheduler, profile)));
-    }
-    return described;
-}
-
-json_t *status_for_tenant(const struct tenant *tenant)
-{
-    const struct scheduler *scheduler = tenant->scheduler;
-    json_t *result = json_result_new();
-
-    json_object_set_new(
-        result, "service",
-        json_pack("{ss sb ss sO? ss so sO? sI sb so}", "version", LOCKGATE_VERSION, "gate", scheduler->gate,
-                  "tenant", tenant->name, "rules_digest", digest_of_rules(scheduler, tenant->settings),
-                  "default_profile", policy_default_profile(tenant->settings), "profiles",
-                  describe_profiles(tenant), "sessions", json_object_get(scheduler->settings, "sessions"),
-                  "slots", (json_int_t)fleet_count_slots(&scheduler->fleet), "draining",
-                  scheduler->drain != DRAIN_NONE, "load", describe_load(tenant)));
-    return result;
-}
-
-static json_t *describe_stages(const struct scheduler *scheduler)
-{
-    static const char *const names[TASK_STATE_COUNT] = {
-        [TASK_AT_GATE] = "gate",    [TASK_ADMITTING] = "admit",  [TASK_AWAITING_SLOT] = "queue",
-        [TASK_RUNNING] = "execute", [TASK_FINISHING] = "record",
+    struct tenant_load load = {
+        .name = tenant->name,
+        .queued = tenant->waiting.count,
+        .queued_bytes = tenant->waiting.size,
+        .running = tenant->running,
+        .sessions = tenant->sessions,
+        .cpu_seconds = tenant->cpu_seconds,
     };
-    json_t *stages = json_object();
 
-    for (size_t i = 0; i < TASK_STATE_COUNT; i++)
-        if (names[i])
-            json_object_set_new(stages, names[i], histogram_describe(&scheduler->time_in_state[i]));
-    json_object_set_new(stages, "total", histogram_describe(&scheduler->total_time));
-    return stages;
+    memcpy(load.results, tenant->results, sizeof(load.results));
+    return load;
 }
 
-static void on_message(void *context, struct message *message)
+void status_answer(struct pending_reply *reply)
 {
+    const struct tenant *tenant = reply->tenant;
+    const struct settings *settings = tenant->core->settings;
+    struct result *result = result_new();
+    struct service_status status = {
+        .version = LOCKGATE_VERSION,
+        .gate = settings->gate,
+        .tenant = tenant->name,
+        .rules_digest = tenant->settings ? settings_rules_digest(settings, tenant->settings->rules) : NULL,
+        .default_profile = policy_default_profile(tenant),
+        .sessions = &settings->sessions,
+        .slots = workers_count_slots(&tenant->core->workers),
+        .draining = scheduler_of(tenant)->drain != DRAIN_NONE,
+        .load = describe_load(tenant),
+    };
+
+    for (size_t i = 0; tenant->settings && i < tenant->settings->profiles.count; i++) {
+        const struct profile *profile = MAP_FIND(settings->profiles, tenant->settings->profiles.items[i]);
+
+        *ARENA_APPEND(&result->memory, &status.profiles) = (struct profile_status){
+            profile->name, backend_names[profile->backend], profile->limits, settings_rules_digest(settings, profile->rules)};
+    }
+
+    AUTO_JSON json_t *service = fields_write(service_status_fields, &status, json_object());
+    result->service = service;
+    pending_reply_answer(reply, result);
+}
+
+static void on_message(void *context, struct message *received)
+{
+    static const char *const stage_names[JOB_STATE_COUNT] = {
+        [JOB_AT_GATE] = "gate", [JOB_ADMITTING] = "admit", [JOB_QUEUED] = "queue",
+        [JOB_RUNNING] = "execute", [JOB_FINISHING] = "record", [JOB_DONE] = "total",
+    };
     struct scheduler *scheduler = context;
-    json_t *tenants = json_object();
+    const struct core *core = &scheduler->core;
+    AUTO_MESSAGE struct message *message = received; /* it is always `stats` */
+    struct stats_message stats = {.slots = workers_count_slots(&core->workers)};
     const struct worker *worker;
     const struct tenant *tenant;
-    json_int_t remote = 0;
 
-    message_delete(message); /* it is always `stats` */
-    TAILQ_FOREACH (worker, &scheduler->fleet.workers, next)
-        remote += worker->number != 0;
-    LIST_FOREACH (tenant, &scheduler->tenants, next)
+    TAILQ_FOREACH (worker, &core->workers, next)
+        stats.workers += worker->number != 0;
+    LIST_FOREACH (tenant, &core->tenants, next)
         if (tenant->settings)
-            json_object_set_new(tenants, tenant->name, describe_load(tenant));
-    link_send(scheduler->monitor,
-              json_pack("{ss sI sI so so}", "type", "stats", "slots",
-                        (json_int_t)fleet_count_slots(&scheduler->fleet), "workers", remote, "tenants",
-                        tenants, "stages", describe_stages(scheduler)),
-              NULL, 0);
+            *ARENA_APPEND(&message->memory, &stats.tenants) = describe_load(tenant);
+    for (size_t state = 0; state < JOB_STATE_COUNT; state++) {
+        struct histogram stage = state == JOB_DONE ? core->total_time : core->time_in_state[state];
+
+        stage.name = stage_names[state];
+        if (stage.name)
+            *ARENA_APPEND(&message->memory, &stats.stages) = stage;
+    }
+    link_send(scheduler->monitor, message_header(&stats_message, &stats), NULL, 0);
 }
 
 static void on_close(void *context, const struct error *why)
 {
-    struct scheduler *scheduler = context;
-
-    (void)why;
-    link_delete(scheduler->monitor);
-    scheduler->monitor = NULL;
+    link_drop(&((struct scheduler *)context)->monitor, "monitor", why);
 }
 
 void status_attach(struct scheduler *scheduler, int fd)
 {
     on_close(scheduler, NULL);
-    scheduler->monitor = scheduler_link(scheduler, fd, on_message, on_close);
+    scheduler->monitor = link_to_role(scheduler->loop, fd, on_message, on_close, scheduler);
 }

@@ -1,9 +1,9 @@
 /* The scheduler's figures: all of them for the operator, and a tenant's own for its clients. */
 #pragma once
 
-#include "broker/scheduler/tenant.h"
+#include "broker/scheduler/pending_reply.h"
 
-/* A new result for op `status`. */
-json_t *status_for_tenant(const struct tenant *tenant);
+/* For op `status`. */
+void status_answer(struct pending_reply *reply);
 /* The link on which the monitor asks for the operator's. */
 void status_attach(struct scheduler *scheduler, int fd);

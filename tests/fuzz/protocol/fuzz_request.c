@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "protocol/refusal.h"
 #include "protocol/request_decoder.h"
 
 enum {
@@ -30,9 +29,9 @@ static void decode(const struct bytes *frames, size_t count, enum sender sender)
     struct error err;
 
     if (request_decode(frames, count, sender, &limits, &request, &err) < 0) {
-        AUTO_JSON json_t *refusal = json_refusal_invalid("%s", err.message);
+        AUTO_RESULT struct result *refusal = result_invalid("%s", err.message);
 
-        if (!*json_get_string(json_object_get(refusal, "error"), "value"))
+        if (refusal->error.value.length == 0)
             abort();
         return;
     }
@@ -40,6 +39,13 @@ static void decode(const struct bytes *frames, size_t count, enum sender sender)
         abort();
     require_same_code(frames[0], &request);
     request_digest(&request, digest);
+
+    /* The scheduler must be able to read whatever the broker lets through. */
+    AUTO_ARENA struct arena memory = {0};
+    struct request typed = {0};
+    if (request_read(request.fields, TO_SCHEDULER, &typed, &memory, &err) < 0 || typed.op != request.op ||
+        typed.files.count != request.file_count)
+        abort();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -1,0 +1,31 @@
+/*
+ * How a tenant with a backlog gives way to quiet tenants. It has a backlog while more of its jobs are ready
+ * than the workers have slots. A tenant is quiet for some seconds after one of its jobs got a boost
+ * (priority_boost.h), unless it has had a backlog since.
+ *
+ *   While a tenant is quiet    the executor has a backlog's jobs step back
+ *   ... and runs nothing       a backlog that has a slot leaves another free
+ *   While a boost is held      it leaves more slots free, and its requests wait at the broker and the gate
+ *
+ * A slot that a backlog leaves free is still shared by fair.h's order: see FAIR_YIELDING.
+ */
+#pragma once
+
+#include "broker/scheduler/core/tenant.h"
+
+/* What holds for one turn of the scheduler's loop. */
+struct backlog_throttle {
+    bool has_quiet_tenant;
+    bool keeps_a_slot; /* for a quiet tenant that has none */
+};
+
+void throttle_on_arrival(struct tenant *tenant, struct boost *boost, int64_t now_us);
+/* Call before starting any work. Returns when a backlog may next go on, or 0. */
+int64_t throttle_advance(struct core *core, int64_t now_us);
+
+/* How many slots this tenant must leave free. */
+int64_t throttle_count_kept_slots(const struct tenant *tenant);
+/* Whether the broker and the gate should leave this tenant's requests waiting. */
+bool throttle_holds_back(const struct tenant *tenant);
+/* Whether this tenant's jobs should leave the processor to the roles. */
+bool throttle_steps_back(const struct tenant *tenant);

@@ -1,0 +1,73 @@
+#include "broker/scheduler/core/core.h"
+
+enum {
+    /* Of one tenant. Enough to share a commit, and few enough that another's job is not far behind. */
+    ADMISSIONS_AT_ONCE = 32
+};
+
+void core_init(struct core *core)
+{
+    *core = (struct core){.gate_queue = fair_new(), .slot_queue = fair_new()};
+    TAILQ_INIT(&core->jobs);
+    TAILQ_INIT(&core->workers);
+    TAILQ_INIT(&core->sessions.live);
+    TAILQ_INIT(&core->sessions.ended);
+    boosts_init(&core->boosts);
+}
+
+void core_configure(struct core *core, struct settings *settings)
+{
+    struct tenant *tenant;
+
+    settings_release(&core->settings);
+    core->settings = settings;
+    FOR_EACH (wanted, settings->tenants)
+        tenant_named(core, wanted->name);
+    LIST_FOREACH (tenant, &core->tenants, next) {
+        tenant->settings = MAP_FIND(settings->tenants, tenant->name);
+        tenant->quota = tenant->settings ? tenant->settings->quota : (struct quota){0};
+        tenant->user_quota = tenant->settings ? tenant->settings->user_quota : (struct quota){0};
+    }
+}
+
+void core_release(struct core *core)
+{
+    sessions_release(&core->sessions);
+    while (!LIST_EMPTY(&core->tenants))
+        tenant_delete(LIST_FIRST(&core->tenants));
+    while (!TAILQ_EMPTY(&core->workers))
+        worker_delete(&core->workers, TAILQ_FIRST(&core->workers));
+    fair_delete(core->gate_queue);
+    fair_delete(core->slot_queue);
+    settings_release(&core->settings);
+}
+
+static enum fair_access may_admit(void *context, const char *name, const char *lane)
+{
+    const struct tenant *tenant = tenant_named(context, name);
+
+    (void)lane;
+    return tenant->admitting < ADMISSIONS_AT_ONCE && !throttle_holds_back(tenant) ? FAIR_OPEN : FAIR_CLOSED;
+}
+
+struct job *core_next_for_gate(struct core *core)
+{
+    return fair_pop(core->gate_queue, may_admit, core);
+}
+
+static enum fair_access has_slot(void *context, const char *tenant, const char *lane)
+{
+    struct core *core = context;
+    const struct worker *worker = workers_find_for_lane(&core->workers, lane);
+
+    if (!worker || worker->busy >= worker->slots)
+        return FAIR_CLOSED;
+
+    int64_t kept_free = worker->leaving ? 0 : throttle_count_kept_slots(tenant_named(core, tenant));
+    return kept_free > 0 && workers_count_free_slots(&core->workers) <= kept_free ? FAIR_YIELDING : FAIR_OPEN;
+}
+
+struct job *core_next_for_slot(struct core *core)
+{
+    return fair_pop(core->slot_queue, has_slot, core);
+}

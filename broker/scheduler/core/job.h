@@ -1,0 +1,87 @@
+/* A job, from its arrival to its one final answer. Only job_step.c changes its state. */
+#pragma once
+
+#include "broker/scheduler/core/fair.h"
+#include "broker/scheduler/core/session.h"
+#include "protocol/analyzer_messages.h"
+#include "protocol/status.h"
+
+/* A job moves down this list, and may skip states. It never rests in those marked "at once". */
+enum job_state {
+    JOB_RECEIVED,      /* at once */
+    JOB_AWAITING_TURN, /* behind an earlier job of its session */
+    JOB_AWAITING_GATE,
+    JOB_AT_GATE,
+    JOB_GATED,     /* at once */
+    JOB_ADMITTING, /* the audit role is storing it; nothing runs before that */
+    JOB_ADMITTED,  /* at once */
+    JOB_QUEUED,
+    JOB_RUNNING,
+    JOB_FINISHING, /* the audit role is storing its result; no client gets it before that */
+    JOB_DONE,
+    JOB_STATE_COUNT
+};
+
+struct job {
+    TAILQ_ENTRY(job) next;
+    enum job_state state;
+    int64_t arrived_us;
+    int64_t state_since_us;
+    int64_t number;          /* its name for the executor */
+    char ticket[TOKEN_SIZE]; /* and for the audit role */
+
+    /* What was asked. All of it lives in `message`. */
+    struct message *message;
+    const struct request_message *arrival;
+    const struct request *request;
+    struct texts sources; /* the uploads that end in .py */
+    struct LIST_OF(struct bytes) source_contents;
+    const char *profile;
+    struct limits limits;
+
+    /* Its places in the other modules. */
+    struct tenant *tenant;
+    struct account *account;
+    struct queue_place queue_place;
+    struct fair_item turn;
+    struct boost boost;
+    char session_id[TOKEN_SIZE]; /* "" for none */
+    struct session_place session_place;
+    struct worker *worker;
+
+    /* What became of it. */
+    struct message *analysis;       /* NULL if there was nothing to analyse, or the gate failed */
+    struct verdict_message verdict; /* from that, or empty */
+    bool rejected;
+    struct result *ending;  /* what it ends as, instead of running or, if it runs, instead of `cancelled` */
+    struct message *report; /* the executor's `result`, which holds the output and the files */
+    struct result *result;  /* the final one */
+
+    /* Kept by the files outside this folder. */
+    struct reply_list replies;
+    int64_t submitter_ref; /* the request that brought it, which alone gets its output; 0 for none */
+    struct timer *deadline;
+    struct audit_request *audit_request;
+    struct buffer result_text;
+    LIST_HEAD(, tool_call) calls;
+    int64_t last_call;
+};
+
+/* What a new job needs besides its request. */
+struct job_plan {
+    struct tenant *tenant;
+    struct account *account;
+    const char *profile;
+    struct limits limits;
+    struct session *session; /* or NULL */
+};
+
+/* Takes over `message`, which `arrival` was read from. The job must get EVENT_ENTERED at once. */
+struct job *job_new(struct message *message, const struct request_message *arrival,
+                    const struct job_plan *plan, int64_t now_us);
+/* For a job that is done. */
+void job_delete(struct job *job);
+/* By the request's `user` and `id`. */
+struct job *job_find_by_id(const struct tenant *tenant, const struct request *request);
+/* The session that it names or opens, in whatever phase; NULL if there is none. */
+struct session *job_session(const struct job *job);

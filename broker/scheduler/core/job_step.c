@@ -1,0 +1,370 @@
+#include "broker/scheduler/core/job_step.h"
+
+#include <fnmatch.h>
+#include <sys/param.h>
+
+#include "broker/scheduler/core/core.h"
+#include "broker/scheduler/core/policy.h"
+#include "protocol/executor_messages.h"
+
+/* Stands in the table for the state that the job is in. */
+#define SAME_STATE JOB_STATE_COUNT
+#define IN(state) (1U << (state))
+#define BEFORE(state) (IN(state) - 1)
+
+/* What the conditions and the actions work on. An action takes from the event what it keeps. */
+struct step {
+    struct job *job;
+    struct job_event event;
+    int64_t now_us;
+};
+
+/* Conditions */
+
+static bool is_behind(struct step *step)
+{
+    const struct session_place *place = &step->job->session_place;
+
+    return place->session && TAILQ_FIRST(&place->session->places) != place;
+}
+
+/* Python would import such a file, and the gate cannot read it. */
+static bool has_compiled_module(struct step *step)
+{
+    FOR_EACH (file, step->job->request->files)
+        if (fnmatch("*.pyc", file->name, 0) == 0 || fnmatch("*.so", file->name, 0) == 0)
+            return step->job->tenant->core->settings->gate;
+    return false;
+}
+
+static bool has_no_source(struct step *step)
+{
+    return step->job->request->op != OP_RUN && step->job->sources.count == 0;
+}
+
+static bool has_lost_profile(struct step *step)
+{
+    struct error ignored;
+
+    return !policy_profile(step->job->tenant, step->job->profile, &ignored);
+}
+
+static bool has_ending(struct step *step)
+{
+    return step->job->ending;
+}
+
+static bool ends_refused(struct step *step)
+{
+    return step->job->ending && status_is_refusal(step->job->ending->status);
+}
+
+static bool is_refusal(struct step *step)
+{
+    return status_is_refusal(step->event.result->status);
+}
+
+static bool needs_no_slot(struct step *step)
+{
+    return step->job->request->op == OP_CLOSE || step->job->request->op == OP_EXTEND;
+}
+
+/* Else a burst that was queued within the budget could overrun it many times over. Gives the event a result.
+ */
+static bool is_out_of_cpu(struct step *step)
+{
+    struct job *job = step->job;
+
+    if (job->request->op == OP_RUN)
+        step->event.result = tenant_check_cpu(job->tenant, job->account, step->now_us);
+    return step->event.result;
+}
+
+/* Actions */
+
+static void move_result(struct result **to, struct result **from)
+{
+    result_delete(*to);
+    *to = *from;
+    *from = NULL;
+}
+
+/* It outranks any other ending, so that cancelling a block cannot keep its rejection out of the record. */
+static void reject(struct job *job, const char *name, const char *why)
+{
+    result_delete(job->ending);
+    job->rejected = true;
+    job->ending = result_new();
+    result_fail(job->ending, STATUS_REJECTED, name && *name ? name : "GateFailure", "%s", why ? why : "");
+}
+
+static void reject_compiled(struct step *step)
+{
+    reject(step->job, NULL,
+           "The gate cannot read compiled modules (*.pyc and *.so). Upload the source instead.");
+}
+
+static void reject_unchecked(struct step *step)
+{
+    reject(step->job, NULL,
+           "The gate stopped while it was checking this code, so the code did not run. Send it again under a "
+           "new id; if that fails too, make it smaller or simpler.");
+}
+
+static void refuse_changed(struct step *step)
+{
+    result_delete(step->job->ending);
+    step->job->ending = result_unavailable("the settings changed while the job waited; send it again");
+}
+
+/* Any doubt rejects. */
+static void take_verdict(struct step *step)
+{
+    struct job *job = step->job;
+    const struct verdict_message *verdict = MESSAGE_AS(step->event.message, verdict_message);
+
+    job->analysis = step->event.message;
+    step->event.message = NULL;
+    if (verdict)
+        job->verdict = *verdict;
+    if (!job->verdict.allowed)
+        reject(job, job->verdict.error.name.data, job->verdict.error.value.data);
+}
+
+static void use_ending(struct step *step)
+{
+    move_result(&step->job->result, &step->job->ending);
+}
+
+static void use_event(struct step *step)
+{
+    move_result(&step->job->result, &step->event.result);
+}
+
+/* The first reason to stop is the one that counts. */
+static void set_ending(struct step *step)
+{
+    tenant_dequeue(step->job->tenant, &step->job->queue_place);
+    if (!step->job->ending)
+        move_result(&step->job->ending, &step->event.result);
+}
+
+/* A cancelled job is recorded too, or a repeat of its request would run it. */
+static void skip_turn(struct step *step)
+{
+    set_ending(step);
+    session_leave(&step->job->session_place, step->now_us);
+}
+
+static void change_session(struct step *step)
+{
+    struct job *job = step->job;
+    struct session *session = session_find_open(job->tenant, job->request, &job->result);
+
+    if (!session)
+        return;
+    job->result = result_new();
+    if (job->request->op == OP_CLOSE)
+        session_end(session, "it was closed");
+    else
+        session_renew(session, job->request->idle_timeout, job->request->lifetime, step->now_us);
+}
+
+static void take_slot(struct step *step)
+{
+    struct job *job = step->job;
+    struct session *session = job->session_place.session;
+
+    job->worker = session ? session->worker : NULL;
+    if (!job->worker)
+        job->worker = workers_choose(&job->tenant->core->workers, job->profile, session);
+    job->worker->busy++;
+    table_put(&job->worker->jobs, TABLE_KEY(job->number), job);
+    if (!session)
+        return;
+    job->worker->sessions += !session->worker;
+    session->worker = job->worker;
+    /* Only now, since a block that never runs binds nothing. */
+    if (job->verdict.context && job->request->op == OP_RUN) {
+        json_decref(session->context);
+        session->context = json_incref(job->verdict.context);
+    }
+}
+
+static void take_report(struct step *step)
+{
+    struct job *job = step->job;
+    struct session *session = job->session_place.session;
+    struct result *result = step->event.result;
+
+    use_event(step);
+    job->report = step->event.message;
+    step->event.message = NULL;
+    if (job->report) {
+        result->stdout = message_part(job->report, STREAM_STDOUT);
+        result->stderr = message_part(job->report, STREAM_STDERR);
+    }
+    if (result->status == STATUS_CANCELLED && job->ending)
+        result->error = job->ending->error;
+    if (result->status == STATUS_UNAVAILABLE && result->retry_after == 0)
+        result->retry_after = DEFAULT_RETRY_SECONDS;
+    if (result->usage.cpu_ms > 0)
+        tenant_charge_cpu(job->tenant, job->account, result->usage.cpu_ms / MS_PER_SECOND, step->now_us);
+
+    if (session && step->event.session_ended)
+        session_end(session,
+                    arena_printf(&result->memory, "its sandbox was destroyed by a job that ended as \"%s\"",
+                                 status_names[result->status]));
+    else if (session && job->request->op == OP_OPEN && result->status == STATUS_OK)
+        session_open(session, step->now_us);
+}
+
+static void count_time(struct step *step)
+{
+    histogram_add(&step->job->tenant->core->total_time, step->now_us - step->job->arrived_us);
+}
+
+/* The first row that fits is taken: its action runs, then the job changes its state. */
+static const struct transition {
+    unsigned from;
+    enum job_event_kind event;
+    bool (*condition)(struct step *step);
+    void (*action)(struct step *step);
+    enum job_state to;
+    unsigned outputs;
+} transitions[] = {
+    /* clang-format off */
+    {IN(JOB_RECEIVED),      EVENT_ENTERED,       is_behind,           NULL,             JOB_AWAITING_TURN, 0},
+    {IN(JOB_RECEIVED),      EVENT_ENTERED,       NULL,                NULL,             JOB_AWAITING_GATE, 0},
+    {IN(JOB_AWAITING_TURN), EVENT_TURN,          NULL,                NULL,             JOB_AWAITING_GATE, 0},
+    {IN(JOB_AWAITING_GATE), EVENT_GATE_FREE,     NULL,                NULL,             JOB_AT_GATE,       0},
+
+    {IN(JOB_AT_GATE),       EVENT_ENTERED,       has_compiled_module, reject_compiled,  JOB_GATED,     0},
+    {IN(JOB_AT_GATE),       EVENT_ENTERED,       has_no_source,       NULL,             JOB_GATED,     0},
+    {IN(JOB_AT_GATE),       EVENT_ENTERED,       has_lost_profile,    refuse_changed,   JOB_GATED,     0},
+    {IN(JOB_AT_GATE),       EVENT_ENTERED,       NULL,                NULL,             SAME_STATE,    SEND_ANALYZE},
+    {IN(JOB_AT_GATE),       EVENT_VERDICT,       NULL,                take_verdict,     JOB_GATED,     0},
+    {IN(JOB_AT_GATE),       EVENT_GATE_LOST,     NULL,                reject_unchecked, JOB_GATED,     0},
+    {IN(JOB_GATED),         EVENT_ENTERED,       ends_refused,        use_ending,       JOB_DONE,      SEND_REFUSAL},
+    {IN(JOB_GATED),         EVENT_ENTERED,       NULL,                NULL,             JOB_ADMITTING, SEND_ADMIT},
+
+    {IN(JOB_ADMITTING),     EVENT_ADMITTED,      NULL,                NULL,             JOB_ADMITTED,  SEND_TAKEN},
+    {IN(JOB_ADMITTING),     EVENT_NOT_STORED,    NULL,                use_event,        JOB_DONE,      SEND_REFUSAL},
+    {IN(JOB_ADMITTING),     EVENT_REPEAT,        NULL,                NULL,             JOB_DONE,      0},
+    {IN(JOB_ADMITTED),      EVENT_ENTERED,       has_ending,          use_ending,       JOB_FINISHING, SEND_FINISH},
+    {IN(JOB_ADMITTED),      EVENT_ENTERED,       needs_no_slot,       change_session,   JOB_FINISHING, SEND_FINISH},
+    {IN(JOB_ADMITTED),      EVENT_ENTERED,       NULL,                NULL,             JOB_QUEUED,    0},
+
+    {IN(JOB_QUEUED),        EVENT_SLOT_FREE,     is_out_of_cpu,       use_event,        JOB_FINISHING, SEND_FINISH},
+    {IN(JOB_QUEUED),        EVENT_SLOT_FREE,     NULL,                take_slot,        JOB_RUNNING,   SEND_RUN},
+    {IN(JOB_RUNNING),       EVENT_RESULT,        NULL,                take_report,      JOB_FINISHING, SEND_FINISH},
+    {IN(JOB_FINISHING),     EVENT_RESULT_STORED, NULL,                count_time,       JOB_DONE,      SEND_RESULT},
+
+    {BEFORE(JOB_FINISHING), EVENT_STOP,          has_ending,          set_ending,       SAME_STATE,    0},
+    {BEFORE(JOB_AT_GATE),   EVENT_STOP,          is_refusal,          use_event,        JOB_DONE,      SEND_REFUSAL},
+    {IN(JOB_AWAITING_TURN), EVENT_STOP,          NULL,                skip_turn,        JOB_AWAITING_GATE, 0},
+    {BEFORE(JOB_QUEUED),    EVENT_STOP,          NULL,                set_ending,       SAME_STATE,    0},
+    {IN(JOB_QUEUED),        EVENT_STOP,          NULL,                use_event,        JOB_FINISHING, SEND_FINISH},
+    {IN(JOB_RUNNING),       EVENT_STOP,          NULL,                set_ending,       SAME_STATE,    SEND_CANCEL},
+
+    {BEFORE(JOB_DONE),      EVENT_SHUTDOWN,      NULL,                NULL,             JOB_DONE,      0},
+    /* clang-format on */
+};
+
+/* Changing state */
+
+/* Gives up its turn at the gate or for a slot, and is charged for the time that it had one. */
+static void leave_state(struct job *job, enum job_state next, int64_t now_us)
+{
+    struct core *core = job->tenant->core;
+    int64_t spent_us = now_us - job->state_since_us;
+
+    histogram_add(&core->time_in_state[job->state], spent_us);
+    if (next != JOB_AT_GATE && next != JOB_RUNNING)
+        fair_release(job->state <= JOB_AT_GATE ? core->gate_queue : core->slot_queue, &job->turn,
+                     job->state == JOB_AT_GATE || job->state == JOB_RUNNING ? spent_us : 0);
+    if (job->state == JOB_RUNNING) {
+        table_remove(&job->worker->jobs, TABLE_KEY(job->number));
+        job->worker->busy--;
+        job->worker = NULL;
+    }
+}
+
+static void describe_session(struct job *job, int64_t now_us)
+{
+    const struct session *session = job_session(job);
+    struct session_state *state = &job->result->session;
+    bool kept = session && session->phase == SESSION_OPEN;
+    enum operation op = job->request->op;
+
+    if (!*job->session_id || (op == OP_OPEN && !kept))
+        return;
+    *state = (struct session_state){job->session_id, .state = kept ? "kept" : "ended"};
+    if (kept && (op == OP_OPEN || op == OP_EXTEND)) {
+        int64_t left_ms = MAX((session->expires_us - now_us) / US_PER_MS, 0);
+
+        state->idle_timeout = (double)session->idle_us / US_PER_SECOND;
+        state->lifetime = (struct optional_number){true, (double)left_ms / MS_PER_SECOND};
+    }
+}
+
+static void enter_state(struct job *job, enum job_state state, int64_t now_us)
+{
+    struct tenant *tenant = job->tenant;
+    struct session *session = job->session_place.session;
+    bool has_new_result = job->result && job->state < JOB_FINISHING;
+
+    tenant->admitting += (state == JOB_ADMITTING) - (job->state == JOB_ADMITTING);
+    tenant->admitted += (state == JOB_QUEUED) - (job->state == JOB_QUEUED);
+    tenant->running += (state == JOB_RUNNING) - (job->state == JOB_RUNNING);
+    job->state = state;
+    job->state_since_us = now_us;
+
+    if (state == JOB_AWAITING_GATE)
+        fair_push(tenant->core->gate_queue, &job->turn, tenant->name, "", job->account->user);
+    if (state == JOB_QUEUED) {
+        AUTO_FREE char *lane = workers_lane(session ? session->worker : NULL, job->profile);
+
+        fair_push(tenant->core->slot_queue, &job->turn, tenant->name, lane, job->account->user);
+    }
+    if (state >= JOB_RUNNING)
+        tenant_dequeue(tenant, &job->queue_place);
+    if (state >= JOB_FINISHING)
+        session_leave(&job->session_place, now_us);
+    if (has_new_result)
+        describe_session(job, now_us);
+    if (has_new_result && state == JOB_FINISHING) {
+        result_set_findings(job->result, job->verdict.findings);
+        tenant->results[job->result->status]++;
+    }
+    if (state == JOB_DONE)
+        boost_return(&tenant->core->boosts, &job->boost, now_us);
+}
+
+static const struct transition *find_transition(struct step *step)
+{
+    for (const struct transition *row = transitions; row < transitions + COUNT_OF(transitions); row++)
+        if (row->from & IN(step->job->state) && row->event == step->event.kind &&
+            (!row->condition || row->condition(step)))
+            return row;
+    return NULL;
+}
+
+unsigned job_step(struct job *job, struct job_event event, int64_t now_us)
+{
+    struct step step = {job, event, now_us};
+    unsigned outputs = 0;
+
+    for (const struct transition *row; (row = find_transition(&step)); step.event.kind = EVENT_ENTERED) {
+        if (row->action)
+            row->action(&step);
+        outputs |= row->outputs;
+        if (row->to == SAME_STATE)
+            break;
+        leave_state(job, row->to, now_us);
+        enter_state(job, row->to, now_us);
+    }
+    result_delete(step.event.result);
+    message_delete(step.event.message);
+    return outputs;
+}

@@ -1,0 +1,96 @@
+#include "broker/scheduler/core/policy.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "broker/scheduler/core/core.h"
+
+static struct texts profile_names(const struct tenant *tenant)
+{
+    return tenant->settings ? tenant->settings->profiles : (struct texts){0};
+}
+
+const struct profile *policy_profile(const struct tenant *tenant, const char *name, struct error *err)
+{
+    const struct profile *profile = MAP_FIND(tenant->core->settings->profiles, name);
+    struct texts names = profile_names(tenant);
+    AUTO_BUFFER struct buffer known = {0};
+
+    if (profile && texts_contain(names, name))
+        return profile;
+    FOR_EACH (other, names)
+        buffer_printf(&known, "%s%s", known.length ? ", " : "", *other);
+    error_format(err, 0, "unknown profile \"%s\"; this tenant has: %s", name, buffer_bytes(&known).data);
+    return NULL;
+}
+
+const char *policy_default_profile(const struct tenant *tenant)
+{
+    struct texts names = profile_names(tenant);
+
+    if (names.count == 0)
+        return "";
+    return texts_contain(names, "default") ? "default" : names.items[0];
+}
+
+static int check_ceiling(const char *name, double value, double ceiling, struct error *err)
+{
+    if (value > ceiling)
+        return error_set(err, "\"%s\" is %.15g, but the most that is allowed is %.15g", name, value, ceiling);
+    return 0;
+}
+
+static int check_size(const char *what, size_t size, size_t limit, struct error *err)
+{
+    if (size > limit)
+        return error_set(err, "%s too large: %zu bytes, and this profile's limit is %zu", what, size, limit);
+    return 0;
+}
+
+int policy_limits(const struct profile *profile, const struct request *request, struct limits *out,
+                  struct error *err)
+{
+    const struct limits *most = &profile->limits;
+    size_t files_limit = (size_t)most->files_mib * MIB;
+    size_t files_size = 0;
+
+    FOR_EACH (file, request->files)
+        files_size += (size_t)file->size;
+    if (request->packages.count > 0 && !profile->packages)
+        return error_set(err, "\"packages\" cannot be used: this profile allows none");
+    if (check_ceiling("timeout", request->timeout, most->max_timeout, err) < 0 ||
+        check_ceiling("memory_mib", (double)request->memory_mib, (double)most->memory_mib, err) < 0 ||
+        check_size("\"code\" is", request->code.length, (size_t)most->code_kib * KIB, err) < 0 ||
+        check_size("\"stdin\" is", request->stdin.length, files_limit, err) < 0 ||
+        check_size("\"files\" are", files_size, files_limit, err) < 0)
+        return -1;
+    *out = *most;
+    if (request->timeout > 0)
+        out->timeout = request->timeout;
+    if (request->memory_mib > 0)
+        out->memory_mib = request->memory_mib;
+    return 0;
+}
+
+int policy_check_block(const struct request *opened, const struct request *request, struct error *err)
+{
+    const char *changed = NULL;
+
+    if (request->profile && strcmp(request->profile, opened->profile) != 0)
+        changed = "profile";
+    else if (request->memory_mib && request->memory_mib != opened->memory_mib)
+        changed = "memory_mib";
+    else if (request->packages.items && !(opened->packages.items && texts_equal(request->packages, opened->packages)))
+        changed = "packages";
+    if (!changed)
+        return 0;
+    return error_set(err, "\"%s\" is fixed when a session opens: leave it out, or open another session", changed);
+}
+
+int policy_check_lifetime(const struct session_limits *limits, const struct request *request,
+                          double age_seconds, struct error *err)
+{
+    if (check_ceiling("idle_timeout", request->idle_timeout, limits->max_idle_timeout, err) < 0)
+        return -1;
+    return check_ceiling("lifetime", request->lifetime, fmax(0, limits->max_lifetime - floor(age_seconds)), err);
+}

@@ -1,0 +1,171 @@
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "broker/scheduler/core/core.h"
+
+enum {
+    REMEMBERED_ENDINGS = 1024
+};
+
+struct session *session_create(struct tenant *tenant, const struct request *request, const char *profile)
+{
+    struct sessions *sessions = &tenant->core->sessions;
+    struct session *session = xmalloc(sizeof(*session));
+
+    *session = (struct session){
+        .number = ++tenant->core->last_number,
+        .tenant = tenant,
+        .user = xstrdup(request->user),
+        .opened = {.memory_mib = request->memory_mib,
+                   .idle_timeout = request->idle_timeout,
+                   .lifetime = request->lifetime},
+    };
+    session->opened.profile = arena_copy(&session->memory, bytes_of(profile)).data;
+    session->opened.packages = texts_copy(&session->memory, request->packages);
+    token_make(session->id);
+    TAILQ_INIT(&session->places);
+    TAILQ_INSERT_TAIL(&sessions->live, session, next);
+    table_put(&sessions->by_id, bytes_of(session->id), session);
+    tenant->sessions++;
+    return session;
+}
+
+static void session_delete(struct sessions *sessions, struct session_list *list, struct session *session)
+{
+    TAILQ_REMOVE(list, session, next);
+    table_remove(&sessions->by_id, bytes_of(session->id));
+    arena_release(&session->memory);
+    json_decref(session->context);
+    free(session->end_reason);
+    free(session->user);
+    free(session);
+}
+
+void sessions_release(struct sessions *sessions)
+{
+    while (!TAILQ_EMPTY(&sessions->live))
+        session_delete(sessions, &sessions->live, TAILQ_FIRST(&sessions->live));
+    while (!TAILQ_EMPTY(&sessions->ended))
+        session_delete(sessions, &sessions->ended, TAILQ_FIRST(&sessions->ended));
+}
+
+struct result *session_refuse(const char *id, const char *reason)
+{
+    struct result *refusal =
+        reason ? result_invalid(
+                     "The session has ended: %s. Its variables and files are gone; open a new one.", reason)
+               : result_invalid("This tenant and user have no such session: it has ended, or was "
+                                "never opened. Send op \"open\", and use the id in its reply.");
+
+    refusal->session =
+        (struct session_state){arena_copy(&refusal->memory, bytes_of(id)).data, .state = "ended"};
+    return refusal;
+}
+
+struct session *session_find_open(const struct tenant *tenant, const struct request *request,
+                                  struct result **refusal)
+{
+    struct session *session = table_get(&tenant->core->sessions.by_id, bytes_of(request->session));
+    bool is_theirs = session && session->tenant == tenant && strcmp(session->user, request->user) == 0;
+
+    if (is_theirs && session->phase == SESSION_OPEN)
+        return session;
+    *refusal = session_refuse(request->session, is_theirs ? session->end_reason : NULL);
+    return NULL;
+}
+
+/* The idle clock starts again, and stands still while the session has jobs. */
+static void set_deadline(struct session *session, int64_t now_us)
+{
+    session->deadline_us = session->expires_us;
+    if (TAILQ_EMPTY(&session->places))
+        session->deadline_us = MIN(session->expires_us, now_us + session->idle_us);
+}
+
+void session_renew(struct session *session, double idle_timeout, double lifetime, int64_t now_us)
+{
+    int64_t last_us =
+        session->opened_us + seconds_to_us(session->tenant->core->settings->sessions.max_lifetime);
+
+    if (idle_timeout > 0)
+        session->idle_us = seconds_to_us(idle_timeout);
+    if (lifetime > 0)
+        session->expires_us = MIN(last_us, now_us + seconds_to_us(lifetime));
+    set_deadline(session, now_us);
+}
+
+void session_open(struct session *session, int64_t now_us)
+{
+    const struct session_limits *usual = &session->tenant->core->settings->sessions;
+
+    session->phase = SESSION_OPEN;
+    session->opened_us = now_us;
+    session_renew(session, usual->idle_timeout, usual->lifetime, now_us);
+    session_renew(session, session->opened.idle_timeout, session->opened.lifetime, now_us);
+}
+
+void session_enter(struct session *session, struct session_place *place, int64_t now_us)
+{
+    if (place) {
+        place->session = session;
+        TAILQ_INSERT_TAIL(&session->places, place, next);
+    }
+    set_deadline(session, now_us);
+}
+
+void session_leave(struct session_place *place, int64_t now_us)
+{
+    struct session *session = place->session;
+
+    if (!session)
+        return;
+    place->session = NULL;
+    TAILQ_REMOVE(&session->places, place, next);
+    set_deadline(session, now_us);
+    if (session->phase == SESSION_OPENING)
+        session_end(session, "it was never opened");
+}
+
+void session_end(struct session *session, const char *reason)
+{
+    session->phase = SESSION_ENDING;
+    session->end_reason = xstrdup(reason);
+    session->tenant->sessions--;
+}
+
+void session_expire(struct session *session)
+{
+    AUTO_FREE char *idle = xasprintf("it was idle for %g seconds", (double)session->idle_us / US_PER_SECOND);
+
+    session_end(session, session->deadline_us < session->expires_us ? idle : "its lifetime was over");
+}
+
+void session_retire(struct session *session, struct session_places *orphans)
+{
+    struct sessions *sessions = &session->tenant->core->sessions;
+    struct session_place *place;
+
+    TAILQ_FOREACH (place, &session->places, next)
+        place->session = NULL;
+    TAILQ_CONCAT(orphans, &session->places, next);
+    if (session->worker)
+        session->worker->sessions--;
+    session->worker = NULL;
+    session->phase = SESSION_ENDED;
+    session->opened = (struct request){0};
+    arena_release(&session->memory);
+    json_release(&session->context);
+
+    /* Nobody was told the id of one that never opened. */
+    if (!session->expires_us) {
+        session_delete(sessions, &sessions->live, session);
+        return;
+    }
+    TAILQ_REMOVE(&sessions->live, session, next);
+    TAILQ_INSERT_TAIL(&sessions->ended, session, next);
+    if (sessions->ended_count < REMEMBERED_ENDINGS)
+        sessions->ended_count++;
+    else
+        session_delete(sessions, &sessions->ended, TAILQ_FIRST(&sessions->ended));
+}

@@ -1,0 +1,79 @@
+/*
+ * A session: whose it is, where its sandbox is, how long it may live, and the order of its jobs. One job at a
+ * time goes to the gate, since each block is checked with what the last one bound.
+ */
+#pragma once
+
+#include "broker/scheduler/core/tenant.h"
+#include "broker/scheduler/core/workers.h"
+#include "protocol/token.h"
+
+enum session_phase {
+    SESSION_OPENING,
+    SESSION_OPEN,
+    SESSION_ENDING, /* its sandbox and its jobs have yet to be stopped; see session_retire */
+    SESSION_ENDED,
+};
+
+/* A job's place in the session's order. */
+struct session_place {
+    TAILQ_ENTRY(session_place) next;
+    struct session *session; /* NULL while it has none */
+    void *owner;
+};
+TAILQ_HEAD(session_places, session_place);
+
+struct session {
+    TAILQ_ENTRY(session) next;
+    char id[TOKEN_SIZE];
+    int64_t number;
+    struct tenant *tenant;
+    char *user;
+    enum session_phase phase;
+    struct request opened; /* always with `profile`, and never with `env` */
+    struct arena memory;   /* what that points to */
+    json_t *context;       /* the gate's */
+    struct worker *worker; /* NULL until its `open` runs */
+    struct session_places places;
+    bool close_asked;
+    char *end_reason; /* continues "The session has ended: " */
+    int64_t opened_us;
+    int64_t expires_us;
+    int64_t idle_us;
+    int64_t deadline_us; /* when it expires or has been idle too long, whichever comes first */
+
+    /* Kept by dispatch.c. */
+    struct timer *timer;
+    int64_t timer_at_us;
+};
+TAILQ_HEAD(session_list, session);
+
+struct sessions {
+    struct table by_id;
+    struct session_list live;
+    struct session_list ended; /* the latest, only to tell their users why */
+    size_t ended_count;
+};
+
+/* For a job with op `open`, which must enter it at once. */
+struct session *session_create(struct tenant *tenant, const struct request *request, const char *profile);
+/* The open session that a request names, if it is that tenant's and user's. Else NULL, and a new refusal. */
+struct session *session_find_open(const struct tenant *tenant, const struct request *request,
+                                  struct result **refusal);
+/* A new result for a job whose session is not there. `reason` may be NULL. */
+struct result *session_refuse(const char *id, const char *reason);
+void sessions_release(struct sessions *sessions);
+
+/* The sandbox is there: starts the clocks. */
+void session_open(struct session *session, int64_t now_us);
+/* Each span is in seconds, and 0 leaves it as it is. */
+void session_renew(struct session *session, double idle_timeout, double lifetime, int64_t now_us);
+/* With a NULL `place`, only the idle clock starts again. */
+void session_enter(struct session *session, struct session_place *place, int64_t now_us);
+/* Accepts a place that is in no session. A session that has not opened ends when its `open` leaves. */
+void session_leave(struct session_place *place, int64_t now_us);
+void session_end(struct session *session, const char *reason);
+/* As session_end, because its deadline has come. */
+void session_expire(struct session *session);
+/* Follows session_end. Moves the places that were left to `orphans`. The session may be gone on return. */
+void session_retire(struct session *session, struct session_places *orphans);

@@ -1,0 +1,149 @@
+#include "broker/scheduler/result_query.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define MAX_UNSENT_ANSWERS (16 * MIB)
+
+enum {
+    QUERIES_AT_ONCE = 4,
+    UNSENT_POLL_US = 2 * US_PER_MS
+};
+
+struct result *result_conflict(const char *id)
+{
+    return result_invalid("the id \"%s\" was used for a different request; give each request its own id", id);
+}
+
+static void on_timer(void *context)
+{
+    struct pending_reply *reply = context;
+
+    pending_reply_move(reply, &reply->tenant->queries);
+    scheduler_wake(scheduler_of(reply->tenant));
+}
+
+void result_query_retry(struct pending_reply *reply, int64_t delay_us)
+{
+    if (!reply->timer)
+        reply->timer = timer_new(scheduler_of(reply->tenant)->loop, on_timer, reply);
+    timer_start(reply->timer, delay_us);
+}
+
+/* The stored text is kept as it is, since its `meta` must not be parsed. */
+static void send_with_cursor(struct pending_reply *reply, int64_t cursor, const struct message *stored)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_FREE struct bytes *parts = xcalloc(stored->part_count, sizeof(*parts));
+
+    memcpy(parts, stored->parts, stored->part_count * sizeof(*parts));
+    buffer_printf(&text, "{\"cursor\":%" PRId64 ",", cursor);
+    buffer_append(&text, parts[0].data + 1, parts[0].length - 1);
+    parts[0] = buffer_bytes(&text);
+    pending_reply_send(reply, parts, stored->part_count);
+}
+
+static void on_next(void *context, const struct audit_answer *answer, const struct message *stored)
+{
+    struct pending_reply *reply = context;
+    struct tenant *tenant = reply->tenant;
+    int64_t left_us = reply->until_us - clock_monotonic_us();
+
+    tenant->open_queries--;
+    if (message_part(stored, 0).length > 0) {
+        send_with_cursor(reply, answer->cursor, stored);
+    } else if (left_us <= 0) {
+        struct result *end = result_unavailable("there is no result after this cursor yet");
+
+        end->end = true;
+        end->cursor = (struct optional_integer){true, reply->arrival.request.cursor};
+        pending_reply_answer(reply, end);
+    } else {
+        /* The audit role answers in order, so a result that this answer missed has yet to be reported. */
+        pending_reply_move(reply, &tenant->followers);
+        result_query_retry(reply, scheduler_of(tenant)->audit.shared ? MIN(left_us, STORE_POLL_US) : left_us);
+    }
+}
+
+static void on_fetched(void *context, const struct audit_answer *answer, const struct message *stored)
+{
+    struct pending_reply *reply = context;
+    const char *id = reply->arrival.request.id;
+    bool goes_by_delivery = reply->arrival.pushed && reply->arrival.resumed;
+
+    reply->tenant->open_queries--;
+    if (answer->outcome == OUTCOME_DONE)
+        pending_reply_send(reply, stored->parts, goes_by_delivery ? 0 : stored->part_count);
+    else if (answer->outcome == OUTCOME_RUNNING)
+        reply->on_unfinished(reply);
+    else if (answer->outcome == OUTCOME_CONFLICT)
+        pending_reply_answer(reply, result_conflict(id));
+    else if (reply->answer.length > 0)
+        pending_reply_answer(reply, NULL);
+    else
+        pending_reply_answer(reply, result_invalid("this tenant and user have no job with the id \"%s\"", id));
+}
+
+static void send_query(struct pending_reply *reply)
+{
+    const struct request *request = &reply->arrival.request;
+    bool follows = request->op == OP_RESULTS;
+    char ticket[TOKEN_SIZE];
+    struct audit_query query = {
+        .ticket = ticket,
+        .tenant = reply->tenant->name,
+        .user = follows && !*request->user ? NULL : request->user,
+        .id = request->id,
+        .request_digest = operation_is_job(request->op) ? reply->arrival.digest : NULL,
+        .cursor = request->cursor,
+    };
+
+    token_make(ticket);
+    audit_client_ask(&scheduler_of(reply->tenant)->audit, &reply->audit_request,
+                     (struct audit_request){message_header(follows ? &next_message : &fetch_message, &query), ticket,
+                                            .on_answer = follows ? on_next : on_fetched, .context = reply});
+}
+
+void result_query_start(struct pending_reply *reply, struct result *fallback)
+{
+    const struct request *request = &reply->arrival.request;
+    double patience = reply->tenant->core->settings->queue.wait;
+
+    if (fallback)
+        pending_reply_prepare(reply, fallback);
+    result_delete(fallback);
+    if (!pending_reply_may_wait(reply))
+        return;
+    if (request->op == OP_RESULTS)
+        patience = MIN(patience, request->timeout);
+    reply->until_us = clock_monotonic_us() + seconds_to_us(patience);
+    pending_reply_move(reply, &reply->tenant->queries);
+}
+
+void result_queries_on_result(struct tenant *tenant)
+{
+    for (struct pending_reply *reply; (reply = TAILQ_FIRST(&tenant->followers));) {
+        timer_stop(reply->timer);
+        pending_reply_move(reply, &tenant->queries);
+    }
+}
+
+void result_queries_advance(struct tenant *tenant, void (*on_unfinished)(struct pending_reply *reply))
+{
+    struct scheduler *scheduler = scheduler_of(tenant);
+
+    if (!TAILQ_EMPTY(&tenant->queries) && link_backlog(scheduler->broker) > MAX_UNSENT_ANSWERS) {
+        scheduler_wake_at(scheduler, clock_monotonic_us() + UNSENT_POLL_US);
+        return;
+    }
+    while (tenant->open_queries < QUERIES_AT_ONCE && !TAILQ_EMPTY(&tenant->queries)) {
+        struct pending_reply *reply = TAILQ_FIRST(&tenant->queries);
+
+        pending_reply_move(reply, NULL);
+        reply->on_unfinished = on_unfinished;
+        tenant->open_queries++;
+        send_query(reply);
+    }
+}

@@ -1,0 +1,79 @@
+/* Between the broker and the scheduler. A `ref` is the broker's number for one request, on this link only. */
+#pragma once
+
+#include "protocol/message.h"
+#include "protocol/request.h"
+
+/*
+ * The broker stops reading a socket while this much of it is uncredited, so a flood waits in ZeroMQ and not
+ * on the link, in front of other tenants. Credit comes at half of either, to spare a wake-up per request.
+ */
+enum {
+    WINDOW_REQUESTS = 32,
+    WINDOW_SIZE = 8 * MIB
+};
+
+struct window {
+    int64_t count;
+    int64_t size;
+};
+
+void window_add(struct window *window, int64_t size);
+void window_remove(struct window *window, int64_t size);
+
+/* From the broker */
+
+/* For op tool_result, which gets no reply, the first is the answer's JSON. */
+enum request_part { PART_CODE, PART_STDIN, PART_META, PART_FIRST_FILE };
+
+struct request_message {
+    int64_t ref;
+    const char *tenant;
+    bool pushed;
+    bool named;   /* the client chose its id */
+    bool resumed; /* the previous scheduler left it unanswered; of a job, only op, id, user and meta are left */
+    int64_t size;
+    const char *digest;
+    json_t *fields;         /* the checked request without its raw parts */
+    struct request request; /* those and the parts, once read */
+};
+extern const struct message_type request_message;
+/* As MESSAGE_AS, and fills `request`. */
+const struct request_message *request_message_read(struct message *message);
+
+/* Whether the tenant's results socket can take a message. */
+struct consumer_message {
+    const char *tenant;
+    bool ready;
+};
+extern const struct message_type consumer_message;
+
+/* Both ways. The scheduler's has a stored result and its files as parts; the broker's says if it was `sent`. */
+struct delivery_message {
+    const char *tenant;
+    int64_t cursor;
+    bool sent;
+};
+extern const struct message_type delivery_message;
+
+/* From the scheduler */
+
+/* Parts: frames for the client, as they are. A pushed job's has none, since its result comes as a delivery. */
+struct reply_message {
+    int64_t ref;
+    bool more; /* it is output or a tool call, and the request goes on */
+    bool droppable;
+};
+extern const struct message_type reply_message;
+
+/*
+ * That many requests have left the window. Credit for pushed ones is held back while the tenant's queue is
+ * full. All credit comes slowly while the tenant is being refused, and pauses while it gives way to another.
+ */
+struct credit_message {
+    const char *tenant;
+    bool pushed;
+    int64_t count;
+    int64_t size;
+};
+extern const struct message_type credit_message;

@@ -1,0 +1,45 @@
+/*
+ * Between a worker's uplink and a service's gateway, which may be of different releases. Their connection
+ * also carries executor_messages.h, and `ping` both ways.
+ */
+#pragma once
+
+#include "protocol/message.h"
+
+enum {
+    WORKER_PROTOCOL = 1
+};
+
+/* From the uplink, first. */
+struct hello_message {
+    int64_t protocol;
+    const char *name;
+};
+extern const struct message_type hello_message;
+
+/* From the uplink, in place of the executor's `slots`. */
+struct offer_message {
+    int64_t count;
+    json_t *profiles; /* by name, with every setting, even one that this release does not know */
+    bool leaving;
+    bool overdue;
+};
+extern const struct message_type offer_message;
+
+/* From the gateway. */
+struct welcome_message {
+    double timeout; /* seconds of silence after which either side gives up */
+};
+extern const struct message_type welcome_message;
+
+/* From the gateway: why one of the profiles will get no job. */
+struct declined_message {
+    const char *message;
+};
+extern const struct message_type declined_message;
+
+/* From the gateway, last. */
+struct dismiss_message {
+    const char *message; /* NULL if the worker had asked to leave */
+};
+extern const struct message_type dismiss_message;
