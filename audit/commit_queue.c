@@ -5,6 +5,7 @@
 
 #include "audit/job_handlers.h"
 #include "audit/outbox.h"
+#include "audit/store/wal.h"
 #include "common/log.h"
 
 /* Stored results can be large, so only this much of them is held for a scheduler that is slow to read. */
@@ -97,10 +98,7 @@ static void set_refusing(struct commit_queue *queue, bool refusing)
 
 static bool may_admit(struct commit_queue *queue)
 {
-    struct database *db = queue->log->chain.db;
-
-    return queue->failed_endings == 0 &&
-           (!db->driver->check_room || db->driver->check_room(db, &queue->failure) == 0);
+    return queue->failed_endings == 0 && wal_check_room(queue->log->chain.db->wal, &queue->failure) == 0;
 }
 
 /* Handles up to `limit` requests from the front of the queue, and counts them in `handled`. */

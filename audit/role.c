@@ -12,6 +12,7 @@
 #include "audit/chain/signer.h"
 #include "audit/commit_queue.h"
 #include "audit/store/postgres.h"
+#include "audit/store/wal.h"
 #include "common/confine.h"
 #include "common/log.h"
 #include "config/settings.h"
@@ -47,7 +48,7 @@ struct audit {
     struct store store;
     struct audit_log log;
     struct signer signer;
-    struct retention_pass pass;
+    int64_t pass_cutoff_us; /* see retention_step */
     struct commit_queue *queue;
     struct timer *tick;
     struct timer *retention;
@@ -77,11 +78,6 @@ static int confine(const struct store *store, struct error *err)
         err);
 }
 
-static bool tidy(struct database *db)
-{
-    return db->driver->tidy && db->driver->tidy(db);
-}
-
 /* Ticks only while something is left to do, so an idle service sleeps. */
 static void on_tick(void *context)
 {
@@ -89,7 +85,7 @@ static void on_tick(void *context)
     int64_t interval_us = (int64_t)(audit->settings->audit.head_interval * US_PER_SECOND);
     bool unsigned_left = signer_update(&audit->signer, &audit->log.chain.committed, interval_us);
 
-    if (tidy(audit->store.db) || unsigned_left)
+    if (wal_tidy(audit->store.db->wal) || unsigned_left)
         timer_start(audit->tick, TICK_US);
 }
 
@@ -97,7 +93,7 @@ static void after_work(void *context)
 {
     struct audit *audit = context;
 
-    tidy(audit->store.db);
+    wal_tidy(audit->store.db->wal);
     if (!timer_is_running(audit->tick))
         timer_start(audit->tick, TICK_US);
 }
@@ -106,19 +102,18 @@ static void on_retention(void *context)
 {
     struct audit *audit = context;
     int64_t kept_us = (int64_t)(audit->settings->audit.retention_days * US_PER_DAY);
-    struct database *db = audit->store.db;
     struct error err;
 
     if (kept_us <= 0)
         return;
-    if (db->driver->is_behind && db->driver->is_behind(db)) {
+    if (wal_is_behind(audit->store.db->wal)) {
         after_work(audit);
         timer_start(audit->retention, RETENTION_POSTPONED_US);
         return;
     }
 
     int64_t pause_us = MAX(TICK_US, MIN(kept_us, RETENTION_INTERVAL_US));
-    int removed = retention_step(&audit->log.chain, &audit->pass, clock_wall_us() - kept_us, &err);
+    int removed = retention_step(&audit->log.chain, &audit->pass_cutoff_us, clock_wall_us() - kept_us, &err);
     if (removed < 0)
         log_warning("retention: %s", err.message);
     after_work(audit);

@@ -38,15 +38,15 @@ struct column {
 };
 
 static const struct column rule_columns[] = {
-    {"Rule", "rule", CELL_TEXT},
-    {"Action", "action", CELL_TEXT},
+    {"Rule", "name", CELL_TEXT},
+    {"Action", "group", CELL_TEXT},
     {"Message", "message", CELL_TEXT},
     {"Jobs", "jobs", CELL_COUNT},
     {0},
 };
 static const struct column user_columns[] = {
-    {"User", "user", CELL_TEXT},
-    {"Tenant", "tenant", CELL_TEXT},
+    {"User", "name", CELL_TEXT},
+    {"Tenant", "group", CELL_TEXT},
     {"Jobs", "jobs", CELL_COUNT},
     {"Rejected", "rejected", CELL_COUNT},
     {"Met a denial", "denied", CELL_COUNT},
@@ -54,7 +54,7 @@ static const struct column user_columns[] = {
     {0},
 };
 static const struct column status_columns[] = {
-    {"Status", "status", CELL_TEXT}, {"Jobs", "jobs", CELL_COUNT}, {0}};
+    {"Status", "name", CELL_TEXT}, {"Jobs", "jobs", CELL_COUNT}, {0}};
 
 static void page_release(struct page *page)
 {
@@ -70,13 +70,6 @@ static void append_text(struct buffer *out, const char *before, const char *text
     buffer_append_string(out, after);
 }
 
-static void append_count(struct buffer *out, const char *before, int64_t count, const char *after)
-{
-    buffer_append_string(out, before);
-    chart_append_count(out, count);
-    buffer_append_string(out, after);
-}
-
 static void append_cell(struct buffer *out, const json_t *tally, const struct column *column)
 {
     const char *text = json_get_string(tally, column->key);
@@ -84,7 +77,7 @@ static void append_cell(struct buffer *out, const json_t *tally, const struct co
     if (column->cell == CELL_TEXT)
         append_text(out, "<td>", text, text[0] ? "" : "<small>none</small>");
     else if (column->cell == CELL_COUNT)
-        append_count(out, "<td class=n>", json_get_integer(tally, column->key), "");
+        chart_append_count(out, "<td class=n>", json_get_integer(tally, column->key), "");
     else
         buffer_printf(out, "<td class=n>%.2f", json_get_number(tally, column->key) / US_PER_SECOND);
 }
@@ -94,7 +87,7 @@ static void append_remainder(struct buffer *out, const json_t *tallies)
     if (json_object_size(tallies) == 0)
         buffer_append_string(out, "<p>None.</p>\n");
     if (json_object_size(tallies) > TOP_ROWS)
-        append_count(out, "<p>And ", (int64_t)json_object_size(tallies) - TOP_ROWS, " more.</p>\n");
+        chart_append_count(out, "<p>And ", (int64_t)json_object_size(tallies) - TOP_ROWS, " more.</p>\n");
 }
 
 static void append_table(struct buffer *out, const char *title, json_t *tallies, const struct column *columns)
@@ -165,8 +158,8 @@ static int append_denials(struct page *page, struct error *err)
         int64_t jobs = json_get_integer(tally, "jobs");
 
         buffer_printf(out, "<details%s><summary>", i == 0 ? " open" : "");
-        append_count(out, "<span>", jobs, jobs == 1 ? " job</span>" : " jobs</span>");
-        append_text(out, "", json_get_string(tally, "kind"), " ");
+        chart_append_count(out, "<span>", jobs, jobs == 1 ? " job</span>" : " jobs</span>");
+        append_text(out, "", json_get_string(tally, "group"), " ");
         append_text(out, "<b>", json_get_string(tally, "name"), "</b></summary>\n");
         for (size_t j = 0; j < json_array_size(examples); j++) {
             struct filter one = {.number = json_integer_value(json_array_get(examples, j))};
@@ -180,18 +173,11 @@ static int append_denials(struct page *page, struct error *err)
     return 0;
 }
 
-static int append_head(struct buffer *out, struct error *err)
+static int append_file(struct buffer *out, const char *name, struct error *err)
 {
-    AUTO_FREE char *head = paths_data("console/report_head.html", err);
-    AUTO_FREE char *style = head ? paths_data("console/report.css", err) : NULL;
+    AUTO_FREE char *path = paths_data(name, err);
 
-    if (!style || buffer_read_file(out, AT_FDCWD, head, err) < 0)
-        return -1;
-    buffer_append_string(out, "<style>\n");
-    if (buffer_read_file(out, AT_FDCWD, style, err) < 0)
-        return -1;
-    buffer_append_string(out, "</style>\n");
-    return 0;
+    return path ? buffer_read_file(out, AT_FDCWD, path, err) : -1;
 }
 
 static void append_heading(struct buffer *out, const struct summary *summary, const struct filter *filter)
@@ -208,7 +194,7 @@ static void append_heading(struct buffer *out, const struct summary *summary, co
         {"until", filter->until_us ? until.text : NULL},
     };
 
-    buffer_append_string(out, "<h1>lockgate audit report</h1>\n<p>");
+    buffer_append_string(out, "</style>\n<h1>lockgate audit report</h1>\n<p>");
     if (summary->jobs > 0)
         buffer_printf(out, "%s to %s UTC", timestamp_format(summary->first_us, TIME_FORMAT).text,
                       timestamp_format(summary->last_us, TIME_FORMAT).text);
@@ -228,15 +214,18 @@ static int build_page(struct page *page, const struct filter *filter, struct err
     const struct summary *summary = &page->summary;
     struct buffer *out = &page->out;
 
-    if (summary_gather(&page->summary, page->db, filter, err) < 0 || append_head(out, err) < 0)
+    if (summary_gather(&page->summary, page->db, filter, err) < 0 ||
+        append_file(out, "console/report_head.html", err) < 0 ||
+        append_file(out, "console/report.css", err) < 0)
         return -1;
     append_heading(out, summary, filter);
     if (summary->jobs == 0)
         return 0;
-    append_count(out, "<dl><div><dt>Jobs<dd>", summary->jobs, "</div>\n");
-    append_count(out, "<div><dt>Rejected by the gate<dd>", summary->totals[SERIES_GATE_REJECTED], "</div>\n");
-    append_count(out, "<div><dt>Passed, then denied<dd>", summary->denied_jobs, "</div>\n");
-    append_count(out, "<div><dt>Users<dd>", (int64_t)json_object_size(summary->users), "</div></dl>\n");
+    chart_append_count(out, "<dl><div><dt>Jobs<dd>", summary->jobs, "</div>\n");
+    chart_append_count(out, "<div><dt>Rejected by the gate<dd>", summary->totals[SERIES_GATE_REJECTED],
+                       "</div>\n");
+    chart_append_count(out, "<div><dt>Passed, then denied<dd>", summary->denied_jobs, "</div>\n");
+    chart_append_count(out, "<div><dt>Users<dd>", (int64_t)json_object_size(summary->users), "</div></dl>\n");
     buffer_append_string(out, "<h2>Volume and verdicts</h2>\n");
     chart_append(out, summary, SERIES_GATE_CLEAN, SERIES_GATE_OFF);
     buffer_append_string(out, "<h2>Outcomes</h2>\n");

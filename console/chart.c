@@ -40,15 +40,16 @@ static const struct {
              {SECONDS_PER_MINUTE, "minute", "%b %d %H:%M"},
              {1, "second", "%H:%M:%S"}};
 
-void chart_append_count(struct buffer *out, int64_t count)
+void chart_append_count(struct buffer *out, const char *before, int64_t count, const char *after)
 {
     int64_t scale = 1;
 
     while (count / scale >= THOUSAND)
         scale *= THOUSAND;
-    buffer_printf(out, "%" PRId64, count / scale);
+    buffer_printf(out, "%s%" PRId64, before, count / scale);
     while ((scale /= THOUSAND) > 0)
         buffer_printf(out, ",%03" PRId64, count / scale % THOUSAND);
+    buffer_append_string(out, after);
 }
 
 /* A round, even number that the tallest bar does not exceed. */
@@ -94,9 +95,8 @@ static void append_legend(struct buffer *out, const struct summary *summary, enu
     for (enum series series = first; series <= last; series++) {
         if (summary->totals[series] == 0)
             continue;
-        buffer_printf(out, "<span><i class=%s></i>%s <b>", looks[series].colour, looks[series].name);
-        chart_append_count(out, summary->totals[series]);
-        buffer_append_string(out, "</b></span>\n");
+        buffer_printf(out, "<span><i class=%s></i>%s ", looks[series].colour, looks[series].name);
+        chart_append_count(out, "<b>", summary->totals[series], "</b></span>\n");
     }
 }
 
@@ -117,11 +117,8 @@ void chart_append(struct buffer *out, const struct summary *summary, enum series
         buffer_printf(out, "<small>jobs per %" PRId64 " %ss, UTC</small>", seconds / units[unit].seconds,
                       units[unit].name);
     buffer_append_string(out, "</figcaption>\n<div class=scale>");
-    for (int64_t value = top; value >= 0; value -= top / 2) {
-        buffer_append_string(out, "<span>");
-        chart_append_count(out, value);
-        buffer_append_string(out, "</span>");
-    }
+    for (int64_t value = top; value >= 0; value -= top / 2)
+        chart_append_count(out, "<span>", value, "</span>");
     buffer_append_string(out, "</div>\n<div class=bars>\n");
     for (size_t bucket = 0; bucket < slots; bucket++) {
         if (bucket < summary->bucket_count)

@@ -36,17 +36,15 @@ static void add(json_t *tally, const char *key, int64_t amount)
     json_object_set_new(tally, key, json_integer(json_get_integer(tally, key) + amount));
 }
 
-/* Finds or makes the tally with these one or two labels, and counts one more job in it, once for each job. */
-static json_t *count_job(json_t *tallies, const struct recorded_job *job, const char *const labels[2][2])
+/* Finds or makes the tally with these labels, and counts one more job in it, once for each job. */
+static json_t *count_job(json_t *tallies, const struct recorded_job *job, const char *group, const char *name)
 {
-    AUTO_FREE char *key =
-        xasprintf("%zu %s%s", strlen(labels[0][1]), labels[0][1], labels[1][0] ? labels[1][1] : "");
+    AUTO_FREE char *key = xasprintf("%zu %s%s", strlen(group), group, name);
     json_t *tally = json_object_get(tallies, key);
 
     if (!tally) {
-        tally = json_object();
-        for (size_t i = 0; i < 2 && labels[i][0]; i++)
-            json_object_set_new(tally, labels[i][0], json_text(bytes_of(labels[i][1])));
+        tally = json_pack("{so so s[]}", "group", json_text(bytes_of(group)), "name",
+                          json_text(bytes_of(name)), "examples");
         json_object_set_new_nocheck(tallies, key, tally);
     }
     if (json_get_integer(tally, "latest") != job->admit.position)
@@ -59,11 +57,10 @@ static void count_rules(struct summary *summary, const struct recorded_job *job,
 {
     for (size_t i = 0; i < json_array_size(findings); i++) {
         const json_t *finding = json_array_get(findings, i);
-        const char *const labels[2][2] = {{"rule", json_get_string(finding, "rule")},
-                                          {"action", json_get_string(finding, "action")}};
+        json_t *tally = count_job(summary->rules, job, json_get_string(finding, "action"),
+                                  json_get_string(finding, "rule"));
 
-        json_object_set(count_job(summary->rules, job, labels), "message",
-                        json_object_get(finding, "message"));
+        json_object_set(tally, "message", json_object_get(finding, "message"));
     }
 }
 
@@ -71,14 +68,10 @@ static void count_denials(struct summary *summary, const struct recorded_job *jo
 {
     for (size_t i = 0; i < json_array_size(denials); i++) {
         const json_t *denial = json_array_get(denials, i);
-        const char *const labels[2][2] = {{"kind", json_get_string(denial, "kind")},
-                                          {"name", json_get_string(denial, "name")}};
-        json_t *tally = count_job(summary->denials, job, labels);
-
-        if (!json_object_get(tally, "examples"))
-            json_object_set_new(tally, "examples", json_array());
-
+        json_t *tally = count_job(summary->denials, job, json_get_string(denial, "kind"),
+                                  json_get_string(denial, "name"));
         json_t *examples = json_object_get(tally, "examples");
+
         if (json_integer_value(json_array_get(examples, 0)) != job->admit.position)
             json_array_insert_new(examples, 0, json_integer(job->admit.position));
         json_array_remove(examples, SUMMARY_EXAMPLES);
@@ -118,16 +111,14 @@ static int count(void *context, const struct recorded_job *job, struct error *er
         summary->totals[series[i]]++;
         summary->buckets[bucket][series[i]]++;
     }
-    count_job(summary->statuses, job, (const char *const[2][2]){{"status", recorded_job_status(job)}});
+    count_job(summary->statuses, job, "", recorded_job_status(job));
     count_rules(summary, job, admitted.findings);
     if (denied && series[0] != SERIES_GATE_OFF) {
         summary->denied_jobs++;
         count_denials(summary, job, ended.denials);
     }
 
-    json_t *user =
-        count_job(summary->users, job,
-                  (const char *const[2][2]){{"tenant", job->admit.tenant}, {"user", job->admit.user}});
+    json_t *user = count_job(summary->users, job, job->admit.tenant, job->admit.user);
     add(user, "rejected", series[0] == SERIES_GATE_REJECTED);
     add(user, "denied", denied);
     add(user, "cpu_us", (int64_t)(MAX(0, MIN(cpu_ms, MAX_JOB_CPU_MS)) * US_PER_MS));

@@ -35,11 +35,11 @@ struct summary {
     size_t bucket_count;
     int64_t buckets[SUMMARY_MAX_BUCKETS][SERIES_COUNT];
 
-    /* Objects whose values are tallies, each with `jobs` and: */
-    json_t *statuses; /* status */
-    json_t *rules;    /* rule, action, message */
-    json_t *users;    /* tenant, user, rejected, denied, cpu_us */
-    json_t *denials;  /* kind, name, examples: the numbers of the latest jobs */
+    /* Objects whose values are tallies, each with `jobs`, a `group` and a `name`. The last two are: */
+    json_t *statuses; /* "" and a status */
+    json_t *rules;    /* an action and a rule; it also has message */
+    json_t *users;    /* a tenant and a user; also rejected, denied and cpu_us */
+    json_t *denials;  /* a kind and a name; also examples, the numbers of the latest jobs */
 };
 
 int summary_gather(struct summary *summary, struct database *db, const struct filter *filter,

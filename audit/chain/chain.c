@@ -138,7 +138,7 @@ int chain_append(struct chain *chain, struct record *record, const struct detail
 
 int chain_commit(struct chain *chain, struct error *err)
 {
-    if (chain->db->driver->commit(chain->db, err) < 0)
+    if (database_commit(chain->db, err) < 0)
         return -1;
     chain->committed = chain->appended;
     return 0;

@@ -114,7 +114,7 @@ void body_digest(struct bytes content, struct bytes attachments, char digest[HAS
     hash_values(BODY_DOMAIN, values, COUNT_OF(values), digest);
 }
 
-static void add_part(struct body *body, struct bytes part)
+void body_add_part(struct body *body, struct bytes part)
 {
     body->parts = arena_grow(&body->storage.memory, body->parts, body->count, sizeof(*body->parts));
     body->parts[body->count++] = part;
@@ -129,7 +129,7 @@ static void unpack_attachments(struct body *body, struct bytes packed)
 
         if (part.length > left)
             return;
-        add_part(body, part);
+        body_add_part(body, part);
         packed = (struct bytes){part.data + part.length, left - part.length};
     }
 }
@@ -142,16 +142,10 @@ int body_load(struct database *db, int64_t position, struct body *body, struct e
     if (body->storage.count > 0) {
         const struct value *row = rows_at(&body->storage, 0);
 
-        add_part(body, row[0].bytes);
+        body_add_part(body, row[0].bytes);
         unpack_attachments(body, row[1].bytes);
     }
     return 0;
-}
-
-void body_set(struct body *body, struct bytes content)
-{
-    body_release(body);
-    add_part(body, arena_copy(&body->storage.memory, content));
 }
 
 struct bytes body_part(const struct body *body, size_t index)

@@ -74,8 +74,8 @@ struct body {
 void body_pack_attachments(struct buffer *out, const struct bytes *parts, size_t count);
 void body_digest(struct bytes content, struct bytes attachments, char digest[HASH_SIZE]);
 int body_load(struct database *db, int64_t position, struct body *body, struct error *err);
-/* Makes a body of one part, from a copy. */
-void body_set(struct body *body, struct bytes content);
+/* Borrows `part`. */
+void body_add_part(struct body *body, struct bytes part);
 /* Empty when there is no such part. */
 struct bytes body_part(const struct body *body, size_t index);
 void body_release(struct body *body);

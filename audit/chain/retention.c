@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "audit/store/migrations.h"
+#include "audit/store/wal.h"
 
 /* A step stays about as short as a group commit, so that jobs are not held up behind it. */
 enum {
@@ -43,22 +44,22 @@ static int remove_oldest(struct chain *chain, int64_t cutoff_us, struct error *e
     return 1;
 }
 
-int retention_step(struct chain *chain, struct retention_pass *pass, int64_t cutoff_us, struct error *err)
+int retention_step(struct chain *chain, int64_t *pass_cutoff_us, int64_t cutoff_us, struct error *err)
 {
-    bool under_way = pass->cutoff_us != 0;
+    bool under_way = *pass_cutoff_us != 0;
 
     /* A cutoff that moved with the clock would never let a pass end on a busy log. */
     if (under_way)
-        cutoff_us = MIN(cutoff_us, pass->cutoff_us);
+        cutoff_us = MIN(cutoff_us, *pass_cutoff_us);
 
     int removed = chain_begin(chain, err) < 0 ? -1 : remove_oldest(chain, cutoff_us, err);
     if (removed < 0 || chain_commit(chain, err) < 0) {
         chain_rollback(chain);
         return -1;
     }
-    pass->cutoff_us = removed ? cutoff_us : 0;
-    if (under_way && !removed && chain->db->driver->scrub)
-        chain->db->driver->scrub(chain->db);
+    *pass_cutoff_us = removed ? cutoff_us : 0;
+    if (under_way && !removed)
+        wal_empty(chain->db->wal);
     return removed;
 }
 

@@ -20,7 +20,7 @@ int stored_result_load(struct database *db, const struct record *finish, struct 
         "not run again under this id; use a new id.",
         finish->label);
     result_encode(&text, result, bytes_of(""));
-    body_set(body, buffer_bytes(&text));
+    body_add_part(body, arena_copy(&body->storage.memory, buffer_bytes(&text)));
     return 0;
 }
 

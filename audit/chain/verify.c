@@ -7,7 +7,7 @@
 
 #include "audit/chain/retention.h"
 
-#define damaged(err, ...) (error_format(err, EBADMSG, __VA_ARGS__), error_result())
+#define damaged(err, ...) error_numbered(err, EBADMSG, __VA_ARGS__)
 
 /* SQLite has one chain, so there every row belongs to it, whatever it says. */
 #define IN_CHAIN_SQLITE " WHERE $1 IS NOT NULL"

@@ -15,19 +15,8 @@
 enum {
     FOLLOW_POLL_MS = 200,
     HELD_ROWS = 200, /* measured together, before any is printed */
-    PREVIEW_BYTES = 48
-};
-
-enum list_column {
-    NUMBER,
-    TIME,
-    TENANT,
-    USER,
-    ID,
-    STATUS,
-    RULES,
-    CODE,
-    COLUMN_COUNT
+    PREVIEW_BYTES = 48,
+    COLUMN_COUNT = 8
 };
 
 static const char *const titles[COLUMN_COUNT] = {"NUMBER", "TIME",   "TENANT", "USER",
@@ -60,7 +49,7 @@ static void flush_rows(struct listing *listing)
         for (size_t column = 0; column < COLUMN_COUNT; column++) {
             AUTO_FREE char *cell = listing->cells[row][column];
 
-            if (column == CODE)
+            if (column == COLUMN_COUNT - 1)
                 puts(cell);
             else
                 printf("%s%*s  ", cell, (int)(listing->widths[column] - width_of(cell)), "");

@@ -42,11 +42,9 @@ static int check_signers(const struct heads *heads, const char *keys, struct err
         char key[KEY_DIGITS + 1];
 
         sodium_bin2hex(key, sizeof(key), head->public_key, sizeof(head->public_key));
-        if (!strcasestr(keys, key)) {
-            error_format(err, EBADMSG, "the head at record %" PRId64 " is signed by another key, %s",
-                         head->tip.sequence, key);
-            return -1;
-        }
+        if (!strcasestr(keys, key))
+            return error_numbered(err, EBADMSG, "the head at record %" PRId64 " is signed by another key, %s",
+                                  head->tip.sequence, key);
     }
     return 0;
 }

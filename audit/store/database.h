@@ -10,6 +10,8 @@
 
 #define AUTO_DATABASE CLEANUP(database_release)
 #define AUTO_ROWS CLEANUP(rows_release)
+/* As error_set, with EBADMSG for a log that is damaged, or ENOENT for one that is not there. */
+#define error_numbered(err, number, ...) (error_format(err, number, __VA_ARGS__), error_result())
 
 enum value_type {
     VALUE_NULL,
@@ -66,23 +68,14 @@ struct driver {
     /* With NULL `rows` the statement may be sent later, and its failure may show in a later call. */
     int (*run)(struct database *db, const char *sql, struct parameters parameters, struct rows *rows,
                struct error *err);
-    /* Durable on success. After a failure it is not known whether the transaction took effect. */
-    int (*commit)(struct database *db, struct error *err);
     void (*rollback)(struct database *db);
-    /* Optional. Fails when the space that is left should go to jobs already admitted. */
-    int (*check_room)(struct database *db, struct error *err);
-    /* Optional. Housekeeping between transactions. True if it should be called again soon. */
-    bool (*tidy)(struct database *db);
-    /* Optional. True while writes that can wait should wait for `tidy`. */
-    bool (*is_behind)(struct database *db);
-    /* Optional. Between transactions, overwrites the copies of deleted rows that the database still holds. */
-    void (*scrub)(struct database *db);
     void (*close)(struct database *db);
 };
 
 /* The first member of each driver's own structure. */
 struct database {
     const struct driver *driver;
+    struct wal *wal; /* NULL except for SQLite's writer; see wal.h */
 };
 
 /* Replaces the content of `rows`. */
@@ -93,4 +86,6 @@ int database_integer(struct database *db, const char *sql, struct parameters par
                      struct error *err);
 /* Inside a transaction. A failure may show only at the next query, or at the commit. */
 int database_execute(struct database *db, const char *sql, struct parameters parameters, struct error *err);
+/* Durable on success. After a failure it is not known whether the transaction took effect. */
+int database_commit(struct database *db, struct error *err);
 void database_release(struct database **db);

@@ -104,7 +104,7 @@ static int apply_steps(struct database *db, struct error *err)
 
 int migrations_apply(struct database *db, struct error *err)
 {
-    if (db->driver->begin(db, err) < 0 || apply_steps(db, err) < 0 || db->driver->commit(db, err) < 0) {
+    if (db->driver->begin(db, err) < 0 || apply_steps(db, err) < 0 || database_commit(db, err) < 0) {
         db->driver->rollback(db);
         return -1;
     }
@@ -117,8 +117,5 @@ int migrations_check_format(struct database *db, struct error *err)
 
     if (read_version(db, &version, err) < 0)
         return -1;
-    if (version > 0)
-        return 0;
-    error_format(err, ENOENT, "the database holds no audit log");
-    return -1;
+    return version > 0 ? 0 : error_numbered(err, ENOENT, "the database holds no audit log");
 }

@@ -42,8 +42,8 @@ static const char *const reader_setup[] = {"SET default_transaction_read_only = 
 struct postgres {
     struct database base;
     struct postgres_session session;
-    char *conninfo;
-    char *writer;
+    const char *conninfo;
+    const char *writer;
     char *backend; /* the server process that last held the writer's name */
     struct error connect_failure;
     int64_t next_attempt_us;
@@ -130,11 +130,6 @@ static int begin(struct database *base, struct error *err)
     return run(base, "BEGIN", NO_PARAMETERS, NULL, err);
 }
 
-static int commit(struct database *base, struct error *err)
-{
-    return run_now((struct postgres *)base, "COMMIT", NO_PARAMETERS, err);
-}
-
 static void rollback(struct database *base)
 {
     struct postgres *db = (struct postgres *)base;
@@ -150,8 +145,6 @@ static void close_database(struct database *base)
     struct postgres *db = (struct postgres *)base;
 
     postgres_session_close(&db->session);
-    free(db->conninfo);
-    free(db->writer);
     free(db->backend);
     free(db);
 }
@@ -160,7 +153,6 @@ static const struct driver driver = {
     .dialect = DIALECT_POSTGRES,
     .begin = begin,
     .run = run,
-    .commit = commit,
     .rollback = rollback,
     .close = close_database,
 };
@@ -170,8 +162,8 @@ struct database *postgres_open(const char *conninfo, const char *writer, struct 
     struct postgres *db = xcalloc(1, sizeof(*db));
 
     db->base.driver = &driver;
-    db->conninfo = xstrdup(conninfo);
-    db->writer = writer ? xstrdup(writer) : NULL;
+    db->conninfo = conninfo;
+    db->writer = writer;
     if (libpq_load(&db->session.pq, err) < 0 || start_session(db, err) < 0 ||
         (writer && migrations_apply(&db->base, err) < 0)) {
         close_database(&db->base);

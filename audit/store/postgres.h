@@ -6,7 +6,7 @@
 
 /*
  * `conninfo` is a libpq connection string or URI. With a `writer`, the connection holds that name against all
- * others and the tables are made or migrated; with NULL it can only read. NULL on failure.
+ * others and the tables are made or migrated; with NULL it can only read. Borrows both. NULL on failure.
  */
 struct database *postgres_open(const char *conninfo, const char *writer, struct error *err);
 /* The paths that libpq may read to connect again: the password file, certificates and keys. */

@@ -25,16 +25,14 @@ struct sqlite {
     struct database base;
     sqlite3 *connection;
     struct table statements; /* prepared, by their text */
-    struct wal *wal;         /* the writer's */
 };
 
 static int fail(const struct sqlite *db, struct error *err)
 {
     int code = sqlite3_errcode(db->connection);
 
-    error_format(err, code == SQLITE_CORRUPT || code == SQLITE_NOTADB ? EBADMSG : 0, "SQLite: %s",
-                 sqlite3_errmsg(db->connection));
-    return -1;
+    return error_numbered(err, code == SQLITE_CORRUPT || code == SQLITE_NOTADB ? EBADMSG : 0, "SQLite: %s",
+                          sqlite3_errmsg(db->connection));
 }
 
 static sqlite3_stmt *prepare(struct sqlite *db, const char *sql)
@@ -118,46 +116,20 @@ static int begin(struct database *db, struct error *err)
     return run(db, "BEGIN IMMEDIATE", NO_PARAMETERS, NULL, err);
 }
 
-static int commit(struct database *db, struct error *err)
-{
-    return run(db, "COMMIT", NO_PARAMETERS, NULL, err);
-}
-
 static void rollback(struct database *db)
 {
-    struct wal *wal = ((struct sqlite *)db)->wal;
     struct error ignored; /* after a full disk SQLite has often rolled back already */
 
     run(db, "ROLLBACK", NO_PARAMETERS, NULL, &ignored);
-    if (wal)
-        wal_hurry(wal);
-}
-
-static int check_room(struct database *db, struct error *err)
-{
-    return wal_check_room(((struct sqlite *)db)->wal, err);
-}
-
-static bool tidy(struct database *db)
-{
-    return wal_tidy(((struct sqlite *)db)->wal);
-}
-
-static bool is_behind(struct database *db)
-{
-    return wal_is_behind(((struct sqlite *)db)->wal);
-}
-
-static void scrub(struct database *db)
-{
-    wal_empty(((struct sqlite *)db)->wal);
+    if (db->wal)
+        wal_hurry(db->wal);
 }
 
 static void close_database(struct database *base)
 {
     struct sqlite *db = (struct sqlite *)base;
 
-    wal_delete(db->wal);
+    wal_delete(base->wal);
     for (sqlite3_stmt *statement; db->connection && (statement = sqlite3_next_stmt(db->connection, NULL));)
         sqlite3_finalize(statement);
     sqlite3_close(db->connection);
@@ -169,12 +141,7 @@ static const struct driver driver = {
     .dialect = DIALECT_SQLITE,
     .begin = begin,
     .run = run,
-    .commit = commit,
     .rollback = rollback,
-    .check_room = check_room,
-    .tidy = tidy,
-    .is_behind = is_behind,
-    .scrub = scrub,
     .close = close_database,
 };
 
@@ -237,8 +204,8 @@ struct database *sqlite_open_writer(const char *path, struct error *err)
     struct sqlite *db = open_file(path, SQLITE_OPEN_READWRITE, setup, err);
     if (!db)
         return NULL;
-    db->wal = wal_new(db->connection, err);
-    if (!db->wal || migrations_apply(&db->base, err) < 0) {
+    db->base.wal = wal_new(db->connection, err);
+    if (!db->base.wal || migrations_apply(&db->base, err) < 0) {
         close_database(&db->base);
         return NULL;
     }

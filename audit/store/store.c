@@ -10,9 +10,9 @@
 #include "audit/store/migrations.h"
 #include "audit/store/postgres.h"
 #include "audit/store/sqlite.h"
+#include "common/buffer.h"
 #include "common/clock.h"
 #include "common/io.h"
-#include "common/text.h"
 
 #define DATABASE_FILE "audit.db"
 #define POSTGRES_FILE "postgres"
@@ -123,12 +123,12 @@ static const char *find_head_path(struct store *store)
 }
 
 /* Unlike a host name, the key is different for each state folder, and lasts as long. */
-static char *name_after_key(const struct audit_keys *keys)
+static const char *name_after_key(struct store *store)
 {
-    struct buffer name = {0};
+    size_t size = 2 * KEY_BYTES_IN_NAME + 1;
 
-    text_append_hex(&name, (struct bytes){(const char *)keys->public_key, KEY_BYTES_IN_NAME});
-    return buffer_take(&name);
+    return sodium_bin2hex(arena_allocate(&store->memory, size), size, store->keys.public_key,
+                          KEY_BYTES_IN_NAME);
 }
 
 /* All writers must hash a request alike, so the first one's key serves them all. */
@@ -152,7 +152,7 @@ static int write_to_postgres(struct store *store, const char *writer, struct err
 {
     if (writer && strlen(writer) >= WRITER_NAME_SIZE)
         return error_set(err, "audit.writer is longer than %d bytes", WRITER_NAME_SIZE - 1);
-    store->writer = arena_take(&store->memory, writer ? xstrdup(writer) : name_after_key(&store->keys));
+    store->writer = writer ? arena_printf(&store->memory, "%s", writer) : name_after_key(store);
     store->db = postgres_open(store->postgres, store->writer, err);
     if (!store->db || share_request_key(store, err) < 0)
         return -1;
@@ -200,9 +200,8 @@ static int open_for_reading(struct store *store, const char *state, struct error
     if (!store->postgres && access(path, F_OK) < 0) {
         if (errno != ENOENT)
             return error_system(err, "open %s", path);
-        error_format(err, ENOENT, "there is no audit log in %s (run a job first, or give --state DIR)",
-                     state);
-        return -1;
+        return error_numbered(err, ENOENT,
+                              "there is no audit log in %s (run a job first, or give --state DIR)", state);
     }
     store->db = store->postgres ? postgres_open(store->postgres, NULL, err) : sqlite_open_reader(path, err);
     return store->db ? migrations_check_format(store->db, err) : -1;

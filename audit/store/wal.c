@@ -145,6 +145,8 @@ int wal_check_room(struct wal *wal, struct error *err)
 {
     bool full = true;
 
+    if (!wal)
+        return 0;
     if (find_if_full(wal, &full, err) < 0)
         return -1;
     if (full)
@@ -202,7 +204,7 @@ static bool checkpoint_is_due(const struct wal *wal)
 
 bool wal_is_behind(const struct wal *wal)
 {
-    return holds(wal, CHECKPOINTS_BEHIND);
+    return wal && holds(wal, CHECKPOINTS_BEHIND);
 }
 
 void wal_hurry(struct wal *wal)
@@ -212,6 +214,8 @@ void wal_hurry(struct wal *wal)
 
 bool wal_tidy(struct wal *wal)
 {
+    if (!wal)
+        return false;
     if (wal->thread_started && wal->thread_done) {
         join_thread(wal);
         copy_the_rest(wal);
@@ -227,6 +231,8 @@ bool wal_tidy(struct wal *wal)
 
 void wal_empty(struct wal *wal)
 {
+    if (!wal)
+        return;
     join_thread(wal);
     if (sqlite3_wal_checkpoint_v2(wal->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) != SQLITE_OK)
         return;

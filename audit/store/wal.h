@@ -18,19 +18,19 @@
 #define WAL_PAGE_SIZE 4096
 #define WAL_PAGE_SIZE_TEXT "4096"
 
-struct wal;
-
 /* `connection` is borrowed, and has read the database once, so that its log exists. NULL on failure. */
 struct wal *wal_new(sqlite3 *connection, struct error *err);
 /* Accepts NULL. Call it before the connection is closed. */
 void wal_delete(struct wal *wal);
+/* Makes a checkpoint due, after a write that failed. */
+void wal_hurry(struct wal *wal);
+
+/* The rest accept NULL, for a database that needs no such care. */
 /* Fails when new jobs should be refused. */
 int wal_check_room(struct wal *wal, struct error *err);
 /* True while checkpoints do not keep up, so that more writing could use up the room that they need. */
 bool wal_is_behind(const struct wal *wal);
-/* Makes a checkpoint due, after a write that failed. */
-void wal_hurry(struct wal *wal);
 /* Call between transactions. True while a checkpoint is due or under way. */
 bool wal_tidy(struct wal *wal);
-/* Copies the whole log and discards it, unless a reader is in the way. */
+/* Copies the whole log and discards it, with its copies of deleted rows, unless a reader is in the way. */
 void wal_empty(struct wal *wal);
