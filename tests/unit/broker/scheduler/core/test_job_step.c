@@ -1,0 +1,469 @@
+/* The state machine alone: there is no event loop, link or clock here, so a step that did I/O would crash. */
+#include <string.h>
+
+#include "broker/scheduler/core/core.h"
+#include "broker/scheduler/core/job_step.h"
+#include "protocol/executor_messages.h"
+#include "tests/unit/unit.h"
+
+#define SETTINGS(gate, tenant_profiles)                                                          \
+    "{\"gate\": " gate ", \"queue\": {\"jobs\": 100, \"mib\": 1},"                               \
+    " \"sessions\": {\"idle_timeout\": 5, \"lifetime\": 60, \"max_lifetime\": 100},"             \
+    " \"profiles\": {\"default\": {}}, \"tenants\": {\"t\": {\"profiles\": " tenant_profiles "," \
+    " \"quota\": {\"cpu_seconds\": 1, \"cpu_window\": 3600}}}}"
+#define USUAL_SETTINGS SETTINGS("true", "[\"default\"]")
+#define RUN "\"op\": \"run\""
+#define WRITE(name) "\"op\": \"write\", \"files\": [{\"name\": \"" name "\", \"size\": 0}]"
+#define ALLOWED "{\"type\": \"verdict\", \"allowed\": true, \"context\": {\"x\": 1}}"
+#define REJECTED "{\"type\": \"verdict\", \"error\": {\"name\": \"RuleViolation\", \"value\": \"no\"}}"
+
+enum {
+    NOW_US = 1000 * US_PER_SECOND
+};
+
+struct world {
+    struct core core;
+    struct tenant *tenant;
+    struct worker *worker;
+};
+
+static json_t *parse(const char *text)
+{
+    json_t *value = json_loads(text, 0, NULL);
+
+    assert_non_null(value);
+    return value;
+}
+
+static void configure(struct world *world, const char *text)
+{
+    AUTO_JSON json_t *share = parse(text);
+    struct error err;
+
+    core_configure(&world->core, settings_read(share, &err));
+}
+
+static int set_up(void **state)
+{
+    struct world *world = *state = xcalloc(1, sizeof(*world));
+
+    core_init(&world->core);
+    configure(world, USUAL_SETTINGS);
+    world->tenant = tenant_named(&world->core, "t");
+    world->worker = worker_new(&world->core.workers, 0, "local");
+    world->worker->slots = 2;
+    return 0;
+}
+
+static unsigned step(struct job *job, enum job_event_kind kind)
+{
+    return job_step(job, (struct job_event){.kind = kind}, NOW_US);
+}
+
+/* Whatever a test did, ending its jobs must give back everything that they held. */
+static int tear_down(void **state)
+{
+    struct world *world = *state;
+
+    for (struct job *job; (job = TAILQ_FIRST(&world->core.jobs)); job_delete(job))
+        step(job, EVENT_SHUTDOWN);
+
+    const struct tenant *tenant = world->tenant;
+    assert_int_equal(tenant->admitting | tenant->admitted | tenant->running, 0);
+    assert_int_equal(tenant->waiting.count | tenant->waiting_users | tenant->spending.jobs, 0);
+    assert_int_equal(world->worker->busy | world->core.boosts.all.held, 0);
+    assert_null(core_next_for_gate(&world->core));
+    assert_null(core_next_for_slot(&world->core));
+    core_release(&world->core);
+    free(world);
+    return 0;
+}
+
+/* Takes over `header`. Each part is "part". */
+static struct message *message_of(json_t *header, size_t part_count)
+{
+    struct message *message = xcalloc(1, sizeof(*message));
+
+    *message = (struct message){header, json_get_string(header, "type"),
+                                xcalloc(part_count, sizeof(struct bytes)), .part_count = part_count};
+    for (size_t i = 0; i < part_count; i++)
+        message->parts[i] = bytes_of("part");
+    return message;
+}
+
+/* `members` are those of the request. `session` may be NULL. */
+static struct job *receive(struct world *world, const char *members, struct session *session, bool pushed)
+{
+    AUTO_FREE char *text = xasprintf("{\"id\": \"%lld\", \"user\": \"\", \"session\": \"%s\", %s}",
+                                     (long long)world->core.last_number, session ? session->id : "", members);
+    AUTO_JSON json_t *fields = parse(text);
+    struct message *message =
+        message_of(HEADER(request_message, .pushed = pushed, .size = 1, .fields = fields),
+                   PART_FIRST_FILE + json_array_size(json_object_get(fields, "files")));
+    const struct request_message *arrival = request_message_read(message);
+    struct job_plan plan = {world->tenant, tenant_account(world->tenant, "", NOW_US), "default",
+                            .session = session};
+
+    if (arrival->request.op == OP_OPEN)
+        plan.session = session_create(world->tenant, &arrival->request, "default");
+    return job_new(message, arrival, &plan, NOW_US);
+}
+
+static unsigned give_verdict(struct job *job, const char *verdict)
+{
+    return job_step(job, (struct job_event){EVENT_VERDICT, .message = message_of(parse(verdict), 1)}, NOW_US);
+}
+
+static struct result *result_with(enum status status)
+{
+    return status == STATUS_OK ? result_new() : result_failed(status, 0, "because");
+}
+
+static unsigned step_with(struct job *job, enum job_event_kind kind, enum status status)
+{
+    return job_step(job, (struct job_event){kind, .result = result_with(status)}, NOW_US);
+}
+
+/* Along the happy path. */
+static struct job *advance(struct job *job, enum job_state wanted)
+{
+    while (job->state < wanted) {
+        if (job->state == JOB_AWAITING_GATE)
+            assert_ptr_equal(core_next_for_gate(job->tenant->core), job);
+        if (job->state == JOB_QUEUED)
+            assert_ptr_equal(core_next_for_slot(job->tenant->core), job);
+
+        static const enum job_event_kind next[JOB_STATE_COUNT] = {
+            [JOB_AWAITING_TURN] = EVENT_TURN, [JOB_AWAITING_GATE] = EVENT_GATE_FREE,
+            [JOB_ADMITTING] = EVENT_ADMITTED, [JOB_QUEUED] = EVENT_SLOT_FREE,
+            [JOB_RUNNING] = EVENT_RESULT,     [JOB_FINISHING] = EVENT_RESULT_STORED};
+        enum job_state before = job->state;
+
+        if (before == JOB_AT_GATE)
+            give_verdict(job, ALLOWED);
+        else
+            job_step(job,
+                     (struct job_event){next[before], .result = before == JOB_RUNNING ? result_new() : NULL},
+                     NOW_US);
+        assert_true(job->state > before);
+    }
+    assert_int_equal(job->state, wanted);
+    return job;
+}
+
+static struct job *job_at(struct world *world, const char *members, struct session *session,
+                          enum job_state state)
+{
+    return advance(receive(world, members, session, false), state);
+}
+
+static struct session *open_session(struct world *world)
+{
+    return job_session(job_at(world, "\"op\": \"open\"", NULL, JOB_DONE));
+}
+
+/* A block in any state that a job can rest in. */
+static struct job *block_in(struct world *world, enum job_state state)
+{
+    struct session *session = state == JOB_AWAITING_TURN ? open_session(world) : NULL;
+
+    if (session)
+        job_at(world, RUN, session, JOB_RUNNING);
+    return job_at(world, RUN, session, state);
+}
+
+static const enum job_state resting_states[] = {JOB_AWAITING_TURN, JOB_AWAITING_GATE, JOB_AT_GATE,
+                                                JOB_ADMITTING,     JOB_QUEUED,        JOB_RUNNING,
+                                                JOB_FINISHING,     JOB_DONE};
+
+/* For an allowed block. A pair that is not here must change nothing. The event's result is `cancelled`. */
+static const struct expectation {
+    enum job_state from;
+    enum job_event_kind event;
+    enum job_state to;
+    unsigned outputs;
+} expectations[] = {
+    {JOB_AWAITING_TURN, EVENT_TURN, JOB_AWAITING_GATE, 0},
+    {JOB_AWAITING_TURN, EVENT_STOP, JOB_AWAITING_GATE, 0},
+    {JOB_AWAITING_GATE, EVENT_GATE_FREE, JOB_AT_GATE, SEND_ANALYZE},
+    {JOB_AT_GATE, EVENT_VERDICT, JOB_ADMITTING, SEND_ADMIT},
+    {JOB_AT_GATE, EVENT_GATE_LOST, JOB_ADMITTING, SEND_ADMIT},
+    {JOB_ADMITTING, EVENT_ADMITTED, JOB_QUEUED, SEND_TAKEN},
+    {JOB_ADMITTING, EVENT_NOT_STORED, JOB_DONE, SEND_REFUSAL},
+    {JOB_ADMITTING, EVENT_REPEAT, JOB_DONE, 0},
+    {JOB_QUEUED, EVENT_SLOT_FREE, JOB_RUNNING, SEND_RUN},
+    {JOB_QUEUED, EVENT_STOP, JOB_FINISHING, SEND_FINISH},
+    {JOB_RUNNING, EVENT_RESULT, JOB_FINISHING, SEND_FINISH},
+    {JOB_RUNNING, EVENT_STOP, JOB_RUNNING, SEND_CANCEL},
+    {JOB_FINISHING, EVENT_RESULT_STORED, JOB_DONE, SEND_RESULT},
+};
+
+static void check_pair(struct world *world, enum job_state from, enum job_event_kind kind)
+{
+    struct expectation expected = {from, kind, kind == EVENT_SHUTDOWN ? JOB_DONE : from, 0};
+    struct job *job = block_in(world, from);
+    struct job_event event = {kind, .result = kind == EVENT_SLOT_FREE ? NULL : result_with(STATUS_CANCELLED),
+                              .message = kind == EVENT_VERDICT ? message_of(parse(ALLOWED), 1) : NULL};
+
+    for (size_t i = 0; i < COUNT_OF(expectations); i++)
+        if (expectations[i].from == from && expectations[i].event == kind)
+            expected = expectations[i];
+
+    unsigned outputs = job_step(job, event, NOW_US);
+    if (job->state != expected.to || outputs != expected.outputs)
+        fail_msg("state %d, event %d: went to %d and sent %#x", from, kind, job->state, outputs);
+}
+
+static void every_event_in_every_state_does_what_is_expected_and_no_more(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(resting_states); i++) {
+        for (enum job_event_kind kind = EVENT_ENTERED + 1; kind < EVENT_COUNT; kind++) {
+            void *world;
+
+            set_up(&world);
+            check_pair(world, resting_states[i], kind);
+            tear_down(&world);
+        }
+    }
+}
+
+/* Admits a job that has its ending, and checks that it is recorded so without running. */
+static void expect_recorded_as(struct job *job, enum status status, const char *name)
+{
+    assert_int_equal(job->state, JOB_ADMITTING);
+    assert_int_equal(job->rejected, status == STATUS_REJECTED);
+    assert_int_equal(step(job, EVENT_ADMITTED), SEND_TAKEN | SEND_FINISH);
+    assert_int_equal(job->result->status, status);
+    assert_string_equal(job->result->error.name.data, name);
+    assert_null(core_next_for_slot(job->tenant->core));
+}
+
+static void a_rejected_block_is_recorded_and_never_runs(void **state)
+{
+    struct job *job = block_in(*state, JOB_AT_GATE);
+
+    give_verdict(job, REJECTED);
+    expect_recorded_as(job, STATUS_REJECTED, "RuleViolation");
+}
+
+static void any_doubt_about_the_verdict_rejects(void **state)
+{
+    const char *const answers[] = {"{\"type\": \"pong\", \"allowed\": true}", "{\"type\": \"verdict\"}",
+                                   "{\"type\": \"verdict\", \"allowed\": 1}",
+                                   "{\"type\": \"verdict\", \"allowed\": true, \"findings\": 7}", NULL};
+
+    for (size_t i = 0; i < COUNT_OF(answers); i++) {
+        struct job *job = block_in(*state, JOB_AT_GATE);
+
+        assert_int_equal(answers[i] ? give_verdict(job, answers[i]) : step(job, EVENT_GATE_LOST), SEND_ADMIT);
+        expect_recorded_as(job, STATUS_REJECTED, "GateFailure");
+    }
+}
+
+static void cancelling_cannot_keep_a_rejection_out_of_the_record(void **state)
+{
+    struct job *job = block_in(*state, JOB_AT_GATE);
+
+    step_with(job, EVENT_STOP, STATUS_CANCELLED);
+    give_verdict(job, REJECTED);
+    step_with(job, EVENT_STOP, STATUS_CANCELLED);
+    expect_recorded_as(job, STATUS_REJECTED, "RuleViolation");
+}
+
+static void only_python_uploads_visit_the_analyzer_and_compiled_ones_are_rejected(void **state)
+{
+    assert_int_equal(step(job_at(*state, WRITE("a.py"), NULL, JOB_AWAITING_GATE), EVENT_GATE_FREE),
+                     SEND_ANALYZE);
+
+    struct job *data = receive(*state, WRITE("a.csv"), NULL, false);
+    step(data, EVENT_ENTERED);
+    assert_int_equal(step(data, EVENT_GATE_FREE), SEND_ADMIT);
+    assert_false(data->rejected);
+
+    struct job *compiled = job_at(*state, WRITE("a.pyc"), NULL, JOB_AWAITING_GATE);
+    assert_int_equal(step(compiled, EVENT_GATE_FREE), SEND_ADMIT);
+    expect_recorded_as(compiled, STATUS_REJECTED, "GateFailure");
+
+    configure(*state, SETTINGS("false", "[\"default\"]"));
+    compiled = job_at(*state, WRITE("a.so"), NULL, JOB_AWAITING_GATE);
+    step(compiled, EVENT_GATE_FREE);
+    assert_false(compiled->rejected);
+}
+
+static void a_block_whose_profile_is_gone_is_refused_unrecorded(void **state)
+{
+    struct job *job = block_in(*state, JOB_AWAITING_GATE);
+
+    configure(*state, SETTINGS("true", "[]"));
+    assert_int_equal(step(job, EVENT_GATE_FREE), SEND_REFUSAL);
+    assert_int_equal(job->state, JOB_DONE);
+    assert_int_equal(job->result->status, STATUS_UNAVAILABLE);
+}
+
+static void a_refusal_leaves_no_record_unless_the_admission_is_under_way(void **state)
+{
+    struct world *world = *state;
+    struct job *job = block_in(world, JOB_AWAITING_TURN);
+
+    assert_int_equal(step_with(job, EVENT_STOP, STATUS_UNAVAILABLE), SEND_REFUSAL);
+    assert_string_equal(job->result->session.state, "kept");
+    assert_int_equal(step_with(block_in(world, JOB_AWAITING_GATE), EVENT_STOP, STATUS_UNAVAILABLE),
+                     SEND_REFUSAL);
+
+    job = block_in(world, JOB_AT_GATE);
+    assert_int_equal(step_with(job, EVENT_STOP, STATUS_UNAVAILABLE), 0);
+    assert_int_equal(give_verdict(job, ALLOWED), SEND_REFUSAL);
+
+    job = block_in(world, JOB_ADMITTING);
+    assert_int_equal(step_with(job, EVENT_STOP, STATUS_UNAVAILABLE), 0);
+    expect_recorded_as(job, STATUS_UNAVAILABLE, "Unavailable");
+}
+
+static void a_cancelled_job_is_recorded_and_its_first_ending_counts(void **state)
+{
+    struct job *job = block_in(*state, JOB_AWAITING_TURN);
+
+    step_with(job, EVENT_STOP, STATUS_CANCELLED);
+    assert_null(job->session_place.session);
+    assert_int_equal(step_with(job, EVENT_STOP, STATUS_UNAVAILABLE), 0);
+    expect_recorded_as(advance(job, JOB_ADMITTING), STATUS_CANCELLED, "Cancelled");
+}
+
+/* Else making room in a full queue would choose the same job for ever. */
+static void a_stopped_job_leaves_the_queue_at_once_even_if_it_had_an_ending(void **state)
+{
+    struct world *world = *state;
+    struct job *job = block_in(world, JOB_AT_GATE);
+
+    give_verdict(job, REJECTED);
+    assert_int_equal(world->tenant->waiting.count, 1);
+    step_with(job, EVENT_STOP, STATUS_UNAVAILABLE);
+    assert_int_equal(world->tenant->waiting.count, 0);
+}
+
+static void a_running_job_is_interrupted_once_and_keeps_a_result_that_came_first(void **state)
+{
+    struct job *job = block_in(*state, JOB_RUNNING);
+
+    assert_int_equal(step_with(job, EVENT_STOP, STATUS_CANCELLED), SEND_CANCEL);
+    assert_int_equal(step_with(job, EVENT_STOP, STATUS_CANCELLED), 0);
+    step_with(job, EVENT_RESULT, STATUS_OK);
+    assert_int_equal(job->result->status, STATUS_OK);
+    assert_null(job->result->error.name.data);
+
+    job = block_in(*state, JOB_RUNNING);
+    job_step(job, (struct job_event){EVENT_STOP, .result = result_failed(STATUS_CANCELLED, 0, "stopping")},
+             NOW_US);
+    step_with(job, EVENT_RESULT, STATUS_CANCELLED);
+    assert_string_equal(job->result->error.value.data, "stopping");
+}
+
+static void a_queued_block_is_throttled_once_the_cpu_budget_is_spent(void **state)
+{
+    struct job *running = block_in(*state, JOB_RUNNING);
+    struct job *queued = block_in(*state, JOB_QUEUED);
+    struct result *costly = result_new();
+
+    costly->usage.cpu_ms = 2000;
+    job_step(running, (struct job_event){EVENT_RESULT, .result = costly}, NOW_US);
+    assert_int_equal(step(queued, EVENT_SLOT_FREE), SEND_FINISH);
+    assert_int_equal(queued->result->status, STATUS_THROTTLED);
+    assert_true(queued->result->retry_after > 0);
+}
+
+static void the_result_has_the_output_and_only_the_findings_for_the_client(void **state)
+{
+    struct world *world = *state;
+    struct job *job = block_in(world, JOB_AT_GATE);
+
+    give_verdict(job, "{\"type\": \"verdict\", \"allowed\": true, \"findings\":"
+                      " [{\"rule\": \"a\", \"action\": \"log\"}, {\"rule\": \"b\", \"action\": \"warn\"}]}");
+    advance(job, JOB_RUNNING);
+    assert_int_equal(world->worker->busy, 1);
+    job_step(job,
+             (struct job_event){EVENT_RESULT, result_new(),
+                                .message = message_of(message_bare_header("result"), STREAM_COUNT)},
+             NOW_US);
+    assert_int_equal(world->worker->busy, 0);
+    assert_string_equal(job->result->stdout.data, "part");
+    assert_int_equal(job->result->findings.count, 1);
+    assert_string_equal(job->result->findings.items[0].rule, "b");
+    advance(job, JOB_DONE);
+    assert_int_equal(world->tenant->results[STATUS_OK], 1);
+    assert_int_equal(world->core.total_time.count, 1);
+}
+
+static void a_session_opens_only_when_its_open_succeeds(void **state)
+{
+    struct job *job = job_at(*state, "\"op\": \"open\", \"lifetime\": 30", NULL, JOB_FINISHING);
+
+    assert_int_equal(job_session(job)->phase, SESSION_OPEN);
+    assert_int_equal(job_session(job)->deadline_us, NOW_US + 5 * US_PER_SECOND);
+    assert_float_equal(job->result->session.lifetime.value, 30, 0);
+
+    job = job_at(*state, "\"op\": \"open\"", NULL, JOB_RUNNING);
+    step_with(job, EVENT_RESULT, STATUS_UNAVAILABLE);
+    assert_int_equal(job_session(job)->phase, SESSION_ENDING);
+    assert_null(job->result->session.id);
+    assert_float_equal(job->result->retry_after, DEFAULT_RETRY_SECONDS, 0);
+}
+
+static void a_block_binds_names_in_its_session_only_once_it_runs(void **state)
+{
+    struct session *session = open_session(*state);
+    struct job *job = job_at(*state, RUN, session, JOB_QUEUED);
+
+    assert_null(session->context);
+    advance(job, JOB_RUNNING);
+    assert_int_equal(json_get_integer(session->context, "x"), 1);
+
+    job_step(job, (struct job_event){EVENT_RESULT, result_with(STATUS_KILLED), .session_ended = true},
+             NOW_US);
+    assert_string_equal(session->end_reason, "its sandbox was destroyed by a job that ended as \"killed\"");
+    assert_string_equal(job->result->session.state, "ended");
+}
+
+static void extend_and_close_need_no_slot_and_only_a_pushed_close_waits_its_turn(void **state)
+{
+    struct session *session = open_session(*state);
+    struct job *running = job_at(*state, RUN, session, JOB_RUNNING);
+    struct job *extend = job_at(*state, "\"op\": \"extend\", \"lifetime\": 90", session, JOB_ADMITTING);
+
+    assert_int_equal(step(extend, EVENT_ADMITTED), SEND_TAKEN | SEND_FINISH);
+    assert_int_equal(session->deadline_us, NOW_US + 90 * US_PER_SECOND);
+    advance(receive(*state, "\"op\": \"close\"", session, true), JOB_AWAITING_TURN);
+
+    struct job *close = job_at(*state, "\"op\": \"close\"", session, JOB_FINISHING);
+    assert_string_equal(close->result->session.state, "ended");
+
+    struct session_places orphans = TAILQ_HEAD_INITIALIZER(orphans);
+    session_retire(session, &orphans);
+    assert_ptr_equal(TAILQ_FIRST(&orphans)->owner, running);
+    assert_int_equal(((struct world *)*state)->worker->sessions, 0);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_event_in_every_state_does_what_is_expected_and_no_more),
+        TEST(a_rejected_block_is_recorded_and_never_runs),
+        TEST(any_doubt_about_the_verdict_rejects),
+        TEST(cancelling_cannot_keep_a_rejection_out_of_the_record),
+        TEST(only_python_uploads_visit_the_analyzer_and_compiled_ones_are_rejected),
+        TEST(a_block_whose_profile_is_gone_is_refused_unrecorded),
+        TEST(a_refusal_leaves_no_record_unless_the_admission_is_under_way),
+        TEST(a_cancelled_job_is_recorded_and_its_first_ending_counts),
+        TEST(a_stopped_job_leaves_the_queue_at_once_even_if_it_had_an_ending),
+        TEST(a_running_job_is_interrupted_once_and_keeps_a_result_that_came_first),
+        TEST(a_queued_block_is_throttled_once_the_cpu_budget_is_spent),
+        TEST(the_result_has_the_output_and_only_the_findings_for_the_client),
+        TEST(a_session_opens_only_when_its_open_succeeds),
+        TEST(a_block_binds_names_in_its_session_only_once_it_runs),
+        TEST(extend_and_close_need_no_slot_and_only_a_pushed_close_waits_its_turn),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
