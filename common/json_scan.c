@@ -5,7 +5,6 @@
 #include <string.h>
 #include <utf8proc.h>
 
-
 enum {
     END_OF_TEXT = -1,
     HEX_DIGITS = 4,
@@ -22,18 +21,18 @@ enum {
 static const char escape_letters[] = "\"\\/bfnrt";
 static const char escaped_characters[] = "\"\\/\b\f\n\r\t";
 
-struct scanner {
+struct json_scanner {
     struct bytes text;
     size_t at;
     struct error *err;
 };
 
-static int peek(const struct scanner *scanner)
+static int peek(const struct json_scanner *scanner)
 {
     return scanner->at < scanner->text.length ? (unsigned char)scanner->text.data[scanner->at] : END_OF_TEXT;
 }
 
-static bool take(struct scanner *scanner, int character)
+static bool take(struct json_scanner *scanner, int character)
 {
     bool found = peek(scanner) == character;
 
@@ -41,14 +40,14 @@ static bool take(struct scanner *scanner, int character)
     return found;
 }
 
-static bool take_any(struct scanner *scanner, const char *characters)
+static bool take_any(struct json_scanner *scanner, const char *characters)
 {
     int next = peek(scanner);
 
     return next > 0 && strchr(characters, next) && take(scanner, next);
 }
 
-static bool take_word(struct scanner *scanner, const char *word)
+static bool take_word(struct json_scanner *scanner, const char *word)
 {
     size_t length = strlen(word);
     bool found = scanner->text.length - scanner->at >= length &&
@@ -58,7 +57,7 @@ static bool take_word(struct scanner *scanner, const char *word)
     return found;
 }
 
-static bool take_digits(struct scanner *scanner)
+static bool take_digits(struct json_scanner *scanner)
 {
     size_t start = scanner->at;
 
@@ -67,25 +66,25 @@ static bool take_digits(struct scanner *scanner)
     return scanner->at > start;
 }
 
-static void skip_space(struct scanner *scanner)
+static void skip_space(struct json_scanner *scanner)
 {
     while (take_any(scanner, " \t\r\n"))
         continue;
 }
 
-static int expected(const struct scanner *scanner, const char *what)
+static int expected(const struct json_scanner *scanner, const char *what)
 {
     if (peek(scanner) == END_OF_TEXT)
         return error_set(scanner->err, "not valid JSON: it ends where %s should be", what);
     return error_set(scanner->err, "not valid JSON: expected %s at byte %zu", what, scanner->at);
 }
 
-static struct bytes text_since(const struct scanner *scanner, size_t start)
+static struct bytes text_since(const struct json_scanner *scanner, size_t start)
 {
     return (struct bytes){scanner->text.data + start, scanner->at - start};
 }
 
-static int scan_escape(struct scanner *scanner)
+static int scan_escape(struct json_scanner *scanner)
 {
     if (take_any(scanner, escape_letters))
         return 0;
@@ -97,7 +96,7 @@ static int scan_escape(struct scanner *scanner)
     return 0;
 }
 
-static int scan_string(struct scanner *scanner)
+static int scan_string(struct json_scanner *scanner)
 {
     if (!take(scanner, '"'))
         return expected(scanner, "a string in double quotes");
@@ -111,7 +110,7 @@ static int scan_string(struct scanner *scanner)
     return expected(scanner, "a closing quote (line breaks in strings are written \\n)");
 }
 
-static int scan_number(struct scanner *scanner)
+static int scan_number(struct json_scanner *scanner)
 {
     take(scanner, '-');
     if (!take(scanner, '0') && !take_digits(scanner))
@@ -124,9 +123,9 @@ static int scan_number(struct scanner *scanner)
     return take_digits(scanner) ? 0 : expected(scanner, "a digit");
 }
 
-static int scan_value(struct scanner *scanner, int depth);
+static int scan_value(struct json_scanner *scanner, int depth);
 
-static int scan_member(struct scanner *scanner, int depth, struct json_members *out)
+static int scan_member(struct json_scanner *scanner, int depth, struct json_members *out)
 {
     struct json_member member;
     size_t start = scanner->at;
@@ -150,7 +149,7 @@ static int scan_member(struct scanner *scanner, int depth, struct json_members *
 }
 
 /* The inside of an object or array whose opening bracket has been taken. */
-static int scan_container(struct scanner *scanner, char closing, int depth, struct json_members *out)
+static int scan_container(struct json_scanner *scanner, char closing, int depth, struct json_members *out)
 {
     if (depth > MAX_JSON_DEPTH)
         return error_set(scanner->err, "JSON nested more than %d levels deep", MAX_JSON_DEPTH);
@@ -166,7 +165,7 @@ static int scan_container(struct scanner *scanner, char closing, int depth, stru
     return take(scanner, closing) ? 0 : expected(scanner, "a comma or a closing bracket");
 }
 
-static int scan_value(struct scanner *scanner, int depth)
+static int scan_value(struct json_scanner *scanner, int depth)
 {
     if (peek(scanner) == '"')
         return scan_string(scanner);
@@ -181,7 +180,7 @@ static int scan_value(struct scanner *scanner, int depth)
 
 int json_scan_object(struct bytes text, struct json_members *out, struct error *err)
 {
-    struct scanner scanner = {.text = text, .err = err};
+    struct json_scanner scanner = {.text = text, .err = err};
 
     out->count = 0;
     skip_space(&scanner);

@@ -7,6 +7,7 @@
 #include "common/arena.h"
 #include "common/json.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): these arguments are a type and a new variable */
 /* In every list, `items` is NULL when the key was absent, and not when it was []. */
 #define LIST_OF(type) \
     {                 \
@@ -15,7 +16,8 @@
     }
 /* Declares `item` as a pointer to each item in turn. */
 #define FOR_EACH(item, list) \
-    for (__typeof__(*(list).items) *item = (list).items; item && item < (list).items + (list).count; item++)
+    for (__typeof__(&*(list).items) item = (list).items; item && item < (list).items + (list).count; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 struct texts LIST_OF(const char *);
 

@@ -307,7 +307,7 @@ json_t *request_describe(const struct request *request)
 
     json_object_foreach (request->env, name, value)
         json_array_append_new(env, json_string(name));
-    for (size_t i = 0; i < request->files.count; i++)
+    for (size_t i = 0; files && i < request->files.count; i++)
         json_array_append_new(files, describe_content(request->contents[i], request->files.items[i].name));
     json_object_update_new(described,
                            json_pack("{so* so* so*}", "env", env, "stdin",

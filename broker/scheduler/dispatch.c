@@ -29,7 +29,8 @@ static struct parts list_parts(struct job *job, struct bytes first, struct bytes
 static struct parts result_parts(struct job *job)
 {
     return list_parts(job, buffer_bytes(&job->result_text), (struct bytes){0},
-                      job->report ? job->report->parts + STREAM_COUNT : NULL, job->result->files.count);
+                      job->report ? job->report->parts + STREAM_COUNT : NULL,
+                      job->report ? job->result->files.count : 0);
 }
 
 /* Each reply is a copy, so clients beyond the first few of a large result get it from the store, in turns. */
