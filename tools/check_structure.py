@@ -35,6 +35,10 @@ TYPED_FOLDERS = re.compile(r"broker/scheduler/|executor/(?!backends/)|audit/|ser
 BY_KEY = re.compile(r"json_(object_(get|set|del|update|iter)|v?pack|v?unpack|get_).*")
 MAX_FILES_WITH_JSON_KEYS = 5
 
+# The scheduler's decisions take the time as an argument, and return what to send.
+DECISIONS = "broker/scheduler/core/"
+IO = re.compile(r"(link|timer|watch|event|log|clock|io|role)_.*|read|write|send.*|recv.*|open(at)?|time")
+
 INCLUDE = re.compile(rf'^\s*#\s*include\s*(?:"|<(?=(?:{"|".join(RANKS)})/))([^">]+)', re.MULTILINE)
 
 
@@ -125,10 +129,21 @@ def check_json_keys(files: dict[str, Symbols]) -> Iterator[str]:
         )
 
 
+def check_decisions(files: dict[str, Symbols], uses: dict[str, dict[str, str]]) -> Iterator[str]:
+    for path in (path for path in files if path.startswith(DECISIONS)):
+        names = set(filter(IO.fullmatch, files[path].used))
+        for other, name in uses[path].items():
+            if folder_of(other) == "broker" and not other.startswith(DECISIONS):
+                names.add(name)
+        for name in sorted(names):
+            yield f"{path} uses {name}, but {DECISIONS} does no I/O and calls none of the rest of broker/"
+
+
 def main(root: Path, build: Path) -> int:
     files = read_symbols(root, build)
     uses = find_uses(files)
     faults = [*check_cycles(uses), *check_layers(root, uses), *check_sizes(files), *check_json_keys(files)]
+    faults.extend(check_decisions(files, uses))
     if not files:
         faults.append(f"{build} has compiled none of {root}")
     for fault in faults:

@@ -189,3 +189,14 @@ def test_tests_and_fetched_code_are_not_checked(faults):
 def test_a_build_that_compiled_nothing_does_not_pass(faults):
     (fault,) = faults({})
     assert "has compiled none of" in fault
+
+
+@pytest.mark.parametrize("name", ["link_send", "clock_monotonic_us", "write", "dispatch"])
+def test_the_schedulers_core_may_do_no_io(faults, name):
+    files = {
+        "broker/scheduler/core/step.c": calling("job_step", "fair_push", name),
+        "broker/scheduler/core/fair.c": calling("fair_push"),
+        "broker/scheduler/dispatch.c": calling("dispatch", "link_send"),
+    }
+    [fault] = faults(files)
+    assert fault.startswith(f"broker/scheduler/core/step.c uses {name}, but")
