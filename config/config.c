@@ -149,7 +149,7 @@ static int resolve_tenant_profiles(struct resolver *resolver, struct texts *name
     struct settings *settings = resolver->settings;
 
     /* All of them. The first is the tenant's default. */
-    if (!names->items) {
+    if (!item) {
         if (MAP_FIND(settings->profiles, "default"))
             *ARENA_APPEND(&settings->memory, names) = "default";
         FOR_EACH (profile, settings->profiles)

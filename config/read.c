@@ -184,7 +184,7 @@ static int read_value(const struct config_reader *reader, const struct yaml_item
                       const struct field *field, void *section)
 {
     void *member = (char *)section + field->offset;
-    const char *word;
+    const char *word = NULL;
 
     if (field->absent == AS_NULL && yaml_item_is_null(item))
         return 0;
