@@ -10,6 +10,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "common/buffer.h"
 #include "common/io.h"
 
 enum {
@@ -184,20 +185,4 @@ int endpoint_prepare(const char *endpoint, struct error *err)
 
     AUTO_FREE char *folder = xstrdup(endpoint_path(endpoint));
     return io_make_folders(AT_FDCWD, dirname(folder), S_IRWXU, err);
-}
-
-int endpoints_prepare(const json_t *tenants, struct error *err)
-{
-    static const char *const kinds[] = {"jobs", "push", "results"};
-    const char *name;
-    json_t *tenant;
-    json_t *endpoint;
-    size_t index;
-
-    json_object_foreach ((json_t *)tenants, name, tenant)
-        for (size_t kind = 0; kind < COUNT_OF(kinds); kind++)
-            json_array_foreach (json_object_get(tenant, kinds[kind]), index, endpoint)
-                if (endpoint_prepare(json_string_value(endpoint), err) < 0)
-                    return -1;
-    return 0;
 }

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "common/json.h"
+#include "common/error.h"
 
 #define IPC_SCHEME "ipc://"
 #define TCP_SCHEME "tcp://"
@@ -16,11 +16,6 @@ char *endpoint_normalise(const char *endpoint, const char *folder, struct error 
 int endpoint_check(const char *endpoint, bool encrypted, struct error *err);
 /* A non-blocking listening socket, or -1. It never takes a socket file over. */
 int endpoint_listen(const char *endpoint, bool encrypted, struct error *err);
-/*
- * For the ipc endpoints in the settings' `tenants`: makes the folders, and removes the socket files on which
- * nobody listens. Other files are left alone.
- */
-int endpoints_prepare(const json_t *tenants, struct error *err);
 /* For an ipc endpoint: makes its folder, and removes its socket file if nobody listens on it. */
 int endpoint_prepare(const char *endpoint, struct error *err);
 /* Removes the endpoint's socket file, if it has one and nobody listens on it. */
