@@ -1,5 +1,4 @@
-/* The `executor` role: runs the scheduler's jobs in sandboxes. It keeps the service's privileges, to build
- * them. */
+/* The `executor` role: runs the scheduler's jobs in sandboxes, and keeps the privileges to build them. */
 #pragma once
 
 #include "protocol/role.h"

@@ -22,37 +22,3 @@ void missing_add_controllers(struct missing_protections *missing, const struct c
         if (!tree->of[i])
             missing_add(missing, controller_names[i]);
 }
-
-static void ignore_message(void *context, struct message *message)
-{
-    (void)context;
-    (void)message;
-}
-
-static void ignore_output(void *context, enum stream stream, struct bytes bytes)
-{
-    (void)context;
-    (void)stream;
-    (void)bytes;
-}
-
-static void ignore_exit(void *context, int status)
-{
-    (void)context;
-    (void)status;
-}
-
-static void ignore_violation(void *context, const char *what)
-{
-    (void)context;
-    (void)what;
-}
-
-static void ignore_failure(void *context, const struct error *why)
-{
-    (void)context;
-    (void)why;
-}
-
-const struct sandbox_listener sandbox_null_listener = {ignore_message, ignore_output, ignore_exit,
-                                                       ignore_violation, ignore_failure};

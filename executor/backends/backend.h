@@ -45,16 +45,16 @@ struct sandbox_listener {
     void (*on_failure)(void *context, const struct error *why);
 };
 
-/* For a sandbox that only waits to be destroyed. */
-extern const struct sandbox_listener sandbox_null_listener;
+/* Makes one of those calls, unless the owner has left it NULL. */
+#define SANDBOX_TELL(sandbox, call, ...) \
+    ((sandbox)->listener->call ? (sandbox)->listener->call((sandbox)->context, __VA_ARGS__) : (void)0)
 
 struct sandbox;
 
 struct sandbox_operations {
     /* To the runner; as link_send. */
     void (*send)(struct sandbox *sandbox, json_t *header, const struct bytes *parts, size_t part_count);
-    /* Delivers the output written so far. Never blocks; the listener must not destroy the sandbox meanwhile.
-     */
+    /* Delivers the output written so far. Never blocks; the listener must not destroy the sandbox in it. */
     void (*drain)(struct sandbox *sandbox);
     /* Signals the runner to end the block. */
     void (*interrupt)(struct sandbox *sandbox);

@@ -24,7 +24,7 @@ static bool deny(struct sandbox *sandbox, const struct seccomp_notif *call, stru
     if (!filter_is_fatal(name))
         return true;
     AUTO_FREE char *what = xasprintf("made the forbidden system call %s", name);
-    sandbox->listener->on_violation(sandbox->context, what);
+    SANDBOX_TELL(sandbox, on_violation, what);
     return false;
 }
 
@@ -32,7 +32,7 @@ static bool count_refusal(struct sandbox *sandbox)
 {
     if (++sandbox->refusal_count <= MAX_REFUSALS_PER_BLOCK)
         return true;
-    sandbox->listener->on_violation(sandbox->context, "kept making system calls that are not allowed");
+    SANDBOX_TELL(sandbox, on_violation, "kept making system calls that are not allowed");
     return false;
 }
 

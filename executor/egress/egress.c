@@ -72,29 +72,24 @@ static int spawn_proxy(struct egress *egress, int control_fd, struct error *err)
     return failure ? error_system(err, "start the network proxy") : 0;
 }
 
-static void fail(struct egress *egress, const struct error *why)
-{
-    egress->sandbox->listener->on_failure(egress->sandbox->context, why);
-}
-
 /* It says nothing unless it fails. */
 static void on_proxy_message(void *context, struct message *received)
 {
+    const struct egress *egress = context;
     AUTO_MESSAGE struct message *message = received;
     const struct failed_message *failed = MESSAGE_AS(message, failed_message);
     struct error why;
 
     error_format(&why, 0, "the network proxy failed: %s", failed ? failed->message : "");
-    fail(context, &why);
+    SANDBOX_TELL(egress->sandbox, on_failure, &why);
 }
 
 static void on_proxy_gone(void *context, const struct error *cause)
 {
-    struct error why;
+    const struct egress *egress = context;
 
     (void)cause;
-    error_format(&why, 0, "the network proxy ended");
-    fail(context, &why);
+    SANDBOX_TELL(egress->sandbox, on_failure, &(struct error){.message = "the network proxy ended"});
 }
 
 static int hand_over(struct egress *egress, const char *name, int fd, struct error *err)
@@ -140,7 +135,7 @@ static void on_first_connection(void *context)
 
     watch_pause(egress->first_connection, true);
     if (start_proxy(egress, &err) < 0)
-        fail(egress, &err);
+        SANDBOX_TELL(egress->sandbox, on_failure, &err);
 }
 
 struct egress *egress_open(struct event_base *loop, struct sandbox *sandbox,

@@ -18,8 +18,7 @@ enum {
     HEXADECIMAL = 16
 };
 
-/* They are about the connection to the proxy. Without Upgrade, no other protocol can take this one's place.
- */
+/* They are about the connection to the proxy. Without Upgrade, no other protocol can replace this one. */
 static const char *const dropped_fields[] = {
     "connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "trailer", "upgrade",
 };

@@ -22,8 +22,7 @@ struct http_request {
     uint64_t body_size;
 };
 
-/* Returns how many bytes it took, or 0 if it needs more. Unless a tunnel, `head` gets what the server may
- * see. */
+/* Returns the bytes it took, or 0 if it needs more. Unless a tunnel, `head` gets what the server may see. */
 size_t http_read_request(struct bytes input, struct http_request *request, struct buffer *head);
 
 /* The length of the line that begins a chunk, 0 if it needs more, or HTTP_MALFORMED. */

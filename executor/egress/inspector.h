@@ -28,8 +28,7 @@ struct inspector {
     bool last_chunk;
 };
 
-/* With EGRESS_ALLOWED, the first `length` bytes pass and then `insert`, if set. A length of 0 asks for more.
- */
+/* If allowed, the first `length` bytes pass and then `insert`, if set. A length of 0 asks for more. */
 struct inspection {
     enum egress_outcome outcome;
     size_t length;

@@ -38,8 +38,7 @@ int journal_map(struct journal *journal, int fd, const struct network_settings *
 struct journal_entry *journal_admit(struct journal *journal, const struct http_request *request);
 void journal_refuse(struct journal *journal, const struct http_request *request, enum egress_outcome outcome);
 
-/* Appends each entry to the result's `egress`, and adds each refusal to `denials`. Trusts nothing in the
- * file. */
+/* Adds each entry to the result's `egress`, and each refusal to `denials`. Trusts nothing in the file. */
 void journal_report(int fd, const struct network_settings *network, struct result *result,
                     struct denials *denials);
 /* Gives a result that has no `egress` yet a copy of another's. */

@@ -121,8 +121,7 @@ static int reload(void *context, json_t *settings, struct error *err)
     return error_set(err, "a proxy keeps the settings that its job began with");
 }
 
-/* The executor has gone. Look-ups in flight cannot be unwound without running the loop, and relaying with it.
- */
+/* The executor has gone. Unwinding the look-ups in flight would run the loop, and so go on relaying. */
 static void stop(void *context)
 {
     (void)context;

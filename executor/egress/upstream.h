@@ -1,5 +1,4 @@
-/* Resolves an allowed destination once, and connects to one of exactly those addresses that may be dialled.
- */
+/* Resolves an allowed destination once, and connects only to one of those addresses that may be dialled. */
 #pragma once
 
 #include "executor/egress/proxy.h"

@@ -196,8 +196,8 @@ static void finish(struct running_job *job, struct termination end, const struct
                    bool keep_session)
 {
     struct sandbox *sandbox = job->sandbox;
-
     int64_t proxy_cpu_us = egress_close(job->egress, job->result);
+
     job->egress = NULL;
     sandbox->operations->drain(sandbox);
     stream_output(job, true);
@@ -245,7 +245,6 @@ static void on_watch(void *context)
     struct running_job *job = context;
     struct cgroup_usage usage = since(job->sandbox->operations->usage(job->sandbox), job->sandbox->settled);
 
-    timer_start(job->watch, WATCH_PERIOD_US);
     /* The kernel may have picked a worker, for which the main process would wait for ever. */
     if (usage.memory_kills > 0)
         interrupt(job, INTERVENTION_MEMORY);
@@ -373,7 +372,7 @@ static void run_in(struct running_job *job, struct sandbox *sandbox)
         job->order->op == OP_RUN && json_is_array(job->order->names) && !(session && session->has_run_code);
     send_request(job, profile, limit_by_runner);
     timer_start(job->deadline, job->limits.timeout_us);
-    timer_start(job->watch, WATCH_PERIOD_US);
+    timer_repeat(job->watch, WATCH_PERIOD_US);
     if (!session || job->order->op != OP_RUN)
         return;
     session->has_run_code = true;

@@ -3,13 +3,11 @@
 
 #include "executor/job/executor.h"
 
-/* Takes over `message`, which `order` came from. Exactly one `result` follows, possibly before this returns.
- */
+/* Takes over `message`, the source of `order`. Exactly one `result` follows, maybe before this returns. */
 void running_job_start(struct executor *executor, struct message *message, const struct job_message *order);
 /* By its number; or with a `session` that is not 0, the one in that session. NULL if there is none. */
 struct running_job *running_job_find(const struct executor *executor, int64_t number, int64_t session);
-/* With `end_session` it ends now, and its session with it; otherwise a session gets a moment to keep its
- * state. */
+/* With `end_session` it ends now, with its session; otherwise a session gets a moment to keep its state. */
 void running_job_cancel(struct running_job *job, bool end_session);
 void running_job_answer_tool(struct running_job *job, int64_t call, const struct message *answer);
 /* Destroys its sandbox and sends nothing. */

@@ -1,5 +1,4 @@
-/* What `serve` does for the executor, which cannot do it for itself: before it starts, and after it has died.
- */
+/* What `serve` does for the executor, which cannot do it itself: before it starts, and after it has died. */
 #pragma once
 
 #include <sys/types.h>

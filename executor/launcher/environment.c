@@ -23,49 +23,33 @@ static const char *const fixed[] = {
 /* They describe the processor, which some OpenBLAS builds misjudge. */
 static const char *const inherited[] = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"};
 
-char **environment_new(const char *python)
+static const char *const proxies[] = {"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"};
+static const char *const bundles[] = {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"};
+
+/* Not json_sprintf: a path need not be UTF-8. */
+static void add(json_t *environment, const char *name, const char *value)
 {
-    enum {
-        COMPUTED = 2
-    };
-    char **environment = xcalloc(COMPUTED + COUNT_OF(fixed) + COUNT_OF(inherited) + 1, sizeof(char *));
+    AUTO_FREE char *variable = xasprintf("%s=%s", name, value);
+
+    json_array_append_new(environment, json_string_nocheck(variable));
+}
+
+json_t *environment_new(const char *python, bool has_proxy)
+{
     AUTO_FREE char *copy = xstrdup(python);
-    size_t count = 0;
+    json_t *environment = json_array();
 
-    environment[count++] = xasprintf("PATH=%s", dirname(copy));
-    environment[count++] = xstrdup("HOME=" SANDBOX_HOME_DIR);
+    add(environment, "PATH", dirname(copy));
+    add(environment, "HOME", SANDBOX_HOME_DIR);
     for (size_t i = 0; i < COUNT_OF(fixed); i++)
-        environment[count++] = xstrdup(fixed[i]);
-    for (size_t i = 0; i < COUNT_OF(inherited); i++) {
-        const char *value = getenv(inherited[i]);
-
-        if (value)
-            environment[count++] = xasprintf("%s=%s", inherited[i], value);
-    }
+        json_array_append_new(environment, json_string(fixed[i]));
+    for (size_t i = 0; i < COUNT_OF(inherited); i++)
+        if (getenv(inherited[i]))
+            add(environment, inherited[i], getenv(inherited[i]));
+    for (size_t i = 0; has_proxy && i < COUNT_OF(proxies); i++)
+        json_array_append_new(environment,
+                              json_sprintf("%s=http://127.0.0.1:%d", proxies[i], SANDBOX_PROXY_PORT));
+    for (size_t i = 0; has_proxy && i < COUNT_OF(bundles); i++)
+        add(environment, bundles[i], SANDBOX_CERTIFICATES);
     return environment;
-}
-
-char **environment_add_proxy(char **environment)
-{
-    static const char *const proxies[] = {"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"};
-    static const char *const bundles[] = {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"};
-    size_t count = 0;
-
-    while (environment[count])
-        count++;
-    environment =
-        xreallocarray(environment, count + COUNT_OF(proxies) + COUNT_OF(bundles) + 1, sizeof(char *));
-    for (size_t i = 0; i < COUNT_OF(proxies); i++)
-        environment[count++] = xasprintf("%s=http://127.0.0.1:%d", proxies[i], SANDBOX_PROXY_PORT);
-    for (size_t i = 0; i < COUNT_OF(bundles); i++)
-        environment[count++] = xasprintf("%s=" SANDBOX_CERTIFICATES, bundles[i]);
-    environment[count] = NULL;
-    return environment;
-}
-
-void environment_delete(char **environment)
-{
-    for (size_t i = 0; environment && environment[i]; i++)
-        free(environment[i]);
-    free(environment);
 }

@@ -84,6 +84,15 @@ void launch_reset_signals(void)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
+char **launch_strings(const json_t *list)
+{
+    char **array = xcalloc(json_array_size(list) + 1, sizeof(*array));
+
+    for (size_t i = 0; i < json_array_size(list); i++)
+        array[i] = (char *)json_string_value(json_array_get(list, i));
+    return array;
+}
+
 static int keep_only_own_descriptors(const struct launch_request *request, struct error *err)
 {
     if (dup2(request->log_fd, STDOUT_FILENO) < 0 || dup2(request->log_fd, STDERR_FILENO) < 0 ||
@@ -108,8 +117,7 @@ static int become_zygote(const struct launch_request *request, struct error *err
         return error_system(err, "leave root's groups");
     if (root_enter(request->plan, err) < 0)
         return error_prefix(err, "cannot build the sandbox's root (" DOCTOR_HINT ")");
-    /* The death signal is set last because a change of user clears it. A closed socket ends the zygote too.
-     */
+    /* The death signal comes last, as a change of user clears it. A closed socket ends the zygote too. */
     if (setsid() < 0 || launch_hide_host_name() < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
         return error_system(err, "detach from the host");
 
@@ -117,9 +125,8 @@ static int become_zygote(const struct launch_request *request, struct error *err
     arguments[1] = SANDBOX_RUNNER_DIR "/zygote.py";
     for (size_t i = 0; i < request->preload.count; i++)
         arguments[i + 2] = request->preload.items[i];
-    char **environment = environment_new(request->python);
     execve(request->python, (char **)arguments,
-           request->has_proxy ? environment_add_proxy(environment) : environment);
+           launch_strings(environment_new(request->python, request->has_proxy)));
     return error_system(err, "start %s (every user must be able to read it)", request->python);
 }
 

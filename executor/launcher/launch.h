@@ -9,8 +9,7 @@
 #define FIRST_SPARE_UID 2000000000ULL
 #define DOCTOR_HINT "`lockgate doctor` gives the fix"
 
-/* How many host uids a zygote has when the service is root. It is the first; each job takes one of the rest.
- */
+/* A zygote's host uids, when the service is root. It is the first; each job takes one of the rest. */
 enum {
     ZYGOTE_UID_COUNT = 1 << 24
 };
@@ -34,10 +33,11 @@ pid_t launch_zygote(const struct launch_request *request, struct error *err);
 
 /* Steps that subprocess.h takes too. */
 
-/* Maps `count` host uids and gids, from `first`, into the child's user namespace; with 0, only the caller's.
- */
+/* Maps `count` host ids from `first` into the child's user namespace. If `first` is 0, only the caller's. */
 int launch_map_users(pid_t pid, uid_t first, unsigned count, struct error *err);
 /* Ignored signals and the mask survive exec, and jobs would inherit the executor's. */
 void launch_reset_signals(void);
 /* Replaces the host's names in a new UTS namespace. Sets errno. */
 int launch_hide_host_name(void);
+/* A JSON list as execve takes it. It borrows the strings. */
+char **launch_strings(const json_t *list);

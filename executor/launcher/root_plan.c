@@ -14,8 +14,8 @@
 #include "executor/launcher/certificates.h"
 
 enum {
-    /* Code sizes its pools by cpu_count() - 1 or // 2, so never show one; nor the host's, past the process
-     * limit. */
+    /* Code sizes pools by cpu_count() - 1 or // 2, so never show 1; nor the host's, past the process limit.
+     */
     MIN_SHOWN_CPUS = 2,
     MAX_LINK_HOPS = 40,
     LAST_LINKED_PID = 127

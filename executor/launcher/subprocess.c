@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -116,18 +117,6 @@ static int arrange_descriptors(const struct subprocess_plan *plan, const struct 
     return 0;
 }
 
-static char **string_array(const json_t *strings, const char *name)
-{
-    char **array = xcalloc(json_array_size(strings) + 1, sizeof(*array));
-
-    for (size_t i = 0; i < json_array_size(strings); i++) {
-        const char *string = json_string_value(json_array_get(strings, i));
-
-        array[i] = (char *)(name && strcmp(string, SUBPROCESS_NAME_ARGUMENT) == 0 ? name : string);
-    }
-    return array;
-}
-
 static int give_up_the_host(const struct subprocess_plan *plan, uid_t spare, struct error *err)
 {
     if (spare && setgroups(plan->extra_group ? 1 : 0, &plan->extra_group) < 0)
@@ -144,9 +133,12 @@ static int give_up_the_host(const struct subprocess_plan *plan, uid_t spare, str
 static int become(const struct subprocess_plan *plan, const struct subprocess_context *context, uid_t spare,
                   int go_fd, struct error *err)
 {
-    char **arguments = string_array(plan->command, context->name);
+    char **arguments = launch_strings(plan->command);
     char go;
 
+    for (char **argument = arguments; context->name && *argument; argument++)
+        if (strcmp(*argument, SUBPROCESS_NAME_ARGUMENT) == 0)
+            *argument = (char *)context->name;
     launch_reset_signals();
     if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || read(go_fd, &go, 1) != 1)
         return error_set(err, "the executor did not map the users");
@@ -158,7 +150,7 @@ static int become(const struct subprocess_plan *plan, const struct subprocess_co
     /* A change of user clears the death signal. If the executor died meanwhile, its stream has closed. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || setsid() < 0 || chdir("/") < 0)
         return error_system(err, "detach from the executor");
-    execve(arguments[0], arguments, plan->environment ? string_array(plan->environment, NULL) : environ);
+    execve(arguments[0], arguments, plan->environment ? launch_strings(plan->environment) : environ);
     return error_system(err, "start %s (every user must be able to run it)", arguments[0]);
 }
 
@@ -225,6 +217,24 @@ int subprocess_explain(const char *program, const struct buffer *log, struct err
     size_t skipped = text.length - MIN(text.length, SHOWN_LOG_SIZE);
     text_append_printable(&shown, (struct bytes){text.data + skipped, text.length - skipped}, true);
     return error_set(err, "%s ended%s%s", program, text.length ? ": " : "", buffer_bytes(&shown).data);
+}
+
+int subprocess_run(const struct subprocess_plan *plan, int64_t timeout_us, struct buffer *output,
+                   struct error *err)
+{
+    const char *program = json_string_value(json_array_get(plan->command, 0));
+    AUTO_CLOSE int log = memfd_create("log", MFD_CLOEXEC);
+    struct subprocess child;
+
+    if (subprocess_start(&child, plan, &(struct subprocess_context){.stream_fd = -1, .log_fd = log}, err) < 0)
+        return -1;
+    int64_t start_us = clock_monotonic_us();
+    int status = subprocess_wait(&child, timeout_us);
+    if (status != 0 && timeout_us >= 0 && clock_monotonic_us() - start_us >= timeout_us)
+        return error_set(err, "%s did not answer in %d s", program, (int)(timeout_us / US_PER_SECOND));
+    if (lseek(log, 0, SEEK_SET) < 0 || (buffer_read_fd(output, log, err) < 0 && !output->overflowed))
+        return error_system(err, "read a command's output");
+    return status == 0 ? 0 : subprocess_explain(program, output, err);
 }
 
 void subprocess_plan_release(struct subprocess_plan *plan)

@@ -57,9 +57,11 @@ struct subprocess {
 int subprocess_start(struct subprocess *child, const struct subprocess_plan *plan,
                      const struct subprocess_context *context, struct error *err);
 void subprocess_kill(const struct subprocess *child);
-/* Reaps it and returns its wait status. Kills it first if it outlasts `timeout_us`, unless that is negative.
- */
+/* Reaps it and returns its wait status. Kills it first if it outlasts a `timeout_us` that is not negative. */
 int subprocess_wait(struct subprocess *child, int64_t timeout_us);
+/* Runs the plan to its end, with a timeout as above. Its stdout and stderr are appended to `output`. */
+int subprocess_run(const struct subprocess_plan *plan, int64_t timeout_us, struct buffer *output,
+                   struct error *err);
 /* Gives -1, and an error that says that `program` ended, with the end of its log. */
 int subprocess_explain(const char *program, const struct buffer *log, struct error *err);
 void subprocess_plan_release(struct subprocess_plan *plan);

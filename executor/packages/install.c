@@ -216,14 +216,6 @@ static void on_message(void *context, struct message *message)
     }
 }
 
-/* The installer keeps pip's output, and puts what matters of it in its error. */
-static void on_output(void *context, enum stream stream, struct bytes bytes)
-{
-    (void)context;
-    (void)stream;
-    (void)bytes;
-}
-
 static void on_exit_early(void *context, int status)
 {
     (void)status;
@@ -243,8 +235,8 @@ static void on_failure(void *context, const struct error *why)
     fail(context, STATUS_UNAVAILABLE, why->message);
 }
 
-static const struct sandbox_listener listener = {on_message, on_output, on_exit_early, on_violation,
-                                                 on_failure};
+/* No output: the installer keeps pip's, and puts what matters of it in its error. */
+static const struct sandbox_listener listener = {on_message, NULL, on_exit_early, on_violation, on_failure};
 
 static void on_deadline(void *context)
 {

@@ -1,5 +1,4 @@
-/* Gets a job the packages that it asks for: checks the pins, then finds them in the cache or installs them.
- */
+/* Gets a job the packages it asks for: checks the pins, then finds them in the cache or installs them. */
 #pragma once
 
 #include <sys/queue.h>

@@ -30,8 +30,7 @@ void pool_take(struct pool *pool, struct pool_request *request);
 /* Accepts a request that is not waiting. */
 void pool_withdraw(struct pool_request *request);
 
-/* For when nothing else runs: starts one spare, or has one touch its pages. False if there was nothing to do.
- */
+/* While nothing else runs: starts a spare, or has one touch its pages. False if there was nothing to do. */
 bool pool_use_idle_time(struct pool *pool);
 /* Whether its last try at starting a sandbox failed. */
 bool pool_has_failed(const struct pool *pool);

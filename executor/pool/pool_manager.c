@@ -214,7 +214,9 @@ static void tear_down(void *context)
 
 void pool_manager_discard(struct pool_manager *manager, struct sandbox *sandbox)
 {
-    sandbox->listener = &sandbox_null_listener;
+    static const struct sandbox_listener nobody;
+
+    sandbox->listener = &nobody;
     manager->spent = xreallocarray(manager->spent, manager->spent_count + 1, sizeof(struct sandbox *));
     manager->spent[manager->spent_count++] = sandbox;
     if (manager->spent_count == 1)

@@ -12,6 +12,8 @@ enum {
     SPARE_INODES = 16,
     CPU_PERIOD_US = 100000, /* the kernel's default */
     MAX_ANSWER_SIZE = 16 * 1024,
+    /* Half the time after which `serve` takes a silent executor for hung. */
+    ANSWER_TIMEOUT_US = 10 * US_PER_SECOND,
 };
 
 /* An engine cannot put several folders on one tmpfs, so each gets a part of the disk limit. */
@@ -20,8 +22,7 @@ static const struct {
     size_t divisor;
 } scratch[] = {{SANDBOX_WORKSPACE_DIR, 2}, {"/tmp", 4}, {"/dev/shm", 8}, {SANDBOX_HOME_DIR, 8}};
 
-/* The client passes these on from its own config, passwords and all, unless they are named without a value.
- */
+/* The client passes these on from its config, passwords and all, unless they are named without a value. */
 static const char *const proxy_variables[] = {"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY",   "ALL_PROXY",
                                               "NO_PROXY",   "http_proxy",  "https_proxy", "ftp_proxy",
                                               "all_proxy",  "no_proxy"};
@@ -35,7 +36,7 @@ static int check(const struct profile *profile, const char *program, struct erro
 
     if (!*image)
         return error_set(err, "name an image that has Python 3.9 or later, with --image or `image:`");
-    if (runtime_ask(question, &answer, err) < 0)
+    if (subprocess_run(&(struct subprocess_plan){.command = question}, ANSWER_TIMEOUT_US, &answer, err) < 0)
         return error_prefix(err, "cannot use the image %s (the engine must be running, and have it already)",
                             image);
     if (!strstr(buffer_bytes(&answer).data, "volumes=0;"))
@@ -59,7 +60,7 @@ static void add_tmpfs(json_t *command, const char *path, size_t size)
 /* PATH stays the image's, where it finds the interpreter. */
 static void add_environment(json_t *command, const char *python)
 {
-    AUTO_JSON json_t *variables = runtime_environment(python);
+    AUTO_JSON json_t *variables = environment_new(python, false);
     size_t index;
     json_t *variable;
 

@@ -1,10 +1,8 @@
-/* The image's file system: the root that other back ends mount, less the libraries that Python does not load.
- */
+/* The image's file system: the root that other back ends mount, less the libraries Python does not load. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -23,21 +21,6 @@ static const char *const too_broad[] = {"/usr/lib", "/usr/lib64",     "/lib",
                                         "/lib64",   "/usr/local/lib", "/etc/alternatives"};
 static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"};
 
-/* Runs the command to its end, however long that takes. Its stdout and stderr are appended to `output`. */
-static int run(const struct subprocess_plan *plan, struct buffer *output, struct error *err)
-{
-    AUTO_CLOSE int log = memfd_create("log", MFD_CLOEXEC);
-    struct subprocess child;
-
-    if (subprocess_start(&child, plan, &(struct subprocess_context){.stream_fd = -1, .log_fd = log}, err) < 0)
-        return -1;
-    int status = subprocess_wait(&child, -1);
-    if (lseek(log, 0, SEEK_SET) < 0 || buffer_read_fd(output, log, err) < 0)
-        return error_system(err, "read a command's output");
-    return status == 0 ? 0
-                       : subprocess_explain(json_string_value(json_array_get(plan->command, 0)), output, err);
-}
-
 static int narrow_trees(struct host_python *python, struct error *err)
 {
     AUTO_FREE char *script = paths_data("guest/needs.py", err);
@@ -47,7 +30,7 @@ static int narrow_trees(struct host_python *python, struct error *err)
         return -1;
     CLEANUP(subprocess_plan_release)
     struct subprocess_plan plan = {.command = runtime_words(WORDS(python->path, "-I", script))};
-    if (run(&plan, &answer, err) < 0)
+    if (subprocess_run(&plan, -1, &answer, err) < 0)
         return -1;
     /* Its last line: a package's start-up hook may have printed others. */
     const char *line = strrchr(buffer_bytes(&answer).data, '\n');
@@ -99,7 +82,7 @@ static int write_file_system(struct subprocess_plan *plan, int fd, struct error 
     plan->keeps_user = true;
     plan->finish_stage = uncover_devices;
     plan->fds = (struct fd_list){{fcntl(fd, F_DUPFD_CLOEXEC, 0)}, 1};
-    return run(plan, &log, err);
+    return subprocess_run(plan, -1, &log, err);
 }
 
 static int read_kernel(const char *path, struct buffer *kernel, struct error *err)

@@ -54,8 +54,7 @@ static int check(const struct profile *profile, const char *program, struct erro
     return profile->emulate ? 0 : find_kvm_group(&group, err);
 }
 
-/* An emulated guest reads the host's time-stamp counter, and may hang if it has to find its rate by itself.
- */
+/* An emulated guest reads the host's time-stamp counter, and may hang if it must find its rate by itself. */
 static long long measure_counter_khz(void)
 {
 #ifdef __x86_64__

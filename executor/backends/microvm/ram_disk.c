@@ -77,8 +77,7 @@ static void pad(struct buffer *out)
         buffer_append(out, "", 1);
 }
 
-/* The "newc" format: inode, mode, owner, group, links, time, size, four device numbers, name size, checksum.
- */
+/* As "newc": inode, mode, owner, group, links, time, size, four device numbers, name size, checksum. */
 static void add_entry(struct buffer *out, const char *path, mode_t mode, struct bytes content)
 {
     buffer_printf(out, "070701%08zx%08x%08x%08x%08x%08x%08zx%032x%08zx%08x", out->length, mode, 0, 0, 1, 0,
@@ -169,7 +168,7 @@ int ram_disk_make(struct buffer *out, const char *kernel, const char *modules, c
     for (const char *const *path = WORDS("/dev", "/root", "/cgroup"); *path; path++)
         add_entry(out, *path, S_IFDIR | S_IRWXU, bytes_of(""));
     add_list(out, GUEST_COMMAND_LIST, runtime_words(WORDS(python, "-c", boot_code)));
-    add_list(out, GUEST_ENVIRONMENT_LIST, runtime_environment(python));
+    add_list(out, GUEST_ENVIRONMENT_LIST, environment_new(python, false));
     add_entry(out, GUEST_CARRIED_LIST, S_IFREG | S_IRUSR,
               (struct bytes){scratch->carried, sizeof(scratch->carried)});
     add_entry(out, "TRAILER!!!", 0, bytes_of(""));

@@ -89,11 +89,6 @@ static void destroy(struct sandbox *base)
         zygote_abandon(&sandbox->child);
 }
 
-static void fail(struct native_sandbox *sandbox, const struct error *why)
-{
-    sandbox->base.listener->on_failure(sandbox->base.context, why);
-}
-
 /* The number of bytes delivered. */
 static size_t read_output(struct native_sandbox *sandbox, enum stream stream)
 {
@@ -105,7 +100,7 @@ static size_t read_output(struct native_sandbox *sandbox, enum stream stream)
         input_close(output);
     if (count <= 0)
         return 0;
-    sandbox->base.listener->on_output(sandbox->base.context, stream, (struct bytes){chunk, (size_t)count});
+    SANDBOX_TELL(&sandbox->base, on_output, stream, (struct bytes){chunk, (size_t)count});
     return (size_t)count;
 }
 
@@ -149,7 +144,7 @@ static void announce_if_ready(struct native_sandbox *sandbox)
         return;
     AUTO_MESSAGE struct message *ready = sandbox->ready;
     sandbox->ready = NULL;
-    sandbox->base.listener->on_message(sandbox->base.context, ready);
+    SANDBOX_TELL(&sandbox->base, on_message, ready);
 }
 
 static void on_init_answer(void *context)
@@ -173,7 +168,7 @@ static void take_jail_report(struct native_sandbox *sandbox, struct message *mes
     if (!message_is(message, "jailed")) {
         error_format(&err, 0, "cannot build the sandbox (`lockgate doctor` gives the fix): %.*s",
                      (int)detail.length, detail.data);
-        fail(sandbox, &err);
+        SANDBOX_TELL(&sandbox->base, on_failure, &err);
         return;
     }
     sandbox->jailed = true;
@@ -198,7 +193,7 @@ static void on_channel_message(void *context, struct message *received)
     }
     AUTO_MESSAGE struct message *message = received;
     if (sandbox->jailed)
-        sandbox->base.listener->on_message(sandbox->base.context, message);
+        SANDBOX_TELL(&sandbox->base, on_message, message);
     else
         take_jail_report(sandbox, message);
 }
@@ -211,9 +206,9 @@ static void on_channel_close(void *context, const struct error *why)
     link_delete(sandbox->channel);
     sandbox->channel = NULL;
     if (why)
-        sandbox->base.listener->on_violation(sandbox->base.context, FORGERY);
+        SANDBOX_TELL(&sandbox->base, on_violation, FORGERY);
     else if (sandbox->exited)
-        sandbox->base.listener->on_exit(sandbox->base.context, sandbox->exit_status);
+        SANDBOX_TELL(&sandbox->base, on_exit, sandbox->exit_status);
 }
 
 static void on_report(struct zygote_child *child, const struct zygote_report *report,
@@ -238,12 +233,12 @@ static void on_report(struct zygote_child *child, const struct zygote_report *re
         if (sandbox->channel)
             shutdown(sandbox->channel_fd, SHUT_RD);
         else
-            sandbox->base.listener->on_exit(sandbox->base.context, sandbox->exit_status);
+            SANDBOX_TELL(&sandbox->base, on_exit, sandbox->exit_status);
     } else if (report->event == ZYGOTE_SPAWN_FAILED) {
         error_format(&err, report->status, "cannot start a sandbox: %s", strerror(report->status));
-        fail(sandbox, &err);
+        SANDBOX_TELL(&sandbox->base, on_failure, &err);
     } else if (failure) {
-        fail(sandbox, failure);
+        SANDBOX_TELL(&sandbox->base, on_failure, failure);
     }
 }
 
@@ -397,16 +392,4 @@ static int check(const struct backend *backend, const struct profile *profile, s
     return host_python_check(profile->python, err);
 }
 
-static struct sandbox_template *template_new(const struct backend *backend, const struct template_spec *spec,
-                                             struct error *err)
-{
-    (void)backend;
-    return (struct sandbox_template *)zygote_new(spec, err);
-}
-
-static void template_delete(struct sandbox_template *template)
-{
-    zygote_retire((struct zygote *)template);
-}
-
-const struct backend native_backend = {check, template_new, template_delete, sandbox_new};
+const struct backend native_backend = {check, zygote_new, zygote_retire, sandbox_new};

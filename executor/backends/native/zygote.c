@@ -102,8 +102,10 @@ static void free_if_unused(struct zygote *zygote)
     free(zygote);
 }
 
-void zygote_retire(struct zygote *zygote)
+void zygote_retire(struct sandbox_template *template)
 {
+    struct zygote *zygote = (struct zygote *)template;
+
     zygote->retired = true;
     free_if_unused(zygote);
 }
@@ -202,8 +204,7 @@ uint32_t zygote_pick_uid(const struct zygote *zygote)
 
     if (zygote->request.missing_layers & LAYER_UID)
         return 0;
-    /* Chance is enough: two jobs with one uid share only the kernel's per-user quotas, such as pipe memory.
-     */
+    /* Chance is enough: two jobs with one uid share only per-user quotas, such as pipe memory. */
     if (getrandom(&random, sizeof(random), 0) < 0)
         random = (uint32_t)zygote->last_serial;
     return 1 + random % (ZYGOTE_UID_COUNT - 1);
@@ -262,8 +263,7 @@ static int start(struct zygote *zygote, const struct template_spec *spec, struct
         root_plan_extend(&plan, network, spec->packages, err) < 0)
         return -1;
     request->has_proxy = filter.tcp;
-    /* Without a user of its own, a job owns the namespace's files in /proc, and could leave a mode on them.
-     */
+    /* Without a user of its own, a job owns the namespace's /proc files, and could leave a mode on them. */
     request->lends_network =
         !filter.tcp && !(request->missing_layers & (LAYER_SECCOMP | LAYER_NETWORK | LAYER_PID | LAYER_UID));
     request->scratch = plan.scratch;
@@ -278,10 +278,12 @@ static int start(struct zygote *zygote, const struct template_spec *spec, struct
     return filter_build_init(&zygote->init_setup.filter, err);
 }
 
-struct zygote *zygote_new(const struct template_spec *spec, struct error *err)
+struct sandbox_template *zygote_new(const struct backend *backend, const struct template_spec *spec,
+                                    struct error *err)
 {
     struct zygote *zygote = xcalloc(1, sizeof(*zygote));
 
+    (void)backend;
     zygote->loop = spec->loop;
     zygote->limits = job_limits_of(&spec->profile->limits);
     zygote->socket_fd = zygote->log_fd = -1;
@@ -290,8 +292,8 @@ struct zygote *zygote_new(const struct template_spec *spec, struct error *err)
     resource_cache_init(&zygote->cache, spec->loop);
     choose_protections(zygote, spec);
     if (start(zygote, spec, err) < 0) {
-        zygote_retire(zygote);
+        zygote_retire((struct sandbox_template *)zygote);
         return NULL;
     }
-    return zygote;
+    return (struct sandbox_template *)zygote;
 }

@@ -45,9 +45,10 @@ struct zygote {
     bool reporting; /* a child's callback is running, so it must not be freed yet */
 };
 
-struct zygote *zygote_new(const struct template_spec *spec, struct error *err);
+struct sandbox_template *zygote_new(const struct backend *backend, const struct template_spec *spec,
+                                    struct error *err);
 /* It ends, and is freed, as soon as every sandbox is gone or abandoned. */
-void zygote_retire(struct zygote *zygote);
+void zygote_retire(struct sandbox_template *template);
 
 /* A uid in the zygote's namespace for the next sandbox. */
 uint32_t zygote_pick_uid(const struct zygote *zygote);

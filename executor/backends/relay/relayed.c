@@ -21,8 +21,7 @@ enum {
     RUNTIME_TASKS = 256,
     /* A kernel in user space needs several host tasks for each of the job's. */
     EMULATOR_TASKS_PER_PROCESS = 8,
-    /* A kernel of the sandbox's own keeps time while the job is stopped. Up to 1/N of a CPU is put down to
-     * it. */
+    /* A sandbox's own kernel keeps time while the job is stopped. Up to 1/N of a CPU is put down to it. */
     IDLE_KERNEL_SHARE = 20,
 };
 
@@ -126,20 +125,15 @@ static void fail(struct relayed_sandbox *sandbox)
     if (measure(sandbox).memory_kills > 0)
         buffer_append_string(&sandbox->log, "\nthe memory limit is too small for it");
     subprocess_explain(sandbox->template->plan.program, &sandbox->log, &why);
-    sandbox->base.listener->on_failure(sandbox->base.context, &why);
+    SANDBOX_TELL(&sandbox->base, on_failure, &why);
 }
 
 static void report_exit(struct relayed_sandbox *sandbox, int status)
 {
     if (sandbox->ready)
-        sandbox->base.listener->on_exit(sandbox->base.context, status);
+        SANDBOX_TELL(&sandbox->base, on_exit, status);
     else
         fail(sandbox);
-}
-
-static void report_forgery(struct relayed_sandbox *sandbox)
-{
-    sandbox->base.listener->on_violation(sandbox->base.context, FORGERY);
 }
 
 /* An engine that cannot apply a limit only warns, so the relay says which it finds in force. */
@@ -200,11 +194,11 @@ static void pass_on(struct relayed_sandbox *sandbox, struct message *message)
 
     if (!sandbox->ready && enforcer_of(sandbox) == ENFORCER_HOST &&
         cgroup_allow_processes(sandbox->cgroup, more_processes, &err) < 0) {
-        sandbox->base.listener->on_failure(sandbox->base.context, &err);
+        SANDBOX_TELL(&sandbox->base, on_failure, &err);
         return;
     }
     sandbox->ready = true;
-    sandbox->base.listener->on_message(sandbox->base.context, message);
+    SANDBOX_TELL(&sandbox->base, on_message, message);
 }
 
 static void take_channel_bytes(struct relayed_sandbox *sandbox, struct bytes input)
@@ -215,7 +209,7 @@ static void take_channel_bytes(struct relayed_sandbox *sandbox, struct bytes inp
         struct error err;
 
         if (tunnel_receive(&sandbox->tunnel, &input, &message, &err) < 0) {
-            report_forgery(sandbox);
+            SANDBOX_TELL(&sandbox->base, on_violation, FORGERY);
             break;
         }
         if (message)
@@ -232,7 +226,7 @@ static void take_output(struct relayed_sandbox *sandbox, const struct message *m
     enum stream stream = json_get_integer(message->header, "stream") ? STREAM_STDERR : STREAM_STDOUT;
 
     if (sandbox->ready)
-        sandbox->base.listener->on_output(sandbox->base.context, stream, bytes);
+        SANDBOX_TELL(&sandbox->base, on_output, stream, bytes);
     else
         buffer_append(&sandbox->log, bytes.data, bytes.length);
 }
@@ -256,7 +250,7 @@ static void on_relay_message(void *context, struct message *received)
     else if (message_is(message, "exit"))
         report_exit(sandbox, (uint16_t)json_get_integer(message->header, "status"));
     else
-        report_forgery(sandbox);
+        SANDBOX_TELL(&sandbox->base, on_violation, FORGERY);
 }
 
 static void on_stream_close(void *context, const struct error *why)
@@ -264,7 +258,7 @@ static void on_stream_close(void *context, const struct error *why)
     struct relayed_sandbox *sandbox = context;
 
     if (why && sandbox->ready) {
-        report_forgery(sandbox);
+        SANDBOX_TELL(&sandbox->base, on_violation, FORGERY);
     } else if (measure(sandbox).memory_kills > sandbox->base.settled.memory_kills) {
         report_exit(sandbox, SIGKILL); /* the kernel picked the relay or the runtime */
     } else {

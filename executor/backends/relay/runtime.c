@@ -1,18 +1,11 @@
 #include "executor/backends/relay/runtime.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/paths.h"
-#include "executor/launcher/environment.h"
-
-enum {
-    /* Half the time after which `serve` takes a silent executor for hung. */
-    ANSWER_TIMEOUT_US = 10 * US_PER_SECOND
-};
 
 char *runtime_find_program(const char *name, const char *package, struct error *err)
 {
@@ -32,55 +25,6 @@ char *runtime_find(const struct runtime *runtime, const struct profile *profile,
 {
     return runtime_find_program(profile->runtime && *profile->runtime ? profile->runtime : runtime->program,
                                 runtime->package, err);
-}
-
-static bool read_to_end(int fd, struct buffer *output)
-{
-    int64_t deadline_us = clock_monotonic_us() + ANSWER_TIMEOUT_US;
-    struct pollfd readable = {.fd = fd, .events = POLLIN};
-    char chunk[KIB];
-
-    for (int64_t left_us; (left_us = deadline_us - clock_monotonic_us()) > 0;) {
-        ssize_t count =
-            poll(&readable, 1, (int)(left_us / US_PER_MS)) > 0 ? read(fd, chunk, sizeof(chunk)) : -1;
-
-        if (count == 0)
-            return true;
-        if (count > 0)
-            buffer_append(output, chunk, (size_t)count);
-    }
-    return false;
-}
-
-int runtime_ask(const json_t *command, struct buffer *output, struct error *err)
-{
-    const char *program = json_string_value(json_array_get(command, 0));
-    struct subprocess_plan plan = {.command = (json_t *)command};
-    struct subprocess child;
-    int ends[2];
-
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return error_system(err, "pipe");
-    AUTO_CLOSE int reader = ends[0];
-    int started = subprocess_start(&child, &plan,
-                                   &(struct subprocess_context){.stream_fd = -1, .log_fd = ends[1]}, err);
-    close(ends[1]);
-    if (started < 0)
-        return -1;
-    bool answered = read_to_end(reader, output);
-    int status = subprocess_wait(&child, answered ? ANSWER_TIMEOUT_US : 0);
-    if (!answered)
-        return error_set(err, "%s did not answer in %d s", program, ANSWER_TIMEOUT_US / US_PER_SECOND);
-    return status == 0 ? 0 : subprocess_explain(program, output, err);
-}
-
-json_t *runtime_environment(const char *python)
-{
-    char **variables = environment_new(python);
-    json_t *strings = runtime_words((const char *const *)variables);
-
-    environment_delete(variables);
-    return strings;
 }
 
 char *runtime_read_boot_code(struct error *err)
@@ -130,7 +74,7 @@ json_t *runtime_plan_use_host_python(struct runtime_plan *plan, struct error *er
         root_plan_make(&plan->child.root, &python, &plan->limits, false, err) < 0)
         return NULL;
     plan->child.confinement = SUBPROCESS_STAGED;
-    plan->child.environment = runtime_environment(python.path);
+    plan->child.environment = environment_new(python.path, false);
     return json_pack("[o s s]", json_string_nocheck(python.path), "-c", plan->boot_code);
 }
 

@@ -10,6 +10,7 @@
 
 #include "executor/backends/backend.h"
 #include "executor/guest/microvm/contract.h"
+#include "executor/launcher/environment.h"
 #include "executor/launcher/subprocess.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -48,10 +49,6 @@ struct runtime {
 char *runtime_find(const struct runtime *runtime, const struct profile *profile, struct error *err);
 /* The same for any program: `name` is a path or a command. */
 char *runtime_find_program(const char *name, const char *package, struct error *err);
-/* Runs a short command with the service's environment. Its stdout and stderr are appended to `output`. */
-int runtime_ask(const json_t *command, struct buffer *output, struct error *err);
-/* What environment.h gives, as JSON strings. */
-json_t *runtime_environment(const char *python);
 /* The text of runner/boot.py, for the caller to free. */
 char *runtime_read_boot_code(struct error *err);
 

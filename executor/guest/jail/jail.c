@@ -151,8 +151,7 @@ static int mount_scratch(struct jail *jail, struct error *err)
     return scratch_mount(&jail->request->scratch, jail->request->uid, err);
 }
 
-/* From inside this one, no capability reaches the mounts or any other namespace: they belong to its parent.
- */
+/* From this one, no capability reaches the mounts or any other namespace: they belong to its parent. */
 static int enter_user_namespace(struct jail *jail, struct error *err)
 {
     AUTO_FREE char *map = xasprintf("%d %u 1", SANDBOX_UID, jail->request->uid);

@@ -1,5 +1,4 @@
-/* Turns a fresh fork of the zygote into a sandbox. No job data has been seen yet, so all of this is trusted.
- */
+/* Turns a fresh fork of the zygote into a sandbox. It has seen no job data yet, so all this is trusted. */
 #pragma once
 
 #include "common/io.h"

@@ -1,5 +1,4 @@
-/* _lockgate_jail: the zygote's loop as a Python module. The stable ABI makes one build serve CPython 3.9 on.
- */
+/* _lockgate_jail: the zygote's loop as a Python module. By the stable ABI, one build serves 3.9 and later. */
 #define Py_LIMITED_API 0x03090000
 #include <Python.h>
 

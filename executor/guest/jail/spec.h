@@ -50,8 +50,7 @@ struct filter_program {
 
 struct scratch_spec {
     uint64_t size_bytes;
-    /* Paths of the interpreter's that lie directly under /tmp or /workspace. Each ends in a NUL, the last in
-     * two. */
+    /* The interpreter's paths directly under /tmp or /workspace. Each ends in a NUL, the last in two. */
     char carried[PATH_MAX];
 };
 
