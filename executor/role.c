@@ -165,15 +165,16 @@ static void *start(struct role *role, json_t *settings, struct error *err)
 {
     struct executor *executor = xmalloc(sizeof(*executor));
 
-    *executor = (struct executor){.role = role, .loop = role_loop(role)};
+    *executor = (struct executor){.role = role, .loop = role_loop(role), .packages.loop = role_loop(role)};
     if (take_settings(executor, settings, err) < 0) {
         free(executor);
         return NULL;
     }
     allow_many_descriptors();
     executor->single_use = executor->settings->private;
-    executor->pools = pool_manager_new(executor->loop, (size_t)MAX(executor->settings->slots, 1));
-    executor->packages.spec = pool_manager_spec(executor->pools);
+    size_t slots = (size_t)MAX(executor->settings->slots, 1);
+    executor->packages.cgroups = executor->cgroups = cgroup_tree_new((unsigned)slots);
+    executor->pools = pool_manager_new(executor->loop, executor->cgroups, slots);
     TAILQ_INIT(&executor->jobs);
     TAILQ_INIT(&executor->sessions);
     if (executor->settings->slots > 0)
@@ -191,6 +192,7 @@ static void stop(void *context)
     disconnect(executor);
     package_sources_release(&executor->packages.sources);
     pool_manager_delete(executor->pools);
+    cgroup_tree_delete(executor->cgroups);
     settings_release(&executor->settings);
     free(executor);
 }

@@ -13,10 +13,7 @@
 #include "config/schema.h"
 #include "executor/egress/connection.h"
 
-enum {
-
-    NOBODY = 65534
-};
+#define NOBODY 65534
 
 static const char *const syscalls[] = {"accept4",    "socket", "connect",  "getsockopt",
                                        "setsockopt", "sendto", "recvfrom", NULL};

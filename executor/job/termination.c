@@ -11,11 +11,6 @@ enum {
     SIGNAL_EXIT_BASE = 128
 };
 
-static double seconds(int64_t us)
-{
-    return (double)us / US_PER_SECOND;
-}
-
 static void fail_on_limit(struct result *result, enum limit limit, const struct job_limits *limits)
 {
     result->limit = limit;
@@ -26,7 +21,7 @@ static void fail_on_limit(struct result *result, enum limit limit, const struct 
     else if (limit == LIMIT_CPU)
         result_fail(result, STATUS_LIMIT, NULL,
                     "The code used up its %g s of CPU time. Do less work, or use a faster method.",
-                    seconds(limits->cpu_us));
+                    (double)limits->cpu_us / US_PER_SECOND);
     else if (limit == LIMIT_DISK)
         result_fail(result, STATUS_LIMIT, NULL,
                     "The code filled its %zu MiB of disk space. Write fewer or smaller files.",
@@ -48,7 +43,7 @@ static void apply_intervention(const struct termination *end, const struct job_l
     case INTERVENTION_TIMEOUT:
         result_fail(result, STATUS_TIMEOUT, NULL,
                     "The code was stopped after %g s. Make it finish sooner, or split the work.",
-                    seconds(limits->timeout_us));
+                    (double)limits->timeout_us / US_PER_SECOND);
         break;
     case INTERVENTION_CANCEL:
         result_fail(result, STATUS_CANCELLED, NULL, "The caller cancelled the job.");

@@ -1,6 +1,5 @@
 #include "executor/launcher/launch.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <sched.h>

@@ -14,8 +14,7 @@
 #include "executor/launcher/certificates.h"
 
 enum {
-    /* Code sizes pools by cpu_count() - 1 or // 2, so never show 1; nor the host's, past the process limit.
-     */
+    /* Code sizes pools by cpu_count() - 1 or // 2, so never show 1, or the host's: past the pid limit. */
     MIN_SHOWN_CPUS = 2,
     MAX_LINK_HOPS = 40,
     LAST_LINKED_PID = 127
@@ -121,17 +120,14 @@ static void expose(struct root_plan *plan, const char *path, enum root_entry_kin
 
 static void expose_whole_host(struct root_plan *plan)
 {
-    static const char *const kept_apart[] = {".",   "..",  "dev", "home", "opt",      "proc",
-                                             "run", "sys", "tmp", "var",  "workspace"};
+    static const char *const kept_apart[] = {".",   "..",  "dev", "home", "opt",       "proc",
+                                             "run", "sys", "tmp", "var",  "workspace", NULL};
     DIR *root = opendir("/");
 
     for (const struct dirent *entry; root && (entry = readdir(root));) {
         AUTO_FREE char *path = xasprintf("/%s", entry->d_name);
-        bool shown = true;
 
-        for (size_t i = 0; i < COUNT_OF(kept_apart); i++)
-            shown &= strcmp(entry->d_name, kept_apart[i]) != 0;
-        if (shown)
+        if (names_find(kept_apart, bytes_of(entry->d_name)) < 0)
             expose(plan, path, ROOT_BIND_WRITABLE, 0);
     }
     if (root)

@@ -28,7 +28,6 @@
 
 #define BUILD_DIR "/dev" /* any folder that exists; it is uncovered again */
 #define CGROUP_DIR "/sys/fs/cgroup"
-#define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 #define STAGE_NAMESPACES \
     (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWNET)
 

@@ -6,7 +6,6 @@
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -106,10 +105,11 @@ void package_tree_release(struct package_tree *tree)
 }
 
 struct stored_tree {
-    char *path;
+    const char *path;
     struct timespec used;
     size_t size_bytes;
 };
+struct stored_trees LIST_OF(struct stored_tree);
 
 static int by_last_use(const void *first, const void *second)
 {
@@ -121,28 +121,28 @@ static int by_last_use(const void *first, const void *second)
     return (a->tv_nsec > b->tv_nsec) - (a->tv_nsec < b->tv_nsec);
 }
 
-static size_t list_trees(struct stored_tree **trees)
+static struct stored_trees list_trees(struct arena *memory)
 {
     DIR *folder = opendir(TREES);
-    size_t count = 0;
+    struct stored_trees trees = {0};
     struct stat st;
 
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         if (entry->d_name[0] == '.' || fstatat(dirfd(folder), entry->d_name, &st, 0) < 0)
             continue;
-        char *path = xasprintf(TREES "/%s", entry->d_name);
+        char *path = arena_printf(memory, TREES "/%s", entry->d_name);
         AUTO_CLOSE int fd = open_about(path);
         struct tree_about about;
         AUTO_JSON json_t *source = read_about(fd, &about);
 
-        *trees = xreallocarray(*trees, count + 1, sizeof(**trees));
-        (*trees)[count++] = (struct stored_tree){path, st.st_mtim, source ? (size_t)about.bytes : 0};
+        *ARENA_APPEND(memory, &trees) =
+            (struct stored_tree){path, st.st_mtim, source ? (size_t)about.bytes : 0};
     }
     if (folder)
         closedir(folder);
-    if (count > 0)
-        qsort(*trees, count, sizeof(**trees), by_last_use);
-    return count;
+    if (trees.count > 0)
+        qsort(trees.items, trees.count, sizeof(*trees.items), by_last_use);
+    return trees;
 }
 
 static bool evict(const char *tree)
@@ -168,21 +168,19 @@ static void forget_evicted(void)
 
 static int make_room(size_t wanted_bytes, size_t limit_bytes, struct error *err)
 {
-    AUTO_FREE struct stored_tree *trees = NULL;
+    AUTO_ARENA struct arena memory = {0};
 
     if (wanted_bytes > limit_bytes) {
         error_format(err, EFBIG, "they take %zu MiB, and the profile's cache_mib is %zu",
                      (wanted_bytes + MIB - 1) / MIB, limit_bytes / MIB);
         return -1;
     }
-    size_t count = list_trees(&trees);
-    for (size_t i = 0; i < count; i++)
-        wanted_bytes += trees[i].size_bytes;
-    for (size_t i = 0; i < count; i++) {
-        if (wanted_bytes > limit_bytes && evict(trees[i].path))
-            wanted_bytes -= trees[i].size_bytes;
-        free(trees[i].path);
-    }
+    struct stored_trees trees = list_trees(&memory);
+    FOR_EACH (tree, trees)
+        wanted_bytes += tree->size_bytes;
+    FOR_EACH (tree, trees)
+        if (wanted_bytes > limit_bytes && evict(tree->path))
+            wanted_bytes -= tree->size_bytes;
     forget_evicted();
     if (wanted_bytes > limit_bytes)
         return error_set(err, "the cache's %zu MiB are full of packages that are in use", limit_bytes / MIB);

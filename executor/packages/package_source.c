@@ -1,6 +1,7 @@
 #include "executor/packages/package_source.h"
 
 #include "config/destination.h"
+#include "config/pin.h"
 #include "config/schema.h"
 #include "executor/launcher/certificates.h"
 #include "executor/launcher/host_python.h"
@@ -14,6 +15,24 @@ static const struct field source_fields[] = {
     FIELD(package_source, python),
     FIELD(package_source, locked),
     {0},
+};
+
+/* For runner/install_packages.py. The cache's keys are digests of it. */
+struct package_recipe {
+    json_t *wanted;
+    json_t *listed;
+    int64_t size_mib;
+    json_t *locked;
+    const char *index;
+    struct texts hosts;
+    json_t *python;
+};
+
+static const struct field recipe_fields[] = {
+    FIELD(package_recipe, wanted),   FIELD(package_recipe, listed),
+    FIELD(package_recipe, size_mib), FIELD(package_recipe, locked),
+    FIELD(package_recipe, index),    FIELD(package_recipe, hosts),
+    FIELD(package_recipe, python),   {0},
 };
 
 int package_sources_add(struct package_sources *sources, const struct profile *profile, struct error *err)
@@ -52,4 +71,26 @@ void package_sources_release(struct package_sources *sources)
         json_decref(source->answer);
     arena_release(&sources->memory);
     *sources = (struct package_sources){0};
+}
+
+static json_t *write_list(struct texts texts)
+{
+    json_t *list = json_array();
+
+    FOR_EACH (text, texts)
+        json_array_append_new(list, json_string(*text));
+    return list;
+}
+
+json_t *package_source_recipe(const struct package_source *source, const struct package_settings *section,
+                              struct texts pins, struct error *err)
+{
+    AUTO_JSON json_t *requested = write_list(pins);
+    AUTO_JSON json_t *allowed = write_list(section->allow);
+    AUTO_JSON json_t *wanted = pins_choose(requested, allowed, err);
+    AUTO_JSON json_t *listed = pins_of_list(allowed);
+    struct package_recipe recipe = {wanted,        listed,        section->size_mib, source->locked,
+                                    source->index, source->hosts, source->python};
+
+    return wanted ? fields_write(recipe_fields, &recipe, json_object()) : NULL;
 }

@@ -26,3 +26,6 @@ struct package_sources {
 /* Runs the profile's interpreter on the host, on the operator's files alone, and waits for it. */
 int package_sources_add(struct package_sources *sources, const struct profile *profile, struct error *err);
 void package_sources_release(struct package_sources *sources);
+/* All that decides which files an installation gives. NULL unless `section` allows each of the `pins`. */
+json_t *package_source_recipe(const struct package_source *source, const struct package_settings *section,
+                              struct texts pins, struct error *err);

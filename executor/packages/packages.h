@@ -1,4 +1,10 @@
-/* Gets a job the packages it asks for: checks the pins, then finds them in the cache or installs them. */
+/*
+ * Gets a job the packages that it asks for: finds them in the cache, or installs them with two processes.
+ *
+ *   installer   A sandbox like a job's, which runs runner/install_packages.py and pip, and no package's code.
+ *               Its proxy allows the index and its file hosts. It hands back the files in its last message.
+ *   writer      A fork of the executor, without capabilities and confined to the cache, which unpacks them.
+ */
 #pragma once
 
 #include <sys/queue.h>
@@ -7,17 +13,18 @@
 #include "executor/packages/cache.h"
 #include "executor/packages/package_source.h"
 
-/* Start one as {.spec = ...}. What `spec` points to must outlive it. */
+/* Start one with the first two members, which must outlive it. */
 struct packages {
-    const struct template_spec *spec;
+    struct event_base *loop;
+    const struct cgroup_tree *cgroups;
     struct package_sources sources;
-    LIST_HEAD(, shared_install) installs;
+    LIST_HEAD(, install) installs;
 };
 
 /* The caller owns it, and withdraws it before freeing it. */
 struct package_request {
     TAILQ_ENTRY(package_request) queue;
-    struct shared_install *shared; /* set while it waits */
+    struct install *install; /* set while it waits */
     /*
      * Once. The callee owns the tree, and borrows `result`. Without a tree, that is the job's whole result;
      * with one, it is the installer's, or NULL if the packages were in the cache.

@@ -37,7 +37,7 @@ struct pool_entry {
 };
 
 struct pool_manager {
-    struct template_spec spec;
+    struct event_base *loop;
     struct cgroup_tree *cgroups;
     size_t slots;
     TAILQ_HEAD(, pool_entry) entries; /* the most recently used first */
@@ -115,11 +115,10 @@ static void on_expiry(void *context)
     int64_t oldest_us = clock_monotonic_us() - EXPIRY_US;
 
     for (struct pool_entry *entry = TAILQ_FIRST(&manager->entries), *next; entry; entry = next) {
-        bool optional = is_optional(entry);
-
         next = TAILQ_NEXT(entry, siblings);
         if (!pool_is_wanted(entry->pool) &&
-            (entry->outdated || (optional && (entry->used_us < oldest_us || is_surplus(manager, entry)))))
+            (entry->outdated ||
+             (is_optional(entry) && (entry->used_us < oldest_us || is_surplus(manager, entry)))))
             remove_entry(manager, entry);
     }
     timer_start(manager->expiry, EXPIRY_US / 2);
@@ -142,7 +141,8 @@ static struct pool_entry *add_entry(struct pool_manager *manager, const struct p
                                     struct texts libraries)
 {
     struct pool_entry *entry = xmalloc(sizeof(*entry));
-    struct template_spec spec = manager->spec;
+    struct template_spec spec = {
+        .loop = manager->loop, .cgroups = manager->cgroups, .profile = choice->profile};
 
     *entry = (struct pool_entry){.settings = settings_hold(choice->settings), .profile = choice->profile};
     entry->tenant = arena_printf(&entry->memory, "%s", choice->tenant);
@@ -156,7 +156,6 @@ static struct pool_entry *add_entry(struct pool_manager *manager, const struct p
         *ARENA_APPEND(&entry->memory, &entry->libraries) = *name;
         *ARENA_APPEND(&entry->memory, &spec.preload) = *name;
     }
-    spec.profile = choice->profile;
     entry->pool = pool_new(&spec, manager->slots);
     timer_fire_soon(manager->expiry);
     return entry;
@@ -196,11 +195,6 @@ void pool_manager_take(struct pool_manager *manager, const struct pool_choice *c
     entry->used_us = clock_monotonic_us();
     entry->low_priority = choice->low_priority;
     pool_take(entry->pool, request);
-}
-
-const struct template_spec *pool_manager_spec(const struct pool_manager *manager)
-{
-    return &manager->spec;
 }
 
 static void tear_down(void *context)
@@ -262,12 +256,12 @@ void pool_manager_keep_only(struct pool_manager *manager, struct profiles profil
     timer_fire_soon(manager->expiry);
 }
 
-struct pool_manager *pool_manager_new(struct event_base *loop, size_t slots)
+struct pool_manager *pool_manager_new(struct event_base *loop, struct cgroup_tree *cgroups, size_t slots)
 {
     struct pool_manager *manager = xcalloc(1, sizeof(*manager));
 
-    manager->cgroups = cgroup_tree_new((unsigned)slots);
-    manager->spec = (struct template_spec){.loop = loop, .cgroups = manager->cgroups};
+    manager->loop = loop;
+    manager->cgroups = cgroups;
     manager->slots = slots;
     manager->idle = timer_new(loop, on_idle, manager);
     manager->expiry = timer_new(loop, on_expiry, manager);
@@ -289,6 +283,5 @@ void pool_manager_delete(struct pool_manager *manager)
     timer_free(manager->idle);
     timer_free(manager->expiry);
     timer_free(manager->restore_priority);
-    cgroup_tree_delete(manager->cgroups);
     free(manager);
 }

@@ -15,12 +15,9 @@ struct pool_choice {
     bool low_priority;    /* more such jobs are to follow, so the pool is not worth idle time */
 };
 
-struct pool_manager *pool_manager_new(struct event_base *loop, size_t slots);
+struct pool_manager *pool_manager_new(struct event_base *loop, struct cgroup_tree *cgroups, size_t slots);
 /* Every sandbox that the pools gave out must have been destroyed. */
 void pool_manager_delete(struct pool_manager *manager);
-
-/* What every template here starts from. */
-const struct template_spec *pool_manager_spec(const struct pool_manager *manager);
 
 /* As pool_take. */
 void pool_manager_take(struct pool_manager *manager, const struct pool_choice *choice,

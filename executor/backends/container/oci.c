@@ -1,5 +1,4 @@
 /* runc and gVisor's runsc, on a bundle that exists only on their stage. */
-#include <string.h>
 
 #include "executor/backends/registry.h"
 #include "executor/backends/relay/relayed.h"

@@ -17,8 +17,8 @@ enum {
     KERNEL_MAGIC_OFFSET = 0x202,
 };
 
-static const char *const too_broad[] = {"/usr/lib", "/usr/lib64",     "/lib",
-                                        "/lib64",   "/usr/local/lib", "/etc/alternatives"};
+static const char *const too_broad[] = {"/usr/lib",       "/usr/lib64",        "/lib", "/lib64",
+                                        "/usr/local/lib", "/etc/alternatives", NULL};
 static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"};
 
 static int narrow_trees(struct host_python *python, struct error *err)
@@ -39,15 +39,11 @@ static int narrow_trees(struct host_python *python, struct error *err)
         return error_prefix(err, "%s did not list its files", python->path);
 
     size_t kept = 0;
-    for (size_t i = 0; i < json_array_size(python->trees); i++) {
-        json_t *tree = json_array_get(python->trees, i);
-        bool wanted = true;
-
-        for (size_t j = 0; j < COUNT_OF(too_broad); j++)
-            wanted &= strcmp(json_string_value(tree), too_broad[j]) != 0;
-        if (wanted)
+    size_t index;
+    json_t *tree;
+    json_array_foreach (python->trees, index, tree)
+        if (names_find(too_broad, bytes_of(json_string_value(tree))) < 0)
             json_array_insert(trees, kept++, tree);
-    }
     json_decref(python->trees);
     python->trees = trees;
     return 0;

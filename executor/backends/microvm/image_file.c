@@ -1,7 +1,6 @@
 #include "executor/backends/microvm/image_file.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/sendfile.h>

@@ -1,5 +1,4 @@
 /* QEMU's microvm machine: one guest kernel per sandbox, with one read-only disk, one port and no network. */
-#include <fcntl.h>
 #include <math.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -18,6 +17,7 @@
 
 enum {
     CLOCK_SAMPLE_US = 20 * US_PER_MS,
+    PAGE_TABLE_SHARE = 32, /* the guest kernel's records of its memory take up to 1/N of it */
 };
 
 /* QEMU runs as a user that owns nothing if the service is root, and then comes in by the device's group. */
@@ -101,9 +101,6 @@ static int open_image(struct runtime_plan *plan, struct error *err)
 
 static int write_plan(struct runtime_plan *plan, struct error *err)
 {
-    enum {
-        PAGE_TABLE_SHARE = 32 /* the guest kernel's records of its memory take up to 1/N of it */
-    };
     const struct job_limits *limits = &plan->limits;
     bool emulate = plan->profile->emulate;
     size_t memory_bytes = limits->memory_bytes + limits->memory_bytes / PAGE_TABLE_SHARE + GUEST_KERNEL_BYTES;

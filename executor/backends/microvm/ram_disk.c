@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <glob.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>

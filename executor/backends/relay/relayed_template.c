@@ -9,7 +9,8 @@
 
 enum {
     /* For a container engine, which may be busy with many. */
-    REMOVAL_TIMEOUT_US = 15 * US_PER_SECOND
+    REMOVAL_TIMEOUT_US = 15 * US_PER_SECOND,
+    RUNTIME_THREADS = 16
 };
 
 struct exiting_child {
@@ -19,6 +20,13 @@ struct exiting_child {
     struct event *ended;
 };
 
+static char *find_runtime(const struct runtime *runtime, const struct profile *profile, struct error *err)
+{
+    const char *name = profile->runtime && *profile->runtime ? profile->runtime : runtime->program;
+
+    return runtime_find_program(name, runtime->package, err);
+}
+
 int relayed_check(const struct backend *backend, const struct profile *profile, struct error *err)
 {
     const struct runtime *runtime = (const struct runtime *)backend;
@@ -26,7 +34,7 @@ int relayed_check(const struct backend *backend, const struct profile *profile, 
 
     if (profile->disable.count > 0)
         return error_set(err, "only the native back end offers `disable`, and this profile uses %s", name);
-    AUTO_FREE char *program = runtime_find(runtime, profile, err);
+    AUTO_FREE char *program = find_runtime(runtime, profile, err);
     if (!program || (runtime->check ? runtime->check(profile, program, err)
                                     : host_python_check(profile->python, err)) < 0)
         return error_prefix(err, "the %s back end", name);
@@ -53,9 +61,6 @@ static void list_missing(struct relayed_template *template)
 /* RLIMIT_NPROC, where no cgroup counts the job's processes. It counts the relay and its runtime too. */
 static int64_t process_rlimit(const struct relayed_template *template)
 {
-    enum {
-        RUNTIME_THREADS = 16
-    };
     int64_t processes = template->plan.limits.processes;
 
     if (template->runtime->enforcer == ENFORCER_EMULATOR)
@@ -104,7 +109,7 @@ struct sandbox_template *relayed_template_new(const struct backend *backend, con
         .users = 1,
     };
     list_missing(template);
-    if (!(plan->program = runtime_find(runtime, spec->profile, err)) ||
+    if (!(plan->program = find_runtime(runtime, spec->profile, err)) ||
         !(plan->boot_code = runtime_read_boot_code(err)) || runtime->write_plan(plan, err) < 0 ||
         write_settings(template, spec->preload, err) < 0) {
         relayed_template_delete((struct sandbox_template *)template);

@@ -21,12 +21,6 @@ char *runtime_find_program(const char *name, const char *package, struct error *
     return found;
 }
 
-char *runtime_find(const struct runtime *runtime, const struct profile *profile, struct error *err)
-{
-    return runtime_find_program(profile->runtime && *profile->runtime ? profile->runtime : runtime->program,
-                                runtime->package, err);
-}
-
 char *runtime_read_boot_code(struct error *err)
 {
     AUTO_FREE char *path = paths_data("runner/boot.py", err);

@@ -45,9 +45,7 @@ struct runtime {
     int (*write_plan)(struct runtime_plan *plan, struct error *err);
 };
 
-/* The path of the profile's runtime, for the caller to free. The error names the package. */
-char *runtime_find(const struct runtime *runtime, const struct profile *profile, struct error *err);
-/* The same for any program: `name` is a path or a command. */
+/* The path of `name`, a path or a command, for the caller to free. The error names the package. */
 char *runtime_find_program(const char *name, const char *package, struct error *err);
 /* The text of runner/boot.py, for the caller to free. */
 char *runtime_read_boot_code(struct error *err);

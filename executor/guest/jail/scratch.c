@@ -11,8 +11,6 @@ enum {
     SPARE_INODES = 64
 };
 
-#define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
-
 /* The root reaches those without a mount point by a symbolic link. */
 static const struct {
     const char *path;

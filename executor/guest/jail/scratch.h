@@ -3,6 +3,9 @@
 
 #include "executor/guest/jail/spec.h"
 
+/* Mount flags. */
+#define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
+
 /*
  * Mounts one fresh tmpfs, owned by `uid`, behind /workspace, /tmp, /dev/shm and the home folder, so that one
  * limit covers them all, and moves into /workspace. Needs a mount namespace of its own.

@@ -21,7 +21,6 @@
 #define ROOT "/root"
 #define DISK "/dev/vda"
 #define HOSTNAME "sandbox"
-#define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
 enum {
     LIST_SIZE = 16 * 1024,

@@ -1,4 +1,4 @@
-"""The block that an installer's sandbox runs. Its stdin is the recipe from executor/packages/packages.c.
+"""The block that an installer's sandbox runs. Its stdin is a recipe from executor/packages/package_source.c.
 
 It follows dependencies itself, and gives pip one pin at a time. Left to resolve them, pip would take any
 version of an unpinned one, and would build, and so run, one that a wheel names by its URL.
