@@ -21,24 +21,24 @@ static const char retry_marker[] = "\xcf\x21\xad\x74\xe5\x9a\x61\x11\xbe\x1d\x8c
                                    "\xc2\xa2\x11\x16\x7a\xbb\x8c\x5e\x07\x9e\x09\xe2\xc8\xa8\x33\x9c";
 
 /* Reading past the end gives nothing and sets `overrun`, which what is cut from it inherits. */
-struct reader {
+struct tls_reader {
     struct bytes rest;
     bool overrun;
 };
 
-static struct reader take(struct reader *reader, size_t length)
+static struct tls_reader take(struct tls_reader *reader, size_t length)
 {
     reader->overrun |= length > reader->rest.length;
     if (reader->overrun)
-        return (struct reader){bytes_of(""), true};
+        return (struct tls_reader){bytes_of(""), true};
 
-    struct reader taken = {{reader->rest.data, length}, false};
+    struct tls_reader taken = {{reader->rest.data, length}, false};
     reader->rest.data += length;
     reader->rest.length -= length;
     return taken;
 }
 
-static size_t take_number(struct reader *reader, size_t size)
+static size_t take_number(struct tls_reader *reader, size_t size)
 {
     struct bytes digits = take(reader, size).rest;
     size_t number = 0;
@@ -49,25 +49,25 @@ static size_t take_number(struct reader *reader, size_t size)
 }
 
 /* Bytes that follow their own length. */
-static struct reader take_vector(struct reader *reader, size_t length_size)
+static struct tls_reader take_vector(struct tls_reader *reader, size_t length_size)
 {
     return take(reader, take_number(reader, length_size));
 }
 
-static bool has_more(const struct reader *reader)
+static bool has_more(const struct tls_reader *reader)
 {
     return !reader->overrun && reader->rest.length > 0;
 }
 
-static bool is_used_up(const struct reader *reader)
+static bool is_used_up(const struct tls_reader *reader)
 {
     return !reader->overrun && reader->rest.length == 0;
 }
 
 /* Exactly one name: of two, the proxy and the server might each believe another. */
-static bool names_host(struct reader extension, const char *host)
+static bool names_host(struct tls_reader extension, const char *host)
 {
-    struct reader list = take_vector(&extension, 2);
+    struct tls_reader list = take_vector(&extension, 2);
     size_t type = take_number(&list, 1);
     struct bytes name = take_vector(&list, 2).rest;
 
@@ -77,7 +77,7 @@ static bool names_host(struct reader extension, const char *host)
            name.length == strlen(host) && strncasecmp(name.data, host, name.length) == 0;
 }
 
-static enum egress_outcome judge_hello(struct reader hello, const struct destination *destination)
+static enum egress_outcome judge_hello(struct tls_reader hello, const struct destination *destination)
 {
     bool named = false;
 
@@ -85,10 +85,10 @@ static enum egress_outcome judge_hello(struct reader hello, const struct destina
     take_vector(&hello, 1); /* session */
     take_vector(&hello, 2); /* ciphers */
     take_vector(&hello, 1); /* compression */
-    struct reader extensions = has_more(&hello) ? take_vector(&hello, 2) : hello;
+    struct tls_reader extensions = has_more(&hello) ? take_vector(&hello, 2) : hello;
     while (has_more(&extensions)) {
         size_t type = take_number(&extensions, 2);
-        struct reader extension = take_vector(&extensions, 2);
+        struct tls_reader extension = take_vector(&extensions, 2);
 
         if (type == EXTENSION_ENCRYPTED_HELLO || type == EXTENSION_ENCRYPTED_NAME ||
             (type == EXTENSION_SERVER_NAME && (named || !names_host(extension, destination->host))))
@@ -104,7 +104,7 @@ static enum egress_outcome judge_hello(struct reader hello, const struct destina
 size_t tls_check_hello(struct bytes input, const struct destination *destination,
                        enum egress_outcome *outcome)
 {
-    struct reader records = {{input.data, MIN(input.length, TLS_MAX_HELLO_SIZE)}, false};
+    struct tls_reader records = {{input.data, MIN(input.length, TLS_MAX_HELLO_SIZE)}, false};
     AUTO_BUFFER struct buffer joined = {0};
 
     *outcome = EGRESS_NOT_TLS;
@@ -118,9 +118,9 @@ size_t tls_check_hello(struct bytes input, const struct destination *destination
         if (type == RECORD_HANDSHAKE)
             buffer_append(&joined, fragment.data, fragment.length);
 
-        struct reader message = {buffer_bytes(&joined), false};
+        struct tls_reader message = {buffer_bytes(&joined), false};
         size_t message_type = take_number(&message, 1);
-        struct reader hello = take_vector(&message, 3);
+        struct tls_reader hello = take_vector(&message, 3);
         if (message.overrun)
             continue;
         if (message_type == CLIENT_HELLO && is_used_up(&message))

@@ -40,26 +40,26 @@ struct cgroup {
 };
 
 /* A file of one controller, by its names on v1 and v2; NULL where there is none. */
-struct control {
+struct cgroup_file {
     enum cgroup_controller controller;
     const char *v1;
     const char *v2;
 };
 
-static const struct control memory_limit = {CGROUP_MEMORY, "memory.limit_in_bytes", "memory.max"};
-static const struct control memory_and_swap_limit = {CGROUP_MEMORY, "memory.memsw.limit_in_bytes", NULL};
-static const struct control swap = {CGROUP_MEMORY, "memory.swappiness", "memory.swap.max"};
-static const struct control memory_peak = {CGROUP_MEMORY, "memory.max_usage_in_bytes", "memory.peak"};
-static const struct control memory_events = {CGROUP_MEMORY, "memory.oom_control", "memory.events"};
-static const struct control process_limit = {CGROUP_PIDS, "pids.max", "pids.max"};
-static const struct control process_count = {CGROUP_PIDS, "pids.current", "pids.current"};
-static const struct control process_events = {CGROUP_PIDS, "pids.events", "pids.events"};
-static const struct control cpu_quota = {CGROUP_CPU, "cpu.cfs_quota_us", "cpu.max"};
-static const struct control cpu_time = {CGROUP_CPUACCT, "cpuacct.usage", "cpu.stat"};
+static const struct cgroup_file memory_limit = {CGROUP_MEMORY, "memory.limit_in_bytes", "memory.max"};
+static const struct cgroup_file memory_and_swap_limit = {CGROUP_MEMORY, "memory.memsw.limit_in_bytes", NULL};
+static const struct cgroup_file swap = {CGROUP_MEMORY, "memory.swappiness", "memory.swap.max"};
+static const struct cgroup_file memory_peak = {CGROUP_MEMORY, "memory.max_usage_in_bytes", "memory.peak"};
+static const struct cgroup_file memory_events = {CGROUP_MEMORY, "memory.oom_control", "memory.events"};
+static const struct cgroup_file process_limit = {CGROUP_PIDS, "pids.max", "pids.max"};
+static const struct cgroup_file process_count = {CGROUP_PIDS, "pids.current", "pids.current"};
+static const struct cgroup_file process_events = {CGROUP_PIDS, "pids.events", "pids.events"};
+static const struct cgroup_file cpu_quota = {CGROUP_CPU, "cpu.cfs_quota_us", "cpu.max"};
+static const struct cgroup_file cpu_time = {CGROUP_CPUACCT, "cpuacct.usage", "cpu.stat"};
 /* cgroup v1 counts TCP's buffers only once this is set. */
-static const struct control tcp_limit = {CGROUP_MEMORY, "memory.kmem.tcp.limit_in_bytes", NULL};
+static const struct cgroup_file tcp_limit = {CGROUP_MEMORY, "memory.kmem.tcp.limit_in_bytes", NULL};
 
-static const struct control *const counter_controls[COUNTER_COUNT] = {
+static const struct cgroup_file *const counter_controls[COUNTER_COUNT] = {
     [COUNTER_CPU] = &cpu_time,
     [COUNTER_PEAK] = &memory_peak,
     [COUNTER_KILLS] = &memory_events,
@@ -67,7 +67,7 @@ static const struct control *const counter_controls[COUNTER_COUNT] = {
 };
 
 /* The folder that `path` is relative to, or -1 if this host has no such file. */
-static int locate(const struct cgroup *cgroup, const struct control *control, char path[FILE_PATH_SIZE])
+static int locate(const struct cgroup *cgroup, const struct cgroup_file *control, char path[FILE_PATH_SIZE])
 {
     const struct cgroup_hierarchy *hierarchy = cgroup->tree->of[control->controller];
     const char *file = !hierarchy ? NULL : hierarchy->unified ? control->v2 : control->v1;
@@ -78,7 +78,8 @@ static int locate(const struct cgroup *cgroup, const struct control *control, ch
     return hierarchy->fd;
 }
 
-static int set(const struct cgroup *cgroup, const struct control *control, int64_t value, struct error *err)
+static int set(const struct cgroup *cgroup, const struct cgroup_file *control, int64_t value,
+               struct error *err)
 {
     char path[FILE_PATH_SIZE];
     char text[NAME_SIZE];
@@ -89,13 +90,13 @@ static int set(const struct cgroup *cgroup, const struct control *control, int64
 }
 
 /* A kernel without swap accounting has no such files. */
-static int set_if_present(const struct cgroup *cgroup, const struct control *control, int64_t value,
+static int set_if_present(const struct cgroup *cgroup, const struct cgroup_file *control, int64_t value,
                           struct error *err)
 {
     return set(cgroup, control, value, err) < 0 && err->number != ENOENT ? -1 : 0;
 }
 
-static int open_control(const struct cgroup *cgroup, const struct control *control)
+static int open_control(const struct cgroup *cgroup, const struct cgroup_file *control)
 {
     char path[FILE_PATH_SIZE];
     int dir_fd = locate(cgroup, control, path);

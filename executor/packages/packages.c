@@ -14,7 +14,6 @@
 #include "common/landlock.h"
 #include "common/paths.h"
 #include "common/privileges.h"
-#include "config/schema.h"
 #include "executor/backends/registry.h"
 #include "executor/egress/egress.h"
 #include "executor/sandbox/runner_reply.h"
@@ -50,7 +49,6 @@ struct install {
     struct event_base *loop;
     struct job_limits limits; /* the installer's own, as is the network */
     struct network_settings network;
-    json_t *network_source;
     struct buffer parts[PART_COUNT];
     size_t cache_bytes;
     struct result *result;
@@ -96,7 +94,6 @@ static void install_delete(struct install *install)
     timer_free(install->deadline);
     for (size_t i = 0; i < PART_COUNT; i++)
         buffer_release(&install->parts[i]);
-    json_decref(install->network_source);
     result_delete(install->result);
     denials_clear(&install->denials);
     free(install->cache_folder);
@@ -302,15 +299,17 @@ static void on_deadline(void *context)
 
 /* Nothing of the jobs' own network or limits, and no protection disabled. */
 static struct profile installer_profile(const struct profile *profile, const struct package_source *source,
-                                        struct network_settings *network)
+                                        struct install *install)
 {
+    struct arena *memory = &install->result->memory;
     const struct package_settings *section = profile->packages;
     int64_t disk_mib = DISK_FACTOR * section->size_mib + SPARE_DISK_MIB;
 
-    *network = (struct network_settings){
-        .allow = source->hosts,
-        .private_addresses = section->private_addresses,
-        .ca_file = source->ca_file,
+    /* Copies, since a reload may free the originals. */
+    install->network = (struct network_settings){
+        .allow = texts_copy(memory, source->hosts),
+        .private_addresses = texts_copy(memory, section->private_addresses),
+        .ca_file = arena_printf(memory, "%s", source->ca_file),
         .connections = CONNECTIONS,
         .upload_mib = UPLOAD_MIB,
         .download_mib = section->size_mib + INDEX_PAGES_MIB,
@@ -325,7 +324,7 @@ static struct profile installer_profile(const struct profile *profile, const str
                    .disk_mib = disk_mib,
                    .output_kib = OUTPUT_KIB,
                    .files_mib = section->size_mib + SPARE_DISK_MIB},
-        .network = network,
+        .network = &install->network,
     };
 }
 
@@ -334,17 +333,12 @@ static int start(struct install *install, struct template_spec spec, const struc
 {
     AUTO_FREE char *script = paths_data("runner/install_packages.py", err);
     const char *pip_wheel = source->pip_wheel;
-    struct profile profile = installer_profile(spec.profile, source, &install->network);
+    struct profile profile = installer_profile(spec.profile, source, install);
     const struct backend *backend = backend_of(&profile);
 
     install->limits = job_limits_of(&profile.limits);
     spec.profile = &profile;
-    /* A copy, since a reload may free what it borrows. */
-    install->network_source = fields_write(network_fields, &install->network, json_object());
-    if (!script ||
-        fields_read(network_fields, install->network_source, &install->network, &install->result->memory,
-                    err) < 0 ||
-        buffer_read_file(&install->parts[PART_CODE], AT_FDCWD, script, err) < 0 ||
+    if (!script || buffer_read_file(&install->parts[PART_CODE], AT_FDCWD, script, err) < 0 ||
         (*pip_wheel && buffer_read_file(&install->parts[PART_PIP], AT_FDCWD, pip_wheel, err) < 0))
         return -1;
     struct sandbox_template *template = backend->template_new(backend, &spec, err);

@@ -32,16 +32,16 @@ enum {
     DECIMAL = 10,
 };
 
-struct list {
+struct string_list {
     char text[LIST_SIZE];
     char *items[MAX_LIST_LENGTH + 1];
 };
 
 struct guest {
-    struct list modules;
-    struct list command;
-    struct list environment;
-    struct list carried;
+    struct string_list modules;
+    struct string_list command;
+    struct string_list environment;
+    struct string_list carried;
 };
 
 /* The kernel hands the parameters that it does not know to init, as its environment. */
@@ -52,7 +52,7 @@ static const char *parameter(const char *name)
     return value ? value : "";
 }
 
-static int read_list(const char *path, struct list *list, struct error *err)
+static int read_list(const char *path, struct string_list *list, struct error *err)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t size = read(fd, list->text, sizeof(list->text) - 1);

@@ -219,7 +219,7 @@ def unpack(selection: Selection) -> None:
 
 
 def hand_over(packages: list[dict[str, str]], limit_mib: int) -> None:
-    """Writes the bundle of executor/packages/cache.h."""
+    """Writes the bundle of executor/packages/bundle.h."""
     files = []
     with open(f"{WORKSPACE}/content", "wb") as content:
         for path in sorted(SITE.rglob("*")):
