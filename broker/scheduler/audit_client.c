@@ -13,8 +13,8 @@ enum {
     GONE_US = 10 * US_PER_SECOND
 };
 
-static const struct message_type *const answer_types[] = {
-    &admitted_answer, &finished_answer, &noted_answer, &fetched_answer, &claimed_answer, &next_answer};
+static const struct message_type *const answer_types[] = {&admitted_answer, &finished_answer, &noted_answer,
+                                                          &fetched_answer,  &claimed_answer,  &next_answer};
 
 /* A job's notes share its ticket, and differ in their number. */
 static char *key_of(const char *ticket, int64_t number)
@@ -24,7 +24,8 @@ static char *key_of(const char *ticket, int64_t number)
 
 void audit_client_init(struct audit_client *client, struct timer *wake)
 {
-    *client = (struct audit_client){.down_since_us = clock_monotonic_us(), .notices = json_array(), .wake = wake};
+    *client =
+        (struct audit_client){.down_since_us = clock_monotonic_us(), .notices = json_array(), .wake = wake};
     TAILQ_INIT(&client->requests);
 }
 
@@ -34,7 +35,8 @@ void audit_client_release(struct audit_client *client)
     json_decref(client->notices);
 }
 
-void audit_client_ask(struct audit_client *client, struct audit_request **handle, struct audit_request request)
+void audit_client_ask(struct audit_client *client, struct audit_request **handle,
+                      struct audit_request request)
 {
     link_send(client->link, json_incref(request.header), request.parts, request.part_count);
     request.handle = handle;
@@ -86,7 +88,8 @@ bool audit_client_is_gone(const struct audit_client *client, int64_t now_us)
     return !client->link && now_us - client->down_since_us > GONE_US;
 }
 
-static void take_answer(struct audit_client *client, const struct audit_answer *answer, const struct message *message)
+static void take_answer(struct audit_client *client, const struct audit_answer *answer,
+                        const struct message *message)
 {
     AUTO_FREE char *key = key_of(answer->ticket, answer->number);
     const struct audit_request *found = table_get(&client->by_key, bytes_of(key));
@@ -119,11 +122,12 @@ static void on_close(void *context, const struct error *why)
 {
     struct audit_client *client = context;
 
-    link_drop(&client->link, "audit sink", why);
+    link_drop(&client->link, "audit role", why);
     client->down_since_us = clock_monotonic_us();
 }
 
-void audit_client_attach(struct audit_client *client, struct event_base *loop, int fd, struct texts unfinished)
+void audit_client_attach(struct audit_client *client, struct event_base *loop, int fd,
+                         struct texts unfinished)
 {
     struct audit_request *request;
     json_t *notice;

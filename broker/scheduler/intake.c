@@ -24,7 +24,7 @@ static struct result *apply_policy(const struct request *request, struct job_pla
     struct result *refusal = NULL;
     struct error err;
 
-    if (request->session && !(plan->session = session_find_open(tenant, request, &refusal)))
+    if (request->session && !(plan->session = session_find(tenant, request, &refusal)))
         return refusal;
 
     const struct request *opened = plan->session ? &plan->session->opened : NULL;
@@ -113,7 +113,7 @@ static void submit(struct pending_reply *reply, const struct request_message *ar
         return;
     }
     if (request->op == OP_OPEN)
-        plan.session = session_create(tenant, request, plan.profile);
+        plan.session = session_new(tenant, request, plan.profile);
     dispatch_start(job_new(*message, arrival, &plan, now_us), reply);
     *message = NULL;
 }
@@ -122,7 +122,7 @@ static void on_request(struct tenant *tenant, const struct request_message *arri
 {
     const struct request *request = &arrival->request;
     bool names_job = request->op != OP_STATUS && request->op != OP_RESULTS;
-    struct job *job = names_job ? job_find_by_id(tenant, request) : NULL;
+    struct job *job = names_job ? job_find(tenant, request) : NULL;
 
     if (!arrival->resumed)
         window_add(&tenant->uncredited[arrival->pushed], arrival->size);
@@ -198,7 +198,7 @@ void intake_attach(struct scheduler *scheduler, int fd)
 /* The job is in the store without a result: it has just come here, or another broker has it. */
 static void await_result(struct pending_reply *reply)
 {
-    struct job *job = job_find_by_id(reply->tenant, &reply->arrival.request);
+    struct job *job = job_find(reply->tenant, &reply->arrival.request);
 
     if (job && job->state >= JOB_QUEUED)
         dispatch_join(job, reply);

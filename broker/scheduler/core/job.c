@@ -14,7 +14,7 @@ static struct bytes make_key(struct buffer *key, const struct tenant *tenant, co
     return buffer_bytes(key);
 }
 
-struct job *job_find_by_id(const struct tenant *tenant, const struct request *request)
+struct job *job_find(const struct tenant *tenant, const struct request *request)
 {
     AUTO_BUFFER struct buffer key = {0};
 

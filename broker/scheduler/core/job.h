@@ -82,6 +82,6 @@ struct job *job_new(struct message *message, const struct request_message *arriv
 /* For a job that is done. */
 void job_delete(struct job *job);
 /* By the request's `user` and `id`. */
-struct job *job_find_by_id(const struct tenant *tenant, const struct request *request);
+struct job *job_find(const struct tenant *tenant, const struct request *request);
 /* The session that it names or opens, in whatever phase; NULL if there is none. */
 struct session *job_session(const struct job *job);

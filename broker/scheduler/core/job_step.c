@@ -159,7 +159,7 @@ static void skip_turn(struct step *step)
 static void change_session(struct step *step)
 {
     struct job *job = step->job;
-    struct session *session = session_find_open(job->tenant, job->request, &job->result);
+    struct session *session = session_find(job->tenant, job->request, &job->result);
 
     if (!session)
         return;

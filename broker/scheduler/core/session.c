@@ -8,7 +8,7 @@ enum {
     REMEMBERED_ENDINGS = 1024
 };
 
-struct session *session_create(struct tenant *tenant, const struct request *request, const char *profile)
+struct session *session_new(struct tenant *tenant, const struct request *request, const char *profile)
 {
     struct sessions *sessions = &tenant->core->sessions;
     struct session *session = xmalloc(sizeof(*session));
@@ -63,8 +63,8 @@ struct result *session_refuse(const char *id, const char *reason)
     return refusal;
 }
 
-struct session *session_find_open(const struct tenant *tenant, const struct request *request,
-                                  struct result **refusal)
+struct session *session_find(const struct tenant *tenant, const struct request *request,
+                             struct result **refusal)
 {
     struct session *session = table_get(&tenant->core->sessions.by_id, bytes_of(request->session));
     bool is_theirs = session && session->tenant == tenant && strcmp(session->user, request->user) == 0;

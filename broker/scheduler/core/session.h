@@ -56,10 +56,10 @@ struct sessions {
 };
 
 /* For a job with op `open`, which must enter it at once. */
-struct session *session_create(struct tenant *tenant, const struct request *request, const char *profile);
+struct session *session_new(struct tenant *tenant, const struct request *request, const char *profile);
 /* The open session that a request names, if it is that tenant's and user's. Else NULL, and a new refusal. */
-struct session *session_find_open(const struct tenant *tenant, const struct request *request,
-                                  struct result **refusal);
+struct session *session_find(const struct tenant *tenant, const struct request *request,
+                             struct result **refusal);
 /* A new result for a job whose session is not there. `reason` may be NULL. */
 struct result *session_refuse(const char *id, const char *reason);
 void sessions_release(struct sessions *sessions);

@@ -105,7 +105,7 @@ static struct job *receive(struct world *world, const char *members, struct sess
                             .session = session};
 
     if (arrival->request.op == OP_OPEN)
-        plan.session = session_create(world->tenant, &arrival->request, "default");
+        plan.session = session_new(world->tenant, &arrival->request, "default");
     return job_new(message, arrival, &plan, NOW_US);
 }
 
