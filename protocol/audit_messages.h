@@ -59,7 +59,8 @@ struct note_message {
 };
 extern const struct message_type note_message;
 
-/* Parts: the result, then its files. Answered by `finished`, once that is durable. */
+/* Parts: the result, then its files. Answered by `finished`, once that is durable; until then the role
+ * retries. A job that finishes as `unavailable` or `throttled` never ran, so its id is free again. */
 struct finish_message {
     const char *ticket;
     enum status status;

@@ -97,7 +97,8 @@ struct tool_call_message {
 };
 extern const struct message_type tool_call_message;
 
-/* Parts: each stream, then the files. Exactly one for each job, and it frees the slot. */
+/* Parts: each stream, then the files. Exactly one for each job, and it frees the slot. The scheduler fills in
+ * the result's id, output, findings, session and meta. */
 struct result_message {
     int64_t job;
     json_t *result; /* for result_read, so that a malformed one still ends its job */

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "common/json_scan.h"
 #include "common/text.h"
 #include "protocol/token.h"
 
@@ -237,6 +238,8 @@ enum {
     {FIELD(request, name, .absent = LEFT_OUT, __VA_ARGS__), taken_by, needed_by, check, recipients},
 
 const struct request_field request_fields[] = {REQUEST_FIELDS(REQUEST_ROW){.field.name = NULL}};
+
+_Static_assert(COUNT_OF(request_fields) <= JSON_SCAN_MAX_MEMBERS, "the decoder has one bit for each field");
 
 const struct request_field *request_field_find(struct bytes name, enum operation op, struct error *err)
 {

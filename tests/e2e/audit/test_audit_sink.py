@@ -1,4 +1,4 @@
-"""The audit role's side of docs/internals.md, in both databases."""
+"""The audit role's side of protocol/audit_messages.h, in both databases."""
 
 import contextlib
 import json

@@ -1,6 +1,6 @@
 """The runner's side of the channel: takes one request at a time, and answers each with `done`.
 
-docs/internals.md lists the messages.
+docs/internals.md lists the messages, and protocol/runner_messages.h their fields.
 """
 
 from __future__ import annotations
