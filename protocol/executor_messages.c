@@ -16,7 +16,8 @@ MESSAGE_TYPE(slots_message, "slots", FIELD(slots_message, count), FIELD(slots_me
              FIELD(slots_message, name), FIELD(slots_message, leaving), FIELD(slots_message, overdue));
 MESSAGE_TYPE(output_message, "output", FIELD(output_message, job),
              FIELD(output_message, stream, .names = stream_names));
-MESSAGE_TYPE(output_event, "output", FIELD(output_event, id), FIELD(output_event, stream, .names = stream_names), FIELD(output_event, text));
+MESSAGE_TYPE(output_event, "output", FIELD(output_event, id),
+             FIELD(output_event, stream, .names = stream_names), FIELD(output_event, text));
 MESSAGE_TYPE(tool_call_message, "tool_call", FIELD(tool_call_message, job), FIELD(tool_call_message, call),
              FIELD(tool_call_message, name));
 MESSAGE_TYPE(result_message, "result", FIELD(result_message, job), FIELD(result_message, result),
@@ -41,6 +42,11 @@ const struct job_message *job_message_read(struct message *message)
     return job && request_read(message->header, TO_EXECUTOR, &job->request, &message->memory, &err) == 0
                ? job
                : NULL;
+}
+
+int64_t message_job(const struct message *message)
+{
+    return json_get_integer(message->header, "job");
 }
 
 json_t *header_for_worker(json_t *header, int64_t worker)

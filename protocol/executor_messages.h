@@ -101,7 +101,7 @@ extern const struct message_type tool_call_message;
  * the result's id, output, findings, session and meta. */
 struct result_message {
     int64_t job;
-    json_t *result; /* for result_read, so that a malformed one still ends its job */
+    json_t *result; /* for result_read */
     bool session_ended;
 };
 extern const struct message_type result_message;
@@ -112,6 +112,9 @@ struct session_ended_message {
     const char *reason;
 };
 extern const struct message_type session_ended_message;
+
+/* The `job` of any of these, even of a malformed one. */
+int64_t message_job(const struct message *message);
 
 /* On the gateway's link, each header also has the number of its worker; `gone` is a worker's last message. */
 json_t *header_for_worker(json_t *header, int64_t worker);

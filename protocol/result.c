@@ -95,7 +95,7 @@ static const struct field connection_attempt_fields[] = {
 static const struct field session_state_fields[] = {
     FIELD(session_state, id),
     FIELD(session_state, state),
-    FIELD(session_state, idle_timeout, .absent = LEFT_OUT, .always_real = true),
+    FIELD(session_state, idle_timeout, .absent = LEFT_OUT),
     FIELD(session_state, lifetime, .absent = LEFT_OUT),
     {0},
 };
@@ -221,7 +221,8 @@ void result_encode(struct buffer *out, const struct result *result, struct bytes
     buffer_append_string(out, "}");
 }
 
-void result_encode_reply(struct buffer *out, struct result *result, const char *id, bool gate, struct bytes meta)
+void result_encode_reply(struct buffer *out, struct result *result, const char *id, bool gate,
+                         struct bytes meta)
 {
     result->id = id;
     result->sandbox.gate = gate;

@@ -142,7 +142,7 @@ struct connection_attempts LIST_OF(struct connection_attempt);
 struct session_state {
     const char *id; /* NULL outside a session */
     const char *state;
-    double idle_timeout;
+    struct optional_number idle_timeout;
     struct optional_number lifetime;
 };
 
@@ -208,4 +208,5 @@ json_t *result_write(const struct result *result);
 /* Appends the JSON frame. `meta` is the request's own JSON text, or empty. */
 void result_encode(struct buffer *out, const struct result *result, struct bytes meta);
 /* The same, after filling in what only the front of the service knows. `id` may be NULL. */
-void result_encode_reply(struct buffer *out, struct result *result, const char *id, bool gate, struct bytes meta);
+void result_encode_reply(struct buffer *out, struct result *result, const char *id, bool gate,
+                         struct bytes meta);

@@ -7,6 +7,8 @@
 #include "protocol/message.h"
 
 enum {
+    /* A service ignores a key that it does not know, but a new status, limit or kind of denial needs a new
+     * number. */
     WORKER_PROTOCOL = 1
 };
 

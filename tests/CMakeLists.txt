@@ -1,5 +1,5 @@
 # Each test_*.c beneath unit/ and each fuzz_*.c beneath fuzz/ becomes one program. The folders mirror the source:
-# unit/protocol/test_link.c is the program protocol_test_link, linked to lockgate_broker.
+# unit/protocol/test_link.c is the program protocol_test_link, linked to lockgate_protocol.
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 # SOURCE is KIND/FOLDER/.../NAME.c, relative to this folder.

@@ -13,7 +13,8 @@ enum {
 
 static void dismiss_leavers(struct scheduler *scheduler)
 {
-    for (struct worker *worker = TAILQ_FIRST(&scheduler->core.workers), *following; worker; worker = following) {
+    for (struct worker *worker = TAILQ_FIRST(&scheduler->core.workers), *following; worker;
+         worker = following) {
         following = TAILQ_NEXT(worker, next);
         if (worker->leaving && worker->busy == 0 && worker->sessions == 0) {
             scheduler_send_to_worker(scheduler, worker, message_bare_header("dismiss"), NULL, 0);
@@ -40,15 +41,17 @@ void executor_client_advance(struct scheduler *scheduler)
 
 static void lose_job(struct job *job, const char *why)
 {
-    dispatch(job, (struct job_event){EVENT_RESULT, result_failed(STATUS_LOST, 0, "%s", why), .session_ended = true});
+    dispatch(job, (struct job_event){EVENT_RESULT, result_failed(STATUS_LOST, 0, "%s", why),
+                                     .session_ended = true});
 }
 
 static void lose_worker(struct scheduler *scheduler, struct worker *worker)
 {
     dispatch_end_sessions(scheduler, worker, "its executor was lost");
     for (struct job *job; (job = table_any(&worker->jobs));)
-        lose_job(job, "The executor was lost before this job's result came. The job may have run, and will not "
-                      "run again under this id; use a new id to try again.");
+        lose_job(job,
+                 "The executor was lost before this job's result came. The job may have run, and will not "
+                 "run again under this id; use a new id to try again.");
     worker_delete(&scheduler->core.workers, worker);
     scheduler_wake(scheduler);
 }
@@ -74,7 +77,8 @@ static void on_slots(struct scheduler *scheduler, int64_t number, const struct s
             dispatch_cancel(job, "The job was cancelled because its worker is stopping.");
 }
 
-static void on_session_ended(struct scheduler *scheduler, const struct worker *worker, const struct session_ended_message *ended)
+static void on_session_ended(struct scheduler *scheduler, const struct worker *worker,
+                             const struct session_ended_message *ended)
 {
     struct session *session;
 
@@ -102,11 +106,12 @@ static void on_output(struct job *job, enum stream stream, struct bytes chunk)
 }
 
 /* It may come from another host, so its form is checked. Takes over `*report`. */
-static void on_result(struct job *job, const struct result_message *header, struct message **report)
+static void on_result(struct job *job, struct message **report)
 {
+    const struct result_message *header = MESSAGE_AS(*report, result_message);
     size_t part_count = (*report)->part_count;
     struct error ignored;
-    struct result *result = result_read(header->result, &ignored);
+    struct result *result = header ? result_read(header->result, &ignored) : NULL;
 
     if (!result || result->status == STATUS_THROTTLED || !result->sandbox.missing.items ||
         result->files.count != MAX(part_count, STREAM_COUNT) - STREAM_COUNT) {
@@ -122,17 +127,17 @@ static void on_result(struct job *job, const struct result_message *header, stru
 /* A worker can speak only of the jobs and sessions that it was given. */
 static void receive_from(struct scheduler *scheduler, struct worker *worker, struct message **message)
 {
-    const struct result_message *result = MESSAGE_AS(*message, result_message);
     const struct output_message *output = MESSAGE_AS(*message, output_message);
     const struct tool_call_message *call = MESSAGE_AS(*message, tool_call_message);
     const struct session_ended_message *ended = MESSAGE_AS(*message, session_ended_message);
-    struct job *job;
+    int64_t number = message_job(*message);
+    struct job *job = table_get(&worker->jobs, TABLE_KEY(number));
 
-    if (result && (job = table_get(&worker->jobs, TABLE_KEY(result->job))))
-        on_result(job, result, message);
-    else if (output && (job = table_get(&worker->jobs, TABLE_KEY(output->job))))
+    if (job && message_is(*message, "result"))
+        on_result(job, message);
+    else if (job && output)
         on_output(job, output->stream, message_part(*message, 0));
-    else if (call && (job = table_get(&worker->jobs, TABLE_KEY(call->job))))
+    else if (job && call)
         tool_call_start(job, call, message_part(*message, 0));
     else if (ended)
         on_session_ended(scheduler, worker, ended);
@@ -168,7 +173,8 @@ static void on_gateway_message(void *context, struct message *message)
 
 static void lose_workers(struct scheduler *scheduler, bool remote)
 {
-    for (struct worker *worker = TAILQ_FIRST(&scheduler->core.workers), *following; worker; worker = following) {
+    for (struct worker *worker = TAILQ_FIRST(&scheduler->core.workers), *following; worker;
+         worker = following) {
         following = TAILQ_NEXT(worker, next);
         if ((worker->number != 0) == remote)
             lose_worker(scheduler, worker);
@@ -190,7 +196,8 @@ static void on_gateway_close(void *context, const struct error *why)
 void executor_client_attach(struct scheduler *scheduler, int fd)
 {
     on_executor_close(scheduler, NULL);
-    scheduler->executor = link_to_role(scheduler->loop, fd, on_executor_message, on_executor_close, scheduler);
+    scheduler->executor =
+        link_to_role(scheduler->loop, fd, on_executor_message, on_executor_close, scheduler);
 }
 
 void executor_client_attach_gateway(struct scheduler *scheduler, int fd)

@@ -303,7 +303,7 @@ static void describe_session(struct job *job, int64_t now_us)
     if (kept && (op == OP_OPEN || op == OP_EXTEND)) {
         int64_t left_ms = MAX((session->expires_us - now_us) / US_PER_MS, 0);
 
-        state->idle_timeout = (double)session->idle_us / US_PER_SECOND;
+        state->idle_timeout = (struct optional_number){true, (double)session->idle_us / US_PER_SECOND};
         state->lifetime = (struct optional_number){true, (double)left_ms / MS_PER_SECOND};
     }
 }

@@ -186,3 +186,29 @@ def test_a_worker_cannot_answer_for_another_and_junk_costs_it_its_place(workers)
     assert "dismiss" in (receive(liar)["type"] for _ in range(20))
     reply = dealer.release("a")
     assert (reply["status"], reply["text"]) == ("ok", None)
+
+
+@pytest.mark.parametrize(
+    ("header", "fields", "status"),
+    [
+        ({}, {"of_a_later_release": 1}, "ok"),
+        ({"session_ended": 0}, {}, "lost"),
+        ({"result": None}, {}, "lost"),
+        ({}, {"status": "throttled"}, "lost"),
+        ({}, {"usage": {"cpu_ms": "1"}}, "lost"),
+        ({}, {"files": [{"name": "unsent", "size": 1}]}, "lost"),
+    ],
+)
+def test_a_malformed_result_ends_its_job_and_frees_the_slot(workers, header, fields, status):
+    broker = workers.broker()
+    worker = workers.stand_in(broker)
+    worker.send_json({"type": "hello", "protocol": 1, "name": "faulty"})
+    worker.send_json({"type": "slots", "count": 1, "profiles": broker.status()["service"]["profiles"]})
+    dealer = Dealer(broker)
+    for name in "ab":
+        dealer.send(id=name, code="1")
+        messages = (json.loads(worker.recv_multipart()[0]) for _ in range(20))
+        job = next(message["job"] for message in messages if message["type"] == "job")
+        result = {"status": "ok", "sandbox": {"missing": []}, **fields}
+        worker.send_json({"type": "result", "job": job, "result": result, **header})
+        assert dealer.receive(id=name)["status"] == status
