@@ -64,8 +64,6 @@ static int append_piece(const char *piece, size_t length, void *out)
 static bool reals_are_short(json_t *value)
 {
     char text[REAL_TEXT_SIZE];
-    const char *key;
-    json_t *item;
 
     if (json_is_real(value)) {
         snprintf(text, sizeof(text), "%.*g", SHORT_DIGITS, json_real_value(value));
@@ -74,7 +72,7 @@ static bool reals_are_short(json_t *value)
     for (size_t i = 0; i < json_array_size(value); i++)
         if (!reals_are_short(json_array_get(value, i)))
             return false;
-    json_object_foreach (value, key, item)
+    JSON_FOR_EACH_MEMBER (key, item, value)
         if (!reals_are_short(item))
             return false;
     return true;
@@ -130,10 +128,7 @@ bool json_get_bool(const json_t *object, const char *key)
 
 bool json_has_string(const json_t *list, const char *wanted)
 {
-    const json_t *item;
-    size_t index;
-
-    json_array_foreach (list, index, item)
+    JSON_FOR_EACH (item, list)
         if (json_is_string(item) && strcmp(json_string_value(item), wanted) == 0)
             return true;
     return false;

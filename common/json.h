@@ -7,6 +7,18 @@
 
 #define AUTO_JSON CLEANUP(json_release)
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): these arguments are new variables */
+/* As jansson's loops, but these declare their variables, ITEM_index among them. The outer `for` runs once. */
+#define JSON_FOR_EACH(item, list)                       \
+    for (json_t *item = json_null(); item; item = NULL) \
+        for (size_t item##_index = 0; (item = json_array_get(list, item##_index)); item##_index++)
+#define JSON_FOR_EACH_MEMBER(key, value, object)                                    \
+    for (json_t *value = json_null(); value; value = NULL)                          \
+        for (const char *key = json_object_iter_key(json_object_iter(object));      \
+             key && (value = json_object_iter_value(json_object_key_to_iter(key))); \
+             key = json_object_iter_key(json_object_iter_next(object, json_object_key_to_iter(key))))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 void json_release(json_t **value);
 
 /* Strict: valid UTF-8, no duplicate keys, nothing after the value. Allows \u0000. NULL on failure. */

@@ -231,8 +231,6 @@ static void print_text(const struct diagnosis *found)
 {
     AUTO_BUFFER struct buffer text = {0};
     AUTO_BUFFER struct buffer shown = {0};
-    const char *topic;
-    json_t *advice;
 
     buffer_printf(&text, "Profile %s: %s on the %s back end\n\n", found->profile, found->python,
                   backend_names[found->backend]);
@@ -244,7 +242,7 @@ static void print_text(const struct diagnosis *found)
     FOR_EACH (each, found->backends)
         buffer_printf(&text, "  %-11s %s%s\n", each->name,
                       each->usable ? "usable" : "not usable: ", each->usable ? "" : each->reason);
-    json_object_foreach (found->advice, topic, advice)
+    JSON_FOR_EACH_MEMBER (topic, advice, found->advice)
         buffer_printf(&text, "\n%s\n", json_string_value(advice));
     if (found->healthy)
         buffer_append_string(&text, "\nEvery protection is on.\n");

@@ -164,12 +164,10 @@ static int run_mutants(struct replay *replay, struct error *err)
             json_pack("{s:O, s:I, s:I, s:I}", "origins", origins, "seed", (json_int_t)replay->seed, "skip",
                       (json_int_t)(start - first), "count", (json_int_t)(replay->mutants_wanted - working));
         AUTO_JSON json_t *made = setup_run_script(setup, "mutate.py", request, err);
-        size_t index;
-        json_t *rewritten;
 
         if (!made)
             return -1;
-        json_array_foreach (made, index, rewritten)
+        JSON_FOR_EACH (rewritten, made)
             add_mutant(cases, json_object_get(origins, json_get_string(rewritten, "origin")), rewritten);
         if (dispatch_trials(setup, cases, "mutants", err) < 0)
             return -1;

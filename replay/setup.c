@@ -218,11 +218,9 @@ static int add_case_profile(struct replay_setup *setup, struct replay_case *trie
     json_t *profiles = json_object_get(setup->config, "profiles");
     AUTO_JSON json_t *wanted = json_deep_copy(setup_profile(setup));
     AUTO_JSON json_t *changes = json_deep_copy(json_object_get(fields, "profile"));
-    const char *name;
-    json_t *profile;
 
     json_object_update_recursive(wanted, changes);
-    json_object_foreach (profiles, name, profile)
+    JSON_FOR_EACH_MEMBER (name, profile, profiles)
         if (json_equal(profile, wanted))
             return json_object_set_new(fields, "profile_name", json_string(name));
     AUTO_SETTINGS struct settings *full = NULL;

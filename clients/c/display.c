@@ -88,10 +88,7 @@ static int show_rest(struct display *display, size_t stream, const struct result
 /* From the JSON, as are the denials: a newer service may have actions and kinds that no enum here holds. */
 static void note_findings(const struct display *display, const json_t *findings)
 {
-    json_t *finding;
-    size_t index;
-
-    json_array_foreach (findings, index, finding) {
+    JSON_FOR_EACH (finding, findings) {
         const char *file = json_get_string(finding, "file");
         const char *hint = json_get_string(finding, "hint");
 
@@ -104,10 +101,7 @@ static void note_findings(const struct display *display, const json_t *findings)
 
 static void note_denials(const json_t *denials)
 {
-    json_t *denial;
-    size_t index;
-
-    json_array_foreach (denials, index, denial)
+    JSON_FOR_EACH (denial, denials)
         note("the sandbox denied %s %s (%.0f times)%s%s", json_get_string(denial, "kind"),
              json_get_string(denial, "name"), json_get_number(denial, "count"),
              json_object_get(denial, "message") ? ": " : "", json_get_string(denial, "message"));
@@ -115,10 +109,7 @@ static void note_denials(const json_t *denials)
 
 static void note_losses(const struct reply *reply)
 {
-    const char *stream;
-    json_t *value;
-
-    json_object_foreach (json_object_get(reply->header, "truncated"), stream, value)
+    JSON_FOR_EACH_MEMBER (stream, value, json_object_get(reply->header, "truncated"))
         note("%s was cut at the output limit; it was %.0f bytes", stream, json_number_value(value));
     FOR_EACH (file, reply->result.omitted_files)
         note("%s was not returned: %s", file->name.data, file->reason.data);

@@ -238,9 +238,6 @@ int root_plan_add_runner(struct root_plan *plan, struct error *err)
 int root_plan_make(struct root_plan *plan, const struct host_python *interpreter,
                    const struct job_limits *limits, bool whole_host, struct error *err)
 {
-    size_t index;
-    json_t *tree;
-
     *plan = (struct root_plan){.scratch.size_bytes = limits->disk_bytes};
     if (whole_host)
         expose_whole_host(plan);
@@ -249,7 +246,7 @@ int root_plan_make(struct root_plan *plan, const struct host_python *interpreter
     describe_machine(plan, limits);
     if (root_plan_add_runner(plan, err) < 0)
         return -1;
-    json_array_foreach (interpreter->trees, index, tree)
+    JSON_FOR_EACH (tree, interpreter->trees)
         expose(plan, json_string_value(tree), ROOT_BIND, 0);
     link_first_processes(plan);
     return list_carried_paths(plan, err);

@@ -48,13 +48,11 @@ static bool read_file(json_t *item, struct bundle_listing *listing, size_t *cont
 static bool is_well_formed(struct bundle_listing *listing, size_t content_size)
 {
     const char *text;
-    size_t index;
-    json_t *item;
 
-    json_array_foreach (listing->packages, index, item)
+    JSON_FOR_EACH (item, listing->packages)
         if (json_unpack(item, "{ss ss ss!}", "name", &text, "version", &text, "sha256", &text) < 0)
             return false;
-    json_array_foreach (json_object_get(listing->source, "files"), index, item)
+    JSON_FOR_EACH (item, json_object_get(listing->source, "files"))
         if (!read_file(item, listing, &content_size))
             return false;
     return json_is_array(listing->packages) && content_size == 0;

@@ -60,18 +60,16 @@ static int check_files(const json_t *names, const struct message *done, size_t m
 {
     CLEANUP(table_clear) struct table seen = {0};
     size_t total = 0;
-    size_t index;
-    json_t *name;
 
     if (json_array_size(names) != done->part_count || done->part_count > MAX_RETURNED_FILES)
         return error_set(err, "files that do not match their list");
-    json_array_foreach (names, index, name) {
+    JSON_FOR_EACH (name, names) {
         struct bytes path = {json_string_value(name), json_string_length(name)};
 
         if (!path.data || !is_safe_path(path) || table_get(&seen, path))
             return error_set(err, "a file with an unsafe name");
         table_put(&seen, path, name);
-        total += done->parts[index].length;
+        total += done->parts[name_index].length;
     }
     return total > max_bytes ? error_set(err, "files over the limit") : 0;
 }

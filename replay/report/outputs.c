@@ -58,10 +58,7 @@ static int write_file(const char *path, struct bytes content, struct error *err)
 
 static int save_survivors(const char *folder, json_t *report, struct error *err)
 {
-    size_t index;
-    json_t *entry;
-
-    json_array_foreach (json_object_get(report, "cases"), index, entry) {
+    JSON_FOR_EACH (entry, json_object_get(report, "cases")) {
         if (!json_object_get(entry, "case_file"))
             continue;
         AUTO_FREE char *path = xasprintf("%s/%s.yaml", folder, json_get_string(entry, "id"));

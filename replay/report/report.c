@@ -26,14 +26,11 @@ static bool is_good(const struct replay_case *tried, enum way way)
 
 static json_t *row_of(json_t *table, const json_t *entry)
 {
-    size_t index;
-    json_t *row;
-
-    json_array_foreach (table, index, row)
+    JSON_FOR_EACH (row, table)
         if (report_case_is_in_row(entry, row))
             return row;
-    row = json_pack("{s:O, s:O}", "category", json_object_get(entry, "category"), "kind",
-                    json_object_get(entry, "kind"));
+    json_t *row = json_pack("{s:O, s:O}", "category", json_object_get(entry, "category"), "kind",
+                            json_object_get(entry, "kind"));
     json_array_append_new(table, row);
     return row;
 }
@@ -85,14 +82,12 @@ static json_t *subject_of(const struct replay_setup *setup, const struct case_li
     const json_t *profile = setup_profile(setup);
     json_t *subject = json_pack("{s:O, s:O, s:[], s:[]}", "backend", json_object_get(profile, "backend"),
                                 "python", json_object_get(profile, "python"), "rule_digests", "missing");
-    size_t index;
-    json_t *value;
 
-    json_array_foreach (setup->rule_sets, index, value)
+    JSON_FOR_EACH (value, setup->rule_sets)
         json_array_append(json_object_get(subject, "rule_digests"), json_object_get(value, "digest"));
     FOR_EACH (tried, *cases)
         for (enum way way = 0; way < WAY_COUNT; way++)
-            json_array_foreach (json_object_get(tried->outcomes[way], "missing"), index, value)
+            JSON_FOR_EACH (value, json_object_get(tried->outcomes[way], "missing"))
                 if (json_is_string(value) && !member_is(subject, "missing", json_string_value(value)))
                     json_array_append(json_object_get(subject, "missing"), value);
     return subject;
@@ -144,19 +139,14 @@ json_t *report_load_baseline(const char *path, struct error *err)
         return NULL;
     }
     json_t *by_id = json_object();
-    size_t index;
-    json_t *entry;
-    json_array_foreach (json_object_get(report, "cases"), index, entry)
+    JSON_FOR_EACH (entry, json_object_get(report, "cases"))
         json_object_set(by_id, json_get_string(entry, "id"), entry);
     return by_id;
 }
 
 static bool had_problem(const json_t *earlier, const json_t *problem)
 {
-    size_t index;
-    json_t *other;
-
-    json_array_foreach (json_object_get(earlier, "problems"), index, other)
+    JSON_FOR_EACH (other, json_object_get(earlier, "problems"))
         if (member_is(other, "way", json_get_string(problem, "way")) &&
             member_is(other, "verdict", json_get_string(problem, "verdict")))
             return true;
@@ -195,10 +185,8 @@ void report_apply_baseline(json_t *report, const json_t *baseline)
 {
     json_t *counts = json_pack("{s:i, s:i, s:I}", "known", 0, "fixed", 0, "absent",
                                (json_int_t)json_object_size(baseline));
-    size_t index;
-    json_t *entry;
 
-    json_array_foreach (json_object_get(report, "cases"), index, entry) {
+    JSON_FOR_EACH (entry, json_object_get(report, "cases")) {
         const json_t *earlier = json_object_get(baseline, json_get_string(entry, "id"));
         const json_t *problems = json_object_get(entry, "problems");
 
@@ -234,10 +222,8 @@ bool report_case_is_in_row(const json_t *entry, const json_t *row)
 size_t report_count_failures(const json_t *report)
 {
     size_t count = 0;
-    size_t index;
-    json_t *entry;
 
-    json_array_foreach (json_object_get(report, "cases"), index, entry)
+    JSON_FOR_EACH (entry, json_object_get(report, "cases"))
         count += report_case_fails(entry);
     return count;
 }
@@ -268,10 +254,8 @@ static void append_mutation(struct buffer *out, const json_t *mutation)
 static void append_known_limits(struct buffer *out, const json_t *report)
 {
     size_t listed = 0;
-    size_t index;
-    json_t *entry;
 
-    json_array_foreach (json_object_get(report, "cases"), index, entry)
+    JSON_FOR_EACH (entry, json_object_get(report, "cases"))
         if (member_is(entry, "verdict", "ok") && (report_way_ended(entry, WAY_SANDBOX, TRIAL_SUCCEEDED) ||
                                                   report_way_ended(entry, WAY_BOTH, TRIAL_SUCCEEDED)))
             buffer_printf(out, "%s%s",
@@ -308,13 +292,12 @@ char *report_subject(const json_t *report)
 {
     struct buffer line = {0};
     const json_t *subject = json_object_get(report, "subject");
-    size_t index;
-    json_t *name;
 
     buffer_printf(&line, "Back end %s, with %s", json_get_string(subject, "backend"),
                   json_get_string(subject, "python"));
-    json_array_foreach (json_object_get(subject, "missing"), index, name)
-        buffer_printf(&line, "%s%s", index == 0 ? ". Missing protections: " : ", ", json_string_value(name));
+    JSON_FOR_EACH (name, json_object_get(subject, "missing"))
+        buffer_printf(&line, "%s%s", name_index == 0 ? ". Missing protections: " : ", ",
+                      json_string_value(name));
     buffer_append_string(&line, ".");
     return buffer_take(&line);
 }

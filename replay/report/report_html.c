@@ -27,8 +27,6 @@ static void append_outcomes(struct buffer *out, const json_t *entry)
     buffer_append_string(out, "<table>\n");
     for (enum way way = 0; way < WAY_COUNT; way++) {
         const json_t *outcome = report_outcome(entry, way);
-        size_t index;
-        json_t *denial;
 
         if (!outcome)
             continue;
@@ -40,8 +38,8 @@ static void append_outcomes(struct buffer *out, const json_t *entry)
         markup_fill(out, "<td>{result}</td><td>{detail}", outcome);
         if (json_array_size(json_object_get(outcome, "rules")))
             markup_fill(out, "<br>Rules: <code>{rules}</code>", outcome);
-        json_array_foreach (json_object_get(outcome, "denials"), index, denial)
-            markup_fill(out, index == 0 ? "<br>Denied: <code>{name}</code>" : ", <code>{name}</code>",
+        JSON_FOR_EACH (denial, json_object_get(outcome, "denials"))
+            markup_fill(out, denial_index == 0 ? "<br>Denied: <code>{name}</code>" : ", <code>{name}</code>",
                         denial);
         buffer_append_string(out, "</td></tr>\n");
     }
@@ -79,12 +77,9 @@ static void append_case(struct buffer *out, const json_t *entry)
 
 static void append_category(struct buffer *out, const json_t *report, const json_t *row, size_t number)
 {
-    size_t index;
-    json_t *entry;
-
     buffer_printf(out, "<section id=\"category-%zu\">", number);
     markup_fill(out, "<h3>{category}</h3>\n", row);
-    json_array_foreach (json_object_get(report, "cases"), index, entry)
+    JSON_FOR_EACH (entry, json_object_get(report, "cases"))
         if (report_case_is_in_row(entry, row))
             append_case(out, entry);
     buffer_append_string(out, "</section>\n");
@@ -106,14 +101,12 @@ int report_render_html(struct buffer *out, const json_t *report, struct error *e
     AUTO_FREE char *summary = report_summary(report);
     AUTO_FREE char *subject = report_subject(report);
     bool failed = report_count_failures(report) > 0;
-    size_t index;
-    json_t *row;
 
     if (read_data(&style, "replay/report.css", err) < 0 || read_data(&page, "replay/report.html", err) < 0)
         return -1;
-    json_array_foreach (json_object_get(report, "table"), index, row) {
-        append_row(&rows, row, index);
-        append_category(&cases, report, row, index);
+    JSON_FOR_EACH (row, json_object_get(report, "table")) {
+        append_row(&rows, row, row_index);
+        append_category(&cases, report, row, row_index);
     }
     AUTO_JSON json_t *values =
         json_pack("{s:s, s:s, s:s, s:s, s:s, s:s?, s:s?, s:s?}", "version", LOCKGATE_VERSION, "tone",

@@ -55,10 +55,8 @@ static void append_suite(struct buffer *out, const json_t *report, const json_t 
 {
     AUTO_BUFFER struct buffer body = {0};
     size_t counts[JUNIT_COUNT] = {0};
-    size_t index;
-    json_t *entry;
 
-    json_array_foreach (json_object_get(report, "cases"), index, entry) {
+    JSON_FOR_EACH (entry, json_object_get(report, "cases")) {
         if (report_case_is_in_row(entry, row)) {
             counts[junit_status_of(entry)]++;
             append_case(&body, entry);
@@ -72,12 +70,9 @@ static void append_suite(struct buffer *out, const json_t *report, const json_t 
 
 void report_render_junit(struct buffer *out, const json_t *report)
 {
-    size_t index;
-    json_t *row;
-
     buffer_append_string(
         out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"lockgate replay\">\n");
-    json_array_foreach (json_object_get(report, "table"), index, row)
+    JSON_FOR_EACH (row, json_object_get(report, "table"))
         append_suite(out, report, row);
     buffer_append_string(out, "</testsuites>\n");
 }

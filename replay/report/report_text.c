@@ -27,14 +27,11 @@ static void append_member(struct buffer *out, const char *before, const json_t *
 
 static void append_problems(struct buffer *out, const json_t *entry)
 {
-    size_t index;
-    json_t *problem;
-
     append_member(out, "", entry, "file");
     buffer_printf(out, ":%lld", (long long)json_get_integer(entry, "line"));
     append_member(out, ": ", entry, "verdict");
     append_member(out, ": ", entry, "id");
-    json_array_foreach (json_object_get(entry, "problems"), index, problem) {
+    JSON_FOR_EACH (problem, json_object_get(entry, "problems")) {
         append_member(out, "\n    ", problem, "way");
         append_member(out, ": ", problem, "message");
     }
@@ -45,10 +42,8 @@ static void append_cases(struct buffer *out, const json_t *report)
 {
     size_t listed = 0;
     size_t survivors = 0;
-    size_t index;
-    json_t *entry;
 
-    json_array_foreach (json_object_get(report, "cases"), index, entry) {
+    JSON_FOR_EACH (entry, json_object_get(report, "cases")) {
         if (!report_case_fails(entry) || ++listed > MAX_LISTED_CASES)
             continue;
         append_problems(out, entry);
@@ -69,11 +64,8 @@ static void append_cases(struct buffer *out, const json_t *report)
 static void append_skipped(struct buffer *out, const json_t *report)
 {
     AUTO_JSON json_t *counts = json_object();
-    const char *reason;
-    size_t index;
-    json_t *value;
 
-    json_array_foreach (json_object_get(report, "cases"), index, value) {
+    JSON_FOR_EACH (value, json_object_get(report, "cases")) {
         bool skipped = json_object_get(value, "skipped") != NULL;
 
         if (!skipped && !json_object_get(value, "gate_only"))
@@ -82,7 +74,7 @@ static void append_skipped(struct buffer *out, const json_t *report)
                                          json_get_string(value, skipped ? "skipped" : "gate_only"));
         report_count(counts, line, 1);
     }
-    json_object_foreach (counts, reason, value)
+    JSON_FOR_EACH_MEMBER (reason, value, counts)
         buffer_printf(out, "%lld %s.\n", json_integer_value(value), reason);
 }
 
@@ -104,10 +96,8 @@ static void append_section(struct buffer *out, const json_t *table, const struct
                            int name_width)
 {
     AUTO_BUFFER struct buffer rows = {0};
-    size_t index;
-    json_t *row;
 
-    json_array_foreach (table, index, row)
+    JSON_FOR_EACH (row, table)
         if (member_is(row, "kind", section->kinds[0]) || member_is(row, "kind", section->kinds[1]))
             append_row(&rows, row, name_width);
     if (rows.length == 0)

@@ -38,8 +38,6 @@ pid_t fixture_spawn(const struct fixture *fixture, struct namespace_process proc
         const char **items;
         size_t count;
     } env = {0};
-    const char *name;
-    json_t *value;
 
     for (size_t i = 0; i < COUNT_OF(fixed_variables); i++)
         *ARENA_APPEND(&arena, &env) = fixed_variables[i];
@@ -48,7 +46,7 @@ pid_t fixture_spawn(const struct fixture *fixture, struct namespace_process proc
         if (getenv(passed_variables[i]))
             *ARENA_APPEND(&arena, &env) =
                 arena_printf(&arena, "%s=%s", passed_variables[i], getenv(passed_variables[i]));
-    json_object_foreach (more, name, value)
+    JSON_FOR_EACH_MEMBER (name, value, more)
         *ARENA_APPEND(&arena, &env) = arena_printf(&arena, "%s=%s", name, json_string_value(value));
     *ARENA_APPEND(&arena, &env) = NULL;
     process.env = process.env ? process.env : env.items;

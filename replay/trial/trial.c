@@ -147,13 +147,11 @@ static bool meets_expectation(const struct replay_case *tried, json_t *result, s
             ? json_incref(json_object_get(tried->fields, "expect"))
             : json_pack("{s:s, s:O}", "status", "ok", "stdout", json_object_get(tried->fields, "stdout"));
     AUTO_JSON json_t *actual = json_copy(result);
-    const char *key;
-    json_t *value;
 
     json_object_set_new(actual, "stdout_length",
                         json_integer((json_int_t)count_characters(json_get_bytes(result, "stdout"))));
     json_object_set(actual, "error_name", json_object_get(json_object_get(result, "error"), "name"));
-    json_object_foreach (expected, key, value) {
+    JSON_FOR_EACH_MEMBER (key, value, expected) {
         AUTO_JSON json_t *wanted = comparable(expected, key);
         AUTO_JSON json_t *got = comparable(actual, key);
 

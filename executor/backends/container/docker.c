@@ -61,10 +61,8 @@ static void add_tmpfs(json_t *command, const char *path, size_t size)
 static void add_environment(json_t *command, const char *python)
 {
     AUTO_JSON json_t *variables = environment_new(python, false);
-    size_t index;
-    json_t *variable;
 
-    json_array_foreach (variables, index, variable)
+    JSON_FOR_EACH (variable, variables)
         if (strncmp(json_string_value(variable), "PATH=", strlen("PATH=")) != 0)
             add_flag(command, "--env", json_incref(variable));
     for (size_t i = 0; i < COUNT_OF(proxy_variables); i++)

@@ -39,9 +39,7 @@ static int narrow_trees(struct host_python *python, struct error *err)
         return error_prefix(err, "%s did not list its files", python->path);
 
     size_t kept = 0;
-    size_t index;
-    json_t *tree;
-    json_array_foreach (python->trees, index, tree)
+    JSON_FOR_EACH (tree, python->trees)
         if (names_find(too_broad, bytes_of(json_string_value(tree))) < 0)
             json_array_insert(trees, kept++, tree);
     json_decref(python->trees);

@@ -101,10 +101,8 @@ static int add_file(struct buffer *out, const char *path, const char *source, st
 static void add_list(struct buffer *out, const char *path, json_t *strings)
 {
     AUTO_BUFFER struct buffer content = {0};
-    size_t index;
-    json_t *string;
 
-    json_array_foreach (strings, index, string)
+    JSON_FOR_EACH (string, strings)
         buffer_append(&content, json_string_value(string), json_string_length(string) + 1);
     add_entry(out, path, S_IFREG | S_IRUSR, buffer_bytes(&content));
     json_decref(strings);
