@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
 

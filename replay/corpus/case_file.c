@@ -19,8 +19,6 @@ enum shape {
     SHAPE_EFFECT
 };
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 /* In the order in which they are written. */
 static const struct case_key {
     const char *name;

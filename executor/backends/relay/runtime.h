@@ -13,8 +13,6 @@
 #include "executor/launcher/environment.h"
 #include "executor/launcher/subprocess.h"
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 /* Who keeps a job within its memory and processes, and so who can measure it. */
 enum enforcer {
     ENFORCER_HOST,     /* lockgate's cgroup, in which the job's processes are the host's own */

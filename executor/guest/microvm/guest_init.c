@@ -136,9 +136,8 @@ static int mount_root(struct guest *guest, struct error *err)
     if (mount("proc", ROOT "/proc", "proc", INERT, NULL) < 0 ||
         mount("runner", ROOT SANDBOX_RUNNER_DIR, "tmpfs", INERT, runner_options) < 0)
         return error_system(err, "mount /proc and " SANDBOX_RUNNER_DIR);
-    for (const char *const *device =
-             (const char *const[]){"/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", NULL};
-         *device; device++) {
+    for (const char *const *device = WORDS("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"); *device;
+         device++) {
         AUTO_FREE char *target = xasprintf(ROOT "%s", *device);
 
         if (mount(*device, target, NULL, MS_BIND, NULL) < 0)
@@ -174,8 +173,7 @@ static int enter_root(struct guest *guest, struct error *err)
         return error_system(err, "name the machine");
     if (scratch_mount(&scratch, SANDBOX_UID, err) < 0)
         return -1;
-    for (const char *const *folder =
-             (const char *const[]){SANDBOX_WORKSPACE_DIR, "/tmp", "/dev/shm", SANDBOX_HOME_DIR, NULL};
+    for (const char *const *folder = WORDS(SANDBOX_WORKSPACE_DIR, "/tmp", "/dev/shm", SANDBOX_HOME_DIR);
          *folder; folder++)
         if (chown(*folder, SANDBOX_UID, SANDBOX_UID) < 0)
             return error_system(err, "hand over %s", *folder);
