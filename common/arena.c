@@ -1,7 +1,5 @@
 #include "common/arena.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -49,23 +47,11 @@ struct bytes arena_copy(struct arena *arena, struct bytes text)
     return (struct bytes){copy, text.length};
 }
 
-const char *arena_take(struct arena *arena, char *string)
+char *arena_take(struct arena *arena, char *string)
 {
     AUTO_FREE char *taken = string;
 
-    return taken ? arena_copy(arena, bytes_of(taken)).data : NULL;
-}
-
-char *arena_printf(struct arena *arena, const char *format, ...)
-{
-    va_list arguments;
-    char *text;
-
-    va_start(arguments, format);
-    if (vasprintf(&text, format, arguments) < 0)
-        abort(); /* out of memory, as in xmalloc */
-    va_end(arguments);
-    return (char *)arena_take(arena, text);
+    return taken ? (char *)arena_copy(arena, bytes_of(taken)).data : NULL;
 }
 
 /* An array's room is the next power of two, so it need not be stored. */

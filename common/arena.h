@@ -18,10 +18,9 @@ struct arena {
 __attribute__((returns_nonnull)) void *arena_allocate(struct arena *arena, size_t size);
 /* A copy with a NUL after it. */
 struct bytes arena_copy(struct arena *arena, struct bytes text);
-__attribute__((returns_nonnull)) char *arena_printf(struct arena *arena, const char *format, ...)
-    PRINTF_LIKE(2);
 /* Moves a string from malloc into the arena. Accepts NULL. */
-const char *arena_take(struct arena *arena, char *string);
+char *arena_take(struct arena *arena, char *string);
+#define arena_printf(arena, ...) arena_take(arena, xasprintf(__VA_ARGS__))
 void arena_release(struct arena *arena);
 
 /* Adds an item to a {items, count} list that is empty or came from arena_grow, and gives its address. */

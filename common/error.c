@@ -5,14 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-static void append_cause(struct error *err, const char *cause)
-{
-    size_t used = strlen(err->message);
-
-    if (snprintf(err->message + used, sizeof(err->message) - used, ": %s", cause) < 0)
-        err->message[used] = '\0';
-}
-
 void error_format(struct error *err, int number, const char *format, ...)
 {
     va_list arguments;
@@ -23,15 +15,9 @@ void error_format(struct error *err, int number, const char *format, ...)
     va_end(arguments);
 }
 
-void error_format_system(struct error *err, const char *format, ...)
+void error_from_errno(struct error *err)
 {
-    va_list arguments;
-
-    err->number = errno;
-    va_start(arguments, format);
-    vsnprintf(err->message, sizeof(err->message), format, arguments);
-    va_end(arguments);
-    append_cause(err, strerror(err->number));
+    error_format(err, errno, "%s", strerror(errno));
 }
 
 void error_format_prefix(struct error *err, const char *format, ...)
@@ -42,5 +28,7 @@ void error_format_prefix(struct error *err, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(err->message, sizeof(err->message), format, arguments);
     va_end(arguments);
-    append_cause(err, cause.message);
+    size_t used = strlen(err->message);
+    if (snprintf(err->message + used, sizeof(err->message) - used, ": %s", cause.message) < 0)
+        err->message[used] = '\0';
 }

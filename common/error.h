@@ -13,8 +13,9 @@ struct error {
 };
 
 void error_format(struct error *err, int number, const char *format, ...) PRINTF_LIKE(3);
-void error_format_system(struct error *err, const char *format, ...) PRINTF_LIKE(2);
+void error_from_errno(struct error *err);
 void error_format_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2);
+#define error_format_system(err, ...) (error_from_errno(err), error_format_prefix(err, __VA_ARGS__))
 
 static inline int error_result(void)
 {
