@@ -92,6 +92,13 @@ int buffer_read_file(struct buffer *buffer, int dir_fd, const char *path, struct
     return 0;
 }
 
+char *buffer_try_file(struct buffer *buffer, int dir_fd, const char *path)
+{
+    struct error ignored;
+
+    return buffer_read_file(buffer, dir_fd, path, &ignored) == 0 ? buffer->data : NULL;
+}
+
 struct bytes buffer_bytes(const struct buffer *buffer)
 {
     return (struct bytes){buffer->data ? buffer->data : "", buffer->length};

@@ -22,6 +22,8 @@ bool buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2
 /* Appends until end of file. Fails with err->number EFBIG at the cap. */
 int buffer_read_fd(struct buffer *buffer, int fd, struct error *err);
 int buffer_read_file(struct buffer *buffer, int dir_fd, const char *path, struct error *err);
+/* For a file that may well be missing. Returns the buffer's data; NULL if that is empty or reading failed. */
+char *buffer_try_file(struct buffer *buffer, int dir_fd, const char *path);
 
 /* The content, never NULL and followed by a NUL. Valid until the buffer changes. */
 struct bytes buffer_bytes(const struct buffer *buffer);

@@ -68,12 +68,10 @@ static const struct {
 static bool fits(int root_fd, const char *sign, const char *reads)
 {
     AUTO_BUFFER struct buffer content = {.cap = KIB};
-    struct error ignored;
 
     if (!reads)
         return faccessat(root_fd, sign, F_OK, 0) == 0;
-    return buffer_read_file(&content, root_fd, sign, &ignored) == 0 &&
-           bytes_equal(buffer_bytes(&content), bytes_of(reads));
+    return buffer_try_file(&content, root_fd, sign) && bytes_equal(buffer_bytes(&content), bytes_of(reads));
 }
 
 const char *advice_find(const char *topic, int root_fd)

@@ -55,11 +55,9 @@ static bool list_has(const char *list, const char *word)
 static char *find_membership(const char *name)
 {
     AUTO_BUFFER struct buffer text = {0};
-    struct error ignored;
+    char *rest = buffer_try_file(&text, AT_FDCWD, "/proc/self/cgroup");
 
-    if (buffer_read_file(&text, AT_FDCWD, "/proc/self/cgroup", &ignored) < 0)
-        return NULL;
-    for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
+    for (char *line; (line = strsep(&rest, "\n"));) {
         strsep(&line, ":");
         const char *list = strsep(&line, ":");
 
@@ -94,14 +92,13 @@ bool cgroup_place_find(enum cgroup_controller controller, struct cgroup_place *p
     const char *name = controllers[controller].v1_name;
     AUTO_FREE char *member = find_membership(name);
     AUTO_BUFFER struct buffer mounts = {0};
-    struct error ignored;
 
     place->unified = !member;
     if (place->unified) {
         name = NULL;
         member = find_membership(NULL);
     }
-    if (!member || buffer_read_file(&mounts, AT_FDCWD, "/proc/self/mountinfo", &ignored) < 0)
+    if (!member || !buffer_try_file(&mounts, AT_FDCWD, "/proc/self/mountinfo"))
         return false;
     char *last = strrchr(member, '/');
     if (place->unified && last && strcmp(last + 1, CGROUP_SERVICE_LEAF) == 0)

@@ -134,11 +134,8 @@ static void add_base_of_environment(json_t *trees, const char *program)
     AUTO_FREE char *path = xasprintf("%s/pyvenv.cfg", dirname(dirname(copy)));
     AUTO_BUFFER struct buffer text = {.cap = 64 * KIB};
     static const char key[] = "home = /";
-    struct error ignored;
 
-    if (buffer_read_file(&text, AT_FDCWD, path, &ignored) < 0)
-        return;
-    for (char *rest = text.data, *line; (line = strsep(&rest, "\r\n"));) {
+    for (char *rest = buffer_try_file(&text, AT_FDCWD, path), *line; (line = strsep(&rest, "\r\n"));) {
         if (strncmp(line, key, strlen(key)) == 0) {
             AUTO_FREE char *base = xasprintf("/%s/python3", line + strlen(key));
 

@@ -26,11 +26,8 @@ enum {
 static bool map_has_spare_range(const char *path)
 {
     AUTO_BUFFER struct buffer map = {0};
-    struct error ignored;
 
-    if (buffer_read_file(&map, AT_FDCWD, path, &ignored) < 0)
-        return false;
-    for (char *rest = map.data, *line; (line = strsep(&rest, "\n"));) {
+    for (char *rest = buffer_try_file(&map, AT_FDCWD, path), *line; (line = strsep(&rest, "\n"));) {
         unsigned long long first = strtoull(line, &line, DECIMAL);
 
         strtoull(line, &line, DECIMAL);

@@ -115,9 +115,8 @@ static bool reads_as(const struct cgroup_hierarchy *hierarchy, const char *file,
 {
     AUTO_FREE char *expected = xasprintf("%lld\n", (long long)value);
     AUTO_BUFFER struct buffer text = {0};
-    struct error ignored;
 
-    return buffer_read_file(&text, hierarchy->fd, file, &ignored) == 0 &&
+    return buffer_try_file(&text, hierarchy->fd, file) &&
            bytes_equal(buffer_bytes(&text), bytes_of(expected));
 }
 

@@ -30,10 +30,9 @@ static const char *const scratch_folders[] = {"root/workspace", "root/tmp", "roo
 const char *proc_read(struct buffer *out, pid_t pid, const char *name)
 {
     AUTO_FREE char *path = xasprintf("/proc/%d/%s", pid, name);
-    struct error ignored;
 
     buffer_clear(out);
-    buffer_read_file(out, AT_FDCWD, path, &ignored);
+    buffer_try_file(out, AT_FDCWD, path);
     return buffer_bytes(out).data;
 }
 

@@ -57,10 +57,8 @@ int fixture_add_service_log(struct error *err)
 {
     AUTO_FREE char *message = xstrdup(err->message);
     AUTO_BUFFER struct buffer log = {0};
-    struct error ignored;
 
-    buffer_read_file(&log, AT_FDCWD, LOG_PATH, &ignored);
-    if (log.length == 0)
+    if (!buffer_try_file(&log, AT_FDCWD, LOG_PATH))
         return -1;
     size_t skipped = log.length > LOG_TAIL_SIZE ? log.length - LOG_TAIL_SIZE : 0;
     return error_set(err, "%s; the service's log ends:\n%.*s", message, (int)(log.length - skipped - 1),
