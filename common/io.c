@@ -83,6 +83,12 @@ void io_remove_tree(const char *path)
         nftw(path, remove_entry, WALK_FD_COUNT, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
+void dir_close(DIR **folder)
+{
+    if (*folder)
+        closedir(*folder);
+}
+
 int io_set_nonblocking(int fd, struct error *err)
 {
     int flags = fcntl(fd, F_GETFL);

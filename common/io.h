@@ -1,10 +1,13 @@
 /* Descriptors and files: whole writes, folders, and passing descriptors over Unix sockets. */
 #pragma once
 
+#include <dirent.h>
 #include <sys/types.h>
 #include <sys/uio.h>
 
 #include "common/error.h"
+
+#define AUTO_DIR CLEANUP(dir_close)
 
 enum {
     IO_MAX_FDS = 16
@@ -24,6 +27,7 @@ int io_create_file(int dir_fd, const char *path, struct bytes content, mode_t mo
 int io_make_folders(int dir_fd, const char *path, mode_t mode, struct error *err);
 /* Like rm -rf, as a best effort. It follows no link and enters no other mount. Accepts NULL. */
 void io_remove_tree(const char *path);
+void dir_close(DIR **folder);
 int io_set_nonblocking(int fd, struct error *err);
 
 /* sendmsg, without SIGPIPE. `fds` may be NULL, and stays the caller's. */

@@ -237,12 +237,10 @@ void cgroup_tree_delete(struct cgroup_tree *tree)
 
 static bool sweep_place(const struct cgroup_place *place, int64_t deadline_us)
 {
-    DIR *folder = opendir(place->path);
+    AUTO_DIR DIR *folder = opendir(place->path);
     bool clean = true;
 
-    if (!folder)
-        return true;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         if (strncmp(entry->d_name, TREE_PREFIX, strlen(TREE_PREFIX)) != 0)
             continue;
         AUTO_CLOSE int fd = openat(dirfd(folder), entry->d_name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -253,7 +251,6 @@ static bool sweep_place(const struct cgroup_place *place, int64_t deadline_us)
         if (digits > 0 && pid[digits] == '-' && fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
             clean &= remove_with_retries(dirfd(folder), entry->d_name, deadline_us);
     }
-    closedir(folder);
     return clean;
 }
 

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/io.h"
 #include "common/paths.h"
 #include "common/table.h"
 #include "executor/launcher/certificates.h"
@@ -122,7 +123,7 @@ static void expose_whole_host(struct root_plan *plan)
 {
     static const char *const kept_apart[] = {".",   "..",  "dev", "home", "opt",       "proc",
                                              "run", "sys", "tmp", "var",  "workspace", NULL};
-    DIR *root = opendir("/");
+    AUTO_DIR DIR *root = opendir("/");
 
     for (const struct dirent *entry; root && (entry = readdir(root));) {
         AUTO_FREE char *path = xasprintf("/%s", entry->d_name);
@@ -130,15 +131,13 @@ static void expose_whole_host(struct root_plan *plan)
         if (names_find(kept_apart, bytes_of(entry->d_name)) < 0)
             expose(plan, path, ROOT_BIND_WRITABLE, 0);
     }
-    if (root)
-        closedir(root);
     plan->writable = true;
 }
 
 /* Copied, not bound: the job's uid could not read a checkout made under a strict umask. */
 static int copy_folder(struct root_plan *plan, const char *source, const char *target, struct error *err)
 {
-    DIR *folder = opendir(source);
+    AUTO_DIR DIR *folder = opendir(source);
     int result = 0;
 
     if (!folder)
@@ -157,7 +156,6 @@ static int copy_folder(struct root_plan *plan, const char *source, const char *t
         struct buffer *content = root_plan_add(plan, ROOT_FILE, to, "");
         result = content ? buffer_read_file(content, AT_FDCWD, from, err) : error_set(err, "%s is taken", to);
     }
-    closedir(folder);
     return result;
 }
 

@@ -123,7 +123,7 @@ static int by_last_use(const void *first, const void *second)
 
 static struct stored_trees list_trees(struct arena *memory)
 {
-    DIR *folder = opendir(TREES);
+    AUTO_DIR DIR *folder = opendir(TREES);
     struct stored_trees trees = {0};
     struct stat st;
 
@@ -138,8 +138,6 @@ static struct stored_trees list_trees(struct arena *memory)
         *ARENA_APPEND(memory, &trees) =
             (struct stored_tree){path, st.st_mtim, source ? (size_t)about.bytes : 0};
     }
-    if (folder)
-        closedir(folder);
     if (trees.count > 0)
         qsort(trees.items, trees.count, sizeof(*trees.items), by_last_use);
     return trees;
@@ -157,13 +155,11 @@ static bool evict(const char *tree)
 
 static void forget_evicted(void)
 {
-    DIR *folder = opendir(RECIPES);
+    AUTO_DIR DIR *folder = opendir(RECIPES);
 
     for (const struct dirent *entry; folder && (entry = readdir(folder));)
         if (faccessat(dirfd(folder), entry->d_name, F_OK, 0) < 0 && errno == ENOENT)
             unlinkat(dirfd(folder), entry->d_name, 0);
-    if (folder)
-        closedir(folder);
 }
 
 static int make_room(size_t wanted_bytes, size_t limit_bytes, struct error *err)

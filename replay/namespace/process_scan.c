@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/io.h"
 #include "common/table.h"
 
 enum {
@@ -63,19 +64,16 @@ static struct stat proc_stat(pid_t pid, const char *folder, const char *name)
 
 void process_scan_take(struct process_scan *scan, const char *mark_file, pid_t bystander)
 {
-    DIR *proc = opendir("/proc");
+    AUTO_DIR DIR *proc = opendir("/proc");
 
     scan->count = 0;
-    if (!proc)
-        return;
-    for (struct dirent *entry; scan->count < PROCESS_SCAN_MAX_PROCESSES && (entry = readdir(proc));) {
+    for (struct dirent *entry; proc && scan->count < PROCESS_SCAN_MAX_PROCESSES && (entry = readdir(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, DECIMAL);
 
         if (pid > 1 && pid != bystander &&
             (proc_stat(pid, "root/workspace", mark_file).st_mode || proc_stat(pid, "cwd", mark_file).st_mode))
             scan->pids[scan->count++] = pid;
     }
-    closedir(proc);
 }
 
 int64_t process_scan_threads(const struct process_scan *scan)
@@ -161,11 +159,9 @@ static int64_t stored_behind(const struct process_scan *scan, const char *patter
 
     for (size_t i = 0; i < scan->count; i++) {
         AUTO_FREE char *folder = xasprintf("/proc/%d/fd", scan->pids[i]);
-        DIR *listing = opendir(folder);
+        AUTO_DIR DIR *listing = opendir(folder);
 
-        if (!listing)
-            continue;
-        for (struct dirent *entry; (entry = readdir(listing));) {
+        for (struct dirent *entry; listing && (entry = readdir(listing));) {
             AUTO_FREE char *path = xasprintf("%s/%s", folder, entry->d_name);
             char text[PATH_MAX];
             struct stat st;
@@ -175,7 +171,6 @@ static int64_t stored_behind(const struct process_scan *scan, const char *patter
                 is_new(&seen, st.st_dev, st.st_ino))
                 total += st.st_blocks * BLOCK_SIZE;
         }
-        closedir(listing);
     }
     return table_any(&seen) ? total : -1;
 }

@@ -134,20 +134,17 @@ static void read_report(struct attempt *attempt, struct bytes received)
 
 static void collect_workspace(struct attempt *attempt)
 {
-    DIR *folder = opendir(WORKSPACE);
+    AUTO_DIR DIR *folder = opendir(WORKSPACE);
     struct error ignored;
     struct dirent *entry;
 
-    if (!folder)
-        return;
-    for (int count = 0; count < MAX_COLLECTED_FILES && (entry = readdir(folder)); count++) {
+    for (int count = 0; folder && count < MAX_COLLECTED_FILES && (entry = readdir(folder)); count++) {
         AUTO_CLOSE int fd = openat(dirfd(folder), entry->d_name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
         AUTO_BUFFER struct buffer content = {.cap = READ_SIZE};
 
         buffer_read_fd(&content, fd, &ignored);
         buffer_append(&attempt->returned, buffer_bytes(&content).data, content.length);
     }
-    closedir(folder);
 }
 
 static int advance(struct attempt *attempt, int timeout_ms, struct error *err)
