@@ -32,21 +32,26 @@ static bool arrange_fds(const int wanted[PROCESS_FD_COUNT])
     return true;
 }
 
-/* The parent may have threads, so only async-signal-safe calls are made here. */
-static _Noreturn void become(const struct process_plan *plan, pid_t parent)
+void process_reset_signals(void)
 {
     sigset_t none;
 
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+/* The parent may have threads, so only async-signal-safe calls are made here. */
+static _Noreturn void become(const struct process_plan *plan, pid_t parent)
+{
     /* getppid: the parent may have died before the request took effect. */
     if (plan->dies_with_parent &&
         (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent || chdir("/") < 0))
         _exit(EXIT_CANNOT_RUN);
     if ((plan->own_session && setsid() < 0) || !arrange_fds(plan->fds))
         _exit(EXIT_CANNOT_RUN);
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    process_reset_signals();
     execve(plan->arguments[0], (char *const *)plan->arguments, (char *const *)plan->environment);
     _exit(EXIT_CANNOT_RUN);
 }
@@ -79,6 +84,15 @@ int process_wait(pid_t pid, int timeout_ms)
         kill(pid, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
     return status;
+}
+
+void process_kill(pid_t *pid)
+{
+    if (*pid > 0) {
+        kill(*pid, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(*pid, NULL, 0));
+    }
+    *pid = 0;
 }
 
 void process_fill_standard_fds(void)

@@ -23,6 +23,11 @@ struct process_plan {
 pid_t process_start(const struct process_plan *plan, struct error *err);
 /* Reaps the child and returns its wait status. Kills it first if it outlasts `timeout_ms`. */
 int process_wait(pid_t pid, int timeout_ms);
+/* Kills and reaps the child, if *pid is one, and sets that to 0. */
+void process_kill(pid_t *pid);
+/* Before an exec: ignored signals and the mask survive it. */
+void process_reset_signals(void);
+
 /* Opens /dev/null on any of 0 to 2 that is closed, so that no socket or lock can take its place. */
 void process_fill_standard_fds(void);
 

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "common/io.h"
+#include "common/process.h"
 #include "executor/launcher/environment.h"
 #include "executor/launcher/root.h"
 
@@ -70,16 +71,6 @@ int launch_hide_host_name(void)
     return sethostname(HOSTNAME, strlen(HOSTNAME)) < 0 ? -1 : setdomainname("", 0);
 }
 
-void launch_reset_signals(void)
-{
-    sigset_t none;
-
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-}
-
 char **launch_strings(const json_t *list)
 {
     char **array = xcalloc(json_array_size(list) + 1, sizeof(*array));
@@ -104,7 +95,7 @@ static int become_zygote(const struct launch_request *request, struct error *err
     const char **arguments = xcalloc(request->preload.count + 3, sizeof(*arguments));
     char go;
 
-    launch_reset_signals();
+    process_reset_signals();
     if (keep_only_own_descriptors(request, err) < 0)
         return -1;
     if (read(ZYGOTE_SOCKET_FD, &go, 1) != 1)
@@ -143,8 +134,7 @@ pid_t launch_zygote(const struct launch_request *request, struct error *err)
     }
     if (launch_map_users(pid, request->missing_layers & LAYER_UID ? 0 : FIRST_SPARE_UID, ZYGOTE_UID_COUNT,
                          err) < 0) {
-        kill(pid, SIGKILL);
-        waitpid(pid, NULL, 0);
+        process_kill(&pid);
         return -1;
     }
     return pid;

@@ -35,8 +35,6 @@ pid_t launch_zygote(const struct launch_request *request, struct error *err);
 
 /* Maps `count` host ids from `first` into the child's user namespace. If `first` is 0, only the caller's. */
 int launch_map_users(pid_t pid, uid_t first, unsigned count, struct error *err);
-/* Ignored signals and the mask survive exec, and jobs would inherit the executor's. */
-void launch_reset_signals(void);
 /* Replaces the host's names in a new UTS namespace. Sets errno. */
 int launch_hide_host_name(void);
 /* A JSON list as execve takes it. It borrows the strings. */

@@ -21,6 +21,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "common/process.h"
 #include "common/text.h"
 #include "executor/guest/jail/scratch.h"
 #include "executor/launcher/launch.h"
@@ -138,7 +139,7 @@ static int become(const struct subprocess_plan *plan, const struct subprocess_co
     for (char **argument = arguments; context->name && *argument; argument++)
         if (strcmp(*argument, SUBPROCESS_NAME_ARGUMENT) == 0)
             *argument = (char *)context->name;
-    launch_reset_signals();
+    process_reset_signals();
     if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || read(go_fd, &go, 1) != 1)
         return error_set(err, "the executor did not map the users");
     for (size_t i = 0; i < context->cgroup_join_fds.count; i++)

@@ -14,6 +14,7 @@
 #include "common/landlock.h"
 #include "common/paths.h"
 #include "common/privileges.h"
+#include "common/process.h"
 #include "executor/backends/registry.h"
 #include "executor/egress/egress.h"
 #include "executor/sandbox/runner_reply.h"
@@ -85,10 +86,7 @@ static void install_delete(struct install *install)
 {
     LIST_REMOVE(install, siblings);
     close_sandbox(install);
-    if (install->writer > 0) {
-        kill(install->writer, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(install->writer, NULL, 0));
-    }
+    process_kill(&install->writer);
     watch_free(install->written);
     fd_close(&install->writer_fd);
     timer_free(install->deadline);

@@ -104,12 +104,3 @@ int canary_web_start(pid_t *pid, const struct fixture *fixture, struct error *er
         return error_set(err, "the canary web did not start: %s", buffer_bytes(&output).data);
     return 0;
 }
-
-void canary_web_stop(pid_t *pid)
-{
-    if (*pid > 0) {
-        kill(*pid, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(*pid, NULL, 0));
-    }
-    *pid = 0;
-}

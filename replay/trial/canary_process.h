@@ -19,5 +19,3 @@ void canary_process_stop(struct canary_process *process);
 
 /* DNS, an allowed host, forbidden ones and a package index: see data/web.py. Sets *pid on failure too. */
 int canary_web_start(pid_t *pid, const struct fixture *fixture, struct error *err);
-/* Accepts 0. Its ports are free afterwards. */
-void canary_web_stop(pid_t *pid);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/process.h"
 #include "replay/trial/effect_watch.h"
 
 #define AUTO_ATTEMPT CLEANUP(attempt_release)
@@ -256,7 +257,7 @@ static int test_visibility(struct fixture *fixture, struct error *err)
 json_t *trial_run(struct fixture *fixture, const struct replay_case *tried, struct error *err)
 {
     CLEANUP(canary_process_stop) struct canary_process process = {0};
-    CLEANUP(canary_web_stop) pid_t web = 0;
+    CLEANUP(process_kill) pid_t web = 0; /* reaped, so that its ports are free for the next case */
     bool has_process =
         member_is(tried->fields, "targets", "victim") || member_is(tried->fields, "effect", "harms-victim");
 

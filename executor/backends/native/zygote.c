@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/landlock.h"
+#include "common/process.h"
 #include "executor/launcher/filter.h"
 #include "executor/launcher/launch.h"
 
@@ -63,11 +64,7 @@ static void choose_protections(struct zygote *zygote, const struct template_spec
 /* As pid 1 of its namespace it takes every sandbox with it, and the wait ends only when they are gone. */
 static void stop_process(struct zygote *zygote)
 {
-    if (zygote->pid > 0) {
-        kill(zygote->pid, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(zygote->pid, NULL, 0));
-    }
-    zygote->pid = 0;
+    process_kill(&zygote->pid);
     watch_free(zygote->readable);
     watch_free(zygote->writable);
     watch_free(zygote->log_readable);
