@@ -24,25 +24,29 @@ enum {
 };
 
 /* Lines are "first-inside first-outside count". */
-static bool map_has_spare_range(const char *path)
+static bool map_holds(const char *path, unsigned long long first, unsigned long long count)
 {
     AUTO_BUFFER struct buffer map = {0};
 
     for (char *rest = buffer_try_file(&map, AT_FDCWD, path), *line; (line = strsep(&rest, "\n"));) {
-        unsigned long long first = strtoull(line, &line, DECIMAL);
+        unsigned long long start = strtoull(line, &line, DECIMAL);
 
         strtoull(line, &line, DECIMAL);
-        if (first <= FIRST_SPARE_UID &&
-            first + strtoull(line, NULL, DECIMAL) >= FIRST_SPARE_UID + ZYGOTE_UID_COUNT)
+        if (start <= first && first + count <= start + strtoull(line, NULL, DECIMAL))
             return true;
     }
     return false;
 }
 
+bool launch_can_map_ids(unsigned long long first, unsigned long long count)
+{
+    return geteuid() == 0 && map_holds("/proc/self/uid_map", first, count) &&
+           map_holds("/proc/self/gid_map", first, count);
+}
+
 bool launch_has_spare_uids(void)
 {
-    return geteuid() == 0 && map_has_spare_range("/proc/self/uid_map") &&
-           map_has_spare_range("/proc/self/gid_map");
+    return launch_can_map_ids(FIRST_SPARE_UID, ZYGOTE_UID_COUNT);
 }
 
 int launch_give_to_zygotes(int fd, struct error *err)

@@ -24,6 +24,8 @@ struct launch_request {
     bool has_proxy;
 };
 
+/* Whether this process may map that range of user and group ids into a new user namespace. */
+bool launch_can_map_ids(unsigned long long first, unsigned long long count);
 /* Whether this process may hand out uids that own nothing on the host. */
 bool launch_has_spare_uids(void);
 /* Gives the file to the user that zygotes run as, when they have spare uids. */

@@ -11,13 +11,13 @@
 
 #include "common/buffer.h"
 #include "common/io.h"
+#include "executor/launcher/launch.h"
 
 enum {
     NOBODY = 65534,
-    FIRST_JOB_ID = 2000000000,
+    FIRST_JOB_ID = FIRST_SPARE_UID,
     JOB_ID_COUNT = INT32_MAX - FIRST_JOB_ID,
-    UNUSED_ID = FIRST_JOB_ID - 1,
-    DECIMAL = 10
+    UNUSED_ID = FIRST_JOB_ID - 1
 };
 
 /* A process that sits in new namespaces until they have been mapped and opened. */
@@ -27,37 +27,11 @@ struct holder {
     int proc; /* its folder in /proc */
 };
 
-static bool map_holds(const char *path, unsigned long first, unsigned long count)
-{
-    AUTO_BUFFER struct buffer map = {0};
-    struct error ignored;
-
-    if (buffer_read_file(&map, AT_FDCWD, path, &ignored) < 0)
-        return false;
-    for (char *next = map.data; next;) {
-        unsigned long start = strtoul(next, &next, DECIMAL);
-        (void)strtoul(next, &next, DECIMAL);
-        unsigned long length = strtoul(next, &next, DECIMAL);
-
-        if (length == 0)
-            return false;
-        if (start <= first && first + count <= start + length)
-            return true;
-    }
-    return false;
-}
-
-static bool can_map(unsigned long first, unsigned long count)
-{
-    return geteuid() == 0 && map_holds("/proc/self/uid_map", first, count) &&
-           map_holds("/proc/self/gid_map", first, count);
-}
-
 void identity_choose(struct identity *identity)
 {
-    if (can_map(UNUSED_ID, 1UL + JOB_ID_COUNT))
+    if (launch_can_map_ids(UNUSED_ID, 1UL + JOB_ID_COUNT))
         *identity = (struct identity){UNUSED_ID, UNUSED_ID, .privileged = true, .has_job_ids = true};
-    else if (can_map(NOBODY, 1))
+    else if (launch_can_map_ids(NOBODY, 1))
         *identity = (struct identity){NOBODY, NOBODY, .privileged = true};
     else
         *identity = (struct identity){.uid = geteuid(), .gid = getegid()};
