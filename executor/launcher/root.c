@@ -14,38 +14,19 @@
 /* Any folder that exists will do: it is covered only in this mount namespace. */
 #define BUILD_DIR "/dev"
 
-/* The kernel's mount API, which the oldest supported glibc does not declare. */
-enum {
-    TREE_CLONE = 1,
-    TREE_RECURSIVE = 0x8000,
-    MOVE_FROM_DESCRIPTOR = 4,
-    ATTRIBUTE_READ_ONLY = 1,
-    ATTRIBUTE_NO_SETUID = 2,
-    ATTRIBUTE_NO_DEVICES = 4,
-};
-
-struct mount_attributes {
-    uint64_t set;
-    uint64_t clear;
-    uint64_t propagation;
-    uint64_t user_namespace_fd;
-};
-
 static const uint64_t bind_attributes[] = {
-    [ROOT_BIND] = ATTRIBUTE_NO_SETUID | ATTRIBUTE_NO_DEVICES | ATTRIBUTE_READ_ONLY,
-    [ROOT_BIND_DEVICE] = ATTRIBUTE_NO_SETUID | ATTRIBUTE_READ_ONLY,
-    [ROOT_BIND_WRITABLE] = ATTRIBUTE_NO_SETUID | ATTRIBUTE_NO_DEVICES,
+    [ROOT_BIND] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY,
+    [ROOT_BIND_DEVICE] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY,
+    [ROOT_BIND_WRITABLE] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
 };
 
 static int detach_copy(const struct root_entry *entry, struct error *err)
 {
-    struct mount_attributes attributes = {.set = bind_attributes[entry->kind], .propagation = MS_PRIVATE};
+    struct mount_attr attributes = {.attr_set = bind_attributes[entry->kind], .propagation = MS_PRIVATE};
     const char *source = entry->content.length > 0 ? entry->content.data : entry->path;
-    AUTO_CLOSE int fd =
-        (int)syscall(SYS_open_tree, AT_FDCWD, source, TREE_CLONE | TREE_RECURSIVE | O_CLOEXEC);
+    AUTO_CLOSE int fd = open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | AT_RECURSIVE | OPEN_TREE_CLOEXEC);
 
-    if (fd < 0 || syscall(SYS_mount_setattr, fd, "", AT_EMPTY_PATH | TREE_RECURSIVE, &attributes,
-                          sizeof(attributes)) < 0)
+    if (fd < 0 || mount_setattr(fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes, sizeof(attributes)) < 0)
         return error_system(err, "take a read-only copy of %s", source);
     return fd_take(&fd);
 }
@@ -59,7 +40,7 @@ static int attach_copy(int source, const char *path, struct error *err)
     if (S_ISDIR(st.st_mode) ? io_make_folders(AT_FDCWD, path, 0755, err) < 0
                             : io_create_file(AT_FDCWD, path, bytes_of(""), 0644, err) < 0)
         return -1;
-    if (syscall(SYS_move_mount, source, "", AT_FDCWD, path, MOVE_FROM_DESCRIPTOR) < 0)
+    if (move_mount(source, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return error_system(err, "mount %s", path);
     return 0;
 }
