@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +15,6 @@
 #include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -41,13 +41,9 @@ enum {
 /* The caller's own user, unless it may hand out one that owns nothing. */
 static uid_t pick_spare_uid(const struct subprocess_plan *plan)
 {
-    uint32_t random = 0;
-
     if (plan->confinement == SUBPROCESS_PLAIN || plan->keeps_user || !launch_has_spare_uids())
         return 0;
-    if (getrandom(&random, sizeof(random), 0) < 0)
-        random = (uint32_t)clock_monotonic_us();
-    return (uid_t)(FIRST_SPARE_UID + 1 + random % (ZYGOTE_UID_COUNT - 1));
+    return (uid_t)(FIRST_SPARE_UID + 1 + randombytes_uniform(ZYGOTE_UID_COUNT - 1));
 }
 
 /* scratch_mount works on absolute paths, so this steps into the root and out again. */

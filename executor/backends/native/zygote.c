@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -195,16 +195,10 @@ static void send_requests(void *context)
     }
 }
 
+/* Chance is enough: two jobs with one uid share only per-user quotas, such as pipe memory. */
 uint32_t zygote_pick_uid(const struct zygote *zygote)
 {
-    uint32_t random = 0;
-
-    if (zygote->request.missing_layers & LAYER_UID)
-        return 0;
-    /* Chance is enough: two jobs with one uid share only per-user quotas, such as pipe memory. */
-    if (getrandom(&random, sizeof(random), 0) < 0)
-        random = (uint32_t)zygote->last_serial;
-    return 1 + random % (ZYGOTE_UID_COUNT - 1);
+    return zygote->request.missing_layers & LAYER_UID ? 0 : 1 + randombytes_uniform(ZYGOTE_UID_COUNT - 1);
 }
 
 int zygote_spawn(struct zygote *zygote, struct zygote_child *child, struct error *err)

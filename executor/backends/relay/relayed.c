@@ -2,11 +2,11 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -385,7 +385,7 @@ struct sandbox *relayed_sandbox_new(struct sandbox_template *base, struct error 
     struct relayed_template *template = (struct relayed_template *)base;
     const struct job_limits *limits = &template->plan.limits;
     struct relayed_sandbox *sandbox = xmalloc(sizeof(*sandbox));
-    unsigned long long random = 0;
+    unsigned long long random;
 
     *sandbox = (struct relayed_sandbox){
         .base = {.operations = &operations, .backend = template->kind, .missing = template->plan.missing},
@@ -399,8 +399,7 @@ struct sandbox *relayed_sandbox_new(struct sandbox_template *base, struct error 
     };
     template->users++;
     /* Several services may share one container engine. */
-    if (getrandom(&random, sizeof(random), 0) < 0)
-        random = (unsigned long long)clock_wall_us();
+    randombytes_buf(&random, sizeof(random));
     snprintf(sandbox->name, sizeof(sandbox->name), "lockgate-%016llx", random);
     if (!sandbox->cgroup || start(sandbox, err) < 0) {
         destroy(&sandbox->base);
