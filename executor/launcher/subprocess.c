@@ -183,21 +183,16 @@ int subprocess_start(struct subprocess *child, const struct subprocess_plan *pla
     return -1;
 }
 
-void subprocess_kill(const struct subprocess *child)
-{
-    if (child->pid > 0)
-        kill(child->pid, SIGKILL);
-}
-
 int subprocess_wait(struct subprocess *child, int64_t timeout_us)
 {
     struct pollfd ended = {.fd = child->pidfd, .events = POLLIN};
     int status = 0;
 
-    if (TEMP_FAILURE_RETRY(poll(&ended, 1, timeout_us < 0 ? -1 : (int)(timeout_us / US_PER_MS))) <= 0)
-        subprocess_kill(child);
-    if (child->pid > 0)
+    if (child->pid > 0) {
+        if (TEMP_FAILURE_RETRY(poll(&ended, 1, timeout_us < 0 ? -1 : (int)(timeout_us / US_PER_MS))) <= 0)
+            kill(child->pid, SIGKILL);
         TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0));
+    }
     child->pid = 0;
     fd_close(&child->pidfd);
     return status;

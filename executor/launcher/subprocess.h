@@ -56,7 +56,6 @@ struct subprocess {
 /* The child dies with this process, which must have one thread. */
 int subprocess_start(struct subprocess *child, const struct subprocess_plan *plan,
                      const struct subprocess_context *context, struct error *err);
-void subprocess_kill(const struct subprocess *child);
 /* Reaps it and returns its wait status. Kills it first if it outlasts a `timeout_us` that is not negative. */
 int subprocess_wait(struct subprocess *child, int64_t timeout_us);
 /* Runs the plan to its end, with a timeout as above. Its stdout and stderr are appended to `output`. */

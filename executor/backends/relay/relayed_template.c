@@ -1,5 +1,6 @@
 /* What the sandboxes of one profile share, and what is left of each until its processes have gone. */
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 
@@ -162,7 +163,7 @@ void relayed_template_reap(struct relayed_template *template, struct subprocess 
     }
     await(template, child, cgroup);
     if (!template->plan.removal) {
-        subprocess_kill(&child);
+        kill(child.pid, SIGKILL);
         return;
     }
     AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
@@ -190,7 +191,10 @@ void relayed_template_delete(struct sandbox_template *base)
         next = LIST_NEXT(exiting, siblings);
         finish(exiting, left_us > 0 ? left_us : 0);
     }
-    runtime_plan_release(&template->plan);
+    free(template->plan.program);
+    free(template->plan.boot_code);
+    subprocess_plan_release(&template->plan.child);
+    json_decref(template->plan.removal);
     root_plan_release(&template->runner_files);
     json_decref(template->settings);
     free(template);

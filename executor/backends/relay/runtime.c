@@ -71,11 +71,3 @@ json_t *runtime_plan_use_host_python(struct runtime_plan *plan, struct error *er
     plan->child.environment = environment_new(python.path, false);
     return json_pack("[o s s]", json_string_nocheck(python.path), "-c", plan->boot_code);
 }
-
-void runtime_plan_release(struct runtime_plan *plan)
-{
-    free(plan->program);
-    free(plan->boot_code);
-    subprocess_plan_release(&plan->child);
-    json_decref(plan->removal);
-}

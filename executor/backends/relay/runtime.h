@@ -21,7 +21,7 @@ enum enforcer {
     ENFORCER_GUEST,    /* a guest kernel's cgroup, which the relay reads, inside a cgroup of lockgate's */
 };
 
-/* All that the sandboxes of one template have in common. It owns its members. */
+/* All that the sandboxes of one template have in common. The template frees its members. */
 struct runtime_plan {
     const struct profile *profile; /* borrowed, and only while the plan is written */
     struct job_limits limits;
@@ -56,4 +56,3 @@ json_t *runtime_plan_command(const struct runtime_plan *plan, const char *const 
 void runtime_plan_name_root_user(struct runtime_plan *plan);
 /* For a runtime that takes a root from the host: plans it, and gives the command that starts the relay. */
 json_t *runtime_plan_use_host_python(struct runtime_plan *plan, struct error *err);
-void runtime_plan_release(struct runtime_plan *plan);
