@@ -1,7 +1,10 @@
 #include "common/paths.h"
 
+#include <fcntl.h>
 #include <libgen.h>
 #include <stdlib.h>
+
+#include "common/buffer.h"
 
 /* From the binary's folder: in a build, then in an installation. */
 static const char *const data_folders[] = {"lib/lockgate", "../lib/lockgate"};
@@ -32,4 +35,12 @@ char *paths_data(const char *name, struct error *err)
     error_format(err, 0, "cannot find lib/lockgate/%s in or beside %s (build or install lockgate again)",
                  name, folder);
     return NULL;
+}
+
+char *paths_read_data(const char *name, struct error *err)
+{
+    AUTO_FREE char *path = paths_data(name, err);
+    AUTO_BUFFER struct buffer text = {0};
+
+    return path && buffer_read_file(&text, AT_FDCWD, path, err) == 0 ? buffer_take(&text) : NULL;
 }

@@ -7,3 +7,5 @@
 char *paths_executable(struct error *err);
 /* `name` ("rules", "runner", "corpus") in the data folder of this build or installation. As above. */
 char *paths_data(const char *name, struct error *err);
+/* The text of that file. As above. */
+char *paths_read_data(const char *name, struct error *err);

@@ -145,21 +145,20 @@ static int probe_in(struct diagnosis *found, const char *state, const struct pro
     AUTO_JSON json_t *config =
         json_pack("{s{so}}", "profiles", profile->name, fields_write(profile_fields, profile, json_object()));
     AUTO_BUFFER struct buffer text = {0};
-    AUTO_BUFFER struct buffer code = {0};
     struct client_options options = {.pipeline = {.state = state, .config = path, .no_gate = true}};
 
     json_append(&text, config);
     if (io_create_file(AT_FDCWD, path, buffer_bytes(&text), S_IRUSR, err) < 0)
         return -1;
     AUTO_CLIENT struct client *client = client_open(&options, err);
-    AUTO_FREE char *script = client ? paths_data("doctor/probes.py", err) : NULL;
-    if (!script || buffer_read_file(&code, AT_FDCWD, script, err) < 0)
+    AUTO_FREE char *code = client ? paths_read_data("doctor/probes.py", err) : NULL;
+    if (!code)
         return -1;
 
     for (const struct protection *each = protections; each < protections + COUNT_OF(protections); each++) {
         if (each->native_only && profile->backend != BACKEND_NATIVE)
             continue;
-        AUTO_JSON json_t *request = make_request(each, &profile->limits, code.data, path);
+        AUTO_JSON json_t *request = make_request(each, &profile->limits, code, path);
         AUTO_REPLY struct reply *reply = client_request(client, request, NULL, 0, err);
         if (!reply)
             return -1;

@@ -85,24 +85,17 @@ static void append_category(struct buffer *out, const json_t *report, const json
     buffer_append_string(out, "</section>\n");
 }
 
-static int read_data(struct buffer *out, const char *name, struct error *err)
-{
-    AUTO_FREE char *path = paths_data(name, err);
-
-    return path ? buffer_read_file(out, AT_FDCWD, path, err) : -1;
-}
-
 int report_render_html(struct buffer *out, const json_t *report, struct error *err)
 {
-    AUTO_BUFFER struct buffer page = {0};
-    AUTO_BUFFER struct buffer style = {0};
+    AUTO_FREE char *style = paths_read_data("replay/report.css", err);
+    AUTO_FREE char *page = style ? paths_read_data("replay/report.html", err) : NULL;
     AUTO_BUFFER struct buffer rows = {0};
     AUTO_BUFFER struct buffer cases = {0};
     AUTO_FREE char *summary = report_summary(report);
     AUTO_FREE char *subject = report_subject(report);
     bool failed = report_count_failures(report) > 0;
 
-    if (read_data(&style, "replay/report.css", err) < 0 || read_data(&page, "replay/report.html", err) < 0)
+    if (!page)
         return -1;
     JSON_FOR_EACH (row, json_object_get(report, "table")) {
         append_row(&rows, row, row_index);
@@ -111,7 +104,7 @@ int report_render_html(struct buffer *out, const json_t *report, struct error *e
     AUTO_JSON json_t *values =
         json_pack("{s:s, s:s, s:s, s:s, s:s, s:s?, s:s?, s:s?}", "version", LOCKGATE_VERSION, "tone",
                   failed ? "bad" : "good", "word", failed ? "Failed" : "Passed", "summary", summary,
-                  "subject", subject, "style", style.data, "rows", rows.data, "cases", cases.data);
-    markup_fill(out, buffer_bytes(&page).data, values);
+                  "subject", subject, "style", style, "rows", rows.data, "cases", cases.data);
+    markup_fill(out, page, values);
     return 0;
 }

@@ -156,7 +156,7 @@ int ram_disk_make(struct buffer *out, const char *kernel, const char *modules, c
 {
     AUTO_FREE char *folder = modules ? xstrdup(modules) : find_modules(kernel);
     AUTO_FREE char *init = paths_data("guest/init", err);
-    AUTO_FREE char *boot_code = runtime_read_boot_code(err);
+    AUTO_FREE char *boot_code = paths_read_data("runner/boot.py", err);
 
     if (!folder)
         return error_set(err, "cannot find the modules of %s; name their folder with --modules", kernel);

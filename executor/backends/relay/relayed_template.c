@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 
+#include "common/paths.h"
 #include "executor/backends/relay/relayed.h"
 #include "executor/launcher/filter.h"
 #include "executor/launcher/launch.h"
@@ -111,7 +112,7 @@ struct sandbox_template *relayed_template_new(const struct backend *backend, con
     };
     list_missing(template);
     if (!(plan->program = find_runtime(runtime, spec->profile, err)) ||
-        !(plan->boot_code = runtime_read_boot_code(err)) || runtime->write_plan(plan, err) < 0 ||
+        !(plan->boot_code = paths_read_data("runner/boot.py", err)) || runtime->write_plan(plan, err) < 0 ||
         write_settings(template, spec->preload, err) < 0) {
         relayed_template_delete((struct sandbox_template *)template);
         return NULL;

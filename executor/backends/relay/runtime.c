@@ -21,14 +21,6 @@ char *runtime_find_program(const char *name, const char *package, struct error *
     return found;
 }
 
-char *runtime_read_boot_code(struct error *err)
-{
-    AUTO_FREE char *path = paths_data("runner/boot.py", err);
-    AUTO_BUFFER struct buffer code = {0};
-
-    return path && buffer_read_file(&code, AT_FDCWD, path, err) == 0 ? buffer_take(&code) : NULL;
-}
-
 json_t *runtime_words(const char *const *words)
 {
     json_t *list = json_array();

@@ -45,8 +45,6 @@ struct runtime {
 
 /* The path of `name`, a path or a command, for the caller to free. The error names the package. */
 char *runtime_find_program(const char *name, const char *package, struct error *err);
-/* The text of runner/boot.py, for the caller to free. */
-char *runtime_read_boot_code(struct error *err);
 
 /* A JSON list of the NULL-ended `words`. */
 json_t *runtime_words(const char *const *words);
