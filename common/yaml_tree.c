@@ -6,6 +6,7 @@
 #include <string.h>
 #include <yaml.h>
 
+#include "common/arena.h"
 #include "common/json.h"
 #include "common/text.h"
 
@@ -15,7 +16,14 @@ enum {
     DECIMAL = 10
 };
 
+/* What a root item is the start of. */
+struct yaml_document {
+    struct yaml_item root;
+    struct arena memory;
+};
+
 struct reader {
+    struct arena *memory;
     const char *file;
     struct bytes text;
     yaml_parser_t parser;
@@ -59,28 +67,11 @@ static int event_error(struct reader *reader, const char *cause)
 
 static int read_item(struct reader *reader, struct yaml_item *item, int depth);
 
-static struct yaml_item *item_new(void)
-{
-    struct yaml_item *item = xcalloc(1, sizeof(*item));
-
-    item->text = bytes_of("");
-    return item;
-}
-
-static struct yaml_item *add_entry(struct yaml_item *parent)
-{
-    bool full = (parent->count & (parent->count - 1)) == 0; /* the array doubles at each power of two */
-
-    if (full)
-        parent->items = xreallocarray(parent->items, parent->count * 2 + 1, sizeof(struct yaml_item *));
-    return parent->items[parent->count++] = item_new();
-}
-
 static int read_key(struct reader *reader, struct yaml_item *entry, json_t *seen, int depth)
 {
     const char *name;
 
-    entry->key = item_new();
+    entry->key = ARENA_NEW(reader->memory, struct yaml_item);
     if (read_item(reader, entry->key, depth) < 0 || yaml_item_string(entry->key, &name, reader->err) < 0)
         return -1;
     if (json_object_get(seen, name))
@@ -101,7 +92,9 @@ static int read_entries(struct reader *reader, struct yaml_item *item, enum yaml
             return -1;
         if (reader->event.type == YAML_SEQUENCE_END_EVENT || reader->event.type == YAML_MAPPING_END_EVENT)
             return 0;
-        struct yaml_item *entry = add_entry(item);
+        struct yaml_item *entry = ARENA_NEW(reader->memory, struct yaml_item);
+        item->items = arena_grow(reader->memory, item->items, item->count, sizeof(struct yaml_item *));
+        item->items[item->count++] = entry;
         if ((kind == YAML_ITEM_MAP && read_key(reader, entry, seen, depth) < 0) ||
             read_item(reader, entry, depth) < 0)
             return -1;
@@ -112,6 +105,7 @@ static int read_item(struct reader *reader, struct yaml_item *item, int depth)
 {
     const yaml_event_t *event = &reader->event;
 
+    item->text = bytes_of("");
     item->file = reader->file;
     item->line = event->start_mark.line + 1;
     item->column = event->start_mark.column + 1;
@@ -123,8 +117,7 @@ static int read_item(struct reader *reader, struct yaml_item *item, int depth)
         return event_error(reader, "aliases and tags are not allowed (quote text that starts with * or !)");
 
     struct bytes text = {(const char *)event->data.scalar.value, event->data.scalar.length};
-    if (text.length > 0)
-        item->text = (struct bytes){xmemdup(text), text.length};
+    item->text = arena_copy(reader->memory, text);
     item->quoted = event->data.scalar.style != YAML_PLAIN_SCALAR_STYLE;
     return 0;
 }
@@ -157,7 +150,9 @@ struct yaml_item *yaml_tree_parse(const char *file, struct bytes text, struct er
         error_format(err, ENOMEM, "%s: out of memory", file);
         return NULL;
     }
-    struct yaml_item *root = item_new();
+    struct yaml_document *document = xcalloc(1, sizeof(*document));
+    struct yaml_item *root = &document->root;
+    reader.memory = &document->memory;
     yaml_parser_set_input_string(&reader.parser, (const unsigned char *)(text.data ? text.data : ""),
                                  text.length);
     if (read_document(&reader, root) < 0)
@@ -178,14 +173,8 @@ struct yaml_item *yaml_tree_load(const char *path, struct error *err)
 
 void yaml_item_delete(struct yaml_item *item)
 {
-    if (!item)
-        return;
-    for (size_t i = 0; i < item->count; i++)
-        yaml_item_delete(item->items[i]);
-    yaml_item_delete(item->key);
-    if (item->text.length > 0)
-        free((char *)item->text.data);
-    free(item->items);
+    if (item)
+        arena_release(&((struct yaml_document *)item)->memory);
     free(item);
 }
 

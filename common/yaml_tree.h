@@ -27,6 +27,7 @@ struct yaml_item {
  */
 struct yaml_item *yaml_tree_parse(const char *file, struct bytes text, struct error *err);
 struct yaml_item *yaml_tree_load(const char *path, struct error *err);
+/* Of a root, or NULL. */
 void yaml_item_delete(struct yaml_item *item);
 void yaml_item_release(struct yaml_item **item);
 
