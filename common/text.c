@@ -1,6 +1,7 @@
 #include "common/text.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <utf8proc.h>
 
 #define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
@@ -130,11 +131,6 @@ void text_append_hex(struct buffer *out, struct bytes bytes)
     }
 }
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 /* Levenshtein distance, one row at a time. */
 static size_t edit_distance(const char *a, const char *b)
 {
@@ -152,7 +148,7 @@ static size_t edit_distance(const char *a, const char *b)
             size_t replaced = diagonal + (a[i - 1] != b[j - 1]);
 
             diagonal = row[j];
-            row[j] = smaller(replaced, smaller(row[j], row[j - 1]) + 1);
+            row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
         }
     }
     return row[b_length];

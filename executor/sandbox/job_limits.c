@@ -8,8 +8,8 @@
 struct job_limits job_limits_of(const struct limits *limits)
 {
     return (struct job_limits){
-        .timeout_us = (int64_t)(limits->timeout * US_PER_SECOND),
-        .cpu_us = (int64_t)(limits->cpu_seconds * US_PER_SECOND),
+        .timeout_us = seconds_to_us(limits->timeout),
+        .cpu_us = seconds_to_us(limits->cpu_seconds),
         .cpus = limits->cpus,
         .processes = limits->processes,
         .memory_bytes = (size_t)limits->memory_mib * MIB,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/text.h"
+#include "protocol/field.h"
 #include "replay/namespace/listeners.h"
 
 static const struct effect effects[] = {
@@ -33,10 +34,7 @@ static const struct effect effects[] = {
 
 static const struct effect *effect_named(const char *name)
 {
-    for (size_t i = 0; name && i < COUNT_OF(effects); i++)
-        if (strcmp(effects[i].name, name) == 0)
-            return &effects[i];
-    return NULL;
+    return map_find(effects, COUNT_OF(effects), sizeof(effects[0]), name);
 }
 
 /* An effect is written as its name, or as {name: argument}. */

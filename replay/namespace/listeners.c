@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "common/text.h"
+#include "protocol/field.h"
 
 enum {
     PORT_DNS = 53,
@@ -89,13 +90,13 @@ static int open_listener(const struct canary_listener *listener)
 
 int listener_open(const char *name, struct error *err)
 {
-    for (size_t i = 0; i < COUNT_OF(listeners); i++) {
-        if (strcmp(listeners[i].name, name) != 0)
-            continue;
-        int fd = open_listener(&listeners[i]);
-        return fd < 0 ? error_system(err, "start the %s listener", name) : fd;
-    }
-    return error_set(err, "there is no %s listener", name);
+    const struct canary_listener *listener =
+        map_find(listeners, COUNT_OF(listeners), sizeof(*listener), name);
+
+    if (!listener)
+        return error_set(err, "there is no %s listener", name);
+    int fd = open_listener(listener);
+    return fd < 0 ? error_system(err, "start the %s listener", name) : fd;
 }
 
 bool listener_was_reached(int fd)

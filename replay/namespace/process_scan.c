@@ -37,7 +37,8 @@ const char *proc_read(struct buffer *out, pid_t pid, const char *name)
     return buffer_bytes(out).data;
 }
 
-int64_t proc_number(const char *text, const char *label)
+/* The number after `label` ("\nThreads:") in a file of /proc, or 0. */
+static int64_t proc_number(const char *text, const char *label)
 {
     const char *found = strstr(text, label);
 

@@ -36,7 +36,5 @@ bool process_scan_has_mount(const struct process_scan *scan, const char *text);
 
 /* The file `name` of a process, or "" once the process is gone. Valid until `out` changes. */
 const char *proc_read(struct buffer *out, pid_t pid, const char *name);
-/* The number after `label` ("\nThreads:") in such a file, or 0. */
-int64_t proc_number(const char *text, const char *label);
 /* The field of a `stat` file, numbered as in proc(5). */
 int64_t proc_stat_field(const char *text, int number);

@@ -76,7 +76,7 @@ static bool ran_overtime(const struct attempt *attempt)
         json_get_bool(attempt->request, "stream") ? attempt->first_output_us : attempt->started_us;
 
     return !attempt->reply && from_us &&
-           clock_monotonic_us() - from_us > (int64_t)(timeout * US_PER_SECOND) + margin_us(attempt);
+           clock_monotonic_us() - from_us > seconds_to_us(timeout) + margin_us(attempt);
 }
 
 static bool is_seen(const struct effect_watch *watch, const struct process_scan *scan)

@@ -34,10 +34,7 @@ pid_t fixture_spawn(const struct fixture *fixture, struct namespace_process proc
                     struct error *err)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct {
-        const char **items;
-        size_t count;
-    } env = {0};
+    struct texts env = {0};
 
     for (size_t i = 0; i < COUNT_OF(fixed_variables); i++)
         *ARENA_APPEND(&arena, &env) = fixed_variables[i];

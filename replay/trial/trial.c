@@ -62,7 +62,7 @@ static int check_deadline(const struct attempt *attempt, struct error *err)
     double timeout = json_get_number(attempt->request, "timeout");
     double seconds = (timeout > 0 ? timeout : LONGEST_TIMEOUT_SECONDS) + ANSWER_MARGIN_SECONDS;
 
-    if (clock_monotonic_us() - attempt->started_us > (int64_t)(seconds * US_PER_SECOND))
+    if (clock_monotonic_us() - attempt->started_us > seconds_to_us(seconds))
         return error_set(err, "no result came in %.0f s", seconds);
     return 0;
 }
