@@ -56,13 +56,6 @@ static struct sandbox *detach(struct spare *spare)
     return sandbox;
 }
 
-static void discard(struct spare *spare)
-{
-    struct sandbox *sandbox = detach(spare);
-
-    sandbox->operations->destroy(sandbox);
-}
-
 static void drop_template(struct pool *pool)
 {
     if (pool->template)
@@ -74,7 +67,8 @@ static void discard_all(struct pool *pool)
 {
     for (struct spare *spare = TAILQ_FIRST(&pool->spares), *next; spare; spare = next) {
         next = TAILQ_NEXT(spare, siblings);
-        discard(spare);
+        struct sandbox *sandbox = detach(spare);
+        sandbox->operations->destroy(sandbox);
     }
     drop_template(pool);
 }
