@@ -1,20 +1,31 @@
 #include "executor/backends/registry.h"
 
+#include <stdlib.h>
+
 #include "executor/backends/relay/runtime.h"
 
-static const struct backend *const backends[] = {
-    [BACKEND_NATIVE] = &native_backend,
-    [BACKEND_BUBBLEWRAP] = &bubblewrap_runtime.backend,
-    [BACKEND_FIREJAIL] = &firejail_runtime.backend,
-    [BACKEND_RUNC] = &runc_runtime.backend,
-    [BACKEND_GVISOR] = &gvisor_runtime.backend,
-    [BACKEND_DOCKER] = &docker_runtime.backend,
-    [BACKEND_MICROVM] = &microvm_runtime.backend,
-};
+/* So that a kind without a case fails the build. */
+#pragma GCC diagnostic error "-Wswitch"
 
 const struct backend *backend_of(const struct profile *profile)
 {
-    return backends[profile->backend];
+    switch (profile->backend) {
+    case BACKEND_NATIVE:
+        return &native_backend;
+    case BACKEND_BUBBLEWRAP:
+        return &bubblewrap_runtime.backend;
+    case BACKEND_FIREJAIL:
+        return &firejail_runtime.backend;
+    case BACKEND_RUNC:
+        return &runc_runtime.backend;
+    case BACKEND_GVISOR:
+        return &gvisor_runtime.backend;
+    case BACKEND_DOCKER:
+        return &docker_runtime.backend;
+    case BACKEND_MICROVM:
+        return &microvm_runtime.backend;
+    }
+    abort();
 }
 
 int backend_check(const struct profile *profile, struct error *err)
