@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "analyzer/check/output.h"
 #include "audit/chain/head.h"
 #include "audit/query/job_json.h"
 #include "audit/query/job_list.h"
@@ -13,9 +14,8 @@
 #include "audit/query/timestamp.h"
 #include "audit/query/verification.h"
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "common/clock.h"
-#include "common/text.h"
+#include "config/read.h"
 #include "config/state_folder.h"
 #include "console/audit_report.h"
 
@@ -27,28 +27,35 @@ enum {
     DECIMAL = 10
 };
 
-/* Each is a bit, so that a flag can say which take it. */
-enum subcommand_bit {
-    LIST = 1 << 0,
-    SHOW = 1 << 1,
-    EXPORT = 1 << 2,
-    REPORT = 1 << 3,
-    VERIFY = 1 << 4,
-    HEAD = 1 << 5,
-    FILTERING = LIST | EXPORT | REPORT,
-};
-
-/* The flags as they were typed, and then the log that they choose. */
+/* The flags that choose a log and its jobs, as they were typed, and then that log. */
 struct audit_command {
-    const char *state, *postgres, *since, *until, *limit, *number, *output;
+    const char *state, *postgres, *since, *until;
     struct filter filter;
-    struct list_options list;
-    struct show_options show;
-    struct verify_options verify;
-    char **operands; /* NULL-ended */
     struct store store;
     struct error err;
 };
+
+/* clang-format off */
+#define STATE_FLAG(command)                                                                                  \
+    {"state", "DIR", "the service's state folder (default: the XDG state folder)", .value = &(command).state}
+#define LOG_FLAGS(command)                                                                                   \
+    STATE_FLAG(command),                                                                                     \
+    {"postgres", "CONNINFO", "read this database, not the state folder's log", .value = &(command).postgres}
+#define OWNER_FLAGS(command)                                                                                 \
+    LOG_FLAGS(command),                                                                                      \
+    {"tenant", "NAME", "only this tenant's jobs", .value = &(command).filter.tenant},                        \
+    {"user", "NAME", "only this user's jobs", .value = &(command).filter.user}
+#define FILTER_FLAGS(command)                                                                                \
+    OWNER_FLAGS(command),                                                                                    \
+    {"session", "ID", "only the jobs of this session", .value = &(command).filter.session},                  \
+    {"status", "STATUS", "only jobs that ended so, or `running`", .value = &(command).filter.status},        \
+    {"rule", "ID", "only jobs on which this rule fired", .value = &(command).filter.rule},                   \
+    {"since", "TIME", "from this time: 2026-03-01, 2026-03-01T14:30Z, or 2h for that long ago",              \
+     .value = &(command).since},                                                                             \
+    {"until", "TIME", "before this time", .value = &(command).until}
+/* clang-format on */
+
+#define AUTO_COMMAND CLEANUP(close_log)
 
 static const char *const statuses[] = {"ok",          "error",       "rejected", "timeout", "limit",
                                        "killed",      "cancelled",   "lost",     "invalid", "throttled",
@@ -59,11 +66,10 @@ static int open_log(struct audit_command *command)
 {
     struct filter *filter = &command->filter;
     struct error *err = &command->err;
-    const char *nearest = filter->status ? text_nearest(filter->status, statuses) : NULL;
     int64_t now_us = clock_wall_us();
 
-    if (nearest && strcmp(filter->status, nearest) != 0)
-        return error_set(err, "unknown status \"%s\" (did you mean \"%s\"?)", filter->status, nearest);
+    if (filter->status && config_check_choice(filter->status, statuses, "status", err) < 0)
+        return -1;
     if (command->since && timestamp_parse(command->since, now_us, &filter->since_us, err) < 0)
         return error_prefix(err, "--since");
     if (command->until && timestamp_parse(command->until, now_us, &filter->until_us, err) < 0)
@@ -73,6 +79,11 @@ static int open_log(struct audit_command *command)
 
     AUTO_FREE char *state = state_path(command->state, err);
     return state ? store_open_reader(&command->store, state, command->postgres, err) : -1;
+}
+
+static void close_log(struct audit_command *command)
+{
+    store_close(&command->store);
 }
 
 static int parse_number(const char *flag, const char *text, int64_t least, int64_t *number, struct error *err)
@@ -91,30 +102,34 @@ static int fail(const struct audit_command *command)
     return command_fail(EXIT_ERROR, "%s", command->err.message);
 }
 
-/* An export that a full disk cut short must not look complete. */
-static int finish_output(void)
+static int audit_list(int argc, char **argv)
 {
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return EXIT_SUCCESS;
-    return command_fail(EXIT_ERROR, "cannot write to standard output: %m");
-}
+    AUTO_COMMAND struct audit_command command = {0};
+    struct list_options options = {0};
+    const char *limit = NULL;
+    const struct flag flags[] = {
+        FILTER_FLAGS(command),
+        {"limit", "COUNT", "list this many (default: " DEFAULT_LIMIT "; 0 for all)", .value = &limit,
+         .letter = 'n'},
+        {"follow", NULL, "then print each job as it finishes", .on = &options.follow, .letter = 'f'},
+        {"json", NULL, "one line of JSON for each job, without its code and result", .on = &options.json},
+    };
+    const struct usage usage = {"audit list", NULL, "Lists the latest jobs that match, oldest first.", flags,
+                                COUNT_OF(flags)};
 
-static int audit_list(struct audit_command *command)
-{
-    const char *limit = command->limit ? command->limit : DEFAULT_LIMIT;
-    struct list_options *options = &command->list;
+    options_parse(&usage, argc, argv);
+    if (parse_number("--limit", limit ? limit : DEFAULT_LIMIT, 0, &options.limit, &command.err) < 0 ||
+        open_log(&command) < 0)
+        return fail(&command);
 
-    if (parse_number("--limit", limit, 0, &options->limit, &command->err) < 0 || open_log(command) < 0)
-        return fail(command);
-
-    int64_t count = job_list(command->store.db, &command->filter, options, &command->err);
+    int64_t count = job_list(command.store.db, &command.filter, &options, &command.err);
     if (count < 0)
-        return fail(command);
-    if (!options->follow && count == 0 && !options->json)
+        return fail(&command);
+    if (!options.follow && count == 0 && !options.json)
         fputs("No job matches.\n", stderr);
-    if (!options->follow && !command->limit && count == options->limit)
+    if (!options.follow && !limit && count == options.limit)
         fputs("These are the latest " DEFAULT_LIMIT ". --limit 0 lists all.\n", stderr);
-    return finish_output();
+    return output_finish(EXIT_SUCCESS);
 }
 
 static int report_no_match(const char *id)
@@ -126,205 +141,152 @@ static int report_no_match(const char *id)
                                                      : "for a job's number, use --number");
 }
 
-static int audit_show(struct audit_command *command)
+static int audit_show(int argc, char **argv)
 {
-    const struct show_options *options = &command->show;
-    struct filter *filter = &command->filter;
+    AUTO_COMMAND struct audit_command command = {0};
+    struct filter *filter = &command.filter;
+    struct show_options options = {0};
+    const char *number = NULL;
+    const struct flag flags[] = {
+        OWNER_FLAGS(command),
+        {"number", "NUMBER", "the job with this number in `audit list`", .value = &number},
+        {"json", NULL, "print it as `audit export` does", .on = &options.json},
+        {"code", NULL, "print only its code, as submitted", .on = &options.code},
+        {"file", "NAME", "print only this file of its result", .value = &options.file},
+    };
+    const struct usage usage = {
+        "audit show", "[ID]",
+        "Prints each job with this id or, without one, the latest job.\nExits 1 when there is none.", flags,
+        COUNT_OF(flags)};
+    int first = options_parse(&usage, argc, argv);
 
-    filter->id = command->operands[0];
-    if (filter->id && command->operands[1])
+    filter->id = argv[first];
+    if (argc - first > 1)
         return command_fail(EXIT_USAGE, "audit show takes one id");
-    if (options->json + options->code + (options->file != NULL) > 1)
+    if (options.json + options.code + (options.file != NULL) > 1)
         return command_fail(EXIT_USAGE, "give only one of --json, --code and --file");
-    if (command->number && parse_number("--number", command->number, 1, &filter->number, &command->err) < 0)
-        return fail(command);
+    if (number && parse_number("--number", number, 1, &filter->number, &command.err) < 0)
+        return fail(&command);
 
-    int64_t count = open_log(command) < 0 ? -1 : job_show(command->store.db, filter, options, &command->err);
+    int64_t count = open_log(&command) < 0 ? -1 : job_show(command.store.db, filter, &options, &command.err);
     if (count < 0)
-        return fail(command);
-    return count > 0 ? finish_output() : report_no_match(filter->id);
+        return fail(&command);
+    return count > 0 ? output_finish(EXIT_SUCCESS) : report_no_match(filter->id);
 }
 
-static int audit_export(struct audit_command *command)
+static int audit_export(int argc, char **argv)
 {
-    if (open_log(command) < 0 || job_json_export(command->store.db, &command->filter, &command->err) < 0)
-        return fail(command);
-    return finish_output();
+    AUTO_COMMAND struct audit_command command = {0};
+    const struct flag flags[] = {FILTER_FLAGS(command)};
+    const struct usage usage = {
+        "audit export", NULL, "Prints each job, with its code and result, as one line of JSON, oldest first.",
+        flags, COUNT_OF(flags)};
+
+    options_parse(&usage, argc, argv);
+    if (open_log(&command) < 0 || job_json_export(command.store.db, &command.filter, &command.err) < 0)
+        return fail(&command);
+    return output_finish(EXIT_SUCCESS); /* an export that a full disk cut short must not look complete */
 }
 
-static int audit_report(struct audit_command *command)
+static int audit_report(int argc, char **argv)
 {
-    if (!command->output && isatty(STDOUT_FILENO))
+    AUTO_COMMAND struct audit_command command = {0};
+    const char *output = NULL;
+    const struct flag flags[] = {
+        FILTER_FLAGS(command),
+        {"output", "FILE", "write the page here (default: standard output)", .value = &output, .letter = 'o'},
+    };
+    const struct usage usage = {
+        "audit report", NULL,
+        "Writes one self-contained HTML page: volume and verdicts over time, top rules, top users,\n"
+        "and the jobs that passed the gate but met a denial in the sandbox.",
+        flags, COUNT_OF(flags)};
+
+    options_parse(&usage, argc, argv);
+    if (!output && isatty(STDOUT_FILENO))
         return command_fail(EXIT_USAGE, "the report is an HTML page: give --output FILE, or redirect it");
-    if (open_log(command) < 0 ||
-        audit_report_write(command->store.db, &command->filter, command->output, &command->err) < 0)
-        return fail(command);
+    if (open_log(&command) < 0 ||
+        audit_report_write(command.store.db, &command.filter, output, &command.err) < 0)
+        return fail(&command);
     return EXIT_SUCCESS;
 }
 
-static int audit_verify(struct audit_command *command)
+static int audit_verify(int argc, char **argv)
 {
-    if (verification_check_options(&command->verify, &command->err) < 0)
-        return fail(command);
+    AUTO_COMMAND struct audit_command command = {0};
+    struct verify_options options = {0};
+    const struct flag flags[] = {
+        LOG_FLAGS(command),
+        {"heads", "FILE", "also check against the signed heads that were kept in this file",
+         .value = &options.heads_path},
+        {"key", "HEX[,HEX]", "require a head for each chain, and all heads signed by these keys",
+         .value = &options.keys},
+    };
+    const struct usage usage = {
+        "audit verify", NULL,
+        "Checks every record, and names the first that was edited, removed or reordered.\n"
+        "Exits 0 when the log is sound, 1 when it is broken, 2 when it cannot be read.",
+        flags, COUNT_OF(flags)};
 
-    int broken =
-        open_log(command) < 0 ? -1 : verification_run(&command->store, &command->verify, &command->err);
-    if (broken < 0 && command->err.number != EBADMSG)
-        return fail(command);
+    options_parse(&usage, argc, argv);
+    if (verification_check_options(&options, &command.err) < 0)
+        return fail(&command);
+
+    int broken = open_log(&command) < 0 ? -1 : verification_run(&command.store, &options, &command.err);
+    if (broken < 0 && command.err.number != EBADMSG)
+        return fail(&command);
     if (broken < 0)
-        verification_print(false, NULL, command->err.message);
+        verification_print(false, NULL, command.err.message);
     return broken ? EXIT_NEGATIVE : EXIT_SUCCESS;
 }
 
-static int audit_head(struct audit_command *command)
+static int audit_head(int argc, char **argv)
 {
+    AUTO_COMMAND struct audit_command command = {0};
     AUTO_HEADS struct heads heads = {0};
     AUTO_BUFFER struct buffer line = {0};
+    const struct flag flags[] = {STATE_FLAG(command)};
+    const struct usage usage = {
+        "audit head", NULL,
+        "Prints the head that the state folder's service signed last. Keep it where an intruder\n"
+        "on this host cannot reach it, and give it to `lockgate audit verify --heads`.",
+        flags, COUNT_OF(flags)};
 
-    if (open_log(command) < 0 || heads_load_saved(&heads, &command->store, &command->err) < 0)
-        return fail(command);
+    options_parse(&usage, argc, argv);
+    if (open_log(&command) < 0 || heads_load_saved(&heads, &command.store, &command.err) < 0)
+        return fail(&command);
     if (heads.count == 0)
         return command_fail(EXIT_NEGATIVE, "no head has been signed yet (run a job first)");
     head_append(&line, &heads.items[0]);
     fputs(line.data, stdout);
-    return finish_output();
+    return output_finish(EXIT_SUCCESS);
 }
 
-static const struct audit_subcommand {
-    const char *name;
-    enum subcommand_bit bit;
-    int (*run)(struct audit_command *command);
-    const char *operands;
-    const char *summary;
-    const char *description;
-} subcommands[] = {
-    {"list", LIST, audit_list, NULL, "list jobs, or follow them as they finish",
-     "Lists the latest jobs that match, oldest first."},
-    {"show", SHOW, audit_show, "[ID]", "print one job's code, findings, denials and result",
-     "Prints each job with this id or, without one, the latest job.\nExits 1 when there is none."},
-    {"export", EXPORT, audit_export, NULL, "print each job as one line of JSON",
-     "Prints each job, with its code and result, as one line of JSON, oldest first."},
-    {"report", REPORT, audit_report, NULL, "write a summary as one HTML page",
-     "Writes one self-contained HTML page: volume and verdicts over time, top rules, top users,\n"
-     "and the jobs that passed the gate but met a denial in the sandbox."},
-    {"verify", VERIFY, audit_verify, NULL, "check that no record was edited, removed or reordered",
-     "Checks every record, and names the first that was edited, removed or reordered.\n"
-     "Exits 0 when the log is sound, 1 when it is broken, 2 when it cannot be read."},
-    {"head", HEAD, audit_head, NULL, "print the latest signed head, to keep elsewhere",
-     "Prints the head that the state folder's service signed last. Keep it where an intruder\n"
-     "on this host cannot reach it, and give it to `lockgate audit verify --heads`."},
+static const struct command subcommands[] = {
+    {"list", audit_list, "list jobs, or follow them as they finish"},
+    {"show", audit_show, "print one job's code, findings, denials and result"},
+    {"export", audit_export, "print each job as one line of JSON"},
+    {"report", audit_report, "write a summary as one HTML page"},
+    {"verify", audit_verify, "check that no record was edited, removed or reordered"},
+    {"head", audit_head, "print the latest signed head, to keep elsewhere"},
 };
-
-static int run_subcommand(const struct audit_subcommand *subcommand, int argc, char **argv)
-{
-    struct audit_command command = {0};
-    struct filter *filter = &command.filter;
-    const struct {
-        unsigned taken_by;
-        struct flag flag;
-    } all[] = {
-        {FILTERING | SHOW | VERIFY | HEAD,
-         {"state", "DIR", "the service's state folder (default: the XDG state folder)",
-          .value = &command.state}},
-        {FILTERING | SHOW | VERIFY,
-         {"postgres", "CONNINFO", "read this database, not the state folder's log",
-          .value = &command.postgres}},
-        {FILTERING | SHOW, {"tenant", "NAME", "only this tenant's jobs", .value = &filter->tenant}},
-        {FILTERING | SHOW, {"user", "NAME", "only this user's jobs", .value = &filter->user}},
-        {FILTERING, {"session", "ID", "only the jobs of this session", .value = &filter->session}},
-        {FILTERING, {"status", "STATUS", "only jobs that ended so, or `running`", .value = &filter->status}},
-        {FILTERING, {"rule", "ID", "only jobs on which this rule fired", .value = &filter->rule}},
-        {FILTERING,
-         {"since", "TIME", "from this time: 2026-03-01, 2026-03-01T14:30Z, or 2h for that long ago",
-          .value = &command.since}},
-        {FILTERING, {"until", "TIME", "before this time", .value = &command.until}},
-        {LIST,
-         {"limit", "COUNT", "list this many (default: " DEFAULT_LIMIT "; 0 for all)", .value = &command.limit,
-          .letter = 'n'}},
-        {LIST,
-         {"follow", NULL, "then print each job as it finishes", .on = &command.list.follow, .letter = 'f'}},
-        {LIST,
-         {"json", NULL, "one line of JSON for each job, without its code and result",
-          .on = &command.list.json}},
-        {SHOW, {"number", "NUMBER", "the job with this number in `audit list`", .value = &command.number}},
-        {SHOW, {"json", NULL, "print it as `audit export` does", .on = &command.show.json}},
-        {SHOW, {"code", NULL, "print only its code, as submitted", .on = &command.show.code}},
-        {SHOW, {"file", "NAME", "print only this file of its result", .value = &command.show.file}},
-        {REPORT,
-         {"output", "FILE", "write the page here (default: standard output)", .value = &command.output,
-          .letter = 'o'}},
-        {VERIFY,
-         {"heads", "FILE", "also check against the signed heads that were kept in this file",
-          .value = &command.verify.heads_path}},
-        {VERIFY,
-         {"key", "HEX[,HEX]", "require a head for each chain, and all heads signed by these keys",
-          .value = &command.verify.keys}},
-    };
-    struct flag flags[COUNT_OF(all)];
-    AUTO_FREE char *name = xasprintf("audit %s", subcommand->name);
-    struct usage usage = {name, subcommand->operands, subcommand->description, flags, 0};
-    int exit_code;
-
-    for (size_t i = 0; i < COUNT_OF(all); i++)
-        if (all[i].taken_by & subcommand->bit)
-            flags[usage.flag_count++] = all[i].flag;
-
-    int operand = options_parse(&usage, argc, argv, &exit_code);
-    if (operand < 0)
-        return exit_code;
-    command.operands = argv + operand;
-    exit_code = subcommand->run(&command);
-    store_close(&command.store);
-    return exit_code;
-}
-
-static void print_usage(FILE *stream)
-{
-    fputs("Usage: lockgate audit COMMAND [OPTIONS]\n\nReads and verifies the audit log.\n\nCommands:\n",
-          stream);
-    for (size_t i = 0; i < COUNT_OF(subcommands); i++)
-        fprintf(stream, "  %-8s %s\n", subcommands[i].name, subcommands[i].summary);
-    fputs("\nTry `lockgate audit COMMAND --help`.\n", stream);
-}
-
-/* The subcommand is the first word that is neither an option nor an option's value. */
-static int find_subcommand(int argc, char **argv)
-{
-    int index = 1;
-
-    while (index < argc && strncmp(argv[index], "--", 2) == 0)
-        index += strchr(argv[index], '=') ? 1 : 2;
-    return index < argc ? index : 0;
-}
 
 int command_audit(int argc, char **argv)
 {
-    const char *names[COUNT_OF(subcommands) + 1] = {0};
-    const char *first = argc > 1 ? argv[1] : "";
-    int index = find_subcommand(argc, argv);
+    const struct command_group group = {"audit ", "Reads and verifies the audit log.", subcommands,
+                                        COUNT_OF(subcommands)};
+    int index = 1;
 
-    if (strcmp(first, "--version") == 0) {
-        puts("lockgate " LOCKGATE_VERSION);
+    if (group_answer_help(&group, argc, argv))
         return EXIT_SUCCESS;
-    }
-    if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 || strcmp(first, "help") == 0) {
-        print_usage(stdout);
-        return EXIT_SUCCESS;
-    }
-    if (index == 0) {
-        print_usage(stderr);
-        return EXIT_USAGE;
-    }
+    /* The subcommand is the first word that is neither an option nor an option's value. */
+    while (index < argc && strncmp(argv[index], "--", 2) == 0)
+        index += strchr(argv[index], '=') ? 1 : 2;
+    if (index >= argc)
+        return group_run(&group, 1, argv);
 
     char *word = argv[index];
     memmove(argv + 2, argv + 1, (size_t)(index - 1) * sizeof(*argv));
     argv[1] = word;
-    for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
-        if (strcmp(word, subcommands[i].name) == 0)
-            return run_subcommand(&subcommands[i], argc - 1, argv + 1);
-        names[i] = subcommands[i].name;
-    }
-    return command_fail(EXIT_USAGE,
-                        "unknown command \"audit %s\" (did you mean \"%s\"? see lockgate audit --help)", word,
-                        text_nearest(word, names));
+    return group_run(&group, argc, argv);
 }

@@ -3,7 +3,6 @@
 #include "analyzer/check/script.h"
 #include "analyzer/rules/rule_set.h"
 #include "cli/commands.h"
-#include "cli/options.h"
 
 static const char *const formats[] = {
     [CHECK_AS_TEXT] = "text", [CHECK_AS_JSON] = "json", [CHECK_AS_SARIF] = "sarif", NULL};
@@ -24,11 +23,8 @@ int command_check(int argc, char **argv)
                                 "one is rejected, 2 on an error.",
                                 flags, COUNT_OF(flags)};
     struct error err;
-    int exit_code;
-    int first = options_parse(&usage, argc, argv, &exit_code);
+    int first = options_parse(&usage, argc, argv);
 
-    if (first < 0)
-        return exit_code;
     int chosen = names_find(formats, bytes_of(format));
     if (chosen < 0)
         return command_fail(EXIT_USAGE, "--format takes text, json or sarif, not \"%s\"", format);

@@ -1,7 +1,7 @@
-/* The subcommands. Each gets its own name as argv[0], handles --help, and returns the exit code. */
+/* The subcommands. See struct command. */
 #pragma once
 
-#include "common/log.h"
+#include "cli/options.h"
 
 int command_audit(int argc, char **argv);
 int command_check(int argc, char **argv);

@@ -19,9 +19,6 @@ int command_doctor(int argc, char **argv)
                                 "Exits 0 when all are on, 1 when one is off or no job can run.",
                                 flags, COUNT_OF(flags)};
 
-    int exit_code;
-
-    if (options_parse(&usage, argc, argv, &exit_code) < 0)
-        return exit_code;
+    options_parse(&usage, argc, argv);
     return doctor_run(&options, name, as_json);
 }

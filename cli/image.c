@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "config/config.h"
 #include "executor/backends/microvm/image_file.h"
 
@@ -47,11 +46,8 @@ int command_image(int argc, char **argv)
         "Makes the read-only image for the microvm back end: a kernel, and a profile's\n"
         "interpreter with its packages and libraries.",
         flags, COUNT_OF(flags)};
-    int exit_code;
-    int first = options_parse(&usage, argc, argv, &exit_code);
+    int first = options_parse(&usage, argc, argv);
 
-    if (first < 0)
-        return exit_code;
     if (argc - first != 1 || strcmp(argv[first], "build") != 0 || !output)
         return command_fail(EXIT_USAGE, "say what to build, as in: lockgate image build --output python.img");
     return build(&options, profile ? profile : "default", &sources, output);

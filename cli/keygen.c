@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "config/curve_key.h"
 
 int command_keygen(int argc, char **argv)
@@ -20,11 +19,8 @@ int command_keygen(int argc, char **argv)
         flags, COUNT_OF(flags)};
     struct key_pair keys;
     struct error err;
-    int exit_code;
-    int first = options_parse(&usage, argc, argv, &exit_code);
+    int first = options_parse(&usage, argc, argv);
 
-    if (first < 0)
-        return exit_code;
     if (argc - first != 1)
         return command_fail(EXIT_USAGE, "name one file for the key pair, as in: lockgate keygen agent.key");
     if ((show ? key_read_public : key_file_create)(argv[first], &keys, &err) < 0)

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/commands.h"
 #include "common/text.h"
 
 /* What getopt_long returns for flags that have no letter. */
@@ -79,7 +78,8 @@ static int apply(const struct usage *usage, int code, const char *word)
     }
 }
 
-int options_parse(const struct usage *usage, int argc, char **argv, int *exit_code)
+/* Returns as apply does. */
+static int apply_all(const struct usage *usage, int argc, char **argv)
 {
     AUTO_FREE struct option *options = xcalloc(usage->flag_count + 3, sizeof(*options));
     AUTO_BUFFER struct buffer letters = {0};
@@ -97,15 +97,65 @@ int options_parse(const struct usage *usage, int argc, char **argv, int *exit_co
     }
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, letters.data, options, NULL)) != -1;) {
-        *exit_code = apply(usage, code, argv[optind - 1]);
-        if (*exit_code >= 0)
-            return -1;
+        int exit_code = apply(usage, code, argv[optind - 1]);
+
+        if (exit_code >= 0)
+            return exit_code;
     }
-    if (!usage->operands && optind < argc) {
-        *exit_code = command_fail(EXIT_USAGE, "unexpected argument \"%s\" (see lockgate %s --help)",
-                                  argv[optind], usage->command);
-        return -1;
-    }
-    *exit_code = EXIT_SUCCESS;
+    if (!usage->operands && optind < argc)
+        return command_fail(EXIT_USAGE, "unexpected argument \"%s\" (see lockgate %s --help)", argv[optind],
+                            usage->command);
+    return -1;
+}
+
+int options_parse(const struct usage *usage, int argc, char **argv)
+{
+    int exit_code = apply_all(usage, argc, argv);
+
+    if (exit_code >= 0)
+        exit(exit_code);
     return optind;
+}
+
+static void print_commands(const struct command_group *group, FILE *stream)
+{
+    fprintf(stream, "Usage: lockgate %sCOMMAND [OPTIONS]\n\n%s\n\nCommands:\n", group->prefix,
+            group->description);
+    for (size_t i = 0; i < group->count; i++)
+        fprintf(stream, "  %-8s %s\n", group->commands[i].name, group->commands[i].summary);
+    fprintf(stream, "\nTry `lockgate %sCOMMAND --help`%s.\n", group->prefix,
+            *group->prefix ? "" : ", or `lockgate --version`");
+}
+
+bool group_answer_help(const struct command_group *group, int argc, char **argv)
+{
+    const char *word = argc > 1 ? argv[1] : "";
+
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0)
+        print_commands(group, stdout);
+    else if (strcmp(word, "--version") == 0)
+        puts("lockgate " LOCKGATE_VERSION);
+    else
+        return false;
+    return true;
+}
+
+int group_run(const struct command_group *group, int argc, char **argv)
+{
+    if (argc < 2) {
+        print_commands(group, stderr);
+        return EXIT_USAGE;
+    }
+    for (size_t i = 0; i < group->count; i++)
+        if (strcmp(argv[1], group->commands[i].name) == 0)
+            return group->commands[i].run(argc - 1, argv + 1);
+
+    AUTO_FREE const char **names = xcalloc(group->count + 1, sizeof(*names));
+    AUTO_BUFFER struct buffer shown = {0};
+    for (size_t i = 0; i < group->count; i++)
+        names[i] = group->commands[i].name;
+    text_append_printable(&shown, bytes_of(argv[1]), *group->prefix != '\0');
+    return command_fail(EXIT_USAGE, "unknown command \"%s%s\" (did you mean \"%s\"? see lockgate %s--help)",
+                        group->prefix, buffer_bytes(&shown).data, text_nearest(argv[1], names),
+                        group->prefix);
 }

@@ -1,4 +1,4 @@
-/* Command-line flags from a table, which also gives --help. */
+/* Commands and their flags, from tables that also give --help. */
 #pragma once
 
 #include "common/log.h"
@@ -33,7 +33,25 @@ struct usage {
 };
 
 /*
- * Returns the index in argv of the first operand, with the operands moved to the end. Returns -1 when the
- * command should stop with *exit_code: after printing the help or the version, or a usage error.
+ * Returns the index in argv of the first operand, with the operands moved to the end. Like argp_parse, it
+ * ends the process after the help, the version or a usage error, so call it before taking hold of anything.
  */
-int options_parse(const struct usage *usage, int argc, char **argv, int *exit_code);
+int options_parse(const struct usage *usage, int argc, char **argv);
+
+struct command {
+    const char *name;
+    int (*run)(int argc, char **argv); /* gets its own name as argv[0], and returns the exit code */
+    const char *summary;
+};
+
+struct command_group {
+    const char *prefix; /* "audit ", or "" for lockgate's own commands */
+    const char *description;
+    const struct command *commands;
+    size_t count;
+};
+
+/* If argv[1] asks for the help or the version, prints that and returns true. */
+bool group_answer_help(const struct command_group *group, int argc, char **argv);
+/* Runs the command that argv[1] names, and returns the exit code. */
+int group_run(const struct command_group *group, int argc, char **argv);

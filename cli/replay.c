@@ -40,11 +40,8 @@ int command_replay(int argc, char **argv)
         PIPELINE_FLAGS(&given.setup.pipeline),
     };
     const struct usage usage = {"replay", "[PATH...]", description, flags, COUNT_OF(flags)};
-    int exit_code;
-    int first = options_parse(&usage, argc, argv, &exit_code);
+    int first = options_parse(&usage, argc, argv);
 
-    if (first < 0)
-        return exit_code;
     systemd_enter_scope(argc, argv);
     return replay_run(&given, argv + first, (size_t)(argc - first));
 }

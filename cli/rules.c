@@ -1,14 +1,11 @@
 /* lockgate rules */
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "analyzer/check/output.h"
 #include "analyzer/check/script.h"
 #include "analyzer/rules/rule_set.h"
 #include "cli/commands.h"
-#include "cli/options.h"
-#include "common/text.h"
 #include "config/state_folder.h"
 #include "replay/rules_diff.h"
 
@@ -34,12 +31,9 @@ static int rules_test(int argc, char **argv)
                                 "Lists the rules of each set, inherited ones too, and runs their tests.\n"
                                 "Exits 1 if a test fails, and 2 if a set cannot be read.",
                                 flags, COUNT_OF(flags)};
-    int exit_code = 0;
-    int first = options_parse(&usage, argc, argv, &exit_code);
+    int first = options_parse(&usage, argc, argv);
+    int exit_code = rules || first == argc ? test_set(rules) : 0;
 
-    if (first < 0)
-        return exit_code;
-    exit_code = rules || first == argc ? test_set(rules) : 0;
     for (int i = first; i < argc; i++) {
         int result = test_set(argv[i]);
 
@@ -58,11 +52,8 @@ static int rules_explain(int argc, char **argv)
         "fire. Exits 0 whatever the verdict, unless there is an error.",
         flags, COUNT_OF(flags)};
     struct error err;
-    int exit_code;
-    int first = options_parse(&usage, argc, argv, &exit_code);
+    int first = options_parse(&usage, argc, argv);
 
-    if (first < 0)
-        return exit_code;
     if (first != argc - 1)
         return command_fail(EXIT_USAGE, "name one file to explain, or - for stdin");
 
@@ -89,10 +80,8 @@ static int rules_diff(int argc, char **argv)
         "Nothing runs.",
         flags, COUNT_OF(flags)};
     struct error err;
-    int exit_code;
 
-    if (options_parse(&usage, argc, argv, &exit_code) < 0)
-        return exit_code;
+    options_parse(&usage, argc, argv);
     if (!rules)
         return command_fail(EXIT_USAGE, "name the new rules with --rules PATH");
 
@@ -108,47 +97,21 @@ static int rules_diff(int argc, char **argv)
     return output_finish(fails_on_change && changed > 0 ? GATE_EXIT_REJECTED : 0);
 }
 
-static const struct {
-    const char *name;
-    int (*run)(int argc, char **argv);
-    const char *summary;
-} subcommands[] = {
+static const struct command subcommands[] = {
     {"test", rules_test, "list a set's rules and run their tests"},
     {"explain", rules_explain, "show how a file's names resolve, and which rules fire"},
     {"diff", rules_diff, "list the past jobs whose verdict new rules would change"},
 };
 
-static int print_usage(FILE *stream, int exit_code)
-{
-    fputs("Usage: lockgate rules COMMAND [OPTIONS]\n\nTests, explains and compares rule sets.\n\nCommands:\n",
-          stream);
-    for (size_t i = 0; i < COUNT_OF(subcommands); i++)
-        fprintf(stream, "  %-8s %s\n", subcommands[i].name, subcommands[i].summary);
-    fputs("\nTry `lockgate rules COMMAND --help`.\n", stream);
-    return exit_code;
-}
-
 int command_rules(int argc, char **argv)
 {
-    const char *names[COUNT_OF(subcommands) + 1] = {0};
+    const struct command_group group = {"rules ", "Tests, explains and compares rule sets.", subcommands,
+                                        COUNT_OF(subcommands)};
 
-    if (argc < 2)
-        return print_usage(stderr, EXIT_USAGE);
-    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0)
-        return print_usage(stdout, EXIT_SUCCESS);
-    if (strcmp(argv[1], "--version") == 0) {
-        puts("lockgate " LOCKGATE_VERSION);
+    if (group_answer_help(&group, argc, argv))
         return EXIT_SUCCESS;
-    }
-    for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
-        if (strcmp(argv[1], subcommands[i].name) == 0)
-            return subcommands[i].run(argc - 1, argv + 1);
-        names[i] = subcommands[i].name;
-    }
-    if (argv[1][0] == '-')
+    if (argc > 1 && argv[1][0] == '-')
         return command_fail(EXIT_USAGE, "the command comes before its options, as in: lockgate rules test %s",
                             argv[1]);
-    return command_fail(EXIT_USAGE,
-                        "unknown command \"rules %s\" (did you mean \"%s\"? see lockgate rules --help)",
-                        argv[1], text_nearest(argv[1], names));
+    return group_run(&group, argc, argv);
 }

@@ -34,11 +34,8 @@ int command_run(int argc, char **argv)
         "Exit codes: 0 ok, 1 the program failed, 2 usage, 124 timeout, 126 rejected, 137 limit or killed,\n"
         "130 cancelled, 125 anything else.",
         flags, COUNT_OF(flags)};
-    int exit_code;
-    int first = options_parse(&usage, argc, argv, &exit_code);
+    int first = options_parse(&usage, argc, argv);
 
-    if (first < 0)
-        return exit_code;
     if (argc - first + (run.code != NULL) != 1)
         return command_fail(EXIT_USAGE,
                             "give one program: a FILE, - for stdin, or -c CODE (see lockgate run --help)");

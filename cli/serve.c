@@ -25,10 +25,8 @@ int command_serve(int argc, char **argv)
         "SIGHUP reads the config and the rules again. SIGTERM finishes the jobs in hand, then stops.",
         flags, COUNT_OF(flags)};
     struct error err;
-    int exit_code;
 
-    if (options_parse(&usage, argc, argv, &exit_code) < 0)
-        return exit_code;
+    options_parse(&usage, argc, argv);
     if (options.tenant && !private)
         return command_fail(EXIT_USAGE, "--tenant goes with --private; a service serves every tenant");
     if (check_only)

@@ -1,6 +1,5 @@
 /* lockgate status */
 #include "cli/commands.h"
-#include "cli/options.h"
 #include "service/monitor/status_command.h"
 
 int command_status(int argc, char **argv)
@@ -15,9 +14,7 @@ int command_status(int argc, char **argv)
                                 "Shows the roles, tenants and load of the service on this host.\n"
                                 "Exits 0 if it takes jobs and has all its roles, else 1.",
                                 flags, COUNT_OF(flags)};
-    int exit_code;
 
-    if (options_parse(&usage, argc, argv, &exit_code) < 0)
-        return exit_code;
+    options_parse(&usage, argc, argv);
     return status_show(state_flag, as_json);
 }

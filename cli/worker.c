@@ -29,10 +29,8 @@ int command_worker(int argc, char **argv)
         "stops.",
         flags, COUNT_OF(flags)};
     struct error err;
-    int exit_code;
 
-    if (options_parse(&usage, argc, argv, &exit_code) < 0)
-        return exit_code;
+    options_parse(&usage, argc, argv);
     if (!uplink.connect || !key || !server_key)
         return command_fail(EXIT_USAGE, "a worker needs --connect, --key and --server-key (see --help)");
     if (config_load_uplink(&uplink, key, server_key, &memory, &err) < 0)
