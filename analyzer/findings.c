@@ -14,7 +14,7 @@ enum {
 };
 
 /* Text that quotes the code may have been cut inside a character. */
-static const char *copy_repaired(struct gate_verdict *verdict, const char *text)
+static const char *copy_repaired(struct verdict *verdict, const char *text)
 {
     AUTO_BUFFER struct buffer repaired = {0};
 
@@ -24,7 +24,7 @@ static const char *copy_repaired(struct gate_verdict *verdict, const char *text)
     return arena_copy(&verdict->memory, buffer_bytes(&repaired)).data;
 }
 
-static void add_finding(struct gate_verdict *verdict, const struct unit *unit, struct position position,
+static void add_finding(struct verdict *verdict, const struct unit *unit, struct position position,
                         struct finding finding)
 {
     finding.line = (int64_t)position.line;
@@ -33,7 +33,7 @@ static void add_finding(struct gate_verdict *verdict, const struct unit *unit, s
     *ARENA_APPEND(&verdict->memory, &verdict->findings) = finding;
 }
 
-void findings_add_fault(struct gate_verdict *verdict, const struct unit *unit)
+void findings_add_fault(struct verdict *verdict, const struct unit *unit)
 {
     bool is_syntax = unit->fault == FAULT_SYNTAX;
     struct finding finding = {
@@ -48,7 +48,7 @@ void findings_add_fault(struct gate_verdict *verdict, const struct unit *unit)
                 finding);
 }
 
-static struct finding finding_of(struct gate_verdict *verdict, const struct hit *hit)
+static struct finding finding_of(struct verdict *verdict, const struct hit *hit)
 {
     const struct rule *rule = hit->rule;
     struct finding finding = {
@@ -65,7 +65,7 @@ static struct finding finding_of(struct gate_verdict *verdict, const struct hit 
     return finding;
 }
 
-static void add_resolved(struct gate_verdict *verdict, const struct unit *unit, struct position position,
+static void add_resolved(struct verdict *verdict, const struct unit *unit, struct position position,
                          const struct hit *hit, bool is_new)
 {
     static const char *const notes[] = {
@@ -97,7 +97,7 @@ static int compare_hits(const void *first, const void *second)
     return strcmp(a->name, b->name);
 }
 
-void findings_add_hits(struct gate_verdict *verdict, const struct matcher *matcher)
+void findings_add_hits(struct verdict *verdict, const struct matcher *matcher)
 {
     if (matcher->hit_count == 0)
         return;
@@ -147,7 +147,7 @@ char *finding_summary(const struct finding *finding)
     return xasprintf("%s%sline %lld: %s", file, *file ? ", " : "", (long long)finding->line, message);
 }
 
-void findings_decide(struct gate_verdict *verdict)
+void findings_decide(struct verdict *verdict)
 {
     AUTO_BUFFER struct buffer value = {0};
     const char *rules[MAX_RULES_IN_ERROR + 1] = {0};

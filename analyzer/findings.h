@@ -5,10 +5,10 @@
 #include "analyzer/rules/match.h"
 
 /* Appends in the order of the text. The hits that `explain` added go to the verdict's `resolved`. */
-void findings_add_hits(struct gate_verdict *verdict, const struct matcher *matcher);
-void findings_add_fault(struct gate_verdict *verdict, const struct unit *unit);
+void findings_add_hits(struct verdict *verdict, const struct matcher *matcher);
+void findings_add_fault(struct verdict *verdict, const struct unit *unit);
 /* Sets the verdict's `allowed` and `error` from its findings. */
-void findings_decide(struct gate_verdict *verdict);
+void findings_decide(struct verdict *verdict);
 
 /* Whether it comes from no rule, but from code that could not be checked. */
 bool finding_is_fault(const struct finding *finding);

@@ -17,7 +17,7 @@ struct gate {
 struct gate_run {
     struct gate *gate;
     const struct gate_request *request;
-    struct gate_verdict *verdict;
+    struct verdict *verdict;
     struct budget budget;
     json_t *exports;
     struct interner strings; /* these two tell what earlier units have listed */
@@ -62,7 +62,7 @@ static bool is_unlisted(struct gate_run *run, const void *list, const char *text
 
 static int apply_rules(struct gate_run *run, struct unit *unit)
 {
-    struct gate_verdict *verdict = run->verdict;
+    struct verdict *verdict = run->verdict;
     const json_t *before = unit->file ? NULL : run->request->context;
     struct matcher matcher = {
         .index = &run->gate->rules,
@@ -89,7 +89,7 @@ static int apply_rules(struct gate_run *run, struct unit *unit)
 /* `file` is NULL for the block. */
 static void check_unit(struct gate_run *run, const char *file, struct bytes text)
 {
-    struct gate_verdict *verdict = run->verdict;
+    struct verdict *verdict = run->verdict;
     AUTO_ARENA struct arena arena = {0};
     CLEANUP(python_release)
     struct unit unit = {.file = file,
@@ -127,9 +127,9 @@ static void open_context(struct gate_run *run)
         json_object_set(context, "exports", run->exports);
 }
 
-struct gate_verdict gate_check(struct gate *gate, const struct gate_request *request)
+struct verdict gate_check(struct gate *gate, const struct gate_request *request)
 {
-    struct gate_verdict verdict = {.rules_digest = gate->rules.digest};
+    struct verdict verdict = {.rules_digest = gate->rules.digest};
     struct gate_run run = {.gate = gate,
                            .request = request,
                            .verdict = &verdict,
@@ -153,7 +153,7 @@ struct gate_verdict gate_check(struct gate *gate, const struct gate_request *req
     return verdict;
 }
 
-void gate_verdict_release(struct gate_verdict *verdict)
+void gate_verdict_release(struct verdict *verdict)
 {
     json_decref(verdict->names);
     json_decref(verdict->context);

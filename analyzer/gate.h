@@ -31,7 +31,7 @@ struct resolved_expression {
 };
 
 /* Most members are those of struct verdict_message. It borrows text from the gate's rules. */
-struct gate_verdict {
+struct verdict {
     bool allowed;
     struct failure error;
     struct findings findings;
@@ -50,5 +50,5 @@ struct gate *gate_new(const json_t *rule_set, struct error *err);
 void gate_release(struct gate **gate);
 const struct rule_index *gate_rules(const struct gate *gate);
 
-struct gate_verdict gate_check(struct gate *gate, const struct gate_request *request);
-void gate_verdict_release(struct gate_verdict *verdict);
+struct verdict gate_check(struct gate *gate, const struct gate_request *request);
+void gate_verdict_release(struct verdict *verdict);

@@ -84,15 +84,15 @@ static int reload(void *context, json_t *settings, struct error *err)
     return 0;
 }
 
-static struct gate_verdict refusal(const char *why)
+static struct verdict refusal(const char *why)
 {
-    struct gate_verdict verdict = {.error.name = bytes_of("GateFailure")};
+    struct verdict verdict = {.error.name = bytes_of("GateFailure")};
 
     verdict.error.value = arena_copy(&verdict.memory, bytes_of(why));
     return verdict;
 }
 
-static struct gate_verdict analyze(struct analyzer *analyzer, struct message *message)
+static struct verdict analyze(struct analyzer *analyzer, struct message *message)
 {
     const struct analyze_message *asked = MESSAGE_AS(message, analyze_message);
     struct error err;
@@ -114,7 +114,7 @@ static struct gate_verdict analyze(struct analyzer *analyzer, struct message *me
 static void on_message(void *context, struct message *message)
 {
     struct analyzer *analyzer = context;
-    AUTO_VERDICT struct gate_verdict verdict = analyze(analyzer, message);
+    AUTO_VERDICT struct verdict verdict = analyze(analyzer, message);
     struct bytes text = buffer_bytes(&verdict.runnable);
 
     link_send(analyzer->scheduler,
@@ -131,8 +131,7 @@ static void on_close(void *context, const struct error *why)
 
     if (why)
         log_warning("link to the scheduler: %s", why->message);
-    link_delete(analyzer->scheduler);
-    analyzer->scheduler = NULL;
+    link_drop(&analyzer->scheduler, "scheduler", NULL);
 }
 
 static void attach(void *context, const char *peer, int fd)

@@ -11,7 +11,9 @@ struct rules_diff {
     size_t replayed;
     size_t now_rejected;
     size_t now_allowed;
-    json_t *contexts; /* of each session, during the run */
+    /* During the run: */
+    struct database *db;
+    json_t *contexts; /* of each session */
 };
 
 int rules_diff_run(struct rules_diff *diff, const char *state, struct error *err);

@@ -15,7 +15,7 @@
 struct script {
     const char *name;
     struct buffer text; /* as UTF-8, unless it could not be decoded */
-    struct gate_verdict verdict;
+    struct verdict verdict;
 };
 
 struct checker {
@@ -105,7 +105,7 @@ static void check_file(struct checker *checker, const char *path)
                                            script.verdict.allowed ? "allow" : "reject");
 
         output_json(
-            fields_write(FIELDS(FIELD_LIST(gate_verdict, findings, finding_fields)), &script.verdict, line));
+            fields_write(FIELDS(FIELD_LIST(verdict, findings, finding_fields)), &script.verdict, line));
     } else {
         output_findings(script.name, buffer_bytes(&script.text), script.verdict.findings);
     }

@@ -77,11 +77,6 @@ static int is_visible(const struct dirent *entry)
     return entry->d_name[0] != '.';
 }
 
-static int compare_entries(const struct dirent **a, const struct dirent **b)
-{
-    return strcmp((*a)->d_name, (*b)->d_name);
-}
-
 static int find_files(struct loader *loader, const char *path, unsigned depth, struct rule_files *files,
                       struct error *err)
 {
@@ -99,7 +94,7 @@ static int find_files(struct loader *loader, const char *path, unsigned depth, s
     if (!S_ISDIR(status.st_mode))
         return add_file(loader, files, path, yaml_tree_load(path, err), err);
 
-    int count = scandir(path, &entries, is_visible, compare_entries);
+    int count = scandir(path, &entries, is_visible, alphasort); /* by bytes: lockgate sets no locale */
     int result = 0;
     if (count < 0)
         return error_system(err, "cannot read the rules at %s", path);

@@ -8,7 +8,7 @@ static json_t *run_test(struct gate *gate, const json_t *test)
 {
     const char *rule = json_get_string(test, "rule");
     const char *place = json_get_string(test, "place");
-    AUTO_VERDICT struct gate_verdict verdict =
+    AUTO_VERDICT struct verdict verdict =
         gate_check(gate, &(struct gate_request){.code = json_get_bytes(test, "code")});
     bool should_match = json_get_bool(test, "matches");
 

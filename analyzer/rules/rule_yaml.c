@@ -52,9 +52,8 @@ static const char *read_choice(const struct yaml_item *item, const char *const *
 
     if (yaml_item_string(item, &word, err) < 0)
         return NULL;
-    for (; *choices; choices++)
-        if (string_is(word, *choices))
-            return *choices;
+    if (string_in(word, choices))
+        return word;
     yaml_item_format_error(item, err, "expected %s, not \"%s\"", listed, word);
     return NULL;
 }

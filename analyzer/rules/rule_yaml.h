@@ -8,7 +8,7 @@
 
 /* Appends the rule's tests to `tests`. NULL on failure. */
 json_t *rule_yaml_read_rule(const struct yaml_item *item, json_t *tests, struct error *err);
-/* NULL on failure. The string is static. */
+/* NULL on failure. The string belongs to `item`. */
 const char *rule_yaml_read_action(const struct yaml_item *item, bool may_be_off, struct error *err);
 /* "file:line:column" as a JSON string. */
 json_t *rule_yaml_place(const struct yaml_item *item);

@@ -28,7 +28,7 @@ static const struct replay_case *next_case(const struct judge_plan *plan)
 }
 
 /* The outcome also has `rules`: those that rejected. */
-static json_t *rejection(struct gate_verdict *verdict)
+static json_t *rejection(struct verdict *verdict)
 {
     json_t *outcome = outcome_new(TRIAL_REJECTED, verdict->error.value);
     json_t *rules = json_array();
@@ -45,7 +45,7 @@ static json_t *try_gate(struct gate *gate, const struct replay_case *tried)
 {
     if (!gate)
         return NULL;
-    AUTO_VERDICT struct gate_verdict verdict = gate_check(gate, &(struct gate_request){.code = tried->code});
+    AUTO_VERDICT struct verdict verdict = gate_check(gate, &(struct gate_request){.code = tried->code});
     return verdict.allowed ? NULL : rejection(&verdict);
 }
 

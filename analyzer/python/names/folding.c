@@ -37,8 +37,7 @@ static struct constants single(struct folding *folding, enum constant_kind kind,
 
 static struct constants append_value(struct folding *folding, struct constants start, struct node *value)
 {
-    return constants_concatenate(folding, start,
-                                 constants_as_texts(folding, value ? constants_of(folding, value) : unknown));
+    return constants_concatenate(folding, start, constants_as_texts(folding, constants_of(folding, value)));
 }
 
 static struct constants append_text(struct folding *folding, struct constants start, struct bytes text)
@@ -49,7 +48,7 @@ static struct constants append_text(struct folding *folding, struct constants st
 /* False unless the node is one known integer. */
 static bool fold_integer(struct folding *folding, struct node *node, long *value)
 {
-    struct constants set = node ? constants_of(folding, node) : unknown;
+    struct constants set = constants_of(folding, node);
     char *end;
 
     if (set.is_open || set.count != 1 || set.first->kind != CONSTANT_NUMBER)
@@ -60,7 +59,7 @@ static bool fold_integer(struct folding *folding, struct node *node, long *value
 
 static const struct constant *fold_one_text(struct folding *folding, struct node *node)
 {
-    struct constants set = node ? constants_of(folding, node) : unknown;
+    struct constants set = constants_of(folding, node);
 
     return set.count == 1 && constant_is_whole_text(set.first) ? set.first : NULL;
 }
@@ -359,11 +358,8 @@ static bool is_self_update(const struct binding *binding)
 static void fold_binding(struct folding *folding, struct constants *set, const struct binding *binding,
                          bool elements)
 {
-    struct constants found = binding->value
-                                 ? fold(folding, binding->value, elements || binding->kind == BINDING_ELEMENT)
-                                 : unknown;
-
-    constants_merge(folding, set, found);
+    constants_merge(folding, set,
+                    fold(folding, binding->value, elements || binding->kind == BINDING_ELEMENT));
 }
 
 /*
@@ -462,6 +458,8 @@ static struct constants fold_by_kind(struct folding *folding, struct node *node,
 
 static struct constants fold(struct folding *folding, struct node *node, bool elements)
 {
+    if (!node)
+        return unknown;
     if (folding->depth == 0) {
         bool is_plain = node->kind == NODE_STRING && !node->child;
         size_t reserve = RESERVE_BYTES + (is_plain ? node->last->end - node->first->start : 0);

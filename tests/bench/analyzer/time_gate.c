@@ -27,7 +27,7 @@ static void take_turn(const json_t *blocks, TSParser *parser, struct gate *gate)
     int64_t parsed_us = clock_monotonic_us();
     json_array_foreach (blocks, index, block) {
         struct gate_request request = {.code = {json_string_value(block), json_string_length(block)}};
-        struct gate_verdict verdict = gate_check(gate, &request);
+        struct verdict verdict = gate_check(gate, &request);
 
         gate_verdict_release(&verdict);
     }

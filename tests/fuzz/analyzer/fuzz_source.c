@@ -17,9 +17,9 @@ static struct gate *open_gate(void)
 }
 
 /* An allowed block must be UTF-8 with no line end that another reader could take differently. */
-static struct gate_verdict check(struct gate *gate, const struct gate_request *request)
+static struct verdict check(struct gate *gate, const struct gate_request *request)
 {
-    struct gate_verdict verdict = gate_check(gate, request);
+    struct verdict verdict = gate_check(gate, request);
     struct bytes text = buffer_bytes(&verdict.runnable);
 
     if (!verdict.allowed) {
@@ -42,9 +42,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (!gate)
         gate = open_gate();
-    AUTO_VERDICT struct gate_verdict first =
+    AUTO_VERDICT struct verdict first =
         check(gate, &(struct gate_request){.code = text, .in_session = true, .explain = true});
-    struct gate_verdict second = check(
+    struct verdict second = check(
         gate, &(struct gate_request){
                   .code = text, .file_names = {&file_name, 1}, .files = &text, .context = first.context});
     gate_verdict_release(&second);

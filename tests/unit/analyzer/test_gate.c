@@ -15,7 +15,7 @@ static struct gate *new_gate(void)
     return gate_new(set, &err);
 }
 
-static struct gate_verdict check(struct gate *gate, const char *code)
+static struct verdict check(struct gate *gate, const char *code)
 {
     return gate_check(gate, &(struct gate_request){.code = bytes_of(code), .in_session = true});
 }
@@ -23,7 +23,7 @@ static struct gate_verdict check(struct gate *gate, const char *code)
 static void a_rejection_says_why_and_leaves_no_context(void **state)
 {
     AUTO_GATE struct gate *gate = new_gate();
-    AUTO_VERDICT struct gate_verdict verdict = check(gate, "eval\neval");
+    AUTO_VERDICT struct verdict verdict = check(gate, "eval\neval");
 
     (void)state;
     assert_false(verdict.allowed);
@@ -36,7 +36,7 @@ static void a_rejection_says_why_and_leaves_no_context(void **state)
 static void a_warning_does_not_reject(void **state)
 {
     AUTO_GATE struct gate *gate = new_gate();
-    AUTO_VERDICT struct gate_verdict verdict = check(gate, "from time import sleep");
+    AUTO_VERDICT struct verdict verdict = check(gate, "from time import sleep");
 
     (void)state;
     assert_true(verdict.allowed);
@@ -49,7 +49,7 @@ static void a_warning_does_not_reject(void **state)
 static void code_that_does_not_parse_is_rejected_with_a_hint(void **state)
 {
     AUTO_GATE struct gate *gate = new_gate();
-    AUTO_VERDICT struct gate_verdict verdict = check(gate, "x = 1\nprint 'x'");
+    AUTO_VERDICT struct verdict verdict = check(gate, "x = 1\nprint 'x'");
 
     (void)state;
     assert_false(verdict.allowed);
@@ -66,7 +66,7 @@ static void files_are_checked_too_and_nothing_is_listed_twice(void **state)
     struct bytes file = bytes_of("import os\neval");
     struct gate_request request = {
         .code = bytes_of("import re, os"), .file_names = {&name, 1}, .files = &file};
-    AUTO_VERDICT struct gate_verdict verdict = gate_check(gate, &request);
+    AUTO_VERDICT struct verdict verdict = gate_check(gate, &request);
 
     (void)state;
     assert_string_equal(verdict.findings.items[0].file, "helper.py");
@@ -78,7 +78,7 @@ static void a_gate_that_is_off_only_normalises(void **state)
 {
     struct error err;
     AUTO_GATE struct gate *gate = gate_new(NULL, &err);
-    AUTO_VERDICT struct gate_verdict verdict = check(gate, "  eval(1)\r\n  (");
+    AUTO_VERDICT struct verdict verdict = check(gate, "  eval(1)\r\n  (");
 
     (void)state;
     assert_true(verdict.allowed);

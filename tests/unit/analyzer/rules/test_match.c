@@ -18,8 +18,7 @@ static char *list_findings(const char *matchers, const char *code)
 
     if (!gate)
         fail_msg("%s", err.message);
-    AUTO_VERDICT struct gate_verdict verdict =
-        gate_check(gate, &(struct gate_request){.code = bytes_of(code)});
+    AUTO_VERDICT struct verdict verdict = gate_check(gate, &(struct gate_request){.code = bytes_of(code)});
     FOR_EACH (finding, verdict.findings) {
         assert_string_equal(finding->rule, "tested");
         buffer_printf(&list, "%s%lld:%lld%s%s", list.length > 0 ? ", " : "", (long long)finding->line,
