@@ -255,12 +255,12 @@ static void on_message(void *context, struct message *message)
  * A scheduler that lives on asks again. If it died, results that are still unstored are the only copy, so
  * they stay; a claim on its behalf would only lose a result.
  */
-static void drop_link(struct commit_queue *queue)
+static void drop_link(void *context, const struct error *why)
 {
+    struct commit_queue *queue = context;
     struct request_list kept = TAILQ_HEAD_INITIALIZER(kept);
 
-    link_delete(queue->link);
-    queue->link = NULL;
+    link_drop(&queue->link, "scheduler", why);
     requeue_failed(queue);
     for (struct queued_request *queued; (queued = take_first(&queue->arrived));) {
         queued->orphaned = true;
@@ -271,13 +271,6 @@ static void drop_link(struct commit_queue *queue)
     }
     TAILQ_CONCAT(&queue->arrived, &kept, entry);
     start_if_stopped(queue->resume, 0);
-}
-
-static void on_close(void *context, const struct error *why)
-{
-    if (why)
-        log_error("link to the scheduler: %s", why->message);
-    drop_link(context);
 }
 
 struct commit_queue *commit_queue_new(struct role *role, struct audit_log *log, loop_callback *after_work,
@@ -298,18 +291,18 @@ void commit_queue_attach(struct commit_queue *queue, int fd)
     struct link_options options = {
         .max_message_size = LINK_TRUSTED_SIZE,
         .on_message = on_message,
-        .on_close = on_close,
+        .on_close = drop_link,
         .on_idle = work,
         .context = queue,
     };
 
-    drop_link(queue);
+    drop_link(queue, NULL);
     queue->link = link_new(role_loop(queue->role), fd, &options);
 }
 
 void commit_queue_delete(struct commit_queue *queue)
 {
-    drop_link(queue);
+    drop_link(queue, NULL);
     work(queue); /* a last chance for results that are still unstored */
     requeue_failed(queue);
     for (struct queued_request *queued; (queued = take_first(&queue->arrived));)

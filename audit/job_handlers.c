@@ -196,15 +196,10 @@ int handle_note(struct audit_log *log, struct log_request *request, struct error
     return stored ? 0 : chain_append(&log->chain, &note, NULL, message->parts, message->part_count, err);
 }
 
-struct job_ending {
-    enum status status;
-    const struct details *details; /* or NULL */
-    const struct bytes *parts;
-    size_t part_count;
-};
-
-static int end_job(struct audit_log *log, const struct record *admit, const char *ticket,
-                   const struct job_ending *ending, struct error *err)
+/* `details` may be NULL. */
+static int end_job(struct audit_log *log, const struct record *admit, const char *ticket, enum status status,
+                   const struct details *details, const struct bytes *parts, size_t part_count,
+                   struct error *err)
 {
     struct record finish = {
         .kind = RECORD_FINISH,
@@ -213,12 +208,12 @@ static int end_job(struct audit_log *log, const struct record *admit, const char
         .user = admit->user,
         .id = admit->id,
         .pushed = admit->pushed,
-        .label = status_names[ending->status],
+        .label = status_names[status],
     };
 
     if (finish.pushed && outbox_keep_order(log->chain.db, err) < 0)
         return -1;
-    if (chain_append(&log->chain, &finish, ending->details, ending->parts, ending->part_count, err) < 0)
+    if (chain_append(&log->chain, &finish, details, parts, part_count, err) < 0)
         return -1;
     if (finish.pushed && outbox_add(log->chain.db, &finish, err) < 0)
         return -1;
@@ -231,14 +226,15 @@ int handle_finish(struct audit_log *log, struct log_request *request, struct err
     const struct message *message = request->message;
     const char *ticket = request->finish->ticket;
     struct details details = details_of_message(RECORD_FINISH, message);
-    struct job_ending ending = {request->finish->status, &details, message->parts, message->part_count};
     AUTO_ROWS struct rows rows = {0};
     struct record admit;
 
     if (find_by_ticket(log, ticket, &rows, &admit, err) < 0)
         return -1;
     request->answer.ticket = ticket;
-    return admit.position ? end_job(log, &admit, ticket, &ending, err) : 0;
+    return admit.position ? end_job(log, &admit, ticket, request->finish->status, &details, message->parts,
+                                    message->part_count, err)
+                          : 0;
 }
 
 /* Ends a job whose scheduler will never send its result. */
@@ -254,7 +250,7 @@ static int end_without_result(struct audit_log *log, const struct record *admit,
                          body_part(&request, ADMIT_PART_META), status, why);
 
     struct bytes part = buffer_bytes(&result);
-    return end_job(log, admit, ticket, &(struct job_ending){status, NULL, &part, 1}, err);
+    return end_job(log, admit, ticket, status, NULL, &part, 1, err);
 }
 
 int handle_withdraw(struct audit_log *log, struct log_request *request, struct error *err)

@@ -130,7 +130,7 @@ static void stop(void *context)
     }
     timer_free(audit->tick);
     timer_free(audit->retention);
-    signer_close(&audit->signer);
+    fd_close(&audit->signer.heads_fd);
     store_close(&audit->store);
     settings_release(&audit->settings);
     arena_release(&audit->memory);

@@ -87,15 +87,6 @@ int chain_begin(struct chain *chain, struct error *err)
     return 0;
 }
 
-static int choose_position(struct chain *chain, struct record *record, struct error *err)
-{
-    if (chain->db->driver->dialect == DIALECT_POSTGRES)
-        return database_integer(chain->db, "SELECT nextval('positions')", NO_PARAMETERS, &record->position,
-                                err);
-    record->position = record->sequence; /* there is no other chain */
-    return 0;
-}
-
 int chain_append(struct chain *chain, struct record *record, const struct details *details,
                  const struct bytes *parts, size_t part_count, struct error *err)
 {
@@ -110,7 +101,9 @@ int chain_append(struct chain *chain, struct record *record, const struct detail
     record->writer = chain->writer;
     record->sequence = ++chain->appended.sequence;
     record->time_us = clock_wall_us();
-    if (choose_position(chain, record, err) < 0)
+    record->position = record->sequence; /* in SQLite there is no other chain */
+    if (chain->db->driver->dialect == DIALECT_POSTGRES &&
+        database_integer(chain->db, "SELECT nextval('positions')", NO_PARAMETERS, &record->position, err) < 0)
         return -1;
     if (details)
         details_append(&details_text, record->kind, details);
@@ -138,7 +131,7 @@ int chain_append(struct chain *chain, struct record *record, const struct detail
 
 int chain_commit(struct chain *chain, struct error *err)
 {
-    if (database_commit(chain->db, err) < 0)
+    if (database_execute_now(chain->db, "COMMIT", NO_PARAMETERS, err) < 0)
         return -1;
     chain->committed = chain->appended;
     return 0;

@@ -41,12 +41,10 @@ int job_content_load(struct database *db, const struct recorded_job *job, struct
         database_query(db, SELECT_RECORDS " WHERE job = $1 AND job > 0 AND kind = 'note' ORDER BY number",
                        PARAMETERS(SQL_INTEGER(job->admit.position)), &content->storage, err) < 0)
         return -1;
-    content->notes =
-        arena_allocate(&content->storage.memory, content->storage.count * sizeof(*content->notes));
-    while (content->note_count < content->storage.count) {
-        struct note *note = &content->notes[content->note_count];
+    for (size_t i = 0; i < content->storage.count; i++) {
+        struct note *note = ARENA_APPEND(&content->storage.memory, &content->notes);
 
-        note->record = record_from_row(rows_at(&content->storage, content->note_count++));
+        *note = (struct note){.record = record_from_row(rows_at(&content->storage, i))};
         if (load_body(db, &note->record, &note->body, &content->pruned, err) < 0)
             return -1;
     }
@@ -55,8 +53,8 @@ int job_content_load(struct database *db, const struct recorded_job *job, struct
 
 void job_content_release(struct job_content *content)
 {
-    for (size_t i = 0; i < content->note_count; i++)
-        body_release(&content->notes[i].body);
+    FOR_EACH (note, content->notes)
+        body_release(&note->body);
     body_release(&content->request);
     body_release(&content->result);
     rows_release(&content->storage);

@@ -29,8 +29,7 @@ struct note {
 struct job_content {
     struct body request; /* its parts are in the order of enum admit_part */
     struct body result;
-    struct note *notes;
-    size_t note_count;
+    struct LIST_OF(struct note) notes;
     bool pruned; /* some of it is gone */
     struct rows storage;
 };

@@ -87,8 +87,3 @@ bool signer_update(struct signer *signer, const struct tip *committed, int64_t i
     signer->failing = to_save || to_publish;
     return to_save || unpublished;
 }
-
-void signer_close(struct signer *signer)
-{
-    fd_close(&signer->heads_fd);
-}

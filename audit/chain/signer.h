@@ -6,7 +6,7 @@
 
 struct signer {
     const struct store *store;
-    int heads_fd; /* -1 without a heads file */
+    int heads_fd; /* -1 without a heads file; the signer's owner closes it */
     int64_t saved_sequence;
     int64_t published_sequence;
     int64_t published_us;
@@ -18,4 +18,3 @@ int signer_open(struct signer *signer, const struct store *store, const char *he
                 struct error *err);
 /* Publishes too, if `interval_us` has passed since it last did. True while there is more to do later. */
 bool signer_update(struct signer *signer, const struct tip *committed, int64_t interval_us);
-void signer_close(struct signer *signer);

@@ -11,72 +11,45 @@ enum {
     ASCII_DELETE = 0x7f
 };
 
-struct job_line {
-    const char *id, *status, *time, *finished, *tenant, *user, *session, *op, *profile, *writer, *verdict,
-        *rules_digest;
-    int64_t number;
-    bool pushed;
-    json_t *request, *findings, *denials, *usage;
-};
-
-#define OR_NULL(member) FIELD(job_line, member, .absent = AS_NULL)
-static const struct field line_fields[] = {
-    FIELD(job_line, id),
-    FIELD(job_line, status),
-    FIELD(job_line, number),
-    FIELD(job_line, time),
-    OR_NULL(finished),
-    FIELD(job_line, tenant),
-    OR_NULL(user),
-    OR_NULL(session),
-    OR_NULL(op),
-    OR_NULL(profile),
-    FIELD(job_line, pushed),
-    FIELD(job_line, writer),
-    FIELD(job_line, request),
-    FIELD(job_line, verdict),
-    OR_NULL(rules_digest),
-    FIELD(job_line, findings),
-    FIELD(job_line, denials),
-    OR_NULL(usage),
-    {0},
-};
-
-static const char *null_if_empty(const char *text)
+static json_t *text_of(const char *text)
 {
-    return text[0] ? text : NULL;
+    return json_text(bytes_of(text));
+}
+
+static json_t *text_or_null(const char *text)
+{
+    return text[0] ? text_of(text) : json_null();
 }
 
 /* Leaves the object open for more members. */
 static void append_job(struct buffer *out, const struct recorded_job *job, const struct details *admitted)
 {
     AUTO_DETAILS struct details ended = details_read(&job->finish);
-    AUTO_JSON json_t *empty_object = json_object();
-    AUTO_JSON json_t *empty_list = json_array();
-    struct timestamp time = timestamp_exact(job->admit.time_us);
-    struct timestamp finished = timestamp_exact(job->finish.time_us);
-    struct job_line line = {
-        .id = job->admit.id,
-        .status = recorded_job_status(job),
-        .number = job->admit.position,
-        .time = time.text,
-        .finished = job->finish.position ? finished.text : NULL,
-        .tenant = job->admit.tenant,
-        .user = null_if_empty(job->admit.user),
-        .session = null_if_empty(admitted->session),
-        .op = null_if_empty(admitted->op),
-        .profile = null_if_empty(admitted->profile),
-        .pushed = job->admit.pushed,
-        .writer = job->admit.writer,
-        .request = admitted->request ? admitted->request : empty_object,
-        .verdict = job->admit.label,
-        .rules_digest = null_if_empty(admitted->rules_digest),
-        .findings = admitted->findings ? admitted->findings : empty_list,
-        .denials = ended.denials ? ended.denials : empty_list,
-        .usage = ended.usage,
-    };
-    AUTO_JSON json_t *object = fields_write(line_fields, &line, json_object());
+    const struct record *admit = &job->admit;
+    AUTO_JSON json_t *object = json_object();
 
+    json_object_set_new(object, "id", text_of(admit->id));
+    json_object_set_new(object, "status", text_of(recorded_job_status(job)));
+    json_object_set_new(object, "number", json_integer(admit->position));
+    json_object_set_new(object, "time", text_of(timestamp_exact(admit->time_us).text));
+    json_object_set_new(object, "finished",
+                        job->finish.position ? text_of(timestamp_exact(job->finish.time_us).text)
+                                             : json_null());
+    json_object_set_new(object, "tenant", text_of(admit->tenant));
+    json_object_set_new(object, "user", text_or_null(admit->user));
+    json_object_set_new(object, "session", text_or_null(admitted->session));
+    json_object_set_new(object, "op", text_or_null(admitted->op));
+    json_object_set_new(object, "profile", text_or_null(admitted->profile));
+    json_object_set_new(object, "pushed", json_boolean(admit->pushed));
+    json_object_set_new(object, "writer", text_of(admit->writer));
+    json_object_set_new(object, "request",
+                        admitted->request ? json_incref(admitted->request) : json_object());
+    json_object_set_new(object, "verdict", text_of(admit->label));
+    json_object_set_new(object, "rules_digest", text_or_null(admitted->rules_digest));
+    json_object_set_new(object, "findings",
+                        admitted->findings ? json_incref(admitted->findings) : json_array());
+    json_object_set_new(object, "denials", ended.denials ? json_incref(ended.denials) : json_array());
+    json_object_set_new(object, "usage", ended.usage ? json_incref(ended.usage) : json_null());
     json_append(out, object);
     out->length--;
 }
@@ -122,10 +95,9 @@ static void append_content(struct buffer *out, const json_t *source_names, const
         buffer_append_string(out, "}");
     }
     buffer_append_string(out, "],\"notes\":[");
-    for (size_t i = 0; i < content->note_count; i++) {
-        const struct note *note = &content->notes[i];
-
-        append_value(out, i > 0 ? ",{\"kind\":" : "{\"kind\":", json_text(bytes_of(note->record.label)));
+    FOR_EACH (note, content->notes) {
+        append_value(out,
+                     note > content->notes.items ? ",{\"kind\":" : "{\"kind\":", text_of(note->record.label));
         append_value(out, ",\"time\":", json_string(timestamp_exact(note->record.time_us).text));
         append_stored(out, ",\"data\":", body_part(&note->body, 0));
         buffer_append_string(out, "}");

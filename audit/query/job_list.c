@@ -10,6 +10,7 @@
 
 #include "audit/query/job_json.h"
 #include "audit/query/timestamp.h"
+#include "common/table.h"
 #include "common/text.h"
 
 enum {
@@ -137,21 +138,13 @@ static int list_job(void *context, const struct recorded_job *job, struct error 
     return ferror(stdout) != 0;
 }
 
-/* Ends when nobody reads the output any more. */
-static int follow(const struct search *search, struct listing *listing, int64_t limit, struct error *err)
+/* False once nobody reads the output any more. */
+static bool wait_for_more(void *listing)
 {
-    CLEANUP(follower_release) struct follower follower = {.search = *search};
     struct pollfd output = {.fd = STDOUT_FILENO};
 
-    if (search->filter.status && strcmp(search->filter.status, STILL_RUNNING) == 0)
-        return error_set(err,
-                         "--follow prints jobs as they finish, so it cannot show those that are running");
-    if (follower_start(&follower, limit, err) < 0)
-        return -1;
-    for (flush_rows(listing); !ferror(stdout) && poll(&output, 1, FOLLOW_POLL_MS) <= 0; flush_rows(listing))
-        if (follower_poll(&follower, err) < 0)
-            return -1;
-    return 0;
+    flush_rows(listing);
+    return !ferror(stdout) && poll(&output, 1, FOLLOW_POLL_MS) <= 0;
 }
 
 int64_t job_list(struct database *db, const struct filter *filter, const struct list_options *options,
@@ -159,9 +152,13 @@ int64_t job_list(struct database *db, const struct filter *filter, const struct 
 {
     struct listing listing = {.db = db, .json = options->json};
     struct search search = {db, *filter, list_job, &listing};
-    int result = options->follow ? follow(&search, &listing, options->limit, err)
-                                 : search_jobs(&search, options->limit, err);
 
+    if (options->follow && filter->status && strcmp(filter->status, STILL_RUNNING) == 0)
+        return error_set(err,
+                         "--follow prints jobs as they finish, so it cannot show those that are running");
+
+    int result = options->follow ? search_follow(&search, options->limit, wait_for_more, err)
+                                 : search_jobs(&search, options->limit, err);
     flush_rows(&listing);
     return result < 0 ? -1 : listing.job_count;
 }

@@ -18,12 +18,13 @@ struct showing {
     int64_t job_count;
 };
 
-static void print_safely(struct bytes text)
+/* `before` and `after` are lockgate's own text. */
+static void print_safely(const char *before, struct bytes text, const char *after)
 {
     AUTO_BUFFER struct buffer shown = {0};
 
     text_append_printable(&shown, text, false);
-    fputs(buffer_bytes(&shown).data, stdout);
+    printf("%s%s%s", before, buffer_bytes(&shown).data, after);
 }
 
 static void print_value(const json_t *value)
@@ -34,7 +35,7 @@ static void print_value(const json_t *value)
         buffer_append(&text, json_string_value(value), json_string_length(value));
     else if (value)
         json_append(&text, value);
-    print_safely(buffer_bytes(&text));
+    print_safely("", buffer_bytes(&text), "");
 }
 
 static bool is_empty(const json_t *value)
@@ -49,8 +50,7 @@ static void print_field(const char *name, const char *text)
     if (!text[0])
         return;
     printf("%-10s", name);
-    print_safely(bytes_of(text));
-    putchar('\n');
+    print_safely("", bytes_of(text), "\n");
 }
 
 /* An object as "key=value key=value". */
@@ -65,9 +65,7 @@ static void print_members(const json_t *value)
     json_object_foreach ((json_t *)value, key, member) {
         if (is_empty(member))
             continue;
-        fputs(separator, stdout);
-        print_safely(bytes_of(key));
-        putchar('=');
+        print_safely(separator, bytes_of(key), "=");
         print_value(member);
         separator = "  ";
     }
@@ -99,9 +97,7 @@ static void print_block(const char *title, struct bytes text, bool numbered)
 
     if (text.length == 0)
         return;
-    putchar('\n');
-    print_safely(bytes_of(title));
-    putchar('\n');
+    print_safely("\n", bytes_of(title), "\n");
     for (size_t start = 0, number = 1; start < text.length; number++) {
         size_t end = start;
 
@@ -129,8 +125,7 @@ static void print_findings(const json_t *findings)
                       json_get_string(finding, "action"), json_get_string(finding, "rule"),
                       json_get_string(finding, "message"));
 
-        print_safely(bytes_of(line));
-        putchar('\n');
+        print_safely("", bytes_of(line), "\n");
     }
 }
 
@@ -148,14 +143,12 @@ static void print_request(const json_t *names, const struct body *request)
 
 static void print_notes(const struct job_content *content)
 {
-    if (content->note_count > 0)
+    if (content->notes.count > 0)
         puts("\nTool calls and other events");
-    for (const struct note *note = content->notes; note < content->notes + content->note_count; note++) {
-        printf("  %s  ", timestamp_exact(note->record.time_us).text);
-        print_safely(bytes_of(note->record.label));
-        fputs("  ", stdout);
-        print_safely(note->body.count > 0 ? note->body.parts[0] : bytes_of("(removed)"));
-        putchar('\n');
+    FOR_EACH (note, content->notes) {
+        printf("  %s", timestamp_exact(note->record.time_us).text);
+        print_safely("  ", bytes_of(note->record.label), "  ");
+        print_safely("", note->body.count > 0 ? note->body.parts[0] : bytes_of("(removed)"), "\n");
     }
 }
 
@@ -168,10 +161,8 @@ static void print_rich_results(const json_t *results)
         const char *type;
         json_t *value;
 
-        json_object_foreach (json_object_get(json_array_get(results, i), "data"), type, value) {
-            fputs("  ", stdout);
-            print_safely(bytes_of(type));
-        }
+        json_object_foreach (json_object_get(json_array_get(results, i), "data"), type, value)
+            print_safely("  ", bytes_of(type), "");
         putchar('\n');
     }
 }

@@ -4,6 +4,7 @@
 
 #include "audit/store/migrations.h"
 #include "audit/store/store.h"
+#include "common/table.h"
 
 enum {
     PAGE_JOBS = 256,
@@ -297,6 +298,13 @@ int search_jobs(const struct search *search, int64_t last, struct error *err)
     return run_walk(&walk, err);
 }
 
+/* Writers commit in any order, so there is a cursor for each. */
+struct follower {
+    struct search search;
+    struct table cursors; /* a writer's name to its last position seen */
+    struct arena memory;
+};
+
 static int64_t *cursor_of(struct follower *follower, const char *writer)
 {
     if (!table_get(&follower->cursors, bytes_of(writer)))
@@ -338,20 +346,15 @@ static int visit_if_past(void *context, const struct recorded_job *job, struct e
     return follower->search.visit(follower->search.context, job, err);
 }
 
-int follower_start(struct follower *follower, int64_t last, struct error *err)
+int search_follow(const struct search *search, int64_t last, bool (*wait)(void *context), struct error *err)
 {
-    struct search past = {follower->search.db, follower->search.filter, visit_if_past, follower};
+    struct follower follower = {.search = *search};
+    struct search past = {search->db, search->filter, visit_if_past, &follower};
+    int result = advance(&follower, false, err) < 0 ? -1 : search_jobs(&past, last, err);
 
-    return advance(follower, false, err) < 0 ? -1 : search_jobs(&past, last, err);
-}
-
-int follower_poll(struct follower *follower, struct error *err)
-{
-    return advance(follower, true, err);
-}
-
-void follower_release(struct follower *follower)
-{
-    table_clear(&follower->cursors);
-    arena_release(&follower->memory);
+    while (result == 0 && wait(search->context))
+        result = advance(&follower, true, err);
+    table_clear(&follower.cursors);
+    arena_release(&follower.memory);
+    return result;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "audit/chain/recorded_job.h"
-#include "common/table.h"
 
 /* NULL and 0 match every job. */
 struct filter {
@@ -31,15 +30,8 @@ struct search {
  */
 int search_jobs(const struct search *search, int64_t last, struct error *err);
 
-/* Tails the log. Writers commit in any order, so there is a cursor for each. Start with `search` set. */
-struct follower {
-    struct search search;
-    struct table cursors; /* a writer's name to its last position seen */
-    struct arena memory;
-};
-
-/* Visits the `last` newest matches, as search_jobs does, but none that a poll will bring. */
-int follower_start(struct follower *follower, int64_t last, struct error *err);
-/* Visits the matches that have finished since the last call. */
-int follower_poll(struct follower *follower, struct error *err);
-void follower_release(struct follower *follower);
+/*
+ * Visits the `last` newest matches that have finished. Then, each time that `wait` returns true for the
+ * search's context, it visits those that have finished since.
+ */
+int search_follow(const struct search *search, int64_t last, bool (*wait)(void *context), struct error *err);

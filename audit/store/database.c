@@ -46,11 +46,12 @@ int database_execute(struct database *db, const char *sql, struct parameters par
     return db->driver->run(db, sql, parameters, NULL, err);
 }
 
-int database_commit(struct database *db, struct error *err)
+int database_execute_now(struct database *db, const char *sql, struct parameters parameters,
+                         struct error *err)
 {
     AUTO_ROWS struct rows none = {0}; /* asking for them waits for the outcome */
 
-    return database_query(db, "COMMIT", NO_PARAMETERS, &none, err);
+    return database_query(db, sql, parameters, &none, err);
 }
 
 void database_release(struct database **db)

@@ -86,6 +86,7 @@ int database_integer(struct database *db, const char *sql, struct parameters par
                      struct error *err);
 /* Inside a transaction. A failure may show only at the next query, or at the commit. */
 int database_execute(struct database *db, const char *sql, struct parameters parameters, struct error *err);
-/* Durable on success. After a failure it is not known whether the transaction took effect. */
-int database_commit(struct database *db, struct error *err);
+/* Waits for the outcome. After a COMMIT that failed, it is not known whether the transaction took effect. */
+int database_execute_now(struct database *db, const char *sql, struct parameters parameters,
+                         struct error *err);
 void database_release(struct database **db);

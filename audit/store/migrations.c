@@ -104,7 +104,8 @@ static int apply_steps(struct database *db, struct error *err)
 
 int migrations_apply(struct database *db, struct error *err)
 {
-    if (db->driver->begin(db, err) < 0 || apply_steps(db, err) < 0 || database_commit(db, err) < 0) {
+    if (db->driver->begin(db, err) < 0 || apply_steps(db, err) < 0 ||
+        database_execute_now(db, "COMMIT", NO_PARAMETERS, err) < 0) {
         db->driver->rollback(db);
         return -1;
     }

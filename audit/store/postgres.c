@@ -55,13 +55,6 @@ static int run(struct database *base, const char *sql, struct parameters paramet
     return postgres_session_run(&((struct postgres *)base)->session, sql, parameters, rows, err);
 }
 
-static int run_now(struct postgres *db, const char *sql, struct parameters parameters, struct error *err)
-{
-    AUTO_ROWS struct rows rows = {0};
-
-    return run(&db->base, sql, parameters, &rows, err);
-}
-
 /*
  * The lock lasts as long as the server process. So once it is ours, a commit that was under way when the last
  * connection broke has either taken effect or never will.
@@ -72,11 +65,15 @@ static int hold_name(struct postgres *db, struct error *err)
 
     /* After a partition the server may not know yet that the last connection is dead. */
     if (db->backend &&
-        run_now(db, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE " BACKEND_IDENTITY " = $1",
-                PARAMETERS(SQL_STRING(db->backend)), err) < 0)
+        database_execute_now(&db->base,
+                             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE " BACKEND_IDENTITY
+                             " = $1",
+                             PARAMETERS(SQL_STRING(db->backend)), err) < 0)
         return -1;
-    if (run_now(db, "SELECT pg_advisory_lock(hashtextextended(concat(current_schema(), ' writer ', $1), 0))",
-                PARAMETERS(SQL_STRING(db->writer)), err) < 0)
+    if (database_execute_now(
+            &db->base,
+            "SELECT pg_advisory_lock(hashtextextended(concat(current_schema(), ' writer ', $1), 0))",
+            PARAMETERS(SQL_STRING(db->writer)), err) < 0)
         return db->session.connection
                    ? error_set(err, "another lockgate is writing as \"%s\" (give each its own audit.writer)",
                                db->writer)
@@ -98,7 +95,8 @@ static int start_session(struct postgres *db, struct error *err)
     for (const char *const *sql = db->writer ? writer_setup : reader_setup; *sql; sql++)
         if (run(&db->base, *sql, NO_PARAMETERS, NULL, err) < 0)
             return -1;
-    if (run_now(db, "SELECT 1", NO_PARAMETERS, err) < 0 || (db->writer && hold_name(db, err) < 0))
+    if (database_execute_now(&db->base, "SELECT 1", NO_PARAMETERS, err) < 0 ||
+        (db->writer && hold_name(db, err) < 0))
         return -1;
     db->session.prepares = db->writer != NULL;
     return 0;
@@ -132,12 +130,11 @@ static int begin(struct database *base, struct error *err)
 
 static void rollback(struct database *base)
 {
-    struct postgres *db = (struct postgres *)base;
     struct error ignored;
 
     /* If a queued statement fails first, this one is skipped. Closing rolls back too. */
-    if (run_now(db, "ROLLBACK", NO_PARAMETERS, &ignored) < 0)
-        postgres_session_close(&db->session);
+    if (database_execute_now(base, "ROLLBACK", NO_PARAMETERS, &ignored) < 0)
+        postgres_session_close(&((struct postgres *)base)->session);
 }
 
 static void close_database(struct database *base)
