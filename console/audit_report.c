@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "audit/query/timestamp.h"
@@ -11,6 +12,7 @@
 #include "console/chart.h"
 
 #define TIME_FORMAT "%F %T"
+#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 enum {
     TOP_ROWS = 20,
@@ -19,47 +21,29 @@ enum {
 };
 
 struct page {
+    const char *template; /* what is left of data/report.html */
     struct buffer out;
     struct database *db;
     struct summary summary;
 };
 
-enum cell_format {
-    CELL_TEXT,
-    CELL_COUNT,
-    CELL_SECONDS
-};
-
-/* Lists of these end in {0}. */
-struct column {
-    const char *title;
-    const char *key; /* in a tally */
-    enum cell_format cell;
-};
-
-static const struct column rule_columns[] = {
-    {"Rule", "name", CELL_TEXT},
-    {"Action", "group", CELL_TEXT},
-    {"Message", "message", CELL_TEXT},
-    {"Jobs", "jobs", CELL_COUNT},
-    {0},
-};
-static const struct column user_columns[] = {
-    {"User", "name", CELL_TEXT},
-    {"Tenant", "group", CELL_TEXT},
-    {"Jobs", "jobs", CELL_COUNT},
-    {"Rejected", "rejected", CELL_COUNT},
-    {"Met a denial", "denied", CELL_COUNT},
-    {"CPU seconds", "cpu_us", CELL_SECONDS},
-    {0},
-};
-static const struct column status_columns[] = {
-    {"Status", "name", CELL_TEXT}, {"Jobs", "jobs", CELL_COUNT}, {0}};
-
 static void page_release(struct page *page)
 {
     buffer_release(&page->out);
     summary_release(&page->summary);
+}
+
+/* Copies the template as far as `marker`, and returns the page, to append what stands in the marker's place.
+ */
+static struct buffer *fill(struct page *page, const char *marker)
+{
+    const char *found = strstr(page->template, marker);
+
+    if (found) {
+        buffer_append(&page->out, page->template, (size_t)(found - page->template));
+        page->template = found + strlen(marker);
+    }
+    return &page->out;
 }
 
 /* The way in for users' text. `before` and `after` are markup. */
@@ -70,16 +54,21 @@ static void append_text(struct buffer *out, const char *before, const char *text
     buffer_append_string(out, after);
 }
 
-static void append_cell(struct buffer *out, const json_t *tally, const struct column *column)
+static void append_row(struct buffer *out, const json_t *tally, const char *const *texts,
+                       const char *const *numbers)
 {
-    const char *text = json_get_string(tally, column->key);
+    buffer_append_string(out, "\n<tr>");
+    for (; *texts; texts++) {
+        const char *text = json_get_string(tally, *texts);
 
-    if (column->cell == CELL_TEXT)
         append_text(out, "<td>", text, text[0] ? "" : "<small>none</small>");
-    else if (column->cell == CELL_COUNT)
-        chart_append_count(out, "<td class=n>", json_get_integer(tally, column->key), "");
-    else
-        buffer_printf(out, "<td class=n>%.2f", json_get_number(tally, column->key) / US_PER_SECOND);
+    }
+    for (; *numbers; numbers++) {
+        if (strcmp(*numbers, "cpu_us") == 0)
+            buffer_printf(out, "<td class=n>%.2f", json_get_number(tally, *numbers) / US_PER_SECOND);
+        else
+            chart_append_count(out, "<td class=n>", json_get_integer(tally, *numbers), "");
+    }
 }
 
 static void append_remainder(struct buffer *out, const json_t *tallies)
@@ -90,22 +79,20 @@ static void append_remainder(struct buffer *out, const json_t *tallies)
         chart_append_count(out, "<p>And ", (int64_t)json_object_size(tallies) - TOP_ROWS, " more.</p>\n");
 }
 
-static void append_table(struct buffer *out, const char *title, json_t *tallies, const struct column *columns)
+/* Fills the template's next table, or leaves it out if it has no rows. The lists name its columns in a tally.
+ */
+static void fill_table(struct page *page, json_t *tallies, const char *const *texts,
+                       const char *const *numbers)
 {
     AUTO_JSON json_t *top = summary_top(tallies, TOP_ROWS);
+    size_t start = fill(page, "{table}")->length;
+    struct buffer *out = fill(page, "{rows}");
 
-    buffer_printf(out, "<h2>%s</h2>\n", title);
-    if (json_array_size(top) > 0) {
-        buffer_append_string(out, "<div class=wide><table>\n<tr>");
-        for (const struct column *column = columns; column->title; column++)
-            buffer_printf(out, "<th%s>%s", column->cell == CELL_TEXT ? "" : " class=n", column->title);
-        for (size_t i = 0; i < json_array_size(top); i++) {
-            buffer_append_string(out, "\n<tr>");
-            for (const struct column *column = columns; column->title; column++)
-                append_cell(out, json_array_get(top, i), column);
-        }
-        buffer_append_string(out, "\n</table></div>\n");
-    }
+    for (size_t i = 0; i < json_array_size(top); i++)
+        append_row(out, json_array_get(top, i), texts, numbers);
+    fill(page, "{remainder}");
+    if (json_array_size(top) == 0)
+        out->length = start;
     append_remainder(out, tallies);
 }
 
@@ -146,12 +133,8 @@ static int append_example(void *context, const struct recorded_job *job, struct 
 static int append_denials(struct page *page, struct error *err)
 {
     AUTO_JSON json_t *top = summary_top(page->summary.denials, TOP_ROWS);
-    struct buffer *out = &page->out;
+    struct buffer *out = fill(page, "{denials}");
 
-    buffer_append_string(
-        out, "<h2>Passed the gate, denied by the sandbox</h2>\n"
-             "<p>These are the rules still to write: the gate allowed the code, and the sandbox had to "
-             "refuse something that it did. Each entry opens to its latest jobs.</p>\n");
     for (size_t i = 0; i < json_array_size(top); i++) {
         const json_t *tally = json_array_get(top, i);
         const json_t *examples = json_object_get(tally, "examples");
@@ -180,7 +163,7 @@ static int append_file(struct buffer *out, const char *name, struct error *err)
     return path ? buffer_read_file(out, AT_FDCWD, path, err) : -1;
 }
 
-static void append_heading(struct buffer *out, const struct summary *summary, const struct filter *filter)
+static void append_scope(struct buffer *out, const struct summary *summary, const struct filter *filter)
 {
     struct timestamp since = timestamp_seconds(filter->since_us);
     struct timestamp until = timestamp_seconds(filter->until_us);
@@ -194,7 +177,6 @@ static void append_heading(struct buffer *out, const struct summary *summary, co
         {"until", filter->until_us ? until.text : NULL},
     };
 
-    buffer_append_string(out, "</style>\n<h1>lockgate audit report</h1>\n<p>");
     if (summary->jobs > 0)
         buffer_printf(out, "%s to %s UTC", timestamp_format(summary->first_us, TIME_FORMAT).text,
                       timestamp_format(summary->last_us, TIME_FORMAT).text);
@@ -206,35 +188,34 @@ static void append_heading(struct buffer *out, const struct summary *summary, co
             append_text(out, "<b>", conditions[i][1], "</b>");
         }
     }
-    buffer_append_string(out, "</p>\n");
 }
 
 static int build_page(struct page *page, const struct filter *filter, struct error *err)
 {
     const struct summary *summary = &page->summary;
-    struct buffer *out = &page->out;
+    AUTO_BUFFER struct buffer template = {0};
 
     if (summary_gather(&page->summary, page->db, filter, err) < 0 ||
-        append_file(out, "console/report_head.html", err) < 0 ||
-        append_file(out, "console/report.css", err) < 0)
+        append_file(&template, "console/report.html", err) < 0)
         return -1;
-    append_heading(out, summary, filter);
+    page->template = buffer_bytes(&template).data;
+    if (append_file(fill(page, "{style}"), "console/report.css", err) < 0)
+        return -1;
+    append_scope(fill(page, "{scope}"), summary, filter);
+    fill(page, "{end if empty}");
     if (summary->jobs == 0)
         return 0;
-    chart_append_count(out, "<dl><div><dt>Jobs<dd>", summary->jobs, "</div>\n");
-    chart_append_count(out, "<div><dt>Rejected by the gate<dd>", summary->totals[SERIES_GATE_REJECTED],
-                       "</div>\n");
-    chart_append_count(out, "<div><dt>Passed, then denied<dd>", summary->denied_jobs, "</div>\n");
-    chart_append_count(out, "<div><dt>Users<dd>", (int64_t)json_object_size(summary->users), "</div></dl>\n");
-    buffer_append_string(out, "<h2>Volume and verdicts</h2>\n");
-    chart_append(out, summary, SERIES_GATE_CLEAN, SERIES_GATE_OFF);
-    buffer_append_string(out, "<h2>Outcomes</h2>\n");
-    chart_append(out, summary, SERIES_OK, SERIES_OTHER);
+    chart_append_count(fill(page, "{jobs}"), "", summary->jobs, "");
+    chart_append_count(fill(page, "{rejected}"), "", summary->totals[SERIES_GATE_REJECTED], "");
+    chart_append_count(fill(page, "{denied}"), "", summary->denied_jobs, "");
+    chart_append_count(fill(page, "{users}"), "", (int64_t)json_object_size(summary->users), "");
+    chart_append(fill(page, "{verdicts}"), summary, SERIES_GATE_CLEAN, SERIES_GATE_OFF);
+    chart_append(fill(page, "{outcomes}"), summary, SERIES_OK, SERIES_OTHER);
     if (append_denials(page, err) < 0)
         return -1;
-    append_table(out, "Top rules", summary->rules, rule_columns);
-    append_table(out, "Top users", summary->users, user_columns);
-    append_table(out, "Statuses", summary->statuses, status_columns);
+    fill_table(page, summary->rules, KEYS("name", "group", "message"), KEYS("jobs"));
+    fill_table(page, summary->users, KEYS("name", "group"), KEYS("jobs", "rejected", "denied", "cpu_us"));
+    fill_table(page, summary->statuses, KEYS("name"), KEYS("jobs"));
     return 0;
 }
 
