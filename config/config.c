@@ -21,7 +21,7 @@ enum {
 
 static const char *const socket_kind_names[SOCKET_KIND_COUNT] = {"jobs", "push", "results"};
 
-struct resolver {
+struct config_loader {
     struct settings *settings;
     const struct yaml_item *tree;
     const struct pipeline_options *options;
@@ -37,11 +37,11 @@ static const struct yaml_item *entry_at(const struct yaml_item *list, size_t ind
 }
 
 /* Takes over `text`. */
-static const char *keep(struct resolver *resolver, char *text)
+static const char *keep(struct config_loader *loader, char *text)
 {
     AUTO_FREE char *taken = text;
 
-    return config_keep(&resolver->settings->memory, taken);
+    return config_keep(&loader->settings->memory, taken);
 }
 
 /* As map_find, but fails with the nearest name. `noun` says what the items are. */
@@ -95,58 +95,59 @@ char *config_find_python(const char *name, const char *folder, struct error *err
     return NULL;
 }
 
-static int resolve_runtime(struct resolver *resolver, struct profile *profile, const struct yaml_item *item)
+static int resolve_runtime(struct config_loader *loader, struct profile *profile,
+                           const struct yaml_item *item)
 {
-    const struct pipeline_options *options = resolver->options;
+    const struct pipeline_options *options = loader->options;
     const char *image = options->image ? options->image : profile->image;
     const char *python = options->python ? options->python : profile->python;
     bool container = profile->backend == BACKEND_DOCKER;
 
     /* A container's image is a name; any other is a file. */
     if (image) {
-        const char *folder = options->image ? resolver->current_folder : resolver->file_folder;
+        const char *folder = options->image ? loader->current_folder : loader->file_folder;
 
-        profile->image = keep(resolver, container ? xstrdup(image) : config_path(folder, image));
+        profile->image = keep(loader, container ? xstrdup(image) : config_path(folder, image));
     }
     /* With an image, the interpreter is the one inside it; with no slots, the workers'. */
-    if (container || profile->backend == BACKEND_MICROVM || resolver->settings->slots == 0) {
-        profile->python = keep(resolver, xstrdup(python));
+    if (container || profile->backend == BACKEND_MICROVM || loader->settings->slots == 0) {
+        profile->python = keep(loader, xstrdup(python));
         return 0;
     }
     if (image || profile->emulate) {
-        error_format(resolver->err, 0, "the %s back end takes no image and cannot be emulated",
+        error_format(loader->err, 0, "the %s back end takes no image and cannot be emulated",
                      backend_names[profile->backend]);
-        return config_locate(item, resolver->err);
+        return config_locate(item, loader->err);
     }
-    char *found = config_find_python(
-        python, options->python ? resolver->current_folder : resolver->file_folder, resolver->err);
+    char *found = config_find_python(python, options->python ? loader->current_folder : loader->file_folder,
+                                     loader->err);
     if (!found)
-        return config_locate(options->python ? NULL : yaml_item_get(item, "python"), resolver->err);
-    profile->python = keep(resolver, found);
+        return config_locate(options->python ? NULL : yaml_item_get(item, "python"), loader->err);
+    profile->python = keep(loader, found);
     return 0;
 }
 
-static int resolve_profile(struct resolver *resolver, struct profile *profile)
+static int resolve_profile(struct config_loader *loader, struct profile *profile)
 {
-    const struct yaml_item *item = yaml_item_get(yaml_item_get(resolver->tree, "profiles"), profile->name);
-    const struct config_reader reader = {.err = resolver->err};
-    const char *backend = resolver->options->backend;
+    const struct yaml_item *item = yaml_item_get(yaml_item_get(loader->tree, "profiles"), profile->name);
+    const struct config_reader reader = {.err = loader->err};
+    const char *backend = loader->options->backend;
 
     /* Its own limits are read again, over the top level's, which may come later in the file. */
-    profile->limits = resolver->settings->limits;
+    profile->limits = loader->settings->limits;
     if (config_read(&reader, yaml_item_get(item, "limits"), limits_fields, &profile->limits) < 0 ||
-        (backend && config_check_choice(backend, backend_names, "back end", resolver->err) < 0))
+        (backend && config_check_choice(backend, backend_names, "back end", loader->err) < 0))
         return -1;
     if (backend)
         profile->backend = names_find(backend_names, bytes_of(backend));
-    profile->emulate |= resolver->options->emulate;
-    return resolve_runtime(resolver, profile, item);
+    profile->emulate |= loader->options->emulate;
+    return resolve_runtime(loader, profile, item);
 }
 
-static int resolve_tenant_profiles(struct resolver *resolver, struct texts *names,
+static int resolve_tenant_profiles(struct config_loader *loader, struct texts *names,
                                    const struct yaml_item *item)
 {
-    struct settings *settings = resolver->settings;
+    struct settings *settings = loader->settings;
 
     /* All of them. The first is the tenant's default. */
     if (!item) {
@@ -157,25 +158,25 @@ static int resolve_tenant_profiles(struct resolver *resolver, struct texts *name
                 *ARENA_APPEND(&settings->memory, names) = profile->name;
     }
     if (names->count == 0)
-        return yaml_item_error(item, resolver->err, "a tenant needs at least one profile");
+        return yaml_item_error(item, loader->err, "a tenant needs at least one profile");
     for (size_t i = 0; i < names->count; i++)
-        if (!config_find_profile(settings, names->items[i], resolver->err))
-            return config_locate(entry_at(item, i), resolver->err);
+        if (!config_find_profile(settings, names->items[i], loader->err))
+            return config_locate(entry_at(item, i), loader->err);
     return 0;
 }
 
-static int claim_endpoint(struct resolver *resolver, struct tenant_settings *tenant, const char *endpoint)
+static int claim_endpoint(struct config_loader *loader, struct tenant_settings *tenant, const char *endpoint)
 {
-    const struct tenant_settings *owner = table_get(&resolver->endpoints, bytes_of(endpoint));
+    const struct tenant_settings *owner = table_get(&loader->endpoints, bytes_of(endpoint));
 
     if (owner)
-        return error_set(resolver->err, "%s is already used, by the tenant \"%s\"", endpoint, owner->name);
-    table_put(&resolver->endpoints, bytes_of(endpoint), tenant);
+        return error_set(loader->err, "%s is already used, by the tenant \"%s\"", endpoint, owner->name);
+    table_put(&loader->endpoints, bytes_of(endpoint), tenant);
     return 0;
 }
 
-static int resolve_sockets(struct resolver *resolver, struct tenant_settings *tenant, enum socket_kind kind,
-                           const struct yaml_item *item)
+static int resolve_sockets(struct config_loader *loader, struct tenant_settings *tenant,
+                           enum socket_kind kind, const struct yaml_item *item)
 {
     struct texts *endpoints = &tenant->endpoints[kind];
 
@@ -183,90 +184,89 @@ static int resolve_sockets(struct resolver *resolver, struct tenant_settings *te
         const char *folder = strcmp(tenant->name, "local") == 0 ? "." : tenant->name;
         AUTO_FREE char *file = xasprintf(IPC_SCHEME "%s/%s.sock", folder, socket_kind_names[kind]);
 
-        *ARENA_APPEND(&resolver->settings->memory, endpoints) =
-            keep(resolver, endpoint_normalise(file, resolver->settings->state, resolver->err));
+        *ARENA_APPEND(&loader->settings->memory, endpoints) =
+            keep(loader, endpoint_normalise(file, loader->settings->state, loader->err));
     }
     /* The default ones are measured when a service is to bind them; `run` does not need them. */
     for (size_t i = 0; i < endpoints->count; i++)
-        if (claim_endpoint(resolver, tenant, endpoints->items[i]) < 0 ||
-            (item && endpoint_check(endpoints->items[i], tenant->client_keys.count > 0, resolver->err) < 0))
-            return config_locate(entry_at(item, i), resolver->err);
+        if (claim_endpoint(loader, tenant, endpoints->items[i]) < 0 ||
+            (item && endpoint_check(endpoints->items[i], tenant->client_keys.count > 0, loader->err) < 0))
+            return config_locate(entry_at(item, i), loader->err);
     return 0;
 }
 
-static int resolve_tenant(struct resolver *resolver, struct tenant_settings *tenant)
+static int resolve_tenant(struct config_loader *loader, struct tenant_settings *tenant)
 {
-    const struct yaml_item *item = yaml_item_get(yaml_item_get(resolver->tree, "tenants"), tenant->name);
+    const struct yaml_item *item = yaml_item_get(yaml_item_get(loader->tree, "tenants"), tenant->name);
 
     if (strcmp(tenant->name, STATE_INSTANCES) == 0)
-        return yaml_item_error(item->key, resolver->err, "the name \"%s\" is taken in the state folder",
+        return yaml_item_error(item->key, loader->err, "the name \"%s\" is taken in the state folder",
                                tenant->name);
-    if (resolver->options->rules || !tenant->rules)
-        tenant->rules = resolver->settings->rules;
+    if (loader->options->rules || !tenant->rules)
+        tenant->rules = loader->settings->rules;
     for (enum socket_kind kind = 0; kind < SOCKET_KIND_COUNT; kind++)
-        if (resolve_sockets(resolver, tenant, kind, yaml_item_get(item, socket_kind_names[kind])) < 0)
+        if (resolve_sockets(loader, tenant, kind, yaml_item_get(item, socket_kind_names[kind])) < 0)
             return -1;
-    return resolve_tenant_profiles(resolver, &tenant->profiles, yaml_item_get(item, "profiles"));
+    return resolve_tenant_profiles(loader, &tenant->profiles, yaml_item_get(item, "profiles"));
 }
 
-static int resolve_workers(struct resolver *resolver)
+static int resolve_workers(struct config_loader *loader)
 {
-    const struct yaml_item *item = yaml_item_get(resolver->tree, "workers");
-    const struct worker_settings *workers = &resolver->settings->workers;
+    const struct yaml_item *item = yaml_item_get(loader->tree, "workers");
+    const struct worker_settings *workers = &loader->settings->workers;
 
     for (size_t i = 0; i < workers->listen.count; i++)
         if (endpoint_path(workers->listen.items[i]))
-            return yaml_item_error(entry_at(yaml_item_get(item, "listen"), i), resolver->err,
+            return yaml_item_error(entry_at(yaml_item_get(item, "listen"), i), loader->err,
                                    "workers join over " TCP_SCHEME);
     /* A worker sees every tenant's jobs, so no tenant may hold its key. */
     for (size_t i = 0; i < workers->keys.count; i++)
-        FOR_EACH (tenant, resolver->settings->tenants)
+        FOR_EACH (tenant, loader->settings->tenants)
             if (texts_contain(tenant->client_keys, workers->keys.items[i]))
-                return yaml_item_error(entry_at(yaml_item_get(item, "keys"), i), resolver->err,
+                return yaml_item_error(entry_at(yaml_item_get(item, "keys"), i), loader->err,
                                        "this is a client key of the tenant \"%s\"; make workers their own",
                                        tenant->name);
-    if (resolver->settings->slots > 0 || workers->listen.count > 0)
+    if (loader->settings->slots > 0 || workers->listen.count > 0)
         return 0;
-    error_format(resolver->err, 0, "with 0 slots and no workers.listen, no job could run");
-    return config_locate(resolver->options->slots ? NULL : yaml_item_get(resolver->tree, "slots"),
-                         resolver->err);
+    error_format(loader->err, 0, "with 0 slots and no workers.listen, no job could run");
+    return config_locate(loader->options->slots ? NULL : yaml_item_get(loader->tree, "slots"), loader->err);
 }
 
-static int resolve_slots(struct resolver *resolver)
+static int resolve_slots(struct config_loader *loader)
 {
     const struct field *field = fields_find(config_fields, "slots");
-    const char *flag = resolver->options->slots;
-    int64_t *slots = &resolver->settings->slots;
+    const char *flag = loader->options->slots;
+    int64_t *slots = &loader->settings->slots;
     cpu_set_t cores;
     char *end;
 
     if (flag) {
         *slots = strtol(flag, &end, DECIMAL);
         if (!*flag || *end || *slots < (int64_t)field->min || *slots > (int64_t)field->max)
-            return error_set(resolver->err, "--slots must be a whole number from %g to %g", field->min,
+            return error_set(loader->err, "--slots must be a whole number from %g to %g", field->min,
                              field->max);
-    } else if (!yaml_item_get(resolver->tree, "slots")) {
+    } else if (!yaml_item_get(loader->tree, "slots")) {
         *slots = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
     }
     return 0;
 }
 
-static int resolve_top_level(struct resolver *resolver)
+static int resolve_top_level(struct config_loader *loader)
 {
-    const struct pipeline_options *options = resolver->options;
-    struct settings *settings = resolver->settings;
+    const struct pipeline_options *options = loader->options;
+    struct settings *settings = loader->settings;
 
-    settings->state = arena_take(&settings->memory, state_path(options->state, resolver->err));
+    settings->state = arena_take(&settings->memory, state_path(options->state, loader->err));
     if (!settings->state)
         return -1;
     if (text_valid_length(bytes_of(settings->state)) != strlen(settings->state))
-        return error_set(resolver->err, "the state folder's path is not UTF-8 (choose another with --state)");
+        return error_set(loader->err, "the state folder's path is not UTF-8 (choose another with --state)");
     settings->gate = !options->no_gate;
     if (options->rules)
-        settings->rules = keep(resolver, config_rules_path(resolver->current_folder, options->rules));
+        settings->rules = keep(loader, config_rules_path(loader->current_folder, options->rules));
     if (!*settings->server_key)
-        settings->server_key = keep(resolver, config_path(settings->state, "server.key"));
-    return resolve_slots(resolver);
+        settings->server_key = keep(loader, config_path(settings->state, "server.key"));
+    return resolve_slots(loader);
 }
 
 static int check_flags(const struct pipeline_options *options, struct error *err)
@@ -281,21 +281,21 @@ static int check_flags(const struct pipeline_options *options, struct error *err
     return 0;
 }
 
-static int resolve(struct resolver *resolver)
+static int resolve(struct config_loader *loader)
 {
-    struct settings *settings = resolver->settings;
-    const struct config_reader reader = {resolver->file_folder, &settings->memory, resolver->err};
+    struct settings *settings = loader->settings;
+    const struct config_reader reader = {loader->file_folder, &settings->memory, loader->err};
 
-    if (config_read_new(&reader, resolver->tree, config_fields, settings) < 0 ||
-        check_flags(resolver->options, resolver->err) < 0 || resolve_top_level(resolver) < 0)
+    if (config_read_new(&reader, loader->tree, config_fields, settings) < 0 ||
+        check_flags(loader->options, loader->err) < 0 || resolve_top_level(loader) < 0)
         return -1;
     FOR_EACH (profile, settings->profiles)
-        if (resolve_profile(resolver, profile) < 0)
+        if (resolve_profile(loader, profile) < 0)
             return -1;
     FOR_EACH (tenant, settings->tenants)
-        if (resolve_tenant(resolver, tenant) < 0)
+        if (resolve_tenant(loader, tenant) < 0)
             return -1;
-    return resolve_workers(resolver);
+    return resolve_workers(loader);
 }
 
 struct settings *config_resolve(const struct yaml_item *tree, const char *folder,
@@ -303,13 +303,13 @@ struct settings *config_resolve(const struct yaml_item *tree, const char *folder
 {
     AUTO_JSON json_t *no_rules = json_pack("{s{} s{}}", "rule_sets", "rule_digests");
     AUTO_FREE char *current = getcwd(NULL, 0);
-    struct resolver resolver = {settings_read(no_rules, err), tree,      options, folder,
-                                current ? current : "/",      .err = err};
+    struct config_loader loader = {settings_read(no_rules, err), tree,      options, folder,
+                                   current ? current : "/",      .err = err};
 
-    if (resolve(&resolver) < 0)
-        settings_release(&resolver.settings);
-    table_clear(&resolver.endpoints);
-    return resolver.settings;
+    if (resolve(&loader) < 0)
+        settings_release(&loader.settings);
+    table_clear(&loader.endpoints);
+    return loader.settings;
 }
 
 struct settings *config_load(const struct pipeline_options *options, struct error *err)

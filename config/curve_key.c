@@ -1,6 +1,5 @@
 #include "config/curve_key.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>

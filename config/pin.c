@@ -61,20 +61,20 @@ int pin_parse(struct bytes text, struct pin *out, struct error *err)
                      buffer_bytes(&shown).data);
 }
 
-static bool read_entry(const json_t *list, size_t index, struct pin *out)
+static bool read_entry(const char *text, struct pin *out)
 {
     struct error ignored;
 
-    return pin_parse(bytes_of(json_string_value(json_array_get(list, index))), out, &ignored) == 0;
+    return pin_parse(bytes_of(text), out, &ignored) == 0;
 }
 
 /* Its entries for that name if there are any, else all of them. */
-static void describe_list(struct buffer *out, const json_t *allowed, const char *name)
+static void describe_list(struct buffer *out, struct texts allowed, const char *name)
 {
     struct pin entry;
 
-    for (size_t i = 0; i < json_array_size(allowed); i++) {
-        if (!read_entry(allowed, i, &entry) || (name && strcmp(entry.name, name) != 0))
+    FOR_EACH (text, allowed) {
+        if (!read_entry(*text, &entry) || (name && strcmp(entry.name, name) != 0))
             continue;
         buffer_append_string(out, out->length > 0 ? ", " : "");
         if (out->length > MAX_SHOWN_SIZE) {
@@ -87,13 +87,13 @@ static void describe_list(struct buffer *out, const json_t *allowed, const char 
         describe_list(out, allowed, NULL);
 }
 
-static int check_pin(const struct pin *pin, const json_t *allowed, struct error *err)
+static int check_pin(const struct pin *pin, struct texts allowed, struct error *err)
 {
     AUTO_BUFFER struct buffer offer = {0};
     struct pin entry;
 
-    for (size_t i = 0; *pin->version && i < json_array_size(allowed); i++)
-        if (read_entry(allowed, i, &entry) && strcmp(entry.name, pin->name) == 0 &&
+    FOR_EACH (text, allowed)
+        if (*pin->version && read_entry(*text, &entry) && strcmp(entry.name, pin->name) == 0 &&
             (!*entry.version || strcmp(entry.version, pin->version) == 0))
             return 0;
     describe_list(&offer, allowed, pin->name);
@@ -104,17 +104,13 @@ static int check_pin(const struct pin *pin, const json_t *allowed, struct error 
                      buffer_bytes(&offer).data);
 }
 
-json_t *pins_choose(const json_t *requested, const json_t *allowed, struct error *err)
+json_t *pins_choose(struct texts requested, struct texts allowed, struct error *err)
 {
     AUTO_JSON json_t *chosen = json_object();
     struct pin pin;
-    size_t index;
-    json_t *text;
 
-    json_array_foreach (requested, index, text) {
-        struct bytes bytes = {json_string_value(text), json_string_length(text)};
-
-        if (pin_parse(bytes, &pin, err) < 0 || check_pin(&pin, allowed, err) < 0)
+    FOR_EACH (text, requested) {
+        if (pin_parse(bytes_of(*text), &pin, err) < 0 || check_pin(&pin, allowed, err) < 0)
             return NULL;
         const char *earlier = json_get_string(chosen, pin.name);
         if (*earlier && strcmp(earlier, pin.version) != 0) {
@@ -126,14 +122,14 @@ json_t *pins_choose(const json_t *requested, const json_t *allowed, struct error
     return json_incref(chosen);
 }
 
-json_t *pins_of_list(const json_t *allowed)
+json_t *pins_of_list(struct texts allowed)
 {
     AUTO_JSON json_t *seen = json_object();
     json_t *pins = json_object();
     struct pin entry;
 
-    for (size_t i = 0; i < json_array_size(allowed); i++) {
-        if (!read_entry(allowed, i, &entry))
+    FOR_EACH (text, allowed) {
+        if (!read_entry(*text, &entry))
             continue;
         if (*entry.version && !json_object_get(seen, entry.name))
             json_object_set_new(pins, entry.name, json_string(entry.version));

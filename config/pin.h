@@ -1,7 +1,7 @@
 /* `name==version`, and whether an operator's list allows it. Pure. */
 #pragma once
 
-#include "common/json.h"
+#include "protocol/field.h"
 
 enum {
     PIN_TEXT_SIZE = 128
@@ -15,6 +15,6 @@ struct pin {
 /* From untrusted text. A bare name passes here; a range, wildcard, extra, marker, URL or option does not. */
 int pin_parse(struct bytes text, struct pin *out, struct error *err);
 /* Name to version, for the request's strings. NULL unless each is an exact pin that `allowed` has. */
-json_t *pins_choose(const json_t *requested, const json_t *allowed, struct error *err);
+json_t *pins_choose(struct texts requested, struct texts allowed, struct error *err);
 /* Name to version, for each name that `allowed` gives exactly one version. */
-json_t *pins_of_list(const json_t *allowed);
+json_t *pins_of_list(struct texts allowed);

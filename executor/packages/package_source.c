@@ -73,22 +73,11 @@ void package_sources_release(struct package_sources *sources)
     *sources = (struct package_sources){0};
 }
 
-static json_t *write_list(struct texts texts)
-{
-    json_t *list = json_array();
-
-    FOR_EACH (text, texts)
-        json_array_append_new(list, json_string(*text));
-    return list;
-}
-
 json_t *package_source_recipe(const struct package_source *source, const struct package_settings *section,
                               struct texts pins, struct error *err)
 {
-    AUTO_JSON json_t *requested = write_list(pins);
-    AUTO_JSON json_t *allowed = write_list(section->allow);
-    AUTO_JSON json_t *wanted = pins_choose(requested, allowed, err);
-    AUTO_JSON json_t *listed = pins_of_list(allowed);
+    AUTO_JSON json_t *wanted = pins_choose(pins, section->allow, err);
+    AUTO_JSON json_t *listed = pins_of_list(section->allow);
     struct package_recipe recipe = {wanted,        listed,        section->size_mib, source->locked,
                                     source->index, source->hosts, source->python};
 
