@@ -14,9 +14,6 @@
 #include "protocol/role.h"
 
 #define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
-#define ADMISSION_KEYS                                                                           \
-    "state", "instance", "scratch", "gate", "slots", "tenants", "profiles", "queue", "sessions", \
-        "drain_timeout", "rule_digests"
 
 enum {
     MAX_CONTROL_MESSAGE_SIZE = 64 * 1024,
@@ -35,17 +32,19 @@ static const struct {
     const char *const *settings;
     const char *const *variables;
 } roles[ROLE_COUNT] = {
-    [ROLE_BROKER] = {"broker", ADMITTING, LIST(ADMISSION_KEYS, "curve"), NULL},
+    [ROLE_BROKER] = {"broker", ADMITTING, LIST("gate", "tenants", "profiles", "curve"), NULL},
     [ROLE_GATEWAY] = {"gateway", PIPELINE_SERVICE, LIST("workers", "profiles", "curve"), NULL},
     [ROLE_MONITOR] = {"monitor", PIPELINE_SERVICE | PIPELINE_WORKER, LIST("status_folder", "metrics"), NULL},
-    [ROLE_AUDIT] = {"audit", ADMITTING, LIST("state", "instance", "scratch", "private", "audit"),
-                    LIST("HOME=*", "PG*")},
+    [ROLE_AUDIT] = {"audit", ADMITTING, LIST("state", "instance", "scratch", "audit"), LIST("HOME=*", "PG*")},
     [ROLE_EXECUTOR] = {"executor", ADMITTING | PIPELINE_WORKER,
-                       LIST("state", "instance", "scratch", "private", "slots", "profiles", "tenant_names"),
+                       LIST("state", "private", "slots", "profiles", "tenant_names"),
                        LIST("PATH=*", "HOME=*", "XDG_RUNTIME_DIR=*", "OPENBLAS_*", "DOCKER_*", "PIP_*",
                             "XDG_CONFIG_*", "SSL_CERT_FILE=*")},
     [ROLE_ANALYZER] = {"analyzer", ADMITTING, LIST("rule_sets"), NULL},
-    [ROLE_SCHEDULER] = {"scheduler", ADMITTING, LIST(ADMISSION_KEYS), NULL},
+    [ROLE_SCHEDULER] = {"scheduler", ADMITTING,
+                        LIST("gate", "tenants", "profiles", "queue", "sessions", "drain_timeout",
+                             "rule_digests"),
+                        NULL},
     [ROLE_UPLINK] = {"uplink", PIPELINE_WORKER, LIST("uplink", "profiles", "drain_timeout"), NULL},
 };
 
@@ -74,18 +73,16 @@ static bool matches_any(const char *const *patterns, const char *text)
     return false;
 }
 
-static const char **select_environment(const struct child *child)
+/* NULL-ended. */
+static const char **select_environment(const struct child *child, struct arena *memory)
 {
-    size_t count = 0;
+    struct texts kept = {0};
 
-    while (environ[count])
-        count++;
-    const char **kept = xcalloc(count + 1, sizeof(*kept));
-    count = 0;
     for (char **variable = environ; *variable; variable++)
         if (matches_any(common_variables, *variable) || matches_any(roles[child->role].variables, *variable))
-            kept[count++] = *variable;
-    return kept;
+            *ARENA_APPEND(memory, &kept) = *variable;
+    *ARENA_APPEND(memory, &kept) = NULL;
+    return kept.items;
 }
 
 static void on_message(void *context, struct message *received)
@@ -115,7 +112,7 @@ static void on_close(void *context, const struct error *why)
 int child_start(struct child *child, const char *executable, struct error *err)
 {
     const char *const arguments[] = {executable, "role", child_name(child), NULL};
-    AUTO_FREE const char **environment = select_environment(child);
+    AUTO_ARENA struct arena memory = {0};
     int pair[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
@@ -124,7 +121,7 @@ int child_start(struct child *child, const char *executable, struct error *err)
     AUTO_CLOSE int theirs = pair[1];
     struct process_plan plan = {
         .arguments = arguments,
-        .environment = environment,
+        .environment = select_environment(child, &memory),
         .fds = {PROCESS_NO_FD, PROCESS_NO_FD, STDERR_FILENO, theirs},
         .dies_with_parent = true,
     };
@@ -207,9 +204,8 @@ int64_t child_ended(struct child *child, int wait_status)
         error_format(&child->failure, 0, "it exited with code %d", WEXITSTATUS(wait_status));
     if (child->role == ROLE_EXECUTOR)
         executor_clean(child->pid);
-    link_delete(child->control);
+    link_drop(&child->control, child_name(child), NULL);
     settings_release(&child->settings);
-    child->control = NULL;
     child->pid = 0;
     /* One that cannot start waits longer each time; one that did start needs only be kept from spinning. */
     if (was_healthy)

@@ -75,8 +75,7 @@ static void forget_monitor(void *context, const struct error *why)
     struct supervisor *supervisor = context;
 
     (void)why;
-    link_delete(supervisor->monitor);
-    supervisor->monitor = NULL;
+    link_drop(&supervisor->monitor, "monitor", NULL);
     json_release(&supervisor->last_update);
 }
 

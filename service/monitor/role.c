@@ -250,8 +250,7 @@ static void on_scheduler_close(void *context, const struct error *why)
     struct monitor *monitor = context;
 
     (void)why;
-    link_delete(monitor->scheduler);
-    monitor->scheduler = NULL;
+    link_drop(&monitor->scheduler, "scheduler", NULL);
     answer_all(monitor, NULL);
 }
 
