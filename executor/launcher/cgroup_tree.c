@@ -1,6 +1,5 @@
 #include "executor/launcher/cgroup_tree.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,6 +1,5 @@
 #include "executor/launcher/root_plan.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,5 @@
 #include "executor/packages/cache.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sodium.h>

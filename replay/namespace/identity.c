@@ -9,7 +9,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/buffer.h"
 #include "common/io.h"
 #include "executor/launcher/launch.h"
 

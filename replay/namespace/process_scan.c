@@ -1,6 +1,5 @@
 #include "replay/namespace/process_scan.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>

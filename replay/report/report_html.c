@@ -1,5 +1,4 @@
 /* The report as one page with no script, which loads nothing from anywhere. Its frame is data/report.html. */
-#include <fcntl.h>
 
 #include "common/paths.h"
 #include "replay/report/markup.h"

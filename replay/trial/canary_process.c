@@ -1,6 +1,5 @@
 #include "replay/trial/canary_process.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>

@@ -3,7 +3,6 @@
  * environment and descriptors, sets no limit, trusts its control channel, and follows links as it collects
  * the workspace. Only the test namespace is around it.
  */
-#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>

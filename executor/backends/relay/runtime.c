@@ -1,11 +1,8 @@
 #include "executor/backends/relay/runtime.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#include "common/paths.h"
 
 char *runtime_find_program(const char *name, const char *package, struct error *err)
 {
