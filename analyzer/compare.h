@@ -5,9 +5,6 @@
 
 #include "common/base.h"
 
-/* A NULL-ended list, for a row of a table. */
-#define STRINGS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 static inline bool string_is(const char *string, const char *other)
 {
     return string[0] == other[0] && strcmp(string, other) == 0;

@@ -68,12 +68,10 @@ static int reload(void *context, json_t *settings, struct error *err)
 {
     struct analyzer *analyzer = context;
     struct gate_cache cache = {.settings = settings_read(settings, err)};
-    const char *name;
-    json_t *set;
 
     if (!cache.settings)
         return -1;
-    json_object_foreach (cache.settings->rule_sets, name, set) {
+    JSON_FOR_EACH_MEMBER (name, set, cache.settings->rule_sets) {
         if (!cache_get(&cache, (struct texts){&name, 1}, err)) {
             cache_release(&cache);
             return -1;

@@ -57,10 +57,7 @@ void settings_add_rule_set(struct settings *settings, const char *rules, json_t 
 
 void settings_keep_rule_sets(struct settings *settings, const struct settings *previous)
 {
-    const char *rules;
-    json_t *set;
-
-    json_object_foreach (previous->rule_sets, rules, set)
+    JSON_FOR_EACH_MEMBER (rules, set, previous->rule_sets)
         if (settings_rules_digest(previous, rules) && !settings_rules_digest(settings, rules))
             json_object_set(settings->rule_sets, rules, set);
 }

@@ -12,7 +12,6 @@
 #include "console/chart.h"
 
 #define TIME_FORMAT "%F %T"
-#define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 enum {
     TOP_ROWS = 20,
@@ -88,8 +87,8 @@ static void fill_table(struct page *page, json_t *tallies, const char *const *te
     size_t start = fill(page, "{table}")->length;
     struct buffer *out = fill(page, "{rows}");
 
-    for (size_t i = 0; i < json_array_size(top); i++)
-        append_row(out, json_array_get(top, i), texts, numbers);
+    JSON_FOR_EACH (tally, top)
+        append_row(out, tally, texts, numbers);
     fill(page, "{remainder}");
     if (json_array_size(top) == 0)
         out->length = start;
@@ -135,17 +134,15 @@ static int append_denials(struct page *page, struct error *err)
     AUTO_JSON json_t *top = summary_top(page->summary.denials, TOP_ROWS);
     struct buffer *out = fill(page, "{denials}");
 
-    for (size_t i = 0; i < json_array_size(top); i++) {
-        const json_t *tally = json_array_get(top, i);
-        const json_t *examples = json_object_get(tally, "examples");
+    JSON_FOR_EACH (tally, top) {
         int64_t jobs = json_get_integer(tally, "jobs");
 
-        buffer_printf(out, "<details%s><summary>", i == 0 ? " open" : "");
+        buffer_printf(out, "<details%s><summary>", tally_index == 0 ? " open" : "");
         chart_append_count(out, "<span>", jobs, jobs == 1 ? " job</span>" : " jobs</span>");
         append_text(out, "", json_get_string(tally, "group"), " ");
         append_text(out, "<b>", json_get_string(tally, "name"), "</b></summary>\n");
-        for (size_t j = 0; j < json_array_size(examples); j++) {
-            struct filter one = {.number = json_integer_value(json_array_get(examples, j))};
+        JSON_FOR_EACH (example, json_object_get(tally, "examples")) {
+            struct filter one = {.number = json_integer_value(example)};
 
             if (search_jobs(&(struct search){page->db, one, append_example, page}, 0, err) < 0)
                 return -1;
@@ -154,13 +151,6 @@ static int append_denials(struct page *page, struct error *err)
     }
     append_remainder(out, page->summary.denials);
     return 0;
-}
-
-static int append_file(struct buffer *out, const char *name, struct error *err)
-{
-    AUTO_FREE char *path = paths_data(name, err);
-
-    return path ? buffer_read_file(out, AT_FDCWD, path, err) : -1;
 }
 
 static void append_scope(struct buffer *out, const struct summary *summary, const struct filter *filter)
@@ -193,14 +183,16 @@ static void append_scope(struct buffer *out, const struct summary *summary, cons
 static int build_page(struct page *page, const struct filter *filter, struct error *err)
 {
     const struct summary *summary = &page->summary;
-    AUTO_BUFFER struct buffer template = {0};
 
-    if (summary_gather(&page->summary, page->db, filter, err) < 0 ||
-        append_file(&template, "console/report.html", err) < 0)
+    if (summary_gather(&page->summary, page->db, filter, err) < 0)
         return -1;
-    page->template = buffer_bytes(&template).data;
-    if (append_file(fill(page, "{style}"), "console/report.css", err) < 0)
+
+    AUTO_FREE char *template = paths_read_data("console/report.html", err);
+    AUTO_FREE char *style = template ? paths_read_data("console/report.css", err) : NULL;
+    if (!style)
         return -1;
+    page->template = template;
+    buffer_append_string(fill(page, "{style}"), style);
     append_scope(fill(page, "{scope}"), summary, filter);
     fill(page, "{end if empty}");
     if (summary->jobs == 0)
@@ -213,9 +205,9 @@ static int build_page(struct page *page, const struct filter *filter, struct err
     chart_append(fill(page, "{outcomes}"), summary, SERIES_OK, SERIES_OTHER);
     if (append_denials(page, err) < 0)
         return -1;
-    fill_table(page, summary->rules, KEYS("name", "group", "message"), KEYS("jobs"));
-    fill_table(page, summary->users, KEYS("name", "group"), KEYS("jobs", "rejected", "denied", "cpu_us"));
-    fill_table(page, summary->statuses, KEYS("name"), KEYS("jobs"));
+    fill_table(page, summary->rules, WORDS("name", "group", "message"), WORDS("jobs"));
+    fill_table(page, summary->users, WORDS("name", "group"), WORDS("jobs", "rejected", "denied", "cpu_us"));
+    fill_table(page, summary->statuses, WORDS("name"), WORDS("jobs"));
     return 0;
 }
 

@@ -55,8 +55,7 @@ static json_t *count_job(json_t *tallies, const struct recorded_job *job, const 
 
 static void count_rules(struct summary *summary, const struct recorded_job *job, const json_t *findings)
 {
-    for (size_t i = 0; i < json_array_size(findings); i++) {
-        const json_t *finding = json_array_get(findings, i);
+    JSON_FOR_EACH (finding, findings) {
         json_t *tally = count_job(summary->rules, job, json_get_string(finding, "action"),
                                   json_get_string(finding, "rule"));
 
@@ -66,8 +65,7 @@ static void count_rules(struct summary *summary, const struct recorded_job *job,
 
 static void count_denials(struct summary *summary, const struct recorded_job *job, const json_t *denials)
 {
-    for (size_t i = 0; i < json_array_size(denials); i++) {
-        const json_t *denial = json_array_get(denials, i);
+    JSON_FOR_EACH (denial, denials) {
         json_t *tally = count_job(summary->denials, job, json_get_string(denial, "kind"),
                                   json_get_string(denial, "name"));
         json_t *examples = json_object_get(tally, "examples");
@@ -166,10 +164,8 @@ int summary_gather(struct summary *summary, struct database *db, const struct fi
 json_t *summary_top(json_t *tallies, size_t count)
 {
     json_t *top = json_array();
-    const char *key;
-    json_t *tally;
 
-    json_object_foreach (tallies, key, tally) {
+    JSON_FOR_EACH_MEMBER (key, tally, tallies) {
         size_t place = json_array_size(top);
 
         while (place > 0 &&

@@ -34,10 +34,10 @@ static struct findings recorded_findings(const json_t *stored, struct arena *mem
     struct findings findings = {0};
     struct error ignored;
 
-    for (size_t i = 0; i < json_array_size(stored); i++) {
+    JSON_FOR_EACH (item, stored) {
         struct finding finding = {0};
 
-        if (fields_read(finding_fields, json_array_get(stored, i), &finding, memory, &ignored) == 0)
+        if (fields_read(finding_fields, item, &finding, memory, &ignored) == 0)
             *ARENA_APPEND(memory, &findings) = finding;
     }
     return findings;

@@ -13,8 +13,6 @@
 #include "executor/launcher/cleanup.h"
 #include "protocol/role.h"
 
-#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 enum {
     MAX_CONTROL_MESSAGE_SIZE = 64 * 1024,
     /* Starting may take far longer than answering a ping: a migration, or a virtual machine's boot. */
@@ -32,20 +30,21 @@ static const struct {
     const char *const *settings;
     const char *const *variables;
 } roles[ROLE_COUNT] = {
-    [ROLE_BROKER] = {"broker", ADMITTING, LIST("gate", "tenants", "profiles", "curve"), NULL},
-    [ROLE_GATEWAY] = {"gateway", PIPELINE_SERVICE, LIST("workers", "profiles", "curve"), NULL},
-    [ROLE_MONITOR] = {"monitor", PIPELINE_SERVICE | PIPELINE_WORKER, LIST("status_folder", "metrics"), NULL},
-    [ROLE_AUDIT] = {"audit", ADMITTING, LIST("state", "instance", "scratch", "audit"), LIST("HOME=*", "PG*")},
+    [ROLE_BROKER] = {"broker", ADMITTING, WORDS("gate", "tenants", "profiles", "curve"), NULL},
+    [ROLE_GATEWAY] = {"gateway", PIPELINE_SERVICE, WORDS("workers", "profiles", "curve"), NULL},
+    [ROLE_MONITOR] = {"monitor", PIPELINE_SERVICE | PIPELINE_WORKER, WORDS("status_folder", "metrics"), NULL},
+    [ROLE_AUDIT] = {"audit", ADMITTING, WORDS("state", "instance", "scratch", "audit"),
+                    WORDS("HOME=*", "PG*")},
     [ROLE_EXECUTOR] = {"executor", ADMITTING | PIPELINE_WORKER,
-                       LIST("state", "private", "slots", "profiles", "tenant_names"),
-                       LIST("PATH=*", "HOME=*", "XDG_RUNTIME_DIR=*", "OPENBLAS_*", "DOCKER_*", "PIP_*",
-                            "XDG_CONFIG_*", "SSL_CERT_FILE=*")},
-    [ROLE_ANALYZER] = {"analyzer", ADMITTING, LIST("rule_sets"), NULL},
+                       WORDS("state", "private", "slots", "profiles", "tenant_names"),
+                       WORDS("PATH=*", "HOME=*", "XDG_RUNTIME_DIR=*", "OPENBLAS_*", "DOCKER_*", "PIP_*",
+                             "XDG_CONFIG_*", "SSL_CERT_FILE=*")},
+    [ROLE_ANALYZER] = {"analyzer", ADMITTING, WORDS("rule_sets"), NULL},
     [ROLE_SCHEDULER] = {"scheduler", ADMITTING,
-                        LIST("gate", "tenants", "profiles", "queue", "sessions", "drain_timeout",
-                             "rule_digests"),
+                        WORDS("gate", "tenants", "profiles", "queue", "sessions", "drain_timeout",
+                              "rule_digests"),
                         NULL},
-    [ROLE_UPLINK] = {"uplink", PIPELINE_WORKER, LIST("uplink", "profiles", "drain_timeout"), NULL},
+    [ROLE_UPLINK] = {"uplink", PIPELINE_WORKER, WORDS("uplink", "profiles", "drain_timeout"), NULL},
 };
 
 static const char *const common_variables[] = {"LD_LIBRARY_PATH=*", "ASAN_*", "LSAN_*", "UBSAN_*", NULL};

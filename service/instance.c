@@ -1,6 +1,5 @@
 #include "service/instance.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sodium.h>
@@ -33,15 +32,12 @@ static int is_subfolder(const struct dirent *entry)
 
 static bool has_subfolders(const char *path)
 {
-    DIR *listing = opendir(path);
-    const struct dirent *entry = NULL;
+    AUTO_DIR DIR *listing = opendir(path);
 
-    while (listing && (entry = readdir(listing)) && !is_subfolder(entry))
-        continue;
-    bool found = entry != NULL;
-    if (listing)
-        closedir(listing);
-    return found;
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        if (is_subfolder(entry))
+            return true;
+    return false;
 }
 
 static int make_private(const char *state, struct error *err)
@@ -89,11 +85,9 @@ static int lock_service(struct instance *instance, struct error *err)
 
 static void remove_dead_instances(const char *instances)
 {
-    DIR *listing = opendir(instances);
+    AUTO_DIR DIR *listing = opendir(instances);
 
-    if (!listing)
-        return;
-    for (const struct dirent *entry; (entry = readdir(listing));) {
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         AUTO_FREE char *path = xasprintf("%s/%s", instances, entry->d_name);
         AUTO_CLOSE int fd = is_subfolder(entry) ? open_folder(path) : -1;
 
@@ -101,7 +95,6 @@ static void remove_dead_instances(const char *instances)
         if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) == 0)
             io_remove_tree(path);
     }
-    closedir(listing);
 }
 
 static int make_scratch(struct instance *instance, struct error *err)

@@ -111,10 +111,8 @@ void output_findings(const char *file, struct bytes text, struct findings findin
 static size_t count_for_rule(const json_t *list, const char *id)
 {
     size_t count = 0;
-    json_t *entry;
-    size_t index;
 
-    json_array_foreach (list, index, entry)
+    JSON_FOR_EACH (entry, list)
         count += strcmp(json_get_string(entry, "rule"), id) == 0;
     return count;
 }
@@ -122,10 +120,8 @@ static size_t count_for_rule(const json_t *list, const char *id)
 void output_test_results(const json_t *set, const json_t *failures)
 {
     const json_t *tests = json_object_get(set, "tests");
-    json_t *entry;
-    size_t index;
 
-    json_array_foreach (json_object_get(set, "rules"), index, entry) {
+    JSON_FOR_EACH (entry, json_object_get(set, "rules")) {
         const char *id = json_get_string(entry, "id");
         size_t count = count_for_rule(tests, id);
         size_t failed = count_for_rule(failures, id);
@@ -136,7 +132,7 @@ void output_test_results(const json_t *set, const json_t *failures)
                        : "untested",
                id, json_get_string(entry, "action"), count - failed, count);
     }
-    json_array_foreach (failures, index, entry)
+    JSON_FOR_EACH (entry, failures)
         output_line("%s", json_get_string(entry, "message"));
     printf("%zu of %zu tests passed; digest %s\n", json_array_size(tests) - json_array_size(failures),
            json_array_size(tests), json_get_string(set, "digest"));

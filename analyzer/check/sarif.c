@@ -17,10 +17,8 @@ static const struct rule fault_rules[] = {
 static json_t *describe_rule(const struct rule *rule)
 {
     json_t *tags = json_pack("[s]", "security");
-    json_t *number;
-    size_t index;
 
-    json_array_foreach (rule->cwe, index, number) {
+    JSON_FOR_EACH (number, rule->cwe) {
         AUTO_FREE char *tag = xasprintf("external/cwe/cwe-%03lld", (long long)json_integer_value(number));
 
         if (!json_has_string(tags, tag))

@@ -17,21 +17,21 @@ static const struct {
 } hints[] = {
     {"Only Python runs here, and code cannot install packages. Remove the line, and import what is already "
      "installed.",
-     STRINGS("!*pip* install*", "%*pip* install*", "pip* install *", "*conda install *")},
+     WORDS("!*pip* install*", "%*pip* install*", "pip* install *", "*conda install *")},
     {no_shell,
-     STRINGS("!*", "%%bash*", "%%sh*", "$ *", "echo *", "cd *", "cat *", "ls *", "sudo *", "apt* install *",
-             "curl *", "wget *", "git *", "mkdir *", "rm *", "python* *.py*", "*; do", "*; then")},
+     WORDS("!*", "%%bash*", "%%sh*", "$ *", "echo *", "cd *", "cat *", "ls *", "sudo *", "apt* install *",
+           "curl *", "wget *", "git *", "mkdir *", "rm *", "python* *.py*", "*; do", "*; then")},
     {"Only plain Python runs here, not IPython %magic commands. Remove the line; plots are returned without "
      "one.",
-     STRINGS("%*")},
-    {no_markdown, STRINGS("`*")},
+     WORDS("%*")},
+    {no_markdown, WORDS("`*")},
     {"Remove the >>> and ... prompts and the output lines, and send only the code.",
-     STRINGS(">>>*", "In [*]:*")},
+     WORDS(">>>*", "In [*]:*")},
     {"This looks like Python 2. Write Python 3, where print is a function: print(x).",
-     STRINGS("print \"*", "print '*", "exec \"*", "exec '*")},
+     WORDS("print \"*", "print '*", "exec \"*", "exec '*")},
     {no_other,
-     STRINGS("const *", "let *", "var *", "function *", "func *", "fn *", "package *", "public *", "using *",
-             "int main*", "//*", "SELECT *", "select *", "CREATE *", "<*>*", "*) {", "*) => *")},
+     WORDS("const *", "let *", "var *", "function *", "func *", "fn *", "package *", "public *", "using *",
+           "int main*", "//*", "SELECT *", "select *", "CREATE *", "<*>*", "*) {", "*) => *")},
 };
 
 void python_read(struct unit *unit, struct bytes text)

@@ -196,10 +196,8 @@ static int refuse_override(const struct loader *loader, const struct yaml_item *
 {
     AUTO_FREE const char **ids = xcalloc(json_object_size(loader->rules) + 1, sizeof(*ids));
     size_t count = 0;
-    const char *id;
-    json_t *rule;
 
-    json_object_foreach (loader->rules, id, rule)
+    JSON_FOR_EACH_MEMBER (id, rule, loader->rules)
         ids[count++] = id;
     if (count == 0)
         return yaml_item_error(key, err,
@@ -289,10 +287,8 @@ static json_t *flatten(const struct loader *loader)
     json_t *tests = json_array();
     unsigned char hash[crypto_hash_sha256_BYTES];
     AUTO_BUFFER struct buffer digest = {0};
-    const char *id;
-    json_t *entry;
 
-    json_object_foreach (loader->rules, id, entry) {
+    JSON_FOR_EACH_MEMBER (id, entry, loader->rules) {
         if (is_off(entry))
             continue;
         json_array_append(rules, json_object_get(entry, "rule"));

@@ -46,8 +46,6 @@ static int add_rule(struct rule_index *index, const json_t *definition, struct e
 {
     struct rule *rule = &index->rules[index->rule_count];
     struct bytes query = json_get_bytes(definition, "query");
-    json_t *item;
-    size_t i;
 
     *rule = (struct rule){.definition = definition, .number = index->rule_count};
     if (fields_read(rule_fields, definition, rule, &index->arena, err) < 0)
@@ -58,9 +56,9 @@ static int add_rule(struct rule_index *index, const json_t *definition, struct e
             return 0;
     index->rule_count++;
     for (size_t matcher = 0; matcher < GLOB_MATCHER_COUNT; matcher++)
-        json_array_foreach (json_object_get(definition, glob_matcher_keys[matcher]), i, item)
+        JSON_FOR_EACH (item, json_object_get(definition, glob_matcher_keys[matcher]))
             add_glob(index, &index->globs[matcher], json_string_value(item), rule);
-    json_array_foreach (json_object_get(definition, "calls"), i, item)
+    JSON_FOR_EACH (item, json_object_get(definition, "calls"))
         add_call(index, rule, item);
     if (query.length > 0 && !(rule->query = query_new(query, err)))
         return error_prefix(err, "rule %s", rule->id);
@@ -70,8 +68,6 @@ static int add_rule(struct rule_index *index, const json_t *definition, struct e
 int rule_index_open(struct rule_index *index, const json_t *set, struct error *err)
 {
     const json_t *rules = json_object_get(set, "rules");
-    json_t *definition;
-    size_t i;
 
     if (!json_is_array(rules))
         return error_set(err, "this is not a rule set");
@@ -79,7 +75,7 @@ int rule_index_open(struct rule_index *index, const json_t *set, struct error *e
     index->digest = json_get_string(set, "digest");
     index->rules = arena_allocate(&index->arena, json_array_size(rules) * sizeof(*index->rules));
     resolver_watch(&index->watched, &index->arena);
-    json_array_foreach (rules, i, definition)
+    JSON_FOR_EACH (definition, rules)
         if (add_rule(index, definition, err) < 0)
             return -1;
     return 0;

@@ -31,13 +31,11 @@ static json_t *run_test(struct gate *gate, const json_t *test)
 json_t *rule_set_test(const json_t *set, struct error *err)
 {
     AUTO_GATE struct gate *gate = gate_new(set, err);
-    json_t *test;
-    size_t index;
 
     if (!gate)
         return NULL;
     json_t *failures = json_array();
-    json_array_foreach (json_object_get(set, "tests"), index, test) {
+    JSON_FOR_EACH (test, json_object_get(set, "tests")) {
         json_t *message = run_test(gate, test);
 
         if (message)

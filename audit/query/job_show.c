@@ -57,12 +57,10 @@ static void print_field(const char *name, const char *text)
 static void print_members(const json_t *value)
 {
     const char *separator = "";
-    const char *key;
-    json_t *member;
 
     if (!json_is_object(value))
         print_value(value);
-    json_object_foreach ((json_t *)value, key, member) {
+    JSON_FOR_EACH_MEMBER (key, member, (json_t *)value) {
         if (is_empty(member))
             continue;
         print_safely(separator, bytes_of(key), "=");
@@ -84,9 +82,9 @@ static void print_list(const char *title, const json_t *list)
 {
     if (json_array_size(list) > 0)
         printf("\n%s\n", title);
-    for (size_t i = 0; i < json_array_size(list); i++) {
+    JSON_FOR_EACH (item, list) {
         fputs("  ", stdout);
-        print_members(json_array_get(list, i));
+        print_members(item);
     }
 }
 
@@ -116,8 +114,7 @@ static void print_findings(const json_t *findings)
 {
     if (json_array_size(findings) > 0)
         puts("\nFindings");
-    for (size_t i = 0; i < json_array_size(findings); i++) {
-        const json_t *finding = json_array_get(findings, i);
+    JSON_FOR_EACH (finding, findings) {
         const char *file = json_get_string(finding, "file");
         AUTO_FREE char *line =
             xasprintf("  %s%s%" PRId64 ":%" PRId64 "  %s  %s  %s", file, file[0] ? ":" : "",
@@ -157,11 +154,8 @@ static void print_rich_results(const json_t *results)
 {
     if (json_array_size(results) > 0)
         puts("\nRich results");
-    for (size_t i = 0; i < json_array_size(results); i++) {
-        const char *type;
-        json_t *value;
-
-        json_object_foreach (json_object_get(json_array_get(results, i), "data"), type, value)
+    JSON_FOR_EACH (result, results) {
+        JSON_FOR_EACH_MEMBER (type, value, json_object_get(result, "data"))
             print_safely("  ", bytes_of(type), "");
         putchar('\n');
     }

@@ -75,10 +75,7 @@ void flow_give(struct flow *flow, struct cell *cell, const struct qualified_name
 
 void flow_give_described(struct flow *flow, struct cell *cell, const json_t *described)
 {
-    const char *text;
-    json_t *level;
-
-    json_object_foreach ((json_t *)described, text, level) {
+    JSON_FOR_EACH_MEMBER (text, level, (json_t *)described) {
         enum certainty certainty = (enum certainty)json_integer_value(level);
         const char *leaf = dotted_leaf(text);
 

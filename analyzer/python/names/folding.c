@@ -372,13 +372,11 @@ struct constants constants_of_variable(struct folding *folding, struct variable 
     const struct binding *updates[CONSTANTS_MAX_COUNT];
     struct constants set = {.is_open = !variable->bindings || variable->remembered};
     size_t update_count = 0;
-    size_t index;
-    const json_t *text;
 
     if (variable->constants[elements])
         return *variable->constants[elements];
     struct constants *so_far = variable->constants[elements] = ARENA_NEW(arena, struct constants);
-    json_array_foreach (json_object_get(variable->remembered, elements ? "elements" : "texts"), index, text)
+    JSON_FOR_EACH (text, json_object_get(variable->remembered, elements ? "elements" : "texts"))
         constants_add(folding, &set, CONSTANT_TEXT,
                       json_is_string(text) ? (struct bytes){json_string_value(text), json_string_length(text)}
                                            : bytes_of(CONSTANT_GAP));

@@ -2,8 +2,7 @@
 
 bool attribute_exposes_all(const char *attribute)
 {
-    return string_is(attribute, "__dict__") || string_is(attribute, "__getattribute__") ||
-           string_is(attribute, "__getattr__") || string_is(attribute, "__getstate__");
+    return string_in(attribute, WORDS("__dict__", "__getattribute__", "__getattr__", "__getstate__"));
 }
 
 void references_report(struct resolver *resolver, enum reference_kind kind, const char *name,

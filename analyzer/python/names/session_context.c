@@ -14,8 +14,6 @@ static void replay_paths(struct resolver *resolver, struct variable *variable, s
     struct cell *known = flow_variable_cell(flow, variable);
     struct cell *added = flow_extra_cell(flow, near);
     const json_t *old_names = json_object_get(variable->remembered, "names");
-    const char *path;
-    json_t *escapes;
 
     FOR_MEMBERS (member, known) {
         const json_t *old = json_object_get(old_names, member->name->text);
@@ -26,7 +24,7 @@ static void replay_paths(struct resolver *resolver, struct variable *variable, s
     if (!added->members)
         return;
     added->is_reference = true;
-    json_object_foreach (json_object_get(variable->remembered, "paths"), path, escapes)
+    JSON_FOR_EACH_MEMBER (path, escapes, json_object_get(variable->remembered, "paths"))
         references_read_path(resolver, added, bytes_of(path), near)->escapes = json_is_true(escapes);
 }
 
@@ -35,12 +33,10 @@ void session_context_replay(struct resolver *resolver)
     struct flow *flow = &resolver->flow;
     struct unit *unit = flow->scopes.unit;
     struct node *star = NULL;
-    const char *name;
-    json_t *remembered;
 
     for (size_t i = 0; flow->remembered && i < unit->node_count; i++)
         star = unit->nodes[i].kind == NODE_WILDCARD ? &unit->nodes[i] : star;
-    json_object_foreach ((json_t *)flow->remembered, name, remembered) {
+    JSON_FOR_EACH_MEMBER (name, remembered, (json_t *)flow->remembered) {
         if (!json_object_get(remembered, "paths") ||
             (!star && !interner_find(&unit->strings, bytes_of(name))))
             continue;
@@ -114,8 +110,6 @@ int session_context_remember(struct resolver *resolver, json_t *context)
     struct flow *flow = &resolver->flow;
     struct unit *unit = flow->scopes.unit;
     json_t *globals = object_in(context, "globals");
-    const char *name;
-    json_t *entry;
 
     for (struct variable *variable = flow->scopes.variables; variable && unit_step(unit);
          variable = variable->next)
@@ -129,7 +123,7 @@ int session_context_remember(struct resolver *resolver, json_t *context)
     if (!is_too_large(context))
         return unit->fault ? -1 : 0;
     /* Without its texts a variable is still known to be computed. */
-    json_object_foreach (globals, name, entry) {
+    JSON_FOR_EACH_MEMBER (name, entry, globals) {
         json_object_del(entry, "texts");
         json_object_del(entry, "elements");
     }
