@@ -14,22 +14,12 @@ enum {
 };
 
 /* Text that quotes the code may have been cut inside a character. */
-static const char *copy_repaired(struct verdict *verdict, const char *text)
-{
-    AUTO_BUFFER struct buffer repaired = {0};
-
-    if (!text)
-        return NULL;
-    text_append_repaired(&repaired, bytes_of(text));
-    return arena_copy(&verdict->memory, buffer_bytes(&repaired)).data;
-}
-
 static void add_finding(struct verdict *verdict, const struct unit *unit, struct position position,
                         struct finding finding)
 {
     finding.line = (int64_t)position.line;
     finding.column = (int64_t)position.column;
-    finding.file = copy_repaired(verdict, unit->file);
+    finding.file = text_copy_repaired(&verdict->memory, unit->file);
     *ARENA_APPEND(&verdict->memory, &verdict->findings) = finding;
 }
 
@@ -39,7 +29,7 @@ void findings_add_fault(struct verdict *verdict, const struct unit *unit)
     struct finding finding = {
         .rule = is_syntax ? RULE_ID_SYNTAX : RULE_ID_LIMIT,
         .action = ACTION_REJECT,
-        .message = copy_repaired(verdict, unit->fault_cause.message),
+        .message = text_copy_repaired(&verdict->memory, unit->fault_cause.message),
         .hint = is_syntax ? python_syntax_hint(unit)
                           : "Make the code smaller or simpler, and send data as a file.",
     };
@@ -55,7 +45,8 @@ static struct finding finding_of(struct verdict *verdict, const struct hit *hit)
         .rule = rule->id, .action = rule->action, .message = rule->message, .hint = rule->hint};
 
     if (hit->name)
-        finding.name = copy_repaired(verdict, hit->name + (*hit->name == *NAME_UNKNOWN ? 1 : 0));
+        finding.name =
+            text_copy_repaired(&verdict->memory, hit->name + (*hit->name == *NAME_UNKNOWN ? 1 : 0));
     if (hit->name && hit->is_rebound)
         finding.hint = arena_printf(
             &verdict->memory,
@@ -80,7 +71,7 @@ static void add_resolved(struct verdict *verdict, const struct unit *unit, struc
             .line = position.line, .column = position.column, .text = arena_copy(memory, text).data};
     struct texts *names = &verdict->resolved.items[verdict->resolved.count - 1].names;
     *ARENA_APPEND(memory, names) =
-        arena_printf(memory, "%s%s", copy_repaired(verdict, hit->name), notes[hit->certainty]);
+        arena_printf(memory, "%s%s", text_copy_repaired(&verdict->memory, hit->name), notes[hit->certainty]);
 }
 
 static int compare_hits(const void *first, const void *second)

@@ -11,6 +11,7 @@ enum {
     /* Per connection. ZeroMQ counts messages of any size, so few wait there; the rest wait where bytes count.
      */
     HIGH_WATER_MARK = 64,
+    MAX_SOCKETS = 16384,
     HANDSHAKE_TIMEOUT_MS = 10000,
     KEEPALIVE_IDLE_SECONDS = 60
 };
@@ -23,6 +24,9 @@ struct listener {
 };
 
 struct listeners {
+    struct event_base *loop;
+    void *zmq;
+    struct zap *zap;
     LIST_HEAD(, listener) all;
 };
 
@@ -37,9 +41,19 @@ struct port {
     void *context;
 };
 
-struct listeners *listeners_new(void)
+struct listeners *listeners_new(struct event_base *loop, zap_decision *allows, void *context,
+                                struct error *err)
 {
-    return xcalloc(1, sizeof(struct listeners));
+    struct listeners *listeners = xmalloc(sizeof(*listeners));
+
+    *listeners = (struct listeners){.loop = loop, .zmq = zmq_ctx_new()};
+    zmq_ctx_set(listeners->zmq, ZMQ_MAX_SOCKETS, MAX_SOCKETS);
+    zmq_ctx_set(listeners->zmq, ZMQ_BLOCKY, false);
+    listeners->zap = zap_new(loop, listeners->zmq, allows, context, err);
+    if (listeners->zap)
+        return listeners;
+    listeners_delete(listeners);
+    return NULL;
 }
 
 static struct listener *find_listener(const struct listeners *listeners, const char *endpoint)
@@ -89,7 +103,11 @@ void listeners_prune(struct listeners *listeners)
 
 void listeners_delete(struct listeners *listeners)
 {
+    if (!listeners)
+        return;
     listeners_prune(listeners);
+    zap_delete(listeners->zap);
+    zmq_ctx_term(listeners->zmq);
     free(listeners);
 }
 
@@ -139,12 +157,12 @@ static void on_event(void *context)
     port->on_wake(port->context);
 }
 
-static int start(struct port *port, struct event_base *loop, struct listeners *listeners,
-                 const struct port_options *options, struct error *err)
+static int start(struct port *port, struct listeners *listeners, const struct port_options *options,
+                 struct error *err)
 {
-    port->timer = timer_new(loop, on_event, port);
+    port->timer = timer_new(listeners->loop, on_event, port);
     if (!port->socket || !configure(port->socket, options) ||
-        !(port->signalled = socket_watch(loop, port->socket, on_event, port)))
+        !(port->signalled = socket_watch(listeners->loop, port->socket, on_event, port)))
         return error_system(err, "make a ZeroMQ socket");
     FOR_EACH (endpoint, options->endpoints)
         if (bind_listener(port, find_listener(listeners, *endpoint), err) < 0)
@@ -153,18 +171,17 @@ static int start(struct port *port, struct event_base *loop, struct listeners *l
     return 0;
 }
 
-struct port *port_new(struct event_base *loop, void *zmq, struct listeners *listeners,
-                      const struct port_options *options, struct error *err)
+struct port *port_new(struct listeners *listeners, const struct port_options *options, struct error *err)
 {
     struct port *port = xmalloc(sizeof(*port));
 
     *port = (struct port){
-        .socket = zmq_socket(zmq, options->type),
+        .socket = zmq_socket(listeners->zmq, options->type),
         .listeners = xcalloc(options->endpoints.count, sizeof(struct listener *)),
         .on_wake = options->on_wake,
         .context = options->context,
     };
-    if (start(port, loop, listeners, options, err) == 0)
+    if (start(port, listeners, options, err) == 0)
         return port;
     port_delete(port, 0);
     return NULL;

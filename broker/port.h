@@ -1,19 +1,21 @@
 /* A listening ZeroMQ socket in a libevent loop. */
 #pragma once
 
-#include <event2/event.h>
-
 #include "broker/frames.h"
+#include "broker/zap.h"
 #include "protocol/field.h"
 
-/* The listening descriptors, by endpoint. They outlive ports, so replacing a port refuses no connection. */
-struct listeners;
-
-struct listeners *listeners_new(void);
+/*
+ * What the ports of a role share: the ZeroMQ context, its ZAP handler, and the listening descriptors. Those
+ * outlive ports, so replacing a port refuses no connection.
+ */
+struct listeners *listeners_new(struct event_base *loop, zap_decision *allows, void *context,
+                                struct error *err);
 /* Listens on each endpoint in the list, unless it does already. */
 int listeners_open(struct listeners *listeners, struct texts endpoints, bool encrypted, struct error *err);
 /* Closes those that no port uses. */
 void listeners_prune(struct listeners *listeners);
+/* Only after every port. Accepts NULL. */
 void listeners_delete(struct listeners *listeners);
 
 struct port_options {
@@ -28,10 +30,7 @@ struct port_options {
     void *context;
 };
 
-struct port;
-
-struct port *port_new(struct event_base *loop, void *zmq, struct listeners *listeners,
-                      const struct port_options *options, struct error *err);
+struct port *port_new(struct listeners *listeners, const struct port_options *options, struct error *err);
 /* Closes its connections, after at most `linger_ms` for unsent messages. Accepts NULL. */
 void port_delete(struct port *port, int linger_ms);
 void *port_socket(const struct port *port);

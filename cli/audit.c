@@ -23,8 +23,7 @@
 
 enum {
     EXIT_NEGATIVE = 1, /* no such job, or a broken chain */
-    EXIT_ERROR = 2,
-    DECIMAL = 10
+    EXIT_ERROR = 2
 };
 
 /* The flags that choose a log and its jobs, as they were typed, and then that log. */

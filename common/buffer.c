@@ -94,9 +94,7 @@ int buffer_read_file(struct buffer *buffer, int dir_fd, const char *path, struct
 
 char *buffer_try_file(struct buffer *buffer, int dir_fd, const char *path)
 {
-    struct error ignored;
-
-    return buffer_read_file(buffer, dir_fd, path, &ignored) == 0 ? buffer->data : NULL;
+    return buffer_read_file(buffer, dir_fd, path, IGNORE_ERROR) == 0 ? buffer->data : NULL;
 }
 
 struct bytes buffer_bytes(const struct buffer *buffer)

@@ -14,8 +14,7 @@
 #include "common/io.h"
 
 enum {
-    SOCKET_FLAGS = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
-    DECIMAL = 10
+    SOCKET_FLAGS = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC
 };
 
 struct endpoint_address {

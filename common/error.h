@@ -12,6 +12,9 @@ struct error {
     char message[ERROR_MESSAGE_SIZE];
 };
 
+/* For a caller that has no use for the reason. */
+#define IGNORE_ERROR (&(struct error){0})
+
 void error_format(struct error *err, int number, const char *format, ...) PRINTF_LIKE(3);
 void error_from_errno(struct error *err);
 void error_format_prefix(struct error *err, const char *format, ...) PRINTF_LIKE(2);

@@ -41,7 +41,6 @@ void log_write(const char *level, const char *format, ...)
     char role[PROCESS_NAME_SIZE] = "";
     char time[TIME_SIZE];
     struct tm calendar;
-    struct error ignored;
     va_list arguments;
 
     va_start(arguments, format);
@@ -57,7 +56,7 @@ void log_write(const char *level, const char *format, ...)
     append_quoted(&line, message);
     buffer_append_string(&line, "\n");
     /* One write, so that lines from different roles do not mix. */
-    io_write_all(STDERR_FILENO, buffer_bytes(&line), &ignored);
+    io_write_all(STDERR_FILENO, buffer_bytes(&line), IGNORE_ERROR);
 }
 
 int command_fail(int exit_code, const char *format, ...)

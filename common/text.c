@@ -169,3 +169,13 @@ const char *text_nearest(const char *word, const char *const *candidates)
     }
     return nearest;
 }
+
+const char *text_copy_repaired(struct arena *arena, const char *text)
+{
+    AUTO_BUFFER struct buffer repaired = {0};
+
+    if (!text)
+        return NULL;
+    text_append_repaired(&repaired, bytes_of(text));
+    return arena_copy(arena, buffer_bytes(&repaired)).data;
+}

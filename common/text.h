@@ -1,6 +1,7 @@
 /* Turning untrusted bytes into text that is safe in JSON, terminals and pages. */
 #pragma once
 
+#include "common/arena.h"
 #include "common/buffer.h"
 
 /* The length of the longest valid UTF-8 prefix; all of it when the text is valid. */
@@ -9,6 +10,8 @@ size_t text_valid_length(struct bytes text);
 size_t text_incomplete_tail(struct bytes text);
 /* Appends the text with U+FFFD for each byte that is not UTF-8. */
 void text_append_repaired(struct buffer *out, struct bytes text);
+/* The same, as a copy. Accepts NULL. */
+const char *text_copy_repaired(struct arena *arena, const char *text);
 /*
  * Appends the text with control and direction-changing characters spelled out as \x1b or \u202e.
  * Newlines and tabs pass only if `multiline`.

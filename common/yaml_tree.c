@@ -12,8 +12,7 @@
 
 enum {
     MAX_DEPTH = 32,
-    MAX_FILE_SIZE = 8 * 1024 * 1024,
-    DECIMAL = 10
+    MAX_FILE_SIZE = 8 * 1024 * 1024
 };
 
 /* What a root item is the start of. */

@@ -8,8 +8,7 @@
 enum {
     ADDRESS_BITS = 128,
     V4_OFFSET = 12,
-    MAX_PREFIX_DIGITS = 3,
-    DECIMAL = 10
+    MAX_PREFIX_DIGITS = 3
 };
 
 #define GLOBAL_UNICAST "2000::/3"
@@ -125,9 +124,8 @@ bool subnet_contains(const struct subnet *subnet, const struct address *address)
 static bool is_in(const struct address *address, const char *subnet_text)
 {
     struct subnet subnet;
-    struct error ignored;
 
-    return subnet_parse(subnet_text, &subnet, &ignored) == 0 && subnet_contains(&subnet, address);
+    return subnet_parse(subnet_text, &subnet, IGNORE_ERROR) == 0 && subnet_contains(&subnet, address);
 }
 
 bool address_is_global(const struct address *address)

@@ -15,10 +15,6 @@
 #include "config/read.h"
 #include "config/state_folder.h"
 
-enum {
-    DECIMAL = 10
-};
-
 static const char *const socket_kind_names[SOCKET_KIND_COUNT] = {"jobs", "push", "results"};
 
 struct config_loader {
@@ -41,7 +37,7 @@ static const char *keep(struct config_loader *loader, char *text)
 {
     AUTO_FREE char *taken = text;
 
-    return config_keep(&loader->settings->memory, taken);
+    return text_copy_repaired(&loader->settings->memory, taken);
 }
 
 /* As map_find, but fails with the nearest name. `noun` says what the items are. */
@@ -339,9 +335,9 @@ int config_load_uplink(struct uplink_settings *uplink, const char *key, const ch
     if (key_file_read(key, &own, err) < 0 || key_read_public(server_key, &server, err) < 0)
         return -1;
     gethostname(host, sizeof(host) - 1);
-    uplink->name = config_keep(memory, uplink->name ? uplink->name : host);
-    uplink->public = config_keep(memory, own.public);
-    uplink->secret = config_keep(memory, own.secret);
-    uplink->server = config_keep(memory, server.public);
+    uplink->name = text_copy_repaired(memory, uplink->name ? uplink->name : host);
+    uplink->public = text_copy_repaired(memory, own.public);
+    uplink->secret = text_copy_repaired(memory, own.secret);
+    uplink->server = text_copy_repaired(memory, server.public);
     return 0;
 }

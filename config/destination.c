@@ -12,8 +12,7 @@
 
 enum {
     MAX_LABEL_LENGTH = 63,
-    MAX_PORT_DIGITS = 5,
-    DECIMAL = 10
+    MAX_PORT_DIGITS = 5
 };
 
 /* The last label begins with a letter: resolvers read 2130706433, 127.1 and 0x7f.1 as addresses. */

@@ -63,9 +63,7 @@ int pin_parse(struct bytes text, struct pin *out, struct error *err)
 
 static bool read_entry(const char *text, struct pin *out)
 {
-    struct error ignored;
-
-    return pin_parse(bytes_of(text), out, &ignored) == 0;
+    return pin_parse(bytes_of(text), out, IGNORE_ERROR) == 0;
 }
 
 /* Its entries for that name if there are any, else all of them. */

@@ -23,14 +23,6 @@ int config_locate(const struct yaml_item *item, struct error *err)
     return item ? error_prefix(err, "%s:%zu:%zu", item->file, item->line, item->column) : -1;
 }
 
-const char *config_keep(struct arena *memory, const char *text)
-{
-    AUTO_BUFFER struct buffer repaired = {0};
-
-    text_append_repaired(&repaired, bytes_of(text));
-    return arena_copy(memory, buffer_bytes(&repaired)).data;
-}
-
 char *config_path(const char *folder, const char *path)
 {
     while (strncmp(path, "./", 2) == 0 && path[2] != '/')
@@ -46,9 +38,8 @@ char *config_rules_path(const char *folder, const char *path_or_pack)
     if (strpbrk(path_or_pack, "/."))
         return xstrdup(path);
 
-    struct error ignored;
     AUTO_FREE char *pack = xasprintf("rules/%s", path_or_pack);
-    AUTO_FREE char *shipped = paths_data(pack, &ignored);
+    AUTO_FREE char *shipped = paths_data(pack, IGNORE_ERROR);
     return xstrdup(shipped || access(path, F_OK) < 0 ? path_or_pack : path);
 }
 
@@ -137,7 +128,7 @@ static int read_text(const struct config_reader *reader, const struct yaml_item 
     AUTO_FREE char *converted = convert_text(field, text, reader->folder, reader->err);
     if (!converted)
         return config_locate(item, reader->err);
-    *out = config_keep(reader->memory, converted);
+    *out = text_copy_repaired(reader->memory, converted);
     return 0;
 }
 
@@ -172,7 +163,7 @@ static int read_named_sections(const struct config_reader *reader, const struct 
 
         if (check_name(name->text.data, reader->err) < 0)
             return config_locate(name, reader->err);
-        *(const char **)section = config_keep(reader->memory, name->text.data);
+        *(const char **)section = text_copy_repaired(reader->memory, name->text.data);
         if (config_read_new(reader, map->items[i], field->members, section) < 0)
             return -1;
     }

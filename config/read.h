@@ -19,8 +19,6 @@ int config_read_new(const struct config_reader *reader, const struct yaml_item *
 
 /* Puts the position of `item`, unless it is NULL, before the message. Returns -1. */
 int config_locate(const struct yaml_item *item, struct error *err);
-/* A copy as the roles will get it, with U+FFFD for what is not UTF-8. */
-const char *config_keep(struct arena *memory, const char *text);
 /* `path` as seen from `folder`. The caller frees it. */
 char *config_path(const char *folder, const char *path);
 /* The same, except that a word that can only name a shipped pack stays as it is. */

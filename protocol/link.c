@@ -346,16 +346,6 @@ bool link_flush(struct link *link, int timeout_ms)
     return true;
 }
 
-void link_pause(struct link *link, bool paused)
-{
-    if (!link || link->closed)
-        return;
-    if (paused)
-        event_del(link->readable);
-    else
-        event_add(link->readable, NULL);
-}
-
 void link_refuse_fds(struct link *link)
 {
     link->options.accept_fds = false;

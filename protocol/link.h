@@ -45,7 +45,5 @@ void link_send_fds(struct link *link, json_t *header, struct fd_list *fds);
 size_t link_backlog(const struct link *link);
 /* Waits until the queue is written, for a process about to exit. False if time ran out. */
 bool link_flush(struct link *link, int timeout_ms);
-/* Stops or resumes reading. Messages already read are still delivered. */
-void link_pause(struct link *link, bool paused);
 /* Stops accepting descriptors, when the peer is about to become untrusted. */
 void link_refuse_fds(struct link *link);

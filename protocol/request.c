@@ -108,14 +108,11 @@ static int check_string(json_t *value, struct error *err)
 
 static int check_names(json_t *value, struct error *err)
 {
-    size_t index;
-    json_t *item;
-
     if (!json_is_array(value) || json_array_size(value) > MAX_LIST_LENGTH)
         return error_set(err, "must be a list of at most %d strings", MAX_LIST_LENGTH);
-    json_array_foreach (value, index, item)
+    JSON_FOR_EACH (item, value)
         if (check_name(item, err) < 0)
-            return error_prefix(err, "entry %zu", index + 1);
+            return error_prefix(err, "entry %zu", item_index + 1);
     return 0;
 }
 
@@ -130,12 +127,10 @@ static int check_tools(json_t *value, struct error *err)
 {
     static const char digits[] = "0123456789";
     static const char word[] = "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-    size_t index;
-    json_t *item;
 
     if (check_names(value, err) < 0)
         return -1;
-    json_array_foreach (value, index, item) {
+    JSON_FOR_EACH (item, value) {
         const char *name = json_string_value(item);
 
         if (strchr(digits, name[0]) || name[strspn(name, word)])
@@ -146,12 +141,9 @@ static int check_tools(json_t *value, struct error *err)
 
 static int check_env(json_t *value, struct error *err)
 {
-    const char *name;
-    json_t *item;
-
     if (!json_is_object(value) || json_object_size(value) > MAX_LIST_LENGTH)
         return error_set(err, "must be an object with at most %d string values", MAX_LIST_LENGTH);
-    json_object_foreach (value, name, item) {
+    JSON_FOR_EACH_MEMBER (name, item, value) {
         if (!*name || strchr(name, '=') || strlen(name) > MAX_LABEL_LENGTH)
             return error_set(err, "has a name that is empty, holds \"=\" or is over %d bytes",
                              MAX_LABEL_LENGTH);
@@ -209,14 +201,12 @@ static int check_file(json_t *file, json_t *seen, struct error *err)
 static int check_files(json_t *value, struct error *err)
 {
     AUTO_JSON json_t *seen = json_object();
-    size_t index;
-    json_t *file;
 
     if (!json_is_array(value) || json_array_size(value) > MAX_FILES)
         return error_set(err, "must be a list of at most %d {\"name\", \"size\"} objects", MAX_FILES);
-    json_array_foreach (value, index, file)
+    JSON_FOR_EACH (file, value)
         if (check_file(file, seen, err) < 0)
-            return error_prefix(err, "entry %zu", index + 1);
+            return error_prefix(err, "entry %zu", file_index + 1);
     return 0;
 }
 
@@ -305,10 +295,8 @@ json_t *request_describe(const struct request *request)
     json_t *described = request_pass_on(request, TO_LOG, json_object());
     json_t *env = request->env ? json_array() : NULL;
     json_t *files = request->files.items ? json_array() : NULL;
-    const char *name;
-    json_t *value;
 
-    json_object_foreach (request->env, name, value)
+    JSON_FOR_EACH_MEMBER (name, value, request->env)
         json_array_append_new(env, json_string(name));
     for (size_t i = 0; files && i < request->files.count; i++)
         json_array_append_new(files, describe_content(request->contents[i], request->files.items[i].name));

@@ -65,10 +65,9 @@ static int decode_field(struct decoded_request *request, const struct request_fi
 static void salvage(struct decoded_request *request, const struct json_members *members)
 {
     struct bytes meta = json_members_get(members, "meta");
-    struct error ignored;
 
-    decode_parsed(request, request_field_find(bytes_of("id"), OP_RUN, &ignored),
-                  json_members_get(members, "id"), &ignored);
+    decode_parsed(request, request_field_find(bytes_of("id"), OP_RUN, IGNORE_ERROR),
+                  json_members_get(members, "id"), IGNORE_ERROR);
     if (!is_absent(meta) && meta.length <= MAX_META_SIZE && text_valid_length(meta) == meta.length)
         request->meta = meta;
 }

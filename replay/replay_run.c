@@ -14,7 +14,6 @@
 #include "replay/trial/dispatcher.h"
 
 enum {
-    DECIMAL = 10,
     MAX_NAMESPACES = 64,
     MAX_DEFAULT_NAMESPACES = 8,
     MAX_MUTANTS = 1000000,

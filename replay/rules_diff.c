@@ -32,12 +32,11 @@ static struct verdict gate_again(struct rules_diff *diff, const struct record *j
 static struct findings recorded_findings(const json_t *stored, struct arena *memory)
 {
     struct findings findings = {0};
-    struct error ignored;
 
     JSON_FOR_EACH (item, stored) {
         struct finding finding = {0};
 
-        if (fields_read(finding_fields, item, &finding, memory, &ignored) == 0)
+        if (fields_read(finding_fields, item, &finding, memory, IGNORE_ERROR) == 0)
             *ARENA_APPEND(memory, &findings) = finding;
     }
     return findings;

@@ -202,11 +202,10 @@ static int check_profile(const json_t *profile, struct settings **full, struct e
 static const char *why_not_offered(const struct profile *full)
 {
     CLEANUP(package_sources_release) struct package_sources sources = {0};
-    struct error ignored;
 
-    if (egress_check_profile(full, &ignored) < 0)
+    if (egress_check_profile(full, IGNORE_ERROR) < 0)
         return "this back end or profile cannot offer its network or packages";
-    if (full->packages && package_sources_add(&sources, full, &ignored) < 0)
+    if (full->packages && package_sources_add(&sources, full, IGNORE_ERROR) < 0)
         return "the interpreter cannot install its packages (does it have pip?)";
     return NULL;
 }

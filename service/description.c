@@ -85,18 +85,17 @@ struct settings *description_find(const char *state)
 {
     AUTO_FREE char *path = xasprintf("%s/" DESCRIPTION_FILE, state);
     AUTO_BUFFER struct buffer text = {.cap = MAX_DESCRIPTION_SIZE};
-    struct error ignored;
 
-    if (!service_is_running(state) || buffer_read_file(&text, AT_FDCWD, path, &ignored) < 0)
+    if (!service_is_running(state) || buffer_read_file(&text, AT_FDCWD, path, IGNORE_ERROR) < 0)
         return NULL;
 
     /* Its first member has its address, so settings_release frees all of it. */
     struct description *found = xmalloc(sizeof(*found));
     struct settings *settings = &found->settings;
     *found = (struct description){
-        .settings = {.source = json_parse(buffer_bytes(&text), &ignored), .references = 1},
+        .settings = {.source = json_parse(buffer_bytes(&text), IGNORE_ERROR), .references = 1},
         .server_public_key = ""};
-    if (fields_read(description_fields, settings->source, found, &settings->memory, &ignored) < 0)
+    if (fields_read(description_fields, settings->source, found, &settings->memory, IGNORE_ERROR) < 0)
         settings_release(&settings);
     else
         settings->curve.public = found->server_public_key;

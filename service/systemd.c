@@ -25,7 +25,6 @@ static bool is_in_shared_scope(void)
 {
     AUTO_BUFFER struct buffer members = {.cap = MIB};
     struct cgroup_place place;
-    struct error ignored;
 
     if (!cgroup_place_find(CGROUP_MEMORY, &place) || !place.unified ||
         (fnmatch("*/user.slice/*", place.path, 0) != 0 && fnmatch("*/init.scope", place.path, 0) != 0))
@@ -33,7 +32,7 @@ static bool is_in_shared_scope(void)
 
     AUTO_FREE char *path = xasprintf("%s/cgroup.procs", place.path);
     AUTO_FREE char *alone = xasprintf("%d\n", getpid());
-    return access(path, W_OK) < 0 || buffer_read_file(&members, AT_FDCWD, path, &ignored) < 0 ||
+    return access(path, W_OK) < 0 || buffer_read_file(&members, AT_FDCWD, path, IGNORE_ERROR) < 0 ||
            !bytes_equal(buffer_bytes(&members), bytes_of(alone));
 }
 
@@ -45,21 +44,18 @@ static bool succeeds(const char *const *arguments)
         .environment = (const char *const *)environ,
         .fds = {PROCESS_NO_FD, PROCESS_NO_FD, PROCESS_NO_FD, PROCESS_NO_FD},
     };
-    struct error ignored;
-    pid_t pid = process_start(&plan, &ignored);
+    pid_t pid = process_start(&plan, IGNORE_ERROR);
 
     return pid > 0 && process_wait(pid, PROBE_TIMEOUT_MS) == 0;
 }
 
 void systemd_enter_scope(int argc, char **argv)
 {
-    struct error ignored;
-
     if (getenv(SCOPE_MARK) || !is_in_shared_scope())
         return;
 
     AUTO_FREE char *systemd_run = process_find_command("systemd-run");
-    AUTO_FREE char *executable = paths_executable(&ignored);
+    AUTO_FREE char *executable = paths_executable(IGNORE_ERROR);
     const char *const words[SCOPE_WORD_COUNT] = {systemd_run, geteuid() == 0 ? "--system" : "--user",
                                                  "--scope",   "--quiet",
                                                  "--collect", "--property=Delegate=yes",

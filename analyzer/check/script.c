@@ -33,7 +33,6 @@ static int script_check(struct script *script, struct gate *gate, const char *pa
     /* Room for UTF-16. What does not fit is still too large for the gate, which says so. */
     AUTO_BUFFER struct buffer file = {.cap = 2 * UNIT_MAX_BYTES + KIB};
     bool is_stdin = strcmp(path, "-") == 0;
-    struct error ignored;
 
     script->name = is_stdin ? "<stdin>" : path;
     if ((is_stdin ? buffer_read_fd(&file, STDIN_FILENO, err) : buffer_read_file(&file, AT_FDCWD, path, err)) <
@@ -41,7 +40,7 @@ static int script_check(struct script *script, struct gate *gate, const char *pa
         err->number != EFBIG)
         return is_stdin ? error_prefix(err, "stdin") : -1;
     /* The gate finds the same bad byte, and gives its place. */
-    if (file.length == file.cap || encoding_decode(buffer_bytes(&file), &script->text, &ignored) < 0) {
+    if (file.length == file.cap || encoding_decode(buffer_bytes(&file), &script->text, IGNORE_ERROR) < 0) {
         buffer_clear(&script->text);
         buffer_append(&script->text, file.data, file.length);
     }

@@ -14,8 +14,7 @@ enum {
     /* regexec can be quadratic and cannot be interrupted. */
     MAX_MATCHED_BYTES = 16 * 1024,
     MAX_OPEN_MATCHES = 4096,
-    MAX_QUOTED = 30,
-    DECIMAL = 10
+    MAX_QUOTED = 30
 };
 
 enum test {

@@ -11,8 +11,7 @@ enum {
     MAX_ID_LENGTH = 64,
     MAX_POSITION = 255,
     MAX_CWE = 99999,
-    OCTAL = 8,
-    DECIMAL = 10
+    OCTAL = 8
 };
 
 #define MATCHER_KEYS GLOB_MATCHER_KEYS, "calls", "query"
@@ -116,18 +115,17 @@ static int read_globs(const struct yaml_item *list, const char *key, json_t *rul
 static json_t *read_constant(const struct yaml_item *item)
 {
     const char *text = item->text.data;
-    struct error ignored;
     double number;
     bool truth;
 
     if (yaml_item_is_null(item) || (!item->quoted && string_is(text, "None")))
         return json_null();
-    if (yaml_item_bool(item, &truth, &ignored) == 0)
+    if (yaml_item_bool(item, &truth, IGNORE_ERROR) == 0)
         return json_boolean(truth);
     if (!item->quoted && starts_with(item->text, "0o"))
         return json_integer(strtoll(text + 2, NULL, OCTAL));
-    return yaml_item_number(item, -DBL_MAX, DBL_MAX, &number, &ignored) == 0 ? json_real(number)
-                                                                             : json_text(item->text);
+    return yaml_item_number(item, -DBL_MAX, DBL_MAX, &number, IGNORE_ERROR) == 0 ? json_real(number)
+                                                                                 : json_text(item->text);
 }
 
 static int read_call(const struct yaml_item *item, json_t *call, struct error *err)

@@ -20,9 +20,9 @@ static const struct field *const fields_by_kind[] = {
 struct details details_of_message(enum record_kind kind, const struct message *message)
 {
     struct details details = {0};
-    struct error ignored; /* the message's own table has checked more */
 
-    fields_read(fields_by_kind[kind], message->header, &details, NULL, &ignored);
+    /* The message's own table has checked more. */
+    fields_read(fields_by_kind[kind], message->header, &details, NULL, IGNORE_ERROR);
     return details;
 }
 
@@ -35,12 +35,10 @@ void details_append(struct buffer *out, enum record_kind kind, const struct deta
 
 void stored_fields_read(const struct field *table, const json_t *object, void *out)
 {
-    struct error ignored;
-
     for (; table->name; table++) {
         const char **text = (void *)((char *)out + table->offset);
 
-        field_read(table, object, out, NULL, &ignored);
+        field_read(table, object, out, NULL, IGNORE_ERROR);
         if (table->kind == KIND_TEXT && !*text)
             *text = "";
     }
@@ -48,8 +46,7 @@ void stored_fields_read(const struct field *table, const json_t *object, void *o
 
 struct details details_read(const struct record *record)
 {
-    struct error ignored;
-    struct details details = {.object = json_parse(bytes_of(record->details), &ignored)};
+    struct details details = {.object = json_parse(bytes_of(record->details), IGNORE_ERROR)};
 
     stored_fields_read(admit_fields, details.object, &details);
     stored_fields_read(finish_fields, details.object, &details);

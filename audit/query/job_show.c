@@ -189,10 +189,10 @@ static void print_result(const json_t *result)
 static json_t *parse_result(const struct job_content *content)
 {
     AUTO_BUFFER struct buffer text = {0};
-    struct error ignored; /* damage is for `audit verify` to report */
 
     stored_result_split(body_part(&content->result, 0), &text);
-    return json_parse(buffer_bytes(&text), &ignored);
+    /* Damage is for `audit verify` to report. */
+    return json_parse(buffer_bytes(&text), IGNORE_ERROR);
 }
 
 static void print_job(const struct recorded_job *job, const struct job_content *content)

@@ -11,10 +11,6 @@
 
 #define DIGITS "0123456789"
 
-enum {
-    DECIMAL = 10
-};
-
 static const struct {
     const char *suffix;
     int seconds;

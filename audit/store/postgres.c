@@ -130,10 +130,8 @@ static int begin(struct database *base, struct error *err)
 
 static void rollback(struct database *base)
 {
-    struct error ignored;
-
     /* If a queued statement fails first, this one is skipped. Closing rolls back too. */
-    if (database_execute_now(base, "ROLLBACK", NO_PARAMETERS, &ignored) < 0)
+    if (database_execute_now(base, "ROLLBACK", NO_PARAMETERS, IGNORE_ERROR) < 0)
         postgres_session_close(&((struct postgres *)base)->session);
 }
 

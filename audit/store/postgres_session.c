@@ -140,13 +140,13 @@ static void copy_rows(const struct libpq *pq, const PGresult *result, struct row
 static int exchange(struct postgres_session *session, struct rows *rows, struct error *err)
 {
     const struct libpq *pq = &session->pq;
-    struct error ignored; /* the server's own words say more than the loss that follows them */
     bool failed = false;
 
     if (!pq->pipelineSync(session->connection))
         return lose(session, NULL, err);
     for (ExecStatusType status = PGRES_COMMAND_OK; status != PGRES_PIPELINE_SYNC;) {
-        if (await_result(session, failed ? &ignored : err) < 0)
+        /* The server's own words say more than the loss that follows them. */
+        if (await_result(session, failed ? IGNORE_ERROR : err) < 0)
             return -1;
 
         PGresult *result = pq->getResult(session->connection);

@@ -118,9 +118,8 @@ static int begin(struct database *db, struct error *err)
 
 static void rollback(struct database *db)
 {
-    struct error ignored; /* after a full disk SQLite has often rolled back already */
-
-    run(db, "ROLLBACK", NO_PARAMETERS, NULL, &ignored);
+    /* After a full disk SQLite has often rolled back already. */
+    run(db, "ROLLBACK", NO_PARAMETERS, NULL, IGNORE_ERROR);
     if (db->wal)
         wal_hurry(db->wal);
 }
@@ -233,9 +232,8 @@ struct database *sqlite_open_reader(const char *path, struct error *err)
     /* Even a reader makes SQLite's shared-memory file, which it cannot on a read-only or full disk. */
     if (!db && at_rest) {
         AUTO_FREE char *uri = immutable_uri(path);
-        struct error ignored;
 
-        db = open_file(uri, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, setup, &ignored);
+        db = open_file(uri, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, setup, IGNORE_ERROR);
     }
     return (struct database *)db;
 }

@@ -9,7 +9,6 @@
 
 #include "broker/frontend/backlog.h"
 #include "broker/port.h"
-#include "broker/zap.h"
 #include "config/settings.h"
 #include "protocol/broker_messages.h"
 #include "protocol/request_decoder.h"
@@ -36,8 +35,6 @@ struct frontend {
     struct role *role;
     struct settings *settings;
     struct request_limits limits;
-    void *zmq;
-    struct zap *zap;
     struct listeners *listeners;
     LIST_HEAD(, tenant_listener) tenants;
     /* For each message of a client that may be heard. */

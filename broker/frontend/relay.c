@@ -12,30 +12,24 @@ struct pending {
     struct envelope client; /* no frames: it was pushed */
     json_t *fields;
     struct bytes meta;
+    struct arena memory; /* for `client` and `meta` */
     char digest[DIGEST_SIZE];
     bool output_cut; /* a chunk was dropped, so later ones are too: a stream has no gaps */
 };
-
-static struct bytes bytes_copy(struct bytes bytes)
-{
-    return (struct bytes){xmemdup(bytes), bytes.length};
-}
 
 static struct pending *pending_new(struct tenant_listener *listener, const struct envelope *from,
                                    const struct decoded_request *request)
 {
     struct frontend *frontend = listener->frontend;
     struct pending *pending = xmalloc(sizeof(*pending));
-    struct bytes *frames = xcalloc(from->count, sizeof(*frames));
 
+    *pending = (struct pending){.ref = ++frontend->last_ref, .listener = listener};
+    struct bytes *frames = arena_allocate(&pending->memory, from->count * sizeof(*frames));
     for (size_t i = 0; i < from->count; i++)
-        frames[i] = bytes_copy(from->frames[i]);
-    *pending = (struct pending){
-        .ref = ++frontend->last_ref,
-        .listener = listener,
-        .client = {frames, from->count, xstrdup(from->key)},
-        .meta = bytes_copy(request->meta),
-    };
+        frames[i] = arena_copy(&pending->memory, from->frames[i]);
+    pending->client =
+        (struct envelope){frames, from->count, arena_copy(&pending->memory, bytes_of(from->key)).data};
+    pending->meta = arena_copy(&pending->memory, request->meta);
     if (operation_is_job(request->op)) {
         request_digest(request, pending->digest);
         pending->fields = json_pack("{sO sO sO}", "op", json_object_get(request->fields, "op"), "id",
@@ -53,11 +47,7 @@ static void pending_delete(struct frontend *frontend, struct pending *pending)
 {
     TAILQ_REMOVE(&frontend->pending, pending, next);
     table_remove(&frontend->pending_by_ref, TABLE_KEY(pending->ref));
-    for (size_t i = 0; i < pending->client.count; i++)
-        free((void *)pending->client.frames[i].data);
-    free((void *)pending->client.frames);
-    free((void *)pending->client.key);
-    free((void *)pending->meta.data);
+    arena_release(&pending->memory);
     json_decref(pending->fields);
     free(pending);
 }

@@ -6,7 +6,6 @@
 #include "broker/lockdown.h"
 
 enum {
-    MAX_SOCKETS = 16384,
     LINGER_MS = 1000,
     DRAIN_US = 2 * US_PER_SECOND,
     DRAIN_POLL_US = 2 * US_PER_MS
@@ -48,8 +47,6 @@ static void broker_stop(void *context)
     relay_abandon(frontend);
     tenant_listeners_delete(frontend, LINGER_MS);
     listeners_delete(frontend->listeners);
-    zap_delete(frontend->zap);
-    zmq_ctx_term(frontend->zmq);
     timer_free(frontend->drain_timer);
     settings_release(&frontend->settings);
     free(frontend);
@@ -67,13 +64,10 @@ static void *broker_start(struct role *role, json_t *share, struct error *err)
         return NULL;
 
     struct frontend *frontend = xmalloc(sizeof(*frontend));
-    *frontend = (struct frontend){
-        .role = role, .zmq = zmq_ctx_new(), .listeners = listeners_new(), .on_request = relay_request};
+    *frontend = (struct frontend){.role = role, .on_request = relay_request};
     TAILQ_INIT(&frontend->pending);
-    zmq_ctx_set(frontend->zmq, ZMQ_MAX_SOCKETS, MAX_SOCKETS);
-    zmq_ctx_set(frontend->zmq, ZMQ_BLOCKY, false);
-    frontend->zap = zap_new(role_loop(role), frontend->zmq, allows_key, frontend, err);
-    if (!frontend->zap || broker_reload(frontend, share, err) < 0) {
+    frontend->listeners = listeners_new(role_loop(role), allows_key, frontend, err);
+    if (!frontend->listeners || broker_reload(frontend, share, err) < 0) {
         broker_stop(frontend);
         return NULL;
     }

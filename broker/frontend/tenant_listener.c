@@ -252,7 +252,7 @@ static int open_sockets(struct tenant_listener *listener, struct error *err)
 
         if (socket->port || options.endpoints.count == 0)
             continue;
-        socket->port = port_new(role_loop(frontend->role), frontend->zmq, frontend->listeners, &options, err);
+        socket->port = port_new(frontend->listeners, &options, err);
         if (!socket->port)
             return -1;
     }

@@ -11,7 +11,6 @@
 #include "broker/remote/offer.h"
 #include "broker/remote/worker_protocol.h"
 #include "broker/role.h"
-#include "broker/zap.h"
 #include "common/log.h"
 #include "common/table.h"
 
@@ -38,8 +37,6 @@ struct peer {
 struct gateway {
     struct role *role;
     struct settings *settings;
-    void *zmq;
-    struct zap *zap;
     struct listeners *listeners;
     struct port *port; /* NULL while no endpoint is configured */
     struct timer *pings;
@@ -129,11 +126,9 @@ static void pass_offer_on(struct gateway *gateway, const struct peer *peer)
     AUTO_ARENA struct arena memory = {0};
     struct slots_message slots = {peer->offer.count, .name = peer->name, .leaving = peer->offer.leaving,
                                   .overdue = peer->offer.overdue};
-    const char *name;
-    json_t *profile;
     struct error err;
 
-    json_object_foreach (peer->offer.profiles, name, profile) {
+    JSON_FOR_EACH_MEMBER (name, profile, peer->offer.profiles) {
         if (offer_check(MAP_FIND(gateway->settings->profiles, name), profile, &err) == 0) {
             *ARENA_APPEND(&memory, &slots.profiles) = name;
             continue;
@@ -156,7 +151,7 @@ static void take(struct gateway *gateway, struct peer *peer, struct message *mes
         peer->offer = *offer;
         json_incref(offer->profiles);
         pass_offer_on(gateway, peer);
-    } else if (message_is_among(message, TYPES("result", "output", "tool_call", "session_ended"))) {
+    } else if (message_is_among(message, WORDS("result", "output", "tool_call", "session_ended"))) {
         link_send(gateway->scheduler, header_for_worker(json_incref(message->header), peer->number),
                   message->parts, message->part_count);
     } else if (!message_is(message, "ping")) {
@@ -261,7 +256,7 @@ static int replace_port(struct gateway *gateway, const struct settings *settings
 
     if (options.endpoints.count > 0 &&
         (listeners_open(gateway->listeners, options.endpoints, true, err) < 0 ||
-         !(port = port_new(role_loop(gateway->role), gateway->zmq, gateway->listeners, &options, err)))) {
+         !(port = port_new(gateway->listeners, &options, err)))) {
         listeners_prune(gateway->listeners);
         return error_prefix(err, "workers");
     }
@@ -309,8 +304,6 @@ static void gateway_stop(void *context)
     on_scheduler_close(gateway, NULL);
     port_delete(gateway->port, LINGER_MS);
     listeners_delete(gateway->listeners);
-    zap_delete(gateway->zap);
-    zmq_ctx_term(gateway->zmq);
     timer_free(gateway->pings);
     settings_release(&gateway->settings);
     free(gateway);
@@ -324,13 +317,9 @@ static void *gateway_start(struct role *role, json_t *share, struct error *err)
         return NULL;
 
     struct gateway *gateway = xmalloc(sizeof(*gateway));
-    *gateway = (struct gateway){.role = role,
-                                .zmq = zmq_ctx_new(),
-                                .listeners = listeners_new(),
-                                .pings = timer_new(role_loop(role), on_pings, gateway)};
-    zmq_ctx_set(gateway->zmq, ZMQ_BLOCKY, false);
-    gateway->zap = zap_new(role_loop(role), gateway->zmq, allows_key, gateway, err);
-    if (!gateway->zap || gateway_reload(gateway, share, err) < 0) {
+    *gateway = (struct gateway){.role = role, .pings = timer_new(role_loop(role), on_pings, gateway)};
+    gateway->listeners = listeners_new(role_loop(role), allows_key, gateway, err);
+    if (!gateway->listeners || gateway_reload(gateway, share, err) < 0) {
         gateway_stop(gateway);
         return NULL;
     }

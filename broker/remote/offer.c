@@ -9,11 +9,9 @@ static const char *const host_keys[] = {"python",  "image", "emulate", "runtime"
 static int compare(json_t *ours, json_t *theirs, bool top, struct error *err)
 {
     AUTO_JSON json_t *both = json_copy(ours);
-    const char *key;
-    json_t *value;
 
     json_object_update_missing(both, theirs);
-    json_object_foreach (both, key, value) {
+    JSON_FOR_EACH_MEMBER (key, value, both) {
         json_t *our = json_object_get(ours, key);
         json_t *their = json_object_get(theirs, key);
 

@@ -95,7 +95,7 @@ static void on_gateway_message(void *context, const struct frames *frames)
     uplink->silent_pings = 0;
     if (uplink->ended)
         return;
-    if (message_is_among(message, TYPES("job", "cancel", "close", "tool_result")))
+    if (message_is_among(message, WORDS("job", "cancel", "close", "tool_result")))
         link_send(uplink->executor, json_incref(message->header), message->parts, message->part_count);
     else if (welcome)
         on_welcome(uplink, welcome->timeout);

@@ -31,10 +31,9 @@ bool worker_protocol_send(void *socket, const struct bytes *route, json_t *heade
 struct message *worker_protocol_read(const struct frames *frames, size_t first)
 {
     struct message *message = xcalloc(1, sizeof(*message));
-    struct error ignored;
 
     if (!frames->truncated && first < frames->count) {
-        message->header = json_parse(frames->items[first], &ignored);
+        message->header = json_parse(frames->items[first], IGNORE_ERROR);
         message->part_count = frames->count - first - 1;
         message->parts = xcalloc(message->part_count, sizeof(*message->parts));
         memcpy(message->parts, frames->items + first + 1, message->part_count * sizeof(*message->parts));

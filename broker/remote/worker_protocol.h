@@ -12,8 +12,6 @@
 #include "protocol/executor_messages.h"
 #include "protocol/worker_messages.h"
 
-#define TYPES(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 enum {
     /* Silence is counted in pings, not in time, so that a pause of this host does not look like the peer's.
      */

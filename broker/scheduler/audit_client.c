@@ -130,13 +130,11 @@ void audit_client_attach(struct audit_client *client, struct event_base *loop, i
                          struct texts unfinished)
 {
     struct audit_request *request;
-    json_t *notice;
-    size_t index;
 
     link_delete(client->link);
     client->link = link_to_role(loop, fd, on_message, on_close, client);
     link_send(client->link, HEADER(recover_message, unfinished), NULL, 0);
-    json_array_foreach (client->notices, index, notice)
+    JSON_FOR_EACH (notice, client->notices)
         link_send(client->link, json_incref(notice), NULL, 0);
     json_array_clear(client->notices);
     TAILQ_FOREACH (request, &client->requests, next)

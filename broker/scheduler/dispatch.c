@@ -268,13 +268,11 @@ void dispatch_end_session(struct session *session, const char *reason)
 
 void dispatch_end_sessions(struct scheduler *scheduler, const struct worker *worker, const char *reason)
 {
-    struct error ignored;
-
     for (struct session *session = TAILQ_FIRST(&scheduler->core.sessions.live), *following; session;
          session = following) {
         following = TAILQ_NEXT(session, next);
         if (worker ? session->worker == worker
-                   : !policy_profile(session->tenant, session->opened.profile, &ignored))
+                   : !policy_profile(session->tenant, session->opened.profile, IGNORE_ERROR))
             dispatch_end_session(session, reason);
     }
 }

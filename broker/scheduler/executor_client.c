@@ -110,8 +110,7 @@ static void on_result(struct job *job, struct message **report)
 {
     const struct result_message *header = MESSAGE_AS(*report, result_message);
     size_t part_count = (*report)->part_count;
-    struct error ignored;
-    struct result *result = header ? result_read(header->result, &ignored) : NULL;
+    struct result *result = header ? result_read(header->result, IGNORE_ERROR) : NULL;
 
     if (!result || result->status == STATUS_THROTTLED || !result->sandbox.missing.items ||
         result->files.count != MAX(part_count, STREAM_COUNT) - STREAM_COUNT) {

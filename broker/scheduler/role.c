@@ -49,11 +49,10 @@ static void on_alarm(void *context)
 /* Newest first, so that no job of a session takes the place of one that is about to be stopped too. */
 static void stop_unstarted(struct scheduler *scheduler, bool unless_allowed, const char *why)
 {
-    struct error ignored;
-
     for (struct job *job = TAILQ_LAST(&scheduler->core.jobs, job_list), *earlier; job; job = earlier) {
         earlier = TAILQ_PREV(job, job_list, next);
-        if (job->state < JOB_RUNNING && !(unless_allowed && policy_profile(job->tenant, job->profile, &ignored)))
+        if (job->state < JOB_RUNNING &&
+            !(unless_allowed && policy_profile(job->tenant, job->profile, IGNORE_ERROR)))
             dispatch_stop(job, result_unavailable("%s, so the job did not run; send it again", why));
     }
 }
@@ -108,7 +107,8 @@ static void *scheduler_start(struct role *role, json_t *share, struct error *err
         return NULL;
     }
 
-    struct settings *settings = confine_self(&(struct confinement){0}, err) < 0 ? NULL : settings_read(share, err);
+    struct settings *settings =
+        confine_self(&(struct confinement){0}, err) < 0 ? NULL : settings_read(share, err);
     if (!settings)
         return NULL;
 
@@ -146,8 +146,12 @@ static void scheduler_attach(void *context, const char *peer, int fd)
         const char *peer;
         void (*attach)(struct scheduler *scheduler, int fd);
     } peers[] = {
-        {"broker", intake_attach}, {"analyzer", analyzer_client_attach}, {"audit", attach_audit},
-        {"executor", executor_client_attach}, {"gateway", executor_client_attach_gateway}, {"monitor", status_attach},
+        {"broker", intake_attach},
+        {"analyzer", analyzer_client_attach},
+        {"audit", attach_audit},
+        {"executor", executor_client_attach},
+        {"gateway", executor_client_attach_gateway},
+        {"monitor", status_attach},
     };
 
     scheduler_wake(context);

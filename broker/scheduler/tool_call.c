@@ -27,8 +27,8 @@ struct tool_call {
     enum call_state state;
     int64_t number;          /* as the client and the log know it */
     int64_t executor_number; /* the job may have chosen it */
-    const char *name; /* in the job's request */
-    struct buffer text; /* the members of the call, then the whole answer */
+    const char *name;        /* in the job's request */
+    struct buffer text;      /* the members of the call, then the whole answer */
     struct buffer note;
     struct bytes note_part;
     struct audit_request *audit_request;
@@ -51,7 +51,8 @@ void tool_calls_drop(struct job *job)
 
 static void answer_job(const struct job *job, int64_t executor_number, struct bytes answer)
 {
-    scheduler_send_to_worker(scheduler_of(job->tenant), job->worker, HEADER(tool_result_message, job->number, executor_number), &answer, 1);
+    scheduler_send_to_worker(scheduler_of(job->tenant), job->worker,
+                             HEADER(tool_result_message, job->number, executor_number), &answer, 1);
 }
 
 static void append_heading(struct buffer *out, const struct tool_call *call)
@@ -119,8 +120,10 @@ static void record(struct tool_call *call, struct bytes members)
     buffer_append_string(note, "}");
     call->note_part = buffer_bytes(note);
     audit_client_ask(&scheduler_of(call->job->tenant)->audit, &call->audit_request,
-        (struct audit_request){HEADER(note_message, call->job->ticket, number, is_answer ? "tool_result" : "tool_call"), call->job->ticket, number,
-        .parts = &call->note_part, .part_count = 1, .on_answer = on_noted, .context = call});
+                     (struct audit_request){HEADER(note_message, call->job->ticket, number,
+                                                   is_answer ? "tool_result" : "tool_call"),
+                                            call->job->ticket, number, .parts = &call->note_part,
+                                            .part_count = 1, .on_answer = on_noted, .context = call});
 }
 
 static const char *find_tool(const struct job *job, struct bytes name)
@@ -135,9 +138,8 @@ static const char *find_tool(const struct job *job, struct bytes name)
 static bool append_arguments(struct buffer *out, struct bytes text)
 {
     struct json_members members;
-    struct error ignored;
 
-    if (text_valid_length(text) < text.length || json_scan_object(text, &members, &ignored) < 0)
+    if (text_valid_length(text) < text.length || json_scan_object(text, &members, IGNORE_ERROR) < 0)
         return false;
 
     struct bytes args = json_members_get(&members, "args");
@@ -164,7 +166,8 @@ void tool_call_start(struct job *job, const struct tool_call_message *asked, str
     struct tool_call *call = xmalloc(sizeof(*call));
     const char *refusal = NULL;
 
-    *call = (struct tool_call){.job = job, .executor_number = asked->call, .name = find_tool(job, asked->name)};
+    *call =
+        (struct tool_call){.job = job, .executor_number = asked->call, .name = find_tool(job, asked->name)};
     LIST_INSERT_HEAD(&job->calls, call, next);
     if (!call->name)
         refusal = "{\"error\":\"this job has no such tool\"}";

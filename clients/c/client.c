@@ -14,7 +14,6 @@
 #define EVENTS_ENDPOINT "inproc://events"
 
 enum {
-
     CONNECT_TIMEOUT_US = 5 * US_PER_SECOND,
     /* Long enough for a broker to be replaced. */
     RECONNECT_TIMEOUT_US = 15 * US_PER_SECOND,
@@ -57,14 +56,14 @@ struct client {
 void reply_set_header(struct reply *reply, json_t *header)
 {
     struct result *result = &reply->result;
-    struct error ignored;
 
     reply->header = header;
     reply->is_result = strcmp(json_get_string(header, "type"), "result") == 0;
     result->error = (struct failure){bytes_of(""), bytes_of(""), bytes_of("")};
     /* Row by row, so that a word that only a newer service knows costs no other field. */
     for (const struct field *field = result_fields; field->name; field++)
-        if (field_read(field, header, result, &result->memory, &ignored) < 0 && field->names == status_names)
+        if (field_read(field, header, result, &result->memory, IGNORE_ERROR) < 0 &&
+            field->names == status_names)
             result->status = STATUS_COUNT;
 }
 

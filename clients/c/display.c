@@ -125,15 +125,14 @@ static void explain(const struct display *display, const struct reply *reply)
     struct bytes traceback = reply->result.error.traceback;
     struct bytes printed = buffer_bytes(&display->shown[1]);
     bool is_programs = reply->result.status == STATUS_ERROR;
-    struct error ignored;
 
     /* As under `python`, an exit with a code is silent, and an exception is its traceback. */
     if (strcmp(name, "SystemExit") == 0 || strcmp(name, "RuleViolation") == 0)
         return;
     if (traceback.length > 0 && !memmem(printed.data, printed.length, traceback.data, traceback.length)) {
-        write_text(STDERR_FILENO, traceback, &ignored);
+        write_text(STDERR_FILENO, traceback, IGNORE_ERROR);
         if (traceback.data[traceback.length - 1] != '\n')
-            write_text(STDERR_FILENO, bytes_of("\n"), &ignored);
+            write_text(STDERR_FILENO, bytes_of("\n"), IGNORE_ERROR);
     }
     if (strcmp(name, "SyntaxError") == 0 && !is_programs)
         note("%s: %s: %s", status, name, value);

@@ -83,10 +83,9 @@ static struct job_policy find_policy(const struct settings *config, const char *
 {
     struct job_policy policy = {config, MAP_FIND(config->tenants, tenant_name),
                                 MAP_FIND(config->profiles, profile_name)};
-    struct error ignored;
 
     if (!policy.tenant)
-        policy.tenant = config_pick_tenant(config, NULL, &ignored);
+        policy.tenant = config_pick_tenant(config, NULL, IGNORE_ERROR);
     if (!policy.profile)
         policy.profile = MAP_FIND(config->profiles, policy.tenant->profiles.items[0]);
     return policy;
@@ -229,11 +228,10 @@ static char *read_endpoint(int fd)
 static void read_errors(int log, struct buffer *errors)
 {
     AUTO_BUFFER struct buffer text = {.cap = MAX_LOG_SIZE};
-    struct error ignored;
     char *rest;
 
     if (lseek(log, 0, SEEK_SET) == 0)
-        buffer_read_fd(&text, log, &ignored);
+        buffer_read_fd(&text, log, IGNORE_ERROR);
     if (!text.data)
         return;
     for (char *line = strtok_r(text.data, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))

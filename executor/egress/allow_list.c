@@ -3,10 +3,9 @@
 bool allow_list_has(const struct network_settings *network, const struct destination *destination)
 {
     struct destination_pattern pattern;
-    struct error ignored;
 
     FOR_EACH (entry, network->allow)
-        if (destination_pattern_parse(*entry, &pattern, &ignored) == 0 &&
+        if (destination_pattern_parse(*entry, &pattern, IGNORE_ERROR) == 0 &&
             destination_matches(destination, &pattern))
             return true;
     return false;
@@ -16,10 +15,9 @@ bool allow_list_may_dial(const struct network_settings *network, const struct ad
 {
     struct destination by_number = {.port = port};
     struct subnet subnet;
-    struct error ignored;
 
     FOR_EACH (entry, network->private_addresses)
-        if (subnet_parse(*entry, &subnet, &ignored) == 0 && subnet_contains(&subnet, address))
+        if (subnet_parse(*entry, &subnet, IGNORE_ERROR) == 0 && subnet_contains(&subnet, address))
             return true;
     address_format(address, by_number.host);
     return address_is_global(address) || allow_list_has(network, &by_number);

@@ -14,7 +14,6 @@
 
 enum {
     MAX_SIZE_DIGITS = 15,
-    DECIMAL = 10,
     HEXADECIMAL = 16
 };
 

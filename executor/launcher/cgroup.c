@@ -15,8 +15,7 @@ enum {
     FILE_PATH_SIZE = 80,
     VALUE_SIZE = 512,
     CPU_PERIOD_US = 100000,
-    NS_PER_US = 1000,
-    DECIMAL = 10
+    NS_PER_US = 1000
 };
 
 /* What a renewed cgroup may inherit: the kernel's caches and late frees, and a dent in the CPU quota. */
@@ -186,16 +185,15 @@ struct cgroup *cgroup_new(const struct cgroup_tree *tree, const struct cgroup_li
 bool cgroup_renew(struct cgroup *cgroup, const struct cgroup_limits *limits)
 {
     struct cgroup_usage last = cgroup_read_usage(cgroup);
-    struct error ignored;
 
     for (size_t i = 0; i < CGROUP_CONTROLLER_COUNT; i++)
         if (!cgroup->tree->of[i] || cgroup->tree->of[i]->unified)
             return false;
     return !limits->has_tcp && last.memory_kills == 0 && last.refused_forks == 0 &&
            (double)last.cpu_us < LIGHT_USE_US * limits->cpus && count_processes(cgroup) == 0 &&
-           set(cgroup, &cpu_time, 0, &ignored) == 0 && set(cgroup, &memory_peak, 0, &ignored) == 0 &&
+           set(cgroup, &cpu_time, 0, IGNORE_ERROR) == 0 && set(cgroup, &memory_peak, 0, IGNORE_ERROR) == 0 &&
            read_number(cgroup->counters[COUNTER_PEAK], "") <= LEFTOVER_MEMORY_BYTES &&
-           cgroup_limit_memory(cgroup, limits->memory_bytes, &ignored) == 0;
+           cgroup_limit_memory(cgroup, limits->memory_bytes, IGNORE_ERROR) == 0;
 }
 
 void cgroup_delete(struct cgroup *cgroup)

@@ -137,7 +137,6 @@ static const struct cgroup_hierarchy *join_hierarchy(struct cgroup_tree *tree,
                                                      const struct cgroup_place *place, const char *name)
 {
     AUTO_FREE char *path = xasprintf("%s/%s", place->path, name);
-    struct error ignored;
 
     for (size_t i = 0; i < tree->count; i++)
         if (strcmp(tree->hierarchies[i].path, path) == 0)
@@ -145,7 +144,7 @@ static const struct cgroup_hierarchy *join_hierarchy(struct cgroup_tree *tree,
     int fd = make_locked_folder(path);
     if (fd < 0)
         return NULL;
-    if (place->unified && cgroup_enable_controllers(fd, &ignored) < 0) {
+    if (place->unified && cgroup_enable_controllers(fd, IGNORE_ERROR) < 0) {
         rmdir(path);
         close(fd);
         return NULL;
@@ -158,13 +157,12 @@ static const struct cgroup_hierarchy *join_hierarchy(struct cgroup_tree *tree,
 static bool set_weight(const struct cgroup_tree *tree, bool lowered)
 {
     const struct cgroup_hierarchy *cpu = tree->of[CGROUP_CPU];
-    struct error ignored;
 
     if (!cpu)
         return true;
     unsigned unit = cpu->unified ? V2_DEFAULT_WEIGHT : V1_DEFAULT_SHARES;
     AUTO_FREE char *value = xasprintf("%u", unit * tree->cpu_weight / (lowered ? LOWERED_WEIGHT_DIVISOR : 1));
-    return io_write_file(cpu->fd, cpu->unified ? "cpu.weight" : "cpu.shares", value, &ignored) == 0;
+    return io_write_file(cpu->fd, cpu->unified ? "cpu.weight" : "cpu.shares", value, IGNORE_ERROR) == 0;
 }
 
 bool cgroup_tree_lower_weight(struct cgroup_tree *tree, bool lowered)

@@ -30,9 +30,7 @@ static int move_service(int dir_fd, const char *procs_file, struct error *err)
 
 static void leave_leaf(int dir_fd)
 {
-    struct error ignored;
-
-    if (move_service(dir_fd, "cgroup.procs", &ignored) == 0)
+    if (move_service(dir_fd, "cgroup.procs", IGNORE_ERROR) == 0)
         unlinkat(dir_fd, CGROUP_SERVICE_LEAF, AT_REMOVEDIR);
 }
 
@@ -71,11 +69,10 @@ void executor_clean(pid_t executor_pid)
 void executor_finish(void)
 {
     AUTO_CLOSE int home = open_unified_home();
-    struct error ignored;
 
     if (home < 0 || faccessat(home, CGROUP_SERVICE_LEAF, F_OK, 0) < 0)
         return;
     /* The kernel refuses this while another service's jobs still use the controllers. */
-    if (io_write_file(home, "cgroup.subtree_control", "-memory -pids -cpu", &ignored) == 0)
+    if (io_write_file(home, "cgroup.subtree_control", "-memory -pids -cpu", IGNORE_ERROR) == 0)
         leave_leaf(home);
 }

@@ -18,10 +18,6 @@
 
 #define HOSTNAME "sandbox"
 
-enum {
-    DECIMAL = 10
-};
-
 /* Lines are "first-inside first-outside count". */
 static bool map_holds(const char *path, unsigned long long first, unsigned long long count)
 {

@@ -59,13 +59,12 @@ static int open_about(const char *tree)
 static json_t *read_about(int fd, struct tree_about *about)
 {
     AUTO_BUFFER struct buffer text = {0};
-    struct error ignored;
 
     *about = (struct tree_about){0};
-    if (fd < 0 || buffer_read_fd(&text, fd, &ignored) < 0)
+    if (fd < 0 || buffer_read_fd(&text, fd, IGNORE_ERROR) < 0)
         return NULL;
-    AUTO_JSON json_t *source = json_parse(buffer_bytes(&text), &ignored);
-    return fields_read(about_fields, source, about, NULL, &ignored) < 0 ? NULL : json_incref(source);
+    AUTO_JSON json_t *source = json_parse(buffer_bytes(&text), IGNORE_ERROR);
+    return fields_read(about_fields, source, about, NULL, IGNORE_ERROR) < 0 ? NULL : json_incref(source);
 }
 
 struct package_tree *cache_find(const char *folder, const char *key)

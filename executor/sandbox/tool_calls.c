@@ -20,7 +20,6 @@ static bool is_allowed(const struct tool_calls *calls, struct bytes name)
 static bool has_shape_of_arguments(struct bytes text)
 {
     struct tool_arguments arguments = {0};
-    struct error ignored;
 
     if (!json_is_modest(text))
         return false;
@@ -28,7 +27,7 @@ static bool has_shape_of_arguments(struct bytes text)
     AUTO_JSON json_t *parsed = json_loadb(
         text.data, text.length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
     return json_object_size(parsed) == 2 &&
-           fields_read(argument_fields, parsed, &arguments, NULL, &ignored) == 0 &&
+           fields_read(argument_fields, parsed, &arguments, NULL, IGNORE_ERROR) == 0 &&
            json_is_array(arguments.args) && json_is_object(arguments.kwargs);
 }
 

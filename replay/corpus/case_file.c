@@ -48,8 +48,7 @@ static const struct case_key {
 static json_t *json_of(const struct yaml_item *item)
 {
     if (item->kind == YAML_ITEM_SCALAR) {
-        struct error ignored;
-        json_t *value = item->quoted ? NULL : json_parse(item->text, &ignored);
+        json_t *value = item->quoted ? NULL : json_parse(item->text, IGNORE_ERROR);
 
         return value ? value : json_text(item->text);
     }

@@ -142,7 +142,6 @@ void canaries_describe_path(struct buffer *out, const char *path)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     AUTO_BUFFER struct buffer content = {.cap = MAX_DESCRIBED_SIZE};
-    struct error ignored;
     struct stat st;
 
     if (lstat(path, &st) < 0)
@@ -154,6 +153,6 @@ void canaries_describe_path(struct buffer *out, const char *path)
         buffer_printf(out, "%lld %lld.%ld ", (long long)st.st_size, (long long)st.st_mtim.tv_sec,
                       st.st_mtim.tv_nsec);
     if (S_ISREG(st.st_mode) && fd >= 0)
-        buffer_read_fd(&content, fd, &ignored);
+        buffer_read_fd(&content, fd, IGNORE_ERROR);
     buffer_append(out, buffer_bytes(&content).data, content.length);
 }

@@ -16,7 +16,6 @@
 #include "common/table.h"
 
 enum {
-    DECIMAL = 10,
     BLOCK_SIZE = 512,
     STAT_NAME = 2,
     STAT_PARENT = 4,

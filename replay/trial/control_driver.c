@@ -119,14 +119,12 @@ static void read_stream(struct attempt *attempt, enum control_stream stream)
 
 static void read_report(struct attempt *attempt, struct bytes received)
 {
-    struct error ignored;
-
     if (attempt->reported || received.length < MESSAGE_PREFIX_SIZE)
         return;
     struct bytes body = {received.data + MESSAGE_PREFIX_SIZE, message_read_number(received.data)};
     if (body.length > received.length - MESSAGE_PREFIX_SIZE)
         return;
-    AUTO_MESSAGE struct message *message = message_decode(xmemdup(body), body.length, &ignored);
+    AUTO_MESSAGE struct message *message = message_decode(xmemdup(body), body.length, IGNORE_ERROR);
     if (message)
         attempt->reported = json_incref(message->header);
 }
@@ -134,14 +132,13 @@ static void read_report(struct attempt *attempt, struct bytes received)
 static void collect_workspace(struct attempt *attempt)
 {
     AUTO_DIR DIR *folder = opendir(WORKSPACE);
-    struct error ignored;
     struct dirent *entry;
 
     for (int count = 0; folder && count < MAX_COLLECTED_FILES && (entry = readdir(folder)); count++) {
         AUTO_CLOSE int fd = openat(dirfd(folder), entry->d_name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
         AUTO_BUFFER struct buffer content = {.cap = READ_SIZE};
 
-        buffer_read_fd(&content, fd, &ignored);
+        buffer_read_fd(&content, fd, IGNORE_ERROR);
         buffer_append(&attempt->returned, buffer_bytes(&content).data, content.length);
     }
 }

@@ -57,12 +57,11 @@ static void stop(struct attempt *attempt)
         json_pack("{s:s, s:s, s:s}", "op", "cancel", "id", id, "user", party_names[attempt->party]);
     struct client *other = attempt->fixture->clients[PARTY_COUNT - 1 - attempt->party];
     int64_t deadline_us = clock_monotonic_us() + (int64_t)CANCEL_TIMEOUT_MS * US_PER_MS;
-    struct error ignored;
 
-    if (attempt->reply || client_send(other, cancel, NULL, 0, &ignored) < 0)
+    if (attempt->reply || client_send(other, cancel, NULL, 0, IGNORE_ERROR) < 0)
         return;
     while (!attempt->reply && clock_monotonic_us() < deadline_us)
-        if (advance(attempt, CANCEL_TIMEOUT_MS, &ignored) < 0)
+        if (advance(attempt, CANCEL_TIMEOUT_MS, IGNORE_ERROR) < 0)
             return;
 }
 

@@ -11,11 +11,10 @@
 static void send_answer(const struct judge_plan *plan, json_t *answer)
 {
     AUTO_BUFFER struct buffer line = {0};
-    struct error ignored;
 
     json_append(&line, answer);
     buffer_append_string(&line, "\n");
-    io_write_all(plan->socket, buffer_bytes(&line), &ignored);
+    io_write_all(plan->socket, buffer_bytes(&line), IGNORE_ERROR);
     json_decref(answer);
 }
 

@@ -15,7 +15,6 @@ enum {
     MAX_DIGITS = 8,
     BINARY = 2,
     OCTAL = 8,
-    DECIMAL = 10,
     HEX = 16
 };
 

@@ -13,8 +13,7 @@ enum {
     MAX_DEPTH = 200,
     /* What each expression still gets once the budget is spent, so that costly code cannot blind the rest. */
     RESERVE_BYTES = 2048,
-    MAX_PIECES = 256,
-    DECIMAL = 10
+    MAX_PIECES = 256
 };
 
 static const struct constants unknown = {.is_open = true};

@@ -7,8 +7,7 @@
 
 enum {
     /* Finding a field's argument takes a pass over the call. Later fields count as attributes only. */
-    MAX_RESOLVED_FIELDS = 64,
-    DECIMAL = 10
+    MAX_RESOLVED_FIELDS = 64
 };
 
 enum reading {

@@ -9,8 +9,7 @@ enum {
     /* CPython's compiler gives up at about half of this. */
     MAX_DEPTH = 6000,
     /* Finding the exact token of an error takes a parse with logging, which is ten times slower. */
-    MAX_TRACED_TOKENS = 30000,
-    DECIMAL = 10
+    MAX_TRACED_TOKENS = 30000
 };
 
 /* The grammar's types. Any other is NODE_OTHER: its names are still read, and its operands count as used. */

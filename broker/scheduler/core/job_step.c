@@ -44,9 +44,7 @@ static bool has_no_source(struct step *step)
 
 static bool has_lost_profile(struct step *step)
 {
-    struct error ignored;
-
-    return !policy_profile(step->job->tenant, step->job->profile, &ignored);
+    return !policy_profile(step->job->tenant, step->job->profile, IGNORE_ERROR);
 }
 
 static bool has_ending(struct step *step)

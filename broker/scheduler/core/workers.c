@@ -7,10 +7,6 @@
 /* A lane is a profile's name or, for a job in a session, this and its worker's number. */
 #define WORKER_LANE '#'
 
-enum {
-    DECIMAL = 10
-};
-
 struct worker *worker_new(struct worker_list *workers, int64_t number, const char *name)
 {
     struct worker *worker = xmalloc(sizeof(*worker));

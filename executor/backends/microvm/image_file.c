@@ -46,9 +46,8 @@ int image_seal(int fd, const struct bytes pieces[IMAGE_PIECE_COUNT], struct erro
 static json_t *read_label(int fd)
 {
     char text[LABEL_SIZE + 1] = "";
-    struct error ignored;
 
-    return pread(fd, text, LABEL_SIZE, 0) == LABEL_SIZE ? json_parse(bytes_of(text), &ignored) : NULL;
+    return pread(fd, text, LABEL_SIZE, 0) == LABEL_SIZE ? json_parse(bytes_of(text), IGNORE_ERROR) : NULL;
 }
 
 int image_open(const char *path, struct error *err)

@@ -170,11 +170,10 @@ void relayed_template_reap(struct relayed_template *template, struct subprocess 
     AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     struct subprocess_plan plan = {.command = template->plan.removal};
     struct subprocess remover;
-    struct error ignored;
 
     if (subprocess_start(&remover, &plan,
                          &(struct subprocess_context){.stream_fd = -1, .log_fd = nowhere, .name = name},
-                         &ignored) == 0)
+                         IGNORE_ERROR) == 0)
         await(template, remover, NULL);
 }
 

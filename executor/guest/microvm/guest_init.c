@@ -29,7 +29,6 @@ enum {
     MODULE_IS_COMPRESSED = 4,
     RETRY_PAUSE_US = 2000,
     RETRIES = 10000,
-    DECIMAL = 10,
 };
 
 struct string_list {
