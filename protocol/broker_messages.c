@@ -6,7 +6,8 @@ MESSAGE_TYPE(request_message, "request", FIELD(request_message, ref), FIELD(requ
 MESSAGE_TYPE(consumer_message, "consumer", FIELD(consumer_message, tenant), FIELD(consumer_message, ready));
 MESSAGE_TYPE(delivery_message, "delivery", FIELD(delivery_message, tenant), FIELD(delivery_message, cursor),
              FIELD(delivery_message, sent));
-MESSAGE_TYPE(reply_message, "reply", FIELD(reply_message, ref), FIELD(reply_message, more), FIELD(reply_message, droppable));
+MESSAGE_TYPE(reply_message, "reply", FIELD(reply_message, ref), FIELD(reply_message, more),
+             FIELD(reply_message, droppable));
 MESSAGE_TYPE(credit_message, "credit", FIELD(credit_message, tenant), FIELD(credit_message, pushed),
              FIELD(credit_message, count), FIELD(credit_message, size));
 

@@ -24,14 +24,20 @@ void window_remove(struct window *window, int64_t size);
 /* From the broker */
 
 /* For op tool_result, which gets no reply, the first is the answer's JSON. */
-enum request_part { PART_CODE, PART_STDIN, PART_META, PART_FIRST_FILE };
+enum request_part {
+    PART_CODE,
+    PART_STDIN,
+    PART_META,
+    PART_FIRST_FILE
+};
 
 struct request_message {
     int64_t ref;
     const char *tenant;
     bool pushed;
     bool named;   /* the client chose its id */
-    bool resumed; /* the previous scheduler left it unanswered; of a job, only op, id, user and meta are left */
+    bool resumed; /* the previous scheduler left it unanswered; of a job, only op, id, user and meta are left
+                   */
     int64_t size;
     const char *digest;
     json_t *fields;         /* the checked request without its raw parts */
@@ -48,7 +54,8 @@ struct consumer_message {
 };
 extern const struct message_type consumer_message;
 
-/* Both ways. The scheduler's has a stored result and its files as parts; the broker's says if it was `sent`. */
+/* Both ways. The scheduler's has a stored result and its files as parts; the broker's says if it was `sent`.
+ */
 struct delivery_message {
     const char *tenant;
     int64_t cursor;
@@ -58,7 +65,8 @@ extern const struct message_type delivery_message;
 
 /* From the scheduler */
 
-/* Parts: frames for the client, as they are. A pushed job's has none, since its result comes as a delivery. */
+/* Parts: frames for the client, as they are. A pushed job's has none, since its result comes as a delivery.
+ */
 struct reply_message {
     int64_t ref;
     bool more; /* it is output or a tool call, and the request goes on */

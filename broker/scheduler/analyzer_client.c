@@ -36,6 +36,7 @@ void analyzer_client_attach(struct scheduler *scheduler, int fd)
 
 void analyzer_client_advance(struct scheduler *scheduler)
 {
-    for (struct job *job; scheduler->analyzer && !scheduler->at_gate && (job = core_next_for_gate(&scheduler->core));)
+    for (struct job *job;
+         scheduler->analyzer && !scheduler->at_gate && (job = core_next_for_gate(&scheduler->core));)
         dispatch(job, (struct job_event){.kind = EVENT_GATE_FREE});
 }

@@ -8,9 +8,9 @@
 #include "protocol/link.h"
 
 struct audit_request {
-    json_t *header;     /* consumed */
-    const char *ticket; /* as in the header */
-    int64_t number;     /* likewise, for a note */
+    json_t *header;            /* consumed */
+    const char *ticket;        /* as in the header */
+    int64_t number;            /* likewise, for a note */
     const struct bytes *parts; /* they must stay until the answer, or until audit_client_forget */
     size_t part_count;
     void (*on_answer)(void *context, const struct audit_answer *answer, const struct message *message);
@@ -32,7 +32,7 @@ struct audit_client {
     TAILQ_HEAD(, audit_request) requests;
     struct table by_key;
     size_t unanswered_size;
-    json_t *notices; /* for the next link */
+    json_t *notices;    /* for the next link */
     struct timer *wake; /* fired after each answer */
 };
 
@@ -40,10 +40,12 @@ void audit_client_init(struct audit_client *client, struct timer *wake);
 /* Every request must have been answered or forgotten. */
 void audit_client_release(struct audit_client *client);
 /* `unfinished` are the tickets that the store may hold without a result. */
-void audit_client_attach(struct audit_client *client, struct event_base *loop, int fd, struct texts unfinished);
+void audit_client_attach(struct audit_client *client, struct event_base *loop, int fd,
+                         struct texts unfinished);
 
 /* `*handle` is set while the request awaits its answer, and NULL again by the time of `on_answer`. */
-void audit_client_ask(struct audit_client *client, struct audit_request **handle, struct audit_request request);
+void audit_client_ask(struct audit_client *client, struct audit_request **handle,
+                      struct audit_request request);
 /* For a message that gets no answer. Consumes `header`. */
 void audit_client_tell(struct audit_client *client, json_t *header);
 /* The answer will be ignored. Accepts a handle that is NULL. */

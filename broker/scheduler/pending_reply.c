@@ -58,7 +58,9 @@ bool pending_reply_may_wait(struct pending_reply *reply)
     /* The broker has held resumed ones all along, so they were within the bounds. */
     if (!reply->arrival.resumed && !tenant_has_room(tenant, &tenant->replies, reply->arrival.size)) {
         tenant->refused_at_us = clock_monotonic_us();
-        pending_reply_answer(reply, result_unavailable("too many requests are waiting for an answer; send this one again later"));
+        pending_reply_answer(
+            reply,
+            result_unavailable("too many requests are waiting for an answer; send this one again later"));
         return false;
     }
     reply->counted = true;
@@ -70,8 +72,8 @@ void pending_reply_prepare(struct pending_reply *reply, struct result *result)
 {
     buffer_clear(&reply->answer);
     reply->answer_status = result->status;
-    result_encode_reply(&reply->answer, result, reply->arrival.request.id, reply->tenant->core->settings->gate,
-                        reply->arrival.request.meta);
+    result_encode_reply(&reply->answer, result, reply->arrival.request.id,
+                        reply->tenant->core->settings->gate, reply->arrival.request.meta);
 }
 
 void pending_reply_send_event(const struct pending_reply *reply, struct bytes text, bool droppable)
@@ -82,7 +84,8 @@ void pending_reply_send_event(const struct pending_reply *reply, struct bytes te
 
 void pending_reply_send(struct pending_reply *reply, const struct bytes *parts, size_t part_count)
 {
-    link_send(scheduler_of(reply->tenant)->broker, HEADER(reply_message, .ref = reply->arrival.ref), parts, part_count);
+    link_send(scheduler_of(reply->tenant)->broker, HEADER(reply_message, .ref = reply->arrival.ref), parts,
+              part_count);
     pending_reply_delete(reply);
 }
 

@@ -54,8 +54,9 @@ static void on_claimed(void *context, const struct audit_answer *answer, const s
         give_back(tenant, answer->cursor);
     } else {
         tenant->delivery->unconfirmed++;
-        link_send(scheduler_of(tenant)->broker, HEADER(delivery_message, tenant->name, .cursor = answer->cursor),
-                  stored->parts, stored->part_count);
+        link_send(scheduler_of(tenant)->broker,
+                  HEADER(delivery_message, tenant->name, .cursor = answer->cursor), stored->parts,
+                  stored->part_count);
     }
 }
 
@@ -104,7 +105,8 @@ static void send_claims(struct tenant *tenant, struct result_delivery *delivery)
         *claim = (struct claim){.tenant = tenant, .search = search};
         token_make(ticket);
         audit_client_ask(audit, &claim->audit_request,
-                         (struct audit_request){message_header(&claim_message, &query), ticket, .on_answer = on_claimed, .context = claim});
+                         (struct audit_request){message_header(&claim_message, &query), ticket,
+                                                .on_answer = on_claimed, .context = claim});
     }
 }
 

@@ -83,7 +83,8 @@ static void on_fetched(void *context, const struct audit_answer *answer, const s
     else if (reply->answer.length > 0)
         pending_reply_answer(reply, NULL);
     else
-        pending_reply_answer(reply, result_invalid("this tenant and user have no job with the id \"%s\"", id));
+        pending_reply_answer(reply,
+                             result_invalid("this tenant and user have no job with the id \"%s\"", id));
 }
 
 static void send_query(struct pending_reply *reply)
@@ -102,8 +103,9 @@ static void send_query(struct pending_reply *reply)
 
     token_make(ticket);
     audit_client_ask(&scheduler_of(reply->tenant)->audit, &reply->audit_request,
-                     (struct audit_request){message_header(follows ? &next_message : &fetch_message, &query), ticket,
-                                            .on_answer = follows ? on_next : on_fetched, .context = reply});
+                     (struct audit_request){message_header(follows ? &next_message : &fetch_message, &query),
+                                            ticket, .on_answer = follows ? on_next : on_fetched,
+                                            .context = reply});
 }
 
 void result_query_start(struct pending_reply *reply, struct result *fallback)

@@ -1,4 +1,5 @@
-/* Requests that are answered from the audit store. A tenant has only a few there at once, to delay no other. */
+/* Requests that are answered from the audit store. A tenant has only a few there at once, to delay no other.
+ */
 #pragma once
 
 #include "broker/scheduler/pending_reply.h"

@@ -39,8 +39,9 @@ void status_answer(struct pending_reply *reply)
     for (size_t i = 0; tenant->settings && i < tenant->settings->profiles.count; i++) {
         const struct profile *profile = MAP_FIND(settings->profiles, tenant->settings->profiles.items[i]);
 
-        *ARENA_APPEND(&result->memory, &status.profiles) = (struct profile_status){
-            profile->name, backend_names[profile->backend], profile->limits, settings_rules_digest(settings, profile->rules)};
+        *ARENA_APPEND(&result->memory, &status.profiles) =
+            (struct profile_status){profile->name, backend_names[profile->backend], profile->limits,
+                                    settings_rules_digest(settings, profile->rules)};
     }
 
     AUTO_JSON json_t *service = fields_write(service_status_fields, &status, json_object());
@@ -51,7 +52,7 @@ void status_answer(struct pending_reply *reply)
 static void on_message(void *context, struct message *received)
 {
     static const char *const stage_names[JOB_STATE_COUNT] = {
-        [JOB_AT_GATE] = "gate", [JOB_ADMITTING] = "admit", [JOB_QUEUED] = "queue",
+        [JOB_AT_GATE] = "gate",    [JOB_ADMITTING] = "admit",  [JOB_QUEUED] = "queue",
         [JOB_RUNNING] = "execute", [JOB_FINISHING] = "record", [JOB_DONE] = "total",
     };
     struct scheduler *scheduler = context;

@@ -41,6 +41,7 @@ enum job_output {
 
 /*
  * Takes over the event's result and message, and returns a set of job_output. An event that the job's state
- * has no transition for changes nothing. A step may end the job's session, or give the next job in it its turn.
+ * has no transition for changes nothing. A step may end the job's session, or give the next job in it its
+ * turn.
  */
 unsigned job_step(struct job *job, struct job_event event, int64_t now_us);

@@ -80,11 +80,13 @@ int policy_check_block(const struct request *opened, const struct request *reque
         changed = "profile";
     else if (request->memory_mib && request->memory_mib != opened->memory_mib)
         changed = "memory_mib";
-    else if (request->packages.items && !(opened->packages.items && texts_equal(request->packages, opened->packages)))
+    else if (request->packages.items &&
+             !(opened->packages.items && texts_equal(request->packages, opened->packages)))
         changed = "packages";
     if (!changed)
         return 0;
-    return error_set(err, "\"%s\" is fixed when a session opens: leave it out, or open another session", changed);
+    return error_set(err, "\"%s\" is fixed when a session opens: leave it out, or open another session",
+                     changed);
 }
 
 int policy_check_lifetime(const struct session_limits *limits, const struct request *request,
@@ -92,5 +94,6 @@ int policy_check_lifetime(const struct session_limits *limits, const struct requ
 {
     if (check_ceiling("idle_timeout", request->idle_timeout, limits->max_idle_timeout, err) < 0)
         return -1;
-    return check_ceiling("lifetime", request->lifetime, fmax(0, limits->max_lifetime - floor(age_seconds)), err);
+    return check_ceiling("lifetime", request->lifetime, fmax(0, limits->max_lifetime - floor(age_seconds)),
+                         err);
 }

@@ -24,8 +24,7 @@ void boosts_init(struct boosts *boosts)
     TAILQ_INIT(&boosts->held);
 }
 
-bool boost_ask(struct boosts *boosts, struct boost *boost, struct boost_tally *tenant,
-                    int64_t now_us)
+bool boost_ask(struct boosts *boosts, struct boost *boost, struct boost_tally *tenant, int64_t now_us)
 {
     forget(tenant, now_us);
     forget(&boosts->all, now_us);

@@ -42,8 +42,7 @@ struct boosts {
 
 void boosts_init(struct boosts *boosts);
 /* Grants the boost if the tenant's part allows, and says whether it did. */
-bool boost_ask(struct boosts *boosts, struct boost *boost, struct boost_tally *tenant,
-                    int64_t now_us);
+bool boost_ask(struct boosts *boosts, struct boost *boost, struct boost_tally *tenant, int64_t now_us);
 /* Accepts a boost that is not held. */
 void boost_return(struct boosts *boosts, struct boost *boost, int64_t now_us);
 /* Takes back the boosts whose time is over. Returns when the next one's is, or 0 if none is held. */

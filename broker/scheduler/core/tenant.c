@@ -75,7 +75,8 @@ static struct result *throttle(struct overrun of_tenant, struct overrun of_user)
 
     if (!worst.limit)
         return NULL;
-    return result_failed(STATUS_THROTTLED, worst.retry_after,
+    return result_failed(
+        STATUS_THROTTLED, worst.retry_after,
         "this %s is over its \"%s\" quota, so the job did not run; send it again in %.3f seconds",
         by_user ? "user" : "tenant", worst.limit, worst.retry_after);
 }
@@ -103,7 +104,8 @@ bool tenant_has_room(const struct tenant *tenant, const struct window *used, int
 {
     const struct queue_settings *bounds = &tenant->core->settings->queue;
 
-    return used->count == 0 || (used->count < bounds->jobs && used->size + size <= bounds->mib * (int64_t)MIB);
+    return used->count == 0 ||
+           (used->count < bounds->jobs && used->size + size <= bounds->mib * (int64_t)MIB);
 }
 
 static int64_t measure(const struct window *window, bool by_size)

@@ -72,7 +72,8 @@ void tenant_charge_cpu(struct tenant *tenant, struct account *account, double se
 
 /* Whether `used` stays within the `queue` settings with one more of `size`. An empty one always does. */
 bool tenant_has_room(const struct tenant *tenant, const struct window *used, int64_t size);
-/* The owner of the newest place of the user who holds most, if that is more than the newcomer would; or NULL. */
+/* The owner of the newest place of the user who holds most, if that is more than the newcomer would; or NULL.
+ */
 void *tenant_choose_to_evict(const struct tenant *tenant, const struct account *newcomer, int64_t size);
 void tenant_enqueue(struct tenant *tenant, struct account *account, struct queue_place *place);
 /* Accepts a place that is not in the queue. */
