@@ -15,6 +15,7 @@ target_compile_definitions(lockgate_flags INTERFACE _GNU_SOURCE LOCKGATE_VERSION
 target_compile_options(lockgate_flags INTERFACE
   -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral -Wstrict-prototypes -Wmissing-prototypes -Wvla
   -fstack-protector-strong -fstack-clash-protection
+  -fno-semantic-interposition -fno-plt # calls stay direct in position-independent code
   $<$<BOOL:${LOCKGATE_WERROR}>:-Werror>)
 target_link_options(lockgate_flags INTERFACE LINKER:-z,relro,-z,now LINKER:--as-needed)
 
