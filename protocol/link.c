@@ -44,6 +44,7 @@ struct link {
     bool closed;
     bool delivering;
     bool deleted;
+    char input[]; /* not on the stack, where each of its pages would be probed on every read */
 };
 
 static void drop_first_unsent(struct link *link)
@@ -156,10 +157,9 @@ static int consume(struct link *link, struct bytes input, struct error *err)
 static void on_readable(evutil_socket_t fd, short events, void *context)
 {
     struct link *link = context;
-    char input[READ_SIZE];
     struct error err;
     ssize_t count =
-        io_receive(fd, input, sizeof(input), link->options.accept_fds ? &link->received_fds : NULL);
+        io_receive(fd, link->input, READ_SIZE, link->options.accept_fds ? &link->received_fds : NULL);
 
     (void)events;
     if (count < 0 && errno == EAGAIN)
@@ -167,7 +167,7 @@ static void on_readable(evutil_socket_t fd, short events, void *context)
     link->delivering = true;
     if (count <= 0)
         report_close(link, NULL);
-    else if (consume(link, (struct bytes){input, (size_t)count}, &err) < 0)
+    else if (consume(link, (struct bytes){link->input, (size_t)count}, &err) < 0)
         report_close(link, &err);
     else if (!link->closed && link->options.on_idle)
         link->options.on_idle(link->options.context);
@@ -305,10 +305,9 @@ void link_send_fds(struct link *link, json_t *header, struct fd_list *fds)
 
 struct link *link_new(struct event_base *loop, int fd, const struct link_options *options)
 {
-    struct link *link = xcalloc(1, sizeof(*link));
+    struct link *link = xmalloc(sizeof(*link) + READ_SIZE);
 
-    link->fd = fd;
-    link->options = *options;
+    *link = (struct link){.fd = fd, .options = *options};
     STAILQ_INIT(&link->queue);
     evutil_make_socket_nonblocking(fd);
     link->readable = event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, link);
