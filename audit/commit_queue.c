@@ -289,7 +289,7 @@ struct commit_queue *commit_queue_new(struct role *role, struct audit_log *log, 
 void commit_queue_attach(struct commit_queue *queue, int fd)
 {
     struct link_options options = {
-        .max_message_size = LINK_TRUSTED_SIZE,
+        .trust = LINK_TRUSTED,
         .on_message = on_message,
         .on_close = drop_link,
         .on_idle = work,

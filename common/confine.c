@@ -48,6 +48,21 @@ static int allow_all(scmp_filter_ctx filter, const char *const *names)
     return result;
 }
 
+static int allow_some(scmp_filter_ctx filter, const struct syscall_rule *rules)
+{
+    int result = 0;
+
+    for (; rules && rules->name && result == 0; rules++) {
+        int number = seccomp_syscall_resolve_name(rules->name);
+        uint64_t mask = rules->mask ? rules->mask : UINT64_MAX;
+
+        if (number >= 0)
+            result = seccomp_rule_add(filter, SCMP_ACT_ALLOW, number, 1,
+                                      SCMP_CMP(rules->argument, SCMP_CMP_MASKED_EQ, mask, rules->value));
+    }
+    return result;
+}
+
 static int allow_threads(scmp_filter_ctx filter)
 {
     /* clone3 keeps its flags out of the filter's sight; ENOSYS sends glibc back to clone. */
@@ -63,6 +78,7 @@ static int restrict_syscalls(const struct confinement *confinement, struct error
     bool failed =
         !filter || seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) ||
         allow_all(filter, basic_syscalls) || allow_all(filter, confinement->syscalls) ||
+        allow_some(filter, confinement->syscall_rules) ||
         (sanitized && allow_all(filter, sanitizer_syscalls)) ||
         (confinement->threads && allow_threads(filter)) ||
         /* For abort() and for the log. */
@@ -94,7 +110,7 @@ static int restrict_paths(const struct confinement *confinement, struct error *e
 int confine_self(const struct confinement *confinement, struct error *err)
 {
     tzset(); /* glibc would read the zone file on the first log line */
-    if (privileges_drop(err) < 0 || restrict_paths(confinement, err) < 0 ||
+    if (privileges_become(confinement->user, err) < 0 || restrict_paths(confinement, err) < 0 ||
         restrict_syscalls(confinement, err) < 0)
         return error_prefix(err, "confine this process");
     return 0;

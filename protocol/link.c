@@ -87,15 +87,14 @@ static void report_close(struct link *link, const struct error *why)
     link->closed = true;
     event_del(link->readable);
     event_del(link->writable);
-    /* Between roles this is a bug, and only a restart brings a new link. */
-    if (why && link->options.max_message_size == LINK_TRUSTED_SIZE)
+    if (why && link->options.trust == LINK_TRUSTED)
         event_base_loopbreak(event_get_base(link->readable));
     link->options.on_close(link->options.context, why);
 }
 
 static bool header_is_affordable(const struct link *link)
 {
-    if (link->options.max_header_size == 0 || link->body_size < MESSAGE_NUMBER_SIZE)
+    if (link->options.trust == LINK_TRUSTED || link->body_size < MESSAGE_NUMBER_SIZE)
         return true;
     size_t length = MIN(message_read_number(link->body), link->body_size - MESSAGE_NUMBER_SIZE);
     return length <= link->options.max_header_size &&
@@ -279,7 +278,7 @@ static void send_message(struct link *link, const json_t *header, const struct b
         pieces[count++] = (struct iovec){(void *)piece.data, piece.length};
         body_size += MESSAGE_NUMBER_SIZE + piece.length;
     }
-    if (encoded.overflowed || body_size > LINK_TRUSTED_SIZE) {
+    if (encoded.overflowed || body_size > LINK_MAX_MESSAGE_SIZE) {
         give_up_writing(link);
         return;
     }
@@ -308,6 +307,12 @@ struct link *link_new(struct event_base *loop, int fd, const struct link_options
     struct link *link = xmalloc(sizeof(*link) + READ_SIZE);
 
     *link = (struct link){.fd = fd, .options = *options};
+    if (options->trust == LINK_TRUSTED)
+        link->options.max_message_size = LINK_MAX_MESSAGE_SIZE;
+    else if (options->trust != LINK_UNTRUSTED || options->max_message_size == 0)
+        abort(); /* no input can cause this */
+    if (options->max_header_size == 0)
+        link->options.max_header_size = link->options.max_message_size;
     STAILQ_INIT(&link->queue);
     evutil_make_socket_nonblocking(fd);
     link->readable = event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, link);
@@ -320,7 +325,7 @@ struct link *link_to_role(struct event_base *loop, int fd, void (*on_message)(vo
                           void (*on_close)(void *, const struct error *), void *context)
 {
     return link_new(loop, fd,
-                    &(struct link_options){LINK_TRUSTED_SIZE, .on_message = on_message, .on_close = on_close,
+                    &(struct link_options){LINK_TRUSTED, .on_message = on_message, .on_close = on_close,
                                            .context = context});
 }
 

@@ -5,14 +5,30 @@
 
 #include "protocol/message.h"
 
-#define LINK_TRUSTED_SIZE (2047 * MIB)
+#define LINK_MAX_MESSAGE_SIZE (2047 * MIB)
 
 struct link;
 
+/* Who is at the other end. There is no default: link_new aborts without one. */
+enum link_trust {
+    /*
+     * A sandbox, or a process with fewer rights than this one. Its messages are held to the sizes below, and
+     * their JSON must be cheap to parse. A bad one closes the link, and this process carries on.
+     */
+    LINK_UNTRUSTED = 1,
+    /*
+     * `serve`, or another role, which has applied the operator's size limits. A bad message is a bug or a
+     * break-in, and only a restart brings a new link, so it also ends this process's loop.
+     */
+    LINK_TRUSTED,
+};
+
 struct link_options {
-    size_t max_message_size; /* a larger message closes the link before any of it is stored */
-    size_t max_header_size;  /* if set, the JSON must fit this and be modest; for a hostile peer */
-    bool accept_fds;         /* only from a trusted peer */
+    enum link_trust trust;
+    /* For an untrusted peer. A larger message closes the link before any of it is stored. */
+    size_t max_message_size;
+    size_t max_header_size; /* 0 for no limit but the message's */
+    bool accept_fds;        /* never from a peer that has run a job's code */
     /* Owns the message. */
     void (*on_message)(void *context, struct message *message);
     /* At most once, and nothing follows. `why` is NULL when the peer simply closed. */
@@ -24,7 +40,7 @@ struct link_options {
 
 /* Takes over `fd`. Callbacks come only from the loop, never from inside a link_ call. */
 struct link *link_new(struct event_base *loop, int fd, const struct link_options *options);
-/* The same, to another role of this service. */
+/* The same, with LINK_TRUSTED, to another role of this service. */
 struct link *link_to_role(struct event_base *loop, int fd, void (*on_message)(void *, struct message *),
                           void (*on_close)(void *, const struct error *), void *context);
 /* Drops what is unsent. Accepts NULL, and is safe inside the link's own callbacks. */

@@ -127,7 +127,7 @@ int role_main(const struct role_type *type)
 {
     struct role role = {.type = type};
     struct link_options options = {
-        .max_message_size = LINK_TRUSTED_SIZE,
+        .trust = LINK_TRUSTED,
         .accept_fds = true,
         .on_message = on_control,
         .on_close = on_control_close,

@@ -8,10 +8,10 @@
 
 #include "common/log.h"
 #include "common/process.h"
-#include "executor/launcher/cleanup.h"
 #include "replay/corpus/corpus.h"
 #include "replay/report/report.h"
 #include "replay/trial/dispatcher.h"
+#include "service/service_cgroup.h"
 
 enum {
     MAX_NAMESPACES = 64,
@@ -203,12 +203,12 @@ static int run_trials(struct replay *replay, struct setup_options options, struc
             memcpy(entry->pending, replay->ways, sizeof(entry->pending));
     }
     options.pipeline.no_gate = !replay->ways[WAY_GATE] && !replay->ways[WAY_BOTH];
-    if (setup_prepare(&replay->setup, &options, cases, err) < 0 || executor_prepare(err) < 0)
+    if (setup_prepare(&replay->setup, &options, cases, err) < 0 || service_cgroup_divide(err) < 0)
         return -1;
     int result = dispatch_trials(&replay->setup, cases, "cases", err);
     if (result == 0 && replay->mutants_wanted)
         result = run_mutants(replay, err);
-    executor_finish();
+    service_cgroup_restore();
     return result;
 }
 

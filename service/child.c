@@ -10,8 +10,8 @@
 
 #include "common/clock.h"
 #include "common/process.h"
-#include "executor/launcher/cleanup.h"
 #include "protocol/role.h"
+#include "service/service_cgroup.h"
 
 enum {
     MAX_CONTROL_MESSAGE_SIZE = 64 * 1024,
@@ -128,8 +128,8 @@ int child_start(struct child *child, const char *executable, struct error *err)
     if (pid < 0)
         return -1;
 
-    struct link_options options = {MAX_CONTROL_MESSAGE_SIZE, .on_message = on_message, .on_close = on_close,
-                                   .context = child};
+    struct link_options options = {LINK_UNTRUSTED, MAX_CONTROL_MESSAGE_SIZE, .on_message = on_message,
+                                   .on_close = on_close, .context = child};
     child->pid = pid;
     child->control = link_new(child->loop, fd_take(&ours), &options);
     child->started_us = clock_monotonic_us();
@@ -202,7 +202,7 @@ int64_t child_ended(struct child *child, int wait_status)
     else if (!child->failure.message[0])
         error_format(&child->failure, 0, "it exited with code %d", WEXITSTATUS(wait_status));
     if (child->role == ROLE_EXECUTOR)
-        executor_clean(child->pid);
+        service_cgroup_sweep(child->pid);
     link_drop(&child->control, child_name(child), NULL);
     settings_release(&child->settings);
     child->pid = 0;

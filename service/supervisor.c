@@ -14,9 +14,9 @@
 #include "common/paths.h"
 #include "common/process.h"
 #include "config/config.h"
-#include "executor/launcher/cleanup.h"
 #include "protocol/role.h"
 #include "service/description.h"
+#include "service/service_cgroup.h"
 #include "service/systemd.h"
 
 enum {
@@ -81,8 +81,8 @@ static void forget_monitor(void *context, const struct error *why)
 
 static void connect_monitor(struct supervisor *supervisor)
 {
-    struct link_options options = {KIB, .on_message = on_monitor_message, .on_close = forget_monitor,
-                                   .context = supervisor};
+    struct link_options options = {LINK_UNTRUSTED, KIB, .on_message = on_monitor_message,
+                                   .on_close = forget_monitor, .context = supervisor};
     int fd = child_connect(&supervisor->children[ROLE_MONITOR], "serve");
 
     forget_monitor(supervisor, NULL);
@@ -395,7 +395,7 @@ static int set_up(struct supervisor *supervisor, struct error *err)
         return EXIT_FAILURE;
     if (running_settings_complete(running, running->current, err) < 0)
         return EXIT_USAGE;
-    return executor_prepare(err) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return service_cgroup_divide(err) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 int supervisor_run(const struct service_options *options, int argc, char **argv)
@@ -420,7 +420,7 @@ int supervisor_run(const struct service_options *options, int argc, char **argv)
             update_monitor(&supervisor);
         }
         socket_files_remove(&running->socket_files, &(struct settings){0});
-        executor_finish();
+        service_cgroup_restore();
         if (supervisor.exit_code == EXIT_SUCCESS)
             log_info("stopped");
     }

@@ -247,7 +247,7 @@ static int replace_port(struct gateway *gateway, const struct settings *settings
         .endpoints = settings->workers.listen,
         .domain = "workers",
         .secret_key = settings->curve.secret,
-        .max_frame_size = LINK_TRUSTED_SIZE,
+        .max_frame_size = LINK_MAX_MESSAGE_SIZE,
         .queue_all_sends = true, /* slots and the timeout bound them */
         .on_wake = on_wake,
         .context = gateway,

@@ -105,8 +105,8 @@ static int hand_over(struct egress *egress, const char *name, int fd, struct err
 static int start_proxy(struct egress *egress, struct error *err)
 {
     struct link_options options = {
+        .trust = LINK_UNTRUSTED,
         .max_message_size = MAX_PROXY_MESSAGE_SIZE,
-        .max_header_size = MAX_PROXY_MESSAGE_SIZE,
         .on_message = on_proxy_message,
         .on_close = on_proxy_gone,
         .context = egress,

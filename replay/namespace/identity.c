@@ -10,11 +10,11 @@
 #include <unistd.h>
 
 #include "common/io.h"
-#include "executor/launcher/launch.h"
+#include "protocol/users.h"
 
 enum {
     NOBODY = 65534,
-    FIRST_JOB_ID = FIRST_SPARE_UID,
+    FIRST_JOB_ID = FIRST_SANDBOX_UID,
     JOB_ID_COUNT = INT32_MAX - FIRST_JOB_ID,
     UNUSED_ID = FIRST_JOB_ID - 1
 };
@@ -28,9 +28,9 @@ struct holder {
 
 void identity_choose(struct identity *identity)
 {
-    if (launch_can_map_ids(UNUSED_ID, 1UL + JOB_ID_COUNT))
+    if (users_can_map(UNUSED_ID, 1UL + JOB_ID_COUNT))
         *identity = (struct identity){UNUSED_ID, UNUSED_ID, .privileged = true, .has_job_ids = true};
-    else if (launch_can_map_ids(NOBODY, 1))
+    else if (users_can_map(NOBODY, 1))
         *identity = (struct identity){NOBODY, NOBODY, .privileged = true};
     else
         *identity = (struct identity){.uid = geteuid(), .gid = getegid()};

@@ -9,7 +9,7 @@ struct identity {
     uid_t uid;
     gid_t gid;
     bool privileged;  /* the caller may map users other than itself */
-    bool has_job_ids; /* the range that the executor gives to jobs is mapped too */
+    bool has_job_ids; /* the range that the service gives to jobs and roles is mapped too */
 };
 
 void identity_choose(struct identity *identity);

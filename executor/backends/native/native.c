@@ -314,9 +314,10 @@ static int make_pair(struct native_sandbox *sandbox, enum spawn_fd purpose, stru
 static int connect_sandbox(struct native_sandbox *sandbox, struct zygote *zygote, struct error *err)
 {
     struct link_options options = {
+        .trust = LINK_UNTRUSTED,
         .max_message_size = zygote->limits.reply_bytes + zygote->limits.files_bytes + MIB,
         .max_header_size = zygote->limits.reply_bytes,
-        .accept_fds = true,
+        .accept_fds = true, /* until the jail has reported */
         .on_message = on_channel_message,
         .on_close = on_channel_close,
         .context = sandbox,

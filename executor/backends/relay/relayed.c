@@ -341,6 +341,7 @@ static int start(struct relayed_sandbox *sandbox, struct error *err)
 {
     struct relayed_template *template = sandbox->template;
     struct link_options options = {
+        .trust = LINK_UNTRUSTED,
         .max_message_size = TUNNEL_CHUNK_SIZE + RELAY_HEADER_SIZE,
         .max_header_size = RELAY_HEADER_SIZE,
         .on_message = on_relay_message,

@@ -64,7 +64,8 @@ static void on_close(void *loop, const struct error *why)
 static void send_through_link(struct bytes input)
 {
     struct event_base *loop = event_base_new();
-    struct link_options options = {.max_message_size = MIB,
+    struct link_options options = {.trust = LINK_UNTRUSTED,
+                                   .max_message_size = MIB,
                                    .max_header_size = MAX_INPUT_SIZE,
                                    .on_message = on_message,
                                    .on_close = on_close,

@@ -78,6 +78,8 @@ static void on_close(void *context, const struct error *why)
 
 static void attach(struct pair *pair, struct end *end, struct link_options options)
 {
+    if (options.trust == 0)
+        options.trust = LINK_UNTRUSTED;
     if (options.max_message_size == 0)
         options.max_message_size = MAX_SIZE;
     options.on_message = on_message;
@@ -497,7 +499,7 @@ static void the_header_limit_counts_the_header_and_not_the_parts(void **state)
     assert_refused(&pair->near, "header is too large");
 }
 
-static void a_deep_header_is_refused_only_where_headers_are_limited(void **state)
+static void a_deep_header_is_refused_unless_the_peer_is_trusted(void **state)
 {
     const size_t depth = 100;
     AUTO_BUFFER struct buffer header = {0};
@@ -507,12 +509,12 @@ static void a_deep_header_is_refused_only_where_headers_are_limited(void **state
         buffer_append_string(&header, i < depth ? "[" : "]");
     buffer_append_string(&header, "}");
 
-    struct pair *pair = one_link(state, (struct link_options){0});
+    struct pair *pair = one_link(state, (struct link_options){.trust = LINK_TRUSTED});
     write_message(pair, header.data, NULL);
     run_loop(pair);
     assert_int_equal(pair->near.count, 1);
 
-    one_link(state, (struct link_options){.max_header_size = MIB});
+    one_link(state, (struct link_options){.trust = LINK_UNTRUSTED});
     write_message(pair, header.data, NULL);
     run_loop(pair);
     assert_refused(&pair->near, "header is too large");
@@ -562,18 +564,20 @@ static void a_malformed_message_closes_the_link_and_nothing_follows(void **state
 
 static void only_a_fault_between_roles_stops_the_loop(void **state)
 {
-    struct pair *pair = one_link(state, (struct link_options){0});
+    /* No size makes a peer trusted. */
+    struct pair *pair =
+        one_link(state, (struct link_options){LINK_UNTRUSTED, .max_message_size = LINK_MAX_MESSAGE_SIZE});
 
     write_message(pair, "{}", NULL);
     run_loop(pair);
     assert_false(event_base_got_break(pair->loop));
 
-    one_link(state, (struct link_options){.max_message_size = LINK_TRUSTED_SIZE});
+    one_link(state, (struct link_options){.trust = LINK_TRUSTED});
     fd_close(&pair->far.fd);
     run_loop(pair);
     assert_false(event_base_got_break(pair->loop));
 
-    one_link(state, (struct link_options){.max_message_size = LINK_TRUSTED_SIZE});
+    one_link(state, (struct link_options){.trust = LINK_TRUSTED});
     write_message(pair, "{}", NULL);
     run_loop(pair);
     assert_true(event_base_got_break(pair->loop));
@@ -667,7 +671,7 @@ int main(void)
         LINK_TEST(descriptors_that_are_never_sent_are_closed),
         LINK_TEST(a_message_over_the_size_limit_is_refused_from_its_prefix_alone),
         LINK_TEST(the_header_limit_counts_the_header_and_not_the_parts),
-        LINK_TEST(a_deep_header_is_refused_only_where_headers_are_limited),
+        LINK_TEST(a_deep_header_is_refused_unless_the_peer_is_trusted),
         LINK_TEST(a_malformed_message_closes_the_link_and_nothing_follows),
         LINK_TEST(only_a_fault_between_roles_stops_the_loop),
         LINK_TEST(a_close_is_reported_once_after_the_whole_messages),

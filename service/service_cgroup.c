@@ -1,4 +1,4 @@
-#include "executor/launcher/cleanup.h"
+#include "service/service_cgroup.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -44,7 +44,7 @@ static int open_unified_home(void)
     return open(place.path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-int executor_prepare(struct error *err)
+int service_cgroup_divide(struct error *err)
 {
     AUTO_CLOSE int home = open_unified_home();
 
@@ -60,13 +60,13 @@ int executor_prepare(struct error *err)
     return 0;
 }
 
-void executor_clean(pid_t executor_pid)
+void service_cgroup_sweep(pid_t launcher_pid)
 {
     if (!cgroup_tree_sweep())
-        log_warning("cgroups of executor %d are still busy; the next start removes them", executor_pid);
+        log_warning("cgroups of launcher %d are still busy; the next start removes them", launcher_pid);
 }
 
-void executor_finish(void)
+void service_cgroup_restore(void)
 {
     AUTO_CLOSE int home = open_unified_home();
 
