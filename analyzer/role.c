@@ -8,6 +8,7 @@
 #include "common/log.h"
 #include "config/settings.h"
 #include "protocol/analyzer_messages.h"
+#include "protocol/users.h"
 
 /* A gate for each list of rule sets, made when a job first asks for that list. */
 struct gate_cache {
@@ -158,7 +159,8 @@ static void *start(struct role *role, json_t *settings, struct error *err)
 
     analyzer->role = role;
     analyzer->gate_off = gate_new(NULL, err);
-    if (!analyzer->gate_off || confine_self(&(struct confinement){0}, err) < 0 ||
+    if (!analyzer->gate_off ||
+        confine_self(&(struct confinement){.user = users_role_uid(USER_ANALYZER)}, err) < 0 ||
         reload(analyzer, settings, err) < 0) {
         stop(analyzer);
         return NULL;

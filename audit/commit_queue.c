@@ -188,6 +188,11 @@ static void commit_one_by_one(struct commit_queue *queue)
         bool failed = commit_requests(queue, 1) < 0;
         bool late = clock_monotonic_us() > deadline_us;
 
+        /* The scheduler sends all that is unanswered to the next process. */
+        if (queue->log->chain.db->locked_out) {
+            role_fail(queue->role, &queue->failure);
+            return;
+        }
         if (failed)
             give_up_for_now(queue, take_first(&queue->arrived));
         /* A store that fails slowly would keep each of the others waiting as long. */

@@ -1,11 +1,10 @@
 #include "audit/role.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 
 #include "audit/chain/retention.h"
@@ -15,7 +14,9 @@
 #include "audit/store/wal.h"
 #include "common/confine.h"
 #include "common/log.h"
+#include "config/role_folder.h"
 #include "config/settings.h"
+#include "protocol/users.h"
 
 #define US_PER_DAY (24.0 * 60 * 60 * US_PER_SECOND)
 
@@ -37,10 +38,12 @@ static const char *const sqlite_syscalls[] = {FILE_SYSCALLS, "fallocate", "fstat
 
 /* To connect again after the server went away, which takes name look-up and TLS. */
 static const char *const postgres_syscalls[] = {
-    FILE_SYSCALLS, "socket",      "connect", "bind",     "getsockopt", "setsockopt",
-    "getsockname", "getpeername", "sendto",  "sendmmsg", "recvfrom",   "ioctl",
-    "uname",       "getuid",      "getgid",  "getegid",  "getdents64", NULL,
+    FILE_SYSCALLS, "socket",      "connect", "bind",       "getsockopt", "setsockopt",
+    "getsockname", "getpeername", "sendto",  "sendmmsg",   "recvfrom",   "uname",
+    "getuid",      "getgid",      "getegid", "getdents64", NULL,
 };
+static const struct syscall_rule postgres_rules[] = {
+    {"ioctl", 1, .value = FIONREAD}, {"ioctl", 1, .value = SIOCGIFINDEX}, {0}};
 static const char *const system_folders[] = {"/etc", "/usr", "/lib", "/lib64", "/run/systemd/resolve"};
 
 struct audit {
@@ -63,15 +66,14 @@ static int confine(const struct store *store, struct error *err)
 
     *ARENA_APPEND(&arena, &paths) = (struct path_rule){store->folder, PATH_READ | PATH_WRITE};
     if (store->postgres) {
-        struct texts files = postgres_client_files(store->db, &arena);
-
         for (size_t i = 0; i < COUNT_OF(system_folders); i++)
             *ARENA_APPEND(&arena, &paths) = (struct path_rule){system_folders[i], PATH_READ};
-        FOR_EACH (file, files)
+        FOR_EACH (file, *postgres_client_files(store->db))
             *ARENA_APPEND(&arena, &paths) = (struct path_rule){*file, PATH_READ};
     }
     return confine_self(
         &(struct confinement){.syscalls = store->postgres ? postgres_syscalls : sqlite_syscalls,
+                              .syscall_rules = store->postgres ? postgres_rules : NULL,
                               .threads = !store->postgres,
                               .paths = paths.items,
                               .path_count = paths.count},
@@ -137,17 +139,19 @@ static void stop(void *context)
     free(audit);
 }
 
-/* An instance lives as long as its folder, which is beside this one's, is locked. */
-static bool is_dead(const char *own_folder, const char *instance)
+/* `serve` has just removed the folders of those that died. One that is made later is in the listing too. */
+static bool is_dead(DIR *instances, const char *instance)
 {
-    AUTO_FREE char *path = xasprintf("%s/../%s", own_folder, instance);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-    return fd < 0 ? errno == ENOENT : flock(fd, LOCK_SH | LOCK_NB) == 0;
+    rewinddir(instances);
+    errno = 0;
+    for (const struct dirent *entry; (entry = readdir(instances));)
+        if (strcmp(entry->d_name, instance) == 0)
+            return false;
+    return errno == 0;
 }
 
 /* Those that have unfinished jobs. They stay dead, so it is enough to look before the process is confined. */
-static int find_dead_instances(struct audit *audit, struct error *err)
+static int find_dead_instances(struct audit *audit, DIR *instances, struct error *err)
 {
     struct database *db = audit->store.db;
     AUTO_ROWS struct rows rows = {0};
@@ -158,28 +162,62 @@ static int find_dead_instances(struct audit *audit, struct error *err)
 
     db->driver->rollback(db);
     for (size_t i = 0; i < rows.count && !failed; i++)
-        if (is_dead(audit->settings->scratch, rows_at(&rows, i)->bytes.data))
+        if (is_dead(instances, rows_at(&rows, i)->bytes.data))
             *ARENA_APPEND(&audit->memory, &audit->log.dead_instances) =
                 arena_copy(&audit->memory, rows_at(&rows, i)->bytes).data;
     return failed ? -1 : 0;
+}
+
+/* The rest of the path, if that is beneath the folder; else NULL. */
+static const char *path_beneath(const char *path, const char *folder)
+{
+    size_t length = folder ? strlen(folder) : 0;
+
+    return path && folder && strncmp(path, folder, length) == 0 && path[length] == '/' ? path + length + 1
+                                                                                       : NULL;
+}
+
+/*
+ * Only what needs `serve`'s user comes before role_folder_enter. That is nothing in the role's own folder: a
+ * role that was taken over may have left links there, or a database made to attack its reader.
+ */
+static int enter_folder(struct audit *audit, struct error *err)
+{
+    const struct audit_settings *section = &audit->settings->audit;
+    AUTO_FREE char *path = xasprintf("%s/" STORE_FOLDER, audit->settings->state);
+    AUTO_FREE char *real = realpath(path, NULL);
+    const struct role_folder folder = {path, .user = users_role_uid(USER_AUDIT)};
+    const char *own_heads = path_beneath(section->heads_file, path);
+
+    own_heads = own_heads ? own_heads : path_beneath(section->heads_file, real);
+    if ((!own_heads && signer_open_heads(&audit->signer, section->heads_file, err) < 0) ||
+        (section->postgres && store_log_in(&audit->store, section->postgres, folder.user != 0, err) < 0) ||
+        role_folder_enter(&folder, err) < 0 || signer_open_heads(&audit->signer, own_heads, err) < 0)
+        return -1;
+    if (store_open_writer(&audit->store, section->writer, err) < 0)
+        return section->postgres ? -1 : error_prefix(err, "%s", path);
+    return 0;
 }
 
 static int open_log(struct audit *audit, struct error *err)
 {
     const struct settings *settings = audit->settings;
     struct store *store = &audit->store;
-    struct tip last;
+    AUTO_FREE char *above = xasprintf("%s/..", settings->scratch);
+    AUTO_DIR DIR *instances = opendir(above); /* it can be listed through this, whoever the user is by then */
 
-    if (store_open_writer(store, settings->state, settings->audit.postgres, settings->audit.writer, err) <
-            0 ||
-        signer_open(&audit->signer, store, settings->audit.heads_file, &last, err) < 0)
+    if (!instances)
+        return error_system(err, "open %s", above);
+    if (enter_folder(audit, err) < 0)
         return -1;
+
+    struct tip last = signer_start(&audit->signer, store);
     audit->log = (struct audit_log){
         .chain = {.db = store->db, .writer = store->writer, .committed = last},
         .request_key = store->keys.request_key,
         .instance = arena_printf(&audit->memory, "%s", settings->instance),
     };
-    return find_dead_instances(audit, err);
+    return find_dead_instances(audit, instances, err);
 }
 
 static void *start(struct role *role, json_t *settings, struct error *err)

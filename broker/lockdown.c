@@ -59,15 +59,12 @@ static int set_resource_limits(size_t message_size, struct error *err)
     return 0;
 }
 
-int lockdown_for_sockets(enum socket_use use, size_t message_size, struct error *err)
+int lockdown_for_sockets(enum role_user user, enum socket_use use, size_t message_size, struct error *err)
 {
-    /* Landlock counts making a socket file as writing, and a reload may ask for one anywhere. */
-    static const struct path_rule anywhere = {"/", PATH_WRITE};
     const struct confinement confinement = {
+        .user = users_role_uid(user),
         .syscalls = use == SOCKETS_LISTEN ? listening_syscalls : connecting_syscalls,
         .threads = true,
-        .paths = &anywhere,
-        .path_count = use == SOCKETS_LISTEN,
     };
 
     libzmq_load();

@@ -24,6 +24,7 @@ struct listener {
 };
 
 struct listeners {
+    struct role *role;
     struct event_base *loop;
     void *zmq;
     struct zap *zap;
@@ -41,15 +42,14 @@ struct port {
     void *context;
 };
 
-struct listeners *listeners_new(struct event_base *loop, zap_decision *allows, void *context,
-                                struct error *err)
+struct listeners *listeners_new(struct role *role, zap_decision *allows, void *context, struct error *err)
 {
     struct listeners *listeners = xmalloc(sizeof(*listeners));
 
-    *listeners = (struct listeners){.loop = loop, .zmq = zmq_ctx_new()};
+    *listeners = (struct listeners){role, role_loop(role), .zmq = zmq_ctx_new()};
     zmq_ctx_set(listeners->zmq, ZMQ_MAX_SOCKETS, MAX_SOCKETS);
     zmq_ctx_set(listeners->zmq, ZMQ_BLOCKY, false);
-    listeners->zap = zap_new(loop, listeners->zmq, allows, context, err);
+    listeners->zap = zap_new(listeners->loop, listeners->zmq, allows, context, err);
     if (listeners->zap)
         return listeners;
     listeners_delete(listeners);
@@ -76,9 +76,10 @@ int listeners_open(struct listeners *listeners, struct texts endpoints, bool enc
         if (find_listener(listeners, endpoint))
             continue;
 
-        int fd = endpoint_listen(endpoint, encrypted, err);
+        int fd = endpoint_path(endpoint) ? role_take_listener(listeners->role, endpoint)
+                                         : endpoint_listen(endpoint, encrypted, err);
         if (fd < 0)
-            return -1;
+            return endpoint_path(endpoint) ? error_set(err, "`serve` could not bind %s", endpoint) : -1;
 
         struct listener *listener = xmalloc(sizeof(*listener));
         *listener = (struct listener){.endpoint = xstrdup(endpoint), .fd = fd};

@@ -4,13 +4,13 @@
 #include "broker/frames.h"
 #include "broker/zap.h"
 #include "protocol/field.h"
+#include "protocol/role.h"
 
 /*
  * What the ports of a role share: the ZeroMQ context, its ZAP handler, and the listening descriptors. Those
  * outlive ports, so replacing a port refuses no connection.
  */
-struct listeners *listeners_new(struct event_base *loop, zap_decision *allows, void *context,
-                                struct error *err);
+struct listeners *listeners_new(struct role *role, zap_decision *allows, void *context, struct error *err);
 /* Listens on each endpoint in the list, unless it does already. */
 int listeners_open(struct listeners *listeners, struct texts endpoints, bool encrypted, struct error *err);
 /* Closes those that no port uses. */

@@ -5,7 +5,7 @@
 
 #include "cli/commands.h"
 #include "config/config.h"
-#include "executor/backends/microvm/image_file.h"
+#include "executor/backends/microvm/image_build.h"
 
 static int build(const struct pipeline_options *options, const char *profile_name,
                  struct image_sources *sources, const char *output)

@@ -7,6 +7,7 @@
 #include "broker/role.h"
 #include "cli/commands.h"
 #include "executor/egress/proxy.h"
+#include "executor/launcher/role.h"
 #include "executor/role.h"
 #include "protocol/role.h"
 #include "service/monitor/role.h"
@@ -26,8 +27,8 @@ static const struct command commands[] = {
 };
 
 static const struct role_type *const roles[] = {
-    &analyzer_role, &audit_role, &broker_role,    &executor_role, &gateway_role,
-    &monitor_role,  &proxy_role, &scheduler_role, &uplink_role,
+    &analyzer_role, &audit_role,   &broker_role, &executor_role,  &gateway_role,
+    &launcher_role, &monitor_role, &proxy_role,  &scheduler_role, &uplink_role,
 };
 
 int main(int argc, char **argv)

@@ -5,6 +5,7 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -46,6 +47,17 @@ int io_create_file(int dir_fd, const char *path, struct bytes content, mode_t mo
     if (io_write_all(fd, content, err) < 0)
         return error_prefix(err, "%s", path);
     return 0;
+}
+
+int io_memory_file(const char *name, struct bytes content, struct error *err)
+{
+    AUTO_CLOSE int fd = memfd_create(name, MFD_CLOEXEC);
+
+    if (fd < 0)
+        return error_system(err, "make a memory file");
+    if (io_write_all(fd, content, err) < 0)
+        return -1;
+    return lseek(fd, 0, SEEK_SET) < 0 ? error_system(err, "rewind a memory file") : fd_take(&fd);
 }
 
 int io_make_folders(int dir_fd, const char *path, mode_t mode, struct error *err)

@@ -23,6 +23,8 @@ int io_write_all(int fd, struct bytes bytes, struct error *err);
 int io_write_file(int dir_fd, const char *path, const char *text, struct error *err);
 /* Makes a new file; fails if the name is taken. */
 int io_create_file(int dir_fd, const char *path, struct bytes content, mode_t mode, struct error *err);
+/* A new memory file with that content, to be read from its start; -1 on failure. */
+int io_memory_file(const char *name, struct bytes content, struct error *err);
 /* Like mkdir -p. For trusted paths: it follows links. */
 int io_make_folders(int dir_fd, const char *path, mode_t mode, struct error *err);
 /* Like rm -rf, as a best effort. It follows no link and enters no other mount. Accepts NULL. */

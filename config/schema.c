@@ -5,8 +5,7 @@
 
 const char *const backend_names[] = {"native", "bubblewrap", "firejail", "runc",
                                      "gvisor", "docker",     "microvm",  NULL};
-static const char *const protections[] = {"seccomp", "landlock", "cgroups", "network",
-                                          "pid",     "root",     "uid",     NULL};
+const char *const layer_names[] = {"seccomp", "landlock", "cgroups", "network", "pid", "root", "uid", NULL};
 
 const struct field network_fields[] = {
     FIELD(network_settings, allow, .fallback = "[]", .syntax = SYNTAX_DESTINATION),
@@ -41,7 +40,7 @@ const struct field profile_fields[] = {
     FIELD(profile, warm, .fallback = "[numpy, pandas, scipy, matplotlib, sklearn, sympy]",
           .syntax = SYNTAX_MODULE),
     FIELD(profile, workspace_imports, .fallback = "true"),
-    FIELD(profile, disable, .fallback = "[]", .names = protections),
+    FIELD(profile, disable, .fallback = "[]", .names = layer_names),
     FIELD_STRUCT(profile, limits, limits_fields),
     FIELD(profile, rules, .absent = AS_NULL, .syntax = SYNTAX_RULES),
     FIELD_POINTER(profile, network, network_fields, .absent = AS_NULL),
@@ -116,9 +115,29 @@ static const struct field uplink_fields[] = {FIELD(uplink_settings, connect), FI
                                              FIELD(uplink_settings, public),  FIELD(uplink_settings, secret),
                                              FIELD(uplink_settings, server),  {0}};
 
+const struct field package_source_fields[] = {
+    FIELD(package_source, index),
+    FIELD(package_source, hosts),
+    FIELD(package_source, ca_file),
+    FIELD(package_source, pip_wheel),
+    FIELD(package_source, python),
+    FIELD(package_source, locked),
+    {0},
+};
+
+static const struct field survey_fields[] = {
+    FIELD(survey, python),
+    FIELD(survey, runtime),
+    FIELD_POINTER(survey, packages, package_source_fields, .absent = AS_NULL),
+    FIELD_POINTER(survey, installer, profile_fields, .absent = AS_NULL),
+    {0},
+};
+
 const struct field added_fields[] = {
     FIELD(settings, state),
     FIELD(settings, gate),
+    FIELD(settings, generation),
+    FIELD_MAP(settings, surveys, survey_fields),
     FIELD(settings, instance),
     FIELD(settings, scratch),
     FIELD(settings, status_folder),

@@ -29,3 +29,6 @@ extern const struct field added_fields[];
 extern const struct field profile_fields[];
 extern const struct field network_fields[];
 extern const struct field tenant_fields[];
+extern const struct field package_source_fields[];
+/* What a profile can `disable`, in the order of the bits of enum layer. NULL-ended. */
+extern const char *const layer_names[];

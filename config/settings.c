@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "common/endpoint.h"
 #include "config/schema.h"
 
 struct settings *settings_read(json_t *object, struct error *err)
@@ -39,6 +38,7 @@ void settings_release(struct settings **settings)
     if (*settings && --(*settings)->references == 0) {
         arena_release(&(*settings)->memory);
         json_decref((*settings)->source);
+        json_decref((*settings)->survey_source);
         free(*settings);
     }
     *settings = NULL;
@@ -75,10 +75,12 @@ struct texts settings_rule_names(const struct settings *settings, struct arena *
     return names;
 }
 
-int settings_prepare_endpoints(const struct settings *settings, struct error *err)
+bool profile_equals(const struct profile *first, const struct profile *second)
 {
-    FOR_EACH_ENDPOINT (tenant, endpoint, settings)
-        if (endpoint_prepare(*endpoint, err) < 0)
-            return -1;
-    return 0;
+    if (first == second || !second)
+        return first == second;
+
+    AUTO_JSON json_t *written = fields_write(profile_fields, first, json_object());
+    AUTO_JSON json_t *other = fields_write(profile_fields, second, json_object());
+    return json_equal(written, other);
 }

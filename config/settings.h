@@ -62,6 +62,25 @@ struct profile {
 };
 struct profiles LIST_OF(struct profile);
 
+/* Where a profile's packages come from. runner/find_package_source.py describes each field. */
+struct package_source {
+    const char *index;
+    struct texts hosts;
+    const char *ca_file;
+    const char *pip_wheel;
+    json_t *python;
+    json_t *locked;
+};
+
+/* What `serve` has found out on this host about one profile, so that no role need ask while jobs wait. */
+struct survey {
+    const char *name;                /* the profile's */
+    const char *python;              /* on the host, the interpreter itself and never a wrapper script */
+    const char *runtime;             /* the path of the back end's program; "" for the native one */
+    struct package_source *packages; /* these two are NULL unless the profile offers packages */
+    struct profile *installer;       /* of the sandbox in which pip runs */
+};
+
 /* A limit of 0 is none. */
 struct quota {
     double rate; /* jobs a second */
@@ -153,7 +172,9 @@ struct settings {
     bool gate;
 
     /* Added by the service. */
-    const char *instance; /* names this pipeline among those that share the state folder */
+    int64_t generation;                    /* counts the times that the config has been read */
+    struct LIST_OF(struct survey) surveys; /* none on a host without slots */
+    const char *instance;                  /* names this pipeline among those that share the state folder */
     const char *scratch;
     const char *status_folder;
     bool private;                   /* a pipeline for one command */
@@ -165,6 +186,7 @@ struct settings {
 
     struct arena memory;
     json_t *source;
+    json_t *survey_source; /* in `serve`, what `surveys` borrow from */
     size_t references;
 };
 
@@ -184,5 +206,5 @@ void settings_add_rule_set(struct settings *settings, const char *rules, json_t 
 void settings_keep_rule_sets(struct settings *settings, const struct settings *previous);
 /* Each `rules` that a tenant or a profile has, once. */
 struct texts settings_rule_names(const struct settings *settings, struct arena *arena);
-/* Clears the way for the tenants' socket files, with endpoint_prepare. */
-int settings_prepare_endpoints(const struct settings *settings, struct error *err);
+/* Whether they have the same settings. `second` may be NULL. */
+bool profile_equals(const struct profile *first, const struct profile *second);

@@ -5,6 +5,8 @@
 
 /* Its subfolder for the pipelines' scratch folders. Tenants' sockets are in subfolders beside it. */
 #define STATE_INSTANCES "instances"
+/* The executor's. The dot keeps it apart from the folders of tenants, whose names have none. */
+#define STATE_PACKAGES "packages.cache"
 
 /* The absolute form of --state, or of the XDG state folder when `flag` is NULL. The caller frees it. */
 char *state_path(const char *flag, struct error *err);

@@ -18,7 +18,7 @@
 #include "config/config.h"
 #include "config/schema.h"
 #include "doctor/advice.h"
-#include "executor/backends/registry.h"
+#include "service/survey/backend_survey.h"
 
 enum {
     PROBE_MEMORY_MIB = 64
@@ -192,7 +192,9 @@ static const char *check_backend(struct diagnosis *found, struct profile profile
     if (kind != profile.backend)
         profile.image = NULL;
     profile.backend = kind;
-    return backend_check(&profile, &err) == 0 ? NULL : arena_printf(found->memory, "%s", err.message);
+    return backend_survey(&profile, &(struct survey){0}, found->memory, &err) == 0
+               ? NULL
+               : arena_printf(found->memory, "%s", err.message);
 }
 
 static void add_advice(json_t *texts, const char *topic)

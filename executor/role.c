@@ -1,14 +1,39 @@
 #include "executor/role.h"
 
+#include <sched.h>
+#include <seccomp.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
-#include <sys/resource.h>
+#include <unistd.h>
 
+#include "common/confine.h"
 #include "common/log.h"
-#include "executor/backends/registry.h"
-#include "executor/egress/egress.h"
+#include "config/role_folder.h"
+#include "config/state_folder.h"
 #include "executor/job/running_job.h"
 #include "executor/job/session_sandbox.h"
+#include "protocol/users.h"
+
+/* No socket, no process and no signal. All but the first line are for the package cache. */
+// clang-format off
+static const char *const syscalls[] = {
+    "memfd_create", "ftruncate", "pread64", "pipe2",
+    "open", "openat", "stat", "lstat", "newfstatat", "statx", "access", "faccessat", "faccessat2", "readlink",
+    "readlinkat", "getdents64", "flock", "syncfs", "umask", "chdir", "mkdir", "mkdirat", "rmdir", "unlink",
+    "unlinkat", "rename", "renameat", "renameat2", "symlink", "symlinkat", NULL,
+};
+// clang-format on
+
+static const struct syscall_rule syscall_rules[] = {
+    {"ioctl", 1, .value = FIONREAD},
+    {"ioctl", 1, .value = SECCOMP_IOCTL_NOTIF_RECV},
+    {"ioctl", 1, .value = SECCOMP_IOCTL_NOTIF_SEND},
+    {"unshare", 0, .value = CLONE_FS},
+    {"utimensat", 1, .value = 0}, /* by descriptor only, since Landlock does not cover times */
+    {0},
+};
 
 /* What ran for a scheduler that is gone can never be reported, so it must not go on. */
 static void disconnect(struct executor *executor)
@@ -64,6 +89,7 @@ static void on_close(void *context, const struct error *why)
     disconnect(context);
 }
 
+/* Not before there is a launcher. */
 static void offer_slots(struct executor *executor)
 {
     AUTO_ARENA struct arena memory = {0};
@@ -71,46 +97,19 @@ static void offer_slots(struct executor *executor)
 
     FOR_EACH (profile, executor->settings->profiles)
         *ARENA_APPEND(&memory, &names) = profile->name;
-    link_send(executor->scheduler,
+    link_send(executor->launcher.fd >= 0 ? executor->scheduler : NULL,
               HEADER(slots_message, .count = executor->settings->slots, .profiles = names), NULL, 0);
-}
-
-static void attach(void *context, const char *peer, int fd)
-{
-    struct executor *executor = context;
-
-    (void)peer;
-    disconnect(executor);
-    executor->scheduler = link_to_role(executor->loop, fd, on_message, on_close, executor);
-    offer_slots(executor);
-}
-
-static int check_profiles(struct profiles profiles, struct package_sources *sources, struct error *err)
-{
-    FOR_EACH (profile, profiles)
-        if (egress_check_profile(profile, err) < 0 || backend_check(profile, err) < 0)
-            return error_prefix(err, "profile %s", profile->name);
-    FOR_EACH (profile, profiles)
-        if (profile->packages && package_sources_add(sources, profile, err) < 0)
-            return error_prefix(err, "profile %s: packages", profile->name);
-    return profiles.count > 0 ? 0 : error_set(err, "there is no profile");
 }
 
 /* Changes nothing on failure. */
 static int take_settings(struct executor *executor, json_t *object, struct error *err)
 {
-    AUTO_SETTINGS struct settings *settings = settings_read(object, err);
-    struct package_sources sources = {0};
+    struct settings *settings = settings_read(object, err);
 
-    /* With no slots, all jobs go to workers, and this host need not be able to run any. */
-    if (!settings || (settings->slots > 0 && check_profiles(settings->profiles, &sources, err) < 0)) {
-        package_sources_release(&sources);
+    if (!settings)
         return -1;
-    }
-    package_sources_release(&executor->packages.sources);
-    executor->packages.sources = sources;
     settings_release(&executor->settings);
-    executor->settings = settings_hold(settings);
+    executor->settings = executor->launcher.settings = settings;
     return 0;
 }
 
@@ -152,35 +151,76 @@ static void start_first_sandbox(struct executor *executor)
     pool_manager_take(executor->pools, &choice, &executor->probe);
 }
 
-/* Each sandbox holds ten descriptors here, and there may be hundreds of sessions. */
-static void allow_many_descriptors(void)
+/* Its sandboxes have gone with it, so this process starts afresh too. The scheduler ends their jobs as
+ * `lost`. */
+static void on_launcher_lost(void *context)
 {
-    struct rlimit limit;
+    role_fail(((struct executor *)context)->role, &(struct error){.message = "the launcher has ended"});
+}
 
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+static void attach_launcher(struct executor *executor, int fd)
+{
+    if (executor->launcher.fd >= 0) {
+        close(fd);
+        on_launcher_lost(executor);
+        return;
+    }
+    launcher_client_attach(&executor->launcher, executor->loop, fd);
+    offer_slots(executor);
+    if (executor->settings->slots > 0)
+        start_first_sandbox(executor);
+    else
+        role_ready(executor->role);
+}
+
+static void attach(void *context, const char *peer, int fd)
+{
+    struct executor *executor = context;
+
+    if (strcmp(peer, "launcher") == 0) {
+        attach_launcher(executor, fd);
+        return;
+    }
+    disconnect(executor);
+    executor->scheduler = link_to_role(executor->loop, fd, on_message, on_close, executor);
+    offer_slots(executor);
+}
+
+/* The package cache becomes its working folder, and all that it has of the file system. */
+static int confine(const char *state, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/" STATE_PACKAGES, state);
+    const struct role_folder folder = {path, users_role_uid(USER_EXECUTOR), CACHE_FOLDER_MODE};
+    const struct path_rule cache = {".", PATH_READ | PATH_WRITE};
+    const struct confinement confinement = {.syscalls = syscalls,
+                                            .syscall_rules = syscall_rules,
+                                            .threads = true,
+                                            .paths = &cache,
+                                            .path_count = 1};
+
+    return role_folder_enter(&folder, err) < 0 ? -1 : confine_self(&confinement, err);
 }
 
 static void *start(struct role *role, json_t *settings, struct error *err)
 {
     struct executor *executor = xmalloc(sizeof(*executor));
 
-    *executor = (struct executor){.role = role, .loop = role_loop(role), .packages.loop = role_loop(role)};
-    if (take_settings(executor, settings, err) < 0) {
+    *executor = (struct executor){
+        .role = role,
+        .loop = role_loop(role),
+        .launcher = {.fd = -1, .on_lost = on_launcher_lost, .context = executor},
+        .packages = {.loop = role_loop(role), .launcher = &executor->launcher},
+    };
+    if (take_settings(executor, settings, err) < 0 || confine(executor->settings->state, err) < 0) {
+        settings_release(&executor->settings);
         free(executor);
         return NULL;
     }
-    allow_many_descriptors();
     executor->single_use = executor->settings->private;
-    size_t slots = (size_t)MAX(executor->settings->slots, 1);
-    executor->packages.cgroups = executor->cgroups = cgroup_tree_new((unsigned)slots);
-    executor->pools = pool_manager_new(executor->loop, executor->cgroups, slots);
+    executor->pools =
+        pool_manager_new(executor->loop, &executor->launcher, (size_t)MAX(executor->settings->slots, 1));
     TAILQ_INIT(&executor->jobs);
     TAILQ_INIT(&executor->sessions);
-    if (executor->settings->slots > 0)
-        start_first_sandbox(executor);
-    else
-        role_ready(role);
     return executor;
 }
 
@@ -190,9 +230,8 @@ static void stop(void *context)
 
     pool_withdraw(&executor->probe);
     disconnect(executor);
-    package_sources_release(&executor->packages.sources);
     pool_manager_delete(executor->pools);
-    cgroup_tree_delete(executor->cgroups);
+    launcher_client_close(&executor->launcher);
     settings_release(&executor->settings);
     free(executor);
 }

@@ -1,4 +1,4 @@
-/* The `executor` role: runs the scheduler's jobs in sandboxes, and keeps the privileges to build them. */
+/* The `executor` role: runs the scheduler's jobs in sandboxes that the launcher makes for it. */
 #pragma once
 
 #include "protocol/role.h"

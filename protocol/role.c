@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/log.h"
+#include "common/table.h"
 
 enum {
     FLUSH_TIMEOUT_MS = 1000,
@@ -18,6 +19,7 @@ enum {
 
 MESSAGE_TYPE(configure_message, "configure", FIELD(configure_message, settings));
 MESSAGE_TYPE(attach_message, "attach", FIELD(attach_message, peer));
+MESSAGE_TYPE(listener_message, "listener", FIELD(listener_message, endpoint));
 MESSAGE_TYPE(failed_message, "failed", FIELD(failed_message, message));
 const struct message_type reload_failed_message = {"reload_failed", FIELDS(FIELD(failed_message, message)),
                                                    sizeof(struct failed_message)};
@@ -27,6 +29,9 @@ struct role {
     struct event_base *loop;
     struct link *control;
     void *context;
+    struct message **listeners;
+    size_t listener_count;
+    struct table listener_by_endpoint;
     bool exiting;
     int exit_code;
 };
@@ -34,6 +39,22 @@ struct role {
 struct event_base *role_loop(const struct role *role)
 {
     return role->loop;
+}
+
+int role_take_listener(struct role *role, const char *endpoint)
+{
+    struct message *message = table_get(&role->listener_by_endpoint, bytes_of(endpoint));
+
+    return message ? fd_take(&message->fds.fds[0]) : -1;
+}
+
+static void drop_listeners(struct role *role)
+{
+    table_clear(&role->listener_by_endpoint);
+    while (role->listener_count > 0)
+        message_delete(role->listeners[--role->listener_count]);
+    free(role->listeners);
+    role->listeners = NULL;
 }
 
 void role_ready(struct role *role)
@@ -68,6 +89,7 @@ static void configure(struct role *role, json_t *settings)
     } else {
         link_send(role->control, message_bare_header("reloaded"), NULL, 0);
     }
+    drop_listeners(role);
 }
 
 static void on_control(void *context, struct message *received)
@@ -76,9 +98,17 @@ static void on_control(void *context, struct message *received)
     AUTO_MESSAGE struct message *message = received;
     const struct configure_message *configured = MESSAGE_AS(message, configure_message);
     const struct attach_message *attached = MESSAGE_AS(message, attach_message);
+    const struct listener_message *listener = MESSAGE_AS(message, listener_message);
 
     if (role->exiting)
         return;
+    if (listener && message->fds.count == 1) {
+        table_put(&role->listener_by_endpoint, bytes_of(listener->endpoint), message);
+        role->listeners = xreallocarray(role->listeners, role->listener_count + 1, sizeof(struct message *));
+        role->listeners[role->listener_count++] = message;
+        message = NULL;
+        return;
+    }
     if (message_is(message, "ping"))
         link_send(role->control, message_bare_header("pong"), NULL, 0);
     else if (configured)
@@ -126,6 +156,7 @@ static void ask_for_short_slices(void)
 int role_main(const struct role_type *type)
 {
     struct role role = {.type = type};
+    struct error err;
     struct link_options options = {
         .trust = LINK_TRUSTED,
         .accept_fds = true,
@@ -147,6 +178,10 @@ int role_main(const struct role_type *type)
     signal(SIGPIPE, SIG_IGN);
     ask_for_short_slices();
     json_set_alloc_funcs(xmalloc, free);
+    if (type->prepare && type->prepare(&err) < 0) {
+        log_error("%s", err.message);
+        return EXIT_FAILURE;
+    }
 
     role.loop = event_base_new();
     if (!role.loop) {
@@ -157,6 +192,7 @@ int role_main(const struct role_type *type)
     event_base_dispatch(role.loop);
     if (role.context)
         type->stop(role.context);
+    drop_listeners(&role);
     link_flush(role.control, FLUSH_TIMEOUT_MS);
     link_delete(role.control);
     event_base_free(role.loop);

@@ -1,11 +1,12 @@
 /*
  * The life of a role process. `lockgate serve` starts it with a control socket as descriptor ROLE_CONTROL_FD,
- * and is trusted.
+ * and is trusted. It starts with `serve`'s privileges, and gives them up in `start`, before any peer is
+ * attached.
  *
  *   From `serve`           Answer
  *   configure, first       ready; or failed, and the role exits
  *   configure, on SIGHUP   reloaded, or reload_failed
- *   attach                 none
+ *   attach, listener       none
  *   ping                   pong; a role that stays silent is killed and replaced
  *   drain                  none; the role finishes and exits
  */
@@ -28,6 +29,13 @@ struct attach_message {
 };
 extern const struct message_type attach_message;
 
+/* With the listening socket of an ipc endpoint. These come just before a `configure`, and last until its end.
+ */
+struct listener_message {
+    const char *endpoint;
+};
+extern const struct message_type listener_message;
+
 struct failed_message {
     const char *message;
 };
@@ -37,6 +45,8 @@ struct role;
 
 struct role_type {
     const char *name;
+    /* Optional. It comes before anything is read from the control socket. */
+    int (*prepare)(struct error *err);
     /*
      * Opens what the role needs, confines the process, and returns the context for the other calls; NULL on
      * failure. `settings` is borrowed. Call role_ready, now or later, once work can be done.
@@ -56,6 +66,8 @@ struct role_type {
 int role_main(const struct role_type *type);
 
 struct event_base *role_loop(const struct role *role);
+/* During `start` or `reload`: the socket that `serve` has bound, for the caller to own; or -1. */
+int role_take_listener(struct role *role, const char *endpoint);
 void role_ready(struct role *role);
 void role_exit(struct role *role);
 /* Tells `serve` why, and exits with a failure. */

@@ -14,8 +14,8 @@
 #include "common/process.h"
 #include "config/config.h"
 #include "config/schema.h"
-#include "executor/egress/egress.h"
-#include "executor/packages/package_source.h"
+#include "service/survey/backend_survey.h"
+#include "service/survey/package_survey.h"
 
 #define HOST_PYTHON "/usr/bin/python3"
 #define PROFILE_NAME "default"
@@ -201,11 +201,12 @@ static int check_profile(const json_t *profile, struct settings **full, struct e
 /* The service would not start with such a profile, and then no case could run. NULL if it can be given. */
 static const char *why_not_offered(const struct profile *full)
 {
-    CLEANUP(package_sources_release) struct package_sources sources = {0};
+    AUTO_ARENA struct arena memory = {0};
+    AUTO_JSON json_t *answer = NULL;
 
-    if (egress_check_profile(full, IGNORE_ERROR) < 0)
+    if (backend_check_network(full, IGNORE_ERROR) < 0)
         return "this back end or profile cannot offer its network or packages";
-    if (full->packages && package_sources_add(&sources, full, IGNORE_ERROR) < 0)
+    if (full->packages && !(answer = package_survey(full, &(struct survey){0}, &memory, IGNORE_ERROR)))
         return "the interpreter cannot install its packages (does it have pip?)";
     return NULL;
 }

@@ -35,10 +35,14 @@ static const struct {
     [ROLE_MONITOR] = {"monitor", PIPELINE_SERVICE | PIPELINE_WORKER, WORDS("status_folder", "metrics"), NULL},
     [ROLE_AUDIT] = {"audit", ADMITTING, WORDS("state", "instance", "scratch", "audit"),
                     WORDS("HOME=*", "PG*")},
-    [ROLE_EXECUTOR] = {"executor", ADMITTING | PIPELINE_WORKER,
-                       WORDS("state", "private", "slots", "profiles", "tenant_names"),
-                       WORDS("PATH=*", "HOME=*", "XDG_RUNTIME_DIR=*", "OPENBLAS_*", "DOCKER_*", "PIP_*",
+    [ROLE_LAUNCHER] = {"launcher", ADMITTING | PIPELINE_WORKER,
+                       WORDS("state", "generation", "slots", "profiles", "surveys"),
+                       WORDS("PATH=*", "HOME=*", "XDG_RUNTIME_DIR=*", "OPENBLAS_*", "DOCKER_*",
                              "XDG_CONFIG_*", "SSL_CERT_FILE=*")},
+    [ROLE_EXECUTOR] = {"executor", ADMITTING | PIPELINE_WORKER,
+                       WORDS("state", "generation", "private", "slots", "profiles", "surveys",
+                             "tenant_names"),
+                       NULL},
     [ROLE_ANALYZER] = {"analyzer", ADMITTING, WORDS("rule_sets"), NULL},
     [ROLE_SCHEDULER] = {"scheduler", ADMITTING,
                         WORDS("gate", "tenants", "profiles", "queue", "sessions", "drain_timeout",
@@ -72,13 +76,13 @@ static bool matches_any(const char *const *patterns, const char *text)
     return false;
 }
 
-/* NULL-ended. */
-static const char **select_environment(const struct child *child, struct arena *memory)
+const char **role_environment(enum role_index role, const char *const *more, struct arena *memory)
 {
     struct texts kept = {0};
 
     for (char **variable = environ; *variable; variable++)
-        if (matches_any(common_variables, *variable) || matches_any(roles[child->role].variables, *variable))
+        if (matches_any(common_variables, *variable) || matches_any(roles[role].variables, *variable) ||
+            matches_any(more, *variable))
             *ARENA_APPEND(memory, &kept) = *variable;
     *ARENA_APPEND(memory, &kept) = NULL;
     return kept.items;
@@ -120,7 +124,7 @@ int child_start(struct child *child, const char *executable, struct error *err)
     AUTO_CLOSE int theirs = pair[1];
     struct process_plan plan = {
         .arguments = arguments,
-        .environment = select_environment(child, &memory),
+        .environment = role_environment(child->role, NULL, &memory),
         .fds = {PROCESS_NO_FD, PROCESS_NO_FD, STDERR_FILENO, theirs},
         .dies_with_parent = true,
     };
@@ -142,12 +146,15 @@ void child_configure(struct child *child, struct settings *settings)
 {
     AUTO_JSON json_t *share = role_share(child->role, settings);
 
+    if (child->socket_files)
+        socket_files_send(child->socket_files, child->control);
     link_send(child->control, HEADER(configure_message, share), NULL, 0);
     settings_release(&child->settings);
     child->settings = settings_hold(settings);
 }
 
-void child_attach(struct child *child, const char *peer, int fd)
+/* Takes over `fd`; does nothing if it is -1. */
+static void attach(struct child *child, const char *peer, int fd)
 {
     struct fd_list fds = {{fd}, 1};
 
@@ -155,17 +162,23 @@ void child_attach(struct child *child, const char *peer, int fd)
         link_send_fds(child->control, HEADER(attach_message, peer), &fds);
 }
 
-int child_connect(struct child *child, const char *peer)
+int child_connect(struct child *child, const char *peer, int type)
 {
     int pair[2];
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0) {
+    if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, pair) < 0) {
         error_format_system(&child->failure, "make a socket pair for it");
         child_kill(child);
         return -1;
     }
-    child_attach(child, peer, pair[0]);
+    attach(child, peer, pair[0]);
     return pair[1];
+}
+
+void child_join(struct child *first, struct child *second, int type)
+{
+    if (first->settings && second->settings)
+        attach(second, child_name(first), child_connect(first, child_name(second), type));
 }
 
 void child_send(struct child *child, const char *type)
@@ -201,7 +214,7 @@ int64_t child_ended(struct child *child, int wait_status)
                      strsignal(WTERMSIG(wait_status)));
     else if (!child->failure.message[0])
         error_format(&child->failure, 0, "it exited with code %d", WEXITSTATUS(wait_status));
-    if (child->role == ROLE_EXECUTOR)
+    if (child->role == ROLE_LAUNCHER)
         service_cgroup_sweep(child->pid);
     link_drop(&child->control, child_name(child), NULL);
     settings_release(&child->settings);

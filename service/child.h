@@ -3,6 +3,7 @@
 
 #include "config/settings.h"
 #include "protocol/link.h"
+#include "service/socket_files.h"
 
 enum pipeline_kind {
     PIPELINE_SERVICE = 1 << 0,
@@ -16,6 +17,7 @@ enum role_index {
     ROLE_GATEWAY,
     ROLE_MONITOR,
     ROLE_AUDIT,
+    ROLE_LAUNCHER,
     ROLE_EXECUTOR,
     ROLE_ANALYZER,
     ROLE_SCHEDULER,
@@ -30,6 +32,7 @@ struct child {
     /* For every message but `pong`. The message is borrowed. */
     void (*on_message)(void *context, struct child *child, struct message *message);
     void *context;
+    const struct socket_files *socket_files; /* for the broker; else NULL */
 
     pid_t pid; /* 0 while there is no process */
     struct link *control;
@@ -46,18 +49,20 @@ struct child {
 bool role_belongs_to(enum role_index role, enum pipeline_kind kind);
 /* The part of `settings` that the role is given. The caller owns it. */
 json_t *role_share(enum role_index role, const struct settings *settings);
+/* Those of this process's variables that reach the role, and those that match `more`, which may be NULL. */
+const char **role_environment(enum role_index role, const char *const *more, struct arena *memory);
 const char *child_name(const struct child *child);
 
 int child_start(struct child *child, const char *executable, struct error *err);
 /* Sends the role its share of `settings`, and keeps a reference. */
 void child_configure(struct child *child, struct settings *settings);
+/* Joins the two roles with a socket pair of that type, if both are running. */
+void child_join(struct child *first, struct child *second, int type);
 /*
  * Gives the role one end of a new socket pair, and returns the other. On failure it returns -1 and kills the
  * role, whose restart tries again.
  */
-int child_connect(struct child *child, const char *peer);
-/* Takes over `fd`; does nothing if it is -1. */
-void child_attach(struct child *child, const char *peer, int fd);
+int child_connect(struct child *child, const char *peer, int type);
 void child_send(struct child *child, const char *type);
 void child_kill(struct child *child);
 

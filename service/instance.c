@@ -83,18 +83,31 @@ static int lock_service(struct instance *instance, struct error *err)
     return 0;
 }
 
-static void remove_dead_instances(const char *instances)
+/* Returns the descriptor of a lock that keeps other pipelines from doing the same; -1 on failure. */
+static int remove_dead_instances(const char *instances)
 {
-    AUTO_DIR DIR *listing = opendir(instances);
+    AUTO_CLOSE int turn = open_folder(instances);
 
+    if (turn < 0 || flock(turn, LOCK_EX) < 0)
+        return -1;
+
+    AUTO_DIR DIR *listing = opendir(instances);
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         AUTO_FREE char *path = xasprintf("%s/%s", instances, entry->d_name);
         AUTO_CLOSE int fd = is_subfolder(entry) ? open_folder(path) : -1;
 
-        /* Shared, because an exclusive lock would make the instance look alive to an audit role. */
         if (fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) == 0)
             io_remove_tree(path);
     }
+    return fd_take(&turn);
+}
+
+void instance_sweep(const struct instance *instance)
+{
+    AUTO_FREE char *instances = xasprintf("%s/" STATE_INSTANCES, instance->state);
+    int turn = remove_dead_instances(instances);
+
+    fd_close(&turn);
 }
 
 static int make_scratch(struct instance *instance, struct error *err)
@@ -106,10 +119,9 @@ static int make_scratch(struct instance *instance, struct error *err)
     if (io_make_folders(AT_FDCWD, instances, S_IRWXU, err) < 0)
         return -1;
     /* Held until the new folder has its own lock, so that nobody takes it for a dead one. */
-    AUTO_CLOSE int turn = open_folder(instances);
-    if (turn < 0 || flock(turn, LOCK_EX) < 0)
+    AUTO_CLOSE int turn = remove_dead_instances(instances);
+    if (turn < 0)
         return error_system(err, "lock %s", instances);
-    remove_dead_instances(instances);
 
     randombytes_buf(random, sizeof(random));
     instance->id = sodium_bin2hex(id, 2 * sizeof(random) + 1, random, sizeof(random));

@@ -32,6 +32,8 @@ struct instance {
 /* Makes the state folder, for its owner only, and clears up after pipelines that died. Close it even on
  * failure. */
 int instance_open(struct instance *instance, const char *state, bool private, struct error *err);
+/* Clears up after pipelines that have died since. The audit role takes those without a folder for dead. */
+void instance_sweep(const struct instance *instance);
 /* Removes what this pipeline made. Accepts one that is still {0}. */
 void instance_close(struct instance *instance);
 /* An endpoint that is this pipeline's alone. The caller frees it; NULL on failure. */

@@ -82,6 +82,7 @@ int running_settings_complete(struct running_settings *running, struct settings 
 {
     enum pipeline_kind kind = running->options->kind;
 
+    settings->generation = ++running->generation;
     settings->instance = running->instance.id;
     settings->scratch = running->instance.scratch;
     settings->status_folder = kind == PIPELINE_SERVICE ? running->instance.state : settings->scratch;
@@ -99,27 +100,48 @@ int running_settings_complete(struct running_settings *running, struct settings 
         return -1;
     FOR_EACH (tenant, settings->tenants)
         *ARENA_APPEND(&settings->memory, &settings->tenant_names) = tenant->name;
-    return socket_files_prepare(&running->socket_files, settings, err);
+    return socket_files_check(settings, err);
 }
 
 static void abandon_reload(struct running_settings *running, const char *cause)
 {
+    settings_release(&running->unsurveyed);
     settings_release(&running->candidate);
     running->failed_reloads++;
     log_error("reload failed, and the old settings stay: %s", cause);
 }
 
-static void read_candidate(struct running_settings *running)
+static void read_config(struct running_settings *running)
 {
     struct error err;
-    struct settings *candidate = running->candidate = config_load(&running->options->pipeline, &err);
+    struct settings *settings = running->unsurveyed = config_load(&running->options->pipeline, &err);
 
     running->reload_wanted = false;
-    if (!candidate || running_settings_complete(running, candidate, &err) < 0 ||
-        service_load_rules(candidate, &err) < 0)
+    if (!settings || running_settings_complete(running, settings, &err) < 0 ||
+        service_load_rules(settings, &err) < 0 || survey_start(&running->survey, settings, &err) < 0)
         abandon_reload(running, err.message);
-    else
-        settings_keep_rule_sets(candidate, running->current);
+}
+
+void running_settings_surveyed(struct running_settings *running)
+{
+    AUTO_SETTINGS struct settings *settings = running->unsurveyed;
+    struct error err;
+
+    running->unsurveyed = NULL;
+    if (survey_finish(&running->survey, settings, &err) < 0 ||
+        socket_files_listen(&running->socket_files, settings, &err) < 0) {
+        abandon_reload(running, err.message);
+        return;
+    }
+    settings_keep_rule_sets(settings, running->current);
+    running->candidate = settings_hold(settings);
+}
+
+void running_settings_cancel(struct running_settings *running)
+{
+    survey_cancel(&running->survey);
+    settings_release(&running->unsurveyed);
+    settings_release(&running->candidate);
 }
 
 /* Offers `target` to the first role that lacks it. True when no role is left to hear from. */
@@ -155,9 +177,9 @@ bool running_settings_advance(struct running_settings *running, struct child chi
             log_info("reloaded the config and the rules");
         }
         socket_files_remove(&running->socket_files, running->current);
-        if (!running->reload_wanted)
+        if (!running->reload_wanted || running->unsurveyed)
             break;
-        read_candidate(running);
+        read_config(running);
     }
     return changed;
 }

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,6 +17,7 @@
 #include "common/process.h"
 #include "config/config.h"
 #include "protocol/role.h"
+#include "protocol/users.h"
 #include "service/description.h"
 #include "service/service_cgroup.h"
 #include "service/systemd.h"
@@ -83,7 +86,7 @@ static void connect_monitor(struct supervisor *supervisor)
 {
     struct link_options options = {LINK_UNTRUSTED, KIB, .on_message = on_monitor_message,
                                    .on_close = forget_monitor, .context = supervisor};
-    int fd = child_connect(&supervisor->children[ROLE_MONITOR], "serve");
+    int fd = child_connect(&supervisor->children[ROLE_MONITOR], "serve", SOCK_STREAM);
 
     forget_monitor(supervisor, NULL);
     if (fd >= 0)
@@ -135,7 +138,7 @@ static void begin_stop(struct supervisor *supervisor)
     if (supervisor->phase >= DRAINING)
         return;
     instance_withdraw(&supervisor->settings.instance);
-    settings_release(&supervisor->settings.candidate);
+    running_settings_cancel(&supervisor->settings);
     if (supervisor->phase == STARTING || supervisor->dispatcher->pid == 0) {
         stop_roles(supervisor);
         return;
@@ -190,6 +193,10 @@ static void announce(struct supervisor *supervisor)
     systemd_notify_ready();
     if (!settings->gate)
         log_warning("the gate is off: no rules are applied");
+    if (geteuid() == 0 && !users_for_roles() && !settings->private)
+        log_warning("the roles run as root, without capabilities: users of their own need CAP_SETUID, "
+                    "CAP_SETGID, CAP_CHOWN, CAP_KILL and the ids from %d",
+                    FIRST_ROLE_UID);
     log_info("lockgate %s is ready in %s", LOCKGATE_VERSION, settings->state);
     fputs("ready", stdout);
     FOR_EACH (tenant, settings->tenants)
@@ -219,14 +226,17 @@ static void on_child_message(void *context, struct child *child, struct message 
 
 static void configure_and_join(struct supervisor *supervisor, struct child *child)
 {
+    struct child *children = supervisor->children;
     struct child *dispatcher = supervisor->dispatcher;
 
     child_configure(child, supervisor->settings.current);
     if (child->role == ROLE_MONITOR)
         connect_monitor(supervisor);
-    for (struct child *peer = supervisor->children; peer < dispatcher && dispatcher->settings; peer++)
-        if (peer->settings && (child == peer || child == dispatcher))
-            child_attach(peer, child_name(dispatcher), child_connect(dispatcher, child_name(peer)));
+    if (child->role == ROLE_LAUNCHER || child->role == ROLE_EXECUTOR)
+        child_join(&children[ROLE_LAUNCHER], &children[ROLE_EXECUTOR], SOCK_SEQPACKET);
+    for (struct child *peer = children; peer < dispatcher; peer++)
+        if (peer->role != ROLE_LAUNCHER && (child == peer || child == dispatcher))
+            child_join(dispatcher, peer, SOCK_STREAM);
 }
 
 static void on_restart(void *context)
@@ -235,6 +245,10 @@ static void on_restart(void *context)
     struct supervisor *supervisor = child->context;
     struct error err;
 
+    if (child->role == ROLE_BROKER)
+        socket_files_renew(&supervisor->settings.socket_files);
+    if (child->role == ROLE_AUDIT)
+        instance_sweep(&supervisor->settings.instance);
     if (child_start(child, supervisor->executable, &err) < 0) {
         log_error("cannot restart the %s role: %s", child_name(child), err.message);
         timer_start(supervisor->restart_timers[child->role], RETRY_US);
@@ -247,9 +261,10 @@ static void on_restart(void *context)
 /* The slowest go first, and get on with it while the rules are read. */
 static void start_roles(struct supervisor *supervisor)
 {
-    static const enum role_index order[] = {ROLE_EXECUTOR,  ROLE_AUDIT,  ROLE_ANALYZER, ROLE_BROKER,
-                                            ROLE_SCHEDULER, ROLE_UPLINK, ROLE_GATEWAY,  ROLE_MONITOR};
-    const size_t without_rules = 2;
+    static const enum role_index order[] = {ROLE_LAUNCHER, ROLE_EXECUTOR, ROLE_AUDIT,
+                                            ROLE_ANALYZER, ROLE_BROKER,   ROLE_SCHEDULER,
+                                            ROLE_UPLINK,   ROLE_GATEWAY,  ROLE_MONITOR};
+    const size_t without_rules = 3;
     struct error err;
 
     for (size_t i = 0; i < COUNT_OF(order); i++) {
@@ -293,16 +308,19 @@ static void on_child_end(struct supervisor *supervisor, struct child *child, int
     }
 }
 
-/* As a subreaper, this also collects what a dead executor left, so the end means that all of it has gone. */
+/* As a subreaper, this also collects what a dead launcher left, so the end means that all of it has gone. */
 static void reap(struct supervisor *supervisor)
 {
     int status;
     pid_t pid;
 
-    while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
+    while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+        if (pid == supervisor->settings.survey.pid)
+            running_settings_surveyed(&supervisor->settings);
         for (size_t i = 0; i < ROLE_COUNT; i++)
             if (supervisor->children[i].pid == pid)
                 on_child_end(supervisor, &supervisor->children[i], status);
+    }
     if (pid < 0 && errno == ECHILD && supervisor->phase == STOPPING)
         supervisor->phase = STOPPED;
 }
@@ -358,6 +376,7 @@ static int make_events(struct supervisor *supervisor, struct error *err)
         supervisor->signals[i] = evsignal_new(loop, handled_signals[i], on_signal, supervisor);
         event_add(supervisor->signals[i], NULL);
     }
+    supervisor->children[ROLE_BROKER].socket_files = &supervisor->settings.socket_files;
     supervisor->dispatcher = &supervisor->children[kind == PIPELINE_WORKER ? ROLE_UPLINK : ROLE_SCHEDULER];
     supervisor->deadline = timer_new(loop, on_deadline, supervisor);
     supervisor->tick = timer_new(loop, on_tick, supervisor);
@@ -395,7 +414,20 @@ static int set_up(struct supervisor *supervisor, struct error *err)
         return EXIT_FAILURE;
     if (running_settings_complete(running, running->current, err) < 0)
         return EXIT_USAGE;
+    if (socket_files_listen(&running->socket_files, running->current, err) < 0 ||
+        survey_take(running->current, err) < 0)
+        return EXIT_FAILURE;
     return service_cgroup_divide(err) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+/* For the roles too: each sandbox takes a dozen descriptors and each tenant three, and there may be hundreds.
+ */
+static void allow_many_descriptors(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 int supervisor_run(const struct service_options *options, int argc, char **argv)
@@ -406,6 +438,7 @@ int supervisor_run(const struct service_options *options, int argc, char **argv)
 
     process_fill_standard_fds();
     systemd_enter_scope(argc, argv);
+    allow_many_descriptors();
     umask(S_IRWXG | S_IRWXO);
     signal(SIGPIPE, SIG_IGN);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -419,13 +452,12 @@ int supervisor_run(const struct service_options *options, int argc, char **argv)
                 restart_ticks(&supervisor);
             update_monitor(&supervisor);
         }
-        socket_files_remove(&running->socket_files, &(struct settings){0});
         service_cgroup_restore();
         if (supervisor.exit_code == EXIT_SUCCESS)
             log_info("stopped");
     }
     forget_monitor(&supervisor, NULL);
-    arena_release(&running->socket_files.memory);
+    socket_files_remove(&running->socket_files, &(struct settings){0});
     instance_close(&running->instance);
     free_events(&supervisor);
     settings_release(&running->current);

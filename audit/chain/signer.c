@@ -20,11 +20,17 @@ static struct tip last_signed(const struct store *store)
     return heads.items[0].tip;
 }
 
-int signer_open(struct signer *signer, const struct store *store, const char *heads_file, struct tip *last,
-                struct error *err)
+struct tip signer_start(struct signer *signer, const struct store *store)
 {
-    *last = last_signed(store);
-    *signer = (struct signer){.store = store, .heads_fd = -1, .saved_sequence = last->sequence};
+    struct tip last = last_signed(store);
+
+    signer->store = store;
+    signer->saved_sequence = last.sequence;
+    return last;
+}
+
+int signer_open_heads(struct signer *signer, const char *heads_file, struct error *err)
+{
     if (!heads_file)
         return 0;
     /* O_NONBLOCK: it may be a pipe to a log shipper, which must not be able to stop the service. */

@@ -13,8 +13,9 @@ struct signer {
     bool failing;
 };
 
-/* `heads_file` may be NULL. `last` gets the last head that this writer signed, or an empty tip. */
-int signer_open(struct signer *signer, const struct store *store, const char *heads_file, struct tip *last,
-                struct error *err);
+/* Start with `heads_fd` at -1. Does nothing if `heads_file` is NULL. */
+int signer_open_heads(struct signer *signer, const char *heads_file, struct error *err);
+/* Returns the last head that this writer signed, or an empty tip. */
+struct tip signer_start(struct signer *signer, const struct store *store);
 /* Publishes too, if `interval_us` has passed since it last did. True while there is more to do later. */
 bool signer_update(struct signer *signer, const struct tip *committed, int64_t interval_us);

@@ -76,6 +76,7 @@ struct driver {
 struct database {
     const struct driver *driver;
     struct wal *wal; /* NULL except for SQLite's writer; see wal.h */
+    bool locked_out; /* the server is up, but only a new process can log in to it; see postgres.h */
 };
 
 /* Replaces the content of `rows`. */

@@ -44,6 +44,11 @@ struct postgres {
     struct postgres_session session;
     const char *conninfo;
     const char *writer;
+    bool left_root;
+    struct postgres_server server; /* as the first connection found it */
+    struct texts client_files;
+    size_t first_file_count; /* of those, before any were out of reach */
+    struct arena memory;
     char *backend; /* the server process that last held the writer's name */
     struct error connect_failure;
     int64_t next_attempt_us;
@@ -90,8 +95,6 @@ static int hold_name(struct postgres *db, struct error *err)
 static int start_session(struct postgres *db, struct error *err)
 {
     db->session.prepares = false;
-    if (postgres_session_open(&db->session, db->conninfo, err) < 0)
-        return -1;
     for (const char *const *sql = db->writer ? writer_setup : reader_setup; *sql; sql++)
         if (run(&db->base, *sql, NO_PARAMETERS, NULL, err) < 0)
             return -1;
@@ -102,13 +105,34 @@ static int start_session(struct postgres *db, struct error *err)
     return 0;
 }
 
+/* libpq would do without such a file, and then, with sslmode=require, not check the server's certificate. */
+static bool lacks_a_file(const struct postgres *db)
+{
+    return db->client_files.count < db->first_file_count;
+}
+
+static int log_in_again(struct postgres *db, struct error *err)
+{
+    if (!db->left_root)
+        return postgres_session_open(&db->session, db->conninfo, err);
+    if (!lacks_a_file(db) && postgres_session_open(&db->session, db->conninfo, err) == 0)
+        return 0;
+    if (!postgres_session_ping(&db->session, &db->server))
+        return lacks_a_file(db) ? error_set(err, "PostgreSQL: the server does not answer") : -1;
+    /* It may have come up only just now. */
+    if (!lacks_a_file(db) && postgres_session_open(&db->session, db->conninfo, err) == 0)
+        return 0;
+    db->base.locked_out = true;
+    return error_set(err, "PostgreSQL: logging in again takes the rights that the role starts with");
+}
+
 /* Attempts block, so they get at most half of the time. In between, the last failure is the answer. */
 static int reconnect(struct postgres *db, struct error *err)
 {
     int64_t started_us = clock_monotonic_us();
 
     if (started_us >= db->next_attempt_us) {
-        if (start_session(db, &db->connect_failure) == 0)
+        if (log_in_again(db, &db->connect_failure) == 0 && start_session(db, &db->connect_failure) == 0)
             return 0;
         postgres_session_close(&db->session);
 
@@ -141,6 +165,7 @@ static void close_database(struct database *base)
 
     postgres_session_close(&db->session);
     free(db->backend);
+    arena_release(&db->memory);
     free(db);
 }
 
@@ -152,38 +177,73 @@ static const struct driver driver = {
     .close = close_database,
 };
 
-struct database *postgres_open(const char *conninfo, const char *writer, struct error *err)
+static void note_file(struct postgres *db, const char *path)
+{
+    if (access(path, R_OK) == 0)
+        *ARENA_APPEND(&db->memory, &db->client_files) = path;
+}
+
+static void note_client_files(struct postgres *db)
+{
+    static const char *const options[] = {"passfile",    "sslcert", "sslkey",
+                                          "sslrootcert", "sslcrl",  "sslcrldir"};
+    static const char *const in_home[] = {".pgpass", ".postgresql", ".pg_service.conf"};
+    const struct passwd *account = getpwuid(geteuid());
+    const char *const homes[] = {getenv("HOME"), account ? account->pw_dir : NULL};
+
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        const char *path = postgres_session_option(&db->session, options[i], &db->memory);
+
+        if (path && path[0] == '/')
+            note_file(db, path);
+    }
+    for (size_t i = 0; i < COUNT_OF(homes) * COUNT_OF(in_home); i++)
+        if (homes[i / COUNT_OF(in_home)])
+            note_file(db, arena_printf(&db->memory, "%s/%s", homes[i / COUNT_OF(in_home)],
+                                       in_home[i % COUNT_OF(in_home)]));
+    db->first_file_count = db->client_files.count;
+}
+
+struct database *postgres_log_in(const char *conninfo, bool leaves_root, struct error *err)
 {
     struct postgres *db = xcalloc(1, sizeof(*db));
 
     db->base.driver = &driver;
     db->conninfo = conninfo;
-    db->writer = writer;
-    if (libpq_load(&db->session.pq, err) < 0 || start_session(db, err) < 0 ||
-        (writer && migrations_apply(&db->base, err) < 0)) {
+    db->left_root = leaves_root;
+    if (libpq_load(&db->session.pq, err) < 0 || postgres_session_open(&db->session, conninfo, err) < 0) {
         close_database(&db->base);
         return NULL;
     }
-    db->session.patience_ms = writer ? WRITER_PATIENCE_MS : 0; /* only now: a migration may take long */
+    db->server = postgres_session_server(&db->session, &db->memory);
+    note_client_files(db);
+    /* Where the connection string names no user, libpq takes the account's name, and a role's user has none.
+     */
+    if (leaves_root && db->server.user)
+        setenv("PGUSER", db->server.user, true);
     return &db->base;
 }
 
-struct texts postgres_client_files(struct database *base, struct arena *arena)
+int postgres_start(struct database *base, const char *writer, struct error *err)
 {
-    static const char *const options[] = {"passfile",    "sslcert", "sslkey",
-                                          "sslrootcert", "sslcrl",  "sslcrldir"};
-    static const char *const in_home[] = {".pgpass", ".postgresql", ".pg_service.conf"};
     struct postgres *db = (struct postgres *)base;
-    PQconninfoOption *given = db->session.pq.conninfo(db->session.connection);
-    const struct passwd *account = getpwuid(geteuid());
-    struct texts files = {0};
+    size_t kept = 0;
 
-    for (const PQconninfoOption *option = given; option && option->keyword; option++)
-        for (size_t i = 0; i < COUNT_OF(options); i++)
-            if (option->val && option->val[0] == '/' && strcmp(option->keyword, options[i]) == 0)
-                *ARENA_APPEND(arena, &files) = arena_printf(arena, "%s", option->val);
-    db->session.pq.conninfoFree(given);
-    for (size_t i = 0; account && i < COUNT_OF(in_home); i++)
-        *ARENA_APPEND(arena, &files) = arena_printf(arena, "%s/%s", account->pw_dir, in_home[i]);
-    return files;
+    FOR_EACH (file, db->client_files)
+        if (access(*file, R_OK) == 0)
+            db->client_files.items[kept++] = *file;
+    db->client_files.count = kept;
+    /* libpq gives up on TLS if it may not look for a client's certificate there. */
+    if (db->left_root && getenv("HOME") && access(getenv("HOME"), X_OK) < 0)
+        setenv("HOME", "/nonexistent", true);
+    db->writer = writer;
+    if (start_session(db, err) < 0 || (writer && migrations_apply(base, err) < 0))
+        return -1;
+    db->session.patience_ms = writer ? WRITER_PATIENCE_MS : 0; /* only now: a migration may take long */
+    return 0;
+}
+
+const struct texts *postgres_client_files(const struct database *db)
+{
+    return &((const struct postgres *)db)->client_files;
 }

@@ -5,9 +5,17 @@
 #include "protocol/field.h"
 
 /*
- * `conninfo` is a libpq connection string or URI. With a `writer`, the connection holds that name against all
- * others and the tables are made or migrated; with NULL it can only read. Borrows both. NULL on failure.
+ * Connects, and asks nothing yet. `conninfo` is a libpq connection string or URI, and is borrowed. NULL on
+ * failure.
+ *
+ * A process that `leaves_root` afterwards may lose its way in: root's password file or keys, or peer
+ * authentication. If it then has to connect again, it waits until the server is up and sets `locked_out`.
  */
-struct database *postgres_open(const char *conninfo, const char *writer, struct error *err);
+struct database *postgres_log_in(const char *conninfo, bool leaves_root, struct error *err);
+/*
+ * With a `writer`, which is borrowed, the connection holds that name against all others and the tables are
+ * made or migrated; with NULL it can only read.
+ */
+int postgres_start(struct database *db, const char *writer, struct error *err);
 /* The paths that libpq may read to connect again: the password file, certificates and keys. */
-struct texts postgres_client_files(struct database *db, struct arena *arena);
+const struct texts *postgres_client_files(const struct database *db);

@@ -87,6 +87,44 @@ int postgres_session_open(struct postgres_session *session, const char *conninfo
     return 0;
 }
 
+const char *postgres_session_option(const struct postgres_session *session, const char *name,
+                                    struct arena *memory)
+{
+    PQconninfoOption *options = session->pq.conninfo(session->connection);
+    const char *value = NULL;
+
+    for (const PQconninfoOption *option = options; option && option->keyword; option++)
+        if (option->val && strcmp(option->keyword, name) == 0)
+            value = arena_printf(memory, "%s", option->val);
+    session->pq.conninfoFree(options);
+    return value;
+}
+
+struct postgres_server postgres_session_server(const struct postgres_session *session, struct arena *memory)
+{
+    return (struct postgres_server){
+        postgres_session_option(session, "host", memory),
+        postgres_session_option(session, "hostaddr", memory),
+        postgres_session_option(session, "port", memory),
+        postgres_session_option(session, "user", memory),
+        postgres_session_option(session, "dbname", memory),
+    };
+}
+
+/* Without TLS, so with a password of its own in place of the environment's. A refusal counts as an answer. */
+bool postgres_session_ping(const struct postgres_session *session, const struct postgres_server *server)
+{
+    const char *const keys[] = {
+        "host",       "hostaddr",        "port", "user", "dbname", "password", "sslmode",
+        "gssencmode", "connect_timeout", NULL};
+    const char *const values[] = {server->host, server->hostaddr, server->port, server->user, server->dbname,
+                                  "-",          "disable",        "disable",    "2",          NULL};
+    PGPing answer = session->pq.pingParams(keys, values, false);
+
+    /* If libpq cannot even try, waiting would not help. */
+    return answer == PQPING_OK || answer == PQPING_NO_ATTEMPT;
+}
+
 static int await_result(struct postgres_session *session, struct error *err)
 {
     const struct libpq *pq = &session->pq;

@@ -13,7 +13,7 @@
 #define LIBPQ_FUNCTIONS(X) \
     X(clear) X(connectdbParams) X(conninfo) X(conninfoFree) X(consumeInput) X(enterPipelineMode) \
     X(errorMessage) X(finish) X(flush) X(ftype) X(getResult) X(getisnull) X(getlength) X(getvalue) X(isBusy) \
-    X(nfields) X(ntuples) X(pipelineSync) X(resultErrorField) X(resultStatus) X(sendPrepare) \
+    X(nfields) X(ntuples) X(pingParams) X(pipelineSync) X(resultErrorField) X(resultStatus) X(sendPrepare) \
     X(sendQueryParams) X(sendQueryPrepared) X(setNoticeProcessor) X(setnonblocking) X(socket) X(status)
 /* clang-format on */
 
@@ -35,10 +35,21 @@ struct postgres_session {
     struct arena memory;
 };
 
+/* Where a session has connected to, and as whom. Each may be NULL. */
+struct postgres_server {
+    const char *host, *hostaddr, *port, *user, *dbname;
+};
+
 /* Loaded only when needed, and then for good: linking it would load TLS, LDAP and Kerberos into every
  * process. */
 int libpq_load(struct libpq *pq, struct error *err);
 int postgres_session_open(struct postgres_session *session, const char *conninfo, struct error *err);
+/* For an open session: an option as libpq has worked it out, or NULL; and those that lead to the server. */
+const char *postgres_session_option(const struct postgres_session *session, const char *name,
+                                    struct arena *memory);
+struct postgres_server postgres_session_server(const struct postgres_session *session, struct arena *memory);
+/* Whether the server takes connections. It needs no file, and sends no password. */
+bool postgres_session_ping(const struct postgres_session *session, const struct postgres_server *server);
 /* As `run` in struct driver. */
 int postgres_session_run(struct postgres_session *session, const char *sql, struct parameters parameters,
                          struct rows *rows, struct error *err);

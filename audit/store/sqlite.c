@@ -144,6 +144,25 @@ static const struct driver driver = {
     .close = close_database,
 };
 
+static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *out)
+{
+    (void)vfs;
+    return snprintf(out, (size_t)size, "%s", path) < size ? SQLITE_OK : SQLITE_CANTOPEN;
+}
+
+/* SQLite would make each path absolute, and the writer may be unable to reach its folder from the root. */
+static void keep_paths_relative(void)
+{
+    static sqlite3_vfs relative;
+
+    if (relative.zName)
+        return;
+    relative = *sqlite3_vfs_find(NULL);
+    relative.zName = "relative";
+    relative.xFullPathname = keep_path;
+    sqlite3_vfs_register(&relative, true);
+}
+
 static struct sqlite *open_file(const char *name, int flags, const char *setup, struct error *err)
 {
     struct sqlite *db = xcalloc(1, sizeof(*db));
@@ -197,6 +216,7 @@ struct database *sqlite_open_writer(const char *path, struct error *err)
                                 "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;"
                                 "SELECT 1 FROM sqlite_master LIMIT 1";
 
+    keep_paths_relative();
     if (access(path, F_OK) < 0 && create(path, err) < 0)
         return NULL;
 

@@ -98,13 +98,14 @@ static int load_or_create_keys(const char *path, struct audit_keys *keys, struct
 
 static const char *in_folder(struct store *store, const char *name)
 {
-    return arena_printf(&store->memory, "%s/%s", store->folder, name);
+    return strcmp(store->folder, ".") == 0 ? name
+                                           : arena_printf(&store->memory, "%s/%s", store->folder, name);
 }
 
 /* `postgres` may be NULL. */
 static int locate(struct store *store, const char *state, const char *postgres, struct error *err)
 {
-    store->folder = arena_printf(&store->memory, "%s/audit", state);
+    store->folder = arena_printf(&store->memory, "%s/" STORE_FOLDER, state);
     store->postgres = postgres ? arena_printf(&store->memory, "%s", postgres) : NULL;
     return sodium_init() < 0 ? error_set(err, "cannot start libsodium") : 0;
 }
@@ -153,8 +154,7 @@ static int write_to_postgres(struct store *store, const char *writer, struct err
     if (writer && strlen(writer) >= WRITER_NAME_SIZE)
         return error_set(err, "audit.writer is longer than %d bytes", WRITER_NAME_SIZE - 1);
     store->writer = writer ? arena_printf(&store->memory, "%s", writer) : name_after_key(store);
-    store->db = postgres_open(store->postgres, store->writer, err);
-    if (!store->db || share_request_key(store, err) < 0)
+    if (postgres_start(store->db, store->writer, err) < 0 || share_request_key(store, err) < 0)
         return -1;
     return store_replace_file(in_folder(store, POSTGRES_FILE), bytes_of(store->postgres), true, err);
 }
@@ -170,17 +170,24 @@ static int write_to_sqlite(struct store *store, struct error *err)
     return unlink(pointer) < 0 && errno != ENOENT ? error_system(err, "remove %s", pointer) : 0;
 }
 
-int store_open_writer(struct store *store, const char *state, const char *postgres, const char *writer,
-                      struct error *err)
+int store_log_in(struct store *store, const char *postgres, bool leaves_root, struct error *err)
 {
-    if (locate(store, state, postgres, err) < 0 || io_make_folders(AT_FDCWD, store->folder, 0700, err) < 0)
-        return -1;
+    store->postgres = arena_printf(&store->memory, "%s", postgres);
+    store->db = postgres_log_in(store->postgres, leaves_root, err);
+    return store->db ? 0 : -1;
+}
+
+int store_open_writer(struct store *store, const char *writer, struct error *err)
+{
+    if (sodium_init() < 0)
+        return error_set(err, "cannot start libsodium");
+    store->folder = ".";
     store->head_path = find_head_path(store);
 
     AUTO_CLOSE int turn = store_lock(store, err);
     if (turn < 0 || load_or_create_keys(in_folder(store, KEY_FILE), &store->keys, err) < 0)
         return -1;
-    return postgres ? write_to_postgres(store, writer, err) : write_to_sqlite(store, err);
+    return store->postgres ? write_to_postgres(store, writer, err) : write_to_sqlite(store, err);
 }
 
 static int find_postgres(struct store *store, struct error *err)
@@ -203,8 +210,11 @@ static int open_for_reading(struct store *store, const char *state, struct error
         return error_numbered(err, ENOENT,
                               "there is no audit log in %s (run a job first, or give --state DIR)", state);
     }
-    store->db = store->postgres ? postgres_open(store->postgres, NULL, err) : sqlite_open_reader(path, err);
-    return store->db ? migrations_check_format(store->db, err) : -1;
+    store->db =
+        store->postgres ? postgres_log_in(store->postgres, false, err) : sqlite_open_reader(path, err);
+    if (!store->db || (store->postgres && postgres_start(store->db, NULL, err) < 0))
+        return -1;
+    return migrations_check_format(store->db, err);
 }
 
 int store_open_reader(struct store *store, const char *state, const char *postgres, struct error *err)

@@ -13,6 +13,7 @@
 
 #include "audit/store/database.h"
 
+#define STORE_FOLDER "audit"
 #define AUTO_STORE CLEANUP(store_close)
 
 enum {
@@ -38,9 +39,10 @@ struct store {
     struct arena memory;
 };
 
-/* Makes or migrates the log. `postgres` and `writer` are the config's, and may be NULL. */
-int store_open_writer(struct store *store, const char *state, const char *postgres, const char *writer,
-                      struct error *err);
+/* For a writer whose log is in PostgreSQL, first. The arguments are those of postgres_log_in. */
+int store_log_in(struct store *store, const char *postgres, bool leaves_root, struct error *err);
+/* Makes or migrates the log whose folder is the working folder. `writer` is the config's, and may be NULL. */
+int store_open_writer(struct store *store, const char *writer, struct error *err);
 /*
  * With NULL `postgres`, opens the log that the folder's service last wrote to. Fails with err->number ENOENT
  * when there is none, and EBADMSG when there was one.

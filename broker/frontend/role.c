@@ -56,17 +56,17 @@ static void *broker_start(struct role *role, json_t *share, struct error *err)
 {
     AUTO_SETTINGS struct settings *settings = settings_read(share, err);
 
-    if (!settings || settings_prepare_endpoints(settings, err) < 0)
+    if (!settings)
         return NULL;
 
     struct request_limits limits = largest_limits(settings);
-    if (lockdown_for_sockets(SOCKETS_LISTEN, limits.code_size + limits.files_size, err) < 0)
+    if (lockdown_for_sockets(USER_BROKER, SOCKETS_LISTEN, limits.code_size + limits.files_size, err) < 0)
         return NULL;
 
     struct frontend *frontend = xmalloc(sizeof(*frontend));
     *frontend = (struct frontend){.role = role, .on_request = relay_request};
     TAILQ_INIT(&frontend->pending);
-    frontend->listeners = listeners_new(role_loop(role), allows_key, frontend, err);
+    frontend->listeners = listeners_new(role, allows_key, frontend, err);
     if (!frontend->listeners || broker_reload(frontend, share, err) < 0) {
         broker_stop(frontend);
         return NULL;

@@ -313,12 +313,13 @@ static void *gateway_start(struct role *role, json_t *share, struct error *err)
 {
     AUTO_SETTINGS struct settings *settings = settings_read(share, err);
 
-    if (!settings || lockdown_for_sockets(SOCKETS_LISTEN, worker_protocol_message_size(settings), err) < 0)
+    if (!settings ||
+        lockdown_for_sockets(USER_GATEWAY, SOCKETS_LISTEN, worker_protocol_message_size(settings), err) < 0)
         return NULL;
 
     struct gateway *gateway = xmalloc(sizeof(*gateway));
     *gateway = (struct gateway){.role = role, .pings = timer_new(role_loop(role), on_pings, gateway)};
-    gateway->listeners = listeners_new(role_loop(role), allows_key, gateway, err);
+    gateway->listeners = listeners_new(role, allows_key, gateway, err);
     if (!gateway->listeners || gateway_reload(gateway, share, err) < 0) {
         gateway_stop(gateway);
         return NULL;

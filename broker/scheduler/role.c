@@ -14,6 +14,7 @@
 #include "broker/scheduler/status.h"
 #include "common/confine.h"
 #include "common/log.h"
+#include "protocol/users.h"
 
 enum {
     FLUSH_TIMEOUT_MS = 2000
@@ -108,7 +109,9 @@ static void *scheduler_start(struct role *role, json_t *share, struct error *err
     }
 
     struct settings *settings =
-        confine_self(&(struct confinement){0}, err) < 0 ? NULL : settings_read(share, err);
+        confine_self(&(struct confinement){.user = users_role_uid(USER_SCHEDULER)}, err) < 0
+            ? NULL
+            : settings_read(share, err);
     if (!settings)
         return NULL;
 

@@ -4,9 +4,7 @@
  */
 #pragma once
 
-#include "common/loop.h"
-#include "config/settings.h"
-#include "executor/launcher/cgroup.h"
+#include "executor/backends/launcher_client.h"
 #include "executor/sandbox/denials.h"
 #include "executor/sandbox/job_limits.h"
 #include "protocol/executor_messages.h"
@@ -26,8 +24,8 @@ struct missing_protections {
 };
 
 void missing_add(struct missing_protections *missing, const char *name);
-/* Adds each controller that the tree lacks. */
-void missing_add_controllers(struct missing_protections *missing, const struct cgroup_tree *tree);
+/* Adds each controller that those sandboxes lack. */
+void missing_add_controllers(struct missing_protections *missing, const struct template_facts *facts);
 
 /*
  * Calls to a sandbox's present owner: a pool, a job or an idle session. They come only from the event loop,
@@ -83,23 +81,43 @@ struct sandbox {
 
 struct template_spec {
     struct event_base *loop;
-    const struct cgroup_tree *cgroups;
+    struct launcher_client *launcher;
     const struct profile *profile;
-    struct texts preload; /* module names */
-    const char *packages; /* a folder to show at SANDBOX_PACKAGES_DIR, or NULL */
+    bool installer;                  /* for that profile's package installer instead */
+    struct texts libraries;          /* of the profile's `warm`, to load after its `preload` */
+    struct package_tree_id packages; /* to show at SANDBOX_PACKAGES_DIR; then nothing is preloaded */
 };
 
 /* Makes sandboxes for one tenant and profile. Each back end has a structure of its own for it. */
 struct sandbox_template;
 
 struct backend {
-    /* A quick look at whether the profile can run here at all; the error says what to install or change. */
-    int (*check)(const struct backend *backend, const struct profile *profile, struct error *err);
-    /* Of `spec`, only the loop and the cgroups need outlive the call. */
-    struct sandbox_template *(*template_new)(const struct backend *backend, const struct template_spec *spec,
-                                             struct error *err);
+    /* Of `spec`, only the loop and the launcher need outlive the call. */
+    struct sandbox_template *(*template_new)(const struct template_spec *spec, struct error *err);
     /* Its sandboxes live on. Once the last of them is destroyed too, nothing of it is left on the host. */
     void (*template_delete)(struct sandbox_template *template);
     /* Starts one. Its runner says "ready", or the listener hears of a failure. */
     struct sandbox *(*sandbox_new)(struct sandbox_template *template, struct error *err);
 };
+
+/* For the back ends */
+
+/* Writes the request that starts the template. Returns the profile that its sandboxes get, or NULL. */
+const struct profile *template_describe(const struct template_spec *spec, struct launcher_request *request,
+                                        struct error *err);
+
+/* What the launcher keeps for one sandbox: its cgroup, and a runtime's process. */
+struct sandbox_handle {
+    struct launcher_client *launcher;
+    uint32_t number; /* 0 for none */
+    struct cgroup_counters counters;
+    size_t memory_bytes; /* the job's limit as it stands; at first, the back end sets it to the profile's */
+};
+
+struct sandbox_handle sandbox_handle_empty(struct launcher_client *launcher);
+/* Asks for a sandbox, in place of any that `handle` stood for. The other arguments are launcher_ask's. */
+int sandbox_handle_start(struct sandbox_handle *handle, uint32_t template, const struct fd_list *given,
+                         struct launcher_reply *reply, struct fd_list *fds, struct error *err);
+/* Fails, or kills, when more than that is in use. */
+int sandbox_handle_limit_memory(struct sandbox_handle *handle, size_t bytes, struct error *err);
+void sandbox_handle_discard(struct sandbox_handle *handle);

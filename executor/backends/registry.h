@@ -1,13 +1,11 @@
-/* The back ends, by the name in a profile. docs/isolation.md compares them. */
+/* The executor has two ways to run sandboxes. executor/launcher/runtimes/ has what differs beyond that. */
 #pragma once
 
 #include "executor/backends/backend.h"
 
-extern const struct backend native_backend;
-/* These run each sandbox under another program; see relay/runtime.h. */
-extern const struct runtime bubblewrap_runtime, firejail_runtime, runc_runtime, gvisor_runtime,
-    docker_runtime, microvm_runtime;
+extern const struct backend native_backend, relayed_backend;
 
-const struct backend *backend_of(const struct profile *profile);
-/* As that back end's `check`. */
-int backend_check(const struct profile *profile, struct error *err);
+static inline const struct backend *backend_of(const struct profile *profile)
+{
+    return profile->backend == BACKEND_NATIVE ? &native_backend : &relayed_backend;
+}

@@ -5,7 +5,7 @@
 #include <seccomp.h>
 #include <sys/ioctl.h>
 
-#include "executor/launcher/filter.h"
+#include "executor/sandbox/filter.h"
 
 enum {
     /* Each costs the executor time that is not charged to the job. */

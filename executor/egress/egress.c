@@ -1,18 +1,10 @@
 #include "executor/egress/egress.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <sys/time.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#include "config/schema.h"
-#include "executor/egress/proxy.h"
-#include "executor/launcher/certificates.h"
+#include "executor/egress/journal.h"
+#include "protocol/role.h"
 
 enum {
     MAX_PROXY_MESSAGE_SIZE = 8 * 1024
@@ -22,55 +14,19 @@ enum {
     "The sandbox has no DNS and no direct connections. Use urllib, requests or httpx, which find the proxy " \
     "in HTTP_PROXY and HTTPS_PROXY."
 
-static const char *const passed_variables[] = {"LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS"};
-
 struct egress {
     struct event_base *loop;
+    struct launcher_client *launcher;
     struct sandbox *sandbox;
+    char *profile;
+    bool installer;
+    struct settings *settings; /* held for `network`, which a reload does not change once the proxy runs */
     const struct network_settings *network;
     struct watch *first_connection;
-    pid_t proxy; /* 0 until it is needed */
+    uint32_t proxy; /* the launcher's handle; 0 until it is needed */
     struct link *control;
     int journal_fd;
 };
-
-int egress_check_profile(const struct profile *profile, struct error *err)
-{
-    AUTO_BUFFER struct buffer certificates = {0};
-
-    if ((profile->network || profile->packages) && profile->backend != BACKEND_NATIVE)
-        return error_set(err, "the %s back end cannot offer \"%s\" (use native, or remove that section)",
-                         backend_names[profile->backend], profile->network ? "network" : "packages");
-    if (!profile->network)
-        return 0;
-    if (profile->network->allow.count == 0)
-        return error_set(err, "\"network\" allows nothing (list HOST:PORT under \"allow\", or remove it)");
-    if (texts_contain(profile->disable, "network"))
-        return error_set(err, "an allow-list cannot hold while the network namespace is disabled");
-    return certificates_load(profile->network->ca_file, &certificates, err);
-}
-
-static int spawn_proxy(struct egress *egress, int control_fd, struct error *err)
-{
-    char *const arguments[] = {"lockgate", "role", (char *)proxy_role.name, NULL};
-    char *environment[COUNT_OF(passed_variables) + 1] = {0};
-    size_t count = 0;
-    posix_spawn_file_actions_t actions;
-
-    for (size_t i = 0; i < COUNT_OF(passed_variables); i++)
-        if (getenv(passed_variables[i]))
-            environment[count++] = xasprintf("%s=%s", passed_variables[i], getenv(passed_variables[i]));
-    posix_spawn_file_actions_init(&actions);
-    int failure = posix_spawn_file_actions_adddup2(&actions, control_fd, ROLE_CONTROL_FD);
-    /* By this name it is the running binary, even after an upgrade has replaced the file. */
-    if (!failure)
-        failure = posix_spawn(&egress->proxy, "/proc/self/exe", &actions, NULL, arguments, environment);
-    posix_spawn_file_actions_destroy(&actions);
-    while (count > 0)
-        free(environment[--count]);
-    errno = failure;
-    return failure ? error_system(err, "start the network proxy") : 0;
-}
 
 /* It says nothing unless it fails. */
 static void on_proxy_message(void *context, struct message *received)
@@ -102,6 +58,21 @@ static int hand_over(struct egress *egress, const char *name, int fd, struct err
     return 0;
 }
 
+/* The launcher looks the same settings up for the proxy. */
+static void find_network(struct egress *egress, struct launcher_request *request)
+{
+    static const struct network_settings nothing_allowed;
+    const struct survey *survey = MAP_FIND(egress->launcher->settings->surveys, egress->profile);
+    const struct profile *profile = launcher_name_profile(egress->launcher, egress->profile, request);
+
+    if (!survey || egress->installer)
+        profile = survey ? survey->installer : NULL;
+    if (!profile)
+        request->profile = NO_PROFILE;
+    egress->settings = settings_hold(egress->launcher->settings);
+    egress->network = profile && profile->network ? profile->network : &nothing_allowed;
+}
+
 static int start_proxy(struct egress *egress, struct error *err)
 {
     struct link_options options = {
@@ -111,18 +82,18 @@ static int start_proxy(struct egress *egress, struct error *err)
         .on_close = on_proxy_gone,
         .context = egress,
     };
-    int ends[2];
+    struct launcher_request request = {LAUNCHER_START_PROXY, .installer = egress->installer};
+    struct launcher_reply reply;
+    struct fd_list fds = {0};
+    AUTO_JSON json_t *no_settings = json_object();
 
-    if ((egress->journal_fd = journal_create(egress->network, err)) < 0)
-        return -1;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_system(err, "make a socket for the network proxy");
-    AUTO_CLOSE int far = ends[1];
-    egress->control = link_new(egress->loop, ends[0], &options);
-    if (spawn_proxy(egress, far, err) < 0)
-        return -1;
-    AUTO_JSON json_t *settings = fields_write(network_fields, egress->network, json_object());
-    link_send(egress->control, HEADER(configure_message, settings), NULL, 0);
+    find_network(egress, &request);
+    if ((egress->journal_fd = journal_create(egress->network, err)) < 0 ||
+        launcher_ask(egress->launcher, &request, NULL, &reply, &fds, err) < 0)
+        return error_prefix(err, "start the network proxy");
+    egress->proxy = reply.handle;
+    egress->control = link_new(egress->loop, fds.fds[0], &options);
+    link_send(egress->control, HEADER(configure_message, no_settings), NULL, 0);
     if (hand_over(egress, "journal", egress->journal_fd, err) < 0)
         return -1;
     return hand_over(egress, "listener", *egress->sandbox->proxy_port, err);
@@ -138,16 +109,17 @@ static void on_first_connection(void *context)
         SANDBOX_TELL(egress->sandbox, on_failure, &err);
 }
 
-struct egress *egress_open(struct event_base *loop, struct sandbox *sandbox,
-                           const struct network_settings *network)
+struct egress *egress_open(struct event_base *loop, struct launcher_client *launcher, struct sandbox *sandbox,
+                           const char *profile, bool installer)
 {
-    static const struct network_settings nothing_allowed;
     struct egress *egress = xmalloc(sizeof(*egress));
 
     *egress = (struct egress){
         .loop = loop,
         .sandbox = sandbox,
-        .network = network ? network : &nothing_allowed,
+        .launcher = launcher,
+        .profile = xstrdup(profile),
+        .installer = installer,
         .first_connection = watch_new(loop, *sandbox->proxy_port, EV_READ, on_first_connection, egress),
         .journal_fd = -1,
     };
@@ -168,21 +140,17 @@ static void report(const struct egress *egress, struct result *result)
 
 int64_t egress_close(struct egress *egress, struct result *result)
 {
-    struct rusage used = {0};
-    struct timeval cpu;
-
     if (!egress)
         return 0;
     link_delete(egress->control); /* which ends it too, should it be out of a signal's reach */
-    if (egress->proxy > 0) {
-        kill(egress->proxy, SIGKILL);
-        TEMP_FAILURE_RETRY(wait4(egress->proxy, NULL, 0, &used));
-    }
+
+    int64_t cpu_us = launcher_stop(egress->launcher, egress->proxy);
     if (result)
         report(egress, result);
     watch_free(egress->first_connection);
     fd_close(&egress->journal_fd);
+    settings_release(&egress->settings);
+    free(egress->profile);
     free(egress);
-    timeradd(&used.ru_utime, &used.ru_stime, &cpu);
-    return (int64_t)cpu.tv_sec * US_PER_SECOND + cpu.tv_usec;
+    return cpu_us;
 }

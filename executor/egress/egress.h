@@ -8,15 +8,13 @@
 
 struct egress;
 
-/* Whether the profile's `network`, if it has one, can be given. */
-int egress_check_profile(const struct profile *profile, struct error *err);
-
 /*
- * Serves the sandbox's `proxy_port` by the rules of `network`; with NULL, everything is refused. If the proxy
- * fails, the sandbox's listener hears of it. Both must outlive the egress.
+ * Serves the sandbox's `proxy_port` by the rules that the profile of that name, or its installer, has at the
+ * first connection; if it is gone by then, everything is refused. If the proxy fails, the sandbox's listener
+ * hears of it. The sandbox must outlive the egress.
  */
-struct egress *egress_open(struct event_base *loop, struct sandbox *sandbox,
-                           const struct network_settings *network);
+struct egress *egress_open(struct event_base *loop, struct launcher_client *launcher, struct sandbox *sandbox,
+                           const char *profile, bool installer);
 /* Cuts every connection. Then adds to the result's `egress`, unless that is NULL, and the sandbox's denials.
  * Returns the proxy's CPU time in microseconds.
  */

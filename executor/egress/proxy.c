@@ -1,17 +1,16 @@
 #include "executor/egress/proxy.h"
 
-#include <errno.h>
-#include <grp.h>
 #include <seccomp.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "common/confine.h"
+#include "common/privileges.h"
 #include "config/schema.h"
 #include "executor/egress/connection.h"
+#include "protocol/users.h"
 
 #define NOBODY 65534
 
@@ -32,13 +31,15 @@ static void attach(void *context, const char *peer, int fd)
     }
 }
 
-/* In a user namespace that maps only root there is nobody else to become. */
+/* The executor is at the other end of its control socket, so it does this before it reads from there. */
 static int leave_root(struct error *err)
 {
-    if (geteuid() != 0 || (setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 &&
-                           setresuid(NOBODY, NOBODY, NOBODY) == 0))
+    uid_t user = users_role_uid(USER_PROXY);
+
+    /* In a user namespace that maps only root there is nobody else to become. */
+    if (!user && users_can_map(NOBODY, 1) && privileges_become(NOBODY, err) == 0)
         return 0;
-    return errno == EINVAL || errno == EPERM ? 0 : error_system(err, "become nobody");
+    return privileges_become(user, err);
 }
 
 /* A Unix socket would reach the service's own, whatever Landlock says. This filter adds to confine_self's. */
@@ -65,11 +66,8 @@ static int allow_only_tcp(struct error *err)
 
 int proxy_confine(struct error *err)
 {
-    if (leave_root(err) < 0)
-        return -1;
-    /* After the change of user, which clears both. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
-        return error_system(err, "tie the proxy to the executor");
+    if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
+        return error_system(err, "close the proxy's memory to others");
     if (allow_only_tcp(err) < 0)
         return -1;
     return confine_self(&(struct confinement){.syscalls = syscalls}, err);
@@ -93,15 +91,20 @@ static struct evdns_base *resolver_new(struct event_base *loop, struct error *er
 }
 
 /* What it allocates lasts as long as the process. */
-static void *start(struct role *role, json_t *settings, struct error *err)
+static void *start(struct role *role, json_t *ignored, struct error *err)
 {
     struct evdns_base *resolver = resolver_new(role_loop(role), err);
+    AUTO_BUFFER struct buffer policy = {0};
 
-    if (!resolver || proxy_confine(err) < 0)
+    (void)ignored;
+    if (!resolver || proxy_confine(err) < 0 || buffer_read_fd(&policy, STDIN_FILENO, err) < 0)
+        return NULL;
+    json_t *settings = json_parse(buffer_bytes(&policy), err);
+    if (!settings)
         return NULL;
     struct proxy *proxy = xmalloc(sizeof(*proxy));
-    *proxy = (struct proxy){.role = role, .loop = role_loop(role), .resolver = resolver};
-    if (fields_read(network_fields, json_incref(settings), &proxy->network, &proxy->memory, err) < 0) {
+    *proxy = (struct proxy){.role = role, .loop = role_loop(role), .resolver = resolver, .policy = settings};
+    if (fields_read(network_fields, settings, &proxy->network, &proxy->memory, err) < 0) {
         free(proxy);
         return NULL;
     }
@@ -126,4 +129,4 @@ static void stop(void *context)
 }
 
 const struct role_type proxy_role = {
-    .name = "proxy", .start = start, .reload = reload, .attach = attach, .stop = stop};
+    .name = "proxy", .prepare = leave_root, .start = start, .reload = reload, .attach = attach, .stop = stop};

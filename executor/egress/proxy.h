@@ -1,7 +1,8 @@
 /*
- * The `proxy` role: one job's only way out. The executor starts it at the job's first connection and kills it
- * when the job ends. It parses what the job, DNS and servers send, so it has no files, no capabilities and no
- * way to make any socket but TCP. It is given `network` as its settings, then a `journal` and a `listener`.
+ * The `proxy` role: one job's only way out. The executor has the launcher start it at the job's first
+ * connection, and kill it when the job ends. It parses what the job, DNS and servers send, so it has no
+ * files, no capabilities and no way to make any socket but TCP. The launcher gives it `network` on its stdin;
+ * the executor, a `journal` and a `listener`.
  */
 #pragma once
 
@@ -25,6 +26,7 @@ struct proxy {
     struct event_base *loop;
     struct evdns_base *resolver;
     struct network_settings network;
+    json_t *policy;      /* which that borrows from */
     struct arena memory; /* for its lists */
     struct journal journal;
     int listener_fd;

@@ -9,7 +9,7 @@ struct executor {
     struct event_base *loop;
     struct settings *settings;
     struct link *scheduler; /* NULL while there is none */
-    struct cgroup_tree *cgroups;
+    struct launcher_client launcher;
     struct pool_manager *pools;
     struct pool_request probe;
     struct packages packages;

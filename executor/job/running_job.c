@@ -39,7 +39,6 @@ struct running_job {
     struct sandbox *sandbox;
     struct session_sandbox *session;
     struct egress *egress;
-    struct settings *settings; /* held for the egress, which a reload does not change */
     int64_t start_us;
     bool may_reject; /* until the runner says that the code has started */
     enum intervention intervention;
@@ -93,7 +92,6 @@ static void release(struct running_job *job, bool keep_session)
         buffer_release(&job->outputs[i].kept);
     package_tree_release(job->package_tree);
     result_delete(job->result);
-    settings_release(&job->settings);
     message_delete(job->message);
     update_cpu_priority(executor);
     free(job);
@@ -364,10 +362,9 @@ static void run_in(struct running_job *job, struct sandbox *sandbox)
                job->order->op != OP_OPEN);
         return;
     }
-    if (sandbox->proxy_port) {
-        job->settings = settings_hold(job->executor->settings);
-        job->egress = egress_open(job->executor->loop, sandbox, profile ? profile->network : NULL);
-    }
+    if (sandbox->proxy_port)
+        job->egress =
+            egress_open(job->executor->loop, &job->executor->launcher, sandbox, job->order->profile, false);
     job->may_reject =
         job->order->op == OP_RUN && json_is_array(job->order->names) && !(session && session->has_run_code);
     send_request(job, profile, limit_by_runner);
@@ -390,7 +387,7 @@ static void ask_for_sandbox(struct running_job *job)
         .settings = executor->settings,
         .profile = profile_of(job),
         .imports = executor->single_use ? (struct texts){0} : job->order->imports,
-        .packages = job->package_tree ? job->package_tree->path : NULL,
+        .packages = job->package_tree ? job->package_tree->id : (struct package_tree_id){.time_us = 0},
         .low_priority = job->order->step_back,
     };
 
@@ -463,8 +460,7 @@ void running_job_start(struct executor *executor, struct message *message, const
     TAILQ_INSERT_TAIL(&executor->jobs, job, siblings);
     update_cpu_priority(executor);
     if (needs_sandbox && order->request.packages.count > 0) {
-        packages_take(&executor->packages, executor->settings->state, profile_of(job),
-                      order->request.packages, &job->package_request);
+        packages_take(&executor->packages, profile_of(job), order->request.packages, &job->package_request);
     } else if (needs_sandbox) {
         ask_for_sandbox(job);
     } else if ((job->session = session_sandbox_find(executor, order->session))) {

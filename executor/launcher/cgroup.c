@@ -22,20 +22,11 @@ enum {
 #define LEFTOVER_MEMORY_BYTES ((int64_t)MIB)
 #define LIGHT_USE_US (CPU_PERIOD_US / 5.0)
 
-/* The files that are read at each job's end, which stay open. */
-enum counter {
-    COUNTER_CPU,
-    COUNTER_PEAK,
-    COUNTER_KILLS,
-    COUNTER_FORKS,
-    COUNTER_COUNT
-};
-
 struct cgroup {
     const struct cgroup_tree *tree;
     char name[NAME_SIZE];
     size_t memory_bytes;
-    int counters[COUNTER_COUNT];
+    struct cgroup_counters counters;
 };
 
 /* A file of one controller, by its names on v1 and v2; NULL where there is none. */
@@ -162,7 +153,8 @@ static int create(struct cgroup *cgroup, const struct cgroup_limits *limits, str
     if (limits->has_tcp && set_if_present(cgroup, &tcp_limit, (int64_t)limits->memory_bytes, err) < 0)
         return error_prefix(err, "limit a cgroup's TCP buffers");
     for (size_t i = 0; i < COUNTER_COUNT; i++)
-        cgroup->counters[i] = open_control(cgroup, counter_controls[i]);
+        cgroup->counters.fds[i] = open_control(cgroup, counter_controls[i]);
+    cgroup->counters.unified = cgroup->tree->of[CGROUP_CPUACCT] && cgroup->tree->of[CGROUP_CPUACCT]->unified;
     return 0;
 }
 
@@ -171,7 +163,7 @@ struct cgroup *cgroup_new(const struct cgroup_tree *tree, const struct cgroup_li
 {
     struct cgroup *cgroup = xmalloc(sizeof(*cgroup));
 
-    *cgroup = (struct cgroup){.tree = tree, .memory_bytes = SIZE_MAX, .counters = {-1, -1, -1, -1}};
+    *cgroup = (struct cgroup){.tree = tree, .memory_bytes = SIZE_MAX, .counters.fds = {-1, -1, -1, -1}};
     /* Unique, because making one takes longer than a tick of this clock. */
     snprintf(cgroup->name, sizeof(cgroup->name), "%llx", (unsigned long long)clock_monotonic_us());
     if (create(cgroup, limits, err) < 0) {
@@ -184,7 +176,7 @@ struct cgroup *cgroup_new(const struct cgroup_tree *tree, const struct cgroup_li
 /* cgroup v2 can reset neither counter, and its single folder costs less to make. */
 bool cgroup_renew(struct cgroup *cgroup, const struct cgroup_limits *limits)
 {
-    struct cgroup_usage last = cgroup_read_usage(cgroup);
+    struct cgroup_usage last = cgroup_counters_read(&cgroup->counters);
 
     for (size_t i = 0; i < CGROUP_CONTROLLER_COUNT; i++)
         if (!cgroup->tree->of[i] || cgroup->tree->of[i]->unified)
@@ -192,15 +184,16 @@ bool cgroup_renew(struct cgroup *cgroup, const struct cgroup_limits *limits)
     return !limits->has_tcp && last.memory_kills == 0 && last.refused_forks == 0 &&
            (double)last.cpu_us < LIGHT_USE_US * limits->cpus && count_processes(cgroup) == 0 &&
            set(cgroup, &cpu_time, 0, IGNORE_ERROR) == 0 && set(cgroup, &memory_peak, 0, IGNORE_ERROR) == 0 &&
-           read_number(cgroup->counters[COUNTER_PEAK], "") <= LEFTOVER_MEMORY_BYTES &&
+           read_number(cgroup->counters.fds[COUNTER_PEAK], "") <= LEFTOVER_MEMORY_BYTES &&
            cgroup_limit_memory(cgroup, limits->memory_bytes, IGNORE_ERROR) == 0;
 }
 
 void cgroup_delete(struct cgroup *cgroup)
 {
-    for (size_t i = 0; cgroup && i < COUNTER_COUNT; i++)
-        fd_close(&cgroup->counters[i]);
-    for (size_t i = 0; cgroup && i < cgroup->tree->count; i++)
+    if (!cgroup)
+        return;
+    cgroup_counters_close(&cgroup->counters);
+    for (size_t i = 0; i < cgroup->tree->count; i++)
         unlinkat(cgroup->tree->hierarchies[i].fd, cgroup->name, AT_REMOVEDIR);
     free(cgroup);
 }
@@ -224,16 +217,35 @@ int cgroup_open_join_files(const struct cgroup *cgroup, struct fd_list *fds, str
     return 0;
 }
 
-struct cgroup_usage cgroup_read_usage(const struct cgroup *cgroup)
+int cgroup_share_counters(const struct cgroup *cgroup, struct cgroup_counters *out, struct fd_list *fds,
+                          struct error *err)
 {
-    const struct cgroup_hierarchy *cpu = cgroup->tree->of[CGROUP_CPUACCT];
-    const int *counters = cgroup->counters;
+    out->unified = cgroup->counters.unified;
+    for (size_t i = 0; i < COUNTER_COUNT; i++) {
+        int fd = cgroup->counters.fds[i];
+
+        out->fds[i] = fd < 0 ? -1 : (int)fds->count;
+        if (fd >= 0 && (fds->fds[fds->count++] = fcntl(fd, F_DUPFD_CLOEXEC, 0)) < 0)
+            return error_system(err, "share a cgroup's counters");
+    }
+    return 0;
+}
+
+struct cgroup_usage cgroup_counters_read(const struct cgroup_counters *counters)
+{
+    const int *fds = counters->fds;
 
     return (struct cgroup_usage){
-        .cpu_us = cpu && cpu->unified ? read_number(counters[COUNTER_CPU], "usage_usec ")
-                                      : read_number(counters[COUNTER_CPU], "") / NS_PER_US,
-        .peak_memory_bytes = read_number(counters[COUNTER_PEAK], ""),
-        .memory_kills = read_number(counters[COUNTER_KILLS], "oom_kill "),
-        .refused_forks = read_number(counters[COUNTER_FORKS], "max "),
+        .cpu_us = counters->unified ? read_number(fds[COUNTER_CPU], "usage_usec ")
+                                    : read_number(fds[COUNTER_CPU], "") / NS_PER_US,
+        .peak_memory_bytes = read_number(fds[COUNTER_PEAK], ""),
+        .memory_kills = read_number(fds[COUNTER_KILLS], "oom_kill "),
+        .refused_forks = read_number(fds[COUNTER_FORKS], "max "),
     };
+}
+
+void cgroup_counters_close(struct cgroup_counters *counters)
+{
+    for (size_t i = 0; i < COUNTER_COUNT; i++)
+        fd_close(&counters->fds[i]);
 }

@@ -21,6 +21,20 @@ struct cgroup_usage {
     int64_t refused_forks;
 };
 
+/* The files that those are read from, which stay open. */
+enum cgroup_counter {
+    COUNTER_CPU,
+    COUNTER_PEAK,
+    COUNTER_KILLS,
+    COUNTER_FORKS,
+    COUNTER_COUNT
+};
+
+struct cgroup_counters {
+    int fds[COUNTER_COUNT]; /* read-only; -1 for a file that the host lacks */
+    bool unified;           /* CPU time is in cgroup v2's form */
+};
+
 /* Applies each limit that the tree has a controller for. The tree must outlive the cgroup. */
 struct cgroup *cgroup_new(const struct cgroup_tree *tree, const struct cgroup_limits *limits,
                           struct error *err);
@@ -35,4 +49,10 @@ int cgroup_open_join_files(const struct cgroup *cgroup, struct fd_list *fds, str
 int cgroup_limit_memory(struct cgroup *cgroup, size_t memory_bytes, struct error *err);
 /* Lets it have that many processes and threads beyond those in it now. */
 int cgroup_allow_processes(struct cgroup *cgroup, int64_t more, struct error *err);
-struct cgroup_usage cgroup_read_usage(const struct cgroup *cgroup);
+/* Appends copies of the counters' descriptors to `fds`. `out` gets their indexes there. */
+int cgroup_share_counters(const struct cgroup *cgroup, struct cgroup_counters *out, struct fd_list *fds,
+                          struct error *err);
+
+/* These two need no privilege, and serve the executor too. */
+struct cgroup_usage cgroup_counters_read(const struct cgroup_counters *counters);
+void cgroup_counters_close(struct cgroup_counters *counters);

@@ -5,17 +5,9 @@
 #include <libgen.h>
 #include <limits.h>
 #include <link.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-#include "common/io.h"
-#include "common/paths.h"
-
-#define DEFAULT_SEARCH_PATH "/usr/local/bin:/usr/bin:/bin"
 
 /* Libraries and data that ordinary code and the scientific stack look for. No programs, no settings. */
 static const char *const system_trees[] = {
@@ -35,19 +27,6 @@ static const char *const system_trees[] = {
 
 /* Beneath an installation's or a virtual environment's prefix. */
 static const char *const prefix_trees[] = {"lib", "lib64", "pyvenv.cfg", "share/zoneinfo", "fonts"};
-
-char *host_find_command(const char *name, const char *folders)
-{
-    AUTO_FREE char *copy = xstrdup(folders);
-
-    for (char *rest = copy, *folder; (folder = strsep(&rest, ":"));) {
-        AUTO_FREE char *candidate = xasprintf("%s/%s", folder, name);
-
-        if (folder[0] == '/' && access(candidate, X_OK) == 0)
-            return xstrdup(candidate);
-    }
-    return NULL;
-}
 
 /* Fails with err->number ENOEXEC if the file is not ELF. */
 static char *read_loader(const char *path, struct error *err)
@@ -74,43 +53,6 @@ static char *read_loader(const char *path, struct error *err)
             loader[0] = '\0';
     }
     return xstrdup(loader);
-}
-
-/* The input travels by a file, because it may hold a password and arguments are public. */
-int host_python_ask(const char *python, const char *flags, const char *script, struct bytes input,
-                    struct buffer *answer, struct error *err)
-{
-    AUTO_FREE char *path = paths_data(script, err);
-    char *const arguments[] = {(char *)python, (char *)flags, path, NULL};
-    AUTO_CLOSE int input_fd = memfd_create("question", MFD_CLOEXEC);
-    AUTO_CLOSE int output_fd = memfd_create("answer", MFD_CLOEXEC);
-    posix_spawn_file_actions_t actions;
-    pid_t pid;
-
-    if (!path || io_write_all(input_fd, input, err) < 0)
-        return -1;
-    lseek(input_fd, 0, SEEK_SET);
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, input_fd, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
-    int failure = posix_spawn(&pid, python, &actions, NULL, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (failure)
-        return error_set(err, "start %s: %s", python, strerror(failure));
-    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-    lseek(output_fd, 0, SEEK_SET);
-    return buffer_read_fd(answer, output_fd, err);
-}
-
-static char *ask_wrapper(const char *wrapper, struct error *err)
-{
-    AUTO_BUFFER struct buffer answer = {.cap = PATH_MAX};
-
-    if (host_python_ask(wrapper, "-I", "runner/where.py", bytes_of(""), &answer, err) == 0 &&
-        buffer_bytes(&answer).data[0] == '/')
-        return buffer_take(&answer);
-    error_format(err, 0, "%s is not a Python interpreter", wrapper);
-    return NULL;
 }
 
 /* The prefix is the folder above bin/. */
@@ -154,35 +96,12 @@ static char *tidy(const char *path)
     return xasprintf("%s/%s", resolved ? resolved : folder, name);
 }
 
-static int locate(const char *name, struct host_python *out, struct error *err)
+int host_python_find(const char *path, struct host_python *out, struct error *err)
 {
-    const char *folders = getenv("PATH");
-
-    out->path =
-        strchr(name, '/') ? xstrdup(name) : host_find_command(name, folders ? folders : DEFAULT_SEARCH_PATH);
-    if (!out->path)
-        return error_set(err, "%s is not on PATH", name);
-    out->loader = read_loader(out->path, err);
-    if (!out->loader && err->number == ENOEXEC) {
-        AUTO_FREE char *wrapper = out->path;
-
-        out->path = ask_wrapper(wrapper, err);
-        out->loader = out->path ? read_loader(out->path, err) : NULL;
-    }
+    *out = (struct host_python){.loader = read_loader(path, err)};
     if (!out->loader)
-        return -1;
-    AUTO_FREE char *untidy = out->path;
-    out->path = tidy(untidy);
-    return 0;
-}
-
-int host_python_find(const char *name, struct host_python *out, struct error *err)
-{
-    *out = (struct host_python){0};
-    if (locate(name, out, err) < 0) {
-        host_python_release(out);
-        return error_prefix(err, "cannot use the Python interpreter (name one with --python)");
-    }
+        return error_prefix(err, PYTHON_UNUSABLE);
+    out->path = tidy(path);
     AUTO_FREE char *real = realpath(out->path, NULL);
 
     out->trees = json_array();
@@ -202,11 +121,4 @@ void host_python_release(struct host_python *interpreter)
     free(interpreter->loader);
     json_decref(interpreter->trees);
     *interpreter = (struct host_python){0};
-}
-
-int host_python_check(const char *name, struct error *err)
-{
-    CLEANUP(host_python_release) struct host_python python = {0};
-
-    return host_python_find(name, &python, err);
 }

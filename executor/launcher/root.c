@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <libgen.h>
+#include <linux/openat2.h>
 #include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -23,8 +24,14 @@ static const uint64_t bind_attributes[] = {
 static int detach_copy(const struct root_entry *entry, struct error *err)
 {
     struct mount_attr attributes = {.attr_set = bind_attributes[entry->kind], .propagation = MS_PRIVATE};
-    const char *source = entry->content.length > 0 ? entry->content.data : entry->path;
-    AUTO_CLOSE int fd = open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | AT_RECURSIVE | OPEN_TREE_CLOEXEC);
+    bool is_foreign = entry->content.length > 0;
+    const char *source = is_foreign ? entry->content.data : entry->path;
+    /* Packages are in folders of the executor's, which could put a link to anywhere on the way. */
+    struct open_how how = {O_PATH | O_CLOEXEC, .resolve = is_foreign ? RESOLVE_NO_SYMLINKS : 0};
+    AUTO_CLOSE int place = (int)syscall(SYS_openat2, AT_FDCWD, source, &how, sizeof(how));
+    AUTO_CLOSE int fd =
+        place < 0 ? -1
+                  : open_tree(place, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | AT_RECURSIVE | OPEN_TREE_CLOEXEC);
 
     if (fd < 0 || mount_setattr(fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes, sizeof(attributes)) < 0)
         return error_system(err, "take a read-only copy of %s", source);

@@ -8,9 +8,9 @@
 
 enum root_entry_kind {
     ROOT_FOLDER,
-    ROOT_LINK,          /* `content` is the target */
-    ROOT_FILE,          /* `content` is the file; all may read and execute it */
-    ROOT_BIND,          /* the host's file or folder at `content`, else of the same path; read-only */
+    ROOT_LINK, /* `content` is the target */
+    ROOT_FILE, /* `content` is the file; all may read and execute it */
+    ROOT_BIND, /* the host's file or folder at `content`, by no link, else of the same path; read-only */
     ROOT_BIND_DEVICE,   /* as above, and usable as a device */
     ROOT_BIND_WRITABLE, /* only when a test switches the root off */
 };

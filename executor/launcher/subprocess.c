@@ -1,6 +1,5 @@
 #include "executor/launcher/subprocess.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -11,10 +10,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -22,18 +22,16 @@
 
 #include "common/clock.h"
 #include "common/process.h"
-#include "common/text.h"
 #include "executor/guest/jail/scratch.h"
-#include "executor/launcher/launch.h"
 #include "executor/launcher/root.h"
+#include "protocol/users.h"
 
 #define BUILD_DIR "/dev" /* any folder that exists; it is uncovered again */
 #define CGROUP_DIR "/sys/fs/cgroup"
-#define STAGE_NAMESPACES \
-    (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWNET)
+#define HOSTNAME "sandbox"
+#define NAMESPACES (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)
 
 enum {
-    SHOWN_LOG_SIZE = 600,
     /* Above every descriptor that a child is given. */
     PARKING_FD = 2 * IO_MAX_FDS,
 };
@@ -41,9 +39,62 @@ enum {
 /* The caller's own user, unless it may hand out one that owns nothing. */
 static uid_t pick_spare_uid(const struct subprocess_plan *plan)
 {
-    if (plan->confinement == SUBPROCESS_PLAIN || plan->keeps_user || !launch_has_spare_uids())
+    if (plan->confinement == SUBPROCESS_PLAIN || plan->keeps_user || !users_for_sandboxes())
         return 0;
-    return (uid_t)(FIRST_SPARE_UID + 1 + randombytes_uniform(ZYGOTE_UID_COUNT - 1));
+    return FIRST_SANDBOX_UID +
+           (plan->confinement == SUBPROCESS_ZYGOTE ? 0 : 1 + randombytes_uniform(SANDBOX_UID_COUNT - 1));
+}
+
+/* Maps `count` host ids from `first` into the child's user namespace. If `first` is 0, only the caller's. */
+static int map_users(pid_t pid, uid_t first, unsigned count, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d", pid);
+    AUTO_CLOSE int dir_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE char *uids = first ? xasprintf("0 %u %u", first, count) : xasprintf("0 %u 1", geteuid());
+    AUTO_FREE char *gids = first ? xstrdup(uids) : xasprintf("0 %u 1", getegid());
+
+    if (dir_fd < 0)
+        error_format_system(err, "open %s", path);
+    else if ((first || io_write_file(dir_fd, "setgroups", "deny", err) == 0) &&
+             io_write_file(dir_fd, "gid_map", gids, err) == 0 &&
+             io_write_file(dir_fd, "uid_map", uids, err) == 0)
+        return 0;
+    return error_prefix(err, "cannot set up a user namespace (" DOCTOR_HINT ")");
+}
+
+json_t *subprocess_words(const char *const *words)
+{
+    json_t *list = json_array();
+
+    for (; *words; words++)
+        json_array_append_new(list, json_string_nocheck(*words));
+    return list;
+}
+
+/* A JSON list as execve takes it. It borrows the strings. */
+static char **list_strings(const json_t *list)
+{
+    char **array = xcalloc(json_array_size(list) + 1, sizeof(*array));
+
+    for (size_t i = 0; i < json_array_size(list); i++)
+        array[i] = (char *)json_string_value(json_array_get(list, i));
+    return array;
+}
+
+int subprocess_connect(enum connection kind, struct fd_list *near, struct fd_list *far, struct error *err)
+{
+    int type = (kind == CONNECT_PACKETS ? SOCK_SEQPACKET : SOCK_STREAM) | SOCK_CLOEXEC;
+    int ends[2];
+
+    if ((kind == CONNECT_OUTPUT ? pipe2(ends, O_CLOEXEC) : socketpair(AF_UNIX, type, 0, ends)) < 0)
+        return error_system(err, "make a sandbox's descriptors");
+    near->fds[near->count++] = ends[0];
+    far->fds[far->count++] = ends[1];
+    /* Opening /dev/stdout checks the pipe's mode, and the job is another user. */
+    if (fcntl(ends[0], F_SETFL, O_NONBLOCK) < 0 ||
+        (kind == CONNECT_OUTPUT && fchmod(ends[0], S_IWUSR | S_IWGRP | S_IWOTH) < 0))
+        return error_system(err, "prepare a sandbox's descriptors");
+    return 0;
 }
 
 /* scratch_mount works on absolute paths, so this steps into the root and out again. */
@@ -80,8 +131,7 @@ static int set_stage(const struct subprocess_plan *plan, struct error *err)
         mkdir(STAGE_ROOT, 0755) < 0 || mount(BUILD_DIR, STAGE_ROOT, NULL, MS_MOVE, NULL) < 0 ||
         mount(NULL, STAGE_ROOT, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
         return error_system(err, "move the root into place");
-    if (mount("proc", "/proc", "proc", INERT, NULL) < 0 || protect_cgroups() < 0 ||
-        launch_hide_host_name() < 0)
+    if (mount("proc", "/proc", "proc", INERT, NULL) < 0 || protect_cgroups() < 0)
         return error_system(err, "hide the host");
     if (plan->oci_config &&
         io_create_file(AT_FDCWD, STAGE_DIR "/config.json", bytes_of(plan->oci_config), 0644, err) < 0)
@@ -113,11 +163,19 @@ static int arrange_descriptors(const struct subprocess_plan *plan, const struct 
     return 0;
 }
 
+static bool has_namespaces(const struct subprocess_plan *plan)
+{
+    return plan->confinement == SUBPROCESS_STAGED || plan->confinement == SUBPROCESS_ZYGOTE;
+}
+
 static int give_up_the_host(const struct subprocess_plan *plan, uid_t spare, struct error *err)
 {
     if (spare && setgroups(plan->extra_group ? 1 : 0, &plan->extra_group) < 0)
         return error_system(err, "leave root's groups");
-    if (plan->confinement == SUBPROCESS_STAGED && set_stage(plan, err) < 0)
+    if (has_namespaces(plan) && (sethostname(HOSTNAME, strlen(HOSTNAME)) < 0 || setdomainname("", 0) < 0))
+        return error_system(err, "cannot hide the host's name (" DOCTOR_HINT ")");
+    if ((plan->confinement == SUBPROCESS_STAGED && set_stage(plan, err) < 0) ||
+        (plan->confinement == SUBPROCESS_ZYGOTE && root_enter(&plan->root, err) < 0))
         return error_prefix(err, "cannot build the sandbox's root (" DOCTOR_HINT ")");
     if (plan->confinement == SUBPROCESS_UNPRIVILEGED && spare &&
         (setresgid(spare, spare, spare) < 0 || setresuid(spare, spare, spare) < 0))
@@ -125,11 +183,11 @@ static int give_up_the_host(const struct subprocess_plan *plan, uid_t spare, str
     return 0;
 }
 
-/* `go_fd` brings one byte when the user namespace is mapped, and hangs up if the executor dies. */
+/* `go_fd` brings one byte when the user namespace is mapped, and hangs up if the parent dies. */
 static int become(const struct subprocess_plan *plan, const struct subprocess_context *context, uid_t spare,
                   int go_fd, struct error *err)
 {
-    char **arguments = launch_strings(plan->command);
+    char **arguments = list_strings(plan->command);
     char go;
 
     for (char **argument = arguments; context->name && *argument; argument++)
@@ -137,23 +195,24 @@ static int become(const struct subprocess_plan *plan, const struct subprocess_co
             *argument = (char *)context->name;
     process_reset_signals();
     if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || read(go_fd, &go, 1) != 1)
-        return error_set(err, "the executor did not map the users");
+        return error_set(err, "the launcher did not map the users");
     for (size_t i = 0; i < context->cgroup_join_fds.count; i++)
         if (io_write_all(context->cgroup_join_fds.fds[i], bytes_of("0"), err) < 0)
             return error_prefix(err, "join the cgroup");
     if (arrange_descriptors(plan, context, err) < 0 || give_up_the_host(plan, spare, err) < 0)
         return -1;
-    /* A change of user clears the death signal. If the executor died meanwhile, its stream has closed. */
+    /* A change of user clears the death signal. If the launcher died meanwhile, the stream closes too. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || setsid() < 0 || chdir("/") < 0)
-        return error_system(err, "detach from the executor");
-    execve(arguments[0], arguments, plan->environment ? launch_strings(plan->environment) : environ);
+        return error_system(err, "detach from the launcher");
+    execve(arguments[0], arguments, plan->environment ? list_strings(plan->environment) : environ);
     return error_system(err, "start %s (every user must be able to run it)", arguments[0]);
 }
 
 int subprocess_start(struct subprocess *child, const struct subprocess_plan *plan,
                      const struct subprocess_context *context, struct error *err)
 {
-    bool staged = plan->confinement == SUBPROCESS_STAGED;
+    unsigned long flags = !has_namespaces(plan) ? 0 : NAMESPACES | (plan->keeps_network ? 0 : CLONE_NEWNET);
+    unsigned uid_count = plan->confinement == SUBPROCESS_ZYGOTE ? SANDBOX_UID_COUNT : 1;
     uid_t spare = pick_spare_uid(plan);
     int ends[2];
 
@@ -163,9 +222,9 @@ int subprocess_start(struct subprocess *child, const struct subprocess_plan *pla
     AUTO_CLOSE int go_reader = ends[0];
     AUTO_CLOSE int go_writer = ends[1];
     /* Skipping glibc's fork is safe here: there is one thread, and the child goes on to exec. */
-    pid_t pid = (pid_t)syscall(SYS_clone, (staged ? STAGE_NAMESPACES : 0) | SIGCHLD, NULL, NULL, NULL, NULL);
+    pid_t pid = (pid_t)syscall(SYS_clone, flags | SIGCHLD, NULL, NULL, NULL, NULL);
     if (pid < 0)
-        return error_system(err, staged ? "cannot make namespaces (" DOCTOR_HINT ")" : "fork");
+        return error_system(err, flags ? "cannot make namespaces (" DOCTOR_HINT ")" : "fork");
     if (pid == 0) {
         fd_close(&go_writer);
         dup2(context->log_fd, STDERR_FILENO);
@@ -173,10 +232,10 @@ int subprocess_start(struct subprocess *child, const struct subprocess_plan *pla
         dprintf(STDERR_FILENO, "%s\n", err->message);
         _exit(EXIT_FAILURE);
     }
-    *child = (struct subprocess){pid, (int)syscall(SYS_pidfd_open, pid, 0)};
+    *child = (struct subprocess){pid, .pidfd = (int)syscall(SYS_pidfd_open, pid, 0)};
     if (child->pidfd < 0)
         error_format_system(err, "pidfd_open");
-    else if ((!staged || launch_map_users(pid, spare, 1, err) == 0) &&
+    else if ((!flags || map_users(pid, spare, uid_count, err) == 0) &&
              io_write_all(go_writer, bytes_of("."), err) == 0)
         return 0;
     subprocess_wait(child, 0);
@@ -186,46 +245,19 @@ int subprocess_start(struct subprocess *child, const struct subprocess_plan *pla
 int subprocess_wait(struct subprocess *child, int64_t timeout_us)
 {
     struct pollfd ended = {.fd = child->pidfd, .events = POLLIN};
+    struct rusage used = {0};
     int status = 0;
 
     if (child->pid > 0) {
         if (TEMP_FAILURE_RETRY(poll(&ended, 1, timeout_us < 0 ? -1 : (int)(timeout_us / US_PER_MS))) <= 0)
             kill(child->pid, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(child->pid, &status, 0));
+        TEMP_FAILURE_RETRY(wait4(child->pid, &status, 0, &used));
+        child->cpu_us = (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * US_PER_SECOND +
+                        used.ru_utime.tv_usec + used.ru_stime.tv_usec;
     }
     child->pid = 0;
     fd_close(&child->pidfd);
     return status;
-}
-
-int subprocess_explain(const char *program, const struct buffer *log, struct error *err)
-{
-    AUTO_BUFFER struct buffer shown = {0};
-    struct bytes text = buffer_bytes(log);
-
-    while (text.length > 0 && isspace((unsigned char)text.data[text.length - 1]))
-        text.length--;
-    size_t skipped = text.length - MIN(text.length, SHOWN_LOG_SIZE);
-    text_append_printable(&shown, (struct bytes){text.data + skipped, text.length - skipped}, true);
-    return error_set(err, "%s ended%s%s", program, text.length ? ": " : "", buffer_bytes(&shown).data);
-}
-
-int subprocess_run(const struct subprocess_plan *plan, int64_t timeout_us, struct buffer *output,
-                   struct error *err)
-{
-    const char *program = json_string_value(json_array_get(plan->command, 0));
-    AUTO_CLOSE int log = memfd_create("log", MFD_CLOEXEC);
-    struct subprocess child;
-
-    if (subprocess_start(&child, plan, &(struct subprocess_context){.stream_fd = -1, .log_fd = log}, err) < 0)
-        return -1;
-    int64_t start_us = clock_monotonic_us();
-    int status = subprocess_wait(&child, timeout_us);
-    if (status != 0 && timeout_us >= 0 && clock_monotonic_us() - start_us >= timeout_us)
-        return error_set(err, "%s did not answer in %d s", program, (int)(timeout_us / US_PER_SECOND));
-    if (lseek(log, 0, SEEK_SET) < 0 || (buffer_read_fd(output, log, err) < 0 && !output->overflowed))
-        return error_system(err, "read a command's output");
-    return status == 0 ? 0 : subprocess_explain(program, output, err);
 }
 
 void subprocess_plan_release(struct subprocess_plan *plan)

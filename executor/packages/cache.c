@@ -5,6 +5,7 @@
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,6 +18,10 @@
 #define RECIPES "recipes"
 #define STAGING "staging"
 #define ABOUT "/about.json"
+
+enum {
+    HEXADECIMAL = 16
+};
 
 struct tree_about {
     const char *folder;
@@ -67,28 +72,38 @@ static json_t *read_about(int fd, struct tree_about *about)
     return fields_read(about_fields, source, about, NULL, IGNORE_ERROR) < 0 ? NULL : json_incref(source);
 }
 
-struct package_tree *cache_find(const char *folder, const char *key)
+/* `link` leads to ../trees/DIGEST, and `about` names site-TIME in there. */
+static bool read_id(const char *link, const struct tree_about *about, struct package_tree_id *id)
 {
-    AUTO_FREE char *link = xasprintf("%s/" RECIPES "/%s", folder, key);
-    AUTO_FREE char *place = realpath(link, NULL);
-    AUTO_CLOSE int fd = place ? open_about(place) : -1;
+    static const char above[] = "../" TREES "/";
+    char target[sizeof(above) + 2 * sizeof(id->digest)];
+    const char *time = about->folder ? strchr(about->folder, '-') : NULL;
+
+    id->time_us = time ? strtoull(time + 1, NULL, HEXADECIMAL) : 0;
+    return id->time_us != 0 && readlink(link, target, sizeof(target)) == (ssize_t)sizeof(target) - 1 &&
+           sodium_hex2bin(id->digest, sizeof(id->digest), target + strlen(above), 2 * sizeof(id->digest),
+                          NULL, NULL, NULL) == 0;
+}
+
+struct package_tree *cache_find(const char *profile, const char *key)
+{
+    AUTO_FREE char *link = xasprintf("%s/" RECIPES "/%s", profile, key);
+    AUTO_CLOSE int place = open(link, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int fd = place < 0 ? -1 : open_about(link);
     struct tree_about about;
     AUTO_JSON json_t *source = read_about(fd, &about);
+    struct package_tree_id id;
 
-    if (!source || flock(fd, LOCK_SH | LOCK_NB) < 0)
+    if (!source || flock(fd, LOCK_SH | LOCK_NB) < 0 || !read_id(link, &about, &id))
         return NULL;
-    struct package_tree *tree = xmalloc(sizeof(*tree));
-    *tree = (struct package_tree){
-        .path = xasprintf("%s/%s", place, about.folder),
-        .packages = json_incref(about.packages),
-        .lock_fd = fd_take(&fd),
-    };
     /* It may have been evicted just before the lock was taken. */
-    if (access(tree->path, F_OK) < 0) {
-        package_tree_release(tree);
+    AUTO_FREE char *site = xasprintf("%s/%s", link, about.folder);
+    if (access(site, F_OK) < 0)
         return NULL;
-    }
-    utimensat(AT_FDCWD, place, NULL, 0);
+    futimens(place, NULL);
+
+    struct package_tree *tree = xmalloc(sizeof(*tree));
+    *tree = (struct package_tree){id, json_incref(about.packages), fd_take(&fd)};
     return tree;
 }
 
@@ -96,7 +111,6 @@ void package_tree_release(struct package_tree *tree)
 {
     if (!tree)
         return;
-    free(tree->path);
     json_decref(tree->packages);
     fd_close(&tree->lock_fd);
     free(tree);
@@ -216,8 +230,8 @@ int cache_store(const char *key, const struct package_bundle *bundle, size_t lim
 
     if (lock < 0 || flock(lock, LOCK_EX) < 0)
         return error_system(err, "lock the cache");
-    if (io_make_folders(AT_FDCWD, TREES, S_IRWXU, err) < 0 ||
-        io_make_folders(AT_FDCWD, RECIPES, S_IRWXU, err) < 0)
+    if (io_make_folders(AT_FDCWD, TREES, CACHE_FOLDER_MODE, err) < 0 ||
+        io_make_folders(AT_FDCWD, RECIPES, CACHE_FOLDER_MODE, err) < 0)
         return -1;
     io_remove_tree(STAGING); /* of a writer that was killed */
     if (access(tree, F_OK) < 0 && add_tree(tree, bundle, limit_bytes, err) < 0) {

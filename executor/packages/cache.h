@@ -1,5 +1,6 @@
 /*
- * One profile's installed packages, on disk. Several services may share it.
+ * Installed packages, on disk. The executor's working folder is STATE_PACKAGES, which several services may
+ * share. In it, each profile has a folder with:
  *
  *   trees/DIGEST/site-TIME/   the files; DIGEST is the SHA-256 of their names, modes and content
  *   trees/DIGEST/about.json   its packages and size; out of a job's sight, and locked by each user
@@ -9,11 +10,17 @@
  */
 #pragma once
 
+#include "executor/launcher/requests.h"
 #include "executor/packages/bundle.h"
+
+enum {
+    /* The launcher has to pass through, as another user. The state folder keeps all others out. */
+    CACHE_FOLDER_MODE = 0755
+};
 
 /* A tree that is not evicted until it is released. */
 struct package_tree {
-    char *path; /* never used again for another tree, nor for this one after its eviction */
+    struct package_tree_id id; /* never used again for another tree, nor for this one after its eviction */
     json_t *packages;
     int lock_fd;
 };
@@ -21,7 +28,7 @@ struct package_tree {
 /* The key of everything that decides an installation. The caller frees it. */
 char *cache_key(const json_t *recipe);
 /* NULL if it is not there. Never blocks. */
-struct package_tree *cache_find(const char *folder, const char *key);
+struct package_tree *cache_find(const char *profile, const char *key);
 /* Accepts NULL. */
 void package_tree_release(struct package_tree *tree);
 

@@ -1,9 +1,9 @@
 /*
- * Gets a job the packages that it asks for: finds them in the cache, or installs them with two processes.
+ * Gets a job the packages that it asks for: finds them in the cache, or installs them in two steps.
  *
  *   installer   A sandbox like a job's, which runs runner/install_packages.py and pip, and no package's code.
  *               Its proxy allows the index and its file hosts. It hands back the files in its last message.
- *   writer      A fork of the executor, without capabilities and confined to the cache, which unpacks them.
+ *   writer      A thread of the executor, which unpacks them into the cache.
  */
 #pragma once
 
@@ -11,13 +11,11 @@
 
 #include "executor/backends/backend.h"
 #include "executor/packages/cache.h"
-#include "executor/packages/package_source.h"
 
 /* Start one with the first two members, which must outlive it. */
 struct packages {
     struct event_base *loop;
-    const struct cgroup_tree *cgroups;
-    struct package_sources sources;
+    struct launcher_client *launcher;
     LIST_HEAD(, install) installs;
 };
 
@@ -34,7 +32,7 @@ struct package_request {
 };
 
 /* `profile` may be NULL, and `pins` is untrusted. The answer may come before this returns. */
-void packages_take(struct packages *packages, const char *state_folder, const struct profile *profile,
-                   struct texts pins, struct package_request *request);
+void packages_take(struct packages *packages, const struct profile *profile, struct texts pins,
+                   struct package_request *request);
 /* Accepts a request that is not waiting. An installation that nobody waits for is called off. */
 void packages_withdraw(struct package_request *request);

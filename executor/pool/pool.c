@@ -212,7 +212,7 @@ static int renew_template(struct pool *pool, struct error *err)
         drop_template(pool);
     if (pool->template)
         return 0;
-    pool->template = pool->backend->template_new(pool->backend, &pool->spec, err);
+    pool->template = pool->backend->template_new(&pool->spec, err);
     pool->template_time_us = now_us;
     pool->template_uses = 0;
     return pool->template ? 0 : -1;

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "config/schema.h"
-
 enum {
     /* Long enough for a reply to leave, and a client in a loop to send its next job. */
     QUIET_US = 2000,
@@ -28,7 +26,7 @@ struct pool_entry {
     const struct profile *profile;
     const char *tenant;
     struct texts libraries;
-    const char *packages; /* "" for none */
+    struct package_tree_id packages;
     struct arena memory;
     struct pool *pool;
     int64_t used_us;
@@ -38,7 +36,8 @@ struct pool_entry {
 
 struct pool_manager {
     struct event_base *loop;
-    struct cgroup_tree *cgroups;
+    struct launcher_client *launcher;
+    bool lowered; /* the sandboxes' priority */
     size_t slots;
     TAILQ_HEAD(, pool_entry) entries; /* the most recently used first */
     struct timer *idle;
@@ -79,7 +78,7 @@ static struct texts choose_libraries(const struct pool_choice *choice, struct ar
     struct texts libraries = {0};
 
     FOR_EACH (name, choice->profile->warm)
-        if (!choice->packages && has_module(choice->imports, *name) && !is_implied(choice, *name))
+        if (choice->packages.time_us == 0 && has_module(choice->imports, *name) && !is_implied(choice, *name))
             *ARENA_APPEND(memory, &libraries) = *name;
     return libraries;
 }
@@ -95,7 +94,7 @@ static void remove_entry(struct pool_manager *manager, struct pool_entry *entry)
 
 static bool is_optional(const struct pool_entry *entry)
 {
-    return entry->libraries.count > 0 || *entry->packages;
+    return entry->libraries.count > 0 || entry->packages.time_us != 0;
 }
 
 static bool is_surplus(const struct pool_manager *manager, const struct pool_entry *entry)
@@ -141,22 +140,16 @@ static struct pool_entry *add_entry(struct pool_manager *manager, const struct p
                                     struct texts libraries)
 {
     struct pool_entry *entry = xmalloc(sizeof(*entry));
-    struct template_spec spec = {
-        .loop = manager->loop, .cgroups = manager->cgroups, .profile = choice->profile};
 
-    *entry = (struct pool_entry){.settings = settings_hold(choice->settings), .profile = choice->profile};
+    *entry = (struct pool_entry){.settings = settings_hold(choice->settings),
+                                 .profile = choice->profile,
+                                 .packages = choice->packages};
     entry->tenant = arena_printf(&entry->memory, "%s", choice->tenant);
-    entry->packages = arena_printf(&entry->memory, "%s", choice->packages ? choice->packages : "");
-    if (choice->packages)
-        spec.packages = entry->packages;
-    else
-        FOR_EACH (name, choice->profile->preload)
-            *ARENA_APPEND(&entry->memory, &spec.preload) = *name;
-    FOR_EACH (name, libraries) {
-        *ARENA_APPEND(&entry->memory, &entry->libraries) = *name;
-        *ARENA_APPEND(&entry->memory, &spec.preload) = *name;
-    }
-    entry->pool = pool_new(&spec, manager->slots);
+    entry->libraries = texts_copy(&entry->memory, libraries);
+    entry->pool =
+        pool_new(&(struct template_spec){manager->loop, manager->launcher, entry->profile,
+                                         .libraries = entry->libraries, .packages = entry->packages},
+                 manager->slots);
     timer_fire_soon(manager->expiry);
     return entry;
 }
@@ -170,7 +163,7 @@ static struct pool_entry *find_entry(struct pool_manager *manager, const struct 
         if (!entry->outdated && strcmp(entry->tenant, choice->tenant) == 0 &&
             strcmp(entry->profile->name, choice->profile->name) == 0 &&
             texts_equal(entry->libraries, libraries) &&
-            strcmp(entry->packages, choice->packages ? choice->packages : "") == 0)
+            memcmp(&entry->packages, &choice->packages, sizeof(entry->packages)) == 0)
             break;
     return entry;
 }
@@ -233,18 +226,13 @@ static void restore_priority(void *context)
 void pool_manager_lower_priority(struct pool_manager *manager, int64_t until_us)
 {
     int64_t span_us = until_us - clock_monotonic_us();
-    bool done = cgroup_tree_lower_weight(manager->cgroups, span_us > 0);
+    struct launcher_request request = {LAUNCHER_SET_PRIORITY, .low_priority = span_us > 0};
 
-    if (span_us > 0 || !done)
+    if (manager->lowered != (span_us > 0) &&
+        launcher_ask(manager->launcher, &request, NULL, NULL, NULL, IGNORE_ERROR) == 0)
+        manager->lowered = span_us > 0;
+    if (span_us > 0 || manager->lowered)
         timer_start(manager->restore_priority, span_us > 0 ? span_us : WEIGHT_RETRY_US);
-}
-
-static bool is_unchanged(const struct profile *before, const struct profile *now)
-{
-    AUTO_JSON json_t *first = fields_write(profile_fields, before, json_object());
-    AUTO_JSON json_t *second = now ? fields_write(profile_fields, now, json_object()) : NULL;
-
-    return json_equal(first, second);
 }
 
 void pool_manager_keep_only(struct pool_manager *manager, struct profiles profiles)
@@ -252,16 +240,16 @@ void pool_manager_keep_only(struct pool_manager *manager, struct profiles profil
     struct pool_entry *entry;
 
     TAILQ_FOREACH (entry, &manager->entries, siblings)
-        entry->outdated |= !is_unchanged(entry->profile, MAP_FIND(profiles, entry->profile->name));
+        entry->outdated |= !profile_equals(entry->profile, MAP_FIND(profiles, entry->profile->name));
     timer_fire_soon(manager->expiry);
 }
 
-struct pool_manager *pool_manager_new(struct event_base *loop, struct cgroup_tree *cgroups, size_t slots)
+struct pool_manager *pool_manager_new(struct event_base *loop, struct launcher_client *launcher, size_t slots)
 {
     struct pool_manager *manager = xcalloc(1, sizeof(*manager));
 
     manager->loop = loop;
-    manager->cgroups = cgroups;
+    manager->launcher = launcher;
     manager->slots = slots;
     manager->idle = timer_new(loop, on_idle, manager);
     manager->expiry = timer_new(loop, on_expiry, manager);

@@ -9,13 +9,14 @@ struct pool_manager;
 struct pool_choice {
     const char *tenant;
     struct settings *settings;
-    const struct profile *profile; /* one of theirs */
-    struct texts imports;          /* those that the profile lists under `warm` come preloaded */
-    const char *packages; /* a folder, or NULL. With one, nothing is preloaded: it may hold another version */
-    bool low_priority;    /* more such jobs are to follow, so the pool is not worth idle time */
+    const struct profile *profile;   /* one of theirs */
+    struct texts imports;            /* those that the profile lists under `warm` come preloaded */
+    struct package_tree_id packages; /* with any, nothing is preloaded: they may hold another version */
+    bool low_priority;               /* more such jobs are to follow, so the pool is not worth idle time */
 };
 
-struct pool_manager *pool_manager_new(struct event_base *loop, struct cgroup_tree *cgroups, size_t slots);
+struct pool_manager *pool_manager_new(struct event_base *loop, struct launcher_client *launcher,
+                                      size_t slots);
 /* Every sandbox that the pools gave out must have been destroyed. */
 void pool_manager_delete(struct pool_manager *manager);
 

@@ -5,11 +5,13 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "common/confine.h"
 #include "common/endpoint.h"
 #include "common/loop.h"
+#include "protocol/users.h"
 #include "service/monitor/metrics.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
@@ -45,7 +47,8 @@ struct monitor {
 
 static const char *const monitor_syscalls[] = {"socket",     "bind",        "listen",      "accept4",
                                                "accept",     "getsockname", "getpeername", "getsockopt",
-                                               "setsockopt", "shutdown",    "ioctl",       NULL};
+                                               "setsockopt", "shutdown",    NULL};
+static const struct syscall_rule monitor_rules[] = {{"ioctl", 1, .value = FIONREAD}, {0}};
 
 static void respond(struct evhttp_request *request, int code, const char *type, struct bytes body)
 {
@@ -203,7 +206,8 @@ static void monitor_stop(void *context)
 static void *monitor_start(struct role *role, json_t *share, struct error *err)
 {
     AUTO_SETTINGS struct settings *settings = settings_read(share, err);
-    const struct confinement confinement = {.syscalls = monitor_syscalls};
+    const struct confinement confinement = {users_role_uid(USER_MONITOR), monitor_syscalls,
+                                            .syscall_rules = monitor_rules};
     struct monitor *monitor = xcalloc(1, sizeof(*monitor));
 
     monitor->loop = role_loop(role);

@@ -53,7 +53,7 @@ def run(sheet, options):
             worker.start()
             workers.callback(worker.kill)
         wait_for_workers(broker, WORKERS)
-        pids = {name: broker.role_pid(name) for name in ROLES if name != "executor"}
+        pids = {name: broker.role_pid(name) for name in ROLES if name not in ("executor", "launcher")}
         rate = Client(broker).sustain(PRINT, count, window=2 * WORKERS * SLOTS_EACH)
         cost_us = {name: cpu_seconds([pid]) * 1e6 / count for name, pid in pids.items()}
     sheet.table(["role", *cost_us], [["CPU us a job", *cost_us.values()]])

@@ -1,20 +1,26 @@
 /* The image's file system: the root that other back ends mount, less the libraries Python does not load. */
+#include "executor/backends/microvm/image_build.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/paths.h"
 #include "executor/backends/microvm/ram_disk.h"
-#include "executor/backends/relay/runtime.h"
+#include "executor/backends/program.h"
+#include "executor/launcher/runtimes/image_file.h"
+#include "executor/launcher/runtimes/runtime.h"
 
 enum {
     MAX_KERNEL_SIZE = 256 * 1024 * 1024,
     MAX_OUTPUT_SIZE = 16 * 1024 * 1024,
     KERNEL_MAGIC_OFFSET = 0x202,
+    DISK_BLOCK_SIZE = 4096,
 };
 
 static const char *const too_broad[] = {"/usr/lib",       "/usr/lib64",        "/lib", "/lib64",
@@ -29,8 +35,8 @@ static int narrow_trees(struct host_python *python, struct error *err)
     if (!script)
         return -1;
     CLEANUP(subprocess_plan_release)
-    struct subprocess_plan plan = {.command = runtime_words(WORDS(python->path, "-I", script))};
-    if (subprocess_run(&plan, -1, &answer, err) < 0)
+    struct subprocess_plan plan = {.command = subprocess_words(WORDS(python->path, "-I", script))};
+    if (program_run(&plan, -1, &answer, err) < 0)
         return -1;
     /* Its last line: a package's start-up hook may have printed others. */
     const char *line = strrchr(buffer_bytes(&answer).data, '\n');
@@ -63,7 +69,7 @@ static int uncover_devices(const struct subprocess_plan *plan, struct error *err
 /* mkfs.erofs runs on a stage, where the root is made of mounts, so nothing is copied twice. */
 static int write_file_system(struct subprocess_plan *plan, int fd, struct error *err)
 {
-    AUTO_FREE char *program = runtime_find_program("mkfs.erofs", "erofs-utils", err);
+    AUTO_FREE char *program = program_find("mkfs.erofs", "erofs-utils", err);
     AUTO_BUFFER struct buffer log = {.cap = MAX_OUTPUT_SIZE};
 
     if (!program)
@@ -71,12 +77,12 @@ static int write_file_system(struct subprocess_plan *plan, int fd, struct error 
     root_plan_add(&plan->root, ROOT_FOLDER, "/sys/fs/cgroup", "");
     plan->root.scratch.size_bytes = 0;
     plan->command =
-        runtime_words(WORDS(program, "--quiet", "--all-root", "-x-1", "/proc/self/fd/3", STAGE_ROOT));
+        subprocess_words(WORDS(program, "--quiet", "--all-root", "-x-1", "/proc/self/fd/3", STAGE_ROOT));
     plan->confinement = SUBPROCESS_STAGED;
     plan->keeps_user = true;
     plan->finish_stage = uncover_devices;
     plan->fds = (struct fd_list){{fcntl(fd, F_DUPFD_CLOEXEC, 0)}, 1};
-    return subprocess_run(plan, -1, &log, err);
+    return program_run(plan, -1, &log, err);
 }
 
 static int read_kernel(const char *path, struct buffer *kernel, struct error *err)
@@ -91,6 +97,31 @@ static int read_kernel(const char *path, struct buffer *kernel, struct error *er
     return 0;
 }
 
+/* Appends the pieces to the file system in `fd`, and says where they are. */
+static int seal(int fd, const struct bytes pieces[IMAGE_PIECE_COUNT], struct error *err)
+{
+    AUTO_JSON json_t *label = json_pack("{si}", "lockgate_image", IMAGE_FORMAT);
+    AUTO_BUFFER struct buffer text = {0};
+    off_t end = lseek(fd, 0, SEEK_END);
+
+    for (size_t i = 0; i < IMAGE_PIECE_COUNT; i++) {
+        json_object_set_new(
+            label, image_piece_names[i],
+            json_pack("{sI sI}", "offset", (json_int_t)end, "size", (json_int_t)pieces[i].length));
+        if (io_write_all(fd, pieces[i], err) < 0)
+            return -1;
+        end += (off_t)pieces[i].length;
+    }
+    end = roundup(end, DISK_BLOCK_SIZE);
+    json_object_set_new(label, "size", json_integer(end));
+    json_append(&text, label);
+    buffer_append_string(&text, "\n");
+    if (ftruncate(fd, end) < 0 || pwrite(fd, text.data, text.length, 0) != (ssize_t)text.length ||
+        fsync(fd) < 0)
+        return error_system(err, "finish the image");
+    return 0;
+}
+
 static int fill(const struct image_sources *sources, int fd, struct error *err)
 {
     CLEANUP(host_python_release) struct host_python python = {0};
@@ -101,12 +132,12 @@ static int fill(const struct image_sources *sources, int fd, struct error *err)
     struct job_limits limits = job_limits_of(sources->limits);
 
     if (!kernel_path || read_kernel(kernel_path, &kernel, err) < 0 ||
-        host_python_find(sources->python, &python, err) < 0 || narrow_trees(&python, err) < 0 ||
+        program_find_python(sources->python, &python, err) < 0 || narrow_trees(&python, err) < 0 ||
         root_plan_make(&plan.root, &python, &limits, false, err) < 0 ||
         ram_disk_make(&ram_disk, kernel_path, sources->modules, python.path, &plan.root.scratch, err) < 0 ||
         write_file_system(&plan, fd, err) < 0)
         return -1;
-    return image_seal(fd, (struct bytes[]){buffer_bytes(&kernel), buffer_bytes(&ram_disk)}, err);
+    return seal(fd, (struct bytes[]){buffer_bytes(&kernel), buffer_bytes(&ram_disk)}, err);
 }
 
 /* A profile with an image keeps its interpreter's name as written, since it need not exist where jobs run. */

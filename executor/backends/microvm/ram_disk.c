@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "common/paths.h"
-#include "executor/backends/relay/runtime.h"
+#include "executor/launcher/runtimes/runtime.h"
 
 #define KERNEL_PREFIX "vmlinuz-"
 
@@ -164,7 +164,7 @@ int ram_disk_make(struct buffer *out, const char *kernel, const char *modules, c
         return -1;
     for (const char *const *path = WORDS("/dev", "/root", "/cgroup"); *path; path++)
         add_entry(out, *path, S_IFDIR | S_IRWXU, bytes_of(""));
-    add_list(out, GUEST_COMMAND_LIST, runtime_words(WORDS(python, "-c", boot_code)));
+    add_list(out, GUEST_COMMAND_LIST, subprocess_words(WORDS(python, "-c", boot_code)));
     add_list(out, GUEST_ENVIRONMENT_LIST, environment_new(python, false));
     add_entry(out, GUEST_CARRIED_LIST, S_IFREG | S_IRUSR,
               (struct bytes){scratch->carried, sizeof(scratch->carried)});

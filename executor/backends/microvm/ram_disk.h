@@ -1,7 +1,7 @@
 /* The kernel's half of an image: finding a kernel, and making the initial RAM disk for it. */
 #pragma once
 
-#include "executor/backends/microvm/image_file.h"
+#include "executor/backends/microvm/image_build.h"
 #include "executor/launcher/root_plan.h"
 
 /* The caller frees the path. */

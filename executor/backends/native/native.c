@@ -1,16 +1,13 @@
 /* The default back end: forks of a warm interpreter, jailed by the host's kernel. See guest/jail/spec.h. */
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "executor/backends/native/zygote.h"
 #include "executor/backends/registry.h"
 #include "executor/backends/seccomp_notify.h"
-#include "executor/launcher/launch.h"
 
 enum {
     OUTPUT_READ_SIZE = 64 * 1024,
@@ -64,7 +61,6 @@ static void free_if_finished(struct native_sandbox *sandbox)
         return;
     input_close(&sandbox->seccomp);
     fd_close(&sandbox->proxy_fd);
-    fd_list_close(&sandbox->child.fds);
     sandbox_resources_remove(&sandbox->resources);
     denials_clear(&sandbox->base.denials);
     message_delete(sandbox->ready);
@@ -221,7 +217,7 @@ static void on_report(struct zygote_child *child, const struct zygote_report *re
     sandbox->gone = report->event == ZYGOTE_SANDBOX_GONE;
     if (sandbox->destroyed) {
         /* Only a pid namespace's end proves that no process is left. */
-        if (sandbox->gone && !(child->zygote->request.missing_layers & LAYER_PID))
+        if (sandbox->gone && !(child->zygote->facts.missing_layers & LAYER_PID))
             resource_cache_return(&child->zygote->cache, &sandbox->resources);
         free_if_finished(sandbox);
     } else if (report->event == ZYGOTE_JOB_EXITED) {
@@ -272,13 +268,13 @@ static int limit_memory(struct sandbox *base, size_t bytes, bool *by_runner, str
     struct native_sandbox *sandbox = (struct native_sandbox *)base;
 
     *by_runner = !sandbox->has_memory_controller;
-    return cgroup_limit_memory(sandbox->resources.cgroup, bytes, err);
+    return sandbox_handle_limit_memory(&sandbox->resources.handle, bytes, err);
 }
 
 static struct cgroup_usage read_usage(struct sandbox *base)
 {
     struct native_sandbox *sandbox = (struct native_sandbox *)base;
-    struct cgroup_usage usage = cgroup_read_usage(sandbox->resources.cgroup);
+    struct cgroup_usage usage = cgroup_counters_read(&sandbox->resources.handle.counters);
 
     if (usage.cpu_us == 0)
         usage.cpu_us = sandbox->final_usage.cpu_us;
@@ -291,27 +287,7 @@ static const struct sandbox_operations operations = {
     send_to_runner, drain, interrupt, pause_all, limit_memory, read_usage, destroy,
 };
 
-/* The far end joins the descriptors for the zygote. Returns the near one, which does not block. */
-static int make_pair(struct native_sandbox *sandbox, enum spawn_fd purpose, struct error *err)
-{
-    struct fd_list *far = &sandbox->child.fds;
-    bool is_output = purpose == SPAWN_FD_STDOUT || purpose == SPAWN_FD_STDERR;
-    int ends[2];
-
-    if (is_output
-            ? pipe2(ends, O_CLOEXEC) < 0
-            : socketpair(AF_UNIX, (purpose == SPAWN_FD_INIT ? SOCK_SEQPACKET : SOCK_STREAM) | SOCK_CLOEXEC, 0,
-                         ends) < 0)
-        return error_system(err, "make a sandbox's descriptors");
-    far->fds[far->count++] = ends[1];
-    AUTO_CLOSE int near = ends[0];
-    /* Opening /dev/stdout checks the pipe's mode, and the job is another user. */
-    if (fcntl(near, F_SETFL, O_NONBLOCK) < 0 || (is_output && fchmod(near, S_IWUSR | S_IWGRP | S_IWOTH) < 0))
-        return error_system(err, "prepare a sandbox's descriptors");
-    return fd_take(&near);
-}
-
-static int connect_sandbox(struct native_sandbox *sandbox, struct zygote *zygote, struct error *err)
+static void connect_sandbox(struct native_sandbox *sandbox, const struct zygote *zygote, struct fd_list *fds)
 {
     struct link_options options = {
         .trust = LINK_UNTRUSTED,
@@ -323,74 +299,45 @@ static int connect_sandbox(struct native_sandbox *sandbox, struct zygote *zygote
         .context = sandbox,
     };
 
-    if ((sandbox->init.fd = make_pair(sandbox, SPAWN_FD_INIT, err)) < 0)
-        return -1;
-    input_watch(sandbox, &sandbox->init, on_init_answer);
-    if ((sandbox->channel_fd = make_pair(sandbox, SPAWN_FD_CHANNEL, err)) < 0)
-        return -1;
+    sandbox->init.fd = fd_take(&fds->fds[NATIVE_FD_INIT]);
+    sandbox->channel_fd = fd_take(&fds->fds[NATIVE_FD_CHANNEL]);
+    sandbox->outputs[STREAM_STDOUT].fd = fd_take(&fds->fds[NATIVE_FD_STDOUT]);
+    sandbox->outputs[STREAM_STDERR].fd = fd_take(&fds->fds[NATIVE_FD_STDERR]);
     sandbox->channel = link_new(sandbox->loop, sandbox->channel_fd, &options);
-    for (size_t i = 0; i < STREAM_COUNT; i++) {
-        if ((sandbox->outputs[i].fd =
-                 make_pair(sandbox, i == STREAM_STDOUT ? SPAWN_FD_STDOUT : SPAWN_FD_STDERR, err)) < 0)
-            return -1;
-        input_watch(sandbox, &sandbox->outputs[i], i == STREAM_STDOUT ? on_stdout : on_stderr);
-    }
-    zygote->init_setup.uid = sandbox->child.uid;
-    return io_write_all(sandbox->init.fd,
-                        (struct bytes){(const char *)&zygote->init_setup, sizeof(zygote->init_setup)}, err);
-}
-
-/* The job may have to open them again itself; jail.c says why. */
-static int open_join_files(struct native_sandbox *sandbox, const struct zygote *zygote, struct error *err)
-{
-    struct fd_list *fds = &sandbox->child.fds;
-
-    if (cgroup_open_join_files(sandbox->resources.cgroup, fds, err) < 0)
-        return -1;
-    for (size_t i = SPAWN_FD_FIRST_CGROUP; i < fds->count; i++)
-        if (!(zygote->request.missing_layers & LAYER_UID) && launch_give_to_zygotes(fds->fds[i], err) < 0)
-            return -1;
-    sandbox->child.borrows_network = sandbox->resources.network_fd >= 0;
-    if (sandbox->child.borrows_network)
-        fds->fds[fds->count++] = fd_take(&sandbox->resources.network_fd);
-    return 0;
+    input_watch(sandbox, &sandbox->init, on_init_answer);
+    input_watch(sandbox, &sandbox->outputs[STREAM_STDOUT], on_stdout);
+    input_watch(sandbox, &sandbox->outputs[STREAM_STDERR], on_stderr);
 }
 
 static struct sandbox *sandbox_new(struct sandbox_template *template, struct error *err)
 {
     struct zygote *zygote = (struct zygote *)template;
-    struct cgroup_limits limits = {zygote->limits.memory_bytes, zygote->limits.processes, zygote->limits.cpus,
-                                   zygote->request.has_proxy};
+    CLEANUP(fd_list_close) struct fd_list fds = {0};
     struct native_sandbox *sandbox = xmalloc(sizeof(*sandbox));
 
     *sandbox = (struct native_sandbox){
         .base = {.operations = &operations,
                  .backend = BACKEND_NATIVE,
                  .missing = zygote->missing,
-                 .proxy_port = zygote->request.has_proxy ? &sandbox->proxy_fd : NULL},
-        .child = {.uid = zygote_pick_uid(zygote), .on_report = on_report},
+                 .proxy_port = zygote->has_proxy ? &sandbox->proxy_fd : NULL},
+        .child = {.on_report = on_report},
         .loop = zygote->loop,
-        .has_memory_controller = zygote->cgroups->of[CGROUP_MEMORY] != NULL,
-        .lends_network = zygote->request.lends_network,
+        .has_memory_controller = zygote->facts.has_controller[CGROUP_MEMORY],
+        .lends_network = zygote->facts.lends_network,
+        .resources = {sandbox_handle_empty(zygote->launcher), -1},
         .init.fd = -1,
         .outputs = {{.fd = -1}, {.fd = -1}},
         .seccomp.fd = -1,
         .proxy_fd = -1,
     };
-    if (resource_cache_take(&zygote->cache, zygote->cgroups, &limits, &sandbox->resources, err) < 0 ||
-        connect_sandbox(sandbox, zygote, err) < 0 || open_join_files(sandbox, zygote, err) < 0 ||
-        zygote_spawn(zygote, &sandbox->child, err) < 0) {
+    resource_cache_take(&zygote->cache, &sandbox->resources);
+    if (zygote_spawn(zygote, &sandbox->child, &sandbox->resources, &fds, err) < 0) {
         sandbox->gone = true;
         destroy(&sandbox->base);
         return NULL;
     }
+    connect_sandbox(sandbox, zygote, &fds);
     return &sandbox->base;
 }
 
-static int check(const struct backend *backend, const struct profile *profile, struct error *err)
-{
-    (void)backend;
-    return host_python_check(profile->python, err);
-}
-
-const struct backend native_backend = {check, zygote_new, zygote_retire, sandbox_new};
+const struct backend native_backend = {zygote_new, zygote_retire, sandbox_new};

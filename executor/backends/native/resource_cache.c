@@ -8,8 +8,7 @@ enum {
 
 void sandbox_resources_remove(struct sandbox_resources *resources)
 {
-    cgroup_delete(resources->cgroup);
-    resources->cgroup = NULL;
+    sandbox_handle_discard(&resources->handle);
     fd_close(&resources->network_fd);
 }
 
@@ -32,20 +31,12 @@ void resource_cache_release(struct resource_cache *cache)
     timer_free(cache->expiry);
 }
 
-int resource_cache_take(struct resource_cache *cache, const struct cgroup_tree *tree,
-                        const struct cgroup_limits *limits, struct sandbox_resources *resources,
-                        struct error *err)
+void resource_cache_take(struct resource_cache *cache, struct sandbox_resources *resources)
 {
-    *resources = (struct sandbox_resources){.network_fd = -1};
-    if (cache->count > 0) {
-        *resources = cache->unused[0];
-        memmove(cache->unused, cache->unused + 1, --cache->count * sizeof(*resources));
-        if (cgroup_renew(resources->cgroup, limits))
-            return 0;
-        cgroup_delete(resources->cgroup);
-    }
-    resources->cgroup = cgroup_new(tree, limits, err);
-    return resources->cgroup ? 0 : -1;
+    if (cache->count == 0)
+        return;
+    *resources = cache->unused[0];
+    memmove(cache->unused, cache->unused + 1, --cache->count * sizeof(*resources));
 }
 
 void resource_cache_return(struct resource_cache *cache, struct sandbox_resources *resources)
@@ -55,6 +46,6 @@ void resource_cache_return(struct resource_cache *cache, struct sandbox_resource
         return;
     }
     cache->unused[cache->count++] = *resources;
-    *resources = (struct sandbox_resources){.network_fd = -1};
+    *resources = (struct sandbox_resources){sandbox_handle_empty(resources->handle.launcher), -1};
     timer_start(cache->expiry, EXPIRY_US);
 }

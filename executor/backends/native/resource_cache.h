@@ -4,16 +4,15 @@
  */
 #pragma once
 
-#include "common/loop.h"
-#include "executor/launcher/cgroup.h"
+#include "executor/backends/backend.h"
 
 enum {
     RESOURCE_CACHE_SIZE = 8
 };
 
 struct sandbox_resources {
-    struct cgroup *cgroup;
-    int network_fd; /* -1 if the sandbox is to make its own, or if it may not be used again */
+    struct sandbox_handle handle; /* which holds the cgroup */
+    int network_fd;               /* -1 if the sandbox is to make its own, or if it may not be used again */
 };
 
 /* The oldest first, since the kernel takes a while to release what a dead process held. */
@@ -26,10 +25,8 @@ struct resource_cache {
 void resource_cache_init(struct resource_cache *cache, struct event_base *loop);
 void resource_cache_release(struct resource_cache *cache);
 
-/* Every call on one set must have the same tree and limits. */
-int resource_cache_take(struct resource_cache *cache, const struct cgroup_tree *tree,
-                        const struct cgroup_limits *limits, struct sandbox_resources *resources,
-                        struct error *err);
+/* Leaves `resources` as they are if the cache is empty. */
+void resource_cache_take(struct resource_cache *cache, struct sandbox_resources *resources);
 /* Takes over resources in which no process is left. */
 void resource_cache_return(struct resource_cache *cache, struct sandbox_resources *resources);
 void sandbox_resources_remove(struct sandbox_resources *resources);

@@ -1,26 +1,20 @@
 #include "executor/backends/relay/relayed.h"
 
-#include <fcntl.h>
 #include <signal.h>
-#include <sodium.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
+#include "executor/backends/program.h"
+#include "executor/backends/registry.h"
 #include "executor/backends/relay/tunnel.h"
 #include "executor/backends/seccomp_notify.h"
+#include "executor/guest/microvm/contract.h"
 
 enum {
-    NAME_SIZE = 32,
     LOG_CAP = 16 * 1024,
     RELAY_HEADER_SIZE = 1024,
-    /* The runtime's own processes and threads. On the host's kernel the limit is made exact once they run. */
-    RUNTIME_TASKS = 256,
-    /* A kernel in user space needs several host tasks for each of the job's. */
-    EMULATOR_TASKS_PER_PROCESS = 8,
     /* A sandbox's own kernel keeps time while the job is stopped. Up to 1/N of a CPU is put down to it. */
     IDLE_KERNEL_SHARE = 20,
 };
@@ -28,9 +22,7 @@ enum {
 struct relayed_sandbox {
     struct sandbox base;
     struct relayed_template *template;
-    char name[NAME_SIZE];
-    struct subprocess child;
-    struct cgroup *cgroup;
+    struct sandbox_handle handle;
     struct link *stream;
     struct tunnel tunnel;
     int log_fd;
@@ -52,7 +44,7 @@ struct relayed_sandbox {
 
 static enum enforcer enforcer_of(const struct relayed_sandbox *sandbox)
 {
-    return sandbox->template->runtime->enforcer;
+    return sandbox->template->facts.enforcer;
 }
 
 static void destroy(struct sandbox *base)
@@ -62,7 +54,7 @@ static void destroy(struct sandbox *base)
     link_delete(sandbox->stream);
     watch_free(sandbox->log_readable);
     fd_close(&sandbox->log_fd);
-    relayed_template_reap(sandbox->template, sandbox->child, sandbox->cgroup, sandbox->name);
+    sandbox_handle_discard(&sandbox->handle);
     relayed_template_delete((struct sandbox_template *)sandbox->template);
     tunnel_release(&sandbox->tunnel);
     buffer_release(&sandbox->log);
@@ -83,7 +75,7 @@ static int64_t idle_kernel_cpu_us(const struct relayed_sandbox *sandbox, int64_t
 
 static struct cgroup_usage measure(const struct relayed_sandbox *sandbox)
 {
-    struct cgroup_usage usage = cgroup_read_usage(sandbox->cgroup);
+    struct cgroup_usage usage = cgroup_counters_read(&sandbox->handle.counters);
 
     usage.cpu_us -= sandbox->idle_cpu_us + idle_kernel_cpu_us(sandbox, usage.cpu_us);
     if (usage.cpu_us == 0)
@@ -124,7 +116,7 @@ static void fail(struct relayed_sandbox *sandbox)
     on_log(sandbox);
     if (measure(sandbox).memory_kills > 0)
         buffer_append_string(&sandbox->log, "\nthe memory limit is too small for it");
-    subprocess_explain(sandbox->template->plan.program, &sandbox->log, &why);
+    program_explain(sandbox->template->program, &sandbox->log, &why);
     SANDBOX_TELL(&sandbox->base, on_failure, &why);
 }
 
@@ -152,11 +144,10 @@ static void take_greeting(struct relayed_sandbox *sandbox, const json_t *hello)
     if (enforcer_of(sandbox) != ENFORCER_ENGINE)
         return;
     sandbox->engine_limits_memory =
-        memory_bytes > 0 &&
-        (size_t)memory_bytes <= template->plan.limits.memory_bytes + template->runtime->overhead_bytes;
+        memory_bytes > 0 && (size_t)memory_bytes <= template->limits.memory_bytes + RELAY_MEMORY_BYTES;
     if (!sandbox->engine_limits_memory)
         missing_add(&sandbox->base.missing, "cgroup-memory");
-    if (processes == 0 || processes > template->plan.limits.processes + 1)
+    if (processes == 0 || processes > template->limits.processes + 1)
         missing_add(&sandbox->base.missing, "cgroup-pids");
     if (json_get_integer(limits, "cpu_quota_us") == 0)
         missing_add(&sandbox->base.missing, "cgroup-cpu");
@@ -189,11 +180,11 @@ static void take_refusal(struct relayed_sandbox *sandbox, struct bytes notificat
 
 static void pass_on(struct relayed_sandbox *sandbox, struct message *message)
 {
-    int64_t more_processes = sandbox->template->plan.limits.processes - 1;
+    struct launcher_request request = {LAUNCHER_LIMIT_PROCESSES, .handle = sandbox->handle.number};
     struct error err;
 
     if (!sandbox->ready && enforcer_of(sandbox) == ENFORCER_HOST &&
-        cgroup_allow_processes(sandbox->cgroup, more_processes, &err) < 0) {
+        launcher_ask(sandbox->handle.launcher, &request, NULL, NULL, NULL, &err) < 0) {
         SANDBOX_TELL(&sandbox->base, on_failure, &err);
         return;
     }
@@ -287,7 +278,7 @@ static void interrupt(struct sandbox *base)
 static void pause_all(struct sandbox *base, bool paused)
 {
     struct relayed_sandbox *sandbox = (struct relayed_sandbox *)base;
-    int64_t cpu_us = cgroup_read_usage(sandbox->cgroup).cpu_us;
+    int64_t cpu_us = cgroup_counters_read(&sandbox->handle.counters).cpu_us;
 
     sandbox->idle_cpu_us += idle_kernel_cpu_us(sandbox, cpu_us);
     sandbox->cpu_at_pause_us = cpu_us;
@@ -303,10 +294,10 @@ static int limit_memory(struct sandbox *base, size_t bytes, bool *by_runner, str
 
     *by_runner = false;
     if (enforcer_of(sandbox) == ENFORCER_ENGINE) {
-        *by_runner = !sandbox->engine_limits_memory || bytes < template->plan.limits.memory_bytes;
+        *by_runner = !sandbox->engine_limits_memory || bytes < template->limits.memory_bytes;
     } else if (enforcer_of(sandbox) != ENFORCER_GUEST) {
-        *by_runner = !template->cgroups->of[CGROUP_MEMORY];
-        return cgroup_limit_memory(sandbox->cgroup, bytes + template->runtime->overhead_bytes, err);
+        *by_runner = !template->facts.has_controller[CGROUP_MEMORY];
+        return sandbox_handle_limit_memory(&sandbox->handle, bytes, err);
     } else if (bytes != sandbox->memory_bytes) {
         sandbox->memory_bytes = bytes;
         link_send(sandbox->stream,
@@ -325,7 +316,7 @@ static void send_setup(struct relayed_sandbox *sandbox)
 {
     const struct relayed_template *template = sandbox->template;
     const struct filter_program *filters[] = {&template->job_filter, &template->relay_filter};
-    const struct root_plan *files = &template->runner_files;
+    const struct launcher_files *files = &template->runner_files;
     AUTO_FREE struct bytes *parts = xcalloc(COUNT_OF(filters) + files->count, sizeof(*parts));
     size_t count = 0;
 
@@ -333,7 +324,7 @@ static void send_setup(struct relayed_sandbox *sandbox)
         parts[count++] = (struct bytes){(const char *)filters[i]->instructions,
                                         filters[i]->length * sizeof(struct sock_filter)};
     for (size_t i = 0; i < files->count; i++)
-        parts[count++] = buffer_bytes(&files->entries[i].content);
+        parts[count++] = files->items[i].content;
     link_send(sandbox->stream, json_incref(template->settings), parts, count);
 }
 
@@ -348,50 +339,29 @@ static int start(struct relayed_sandbox *sandbox, struct error *err)
         .on_close = on_stream_close,
         .context = sandbox,
     };
-    int ends[2];
+    CLEANUP(fd_list_close) struct fd_list fds = {0};
+    struct launcher_reply reply;
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_system(err, "socketpair");
-    AUTO_CLOSE int far_stream = ends[1];
-    sandbox->stream = link_new(template->loop, ends[0], &options);
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return error_system(err, "pipe");
-    AUTO_CLOSE int far_log = ends[1];
-    sandbox->log_fd = ends[0];
+    if (sandbox_handle_start(&sandbox->handle, template->handle, NULL, &reply, &fds, err) < 0)
+        return -1;
+    sandbox->handle.memory_bytes = template->limits.memory_bytes;
+    sandbox->stream = link_new(template->loop, fd_take(&fds.fds[RELAYED_FD_STREAM]), &options);
+    sandbox->log_fd = fd_take(&fds.fds[RELAYED_FD_LOG]);
     sandbox->log_readable = watch_new(template->loop, sandbox->log_fd, EV_READ, on_log, sandbox);
-
-    struct subprocess_context context = {.stream_fd = far_stream, .log_fd = far_log, .name = sandbox->name};
-    bool started = io_set_nonblocking(sandbox->log_fd, err) == 0 &&
-                   cgroup_open_join_files(sandbox->cgroup, &context.cgroup_join_fds, err) == 0 &&
-                   subprocess_start(&sandbox->child, &template->plan.child, &context, err) == 0;
-    fd_list_close(&context.cgroup_join_fds);
-    if (started)
-        send_setup(sandbox);
-    return started ? 0 : -1;
+    send_setup(sandbox);
+    return 0;
 }
 
-static struct cgroup *make_cgroup(const struct relayed_template *template, struct error *err)
-{
-    const struct job_limits *limits = &template->plan.limits;
-    int64_t tasks_per_process =
-        template->runtime->enforcer == ENFORCER_EMULATOR ? EMULATOR_TASKS_PER_PROCESS : 1;
-    struct cgroup_limits outer = {limits->memory_bytes + template->runtime->overhead_bytes,
-                                  limits->processes * tasks_per_process + RUNTIME_TASKS, limits->cpus, false};
-
-    return cgroup_new(template->cgroups, &outer, err);
-}
-
-struct sandbox *relayed_sandbox_new(struct sandbox_template *base, struct error *err)
+static struct sandbox *sandbox_new(struct sandbox_template *base, struct error *err)
 {
     struct relayed_template *template = (struct relayed_template *)base;
-    const struct job_limits *limits = &template->plan.limits;
+    const struct job_limits *limits = &template->limits;
     struct relayed_sandbox *sandbox = xmalloc(sizeof(*sandbox));
-    unsigned long long random;
 
     *sandbox = (struct relayed_sandbox){
-        .base = {.operations = &operations, .backend = template->kind, .missing = template->plan.missing},
+        .base = {.operations = &operations, .backend = template->kind, .missing = template->missing},
         .template = template,
-        .cgroup = make_cgroup(template, err),
+        .handle = sandbox_handle_empty(template->launcher),
         .tunnel = {.max_message_size = limits->reply_bytes + limits->files_bytes + MIB,
                    .max_header_size = limits->reply_bytes},
         .log_fd = -1,
@@ -399,12 +369,11 @@ struct sandbox *relayed_sandbox_new(struct sandbox_template *base, struct error 
         .memory_bytes = limits->memory_bytes,
     };
     template->users++;
-    /* Several services may share one container engine. */
-    randombytes_buf(&random, sizeof(random));
-    snprintf(sandbox->name, sizeof(sandbox->name), "lockgate-%016llx", random);
-    if (!sandbox->cgroup || start(sandbox, err) < 0) {
+    if (start(sandbox, err) < 0) {
         destroy(&sandbox->base);
         return NULL;
     }
     return &sandbox->base;
 }
+
+const struct backend relayed_backend = {relayed_template_new, relayed_template_delete, sandbox_new};

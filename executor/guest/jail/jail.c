@@ -29,6 +29,8 @@ enum {
 };
 
 struct jail {
+    const struct zygote_setup *setup;
+    const struct filter_program *filter;
     const struct spawn_request *request;
     const struct fd_list *fds;
     int channel_fd;
@@ -40,7 +42,7 @@ struct jail {
 
 /*
  * cgroup v1 moves a process only if the file was opened by that process's user or by the machine's root. The
- * executor is neither when it is root of a user namespace, as in an unprivileged container.
+ * launcher is neither when it is root of a user namespace, as in an unprivileged container.
  */
 static int join_cgroup(int join_fd, struct error *err)
 {
@@ -98,12 +100,12 @@ static int leave_namespaces(struct jail *jail, struct error *err)
 {
     int flags = CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
 
-    if (!jail->has_network && !(jail->request->missing_layers & LAYER_NETWORK))
+    if (!jail->has_network && !(jail->setup->missing_layers & LAYER_NETWORK))
         flags |= CLONE_NEWNET;
     /* A process group reaches across pid namespaces: kill(0, ...) must not find the zygote's. */
     if (setsid() < 0 || unshare(flags) < 0)
         return error_system(err, "unshare");
-    if (jail->request->lends_network &&
+    if (jail->setup->lends_network &&
         (jail->network_fd = open(SANDBOX_PROCESS_DIR "/self/ns/net", O_RDONLY | O_CLOEXEC)) < 0)
         return error_system(err, "open the network namespace");
     return 0;
@@ -116,7 +118,7 @@ static int open_proxy_port(struct jail *jail, struct error *err)
     struct sockaddr_in port = {
         .sin_family = AF_INET, .sin_port = htons(SANDBOX_PROXY_PORT), .sin_addr = {htonl(INADDR_LOOPBACK)}};
 
-    if (!jail->request->has_proxy)
+    if (!jail->setup->has_proxy)
         return 0;
     jail->proxy_fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (jail->proxy_fd < 0 || ioctl(jail->proxy_fd, SIOCSIFFLAGS, &loopback) < 0 ||
@@ -148,7 +150,7 @@ static int change_user(struct jail *jail, struct error *err)
 
 static int mount_scratch(struct jail *jail, struct error *err)
 {
-    return scratch_mount(&jail->request->scratch, jail->request->uid, err);
+    return scratch_mount(&jail->setup->scratch, jail->request->uid, err);
 }
 
 /* From this one, no capability reaches the mounts or any other namespace: they belong to its parent. */
@@ -167,7 +169,7 @@ static int enter_user_namespace(struct jail *jail, struct error *err)
 static int set_resource_limits(struct jail *jail, struct error *err)
 {
     /* The kernel counts processes per user namespace, so this can stand in for the pids controller. */
-    rlim_t processes = jail->request->processes;
+    rlim_t processes = jail->setup->processes;
     const struct {
         int resource;
         struct rlimit limit;
@@ -185,7 +187,7 @@ static int set_resource_limits(struct jail *jail, struct error *err)
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
         struct rlimit now;
 
-        if (limits[i].resource == RLIMIT_NPROC && jail->request->processes == 0)
+        if (limits[i].resource == RLIMIT_NPROC && jail->setup->processes == 0)
             continue;
         if (getrlimit(limits[i].resource, &now) < 0)
             return error_system(err, "getrlimit");
@@ -205,7 +207,7 @@ static int drop_capabilities(struct jail *jail, struct error *err)
 
 static int restrict_paths(struct jail *jail, struct error *err)
 {
-    const struct spawn_request *request = jail->request;
+    const struct zygote_setup *setup = jail->setup;
     const struct path_rule rules[] = {
         {"/", PATH_READ},
         {SANDBOX_SCRATCH_DIR, PATH_WRITE},
@@ -213,21 +215,21 @@ static int restrict_paths(struct jail *jail, struct error *err)
         {"/tmp", PATH_WRITE},
         {"/dev", PATH_WRITE},
         /* multiprocessing and joblib start new interpreters. */
-        {request->interpreter, PATH_EXECUTE},
-        {request->loader, PATH_EXECUTE},
+        {setup->interpreter, PATH_EXECUTE},
+        {setup->loader, PATH_EXECUTE},
     };
 
-    if (request->missing_layers & LAYER_LANDLOCK)
+    if (setup->missing_layers & LAYER_LANDLOCK)
         return 0;
     return landlock_restrict(rules, COUNT_OF(rules), err);
 }
 
 static int load_filter(struct jail *jail, struct error *err)
 {
-    const struct filter_program *filter = &jail->request->filter;
+    const struct filter_program *filter = jail->filter;
     struct sock_fprog program = {filter->length, (struct sock_filter *)filter->instructions};
 
-    if (jail->request->missing_layers & LAYER_SECCOMP)
+    if (jail->setup->missing_layers & LAYER_SECCOMP)
         return 0;
     jail->denial_fd =
         (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
@@ -282,9 +284,10 @@ static bool tell_executor(const struct jail *jail, const char *header, const cha
     return io_send(jail->channel_fd, pieces, COUNT_OF(pieces), &fds) > 0;
 }
 
-void jail_enter(const struct spawn_request *request, const struct fd_list *fds)
+void jail_enter(const struct zygote_setup *setup, const struct filter_program *filter,
+                const struct spawn_request *request, const struct fd_list *fds)
 {
-    struct jail jail = {request, fds, fds->fds[SPAWN_FD_CHANNEL], -1, -1, -1, false};
+    struct jail jail = {setup, filter, request, fds, fds->fds[SPAWN_FD_CHANNEL], -1, -1, -1, false};
     struct error err;
 
     for (size_t i = 0; i < COUNT_OF(steps); i++) {

@@ -8,4 +8,5 @@
  * `fds` is indexed by enum spawn_fd. Tells the executor "jailed" or "failed" on the channel. Returns only on
  * success, with nothing open but stdin, stdout, stderr and JOB_CHANNEL_FD.
  */
-void jail_enter(const struct spawn_request *request, const struct fd_list *fds);
+void jail_enter(const struct zygote_setup *setup, const struct filter_program *filter,
+                const struct spawn_request *request, const struct fd_list *fds);

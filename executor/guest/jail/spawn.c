@@ -26,6 +26,8 @@ struct spawned {
 struct spawner {
     const struct fork_hooks *hooks;
     int own_pid_namespace;
+    struct zygote_setup setup;
+    struct filter_program filter;
     struct spawned *children;
     size_t child_count;
     uint64_t request_count;
@@ -35,7 +37,7 @@ static void report(struct zygote_report packet)
 {
     struct iovec piece = {&packet, sizeof(packet)};
 
-    if (io_send(ZYGOTE_SOCKET_FD, &piece, 1, NULL) < 0)
+    if (io_send(ZYGOTE_EXECUTOR_FD, &piece, 1, NULL) < 0)
         _exit(EXIT_FAILURE);
 }
 
@@ -111,7 +113,7 @@ static bool spawn(struct spawner *spawner, const struct spawn_request *request, 
 
     spawner->hooks->before();
     int failure = unshare(CLONE_NEWPID) < 0 ? errno : start_init(fds->fds[SPAWN_FD_INIT], &child.init);
-    if (request->missing_layers & LAYER_PID)
+    if (spawner->setup.missing_layers & LAYER_PID)
         return_to_own_namespace(spawner);
     if (!failure) {
         pid_t pid = fork();
@@ -141,7 +143,7 @@ static bool take_request(struct spawner *spawner)
 {
     struct spawn_request request;
     struct fd_list fds = {0};
-    ssize_t size = io_receive(ZYGOTE_SOCKET_FD, &request, sizeof(request), &fds);
+    ssize_t size = io_receive(ZYGOTE_LAUNCHER_FD, &request, sizeof(request), &fds);
 
     if (size != (ssize_t)sizeof(request) || fds.count < SPAWN_FD_FIRST_CGROUP)
         _exit(size == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
@@ -154,27 +156,35 @@ static bool take_request(struct spawner *spawner)
         fd_list_close(&fds);
         return false;
     }
-    jail_enter(&request, &fds);
+    jail_enter(&spawner->setup, &spawner->filter, &request, &fds);
     return true;
+}
+
+static bool take_first_packet(int socket, void *data, size_t size)
+{
+    return fcntl(socket, F_SETFD, FD_CLOEXEC) == 0 && io_receive(socket, data, size, NULL) == (ssize_t)size;
 }
 
 int spawn_serve(const struct fork_hooks *hooks, struct error *err)
 {
-    struct spawner spawner = {hooks, open(SANDBOX_PROCESS_DIR "/self/ns/pid", O_RDONLY | O_CLOEXEC), NULL, 0,
-                              0};
+    struct spawner spawner = {hooks, .own_pid_namespace =
+                                         open(SANDBOX_PROCESS_DIR "/self/ns/pid", O_RDONLY | O_CLOEXEC)};
     struct sigaction only_exits = {.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP};
     sigset_t child_signal;
 
     sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);
     int signal_fd = signalfd(-1, &child_signal, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (spawner.own_pid_namespace < 0 || signal_fd < 0 || fcntl(ZYGOTE_SOCKET_FD, F_SETFD, FD_CLOEXEC) < 0 ||
-        sigaction(SIGCHLD, &only_exits, NULL) < 0 || sigprocmask(SIG_BLOCK, &child_signal, NULL) < 0)
+    if (spawner.own_pid_namespace < 0 || signal_fd < 0 ||
+        !take_first_packet(ZYGOTE_LAUNCHER_FD, &spawner.setup, sizeof(spawner.setup)) ||
+        !take_first_packet(ZYGOTE_EXECUTOR_FD, &spawner.filter, sizeof(spawner.filter)) ||
+        spawner.filter.length > FILTER_MAX_LENGTH || sigaction(SIGCHLD, &only_exits, NULL) < 0 ||
+        sigprocmask(SIG_BLOCK, &child_signal, NULL) < 0)
         return error_system(err, "set up the zygote");
     report((struct zygote_report){.event = ZYGOTE_READY});
 
     for (;;) {
-        struct pollfd sources[] = {{ZYGOTE_SOCKET_FD, POLLIN, 0}, {signal_fd, POLLIN, 0}};
+        struct pollfd sources[] = {{ZYGOTE_LAUNCHER_FD, POLLIN, 0}, {signal_fd, POLLIN, 0}};
 
         if (TEMP_FAILURE_RETRY(poll(sources, COUNT_OF(sources), -1)) < 0)
             return error_system(err, "poll");

@@ -1,4 +1,4 @@
-/* The zygote's loop: makes a sandbox for each request of the executor's, and reports how each one ends. */
+/* The zygote's loop: makes a sandbox for each request of the launcher's, and reports how each one ends. */
 #pragma once
 
 #include "common/error.h"
@@ -14,6 +14,6 @@ struct fork_hooks {
 
 /*
  * Returns 0 in each new job process, jailed; the caller runs the interpreter's hook for a child. In the
- * zygote it returns only on failure, and exits when the executor closes the socket.
+ * zygote it returns only on failure, and exits when the launcher closes the socket.
  */
 int spawn_serve(const struct fork_hooks *hooks, struct error *err);

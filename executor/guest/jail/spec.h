@@ -1,9 +1,11 @@
 /*
- * What the executor and the code inside a native sandbox agree on. The processes, outermost first:
+ * What the launcher, the executor and the code inside a native sandbox agree on. The processes, outermost
+ * first:
  *
- *   executor   The service's user. Holds the cgroups and one end of every descriptor below.
+ *   launcher   The service's user. Holds the cgroups, starts the zygote, and asks it for each sandbox.
+ *   executor   Confined. Holds the other end of every descriptor below.
  *   zygote     A warm interpreter: pid 1 and root of its own namespaces, in the read-only root, with no
- *              network. It never sees a job's data. Gets spawn requests, reports exits.
+ *              network. It never sees a job's data. Reports exits to the executor.
  *   init       Pid 1 of one sandbox. The job's uid, no capabilities, four system calls. When the executor
  *              closes its socket it exits, and the kernel kills everything else in the sandbox.
  *   job        A fork of the zygote, locked down by jail.c. Has stdout, stderr and the runner's channel.
@@ -26,13 +28,14 @@
 
 enum {
     SANDBOX_UID = 1000, /* as the job sees it; also its gid */
-    ZYGOTE_SOCKET_FD = 3,
+    ZYGOTE_LAUNCHER_FD = 3,
+    ZYGOTE_EXECUTOR_FD = 4,
     JOB_CHANNEL_FD = 255,
     SANDBOX_PROXY_PORT = 3128, /* on its loopback */
     FILTER_MAX_LENGTH = 1024,
 };
 
-/* What a host may be unable to give, or a test may switch off. */
+/* What a host may be unable to give, or a test may switch off. In the order of layer_names. */
 enum layer {
     LAYER_SECCOMP = 1 << 0,
     LAYER_LANDLOCK = 1 << 1,
@@ -54,19 +57,22 @@ struct scratch_spec {
     char carried[PATH_MAX];
 };
 
-/* Executor to zygote, in one packet, with the descriptors below. */
-struct spawn_request {
-    uint64_t serial;
+/* Launcher to zygote, first. The executor's only packet to it is the jobs' struct filter_program. */
+struct zygote_setup {
     uint32_t missing_layers;
-    uint32_t uid;       /* in the zygote's user namespace */
     uint32_t processes; /* as an rlimit; 0 when a cgroup does it */
     bool has_proxy;
-    bool lends_network;   /* no IP socket can be opened, so "jailed" carries the namespace, for a later job */
-    bool borrows_network; /* the last descriptor is such a namespace */
+    bool lends_network; /* no IP socket can be opened, so "jailed" carries the namespace, for a later job */
     struct scratch_spec scratch;
     char interpreter[PATH_MAX];
     char loader[PATH_MAX]; /* the interpreter's ELF loader, or empty */
-    struct filter_program filter;
+};
+
+/* Launcher to zygote, for each sandbox, with the descriptors below. */
+struct spawn_request {
+    uint64_t serial;
+    uint32_t uid;         /* in the zygote's user namespace */
+    bool borrows_network; /* the last descriptor is a namespace that was lent */
 };
 
 enum spawn_fd {

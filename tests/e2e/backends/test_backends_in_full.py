@@ -194,7 +194,7 @@ def test_nothing_outlives_the_service(runtime, ending):
         socket = service.socket(zmq.DEALER)
         socket.send(json.dumps({"code": "import time\nprint(1)\ntime.sleep(600)", "stream": True}).encode())
         assert receive(socket)["type"] == "output"
-        pids, own = descendants(service.role_pid("executor")), set(containers()) - set(others)
+        pids, own = descendants(service.role_pid("launcher")), set(containers()) - set(others)
         assert leftovers()
         service.process.send_signal(ending)
         wait_until(lambda: not leftovers(), timeout=20)

@@ -109,7 +109,7 @@ def proxies(service):
         with contextlib.suppress(OSError):
             return Path(f"/proc/{pid}/comm").read_text()
 
-    return [pid for pid in children(service.role_pid("executor")) if name(pid) == "proxy\n"]
+    return [pid for pid in children(service.role_pid("launcher")) if name(pid) == "proxy\n"]
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ def cgroup_is_reusable(reply):
 
 def memory_cgroup(service, pid_namespace):
     """The path and inode of the sandbox's cgroup, which no later one has. None unless it is on cgroup v1."""
-    for pid in descendants(service.role_pid("executor")):
+    for pid in descendants(service.role_pid("launcher")):
         try:
             if os.readlink(f"/proc/{pid}/ns/pid") != pid_namespace:
                 continue

@@ -35,7 +35,7 @@ def stay_quiet(quiet):
 
 
 def weight_file(service):
-    for folder in cgroups_made_by(service.role_pid("executor")):
+    for folder in cgroups_made_by(service.role_pid("launcher")):
         for name in ONE_PROCESS:
             if (folder / name).exists():
                 return folder / name

@@ -15,7 +15,7 @@ import zmq
 from harness import descendants, is_alive, receive, wait_until
 from wire import REFUSALS, Dealer, assert_sound_chain, audit_jobs
 
-VICTIMS = ("broker", "scheduler", "analyzer", "audit", "executor", "serve")
+VICTIMS = ("broker", "scheduler", "analyzer", "audit", "executor", "launcher", "serve")
 # Each run reports a mark of its own from inside the sandbox, so a second run cannot hide.
 MARK = "import os, time\nran(os.urandom(8).hex())\n"
 RESEND_SECONDS = 0.5
@@ -126,7 +126,7 @@ def test_a_kill_in_any_state_leaves_one_record_and_at_most_one_run(serve, state,
     allowed = {"ok"}
     if (state, victim) == ("at the gate", "analyzer"):
         allowed = {"rejected"}
-    elif victim in ("scheduler", "serve") or (state, victim) == ("running", "executor"):
+    elif victim in ("scheduler", "serve") or (state == "running" and victim in ("executor", "launcher")):
         allowed = {"lost"} if state == "running" else {"ok", "lost"}
     assert client.results["job"]["status"] in allowed
     assert client.results["next"]["status"] == "ok"

@@ -92,8 +92,8 @@ def run_mixed(service, numbers):
 
 def holdings(service, roles):
     """What the service holds: counts, and the private memory of each long-lived process."""
-    zygotes = {f"zygote {number}": pid for number, pid in enumerate(children(roles["executor"]))}
-    trees = cgroups_made_by(roles["executor"])
+    zygotes = {f"zygote {number}": pid for number, pid in enumerate(children(roles["launcher"]))}
+    trees = cgroups_made_by(roles["launcher"])
     counts = {
         "processes": len(descendants(service.process.pid)),
         "cgroups": sum(len(list(os.walk(tree))) for tree in trees),
@@ -148,4 +148,4 @@ def test_mixed_jobs_leak_no_process_descriptor_mount_cgroup_or_memory(serve, scr
     everyone = descendants(service.process.pid)
     assert service.stop() == 0
     wait_until(lambda: not any(map(is_alive, everyone)), timeout=10)
-    assert cgroups_made_by(roles["executor"]) == []
+    assert cgroups_made_by(roles["launcher"]) == []

@@ -38,8 +38,8 @@ def cpu_ns(pids):
 
 def sandbox_pids(service):
     """Everything beneath the warm interpreters."""
-    executor = service.role_pid("executor")
-    zygotes = Path(f"/proc/{executor}/task/{executor}/children").read_text().split()
+    launcher = service.role_pid("launcher")
+    zygotes = Path(f"/proc/{launcher}/task/{launcher}/children").read_text().split()
     return [pid for zygote in zygotes for pid in descendants(zygote)]
 
 

@@ -73,7 +73,7 @@ def test_a_silent_service_costs_the_worker_its_sandboxes(workers):
     dealer = Dealer(broker)
     start = "multiprocessing.get_context('fork').Process(target=time.sleep, args=(200,)).start()"
     dealer.hold("a", f"import multiprocessing, time\n{start}\npause()")
-    (zygote,) = children(worker.role_pid("executor"))
+    (zygote,) = children(worker.role_pid("launcher"))
     (forked,) = [pid for job in children(zygote) for pid in children(job)]
     gateway = broker.kill_role("gateway", signal.SIGSTOP)
     worker.wait_for_log("it does not answer")

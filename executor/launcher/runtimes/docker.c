@@ -1,8 +1,7 @@
 /* The docker command, or one that takes its flags, on an image of the user's. The engine keeps the limits. */
 #include <string.h>
 
-#include "executor/backends/registry.h"
-#include "executor/backends/relay/relayed.h"
+#include "executor/launcher/runtimes/runtime.h"
 
 #define NOBODY "65534:65534"
 #define TMPFS_OPTIONS "rw,noexec,nosuid,nodev,mode=1777"
@@ -11,9 +10,6 @@ enum {
     BYTES_PER_INODE = 4096,
     SPARE_INODES = 16,
     CPU_PERIOD_US = 100000, /* the kernel's default */
-    MAX_ANSWER_SIZE = 16 * 1024,
-    /* Half the time after which `serve` takes a silent executor for hung. */
-    ANSWER_TIMEOUT_US = 10 * US_PER_SECOND,
 };
 
 /* An engine cannot put several folders on one tmpfs, so each gets a part of the disk limit. */
@@ -26,23 +22,6 @@ static const struct {
 static const char *const proxy_variables[] = {"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY",   "ALL_PROXY",
                                               "NO_PROXY",   "http_proxy",  "https_proxy", "ftp_proxy",
                                               "all_proxy",  "no_proxy"};
-
-static int check(const struct profile *profile, const char *program, struct error *err)
-{
-    const char *image = profile->image ? profile->image : "";
-    AUTO_BUFFER struct buffer answer = {.cap = MAX_ANSWER_SIZE};
-    AUTO_JSON json_t *question = runtime_words(
-        WORDS(program, "image", "inspect", "--format", "volumes={{len .Config.Volumes}};", "--", image));
-
-    if (!*image)
-        return error_set(err, "name an image that has Python 3.9 or later, with --image or `image:`");
-    if (subprocess_run(&(struct subprocess_plan){.command = question}, ANSWER_TIMEOUT_US, &answer, err) < 0)
-        return error_prefix(err, "cannot use the image %s (the engine must be running, and have it already)",
-                            image);
-    if (!strstr(buffer_bytes(&answer).data, "volumes=0;"))
-        return error_set(err, "the image %s declares a VOLUME, which would give jobs the host's disk", image);
-    return 0;
-}
 
 static void add_flag(json_t *command, const char *flag, json_t *value)
 {
@@ -72,7 +51,7 @@ static void add_environment(json_t *command, const char *python)
 static int write_plan(struct runtime_plan *plan, struct error *err)
 {
     const struct job_limits *limits = &plan->limits;
-    const char *python = plan->profile->python;
+    const char *python = plan->python;
     size_t memory_bytes = limits->memory_bytes + RELAY_MEMORY_BYTES;
     json_t *command = runtime_plan_command(
         plan,
@@ -99,11 +78,9 @@ static int write_plan(struct runtime_plan *plan, struct error *err)
 }
 
 const struct runtime docker_runtime = {
-    .backend = RELAYED_BACKEND,
     .program = "docker",
     .package = "docker.io",
     .enforcer = ENFORCER_ENGINE,
     .overhead_bytes = RELAY_MEMORY_BYTES,
-    .check = check,
     .write_plan = write_plan,
 };

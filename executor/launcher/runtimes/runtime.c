@@ -1,35 +1,10 @@
-#include "executor/backends/relay/runtime.h"
+#include "executor/launcher/runtimes/runtime.h"
 
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-
-char *runtime_find_program(const char *name, const char *package, struct error *err)
-{
-    const char *variable = getenv("PATH");
-    AUTO_FREE char *folders = xasprintf("%s:/usr/bin:/usr/sbin", variable ? variable : "");
-
-    if (strchr(name, '/') && access(name, X_OK) == 0)
-        return xstrdup(name);
-    char *found = strchr(name, '/') ? NULL : host_find_command(name, folders);
-    if (!found)
-        error_format(err, 0, "cannot find the program %s (on Debian and Ubuntu: apt install %s)", name,
-                     package);
-    return found;
-}
-
-json_t *runtime_words(const char *const *words)
-{
-    json_t *list = json_array();
-
-    for (; *words; words++)
-        json_array_append_new(list, json_string_nocheck(*words));
-    return list;
-}
 
 json_t *runtime_plan_command(const struct runtime_plan *plan, const char *const *words, json_t *rest)
 {
-    json_t *command = runtime_words(words);
+    json_t *command = subprocess_words(words);
 
     json_array_insert_new(command, 0, json_string_nocheck(plan->program));
     json_array_extend(command, rest);
@@ -53,7 +28,7 @@ json_t *runtime_plan_use_host_python(struct runtime_plan *plan, struct error *er
 {
     CLEANUP(host_python_release) struct host_python python = {0};
 
-    if (host_python_find(plan->profile->python, &python, err) < 0 ||
+    if (host_python_find(plan->python, &python, err) < 0 ||
         root_plan_make(&plan->child.root, &python, &plan->limits, false, err) < 0)
         return NULL;
     plan->child.confinement = SUBPROCESS_STAGED;

@@ -3,10 +3,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "executor/backends/microvm/image_file.h"
-#include "executor/backends/registry.h"
-#include "executor/backends/relay/relayed.h"
-#include "executor/launcher/launch.h"
+#include "common/clock.h"
+#include "executor/launcher/runtimes/image_file.h"
+#include "executor/launcher/runtimes/runtime.h"
+#include "protocol/users.h"
 
 #define KVM_DEVICE "/dev/kvm"
 #define GUEST_KERNEL_BYTES (96 * MIB)
@@ -21,37 +21,20 @@ enum {
 };
 
 /* QEMU runs as a user that owns nothing if the service is root, and then comes in by the device's group. */
-static int find_kvm_group(gid_t *group, struct error *err)
+int microvm_find_kvm_group(gid_t *group, struct error *err)
 {
     const mode_t group_access = S_IRGRP | S_IWGRP;
     struct stat st;
 
     if (stat(KVM_DEVICE, &st) < 0 || access(KVM_DEVICE, R_OK | W_OK) < 0)
         return error_system(err, "needs KVM, or --emulate, which is far slower: " KVM_DEVICE);
-    if (launch_has_spare_uids() && !(st.st_mode & S_IWOTH) &&
+    if (users_for_sandboxes() && !(st.st_mode & S_IWOTH) &&
         ((st.st_mode & group_access) != group_access || !st.st_gid))
         return error_set(err, "needs KVM, or --emulate, which is far slower: " KVM_DEVICE
                               " is for root alone, and "
                               "QEMU does not run as root (give it the group kvm and the mode 0660)");
     *group = st.st_gid;
     return 0;
-}
-
-static int check(const struct profile *profile, const char *program, struct error *err)
-{
-    const char *path = profile->image ? profile->image : "";
-    gid_t group;
-
-    (void)program;
-#ifndef __x86_64__
-    return error_set(err, "needs an x86-64 host");
-#endif
-    if (!*path)
-        return error_set(err, "name an image with --image or `image:` (`lockgate image build` makes one)");
-    AUTO_CLOSE int image = image_open(path, err);
-    if (image < 0)
-        return -1;
-    return profile->emulate ? 0 : find_kvm_group(&group, err);
 }
 
 /* An emulated guest reads the host's time-stamp counter, and may hang if it must find its rate by itself. */
@@ -107,7 +90,7 @@ static int write_plan(struct runtime_plan *plan, struct error *err)
     AUTO_FREE char *memory = xasprintf("%zuM", memory_bytes / MIB);
     AUTO_FREE char *cpus = xasprintf("%.0f", ceil(limits->cpus));
 
-    if (open_image(plan, err) < 0 || (!emulate && find_kvm_group(&plan->child.extra_group, err) < 0))
+    if (open_image(plan, err) < 0 || (!emulate && microvm_find_kvm_group(&plan->child.extra_group, err) < 0))
         return -1;
     plan->child.confinement = SUBPROCESS_UNPRIVILEGED;
     plan->child.environment = json_array();
@@ -124,17 +107,13 @@ static int write_plan(struct runtime_plan *plan, struct error *err)
         "-device", "virtio-blk-device,drive=root", "-append"), NULL);
     // clang-format on
     json_array_append_new(plan->child.command, kernel_command_line(limits, emulate));
-    if (emulate)
-        missing_add(&plan->missing, "kvm");
     return 0;
 }
 
 const struct runtime microvm_runtime = {
-    .backend = RELAYED_BACKEND,
     .program = "qemu-system-x86_64",
     .package = "qemu-system-x86",
     .enforcer = ENFORCER_GUEST,
     .overhead_bytes = GUEST_KERNEL_BYTES + QEMU_BYTES,
-    .check = check,
     .write_plan = write_plan,
 };

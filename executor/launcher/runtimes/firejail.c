@@ -7,8 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "executor/backends/registry.h"
-#include "executor/backends/relay/relayed.h"
+#include "executor/launcher/runtimes/runtime.h"
 
 #define STATE_DIR "/run/firejail"
 
@@ -48,7 +47,6 @@ static int write_plan(struct runtime_plan *plan, struct error *err)
 }
 
 const struct runtime firejail_runtime = {
-    .backend = RELAYED_BACKEND,
     .program = "firejail",
     .package = "firejail",
     .enforcer = ENFORCER_HOST,

@@ -1,5 +1,4 @@
-#include "executor/backends/registry.h"
-#include "executor/backends/relay/relayed.h"
+#include "executor/launcher/runtimes/runtime.h"
 
 static int write_plan(struct runtime_plan *plan, struct error *err)
 {
@@ -17,7 +16,6 @@ static int write_plan(struct runtime_plan *plan, struct error *err)
 }
 
 const struct runtime bubblewrap_runtime = {
-    .backend = RELAYED_BACKEND,
     .program = "bwrap",
     .package = "bubblewrap",
     .enforcer = ENFORCER_HOST,

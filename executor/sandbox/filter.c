@@ -1,4 +1,4 @@
-#include "executor/launcher/filter.h"
+#include "executor/sandbox/filter.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,22 +1,21 @@
 /* runc and gVisor's runsc, on a bundle that exists only on their stage. */
 
-#include "executor/backends/registry.h"
-#include "executor/backends/relay/relayed.h"
+#include "executor/launcher/runtimes/runtime.h"
 
 #define STATE_FLAG "--root=" STAGE_DIR "/state"
 
 static void add_bind(json_t *mounts, const char *path, const char *const *options)
 {
-    json_array_append_new(mounts,
-                          json_pack("{ss ss so so}", "destination", path, "type", "bind", "source",
-                                    json_sprintf(STAGE_ROOT "%s", path), "options", runtime_words(options)));
+    json_array_append_new(mounts, json_pack("{ss ss so so}", "destination", path, "type", "bind", "source",
+                                            json_sprintf(STAGE_ROOT "%s", path), "options",
+                                            subprocess_words(options)));
 }
 
 static json_t *make_mounts(bool has_own_devices)
 {
     static const char *const scratch[] = {SANDBOX_SCRATCH_DIR, SANDBOX_WORKSPACE_DIR, "/tmp"};
     json_t *mounts = json_pack("[{ss ss ss so}]", "destination", "/proc", "type", "proc", "source", "proc",
-                               "options", runtime_words(WORDS("nosuid", "nodev", "noexec")));
+                               "options", subprocess_words(WORDS("nosuid", "nodev", "noexec")));
 
     for (size_t i = 0; i < COUNT_OF(scratch); i++)
         add_bind(mounts, scratch[i], WORDS("rbind", "rw", "nosuid", "nodev", "noexec"));
@@ -32,8 +31,8 @@ static json_t *make_linux_section(void)
     for (const char *const *type = WORDS("pid", "mount", "ipc", "uts", "network"); *type; type++)
         json_array_append_new(namespaces, json_pack("{ss}", "type", *type));
     return json_pack("{so so}", "namespaces", namespaces, "maskedPaths",
-                     runtime_words(WORDS("/proc/sys", "/proc/keys", "/proc/key-users", "/proc/timer_list",
-                                         "/proc/kcore", "/proc/sysrq-trigger")));
+                     subprocess_words(WORDS("/proc/sys", "/proc/keys", "/proc/key-users", "/proc/timer_list",
+                                            "/proc/kcore", "/proc/sysrq-trigger")));
 }
 
 /* The stage has one user, so the job is its root, with no capability. */
@@ -55,7 +54,8 @@ static int write_bundle(struct runtime_plan *plan, bool has_own_devices, const c
                   "linux", make_linux_section());
     json_append(&text, config);
     plan->child.oci_config = buffer_take(&text);
-    plan->child.environment = runtime_words(WORDS("PATH=/usr/sbin:/usr/bin:/sbin:/bin", "TMPDIR=" STAGE_DIR));
+    plan->child.environment =
+        subprocess_words(WORDS("PATH=/usr/sbin:/usr/bin:/sbin:/bin", "TMPDIR=" STAGE_DIR));
     plan->child.command = runtime_plan_command(plan, flags, NULL);
     return 0;
 }
@@ -75,7 +75,6 @@ static int write_gvisor_plan(struct runtime_plan *plan, struct error *err)
 }
 
 const struct runtime runc_runtime = {
-    .backend = RELAYED_BACKEND,
     .program = "runc",
     .package = "runc",
     .enforcer = ENFORCER_HOST,
@@ -84,7 +83,6 @@ const struct runtime runc_runtime = {
 };
 
 const struct runtime gvisor_runtime = {
-    .backend = RELAYED_BACKEND,
     .program = "runsc",
     .package = "runsc",
     .enforcer = ENFORCER_EMULATOR,

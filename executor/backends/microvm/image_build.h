@@ -1,0 +1,17 @@
+/* `lockgate image build`. executor/launcher/runtimes/image_file.h describes what it makes. */
+#pragma once
+
+#include "config/config.h"
+
+struct image_sources {
+    const char *python;
+    const char *kernel;  /* NULL for the newest in /boot */
+    const char *modules; /* NULL for that kernel's folder in /lib/modules */
+    const struct limits *limits;
+};
+
+/* The profile's interpreter on this host, for the caller to free; NULL if there is none. */
+char *image_find_python(const struct profile *profile, const struct pipeline_options *options,
+                        struct error *err);
+/* Replaces `path` only with a whole image. */
+int image_build(const struct image_sources *sources, const char *path, struct error *err);

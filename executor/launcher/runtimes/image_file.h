@@ -1,0 +1,27 @@
+/*
+ * A microVM's image: one file, which is also the guest's disk. An erofs file system comes first, then the
+ * kernel and the initial RAM disk. erofs leaves its first KiB unused, and a line of JSON there says where
+ * those two are.
+ */
+#pragma once
+
+#include "common/error.h"
+
+enum {
+    /* Raise it when the guest's init, runner/boot.py or guest/microvm/contract.h change what they expect. */
+    IMAGE_FORMAT = 1
+};
+
+enum image_piece {
+    IMAGE_KERNEL,
+    IMAGE_RAM_DISK,
+    IMAGE_PIECE_COUNT,
+};
+
+/* Their keys in that line. */
+extern const char *const image_piece_names[IMAGE_PIECE_COUNT];
+
+/* A read-only descriptor, if the file is a whole image in this version's format. */
+int image_open(const char *path, struct error *err);
+/* A copy of the piece in a sealed memory file. */
+int image_extract(int fd, enum image_piece piece, struct error *err);

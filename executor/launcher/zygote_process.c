@@ -1,0 +1,207 @@
+#include "executor/launcher/zygote_process.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/landlock.h"
+#include "config/schema.h"
+#include "config/state_folder.h"
+#include "executor/launcher/environment.h"
+
+struct queued_spawn {
+    STAILQ_ENTRY(queued_spawn) next;
+    struct spawn_request request;
+    struct fd_list fds; /* by enum spawn_fd */
+};
+
+struct zygote_process {
+    struct event_base *loop;
+    struct subprocess child;
+    bool has_own_users;
+    bool lends_network;
+    uint64_t last_serial;
+    struct fd_list socket;  /* just one, which is never read */
+    struct watch *writable; /* only while a request has to wait */
+    STAILQ_HEAD(, queued_spawn) queue;
+};
+
+uint32_t zygote_missing_layers(const struct profile *profile)
+{
+    uint32_t missing = landlock_version() == 0 ? LAYER_LANDLOCK : 0;
+
+    for (size_t i = 0; layer_names[i]; i++)
+        if (texts_contain(profile->disable, layer_names[i]))
+            missing |= 1U << i;
+    return missing;
+}
+
+/* Any failure but a full socket means that the zygote is dead, which the executor sees for itself. */
+static void send_queued(void *context)
+{
+    struct zygote_process *zygote = context;
+
+    watch_free(zygote->writable);
+    zygote->writable = NULL;
+    for (struct queued_spawn *first; (first = STAILQ_FIRST(&zygote->queue));) {
+        struct iovec piece = {&first->request, sizeof(first->request)};
+
+        if (zygote->socket.count > 0 && io_send(zygote->socket.fds[0], &piece, 1, &first->fds) < 0) {
+            if (errno == EAGAIN) {
+                zygote->writable =
+                    watch_new(zygote->loop, zygote->socket.fds[0], EV_WRITE, send_queued, zygote);
+                return;
+            }
+            fd_list_close(&zygote->socket); /* which ends it, should it be alive */
+        }
+        STAILQ_REMOVE_HEAD(&zygote->queue, next);
+        fd_list_close(&first->fds);
+        free(first);
+    }
+}
+
+void zygote_process_stop(struct zygote_process *zygote)
+{
+    if (!zygote)
+        return;
+    subprocess_wait(&zygote->child, 0);
+    send_queued(zygote);
+    fd_list_close(&zygote->socket);
+    free(zygote);
+}
+
+static int open_descriptors(const struct zygote_process *zygote, const struct cgroup *cgroup,
+                            struct fd_list *near, struct fd_list *far, struct error *err)
+{
+    static const enum connection kinds[SPAWN_FD_FIRST_CGROUP] = {CONNECT_PACKETS, CONNECT_STREAM,
+                                                                 CONNECT_OUTPUT, CONNECT_OUTPUT};
+
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (subprocess_connect(kinds[i], near, far, err) < 0)
+            return -1;
+    if (cgroup_open_join_files(cgroup, far, err) < 0)
+        return -1;
+    /* The job may have to open them again itself; jail.c says why. */
+    for (size_t i = SPAWN_FD_FIRST_CGROUP; zygote->has_own_users && i < far->count; i++)
+        if (fchown(far->fds[i], FIRST_SANDBOX_UID, (gid_t)-1) < 0)
+            return error_system(err, "give a cgroup's file to the zygote");
+    return 0;
+}
+
+int zygote_process_spawn(struct zygote_process *zygote, const struct cgroup *cgroup, int *network_fd,
+                         struct launcher_reply *reply, struct fd_list *fds, struct error *err)
+{
+    struct queued_spawn *spawn = xcalloc(1, sizeof(*spawn));
+
+    if (open_descriptors(zygote, cgroup, fds, &spawn->fds, err) < 0) {
+        fd_list_close(&spawn->fds);
+        free(spawn);
+        return -1;
+    }
+    reply->serial = spawn->request.serial = ++zygote->last_serial;
+    /* Chance is enough: two jobs with one uid share only per-user quotas, such as pipe memory. */
+    reply->uid = spawn->request.uid =
+        zygote->has_own_users ? 1 + randombytes_uniform(SANDBOX_UID_COUNT - 1) : 0;
+    /* The kernel lets the job enter it only if it is a network namespace that this zygote owns. */
+    spawn->request.borrows_network = zygote->lends_network && *network_fd >= 0;
+    if (spawn->request.borrows_network)
+        spawn->fds.fds[spawn->fds.count++] = fd_take(network_fd);
+    STAILQ_INSERT_TAIL(&zygote->queue, spawn, next);
+    send_queued(zygote);
+    return 0;
+}
+
+/* The cache's folder is the operator's to place. All beneath it is the executor's: root.c follows no link. */
+static char *find_packages(const struct chosen_profile *chosen, const struct package_tree_id *id,
+                           struct error *err)
+{
+    AUTO_FREE char *named = xasprintf("%s/" STATE_PACKAGES, chosen->state);
+    AUTO_FREE char *cache = realpath(named, NULL);
+    char digest[2 * TREE_DIGEST_SIZE + 1];
+
+    if (cache && chosen->profile->packages)
+        return xasprintf("%s/%s/trees/%s/site-%" PRIx64, cache, chosen->survey->name,
+                         sodium_bin2hex(digest, sizeof(digest), id->digest, TREE_DIGEST_SIZE), id->time_us);
+    error_format(err, 0, "this profile has no packages");
+    return NULL;
+}
+
+/* Nothing is preloaded beside packages, which may hold another version. */
+static json_t *make_command(const struct profile *profile, const struct launcher_request *request,
+                            const char *python)
+{
+    json_t *command = subprocess_words(WORDS(python, SANDBOX_RUNNER_DIR "/zygote.py"));
+
+    if (request->packages.time_us != 0)
+        return command;
+    FOR_EACH (name, profile->preload)
+        json_array_append_new(command, json_string(*name));
+    for (size_t i = 0; i < profile->warm.count && i < MAX_WARM_LIBRARIES; i++)
+        if (request->libraries[i / CHAR_BIT] >> i % CHAR_BIT & 1)
+            json_array_append_new(command, json_string(profile->warm.items[i]));
+    return command;
+}
+
+static int write_plan(struct subprocess_plan *plan, struct zygote_setup *setup,
+                      const struct chosen_profile *chosen, const struct launcher_request *request,
+                      struct error *err)
+{
+    const struct profile *profile = chosen->profile;
+    struct job_limits limits = job_limits_of(&profile->limits);
+    CLEANUP(host_python_release) struct host_python python = {0};
+    AUTO_FREE char *packages = NULL;
+
+    if ((request->packages.time_us != 0 && !(packages = find_packages(chosen, &request->packages, err))) ||
+        host_python_find(chosen->survey->python, &python, err) < 0 ||
+        root_plan_make(&plan->root, &python, &limits, setup->missing_layers & LAYER_ROOT, err) < 0 ||
+        root_plan_extend(&plan->root, profile->network, packages, err) < 0)
+        return -1;
+    plan->command = make_command(profile, request, python.path);
+    plan->environment = environment_new(python.path, setup->has_proxy);
+    plan->confinement = SUBPROCESS_ZYGOTE;
+    plan->keeps_user = setup->missing_layers & LAYER_UID;
+    plan->keeps_network = setup->missing_layers & LAYER_NETWORK;
+    plan->stream_follows = true;
+    setup->scratch = plan->root.scratch;
+    snprintf(setup->interpreter, sizeof(setup->interpreter), "%s", python.path);
+    snprintf(setup->loader, sizeof(setup->loader), "%s", python.loader);
+    return 0;
+}
+
+struct zygote_process *zygote_process_start(struct event_base *loop, const struct chosen_profile *chosen,
+                                            const struct launcher_request *request,
+                                            struct template_facts *facts, struct fd_list *fds,
+                                            struct error *err)
+{
+    const struct profile *profile = chosen->profile;
+    CLEANUP(subprocess_plan_release) struct subprocess_plan plan = {0};
+    CLEANUP(fd_list_close) struct fd_list far = {0};
+    AUTO_FREE struct zygote_setup *setup = xcalloc(1, sizeof(*setup));
+    struct zygote_process *zygote = xcalloc(1, sizeof(*zygote));
+
+    setup->missing_layers = facts->missing_layers;
+    setup->processes = facts->has_controller[CGROUP_PIDS] ? 0 : (uint32_t)profile->limits.processes;
+    setup->has_proxy = profile->network != NULL;
+    /* Without a user of its own, a job owns the namespace's /proc files, and could leave a mode on them. */
+    setup->lends_network = facts->lends_network =
+        !setup->has_proxy &&
+        !(setup->missing_layers & (LAYER_SECCOMP | LAYER_NETWORK | LAYER_PID | LAYER_UID));
+    *zygote = (struct zygote_process){
+        loop, {.pidfd = -1}, !(setup->missing_layers & LAYER_UID), .lends_network = setup->lends_network};
+    STAILQ_INIT(&zygote->queue);
+    if (write_plan(&plan, setup, chosen, request, err) == 0 &&
+        subprocess_connect(CONNECT_PACKETS, &zygote->socket, &plan.fds, err) == 0 &&
+        io_write_all(zygote->socket.fds[0], (struct bytes){(const char *)setup, sizeof(*setup)}, err) == 0 &&
+        subprocess_connect(CONNECT_PACKETS, fds, &far, err) == 0 &&
+        subprocess_connect(CONNECT_OUTPUT, fds, &far, err) == 0 &&
+        subprocess_start(
+            &zygote->child, &plan,
+            &(struct subprocess_context){far.fds[TEMPLATE_FD_ZYGOTE], .log_fd = far.fds[TEMPLATE_FD_LOG]},
+            err) == 0)
+        return zygote;
+    zygote_process_stop(zygote);
+    return NULL;
+}

@@ -1,0 +1,98 @@
+#include "service/survey/backend_survey.h"
+
+#include <string.h>
+
+#include "common/clock.h"
+#include "executor/backends/program.h"
+#include "executor/launcher/certificates.h"
+#include "executor/launcher/runtimes/image_file.h"
+#include "executor/launcher/runtimes/runtime.h"
+
+enum {
+    MAX_ANSWER_SIZE = 16 * 1024,
+    ANSWER_TIMEOUT_US = 10 * US_PER_SECOND,
+};
+
+static int check_container_image(const struct profile *profile, const char *program, struct error *err)
+{
+    const char *image = profile->image ? profile->image : "";
+    AUTO_BUFFER struct buffer answer = {.cap = MAX_ANSWER_SIZE};
+    AUTO_JSON json_t *question = subprocess_words(
+        WORDS(program, "image", "inspect", "--format", "volumes={{len .Config.Volumes}};", "--", image));
+
+    if (!*image)
+        return error_set(err, "name an image that has Python 3.9 or later, with --image or `image:`");
+    if (program_run(&(struct subprocess_plan){.command = question}, ANSWER_TIMEOUT_US, &answer, err) < 0)
+        return error_prefix(err, "cannot use the image %s (the engine must be running, and have it already)",
+                            image);
+    if (!strstr(buffer_bytes(&answer).data, "volumes=0;"))
+        return error_set(err, "the image %s declares a VOLUME, which would give jobs the host's disk", image);
+    return 0;
+}
+
+static int check_microvm(const struct profile *profile, struct error *err)
+{
+    const char *path = profile->image ? profile->image : "";
+    gid_t group;
+
+#ifndef __x86_64__
+    return error_set(err, "needs an x86-64 host");
+#endif
+    if (!*path)
+        return error_set(err, "name an image with --image or `image:` (`lockgate image build` makes one)");
+    AUTO_CLOSE int image = image_open(path, err);
+    if (image < 0)
+        return -1;
+    return profile->emulate ? 0 : microvm_find_kvm_group(&group, err);
+}
+
+/* With an image, the interpreter is the one inside it. */
+static int find_python(const struct profile *profile, struct survey *survey, struct arena *memory,
+                       struct error *err)
+{
+    CLEANUP(host_python_release) struct host_python python = {0};
+
+    survey->python = profile->python;
+    if (profile->backend == BACKEND_DOCKER)
+        return check_container_image(profile, survey->runtime, err);
+    if (profile->backend == BACKEND_MICROVM)
+        return check_microvm(profile, err);
+    if (program_find_python(profile->python, &python, err) < 0)
+        return -1;
+    survey->python = arena_printf(memory, "%s", python.path);
+    return 0;
+}
+
+int backend_survey(const struct profile *profile, struct survey *survey, struct arena *memory,
+                   struct error *err)
+{
+    const struct runtime *runtime = runtime_of(profile);
+    const char *name = backend_names[profile->backend];
+
+    if (!runtime)
+        return find_python(profile, survey, memory, err);
+    if (profile->disable.count > 0)
+        return error_set(err, "only the native back end offers `disable`, and this profile uses %s", name);
+    survey->runtime = arena_take(
+        memory, program_find(profile->runtime && *profile->runtime ? profile->runtime : runtime->program,
+                             runtime->package, err));
+    if (!survey->runtime || find_python(profile, survey, memory, err) < 0)
+        return error_prefix(err, "the %s back end", name);
+    return 0;
+}
+
+int backend_check_network(const struct profile *profile, struct error *err)
+{
+    AUTO_BUFFER struct buffer certificates = {0};
+
+    if ((profile->network || profile->packages) && profile->backend != BACKEND_NATIVE)
+        return error_set(err, "the %s back end cannot offer \"%s\" (use native, or remove that section)",
+                         backend_names[profile->backend], profile->network ? "network" : "packages");
+    if (!profile->network)
+        return 0;
+    if (profile->network->allow.count == 0)
+        return error_set(err, "\"network\" allows nothing (list HOST:PORT under \"allow\", or remove it)");
+    if (texts_contain(profile->disable, "network"))
+        return error_set(err, "an allow-list cannot hold while the network namespace is disabled");
+    return certificates_load(profile->network->ca_file, &certificates, err);
+}
