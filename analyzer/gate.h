@@ -39,7 +39,7 @@ struct verdict {
     struct texts imports;
     json_t *names;
     json_t *context;
-    struct buffer runnable; /* the text to run */
+    struct buffer runnable; /* the block as it was analysed; see protocol/runnable.h */
     struct LIST_OF(struct resolved_expression) resolved;
     struct arena memory;
 };

@@ -14,7 +14,11 @@ struct analyze_message {
 };
 extern const struct message_type analyze_message;
 
-/* Part: the text to run, with the submitted text's line numbers. */
+/*
+ * Part: the text that was analysed. Unless it is the block's runnable text (runnable.h), the scheduler
+ * rejects the job. No field holds code: `imports` only chooses among the libraries that the profile keeps
+ * warm, `names` can only make the runner refuse, and `context` only comes back here.
+ */
 struct verdict_message {
     bool allowed;
     struct failure error; /* when not allowed */

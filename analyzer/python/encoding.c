@@ -5,6 +5,7 @@
 
 #include "analyzer/globs.h"
 #include "common/text.h"
+#include "protocol/runnable.h"
 
 /*
  * Only encodings in which each ASCII byte stands for itself and no other byte stands for ASCII. With utf-7,
@@ -109,14 +110,6 @@ bool encoding_is_utf16(struct bytes file)
     return starts_with(file, "\xff\xfe") || starts_with(file, "\xfe\xff");
 }
 
-struct bytes encoding_skip_mark(struct bytes text)
-{
-    const char *mark = "\xef\xbb\xbf";
-
-    return starts_with(text, mark) ? (struct bytes){text.data + strlen(mark), text.length - strlen(mark)}
-                                   : text;
-}
-
 void encoding_append_character(struct buffer *out, int32_t character)
 {
     utf8proc_uint8_t encoded[4];
@@ -160,7 +153,7 @@ int encoding_decode(struct bytes file, struct buffer *out, struct error *err)
     if (encoding_is_utf16(file))
         return decode_utf16(file, out, err);
 
-    struct bytes text = encoding_skip_mark(file);
+    struct bytes text = runnable_skip_mark(file);
     enum encoding encoding = text.length < file.length ? ENCODING_UTF8 : encoding_named(find_cookie(text));
     if (encoding == ENCODING_LATIN1 || encoding == ENCODING_WINDOWS) {
         for (size_t i = 0; i < text.length; i++) {

@@ -13,6 +13,4 @@ int encoding_decode(struct bytes file, struct buffer *out, struct error *err);
 /* The name in the coding cookie, as a part of `text`, if that encoding is not supported. Else empty. */
 struct bytes encoding_unsupported_cookie(struct bytes text);
 bool encoding_is_utf16(struct bytes file);
-/* The text after its UTF-8 byte order mark, if it has one. */
-struct bytes encoding_skip_mark(struct bytes text);
 void encoding_append_character(struct buffer *out, int32_t character);

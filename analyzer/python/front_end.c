@@ -37,7 +37,7 @@ static const struct {
 void python_read(struct unit *unit, struct bytes text)
 {
     if ((unit->file ? source_read_file(unit, text) : source_read_block(unit, text)) == 0)
-        lexer_run(unit, INDENTS_CHECKED);
+        lexer_run(unit);
 }
 
 void python_release(struct unit *unit)

@@ -66,7 +66,7 @@ static int start_line(struct scanner *scanner)
             return -1;
         if (scanner->text[scanner->at] == '\n')
             continue;
-        if (!scanner->text[scanner->at] || scanner->ignore_indents)
+        if (!scanner->text[scanner->at])
             return 0;
         /* After a backslash in column 0, newer Pythons take the indent from the next line, and older ones do
          * not. */
@@ -124,8 +124,7 @@ static int end_line(struct scanner *scanner)
     find_soft_keywords(scanner, first, newline);
     scanner->expects_cases = token_is(first, "match");
     scanner->line_first = unit->token_count;
-    if (scanner->ignore_indents)
-        return 0;
+
     bool is_header = first->kind == TOKEN_KEYWORD && string_in(first->word, block_keywords);
     if (scanner->expects_block && !is_header)
         return unit_syntax_error(unit, newline[-1].start, "invalid syntax at \":\"");
@@ -153,13 +152,9 @@ static int read_lines(struct scanner *scanner)
                                   : 0;
 }
 
-int lexer_run(struct unit *unit, enum indents indents)
+int lexer_run(struct unit *unit)
 {
-    struct scanner scanner = {
-        .unit = unit,
-        .text = buffer_bytes(&unit->source.text).data,
-        .ignore_indents = indents == INDENTS_IGNORED,
-    };
+    struct scanner scanner = {.unit = unit, .text = buffer_bytes(&unit->source.text).data};
     int result = read_lines(&scanner);
 
     scanner_emit(&scanner, TOKEN_END, scanner.at, "", 0);

@@ -42,13 +42,8 @@ struct token {
     uint8_t brackets; /* how many brackets it is in; a bracket is not in itself */
 };
 
-enum indents {
-    INDENTS_CHECKED,
-    INDENTS_IGNORED
-};
-
 /* Fills unit->tokens, which end with TOKEN_END. On failure they hold what came before the fault. */
-int lexer_run(struct unit *unit, enum indents indents);
+int lexer_run(struct unit *unit);
 
 /* For keywords and operators. */
 static inline bool token_is(const struct token *token, const char *word)

@@ -21,7 +21,6 @@ struct scanner {
     size_t at;
     size_t capacity;   /* of unit->tokens */
     size_t line_first; /* the index of the logical line's first token */
-    bool ignore_indents;
     bool expects_block;
     bool expects_cases;
     struct source_cursor cursor;

@@ -1,4 +1,4 @@
-/* From submitted bytes to the one text that is both analysed and run. */
+/* From submitted bytes to the text that is analysed. For a block, protocol/runnable.h says what that is. */
 #pragma once
 
 #include "analyzer/unit.h"

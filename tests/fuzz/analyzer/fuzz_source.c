@@ -5,6 +5,7 @@
 #include "analyzer/gate.h"
 #include "analyzer/rules/rule_set.h"
 #include "common/text.h"
+#include "protocol/runnable.h"
 
 static struct gate *open_gate(void)
 {
@@ -16,7 +17,8 @@ static struct gate *open_gate(void)
     return gate;
 }
 
-/* An allowed block must be UTF-8 with no line end that another reader could take differently. */
+/* An allowed block must be UTF-8 with no line end that another reader could take differently, and
+ * must pass the scheduler's check. */
 static struct verdict check(struct gate *gate, const struct gate_request *request)
 {
     struct verdict verdict = gate_check(gate, request);
@@ -26,10 +28,31 @@ static struct verdict check(struct gate *gate, const struct gate_request *reques
         if (verdict.error.value.length == 0)
             abort();
     } else if (text_valid_length(text) != text.length || memchr(text.data, '\r', text.length) ||
-               memchr(text.data, '\0', text.length)) {
+               memchr(text.data, '\0', text.length) || !runnable_matches(request->code, text)) {
         abort();
     }
     return verdict;
+}
+
+static struct bytes without_line_ends_and_blanks(struct buffer *out, struct bytes text)
+{
+    for (size_t i = 0; i < text.length; i++)
+        if (!text.data[i] || !strchr(" \t\r\n", text.data[i]))
+            buffer_append(out, text.data + i, 1);
+    return buffer_bytes(out);
+}
+
+/* White space aside, the runnable text is one unbroken run of the block's own bytes. */
+static void check_nothing_is_added(struct bytes block)
+{
+    AUTO_RUNNABLE struct runnable runnable = runnable_from_block(block);
+    AUTO_BUFFER struct buffer before = {0};
+    AUTO_BUFFER struct buffer after = {0};
+    struct bytes whole = without_line_ends_and_blanks(&before, block);
+    struct bytes kept = without_line_ends_and_blanks(&after, buffer_bytes(&runnable.text));
+
+    if (runnable.text.length > block.length || !memmem(whole.data, whole.length, kept.data, kept.length))
+        abort();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -42,6 +65,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     if (!gate)
         gate = open_gate();
+    check_nothing_is_added(text);
     AUTO_VERDICT struct verdict first =
         check(gate, &(struct gate_request){.code = text, .in_session = true, .explain = true});
     struct verdict second = check(
