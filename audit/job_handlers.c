@@ -75,6 +75,13 @@ static int add_rules(struct audit_log *log, int64_t job, struct findings finding
     return 0;
 }
 
+/* A record of its own, since readers of format 1 take every further part of an admit's body for an upload. */
+static int add_runnable(struct audit_log *log, int64_t job, struct bytes text, struct error *err)
+{
+    return chain_append(&log->chain, &(struct record){.kind = RECORD_RUNNABLE, .job = job}, NULL, &text, 1,
+                        err);
+}
+
 static int add_job(struct audit_log *log, const struct log_request *request, int64_t attempt,
                    struct error *err)
 {
@@ -82,6 +89,10 @@ static int add_job(struct audit_log *log, const struct log_request *request, int
     const struct message *message = request->message;
     struct request_hash hash = hash_request(log, job->request_digest);
     struct details details = details_of_message(RECORD_ADMIT, message);
+    bool differs = job->runnable == RUNNABLE_IS_LAST_PART && message->part_count > 0;
+    size_t submitted_count = message->part_count - differs;
+    struct bytes runnable = message_part(message, differs ? submitted_count : ADMIT_PART_CODE);
+    struct runnable_digest digest;
     struct record admit = {
         .kind = RECORD_ADMIT,
         .number = attempt,
@@ -93,7 +104,12 @@ static int add_job(struct audit_log *log, const struct log_request *request, int
     };
 
     details.request_hash = hash.hex;
-    if (chain_append(&log->chain, &admit, &details, message->parts, message->part_count, err) < 0 ||
+    if (job->runnable != RUNNABLE_NONE) {
+        digest = details_digest_runnable(runnable);
+        details.runnable_sha256 = digest.hex;
+    }
+    if (chain_append(&log->chain, &admit, &details, message->parts, submitted_count, err) < 0 ||
+        (differs && add_runnable(log, admit.position, runnable, err) < 0) ||
         add_rules(log, admit.position, job->findings, err) < 0)
         return -1;
     return database_execute(

@@ -1,6 +1,7 @@
 #include "protocol/audit_messages.h"
 
 const char *const gate_verdict_names[] = {"allow", "reject", "off", NULL};
+static const char *const runnable_place_names[] = {"none", "code", "last_part", NULL};
 static const char *const outcome_names[] = {"unknown",  "new",         "done", "running",
                                             "conflict", "unavailable", NULL};
 
@@ -13,7 +14,8 @@ MESSAGE_TYPE(admit_message, "admit", FIELD(admit_message, ticket), FIELD(admit_m
              FIELD(admit_message, request),
              FIELD(admit_message, verdict, .names = gate_verdict_names, .absent = REQUIRED),
              FIELD_LIST(admit_message, findings, finding_fields),
-             FIELD(admit_message, rules_digest, .absent = AS_NULL), FIELD(admit_message, sources));
+             FIELD(admit_message, rules_digest, .absent = AS_NULL), FIELD(admit_message, sources),
+             FIELD(admit_message, runnable, .names = runnable_place_names));
 MESSAGE_TYPE(note_message, "note", FIELD(note_message, ticket), FIELD(note_message, number),
              FIELD(note_message, kind));
 MESSAGE_TYPE(finish_message, "finish", FIELD(finish_message, ticket),

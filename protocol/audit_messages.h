@@ -32,6 +32,13 @@ enum admit_part {
     ADMIT_PART_FIRST_SOURCE
 };
 
+/* Where an `admit` has the text that its job will run. */
+enum runnable_place {
+    RUNNABLE_NONE, /* it is no block, or it was rejected */
+    RUNNABLE_IS_CODE,
+    RUNNABLE_IS_LAST_PART, /* after the sources */
+};
+
 /* Answered by `admitted`, which has the stored result and its files as parts if the outcome is `done`. */
 struct admit_message {
     const char *ticket;
@@ -48,6 +55,7 @@ struct admit_message {
     struct findings findings;
     const char *rules_digest; /* or NULL */
     struct texts sources;     /* the uploads that end in .py */
+    enum runnable_place runnable;
 };
 extern const struct message_type admit_message;
 

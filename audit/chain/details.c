@@ -10,12 +10,23 @@ static const struct field admit_fields[] = {
     FIELD(details, rules_digest, .absent = AS_NULL),
     FIELD(details, sources),
     FIELD(details, request_hash),
+    FIELD(details, runnable_sha256, .absent = LEFT_OUT),
     {0},
 };
 static const struct field finish_fields[] = {FIELD(details, usage), FIELD(details, denials), {0}};
 static const struct field prune_fields[] = {FIELD(details, before_us), {0}};
 static const struct field *const fields_by_kind[] = {
     [RECORD_ADMIT] = admit_fields, [RECORD_FINISH] = finish_fields, [RECORD_PRUNE] = prune_fields};
+
+struct runnable_digest details_digest_runnable(struct bytes text)
+{
+    uint8_t binary[crypto_hash_sha256_BYTES];
+    struct runnable_digest digest;
+
+    crypto_hash_sha256(binary, (const uint8_t *)text.data, text.length);
+    sodium_bin2hex(digest.hex, sizeof(digest.hex), binary, sizeof(binary));
+    return digest;
+}
 
 struct details details_of_message(enum record_kind kind, const struct message *message)
 {

@@ -1,6 +1,8 @@
 /* A record's column `details`: a JSON object. Its keys and their order are a stored format. */
 #pragma once
 
+#include <sodium.h>
+
 #include "audit/chain/record.h"
 #include "protocol/message.h"
 
@@ -18,6 +20,7 @@ struct details {
     const char *rules_digest;
     json_t *sources;
     const char *request_hash;
+    const char *runnable_sha256; /* of the text that the job was admitted to run, if any */
     /* Of a finish record. */
     json_t *usage;
     json_t *denials;
@@ -32,6 +35,13 @@ struct stored_finding {
     const char *rule;
     const char *action;
 };
+
+/* SHA-256 and not the chain's own hash, so that `sha256sum` can check it. */
+struct runnable_digest {
+    char hex[2 * crypto_hash_sha256_BYTES + 1];
+};
+
+struct runnable_digest details_digest_runnable(struct bytes text);
 
 /* What a record of this kind keeps of a well-formed message. Borrows from it. */
 struct details details_of_message(enum record_kind kind, const struct message *message);

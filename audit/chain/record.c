@@ -10,8 +10,8 @@
 #define RECORD_DOMAIN "lockgate record 1"
 #define BODY_DOMAIN "lockgate body 1"
 
-static const char *const kind_names[] = {"admit", "rule",    "note",  "finish",
-                                         "claim", "unclaim", "prune", NULL};
+static const char *const kind_names[] = {"admit",   "rule",  "note",     "finish", "claim",
+                                         "unclaim", "prune", "runnable", NULL};
 static const char type_tags[] = {
     [VALUE_NULL] = 'n', [VALUE_INTEGER] = 'i', [VALUE_TEXT] = 't', [VALUE_BLOB] = 'b', [VALUE_OTHER] = '?',
 };

@@ -34,6 +34,7 @@ enum record_kind {
     RECORD_CLAIM,
     RECORD_UNCLAIM,
     RECORD_PRUNE,
+    RECORD_RUNNABLE,
     RECORD_UNKNOWN /* lockgate never stores one */
 };
 
@@ -64,7 +65,8 @@ void record_to_row(const struct record *record, struct value row[RECORD_COLUMN_C
 /* Of every column but the last, with its type. */
 void record_hash(const struct value row[RECORD_COLUMN_COUNT], char hash[HASH_SIZE]);
 
-/* The first part is the code, the result or the note; the others are attachments. Start as {0}. */
+/* The first part is the code, its runnable text, the result or the note; the others are attachments. Start as
+ * {0}. */
 struct body {
     struct bytes *parts; /* the first is followed by a NUL */
     size_t count;        /* 0 when there is no body, or no longer */

@@ -33,10 +33,28 @@ static int load_body(struct database *db, const struct record *record, struct bo
     return 0;
 }
 
+static int load_runnable(struct database *db, const struct recorded_job *job, struct job_content *content,
+                         struct error *err)
+{
+    AUTO_ROWS struct rows rows = {0};
+
+    if (database_query(
+            db, SELECT_RECORDS " WHERE job = $1 AND job > 0 AND kind = 'runnable' ORDER BY position LIMIT 1",
+            PARAMETERS(SQL_INTEGER(job->admit.position)), &rows, err) < 0)
+        return -1;
+    if (rows.count == 0)
+        return 0;
+
+    struct record runnable = record_from_row(rows_at(&rows, 0));
+    content->runnable_differs = true;
+    return load_body(db, &runnable, &content->runnable, &content->pruned, err);
+}
+
 int job_content_load(struct database *db, const struct recorded_job *job, struct job_content *content,
                      struct error *err)
 {
     if (load_body(db, &job->admit, &content->request, &content->pruned, err) < 0 ||
+        load_runnable(db, job, content, err) < 0 ||
         load_body(db, &job->finish, &content->result, &content->pruned, err) < 0 ||
         database_query(db, SELECT_RECORDS " WHERE job = $1 AND job > 0 AND kind = 'note' ORDER BY number",
                        PARAMETERS(SQL_INTEGER(job->admit.position)), &content->storage, err) < 0)
@@ -56,6 +74,7 @@ void job_content_release(struct job_content *content)
     FOR_EACH (note, content->notes)
         body_release(&note->body);
     body_release(&content->request);
+    body_release(&content->runnable);
     body_release(&content->result);
     rows_release(&content->storage);
     *content = (struct job_content){0};

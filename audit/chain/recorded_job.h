@@ -27,7 +27,9 @@ struct note {
 
 /* All that retention can remove. Start as {0}. */
 struct job_content {
-    struct body request; /* its parts are in the order of enum admit_part */
+    struct body request;   /* its parts are in the order of enum admit_part */
+    bool runnable_differs; /* from the code as submitted; then `runnable` has it */
+    struct body runnable;
     struct body result;
     struct LIST_OF(struct note) notes;
     bool pruned; /* some of it is gone */

@@ -101,6 +101,33 @@ static int check_body(struct chain_check *check, const struct record *record, st
                    rows.count > 0 ? "edited" : "removed, and not by retention");
 }
 
+/* The admit record names the text that ran, so no later record can show another. */
+static int check_runnable(const struct chain_check *check, const struct record *record, struct error *err)
+{
+    AUTO_ROWS struct rows rows = {0};
+    AUTO_BODY struct body body = {0};
+
+    if (record->kind != RECORD_RUNNABLE)
+        return 0;
+    if (body_load(check->db, record->position, &body, err) < 0 ||
+        database_query(check->db, SELECT_RECORDS " WHERE position = $1 AND kind = 'admit'",
+                       PARAMETERS(SQL_INTEGER(record->job)), &rows, err) < 0)
+        return -1;
+    if (body.count == 0 && record->body_digest.length > 0) /* check_body answers for that */
+        return 0;
+    if (body.count > 0 && rows.count > 0) {
+        struct record admit = record_from_row(rows_at(&rows, 0));
+        AUTO_DETAILS struct details admitted = details_read(&admit);
+
+        if (strcmp(admitted.runnable_sha256, details_digest_runnable(body.parts[0]).hex) == 0)
+            return 0;
+    }
+
+    AUTO_FREE char *about = subject(record);
+    return damaged(err, "record %" PRId64 " (%s) is not the text that the job was admitted to run",
+                   record->sequence, about);
+}
+
 /* Anybody who can write the database can append, so a record must not change what earlier ones say. */
 static int check_meaning(const struct chain_check *check, const struct record *record, struct error *err)
 {
@@ -108,8 +135,8 @@ static int check_meaning(const struct chain_check *check, const struct record *r
     int64_t found = 0;
     int failed = 0;
 
-    if (record->job > 0 &&
-        (record->kind == RECORD_FINISH || record->kind == RECORD_NOTE || record->kind == RECORD_RULE)) {
+    if (record->job > 0 && (record->kind == RECORD_FINISH || record->kind == RECORD_NOTE ||
+                            record->kind == RECORD_RULE || record->kind == RECORD_RUNNABLE)) {
         fault = "was added to a job that had ended";
         failed = database_integer(
             check->db,
@@ -171,9 +198,10 @@ static int check_record(struct chain_check *check, const struct value *row, stru
     check->tip = next;
     check->summary->records++;
     check->summary->jobs += record.kind == RECORD_ADMIT;
-    return check_meaning(check, &record, err) < 0 || check_body(check, &record, err) < 0
-               ? -1
-               : check_heads(check, err);
+    if (check_meaning(check, &record, err) < 0 || check_body(check, &record, err) < 0 ||
+        check_runnable(check, &record, err) < 0)
+        return -1;
+    return check_heads(check, err);
 }
 
 static int compare_heads(const void *left, const void *right)

@@ -46,6 +46,8 @@ static void append_job(struct buffer *out, const struct recorded_job *job, const
                         admitted->request ? json_incref(admitted->request) : json_object());
     json_object_set_new(object, "verdict", text_of(admit->label));
     json_object_set_new(object, "rules_digest", text_or_null(admitted->rules_digest));
+    if (admitted->runnable_sha256[0])
+        json_object_set_new(object, "runnable_sha256", text_of(admitted->runnable_sha256));
     json_object_set_new(object, "findings",
                         admitted->findings ? json_incref(admitted->findings) : json_array());
     json_object_set_new(object, "denials", ended.denials ? json_incref(ended.denials) : json_array());
@@ -88,6 +90,8 @@ static void append_content(struct buffer *out, const json_t *source_names, const
 
     append_value(out, ",\"pruned\":", json_boolean(content->pruned));
     append_value(out, ",\"code\":", part_or_null(request, ADMIT_PART_CODE));
+    if (content->runnable_differs)
+        append_value(out, ",\"runnable\":", part_or_null(&content->runnable, 0));
     buffer_append_string(out, ",\"sources\":[");
     for (size_t i = 0; i < json_array_size(source_names); i++) {
         append_value(out, i > 0 ? ",{\"name\":" : "{\"name\":", json_incref(json_array_get(source_names, i)));

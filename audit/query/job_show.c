@@ -126,9 +126,12 @@ static void print_findings(const json_t *findings)
     }
 }
 
-static void print_request(const json_t *names, const struct body *request)
+static void print_request(const json_t *names, const struct job_content *content)
 {
+    const struct body *request = &content->request;
+
     print_block("Code", body_part(request, ADMIT_PART_CODE), true);
+    print_block("Runnable text", body_part(&content->runnable, 0), true);
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
         AUTO_FREE char *title = xasprintf("Uploaded %s", name ? name : "");
@@ -213,6 +216,8 @@ static void print_job(const struct recorded_job *job, const struct job_content *
     print_field("Finished", job->finish.position ? timestamp_exact(job->finish.time_us).text : "");
     print_field("Verdict", job->admit.label);
     print_member_field("Rules", admitted.object, "rules_digest");
+    if (admitted.runnable_sha256[0])
+        print_safely("Runnable  sha256=", bytes_of(admitted.runnable_sha256), "\n");
     print_field("Status", recorded_job_status(job));
     print_member_field("Exit code", result, "exit_code");
     print_member_field("Limit", result, "limit");
@@ -220,7 +225,7 @@ static void print_job(const struct recorded_job *job, const struct job_content *
     print_member_field("Usage", ended.object, "usage");
     print_member_field("Sandbox", result, "sandbox");
     print_field("Content", content->pruned ? "removed by retention" : "");
-    print_request(admitted.sources, &content->request);
+    print_request(admitted.sources, content);
     print_findings(admitted.findings);
     print_list("Denials", ended.denials);
     print_notes(content);

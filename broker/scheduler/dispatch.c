@@ -6,6 +6,7 @@
 #include "broker/scheduler/result_delivery.h"
 #include "broker/scheduler/result_query.h"
 #include "broker/scheduler/tool_call.h"
+#include "common/log.h"
 
 #define MAX_COPIED_BYTES (4 * MIB)
 
@@ -103,6 +104,20 @@ static void send_analyze(struct scheduler *scheduler, struct job *job)
               parts.items, parts.count);
 }
 
+static void log_other_text(const struct job *job)
+{
+    log_error("the analyzer allowed a text other than the one submitted, and may be compromised: rejected "
+              "job %s of tenant %s",
+              job->request->id, job->tenant->name);
+}
+
+static enum runnable_place place_of_runnable(const struct job *job)
+{
+    if (job->request->op != OP_RUN || !job->runnable.data)
+        return RUNNABLE_NONE;
+    return bytes_equal(job->runnable, job->request->code) ? RUNNABLE_IS_CODE : RUNNABLE_IS_LAST_PART;
+}
+
 static void send_admit(struct scheduler *scheduler, struct job *job)
 {
     const struct request *request = job->request;
@@ -125,8 +140,11 @@ static void send_admit(struct scheduler *scheduler, struct job *job)
         .findings = job->verdict.findings,
         .rules_digest = job->verdict.rules_digest,
         .sources = job->sources,
+        .runnable = place_of_runnable(job),
     };
 
+    if (admit.runnable == RUNNABLE_IS_LAST_PART)
+        *ARENA_APPEND(&job->message->memory, &parts) = job->runnable;
     audit_client_ask(&scheduler->audit, &job->audit_request,
                      (struct audit_request){message_header(&admit_message, &admit), job->ticket,
                                             .parts = parts.items, .part_count = parts.count,
@@ -144,8 +162,8 @@ static void send_taken(struct job *job)
 static void send_run(struct scheduler *scheduler, struct job *job)
 {
     const struct request *request = job->request;
-    /* Only ever the text that the gate gave back. */
-    struct bytes code = job->analysis ? message_part(job->analysis, 0) : bytes_of("");
+    /* Only ever the text that was analysed, checked and recorded. */
+    struct bytes code = job->runnable.data ? job->runnable : bytes_of("");
     struct parts parts = list_parts(job, code, request->stdin, request->contents, request->files.count);
     struct job_message run = {
         .job = job->number,
@@ -299,6 +317,8 @@ void dispatch(struct job *job, struct job_event event)
     /* First, so that the jobs which a `close` stops are in the log before it. */
     if (session && event.kind != EVENT_SHUTDOWN)
         follow_session(session, now_us);
+    if (event.kind == EVENT_VERDICT && job->analysed_other_text)
+        log_other_text(job);
     if (outputs & SEND_ANALYZE)
         send_analyze(scheduler, job);
     if (outputs & SEND_ADMIT)

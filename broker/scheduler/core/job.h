@@ -52,6 +52,8 @@ struct job {
     /* What became of it. */
     struct message *analysis;       /* NULL if there was nothing to analyse, or the gate failed */
     struct verdict_message verdict; /* from that, or empty */
+    struct bytes runnable;          /* from that too, once it is checked; else its data is NULL */
+    bool analysed_other_text;       /* it failed that check, which a sound analyzer never does */
     bool rejected;
     struct result *ending;  /* what it ends as, instead of running or, if it runs, instead of `cancelled` */
     struct message *report; /* the executor's `result`, which holds the output and the files */

@@ -6,6 +6,7 @@
 #include "broker/scheduler/core/core.h"
 #include "broker/scheduler/core/policy.h"
 #include "protocol/executor_messages.h"
+#include "protocol/runnable.h"
 
 /* Stands in the table for the state that the job is in. */
 #define SAME_STATE JOB_STATE_COUNT
@@ -115,11 +116,22 @@ static void refuse_changed(struct step *step)
     step->job->ending = result_unavailable("the settings changed while the job waited; send it again");
 }
 
-/* Any doubt rejects. */
+/* Nothing else in such a verdict is believed, so none of it reaches the record or the client. */
+static void reject_other_text(struct job *job)
+{
+    job->verdict = (struct verdict_message){0};
+    job->analysed_other_text = true;
+    reject(job, NULL,
+           "The gate checked a text other than the code that was sent, so the code did not run. This is a "
+           "fault in the service, not in the code: tell its operator.");
+}
+
+/* Any doubt rejects. The analyzer reads hostile text, so its word does not decide which text runs. */
 static void take_verdict(struct step *step)
 {
     struct job *job = step->job;
     const struct verdict_message *verdict = MESSAGE_AS(step->event.message, verdict_message);
+    struct bytes analysed = message_part(step->event.message, 0);
 
     job->analysis = step->event.message;
     step->event.message = NULL;
@@ -127,6 +139,10 @@ static void take_verdict(struct step *step)
         job->verdict = *verdict;
     if (!job->verdict.allowed)
         reject(job, job->verdict.error.name.data, job->verdict.error.value.data);
+    else if (!runnable_matches(job->request->code, analysed))
+        reject_other_text(job);
+    else
+        job->runnable = analysed;
 }
 
 static void use_ending(struct step *step)

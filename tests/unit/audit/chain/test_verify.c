@@ -90,6 +90,45 @@ static void an_appended_record_cannot_change_a_job_that_ended(void **state)
     assert_broken(log, "record 7 (finish of job 1) was added to a job that had ended");
 }
 
+/* `text` may be NULL, for a record with no body. */
+static void commit_runnable(struct scratch_log *log, int64_t job, const char *text)
+{
+    struct bytes part = bytes_of(text ? text : "");
+
+    assert_succeeds(log, chain_begin(&log->chain, &log->err));
+    assert_succeeds(log, chain_append(&log->chain, &(struct record){.kind = RECORD_RUNNABLE, .job = job},
+                                      NULL, &part, text ? 1 : 0, &log->err));
+    assert_succeeds(log, chain_commit(&log->chain, &log->err));
+}
+
+/* Job 1, which is still running. */
+static void admit_to_run(struct scratch_log *log, const char *text)
+{
+    struct runnable_digest digest = details_digest_runnable(bytes_of(text));
+    struct record admit = {.kind = RECORD_ADMIT, .number = 1, .id = "a", .label = "allow"};
+
+    assert_succeeds(log, chain_begin(&log->chain, &log->err));
+    assert_succeeds(log, chain_append(&log->chain, &admit, &(struct details){.runnable_sha256 = digest.hex},
+                                      NULL, 0, &log->err));
+    assert_succeeds(log, chain_commit(&log->chain, &log->err));
+}
+
+static void an_appended_record_cannot_show_another_text_for_a_running_job(void **state)
+{
+    admit_to_run(*state, "f()");
+    commit_runnable(*state, 1, "f()");
+    assert_sound(*state, 2);
+    commit_runnable(*state, 1, "g()");
+    assert_broken(*state, "record 3 (runnable of job 1) is not the text that the job was admitted to run");
+}
+
+static void an_appended_record_cannot_pass_a_text_off_as_erased(void **state)
+{
+    admit_to_run(*state, "f()");
+    commit_runnable(*state, 1, NULL);
+    assert_broken(*state, "record 2 (runnable of job 1) is not the text that the job was admitted to run");
+}
+
 static void only_a_signed_head_shows_a_cut_tail(void **state)
 {
     struct scratch_log *log = three_jobs(state);
@@ -147,6 +186,8 @@ int main(void)
         LOG_TEST(a_removed_record_is_found),
         LOG_TEST(reordered_records_are_found),
         LOG_TEST(an_appended_record_cannot_change_a_job_that_ended),
+        LOG_TEST(an_appended_record_cannot_show_another_text_for_a_running_job),
+        LOG_TEST(an_appended_record_cannot_pass_a_text_off_as_erased),
         LOG_TEST(only_a_signed_head_shows_a_cut_tail),
         LOG_TEST(only_a_signed_head_shows_a_rewritten_tail),
         LOG_TEST(a_forged_head_is_refused),

@@ -261,6 +261,37 @@ static void any_doubt_about_the_verdict_rejects(void **state)
     }
 }
 
+static unsigned allow_text(struct job *job, const char *code, const char *analysed)
+{
+    struct message *verdict = message_of(parse(ALLOWED), analysed ? 1 : 0);
+
+    ((struct request *)job->request)->code = bytes_of(code);
+    if (analysed)
+        verdict->parts[0] = bytes_of(analysed);
+    return job_step(job, (struct job_event){EVENT_VERDICT, .message = verdict}, NOW_US);
+}
+
+static void a_verdict_on_any_text_but_the_runnable_one_rejects(void **state)
+{
+    const char *code = "```\r\nf()\r\n```";
+    const char *const others[] = {"\ng()\n", "\nf()\ng()\n", "\nf(", code, "", NULL};
+
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        struct job *job = block_in(*state, JOB_AT_GATE);
+
+        assert_int_equal(allow_text(job, code, others[i]), SEND_ADMIT);
+        assert_true(job->analysed_other_text);
+        assert_null(job->runnable.data);
+        assert_null(job->verdict.context);
+        expect_recorded_as(job, STATUS_REJECTED, "GateFailure");
+    }
+
+    struct job *job = block_in(*state, JOB_AT_GATE);
+    allow_text(job, code, "\nf()\n");
+    assert_false(job->analysed_other_text);
+    assert_string_equal(advance(job, JOB_RUNNING)->runnable.data, "\nf()\n");
+}
+
 static void cancelling_cannot_keep_a_rejection_out_of_the_record(void **state)
 {
     struct job *job = block_in(*state, JOB_AT_GATE);
@@ -451,6 +482,7 @@ int main(void)
         cmocka_unit_test(every_event_in_every_state_does_what_is_expected_and_no_more),
         TEST(a_rejected_block_is_recorded_and_never_runs),
         TEST(any_doubt_about_the_verdict_rejects),
+        TEST(a_verdict_on_any_text_but_the_runnable_one_rejects),
         TEST(cancelling_cannot_keep_a_rejection_out_of_the_record),
         TEST(only_python_uploads_visit_the_analyzer_and_compiled_ones_are_rejected),
         TEST(a_block_whose_profile_is_gone_is_refused_unrecorded),
