@@ -44,11 +44,13 @@ def test_a_job_that_runs_no_block_names_no_text(sqlite_log, serve):
 
 
 def test_the_runnable_text_is_not_taken_for_an_upload(sqlite_log, serve, lockgate):
+    """Read as a file, whose coding comment counts, this text would be rejected."""
+    text = "# coding: latin-1\né = 1"
     service = serve("--slots=1", state=sqlite_log.state)
-    request = {"code": "  import a", "meta": {"k": 1}, "files": [{"name": "a.py", "size": 5}]}
+    request = {"code": text.replace("\n", "\r\n"), "meta": {"k": 1}, "files": [{"name": "a.py", "size": 5}]}
     assert service.request(request, b"x = 1")["status"] == "ok"
     (job,) = sqlite_log.export()
-    assert (job["runnable"], job["meta"], job["notes"]) == ("import a", {"k": 1}, [])
+    assert (job["runnable"], job["meta"], job["notes"]) == (text, {"k": 1}, [])
     assert job["sources"] == [{"name": "a.py", "code": "x = 1"}]
     diff = lockgate("rules", "diff", "--rules", "default", "--state", sqlite_log.state)
     assert "0 of 1 verdicts would change" in diff.stdout + diff.stderr
