@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <string.h>
 
 #include "audit/chain/verify.h"
@@ -31,7 +32,8 @@ static inline int log_open(void **state)
 
     *log = (struct scratch_log){.state = "/tmp/lockgate-test-XXXXXX"};
     assert_non_null(mkdtemp(log->state));
-    assert_succeeds(log, store_open_writer(&log->store, log->state, NULL, NULL, &log->err));
+    assert_int_equal(chdir(log->state), 0);
+    assert_succeeds(log, store_open_writer(&log->store, NULL, &log->err));
     log->chain = (struct chain){.db = log->store.db, .writer = log->store.writer};
     return 0;
 }
