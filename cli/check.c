@@ -1,7 +1,5 @@
 /* lockgate check */
-#include "analyzer/check/output.h"
 #include "analyzer/check/script.h"
-#include "analyzer/rules/rule_set.h"
 #include "cli/commands.h"
 
 static const char *const formats[] = {
@@ -22,7 +20,6 @@ int command_check(int argc, char **argv)
                                 "outside hidden folders, and - for stdin. Exits 0 if all are allowed, 1 if "
                                 "one is rejected, 2 on an error.",
                                 flags, COUNT_OF(flags)};
-    struct error err;
     int first = options_parse(&usage, argc, argv);
 
     int chosen = names_find(formats, bytes_of(format));
@@ -30,9 +27,5 @@ int command_check(int argc, char **argv)
         return command_fail(EXIT_USAGE, "--format takes text, json or sarif, not \"%s\"", format);
     if (first == argc)
         return command_fail(EXIT_USAGE, "name a file or a folder to check, or - for stdin");
-
-    AUTO_GATE struct gate *gate = rule_set_load_gate(rules, &err);
-    if (!gate)
-        return command_fail(GATE_EXIT_ERROR, "%s", err.message);
-    return script_check_all(gate, argv + first, (size_t)(argc - first), (enum check_format)chosen);
+    return script_check_all(rules, argv + first, (size_t)(argc - first), (enum check_format)chosen);
 }

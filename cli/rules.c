@@ -19,7 +19,10 @@ static int test_set(const char *path)
 
     if (!failures)
         return command_fail(GATE_EXIT_ERROR, "%s", err.message);
-    output_test_results(set, failures);
+
+    AUTO_BUFFER struct buffer out = {0};
+    output_test_results(&out, set, failures);
+    fputs(out.data, stdout);
     return json_array_size(failures) > 0 ? GATE_EXIT_REJECTED : 0;
 }
 
@@ -51,14 +54,11 @@ static int rules_explain(int argc, char **argv)
         "Shows what each name in a Python file (- for stdin) may stand for, and which rules\n"
         "fire. Exits 0 whatever the verdict, unless there is an error.",
         flags, COUNT_OF(flags)};
-    struct error err;
     int first = options_parse(&usage, argc, argv);
 
     if (first != argc - 1)
         return command_fail(EXIT_USAGE, "name one file to explain, or - for stdin");
-
-    AUTO_GATE struct gate *gate = rule_set_load_gate(rules, &err);
-    return gate ? script_explain(gate, argv[first]) : command_fail(GATE_EXIT_ERROR, "%s", err.message);
+    return script_explain(rules, argv[first]);
 }
 
 static int rules_diff(int argc, char **argv)
@@ -66,13 +66,12 @@ static int rules_diff(int argc, char **argv)
     struct rules_diff diff = {0};
     const char *rules = NULL;
     const char *state_flag = NULL;
-    bool fails_on_change = false;
     const struct flag flags[] = {
         {"rules", "PATH", "the new rules: a file, a folder or a shipped pack", .value = &rules},
         {"state", "DIR", "the state folder that holds the audit log", .value = &state_flag},
         {"tenant", "NAME", "only this tenant's jobs", .value = &diff.tenant},
         {"json", NULL, "print one line of JSON for each change", .on = &diff.as_json},
-        {"exit-code", NULL, "exit 1 if a verdict would change", .on = &fails_on_change},
+        {"exit-code", NULL, "exit 1 if a verdict would change", .on = &diff.fails_on_change},
     };
     const struct usage usage = {
         "rules diff", NULL,
@@ -85,16 +84,10 @@ static int rules_diff(int argc, char **argv)
     if (!rules)
         return command_fail(EXIT_USAGE, "name the new rules with --rules PATH");
 
-    AUTO_GATE struct gate *gate = diff.gate = rule_set_load_gate(rules, &err);
-    AUTO_FREE char *state = gate ? state_path(state_flag, &err) : NULL;
-    if (!state || rules_diff_run(&diff, state, &err) < 0)
-        return command_fail(GATE_EXIT_ERROR, "%s", err.message);
-
-    size_t changed = diff.now_allowed + diff.now_rejected;
-    if (!diff.as_json)
-        printf("%zu of %zu verdicts would change: %zu to reject, %zu to allow\n", changed, diff.replayed,
-               diff.now_rejected, diff.now_allowed);
-    return output_finish(fails_on_change && changed > 0 ? GATE_EXIT_REJECTED : 0);
+    AUTO_JSON json_t *rule_set = rule_set_load(rules, &err);
+    AUTO_FREE char *state = rule_set ? state_path(state_flag, &err) : NULL;
+    diff.rule_set = rule_set;
+    return state ? rules_diff_run(&diff, state) : command_fail(GATE_EXIT_ERROR, "%s", err.message);
 }
 
 static const struct command subcommands[] = {

@@ -1,19 +1,17 @@
-/* Gates the audit log's past jobs again under new rules, and prints the verdicts that would change. */
+/*
+ * Gates the audit log's past jobs again under new rules, and prints the verdicts that would change. This
+ * process reads the log, and a confined child parses each job's details and code.
+ */
 #pragma once
 
-#include "analyzer/gate.h"
+#include "common/json.h"
 
-/* The caller sets the first three. */
 struct rules_diff {
-    struct gate *gate;
+    const json_t *rule_set;
     const char *tenant; /* NULL for all */
     bool as_json;
-    size_t replayed;
-    size_t now_rejected;
-    size_t now_allowed;
-    /* During the run: */
-    struct database *db;
-    json_t *contexts; /* of each session */
+    bool fails_on_change;
 };
 
-int rules_diff_run(struct rules_diff *diff, const char *state, struct error *err);
+/* Returns the command's exit code, having said on stderr why it could not run. */
+int rules_diff_run(const struct rules_diff *diff, const char *state);

@@ -15,9 +15,8 @@ enum {
     TAB_WIDTH = 4
 };
 
-void output_line(const char *format, ...)
+void output_line(struct buffer *out, const char *format, ...)
 {
-    AUTO_BUFFER struct buffer shown = {0};
     AUTO_FREE char *line = NULL;
     va_list arguments;
 
@@ -25,14 +24,18 @@ void output_line(const char *format, ...)
     if (vasprintf(&line, format, arguments) < 0)
         abort();
     va_end(arguments);
-    text_append_printable(&shown, bytes_of(line), false);
-    puts(buffer_bytes(&shown).data);
+    text_append_printable(out, bytes_of(line), false);
+    buffer_append_string(out, "\n");
 }
 
-void output_json(const json_t *value)
+void output_json(struct buffer *out, const json_t *value)
 {
-    json_dumpf(value, stdout, JSON_ENSURE_ASCII);
-    putchar('\n');
+    AUTO_FREE char *text = json_dumps(value, JSON_ENSURE_ASCII);
+
+    if (!text)
+        abort();
+    buffer_append_string(out, text);
+    buffer_append_string(out, "\n");
 }
 
 int output_finish(int exit_code)
@@ -67,7 +70,7 @@ static const char *line_end(const char *at, const char *end)
     return at;
 }
 
-static void print_source(const char *at, const char *end, int64_t line, int64_t column)
+static void append_source(struct buffer *out, const char *at, const char *end, int64_t line, int64_t column)
 {
     AUTO_BUFFER struct buffer shown = {0};
     size_t indent = 0;
@@ -82,12 +85,12 @@ static void print_source(const char *at, const char *end, int64_t line, int64_t 
             indent = shown.length;
         }
     }
-    int gutter = printf("%5lld", (long long)line);
-    printf(" | %s%s\n%*s | %*s^\n", buffer_bytes(&shown).data, at < end ? "..." : "", gutter, "", (int)indent,
-           "");
+    AUTO_FREE char *gutter = xasprintf("%5lld", (long long)line);
+    buffer_printf(out, "%s | %s%s\n%*s | %*s^\n", gutter, buffer_bytes(&shown).data, at < end ? "..." : "",
+                  (int)strlen(gutter), "", (int)indent, "");
 }
 
-void output_findings(const char *file, struct bytes text, struct findings findings)
+void output_findings(struct buffer *out, const char *file, struct bytes text, struct findings findings)
 {
     const char *end = text.data + text.length;
     const char *at = text.data;
@@ -100,11 +103,11 @@ void output_findings(const char *file, struct bytes text, struct findings findin
             at = line_end(at, end);
             at += at == end ? 0 : at[0] == '\r' && at[1] == '\n' ? 2 : 1;
         }
-        output_line("%s:%lld:%lld: %s: %s [%s]", file, (long long)line, (long long)finding->column,
+        output_line(out, "%s:%lld:%lld: %s: %s [%s]", file, (long long)line, (long long)finding->column,
                     action_names[finding->action], message, finding->rule);
-        print_source(at, line_end(at, end), line, finding->column);
+        append_source(out, at, line_end(at, end), line, finding->column);
         if (*finding->hint)
-            output_line("      = hint: %s", finding->hint);
+            output_line(out, "      = hint: %s", finding->hint);
     }
 }
 
@@ -117,7 +120,7 @@ static size_t count_for_rule(const json_t *list, const char *id)
     return count;
 }
 
-void output_test_results(const json_t *set, const json_t *failures)
+void output_test_results(struct buffer *out, const json_t *set, const json_t *failures)
 {
     const json_t *tests = json_object_get(set, "tests");
 
@@ -126,14 +129,15 @@ void output_test_results(const json_t *set, const json_t *failures)
         size_t count = count_for_rule(tests, id);
         size_t failed = count_for_rule(failures, id);
 
-        printf("%-8s  %-24s %-6s  %zu of %zu\n",
-               failed  ? "FAILED"
-               : count ? "ok"
-                       : "untested",
-               id, json_get_string(entry, "action"), count - failed, count);
+        buffer_printf(out, "%-8s  %-24s %-6s  %zu of %zu\n",
+                      failed  ? "FAILED"
+                      : count ? "ok"
+                              : "untested",
+                      id, json_get_string(entry, "action"), count - failed, count);
     }
     JSON_FOR_EACH (entry, failures)
-        output_line("%s", json_get_string(entry, "message"));
-    printf("%zu of %zu tests passed; digest %s\n", json_array_size(tests) - json_array_size(failures),
-           json_array_size(tests), json_get_string(set, "digest"));
+        output_line(out, "%s", json_get_string(entry, "message"));
+    buffer_printf(out, "%zu of %zu tests passed; digest %s\n",
+                  json_array_size(tests) - json_array_size(failures), json_array_size(tests),
+                  json_get_string(set, "digest"));
 }

@@ -75,12 +75,12 @@ void sarif_add_findings(json_t *log, const char *path, struct findings findings)
     }
 }
 
-void sarif_add_error(json_t *log, const struct error *err)
+void sarif_add_error(json_t *log, const char *message)
 {
     json_t *invocation = json_array_get(run_member(log, "invocations"), 0);
 
     json_object_set_new(invocation, "executionSuccessful", json_false());
     json_array_append_new(
         json_object_get(invocation, "toolExecutionNotifications"),
-        json_pack("{ss s{so}}", "level", "error", "message", "text", json_text(bytes_of(err->message))));
+        json_pack("{ss s{so}}", "level", "error", "message", "text", json_text(bytes_of(message))));
 }

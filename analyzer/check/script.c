@@ -8,106 +8,102 @@
 #include <unistd.h>
 
 #include "analyzer/check/output.h"
-#include "analyzer/check/sarif.h"
-#include "analyzer/python/encoding.h"
+#include "analyzer/check/printer.h"
+#include "analyzer/globs.h"
+#include "analyzer/rules/rule_set.h"
 #include "common/log.h"
+#include "protocol/confined_child.h"
 
-struct script {
-    const char *name;
-    struct buffer text; /* as UTF-8, unless it could not be decoded */
-    struct verdict verdict;
-};
+/* The types of the requests, and their parts. */
+#define SCRIPT "script"         /* path, content */
+#define UNREADABLE "unreadable" /* the error */
+#define FINISH "finish"
 
 struct checker {
-    struct gate *gate;
-    bool as_json;
-    json_t *sarif;
+    json_t *rule_set;
+    struct script_report report; /* only the child opens it */
+    struct confined_child *child;
+    struct printer printer;
     size_t checked;
-    size_t rejected;
-    bool failed;
+    bool failed; /* a file could not be read */
 };
 
-static int script_check(struct script *script, struct gate *gate, const char *path, bool explain,
-                        struct error *err)
+static int prepare(void *context, struct error *err)
 {
-    /* Room for UTF-16. What does not fit is still too large for the gate, which says so. */
-    AUTO_BUFFER struct buffer file = {.cap = 2 * UNIT_MAX_BYTES + KIB};
-    bool is_stdin = strcmp(path, "-") == 0;
+    struct checker *checker = context;
 
-    script->name = is_stdin ? "<stdin>" : path;
-    if ((is_stdin ? buffer_read_fd(&file, STDIN_FILENO, err) : buffer_read_file(&file, AT_FDCWD, path, err)) <
-            0 &&
-        err->number != EFBIG)
-        return is_stdin ? error_prefix(err, "stdin") : -1;
-    /* The gate finds the same bad byte, and gives its place. */
-    if (file.length == file.cap || encoding_decode(buffer_bytes(&file), &script->text, IGNORE_ERROR) < 0) {
-        buffer_clear(&script->text);
-        buffer_append(&script->text, file.data, file.length);
-    }
-    script->verdict =
-        gate_check(gate, &(struct gate_request){.code = buffer_bytes(&script->text), .explain = explain});
+    return script_report_open(&checker->report, checker->rule_set, err);
+}
+
+static int answer(void *context, struct message *request, struct link *parent, struct error *err)
+{
+    struct script_report *report = &((struct checker *)context)->report;
+    AUTO_FREE char *first = xmemdup(message_part(request, 0));
+    AUTO_BUFFER struct buffer out = {0};
+    enum printed_verdict verdict = PRINTED_NO_VERDICT;
+
+    (void)err;
+    if (message_is(request, SCRIPT))
+        verdict =
+            script_report_add(report, first, message_part(request, 1), &out) ? PRINTED_ALLOW : PRINTED_REJECT;
+    else if (message_is(request, UNREADABLE))
+        script_report_add_error(report, first);
+    else
+        script_report_finish(report, &out);
+    printer_send(parent, verdict, &out);
     return 0;
 }
 
-static void script_release(struct script *script)
+static int receive(void *context, struct message *message, struct error *err)
 {
-    buffer_release(&script->text);
-    gate_verdict_release(&script->verdict);
+    return printer_receive(&((struct checker *)context)->printer, message, err);
 }
 
-int script_explain(struct gate *gate, const char *path)
+static int checker_start(struct checker *checker, const char *rules, struct error *err)
 {
-    CLEANUP(script_release) struct script script = {0};
-    struct error err;
-
-    if (script_check(&script, gate, path, true, &err) < 0)
-        return command_fail(GATE_EXIT_ERROR, "%s", err.message);
-    FOR_EACH (expression, script.verdict.resolved) {
-        AUTO_BUFFER struct buffer names = {0};
-
-        FOR_EACH (name, expression->names)
-            buffer_printf(&names, "%s%s", name > expression->names.items ? ", " : "", *name);
-        output_line("%s:%zu:%zu: %s -> %s", script.name, expression->line, expression->column,
-                    expression->text, buffer_bytes(&names).data);
-    }
-    if (script.verdict.resolved.count > 0)
-        putchar('\n');
-    output_findings(script.name, buffer_bytes(&script.text), script.verdict.findings);
-    printf("verdict: %s\n", script.verdict.allowed ? "allow" : "reject");
-    return output_finish(0);
+    if (!(checker->rule_set = rule_set_load(rules, err)))
+        return -1;
+    checker->child = confined_child_start(&(struct confined_task){prepare, answer, receive, checker}, err);
+    return checker->child ? 0 : -1;
 }
 
-static void report_error(struct checker *checker, const struct error *err)
+static void checker_release(struct checker *checker)
 {
-    fflush(stdout);
-    command_fail(GATE_EXIT_ERROR, "%s", err->message);
-    if (checker->sarif)
-        sarif_add_error(checker->sarif, err);
+    confined_child_release(&checker->child);
+    json_decref(checker->rule_set);
+}
+
+/* The run goes on. From here down, a function fails only when the child has. */
+static int report_unreadable(struct checker *checker, const struct error *cause, struct error *err)
+{
+    struct bytes message = bytes_of(cause->message);
+
+    if (confined_child_wait(checker->child, err) < 0)
+        return -1;
+    printer_flush(&checker->printer);
+    command_fail(GATE_EXIT_ERROR, "%s", cause->message);
     checker->failed = true;
+    return confined_child_ask(checker->child, "report an error", message_bare_header(UNREADABLE), &message, 1,
+                              err);
 }
 
-static void check_file(struct checker *checker, const char *path)
+static int check_file(struct checker *checker, const char *path, struct error *err)
 {
-    CLEANUP(script_release) struct script script = {0};
-    struct error err;
+    AUTO_BUFFER struct buffer file = {.cap = SCRIPT_MAX_BYTES};
+    bool is_stdin = string_is(path, "-");
+    struct error cause;
+    int result = is_stdin ? buffer_read_fd(&file, STDIN_FILENO, &cause)
+                          : buffer_read_file(&file, AT_FDCWD, path, &cause);
 
-    if (script_check(&script, checker->gate, path, false, &err) < 0) {
-        report_error(checker, &err);
-        return;
+    if (result < 0 && cause.number != EFBIG) {
+        if (is_stdin)
+            error_format_prefix(&cause, "stdin");
+        return report_unreadable(checker, &cause, err);
     }
+    struct bytes parts[] = {bytes_of(path), buffer_bytes(&file)};
     checker->checked++;
-    checker->rejected += !script.verdict.allowed;
-    if (checker->sarif) {
-        sarif_add_findings(checker->sarif, script.name, script.verdict.findings);
-    } else if (checker->as_json) {
-        AUTO_JSON json_t *line = json_pack("{so ss}", "file", json_text(bytes_of(path)), "verdict",
-                                           script.verdict.allowed ? "allow" : "reject");
-
-        output_json(
-            fields_write(FIELDS(FIELD_LIST(verdict, findings, finding_fields)), &script.verdict, line));
-    } else {
-        output_findings(script.name, buffer_bytes(&script.text), script.verdict.findings);
-    }
+    return confined_child_ask(checker->child, is_stdin ? "stdin" : path, message_bare_header(SCRIPT), parts,
+                              COUNT_OF(parts), err);
 }
 
 static int compare_entries(const FTSENT **a, const FTSENT **b)
@@ -124,45 +120,73 @@ static bool is_script(const FTSENT *entry)
            (stat(entry->fts_path, &status) < 0 || S_ISREG(status.st_mode));
 }
 
-static void check_folder(struct checker *checker, char *path)
+static int check_folder(struct checker *checker, char *path, struct error *err)
 {
     FTS *walk = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, compare_entries);
     size_t before = checker->checked;
-    struct error err;
+    struct error cause;
+    int result = 0;
 
-    for (FTSENT *entry; walk && (entry = fts_read(walk));) {
+    for (FTSENT *entry; walk && result == 0 && (entry = fts_read(walk));) {
         if (entry->fts_info == FTS_D && entry->fts_level > 0 && entry->fts_name[0] == '.') {
             fts_set(walk, entry, FTS_SKIP);
         } else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR) {
-            error_format(&err, 0, "read %s: %s", entry->fts_path, strerror(entry->fts_errno));
-            report_error(checker, &err);
+            error_format(&cause, 0, "read %s: %s", entry->fts_path, strerror(entry->fts_errno));
+            result = report_unreadable(checker, &cause, err);
         } else if (is_script(entry)) {
-            check_file(checker, entry->fts_path);
+            result = check_file(checker, entry->fts_path, err);
         }
     }
     if (walk)
         fts_close(walk);
-    if (checker->checked > before)
-        return;
-    error_format(&err, 0, "%s holds no .py file that can be read", path);
-    report_error(checker, &err);
+    if (result < 0 || checker->checked > before)
+        return result;
+    error_format(&cause, 0, "%s holds no .py file that can be read", path);
+    return report_unreadable(checker, &cause, err);
 }
 
-int script_check_all(struct gate *gate, char **paths, size_t count, enum check_format format)
+static int check_path(struct checker *checker, char *path, struct error *err)
 {
-    AUTO_JSON json_t *sarif = format == CHECK_AS_SARIF ? sarif_new(gate_rules(gate)) : NULL;
-    struct checker checker = {.gate = gate, .as_json = format == CHECK_AS_JSON, .sarif = sarif};
     struct stat status;
+    bool is_found = !string_is(path, "-") && stat(path, &status) == 0;
 
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(paths[i], "-") != 0 && stat(paths[i], &status) == 0 && S_ISDIR(status.st_mode))
-            check_folder(&checker, paths[i]);
-        else
-            check_file(&checker, paths[i]);
-    }
-    if (sarif)
-        output_json(sarif);
-    else if (!checker.as_json && checker.checked > 0)
-        printf("%zu allowed, %zu rejected\n", checker.checked - checker.rejected, checker.rejected);
-    return output_finish(checker.failed ? GATE_EXIT_ERROR : checker.rejected ? GATE_EXIT_REJECTED : 0);
+    if (is_found && S_ISDIR(status.st_mode))
+        return check_folder(checker, path, err);
+    /* A pipe or a terminal can take any time, so what is known by now is shown first. */
+    if (!(is_found && S_ISREG(status.st_mode)) && confined_child_wait(checker->child, err) < 0)
+        return -1;
+    return check_file(checker, path, err);
+}
+
+int script_check_all(const char *rules, char **paths, size_t count, enum check_format format)
+{
+    CLEANUP(checker_release) struct checker checker = {.report.format = format};
+    struct error err;
+    int result = checker_start(&checker, rules, &err);
+
+    for (size_t i = 0; i < count && result == 0; i++)
+        result = check_path(&checker, paths[i], &err);
+    if (result < 0 ||
+        confined_child_ask(checker.child, "finish the report", message_bare_header(FINISH), NULL, 0, &err) <
+            0 ||
+        confined_child_wait(checker.child, &err) < 0)
+        return printer_fail(&err);
+
+    const size_t *verdicts = checker.printer.verdicts;
+    if (format == CHECK_AS_TEXT && checker.checked > 0)
+        printf("%zu allowed, %zu rejected\n", verdicts[PRINTED_ALLOW], verdicts[PRINTED_REJECT]);
+    return printer_finish(&checker.printer, checker.failed             ? GATE_EXIT_ERROR
+                                            : verdicts[PRINTED_REJECT] ? GATE_EXIT_REJECTED
+                                                                       : 0);
+}
+
+int script_explain(const char *rules, const char *path)
+{
+    CLEANUP(checker_release) struct checker checker = {.report.format = CHECK_AS_EXPLANATION};
+    struct error err;
+
+    if (checker_start(&checker, rules, &err) < 0 || check_file(&checker, path, &err) < 0 ||
+        confined_child_wait(checker.child, &err) < 0)
+        return printer_fail(&err);
+    return printer_finish(&checker.printer, checker.failed ? GATE_EXIT_ERROR : 0);
 }

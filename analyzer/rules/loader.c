@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "analyzer/globs.h"
+#include "analyzer/rules/query_check.h"
 #include "analyzer/rules/rule_set.h"
 #include "analyzer/rules/rule_yaml.h"
 #include "common/paths.h"
@@ -28,6 +29,7 @@ struct rule_files LIST_OF(struct rule_file);
 
 struct loader {
     json_t *rules;     /* by id, in order: {rule, place, tests} */
+    json_t *queries;   /* for query_check.h */
     struct texts done; /* the real paths of the files that are in */
     struct texts open; /* those of the files and folders that are being loaded */
     size_t file_count;
@@ -170,7 +172,7 @@ static int add_rules(struct loader *loader, const struct rule_file *file, struct
 
     for (size_t i = 0; i < rule_yaml_count(list); i++) {
         AUTO_JSON json_t *tests = json_array();
-        AUTO_JSON json_t *rule = rule_yaml_read_rule(list->items[i], tests, err);
+        AUTO_JSON json_t *rule = rule_yaml_read_rule(list->items[i], tests, loader->queries, err);
         const struct yaml_item *item = yaml_item_get(list->items[i], "id");
         const char *id = json_get_string(rule, "id");
         const json_t *earlier = json_object_get(loader->rules, id);
@@ -303,23 +305,28 @@ static json_t *flatten(const struct loader *loader)
 static void loader_release(struct loader *loader)
 {
     json_decref(loader->rules);
+    json_decref(loader->queries);
     arena_release(&loader->memory);
 }
 
 json_t *rule_set_read(const char *path_or_pack, struct error *err)
 {
-    CLEANUP(loader_release) struct loader loader = {.rules = json_object()};
+    CLEANUP(loader_release) struct loader loader = {.rules = json_object(), .queries = json_array()};
     const char *path = locate(&loader, path_or_pack ? path_or_pack : "default", NULL, err);
+    int result = path ? load_path(&loader, path, err) : -1;
 
-    return path && load_path(&loader, path, err) == 0 ? flatten(&loader) : NULL;
+    /* Also after a failure: a mistake in a query that was read before it is the first one. */
+    return query_check_confined(loader.queries, err) == 0 && result == 0 ? flatten(&loader) : NULL;
 }
 
 json_t *rule_set_parse(const char *name, struct bytes text, struct error *err)
 {
-    CLEANUP(loader_release) struct loader loader = {.rules = json_object(), .packs_only = true};
+    CLEANUP(loader_release)
+    struct loader loader = {.rules = json_object(), .queries = json_array(), .packs_only = true};
     CLEANUP(files_release) struct rule_files files = {0};
 
     if (add_file(&loader, &files, name, yaml_tree_parse(name, text, err), err) < 0)
         return NULL;
-    return load_files(&loader, files, err) == 0 ? flatten(&loader) : NULL;
+    int result = load_files(&loader, files, err);
+    return query_check_here(loader.queries, err) == 0 && result == 0 ? flatten(&loader) : NULL;
 }

@@ -2,6 +2,12 @@
 #include "analyzer/rules/rule_set.h"
 
 #include "analyzer/findings.h"
+#include "protocol/confined_child.h"
+
+struct test_run {
+    const json_t *set;
+    json_t *failures;
+};
 
 /* Null if the test passes. */
 static json_t *run_test(struct gate *gate, const json_t *test)
@@ -28,7 +34,7 @@ static json_t *run_test(struct gate *gate, const json_t *test)
                         : NULL;
 }
 
-json_t *rule_set_test(const json_t *set, struct error *err)
+json_t *rule_set_test_here(const json_t *set, struct error *err)
 {
     AUTO_GATE struct gate *gate = gate_new(set, err);
 
@@ -43,6 +49,37 @@ json_t *rule_set_test(const json_t *set, struct error *err)
                 failures, json_pack("{sO so}", "rule", json_object_get(test, "rule"), "message", message));
     }
     return failures;
+}
+
+static int send_failures(void *context, struct message *request, struct link *parent, struct error *err)
+{
+    const struct test_run *run = context;
+    AUTO_JSON json_t *failures = rule_set_test_here(run->set, err);
+
+    (void)request;
+    JSON_FOR_EACH (failure, failures)
+        link_send(parent, json_pack("{ss sO}", "type", "failure", "failure", failure), NULL, 0);
+    return failures ? 0 : -1;
+}
+
+static int receive_failure(void *context, struct message *message, struct error *err)
+{
+    struct test_run *run = context;
+
+    if (json_array_size(run->failures) == json_array_size(json_object_get(run->set, "tests")) ||
+        json_array_append(run->failures, json_object_get(message->header, "failure")) < 0)
+        return error_set(err, "the confined analyzer's answer is malformed");
+    return 0;
+}
+
+json_t *rule_set_test(const json_t *set, struct error *err)
+{
+    struct test_run run = {set, json_array()};
+    struct confined_task task = {.answer = send_failures, .receive = receive_failure, .context = &run};
+
+    if (confined_child_run(&task, "run the rules' tests", err) < 0)
+        json_release(&run.failures);
+    return run.failures;
 }
 
 json_t *rule_set_load(const char *path_or_pack, struct error *err)
@@ -60,11 +97,4 @@ json_t *rule_set_load(const char *path_or_pack, struct error *err)
     }
     json_object_del(set, "tests");
     return json_incref(set);
-}
-
-struct gate *rule_set_load_gate(const char *path_or_pack, struct error *err)
-{
-    AUTO_JSON json_t *set = rule_set_load(path_or_pack, err);
-
-    return set ? gate_new(set, err) : NULL;
 }

@@ -172,16 +172,6 @@ static int read_calls(const struct yaml_item *list, json_t *rule, struct error *
     return 0;
 }
 
-static int check_query(const struct yaml_item *item, struct error *err)
-{
-    struct error cause;
-    struct tree_query *query = item ? query_new(item->text, &cause) : NULL;
-    bool failed = item && !query;
-
-    query_delete(query);
-    return failed ? yaml_item_error(item, err, "%s", cause.message) : 0;
-}
-
 /* 78, CWE-78, or a list of those. */
 static int read_weaknesses(const struct yaml_item *list, json_t *rule, struct error *err)
 {
@@ -241,14 +231,18 @@ static int check_id(const struct yaml_item *rule, struct error *err)
     return 0;
 }
 
-static int read_matchers(const struct yaml_item *item, json_t *rule, struct error *err)
+static int read_matchers(const struct yaml_item *item, json_t *rule, json_t *queries, struct error *err)
 {
+    const struct yaml_item *query = yaml_item_get(item, "query");
+
     for (const char *const *key = glob_keys; *key; key++)
         if (read_globs(yaml_item_get(item, *key), *key, rule, err) < 0)
             return -1;
-    if (read_calls(yaml_item_get(item, "calls"), rule, err) < 0 || copy_text(item, "query", rule, err) < 0 ||
-        check_query(yaml_item_get(item, "query"), err) < 0)
+    if (read_calls(yaml_item_get(item, "calls"), rule, err) < 0 || copy_text(item, "query", rule, err) < 0)
         return -1;
+    if (query)
+        json_array_append_new(queries, json_pack("{sO so}", "text", json_object_get(rule, "query"), "place",
+                                                 rule_yaml_place(query)));
     for (const char *const *key = matcher_keys; *key; key++)
         if (json_object_get(rule, *key))
             return 0;
@@ -266,7 +260,7 @@ static void trim(json_t *rule, const char *key)
     json_object_set_new(rule, key, json_text(text));
 }
 
-json_t *rule_yaml_read_rule(const struct yaml_item *item, json_t *tests, struct error *err)
+json_t *rule_yaml_read_rule(const struct yaml_item *item, json_t *tests, json_t *queries, struct error *err)
 {
     AUTO_JSON json_t *rule = json_pack("{ss ss}", "action", "reject", "message", "A rule forbids this.");
     const struct yaml_item *action = yaml_item_get(item, "action");
@@ -275,7 +269,8 @@ json_t *rule_yaml_read_rule(const struct yaml_item *item, json_t *tests, struct 
         copy_text(item, "id", rule, err) < 0 || (action && !rule_yaml_read_action(action, false, err)) ||
         copy_text(item, "action", rule, err) < 0 || copy_text(item, "message", rule, err) < 0 ||
         copy_text(item, "hint", rule, err) < 0 ||
-        read_weaknesses(yaml_item_get(item, "cwe"), rule, err) < 0 || read_matchers(item, rule, err) < 0 ||
+        read_weaknesses(yaml_item_get(item, "cwe"), rule, err) < 0 ||
+        read_matchers(item, rule, queries, err) < 0 ||
         read_tests(yaml_item_get(item, "tests"), json_object_get(rule, "id"), tests, err) < 0)
         return NULL;
     trim(rule, "message");

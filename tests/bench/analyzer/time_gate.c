@@ -39,8 +39,8 @@ int main(void)
 {
     struct error err = {.message = "stdin holds no JSON"};
     AUTO_JSON json_t *blocks = json_loadf(stdin, JSON_ALLOW_NUL, NULL);
-    AUTO_GATE struct gate *gate =
-        blocks ? rule_set_load_gate(LOCKGATE_SOURCE_DIR "/rules/default", &err) : NULL;
+    AUTO_JSON json_t *set = blocks ? rule_set_read(LOCKGATE_SOURCE_DIR "/rules/default", &err) : NULL;
+    AUTO_GATE struct gate *gate = set ? gate_new(set, &err) : NULL;
 
     if (!gate) {
         fprintf(stderr, "%s\n", err.message);

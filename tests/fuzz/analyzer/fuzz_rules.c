@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_JSON json_t *set = rule_set_parse("rules.yaml", (struct bytes){(const char *)data, size}, &err);
 
     if (set)
-        json_decref(rule_set_test(set, &err));
+        json_decref(rule_set_test_here(set, &err));
     else if (!*err.message)
         abort();
     return 0;

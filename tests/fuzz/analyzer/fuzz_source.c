@@ -10,7 +10,8 @@
 static struct gate *open_gate(void)
 {
     struct error err;
-    struct gate *gate = rule_set_load_gate(LOCKGATE_SOURCE_DIR "/rules/default", &err);
+    AUTO_JSON json_t *set = rule_set_read(LOCKGATE_SOURCE_DIR "/rules/default", &err);
+    struct gate *gate = set ? gate_new(set, &err) : NULL;
 
     if (!gate)
         abort();

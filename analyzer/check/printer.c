@@ -1,0 +1,50 @@
+#include "analyzer/check/printer.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "analyzer/check/output.h"
+#include "common/log.h"
+
+/* A message's type is its verdict, and its part is the text. */
+static const char *const types[PRINTED_VERDICT_COUNT + 1] = {
+    [PRINTED_NO_VERDICT] = "text", [PRINTED_ALLOW] = "allow", [PRINTED_REJECT] = "reject"};
+
+void printer_send(struct link *parent, enum printed_verdict verdict, const struct buffer *text)
+{
+    struct bytes part = buffer_bytes(text);
+
+    link_send(parent, message_bare_header(types[verdict]), &part, 1);
+}
+
+int printer_receive(struct printer *printer, struct message *message, struct error *err)
+{
+    int verdict = names_find(types, bytes_of(message->type));
+    struct bytes text = message_part(message, 0);
+
+    if (verdict < 0)
+        return error_set(err, "the confined analyzer's answer is malformed");
+    printer->verdicts[verdict]++;
+    if (fwrite(text.data, 1, text.length, stdout) < text.length)
+        printer->write_errno = errno;
+    return 0;
+}
+
+void printer_flush(struct printer *printer)
+{
+    if (fflush(stdout) != 0)
+        printer->write_errno = errno;
+}
+
+int printer_finish(const struct printer *printer, int exit_code)
+{
+    if (printer->write_errno)
+        errno = printer->write_errno;
+    return output_finish(exit_code);
+}
+
+int printer_fail(const struct error *err)
+{
+    fflush(stdout);
+    return command_fail(GATE_EXIT_ERROR, "%s", err->message);
+}
