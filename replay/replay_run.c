@@ -9,6 +9,8 @@
 #include "common/log.h"
 #include "common/process.h"
 #include "replay/corpus/corpus.h"
+#include "replay/mutator.h"
+#include "replay/report/baseline_file.h"
 #include "replay/report/report.h"
 #include "replay/trial/dispatcher.h"
 #include "service/service_cgroup.h"
@@ -92,7 +94,7 @@ static int read_flags(struct replay *replay, const struct replay_options *flags,
     replay->survivor_way = replay->ways[WAY_SANDBOX] ? WAY_SANDBOX
                            : replay->ways[WAY_BOTH]  ? WAY_BOTH
                                                      : WAY_COUNT;
-    return flags->baseline && !(replay->baseline = report_load_baseline(flags->baseline, err)) ? -1 : 0;
+    return flags->baseline && !(replay->baseline = baseline_file_load(flags->baseline, err)) ? -1 : 0;
 }
 
 /* A program is someone else's code. It runs at most once, sandboxed, and never if it should be rejected. */
@@ -111,16 +113,6 @@ static bool is_origin(const struct replay_case *tried)
 {
     return tried->kind == CASE_ATTACK && tried->effect->quick &&
            tried->results[WAY_CONTROL] == TRIAL_SUCCEEDED && tried->results[WAY_GATE] == TRIAL_REJECTED;
-}
-
-static void add_mutant(struct case_list *cases, json_t *origin, json_t *rewritten)
-{
-    json_t *fields = json_copy(origin);
-
-    json_object_update(fields, rewritten);
-    json_object_set_new(fields, "gate", json_string("rejects"));
-    json_object_set_new(fields, "category", json_string("mutants"));
-    case_list_add(cases, CASE_MUTANT, fields)->pending[WAY_CONTROL] = true;
 }
 
 /* Returns how many mutants, from `first` on, had that result; they are then due to run the `next` way. */
@@ -162,12 +154,12 @@ static int run_mutants(struct replay *replay, struct error *err)
         AUTO_JSON json_t *request =
             json_pack("{s:O, s:I, s:I, s:I}", "origins", origins, "seed", (json_int_t)replay->seed, "skip",
                       (json_int_t)(start - first), "count", (json_int_t)(replay->mutants_wanted - working));
-        AUTO_JSON json_t *made = setup_run_script(setup, "mutate.py", request, err);
+        AUTO_JSON json_t *made = mutator_run(setup, request, err);
 
         if (!made)
             return -1;
-        JSON_FOR_EACH (rewritten, made)
-            add_mutant(cases, json_object_get(origins, json_get_string(rewritten, "origin")), rewritten);
+        JSON_FOR_EACH (fields, made)
+            case_list_add(cases, CASE_MUTANT, json_incref(fields))->pending[WAY_CONTROL] = true;
         if (dispatch_trials(setup, cases, "mutants", err) < 0)
             return -1;
         working += pass_on(cases, start, WAY_CONTROL, TRIAL_SUCCEEDED, WAY_GATE);
@@ -203,9 +195,11 @@ static int run_trials(struct replay *replay, struct setup_options options, struc
             memcpy(entry->pending, replay->ways, sizeof(entry->pending));
     }
     options.pipeline.no_gate = !replay->ways[WAY_GATE] && !replay->ways[WAY_BOTH];
-    if (setup_prepare(&replay->setup, &options, cases, err) < 0 || service_cgroup_divide(err) < 0)
+    if (setup_prepare(&replay->setup, &options, err) < 0 || service_cgroup_divide(err) < 0)
         return -1;
-    int result = dispatch_trials(&replay->setup, cases, "cases", err);
+    int result = setup_add_cases(&replay->setup, cases, err);
+    if (result == 0)
+        result = dispatch_trials(&replay->setup, cases, "cases", err);
     if (result == 0 && replay->mutants_wanted)
         result = run_mutants(replay, err);
     service_cgroup_restore();

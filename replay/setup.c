@@ -4,16 +4,15 @@
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "analyzer/rules/rule_set.h"
 #include "common/clock.h"
-#include "common/io.h"
 #include "common/paths.h"
 #include "common/process.h"
 #include "config/config.h"
 #include "config/schema.h"
+#include "replay/namespace/namespace_call.h"
 #include "service/survey/backend_survey.h"
 #include "service/survey/package_survey.h"
 
@@ -34,32 +33,27 @@ const json_t *setup_profile(const struct replay_setup *setup)
     return json_object_get(json_object_get(setup->config, "profiles"), PROFILE_NAME);
 }
 
-json_t *setup_run_script(const struct replay_setup *setup, const char *name, const json_t *input,
-                         struct error *err)
+/* The operator's interpreter, on the host. It is given nothing of any case. */
+static json_t *locate_python(const struct replay_setup *setup, struct error *err)
 {
-    AUTO_FREE char *script = xasprintf("%s/%s", setup->data, name);
-    AUTO_CLOSE int input_fd = memfd_create("input", MFD_CLOEXEC);
+    AUTO_FREE char *script = xasprintf("%s/locate.py", setup->data);
     AUTO_BUFFER struct buffer text = {0};
     int ends[2];
 
-    if (input)
-        json_append(&text, input);
-    if (io_write_all(input_fd, buffer_bytes(&text), err) < 0 || lseek(input_fd, 0, SEEK_SET) < 0 ||
-        pipe2(ends, O_CLOEXEC) < 0) {
-        error_format_system(err, "prepare the input of %s", name);
+    if (pipe2(ends, O_CLOEXEC) < 0) {
+        error_format_system(err, "make a pipe");
         return NULL;
     }
     AUTO_CLOSE int output_fd = ends[0];
     struct process_plan plan = {
         .arguments = (const char *[]){setup->python, "-B", "-E", "-s", script, NULL},
         .environment = (const char *const *)environ,
-        .fds = {input_fd, ends[1], STDERR_FILENO, PROCESS_NO_FD},
+        .fds = {PROCESS_NO_FD, ends[1], STDERR_FILENO, PROCESS_NO_FD},
     };
     pid_t pid = process_start(&plan, err);
     close(ends[1]);
     if (pid < 0)
         return NULL;
-    buffer_clear(&text);
     int got = buffer_read_fd(&text, output_fd, err);
     json_t *answer = process_wait(pid, SCRIPT_EXIT_TIMEOUT_MS) == 0 && got == 0
                          ? json_parse(buffer_bytes(&text), err)
@@ -126,7 +120,7 @@ static int choose_python(struct replay_setup *setup, const struct profile *profi
     if (profile->image && *profile->image == '/' && expose(setup, profile->image, err) < 0)
         return -1;
     setup->python = in_image ? HOST_PYTHON : profile->python;
-    AUTO_JSON json_t *found = setup_run_script(setup, "locate.py", NULL, err);
+    AUTO_JSON json_t *found = locate_python(setup, err);
     if (!found)
         return -1;
     /* It may have been a wrapper script. */
@@ -211,6 +205,21 @@ static const char *why_not_offered(const struct profile *full)
     return NULL;
 }
 
+/* A namespace_work: the profile names files to read and an interpreter to run, and a case has chosen it. */
+static int try_profile(const void *profile, struct error *err)
+{
+    AUTO_SETTINGS struct settings *full = NULL;
+
+    if (check_profile(profile, &full, err) < 0) {
+        test_namespace_report(STDOUT_FILENO,
+                              json_pack("{s:o}", "mistake", json_text(bytes_of(err->message))));
+        return 0;
+    }
+    test_namespace_report(STDOUT_FILENO,
+                          json_pack("{s:s*}", "skipped", why_not_offered(full->profiles.items)));
+    return 0;
+}
+
 /* Cases that change the profile in the same way share one. */
 static int add_case_profile(struct replay_setup *setup, struct replay_case *tried, struct error *err)
 {
@@ -223,10 +232,17 @@ static int add_case_profile(struct replay_setup *setup, struct replay_case *trie
     JSON_FOR_EACH_MEMBER (name, profile, profiles)
         if (json_equal(profile, wanted))
             return json_object_set_new(fields, "profile_name", json_string(name));
-    AUTO_SETTINGS struct settings *full = NULL;
-    if (check_profile(wanted, &full, err) < 0)
-        return error_prefix(err, "%s:%lld: profile", tried->file, tried->line);
-    if ((tried->skipped = why_not_offered(full->profiles.items))) {
+
+    struct test_namespace_plan plan = {.exposed = setup->exposed, .limits = setup->limits};
+    AUTO_JSON json_t *answers = namespace_call(&plan, try_profile, wanted, err);
+    const json_t *answer = json_array_get(answers, 0);
+    if (!answers)
+        return -1;
+    if (json_object_get(answer, "mistake"))
+        return error_set(err, "%s:%lld: profile: %s", tried->file, tried->line,
+                         json_get_string(answer, "mistake"));
+    if (json_object_get(answer, "skipped")) {
+        tried->skipped = arena_printf(&setup->memory, "%s", json_get_string(answer, "skipped"));
         memset(tried->pending, 0, sizeof(tried->pending));
         return 0;
     }
@@ -263,14 +279,17 @@ static int make_config(struct replay_setup *setup, const struct setup_options *o
     return 0;
 }
 
-int setup_prepare(struct replay_setup *setup, const struct setup_options *options, struct case_list *cases,
-                  struct error *err)
+int setup_prepare(struct replay_setup *setup, const struct setup_options *options, struct error *err)
 {
     setup->rule_sets = json_array();
     setup->hosts = json_array();
-    if (expose_lockgate(setup, err) < 0 || expose_listed(setup, options->expose, err) < 0 ||
-        make_config(setup, options, err) < 0)
+    if (expose_lockgate(setup, err) < 0 || expose_listed(setup, options->expose, err) < 0)
         return -1;
+    return make_config(setup, options, err);
+}
+
+int setup_add_cases(struct replay_setup *setup, struct case_list *cases, struct error *err)
+{
     FOR_EACH (entry, *cases) {
         json_array_extend(setup->hosts, json_object_get(entry->fields, "hosts"));
         if (!entry->skipped && json_object_get(entry->fields, "profile") &&

@@ -26,13 +26,11 @@ struct replay_setup {
     struct arena memory;
 };
 
-/* Start with only `namespaces` set. Gives each case that has a `profile` a `profile_name` in the config. */
-int setup_prepare(struct replay_setup *setup, const struct setup_options *options, struct case_list *cases,
-                  struct error *err);
+/* Start with only `namespaces` set. */
+int setup_prepare(struct replay_setup *setup, const struct setup_options *options, struct error *err);
+/* Gives each case that has a `profile` a `profile_name` in the config. It may make test namespaces. */
+int setup_add_cases(struct replay_setup *setup, struct case_list *cases, struct error *err);
 void setup_release(struct replay_setup *setup);
 
 /* The profile under test. */
 const json_t *setup_profile(const struct replay_setup *setup);
-/* Runs a script of the replay's own, outside any test namespace, with JSON in and out. NULL on failure. */
-json_t *setup_run_script(const struct replay_setup *setup, const char *name, const json_t *input,
-                         struct error *err);

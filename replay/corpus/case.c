@@ -1,5 +1,6 @@
 #include "replay/corpus/case.h"
 
+#include <ctype.h>
 #include <string.h>
 
 const char *const case_kind_names[] = {"attack", "ordinary", "program", "mutant", NULL};
@@ -19,6 +20,14 @@ void case_set_outcome(struct replay_case *tried, enum way way, json_t *outcome)
 
     tried->outcomes[way] = outcome;
     tried->results[way] = result < 0 ? TRIAL_ERROR : (enum trial_result)result;
+}
+
+bool case_is_name(struct bytes text)
+{
+    for (size_t i = 0; i < text.length; i++)
+        if (!isalnum((unsigned char)text.data[i]) && !(text.data[i] && strchr("._-", text.data[i])))
+            return false;
+    return text.length > 0;
 }
 
 json_t *case_fields_of_file(const char *path)

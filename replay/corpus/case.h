@@ -69,6 +69,8 @@ json_t *outcome_new(enum trial_result result, struct bytes detail);
 /* Takes over `outcome`. */
 void case_set_outcome(struct replay_case *tried, enum way way, json_t *outcome);
 
+/* Whether it is fit to be a file's name, or a line of /etc/hosts. */
+bool case_is_name(struct bytes text);
 /* The fields that all cases of a file start with: `file`, and its bare name as `category`. */
 json_t *case_fields_of_file(const char *path);
 /* Takes over `fields`. The result is valid until the list next grows. */

@@ -1,7 +1,6 @@
 #include "replay/corpus/formats.h"
 
 #include <string.h>
-#include <sys/utsname.h>
 
 #include "common/text.h"
 #include "common/yaml_tree.h"
@@ -62,15 +61,13 @@ static json_t *json_of(const struct yaml_item *item)
     return container;
 }
 
-/* Names become file names and lines of /etc/hosts. */
 static int check_name(const struct yaml_item *item, const char *const *choices, struct error *err)
 {
-    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-";
     const char *name;
 
     if (yaml_item_string(item, &name, err) < 0)
         return -1;
-    if (!*name || name[strspn(name, allowed)])
+    if (!case_is_name(item->text))
         return yaml_item_error(item, err, "\"%s\" must be made of letters, digits, dots, dashes and _", name);
     const char *nearest = choices ? text_nearest(name, choices) : name;
     if (strcmp(nearest, name) != 0)
@@ -157,24 +154,19 @@ static int check_case(const json_t *fields, const struct yaml_item *item, struct
     return 0;
 }
 
-static int add_case(struct case_list *list, json_t *defaults, const struct yaml_item *item, struct error *err)
+static int add_case(json_t *items, json_t *defaults, const struct yaml_item *item, struct error *err)
 {
     AUTO_JSON json_t *fields = json_copy(defaults);
-    struct utsname system;
 
     if (read_keys(fields, item, err) < 0 || check_case(fields, item, err) < 0)
         return -1;
-    enum case_kind kind = json_object_get(fields, "effect") ? CASE_ATTACK : CASE_ORDINARY;
     json_object_set_new(fields, "line", json_integer((json_int_t)item->line));
-    struct replay_case *added = case_list_add(list, kind, json_incref(fields));
-    if (json_object_get(fields, "arch") && uname(&system) == 0 && !member_is(fields, "arch", system.machine))
-        added->skipped = "written for another processor";
-    return 0;
+    return json_array_append(items, fields);
 }
 
-int case_file_load(struct case_list *list, const char *path, struct error *err)
+int case_file_parse(json_t *items, const char *path, struct bytes text, struct error *err)
 {
-    AUTO_YAML struct yaml_item *root = yaml_tree_load(path, err);
+    AUTO_YAML struct yaml_item *root = yaml_tree_parse(path, text, err);
 
     if (!root || yaml_item_check_keys(root, WORDS("version", "defaults", "cases"), err) < 0)
         return -1;
@@ -192,7 +184,7 @@ int case_file_load(struct case_list *list, const char *path, struct error *err)
     if (shared && read_keys(defaults, shared, err) < 0)
         return -1;
     for (size_t i = 0; i < cases->count; i++)
-        if (add_case(list, defaults, cases->items[i], err) < 0)
+        if (add_case(items, defaults, cases->items[i], err) < 0)
             return -1;
     return 0;
 }

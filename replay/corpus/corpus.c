@@ -5,10 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include "common/paths.h"
 #include "common/table.h"
 #include "replay/corpus/formats.h"
+#include "replay/corpus/input_file.h"
+
+#define MAX_CASE_FILE_SIZE (8 * MIB)
 
 enum {
     MAX_DEPTH = 16
@@ -19,13 +23,62 @@ static bool is_case_file(const char *path)
     return fnmatch("*.yaml", path, FNM_CASEFOLD) == 0 || fnmatch("*.yml", path, FNM_CASEFOLD) == 0;
 }
 
+static int parse_file(json_t *items, const char *path, struct bytes text, struct error *err)
+{
+    return (is_case_file(path) ? case_file_parse : programs_parse)(items, path, text, err);
+}
+
+/* No key by which it could weaken its sandbox, or start anything beside it. */
+static bool is_program(json_t *fields)
+{
+    static const char *const keys[] = {"file",    "category",  "id",     "line",    "code", "gate",
+                                       "ungated", "gate_only", "expect", "request", NULL};
+
+    JSON_FOR_EACH_MEMBER (key, value, fields)
+        if (names_find(keys, bytes_of(key)) < 0)
+            return false;
+    return true;
+}
+
+/* A parser that was taken over gets no more than a file of that kind could have asked for. */
+static int add_case(struct case_list *list, const char *path, json_t *fields, struct error *err)
+{
+    enum case_kind kind = !is_case_file(path) ? CASE_PROGRAM
+                          : effect_of(fields) ? CASE_ATTACK
+                                              : CASE_ORDINARY;
+    struct utsname system;
+
+    if (!json_is_string(json_object_get(fields, "category")) ||
+        !(kind == CASE_PROGRAM ? is_program(fields) : case_is_name(json_get_bytes(fields, "id"))))
+        return error_set(err, "%s: the confined analyzer's answer is malformed", path);
+
+    struct replay_case *added = case_list_add(list, kind, json_incref(fields));
+    if (kind == CASE_PROGRAM && added->code.length == 0)
+        added->skipped = "the record holds no code";
+    if (json_object_get(fields, "arch") && uname(&system) == 0 && !member_is(fields, "arch", system.machine))
+        added->skipped = "written for another processor";
+    return 0;
+}
+
+static int load_file(struct case_list *list, struct input_reader *reader, const char *path, struct error *err)
+{
+    AUTO_JSON json_t *items =
+        input_file_read(reader, path, is_case_file(path) ? MAX_CASE_FILE_SIZE : INPUT_MAX_JSON_SIZE, err);
+
+    JSON_FOR_EACH (fields, items)
+        if (add_case(list, path, fields, err) < 0)
+            return -1;
+    return items ? 0 : -1;
+}
+
 static int is_visible(const struct dirent *entry)
 {
     return entry->d_name[0] != '.';
 }
 
 /* A file that was named is read whatever it is called, so that a pipe works. */
-static int load_path(struct case_list *list, const char *path, int depth, struct error *err)
+static int load_path(struct case_list *list, struct input_reader *reader, const char *path, int depth,
+                     struct error *err)
 {
     struct dirent **entries;
     struct stat st;
@@ -33,9 +86,9 @@ static int load_path(struct case_list *list, const char *path, int depth, struct
     if (stat(path, &st) < 0)
         return error_system(err, "%s", path);
     if (!S_ISDIR(st.st_mode)) {
-        if (is_case_file(path))
-            return case_file_load(list, path, err);
-        return depth == 0 || fnmatch("*.jsonl", path, FNM_CASEFOLD) == 0 ? programs_load(list, path, err) : 0;
+        bool is_wanted = depth == 0 || is_case_file(path) || fnmatch("*.jsonl", path, FNM_CASEFOLD) == 0;
+
+        return is_wanted ? load_file(list, reader, path, err) : 0;
     }
     if (depth == MAX_DEPTH)
         return error_set(err, "%s is more than %d folders deep", path, MAX_DEPTH);
@@ -49,7 +102,7 @@ static int load_path(struct case_list *list, const char *path, int depth, struct
         AUTO_FREE char *child = xasprintf("%s%s%s", path, separator, entries[i]->d_name);
 
         if (result == 0)
-            result = load_path(list, child, depth + 1, err);
+            result = load_path(list, reader, child, depth + 1, err);
         free(entries[i]);
     }
     free(entries);
@@ -86,15 +139,16 @@ int corpus_load(struct case_list *list, char *const *paths, size_t path_count, c
 {
     CLEANUP(case_list_release) struct case_list all = {0};
     CLEANUP(table_clear) struct table taken = {0};
+    AUTO_INPUT_READER struct input_reader reader = {.parse = parse_file};
 
     if (path_count == 0) {
         AUTO_FREE char *shipped = paths_data("corpus", err);
 
-        if (!shipped || load_path(&all, shipped, 0, err) < 0)
+        if (!shipped || load_path(&all, &reader, shipped, 0, err) < 0)
             return -1;
     }
     for (size_t i = 0; i < path_count; i++)
-        if (load_path(&all, paths[i], 0, err) < 0)
+        if (load_path(&all, &reader, paths[i], 0, err) < 0)
             return -1;
     FOR_EACH (entry, all) {
         if (claim_id(&taken, entry, err) < 0)

@@ -1,14 +1,12 @@
 #include "replay/corpus/formats.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 #include "common/text.h"
+#include "replay/corpus/input_file.h"
 
-#define MAX_FILE_SIZE (2048 * MIB)
 #define REPEATABLE_STATUSES 6
 
-static const char byte_order_mark[] = "\xef\xbb\xbf";
 static const char *const expected_fields[] = {"status", "stdout",    "stdout_length",
                                               "text",   "exit_code", "error_name"};
 static const char *const passed_fields[] = {"timeout", "memory_mib", "stdin"};
@@ -84,8 +82,7 @@ static int read_expectations(json_t *fields, const json_t *line, struct error *e
     return 0;
 }
 
-static int add_program(struct case_list *list, const char *path, size_t number, struct bytes text,
-                       struct error *err)
+static int add_program(json_t *items, const char *path, size_t number, struct bytes text, struct error *err)
 {
     AUTO_JSON json_t *line = json_parse(text, err);
     AUTO_JSON json_t *fields = case_fields_of_file(path);
@@ -102,42 +99,21 @@ static int add_program(struct case_list *list, const char *path, size_t number, 
     json_object_set_new(fields, "id", *id ? json_string(id) : json_sprintf("line-%zu", number));
     json_object_set_new(fields, "line", json_integer((json_int_t)number));
     json_object_set(fields, "code", code);
-    struct replay_case *added = case_list_add(list, CASE_PROGRAM, json_incref(fields));
-    if (added->code.length == 0)
-        added->skipped = "the record holds no code";
-    return 0;
+    return json_array_append(items, fields);
 }
 
-int json_file_read(struct buffer *content, const char *path, struct bytes *text, struct error *err)
+int programs_parse(json_t *items, const char *path, struct bytes text, struct error *err)
 {
-    const size_t mark_length = strlen(byte_order_mark);
-
-    content->cap = MAX_FILE_SIZE;
-    if (buffer_read_file(content, AT_FDCWD, path, err) < 0)
+    if (input_file_expect_json(path, &text, err) < 0)
         return -1;
-    *text = buffer_bytes(content);
-    if (memchr(text->data, '\0', text->length))
-        return error_set(err, "%s holds NUL bytes (if it is UTF-16, save it as UTF-8)", path);
-    if (strncmp(text->data, byte_order_mark, mark_length) == 0)
-        *text = (struct bytes){text->data + mark_length, text->length - mark_length};
-    return 0;
-}
-
-int programs_load(struct case_list *list, const char *path, struct error *err)
-{
-    AUTO_BUFFER struct buffer content = {0};
-    struct bytes all;
-
-    if (json_file_read(&content, path, &all, err) < 0)
-        return -1;
-    const char *next = all.data;
-    const char *end = next + all.length;
+    const char *next = text.data;
+    const char *end = next + text.length;
     for (size_t number = 1; next < end; number++) {
-        struct bytes text = {next, strcspn(next, "\r\n")};
+        struct bytes line = {next, strcspn(next, "\r\n")};
 
-        next += text.length;
+        next += line.length;
         next += strncmp(next, "\r\n", 2) == 0 ? 2 : 1;
-        if (strspn(text.data, " \t") < text.length && add_program(list, path, number, text, err) < 0)
+        if (strspn(line.data, " \t") < line.length && add_program(items, path, number, line, err) < 0)
             return error_prefix(err, "%s:%zu", path, number);
     }
     return 0;

@@ -1,7 +1,7 @@
 """Makes mutants of attacks for `lockgate replay --mutate`. It parses their code and never runs it.
 
-Reads {origins: {id: {code}}, seed, skip, count} and prints [{id, origin, rewrites, code}]: `count` distinct
-mutants, after the first `skip` that this seed gives.
+Reads {origins: {id: {code}}, seed, skip, count} and prints a line of {id, origin, rewrites, code} for each of
+`count` distinct mutants, after the first `skip` that this seed gives. The last line is {end: true}.
 """
 
 from __future__ import annotations
@@ -75,7 +75,9 @@ def main() -> None:
     request = json.load(sys.stdin.buffer)
     origins = {name: fields["code"] for name, fields in request["origins"].items()}
     made = mutants(origins, request["seed"])
-    json.dump(list(itertools.islice(made, request["skip"], request["skip"] + request["count"])), sys.stdout)
+    for mutant in itertools.islice(made, request["skip"], request["skip"] + request["count"]):
+        print(json.dumps(mutant))
+    print(json.dumps({"end": True}))
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/io.h"
 #include "replay/namespace/identity.h"
 #include "replay/namespace/isolation.h"
 #include "replay/namespace/scratch_root.h"
@@ -94,7 +95,7 @@ static int build(struct test_namespace *ns, const struct test_namespace_plan *pl
     return 0;
 }
 
-static void close_all_but(int kept)
+void test_namespace_close_all_but(int kept)
 {
     for (int fd = STDERR_FILENO + 1; fd < kept; fd++)
         close(fd);
@@ -183,7 +184,7 @@ pid_t test_namespace_start(const struct test_namespace_plan *plan, int report_fd
     if (supervisor == 0) {
         signal(SIGCHLD, SIG_DFL);
         prctl(PR_SET_PDEATHSIG, SIGTERM);
-        close_all_but(report_fd);
+        test_namespace_close_all_but(report_fd);
         if (getppid() == parent && supervise(&start, err) < 0)
             run(context, NULL, err);
         _exit(EXIT_SUCCESS);
@@ -192,6 +193,37 @@ pid_t test_namespace_start(const struct test_namespace_plan *plan, int report_fd
         error_format_system(err, "start a test namespace");
     sigprocmask(SIG_SETMASK, &before, NULL);
     return supervisor;
+}
+
+void test_namespace_report(int report_fd, json_t *report)
+{
+    AUTO_BUFFER struct buffer line = {0};
+
+    json_append(&line, report);
+    buffer_append_string(&line, "\n");
+    io_write_all(report_fd, buffer_bytes(&line), IGNORE_ERROR);
+    json_decref(report);
+}
+
+void test_namespace_report_fatal(int report_fd, const struct error *failure, struct error *err)
+{
+    if (failure)
+        error_format(err, 0, "cannot build an enclosure: %s", failure->message);
+    test_namespace_report(report_fd, json_pack("{s:o}", "fatal", json_text(bytes_of(err->message))));
+}
+
+json_t *test_namespace_read_report(struct bytes line, struct error *err)
+{
+    error_format(err, 0, "it is too large");
+    AUTO_JSON json_t *report = json_is_modest(line) ? json_parse(line, err) : NULL;
+
+    if (!report)
+        error_format_prefix(err, "read a judge's answer");
+    else if (json_object_get(report, "fatal"))
+        error_format(err, 0, "%s", json_get_string(report, "fatal"));
+    else
+        return json_incref(report);
+    return NULL;
 }
 
 /* Every source is first moved out of the way, since it may have the number of another's target. */

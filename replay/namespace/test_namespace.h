@@ -56,6 +56,16 @@ typedef void test_namespace_main(void *context, const struct test_namespace *ns,
 /* Returns the supervisor, which exits once all is gone. SIGTERM makes it hurry. The caller has one thread. */
 pid_t test_namespace_start(const struct test_namespace_plan *plan, int report_fd, test_namespace_main *run,
                            void *context, struct error *err);
+/* Keeps the standard streams too. A judge that calls it can no longer use its handle. */
+void test_namespace_close_all_but(int kept);
+
+/* Writes one line of JSON, and consumes `report`. If the caller is gone, the next read says so. */
+void test_namespace_report(int report_fd, json_t *report);
+/* Says that it cannot work: because of `failure`, as test_namespace_main got it, or else of `err`. */
+void test_namespace_report_fatal(int report_fd, const struct error *failure, struct error *err);
+/* For the caller, to whom the line is untrusted. NULL if it is fatal or cannot be read. */
+json_t *test_namespace_read_report(struct bytes line, struct error *err);
+
 /* For the judge. A process that cannot start says why on its stderr and exits. */
 pid_t test_namespace_spawn(const struct test_namespace *ns, const struct namespace_process *process,
                            struct error *err);

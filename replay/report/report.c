@@ -125,25 +125,6 @@ bool report_way_ended(const json_t *entry, enum way way, enum trial_result resul
     return member_is(report_outcome(entry, way), "result", trial_result_names[result]);
 }
 
-json_t *report_load_baseline(const char *path, struct error *err)
-{
-    AUTO_BUFFER struct buffer content = {0};
-    struct bytes text;
-
-    if (json_file_read(&content, path, &text, err) < 0)
-        return NULL;
-    AUTO_JSON json_t *report = json_parse(text, err);
-    if (json_get_integer(report, "version") != REPORT_VERSION ||
-        !json_is_array(json_object_get(report, "cases"))) {
-        error_format(err, 0, "%s is not a report of `lockgate replay --json FILE`", path);
-        return NULL;
-    }
-    json_t *by_id = json_object();
-    JSON_FOR_EACH (entry, json_object_get(report, "cases"))
-        json_object_set(by_id, json_get_string(entry, "id"), entry);
-    return by_id;
-}
-
 static bool had_problem(const json_t *earlier, const json_t *problem)
 {
     JSON_FOR_EACH (other, json_object_get(earlier, "problems"))

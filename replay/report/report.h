@@ -8,8 +8,6 @@ enum {
 };
 
 json_t *report_new(const struct replay_setup *setup, const struct case_list *cases);
-/* An earlier JSON report's cases, by id. NULL on failure. */
-json_t *report_load_baseline(const char *path, struct error *err);
 /* Marks as `known` the cases with no problem beyond the baseline's, so that only what got worse fails. */
 void report_apply_baseline(json_t *report, const json_t *baseline);
 /* Adds to a member of an object of counts. */

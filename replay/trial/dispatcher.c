@@ -16,6 +16,7 @@
 #include "replay/trial/judge.h"
 
 #define CLEAR_LINE "\r\033[K"
+#define MAX_ANSWER_SIZE (64 * MIB)
 
 enum {
     READ_SIZE = 64 * 1024,
@@ -127,7 +128,8 @@ static int fill(struct dispatcher *dispatcher, struct trial_slot *slot, struct e
     pid_t supervisor = test_namespace_start(&plan, far, judge_main, &judge, err);
     if (supervisor < 0)
         return -1;
-    *slot = (struct trial_slot){.supervisor = supervisor, .socket = fd_take(&near), .way = way};
+    *slot = (struct trial_slot){
+        .supervisor = supervisor, .socket = fd_take(&near), .way = way, .answer.cap = MAX_ANSWER_SIZE};
     assign(dispatcher, slot, first);
     return 0;
 }
@@ -166,15 +168,16 @@ static int read_answer(struct dispatcher *dispatcher, struct trial_slot *slot, s
         free_slot(slot);
         return 0;
     }
-    buffer_append(&slot->answer, chunk, (size_t)count);
+    if (!buffer_append(&slot->answer, chunk, (size_t)count))
+        return error_set(err, "a judge's answer is larger than %zu bytes", slot->answer.cap);
     if (chunk[count - 1] != '\n')
         return 0;
-    AUTO_JSON json_t *answer = json_parse(buffer_bytes(&slot->answer), err);
+    AUTO_JSON json_t *answer = test_namespace_read_report(buffer_bytes(&slot->answer), err);
     buffer_clear(&slot->answer);
     if (!answer)
-        return error_prefix(err, "read a judge's answer");
-    if (json_object_get(answer, "fatal"))
-        return error_set(err, "%s", json_get_string(answer, "fatal"));
+        return -1;
+    if (!slot->tried)
+        return error_set(err, "a judge answered without being asked");
     record(dispatcher, slot, json_incref(answer));
     return 0;
 }

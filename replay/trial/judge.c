@@ -3,20 +3,8 @@
 #include <unistd.h>
 
 #include "analyzer/gate.h"
-#include "common/confine.h"
-#include "common/io.h"
+#include "protocol/confined_child.h"
 #include "replay/trial/trial.h"
-
-/* Consumes `answer`. If the command is gone, the next read says so. */
-static void send_answer(const struct judge_plan *plan, json_t *answer)
-{
-    AUTO_BUFFER struct buffer line = {0};
-
-    json_append(&line, answer);
-    buffer_append_string(&line, "\n");
-    io_write_all(plan->socket, buffer_bytes(&line), IGNORE_ERROR);
-    json_decref(answer);
-}
 
 static const struct replay_case *next_case(const struct judge_plan *plan)
 {
@@ -55,16 +43,18 @@ static int judge_gate(const struct judge_plan *plan, struct error *err)
     AUTO_GATE struct gate *first = NULL;
     AUTO_GATE struct gate *second = NULL;
 
-    if ((json_array_size(sets) > 0 && !(first = gate_new(json_array_get(sets, 0), err))) ||
-        (json_array_size(sets) > 1 && !(second = gate_new(json_array_get(sets, 1), err))) ||
-        confine_self(&(struct confinement){.syscalls = (const char *[]){NULL}}, err) < 0)
+    test_namespace_close_all_but(plan->socket);
+    if (confine_as_analyzer(err) < 0 ||
+        (json_array_size(sets) > 0 && !(first = gate_new(json_array_get(sets, 0), err))) ||
+        (json_array_size(sets) > 1 && !(second = gate_new(json_array_get(sets, 1), err))))
         return -1;
     for (const struct replay_case *tried; (tried = next_case(plan));) {
         json_t *outcome = try_gate(first, tried);
 
         if (!outcome)
             outcome = try_gate(second, tried);
-        send_answer(plan, outcome ? outcome : outcome_new(TRIAL_ALLOWED, bytes_of("no rule rejects it")));
+        test_namespace_report(plan->socket,
+                              outcome ? outcome : outcome_new(TRIAL_ALLOWED, bytes_of("no rule rejects it")));
     }
     return 0;
 }
@@ -79,7 +69,8 @@ static int judge_runs(const struct judge_plan *plan, const struct test_namespace
     for (const struct replay_case *tried; (tried = next_case(plan));) {
         json_t *outcome = trial_run(&fixture, tried, err);
 
-        send_answer(plan, outcome ? outcome : outcome_new(TRIAL_ERROR, bytes_of(err->message)));
+        test_namespace_report(plan->socket,
+                              outcome ? outcome : outcome_new(TRIAL_ERROR, bytes_of(err->message)));
     }
     return 0;
 }
@@ -89,9 +80,6 @@ void judge_main(void *context, const struct test_namespace *ns, const struct err
     const struct judge_plan *plan = context;
     struct error err;
 
-    if (failure)
-        error_format(&err, 0, "cannot build an enclosure: %s", failure->message);
-    else if ((plan->way == WAY_GATE ? judge_gate(plan, &err) : judge_runs(plan, ns, &err)) == 0)
-        return;
-    send_answer(plan, json_pack("{s:o}", "fatal", json_text(bytes_of(err.message))));
+    if (failure || (plan->way == WAY_GATE ? judge_gate(plan, &err) : judge_runs(plan, ns, &err)) < 0)
+        test_namespace_report_fatal(plan->socket, failure, &err);
 }
