@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "analyzer/python/encoding.h"
+#include "protocol/runnable.h"
 
 /* The types of the requests, and their parts. A file may be larger than a message can be. */
 #define PIECE "piece" /* more of the content */
@@ -79,6 +80,6 @@ int input_file_expect_json(const char *path, struct bytes *text, struct error *e
 {
     if (memchr(text->data, '\0', text->length))
         return error_set(err, "%s holds NUL bytes (if it is UTF-16, save it as UTF-8)", path);
-    *text = encoding_skip_mark(*text);
+    *text = runnable_skip_mark(*text);
     return 0;
 }
