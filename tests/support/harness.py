@@ -127,8 +127,9 @@ class Service:
 
     command = "serve"
 
-    def __init__(self, *flags, config=None, state=None, env=None, wrapper=(), **popen_options):
+    def __init__(self, *flags, config=None, state=None, env=None, wrapper=(), binary=BINARY, **popen_options):
         self.wrapper = wrapper
+        self.binary = binary
         self.folder = scratch_folder()
         self.state = Path(state) if state else self.folder / "state"
         self.config_path = self.folder / "lockgate.yaml"
@@ -156,7 +157,7 @@ class Service:
     def start(self):
         with self._log_path.open("ab") as log:
             self.process = subprocess.Popen(
-                [*self.wrapper, BINARY, self.command, "--state", self.state, *self._flags],
+                [*self.wrapper, self.binary, self.command, "--state", self.state, *self._flags],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,

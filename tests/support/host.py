@@ -5,8 +5,14 @@ instead: a run that passes there must have shown that the sandbox holds.
 """
 
 import os
+import shutil
+import subprocess
 
 import pytest
+from harness import BINARY
+
+NOBODY = 65534
+AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
 
 
 def skip_or_fail_in_ci(reason):
@@ -20,3 +26,11 @@ def require_root(reason):
     __tracebackhide__ = True  # so that pytest names the caller
     if os.geteuid() != 0:
         skip_or_fail_in_ci(reason)
+
+
+def install_for_nobody(folder):
+    """Gives that user the folder, with a copy of the build in it, and returns the copy's binary."""
+    binary = shutil.copy(BINARY, folder)
+    shutil.copytree(BINARY.parent / "lib", folder / "lib")
+    subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", folder], check=True)
+    return binary

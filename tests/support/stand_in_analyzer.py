@@ -5,55 +5,36 @@ It stands in for `serve` and the broker too, since `serve` starts only the real 
 
 import contextlib
 import json
-import os
 import socket
-import subprocess
-import tempfile
 
-from audit_sink import Link, encode
-from harness import BINARY, DEADLINE_SECONDS, assert_no_sanitizer_report, run_lockgate
+from role_process import Link, RoleProcess, execution_settings, start_execution
 
 
 class Pipeline(contextlib.ExitStack):
     def start(self, state, gate):
-        self._log = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        self.callback(self._check_log)
         self._count = 0
-        self._settings = json.loads(run_lockgate("serve", "--check", "--state", state).stdout)
-        self._settings.update(scratch=str(state), slots=1, gate=gate)
-        peers = {name: self._start_role(name) for name in ("audit", "executor")}
-        scheduler = self._start_role("scheduler")
-        for name, control in peers.items():
+        settings = {**execution_settings(state), "scratch": str(state), "gate": gate}
+        executor = start_execution(self, settings)
+        audit, self._scheduler = (self._start_role(name, settings) for name in ("audit", "scheduler"))
+        for name, role in (("audit", audit), ("executor", executor)):
             near_end, far_end = socket.socketpair()
-            attach(control, "scheduler", near_end)
-            attach(scheduler, name, far_end)
+            role.attach_socket("scheduler", near_end)
+            self._scheduler.attach_socket(name, far_end)
         self._broker, self._analyzer = self._new_link(), self._new_link()
-        attach(scheduler, "broker", self._broker.far_end)
-        attach(scheduler, "analyzer", self._analyzer.far_end)
+        self._scheduler.attach_socket("broker", self._broker.far_end)
+        self._scheduler.attach_socket("analyzer", self._analyzer.far_end)
 
     def _new_link(self):
         return self.enter_context(contextlib.closing(Link()))
 
-    def _start_role(self, name):
-        control = Link()
-        with control.far_end as far_end:
-            command = ["sh", "-c", 'exec "$0" role "$1" 3<&0 </dev/null', BINARY, name]
-            process = subprocess.Popen(command, stdin=far_end, stderr=self._log)
-        self.callback(process.kill)
-        self.callback(process.wait, DEADLINE_SECONDS)
-        self.callback(control.close)
-        answer = control.ask({"type": "configure", "settings": self._settings})
-        assert answer["type"] == "ready", answer
-        return control
-
-    def _check_log(self):
-        print(self.log(), end="")  # pytest shows it when the test fails
-        assert_no_sanitizer_report(self.log())
+    def _start_role(self, name, settings):
+        role = self.enter_context(RoleProcess(name))
+        role.send_settings(settings)
+        role.await_ready()
+        return role
 
     def log(self):
-        """Does not seek: the roles write at the same offset."""
-        descriptor = self._log.fileno()
-        return os.pread(descriptor, os.fstat(descriptor).st_size, 0).decode(errors="replace")
+        return self._scheduler.log()
 
     def submit(self, code="", uploads=None, **fields):
         """Sends a job, whose id is job-N. Follow it with `allow` if it has code, and then with `result`."""
@@ -78,9 +59,3 @@ class Pipeline(contextlib.ExitStack):
         self.submit(code, **fields)
         self.allow(*verdict_parts)
         return self.result()
-
-
-def attach(control, peer, end):
-    with end:
-        message = encode({"type": "attach", "peer": peer}, fd_count=1)
-        socket.send_fds(control.socket, [message], [end.fileno()])

@@ -5,7 +5,8 @@ import json
 import random
 
 import pytest
-from audit_sink import StartFailed, admission, encode, ending
+from audit_sink import StartFailed, admission, ending
+from role_process import encode
 from harness import wait_until
 
 SECOND_IN_DAYS = 1 / 86400

@@ -1,21 +1,16 @@
 """The sandbox's own check of the gate. No known text fools the gate, so these tests stand in for it."""
 
-import json
-import socket
-import subprocess
+import contextlib
 
 import pytest
-from audit_sink import Link, encode
-from harness import BINARY
+from role_process import Link, execution_settings, start_execution
 
 
 @pytest.fixture
-def executor(lockgate, scratch):
-    """Runs a block on the real executor role, with any list of names as the gate's."""
-    settings = json.loads(lockgate("serve", "--check").stdout)
-    settings.update(state=str(scratch), scratch=str(scratch), slots=1)
-    control, link = Link(), Link()
-    command = ["sh", "-c", 'exec "$0" role executor 3<&0 </dev/null', BINARY]
+def executor(scratch):
+    """Runs a block on the real executor and launcher, with any list of names as the gate's."""
+    settings = execution_settings(scratch)
+    link = Link()
 
     def run(code, names, module=None):
         job = {"type": "job", "job": 1, "op": "run", "tenant": "local", "profile": "default", "names": names}
@@ -24,17 +19,11 @@ def executor(lockgate, scratch):
         reply = link.ask({**job, "limits": limits, "files": files}, code, "", *([module] if module else []))
         return reply["result"]["status"], reply["parts"][0]
 
-    with subprocess.Popen(command, stdin=control.far_end):
-        try:
-            assert control.ask({"type": "configure", "settings": settings})["type"] == "ready"
-            attach = encode({"type": "attach", "peer": "scheduler"}, fd_count=1)
-            socket.send_fds(control.socket, [attach], [link.far_end.fileno()])
-            assert link.receive()["type"] == "slots"
-            yield run
-        finally:
-            for each in (control, link):
-                each.far_end.close()
-                each.close()
+    with contextlib.ExitStack() as stack:
+        stack.callback(link.close)
+        start_execution(stack, settings).attach_socket("scheduler", link.far_end)
+        assert link.receive()["type"] == "slots"
+        yield run
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,9 @@ from pathlib import Path
 
 import pytest
 from harness import BINARY, ROOT, descendants, is_alive, run_lockgate, wait_until
-from host import require_root
+from host import AS_NOBODY, require_root
 from replaying import attack, case_file, cgroups_made_by, ordinary, replay
 
-NOBODY = 65534
 CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNET = 0x20000, 0x10000000, 0x20000000, 0x40000000
 
 LOOK_AROUND = """
@@ -140,8 +139,7 @@ def test_without_cgroups_only_programs_replay(scratch):
     scratch.chmod(0o755)
 
     def as_nobody(*args):
-        user = {"user": NOBODY, "group": NOBODY, "extra_groups": [], "cwd": scratch}
-        return run_lockgate("replay", *args, executable=scratch / BINARY.name, **user)
+        return run_lockgate("replay", *args, executable=scratch / BINARY.name, cwd=scratch, **AS_NOBODY)
 
     refused = as_nobody("--no-gate", "--only", "regex-compile")
     assert (refused.returncode, refused.stdout) == (2, "")

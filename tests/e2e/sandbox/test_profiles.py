@@ -2,15 +2,14 @@
 
 import json
 import os
-import shutil
 import subprocess
 
 import pytest
 from everyday import CASES, assert_case
 from harness import BINARY, Service, assert_no_sanitizer_report, newer_python
+from host import AS_NOBODY, install_for_nobody
 
 PYTHON = "/usr/bin/python3"
-NOBODY = 65534
 
 
 @pytest.fixture(scope="module")
@@ -102,10 +101,7 @@ def test_a_profile_can_turn_workspace_imports_off(serve):
 def test_a_user_who_is_not_root_is_contained_and_told_what_is_lost(scratch):
     binary, become = BINARY, {}
     if os.geteuid() == 0:
-        binary = shutil.copy(BINARY, scratch)
-        shutil.copytree(BINARY.parent / "lib", scratch / "lib")
-        subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", scratch], check=True)
-        become = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+        binary, become = install_for_nobody(scratch), AS_NOBODY
 
     def lockgate(*arguments):
         done = subprocess.run([binary, *arguments, "--json"], capture_output=True, cwd=scratch, **become)

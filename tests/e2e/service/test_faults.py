@@ -13,6 +13,8 @@ import time
 import pytest
 import zmq
 from harness import descendants, is_alive, receive, wait_until
+from host import require_root
+from replaying import cgroups_made_by
 from wire import REFUSALS, Dealer, assert_sound_chain, audit_jobs
 
 VICTIMS = ("broker", "scheduler", "analyzer", "audit", "executor", "launcher", "serve")
@@ -155,6 +157,42 @@ def test_a_storm_of_kills_loses_no_result_and_runs_nothing_twice(serve, count, k
     assert statuses.keys() <= {"ok", "lost", "rejected"}
     assert statuses["ok"] >= count - 8 * kills
     assert all(reply["text"] == job for job, reply in client.results.items() if reply["status"] == "ok")
+    client.assert_log_agrees(service)
+
+
+@pytest.mark.parametrize("backend", ["native", "bubblewrap"])
+@pytest.mark.parametrize("victim", ["launcher", "executor"])
+def test_a_kill_under_load_leaves_no_sandbox_and_loses_no_record(serve, victim, backend):
+    require_root("it takes root to have cgroups")
+    service = serve("--no-gate", "--slots=4", f"--backend={backend}")
+    client = Client(service)
+    # Only a kill ends these two, and the children that they have made.
+    stubborn = "import os, time\nif os.fork():\n    ran(os.urandom(8).hex())\ntime.sleep(200)"
+
+    def load_and_kill(name):
+        held = [f"held-{name}-{number}" for number in range(2)]
+        for id in held:
+            client.submit(id=id, code=stubborn, tools=["ran"], timeout=200)
+        wait_until(lambda: client.step() and all(client.marks[id] for id in held))
+        for number in range(30):
+            client.submit(id=f"{name}-{number}", code=MARK, tools=["ran"])
+        client.until("result")
+        launcher = service.role_pid("launcher")
+        sandboxes = descendants(launcher)
+        cgroups = [folder for tree in cgroups_made_by(launcher) for folder in tree.iterdir() if folder.is_dir()]
+        assert len(sandboxes) > 4 and cgroups
+
+        kill(service, victim)
+        wait_until(lambda: not any(map(is_alive, sandboxes)), message="a sandbox outlived the kill")
+        wait_until(lambda: not any(map(os.path.exists, cgroups)), message="a cgroup outlived the kill")
+        client.finish()
+        assert {client.results[id]["status"] for id in held} == {"lost"}
+
+    for name in "abc":
+        load_and_kill(name)
+    statuses = collections.Counter(reply["status"] for reply in client.results.values())
+    assert statuses.keys() == {"ok", "lost"}
+    assert statuses.total() == 3 * 32
     client.assert_log_agrees(service)
 
 

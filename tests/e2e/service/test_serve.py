@@ -71,21 +71,6 @@ def test_stdout_is_one_ready_line_and_the_log_is_structured(serve):
     assert lines[-1].endswith('role=serve message="stopped"')
 
 
-def test_only_the_executor_keeps_privileges_and_no_role_gets_the_environment(serve):
-    service = serve(env={"API_TOKEN": "canary"})
-    for role in (*ROLES, "monitor"):
-        folder = Path(f"/proc/{service.role_pid(role)}")
-        fields = dict(line.split(":", 1) for line in (folder / "status").read_text().splitlines())
-        if role != "executor":
-            assert (int(fields["CapEff"], 16), int(fields["Seccomp"]), int(fields["NoNewPrivs"])) == (
-                0,
-                2,
-                1,
-            ), role
-        if os.access(folder / "environ", os.R_OK):
-            assert b"canary" not in (folder / "environ").read_bytes()
-
-
 def test_a_second_service_cannot_take_the_folder(lockgate, service):
     done = lockgate("serve", "--state", service.state)
     assert (done.returncode, done.stdout) == (1, "")

@@ -129,7 +129,8 @@ static void expect_the_check_to_pass(struct gate *gate)
 static void every_block_that_the_gate_allows_passes_the_schedulers_check(void **state)
 {
     struct error err;
-    AUTO_GATE struct gate *gate = rule_set_load_gate(LOCKGATE_SOURCE_DIR "/rules/default", &err);
+    AUTO_JSON json_t *set = rule_set_read(LOCKGATE_SOURCE_DIR "/rules/default", &err);
+    AUTO_GATE struct gate *gate = set ? gate_new(set, &err) : NULL;
 
     (void)state;
     assert_non_null(gate);
