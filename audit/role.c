@@ -192,6 +192,7 @@ static int enter_folder(struct audit *audit, struct error *err)
     own_heads = own_heads ? own_heads : path_beneath(section->heads_file, real);
     if ((!own_heads && signer_open_heads(&audit->signer, section->heads_file, err) < 0) ||
         (section->postgres && store_log_in(&audit->store, section->postgres, folder.user != 0, err) < 0) ||
+        store_note_location(audit->settings->state, section->postgres, err) < 0 ||
         role_folder_enter(&folder, err) < 0 || signer_open_heads(&audit->signer, own_heads, err) < 0)
         return -1;
     if (store_open_writer(&audit->store, section->writer, err) < 0)

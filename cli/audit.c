@@ -60,8 +60,8 @@ static const char *const statuses[] = {"ok",          "error",       "rejected",
                                        "killed",      "cancelled",   "lost",     "invalid", "throttled",
                                        "unavailable", STILL_RUNNING, NULL};
 
-/* Checks the flags, completes the filter, and opens the log. */
-static int open_log(struct audit_command *command)
+/* Checks the flags, completes the filter, and finds the log. */
+static int find_log(struct audit_command *command)
 {
     struct filter *filter = &command->filter;
     struct error *err = &command->err;
@@ -77,7 +77,12 @@ static int open_log(struct audit_command *command)
         return error_set(err, "--since %s is later than --until %s", command->since, command->until);
 
     AUTO_FREE char *state = state_path(command->state, err);
-    return state ? store_open_reader(&command->store, state, command->postgres, err) : -1;
+    return state ? store_find(&command->store, state, command->postgres, err) : -1;
+}
+
+static int open_log(struct audit_command *command)
+{
+    return find_log(command) < 0 ? -1 : store_open_reader(&command->store, &command->err);
 }
 
 static void close_log(struct audit_command *command)
@@ -204,8 +209,8 @@ static int audit_report(int argc, char **argv)
     options_parse(&usage, argc, argv);
     if (!output && isatty(STDOUT_FILENO))
         return command_fail(EXIT_USAGE, "the report is an HTML page: give --output FILE, or redirect it");
-    if (open_log(&command) < 0 ||
-        audit_report_write(command.store.db, &command.filter, output, &command.err) < 0)
+    if (find_log(&command) < 0 ||
+        audit_report_write(&command.store, &command.filter, output, &command.err) < 0)
         return fail(&command);
     return EXIT_SUCCESS;
 }
@@ -231,7 +236,7 @@ static int audit_verify(int argc, char **argv)
     if (verification_check_options(&options, &command.err) < 0)
         return fail(&command);
 
-    int broken = open_log(&command) < 0 ? -1 : verification_run(&command.store, &options, &command.err);
+    int broken = find_log(&command) < 0 ? -1 : verification_run(&command.store, &options, &command.err);
     if (broken < 0 && command.err.number != EBADMSG)
         return fail(&command);
     if (broken < 0)

@@ -1,6 +1,7 @@
 #include "common/confine.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/prctl.h>
@@ -10,13 +11,52 @@
 #include "common/privileges.h"
 
 static const char *const basic_syscalls[] = {
-    "brk",          "mmap",           "munmap",        "mremap",       "mprotect",        "madvise",
-    "futex",        "sched_yield",    "getrandom",     "read",         "readv",           "write",
-    "writev",       "recvmsg",        "sendmsg",       "shutdown",     "close",           "fcntl",
-    "fstat",        "lseek",          "poll",          "ppoll",        "epoll_ctl",       "epoll_wait",
-    "epoll_pwait",  "epoll_pwait2",   "clock_gettime", "gettimeofday", "clock_nanosleep", "nanosleep",
-    "rt_sigaction", "rt_sigprocmask", "rt_sigreturn",  "sigaltstack",  "restart_syscall", "getpid",
-    "gettid",       "exit",           "exit_group",    NULL,
+    "brk",
+    "mmap",
+    "munmap",
+    "mremap",
+    "mprotect",
+    "madvise",
+    "futex",
+    "sched_yield",
+    "getrandom",
+    "read",
+    "readv",
+    "write",
+    "writev",
+    "recvmsg",
+    "sendmsg",
+    "shutdown",
+    "close",
+    "fstat",
+    "lseek",
+    "poll",
+    "ppoll",
+    "epoll_ctl",
+    "epoll_wait",
+    "epoll_pwait",
+    "epoll_pwait2",
+    "clock_gettime",
+    "gettimeofday",
+    "clock_nanosleep",
+    "nanosleep",
+    "rt_sigaction",
+    "rt_sigprocmask",
+    "rt_sigreturn",
+    "sigaltstack",
+    "restart_syscall",
+    "getpid",
+    "gettid",
+    "exit",
+    "exit_group",
+    NULL,
+};
+
+/* Not F_SETOWN, by which a descriptor signals any process of the same user. */
+static const struct syscall_rule descriptor_rules[] = {
+    {"fcntl", 1, F_DUPFD, .mask = ~(uint64_t)F_SETLKW}, /* and all up to that one: flags and locks */
+    {"fcntl", 1, .value = F_DUPFD_CLOEXEC},
+    {0},
 };
 
 static const char *const thread_syscalls[] = {"set_robust_list", "rseq", "sched_getaffinity", NULL};
@@ -78,7 +118,7 @@ static int restrict_syscalls(const struct confinement *confinement, struct error
     bool failed =
         !filter || seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS) ||
         allow_all(filter, basic_syscalls) || allow_all(filter, confinement->syscalls) ||
-        allow_some(filter, confinement->syscall_rules) ||
+        allow_some(filter, descriptor_rules) || allow_some(filter, confinement->syscall_rules) ||
         (sanitized && allow_all(filter, sanitizer_syscalls)) ||
         (confinement->threads && allow_threads(filter)) ||
         /* For abort() and for the log. */

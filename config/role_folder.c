@@ -43,9 +43,9 @@ static int adopt_entry(const struct role_folder *folder, int parent_fd, uid_t ow
 
     if (fd < 0 || fstat(fd, &st) < 0)
         return errno == ENOENT ? 0 : error_system(err, "open it");
-    if (st.st_uid == folder->user || !(S_ISREG(st.st_mode) || S_ISDIR(st.st_mode)))
+    if (st.st_uid == folder->user || !(S_ISREG(st.st_mode) || S_ISFIFO(st.st_mode) || S_ISDIR(st.st_mode)))
         return 0;
-    if (S_ISREG(st.st_mode) && st.st_nlink > 1 && owner != 0 && st.st_uid != owner)
+    if (!S_ISDIR(st.st_mode) && st.st_nlink > 1 && owner != 0 && st.st_uid != owner)
         return error_set(err,
                          "it is a hard link to a file that may have other uses (put a copy in its place)");
     return depth < MAX_DEPTH ? adopt(folder, fd, &st, depth + 1, err) : error_set(err, "it is too deep");
@@ -82,7 +82,7 @@ static int adopt_folder(const struct role_folder *folder, int fd, struct error *
     return folder->user == 0 ? 0 : adopt_entries(folder, fd, st.st_uid, 0, err);
 }
 
-int role_folder_enter(const struct role_folder *folder, struct error *err)
+int role_folder_open(const struct role_folder *folder, struct error *err)
 {
     if (io_make_folders(AT_FDCWD, folder->path, S_IRWXU, err) < 0)
         return -1;
@@ -92,7 +92,14 @@ int role_folder_enter(const struct role_folder *folder, struct error *err)
         return error_system(err, "open %s", folder->path);
     if (geteuid() == 0 && adopt_folder(folder, fd, err) < 0)
         return error_prefix(err, "give %s to the user %u", folder->path, folder->user);
-    if (privileges_become(folder->user, err) < 0)
+    return fd_take(&fd);
+}
+
+int role_folder_enter(const struct role_folder *folder, struct error *err)
+{
+    AUTO_CLOSE int fd = role_folder_open(folder, err);
+
+    if (fd < 0 || privileges_become(folder->user, err) < 0)
         return -1;
     return fchdir(fd) < 0 ? error_system(err, "enter %s", folder->path) : 0;
 }

@@ -13,8 +13,10 @@ struct role_folder {
 };
 
 /*
- * Makes the folder if need be, gives up all privileges, and makes it the working folder: by its path it is
- * out of reach afterwards. Under root, it first gives the user what is not the user's yet, such as the files
- * of an earlier release or of a backup. If that is cut short, the next call finishes it.
+ * Makes the folder if need be, and returns an O_PATH descriptor. Under root, it first gives the user what is
+ * not the user's yet, such as the files of an earlier release or of a backup. If that is cut short, the next
+ * call finishes it.
  */
+int role_folder_open(const struct role_folder *folder, struct error *err);
+/* The same, then gives up all privileges and makes it the working folder: its path is out of reach then. */
 int role_folder_enter(const struct role_folder *folder, struct error *err);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "audit/query/timestamp.h"
@@ -180,18 +181,12 @@ static void append_scope(struct buffer *out, const struct summary *summary, cons
     }
 }
 
-static int build_page(struct page *page, const struct filter *filter, struct error *err)
+static int build_page(struct page *page, const char *style, const struct filter *filter, struct error *err)
 {
     const struct summary *summary = &page->summary;
 
     if (summary_gather(&page->summary, page->db, filter, err) < 0)
         return -1;
-
-    AUTO_FREE char *template = paths_read_data("console/report.html", err);
-    AUTO_FREE char *style = template ? paths_read_data("console/report.css", err) : NULL;
-    if (!style)
-        return -1;
-    page->template = template;
     buffer_append_string(fill(page, "{style}"), style);
     append_scope(fill(page, "{scope}"), summary, filter);
     fill(page, "{end if empty}");
@@ -211,21 +206,27 @@ static int build_page(struct page *page, const struct filter *filter, struct err
     return 0;
 }
 
-static int write_page(const char *path, struct bytes page, struct error *err)
+int audit_report_write(struct store *store, const struct filter *filter, const char *path, struct error *err)
 {
-    if (!path)
-        return io_write_all(STDOUT_FILENO, page, err);
+    AUTO_FREE char *template = paths_read_data("console/report.html", err);
+    AUTO_FREE char *style = template ? paths_read_data("console/report.css", err) : NULL;
+    CLEANUP(page_release) struct page page = {.template = template};
+    struct stat st;
 
-    /* It holds users' code, so it is as private as the log. */
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    if (fd < 0)
+    if (!style)
+        return -1;
+    /* It holds users' code, so it is as private as the log. An earlier page stays until this one is made. */
+    AUTO_CLOSE int file = path ? open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+    if (path && (file < 0 || fstat(file, &st) < 0))
         return error_system(err, "create %s", path);
-    return io_write_all(fd, page, err) < 0 ? error_prefix(err, "%s", path) : 0;
-}
-
-int audit_report_write(struct database *db, const struct filter *filter, const char *path, struct error *err)
-{
-    CLEANUP(page_release) struct page page = {.db = db};
-
-    return build_page(&page, filter, err) < 0 ? -1 : write_page(path, buffer_bytes(&page.out), err);
+    if (store_open_reader(store, err) < 0)
+        return -1;
+    page.db = store->db;
+    if (build_page(&page, style, filter, err) < 0)
+        return -1;
+    if (!path)
+        return io_write_all(STDOUT_FILENO, buffer_bytes(&page.out), err);
+    if (S_ISREG(st.st_mode) && ftruncate(file, 0) < 0)
+        return error_system(err, "empty %s", path);
+    return io_write_all(file, buffer_bytes(&page.out), err) < 0 ? error_prefix(err, "%s", path) : 0;
 }

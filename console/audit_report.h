@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audit/query/search.h"
+#include "audit/store/store.h"
 
-/* Writes the page for the jobs that match to `path`, or with NULL to standard output. */
-int audit_report_write(struct database *db, const struct filter *filter, const char *path, struct error *err);
+/* Opens the log that store_find has found, and writes its page to `path`, or with NULL to standard output. */
+int audit_report_write(struct store *store, const struct filter *filter, const char *path, struct error *err);

@@ -1,39 +1,14 @@
 #include "executor/role.h"
 
-#include <sched.h>
-#include <seccomp.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "common/confine.h"
 #include "common/log.h"
-#include "config/role_folder.h"
-#include "config/state_folder.h"
+#include "executor/confinement.h"
 #include "executor/job/running_job.h"
 #include "executor/job/session_sandbox.h"
-#include "protocol/users.h"
-
-/* No socket, no process and no signal. All but the first line are for the package cache. */
-// clang-format off
-static const char *const syscalls[] = {
-    "memfd_create", "ftruncate", "pread64", "pipe2",
-    "open", "openat", "stat", "lstat", "newfstatat", "statx", "access", "faccessat", "faccessat2", "readlink",
-    "readlinkat", "getdents64", "flock", "syncfs", "umask", "chdir", "mkdir", "mkdirat", "rmdir", "unlink",
-    "unlinkat", "rename", "renameat", "renameat2", "symlink", "symlinkat", NULL,
-};
-// clang-format on
-
-static const struct syscall_rule syscall_rules[] = {
-    {"ioctl", 1, .value = FIONREAD},
-    {"ioctl", 1, .value = SECCOMP_IOCTL_NOTIF_RECV},
-    {"ioctl", 1, .value = SECCOMP_IOCTL_NOTIF_SEND},
-    {"unshare", 0, .value = CLONE_FS},
-    {"utimensat", 1, .value = 0}, /* by descriptor only, since Landlock does not cover times */
-    {0},
-};
 
 /* What ran for a scheduler that is gone can never be reported, so it must not go on. */
 static void disconnect(struct executor *executor)
@@ -101,15 +76,17 @@ static void offer_slots(struct executor *executor)
               HEADER(slots_message, .count = executor->settings->slots, .profiles = names), NULL, 0);
 }
 
-/* Changes nothing on failure. */
+/* The first call confines the process. A later one changes nothing on failure. */
 static int take_settings(struct executor *executor, json_t *object, struct error *err)
 {
-    struct settings *settings = settings_read(object, err);
+    AUTO_SETTINGS struct settings *settings = settings_read(object, err);
 
-    if (!settings)
+    if (!settings ||
+        (!executor->settings && executor_confine(settings->state, &executor->root_errno, err) < 0) ||
+        executor_check_root(settings, executor->root_errno, err) < 0)
         return -1;
     settings_release(&executor->settings);
-    executor->settings = executor->launcher.settings = settings;
+    executor->settings = executor->launcher.settings = settings_hold(settings);
     return 0;
 }
 
@@ -186,21 +163,6 @@ static void attach(void *context, const char *peer, int fd)
     offer_slots(executor);
 }
 
-/* The package cache becomes its working folder, and all that it has of the file system. */
-static int confine(const char *state, struct error *err)
-{
-    AUTO_FREE char *path = xasprintf("%s/" STATE_PACKAGES, state);
-    const struct role_folder folder = {path, users_role_uid(USER_EXECUTOR), CACHE_FOLDER_MODE};
-    const struct path_rule cache = {".", PATH_READ | PATH_WRITE};
-    const struct confinement confinement = {.syscalls = syscalls,
-                                            .syscall_rules = syscall_rules,
-                                            .threads = true,
-                                            .paths = &cache,
-                                            .path_count = 1};
-
-    return role_folder_enter(&folder, err) < 0 ? -1 : confine_self(&confinement, err);
-}
-
 static void *start(struct role *role, json_t *settings, struct error *err)
 {
     struct executor *executor = xmalloc(sizeof(*executor));
@@ -211,8 +173,7 @@ static void *start(struct role *role, json_t *settings, struct error *err)
         .launcher = {.fd = -1, .on_lost = on_launcher_lost, .context = executor},
         .packages = {.loop = role_loop(role), .launcher = &executor->launcher},
     };
-    if (take_settings(executor, settings, err) < 0 || confine(executor->settings->state, err) < 0) {
-        settings_release(&executor->settings);
+    if (take_settings(executor, settings, err) < 0) {
         free(executor);
         return NULL;
     }

@@ -156,7 +156,6 @@ static void ask_for_short_slices(void)
 int role_main(const struct role_type *type)
 {
     struct role role = {.type = type};
-    struct error err;
     struct link_options options = {
         .trust = LINK_TRUSTED,
         .accept_fds = true,
@@ -178,10 +177,6 @@ int role_main(const struct role_type *type)
     signal(SIGPIPE, SIG_IGN);
     ask_for_short_slices();
     json_set_alloc_funcs(xmalloc, free);
-    if (type->prepare && type->prepare(&err) < 0) {
-        log_error("%s", err.message);
-        return EXIT_FAILURE;
-    }
 
     role.loop = event_base_new();
     if (!role.loop) {
@@ -189,7 +184,10 @@ int role_main(const struct role_type *type)
         return EXIT_FAILURE;
     }
     role.control = link_new(role.loop, ROLE_CONTROL_FD, &options);
-    event_base_dispatch(role.loop);
+    if (type->starts_at_once)
+        configure(&role, NULL);
+    if (!role.exiting)
+        event_base_dispatch(role.loop);
     if (role.context)
         type->stop(role.context);
     drop_listeners(&role);

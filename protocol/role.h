@@ -45,8 +45,8 @@ struct role;
 
 struct role_type {
     const char *name;
-    /* Optional. It comes before anything is read from the control socket. */
-    int (*prepare)(struct error *err);
+    /* For a role that `serve` does not control: `start` comes before any message, with NULL settings. */
+    bool starts_at_once;
     /*
      * Opens what the role needs, confines the process, and returns the context for the other calls; NULL on
      * failure. `settings` is borrowed. Call role_ready, now or later, once work can be done.

@@ -157,7 +157,7 @@ static int compare_all(struct diff_run *run, const char *state, struct error *er
         confined_child_start(&(struct confined_task){open_gate, compare_job, receive, run}, err);
     AUTO_STORE struct store store = {0};
 
-    if (!child || store_open_reader(&store, state, NULL, err) < 0)
+    if (!child || store_find(&store, state, NULL, err) < 0 || store_open_reader(&store, err) < 0)
         return -1;
     run->child = child;
     run->db = store.db;

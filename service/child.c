@@ -93,12 +93,15 @@ static void on_message(void *context, struct message *received)
     struct child *child = context;
     AUTO_MESSAGE struct message *message = received;
     const struct failed_message *failed = MESSAGE_AS(message, failed_message);
+    bool owes_answer = child->reloading;
 
-    child->silent_ticks = 0;
     if (failed)
         error_format(&child->failure, 0, "%s", failed->message);
     else if (!message_is(message, "pong"))
         child->on_message(child->context, child, message);
+    /* One that only answered pings could hold a reload off for ever, and with it the revoking of a key. */
+    if (!owes_answer || !child->reloading)
+        child->silent_ticks = 0;
 }
 
 static void on_close(void *context, const struct error *why)

@@ -39,6 +39,11 @@ MAX_FILES_WITH_JSON_KEYS = 5
 DECISIONS = "broker/scheduler/core/"
 IO = re.compile(r"(link|timer|watch|event|log|clock|io|role)_.*|read|write|send.*|recv.*|open(at)?|time")
 
+# All of this runs as root, so it must stay small enough to read, and call nothing that a job's bytes reach.
+LAUNCHER = "executor/launcher/"
+MAX_LAUNCHER_LINES = 3500
+LAUNCHER_MAY_USE = ("executor/guest/jail/scratch.c", "executor/sandbox/job_limits.c")
+
 INCLUDE = re.compile(rf'^\s*#\s*include\s*(?:"|<(?=(?:{"|".join(RANKS)})/))([^">]+)', re.MULTILINE)
 
 
@@ -139,11 +144,21 @@ def check_decisions(files: dict[str, Symbols], uses: dict[str, dict[str, str]]) 
             yield f"{path} uses {name}, but {DECISIONS} does no I/O and calls none of the rest of broker/"
 
 
+def check_launcher(root: Path, uses: dict[str, dict[str, str]]) -> Iterator[str]:
+    lines = sum(len(file.read_text().splitlines()) for file in (root / LAUNCHER).rglob("*.[ch]"))
+    if lines > MAX_LAUNCHER_LINES:
+        yield f"{LAUNCHER} has {lines} lines, and the most is {MAX_LAUNCHER_LINES}: it runs as root"
+    for path in (path for path in uses if path.startswith((LAUNCHER, *LAUNCHER_MAY_USE))):
+        for other, name in uses[path].items():
+            if folder_of(other) == "executor" and not other.startswith((LAUNCHER, *LAUNCHER_MAY_USE)):
+                yield f"{path} runs as root, so it may not use {name} of {other}"
+
+
 def main(root: Path, build: Path) -> int:
     files = read_symbols(root, build)
     uses = find_uses(files)
     faults = [*check_cycles(uses), *check_layers(root, uses), *check_sizes(files), *check_json_keys(files)]
-    faults.extend(check_decisions(files, uses))
+    faults += [*check_decisions(files, uses), *check_launcher(root, uses)]
     if not files:
         faults.append(f"{build} has compiled none of {root}")
     for fault in faults:

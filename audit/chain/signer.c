@@ -42,7 +42,7 @@ int signer_open_heads(struct signer *signer, const char *heads_file, struct erro
 /* Another pipeline may have saved a later one, and a head must never go back. */
 static int save(const struct store *store, const struct tip *tip, struct bytes line, struct error *err)
 {
-    AUTO_CLOSE int turn = store_lock(store, err);
+    AUTO_CLOSE int turn = store_lock(store->folder, err);
 
     if (turn < 0)
         return -1;

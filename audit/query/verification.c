@@ -49,7 +49,8 @@ static int check_signers(const struct heads *heads, const char *keys, struct err
     return 0;
 }
 
-static int load_heads(struct heads *heads, const struct store *store, const struct verify_options *options,
+/* The log is opened in between: the first file is the caller's, and the second the audit role's. */
+static int load_heads(struct heads *heads, struct store *store, const struct verify_options *options,
                       struct error *err)
 {
     if (options->heads_path) {
@@ -58,7 +59,7 @@ static int load_heads(struct heads *heads, const struct store *store, const stru
         if (heads->count == 0)
             return error_set(err, "%s holds no signed head", options->heads_path);
     }
-    if (heads_load_saved(heads, store, err) < 0)
+    if (store_open_reader(store, err) < 0 || heads_load_saved(heads, store, err) < 0)
         return -1;
     return options->keys ? check_signers(heads, options->keys, err) : 0;
 }
@@ -92,7 +93,7 @@ static struct texts name_writers(const struct rows *stored, const struct heads *
     return writers;
 }
 
-int verification_run(const struct store *store, const struct verify_options *options, struct error *err)
+int verification_run(struct store *store, const struct verify_options *options, struct error *err)
 {
     AUTO_HEADS struct heads heads = {0};
     AUTO_ROWS struct rows rows = {0};

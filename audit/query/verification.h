@@ -10,7 +10,10 @@ struct verify_options {
 };
 
 int verification_check_options(const struct verify_options *options, struct error *err);
-/* Returns how many chains are broken. Damage that is not one chain's fails with err->number EBADMSG. */
-int verification_run(const struct store *store, const struct verify_options *options, struct error *err);
+/*
+ * Opens the log that store_find has found. Returns how many chains are broken. Damage that is not one chain's
+ * fails with err->number EBADMSG.
+ */
+int verification_run(struct store *store, const struct verify_options *options, struct error *err);
 /* `writer` may be NULL. */
 void verification_print(bool sound, const char *writer, const char *text);

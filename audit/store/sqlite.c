@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "audit/store/migrations.h"
@@ -144,13 +145,25 @@ static const struct driver driver = {
     .close = close_database,
 };
 
+static bool is_link(const char *path)
+{
+    struct stat st;
+
+    return lstat(path, &st) == 0 && S_ISLNK(st.st_mode);
+}
+
 static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *out)
 {
+    sqlite3_vfs *usual = sqlite3_vfs_find("unix");
+
     (void)vfs;
+    /* SQLite opens no link, and keeps its other files beside the real one. */
+    if (path[0] == '/' || is_link(path))
+        return usual->xFullPathname(usual, path, size, out);
     return snprintf(out, (size_t)size, "%s", path) < size ? SQLITE_OK : SQLITE_CANTOPEN;
 }
 
-/* SQLite would make each path absolute, and the writer may be unable to reach its folder from the root. */
+/* SQLite would make each path absolute, and the audit role's user cannot reach its folder from the root. */
 static void keep_paths_relative(void)
 {
     static sqlite3_vfs relative;
@@ -166,6 +179,8 @@ static void keep_paths_relative(void)
 static struct sqlite *open_file(const char *name, int flags, const char *setup, struct error *err)
 {
     struct sqlite *db = xcalloc(1, sizeof(*db));
+
+    keep_paths_relative();
     int code = sqlite3_open_v2(name, &db->connection, flags | SQLITE_OPEN_NOMUTEX, NULL);
 
     db->base.driver = &driver;
@@ -216,7 +231,10 @@ struct database *sqlite_open_writer(const char *path, struct error *err)
                                 "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;"
                                 "SELECT 1 FROM sqlite_master LIMIT 1";
 
-    keep_paths_relative();
+    if (is_link(path) && access(path, R_OK | W_OK) < 0) {
+        error_format_system(err, "follow the link %s (link the whole folder instead)", path);
+        return NULL;
+    }
     if (access(path, F_OK) < 0 && create(path, err) < 0)
         return NULL;
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "audit/store/migrations.h"
@@ -13,9 +14,12 @@
 #include "common/buffer.h"
 #include "common/clock.h"
 #include "common/io.h"
+#include "config/role_folder.h"
+#include "config/state_folder.h"
+#include "protocol/users.h"
 
 #define DATABASE_FILE "audit.db"
-#define POSTGRES_FILE "postgres"
+#define OLD_LOCATION_FILE "postgres"
 #define KEY_FILE "signing.key"
 #define SQLITE_WRITER "local"
 #define DERIVATION_CONTEXT "lockgate"
@@ -29,9 +33,8 @@ enum {
     LOCK_POLL_US = 2 * US_PER_MS
 };
 
-int store_lock(const struct store *store, struct error *err)
+int store_lock(const char *folder, struct error *err)
 {
-    const char *folder = store->folder;
     int64_t deadline_us = clock_monotonic_us() + LOCK_WAIT_US;
     AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
@@ -102,14 +105,6 @@ static const char *in_folder(struct store *store, const char *name)
                                            : arena_printf(&store->memory, "%s/%s", store->folder, name);
 }
 
-/* `postgres` may be NULL. */
-static int locate(struct store *store, const char *state, const char *postgres, struct error *err)
-{
-    store->folder = arena_printf(&store->memory, "%s/" STORE_FOLDER, state);
-    store->postgres = postgres ? arena_printf(&store->memory, "%s", postgres) : NULL;
-    return sodium_init() < 0 ? error_set(err, "cannot start libsodium") : 0;
-}
-
 static const char *find_head_path(struct store *store)
 {
     uint8_t digest[crypto_generichash_BYTES_MIN];
@@ -154,20 +149,28 @@ static int write_to_postgres(struct store *store, const char *writer, struct err
     if (writer && strlen(writer) >= WRITER_NAME_SIZE)
         return error_set(err, "audit.writer is longer than %d bytes", WRITER_NAME_SIZE - 1);
     store->writer = writer ? arena_printf(&store->memory, "%s", writer) : name_after_key(store);
-    if (postgres_start(store->db, store->writer, err) < 0 || share_request_key(store, err) < 0)
-        return -1;
-    return store_replace_file(in_folder(store, POSTGRES_FILE), bytes_of(store->postgres), true, err);
+    return postgres_start(store->db, store->writer, err) < 0 ? -1 : share_request_key(store, err);
 }
 
 static int write_to_sqlite(struct store *store, struct error *err)
 {
-    const char *pointer = in_folder(store, POSTGRES_FILE);
-
     store->writer = SQLITE_WRITER;
     store->db = sqlite_open_writer(in_folder(store, DATABASE_FILE), err);
-    if (!store->db)
+    return store->db ? 0 : -1;
+}
+
+int store_note_location(const char *state, const char *postgres, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/" STATE_AUDIT_LOCATION, state);
+    AUTO_BUFFER struct buffer noted = {.cap = MAX_CONNECTION_STRING};
+    struct bytes location = bytes_of(postgres ? postgres : "");
+
+    if (buffer_read_file(&noted, AT_FDCWD, path, err) == 0 && bytes_equal(buffer_bytes(&noted), location))
+        return 0;
+    if (io_make_folders(AT_FDCWD, state, S_IRWXU, err) < 0)
         return -1;
-    return unlink(pointer) < 0 && errno != ENOENT ? error_system(err, "remove %s", pointer) : 0;
+    AUTO_CLOSE int turn = store_lock(state, err);
+    return turn < 0 ? -1 : store_replace_file(path, location, postgres != NULL, err);
 }
 
 int store_log_in(struct store *store, const char *postgres, bool leaves_root, struct error *err)
@@ -184,50 +187,86 @@ int store_open_writer(struct store *store, const char *writer, struct error *err
     store->folder = ".";
     store->head_path = find_head_path(store);
 
-    AUTO_CLOSE int turn = store_lock(store, err);
+    AUTO_CLOSE int turn = store_lock(store->folder, err);
     if (turn < 0 || load_or_create_keys(in_folder(store, KEY_FILE), &store->keys, err) < 0)
         return -1;
+    if (unlink(OLD_LOCATION_FILE) < 0 && errno != ENOENT)
+        return error_system(err, "remove " OLD_LOCATION_FILE);
     return store->postgres ? write_to_postgres(store, writer, err) : write_to_sqlite(store, err);
 }
 
-static int find_postgres(struct store *store, struct error *err)
+static bool is_the_roles(const char *folder)
 {
-    AUTO_BUFFER struct buffer text = {.cap = MAX_CONNECTION_STRING};
+    struct stat st;
 
-    if (buffer_read_file(&text, AT_FDCWD, in_folder(store, POSTGRES_FILE), err) < 0)
-        return err->number == ENOENT ? 0 : -1;
-    store->postgres = arena_take(&store->memory, buffer_take(&text));
-    return 0;
+    return stat(folder, &st) == 0 && st.st_uid == USER_AUDIT;
 }
 
-static int open_for_reading(struct store *store, const char *state, struct error *err)
+/* A connection string can make libpq load a library, so one that the role may have written is not used. */
+static int find_postgres(struct store *store, const char *state, struct error *err)
+{
+    AUTO_FREE char *path = xasprintf("%s/" STATE_AUDIT_LOCATION, state);
+    AUTO_BUFFER struct buffer text = {.cap = MAX_CONNECTION_STRING};
+    int result = buffer_read_file(&text, AT_FDCWD, path, err);
+
+    if (result < 0 && err->number == ENOENT && !is_the_roles(store->folder))
+        result = buffer_read_file(&text, AT_FDCWD, in_folder(store, OLD_LOCATION_FILE), err);
+    if (text.length > 0)
+        store->postgres = arena_take(&store->memory, buffer_take(&text));
+    return result < 0 && err->number != ENOENT ? -1 : 0;
+}
+
+static int find_database(struct store *store, const char *state, struct error *err)
 {
     const char *path = in_folder(store, DATABASE_FILE);
 
-    if (!store->postgres && access(path, F_OK) < 0) {
-        if (errno != ENOENT)
-            return error_system(err, "open %s", path);
-        return error_numbered(err, ENOENT,
-                              "there is no audit log in %s (run a job first, or give --state DIR)", state);
-    }
-    store->db =
-        store->postgres ? postgres_log_in(store->postgres, false, err) : sqlite_open_reader(path, err);
-    if (!store->db || (store->postgres && postgres_start(store->db, NULL, err) < 0))
-        return -1;
-    return migrations_check_format(store->db, err);
+    if (store->postgres)
+        return (store->db = postgres_log_in(store->postgres, false, err)) ? 0 : -1;
+    if (access(path, F_OK) == 0)
+        return 0;
+    if (errno != ENOENT)
+        return error_system(err, "open %s", path);
+    return error_numbered(err, ENOENT, "there is no audit log in %s (run a job first, or give --state DIR)",
+                          state);
 }
 
-int store_open_reader(struct store *store, const char *state, const char *postgres, struct error *err)
+static int explain_absence(const struct store *store, struct error *err)
 {
-    if (locate(store, state, postgres, err) < 0 || (!postgres && find_postgres(store, err) < 0))
-        return -1;
-    store->head_path = find_head_path(store);
-    if (open_for_reading(store, state, err) == 0)
-        return 0;
     if (err->number == ENOENT && access(store->head_path, F_OK) == 0)
         error_format(err, EBADMSG, "the audit log was removed: only its signed head, %s, is left",
                      store->head_path);
     return -1;
+}
+
+int store_find(struct store *store, const char *state, const char *postgres, struct error *err)
+{
+    if (sodium_init() < 0)
+        return error_set(err, "cannot start libsodium");
+    store->folder = arena_printf(&store->memory, "%s/" STORE_FOLDER, state);
+    store->postgres = postgres ? arena_printf(&store->memory, "%s", postgres) : NULL;
+    if (!postgres && find_postgres(store, state, err) < 0)
+        return -1;
+    store->head_path = find_head_path(store);
+    return find_database(store, state, err) < 0 ? explain_absence(store, err) : 0;
+}
+
+int store_open_reader(struct store *store, struct error *err)
+{
+    const char *folder = store->folder;
+    bool enters = is_the_roles(folder) && users_for_roles();
+
+    if (enters) {
+        if (role_folder_enter(&(struct role_folder){folder, .user = USER_AUDIT}, err) < 0)
+            return -1;
+        store->folder = ".";
+        store->head_path = find_head_path(store);
+    }
+    if (!store->postgres && !(store->db = sqlite_open_reader(in_folder(store, DATABASE_FILE), err)))
+        return enters ? error_prefix(err, "%s", folder) : -1;
+    if ((store->postgres && postgres_start(store->db, NULL, err) < 0) ||
+        migrations_check_format(store->db, err) < 0)
+        return explain_absence(store, err);
+    return 0;
 }
 
 int store_list_writers(struct database *db, struct rows *writers, struct error *err)

@@ -3,7 +3,7 @@
  * that the audit role can write:
  *
  *     audit.db      the log, unless it is in PostgreSQL
- *     postgres      in that case, the connection string, by which readers find it
+ *     postgres      in that case, where release 0.1.0 kept what is now in STATE_AUDIT_LOCATION
  *     signing.key   what all of a writer's secrets are derived from; the database never holds it
  *     head*.json    the latest signed head, one for each database that the folder has written to
  */
@@ -39,20 +39,27 @@ struct store {
     struct arena memory;
 };
 
+/* Tells readers which database the log is in. `postgres` is NULL for SQLite. It needs `serve`'s user. */
+int store_note_location(const char *state, const char *postgres, struct error *err);
 /* For a writer whose log is in PostgreSQL, first. The arguments are those of postgres_log_in. */
 int store_log_in(struct store *store, const char *postgres, bool leaves_root, struct error *err);
 /* Makes or migrates the log whose folder is the working folder. `writer` is the config's, and may be NULL. */
 int store_open_writer(struct store *store, const char *writer, struct error *err);
 /*
- * With NULL `postgres`, opens the log that the folder's service last wrote to. Fails with err->number ENOENT
+ * With NULL `postgres`, finds the log that the folder's service last wrote to. Fails with err->number ENOENT
  * when there is none, and EBADMSG when there was one.
  */
-int store_open_reader(struct store *store, const char *state, const char *postgres, struct error *err);
+int store_find(struct store *store, const char *state, const char *postgres, struct error *err);
+/*
+ * Next, and failing in the same ways. If the audit role's user owns the folder, root becomes that user for
+ * good, since the role may have made its files to attack their reader. So open any other file before this.
+ */
+int store_open_reader(struct store *store, struct error *err);
 /* The name of each writer that has a chain, one a row. */
 int store_list_writers(struct database *db, struct rows *writers, struct error *err);
 void store_close(struct store *store);
 
 /* Takes a turn at making or replacing the folder's files. Returns the descriptor whose closing ends it. */
-int store_lock(const struct store *store, struct error *err);
+int store_lock(const char *folder, struct error *err);
 /* Readers see the old content or the new, never a part. */
 int store_replace_file(const char *path, struct bytes content, bool sync, struct error *err);

@@ -85,7 +85,6 @@ static int start_proxy(struct egress *egress, struct error *err)
     struct launcher_request request = {LAUNCHER_START_PROXY, .installer = egress->installer};
     struct launcher_reply reply;
     struct fd_list fds = {0};
-    AUTO_JSON json_t *no_settings = json_object();
 
     find_network(egress, &request);
     if ((egress->journal_fd = journal_create(egress->network, err)) < 0 ||
@@ -93,7 +92,6 @@ static int start_proxy(struct egress *egress, struct error *err)
         return error_prefix(err, "start the network proxy");
     egress->proxy = reply.handle;
     egress->control = link_new(egress->loop, fds.fds[0], &options);
-    link_send(egress->control, HEADER(configure_message, no_settings), NULL, 0);
     if (hand_over(egress, "journal", egress->journal_fd, err) < 0)
         return -1;
     return hand_over(egress, "listener", *egress->sandbox->proxy_port, err);

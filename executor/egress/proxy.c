@@ -31,7 +31,6 @@ static void attach(void *context, const char *peer, int fd)
     }
 }
 
-/* The executor is at the other end of its control socket, so it does this before it reads from there. */
 static int leave_root(struct error *err)
 {
     uid_t user = users_role_uid(USER_PROXY);
@@ -90,14 +89,18 @@ static struct evdns_base *resolver_new(struct event_base *loop, struct error *er
     return resolver;
 }
 
-/* What it allocates lasts as long as the process. */
+/*
+ * The executor is at the other end of the control socket, so nothing is read from there before this. What it
+ * allocates lasts as long as the process.
+ */
 static void *start(struct role *role, json_t *ignored, struct error *err)
 {
     struct evdns_base *resolver = resolver_new(role_loop(role), err);
     AUTO_BUFFER struct buffer policy = {0};
 
     (void)ignored;
-    if (!resolver || proxy_confine(err) < 0 || buffer_read_fd(&policy, STDIN_FILENO, err) < 0)
+    if (!resolver || leave_root(err) < 0 || proxy_confine(err) < 0 ||
+        buffer_read_fd(&policy, STDIN_FILENO, err) < 0)
         return NULL;
     json_t *settings = json_parse(buffer_bytes(&policy), err);
     if (!settings)
@@ -128,5 +131,9 @@ static void stop(void *context)
     _exit(EXIT_FAILURE);
 }
 
-const struct role_type proxy_role = {
-    .name = "proxy", .prepare = leave_root, .start = start, .reload = reload, .attach = attach, .stop = stop};
+const struct role_type proxy_role = {.name = "proxy",
+                                     .starts_at_once = true,
+                                     .start = start,
+                                     .reload = reload,
+                                     .attach = attach,
+                                     .stop = stop};

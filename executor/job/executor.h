@@ -14,6 +14,7 @@ struct executor {
     struct pool_request probe;
     struct packages packages;
     bool single_use; /* `lockgate run`: the first job may be the only one, so none is prepared for */
+    int root_errno;  /* from executor_confine */
     TAILQ_HEAD(, running_job) jobs; /* the oldest first */
     TAILQ_HEAD(, session_sandbox) sessions;
 };

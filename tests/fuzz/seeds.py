@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 FUZZERS = ROOT / "tests/fuzz"
 sys.path.insert(0, str(ROOT / "tests/support"))
 
+import launcher_requests as launcher  # noqa: E402
 from programs import generate  # noqa: E402
 
 
@@ -25,14 +26,33 @@ def rule_files():
     return [yaml.safe_dump({"version": 1, "rules": [rule]}) for rule in rules]
 
 
+def launcher_sessions():
+    """What an honest executor does with each profile of fuzz_launcher.c. The first byte counts descriptors."""
+    for profile, installer, tree in [(0, 0, 0), (2, 0, 1), (2, 1, 0), (3, 0, 0)]:
+        named = {"profile": profile, "installer": installer}
+        steps = [
+            b"\0" + launcher.request(launcher.START_TEMPLATE, tree=tree, **named),
+            b"\0" + launcher.request(launcher.START_SANDBOX, 1),
+            b"\1" + launcher.request(launcher.START_SANDBOX, 1, reused=2),
+            *(
+                b"\0" + launcher.request(kind, 3, **named)
+                for kind in range(launcher.LIMIT_MEMORY, launcher.STOP)
+            ),
+            b"\0" + launcher.request(launcher.STOP, 1),
+            b"\0" + launcher.request(launcher.DISCARD, 3),
+        ]
+        yield b"".join(steps)
+
+
 def program_name(source_name):
     """As tests/CMakeLists.txt names it. Fails if there is no such fuzzer, rather than leave it unseeded."""
     (source,) = FUZZERS.rglob(source_name)
     return "_".join(source.relative_to(FUZZERS).with_suffix("").parts)
 
 
-for source_name, texts in {"fuzz_source.c": sources(), "fuzz_rules.c": rule_files()}.items():
+SEEDS = {"fuzz_source.c": sources(), "fuzz_rules.c": rule_files(), "fuzz_launcher.c": launcher_sessions()}
+for source_name, texts in SEEDS.items():
     folder = Path(sys.argv[1], program_name(source_name))
     folder.mkdir(parents=True, exist_ok=True)
     for index, text in enumerate(texts):
-        (folder / f"seed-{index}").write_text(text)
+        (folder / f"seed-{index}").write_bytes(text if isinstance(text, bytes) else text.encode())

@@ -33,7 +33,11 @@ int runtime_plan_make(struct runtime_plan *plan, const struct profile *profile, 
 {
     *plan = (struct runtime_plan){profile, survey->python, survey->runtime, job_limits_of(&profile->limits),
                                   .boot_code = paths_read_data("runner/boot.py", err)};
-    return plan->boot_code ? runtime_of(profile)->write_plan(plan, err) : -1;
+    int result = plan->boot_code ? runtime_of(profile)->write_plan(plan, err) : -1;
+
+    plan->profile = NULL;
+    plan->python = plan->program = NULL;
+    return result;
 }
 
 void runtime_plan_release(struct runtime_plan *plan)

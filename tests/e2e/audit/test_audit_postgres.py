@@ -10,6 +10,8 @@ import threading
 import pytest
 from audit_sink import StartFailed, admission, ending
 from harness import run_lockgate, wait_until
+from host import require_root
+from postgres import Postgres
 
 
 @pytest.fixture
@@ -134,6 +136,31 @@ def test_a_database_restart_refuses_new_jobs_and_loses_none(postgres_log):
     sink.finish(admit_when_possible(sink, "during"))
     assert postgres_log.ids("--status", "ok") == ["before", "running", "during"]
     postgres_log.output("verify")
+
+
+@pytest.mark.parametrize("method", ["peer map=roots", "scram-sha-256"])
+def test_a_login_that_only_root_has_still_works_after_a_database_restart(serve, scratch, method):
+    require_root("only root leaves its credentials behind")
+    with Postgres() as server:
+        conninfo = server.database()
+        server.sql(conninfo, "ALTER ROLE lockgate PASSWORD 'only-roots'")
+        (scratch / ".pgpass").write_text("*:*:*:lockgate:only-roots\n")
+        (scratch / ".pgpass").chmod(0o600)
+        (server.folder / "data/pg_hba.conf").write_text(f"local all all {method}\n")
+        (server.folder / "data/pg_ident.conf").write_text("roots root lockgate\n")
+        server.stop()
+        server.start()
+        home = {"HOME": str(scratch)}
+        service = serve(config={"audit": {"postgres": conninfo}}, env=home)
+        assert service.run("1", id="before")["status"] == "ok"
+
+        server.stop()
+        assert service.run("1", id="during")["status"] == "unavailable"
+        server.start()
+        wait_until(lambda: service.run("1", id="after")["status"] == "ok")
+        assert service.stop() == 0
+        done = run_lockgate("audit", "verify", "--state", service.state, env=home)
+        assert (done.returncode, done.stdout.count("of 2 jobs")) == (0, 1), done
 
 
 def test_a_server_that_cannot_be_reached_is_a_clear_error(sqlite_log, scratch):

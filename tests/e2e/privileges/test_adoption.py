@@ -66,7 +66,10 @@ def test_each_role_gets_its_own_files_and_nothing_is_lost(serve, state, wrapper)
 
 def test_run_adopts_it_too_and_the_audit_commands_read_it_before_and_after(lockgate, state):
     def listed():
-        return [json.loads(line)["status"] for line in lockgate("audit", "list", "--json", "--state", state).stdout.splitlines()]
+        return [
+            json.loads(line)["status"]
+            for line in lockgate("audit", "list", "--json", "--state", state).stdout.splitlines()
+        ]
 
     assert listed() == ["ok"]
     for count in (2, 3):
@@ -121,3 +124,20 @@ def test_an_audit_folder_on_another_disk_is_adopted_through_the_operators_link(s
     (state / "audit").symlink_to((state / "audit").rename(scratch / "disk"))
     assert_keeps_the_log(serve(state=state))
     assert owners(scratch / "disk") == {AUDIT_UID}
+
+
+def test_a_database_behind_a_link_that_the_role_cannot_follow_is_never_replaced(lockgate, state, scratch):
+    database = state / "audit/audit.db"
+    database.symlink_to(database.rename(scratch / "elsewhere.db"))
+    done = lockgate("serve", "--state", state)
+    assert done.returncode == 1
+    assert "link the whole folder instead" in done.stderr
+    assert database.is_symlink()
+
+
+def test_a_tenant_may_still_be_named_audit(serve, state):
+    for _ in range(2):
+        service = serve(state=state, wrapper=AS_THE_UNIT, config={"tenants": {"audit": {}}})
+        service.kill_role("broker")
+        assert service.request({"code": "1"}, endpoint=f"ipc://{state}/audit/jobs.sock")["text"] == "1"
+        assert service.stop() == 0

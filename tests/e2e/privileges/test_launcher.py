@@ -12,20 +12,26 @@ from types import SimpleNamespace
 import pytest
 from harness import DEADLINE_SECONDS, children, descendants, is_alive, wait_until
 from host import require_root
+from launcher_requests import (
+    LIMIT_MEMORY,
+    LIMIT_PROCESSES,
+    READ_FILES,
+    REQUEST_COUNT,
+    START_SANDBOX,
+    START_TEMPLATE,
+    STOP,
+    request,
+)
 from replaying import cgroups_made_by
 from role_process import RoleProcess, execution_settings
 
-START_TEMPLATE, START_SANDBOX, LIMIT_MEMORY, LIMIT_PROCESSES = range(4)
-READ_FILES, STOP, REQUEST_COUNT = 5, 7, 9
 MIB = 1 << 20
+# A zygote waits for a struct filter_program. This one allows all, and no code is ever sent to run under it.
+FILTER = struct.pack("H2xHBBI", 1, 0x06, 0, 0, 0x7FFF0000).ljust(4 + 8 * 1024, b"\0")
 CONFIG = {
     "limits": {"memory_mib": 64},
     "profiles": {"default": {}, "stocked": {"packages": {"allow": ["plain"]}}},
 }
-
-
-def request(kind, handle=0, generation=1, profile=0, installer=0, memory=0, tree=0):
-    return struct.pack("6IQQ32x32xQ", kind, handle, generation, profile, installer, 0, 0, memory, tree)
 
 
 class Executor:
@@ -54,9 +60,10 @@ class Executor:
     def start_sandbox(self):
         """Returns the template's reply and the sandbox's, once that has a process."""
         template = self.ask(request(START_TEMPLATE))
+        os.write(template.fds[0], FILTER)
         sandbox = self.ask(request(START_SANDBOX, template.handle))
         assert (template.error, sandbox.error) == (None, None)
-        wait_until(lambda: len(descendants(self.launcher.process.pid)) > 1)
+        wait_until(lambda: len(descendants(self.launcher.process.pid)) > 1, timeout=20)
         return template, sandbox
 
     def cgroups(self):
@@ -104,7 +111,9 @@ def test_a_request_that_breaks_the_rules_ends_every_sandbox(executor, packet, wo
     executor.start_sandbox()
 
 
-@pytest.mark.parametrize(("packet", "count"), [(request(READ_FILES), 1), (request(START_SANDBOX, TEMPLATE), 2)])
+@pytest.mark.parametrize(
+    ("packet", "count"), [(request(READ_FILES), 1), (request(START_SANDBOX, TEMPLATE), 2)]
+)
 def test_it_takes_no_descriptor_that_it_did_not_expect(executor, packet, count):
     executor.start_sandbox()
     reader, writer = os.pipe()
@@ -125,7 +134,9 @@ def test_limits_can_be_lowered_but_never_raised(executor):
 
     def limit_after(memory):
         assert executor.ask(request(LIMIT_MEMORY, sandbox.handle, memory=memory)).error is None
-        files = [cgroup / name for cgroup in executor.cgroups() for name in ("memory.max", "memory.limit_in_bytes")]
+        files = [
+            cgroup / name for cgroup in executor.cgroups() for name in ("memory.max", "memory.limit_in_bytes")
+        ]
         return [int(file.read_text()) for file in files if file.exists()]
 
     assert limit_after(2**64 - 1) == limit_after(65 * MIB) == [64 * MIB]

@@ -1,6 +1,7 @@
 """What each process of a running service is allowed, read from /proc and tried from inside the process."""
 
 import contextlib
+import fcntl
 import os
 import socket
 import subprocess
@@ -18,6 +19,7 @@ from workers import Worker, Workers
 from zmq.utils import z85
 
 CONFINED = sorted({*ROLES, "monitor", "proxy", "uplink"} - {"launcher"})
+CONTROL_FD = 3
 TOKEN = "a-token-of-the-operator"
 # The proxy starts at a job's first connection. It refuses this one, so nothing leaves the host.
 START_THE_PROXY = """
@@ -162,14 +164,27 @@ def test_a_role_can_start_no_program_and_signal_no_other(either, role):
     with traced(either.pid(role)) as process:
         assert process.call(tracing.EXECVE, process.text("/nonexistent")) == "EPERM"
         assert process.call(tracing.KILL, other, 0) == "EPERM"
+        assert process.call(tracing.FCNTL, CONTROL_FD, fcntl.F_SETOWN, other) == "EPERM"
 
 
 def test_the_executor_can_make_no_socket_and_open_only_its_cache(either):
     with traced(either.pid("executor")) as executor:
         assert executor.can_open(".")
-        assert not [path for path in ("..", "/etc/passwd", either.service.state) if executor.can_open(path)]
+        assert not [path for path in ("../audit", "/etc/passwd", either.service.state) if executor.can_open(path)]
         for family in (socket.AF_UNIX, socket.AF_INET):
             assert executor.call(tracing.SOCKET, family, socket.SOCK_STREAM) == "EPERM"
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitized executor keeps the host's root, for LeakSanitizer's /proc")
+def test_the_executor_has_no_descriptor_of_the_host_to_pass_to_a_job(either):
+    pid = either.pid("executor")
+    with traced(either.pid("audit")) as audit:
+        assert audit.can_open("/run", os.O_PATH)  # Landlock does not mind
+    with traced(pid) as executor:
+        assert not executor.can_open("/run", os.O_PATH)
+    folders = [f"/proc/{pid}/{name}" for name in ("root", "cwd", *(f"fd/{fd}" for fd in files_of(pid)))]
+    for folder in filter(os.path.isdir, folders):
+        assert os.path.samefile(f"{folder}/../..", either.service.state / "packages.cache")
 
 
 @pytest.mark.parametrize("role", CONFINED)

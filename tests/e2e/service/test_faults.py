@@ -179,7 +179,9 @@ def test_a_kill_under_load_leaves_no_sandbox_and_loses_no_record(serve, victim, 
         client.until("result")
         launcher = service.role_pid("launcher")
         sandboxes = descendants(launcher)
-        cgroups = [folder for tree in cgroups_made_by(launcher) for folder in tree.iterdir() if folder.is_dir()]
+        cgroups = [
+            folder for tree in cgroups_made_by(launcher) for folder in tree.iterdir() if folder.is_dir()
+        ]
         assert len(sandboxes) > 4 and cgroups
 
         kill(service, victim)

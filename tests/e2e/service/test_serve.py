@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import zmq
+from confined_commands import writer_of
 from harness import ROLES, descendants, free_port, is_alive, receive, wait_until
 
 LOG_LINE = re.compile(r'time=[\d-]+T[\d:.]+Z level=(info|warning|error) role=\w+ message="([^"\\]|\\.)*"')
@@ -186,6 +187,24 @@ def test_sighup_applies_new_rules_limits_and_tenants(serve, scratch):
     assert service.request({"code": "1"}, endpoint=f"ipc://{service.state}/new/jobs.sock")["text"] == "1"
     service.stop()
     assert not list(service.state.rglob("*.sock"))
+
+
+def test_jobs_run_while_a_reload_asks_about_a_profiles_packages(serve, scratch):
+    os.mkfifo(fifo := scratch / "held")
+    wrapper = scratch / "python"
+    wrapper.write_text(
+        f'#!/bin/sh\ncase "$*" in *find_package_source*) cat {fifo} ;; esac\nexec /usr/bin/python3 "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    packages = {"allow": ["plain"], "index": "https://index.test/simple"}
+    service = serve(config={})
+    service.write_config({"profiles": {"default": {}, "stocked": {"python": wrapper, "packages": packages}}})
+    service.process.send_signal(signal.SIGHUP)
+    with writer_of(fifo):
+        assert [service.run("6 * 7")["text"] for _ in range(20)] == ["42"] * 20
+        assert service.run("1", profile="stocked")["status"] == "invalid"
+    service.wait_for_log('message="reloaded')
+    assert service.run("1", profile="stocked")["status"] == "ok"
 
 
 def test_a_bad_reload_changes_nothing(serve):

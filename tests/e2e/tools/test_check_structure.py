@@ -200,3 +200,21 @@ def test_the_schedulers_core_may_do_no_io(faults, name):
     }
     [fault] = faults(files)
     assert fault.startswith(f"broker/scheduler/core/step.c uses {name}, but")
+
+
+@pytest.mark.parametrize(("lines", "count"), [(3499, 0), (3500, 1)])
+def test_the_launcher_may_have_3500_lines_with_its_headers_and_subfolders(faults, lines, count):
+    found = faults({"executor/launcher/a.c": calling("a"), "executor/launcher/deep/b.h": "\n" * lines})
+    assert found == ["executor/launcher/ has 3501 lines, and the most is 3500: it runs as root"] * count
+
+
+def test_the_launcher_may_use_only_the_listed_files_of_the_executor(faults):
+    files = {
+        "executor/launcher/a.c": calling("a", "limits", "parse"),
+        "executor/sandbox/job_limits.c": calling("limits", "parse"),
+        "executor/sandbox/runner_reply.c": calling("parse"),
+    }
+    assert sorted(faults(files)) == [
+        f"executor/{user} runs as root, so it may not use parse of executor/sandbox/runner_reply.c"
+        for user in ("launcher/a.c", "sandbox/job_limits.c")
+    ]

@@ -1,0 +1,10 @@
+"""The packets of executor/launcher/requests.h."""
+
+import struct
+
+START_TEMPLATE, START_SANDBOX, LIMIT_MEMORY, LIMIT_PROCESSES, START_PROXY = range(5)
+READ_FILES, SET_PRIORITY, STOP, DISCARD, REQUEST_COUNT = range(5, 10)
+
+
+def request(kind, handle=0, generation=1, profile=0, installer=0, reused=0, memory=0, tree=0):
+    return struct.pack("6IQQ32x32xQ", kind, handle, generation, profile, installer, reused, 0, memory, tree)
