@@ -4,7 +4,7 @@ import hashlib
 import json
 import secrets
 
-from role_process import Link, RoleProcess
+from role_process import Link, RoleProcess, encode
 
 DEFAULTS = {"retention_days": 0, "heads_file": None, "head_interval": 60, "postgres": None, "writer": None}
 

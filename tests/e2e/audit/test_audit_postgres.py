@@ -180,6 +180,9 @@ class Wire:
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(str(folder / ".s.PGSQL.5432"))
         self._listener.listen()
+        # Open to all, as the server's own socket is: the audit role connects again as a user of its own.
+        folder.chmod(0o711)
+        (folder / ".s.PGSQL.5432").chmod(0o777)
         self._peers = {}
         self._running = True
         self._thread = threading.Thread(target=self._carry)

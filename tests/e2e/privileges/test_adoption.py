@@ -112,6 +112,7 @@ def test_a_link_that_a_role_has_left_gives_it_nothing(lockgate, serve, state, sc
 
 @pytest.mark.parametrize("place", ["heads.jsonl", "audit/heads.jsonl"])
 def test_a_file_of_heads_is_added_to_wherever_it_is(serve, state, place):
+    assert serve(state=state).stop() == 0
     (state / place).write_bytes(before := (state / "audit/head.json").read_bytes())
     service = serve(state=state, config={"audit": {"heads_file": state / place}})
     assert_keeps_the_log(service)

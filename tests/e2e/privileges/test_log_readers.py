@@ -10,7 +10,9 @@ from host import require_root
 AUDIT_UID = "2100000003"
 
 
-@pytest.mark.parametrize("command", [("audit", "list"), ("audit", "verify"), ("rules", "diff", "default")])
+@pytest.mark.parametrize(
+    "command", [("audit", "list"), ("audit", "verify"), ("rules", "diff", "--rules", "default")]
+)
 def test_a_connection_string_in_the_roles_folder_is_not_used(lockgate, sqlite_log, scratch, command):
     sqlite_log.sink().job("one")
     (sqlite_log.state / "audit/postgres").write_text(f"host={scratch} connect_timeout=2")
@@ -53,4 +55,5 @@ def test_the_callers_own_files_are_still_within_reach(sqlite_log, scratch):
     page.write_text("longer than the report " * 10_000)
     assert sqlite_log.output("verify", "--heads", heads).startswith("ok")
     sqlite_log.output("report", "--output", page)
-    assert page.read_text().rstrip().endswith("</html>")
+    assert page.read_text().startswith("<!doctype html>")
+    assert "longer than the report" not in page.read_text()

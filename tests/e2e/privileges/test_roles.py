@@ -170,7 +170,9 @@ def test_a_role_can_start_no_program_and_signal_no_other(either, role):
 def test_the_executor_can_make_no_socket_and_open_only_its_cache(either):
     with traced(either.pid("executor")) as executor:
         assert executor.can_open(".")
-        assert not [path for path in ("../audit", "/etc/passwd", either.service.state) if executor.can_open(path)]
+        assert not [
+            path for path in ("../audit", "/etc/passwd", either.service.state) if executor.can_open(path)
+        ]
         for family in (socket.AF_UNIX, socket.AF_INET):
             assert executor.call(tracing.SOCKET, family, socket.SOCK_STREAM) == "EPERM"
 
