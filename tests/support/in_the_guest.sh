@@ -30,7 +30,28 @@ reload_applies_the_config() {
     echo 'rules: strict' >>/etc/lockgate/lockgate.yaml && systemctl reload lockgate && sleep 5 &&
         job '"status":"rejected"' 'import socket'
 }
-audit_log_is_sound() { lockgate audit verify --state /var/lib/lockgate; }
+audit() { lockgate audit "$@" --state /var/lib/lockgate; }
+audit_log_is_sound() { audit verify; }
+
+only_serve_and_the_launcher_are_root() {
+    local pid found=()
+    for pid in $(find /sys/fs/cgroup/system.slice/lockgate.service -name cgroup.procs -exec cat {} + | sort -n); do
+        if grep -qsP '^Uid:\t0\t' "/proc/$pid/status"; then found+=("$(tr '\0' ' ' <"/proc/$pid/cmdline")"); fi
+    done
+    echo "${found[*]}"
+    [[ ${#found[@]} == 2 && ${found[0]} == *" serve "* && ${found[1]} == *" launcher "* ]]
+}
+
+first_release_writes_a_log() {
+    service_starts && job '"text":"42"' '6 * 7' --id old && job '"status":"rejected"' 'import os; os.system("ls")' &&
+        systemctl restart lockgate && audit head >/root/heads && job '"text":"2"' '1 + 1' &&
+        audit export >/root/before && [[ $(stat -c %u /var/lib/lockgate/audit/audit.db) == 0 ]]
+}
+upgrade_keeps_the_log() {
+    dpkg --install /root/upgrade/lockgate_*.deb && audit export | cmp - /root/before &&
+        job '"text":"42"' '6 * 7' --id old && job '"text":"3"' '1 + 2' && [[ $(audit export | wc -l) == 4 ]] &&
+        audit verify --heads /root/heads && [[ $(stat -c %u /var/lib/lockgate/audit/audit.db) != 0 ]]
+}
 
 worker_runs_jobs() {
     cd /etc/lockgate && lockgate keygen server.key >server.pub || return
@@ -52,9 +73,14 @@ a_plain_user_lacks_only_uid() {
 resource_attacks_are_contained() { delegated lockgate replay --no-gate --jobs 1 --only 'fork-bomb,memory-*'; }
 
 useradd --create-home --groups lockgate agent
-for name in cgroup_v2 service_starts no_protection_is_missing memory_is_limited processes_are_limited \
-    others_are_kept_out reload_applies_the_config audit_log_is_sound worker_runs_jobs stopping_leaves_nothing \
-    doctor_finds_all_on a_plain_user_lacks_only_uid resource_attacks_are_contained; do
+if [[ -d /root/upgrade ]]; then
+    check first_release_writes_a_log
+    check upgrade_keeps_the_log
+fi
+for name in cgroup_v2 service_starts no_protection_is_missing only_serve_and_the_launcher_are_root \
+    memory_is_limited processes_are_limited others_are_kept_out reload_applies_the_config audit_log_is_sound \
+    worker_runs_jobs stopping_leaves_nothing doctor_finds_all_on a_plain_user_lacks_only_uid \
+    resource_attacks_are_contained; do
     check "$name"
 done
 echo "all checks have run"

@@ -10,6 +10,8 @@ from new_machine import Machine
 
 pytestmark = pytest.mark.slow
 
+FIRST_RELEASE = "9e4fab7"
+
 
 @pytest.fixture(scope="module")
 def bare():
@@ -23,16 +25,35 @@ def machine(bare, scratch):
     return bare.copy(scratch / "root")
 
 
-def test_the_package_runs_as_a_systemd_service_on_cgroup_v2(machine):
-    subprocess.run(["cpack", "-B", machine.root / "tmp"], cwd=BINARY.parent, check=True)
+def install(machine, build):
+    subprocess.run(["cpack", "-B", machine.root / "tmp"], cwd=build, check=True)
     machine.run(
         "apt-get update; apt-get install -y --no-install-recommends /tmp/lockgate_*.deb systemd-sysv dbus"
     )
-    assert machine.run("lockgate run -c 'print(6 * 7)'") == "42\n"
+
+
+def pass_the_guests_checks(machine):
     console = machine.boot(SUPPORT / "in_the_guest.sh")
     print(console)
     assert "all checks have run" in console
     assert "FAILED" not in console
+    return console
+
+
+def test_an_upgrade_from_the_first_release_keeps_its_log(machine, scratch):
+    old = scratch / "first-release"
+    subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, old], check=True)
+    subprocess.run(["git", "checkout", "--quiet", FIRST_RELEASE], cwd=old, check=True)
+    subprocess.run([old / "dev", "build"], check=True)
+    install(machine, old / "build")
+    subprocess.run(["cpack", "-B", machine.root / "root/upgrade"], cwd=BINARY.parent, check=True)
+    assert "passed: upgrade_keeps_the_log" in pass_the_guests_checks(machine)
+
+
+def test_the_package_runs_as_a_systemd_service_on_cgroup_v2(machine):
+    install(machine, BINARY.parent)
+    assert machine.run("lockgate run -c 'print(6 * 7)'") == "42\n"
+    pass_the_guests_checks(machine)
     machine.run("apt-get purge -y lockgate; test ! -e /usr/lib/lockgate; test ! -e /etc/lockgate")
 
 
