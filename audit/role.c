@@ -1,11 +1,13 @@
 #include "audit/role.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 
 #include "audit/chain/retention.h"
 #include "audit/chain/signer.h"
@@ -31,19 +33,26 @@ enum {
 #define FILE_SYSCALLS                                                                                 \
     "open", "openat", "stat", "lstat", "newfstatat", "statx", "access", "faccessat", "readlink",      \
         "readlinkat", "pread64", "pwrite64", "fsync", "fdatasync", "ftruncate", "unlink", "unlinkat", \
-        "rename", "renameat", "renameat2", "geteuid", "flock"
+        "rename", "renameat", "renameat2", "geteuid", "flock", "getdents64"
 
 static const char *const sqlite_syscalls[] = {FILE_SYSCALLS, "fallocate", "fstatfs",
                                               "fchown",      "fchmod",    NULL};
 
 /* To connect again after the server went away, which takes name look-up and TLS. */
 static const char *const postgres_syscalls[] = {
-    FILE_SYSCALLS, "socket",      "connect", "bind",       "getsockopt", "setsockopt",
-    "getsockname", "getpeername", "sendto",  "sendmmsg",   "recvfrom",   "uname",
-    "getuid",      "getgid",      "getegid", "getdents64", NULL,
+    FILE_SYSCALLS, "connect",  "bind",  "getsockopt", "setsockopt", "getsockname", "getpeername", "sendto",
+    "sendmmsg",    "recvfrom", "uname", "getuid",     "getgid",     "getegid",     NULL,
 };
+/* The first is only for a server that is reached by a socket file. */
 static const struct syscall_rule postgres_rules[] = {
-    {"ioctl", 1, .value = FIONREAD}, {"ioctl", 1, .value = SIOCGIFINDEX}, {0}};
+    {"socket", 0, .value = AF_UNIX},
+    {"socket", 0, .value = AF_INET},
+    {"socket", 0, .value = AF_INET6},
+    {"socket", 0, .value = AF_NETLINK},
+    {"ioctl", 1, .value = FIONREAD},
+    {"ioctl", 1, .value = SIOCGIFINDEX},
+    {0},
+};
 static const char *const system_folders[] = {"/etc", "/usr", "/lib", "/lib64", "/run/systemd/resolve"};
 
 struct audit {
@@ -58,22 +67,28 @@ struct audit {
     struct arena memory;
 };
 
-/* What the role may still do once its store is open. */
-static int confine(const struct store *store, struct error *err)
+static int confine(struct store *store, struct error *err)
 {
     AUTO_ARENA struct arena arena = {0};
     struct LIST_OF(struct path_rule) paths = {0};
+    AUTO_FREE char *database = realpath(STORE_DATABASE_FILE, NULL);
+    const struct syscall_rule *rules = NULL;
 
-    *ARENA_APPEND(&arena, &paths) = (struct path_rule){store->folder, PATH_READ | PATH_WRITE};
+    *ARENA_APPEND(&arena, &paths) = (struct path_rule){".", PATH_READ | PATH_WRITE};
+    /* Either file may be a link of the operator's. The role can make none. */
+    *ARENA_APPEND(&arena, &paths) = (struct path_rule){STORE_KEY_FILE, PATH_READ};
+    if (database)
+        *ARENA_APPEND(&arena, &paths) = (struct path_rule){dirname(database), PATH_READ | PATH_WRITE};
     if (store->postgres) {
+        rules = postgres_may_use_socket_file(store->db) ? postgres_rules : postgres_rules + 1;
         for (size_t i = 0; i < COUNT_OF(system_folders); i++)
             *ARENA_APPEND(&arena, &paths) = (struct path_rule){system_folders[i], PATH_READ};
-        FOR_EACH (file, *postgres_client_files(store->db))
+        FOR_EACH (file, *postgres_find_client_files(store->db))
             *ARENA_APPEND(&arena, &paths) = (struct path_rule){*file, PATH_READ};
     }
     return confine_self(
         &(struct confinement){.syscalls = store->postgres ? postgres_syscalls : sqlite_syscalls,
-                              .syscall_rules = store->postgres ? postgres_rules : NULL,
+                              .syscall_rules = rules,
                               .threads = !store->postgres,
                               .paths = paths.items,
                               .path_count = paths.count},
@@ -150,7 +165,7 @@ static bool is_dead(DIR *instances, const char *instance)
     return errno == 0;
 }
 
-/* Those that have unfinished jobs. They stay dead, so it is enough to look before the process is confined. */
+/* Those that have unfinished jobs. They stay dead, so it is enough to look once. */
 static int find_dead_instances(struct audit *audit, DIR *instances, struct error *err)
 {
     struct database *db = audit->store.db;
@@ -178,8 +193,8 @@ static const char *path_beneath(const char *path, const char *folder)
 }
 
 /*
- * Only what needs `serve`'s user comes before role_folder_enter. That is nothing in the role's own folder: a
- * role that was taken over may have left links there, or a database made to attack its reader.
+ * Only what needs `serve`'s user comes before role_folder_enter, and nothing in the role's own folder is read
+ * before `confine`: a role that was taken over may have left a database there, made to attack its reader.
  */
 static int enter_folder(struct audit *audit, struct error *err)
 {
@@ -193,7 +208,8 @@ static int enter_folder(struct audit *audit, struct error *err)
     if ((!own_heads && signer_open_heads(&audit->signer, section->heads_file, err) < 0) ||
         (section->postgres && store_log_in(&audit->store, section->postgres, folder.user != 0, err) < 0) ||
         store_note_location(audit->settings->state, section->postgres, err) < 0 ||
-        role_folder_enter(&folder, err) < 0 || signer_open_heads(&audit->signer, own_heads, err) < 0)
+        role_folder_enter(&folder, err) < 0 || signer_open_heads(&audit->signer, own_heads, err) < 0 ||
+        confine(&audit->store, err) < 0)
         return -1;
     if (store_open_writer(&audit->store, section->writer, err) < 0)
         return section->postgres ? -1 : error_prefix(err, "%s", path);
@@ -228,7 +244,7 @@ static void *start(struct role *role, json_t *settings, struct error *err)
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size then fails a write, like a full disk */
     audit->settings = settings_read(settings, err);
     audit->signer.heads_fd = -1;
-    if (!audit->settings || open_log(audit, err) < 0 || confine(&audit->store, err) < 0) {
+    if (!audit->settings || open_log(audit, err) < 0) {
         stop(audit);
         return NULL;
     }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/prctl.h>
@@ -11,49 +12,20 @@
 #include "common/privileges.h"
 
 static const char *const basic_syscalls[] = {
-    "brk",
-    "mmap",
-    "munmap",
-    "mremap",
-    "mprotect",
-    "madvise",
-    "futex",
-    "sched_yield",
-    "getrandom",
-    "read",
-    "readv",
-    "write",
-    "writev",
-    "recvmsg",
-    "sendmsg",
-    "shutdown",
-    "close",
-    "fstat",
-    "lseek",
-    "poll",
-    "ppoll",
-    "epoll_ctl",
-    "epoll_wait",
-    "epoll_pwait",
-    "epoll_pwait2",
-    "clock_gettime",
-    "gettimeofday",
-    "clock_nanosleep",
-    "nanosleep",
-    "rt_sigaction",
-    "rt_sigprocmask",
-    "rt_sigreturn",
-    "sigaltstack",
-    "restart_syscall",
-    "getpid",
-    "gettid",
-    "exit",
-    "exit_group",
-    NULL,
+    "brk",           "mmap",         "munmap",          "mremap",     "mprotect",     "madvise",
+    "futex",         "sched_yield",  "getrandom",       "read",       "readv",        "write",
+    "writev",        "recvmsg",      "shutdown",        "close",      "fstat",        "lseek",
+    "poll",          "ppoll",        "epoll_ctl",       "epoll_wait", "epoll_pwait",  "epoll_pwait2",
+    "clock_gettime", "gettimeofday", "clock_nanosleep", "nanosleep",  "rt_sigaction", "rt_sigprocmask",
+    "rt_sigreturn",  "sigaltstack",  "restart_syscall", "getpid",     "gettid",       "exit",
+    "exit_group",    NULL,
 };
 
-/* Not F_SETOWN, by which a descriptor signals any process of the same user. */
 static const struct syscall_rule descriptor_rules[] = {
+    /* With that flag, these two connect a socket. */
+    {"sendmsg", 2, 0, .mask = MSG_FASTOPEN},
+    {"sendto", 3, 0, .mask = MSG_FASTOPEN},
+    /* Not F_SETOWN, by which a descriptor signals any process of the same user. */
     {"fcntl", 1, F_DUPFD, .mask = ~(uint64_t)F_SETLKW}, /* and all up to that one: flags and locks */
     {"fcntl", 1, .value = F_DUPFD_CLOEXEC},
     {0},
@@ -112,6 +84,21 @@ static int allow_threads(scmp_filter_ctx filter)
                             SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD));
 }
 
+static int allow_tcp_sockets(scmp_filter_ctx filter)
+{
+    static const scmp_datum_t families[] = {AF_INET, AF_INET6};
+    static const scmp_datum_t protocols[] = {0, IPPROTO_TCP};
+    const scmp_datum_t type_bits = ~(scmp_datum_t)(SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int result = 0;
+
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        for (size_t j = 0; j < COUNT_OF(protocols) && result == 0; j++)
+            result = seccomp_rule_add(
+                filter, SCMP_ACT_ALLOW, SCMP_SYS(socket), 3, SCMP_A0(SCMP_CMP_EQ, families[i]),
+                SCMP_A1(SCMP_CMP_MASKED_EQ, type_bits, SOCK_STREAM), SCMP_A2(SCMP_CMP_EQ, protocols[j]));
+    return result;
+}
+
 static int restrict_syscalls(const struct confinement *confinement, struct error *err)
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
@@ -120,6 +107,7 @@ static int restrict_syscalls(const struct confinement *confinement, struct error
         allow_all(filter, basic_syscalls) || allow_all(filter, confinement->syscalls) ||
         allow_some(filter, descriptor_rules) || allow_some(filter, confinement->syscall_rules) ||
         (sanitized && allow_all(filter, sanitizer_syscalls)) ||
+        (confinement->tcp_sockets && allow_tcp_sockets(filter)) ||
         (confinement->threads && allow_threads(filter)) ||
         /* For abort() and for the log. */
         seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(tgkill), 1,

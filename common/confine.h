@@ -18,6 +18,8 @@ struct confinement {
     /* NULL-ended names, beyond those for memory, time, signals, the event loop and open descriptors. */
     const char *const *syscalls;
     const struct syscall_rule *syscall_rules;
+    /* May make these. A Unix socket would reach any server of its user, whatever Landlock says. */
+    bool tcp_sockets;
     bool threads; /* may start threads, though never processes */
     const struct path_rule *paths;
     size_t path_count;

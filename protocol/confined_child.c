@@ -15,7 +15,6 @@
 #include "common/clock.h"
 #include "common/confine.h"
 #include "common/process.h"
-#include "protocol/users.h"
 
 #ifdef LOCKGATE_SANITIZED
 #include <sanitizer/lsan_interface.h>
@@ -46,7 +45,7 @@ struct confined_child {
     struct error failure;
 };
 
-int confine_as_analyzer(struct error *err)
+static int confine_as(enum role_user user, struct error *err)
 {
     /* Both may want /dev/urandom. Without it, jansson would settle for a seed that can be guessed. */
     json_object_seed(0);
@@ -61,7 +60,12 @@ int confine_as_analyzer(struct error *err)
 #ifndef LOCKGATE_SANITIZED
     close(STDERR_FILENO);
 #endif
-    return confine_self(&(struct confinement){.user = users_role_uid(USER_ANALYZER)}, err);
+    return confine_self(&(struct confinement){.user = users_role_uid(user)}, err);
+}
+
+int confine_as_analyzer(struct error *err)
+{
+    return confine_as(USER_ANALYZER, err);
 }
 
 /* Never through exit(), which would run the parent's handlers and write out its buffers again. */
@@ -117,7 +121,8 @@ static _Noreturn void run_child(const struct confined_task *task, int socket, pi
     if (!(self.loop = event_base_new()))
         _exit(EXIT_FAILURE);
     self.link = link_to_role(self.loop, LINK_FD, on_request, on_parent_closed, &self);
-    if (confine_as_analyzer(&err) < 0 || (task->prepare && task->prepare(task->context, &err) < 0))
+    if (confine_as(task->user ? task->user : USER_ANALYZER, &err) < 0 ||
+        (task->prepare && task->prepare(task->context, &err) < 0))
         give_up(self.link, &err);
     event_base_dispatch(self.loop);
     _exit(EXIT_FAILURE);

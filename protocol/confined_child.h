@@ -9,6 +9,7 @@
 #pragma once
 
 #include "protocol/link.h"
+#include "protocol/users.h"
 
 #define AUTO_CONFINED_CHILD CLEANUP(confined_child_release)
 
@@ -23,6 +24,8 @@ struct confined_task {
     /* In the parent, for each of those. They are untrusted. NULL if there are none. */
     int (*receive)(void *context, struct message *message, struct error *err);
     void *context;
+    /* Under root, if not the analyzer's. A parent that leaves root can end only a child of its new user. */
+    enum role_user user;
 };
 
 /* NULL on failure. A child that cannot confine itself answers nothing, and the next wait says why. */

@@ -154,7 +154,7 @@ static int compare_all(struct diff_run *run, const char *state, struct error *er
 {
     /* First, so that the child's memory holds nothing of the log, such as the database's password. */
     AUTO_CONFINED_CHILD struct confined_child *child =
-        confined_child_start(&(struct confined_task){open_gate, compare_job, receive, run}, err);
+        confined_child_start(&(struct confined_task){open_gate, compare_job, receive, run, USER_AUDIT}, err);
     AUTO_STORE struct store store = {0};
 
     if (!child || store_find(&store, state, NULL, err) < 0 || store_open_reader(&store, err) < 0)

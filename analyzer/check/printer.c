@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "analyzer/check/output.h"
 #include "common/log.h"
@@ -22,7 +23,8 @@ int printer_receive(struct printer *printer, struct message *message, struct err
     int verdict = names_find(types, bytes_of(message->type));
     struct bytes text = message_part(message, 0);
 
-    if (verdict < 0)
+    /* The child spells out escapes, unless it has been taken over. */
+    if (verdict < 0 || (text.length > 0 && memchr(text.data, '\033', text.length)))
         return error_set(err, "the confined analyzer's answer is malformed");
     printer->verdicts[verdict]++;
     if (fwrite(text.data, 1, text.length, stdout) < text.length)

@@ -227,6 +227,17 @@ struct database *postgres_log_in(const char *conninfo, bool leaves_root, struct 
 int postgres_start(struct database *base, const char *writer, struct error *err)
 {
     struct postgres *db = (struct postgres *)base;
+
+    db->writer = writer;
+    if (start_session(db, err) < 0 || (writer && migrations_apply(base, err) < 0))
+        return -1;
+    db->session.patience_ms = writer ? WRITER_PATIENCE_MS : 0; /* only now: a migration may take long */
+    return 0;
+}
+
+const struct texts *postgres_find_client_files(struct database *base)
+{
+    struct postgres *db = (struct postgres *)base;
     size_t kept = 0;
 
     FOR_EACH (file, db->client_files)
@@ -236,14 +247,14 @@ int postgres_start(struct database *base, const char *writer, struct error *err)
     /* libpq gives up on TLS if it may not look for a client's certificate there. */
     if (db->left_root && getenv("HOME") && access(getenv("HOME"), X_OK) < 0)
         setenv("HOME", "/nonexistent", true);
-    db->writer = writer;
-    if (start_session(db, err) < 0 || (writer && migrations_apply(base, err) < 0))
-        return -1;
-    db->session.patience_ms = writer ? WRITER_PATIENCE_MS : 0; /* only now: a migration may take long */
-    return 0;
+    return &db->client_files;
 }
 
-const struct texts *postgres_client_files(const struct database *db)
+bool postgres_may_use_socket_file(const struct database *db)
 {
-    return &((const struct postgres *)db)->client_files;
+    const struct postgres_server *server = &((const struct postgres *)db)->server;
+    /* In a list, an empty entry stands for libpq's own folder. */
+    AUTO_FREE char *hosts = xasprintf(",%s,", server->host ? server->host : "");
+
+    return strpbrk(hosts, "/@") || strstr(hosts, ",,");
 }

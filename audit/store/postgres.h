@@ -17,5 +17,10 @@ struct database *postgres_log_in(const char *conninfo, bool leaves_root, struct 
  * made or migrated; with NULL it can only read.
  */
 int postgres_start(struct database *db, const char *writer, struct error *err);
-/* The paths that libpq may read to connect again: the password file, certificates and keys. */
-const struct texts *postgres_client_files(const struct database *db);
+/*
+ * The paths that libpq may read to connect again: the password file, certificates and keys. Call it once the
+ * process has the user that it will keep, and before it is confined.
+ */
+const struct texts *postgres_find_client_files(struct database *db);
+/* False if every host that the connection names is reached by TCP. */
+bool postgres_may_use_socket_file(const struct database *db);

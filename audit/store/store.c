@@ -18,9 +18,7 @@
 #include "config/state_folder.h"
 #include "protocol/users.h"
 
-#define DATABASE_FILE "audit.db"
 #define OLD_LOCATION_FILE "postgres"
-#define KEY_FILE "signing.key"
 #define SQLITE_WRITER "local"
 #define DERIVATION_CONTEXT "lockgate"
 
@@ -155,7 +153,7 @@ static int write_to_postgres(struct store *store, const char *writer, struct err
 static int write_to_sqlite(struct store *store, struct error *err)
 {
     store->writer = SQLITE_WRITER;
-    store->db = sqlite_open_writer(in_folder(store, DATABASE_FILE), err);
+    store->db = sqlite_open_writer(in_folder(store, STORE_DATABASE_FILE), err);
     return store->db ? 0 : -1;
 }
 
@@ -188,7 +186,7 @@ int store_open_writer(struct store *store, const char *writer, struct error *err
     store->head_path = find_head_path(store);
 
     AUTO_CLOSE int turn = store_lock(store->folder, err);
-    if (turn < 0 || load_or_create_keys(in_folder(store, KEY_FILE), &store->keys, err) < 0)
+    if (turn < 0 || load_or_create_keys(in_folder(store, STORE_KEY_FILE), &store->keys, err) < 0)
         return -1;
     if (unlink(OLD_LOCATION_FILE) < 0 && errno != ENOENT)
         return error_system(err, "remove " OLD_LOCATION_FILE);
@@ -218,7 +216,7 @@ static int find_postgres(struct store *store, const char *state, struct error *e
 
 static int find_database(struct store *store, const char *state, struct error *err)
 {
-    const char *path = in_folder(store, DATABASE_FILE);
+    const char *path = in_folder(store, STORE_DATABASE_FILE);
 
     if (store->postgres)
         return (store->db = postgres_log_in(store->postgres, false, err)) ? 0 : -1;
@@ -261,7 +259,7 @@ int store_open_reader(struct store *store, struct error *err)
         store->folder = ".";
         store->head_path = find_head_path(store);
     }
-    if (!store->postgres && !(store->db = sqlite_open_reader(in_folder(store, DATABASE_FILE), err)))
+    if (!store->postgres && !(store->db = sqlite_open_reader(in_folder(store, STORE_DATABASE_FILE), err)))
         return enters ? error_prefix(err, "%s", folder) : -1;
     if ((store->postgres && postgres_start(store->db, NULL, err) < 0) ||
         migrations_check_format(store->db, err) < 0)

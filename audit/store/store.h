@@ -14,6 +14,8 @@
 #include "audit/store/database.h"
 
 #define STORE_FOLDER "audit"
+#define STORE_DATABASE_FILE "audit.db"
+#define STORE_KEY_FILE "signing.key"
 #define AUTO_STORE CLEANUP(store_close)
 
 enum {

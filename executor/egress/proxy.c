@@ -1,6 +1,5 @@
 #include "executor/egress/proxy.h"
 
-#include <seccomp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -14,8 +13,7 @@
 
 #define NOBODY 65534
 
-static const char *const syscalls[] = {"accept4",    "socket", "connect",  "getsockopt",
-                                       "setsockopt", "sendto", "recvfrom", NULL};
+static const char *const syscalls[] = {"accept4", "connect", "getsockopt", "setsockopt", "recvfrom", NULL};
 
 static void attach(void *context, const char *peer, int fd)
 {
@@ -41,35 +39,11 @@ static int leave_root(struct error *err)
     return privileges_become(user, err);
 }
 
-/* A Unix socket would reach the service's own, whatever Landlock says. This filter adds to confine_self's. */
-static int allow_only_tcp(struct error *err)
-{
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    const struct scmp_arg_cmp others[] = {
-        SCMP_A0(SCMP_CMP_GT, AF_INET6),
-        SCMP_A1(SCMP_CMP_NE, PROXY_SOCKET_TYPE),
-        SCMP_A2(SCMP_CMP_NE, 0),
-    };
-    int failed = !filter;
-
-    for (size_t i = 0; !failed && i < COUNT_OF(others); i++)
-        failed = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(socket), 1, others[i]);
-    for (scmp_datum_t family = 0; !failed && family < AF_INET6; family++)
-        if (family != AF_INET)
-            failed = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(socket), 1,
-                                      SCMP_A0(SCMP_CMP_EQ, family));
-    failed = failed || seccomp_load(filter);
-    seccomp_release(filter);
-    return failed ? error_set(err, "cannot load the proxy's seccomp filter") : 0;
-}
-
 int proxy_confine(struct error *err)
 {
     if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
         return error_system(err, "close the proxy's memory to others");
-    if (allow_only_tcp(err) < 0)
-        return -1;
-    return confine_self(&(struct confinement){.syscalls = syscalls}, err);
+    return confine_self(&(struct confinement){.syscalls = syscalls, .tcp_sockets = true}, err);
 }
 
 /* Without search domains: the name that was checked is the only one that is asked for. */

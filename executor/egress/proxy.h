@@ -13,8 +13,6 @@
 #include "executor/egress/journal.h"
 #include "protocol/role.h"
 
-#define PROXY_SOCKET_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
-
 /* One direction's bytes, over all of the job's connections. */
 struct allowance {
     uint64_t left;

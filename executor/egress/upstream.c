@@ -41,7 +41,7 @@ static bool connect_to_next(struct upstream *upstream)
     socklen_t size = address_to_socket(address, upstream->entry->destination.port, &target);
 
     address_format(address, upstream->entry->address);
-    upstream->fd = socket(target.any.sa_family, PROXY_SOCKET_TYPE, 0);
+    upstream->fd = socket(target.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     return upstream->fd >= 0 && (connect(upstream->fd, &target.any, size) == 0 || errno == EINPROGRESS) &&
            event_base_once(upstream->proxy->loop, upstream->fd, EV_WRITE, on_progress, upstream, &timeout) ==
                0;

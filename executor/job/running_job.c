@@ -358,8 +358,10 @@ static void run_in(struct running_job *job, struct sandbox *sandbox)
     sandbox->listener = &listener;
     sandbox->context = job;
     if (sandbox->operations->limit_memory(sandbox, job->limits.memory_bytes, &limit_by_runner, &err) < 0) {
-        finish(job, (struct termination){.intervention = INTERVENTION_MEMORY}, NULL,
-               job->order->op != OP_OPEN);
+        /* Without a launcher this process is about to end, and the job with it, as `lost`. */
+        if (job->executor->launcher.fd >= 0)
+            finish(job, (struct termination){.intervention = INTERVENTION_MEMORY}, NULL,
+                   job->order->op != OP_OPEN);
         return;
     }
     if (sandbox->proxy_port)

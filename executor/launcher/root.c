@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 #include <libgen.h>
-#include <linux/openat2.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -21,14 +21,28 @@ static const uint64_t bind_attributes[] = {
     [ROOT_BIND_WRITABLE] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
 };
 
+/* By steps, since systemd's RestrictSUIDSGID forbids openat2. */
+static int open_folder_without_links(const char *absolute)
+{
+    AUTO_FREE char *steps = xstrdup(absolute);
+    char *rest = steps;
+    int fd = open("/", O_PATH | O_CLOEXEC);
+
+    for (const char *step; fd >= 0 && (step = strtok_r(NULL, "/", &rest));) {
+        AUTO_CLOSE int above = fd;
+
+        fd = openat(above, step, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    }
+    return fd;
+}
+
 static int detach_copy(const struct root_entry *entry, struct error *err)
 {
     struct mount_attr attributes = {.attr_set = bind_attributes[entry->kind], .propagation = MS_PRIVATE};
     bool is_foreign = entry->content.length > 0;
     const char *source = is_foreign ? entry->content.data : entry->path;
     /* Packages are in folders of the executor's, which could put a link to anywhere on the way. */
-    struct open_how how = {O_PATH | O_CLOEXEC, .resolve = is_foreign ? RESOLVE_NO_SYMLINKS : 0};
-    AUTO_CLOSE int place = (int)syscall(SYS_openat2, AT_FDCWD, source, &how, sizeof(how));
+    AUTO_CLOSE int place = is_foreign ? open_folder_without_links(source) : open(source, O_PATH | O_CLOEXEC);
     AUTO_CLOSE int fd =
         place < 0 ? -1
                   : open_tree(place, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | AT_RECURSIVE | OPEN_TREE_CLOEXEC);

@@ -28,16 +28,20 @@ static int parse_file(json_t *items, const char *path, struct bytes text, struct
     return (is_case_file(path) ? case_file_parse : programs_parse)(items, path, text, err);
 }
 
-/* No key by which it could weaken its sandbox, or start anything beside it. */
-static bool is_program(json_t *fields)
+static bool has_only(json_t *object, const char *const *keys)
 {
-    static const char *const keys[] = {"file",    "category",  "id",     "line",    "code", "gate",
-                                       "ungated", "gate_only", "expect", "request", NULL};
-
-    JSON_FOR_EACH_MEMBER (key, value, fields)
+    JSON_FOR_EACH_MEMBER (key, value, object)
         if (names_find(keys, bytes_of(key)) < 0)
             return false;
     return true;
+}
+
+/* No key by which it could weaken its sandbox, or start anything beside it. */
+static bool is_program(json_t *fields)
+{
+    return has_only(fields, WORDS("file", "category", "id", "line", "code", "gate", "ungated", "gate_only",
+                                  "expect", "request")) &&
+           has_only(json_object_get(fields, "request"), WORDS(PROGRAM_REQUEST_FIELDS));
 }
 
 /* A parser that was taken over gets no more than a file of that kind could have asked for. */

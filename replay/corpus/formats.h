@@ -11,5 +11,8 @@ int case_file_parse(json_t *items, const char *path, struct bytes text, struct e
 /* Appends a whole file that holds this one attack, and loads again with exactly the same code. */
 void case_file_append(struct buffer *out, const struct replay_case *attack);
 
+/* All that a program's `request` can hold. */
+#define PROGRAM_REQUEST_FIELDS "timeout", "memory_mib", "stdin"
+
 /* JSON Lines, such as an export of the audit log. */
 int programs_parse(json_t *items, const char *path, struct bytes text, struct error *err);

@@ -9,7 +9,7 @@
 
 static const char *const expected_fields[] = {"status", "stdout",    "stdout_length",
                                               "text",   "exit_code", "error_name"};
-static const char *const passed_fields[] = {"timeout", "memory_mib", "stdin"};
+static const char *const passed_fields[] = {PROGRAM_REQUEST_FIELDS};
 
 /* Those of a result, and `running` in an audit export. The repeatable ones come first. */
 static const char *const statuses[] = {"ok",     "error",     "rejected",    "timeout", "limit",

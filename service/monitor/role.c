@@ -45,9 +45,8 @@ struct monitor {
     struct timer *timeout;
 };
 
-static const char *const monitor_syscalls[] = {"socket",     "bind",        "listen",      "accept4",
-                                               "accept",     "getsockname", "getpeername", "getsockopt",
-                                               "setsockopt", "shutdown",    NULL};
+static const char *const monitor_syscalls[] = {
+    "bind", "listen", "accept4", "accept", "getsockname", "getpeername", "getsockopt", "setsockopt", NULL};
 static const struct syscall_rule monitor_rules[] = {{"ioctl", 1, .value = FIONREAD}, {0}};
 
 static void respond(struct evhttp_request *request, int code, const char *type, struct bytes body)
@@ -207,7 +206,7 @@ static void *monitor_start(struct role *role, json_t *share, struct error *err)
 {
     AUTO_SETTINGS struct settings *settings = settings_read(share, err);
     const struct confinement confinement = {users_role_uid(USER_MONITOR), monitor_syscalls,
-                                            .syscall_rules = monitor_rules};
+                                            .syscall_rules = monitor_rules, .tcp_sockets = true};
     struct monitor *monitor = xcalloc(1, sizeof(*monitor));
 
     monitor->loop = role_loop(role);

@@ -15,7 +15,7 @@ from harness import (
     wait_until,
 )
 
-ANALYZER_UID = 2_100_000_002
+ANALYZER_UID, AUDIT_UID = 2_100_000_002, 2_100_000_003
 TOKEN = "a-token-of-the-caller"
 KILLED = "the confined analyzer died of signal 9 (Killed)"
 # A second or so of the gate's time. Tests kill a process long before it is through many of these.
@@ -95,18 +95,18 @@ def filtered_process(command, filters=1, having=lambda pid: True):
     return wait_until(find, message="no process of the command is confined")
 
 
-def assert_has_no_rights(pid):
+def assert_has_no_rights(pid, user=ANALYZER_UID):
     status = status_of(pid)
     assert (status["Seccomp"], status["NoNewPrivs"]) == (["2"], ["1"])
     assert {int(status[name][0], 16) for name in ("CapInh", "CapPrm", "CapEff", "CapAmb")} == {0}
     if os.geteuid() == 0:
-        assert status["Uid"] == status["Gid"] == [str(ANALYZER_UID)] * 4
+        assert status["Uid"] == status["Gid"] == [str(user)] * 4
         assert status["Groups"] == []
 
 
-def assert_confined(pid):
+def assert_confined(pid, user=ANALYZER_UID):
     """Its descriptors are one socket, and its event loop's own."""
-    assert_has_no_rights(pid)
+    assert_has_no_rights(pid, user)
     files = files_of(pid)
     if SANITIZED:
         del files[2]

@@ -34,3 +34,18 @@ def install_for_nobody(folder):
     shutil.copytree(BINARY.parent / "lib", folder / "lib")
     subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", folder], check=True)
     return binary
+
+
+def without_syscall(name, error):
+    """A wrapper for a command in which that system call fails."""
+    script = f"""
+import ctypes, os, sys
+seccomp = ctypes.CDLL("libseccomp.so.2")
+seccomp.seccomp_init.restype = ctypes.c_void_p
+ALLOW, FAIL = 0x7FFF0000, 0x50000
+rules = ctypes.c_void_p(seccomp.seccomp_init(ALLOW))
+assert seccomp.seccomp_rule_add(rules, FAIL | {error}, seccomp.seccomp_syscall_resolve_name(b"{name}"), 0) == 0
+assert seccomp.seccomp_load(rules) == 0
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+    return ["/usr/bin/python3", "-c", script]

@@ -14,7 +14,7 @@ from host import skip_or_fail_in_ci
 
 SINGLESTEP, GETREGS, SETREGS, DETACH, SEIZE, INTERRUPT = 9, 12, 13, 17, 0x4206, 0x4207
 WAIT_ALL = 0x40000000
-CLOSE, SOCKET, EXECVE, KILL, FCNTL, OPENAT = 3, 41, 59, 62, 72, 257
+CLOSE, SOCKET, CONNECT, SENDTO, SENDMSG, EXECVE, KILL, FCNTL, OPENAT = 3, 41, 42, 44, 46, 59, 62, 72, 257
 AT_FDCWD = -100
 SYSCALL_INSTRUCTION = b"\x0f\x05"
 BELOW_THE_STACK = 1024  # past the red zone, with room for a path
@@ -54,11 +54,11 @@ class Traced:
         os.pwrite(self._memory, os.fsencode(text) + b"\0", address)
         return address
 
-    def call(self, number, first=0, second=0, third=0):
+    def call(self, number, first=0, second=0, third=0, fourth=0):
         """The call's result, or the name of its error."""
         registers = Registers.from_buffer_copy(self.saved)
         registers.rip, registers.rax, registers.orig_rax = self._instruction, number, -1
-        registers.rdi, registers.rsi, registers.rdx = first, second, third
+        registers.rdi, registers.rsi, registers.rdx, registers.r10 = first, second, third, fourth
         ptrace(SETREGS, self.pid, ctypes.byref(registers))
         ptrace(SINGLESTEP, self.pid)
         os.waitpid(self.pid, WAIT_ALL)

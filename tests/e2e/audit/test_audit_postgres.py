@@ -8,6 +8,7 @@ import socket
 import threading
 
 import pytest
+import tracing
 from audit_sink import StartFailed, admission, ending
 from harness import run_lockgate, wait_until
 from host import require_root
@@ -170,19 +171,21 @@ def test_a_server_that_cannot_be_reached_is_a_clear_error(sqlite_log, scratch):
 
 
 class Wire:
-    """Carries connections to the server's socket, and can spoil them."""
+    """Carries connections to the server's socket, and can spoil them. Without a folder it listens on TCP."""
 
     def __init__(self, folder, server):
         self.fault = None  # "cut" or "silence": what happens in place of the answer to the next commit
         self.refusing = False  # closes new connections at once
         self._abandoned = ()
         self._target = str(server.folder / ".s.PGSQL.5432")
-        self._listener = socket.socket(socket.AF_UNIX)
-        self._listener.bind(str(folder / ".s.PGSQL.5432"))
-        self._listener.listen()
-        # Open to all, as the server's own socket is: the audit role connects again as a user of its own.
-        folder.chmod(0o711)
-        (folder / ".s.PGSQL.5432").chmod(0o777)
+        if folder:
+            self._listener = socket.create_server(str(folder / ".s.PGSQL.5432"), family=socket.AF_UNIX)
+            # Open to all, as the server's own socket is: the audit role connects again as a user of its own.
+            folder.chmod(0o711)
+            (folder / ".s.PGSQL.5432").chmod(0o777)
+        else:
+            self._listener = socket.create_server(("127.0.0.1", 0))
+        self.address = self._listener.getsockname()
         self._peers = {}
         self._running = True
         self._thread = threading.Thread(target=self._carry)
@@ -238,6 +241,18 @@ def test_a_commit_whose_answer_is_lost_counts_once(postgres_log, scratch, fault)
         sink.finish(admit)
         sink.stop()
         assert "2 records of 1 job; signed up to record 2" in postgres_log.output("verify")
+
+
+def test_a_writer_that_uses_tcp_connects_again_and_can_make_no_unix_socket(postgres_log):
+    require_root("it takes root to trace the role")
+    with contextlib.closing(Wire(None, postgres_log.server)) as wire:
+        sink = postgres_log.sink(postgres=f"{postgres_log.conninfo} host=localhost port={wire.address[1]}")
+        wire.fault = "cut"
+        sink.job("a")
+        assert wire.fault is None
+        with tracing.traced(sink.process.pid) as role:
+            assert role.call(tracing.SOCKET, socket.AF_UNIX, socket.SOCK_STREAM) == "EPERM"
+        sink.stop()
 
 
 def test_a_job_that_was_refused_but_committed_after_all_frees_its_id(postgres_log, scratch):

@@ -1,18 +1,19 @@
 """`check` and `rules` leave all parsing to a confined child, and still behave as one process."""
 
 import contextlib
+import errno
 import json
 import os
 import pty
 import select
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from checking import write_texts
 from confined_commands import (
+    AUDIT_UID,
     KILLED,
     SLOW_CODE,
     arguments_of,
@@ -25,18 +26,8 @@ from confined_commands import (
     writer_of,
 )
 from harness import DEADLINE_SECONDS, SANITIZED, is_alive, wait_until
+from host import without_syscall
 
-# Runs a command in which capset fails.
-WITHOUT_CAPSET = """
-import ctypes, os, sys
-seccomp = ctypes.CDLL("libseccomp.so.2")
-seccomp.seccomp_init.restype = ctypes.c_void_p
-ALLOW, EPERM = 0x7FFF0000, 0x50001
-rules = ctypes.c_void_p(seccomp.seccomp_init(ALLOW))
-assert seccomp.seccomp_rule_add(rules, EPERM, seccomp.seccomp_syscall_resolve_name(b"capset"), 0) == 0
-assert seccomp.seccomp_load(rules) == 0
-os.execv(sys.argv[1], sys.argv[1:])
-"""
 READERS = [("check",), ("check", "--format", "json"), ("check", "--format", "sarif"), ("rules", "explain")]
 
 
@@ -70,7 +61,7 @@ def test_its_death_is_an_error_and_never_an_allow(words, fifo):
     "words", [("check", "-"), ("rules", "explain", "-"), ("rules", "test")], ids=" ".join
 )
 def test_nothing_is_parsed_where_confinement_fails(lockgate, words):
-    done = lockgate(*words, input="1", wrapper=[sys.executable, "-c", WITHOUT_CAPSET])
+    done = lockgate(*words, input="1", wrapper=without_syscall("capset", errno.EPERM))
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr.startswith("lockgate: confine this process: drop capabilities")
 
@@ -126,7 +117,7 @@ def test_diff_gates_past_jobs_in_a_process_without_the_log(serve, scratch):
         os.close(far)
         wait_until(lambda: any(name.endswith("audit.db") for name in files_of(command.pid).values()))
         child = filtered_process(command)
-        assert_confined(child)
+        assert_confined(child, AUDIT_UID)  # as its parent, which could not end it otherwise
         assert str(service.state) not in Path(f"/proc/{child}/maps").read_text()
         os.kill(child, signal.SIGKILL)
         assert len(output.read().split("}\n")) < 100

@@ -1,5 +1,6 @@
 """A state folder that root owns, as an earlier release or a backup leaves it, goes to the roles' users."""
 
+import errno
 import json
 import os
 import re
@@ -7,14 +8,20 @@ import stat
 import subprocess
 
 import pytest
+from confined_commands import arguments_of, files_of, filtered_process, started, writer_of
 from harness import ROOT, Service
-from host import require_root
+from host import require_root, without_syscall
 from wire import assert_sound_chain, audit_jobs
 
 AUDIT_UID, EXECUTOR_UID = 2_100_000_003, 2_100_000_004
 UNIT = (ROOT / "packaging/systemd/hardening.conf").read_text()
 UNIT_CAPABILITIES = re.findall(r"CAP_(\w+)", re.search("CapabilityBoundingSet=.*", UNIT)[0])
-AS_THE_UNIT = ["setpriv", "--no-new-privs", f"--bounding-set=-all,+{',+'.join(UNIT_CAPABILITIES).lower()}"]
+AS_THE_UNIT = [
+    *without_syscall("openat2", errno.ENOSYS),  # by RestrictSUIDSGID
+    "setpriv",
+    "--no-new-privs",
+    f"--bounding-set=-all,+{',+'.join(UNIT_CAPABILITIES).lower()}",
+]
 
 
 def owners(folder):
@@ -134,6 +141,24 @@ def test_a_database_behind_a_link_that_the_role_cannot_follow_is_never_replaced(
     assert done.returncode == 1
     assert "link the whole folder instead" in done.stderr
     assert database.is_symlink()
+
+
+def test_the_database_and_the_key_may_be_links_that_the_role_can_follow(serve, state, scratch):
+    assert serve(state=state).stop() == 0
+    scratch.chmod(0o711)
+    for name in ("audit.db", "signing.key"):
+        (folder := scratch / f"for-{name}").mkdir()
+        os.chown(folder, AUDIT_UID, AUDIT_UID)
+        (state / "audit" / name).symlink_to((state / "audit" / name).rename(folder / name))
+    assert_keeps_the_log(serve(state=state))
+
+
+def test_the_audit_role_is_confined_before_it_reads_its_folder(state):
+    (state / "audit/signing.key").unlink()
+    os.mkfifo(state / "audit/signing.key")
+    with started("serve", "--state", state) as command, writer_of(state / "audit/signing.key"):
+        audit = filtered_process(command, having=lambda pid: "audit" in arguments_of(pid))
+        assert not [name for name in files_of(audit).values() if "audit.db" in name]
 
 
 def test_a_tenant_may_still_be_named_audit(serve, state):

@@ -169,7 +169,7 @@ def test_no_link_in_the_package_cache_brings_a_folder_of_the_host_into_a_sandbox
         wait_until(Path(f"/proc/{zygote}/root/opt/lockgate/site-packages/canary").exists)
     else:
         wait_until(lambda: not is_alive(zygote))
-        assert b"Too many levels of symbolic links" in os.read(template.fds[1], 4096)
+        assert b"site-1: Not a directory" in os.read(template.fds[1], 4096)
 
 
 def test_a_profile_without_packages_mounts_none(executor, scratch):

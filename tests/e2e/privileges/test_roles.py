@@ -19,7 +19,12 @@ from workers import Worker, Workers
 from zmq.utils import z85
 
 CONFINED = sorted({*ROLES, "monitor", "proxy", "uplink"} - {"launcher"})
-CONTROL_FD = 3
+CONTROL_FD, NO_FD = 3, 1 << 20
+SOCKETS = {
+    "tcp": (socket.AF_INET, socket.SOCK_STREAM),
+    "udp": (socket.AF_INET, socket.SOCK_DGRAM),
+    "unix": (socket.AF_UNIX, socket.SOCK_STREAM),
+}
 TOKEN = "a-token-of-the-operator"
 # The proxy starts at a job's first connection. It refuses this one, so nothing leaves the host.
 START_THE_PROXY = """
@@ -137,7 +142,7 @@ def test_the_probe_opens_every_secret_from_a_process_that_is_not_confined(either
     with traced(either.pid("serve")) as serve:
         for path in (*either.secrets, either.server_key, either.worker_key):
             assert serve.can_open(path), path
-        assert serve.gets_descriptor(tracing.SOCKET, socket.AF_UNIX, socket.SOCK_STREAM)
+        assert all(serve.gets_descriptor(tracing.SOCKET, *kind) for kind in SOCKETS.values())
         assert serve.call(tracing.EXECVE, serve.text("/nonexistent")) == "ENOENT"
         assert serve.call(tracing.KILL, either.pid("audit"), 0) == 0
 
@@ -167,14 +172,24 @@ def test_a_role_can_start_no_program_and_signal_no_other(either, role):
         assert process.call(tracing.FCNTL, CONTROL_FD, fcntl.F_SETOWN, other) == "EPERM"
 
 
-def test_the_executor_can_make_no_socket_and_open_only_its_cache(either):
+@pytest.mark.parametrize("role", CONFINED)
+def test_only_the_proxy_and_the_uplink_can_connect_and_only_by_tcp(either, role):
+    connects = role in ("proxy", "uplink")
+    with traced(either.pid(role)) as process:
+        assert process.call(tracing.CONNECT, NO_FD) == ("EBADF" if connects else "EPERM")
+        assert process.call(tracing.SENDMSG, NO_FD, 0, socket.MSG_NOSIGNAL) == "EBADF"
+        assert process.call(tracing.SENDMSG, NO_FD, 0, socket.MSG_FASTOPEN) == "EPERM"
+        assert process.call(tracing.SENDTO, NO_FD, 0, 0, socket.MSG_FASTOPEN) == "EPERM"
+        made = [kind for kind in SOCKETS if process.gets_descriptor(tracing.SOCKET, *SOCKETS[kind])]
+    assert made == (["tcp"] if connects or role == "monitor" else [])
+
+
+def test_the_executor_can_open_only_its_cache(either):
     with traced(either.pid("executor")) as executor:
         assert executor.can_open(".")
         assert not [
             path for path in ("../audit", "/etc/passwd", either.service.state) if executor.can_open(path)
         ]
-        for family in (socket.AF_UNIX, socket.AF_INET):
-            assert executor.call(tracing.SOCKET, family, socket.SOCK_STREAM) == "EPERM"
 
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitized executor keeps the host's root, for LeakSanitizer's /proc")

@@ -133,7 +133,7 @@ static void a_wildcard_covers_whole_labels_beneath_its_name(void **state)
 /* A bit for each thing that it could do. */
 static int probe(void)
 {
-    return (socket(AF_INET, PROXY_SOCKET_TYPE, 0) >= 0) | (socket(AF_UNIX, PROXY_SOCKET_TYPE, 0) >= 0) << 1 |
+    return (socket(AF_INET, SOCK_STREAM, 0) >= 0) | (socket(AF_UNIX, SOCK_STREAM, 0) >= 0) << 1 |
            (socket(AF_INET, SOCK_DGRAM, 0) >= 0) << 2 | (open("/etc/passwd", O_RDONLY) >= 0) << 3;
 }
 
