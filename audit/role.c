@@ -13,6 +13,7 @@
 #include "audit/chain/signer.h"
 #include "audit/commit_queue.h"
 #include "audit/store/postgres.h"
+#include "audit/store/sqlite.h"
 #include "audit/store/wal.h"
 #include "common/confine.h"
 #include "common/log.h"
@@ -33,7 +34,7 @@ enum {
 #define FILE_SYSCALLS                                                                                 \
     "open", "openat", "stat", "lstat", "newfstatat", "statx", "access", "faccessat", "readlink",      \
         "readlinkat", "pread64", "pwrite64", "fsync", "fdatasync", "ftruncate", "unlink", "unlinkat", \
-        "rename", "renameat", "renameat2", "geteuid", "flock", "getdents64"
+        "rename", "renameat", "renameat2", "geteuid", "flock", "getdents64", "getcwd"
 
 static const char *const sqlite_syscalls[] = {FILE_SYSCALLS, "fallocate", "fstatfs",
                                               "fchown",      "fchmod",    NULL};
@@ -71,7 +72,7 @@ static int confine(struct store *store, struct error *err)
 {
     AUTO_ARENA struct arena arena = {0};
     struct LIST_OF(struct path_rule) paths = {0};
-    AUTO_FREE char *database = realpath(STORE_DATABASE_FILE, NULL);
+    AUTO_FREE char *database = sqlite_follow_link(STORE_DATABASE_FILE);
     const struct syscall_rule *rules = NULL;
 
     *ARENA_APPEND(&arena, &paths) = (struct path_rule){".", PATH_READ | PATH_WRITE};

@@ -17,8 +17,8 @@ enum {
     "getsockname", "getpeername", "getsockopt", "setsockopt", "recvfrom", "eventfd2", "epoll_create1", \
         "sched_getparam", "sched_getscheduler", "sched_setscheduler"
 
-/* `serve` makes the listening sockets. */
-static const char *const listening_syscalls[] = {ZEROMQ_SYSCALLS, "accept4", "accept", NULL};
+static const char *const listening_syscalls[] = {ZEROMQ_SYSCALLS, "bind",   "listen",
+                                                 "accept4",       "accept", NULL};
 static const char *const connecting_syscalls[] = {ZEROMQ_SYSCALLS, "connect", NULL};
 
 struct limits largest_sizes(const struct settings *settings)
@@ -64,7 +64,7 @@ int lockdown_for_sockets(enum role_user user, enum socket_use use, size_t messag
     const struct confinement confinement = {
         .user = users_role_uid(user),
         .syscalls = use == SOCKETS_LISTEN ? listening_syscalls : connecting_syscalls,
-        .tcp_sockets = use == SOCKETS_CONNECT,
+        .tcp_sockets = true,
         .threads = true,
     };
 

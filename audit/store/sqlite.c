@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sqlite3.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -145,11 +146,12 @@ static const struct driver driver = {
     .close = close_database,
 };
 
-static bool is_link(const char *path)
+char *sqlite_follow_link(const char *path)
 {
-    struct stat st;
+    char target[PATH_MAX] = {0};
 
-    return lstat(path, &st) == 0 && S_ISLNK(st.st_mode);
+    /* Not realpath alone, which would go through the folders above the link. */
+    return readlink(path, target, sizeof(target) - 1) < 0 ? NULL : realpath(target, NULL);
 }
 
 static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *out)
@@ -157,10 +159,11 @@ static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *out)
     sqlite3_vfs *usual = sqlite3_vfs_find("unix");
 
     (void)vfs;
-    /* SQLite opens no link, and keeps its other files beside the real one. */
-    if (path[0] == '/' || is_link(path))
+    if (path[0] == '/')
         return usual->xFullPathname(usual, path, size, out);
-    return snprintf(out, (size_t)size, "%s", path) < size ? SQLITE_OK : SQLITE_CANTOPEN;
+    /* SQLite opens no link, and keeps its other files beside the real one. */
+    AUTO_FREE char *target = sqlite_follow_link(path);
+    return snprintf(out, (size_t)size, "%s", target ? target : path) < size ? SQLITE_OK : SQLITE_CANTOPEN;
 }
 
 /* SQLite would make each path absolute, and the audit role's user cannot reach its folder from the root. */
@@ -230,8 +233,9 @@ struct database *sqlite_open_writer(const char *path, struct error *err)
     static const char setup[] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
                                 "PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;"
                                 "SELECT 1 FROM sqlite_master LIMIT 1";
+    struct stat st;
 
-    if (is_link(path) && access(path, R_OK | W_OK) < 0) {
+    if (lstat(path, &st) == 0 && S_ISLNK(st.st_mode) && access(path, R_OK | W_OK) < 0) {
         error_format_system(err, "follow the link %s (link the whole folder instead)", path);
         return NULL;
     }
