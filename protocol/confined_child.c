@@ -131,12 +131,13 @@ static _Noreturn void run_child(const struct confined_task *task, int socket, pi
 static int take_message(struct confined_child *child, struct message *message, struct error *err)
 {
     struct bytes reason = message_part(message, 0);
+    bool is_last = message_is(message, ANSWERED);
 
     if (message_is(message, FAILED))
         return error_set(err, "%.*s", (int)MIN(reason.length, ERROR_MESSAGE_SIZE), reason.data);
-    if (child->answered == child->asked || (!child->task.receive && !message_is(message, ANSWERED)))
+    if (child->answered == child->asked || (!child->task.receive && !is_last))
         return error_set(err, "the confined analyzer sent what it was not asked for");
-    if (!message_is(message, ANSWERED))
+    if (!is_last)
         return child->task.receive(child->task.context, message, err);
     child->answered++;
     return 0;

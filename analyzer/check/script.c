@@ -63,7 +63,8 @@ static int checker_start(struct checker *checker, const char *rules, struct erro
 {
     if (!(checker->rule_set = rule_set_load(rules, err)))
         return -1;
-    checker->child = confined_child_start(&(struct confined_task){prepare, answer, receive, checker}, err);
+    checker->child =
+        confined_child_start(&(struct confined_task){prepare, answer, receive, .context = checker}, err);
     return checker->child ? 0 : -1;
 }
 

@@ -238,6 +238,7 @@ int postgres_start(struct database *base, const char *writer, struct error *err)
 const struct texts *postgres_find_client_files(struct database *base)
 {
     struct postgres *db = (struct postgres *)base;
+    const char *home = getenv("HOME");
     size_t kept = 0;
 
     FOR_EACH (file, db->client_files)
@@ -245,7 +246,7 @@ const struct texts *postgres_find_client_files(struct database *base)
             db->client_files.items[kept++] = *file;
     db->client_files.count = kept;
     /* libpq gives up on TLS if it may not look for a client's certificate there. */
-    if (db->left_root && getenv("HOME") && access(getenv("HOME"), X_OK) < 0)
+    if (db->left_root && home && access(home, X_OK) < 0)
         setenv("HOME", "/nonexistent", true);
     return &db->client_files;
 }

@@ -204,7 +204,8 @@ static int become(const struct subprocess_plan *plan, const struct subprocess_co
     /* A change of user clears the death signal. If the launcher died meanwhile, the stream closes too. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0 || setsid() < 0 || chdir("/") < 0)
         return error_system(err, "detach from the launcher");
-    execve(arguments[0], arguments, plan->environment ? list_strings(plan->environment) : environ);
+    if (arguments[0])
+        execve(arguments[0], arguments, plan->environment ? list_strings(plan->environment) : environ);
     return error_system(err, "start %s (every user must be able to run it)", arguments[0]);
 }
 

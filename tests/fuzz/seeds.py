@@ -27,7 +27,7 @@ def rule_files():
 
 
 def launcher_sessions():
-    """What an honest executor does with each profile of fuzz_launcher.c. The first byte counts descriptors."""
+    """An honest executor's use of each profile of fuzz_launcher.c. The first byte counts descriptors."""
     for profile, installer, tree in [(0, 0, 0), (2, 0, 1), (2, 1, 0), (3, 0, 0)]:
         named = {"profile": profile, "installer": installer}
         steps = [

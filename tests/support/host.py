@@ -44,7 +44,8 @@ seccomp = ctypes.CDLL("libseccomp.so.2")
 seccomp.seccomp_init.restype = ctypes.c_void_p
 ALLOW, FAIL = 0x7FFF0000, 0x50000
 rules = ctypes.c_void_p(seccomp.seccomp_init(ALLOW))
-assert seccomp.seccomp_rule_add(rules, FAIL | {error}, seccomp.seccomp_syscall_resolve_name(b"{name}"), 0) == 0
+number = seccomp.seccomp_syscall_resolve_name(b"{name}")
+assert seccomp.seccomp_rule_add(rules, FAIL | {error}, number, 0) == 0
 assert seccomp.seccomp_load(rules) == 0
 os.execvp(sys.argv[1], sys.argv[1:])
 """

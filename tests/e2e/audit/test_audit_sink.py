@@ -6,8 +6,8 @@ import random
 
 import pytest
 from audit_sink import StartFailed, admission, ending
-from role_process import encode
 from harness import wait_until
+from role_process import encode
 
 SECOND_IN_DAYS = 1 / 86400
 

@@ -1,4 +1,4 @@
-"""The launcher, asked by a stand-in for an executor that has been taken over. See executor/launcher/requests.h."""
+"""The launcher, asked by a stand-in for an executor that has been taken over. See its requests.h."""
 
 import contextlib
 import json

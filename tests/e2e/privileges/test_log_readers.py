@@ -1,4 +1,4 @@
-"""An audit role that was taken over can fill its folder. That must give it nothing of whoever reads the log."""
+"""An audit role that was taken over can fill its folder. That must give it nothing of the log's readers."""
 
 import socket
 import subprocess

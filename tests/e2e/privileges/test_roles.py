@@ -104,7 +104,7 @@ def either(request):
 
 
 def has_host_privileges(pid):
-    """A zygote's capabilities count only inside a user namespace of its own, which holds no user of the host."""
+    """A zygote's capabilities count only inside its own user namespace, which holds no user of the host."""
     status = status_of(pid)
     capabilities = sum(int(status[name][0], 16) for name in ("CapInh", "CapPrm", "CapEff", "CapAmb"))
     on_the_host = os.readlink(f"/proc/{pid}/ns/user") == os.readlink("/proc/self/ns/user")
@@ -209,7 +209,7 @@ def test_a_roles_user_alone_keeps_it_from_the_secrets_on_a_kernel_without_landlo
     user = int(status_of(under_root.pid(role))["Uid"][0])
     paths = [under_root.server_key, under_root.worker_key, *(under_root.secrets if role != "audit" else [])]
     ways = [str(way) for path in paths for way in under_root.ways_to(path)]
-    script = "import os, sys\nprint(*(os.access(path, os.R_OK) or os.access(path, os.W_OK) for path in sys.argv[1:]))"
+    script = "import os, sys\nprint(*(os.access(p, os.R_OK) or os.access(p, os.W_OK) for p in sys.argv[1:]))"
     answers = subprocess.check_output(
         ["/usr/bin/python3", "-c", script, "/etc/passwd", *ways],
         cwd=f"/proc/{under_root.pid(role)}/cwd",
