@@ -73,10 +73,9 @@ int check_plan(struct subprocess *child, const struct subprocess_plan *plan,
 
         require(strcmp(library, "json") == 0 || strcmp(library, "csv") == 0);
     }
-    for (const struct root_entry *entry = plan->root.entries; entry < plan->root.entries + plan->root.count;
-         entry++)
-        if (entry->kind == ROOT_BIND && entry->content.length > 0)
-            check_packages(entry->content.data);
+    for (size_t i = 0; i < plan->root.count; i++)
+        if (plan->root.entries[i].kind == ROOT_BIND && plan->root.entries[i].content.length > 0)
+            check_packages(plan->root.entries[i].content.data);
     if (is_zygote)
         *ARENA_APPEND(&memory, &far_ends) = dup(plan->fds.fds[0]);
     *child = (struct subprocess){.pidfd = -1};
