@@ -40,11 +40,12 @@ static const bool sanitized = true;
 #else
 static const bool sanitized = false;
 #endif
+// clang-format off
 static const char *const sanitizer_syscalls[] = {
-    "clone",   "ptrace",   "wait4",      "prctl", "open",  "openat", "getdents",  "getdents64",
-    "getppid", "readlink", "newfstatat", "stat",  "pipe2", "ioctl",  "prlimit64", "sched_getaffinity",
-    NULL,
+    "clone", "ptrace", "wait4", "prctl", "open", "openat", "dup", "getdents", "getdents64", "getppid",
+    "readlink", "newfstatat", "stat", "pipe2", "ioctl", "prlimit64", "sched_getaffinity", NULL,
 };
+// clang-format on
 
 static int allow_all(scmp_filter_ctx filter, const char *const *names)
 {
