@@ -73,6 +73,12 @@ int launcher_ask(struct launcher_client *client, const struct launcher_request *
     return error_set(err, "the executor has too many open files");
 }
 
+bool launcher_is_alive(struct launcher_client *client)
+{
+    return launcher_ask(client, &(struct launcher_request){.type = LAUNCHER_PING}, NULL, NULL, NULL,
+                        IGNORE_ERROR) == 0;
+}
+
 int64_t launcher_stop(struct launcher_client *client, uint32_t handle)
 {
     struct launcher_request request = {LAUNCHER_STOP, .handle = handle};

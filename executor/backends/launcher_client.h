@@ -39,6 +39,8 @@ const struct profile *launcher_name_profile(const struct launcher_client *client
 int launcher_ask(struct launcher_client *client, const struct launcher_request *request,
                  const struct fd_list *given, struct launcher_reply *reply, struct fd_list *returned,
                  struct error *err);
+/* Asks it: its sandboxes may be seen to die before its socket is seen to close. */
+bool launcher_is_alive(struct launcher_client *client);
 /* Ends a template or a proxy, and returns a proxy's CPU time in microseconds. Both accept the handle 0. */
 int64_t launcher_stop(struct launcher_client *client, uint32_t handle);
 void launcher_discard(struct launcher_client *client, uint32_t handle);

@@ -194,8 +194,15 @@ static void finish(struct running_job *job, struct termination end, const struct
                    bool keep_session)
 {
     struct sandbox *sandbox = job->sandbox;
-    int64_t proxy_cpu_us = egress_close(job->egress, job->result);
 
+    /*
+     * Sandboxes die with the launcher. This process then ends too, and the job as `lost`. A result would
+     * blame the job, and free its slot for a queued one to be lost as well.
+     */
+    if (!done && !launcher_is_alive(&job->executor->launcher))
+        return;
+
+    int64_t proxy_cpu_us = egress_close(job->egress, job->result);
     job->egress = NULL;
     sandbox->operations->drain(sandbox);
     stream_output(job, true);
@@ -358,10 +365,8 @@ static void run_in(struct running_job *job, struct sandbox *sandbox)
     sandbox->listener = &listener;
     sandbox->context = job;
     if (sandbox->operations->limit_memory(sandbox, job->limits.memory_bytes, &limit_by_runner, &err) < 0) {
-        /* Without a launcher this process is about to end, and the job with it, as `lost`. */
-        if (job->executor->launcher.fd >= 0)
-            finish(job, (struct termination){.intervention = INTERVENTION_MEMORY}, NULL,
-                   job->order->op != OP_OPEN);
+        finish(job, (struct termination){.intervention = INTERVENTION_MEMORY}, NULL,
+               job->order->op != OP_OPEN);
         return;
     }
     if (sandbox->proxy_port)

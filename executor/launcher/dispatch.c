@@ -138,6 +138,13 @@ static int stop(struct call *call, struct error *err)
     return 0;
 }
 
+static int ping(struct call *call, struct error *err)
+{
+    (void)call;
+    (void)err;
+    return 0;
+}
+
 enum request_flag {
     NAMES_PROFILE = 1 << 0,
     MAY_NAME_NONE = 1 << 1,
@@ -161,6 +168,7 @@ static const struct request_rule {
     [LAUNCHER_SET_PRIORITY] = {set_priority, 0, 0},
     [LAUNCHER_STOP] = {stop, HANDLE_TEMPLATE | HANDLE_PROXY, 0},
     [LAUNCHER_DISCARD] = {stop, HANDLE_SANDBOX, UNANSWERED},
+    [LAUNCHER_PING] = {ping, 0, 0},
 };
 
 static const struct settings *find_settings(const struct launcher *launcher, uint32_t generation)

@@ -12,6 +12,7 @@
  *   SET_PRIORITY
  *   STOP             a template or a proxy     It has ended by the time of the reply.
  *   DISCARD          a sandbox                 There is no reply.
+ *   PING
  *
  * The launcher hangs up on a request that breaks these rules, and ends all that it has started.
  */
@@ -31,6 +32,7 @@ enum launcher_request_type {
     LAUNCHER_SET_PRIORITY,
     LAUNCHER_STOP,
     LAUNCHER_DISCARD,
+    LAUNCHER_PING,
     LAUNCHER_REQUEST_COUNT
 };
 

@@ -40,6 +40,7 @@ def launcher_sessions():
             ),
             b"\0" + launcher.request(launcher.STOP, 1),
             b"\0" + launcher.request(launcher.DISCARD, 3),
+            b"\0" + launcher.request(launcher.PING),
         ]
         yield b"".join(steps)
 
