@@ -39,10 +39,6 @@ struct limits largest_sizes(const struct settings *settings)
  */
 static int set_resource_limits(size_t message_size, struct error *err)
 {
-    struct rlimit files;
-
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     /* A core file would hold a secret key and the clients' code. */
     if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0)
         return error_system(err, "turn off core files");

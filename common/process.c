@@ -112,10 +112,9 @@ bool process_can_execute(const char *path)
     return stat(path, &st) == 0 && S_ISREG(st.st_mode) && access(path, X_OK) == 0;
 }
 
-char *process_find_command(const char *name)
+char *process_find_command_in(const char *name, const char *search_path)
 {
-    const char *path = getenv("PATH");
-    AUTO_FREE char *folders = xstrdup(path ? path : "/usr/bin:/bin");
+    AUTO_FREE char *folders = xstrdup(search_path);
     char *rest;
 
     for (char *folder = strtok_r(folders, ":", &rest); folder; folder = strtok_r(NULL, ":", &rest)) {
@@ -125,4 +124,11 @@ char *process_find_command(const char *name)
             return xstrdup(candidate);
     }
     return NULL;
+}
+
+char *process_find_command(const char *name)
+{
+    const char *path = getenv("PATH");
+
+    return process_find_command_in(name, path ? path : "/usr/bin:/bin");
 }

@@ -34,3 +34,5 @@ void process_fill_standard_fds(void);
 bool process_can_execute(const char *path);
 /* The command's place on PATH, for the caller to free; NULL if it has none. */
 char *process_find_command(const char *name);
+/* The same, in folders that are written as PATH is. */
+char *process_find_command_in(const char *name, const char *search_path);

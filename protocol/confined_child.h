@@ -12,6 +12,7 @@
 #include "protocol/users.h"
 
 #define AUTO_CONFINED_CHILD CLEANUP(confined_child_release)
+#define CONFINED_ANSWER_MALFORMED "the confined analyzer's answer is malformed"
 
 struct confined_child;
 

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 /* Every whole double up to here is exact. */
 #define MAX_WHOLE 0x1p53
@@ -15,6 +16,14 @@ int names_find(const char *const *names, struct bytes name)
         if (bytes_equal(name, bytes_of(names[i])))
             return i;
     return -1;
+}
+
+bool names_contain_any_case(const char *const *names, struct bytes name)
+{
+    for (; *names; names++)
+        if (strlen(*names) == name.length && strncasecmp(*names, name.data, name.length) == 0)
+            return true;
+    return false;
 }
 
 bool texts_contain(struct texts texts, const char *wanted)

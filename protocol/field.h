@@ -114,6 +114,7 @@ const struct field *fields_find(const struct field *table, const char *name);
 
 /* The index of `name` in the NULL-ended list, or -1. */
 int names_find(const char *const *names, struct bytes name);
+bool names_contain_any_case(const char *const *names, struct bytes name);
 bool texts_contain(struct texts texts, const char *wanted);
 bool texts_equal(struct texts a, struct texts b);
 struct texts texts_copy(struct arena *arena, struct texts texts);

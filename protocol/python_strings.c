@@ -2,7 +2,8 @@
 
 #include <ctype.h>
 #include <string.h>
-#include <strings.h>
+
+#include "protocol/field.h"
 
 enum {
     TRIPLE = 3,
@@ -33,14 +34,6 @@ static bool skip_field(struct scan *scan, const struct literal *literal);
 static bool is_word_byte(char byte)
 {
     return !isascii((unsigned char)byte) || isalnum((unsigned char)byte) || byte == '_';
-}
-
-static bool is_one_of(struct bytes word, const char *const *prefixes)
-{
-    for (; *prefixes; prefixes++)
-        if (strlen(*prefixes) == word.length && strncasecmp(*prefixes, word.data, word.length) == 0)
-            return true;
-    return false;
 }
 
 static bool at_closing_quote(const char *at, const struct literal *literal)
@@ -100,11 +93,11 @@ static bool skip_pieces_and_fields(struct scan *scan, const struct literal *lite
 static bool skip_literal(struct scan *scan, struct bytes word)
 {
     const char *quote = scan->at;
-    bool is_formatted = is_one_of(word, formatted_prefixes);
+    bool is_formatted = names_contain_any_case(formatted_prefixes, word);
     struct literal literal = {
         .quote = *quote,
         .quote_count = quote[1] == *quote && quote[2] == *quote ? TRIPLE : 1,
-        .has_fields = is_formatted || is_one_of(word, raw_formatted_prefixes),
+        .has_fields = is_formatted || names_contain_any_case(raw_formatted_prefixes, word),
         .has_named_escapes = is_formatted,
     };
 

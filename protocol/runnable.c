@@ -1,9 +1,9 @@
 #include "protocol/runnable.h"
 
 #include <string.h>
-#include <strings.h>
 
 #include "common/text.h"
+#include "protocol/field.h"
 #include "protocol/python_strings.h"
 
 enum {
@@ -69,10 +69,7 @@ struct fence {
 
 static bool is_python_label(struct bytes label)
 {
-    for (const char *const *known = python_labels; *known; known++)
-        if (strlen(*known) == label.length && strncasecmp(*known, label.data, label.length) == 0)
-            return true;
-    return false;
+    return names_contain_any_case(python_labels, label);
 }
 
 static struct fence find_fence(struct bytes text)

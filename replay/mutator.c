@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "common/confine.h"
@@ -39,11 +38,10 @@ static int become_script(const void *context, struct error *err)
     const struct mutator *mutator = context;
     const char *arguments[] = {mutator->python, "-B", "-E", "-s", mutator->script, NULL};
     AUTO_BUFFER struct buffer text = {0};
-    int input = memfd_create("request", MFD_CLOEXEC);
 
     json_append(&text, mutator->request);
-    if (io_write_all(input, buffer_bytes(&text), err) < 0 || lseek(input, 0, SEEK_SET) < 0 ||
-        dup2(input, STDIN_FILENO) < 0)
+    int input = io_memory_file("request", buffer_bytes(&text), err);
+    if (input < 0 || dup2(input, STDIN_FILENO) < 0)
         return error_system(err, "prepare the input of %s", mutator->script);
     process_reset_signals();
     if (confine_self(&(struct confinement){.syscalls = syscalls,

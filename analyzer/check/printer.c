@@ -6,6 +6,7 @@
 
 #include "analyzer/check/output.h"
 #include "common/log.h"
+#include "protocol/confined_child.h"
 
 /* A message's type is its verdict, and its part is the text. */
 static const char *const types[PRINTED_VERDICT_COUNT + 1] = {
@@ -25,7 +26,7 @@ int printer_receive(struct printer *printer, struct message *message, struct err
 
     /* The child spells out escapes, unless it has been taken over. */
     if (verdict < 0 || (text.length > 0 && memchr(text.data, '\033', text.length)))
-        return error_set(err, "the confined analyzer's answer is malformed");
+        return error_set(err, CONFINED_ANSWER_MALFORMED);
     printer->verdicts[verdict]++;
     if (fwrite(text.data, 1, text.length, stdout) < text.length)
         printer->write_errno = errno;

@@ -68,7 +68,7 @@ static int receive_failure(void *context, struct message *message, struct error 
 
     if (json_array_size(run->failures) == json_array_size(json_object_get(run->set, "tests")) ||
         json_array_append(run->failures, json_object_get(message->header, "failure")) < 0)
-        return error_set(err, "the confined analyzer's answer is malformed");
+        return error_set(err, CONFINED_ANSWER_MALFORMED);
     return 0;
 }
 

@@ -197,10 +197,9 @@ static void note_client_files(struct postgres *db)
         if (path && path[0] == '/')
             note_file(db, path);
     }
-    for (size_t i = 0; i < COUNT_OF(homes) * COUNT_OF(in_home); i++)
-        if (homes[i / COUNT_OF(in_home)])
-            note_file(db, arena_printf(&db->memory, "%s/%s", homes[i / COUNT_OF(in_home)],
-                                       in_home[i % COUNT_OF(in_home)]));
+    for (size_t i = 0; i < COUNT_OF(homes); i++)
+        for (size_t j = 0; homes[i] && j < COUNT_OF(in_home); j++)
+            note_file(db, arena_printf(&db->memory, "%s/%s", homes[i], in_home[j]));
     db->first_file_count = db->client_files.count;
 }
 

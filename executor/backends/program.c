@@ -19,19 +19,6 @@ enum {
     ANSWER_TIMEOUT_MS = 120 * 1000
 };
 
-static char *find_command(const char *name, const char *folders)
-{
-    AUTO_FREE char *copy = xstrdup(folders);
-
-    for (char *rest = copy, *folder; (folder = strsep(&rest, ":"));) {
-        AUTO_FREE char *candidate = xasprintf("%s/%s", folder, name);
-
-        if (folder[0] == '/' && access(candidate, X_OK) == 0)
-            return xstrdup(candidate);
-    }
-    return NULL;
-}
-
 char *program_find(const char *name, const char *package, struct error *err)
 {
     const char *variable = getenv("PATH");
@@ -39,7 +26,7 @@ char *program_find(const char *name, const char *package, struct error *err)
 
     if (strchr(name, '/') && access(name, X_OK) == 0)
         return xstrdup(name);
-    char *found = strchr(name, '/') ? NULL : find_command(name, folders);
+    char *found = strchr(name, '/') ? NULL : process_find_command_in(name, folders);
     if (!found)
         error_format(err, 0, "cannot find the program %s (on Debian and Ubuntu: apt install %s)", name,
                      package);

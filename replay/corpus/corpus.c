@@ -54,7 +54,7 @@ static int add_case(struct case_list *list, const char *path, json_t *fields, st
 
     if (!json_is_string(json_object_get(fields, "category")) ||
         !(kind == CASE_PROGRAM ? is_program(fields) : case_is_name(json_get_bytes(fields, "id"))))
-        return error_set(err, "%s: the confined analyzer's answer is malformed", path);
+        return error_set(err, "%s: " CONFINED_ANSWER_MALFORMED, path);
 
     struct replay_case *added = case_list_add(list, kind, json_incref(fields));
     if (kind == CASE_PROGRAM && added->code.length == 0)

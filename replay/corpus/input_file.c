@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "analyzer/python/encoding.h"
 #include "protocol/runnable.h"
 
 /* The types of the requests, and their parts. A file may be larger than a message can be. */
@@ -37,7 +36,7 @@ static int receive(void *context, struct message *message, struct error *err)
     json_t *item = json_object_get(message->header, "item");
 
     if (!json_is_object(item))
-        return error_set(err, "the confined analyzer's answer is malformed");
+        return error_set(err, CONFINED_ANSWER_MALFORMED);
     return json_array_append(reader->items, item);
 }
 

@@ -15,7 +15,7 @@ from harness import (
     wait_until,
 )
 
-ANALYZER_UID, AUDIT_UID = 2_100_000_002, 2_100_000_003
+ANALYZER_UID, AUDIT_UID, EXECUTOR_UID = 2_100_000_002, 2_100_000_003, 2_100_000_004
 TOKEN = "a-token-of-the-caller"
 KILLED = "the confined analyzer died of signal 9 (Killed)"
 # A second or so of the gate's time. Tests kill a process long before it is through many of these.

@@ -8,12 +8,19 @@ import stat
 import subprocess
 
 import pytest
-from confined_commands import arguments_of, files_of, filtered_process, started, writer_of
+from confined_commands import (
+    AUDIT_UID,
+    EXECUTOR_UID,
+    arguments_of,
+    files_of,
+    filtered_process,
+    started,
+    writer_of,
+)
 from harness import ROOT, Service
 from host import require_root, without_syscall
 from wire import assert_sound_chain, audit_jobs
 
-AUDIT_UID, EXECUTOR_UID = 2_100_000_003, 2_100_000_004
 UNIT = (ROOT / "packaging/systemd/hardening.conf").read_text()
 UNIT_CAPABILITIES = re.findall(r"CAP_(\w+)", re.search("CapabilityBoundingSet=.*", UNIT)[0])
 AS_THE_UNIT = [

@@ -4,10 +4,8 @@ import socket
 import subprocess
 
 import pytest
-from confined_commands import started, status_of
+from confined_commands import AUDIT_UID, started, status_of
 from host import require_root
-
-AUDIT_UID = "2100000003"
 
 
 @pytest.mark.parametrize(
@@ -43,7 +41,11 @@ def test_root_reads_the_log_as_the_audit_roles_user(audit_log):
     with started("audit", "list", "--follow", "--json", "--state", audit_log.state) as command:
         assert '"one"' in command.stdout.readline()
         status = status_of(command.pid)
-        assert (status["Uid"], status["Groups"], int(status["CapPrm"][0], 16)) == ([AUDIT_UID] * 4, [], 0)
+        assert (status["Uid"], status["Groups"], int(status["CapPrm"][0], 16)) == (
+            [str(AUDIT_UID)] * 4,
+            [],
+            0,
+        )
 
 
 def test_the_callers_own_files_are_still_within_reach(sqlite_log, scratch):
