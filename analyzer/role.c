@@ -4,7 +4,7 @@
 
 #include "analyzer/gate.h"
 #include "analyzer/rules/rule_index.h"
-#include "common/confine.h"
+#include "common/confinement/confine.h"
 #include "common/log.h"
 #include "config/settings.h"
 #include "protocol/analyzer_messages.h"

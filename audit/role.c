@@ -15,7 +15,7 @@
 #include "audit/store/postgres.h"
 #include "audit/store/sqlite.h"
 #include "audit/store/wal.h"
-#include "common/confine.h"
+#include "common/confinement/confine.h"
 #include "common/log.h"
 #include "config/role_folder.h"
 #include "config/settings.h"

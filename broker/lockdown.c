@@ -4,7 +4,7 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
-#include "common/confine.h"
+#include "common/confinement/confine.h"
 #include "common/libzmq.h"
 
 enum {

@@ -228,6 +228,10 @@ static int resolve_workers(struct config_loader *loader)
     return config_locate(loader->options->slots ? NULL : yaml_item_get(loader->tree, "slots"), loader->err);
 }
 
+enum {
+    RUNNING_PER_SLOT = 32
+};
+
 static int resolve_slots(struct config_loader *loader)
 {
     const struct field *field = fields_find(config_fields, "slots");
@@ -244,6 +248,8 @@ static int resolve_slots(struct config_loader *loader)
     } else if (!yaml_item_get(loader->tree, "slots")) {
         *slots = sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
     }
+    if (loader->settings->max_running == 0)
+        loader->settings->max_running = RUNNING_PER_SLOT * *slots;
     return 0;
 }
 

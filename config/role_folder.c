@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/confinement/privileges.h"
 #include "common/io.h"
-#include "common/privileges.h"
 
 enum {
     MAX_DEPTH = 600 /* beyond that of any package's files */

@@ -54,6 +54,10 @@ static const struct field quota_fields[] = {
     FIELD(quota, concurrency, .fallback = "0", .max = MILLION),
     FIELD(quota, cpu_seconds, .fallback = "0", .max = YEAR),
     FIELD(quota, cpu_window, .fallback = "3600", .min = INSTANT, .max = YEAR),
+    FIELD(quota, audit_mib, .fallback = "0", .max = 1000 * MILLION),
+    FIELD(quota, audit_window, .fallback = "86400", .min = INSTANT, .max = YEAR),
+    FIELD(quota, transfer_mib, .fallback = "0", .max = MILLION),
+    FIELD(quota, sessions, .fallback = "0", .max = MILLION),
     {0},
 };
 
@@ -73,6 +77,7 @@ const struct field tenant_fields[] = {
 static const struct field queue_fields[] = {
     FIELD(queue_settings, jobs, .fallback = "10000", .min = 1, .max = 10 * MILLION),
     FIELD(queue_settings, mib, .fallback = "512", .min = 1, .max = MILLION),
+    FIELD(queue_settings, connections, .fallback = "4096", .min = 1, .max = MILLION),
     FIELD(queue_settings, wait, .fallback = "600", .min = INSTANT, .max = YEAR),
     {0},
 };
@@ -96,6 +101,7 @@ static const struct field worker_fields[] = {
 const struct field config_fields[] = {
     FIELD(settings, version, .fallback = "1", .min = 1, .max = 1),
     FIELD(settings, slots, .max = 1024),
+    FIELD(settings, max_running, .max = 65536),
     FIELD(settings, drain_timeout, .fallback = "10", .max = DAY),
     FIELD(settings, role_timeout, .fallback = "20", .min = 0.5, .max = DAY),
     FIELD_STRUCT(settings, limits, limits_fields),

@@ -88,6 +88,10 @@ struct quota {
     int64_t concurrency;
     double cpu_seconds; /* comes back evenly over `cpu_window` */
     double cpu_window;
+    double audit_mib; /* likewise, over `audit_window` */
+    double audit_window;
+    double transfer_mib; /* a second */
+    int64_t sessions;
 };
 
 enum socket_kind {
@@ -117,6 +121,7 @@ struct tenant_settings {
 struct queue_settings {
     int64_t jobs;
     int64_t mib;
+    int64_t connections; /* to each of its sockets */
     double wait;
 };
 
@@ -154,6 +159,7 @@ struct settings {
     /* The keys of the config file. */
     int64_t version;
     int64_t slots;
+    int64_t max_running;
     double drain_timeout;
     double role_timeout;
     struct limits limits;

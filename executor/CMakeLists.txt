@@ -8,7 +8,7 @@ set(runner_dir ${LOCKGATE_DATA_DIR}/runner)
 find_path(PYTHON_HEADERS Python.h PATH_SUFFIXES
   python3.9 python3.10 python3.11 python3.12 python3.13 python3.14 python3.15 REQUIRED)
 add_library(lockgate_jail MODULE guest/jail/module.c guest/jail/spawn.c guest/jail/jail.c guest/jail/scratch.c
-  ../common/base.c ../common/error.c ../common/io.c ../common/landlock.c ../common/privileges.c)
+  ../common/base.c ../common/error.c ../common/io.c ../common/confinement/landlock.c ../common/confinement/privileges.c)
 target_include_directories(lockgate_jail SYSTEM PRIVATE ${PYTHON_HEADERS})
 target_link_libraries(lockgate_jail PRIVATE lockgate_flags)
 set_target_properties(lockgate_jail PROPERTIES PREFIX "_" SUFFIX ".abi3.so" C_VISIBILITY_PRESET hidden

@@ -8,8 +8,8 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#include "common/confine.h"
-#include "common/privileges.h"
+#include "common/confinement/confine.h"
+#include "common/confinement/privileges.h"
 #include "config/role_folder.h"
 #include "config/state_folder.h"
 #include "executor/launcher/subprocess.h"

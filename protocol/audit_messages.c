@@ -17,11 +17,18 @@ MESSAGE_TYPE(admit_message, "admit", FIELD(admit_message, ticket), FIELD(admit_m
              FIELD(admit_message, rules_digest, .absent = AS_NULL), FIELD(admit_message, sources),
              FIELD(admit_message, runnable, .names = runnable_place_names));
 MESSAGE_TYPE(note_message, "note", FIELD(note_message, ticket), FIELD(note_message, number),
-             FIELD(note_message, kind));
+             FIELD(note_message, kind), FIELD(note_message, tenant));
 MESSAGE_TYPE(finish_message, "finish", FIELD(finish_message, ticket),
              FIELD(finish_message, status, .names = status_names, .absent = REQUIRED),
              FIELD_STRUCT(finish_message, usage, resource_usage_fields),
-             FIELD_LIST(finish_message, denials, denial_fields));
+             FIELD_LIST(finish_message, denials, denial_fields), FIELD(finish_message, tenant),
+             FIELD(finish_message, user), FIELD(finish_message, id));
+MESSAGE_TYPE(refuse_message, "refuse", FIELD(refuse_message, ticket), FIELD(refuse_message, tenant),
+             FIELD(refuse_message, user), FIELD(refuse_message, id),
+             FIELD(refuse_message, op, .names = operation_names),
+             FIELD(refuse_message, status, .names = status_names, .absent = REQUIRED));
+MESSAGE_TYPE(defer_message, "defer", FIELD(defer_message, ticket), FIELD(defer_message, tenant));
+MESSAGE_TYPE(health_message, "health", FIELD(health_message, refusal, .absent = AS_NULL));
 
 static const struct field query_fields[] = {
     FIELD(audit_query, ticket),
@@ -36,16 +43,23 @@ const struct message_type fetch_message = {"fetch", query_fields, sizeof(struct 
 const struct message_type claim_message = {"claim", query_fields, sizeof(struct audit_query)};
 const struct message_type unclaim_message = {"unclaim", query_fields, sizeof(struct audit_query)};
 const struct message_type next_message = {"next", query_fields, sizeof(struct audit_query)};
+const struct message_type resume_message = {"resume", query_fields, sizeof(struct audit_query)};
+const struct message_type forget_message = {"forget", query_fields, sizeof(struct audit_query)};
 
 #define ANSWER(name, type, ...) \
     const struct message_type name = {type, FIELDS(__VA_ARGS__), sizeof(struct audit_answer)}
 #define TICKET FIELD(audit_answer, ticket)
+#define STORED FIELD(audit_answer, stored)
 #define OUTCOME FIELD(audit_answer, outcome, .names = outcome_names, .absent = REQUIRED)
 
 ANSWER(recovered_answer, "recovered", FIELD(audit_answer, shared));
-ANSWER(admitted_answer, "admitted", TICKET, OUTCOME, FIELD(audit_answer, message, .absent = LEFT_OUT));
-ANSWER(noted_answer, "noted", TICKET, FIELD(audit_answer, number), FIELD(audit_answer, ok));
-ANSWER(finished_answer, "finished", TICKET);
+ANSWER(admitted_answer, "admitted", TICKET, OUTCOME, STORED,
+       FIELD(audit_answer, message, .absent = LEFT_OUT));
+ANSWER(noted_answer, "noted", TICKET, STORED, FIELD(audit_answer, number), FIELD(audit_answer, ok));
+ANSWER(finished_answer, "finished", TICKET, OUTCOME, STORED);
 ANSWER(fetched_answer, "fetched", TICKET, OUTCOME);
 ANSWER(claimed_answer, "claimed", TICKET, FIELD(audit_answer, cursor));
+ANSWER(refused_answer, "refused", TICKET, STORED, FIELD(audit_answer, ok));
+ANSWER(deferred_answer, "deferred", TICKET);
+ANSWER(resumed_answer, "resumed", TICKET, FIELD(audit_answer, cursor));
 ANSWER(next_answer, "next", TICKET, FIELD(audit_answer, cursor));

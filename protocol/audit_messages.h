@@ -2,7 +2,7 @@
  * Between the scheduler and the audit role. A `ticket` is a random name for one job or one query. The role
  * answers only after its commit, and each request can be repeated without harm, so the scheduler sends every
  * unanswered one again on a new link. A result among the parts is the JSON frame exactly as the client gets
- * it.
+ * it. Both sides send in the tenant's lane (link.h), and a tenant's requests are answered in order.
  */
 #pragma once
 
@@ -64,27 +64,66 @@ struct note_message {
     const char *ticket;
     int64_t number;
     const char *kind;
+    const char *tenant;
 };
 extern const struct message_type note_message;
 
 /* Parts: the result, then its files. Answered by `finished`, once that is durable; until then the role
- * retries. A job that finishes as `unavailable` or `throttled` never ran, so its id is free again. */
+ * retries. A job that finishes as `unavailable` or `throttled` never ran, so its id is free again. The
+ * outcome is `done`; or `unknown` if the log has lost the job's admission, as after a failover, and stores
+ * nothing. */
 struct finish_message {
     const char *ticket;
     enum status status;
     struct resource_usage usage;
     struct denials denials;
+    const char *tenant;
+    const char *user;
+    const char *id;
 };
 extern const struct message_type finish_message;
 
 /*
- * Four messages. An answer has a result and its files as parts, if there is one.
+ * A pushed request that was refused before admission. Part: the refusal, which becomes a result like any
+ * other of a pushed job. It uses up no id, and hides no job that has that id. Answered by `refused`.
+ */
+struct refuse_message {
+    const char *ticket;
+    const char *tenant;
+    const char *user;
+    const char *id;
+    enum operation op;
+    enum status status;
+};
+extern const struct message_type refuse_message;
+
+/*
+ * Keeps a pushed job for the service's next start. The parts hold secrets, so they are stored encrypted. If a
+ * job was admitted under this ticket, it ends as `unavailable` in the same commit, with no result for
+ * consumers. Answered by `deferred`, once that is durable; until then the role retries.
+ */
+struct defer_message {
+    const char *ticket;
+    const char *tenant;
+};
+extern const struct message_type defer_message;
+
+/* From the audit role, after `recovered` and whenever it changes. */
+struct health_message {
+    const char *refusal; /* why no new job can be recorded; or NULL */
+};
+extern const struct message_type health_message;
+
+/*
+ * Six messages. An answer has a result and its files as parts, if there is one.
  *
  *   fetch     -> fetched   The job with this id. With a digest: `conflict` for another request, and `unknown`
  *                          once the id is free again.
  *   claim     -> claimed   The tenant's oldest waiting result of a pushed job, now marked as handed over.
  *   unclaim   (no answer)  The claimed result at `cursor` was never sent, and waits again.
  *   next      -> next      The first result of a pushed job after `cursor`.
+ *   resume    -> resumed   The parts of the tenant's first deferred job after `cursor`, and its own cursor.
+ *   forget    (no answer)  Deletes the deferred job at `cursor`.
  */
 struct audit_query {
     const char *ticket;
@@ -94,7 +133,8 @@ struct audit_query {
     const char *request_digest;
     int64_t cursor;
 };
-extern const struct message_type fetch_message, claim_message, unclaim_message, next_message;
+extern const struct message_type fetch_message, claim_message, unclaim_message, next_message, resume_message,
+    forget_message;
 
 enum audit_outcome {
     OUTCOME_UNKNOWN,
@@ -113,7 +153,8 @@ struct audit_answer {
     int64_t number;
     bool ok;
     int64_t cursor;
-    bool shared; /* other services write to the same log */
+    int64_t stored; /* bytes that the request added to the log */
+    bool shared;    /* other services write to the same log */
 };
 extern const struct message_type recovered_answer, admitted_answer, noted_answer, finished_answer,
-    fetched_answer, claimed_answer, next_answer;
+    fetched_answer, claimed_answer, next_answer, refused_answer, deferred_answer, resumed_answer;

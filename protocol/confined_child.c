@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "common/confine.h"
+#include "common/confinement/confine.h"
 #include "common/process.h"
 
 #ifdef LOCKGATE_SANITIZED

@@ -12,8 +12,12 @@ MESSAGE_TYPE(cancel_message, "cancel", FIELD(cancel_message, job));
 MESSAGE_TYPE(close_message, "close", FIELD(close_message, session));
 MESSAGE_TYPE(tool_result_message, "tool_result", FIELD(tool_result_message, job),
              FIELD(tool_result_message, call));
-MESSAGE_TYPE(slots_message, "slots", FIELD(slots_message, count), FIELD(slots_message, profiles),
-             FIELD(slots_message, name), FIELD(slots_message, leaving), FIELD(slots_message, overdue));
+MESSAGE_TYPE(slots_message, "slots", FIELD(slots_message, count), FIELD(slots_message, max_running),
+             FIELD(slots_message, profiles), FIELD(slots_message, name), FIELD(slots_message, leaving),
+             FIELD(slots_message, overdue));
+MESSAGE_TYPE(activity_message, "activity", FIELD(activity_message, job), FIELD(activity_message, waiting));
+MESSAGE_TYPE(memory_message, "memory", FIELD(memory_message, total_mib),
+             FIELD(memory_message, available_mib));
 MESSAGE_TYPE(output_message, "output", FIELD(output_message, job),
              FIELD(output_message, stream, .names = stream_names));
 MESSAGE_TYPE(output_event, "output", FIELD(output_event, id),

@@ -65,6 +65,7 @@ extern const struct message_type tool_result_message;
 /* First on a link, and after each reload. */
 struct slots_message {
     int64_t count;
+    int64_t max_running; /* with the jobs that only wait; 0 from a worker of an earlier release */
     struct texts profiles;
     /* From the gateway, for a worker. */
     const char *name;
@@ -72,6 +73,21 @@ struct slots_message {
     bool overdue; /* and now they must end */
 };
 extern const struct message_type slots_message;
+
+/* A job has stopped using the processor, and needs no slot; or it has gone back to work. It starts out at
+ * work. */
+struct activity_message {
+    int64_t job;
+    bool waiting;
+};
+extern const struct message_type activity_message;
+
+/* After `slots`, and whenever it has changed much. Until then, and from an earlier release, it is unknown. */
+struct memory_message {
+    int64_t total_mib;     /* of the host, or of a cgroup above the sandboxes if that has less */
+    int64_t available_mib; /* what sandboxes could take of that now, beyond what they have */
+};
+extern const struct message_type memory_message;
 
 /* Part: the bytes. Only for a job with `stream`. It never splits a character, and stops at the output limit.
  */

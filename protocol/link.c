@@ -1,6 +1,7 @@
 #include "protocol/link.h"
 
 #include <errno.h>
+#include <event2/buffer.h>
 #include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -12,9 +13,35 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/table.h"
 
 enum {
-    READ_SIZE = 64 * 1024
+    READ_SIZE = 64 * 1024,
+    SLICE_SIZE = 64 * 1024,
+    SLICE_PIECES = 64,
+    SLICES_PER_TURN = 2,
+    /* A smaller part costs less to copy than to keep track of. */
+    MIN_BORROWED_SIZE = 1024
+};
+
+/* In place of a descriptor count. */
+#define SLICE_FLAG (UINT32_C(1) << 31)
+
+/* The messages of one lane that are not in the link's queue yet. It exists only while there are any. */
+struct lane {
+    TAILQ_ENTRY(lane) next;
+    char *name;
+    uint32_t number;
+    struct evbuffer *bytes;
+};
+
+/* A message that is being read: first its prefix, then its body. */
+struct reading {
+    char prefix[MESSAGE_PREFIX_SIZE];
+    char *body;
+    size_t body_size;
+    size_t filled;
+    uint32_t lane_number;
 };
 
 struct unsent {
@@ -33,12 +60,13 @@ struct link {
     STAILQ_HEAD(, unsent) queue;
     size_t backlog;
     bool write_failed;
+    TAILQ_HEAD(, lane) lanes; /* in the order of their turns */
+    uint32_t last_lane_number;
 
-    /* The message being read: first its prefix, then its body. */
-    char prefix[MESSAGE_PREFIX_SIZE];
-    char *body;
-    size_t body_size;
-    size_t filled;
+    struct reading reading;
+    struct table lane_readings; /* by number, of those that are within a message */
+    struct reading *sliced;     /* the one of them that the next `slice_left` bytes are for */
+    size_t slice_left;
     struct fd_list received_fds;
 
     bool closed;
@@ -57,6 +85,32 @@ static void drop_first_unsent(struct link *link)
     free(first);
 }
 
+static void lane_delete(struct link *link, struct lane *lane)
+{
+    TAILQ_REMOVE(&link->lanes, lane, next);
+    link->backlog -= evbuffer_get_length(lane->bytes);
+    evbuffer_free(lane->bytes);
+    free(lane->name);
+    free(lane);
+}
+
+static void drop_all_unsent(struct link *link)
+{
+    while (!STAILQ_EMPTY(&link->queue))
+        drop_first_unsent(link);
+    for (struct lane *lane = TAILQ_FIRST(&link->lanes), *following; lane; lane = following) {
+        following = TAILQ_NEXT(lane, next);
+        lane_delete(link, lane);
+    }
+}
+
+static void lane_reading_delete(struct link *link, struct reading *reading)
+{
+    table_remove(&link->lane_readings, TABLE_KEY(reading->lane_number));
+    free(reading->body);
+    free(reading);
+}
+
 void link_delete(struct link *link)
 {
     if (!link)
@@ -64,13 +118,14 @@ void link_delete(struct link *link)
     link->closed = link->deleted = true;
     if (link->delivering)
         return;
-    while (!STAILQ_EMPTY(&link->queue))
-        drop_first_unsent(link);
+    drop_all_unsent(link);
+    for (struct reading *reading; (reading = table_any(&link->lane_readings));)
+        lane_reading_delete(link, reading);
     event_free(link->readable);
     event_free(link->writable);
     fd_list_close(&link->received_fds);
     fd_close(&link->fd);
-    free(link->body);
+    free(link->reading.body);
     free(link);
 }
 
@@ -92,26 +147,25 @@ static void report_close(struct link *link, const struct error *why)
     link->options.on_close(link->options.context, why);
 }
 
-static bool header_is_affordable(const struct link *link)
+static bool header_is_affordable(const struct link *link, const struct reading *reading)
 {
-    if (link->options.trust == LINK_TRUSTED || link->body_size < MESSAGE_NUMBER_SIZE)
+    if (link->options.trust == LINK_TRUSTED || reading->body_size < MESSAGE_NUMBER_SIZE)
         return true;
-    size_t length = MIN(message_read_number(link->body), link->body_size - MESSAGE_NUMBER_SIZE);
+    size_t length = MIN(message_read_number(reading->body), reading->body_size - MESSAGE_NUMBER_SIZE);
     return length <= link->options.max_header_size &&
-           json_is_modest((struct bytes){link->body + MESSAGE_NUMBER_SIZE, length});
+           json_is_modest((struct bytes){reading->body + MESSAGE_NUMBER_SIZE, length});
 }
 
-static int deliver(struct link *link, struct error *err)
+static int deliver(struct link *link, struct reading *reading, struct error *err)
 {
-    if (!header_is_affordable(link))
+    if (!header_is_affordable(link, reading))
         return error_set(err, "a message's header is too large");
 
-    size_t fd_count = message_read_number(link->prefix + MESSAGE_NUMBER_SIZE);
+    size_t fd_count = message_read_number(reading->prefix + MESSAGE_NUMBER_SIZE);
     struct fd_list *received = &link->received_fds;
-    struct message *message = message_decode(link->body, link->body_size, err);
+    struct message *message = message_decode(reading->body, reading->body_size, err);
 
-    link->body = NULL;
-    link->filled = 0;
+    reading->body = NULL;
     if (!message)
         return -1;
     if (fd_count > received->count) {
@@ -126,29 +180,55 @@ static int deliver(struct link *link, struct error *err)
     return 0;
 }
 
+static void begin_slice(struct link *link, uint32_t lane_number, size_t size)
+{
+    link->slice_left = size;
+    link->sliced = table_get(&link->lane_readings, TABLE_KEY(lane_number));
+    if (link->sliced)
+        return;
+    link->sliced = xmalloc(sizeof(*link->sliced));
+    *link->sliced = (struct reading){.lane_number = lane_number};
+    table_put(&link->lane_readings, TABLE_KEY(lane_number), link->sliced);
+}
+
+static int take_prefix(struct link *link, struct reading *reading, struct error *err)
+{
+    size_t size = message_read_number(reading->prefix);
+    uint32_t second = message_read_number(reading->prefix + MESSAGE_NUMBER_SIZE);
+
+    if (size == 0 || size > link->options.max_message_size)
+        return error_set(err, "a message of %zu bytes is not between 1 and %zu", size,
+                         link->options.max_message_size);
+    if (second & SLICE_FLAG && link->options.trust == LINK_TRUSTED && reading == &link->reading) {
+        begin_slice(link, second, size);
+        return 0;
+    }
+    reading->body_size = size;
+    reading->body = xmalloc(size);
+    return 0;
+}
+
 static int consume(struct link *link, struct bytes input, struct error *err)
 {
     while (input.length > 0 && !link->closed) {
-        char *target = link->body ? link->body : link->prefix;
-        size_t wanted = link->body ? link->body_size : MESSAGE_PREFIX_SIZE;
-        size_t count = MIN(input.length, wanted - link->filled);
+        bool in_slice = link->slice_left > 0;
+        struct reading *reading = in_slice ? link->sliced : &link->reading;
+        char *target = reading->body ? reading->body : reading->prefix;
+        size_t wanted = reading->body ? reading->body_size : MESSAGE_PREFIX_SIZE;
+        size_t count =
+            MIN(MIN(input.length, wanted - reading->filled), in_slice ? link->slice_left : SIZE_MAX);
 
-        memcpy(target + link->filled, input.data, count);
+        memcpy(target + reading->filled, input.data, count);
         input = (struct bytes){input.data + count, input.length - count};
-        link->filled += count;
-        if (link->filled < wanted)
-            break;
-        if (link->body) {
-            if (deliver(link, err) < 0)
-                return -1;
+        link->slice_left -= in_slice ? count : 0;
+        reading->filled += count;
+        if (reading->filled < wanted)
             continue;
-        }
-        link->body_size = message_read_number(link->prefix);
-        if (link->body_size == 0 || link->body_size > link->options.max_message_size)
-            return error_set(err, "a message of %zu bytes is not between 1 and %zu", link->body_size,
-                             link->options.max_message_size);
-        link->body = xmalloc(link->body_size);
-        link->filled = 0;
+        reading->filled = 0;
+        if ((reading->body ? deliver(link, reading, err) : take_prefix(link, reading, err)) < 0)
+            return -1;
+        if (in_slice && link->slice_left == 0 && !reading->body)
+            lane_reading_delete(link, reading);
     }
     return 0;
 }
@@ -179,8 +259,7 @@ static void on_readable(evutil_socket_t fd, short events, void *context)
 static void give_up_writing(struct link *link)
 {
     link->write_failed = true;
-    while (!STAILQ_EMPTY(&link->queue))
-        drop_first_unsent(link);
+    drop_all_unsent(link);
     shutdown(link->fd, SHUT_RDWR);
 }
 
@@ -202,14 +281,6 @@ static void write_queue(struct link *link)
         if (first->offset == first->length)
             drop_first_unsent(link);
     }
-    event_del(link->writable);
-}
-
-static void on_writable(evutil_socket_t fd, short events, void *context)
-{
-    (void)fd;
-    (void)events;
-    write_queue(context);
 }
 
 static void enqueue(struct link *link, const struct iovec *pieces, size_t count, size_t skipped,
@@ -254,9 +325,102 @@ static void send_pieces(struct link *link, const struct iovec *pieces, size_t co
         enqueue(link, pieces, count, sent, total - sent, fds);
 }
 
-static void send_message(struct link *link, const json_t *header, const struct bytes *parts,
-                         size_t part_count, struct fd_list *fds)
+static void send_slice(struct link *link, struct lane *lane)
 {
+    char prefix[MESSAGE_PREFIX_SIZE];
+    struct iovec pieces[1 + SLICE_PIECES] = {{prefix, sizeof(prefix)}};
+    size_t count =
+        MIN((size_t)evbuffer_peek(lane->bytes, SLICE_SIZE, NULL, pieces + 1, SLICE_PIECES), SLICE_PIECES);
+    size_t size = 0;
+
+    for (size_t i = 1; i <= count; i++) {
+        pieces[i].iov_len = MIN(pieces[i].iov_len, SLICE_SIZE - size);
+        size += pieces[i].iov_len;
+    }
+    message_write_number(prefix, size);
+    message_write_number(prefix + MESSAGE_NUMBER_SIZE, lane->number);
+    send_pieces(link, pieces, 1 + count, sizeof(prefix) + size, &(struct fd_list){.count = 0});
+    if (link->write_failed)
+        return;
+    evbuffer_drain(lane->bytes, size);
+    link->backlog -= size;
+    TAILQ_REMOVE(&link->lanes, lane, next);
+    TAILQ_INSERT_TAIL(&link->lanes, lane, next);
+    if (evbuffer_get_length(lane->bytes) == 0)
+        lane_delete(link, lane);
+}
+
+static void write_next(struct link *link)
+{
+    write_queue(link);
+    for (int i = 0; i < SLICES_PER_TURN && STAILQ_EMPTY(&link->queue) && !TAILQ_EMPTY(&link->lanes); i++)
+        send_slice(link, TAILQ_FIRST(&link->lanes));
+    if (link->backlog == 0)
+        event_del(link->writable);
+}
+
+static void on_writable(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd;
+    (void)events;
+    write_next(context);
+}
+
+static struct lane *find_lane(const struct link *link, const char *name)
+{
+    struct lane *lane;
+
+    TAILQ_FOREACH (lane, &link->lanes, next)
+        if (strcmp(lane->name, name) == 0)
+            break;
+    return lane;
+}
+
+static void give_back(const void *data, size_t length, void *owner)
+{
+    (void)data;
+    (void)length;
+    message_delete(owner);
+}
+
+/* How a message is to be sent. */
+struct passage {
+    struct fd_list *fds;
+    const char *lane; /* or NULL */
+    struct message *owner;
+};
+
+static void add_to_lane(struct link *link, const struct passage *passage, const struct iovec *pieces,
+                        size_t count)
+{
+    struct lane *lane = find_lane(link, passage->lane);
+
+    if (!lane) {
+        lane = xmalloc(sizeof(*lane));
+        *lane = (struct lane){.name = xstrdup(passage->lane),
+                              .number = ++link->last_lane_number | SLICE_FLAG,
+                              .bytes = evbuffer_new()};
+        TAILQ_INSERT_HEAD(&link->lanes, lane, next);
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct bytes piece = {pieces[i].iov_base, pieces[i].iov_len};
+
+        if (piece.length >= MIN_BORROWED_SIZE && message_holds(passage->owner, piece))
+            evbuffer_add_reference(lane->bytes, piece.data, piece.length, give_back,
+                                   message_lend(passage->owner));
+        else if (piece.length > 0)
+            evbuffer_add(lane->bytes, piece.data, piece.length);
+        link->backlog += piece.length;
+    }
+    event_add(link->writable, NULL);
+}
+
+/* Consumes `header`. */
+static void send_message(struct link *link, json_t *header, const struct bytes *parts, size_t part_count,
+                         const struct passage *passage)
+{
+    AUTO_JSON json_t *consumed = header;
+
     if (!link || link->closed || link->write_failed)
         return;
 
@@ -267,7 +431,7 @@ static void send_message(struct link *link, const json_t *header, const struct b
     size_t count = 0;
     size_t body_size = 0;
 
-    json_append(&encoded, header);
+    json_append(&encoded, consumed);
     pieces[count++] = (struct iovec){prefix, sizeof(prefix)};
     for (size_t i = 0; i <= part_count; i++) {
         struct bytes piece = i == 0 ? buffer_bytes(&encoded) : parts[i - 1];
@@ -283,23 +447,30 @@ static void send_message(struct link *link, const json_t *header, const struct b
         return;
     }
     message_write_number(prefix, body_size);
-    message_write_number(prefix + MESSAGE_NUMBER_SIZE, fds->count);
-    send_pieces(link, pieces, count, MESSAGE_PREFIX_SIZE + body_size, fds);
+    message_write_number(prefix + MESSAGE_NUMBER_SIZE, passage->fds->count);
+    if (passage->lane &&
+        (body_size > SLICE_SIZE || !STAILQ_EMPTY(&link->queue) || find_lane(link, passage->lane)))
+        add_to_lane(link, passage, pieces, count);
+    else
+        send_pieces(link, pieces, count, MESSAGE_PREFIX_SIZE + body_size, passage->fds);
 }
 
 void link_send(struct link *link, json_t *header, const struct bytes *parts, size_t part_count)
 {
-    struct fd_list none = {0};
+    link_send_in_lane(link, NULL, header, parts, part_count, NULL);
+}
 
-    send_message(link, header, parts, part_count, &none);
-    json_decref(header);
+void link_send_in_lane(struct link *link, const char *lane, json_t *header, const struct bytes *parts,
+                       size_t part_count, struct message *owner)
+{
+    send_message(link, header, parts, part_count,
+                 &(struct passage){&(struct fd_list){.count = 0}, lane, owner});
 }
 
 void link_send_fds(struct link *link, json_t *header, struct fd_list *fds)
 {
-    send_message(link, header, NULL, 0, fds);
+    send_message(link, header, NULL, 0, &(struct passage){.fds = fds});
     fd_list_close(fds);
-    json_decref(header);
 }
 
 struct link *link_new(struct event_base *loop, int fd, const struct link_options *options)
@@ -314,6 +485,7 @@ struct link *link_new(struct event_base *loop, int fd, const struct link_options
     if (options->max_header_size == 0)
         link->options.max_header_size = link->options.max_message_size;
     STAILQ_INIT(&link->queue);
+    TAILQ_INIT(&link->lanes);
     evutil_make_socket_nonblocking(fd);
     link->readable = event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, link);
     link->writable = event_new(loop, fd, EV_WRITE | EV_PERSIST, on_writable, link);
@@ -334,6 +506,13 @@ size_t link_backlog(const struct link *link)
     return link ? link->backlog : 0;
 }
 
+size_t link_lane_backlog(const struct link *link, const char *lane)
+{
+    const struct lane *found = link ? find_lane(link, lane) : NULL;
+
+    return found ? evbuffer_get_length(found->bytes) : 0;
+}
+
 bool link_flush(struct link *link, int timeout_ms)
 {
     int64_t deadline_us = clock_monotonic_us() + (int64_t)timeout_ms * US_PER_MS;
@@ -345,7 +524,7 @@ bool link_flush(struct link *link, int timeout_ms)
         if (left_ms <= 0)
             return false;
         poll(&wait, 1, (int)left_ms);
-        write_queue(link);
+        write_next(link);
     }
     return true;
 }

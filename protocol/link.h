@@ -54,11 +54,20 @@ void link_drop(struct link **link, const char *peer, const struct error *why);
  * is dropped, as it would be if the peer died just after this call.
  */
 void link_send(struct link *link, json_t *header, const struct bytes *parts, size_t part_count);
-/* The same, with descriptors, which it takes over. */
+/*
+ * The same, to a trusted peer, for messages of any size. Those of one lane keep their order, and lanes take
+ * turns, so that a large message holds up no other lane. A tenant's name is its lane. Parts that lie in
+ * `owner`, which may be NULL, are not copied: it is kept until they are sent.
+ */
+void link_send_in_lane(struct link *link, const char *lane, json_t *header, const struct bytes *parts,
+                       size_t part_count, struct message *owner);
+/* As link_send, with descriptors, which it takes over. */
 void link_send_fds(struct link *link, json_t *header, struct fd_list *fds);
 
 /* Bytes queued for a slow peer. The sender bounds this. */
 size_t link_backlog(const struct link *link);
+/* The part of that which waits in this lane. */
+size_t link_lane_backlog(const struct link *link, const char *lane);
 /* Waits until the queue is written, for a process about to exit. False if time ran out. */
 bool link_flush(struct link *link, int timeout_ms);
 /* Stops accepting descriptors, when the peer is about to become untrusted. */

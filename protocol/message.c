@@ -54,11 +54,57 @@ static int decode_body(struct message *message, struct bytes rest, struct error 
     return *message->type ? 0 : error_set(err, "a message has no type");
 }
 
-struct message *message_decode(char *body, size_t size, struct error *err)
+struct message *message_wrap(char *body, size_t size)
 {
     struct message *message = xcalloc(1, sizeof(*message));
 
     message->body = body;
+    message->body_size = size;
+    return message;
+}
+
+size_t parts_size(const struct bytes *parts, size_t count)
+{
+    size_t size = 0;
+
+    for (size_t i = 0; i < count; i++)
+        size += parts[i].length;
+    return size;
+}
+
+struct message *message_of_parts(const struct bytes *parts, size_t count)
+{
+    size_t size = parts_size(parts, count);
+    struct message *message = message_wrap(xmalloc(size + 1), size);
+    char *next = message->body;
+
+    message->parts = xcalloc(count, sizeof(*message->parts));
+    message->part_count = count;
+    for (size_t i = 0; i < count; i++) {
+        message->parts[i] = (struct bytes){next, parts[i].length};
+        if (parts[i].length > 0)
+            next = mempcpy(next, parts[i].data, parts[i].length);
+    }
+    return message;
+}
+
+struct message *message_lend(struct message *message)
+{
+    message->borrowers++;
+    return message;
+}
+
+bool message_holds(const struct message *message, struct bytes bytes)
+{
+    if (!message || !message->body || bytes.length > message->body_size)
+        return false;
+    return (uintptr_t)bytes.data - (uintptr_t)message->body <= message->body_size - bytes.length;
+}
+
+struct message *message_decode(char *body, size_t size, struct error *err)
+{
+    struct message *message = message_wrap(body, size);
+
     if (decode_body(message, (struct bytes){body, size}, err) < 0)
         message_release(&message);
     return message;
@@ -97,7 +143,7 @@ void *message_parse(struct message *message, const struct message_type *type)
 
 void message_delete(struct message *message)
 {
-    if (!message)
+    if (!message || message->borrowers-- > 0)
         return;
     json_decref(message->header);
     fd_list_close(&message->fds);

@@ -3,8 +3,14 @@
  * are never escaped or parsed on the way. On a byte stream, with little-endian 32-bit numbers:
  *
  *     body size | descriptor count | body        body = (size | bytes)...    the first piece is the JSON
+ *
+ * Between roles, such streams are also sent in slices, which take turns (link_send_in_lane):
+ *
+ *     slice size | the top bit, and a number for the stream | slice
  */
 #pragma once
+
+#include <stdatomic.h>
 
 #include "common/io.h"
 #include "protocol/field.h"
@@ -22,9 +28,11 @@ struct message {
     const char *type; /* the header's "type" */
     struct bytes *parts;
     size_t part_count;
-    struct fd_list fds;  /* closed with the message unless taken */
-    char *body;          /* what the parts point into */
-    struct arena memory; /* for the structs parsed from the header */
+    struct fd_list fds; /* closed with the message unless taken */
+    char *body;         /* what the parts point into */
+    size_t body_size;
+    struct arena memory;     /* for the structs parsed from the header */
+    atomic_size_t borrowers; /* see message_lend */
 };
 
 /* Ties a `type` to a struct. Each *_messages.h declares one for each struct, under the same name. */
@@ -52,6 +60,15 @@ void message_write_number(char *bytes, size_t number);
 
 /* Takes over `body`, which is untrusted, also on failure. */
 struct message *message_decode(char *body, size_t size, struct error *err);
+/* Takes over `body`, which is from malloc. With no header and no parts, it only owns what it is sent with. */
+struct message *message_wrap(char *body, size_t size);
+/* The same, with a copy of these as its parts. */
+struct message *message_of_parts(const struct bytes *parts, size_t count);
+/* Keeps the message until one more message_delete, which any thread may call. */
+struct message *message_lend(struct message *message);
+/* Whether the bytes lie in the message's body. Accepts NULL. */
+bool message_holds(const struct message *message, struct bytes bytes);
+size_t parts_size(const struct bytes *parts, size_t count);
 /* Empty when there is no such part. */
 struct bytes message_part(const struct message *message, size_t index);
 bool message_is(const struct message *message, const char *type);

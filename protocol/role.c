@@ -153,6 +153,11 @@ static void ask_for_short_slices(void)
         syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
+static void *reallocate(void *memory, size_t size)
+{
+    return xreallocarray(memory, 1, size);
+}
+
 int role_main(const struct role_type *type)
 {
     struct role role = {.type = type};
@@ -177,6 +182,7 @@ int role_main(const struct role_type *type)
     signal(SIGPIPE, SIG_IGN);
     ask_for_short_slices();
     json_set_alloc_funcs(xmalloc, free);
+    event_set_mem_functions(xmalloc, reallocate, free); /* so no evbuffer call can fail */
 
     role.loop = event_base_new();
     if (!role.loop) {

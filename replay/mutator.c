@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "common/confine.h"
+#include "common/confinement/confine.h"
 #include "common/io.h"
 #include "common/process.h"
 #include "replay/namespace/namespace_call.h"

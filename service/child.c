@@ -30,7 +30,7 @@ static const struct {
     const char *const *settings;
     const char *const *variables;
 } roles[ROLE_COUNT] = {
-    [ROLE_BROKER] = {"broker", ADMITTING, WORDS("gate", "tenants", "profiles", "curve"), NULL},
+    [ROLE_BROKER] = {"broker", ADMITTING, WORDS("gate", "tenants", "profiles", "queue", "curve"), NULL},
     [ROLE_GATEWAY] = {"gateway", PIPELINE_SERVICE, WORDS("workers", "profiles", "curve"), NULL},
     [ROLE_MONITOR] = {"monitor", PIPELINE_SERVICE | PIPELINE_WORKER, WORDS("status_folder", "metrics"), NULL},
     [ROLE_AUDIT] = {"audit", ADMITTING, WORDS("state", "instance", "scratch", "audit"),
@@ -40,12 +40,12 @@ static const struct {
                        WORDS("PATH=*", "HOME=*", "XDG_RUNTIME_DIR=*", "OPENBLAS_*", "DOCKER_*",
                              "XDG_CONFIG_*", "SSL_CERT_FILE=*")},
     [ROLE_EXECUTOR] = {"executor", ADMITTING | PIPELINE_WORKER,
-                       WORDS("state", "generation", "private", "slots", "profiles", "surveys",
+                       WORDS("state", "generation", "private", "slots", "max_running", "profiles", "surveys",
                              "tenant_names"),
                        NULL},
     [ROLE_ANALYZER] = {"analyzer", ADMITTING, WORDS("rule_sets"), NULL},
     [ROLE_SCHEDULER] = {"scheduler", ADMITTING,
-                        WORDS("gate", "tenants", "profiles", "queue", "sessions", "drain_timeout",
+                        WORDS("gate", "tenants", "profiles", "queue", "sessions", "drain_timeout", "private",
                               "rule_digests"),
                         NULL},
     [ROLE_UPLINK] = {"uplink", PIPELINE_WORKER, WORDS("uplink", "profiles", "drain_timeout"), NULL},

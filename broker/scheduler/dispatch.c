@@ -193,10 +193,11 @@ static void send_finish(struct scheduler *scheduler, struct job *job)
 
     struct parts parts = result_parts(job);
     audit_client_ask(&scheduler->audit, &job->audit_request,
-                     (struct audit_request){
-                         HEADER(finish_message, job->ticket, result->status, result->usage, result->denials),
-                         job->ticket, .parts = parts.items, .part_count = parts.count,
-                         .on_answer = on_finished, .context = job});
+                     (struct audit_request){HEADER(finish_message, job->ticket, result->status, result->usage,
+                                                   result->denials, job->tenant->name, job->request->user,
+                                                   job->request->id),
+                                            job->ticket, .parts = parts.items, .part_count = parts.count,
+                                            .on_answer = on_finished, .context = job});
 }
 
 static void send_result(struct job *job)

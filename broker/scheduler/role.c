@@ -12,7 +12,7 @@
 #include "broker/scheduler/intake.h"
 #include "broker/scheduler/result_delivery.h"
 #include "broker/scheduler/status.h"
-#include "common/confine.h"
+#include "common/confinement/confine.h"
 #include "common/log.h"
 #include "protocol/users.h"
 

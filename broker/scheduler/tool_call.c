@@ -119,11 +119,12 @@ static void record(struct tool_call *call, struct bytes members)
     }
     buffer_append_string(note, "}");
     call->note_part = buffer_bytes(note);
-    audit_client_ask(&scheduler_of(call->job->tenant)->audit, &call->audit_request,
-                     (struct audit_request){HEADER(note_message, call->job->ticket, number,
-                                                   is_answer ? "tool_result" : "tool_call"),
-                                            call->job->ticket, number, .parts = &call->note_part,
-                                            .part_count = 1, .on_answer = on_noted, .context = call});
+    audit_client_ask(
+        &scheduler_of(call->job->tenant)->audit, &call->audit_request,
+        (struct audit_request){HEADER(note_message, call->job->ticket, number,
+                                      is_answer ? "tool_result" : "tool_call", call->job->tenant->name),
+                               call->job->ticket, number, .parts = &call->note_part, .part_count = 1,
+                               .on_answer = on_noted, .context = call});
 }
 
 static const char *find_tool(const struct job *job, struct bytes name)

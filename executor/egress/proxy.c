@@ -5,8 +5,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "common/confine.h"
-#include "common/privileges.h"
+#include "common/confinement/confine.h"
+#include "common/confinement/privileges.h"
 #include "config/schema.h"
 #include "executor/egress/connection.h"
 #include "protocol/users.h"

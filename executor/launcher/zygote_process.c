@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "common/landlock.h"
+#include "common/confinement/landlock.h"
 #include "config/schema.h"
 #include "config/state_folder.h"
 #include "executor/launcher/environment.h"

@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/privileges.h"
+#include "common/confinement/privileges.h"
 #include "common/process.h"
 #include "common/text.h"
 #include "protocol/users.h"

@@ -8,7 +8,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "common/confine.h"
+#include "common/confinement/confine.h"
 #include "common/endpoint.h"
 #include "common/loop.h"
 #include "protocol/users.h"

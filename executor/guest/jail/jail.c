@@ -17,8 +17,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "common/landlock.h"
-#include "common/privileges.h"
+#include "common/confinement/landlock.h"
+#include "common/confinement/privileges.h"
 #include "executor/guest/jail/scratch.h"
 
 enum {

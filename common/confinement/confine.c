@@ -1,4 +1,4 @@
-#include "common/confine.h"
+#include "common/confinement/confine.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -6,10 +6,11 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "common/privileges.h"
+#include "common/confinement/privileges.h"
 
 static const char *const basic_syscalls[] = {
     "brk",           "mmap",         "munmap",          "mremap",     "mprotect",     "madvise",
@@ -31,7 +32,8 @@ static const struct syscall_rule descriptor_rules[] = {
     {0},
 };
 
-static const char *const thread_syscalls[] = {"set_robust_list", "rseq", "sched_getaffinity", NULL};
+static const char *const thread_syscalls[] = {"set_robust_list", "rseq", "sched_getaffinity", "eventfd2",
+                                              NULL};
 
 /* LeakSanitizer stops the process with ptrace and reads /proc at exit. Only instrumented builds allow that.
  */
@@ -81,6 +83,8 @@ static int allow_threads(scmp_filter_ctx filter)
     /* clone3 keeps its flags out of the filter's sight; ENOSYS sends glibc back to clone. */
     return allow_all(filter, thread_syscalls) ||
            seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0) ||
+           seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(setpriority), 2,
+                            SCMP_A0(SCMP_CMP_EQ, PRIO_PROCESS), SCMP_A1(SCMP_CMP_EQ, 0)) ||
            seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
                             SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD));
 }

@@ -1,4 +1,4 @@
-#include "common/privileges.h"
+#include "common/confinement/privileges.h"
 
 #include <errno.h>
 #include <grp.h>

@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "common/landlock.h"
+#include "common/confinement/landlock.h"
 
 /* A system call that is allowed only when (argument & mask) == value. A mask of 0 stands for all bits. */
 struct syscall_rule {

@@ -1,4 +1,4 @@
-#include "common/landlock.h"
+#include "common/confinement/landlock.h"
 
 #include <errno.h>
 #include <fcntl.h>
