@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#include "audit/deferred.h"
+#include "audit/health.h"
 #include "audit/job_handlers.h"
 #include "audit/outbox.h"
 #include "audit/store/wal.h"
@@ -31,6 +33,10 @@ static const struct request_kind kinds[] = {
     {&admit_message, &admitted_answer, handle_admit, refuse_admit, false},
     {&finish_message, &finished_answer, handle_finish, NULL, true},
     {&note_message, &noted_answer, handle_note, refuse_note, false},
+    {&refuse_message, &refused_answer, handle_refuse, refuse_refusal, false},
+    {&defer_message, &deferred_answer, handle_defer, NULL, true},
+    {&resume_message, &resumed_answer, handle_resume, NULL, false},
+    {&forget_message, NULL, handle_forget, NULL, false},
     {&fetch_message, &fetched_answer, handle_fetch, NULL, false},
     {&claim_message, &claimed_answer, handle_claim, NULL, false},
     {&unclaim_message, NULL, handle_unclaim, NULL, false},
@@ -57,16 +63,17 @@ struct commit_queue {
     struct link *link;
     struct request_list arrived;
     struct request_list failed;
-    size_t failed_endings;
+    bool recovery_failed;
+    struct health *health;
     struct timer *resume;
     struct timer *retry;
     struct error failure; /* the last one */
-    bool refusing;
 };
 
 static void queued_delete(struct queued_request *queued)
 {
     body_release(&queued->request.answer_parts);
+    buffer_release(&queued->request.seal);
     message_delete(queued->request.message);
     free(queued);
 }
@@ -76,8 +83,11 @@ static void send_answer(struct commit_queue *queue, const struct queued_request 
     const struct body *body = &queued->request.answer_parts;
 
     if (queued->kind->answer && !queued->orphaned)
-        link_send(queue->link, message_header(queued->kind->answer, &queued->request.answer), body->parts,
-                  body->count);
+        link_send_in_lane(queue->link, json_get_string(queued->request.message->header, "tenant"),
+                          message_header(queued->kind->answer, &queued->request.answer), body->parts,
+                          body->count, NULL);
+    if (queued->kind->handle == handle_recover)
+        health_repeat(queue->health);
 }
 
 static void start_if_stopped(struct timer *timer, int64_t delay_us)
@@ -86,19 +96,15 @@ static void start_if_stopped(struct timer *timer, int64_t delay_us)
         timer_start(timer, delay_us);
 }
 
-/* Logs only changes, since a full disk refuses thousands of jobs a second. */
-static void set_refusing(struct commit_queue *queue, bool refusing)
+static bool may_admit(struct commit_queue *queue, const struct queued_request *queued)
 {
-    if (refusing && !queue->refusing)
-        log_error("cannot record new jobs: %s", queue->failure.message);
-    if (!refusing && queue->refusing)
-        log_info("recording jobs again");
-    queue->refusing = refusing;
-}
-
-static bool may_admit(struct commit_queue *queue)
-{
-    return queue->failed_endings == 0 && wal_check_room(queue->log->chain.db->wal, &queue->failure) == 0;
+    /* A `close` frees resources, so it may use the reserve. A `recover` that came later would end it. */
+    if (queued->kind->handle == handle_admit && queued->request.admit->op == OP_CLOSE)
+        return !queue->recovery_failed;
+    if (queue->log->failed_endings == 0 && wal_check_room(queue->log->chain.db->wal, &queue->failure) == 0)
+        return true;
+    health_set(queue->health, queue->failure.message);
+    return false;
 }
 
 /* Handles up to `limit` requests from the front of the queue, and counts them in `handled`. */
@@ -111,11 +117,14 @@ static int handle_requests(struct commit_queue *queue, size_t limit, size_t *han
     TAILQ_FOREACH (queued, &queue->arrived, entry) {
         struct body *answer_parts = &queued->request.answer_parts;
 
-        if (queued->kind->handle == handle_admit)
-            queue->log->refusal = may_admit(queue) ? NULL : queue->failure.message;
+        int64_t added_before = queue->log->chain.added_bytes;
+
+        if (queued->kind->handle == handle_admit || queued->kind->handle == handle_refuse)
+            queue->log->refusal = may_admit(queue, queued) ? NULL : queue->failure.message;
         body_release(answer_parts); /* from an earlier try */
         if (queued->kind->handle(queue->log, &queued->request, &queue->failure) < 0)
             return -1;
+        queued->request.answer.stored = queue->log->chain.added_bytes - added_before;
         for (size_t i = 0; i < answer_parts->count; i++)
             unsent += answer_parts->parts[i].length;
         if (++*handled == limit || unsent > MAX_UNSENT_BYTES || clock_monotonic_us() > deadline_us)
@@ -153,8 +162,9 @@ static int commit_requests(struct commit_queue *queue, size_t limit)
     while (count-- > 0) {
         struct queued_request *queued = take_first(&queue->arrived);
 
-        if (queued->kind->handle == handle_admit)
-            set_refusing(queue, queue->log->refusal != NULL);
+        if (queued->kind->handle == handle_admit && queued->request.answer.stored > 0 &&
+            queued->request.admit->op != OP_CLOSE && !queue->log->refusal)
+            health_set(queue->health, NULL);
         send_answer(queue, queued);
         queued_delete(queued);
     }
@@ -164,7 +174,7 @@ static int commit_requests(struct commit_queue *queue, size_t limit)
 static void give_up_for_now(struct commit_queue *queue, struct queued_request *queued)
 {
     body_release(&queued->request.answer_parts);
-    set_refusing(queue, true);
+    health_set(queue->health, queue->failure.message);
     if (queued->kind->refuse) {
         queued->kind->refuse(&queued->request, queue->failure.message);
         send_answer(queue, queued);
@@ -174,7 +184,8 @@ static void give_up_for_now(struct commit_queue *queue, struct queued_request *q
         }
         queued->kind = &withdrawal;
     }
-    queue->failed_endings += queued->kind->ends_jobs;
+    queue->log->failed_endings += queued->kind->ends_jobs;
+    queue->recovery_failed |= queued->kind->handle == handle_recover;
     TAILQ_INSERT_TAIL(&queue->failed, queued, entry);
     start_if_stopped(queue->retry, RETRY_US);
 }
@@ -203,6 +214,14 @@ static void commit_one_by_one(struct commit_queue *queue)
     }
 }
 
+static void report(void *context)
+{
+    struct commit_queue *queue = context;
+
+    health_report(queue->health, queue->link);
+    queue->after_work(queue->context);
+}
+
 static void work(void *context)
 {
     struct commit_queue *queue = context;
@@ -212,7 +231,7 @@ static void work(void *context)
         commit_one_by_one(queue);
     if (!TAILQ_EMPTY(&queue->arrived))
         start_if_stopped(queue->resume, backed_up ? BACKLOG_POLL_US : 0);
-    queue->after_work(queue->context);
+    report(queue);
 }
 
 /* They go back in front, in their order: a `recover` must not see the jobs that were admitted after it. */
@@ -220,7 +239,8 @@ static void requeue_failed(struct commit_queue *queue)
 {
     TAILQ_CONCAT(&queue->failed, &queue->arrived, entry);
     TAILQ_CONCAT(&queue->arrived, &queue->failed, entry);
-    queue->failed_endings = 0;
+    queue->log->failed_endings = 0;
+    queue->recovery_failed = false;
 }
 
 static void on_retry(void *context)
@@ -269,7 +289,8 @@ static void drop_link(void *context, const struct error *why)
     requeue_failed(queue);
     for (struct queued_request *queued; (queued = take_first(&queue->arrived));) {
         queued->orphaned = true;
-        if (queued->kind->ends_jobs || queued->kind->handle == handle_unclaim)
+        if (queued->kind->ends_jobs || queued->kind->handle == handle_unclaim ||
+            queued->kind->handle == handle_forget || queued->kind->handle == handle_refuse)
             TAILQ_INSERT_TAIL(&kept, queued, entry);
         else
             queued_delete(queued);
@@ -288,6 +309,7 @@ struct commit_queue *commit_queue_new(struct role *role, struct audit_log *log, 
     TAILQ_INIT(&queue->failed);
     queue->resume = timer_new(role_loop(role), work, queue);
     queue->retry = timer_new(role_loop(role), on_retry, queue);
+    queue->health = health_new(role, log, report, queue);
     return queue;
 }
 
@@ -312,6 +334,7 @@ void commit_queue_delete(struct commit_queue *queue)
     requeue_failed(queue);
     for (struct queued_request *queued; (queued = take_first(&queue->arrived));)
         queued_delete(queued);
+    health_delete(queue->health);
     timer_free(queue->resume);
     timer_free(queue->retry);
     free(queue);

@@ -5,11 +5,15 @@
 
 #include "audit/chain/stored_result.h"
 #include "audit/outbox.h"
+#include "audit/store/migrations.h"
 #include "common/table.h"
 
 #define UNFINISHED_COLUMNS RECORD_COLUMNS("a.") ", u.ticket, u.instance"
 #define SELECT_UNFINISHED \
     "SELECT " UNFINISHED_COLUMNS " FROM unfinished u CROSS JOIN records a WHERE a.position = u.job"
+
+#define WITH_ID " WHERE a.kind = 'admit' AND a.id = $1 AND a.tenant = $2 AND a.username = $3"
+#define SELECT_ATTEMPTS "SELECT " JOB_COLUMNS " FROM records a" JOIN_FINISH WITH_ID
 
 struct request_hash {
     char hex[2 * crypto_generichash_BYTES_MIN + 1];
@@ -19,21 +23,18 @@ struct request_hash {
 static int find_by_id(struct audit_log *log, const char *tenant, const char *user, const char *id,
                       struct rows *rows, struct recorded_job *job, struct error *err)
 {
-    if (database_query(log->chain.db,
-                       "SELECT " JOB_COLUMNS " FROM records a" JOIN_FINISH
-                       " WHERE a.kind = 'admit' AND a.id = $1 AND a.tenant = $2 AND a.username = $3"
-                       " ORDER BY a.number DESC LIMIT 1",
+    if (database_query(log->chain.db, SELECT_ATTEMPTS " ORDER BY a.number DESC LIMIT 1",
                        PARAMETERS(SQL_STRING(id), SQL_STRING(tenant), SQL_STRING(user)), rows, err) < 0)
         return -1;
     *job = rows->count > 0 ? recorded_job_from_row(rows_at(rows, 0)) : (struct recorded_job){0};
     return 0;
 }
 
-/* With these two statuses nothing ran, and the client is told to try again. */
+/* In these cases nothing ran, and the client is told to try again. */
 static bool id_is_free(const struct recorded_job *job)
 {
     return !job->admit.position || recorded_job_ended_as(job, STATUS_UNAVAILABLE) ||
-           recorded_job_ended_as(job, STATUS_THROTTLED);
+           recorded_job_ended_as(job, STATUS_THROTTLED) || recorded_job_has_verdict(job, GATE_NONE);
 }
 
 /* `admit` gets position 0 when the ticket's job is not under way. */
@@ -212,7 +213,7 @@ int handle_note(struct audit_log *log, struct log_request *request, struct error
     return stored ? 0 : chain_append(&log->chain, &note, NULL, message->parts, message->part_count, err);
 }
 
-/* `details` may be NULL. */
+/* `details` may be NULL, and `ticket` too if the job was never under way. */
 static int end_job(struct audit_log *log, const struct record *admit, const char *ticket, enum status status,
                    const struct details *details, const struct bytes *parts, size_t part_count,
                    struct error *err)
@@ -233,8 +234,34 @@ static int end_job(struct audit_log *log, const struct record *admit, const char
         return -1;
     if (finish.pushed && outbox_add(log->chain.db, &finish, err) < 0)
         return -1;
+    if (!ticket)
+        return 0;
     return database_execute(log->chain.db, "DELETE FROM unfinished WHERE ticket = $1",
                             PARAMETERS(SQL_STRING(ticket)), err);
+}
+
+/* For a `finish` whose job is not under way: it is a repeat, or the log has lost or ended the job. */
+static int explain_ending(struct audit_log *log, struct log_request *request, struct error *err)
+{
+    const struct finish_message *ending = request->finish;
+    AUTO_FREE char *pattern = xasprintf("{\"ticket\":\"%s\"%%", ending->ticket);
+    AUTO_ROWS struct rows rows = {0};
+
+    if (database_query(log->chain.db,
+                       SELECT_ATTEMPTS " AND a.number > 0 AND a.label <> 'none' AND a.details LIKE $4"
+                                       " AND f.position IS NOT NULL ORDER BY a.number DESC LIMIT 1",
+                       PARAMETERS(SQL_STRING(ending->id), SQL_STRING(ending->tenant),
+                                  SQL_STRING(ending->user), SQL_STRING(pattern)),
+                       &rows, err) < 0)
+        return -1;
+    request->answer.outcome = OUTCOME_UNKNOWN;
+    if (rows.count == 0)
+        return 0;
+
+    struct recorded_job job = recorded_job_from_row(rows_at(&rows, 0));
+    bool invented = !job.finish.details[0]; /* by end_without_result */
+    request->answer.outcome = invented ? OUTCOME_CONFLICT : OUTCOME_DONE;
+    return invented ? stored_result_load(log->chain.db, &job.finish, &request->answer_parts, err) : 0;
 }
 
 int handle_finish(struct audit_log *log, struct log_request *request, struct error *err)
@@ -247,10 +274,70 @@ int handle_finish(struct audit_log *log, struct log_request *request, struct err
 
     if (find_by_ticket(log, ticket, &rows, &admit, err) < 0)
         return -1;
-    request->answer.ticket = ticket;
-    return admit.position ? end_job(log, &admit, ticket, request->finish->status, &details, message->parts,
-                                    message->part_count, err)
-                          : 0;
+    request->answer = (struct audit_answer){.ticket = ticket, .outcome = OUTCOME_DONE};
+    if (!admit.position)
+        return explain_ending(log, request, err);
+    return end_job(log, &admit, ticket, request->finish->status, &details, message->parts,
+                   message->part_count, err);
+}
+
+/* The next attempt if the id is free. Else one below all others, where no search for the job meets it. */
+static int number_refusal(struct audit_log *log, struct record *admit, struct error *err)
+{
+    AUTO_ROWS struct rows rows = {0};
+    struct recorded_job job;
+    int64_t lowest;
+
+    if (find_by_id(log, admit->tenant, admit->user, admit->id, &rows, &job, err) < 0)
+        return -1;
+    admit->number = job.admit.number + 1;
+    if (id_is_free(&job))
+        return 0;
+    if (database_integer(
+            log->chain.db, "SELECT a.number FROM records a" WITH_ID " ORDER BY a.number LIMIT 1",
+            PARAMETERS(SQL_STRING(admit->id), SQL_STRING(admit->tenant), SQL_STRING(admit->user)), &lowest,
+            err) < 0)
+        return -1;
+    admit->number = lowest < 0 ? lowest - 1 : -1;
+    return 0;
+}
+
+void refuse_refusal(struct log_request *request, const char *why)
+{
+    (void)why;
+    request->answer = (struct audit_answer){.ticket = request->refuse->ticket};
+}
+
+int handle_refuse(struct audit_log *log, struct log_request *request, struct error *err)
+{
+    const struct refuse_message *refusal = request->refuse;
+    const struct message *message = request->message;
+    struct details details = details_of_message(RECORD_ADMIT, message);
+    struct record admit = {
+        .kind = RECORD_ADMIT,
+        .tenant = refusal->tenant,
+        .user = refusal->user,
+        .id = refusal->id,
+        .pushed = true,
+        .label = gate_verdict_names[GATE_NONE],
+    };
+    int64_t repeated;
+
+    if (database_integer(log->chain.db,
+                         "SELECT job FROM records WHERE kind = 'refuse' AND label = $1 AND " IS_LABELLED(""),
+                         PARAMETERS(SQL_STRING(refusal->ticket)), &repeated, err) < 0)
+        return -1;
+    request->answer = (struct audit_answer){.ticket = refusal->ticket, .ok = repeated || !log->refusal};
+    if (repeated || log->refusal)
+        return 0;
+    if (number_refusal(log, &admit, err) < 0 || chain_append(&log->chain, &admit, &details, NULL, 0, err) < 0)
+        return -1;
+
+    /* No index finds an admit record by its ticket. */
+    struct record marker = {.kind = RECORD_REFUSE, .job = admit.position, .label = refusal->ticket};
+    if (chain_append(&log->chain, &marker, NULL, NULL, 0, err) < 0)
+        return -1;
+    return end_job(log, &admit, NULL, refusal->status, NULL, message->parts, message->part_count, err);
 }
 
 /* Ends a job whose scheduler will never send its result. */
@@ -269,19 +356,23 @@ static int end_without_result(struct audit_log *log, const struct record *admit,
     return end_job(log, admit, ticket, status, NULL, &part, 1, err);
 }
 
-int handle_withdraw(struct audit_log *log, struct log_request *request, struct error *err)
+int job_withdraw(struct audit_log *log, const char *ticket, const char *why, struct error *err)
 {
     AUTO_ROWS struct rows rows = {0};
     struct record admit;
 
-    if (find_by_ticket(log, request->admit->ticket, &rows, &admit, err) < 0)
+    if (find_by_ticket(log, ticket, &rows, &admit, err) < 0)
         return -1;
     if (!admit.position)
         return 0;
-    admit.pushed = false; /* the scheduler has passed the refusal on already */
-    return end_without_result(log, &admit, request->admit->ticket, STATUS_UNAVAILABLE,
-                              "The audit log could not be reached, so the job did not run. Send it again.",
-                              err);
+    admit.pushed = false; /* the job gets its one answer in another way */
+    return end_without_result(log, &admit, ticket, STATUS_UNAVAILABLE, why, err);
+}
+
+int handle_withdraw(struct audit_log *log, struct log_request *request, struct error *err)
+{
+    return job_withdraw(log, request->admit->ticket,
+                        "The audit log could not be reached, so the job did not run. Send it again.", err);
 }
 
 int handle_recover(struct audit_log *log, struct log_request *request, struct error *err)

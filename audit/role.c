@@ -233,6 +233,7 @@ static int open_log(struct audit *audit, struct error *err)
     audit->log = (struct audit_log){
         .chain = {.db = store->db, .writer = store->writer, .committed = last},
         .request_key = store->keys.request_key,
+        .deferral_key = store->keys.deferral_key,
         .instance = arena_printf(&audit->memory, "%s", settings->instance),
     };
     return find_dead_instances(audit, instances, err);

@@ -20,15 +20,11 @@ static const struct {
     const char *name;
     const char *colour;
 } looks[SERIES_COUNT] = {
-    [SERIES_GATE_CLEAN] = {"allowed", "blue"},
-    [SERIES_GATE_FLAGGED] = {"allowed with findings", "amber"},
-    [SERIES_GATE_REJECTED] = {"rejected", "red"},
-    [SERIES_GATE_OFF] = {"gate off", "grey"},
-    [SERIES_OK] = {"ok", "blue"},
-    [SERIES_ERROR] = {"error", "amber"},
-    [SERIES_STOPPED] = {"timeout, limit or killed", "purple"},
-    [SERIES_REJECTED] = {"rejected", "red"},
-    [SERIES_OTHER] = {"other", "grey"},
+    [SERIES_GATE_CLEAN] = {"allowed", "blue"},    [SERIES_GATE_FLAGGED] = {"allowed with findings", "amber"},
+    [SERIES_GATE_REJECTED] = {"rejected", "red"}, [SERIES_GATE_NONE] = {"refused before the gate", "purple"},
+    [SERIES_GATE_OFF] = {"gate off", "grey"},     [SERIES_OK] = {"ok", "blue"},
+    [SERIES_ERROR] = {"error", "amber"},          [SERIES_STOPPED] = {"timeout, limit or killed", "purple"},
+    [SERIES_REJECTED] = {"rejected", "red"},      [SERIES_OTHER] = {"other", "grey"},
 };
 
 static const struct {

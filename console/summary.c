@@ -80,6 +80,8 @@ static enum series gate_series(const struct recorded_job *job, const json_t *fin
 {
     if (recorded_job_has_verdict(job, GATE_ALLOW))
         return json_array_size(findings) > 0 ? SERIES_GATE_FLAGGED : SERIES_GATE_CLEAN;
+    if (recorded_job_has_verdict(job, GATE_NONE))
+        return SERIES_GATE_NONE;
     return recorded_job_has_verdict(job, GATE_REJECT) ? SERIES_GATE_REJECTED : SERIES_GATE_OFF;
 }
 

@@ -1,6 +1,6 @@
 #include "protocol/audit_messages.h"
 
-const char *const gate_verdict_names[] = {"allow", "reject", "off", NULL};
+const char *const gate_verdict_names[] = {"allow", "reject", "off", "none", NULL};
 static const char *const runnable_place_names[] = {"none", "code", "last_part", NULL};
 static const char *const outcome_names[] = {"unknown",  "new",         "done", "running",
                                             "conflict", "unavailable", NULL};

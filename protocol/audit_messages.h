@@ -2,7 +2,8 @@
  * Between the scheduler and the audit role. A `ticket` is a random name for one job or one query. The role
  * answers only after its commit, and each request can be repeated without harm, so the scheduler sends every
  * unanswered one again on a new link. A result among the parts is the JSON frame exactly as the client gets
- * it. Both sides send in the tenant's lane (link.h), and a tenant's requests are answered in order.
+ * it. Both sides send in the tenant's lane (link.h), and a tenant's requests are answered in order, except
+ * that one which cannot be stored for now is overtaken.
  */
 #pragma once
 
@@ -21,7 +22,8 @@ extern const struct message_type recover_message;
 enum gate_verdict {
     GATE_ALLOW,
     GATE_REJECT,
-    GATE_OFF
+    GATE_OFF,
+    GATE_NONE /* only in the log: the request was refused before it reached the gate */
 };
 
 extern const char *const gate_verdict_names[];
@@ -71,7 +73,8 @@ extern const struct message_type note_message;
 /* Parts: the result, then its files. Answered by `finished`, once that is durable; until then the role
  * retries. A job that finishes as `unavailable` or `throttled` never ran, so its id is free again. The
  * outcome is `done`; or `unknown` if the log has lost the job's admission, as after a failover, and stores
- * nothing. */
+ * nothing; or `conflict` if the log ended the job without this result, as `recover` does. The answer then has
+ * the result that stands as its part. */
 struct finish_message {
     const char *ticket;
     enum status status;

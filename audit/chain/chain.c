@@ -9,6 +9,11 @@
 #define INSERT_RECORD "INSERT INTO records (" RECORD_COLUMNS("") ") VALUES (" RECORD_PARAMETERS ")"
 #define RECORD_PARAMETERS "$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16"
 
+enum {
+    /* A record's numbers, its row's header and its entries in the indexes. */
+    RECORD_OVERHEAD_BYTES = 128
+};
+
 static int read_tip(struct database *db, const char *writer, struct tip *tip, struct error *err)
 {
     AUTO_ROWS struct rows rows = {0};
@@ -121,8 +126,12 @@ int chain_append(struct chain *chain, struct record *record, const struct detail
     record_hash(row, chain->appended.hash);
     if (database_execute(chain->db, INSERT_RECORD, (struct parameters){row, COUNT_OF(row)}, err) < 0)
         return -1;
+    chain->added_bytes += RECORD_OVERHEAD_BYTES;
+    for (size_t i = 0; i < COUNT_OF(row); i++)
+        chain->added_bytes += (int64_t)row[i].bytes.length;
     if (part_count == 0)
         return 0;
+    chain->added_bytes += (int64_t)(parts[0].length + attachments.length);
     return database_execute(
         chain->db, "INSERT INTO bodies (position, content, attachments) VALUES ($1, $2, $3)",
         PARAMETERS(SQL_INTEGER(record->position), SQL_BLOB(parts[0]), SQL_BLOB(buffer_bytes(&attachments))),

@@ -16,6 +16,7 @@ struct chain {
     struct tip committed;
     struct tip appended; /* in the open transaction */
     bool tip_checked;    /* against the store, since the last failure */
+    int64_t added_bytes; /* about what all appends so far take in the store, committed or not */
 };
 
 /*

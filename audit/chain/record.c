@@ -11,7 +11,7 @@
 #define BODY_DOMAIN "lockgate body 1"
 
 static const char *const kind_names[] = {"admit",   "rule",  "note",     "finish", "claim",
-                                         "unclaim", "prune", "runnable", NULL};
+                                         "unclaim", "prune", "runnable", "refuse", NULL};
 static const char type_tags[] = {
     [VALUE_NULL] = 'n', [VALUE_INTEGER] = 'i', [VALUE_TEXT] = 't', [VALUE_BLOB] = 'b', [VALUE_OTHER] = '?',
 };
@@ -120,8 +120,7 @@ void body_add_part(struct body *body, struct bytes part)
     body->parts[body->count++] = part;
 }
 
-/* Stops at damage, which is for `audit verify` to report. */
-static void unpack_attachments(struct body *body, struct bytes packed)
+void body_unpack_attachments(struct body *body, struct bytes packed)
 {
     while (packed.length >= MESSAGE_NUMBER_SIZE && body->count < MESSAGE_MAX_PARTS) {
         struct bytes part = {packed.data + MESSAGE_NUMBER_SIZE, message_read_number(packed.data)};
@@ -143,7 +142,7 @@ int body_load(struct database *db, int64_t position, struct body *body, struct e
         const struct value *row = rows_at(&body->storage, 0);
 
         body_add_part(body, row[0].bytes);
-        unpack_attachments(body, row[1].bytes);
+        body_unpack_attachments(body, row[1].bytes);
     }
     return 0;
 }

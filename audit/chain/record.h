@@ -35,6 +35,7 @@ enum record_kind {
     RECORD_UNCLAIM,
     RECORD_PRUNE,
     RECORD_RUNNABLE,
+    RECORD_REFUSE,
     RECORD_UNKNOWN /* lockgate never stores one */
 };
 
@@ -74,6 +75,8 @@ struct body {
 };
 
 void body_pack_attachments(struct buffer *out, const struct bytes *parts, size_t count);
+/* Stops at damage, which is for `audit verify` to report. */
+void body_unpack_attachments(struct body *body, struct bytes packed);
 void body_digest(struct bytes content, struct bytes attachments, char digest[HASH_SIZE]);
 int body_load(struct database *db, int64_t position, struct body *body, struct error *err);
 /* Borrows `part`. */

@@ -135,8 +135,9 @@ static int check_meaning(const struct chain_check *check, const struct record *r
     int64_t found = 0;
     int failed = 0;
 
-    if (record->job > 0 && (record->kind == RECORD_FINISH || record->kind == RECORD_NOTE ||
-                            record->kind == RECORD_RULE || record->kind == RECORD_RUNNABLE)) {
+    if (record->job > 0 &&
+        (record->kind == RECORD_FINISH || record->kind == RECORD_NOTE || record->kind == RECORD_RULE ||
+         record->kind == RECORD_RUNNABLE || record->kind == RECORD_REFUSE)) {
         fault = "was added to a job that had ended";
         failed = database_integer(
             check->db,
@@ -144,11 +145,15 @@ static int check_meaning(const struct chain_check *check, const struct record *r
             PARAMETERS(SQL_INTEGER(record->job), SQL_INTEGER(record->position)), &found, err);
     } else if (record->kind == RECORD_ADMIT) {
         fault = "takes the id of a job that ran";
+        /* Each attempt answers for the one before it. */
         failed = database_integer(
             check->db,
-            "SELECT count(*) FROM records a" JOIN_FINISH
+            "SELECT count(*) FROM (SELECT a.label AS verdict, coalesce(f.label, '') AS status"
+            " FROM records a" JOIN_FINISH
             " WHERE a.kind = 'admit' AND a.id = $1 AND a.tenant = $2 AND a.username = $3 AND a.number < $4"
-            " AND coalesce(f.label, '') NOT IN ('unavailable', 'throttled')",
+            " ORDER BY a.number DESC LIMIT 1) earlier"
+            " WHERE status NOT IN ('unavailable', 'throttled') AND (verdict <> 'none' OR status IN ('', "
+            "'ok'))",
             PARAMETERS(SQL_STRING(record->id), SQL_STRING(record->tenant), SQL_STRING(record->user),
                        SQL_INTEGER(record->number)),
             &found, err);

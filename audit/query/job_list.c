@@ -131,7 +131,10 @@ static int list_job(void *context, const struct recorded_job *job, struct error 
     if (body_load(listing->db, job->admit.position, &request, err) < 0)
         return -1;
     append_rules(&rules, &admitted);
-    append_preview(&preview, admitted.op, &request);
+    if (recorded_job_has_verdict(job, GATE_NONE))
+        buffer_append_string(&preview, "(refused)");
+    else
+        append_preview(&preview, admitted.op, &request);
     add_row(listing, (const char *[]){number, time.text, job->admit.tenant, job->admit.user, job->admit.id,
                                       recorded_job_status(job), buffer_bytes(&rules).data,
                                       buffer_bytes(&preview).data});

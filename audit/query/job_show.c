@@ -271,6 +271,8 @@ static int show_job(void *context, const struct recorded_job *job, struct error 
     const struct show_options *options = showing->options;
     AUTO_CONTENT struct job_content content = {0};
 
+    if ((options->code || options->file) && recorded_job_has_verdict(job, GATE_NONE))
+        return 0;
     if (job_content_load(showing->db, job, &content, err) < 0)
         return -1;
     if (showing->job_count++ > 0 && !options->json)
@@ -288,6 +290,8 @@ static int refuse_second(void *context, const struct recorded_job *job, struct e
 {
     int64_t *first = context;
 
+    if (recorded_job_has_verdict(job, GATE_NONE)) /* it has neither code nor files */
+        return 0;
     if (*first)
         return error_set(err,
                          "jobs %" PRId64 " and %" PRId64

@@ -11,6 +11,10 @@
     " label " TEXT " NOT NULL, details " TEXT " NOT NULL, body_digest " BLOB " NOT NULL,"   \
     " previous " BLOB " NOT NULL, hash " BLOB " NOT NULL)"
 
+#define DEFERRED_TABLE(KEY, TEXT, BLOB)                                                            \
+    "CREATE TABLE deferred (position " KEY ", writer " TEXT " NOT NULL, tenant " TEXT " NOT NULL," \
+    " ticket " TEXT " NOT NULL UNIQUE, content " BLOB " NOT NULL, attachments " BLOB " NOT NULL)"
+
 /* One statement. Steps are only ever added, at the end: a released version's never change. */
 struct migration_step {
     int64_t version;          /* the version that it helps to make */
@@ -53,6 +57,10 @@ static const struct migration_step steps[] = {
     {1, NULL, "CREATE INDEX by_writer ON records (writer, position)"},
     {1, NULL, "CREATE UNIQUE INDEX one_chain_per_writer ON records (sequence, writer)"},
     {1, NULL, "CREATE TABLE request_key (single BOOLEAN PRIMARY KEY DEFAULT TRUE, secret BYTEA NOT NULL)"},
+    /* A position is never used twice, so a `forget` that is repeated cannot hit another job. */
+    {2, DEFERRED_TABLE("INTEGER PRIMARY KEY AUTOINCREMENT", "TEXT", "BLOB"),
+     DEFERRED_TABLE("BIGINT PRIMARY KEY DEFAULT nextval('positions')", "TEXT COLLATE \"C\"", "BYTEA")},
+    {2, "CREATE INDEX deferred_by_tenant ON deferred (writer, tenant, position)", NULL},
 };
 
 #define LATEST_VERSION (steps[COUNT_OF(steps) - 1].version)

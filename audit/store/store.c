@@ -25,6 +25,7 @@
 enum {
     SIGNING_KEY_ID = 1,
     REQUEST_KEY_ID = 2,
+    DEFERRAL_KEY_ID = 3,
     KEY_BYTES_IN_NAME = 8,
     MAX_CONNECTION_STRING = 64 * 1024,
     LOCK_WAIT_US = 15 * US_PER_SECOND,
@@ -74,6 +75,8 @@ static int load_keys(const char *path, struct audit_keys *keys, struct error *er
     crypto_kdf_derive_from_key(seed, sizeof(seed), SIGNING_KEY_ID, DERIVATION_CONTEXT,
                                (uint8_t *)master.data);
     crypto_kdf_derive_from_key(keys->request_key, sizeof(keys->request_key), REQUEST_KEY_ID,
+                               DERIVATION_CONTEXT, (uint8_t *)master.data);
+    crypto_kdf_derive_from_key(keys->deferral_key, sizeof(keys->deferral_key), DEFERRAL_KEY_ID,
                                DERIVATION_CONTEXT, (uint8_t *)master.data);
     crypto_sign_seed_keypair(keys->public_key, keys->signing_key, seed);
     sodium_memzero(seed, sizeof(seed));

@@ -27,6 +27,8 @@ struct audit_keys {
     uint8_t signing_key[crypto_sign_SECRETKEYBYTES];
     /* Hashes requests, so that the log alone cannot confirm a guess at a value of `env`. */
     uint8_t request_key[crypto_generichash_KEYBYTES];
+    /* Encrypts deferred jobs. Unlike the request key, it is never shared through the database. */
+    uint8_t deferral_key[crypto_aead_xchacha20poly1305_ietf_KEYBYTES];
 };
 
 /* Start as {0}, and close it also after a failure to open. */

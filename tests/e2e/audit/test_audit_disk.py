@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from audit_sink import admission, ending
+from audit_sink import admission, deferral, ending, refusal
 from harness import wait_until
 
 MIB = 1 << 20
@@ -77,8 +77,8 @@ def test_a_full_disk_refuses_new_jobs_but_records_those_under_way(sqlite_log, di
     disk.fill()
 
     for _ in range(3):
-        refusal = sink.ask(*admission("refused"))
-        assert (refusal["outcome"], refusal["message"]) == ("unavailable", "the audit log's disk is full")
+        answer = sink.ask(*admission("refused"))
+        assert (answer["outcome"], answer["message"]) == ("unavailable", "the audit log's disk is full")
     sink.finish(running, stdout="x" * 500_000)
     assert sink.fetch("running")["outcome"] == "done"
     assert sink.ask(*admission("running"))["outcome"] == "done"
@@ -90,6 +90,31 @@ def test_a_full_disk_refuses_new_jobs_but_records_those_under_way(sqlite_log, di
     assert "4 records of 2 jobs" in sqlite_log.output("verify")
 
 
+def test_a_full_disk_and_its_end_are_reported_with_no_job_coming(sqlite_log, disk):
+    sink = sqlite_log.sink(wrapper=disk.wrapper)
+    sink.recover()
+    assert sink.link.next_health() is None
+    disk.fill()
+    assert sink.link.next_health() == "the audit log's disk is full"
+    sink.attach()
+    sink.recover()
+    assert sink.link.next_health() == "the audit log's disk is full"
+    disk.free()
+    assert sink.link.next_health() is None
+
+
+def test_the_reserve_takes_a_close_and_a_deferred_job_but_no_refusal(sqlite_log, disk):
+    sink = sqlite_log.sink(wrapper=disk.wrapper)
+    disk.fill()
+    assert not sink.ask(*refusal("refused"))["ok"]
+    sink.job("closing", "", op="close", session="s")
+    sink.ask(*deferral("later"))
+    assert list(sink.resume_all().values()) == [[b"later"]]
+    assert sink.link.health == ["the audit log's disk is full"]
+    disk.copy_out(sink)
+    assert sqlite_log.ids() == ["closing"]
+
+
 def test_a_result_too_large_for_the_reserve_waits_for_room(sqlite_log, disk):
     sink = sqlite_log.sink(wrapper=disk.wrapper)
     large, small = sink.admit("large"), sink.admit("small")
@@ -99,7 +124,8 @@ def test_a_result_too_large_for_the_reserve_waits_for_room(sqlite_log, disk):
     assert sink.ask(*ending(small))["ticket"] == small["ticket"]
     assert sink.fetch("large")["outcome"] == "running"
     disk.free()
-    assert sink.link.receive() == {"type": "finished", "ticket": large["ticket"], "parts": []}
+    answer = sink.link.receive()
+    assert (answer["ticket"], answer["outcome"]) == (large["ticket"], "done")
     assert len(json.loads(sink.fetch("large")["parts"][0])["stdout"]) == 3 * MIB
     sink.finish(wait_until(lambda: admits(sink, "later")))
     disk.copy_out(sink)

@@ -83,6 +83,52 @@ def test_recovery_ends_forgotten_jobs_as_lost_and_keeps_their_meta(audit_log):
     assert audit_log.ids("--status", "running") == ["kept"]
 
 
+def test_a_result_is_done_only_if_the_log_holds_it(audit_log):
+    sink = audit_log.sink()
+    message = admission("a")
+    assert sink.ask(*ending(message[0]))["outcome"] == "unknown"
+    assert sink.ask(*message)["outcome"] == "new"
+    assert [sink.ask(*ending(message[0]))["outcome"] for _ in range(2)] == ["done", "done"]
+    assert sink.ask(*ending(admission("a")[0]))["outcome"] == "unknown"
+
+    never_ran = sink.admit("b")
+    sink.finish(never_ran, "unavailable")
+    sink.job("b")
+    assert sink.ask(*ending(never_ran, "unavailable"))["outcome"] == "done"
+
+
+def test_a_result_for_a_job_that_ended_as_lost_gets_the_one_that_stands(audit_log):
+    sink = audit_log.sink()
+    admit = sink.admit("a")
+    sink.recover()
+    answer = sink.ask(*ending(admit))
+    assert (answer["outcome"], result_of(answer)["status"]) == ("conflict", "lost")
+
+
+def test_answers_count_the_bytes_that_were_added(sqlite_log):
+    sink = sqlite_log.sink()
+    admits = [admission(str(number), f"print({number})") for number in range(1000)]
+    stored = 0
+    for messages in admits, [ending(admit[0]) for admit in admits]:
+        for first in range(0, len(messages), 50):
+            stored += sum(answer["stored"] for answer in sink.together(messages[first : first + 50]))
+    assert sink.ask(*admits[0])["stored"] == sink.ask(*ending(admits[0][0]))["stored"] == 0
+    sink.stop()
+    assert stored == pytest.approx(sqlite_log.path.stat().st_size, rel=0.25)
+
+
+def test_a_database_that_goes_and_comes_back_is_reported_with_no_job_coming(postgres_log):
+    sink = postgres_log.sink()
+    sink.recover()
+    assert sink.link.next_health() is None
+    postgres_log.server.stop()
+    try:
+        assert sink.link.next_health().startswith("PostgreSQL: ")
+    finally:
+        postgres_log.server.start()
+    wait_until(lambda: sink.link.next_health() is None)
+
+
 def test_a_pushed_result_is_handed_over_once_also_across_a_restart(audit_log):
     sink = audit_log.sink()
     for job_id, tenant, pushed in (
