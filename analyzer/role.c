@@ -91,37 +91,55 @@ static struct verdict refusal(const char *why)
     return verdict;
 }
 
-static struct verdict analyze(struct analyzer *analyzer, struct message *message)
+static struct verdict analyze(struct analyzer *analyzer, const struct analyze_message *asked,
+                              const struct message *message)
 {
-    const struct analyze_message *asked = MESSAGE_AS(message, analyze_message);
+    struct bytes changes = message->parts[ANALYZE_PART_CHANGES];
+    AUTO_JSON json_t *context = json_loadb(changes.data, changes.length, JSON_ALLOW_NUL, NULL);
     struct error err;
 
-    if (!asked || message->part_count <= asked->files.count)
-        return refusal("the request to the analyzer is malformed");
+    if (changes.length > 0 && !context)
+        return refusal("the session's context is malformed");
     struct gate *gate =
         asked->gate ? cache_get(&analyzer->cache, asked->rule_sets, &err) : analyzer->gate_off;
     struct gate_request request = {
-        .code = message->parts[0],
+        .code = message->parts[ANALYZE_PART_CODE],
         .file_names = asked->files,
-        .files = message->parts + 1,
-        .context = asked->context,
+        .files = message->parts + ANALYZE_PART_FIRST_FILE,
+        .context = context,
         .in_session = asked->session,
     };
     return gate ? gate_check(gate, &request) : refusal(err.message);
 }
 
-static void on_message(void *context, struct message *message)
+static void on_message(void *context, struct message *received)
 {
     struct analyzer *analyzer = context;
-    AUTO_VERDICT struct verdict verdict = analyze(analyzer, message);
-    struct bytes text = buffer_bytes(&verdict.runnable);
+    AUTO_MESSAGE struct message *message = received;
+    const struct analyze_message *asked = MESSAGE_AS(message, analyze_message);
 
-    link_send(analyzer->scheduler,
-              HEADER(verdict_message, .allowed = verdict.allowed, .error = verdict.error,
-                     .findings = verdict.findings, .rules_digest = verdict.rules_digest,
-                     .imports = verdict.imports, .names = verdict.names, .context = verdict.context),
-              &text, 1);
-    message_delete(message);
+    if (!asked || message->part_count != ANALYZE_PART_FIRST_FILE + asked->files.count)
+        return;
+    if (asked->old_version > 0) {
+        link_send_in_lane(analyzer->scheduler, asked->tenant,
+                          HEADER(verdict_message, .job = asked->job, .lacks_context = true), NULL, 0, NULL);
+        return;
+    }
+
+    AUTO_VERDICT struct verdict verdict = analyze(analyzer, asked, message);
+    AUTO_BUFFER struct buffer names = {0};
+    AUTO_BUFFER struct buffer change = {0};
+    JSON_FOR_EACH (name, verdict.names)
+        buffer_printf(&names, "%s%s", names.length > 0 ? " " : "", json_string_value(name));
+    if (verdict.context)
+        json_append(&change, verdict.context);
+    struct bytes parts[] = {buffer_bytes(&verdict.runnable), buffer_bytes(&names), buffer_bytes(&change)};
+    link_send_in_lane(analyzer->scheduler, asked->tenant,
+                      HEADER(verdict_message, .job = asked->job, .allowed = verdict.allowed,
+                             .error = verdict.error, .findings = verdict.findings,
+                             .rules_digest = verdict.rules_digest, .imports = verdict.imports,
+                             .replaces_context = true),
+                      parts, verdict.names ? VERDICT_PART_COUNT : 1, NULL);
 }
 
 static void on_close(void *context, const struct error *why)

@@ -1,31 +1,66 @@
-/* Between the scheduler and the analyzer. One request at a time, so that a crash costs exactly that job. */
+/*
+ * Between the scheduler and the analyzer, each way in the tenant's lane. Several jobs may be at the gate at
+ * once, and their verdicts come in any order. The scheduler bounds how many.
+ *
+ * A session's context is what its blocks have bound so far. The scheduler keeps it, unread, as a run of
+ * changes: one from the verdict on each block that ran. Its version counts them. The analyzer keeps a copy
+ * that it may lose at any time, and is sent only the changes that the copy lacks.
+ */
 #pragma once
 
 #include "protocol/message.h"
 #include "protocol/result.h"
 
-/* Parts: the code, which may be empty, then each of `files`. */
+/* The most that a session's changes may come to. The analyzer replaces them with one before that. */
+#define MAX_CONTEXT_CHANGES_SIZE (8 * MIB)
+
+enum analyze_part {
+    ANALYZE_PART_CODE,    /* may be empty */
+    ANALYZE_PART_CHANGES, /* from `old_version` to `version` */
+    ANALYZE_PART_FIRST_FILE
+};
+
 struct analyze_message {
+    int64_t job;
+    const char *tenant;
     struct texts rule_sets; /* by name; all of them apply */
     bool gate;              /* if false, the block is only normalised and is always allowed */
     struct texts files;     /* the uploads that end in .py */
-    bool session;
-    json_t *context; /* from the verdict on the session's last block that ran; or NULL */
+    int64_t session;        /* 0 for none. A session has one job at the gate at a time. */
+    int64_t old_version;    /* 0 to start from an empty context */
+    int64_t version;
 };
 extern const struct message_type analyze_message;
 
+/* The session has ended. */
+struct drop_context_message {
+    int64_t session;
+};
+extern const struct message_type drop_context_message;
+
+enum verdict_part {
+    /* As it was analysed. Unless it is the block's runnable text (runnable.h), the job is rejected. */
+    VERDICT_PART_TEXT,
+    /* For the runner: each identifier that the gate saw, after NFKC, with spaces between. None if it is off.
+     */
+    VERDICT_PART_NAMES,
+    VERDICT_PART_CHANGE, /* to the session's context, should the block run; may be empty */
+    VERDICT_PART_COUNT
+};
+
 /*
- * Part: the text that was analysed. Unless it is the block's runnable text (runnable.h), the scheduler
- * rejects the job. No field holds code: `imports` only chooses among the libraries that the profile keeps
- * warm, `names` can only make the runner refuse, and `context` only comes back here.
+ * Nothing else here holds code: `imports` only chooses among the libraries that the profile keeps warm, the
+ * names can only make the runner refuse, and the change only comes back to the analyzer.
  */
 struct verdict_message {
+    int64_t job;
+    bool lacks_context; /* it has no copy of `old_version`, and has judged nothing */
     bool allowed;
     struct failure error; /* when not allowed */
     struct findings findings;
     const char *rules_digest;
-    struct texts imports; /* dotted module names; a best effort with the gate off */
-    json_t *names; /* for the runner: each identifier that the gate saw, after NFKC; NULL with it off */
-    json_t *context;
+    struct texts imports;  /* dotted module names; a best effort with the gate off */
+    bool replaces_context; /* the change stands for all earlier ones too */
+    int64_t cpu_us;
 };
 extern const struct message_type verdict_message;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "broker/scheduler/analyzer_client.h"
 #include "broker/scheduler/core/policy.h"
 #include "broker/scheduler/result_delivery.h"
 #include "broker/scheduler/result_query.h"
@@ -87,23 +88,6 @@ static void on_finished(void *context, const struct audit_answer *answer, const 
 
 /* The outputs of a step */
 
-static void send_analyze(struct scheduler *scheduler, struct job *job)
-{
-    const struct profile *profile = MAP_FIND(scheduler->core.settings->profiles, job->profile);
-    const char *rule_sets[] = {job->tenant->settings->rules, profile->rules};
-    bool both = profile->rules && strcmp(profile->rules, rule_sets[0]) != 0;
-    const struct session *session = job->session_place.session;
-    struct parts parts = list_parts(job, job->request->code, (struct bytes){0}, job->source_contents.items,
-                                    job->sources.count);
-
-    scheduler->at_gate = job;
-    link_send(scheduler->analyzer,
-              HEADER(analyze_message, .rule_sets = {rule_sets, both ? 2 : 1},
-                     .gate = scheduler->core.settings->gate, .files = job->sources, .session = session,
-                     .context = session ? session->context : NULL),
-              parts.items, parts.count);
-}
-
 static void log_other_text(const struct job *job)
 {
     log_error("the analyzer allowed a text other than the one submitted, and may be compromised: rejected "
@@ -165,6 +149,8 @@ static void send_run(struct scheduler *scheduler, struct job *job)
     /* Only ever the text that was analysed, checked and recorded. */
     struct bytes code = job->runnable.data ? job->runnable : bytes_of("");
     struct parts parts = list_parts(job, code, request->stdin, request->contents, request->files.count);
+    struct bytes names_part = {0};
+    AUTO_JSON json_t *names = analyzer_client_pass_names(job, &names_part);
     struct job_message run = {
         .job = job->number,
         .op = request->op,
@@ -173,11 +159,13 @@ static void send_run(struct scheduler *scheduler, struct job *job)
         .session = job->session_place.session ? job->session_place.session->number : 0,
         .limits = job->limits,
         .imports = job->verdict.imports,
-        .names = job->verdict.names,
+        .names = names,
         .step_back = throttle_steps_back(job->tenant),
         .request = *request,
     };
 
+    if (names_part.length > 0)
+        *ARENA_APPEND(&job->message->memory, &parts) = names_part;
     timer_stop(job->deadline);
     scheduler_send_to_worker(scheduler, job->worker, job_message_write(&run), parts.items, parts.count);
 }
@@ -245,6 +233,7 @@ static void retire_session(struct session *session)
 
     if (session->worker)
         scheduler_send_to_worker(scheduler, session->worker, HEADER(close_message, session->number), NULL, 0);
+    analyzer_client_forget(scheduler, session);
     timer_free(session->timer);
     session->timer = NULL;
     session_retire(session, &orphans);
@@ -321,7 +310,7 @@ void dispatch(struct job *job, struct job_event event)
     if (event.kind == EVENT_VERDICT && job->analysed_other_text)
         log_other_text(job);
     if (outputs & SEND_ANALYZE)
-        send_analyze(scheduler, job);
+        analyzer_client_send(scheduler, job);
     if (outputs & SEND_ADMIT)
         send_admit(scheduler, job);
     if (outputs & SEND_TAKEN)

@@ -66,6 +66,8 @@ static void on_slots(struct scheduler *scheduler, int64_t number, const struct s
     if (offer->leaving && !worker->leaving)
         log_info("worker %s is leaving, and gets no new jobs", worker->name);
     worker->leaving = offer->leaving;
+    /* Both came with one release. */
+    worker->takes_names_part = number == 0 || offer->max_running > 0;
     worker->slots = MIN(MAX(offer->count, 0), MAX_WORKER_SLOTS);
     arena_release(&worker->memory);
     worker->profiles = texts_copy(&worker->memory, offer->profiles);
@@ -119,7 +121,7 @@ static void on_result(struct job *job, struct message **report)
         lose_job(job, "The executor's report of this job could not be read.");
         return;
     }
-    dispatch(job, (struct job_event){EVENT_RESULT, result, *report, header->session_ended});
+    dispatch(job, (struct job_event){EVENT_RESULT, result, *report, .session_ended = header->session_ended});
     *report = NULL;
 }
 

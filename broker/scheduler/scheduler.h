@@ -39,7 +39,6 @@ struct scheduler {
     struct link *gateway;
     struct link *monitor;
     struct audit_client audit;
-    struct job *at_gate; /* the one that the analyzer has */
     LIST_HEAD(, pending_reply) replies;
 
     struct timer *wake;

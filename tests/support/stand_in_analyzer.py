@@ -47,8 +47,9 @@ class Pipeline(contextlib.ExitStack):
 
     def allow(self, *parts, **fields):
         """Answers the scheduler's next request to the analyzer."""
-        assert self._analyzer.receive()["type"] == "analyze"
-        self._analyzer.send({"type": "verdict", "allowed": True, **fields}, *parts)
+        while (asked := self._analyzer.receive())["type"] != "analyze":
+            pass
+        self._analyzer.send({"type": "verdict", "job": asked["job"], "allowed": True, **fields}, *parts)
 
     def result(self):
         while (message := self._broker.receive())["type"] != "reply":

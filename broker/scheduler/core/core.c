@@ -7,7 +7,7 @@ enum {
 
 void core_init(struct core *core)
 {
-    *core = (struct core){.gate_queue = fair_new(), .slot_queue = fair_new()};
+    *core = (struct core){.gate_queue.turns = fair_new(), .slot_queue = fair_new()};
     TAILQ_INIT(&core->jobs);
     TAILQ_INIT(&core->workers);
     TAILQ_INIT(&core->sessions.live);
@@ -37,7 +37,7 @@ void core_release(struct core *core)
         tenant_delete(LIST_FIRST(&core->tenants));
     while (!TAILQ_EMPTY(&core->workers))
         worker_delete(&core->workers, TAILQ_FIRST(&core->workers));
-    fair_delete(core->gate_queue);
+    fair_delete(core->gate_queue.turns);
     fair_delete(core->slot_queue);
     settings_release(&core->settings);
 }
@@ -45,14 +45,17 @@ void core_release(struct core *core)
 static enum fair_access may_admit(void *context, const char *name, const char *lane)
 {
     const struct tenant *tenant = tenant_named(context, name);
+    bool is_held_back = tenant->admitting >= ADMISSIONS_AT_ONCE || throttle_holds_back(tenant);
 
-    (void)lane;
-    return tenant->admitting < ADMISSIONS_AT_ONCE && !throttle_holds_back(tenant) ? FAIR_OPEN : FAIR_CLOSED;
+    /* Every tenant waits for the jobs that go alone, so nothing holds those back. */
+    if (is_held_back && tenant->core->gate_queue.suspects == 0)
+        return FAIR_CLOSED;
+    return gate_queue_has_room(tenant, lane) ? FAIR_OPEN : FAIR_CLOSED;
 }
 
 struct job *core_next_for_gate(struct core *core)
 {
-    return fair_pop(core->gate_queue, may_admit, core);
+    return fair_pop(core->gate_queue.turns, may_admit, core);
 }
 
 static enum fair_access has_slot(void *context, const char *tenant, const char *lane)

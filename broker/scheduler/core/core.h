@@ -14,7 +14,7 @@ struct core {
     struct table jobs_by_id;
     struct sessions sessions;
     struct worker_list workers;
-    struct fair_queue *gate_queue;
+    struct gate_queue gate_queue;
     struct fair_queue *slot_queue;
     struct boosts boosts;
     struct backlog_throttle throttle;

@@ -26,6 +26,11 @@ struct session *job_session(const struct job *job)
     return *job->session_id ? table_get(&job->tenant->core->sessions.by_id, bytes_of(job->session_id)) : NULL;
 }
 
+bool job_has_source(const struct job *job)
+{
+    return job->request->op == OP_RUN || job->sources.count > 0;
+}
+
 static void find_sources(struct job *job)
 {
     const struct request *request = job->request;

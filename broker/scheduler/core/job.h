@@ -6,7 +6,8 @@
 #include "protocol/analyzer_messages.h"
 #include "protocol/status.h"
 
-/* A job moves down this list, and may skip states. It never rests in those marked "at once". */
+/* A job moves down this list, and may skip states; only from the gate may it go back, to wait for it again.
+ * It never rests in those marked "at once". */
 enum job_state {
     JOB_RECEIVED,      /* at once */
     JOB_AWAITING_TURN, /* behind an earlier job of its session */
@@ -44,6 +45,9 @@ struct job {
     struct account *account;
     struct queue_place queue_place;
     struct fair_item turn;
+    enum gate_lane gate_lane;
+    bool goes_alone;         /* the analyzer died over it and others */
+    bool needs_kept_context; /* the analyzer was not sent all of its session's context */
     struct boost boost;
     char session_id[TOKEN_SIZE]; /* "" for none */
     struct session_place session_place;
@@ -85,5 +89,7 @@ struct job *job_new(struct message *message, const struct request_message *arriv
 void job_delete(struct job *job);
 /* By the request's `user` and `id`. */
 struct job *job_find(const struct tenant *tenant, const struct request *request);
+/* Whether there is anything for the gate to read. */
+bool job_has_source(const struct job *job);
 /* The session that it names or opens, in whatever phase; NULL if there is none. */
 struct session *job_session(const struct job *job);

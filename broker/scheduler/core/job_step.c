@@ -40,7 +40,7 @@ static bool has_compiled_module(struct step *step)
 
 static bool has_no_source(struct step *step)
 {
-    return step->job->request->op != OP_RUN && step->job->sources.count == 0;
+    return !job_has_source(step->job);
 }
 
 static bool has_lost_profile(struct step *step)
@@ -79,6 +79,28 @@ static bool is_out_of_cpu(struct step *step)
     return step->event.result;
 }
 
+/* The same before the gate. A job that was stopped goes on, to be recorded. */
+static bool cannot_pay_gate(struct step *step)
+{
+    return !step->job->ending && is_out_of_cpu(step);
+}
+
+static bool shared_gate(struct step *step)
+{
+    return step->event.shared_gate;
+}
+
+static bool needs_no_verdict(struct step *step)
+{
+    return shared_gate(step) && ends_refused(step);
+}
+
+/* If it was sent the whole context, this is no verdict, and rejects. */
+static bool lacks_context(struct step *step)
+{
+    return step->job->needs_kept_context && json_get_bool(step->event.message->header, "lacks_context");
+}
+
 /* Actions */
 
 static void move_result(struct result **to, struct result **from)
@@ -103,8 +125,30 @@ static void reject_compiled(struct step *step)
            "The gate cannot read compiled modules (*.pyc and *.so). Upload the source instead.");
 }
 
+/* One thread checks a job, so it cannot have used more than the time that has passed. */
+static void charge_gate(struct step *step, int64_t cpu_us)
+{
+    struct job *job = step->job;
+
+    cpu_us = MIN(cpu_us, step->now_us - job->state_since_us);
+    if (cpu_us > 0)
+        tenant_charge_cpu(job->tenant, job->account, (double)cpu_us / US_PER_SECOND, step->now_us);
+}
+
+static void retry_alone(struct step *step)
+{
+    step->job->goes_alone = true;
+}
+
+static void resend_context(struct step *step)
+{
+    if (step->job->session_place.session)
+        gate_context_mark_lost(&step->job->session_place.session->context);
+}
+
 static void reject_unchecked(struct step *step)
 {
+    charge_gate(step, INT64_MAX);
     reject(step->job, NULL,
            "The gate stopped while it was checking this code, so the code did not run. Send it again under a "
            "new id; if that fails too, make it smaller or simpler.");
@@ -131,16 +175,21 @@ static void take_verdict(struct step *step)
 {
     struct job *job = step->job;
     const struct verdict_message *verdict = MESSAGE_AS(step->event.message, verdict_message);
-    struct bytes analysed = message_part(step->event.message, 0);
+    struct bytes analysed = message_part(step->event.message, VERDICT_PART_TEXT);
+    struct bytes change = message_part(step->event.message, VERDICT_PART_CHANGE);
+    const struct session *session = job->session_place.session;
 
     job->analysis = step->event.message;
     step->event.message = NULL;
     if (verdict)
         job->verdict = *verdict;
-    if (!job->verdict.allowed)
+    charge_gate(step, job->verdict.cpu_us);
+    if (!job->verdict.allowed || job->verdict.lacks_context)
         reject(job, job->verdict.error.name.data, job->verdict.error.value.data);
     else if (!runnable_matches(job->request->code, analysed))
         reject_other_text(job);
+    else if (session && !gate_context_has_room(&session->context, change, job->verdict.replaces_context))
+        reject(job, NULL, "The session has too many global names. Open a new one.");
     else
         job->runnable = analysed;
 }
@@ -199,10 +248,9 @@ static void take_slot(struct step *step)
     job->worker->sessions += !session->worker;
     session->worker = job->worker;
     /* Only now, since a block that never runs binds nothing. */
-    if (job->verdict.context && job->request->op == OP_RUN) {
-        json_decref(session->context);
-        session->context = json_incref(job->verdict.context);
-    }
+    if (job->analysis && job->request->op == OP_RUN)
+        gate_context_add(&session->context, message_part(job->analysis, VERDICT_PART_CHANGE),
+                         job->verdict.replaces_context);
 }
 
 static void take_report(struct step *step)
@@ -256,8 +304,12 @@ static const struct transition {
     {IN(JOB_AT_GATE),       EVENT_ENTERED,       has_compiled_module, reject_compiled,  JOB_GATED,     0},
     {IN(JOB_AT_GATE),       EVENT_ENTERED,       has_no_source,       NULL,             JOB_GATED,     0},
     {IN(JOB_AT_GATE),       EVENT_ENTERED,       has_lost_profile,    refuse_changed,   JOB_GATED,     0},
+    {IN(JOB_AT_GATE),       EVENT_ENTERED,       cannot_pay_gate,     set_ending,       JOB_GATED,     0},
     {IN(JOB_AT_GATE),       EVENT_ENTERED,       NULL,                NULL,             SAME_STATE,    SEND_ANALYZE},
+    {IN(JOB_AT_GATE),       EVENT_VERDICT,       lacks_context,       resend_context,   JOB_AWAITING_GATE, 0},
     {IN(JOB_AT_GATE),       EVENT_VERDICT,       NULL,                take_verdict,     JOB_GATED,     0},
+    {IN(JOB_AT_GATE),       EVENT_GATE_LOST,     needs_no_verdict,    NULL,             JOB_GATED,     0},
+    {IN(JOB_AT_GATE),       EVENT_GATE_LOST,     shared_gate,         retry_alone,      JOB_AWAITING_GATE, 0},
     {IN(JOB_AT_GATE),       EVENT_GATE_LOST,     NULL,                reject_unchecked, JOB_GATED,     0},
     {IN(JOB_GATED),         EVENT_ENTERED,       ends_refused,        use_ending,       JOB_DONE,      SEND_REFUSAL},
     {IN(JOB_GATED),         EVENT_ENTERED,       NULL,                NULL,             JOB_ADMITTING, SEND_ADMIT},
@@ -295,8 +347,10 @@ static void leave_state(struct job *job, enum job_state next, int64_t now_us)
 
     histogram_add(&core->time_in_state[job->state], spent_us);
     if (next != JOB_AT_GATE && next != JOB_RUNNING)
-        fair_release(job->state <= JOB_AT_GATE ? core->gate_queue : core->slot_queue, &job->turn,
+        fair_release(job->state <= JOB_AT_GATE ? core->gate_queue.turns : core->slot_queue, &job->turn,
                      job->state == JOB_AT_GATE || job->state == JOB_RUNNING ? spent_us : 0);
+    if (job->state == JOB_AWAITING_GATE || job->state == JOB_AT_GATE)
+        gate_queue_leave(job);
     if (job->state == JOB_RUNNING) {
         table_remove(&job->worker->jobs, TABLE_KEY(job->number));
         job->worker->busy--;
@@ -334,8 +388,8 @@ static void enter_state(struct job *job, enum job_state state, int64_t now_us)
     job->state = state;
     job->state_since_us = now_us;
 
-    if (state == JOB_AWAITING_GATE)
-        fair_push(tenant->core->gate_queue, &job->turn, tenant->name, "", job->account->user);
+    if (state == JOB_AWAITING_GATE || state == JOB_AT_GATE)
+        gate_queue_enter(job);
     if (state == JOB_QUEUED) {
         AUTO_FREE char *lane = workers_lane(session ? session->worker : NULL, job->profile);
 

@@ -25,6 +25,7 @@ struct job_event {
     struct result *result;
     struct message *message;
     bool session_ended; /* for EVENT_RESULT: the session's sandbox went with the job */
+    bool shared_gate;   /* for EVENT_GATE_LOST: other jobs were there too */
 };
 
 /* What a step leaves to be sent, in this order. */

@@ -36,7 +36,7 @@ static void session_delete(struct sessions *sessions, struct session_list *list,
     TAILQ_REMOVE(list, session, next);
     table_remove(&sessions->by_id, bytes_of(session->id));
     arena_release(&session->memory);
-    json_decref(session->context);
+    gate_context_release(&session->context);
     free(session->end_reason);
     free(session->user);
     free(session);
@@ -155,7 +155,7 @@ void session_retire(struct session *session, struct session_places *orphans)
     session->phase = SESSION_ENDED;
     session->opened = (struct request){0};
     arena_release(&session->memory);
-    json_release(&session->context);
+    gate_context_release(&session->context);
 
     /* Nobody was told the id of one that never opened. */
     if (!session->expires_us) {

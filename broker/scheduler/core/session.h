@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "broker/scheduler/core/gate_context.h"
 #include "broker/scheduler/core/tenant.h"
 #include "broker/scheduler/core/workers.h"
 #include "protocol/token.h"
@@ -32,7 +33,7 @@ struct session {
     enum session_phase phase;
     struct request opened; /* always with `profile`, and never with `env` */
     struct arena memory;   /* what that points to */
-    json_t *context;       /* the gate's */
+    struct gate_context context;
     struct worker *worker; /* NULL until its `open` runs */
     struct session_places places;
     bool close_asked;

@@ -1,6 +1,7 @@
 /* What each tenant and each of its users has under way and has spent, and the bounds on that. */
 #pragma once
 
+#include "broker/scheduler/core/gate_queue.h"
 #include "broker/scheduler/core/priority_boost.h"
 #include "broker/scheduler/core/quota.h"
 #include "common/table.h"
@@ -40,6 +41,7 @@ struct tenant {
 
     struct window waiting; /* jobs that have no slot yet */
     int64_t waiting_users;
+    int64_t at_gate[GATE_LANE_COUNT];
     int64_t admitting;
     int64_t admitted; /* and waiting for a slot */
     int64_t running;

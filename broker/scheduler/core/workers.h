@@ -12,7 +12,8 @@ struct worker {
     char *name;
     struct texts profiles; /* those that it offers, in `memory` */
     struct arena memory;
-    bool leaving; /* it takes no new work, but its sessions go on */
+    bool leaving;          /* it takes no new work, but its sessions go on */
+    bool takes_names_part; /* see analyzer_client_pass_names */
     int64_t slots;
     int64_t busy;
     int64_t sessions;

@@ -57,5 +57,6 @@ def test_no_other_part_of_a_verdict_brings_in_code(pipeline):
     code = "import sys, helper\nprint(helper.origin, 'this' in sys.modules, repr(sys.stdin.read()))"
     other = "origin = 'made up'"
     pipeline.submit(code, uploads={"helper.py": "origin = 'sent'"})
-    pipeline.allow(code, other, other, imports=["this"], context={"code": other}, code=other, files=["a.py"])
+    names = "sys helper print origin modules repr stdin read"
+    pipeline.allow(code, f"{names} {other}", other, other, imports=["this"], code=other, files=["a.py"])
     assert pipeline.result()["stdout"] == "sent False ''\n"

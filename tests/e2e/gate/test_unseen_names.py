@@ -6,17 +6,21 @@ import pytest
 from role_process import Link, execution_settings, start_execution
 
 
-@pytest.fixture
-def executor(scratch):
+@pytest.fixture(params=["list", "part"])
+def executor(scratch, request):
     """Runs a block on the real executor and launcher, with any list of names as the gate's."""
     settings = execution_settings(scratch)
     link = Link()
 
     def run(code, names, module=None):
         job = {"type": "job", "job": 1, "op": "run", "tenant": "local", "profile": "default", "names": names}
+        parts = [code, "", *([module] if module else [])]
+        if request.param == "part":
+            job["names"] = []
+            parts.append(" ".join(names))
         files = [{"name": "module.py", "size": len(module)}] if module else []
         limits = settings["profiles"]["default"]["limits"]
-        reply = link.ask({**job, "limits": limits, "files": files}, code, "", *([module] if module else []))
+        reply = link.ask({**job, "limits": limits, "files": files}, *parts)
         return reply["result"]["status"], reply["parts"][0]
 
     with contextlib.ExitStack() as stack:

@@ -24,9 +24,10 @@ _RESERVED_BYTES = 3 << 20
 # CPython rewrites a function's code during its first calls, which in a fork would copy its pages.
 _REHEARSALS = 10
 _SAMPLE = b"def f(n):\n    return [str(i) for i in range(n) if i]\nprint(*f(1), end='', flush=True)"
+_SAMPLE_PARTS = [memoryview(part) for part in (_SAMPLE, b"", b"f str range print")]
 _SAMPLE_REQUEST = encode_json(
     {
-        **{"type": "run", "names": ["f", "str", "range", "print"], "announce": False, "keep": True},
+        **{"type": "run", "names": [], "announce": False, "keep": True},
         **dict.fromkeys(["past_interrupts", "output_bytes", "report_bytes", "files_bytes"], 0),
     }
 )
@@ -104,7 +105,7 @@ class Runner:
         packages_pending, self._packages_pending = self._packages_pending, False
         self._write([])
         path = script.save(_SAMPLE.decode(), "main.py")
-        code = self._compile(_SAMPLE.decode(), path)
+        code = self._compile(_SAMPLE.decode(), path, self._seen_names(_SAMPLE_PARTS))
         assert not isinstance(code, dict)
         fields = {**self._execute(code), **files.collect({}, None, 0)[0]}
         script.forget(path)
@@ -158,6 +159,14 @@ class Runner:
         ]
         return list(zip(names, parts[2:]))
 
+    def _seen_names(self, parts: list[memoryview]) -> set[str] | None:
+        """Those that the gate saw: in a list, or in a part after the uploads. None while the gate is off."""
+        listed = self._request.get("names")
+        if listed is None:
+            return None
+        extra = parts[2 + len(self._request.get("files") or ()) :]
+        return set(str(extra[0], "utf-8", "replace").split(" ") if extra else listed)
+
     def _write(self, parts: list[memoryview]) -> Answer:
         refusal = self._check_uploads(parts)
         if refusal:
@@ -186,20 +195,22 @@ class Runner:
         return {"exit_code": 0}, []
 
     def _check_uploads(self, parts: list[memoryview]) -> Header | None:
-        names = self._request.get("names")
+        modules = [(name, content) for name, content in self._uploads(parts) if name.endswith(".py")]
+        seen = self._seen_names(parts) if modules else None
+        if seen is None:
+            return None
         try:
-            for name, content in self._uploads(parts):
-                if names is not None and name.endswith(".py"):
-                    compiler.check_file(name, bytes(content), set(names))
+            for name, content in modules:
+                compiler.check_file(name, bytes(content), seen)
         except compiler.UnseenNameError as error:
             return _refusal(error)
         return None
 
-    def _compile(self, source: str, path: str) -> compiler.Block | Header:
+    def _compile(self, source: str, path: str, seen: set[str] | None) -> compiler.Block | Header:
         try:
             code = compiler.compile_block(source, path)
-            if self._request.get("names") is not None:
-                compiler.check_names(code, set(self._request["names"]))
+            if seen is not None:
+                compiler.check_names(code, seen)
         except (SyntaxError, ValueError, RecursionError, compiler.UnseenNameError) as error:
             return _refusal(error, path)
         return code
@@ -214,7 +225,7 @@ class Runner:
             return written, []
         source = str(parts[0], "utf-8")
         path = script.save(source, f"block_{self._block_count}.py" if request["keep"] else "main.py")
-        code = self._compile(source, path)
+        code = self._compile(source, path, self._seen_names(parts))
         if isinstance(code, dict):
             return code, []
         if parts[1] or self._stdin_is_set:

@@ -14,7 +14,7 @@
 #define USUAL_SETTINGS SETTINGS("true", "[\"default\"]")
 #define RUN "\"op\": \"run\""
 #define WRITE(name) "\"op\": \"write\", \"files\": [{\"name\": \"" name "\", \"size\": 0}]"
-#define ALLOWED "{\"type\": \"verdict\", \"allowed\": true, \"context\": {\"x\": 1}}"
+#define ALLOWED "{\"type\": \"verdict\", \"allowed\": true, \"rules_digest\": \"d\"}"
 #define REJECTED "{\"type\": \"verdict\", \"error\": {\"name\": \"RuleViolation\", \"value\": \"no\"}}"
 
 enum {
@@ -72,6 +72,7 @@ static int tear_down(void **state)
     assert_int_equal(tenant->admitting | tenant->admitted | tenant->running, 0);
     assert_int_equal(tenant->waiting.count | tenant->waiting_users | tenant->spending.jobs, 0);
     assert_int_equal(world->worker->busy | world->core.boosts.all.held, 0);
+    assert_int_equal(gate_queue_count_at_gate(&world->core.gate_queue) | world->core.gate_queue.suspects, 0);
     assert_null(core_next_for_gate(&world->core));
     assert_null(core_next_for_slot(&world->core));
     core_release(&world->core);
@@ -111,7 +112,9 @@ static struct job *receive(struct world *world, const char *members, struct sess
 
 static unsigned give_verdict(struct job *job, const char *verdict)
 {
-    return job_step(job, (struct job_event){EVENT_VERDICT, .message = message_of(parse(verdict), 1)}, NOW_US);
+    struct message *message = message_of(parse(verdict), VERDICT_PART_COUNT);
+
+    return job_step(job, (struct job_event){EVENT_VERDICT, .message = message}, NOW_US);
 }
 
 static struct result *result_with(enum status status)
@@ -282,7 +285,7 @@ static void a_verdict_on_any_text_but_the_runnable_one_rejects(void **state)
         assert_int_equal(allow_text(job, code, others[i]), SEND_ADMIT);
         assert_true(job->analysed_other_text);
         assert_null(job->runnable.data);
-        assert_null(job->verdict.context);
+        assert_null(job->verdict.rules_digest);
         expect_recorded_as(job, STATUS_REJECTED, "GateFailure");
     }
 
@@ -445,9 +448,10 @@ static void a_block_binds_names_in_its_session_only_once_it_runs(void **state)
     struct session *session = open_session(*state);
     struct job *job = job_at(*state, RUN, session, JOB_QUEUED);
 
-    assert_null(session->context);
+    assert_int_equal(session->context.version, 0);
     advance(job, JOB_RUNNING);
-    assert_int_equal(json_get_integer(session->context, "x"), 1);
+    assert_int_equal(session->context.version, 1);
+    assert_string_equal(gate_context_unsent(&session->context).data, "part");
 
     job_step(job, (struct job_event){EVENT_RESULT, result_with(STATUS_KILLED), .session_ended = true},
              NOW_US);
@@ -474,6 +478,144 @@ static void extend_and_close_need_no_slot_and_only_a_pushed_close_waits_its_turn
     assert_int_equal(((struct world *)*state)->worker->sessions, 0);
 }
 
+/* A block of that size, waiting for the gate. */
+static struct job *block_of(struct world *world, const char *tenant, size_t size)
+{
+    struct tenant *usual = world->tenant;
+
+    world->tenant = tenant_named(&world->core, tenant);
+    world->tenant->settings = usual->settings;
+    struct job *job = receive(world, RUN, NULL, false);
+    world->tenant = usual;
+    ((struct request *)job->request)->code.length = size;
+    step(job, EVENT_ENTERED);
+    ((struct request *)job->request)->code = bytes_of("part");
+    return job;
+}
+
+static int fill_gate(struct world *world)
+{
+    int count = 0;
+
+    for (struct job *job; (job = core_next_for_gate(&world->core)); count++)
+        assert_int_equal(step(job, EVENT_GATE_FREE), SEND_ANALYZE);
+    return count;
+}
+
+static void a_tenant_has_one_small_and_one_large_job_at_the_gate(void **state)
+{
+    struct job *large = block_of(*state, "t", MIB);
+    struct job *next_large = block_of(*state, "t", MIB);
+    struct job *small = block_of(*state, "t", 1);
+    struct job *next_small = block_of(*state, "t", 1);
+
+    assert_int_equal(fill_gate(*state), 2);
+    give_verdict(small, ALLOWED);
+    assert_int_equal(fill_gate(*state), 1);
+    assert_int_equal(next_small->state, JOB_AT_GATE);
+    give_verdict(large, ALLOWED);
+    assert_int_equal(fill_gate(*state), 1);
+    assert_int_equal(next_large->state, JOB_AT_GATE);
+}
+
+static void large_jobs_are_bounded_over_all_tenants_and_hold_up_no_small_one(void **state)
+{
+    for (char name[] = "a"; *name < 'a' + GATE_MAX_SMALL_JOBS + 1; ++*name)
+        block_of(*state, name, GATE_MAX_SMALL_SIZE + 1);
+    assert_int_equal(fill_gate(*state), GATE_MAX_LARGE_JOBS);
+    for (char name[] = "a"; *name < 'a' + GATE_MAX_SMALL_JOBS + 1; ++*name)
+        block_of(*state, name, GATE_MAX_SMALL_SIZE);
+    assert_int_equal(fill_gate(*state), GATE_MAX_SMALL_JOBS);
+}
+
+static void jobs_that_shared_a_dead_analyzer_go_again_alone(void **state)
+{
+    struct job *jobs[] = {block_of(*state, "a", 1), block_of(*state, "b", MIB)};
+
+    assert_int_equal(fill_gate(*state), 2);
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        assert_int_equal(job_step(jobs[i], (struct job_event){EVENT_GATE_LOST, .shared_gate = true}, NOW_US),
+                         0);
+
+    struct job *newcomer = block_of(*state, "c", 1);
+    assert_int_equal(fill_gate(*state), 1);
+    struct job *first = jobs[jobs[1]->state == JOB_AT_GATE];
+    struct job *second = jobs[first == jobs[0]];
+    step(first, EVENT_GATE_LOST);
+    assert_true(first->rejected);
+    assert_int_equal(fill_gate(*state), 1);
+    assert_int_equal(give_verdict(second, ALLOWED), SEND_ADMIT);
+    assert_false(second->rejected);
+    assert_int_equal(fill_gate(*state), 1);
+    assert_int_equal(newcomer->state, JOB_AT_GATE);
+}
+
+static void reject_after(struct job *job, int64_t claimed_us, int64_t passed_us)
+{
+    struct message *verdict = message_of(HEADER(verdict_message, .cpu_us = claimed_us), 1);
+
+    job_step(job, (struct job_event){EVENT_VERDICT, .message = verdict}, NOW_US + passed_us);
+    assert_true(job->rejected);
+}
+
+static void the_gate_is_charged_for_but_never_beyond_the_time_that_passed(void **state)
+{
+    const struct tenant *tenant = ((struct world *)*state)->tenant;
+
+    reject_after(block_in(*state, JOB_AT_GATE), US_PER_SECOND / 4, US_PER_SECOND);
+    assert_float_equal(tenant->cpu_seconds, 0.25, 0);
+    reject_after(block_in(*state, JOB_AT_GATE), -US_PER_SECOND, US_PER_SECOND);
+    assert_float_equal(tenant->cpu_seconds, 0.25, 0);
+    reject_after(block_in(*state, JOB_AT_GATE), INT64_MAX, US_PER_SECOND / 2);
+    assert_float_equal(tenant->cpu_seconds, 0.75, 0);
+}
+
+static void a_block_gets_no_time_at_the_gate_once_the_cpu_budget_is_spent(void **state)
+{
+    struct job *costly = block_in(*state, JOB_AT_GATE);
+    struct job *next = block_in(*state, JOB_AWAITING_GATE);
+    const int64_t cost_us = (int64_t)2 * US_PER_SECOND;
+
+    reject_after(costly, cost_us, cost_us);
+    assert_ptr_equal(core_next_for_gate(next->tenant->core), next);
+    assert_int_equal(job_step(next, (struct job_event){.kind = EVENT_GATE_FREE}, NOW_US + cost_us),
+                     SEND_REFUSAL);
+    assert_int_equal(next->result->status, STATUS_THROTTLED);
+}
+
+static void an_analyzer_that_lacks_the_context_gets_all_of_it_once(void **state)
+{
+    const char *lacks = "{\"type\": \"verdict\", \"lacks_context\": true, \"allowed\": true}";
+    struct session *session = open_session(*state);
+
+    job_at(*state, RUN, session, JOB_DONE);
+    gate_context_mark_sent(&session->context);
+    job_at(*state, RUN, session, JOB_DONE);
+    assert_string_equal(gate_context_unsent(&session->context).data, "part");
+
+    struct job *job = job_at(*state, RUN, session, JOB_AT_GATE);
+    job->needs_kept_context = true;
+    assert_int_equal(give_verdict(job, lacks), 0);
+    assert_string_equal(gate_context_unsent(&session->context).data, "partpart");
+    advance(job, JOB_AT_GATE)->needs_kept_context = false;
+    give_verdict(job, lacks);
+    expect_recorded_as(job, STATUS_REJECTED, "GateFailure");
+}
+
+static void a_sessions_changes_are_capped_unless_one_replaces_them(void **state)
+{
+    struct session *session = open_session(*state);
+    AUTO_FREE char *filler = xcalloc(1, MAX_CONTEXT_CHANGES_SIZE);
+
+    gate_context_add(&session->context, (struct bytes){filler, MAX_CONTEXT_CHANGES_SIZE}, false);
+    expect_recorded_as(job_at(*state, RUN, session, JOB_ADMITTING), STATUS_REJECTED, "GateFailure");
+
+    struct job *job = job_at(*state, RUN, session, JOB_AT_GATE);
+    give_verdict(job, "{\"type\": \"verdict\", \"allowed\": true, \"replaces_context\": true}");
+    advance(job, JOB_RUNNING);
+    assert_string_equal(session->context.changes.data, "part");
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -495,6 +637,13 @@ int main(void)
         TEST(a_session_opens_only_when_its_open_succeeds),
         TEST(a_block_binds_names_in_its_session_only_once_it_runs),
         TEST(extend_and_close_need_no_slot_and_only_a_pushed_close_waits_its_turn),
+        TEST(a_tenant_has_one_small_and_one_large_job_at_the_gate),
+        TEST(large_jobs_are_bounded_over_all_tenants_and_hold_up_no_small_one),
+        TEST(jobs_that_shared_a_dead_analyzer_go_again_alone),
+        TEST(the_gate_is_charged_for_but_never_beyond_the_time_that_passed),
+        TEST(a_block_gets_no_time_at_the_gate_once_the_cpu_budget_is_spent),
+        TEST(an_analyzer_that_lacks_the_context_gets_all_of_it_once),
+        TEST(a_sessions_changes_are_capped_unless_one_replaces_them),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
