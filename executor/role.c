@@ -7,6 +7,7 @@
 
 #include "common/log.h"
 #include "executor/confinement.h"
+#include "executor/job/memory_report.h"
 #include "executor/job/running_job.h"
 #include "executor/job/session_sandbox.h"
 
@@ -30,6 +31,7 @@ static void close_session(struct executor *executor, int64_t number)
         running_job_cancel(job, true);
     else if (session)
         session_sandbox_delete(session);
+    memory_report_wake(executor->memory_report);
 }
 
 static void on_message(void *context, struct message *received)
@@ -38,6 +40,7 @@ static void on_message(void *context, struct message *received)
     const struct job_message *order = job_message_read(received);
 
     if (order) {
+        memory_report_wake(executor->memory_report);
         running_job_start(executor, received, order);
         return;
     }
@@ -70,10 +73,15 @@ static void offer_slots(struct executor *executor)
     AUTO_ARENA struct arena memory = {0};
     struct texts names = {0};
 
+    if (executor->launcher.fd < 0)
+        return;
     FOR_EACH (profile, executor->settings->profiles)
         *ARENA_APPEND(&memory, &names) = profile->name;
-    link_send(executor->launcher.fd >= 0 ? executor->scheduler : NULL,
-              HEADER(slots_message, .count = executor->settings->slots, .profiles = names), NULL, 0);
+    link_send(
+        executor->scheduler,
+        HEADER(slots_message, executor->settings->slots, executor->settings->max_running, .profiles = names),
+        NULL, 0);
+    memory_report_send(executor->memory_report);
 }
 
 /* The first call confines the process. A later one changes nothing on failure. */
@@ -173,7 +181,9 @@ static void *start(struct role *role, json_t *settings, struct error *err)
         .launcher = {.fd = -1, .on_lost = on_launcher_lost, .context = executor},
         .packages = {.loop = role_loop(role), .launcher = &executor->launcher},
     };
+    executor->memory_report = memory_report_new(executor, host_memory_open());
     if (take_settings(executor, settings, err) < 0) {
+        memory_report_delete(executor->memory_report);
         free(executor);
         return NULL;
     }
@@ -192,6 +202,7 @@ static void stop(void *context)
     pool_withdraw(&executor->probe);
     disconnect(executor);
     pool_manager_delete(executor->pools);
+    memory_report_delete(executor->memory_report);
     launcher_client_close(&executor->launcher);
     settings_release(&executor->settings);
     free(executor);

@@ -22,7 +22,8 @@ extern const struct message_type hello_message;
 /* From the uplink, in place of the executor's `slots`. */
 struct offer_message {
     int64_t count;
-    json_t *profiles; /* by name, with every setting, even one that this release does not know */
+    int64_t max_running; /* 0 unless the welcome had `flow_control` */
+    json_t *profiles;    /* by name, with every setting, even one that this release does not know */
     bool leaving;
     bool overdue;
 };
@@ -30,7 +31,8 @@ extern const struct message_type offer_message;
 
 /* From the gateway. */
 struct welcome_message {
-    double timeout; /* seconds of silence after which either side gives up */
+    double timeout;    /* seconds of silence after which either side gives up */
+    bool flow_control; /* it takes `activity` and `memory`, for which an earlier release drops the worker */
 };
 extern const struct message_type welcome_message;
 

@@ -94,8 +94,8 @@ static void drop_all(struct gateway *gateway, const char *why)
 
 static void welcome(struct gateway *gateway, const struct peer *peer)
 {
-    send_to(gateway, buffer_bytes(&peer->route), HEADER(welcome_message, gateway->settings->workers.timeout),
-            NULL, 0);
+    send_to(gateway, buffer_bytes(&peer->route),
+            HEADER(welcome_message, gateway->settings->workers.timeout, .flow_control = true), NULL, 0);
 }
 
 static void admit(struct gateway *gateway, struct bytes route, const char *key,
@@ -124,8 +124,8 @@ static void admit(struct gateway *gateway, struct bytes route, const char *key,
 static void pass_offer_on(struct gateway *gateway, const struct peer *peer)
 {
     AUTO_ARENA struct arena memory = {0};
-    struct slots_message slots = {peer->offer.count, .name = peer->name, .leaving = peer->offer.leaving,
-                                  .overdue = peer->offer.overdue};
+    struct slots_message slots = {peer->offer.count, peer->offer.max_running, .name = peer->name,
+                                  .leaving = peer->offer.leaving, .overdue = peer->offer.overdue};
     struct error err;
 
     JSON_FOR_EACH_MEMBER (name, profile, peer->offer.profiles) {
@@ -151,7 +151,8 @@ static void take(struct gateway *gateway, struct peer *peer, struct message *mes
         peer->offer = *offer;
         json_incref(offer->profiles);
         pass_offer_on(gateway, peer);
-    } else if (message_is_among(message, WORDS("result", "output", "tool_call", "session_ended"))) {
+    } else if (message_is_among(
+                   message, WORDS("result", "output", "tool_call", "session_ended", "activity", "memory"))) {
         link_send(gateway->scheduler, header_for_worker(json_incref(message->header), peer->number),
                   message->parts, message->part_count);
     } else if (!message_is(message, "ping")) {

@@ -24,11 +24,14 @@ struct uplink {
     struct link *executor;
     struct link *monitor;
     int64_t slots; /* the executor's; 0 until it has spoken */
+    int64_t max_running;
+    struct memory_message memory; /* the executor's last */
     struct timer *pings;
     struct timer *drain_timer;
     unsigned silent_pings;
     bool ready;
     bool joined;
+    bool flow_control; /* as the welcome said */
     bool leaving;
     bool overdue;
     bool ended;
@@ -57,13 +60,21 @@ static void become_ready(struct uplink *uplink)
     uplink->ready = true;
 }
 
+static void report_memory(struct uplink *uplink)
+{
+    if (uplink->flow_control && uplink->memory.total_mib > 0 && !uplink->ended)
+        dial_send(uplink->dial, message_header(&memory_message, &uplink->memory), NULL, 0);
+}
+
 static void offer(struct uplink *uplink)
 {
-    if (uplink->joined)
-        dial_send(uplink->dial,
-                  HEADER(offer_message, uplink->slots, json_object_get(uplink->settings->source, "profiles"),
-                         uplink->leaving, uplink->overdue),
-                  NULL, 0);
+    if (!uplink->joined)
+        return;
+    dial_send(uplink->dial,
+              HEADER(offer_message, uplink->slots, uplink->flow_control ? uplink->max_running : 0,
+                     json_object_get(uplink->settings->source, "profiles"), uplink->leaving, uplink->overdue),
+              NULL, 0);
+    report_memory(uplink);
 }
 
 static void on_connect(void *context)
@@ -73,12 +84,13 @@ static void on_connect(void *context)
     dial_send(uplink->dial, HEADER(hello_message, WORKER_PROTOCOL, uplink->settings->uplink->name), NULL, 0);
 }
 
-static void on_welcome(struct uplink *uplink, double timeout)
+static void on_welcome(struct uplink *uplink, const struct welcome_message *welcome)
 {
-    timer_repeat(uplink->pings, seconds_to_us(timeout / WORKER_PINGS_PER_TIMEOUT));
+    timer_repeat(uplink->pings, seconds_to_us(welcome->timeout / WORKER_PINGS_PER_TIMEOUT));
     if (uplink->joined)
         return;
     uplink->joined = true;
+    uplink->flow_control = welcome->flow_control;
     log_info("joined %s", uplink->settings->uplink->connect);
     offer(uplink);
     become_ready(uplink);
@@ -98,7 +110,7 @@ static void on_gateway_message(void *context, const struct frames *frames)
     if (message_is_among(message, WORDS("job", "cancel", "close", "tool_result")))
         link_send(uplink->executor, json_incref(message->header), message->parts, message->part_count);
     else if (welcome)
-        on_welcome(uplink, welcome->timeout);
+        on_welcome(uplink, welcome);
     else if (declined)
         log_warning("%s", declined->message);
     else if (dismiss)
@@ -127,11 +139,16 @@ static void on_executor_message(void *context, struct message *received)
     struct uplink *uplink = context;
     AUTO_MESSAGE struct message *message = received;
     const struct slots_message *slots = MESSAGE_AS(message, slots_message);
+    const struct memory_message *memory = MESSAGE_AS(message, memory_message);
 
     if (slots) {
         uplink->slots = slots->count;
+        uplink->max_running = slots->max_running;
         offer(uplink);
-    } else if (!uplink->ended) {
+    } else if (memory) {
+        uplink->memory = *memory;
+        report_memory(uplink);
+    } else if (!uplink->ended && (uplink->flow_control || !message_is(message, "activity"))) {
         dial_send(uplink->dial, json_incref(message->header), message->parts, message->part_count);
     }
 }

@@ -72,6 +72,22 @@ void sandbox_handle_discard(struct sandbox_handle *handle)
     handle->number = 0;
 }
 
+int64_t sandbox_handle_cpu_us(const struct sandbox_handle *handle)
+{
+    struct cgroup_counters cpu_only = sandbox_handle_empty(NULL).counters;
+
+    cpu_only.unified = handle->counters.unified;
+    cpu_only.fds[COUNTER_CPU] = handle->counters.fds[COUNTER_CPU];
+    return cpu_only.fds[COUNTER_CPU] < 0 ? -1 : cgroup_counters_read(&cpu_only).cpu_us;
+}
+
+bool sandbox_handle_is_asleep(const struct sandbox_handle *handle)
+{
+    struct launcher_request request = {LAUNCHER_CHECK_ASLEEP, .handle = handle->number};
+
+    return launcher_ask(handle->launcher, &request, NULL, NULL, NULL, IGNORE_ERROR) == 0;
+}
+
 int sandbox_handle_limit_memory(struct sandbox_handle *handle, size_t bytes, struct error *err)
 {
     struct launcher_request request = {LAUNCHER_LIMIT_MEMORY, handle->number, .memory_bytes = bytes};

@@ -72,6 +72,7 @@ struct sandbox {
     const struct sandbox_listener *listener; /* set by each new owner before the loop runs again */
     void *context;
     enum backend_kind backend;
+    struct sandbox_handle *handle;
     struct missing_protections missing;
     struct denials denials;      /* emptied by its owners, so that each job reports its own */
     unsigned refusal_count;      /* of system calls, in this block */
@@ -120,4 +121,8 @@ int sandbox_handle_start(struct sandbox_handle *handle, uint32_t template, const
                          struct launcher_reply *reply, struct fd_list *fds, struct error *err);
 /* Fails, or kills, when more than that is in use. */
 int sandbox_handle_limit_memory(struct sandbox_handle *handle, size_t bytes, struct error *err);
+/* The CPU time of its cgroup on the host; negative if it has none. */
+int64_t sandbox_handle_cpu_us(const struct sandbox_handle *handle);
+/* As cgroup_is_asleep. It costs the launcher some microseconds for each thread. */
+bool sandbox_handle_is_asleep(const struct sandbox_handle *handle);
 void sandbox_handle_discard(struct sandbox_handle *handle);

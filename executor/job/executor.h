@@ -1,6 +1,7 @@
 /* The executor's state, shared by its jobs and sessions. role.c owns it. */
 #pragma once
 
+#include "executor/host/memory.h"
 #include "executor/packages/packages.h"
 #include "executor/pool/pool_manager.h"
 
@@ -13,6 +14,7 @@ struct executor {
     struct pool_manager *pools;
     struct pool_request probe;
     struct packages packages;
+    struct memory_report *memory_report;
     bool single_use; /* `lockgate run`: the first job may be the only one, so none is prepared for */
     int root_errno;  /* from executor_confine */
     TAILQ_HEAD(, running_job) jobs; /* the oldest first */

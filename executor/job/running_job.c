@@ -6,6 +6,7 @@
 #include "common/log.h"
 #include "executor/egress/egress.h"
 #include "executor/egress/journal.h"
+#include "executor/job/activity.h"
 #include "executor/job/session_sandbox.h"
 #include "executor/job/termination.h"
 #include "executor/sandbox/capture.h"
@@ -19,7 +20,8 @@ enum {
     GRACE_US = 100 * US_PER_MS,
     SESSION_GRACE_US = 2 * US_PER_SECOND,
     ATTEMPTS_AT_A_SANDBOX = 2,
-    /* Once any job is this old, none has low priority, or a busy host could make it miss its timeout. */
+    /* Once a job at work is this old, none has low priority, or a busy host could make it miss its timeout.
+     */
     LOW_PRIORITY_US = 100 * US_PER_MS,
 };
 
@@ -44,6 +46,9 @@ struct running_job {
     enum intervention intervention;
     struct timer *deadline;
     struct timer *watch;
+    struct timer *sampling;
+    struct activity activity;
+    int64_t awaited_call;       /* the tool call that has no answer yet, or 0 */
     struct timer *stream_timer; /* NULL unless output is streamed */
     struct capture outputs[STREAM_COUNT];
     struct tool_calls tool_calls;
@@ -53,22 +58,26 @@ struct running_job {
  * The scheduler marks a backlog's jobs `step_back` while another tenant is quiet. Then the roles, which that
  * tenant's next job must pass, get the processor first. And since a backlog never leaves the executor idle,
  * the time in which only its jobs run serves as idle time, in which the other tenants' pools get ready.
+ * Jobs that only wait count for none of this.
  */
 static void update_cpu_priority(struct executor *executor)
 {
     bool busy = executor->single_use;
     bool has_backlog = false;
+    int64_t oldest_us = INT64_MAX;
     const struct running_job *job;
 
     TAILQ_FOREACH (job, &executor->jobs, siblings) {
+        if (job->activity.waiting)
+            continue;
+        oldest_us = MIN(oldest_us, job->arrival_us);
         busy |= !job->order->step_back;
         has_backlog |= job->order->step_back;
     }
     pool_manager_set_busy(executor->pools, busy);
     /* Between two of a backlog's jobs it stays as it is: its next sandboxes are being built. */
     if (has_backlog)
-        pool_manager_lower_priority(executor->pools,
-                                    TAILQ_FIRST(&executor->jobs)->arrival_us + LOW_PRIORITY_US);
+        pool_manager_lower_priority(executor->pools, oldest_us + LOW_PRIORITY_US);
 }
 
 static void release(struct running_job *job, bool keep_session)
@@ -87,6 +96,7 @@ static void release(struct running_job *job, bool keep_session)
     TAILQ_REMOVE(&executor->jobs, job, siblings);
     timer_free(job->deadline);
     timer_free(job->watch);
+    timer_free(job->sampling);
     timer_free(job->stream_timer);
     for (size_t i = 0; i < STREAM_COUNT; i++)
         buffer_release(&job->outputs[i].kept);
@@ -103,8 +113,14 @@ void running_job_abandon(struct running_job *job)
     release(job, false);
 }
 
+static void tell_scheduler(const struct running_job *job, json_t *header, const struct bytes *parts,
+                           size_t part_count, struct message *owner)
+{
+    link_send_in_lane(job->executor->scheduler, job->order->tenant, header, parts, part_count, owner);
+}
+
 /* The sandbox is torn down after the result has left. */
-static void send_result(struct running_job *job, const struct result *result, const struct message *done,
+static void send_result(struct running_job *job, const struct result *result, struct message *done,
                         bool keep_session)
 {
     size_t file_count = done ? done->part_count : 0;
@@ -116,8 +132,8 @@ static void send_result(struct running_job *job, const struct result *result, co
         parts[i] = capture_bytes(&job->outputs[i]);
     for (size_t i = 0; i < file_count; i++)
         parts[STREAM_COUNT + i] = done->parts[i];
-    link_send(job->executor->scheduler, HEADER(result_message, job->order->job, written, session_ended),
-              parts, STREAM_COUNT + file_count);
+    tell_scheduler(job, HEADER(result_message, job->order->job, written, session_ended), parts,
+                   STREAM_COUNT + file_count, done);
     if (done && !job->session) {
         pool_manager_discard(job->executor->pools, job->sandbox);
         job->sandbox = NULL;
@@ -141,8 +157,7 @@ static bool stream_output(struct running_job *job, bool last)
         struct bytes chunk = capture_take_unstreamed(&job->outputs[i], last);
 
         if (chunk.length > 0)
-            link_send(job->executor->scheduler, HEADER(output_message, job->order->job, (enum stream)i),
-                      &chunk, 1);
+            tell_scheduler(job, HEADER(output_message, job->order->job, (enum stream)i), &chunk, 1, NULL);
         sent |= chunk.length > 0;
     }
     return sent;
@@ -190,8 +205,7 @@ static void describe_run(const struct running_job *job, const struct termination
 }
 
 /* `done` is NULL unless the reply came from it. */
-static void finish(struct running_job *job, struct termination end, const struct message *done,
-                   bool keep_session)
+static void finish(struct running_job *job, struct termination end, struct message *done, bool keep_session)
 {
     struct sandbox *sandbox = job->sandbox;
 
@@ -257,6 +271,29 @@ static void on_watch(void *context)
         interrupt(job, INTERVENTION_CPU);
 }
 
+static bool is_asleep(void *context)
+{
+    return sandbox_handle_is_asleep(context);
+}
+
+static void on_sampling(void *context)
+{
+    struct running_job *job = context;
+    struct activity *activity = &job->activity;
+    bool was_waiting = activity->waiting;
+    int64_t cpu_us = sandbox_handle_cpu_us(job->sandbox->handle);
+
+    if (cpu_us >= 0)
+        activity_sample(activity, clock_monotonic_us(), cpu_us, is_asleep, job->sandbox->handle);
+    else
+        activity_assume(activity, clock_monotonic_us(), job->awaited_call != 0);
+    timer_start(job->sampling, activity_period_us(activity));
+    if (activity->waiting == was_waiting)
+        return;
+    tell_scheduler(job, HEADER(activity_message, job->order->job, activity->waiting), NULL, 0, NULL);
+    update_cpu_priority(job->executor);
+}
+
 static void take_reply(struct running_job *job, struct message *done)
 {
     struct error err;
@@ -272,12 +309,15 @@ static void take_reply(struct running_job *job, struct message *done)
 }
 
 static void pass_tool_call_on(struct running_job *job, const struct runner_tool_call *call,
-                              struct bytes arguments)
+                              struct message *message)
 {
+    struct bytes arguments = message_part(message, 0);
+
+    job->awaited_call = call->call;
     job->sandbox->operations->drain(job->sandbox);
     stream_output(job, false);
-    link_send(job->executor->scheduler, HEADER(tool_call_message, job->order->job, call->call, call->name),
-              &arguments, 1);
+    tell_scheduler(job, HEADER(tool_call_message, job->order->job, call->call, call->name), &arguments, 1,
+                   message);
 }
 
 static void on_message(void *context, struct message *message)
@@ -290,7 +330,7 @@ static void on_message(void *context, struct message *message)
     else if (message_is(message, "done"))
         take_reply(job, message);
     else if (call)
-        pass_tool_call_on(job, call, message_part(message, 0));
+        pass_tool_call_on(job, call, message);
     else
         kill_now(job, INTERVENTION_VIOLATION, FORGERY);
 }
@@ -377,6 +417,8 @@ static void run_in(struct running_job *job, struct sandbox *sandbox)
     send_request(job, profile, limit_by_runner);
     timer_start(job->deadline, job->limits.timeout_us);
     timer_repeat(job->watch, WATCH_PERIOD_US);
+    job->activity = activity_start(job->start_us, sandbox->settled.cpu_us);
+    timer_start(job->sampling, activity_period_us(&job->activity));
     if (!session || job->order->op != OP_RUN)
         return;
     session->has_run_code = true;
@@ -411,8 +453,7 @@ static void on_sandbox(void *context, struct sandbox *sandbox, const struct erro
 
     if (sandbox) {
         if (job->order->op == OP_OPEN) {
-            job->session =
-                session_sandbox_new(job->executor, job->order->session, sandbox, job->limits.memory_bytes);
+            job->session = session_sandbox_new(job->executor, job->order, sandbox, job->limits.memory_bytes);
             job->session->package_tree = job->package_tree;
             job->package_tree = NULL;
         }
@@ -460,6 +501,7 @@ void running_job_start(struct executor *executor, struct message *message, const
         .package_request = {.on_answer = on_packages, .context = job},
         .deadline = timer_new(executor->loop, on_deadline, job),
         .watch = timer_new(executor->loop, on_watch, job),
+        .sampling = timer_new(executor->loop, on_sampling, job),
         .stream_timer = order->request.stream ? timer_new(executor->loop, on_stream_timer, job) : NULL,
         .outputs = {{.kept.cap = limits.output_bytes}, {.kept.cap = limits.output_bytes}},
         .tool_calls = {.allowed = order->request.tools, .bytes_left = limits.reply_bytes},
@@ -502,6 +544,8 @@ void running_job_cancel(struct running_job *job, bool end_session)
 
 void running_job_answer_tool(struct running_job *job, int64_t call, const struct message *answer)
 {
+    if (call == job->awaited_call)
+        job->awaited_call = 0;
     if (job->sandbox)
         job->sandbox->operations->send(job->sandbox, HEADER(runner_tool_result, call), answer->parts,
                                        answer->part_count);

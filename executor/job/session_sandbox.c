@@ -12,7 +12,8 @@ enum {
 
 static void end(struct session_sandbox *session, const char *reason)
 {
-    link_send(session->executor->scheduler, HEADER(session_ended_message, session->number, reason), NULL, 0);
+    link_send_in_lane(session->executor->scheduler, session->tenant,
+                      HEADER(session_ended_message, session->number, reason), NULL, 0, NULL);
     session_sandbox_delete(session);
 }
 
@@ -76,14 +77,15 @@ void session_sandbox_resume(struct session_sandbox *session)
     session->sandbox->operations->pause(session->sandbox, false);
 }
 
-struct session_sandbox *session_sandbox_new(struct executor *executor, int64_t number,
+struct session_sandbox *session_sandbox_new(struct executor *executor, const struct job_message *order,
                                             struct sandbox *sandbox, size_t memory_bytes)
 {
     struct session_sandbox *session = xmalloc(sizeof(*session));
 
     *session = (struct session_sandbox){
         .executor = executor,
-        .number = number,
+        .number = order->session,
+        .tenant = xstrdup(order->tenant),
         .sandbox = sandbox,
         .memory_bytes = memory_bytes,
         .late_output = {{.cap = LATE_OUTPUT_CAP}, {.cap = LATE_OUTPUT_CAP}},
@@ -111,5 +113,6 @@ void session_sandbox_delete(struct session_sandbox *session)
         buffer_release(&session->late_output[i]);
     timer_free(session->watchdog);
     package_tree_release(session->package_tree);
+    free(session->tenant);
     free(session);
 }

@@ -7,6 +7,7 @@ struct session_sandbox {
     TAILQ_ENTRY(session_sandbox) siblings;
     struct executor *executor;
     int64_t number;
+    char *tenant;
     struct sandbox *sandbox;
     size_t memory_bytes; /* as opened; a block may ask for less */
     bool has_run_code;   /* from then on, nothing that its runner says is known to be the runner's */
@@ -16,8 +17,8 @@ struct session_sandbox {
     struct package_tree *package_tree; /* its own, or NULL */
 };
 
-/* Takes over the sandbox. */
-struct session_sandbox *session_sandbox_new(struct executor *executor, int64_t number,
+/* Takes over the sandbox. `order` is its `open`, and is not kept. */
+struct session_sandbox *session_sandbox_new(struct executor *executor, const struct job_message *order,
                                             struct sandbox *sandbox, size_t memory_bytes);
 struct session_sandbox *session_sandbox_find(const struct executor *executor, int64_t number);
 /* Destroys the sandbox. */

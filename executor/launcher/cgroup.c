@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/buffer.h"
 #include "common/clock.h"
 
 enum {
@@ -21,6 +22,8 @@ enum {
 /* What a renewed cgroup may inherit: the kernel's caches and late frees, and a dent in the CPU quota. */
 #define LEFTOVER_MEMORY_BYTES ((int64_t)MIB)
 #define LIGHT_USE_US (CPU_PERIOD_US / 5.0)
+
+#define STATE_LABEL "\nState:\t"
 
 struct cgroup {
     const struct cgroup_tree *tree;
@@ -46,6 +49,7 @@ static const struct cgroup_file process_count = {CGROUP_PIDS, "pids.current", "p
 static const struct cgroup_file process_events = {CGROUP_PIDS, "pids.events", "pids.events"};
 static const struct cgroup_file cpu_quota = {CGROUP_CPU, "cpu.cfs_quota_us", "cpu.max"};
 static const struct cgroup_file cpu_time = {CGROUP_CPUACCT, "cpuacct.usage", "cpu.stat"};
+static const struct cgroup_file threads = {CGROUP_CPUACCT, "tasks", "cgroup.threads"};
 /* cgroup v1 counts TCP's buffers only once this is set. */
 static const struct cgroup_file tcp_limit = {CGROUP_MEMORY, "memory.kmem.tcp.limit_in_bytes", NULL};
 
@@ -132,6 +136,24 @@ int cgroup_limit_memory(struct cgroup *cgroup, size_t memory_bytes, struct error
 int cgroup_allow_processes(struct cgroup *cgroup, int64_t more, struct error *err)
 {
     return set(cgroup, &process_limit, count_processes(cgroup) + more, err);
+}
+
+bool cgroup_is_asleep(const struct cgroup *cgroup)
+{
+    AUTO_BUFFER struct buffer list = {0};
+    AUTO_CLOSE int fd = open_control(cgroup, &threads);
+    bool asleep = fd >= 0 && buffer_read_fd(&list, fd, IGNORE_ERROR) == 0;
+
+    for (char *rest = list.data, *id; asleep && (id = strsep(&rest, "\n")) && *id;) {
+        AUTO_BUFFER struct buffer status = {.cap = VALUE_SIZE};
+        AUTO_FREE char *path = xasprintf("/proc/%s/status", id);
+
+        /* Only its start fits. A thread's name stands there too, but with any newline escaped. */
+        buffer_read_file(&status, AT_FDCWD, path, IGNORE_ERROR);
+        const char *state = strstr(buffer_bytes(&status).data, STATE_LABEL);
+        asleep = state && !strchr("RDT", state[strlen(STATE_LABEL)]); /* runnable, paging in, or stopped */
+    }
+    return asleep;
 }
 
 static int set_cpus(const struct cgroup *cgroup, double cpus, struct error *err)

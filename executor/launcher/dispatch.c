@@ -107,6 +107,11 @@ static int limit_processes(struct call *call, struct error *err)
     return template_limit_processes(call->target->sandbox, err);
 }
 
+static int check_asleep(struct call *call, struct error *err)
+{
+    return template_is_asleep(call->target->sandbox) ? 0 : error_set(err, "it may be at work");
+}
+
 static int start_proxy(struct call *call, struct error *err)
 {
     const struct profile *profile = call->chosen.profile;
@@ -169,6 +174,7 @@ static const struct request_rule {
     [LAUNCHER_STOP] = {stop, HANDLE_TEMPLATE | HANDLE_PROXY, 0},
     [LAUNCHER_DISCARD] = {stop, HANDLE_SANDBOX, UNANSWERED},
     [LAUNCHER_PING] = {ping, 0, 0},
+    [LAUNCHER_CHECK_ASLEEP] = {check_asleep, HANDLE_SANDBOX, 0},
 };
 
 static const struct settings *find_settings(const struct launcher *launcher, uint32_t generation)

@@ -13,6 +13,7 @@
  *   STOP             a template or a proxy     It has ended by the time of the reply.
  *   DISCARD          a sandbox                 There is no reply.
  *   PING
+ *   CHECK_ASLEEP     a sandbox                 It fails if one of its threads could run.
  *
  * The launcher hangs up on a request that breaks these rules, and ends all that it has started.
  */
@@ -33,6 +34,7 @@ enum launcher_request_type {
     LAUNCHER_STOP,
     LAUNCHER_DISCARD,
     LAUNCHER_PING,
+    LAUNCHER_CHECK_ASLEEP,
     LAUNCHER_REQUEST_COUNT
 };
 

@@ -167,6 +167,11 @@ int template_limit_processes(struct launched_sandbox *sandbox, struct error *err
     return cgroup_allow_processes(sandbox->cgroup, sandbox->template->plan.limits.processes - 1, err);
 }
 
+bool template_is_asleep(const struct launched_sandbox *sandbox)
+{
+    return cgroup_is_asleep(sandbox->cgroup);
+}
+
 /*
  * An engine's client is left to finish: killed while it creates the container, it would leave that behind.
  * If the removal comes too early for it, the relay finds its stream closed and exits by itself.

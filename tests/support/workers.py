@@ -4,7 +4,7 @@ import contextlib
 
 import zmq
 import zmq.auth
-from harness import Service, free_port, run_lockgate, wait_until
+from harness import DEADLINE_SECONDS, Service, free_port, run_lockgate, wait_until
 
 
 class Worker(Service):
@@ -45,6 +45,14 @@ class Workers(contextlib.ExitStack):
         worker = self.enter_context(Worker(*self.flags(broker.address), *flags, **options))
         wait_for_workers(broker, before + 1)
         return worker
+
+    def stand_in_gateway(self, context):
+        """A bare socket with the server's key, and its address."""
+        socket = self.enter_context(context.socket(zmq.ROUTER))
+        socket.linger, socket.rcvtimeo = 0, DEADLINE_SECONDS * 1000
+        socket.curve_secretkey = zmq.auth.load_certificate(self.folder / "server.key")[1]
+        socket.curve_server = True
+        return socket, f"tcp://127.0.0.1:{socket.bind_to_random_port('tcp://127.0.0.1')}"
 
     def stand_in(self, broker):
         """A bare socket with a worker's key."""

@@ -318,6 +318,7 @@ static struct sandbox *sandbox_new(struct sandbox_template *template, struct err
     *sandbox = (struct native_sandbox){
         .base = {.operations = &operations,
                  .backend = BACKEND_NATIVE,
+                 .handle = &sandbox->resources.handle,
                  .missing = zygote->missing,
                  .proxy_port = zygote->has_proxy ? &sandbox->proxy_fd : NULL},
         .child = {.on_report = on_report},

@@ -359,7 +359,10 @@ static struct sandbox *sandbox_new(struct sandbox_template *base, struct error *
     struct relayed_sandbox *sandbox = xmalloc(sizeof(*sandbox));
 
     *sandbox = (struct relayed_sandbox){
-        .base = {.operations = &operations, .backend = template->kind, .missing = template->missing},
+        .base = {.operations = &operations,
+                 .backend = template->kind,
+                 .handle = &sandbox->handle,
+                 .missing = template->missing},
         .template = template,
         .handle = sandbox_handle_empty(template->launcher),
         .tunnel = {.max_message_size = limits->reply_bytes + limits->files_bytes + MIB,

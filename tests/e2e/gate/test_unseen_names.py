@@ -21,6 +21,8 @@ def executor(scratch, request):
         files = [{"name": "module.py", "size": len(module)}] if module else []
         limits = settings["profiles"]["default"]["limits"]
         reply = link.ask({**job, "limits": limits, "files": files}, *parts)
+        while reply["type"] in ("memory", "activity"):
+            reply = link.receive()
         return reply["result"]["status"], reply["parts"][0]
 
     with contextlib.ExitStack() as stack:

@@ -5,7 +5,9 @@ import signal
 import urllib.request
 
 import pytest
+import zmq
 from harness import children, free_port, is_alive, receive, wait_until
+from host import require_root
 from wire import Dealer, audit_jobs
 from workers import Worker, Workers, wait_for_workers, worker_count
 
@@ -212,3 +214,25 @@ def test_a_malformed_result_ends_its_job_and_frees_the_slot(workers, header, fie
         result = {"status": "ok", "sandbox": {"missing": []}, **fields}
         worker.send_json({"type": "result", "job": job, "result": result, **header})
         assert dealer.receive(id=name)["status"] == status
+
+
+@pytest.mark.parametrize(("welcome", "more"), [({}, set()), ({"flow_control": True}, {"activity", "memory"})])
+def test_a_worker_sends_only_what_the_welcome_allows(workers, welcome, more):
+    require_root("it needs cgroups")
+    gateway, address = workers.stand_in_gateway(zmq.Context.instance())
+    workers.enter_context(Worker(*workers.flags(address), "--slots=1", config={"drain_timeout": 0.1}))
+    route, _ = gateway.recv_multipart()
+    gateway.send_multipart([route, json.dumps({"type": "welcome", "timeout": 600, **welcome}).encode()])
+    messages = (json.loads(gateway.recv_multipart()[1]) for _ in range(1000))
+    seen = set()
+    for message in messages:
+        if message["type"] == "result":
+            break
+        if message["type"] == "slots" and "slots" not in seen:
+            assert message["max_running"] == (32 if more else 0)
+            job = {"type": "job", "job": 1, "op": "run", "tenant": "local", "profile": "default"}
+            job.update(limits=message["profiles"]["default"]["limits"])
+            gateway.send_multipart([route, json.dumps(job).encode(), b"import time\ntime.sleep(0.5)", b""])
+        seen.add(message["type"])
+    gateway.send_multipart([route, b'{"type": "dismiss", "message": "enough"}'])
+    assert seen == {"slots", *more}

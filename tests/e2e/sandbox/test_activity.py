@@ -1,0 +1,64 @@
+"""What the executor tells the scheduler of jobs that wait, and of the host's memory."""
+
+import json
+import time
+from pathlib import Path
+
+import pytest
+from host import require_root
+from lone_executor import LoneExecutor
+
+SPIN = "import time\nend = time.process_time() + {}\nwhile time.process_time() < end: pass\n"
+
+
+@pytest.fixture
+def start(scratch):
+    def start(config=None, **settings):
+        (scratch / "config.yaml").write_text(json.dumps({"version": 1, **(config or {})}))
+        return executor.start(scratch, "--config", scratch / "config.yaml", **settings)
+
+    require_root("it needs cgroups")
+    with LoneExecutor() as executor:
+        yield start
+
+
+def test_a_job_waits_while_it_sleeps_and_works_when_it_wakes(start):
+    executor = start()
+    executor.submit("import time\ntime.sleep(0.5)\n" + SPIN.format(0.5))
+    assert executor.activity()[:2] == [True, False]
+
+
+@pytest.mark.parametrize("place", ["work()", "t = threading.Thread(target=work); t.start(); t.join()"])
+def test_a_job_that_is_starved_of_the_processor_does_not_count_as_waiting(start, place):
+    executor = start({"limits": {"cpus": 0.1}})
+    executor.submit(f"import threading\ndef work(): exec({SPIN.format(0.1)!r})\n{place}")
+    assert executor.activity() == []
+
+
+def test_a_job_that_flaps_causes_few_messages(start):
+    executor = start()
+    began = time.monotonic()
+    executor.submit(
+        f"import time\nfor _ in range(60):\n    time.sleep(0.02)\n    exec({SPIN.format(0.002)!r})"
+    )
+    assert len(executor.activity()) <= 20 + 10 * (time.monotonic() - began)
+
+
+@pytest.mark.parametrize("disabled", [[], ["cgroups"]])
+def test_a_job_waits_until_its_tool_call_is_answered(start, disabled):
+    executor = start()
+    executor.settings["profiles"]["default"]["disable"] = disabled
+    executor.role.send_settings(executor.settings)
+    assert executor.role.control.receive()["type"] == "reloaded"
+    job = executor.submit("tool()\n" + SPIN.format(0.5), tools=["tool"])
+    assert executor.receive("activity", "result")["waiting"]
+    executor.link.send({"type": "tool_result", "job": job, "call": 1}, "{}")
+    assert executor.activity() == [False]
+
+
+def test_the_offer_has_max_running_and_memory_follows_it(start):
+    executor = start(max_running=7)
+    assert executor.offer["max_running"] == 7
+    memory = executor.link.receive()
+    host_mib = int(Path("/proc/meminfo").read_text().split()[1]) // 1024
+    assert 0 < memory["available_mib"] < memory["total_mib"] <= host_mib

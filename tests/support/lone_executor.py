@@ -1,0 +1,69 @@
+"""The real executor and launcher, with the test as their scheduler."""
+
+import contextlib
+import struct
+
+from role_process import Link, execution_settings, start_execution
+
+SLICE_FLAG = 1 << 31
+
+
+class _Unsliced:
+    """Reads a link's stream, in which large messages come in slices, as whole messages."""
+
+    def __init__(self, reader):
+        self._reader = reader
+        self._lanes = {}
+        self._whole = bytearray()
+
+    def read(self, count):
+        while len(self._whole) < count and (prefix := self._reader.read(8)):
+            size, second = struct.unpack("<II", prefix)
+            if not second & SLICE_FLAG:
+                self._whole += prefix + self._reader.read(size)
+                continue
+            lane = self._lanes.setdefault(second, bytearray())
+            lane += self._reader.read(size)
+            while len(lane) >= 8 and len(lane) >= (end := 8 + struct.unpack_from("<I", lane)[0]):
+                self._whole += lane[:end]
+                del lane[:end]
+        taken = bytes(self._whole[:count])
+        del self._whole[:count]
+        return taken
+
+    def close(self):
+        self._reader.close()
+
+
+class LoneExecutor(contextlib.ExitStack):
+    def start(self, state, *flags, **settings):
+        self.settings = {**execution_settings(state, *flags), **settings}
+        self.link = self.enter_context(contextlib.closing(Link()))
+        self.link._reader = _Unsliced(self.link._reader)
+        self.role = start_execution(self, self.settings)
+        self.role.attach_socket("scheduler", self.link.far_end)
+        self.offer = self.link.receive()
+        self._count = 0
+        return self
+
+    def submit(self, code, *files, limits=None, **fields):
+        """Returns the job's number."""
+        self._count += 1
+        limits = {**self.settings["profiles"]["default"]["limits"], **(limits or {})}
+        job = {"type": "job", "job": self._count, "op": "run", "tenant": "local", "profile": "default"}
+        self.link.send({**job, "limits": limits, **fields}, code, "", *files)
+        return self._count
+
+    def receive(self, *kinds):
+        """The next message of one of these types."""
+        while (message := self.link.receive())["type"] not in kinds:
+            pass
+        return message
+
+    def activity(self):
+        """Each `waiting` up to the next result, which must be ok."""
+        changes = []
+        while (message := self.receive("activity", "result"))["type"] == "activity":
+            changes.append(message["waiting"])
+        assert message["result"]["status"] == "ok", message
+        return changes
