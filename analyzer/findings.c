@@ -9,6 +9,7 @@
 enum {
     MAX_FINDINGS_PER_RULE = 50, /* in one unit */
     MAX_FINDINGS = 500,         /* past it, a rule that rejects still gets one finding in each unit */
+    MAX_ALL_FINDINGS = 600, /* since the scheduler parses them, and a request may have thousands of units */
     MAX_RULES_IN_ERROR = 5,
     MAX_QUOTED = 80
 };
@@ -17,6 +18,8 @@ enum {
 static void add_finding(struct verdict *verdict, const struct unit *unit, struct position position,
                         struct finding finding)
 {
+    if (verdict->findings.count == MAX_ALL_FINDINGS)
+        return; /* the last ones reject, so the verdict stands */
     finding.line = (int64_t)position.line;
     finding.column = (int64_t)position.column;
     finding.file = text_copy_repaired(&verdict->memory, unit->file);

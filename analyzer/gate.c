@@ -19,7 +19,8 @@ struct gate_run {
     const struct gate_request *request;
     struct verdict *verdict;
     struct budget budget;
-    json_t *exports;
+    json_t *change; /* to the context. Outside a session it still carries the files' exports. */
+    bool in_session;
     struct interner strings; /* these two tell what earlier units have listed */
     struct pair_map listed;
     bool is_past_limit;
@@ -63,27 +64,28 @@ static bool is_unlisted(struct gate_run *run, const void *list, const char *text
 static int apply_rules(struct gate_run *run, struct unit *unit)
 {
     struct verdict *verdict = run->verdict;
-    const json_t *before = unit->file ? NULL : run->request->context;
+    const json_t *context = run->request->context;
     struct matcher matcher = {
         .index = &run->gate->rules,
         .explain = run->request->explain && !unit->file,
-        .resolver.in_session = verdict->context,
-        .resolver.remembered_stars = json_object_get(before, "stars"),
-        .resolver.flow.remembered = json_object_get(before, "globals"),
-        .resolver.flow.exports = run->exports,
+        .resolver.in_session = run->in_session,
     };
 
+    session_context_use(&matcher.resolver, unit, context, run->change);
     if (parser_run(run->gate->parser, unit) < 0 || matcher_run(&matcher, unit) < 0)
         return -1;
     findings_add_hits(verdict, &matcher);
     struct texts names = python_list_names(unit);
-    FOR_EACH (name, names)
-        if (is_unlisted(run, &verdict->names, *name))
-            json_array_append_new(verdict->names, json_string_nocheck(*name));
+    FOR_EACH (name, names) {
+        if (is_unlisted(run, &verdict->names, *name)) {
+            buffer_append_string(&verdict->names, verdict->names.length > 0 ? " " : "");
+            buffer_append_string(&verdict->names, *name);
+        }
+    }
     if (unit->file)
-        session_context_export(&matcher.resolver, run->exports);
-    return verdict->context && !unit->file ? session_context_remember(&matcher.resolver, verdict->context)
-                                           : 0;
+        session_context_export(&matcher.resolver, run->change);
+    return run->in_session && !unit->file ? session_context_remember(&matcher.resolver, context, run->change)
+                                          : 0;
 }
 
 /* `file` is NULL for the block. */
@@ -111,51 +113,39 @@ static void check_unit(struct gate_run *run, const char *file, struct bytes text
         buffer_append(&verdict->runnable, buffer_bytes(&unit.source.text).data, unit.source.text.length);
 }
 
-static void open_context(struct gate_run *run)
-{
-    const struct gate_request *request = run->request;
-    json_t *context = json_is_object(request->context) ? json_deep_copy(request->context)
-                      : request->in_session            ? json_object()
-                                                       : NULL;
-
-    run->verdict->context = context;
-    run->exports = json_incref(json_object_get(context, "exports"));
-    if (run->exports || request->file_names.count == 0)
-        return;
-    run->exports = json_object();
-    if (context)
-        json_object_set(context, "exports", run->exports);
-}
-
 struct verdict gate_check(struct gate *gate, const struct gate_request *request)
 {
     struct verdict verdict = {.rules_digest = gate->rules.digest};
-    struct gate_run run = {.gate = gate,
-                           .request = request,
-                           .verdict = &verdict,
-                           .strings = {.arena = &verdict.memory, .key = gate->key},
-                           .listed.arena = &verdict.memory};
+    AUTO_JSON json_t *change = json_object();
+    struct gate_run run = {
+        .gate = gate,
+        .request = request,
+        .verdict = &verdict,
+        .budget = {.give_up_at_us = request->give_up_at_us, .is_cancelled = request->is_cancelled},
+        .change = change,
+        .in_session = gate->parser && (request->in_session || json_is_object(request->context)),
+        .strings = {.arena = &verdict.memory, .key = gate->key},
+        .listed.arena = &verdict.memory};
 
     verdict.imports.items = arena_allocate(&verdict.memory, 0); /* empty, not absent */
-    if (gate->parser) {
-        verdict.names = json_array();
-        open_context(&run);
-    }
     /* The files come first, so that the block can be resolved through their globals. */
     for (size_t i = 0; i < request->file_names.count && !run.is_past_limit; i++)
         check_unit(&run, request->file_names.items[i], request->files[i]);
     if (!run.is_past_limit || !gate->parser)
         check_unit(&run, NULL, request->code);
-    json_decref(run.exports);
     findings_decide(&verdict);
-    if (!verdict.allowed)
-        json_release(&verdict.context);
+    verdict.gave_up = run.budget.gave_up;
+    verdict.allowed = verdict.allowed && !verdict.gave_up;
+    if (verdict.allowed && run.in_session)
+        verdict.context = json_incref(change);
+    if (verdict.context && !request->wants_change)
+        session_context_make_whole(request->context, verdict.context);
     return verdict;
 }
 
 void gate_verdict_release(struct verdict *verdict)
 {
-    json_decref(verdict->names);
+    buffer_release(&verdict->names);
     json_decref(verdict->context);
     buffer_release(&verdict->runnable);
     arena_release(&verdict->memory);

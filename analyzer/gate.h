@@ -1,6 +1,8 @@
 /* The gate, in this process: Python source in, verdict out. The `analyzer` role is a thin shell around it. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "protocol/result.h"
 
 #define AUTO_GATE CLEANUP(gate_release)
@@ -19,7 +21,10 @@ struct gate_request {
     const struct bytes *files; /* one for each name */
     const json_t *context; /* from the verdict on the session's last admitted block; NULL or null for none */
     bool in_session;       /* fill the verdict's `context`; implied by a context */
-    bool explain;          /* fill the verdict's `resolved` */
+    bool wants_change;     /* fill it with only the block's change to the context; see session_context.h */
+    int64_t give_up_at_us; /* on the monotonic clock; 0 for never */
+    const atomic_bool *is_cancelled; /* once this is true it gives up too; may be NULL */
+    bool explain;                    /* fill the verdict's `resolved` */
 };
 
 /* An expression of the block, and the qualified names that it may stand for. */
@@ -32,12 +37,13 @@ struct resolved_expression {
 
 /* Most members are those of struct verdict_message. It borrows text from the gate's rules. */
 struct verdict {
+    bool gave_up; /* then it is not allowed, and the rest means nothing */
     bool allowed;
     struct failure error;
     struct findings findings;
     const char *rules_digest;
     struct texts imports;
-    json_t *names;
+    struct buffer names;
     json_t *context;
     struct buffer runnable; /* the block as it was analysed; see protocol/runnable.h */
     struct LIST_OF(struct resolved_expression) resolved;

@@ -1,154 +1,165 @@
+/*
+ * The analyzer. The loop checks a request itself if that takes about a millisecond or less, and gives any
+ * other to a thread, with a gate of its own. The scheduler bounds how many requests are here at once.
+ */
 #include "analyzer/role.h"
 
 #include <stdlib.h>
 
-#include "analyzer/gate.h"
+#include "analyzer/analysis.h"
+#include "analyzer/gate_cache.h"
 #include "analyzer/rules/rule_index.h"
+#include "common/background.h"
 #include "common/confinement/confine.h"
 #include "common/log.h"
-#include "config/settings.h"
-#include "protocol/analyzer_messages.h"
 #include "protocol/users.h"
 
-/* A gate for each list of rule sets, made when a job first asks for that list. */
-struct gate_cache {
-    struct settings *settings;
-    struct LIST_OF(struct gate *) gates;
-    struct arena memory;
+struct task {
+    LIST_ENTRY(task) next;
+    struct analyzer *analyzer;
+    struct analysis analysis;
+    bool session_has_ended;
+    /* With a thread. */
+    struct background *thread;
+    json_t *rule_set; /* NULL with the gate off */
+    struct gate *gate;
 };
 
 struct analyzer {
     struct role *role;
     struct link *scheduler;
     struct gate *gate_off;
-    struct gate_cache cache;
+    struct gate_cache gates;
+    struct context_cache contexts;
+    LIST_HEAD(, task) tasks;
 };
 
-static void cache_release(struct gate_cache *cache)
+/* Waits for its thread. */
+static void task_delete(struct task *task)
 {
-    FOR_EACH (gate, cache->gates)
-        gate_release(gate);
-    arena_release(&cache->memory);
-    settings_release(&cache->settings);
+    struct analyzer *analyzer = task->analyzer;
+    struct analysis *analysis = &task->analysis;
+
+    background_free(task->thread);
+    LIST_REMOVE(task, next);
+    if (task->session_has_ended)
+        context_cache_discard(&analyzer->contexts, analysis->context);
+    else
+        context_cache_put(&analyzer->contexts, analysis->context);
+    gate_cache_put_spare(&analyzer->gates, task->gate);
+    json_decref(task->rule_set);
+    json_decref(analysis->reply);
+    message_delete(analysis->reply_parts);
+    message_delete(analysis->message);
+    free(task);
 }
 
-/* The gate has all the rules of the named sets, under their digests joined by +. */
-static struct gate *cache_get(struct gate_cache *cache, struct texts names, struct error *err)
+static void finish(void *context)
 {
-    const json_t *sets = cache->settings->rule_sets;
-    AUTO_BUFFER struct buffer digest = {0};
+    struct task *task = context;
+    const struct analysis *analysis = &task->analysis;
 
-    FOR_EACH (name, names) {
-        const json_t *set = json_object_get(sets, *name);
+    /* Only this makes the thread's writes certain to be seen here. */
+    background_free(task->thread);
+    task->thread = NULL;
 
-        if (!set) {
-            error_format(err, 0, "a rule set of this job is not loaded");
-            return NULL;
-        }
-        buffer_printf(&digest, "%s%s", name > names.items ? "+" : "", json_get_string(set, "digest"));
-    }
-    if (digest.length == 0) {
-        error_format(err, 0, "this job has no rule set");
-        return NULL;
-    }
-    FOR_EACH (gate, cache->gates)
-        if (string_is(gate_rules(*gate)->digest, digest.data))
-            return *gate;
-
-    json_t *rules = json_array();
-    FOR_EACH (name, names)
-        json_array_extend(rules, json_object_get(json_object_get(sets, *name), "rules"));
-    AUTO_JSON json_t *joined = json_pack("{ss so}", "digest", digest.data, "rules", rules);
-    struct gate *gate = gate_new(joined, err);
-    if (gate)
-        *ARENA_APPEND(&cache->memory, &cache->gates) = gate; /* NOLINT(bugprone-sizeof-expression) */
-    return gate;
+    struct message *parts = analysis->reply_parts;
+    link_send_in_lane(task->analyzer->scheduler, analysis->asked->tenant, json_incref(analysis->reply),
+                      parts ? parts->parts : NULL, parts ? parts->part_count : 0, parts);
+    task_delete(task);
 }
 
-static int reload(void *context, json_t *settings, struct error *err)
+static void run_on_thread(void *context)
 {
-    struct analyzer *analyzer = context;
-    struct gate_cache cache = {.settings = settings_read(settings, err)};
-
-    if (!cache.settings)
-        return -1;
-    JSON_FOR_EACH_MEMBER (name, set, cache.settings->rule_sets) {
-        if (!cache_get(&cache, (struct texts){&name, 1}, err)) {
-            cache_release(&cache);
-            return -1;
-        }
-    }
-    cache_release(&analyzer->cache);
-    analyzer->cache = cache;
-    return 0;
-}
-
-static struct verdict refusal(const char *why)
-{
-    struct verdict verdict = {.error.name = bytes_of("GateFailure")};
-
-    verdict.error.value = arena_copy(&verdict.memory, bytes_of(why));
-    return verdict;
-}
-
-static struct verdict analyze(struct analyzer *analyzer, const struct analyze_message *asked,
-                              const struct message *message)
-{
-    struct bytes changes = message->parts[ANALYZE_PART_CHANGES];
-    AUTO_JSON json_t *context = json_loadb(changes.data, changes.length, JSON_ALLOW_NUL, NULL);
+    struct task *task = context;
     struct error err;
 
-    if (changes.length > 0 && !context)
-        return refusal("the session's context is malformed");
-    struct gate *gate =
-        asked->gate ? cache_get(&analyzer->cache, asked->rule_sets, &err) : analyzer->gate_off;
-    struct gate_request request = {
-        .code = message->parts[ANALYZE_PART_CODE],
-        .file_names = asked->files,
-        .files = message->parts + ANALYZE_PART_FIRST_FILE,
-        .context = context,
-        .in_session = asked->session,
-    };
-    return gate ? gate_check(gate, &request) : refusal(err.message);
+    if (task->gate || (task->gate = gate_new(task->rule_set, &err)))
+        analysis_run(&task->analysis, task->gate, false);
+    else
+        analysis_refuse(&task->analysis, err.message);
 }
 
-static void on_message(void *context, struct message *received)
+static void start_task(struct task *task)
 {
-    struct analyzer *analyzer = context;
-    AUTO_MESSAGE struct message *message = received;
-    const struct analyze_message *asked = MESSAGE_AS(message, analyze_message);
+    struct analyzer *analyzer = task->analyzer;
+    struct analysis *analysis = &task->analysis;
+    const struct analyze_message *asked = analysis->asked;
+    struct error err;
+    struct gate *gate =
+        asked->gate ? gate_cache_get(&analyzer->gates, asked->rule_sets, &err) : analyzer->gate_off;
 
-    if (!asked || message->part_count != ANALYZE_PART_FIRST_FILE + asked->files.count)
-        return;
-    if (asked->old_version > 0) {
-        link_send_in_lane(analyzer->scheduler, asked->tenant,
-                          HEADER(verdict_message, .job = asked->job, .lacks_context = true), NULL, 0, NULL);
+    if (asked->session)
+        analysis->context = context_cache_take(&analyzer->contexts, asked->session, asked->old_version);
+    if (!gate)
+        analysis_refuse(analysis, err.message);
+    else if (asked->session && !analysis->context)
+        analysis->reply = HEADER(verdict_message, .job = asked->job, .lacks_context = true);
+    else if (analysis_looks_brief(analysis))
+        analysis_run(analysis, gate, true);
+    if (!gate || analysis->reply) {
+        finish(task);
         return;
     }
+    task->rule_set = json_incref(gate_rules(gate)->set);
+    task->gate = asked->gate ? gate_cache_take_spare(&analyzer->gates, gate) : NULL;
+    task->thread = background_start(role_loop(analyzer->role), run_on_thread, finish, task);
+}
 
-    AUTO_VERDICT struct verdict verdict = analyze(analyzer, asked, message);
-    AUTO_BUFFER struct buffer names = {0};
-    AUTO_BUFFER struct buffer change = {0};
-    JSON_FOR_EACH (name, verdict.names)
-        buffer_printf(&names, "%s%s", names.length > 0 ? " " : "", json_string_value(name));
-    if (verdict.context)
-        json_append(&change, verdict.context);
-    struct bytes parts[] = {buffer_bytes(&verdict.runnable), buffer_bytes(&names), buffer_bytes(&change)};
-    link_send_in_lane(analyzer->scheduler, asked->tenant,
-                      HEADER(verdict_message, .job = asked->job, .allowed = verdict.allowed,
-                             .error = verdict.error, .findings = verdict.findings,
-                             .rules_digest = verdict.rules_digest, .imports = verdict.imports,
-                             .replaces_context = true),
-                      parts, verdict.names ? VERDICT_PART_COUNT : 1, NULL);
+static void drop_context(struct analyzer *analyzer, int64_t session)
+{
+    struct task *task;
+
+    context_cache_drop(&analyzer->contexts, session);
+    LIST_FOREACH (task, &analyzer->tasks, next)
+        task->session_has_ended |= task->analysis.asked->session == session;
+}
+
+static void on_message(void *context, struct message *message)
+{
+    struct analyzer *analyzer = context;
+    const struct analyze_message *asked = MESSAGE_AS(message, analyze_message);
+    const struct drop_context_message *drop = MESSAGE_AS(message, drop_context_message);
+
+    if (asked && message->part_count == ANALYZE_PART_FIRST_FILE + asked->files.count) {
+        struct task *task = xmalloc(sizeof(*task));
+
+        *task = (struct task){.analyzer = analyzer, .analysis = {.message = message, .asked = asked}};
+        LIST_INSERT_HEAD(&analyzer->tasks, task, next);
+        start_task(task);
+        return;
+    }
+    if (drop)
+        drop_context(analyzer, drop->session);
+    else
+        link_send(analyzer->scheduler,
+                  HEADER(verdict_message, .job = json_get_integer(message->header, "job"),
+                         .error.value = bytes_of("the request to the analyzer is malformed")),
+                  NULL, 0);
+    message_delete(message);
+}
+
+/* The next scheduler uses the same numbers for other jobs and sessions. */
+static void forget_scheduler(struct analyzer *analyzer)
+{
+    struct task *task;
+
+    link_drop(&analyzer->scheduler, "scheduler", NULL);
+    LIST_FOREACH (task, &analyzer->tasks, next)
+        task->analysis.is_cancelled = true;
+    task = LIST_FIRST(&analyzer->tasks);
+    for (struct task *following; task; task = following) {
+        following = LIST_NEXT(task, next);
+        task_delete(task);
+    }
+    context_cache_clear(&analyzer->contexts);
 }
 
 static void on_close(void *context, const struct error *why)
 {
-    struct analyzer *analyzer = context;
-
     if (why)
         log_warning("link to the scheduler: %s", why->message);
-    link_drop(&analyzer->scheduler, "scheduler", NULL);
+    forget_scheduler(context);
 }
 
 static void attach(void *context, const char *peer, int fd)
@@ -156,18 +167,23 @@ static void attach(void *context, const char *peer, int fd)
     struct analyzer *analyzer = context;
 
     (void)peer;
-    link_delete(analyzer->scheduler);
+    forget_scheduler(analyzer);
     /* The scheduler is trusted, and has applied the operator's size limits. */
     analyzer->scheduler = link_to_role(role_loop(analyzer->role), fd, on_message, on_close, analyzer);
+}
+
+static int reload(void *context, json_t *settings, struct error *err)
+{
+    return gate_cache_load(&((struct analyzer *)context)->gates, settings, err);
 }
 
 static void stop(void *context)
 {
     struct analyzer *analyzer = context;
 
-    link_delete(analyzer->scheduler);
+    forget_scheduler(analyzer);
     gate_release(&analyzer->gate_off);
-    cache_release(&analyzer->cache);
+    gate_cache_release(&analyzer->gates);
     free(analyzer);
 }
 
@@ -176,9 +192,11 @@ static void *start(struct role *role, json_t *settings, struct error *err)
     struct analyzer *analyzer = xcalloc(1, sizeof(*analyzer));
 
     analyzer->role = role;
+    analyzer->contexts.loop = role_loop(role);
     analyzer->gate_off = gate_new(NULL, err);
     if (!analyzer->gate_off ||
-        confine_self(&(struct confinement){.user = users_role_uid(USER_ANALYZER)}, err) < 0 ||
+        confine_self(&(struct confinement){.user = users_role_uid(USER_ANALYZER), .threads = true}, err) <
+            0 ||
         reload(analyzer, settings, err) < 0) {
         stop(analyzer);
         return NULL;

@@ -6,8 +6,9 @@
 
 #include "common/clock.h"
 
-/* Reading the CPU clock is a system call, which a block of ordinary size never makes. */
 enum {
+    /* Reading the CPU clock is a system call, and reading the monotonic one is not. */
+    BRIEF_STEPS_PER_CLOCK_READ = 8,
     STEPS_PER_CLOCK_READ = 1024,
     NS_PER_US = 1000,
     UTF8_TAIL_MASK = 0xc0,
@@ -27,27 +28,61 @@ void unit_set_fault(struct unit *unit, enum fault fault, size_t offset, const ch
     va_end(arguments);
 }
 
+int64_t budget_read_cpu_us(void)
+{
+    struct timespec now = {0};
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (int64_t)now.tv_sec * US_PER_SECOND + now.tv_nsec / NS_PER_US;
+}
+
+static void give_up(struct unit *unit)
+{
+    unit->budget->gave_up = true;
+    unit_set_fault(unit, FAULT_LIMIT, 0, "the gate gave up on this code");
+}
+
 /* CPU time, not wall time: a busy host must not change a verdict. */
-bool unit_check_clock(struct unit *unit)
+static void check_cpu_time(struct unit *unit)
 {
     struct budget *budget = unit->budget;
-    struct timespec now;
+    int64_t now_us = budget_read_cpu_us();
 
-    if (clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now) == 0) {
-        int64_t now_us = (int64_t)now.tv_sec * US_PER_SECOND + now.tv_nsec / NS_PER_US;
+    if (budget->cpu_deadline_us == 0)
+        budget->cpu_deadline_us = now_us + (int64_t)UNIT_MAX_CPU_SECONDS * US_PER_SECOND;
+    if (now_us > budget->cpu_deadline_us)
+        unit_set_fault(unit, FAULT_LIMIT, 0, "the code takes more than %d seconds to check",
+                       UNIT_MAX_CPU_SECONDS);
+}
 
-        if (budget->cpu_deadline_us == 0)
-            budget->cpu_deadline_us = now_us + (int64_t)UNIT_MAX_CPU_SECONDS * US_PER_SECOND;
-        if (now_us > budget->cpu_deadline_us)
-            unit_set_fault(unit, FAULT_LIMIT, 0, "the code takes more than %d seconds to check",
-                           UNIT_MAX_CPU_SECONDS);
-    }
+bool unit_check_clock(struct unit *unit)
+{
+    const struct budget *budget = unit->budget;
+
+    if ((budget->is_cancelled && *budget->is_cancelled) ||
+        (budget->give_up_at_us && clock_monotonic_us() > budget->give_up_at_us))
+        give_up(unit);
+    else if (!budget->give_up_at_us)
+        check_cpu_time(unit);
     return !unit->fault;
 }
 
 bool unit_step(struct unit *unit)
 {
-    return ++unit->budget->steps % STEPS_PER_CLOCK_READ == 0 ? unit_check_clock(unit) : !unit->fault;
+    struct budget *budget = unit->budget;
+
+    budget->steps++;
+    if (budget->give_up_at_us ? budget->steps % BRIEF_STEPS_PER_CLOCK_READ
+                              : budget->steps % STEPS_PER_CLOCK_READ)
+        return !unit->fault;
+    return unit_check_clock(unit);
+}
+
+bool unit_has_time(struct unit *unit)
+{
+    if (unit->budget->give_up_at_us)
+        give_up(unit);
+    return !unit->fault;
 }
 
 bool source_is_outdented(const struct source *source, size_t line)

@@ -1,6 +1,8 @@
 /* One text on its way through the gate: a block, or an uploaded file. A front end fills it in stages. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "analyzer/intern.h"
 #include "common/buffer.h"
 
@@ -15,6 +17,10 @@ struct budget {
     size_t tokens;
     int64_t cpu_deadline_us; /* 0 until the clock is first read */
     unsigned steps;
+    /* As in struct gate_request. Either ends the work with a fault that is no verdict. */
+    int64_t give_up_at_us;
+    const atomic_bool *is_cancelled;
+    bool gave_up;
 };
 
 enum fault {
@@ -74,6 +80,10 @@ void unit_set_fault(struct unit *unit, enum fault fault, size_t offset, const ch
 bool unit_step(struct unit *unit);
 /* The same for a large piece. */
 bool unit_check_clock(struct unit *unit);
+/* Ask before work that is long and has no steps. A request that is to be brief gives up here. */
+bool unit_has_time(struct unit *unit);
+/* The calling thread's CPU time. */
+int64_t budget_read_cpu_us(void);
 
 struct position source_locate(const struct source *source, struct source_cursor *cursor, size_t offset);
 /* Whether the margin was missing from this line, which counts from 1. */

@@ -49,7 +49,7 @@ bool constants_are_known(struct constants constants)
 
 bool constants_are_spent(const struct folding *folding)
 {
-    return folding->spent_bytes > FOLDING_MAX_SPENT_BYTES;
+    return folding->spent_bytes > FOLDING_MAX_SPENT_BYTES || !unit_step(folding->scopes->unit);
 }
 
 /* Sets share their tails, so they only ever grow at the front. */
@@ -58,6 +58,8 @@ void constants_add(struct folding *folding, struct constants *set, enum constant
     struct arena *arena = folding->scopes->unit->arena;
 
     folding->spent_bytes += text.length + FOLDING_STEP_COST;
+    if (!unit_step(folding->scopes->unit))
+        return;
     for (const struct constant *constant = set->first; constant; constant = constant->next)
         if (constant->kind == kind && bytes_equal(constant->text, text))
             return;

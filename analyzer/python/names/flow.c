@@ -149,11 +149,12 @@ void flow_give_attribute(struct flow *flow, struct cell *to, const struct qualif
         to->reexported = found.module;
     if (to->node && string_is(owner->text, NAME_MAIN))
         give_variable(flow, to, attribute);
-    if (json_object_size(flow->exports) > 0) {
+    if (flow->exports || flow->remembered_exports) {
         char key[2 * NAME_MAX_LENGTH];
 
         snprintf(key, sizeof(key), "%s.%s", dotted_leaf(owner->text), attribute);
-        flow_give_described(flow, to, json_object_get(flow->exports, key));
+        const json_t *exported = json_object_get(flow->exports, key);
+        flow_give_described(flow, to, exported ? exported : json_object_get(flow->remembered_exports, key));
     }
 }
 

@@ -32,10 +32,11 @@ struct cell {
 struct flow {
     struct scopes scopes;
     struct name_table names;
-    const json_t *remembered; /* the session's globals */
-    const json_t *exports;    /* "module.name" to the names of an uploaded file's global */
-    struct cell stars;        /* the modules of `from ... import *` */
-    struct cell *cells;       /* all that have a node */
+    const json_t *remembered;         /* the session's globals */
+    const json_t *exports;            /* "module.name" to the names of an uploaded file's global */
+    const json_t *remembered_exports; /* the same from earlier blocks, unless `exports` has the key */
+    struct cell stars;                /* the modules of `from ... import *` */
+    struct cell *cells;               /* all that have a node */
     struct member *waiting;
     size_t size;
 };

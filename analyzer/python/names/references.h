@@ -19,7 +19,7 @@ struct reference {
     struct node *node;
 };
 
-/* The caller sets `on_reference`, `context`, `in_session`, and flow's `names`, `remembered` and `exports`. */
+/* The caller sets `on_reference`, `context`, `in_session` and flow's `names`, and see session_context_use. */
 struct resolver {
     struct flow flow;
     struct folding folding;
@@ -27,6 +27,7 @@ struct resolver {
     void *context;
     bool in_session;
     const json_t *remembered_stars;
+    const json_t *remembered_paths;
 
     struct cell imported; /* a guess at each module that the code imports */
     bool is_reflective;   /* some attribute is read by a name that is not known */

@@ -8,6 +8,18 @@ enum {
     MAX_CONTEXT_BYTES = 2 * 1024 * 1024
 };
 
+void session_context_use(struct resolver *resolver, const struct unit *unit, const json_t *context,
+                         const json_t *change)
+{
+    resolver->flow.exports = json_object_get(change, "exports");
+    resolver->flow.remembered_exports = json_object_get(context, "exports");
+    if (unit->file)
+        return;
+    resolver->flow.remembered = json_object_get(context, "globals");
+    resolver->remembered_paths = json_object_get(context, "paths");
+    resolver->remembered_stars = json_object_get(context, "stars");
+}
+
 static void replay_paths(struct resolver *resolver, struct variable *variable, struct node *near)
 {
     struct flow *flow = &resolver->flow;
@@ -24,8 +36,11 @@ static void replay_paths(struct resolver *resolver, struct variable *variable, s
     if (!added->members)
         return;
     added->is_reference = true;
-    JSON_FOR_EACH_MEMBER (path, escapes, json_object_get(variable->remembered, "paths"))
+    JSON_FOR_EACH_MEMBER (path, escapes, json_object_get(resolver->remembered_paths, variable->name)) {
+        if (!unit_step(flow->scopes.unit))
+            return;
         references_read_path(resolver, added, bytes_of(path), near)->escapes = json_is_true(escapes);
+    }
 }
 
 void session_context_replay(struct resolver *resolver)
@@ -34,16 +49,23 @@ void session_context_replay(struct resolver *resolver)
     struct unit *unit = flow->scopes.unit;
     struct node *star = NULL;
 
-    for (size_t i = 0; flow->remembered && i < unit->node_count; i++)
+    if (!resolver->remembered_paths)
+        return;
+    for (struct variable *variable = flow->scopes.variables; variable && unit_step(unit);
+         variable = variable->next)
+        if (variable->scope->kind == SCOPE_MODULE && variable->bindings &&
+            json_object_get(resolver->remembered_paths, variable->name))
+            replay_paths(resolver, variable, variable->bindings->name);
+    for (size_t i = 0; i < unit->node_count; i++)
         star = unit->nodes[i].kind == NODE_WILDCARD ? &unit->nodes[i] : star;
-    JSON_FOR_EACH_MEMBER (name, remembered, (json_t *)flow->remembered) {
-        if (!json_object_get(remembered, "paths") ||
-            (!star && !interner_find(&unit->strings, bytes_of(name))))
-            continue;
+    /* A star import may bind any other global. */
+    JSON_FOR_EACH_MEMBER (name, paths, star ? (json_t *)resolver->remembered_paths : NULL) {
+        if (!unit_step(unit))
+            return;
         struct variable *variable =
             scopes_global(&flow->scopes, interner_add(&unit->strings, bytes_of(name)));
-        if (variable->bindings || star)
-            replay_paths(resolver, variable, variable->bindings ? variable->bindings->name : star);
+        if (!variable->bindings)
+            replay_paths(resolver, variable, star);
     }
 }
 
@@ -53,6 +75,16 @@ static json_t *object_in(json_t *parent, const char *key)
     if (!json_object_get(parent, key))
         json_object_set_new(parent, key, json_object());
     return json_object_get(parent, key);
+}
+
+/* The same, but a new one starts as a copy of what `remembered` has under the key. */
+static json_t *copy_in(json_t *parent, const json_t *remembered, const char *key)
+{
+    json_t *old = json_object_get(remembered, key);
+
+    if (old && !json_object_get(parent, key))
+        json_object_set_new(parent, key, json_copy(old));
+    return object_in(parent, key);
 }
 
 static void remember_texts(json_t *entry, const char *key, struct constants constants)
@@ -81,7 +113,7 @@ static void remember_variable(struct resolver *resolver, struct variable *variab
     remember_texts(entry, "elements", constants_of_variable(&resolver->folding, variable, true));
 }
 
-static void remember_path(struct resolver *resolver, struct node *node, json_t *globals)
+static void remember_path(struct resolver *resolver, struct node *node, json_t *change)
 {
     struct lookup lookup = scopes_look_up(&resolver->flow.scopes, node);
     struct variable *variable = lookup.fallback ? lookup.fallback : lookup.variable;
@@ -92,44 +124,144 @@ static void remember_path(struct resolver *resolver, struct node *node, json_t *
     for (; node->parent->kind == NODE_ATTRIBUTE; node = node->parent)
         buffer_printf(&path, "%s%s", path.length > 0 ? "." : "", node_attribute(node->parent));
 
-    json_t *entry = object_in(globals, variable->name);
-    json_t *paths = object_in(entry, "paths");
-    if (!json_is_true(json_object_get(paths, buffer_bytes(&path).data)))
-        json_object_set_new(paths, buffer_bytes(&path).data, json_boolean(!uses_is_harmless(resolver, node)));
+    const char *key = buffer_bytes(&path).data;
+    json_t *entry = copy_in(object_in(change, "globals"), resolver->flow.remembered, variable->name);
+    const json_t *old = json_object_get(json_object_get(resolver->remembered_paths, variable->name), key);
+    bool escapes = !uses_is_harmless(resolver, node);
+    if (!old || (escapes && !json_is_true(old))) {
+        json_t *paths = object_in(object_in(change, "paths"), variable->name);
+
+        json_object_set_new(paths, key, json_boolean(escapes || json_get_bool(paths, key)));
+    }
     if (variable->cell->members && !variable->bindings && !json_object_get(entry, "names"))
         json_object_set_new(entry, "names", flow_describe(variable->cell));
 }
 
-static bool is_too_large(const json_t *context)
+static int64_t measure(const json_t *value)
 {
-    return json_dumpb(context, NULL, 0, JSON_COMPACT) > MAX_CONTEXT_BYTES;
+    return (int64_t)json_dumpb(value, NULL, 0, JSON_COMPACT | JSON_ENCODE_ANY);
 }
 
-int session_context_remember(struct resolver *resolver, json_t *context)
+/* By how much one member's JSON grows. `old` is NULL for a new member. */
+static int64_t growth_of(const char *key, const json_t *old, const json_t *value)
+{
+    return measure(value) + (old ? -measure(old) : (int64_t)(strlen(key) + strlen("\"\":,")));
+}
+
+/* Takes out of the change's section what the context has already, and returns by how much the rest grows it.
+ */
+static int64_t settle_section(const json_t *context, json_t *change, const char *name)
+{
+    json_t *section = json_object_get(change, name);
+    int64_t growth = 0;
+    const char *key;
+    json_t *value;
+    void *following;
+
+    json_object_foreach_safe (section, following, key, value) {
+        const json_t *old = json_object_get(json_object_get(context, name), key);
+
+        if (json_equal(old, value))
+            json_object_del(section, key);
+        else
+            growth += growth_of(key, old, value);
+    }
+    if (json_object_size(section) == 0)
+        json_object_del(change, name);
+    return growth;
+}
+
+static int64_t settle(const json_t *context, json_t *change)
+{
+    const json_t *old_stars = json_object_get(context, "stars");
+    const json_t *stars = json_object_get(change, "stars");
+    int64_t growth = settle_section(context, change, "globals") + settle_section(context, change, "exports");
+
+    JSON_FOR_EACH_MEMBER (name, paths, json_object_get(change, "paths")) {
+        bool is_new = !json_object_get(json_object_get(context, "paths"), name);
+
+        growth += is_new ? growth_of(name, NULL, paths) : measure(paths) - 1;
+    }
+    if (json_equal(old_stars, stars))
+        json_object_del(change, "stars");
+    else if (stars)
+        growth += growth_of("stars", old_stars, stars);
+    return growth;
+}
+
+/* Without its texts a variable is still known to be computed. Returns the size that is left. */
+static int64_t drop_texts(const json_t *context, json_t *change)
+{
+    session_context_make_whole(context, change);
+    JSON_FOR_EACH_MEMBER (name, entry, json_object_get(change, "globals")) {
+        json_object_del(entry, "texts");
+        json_object_del(entry, "elements");
+    }
+    return measure(change);
+}
+
+int session_context_remember(struct resolver *resolver, const json_t *context, json_t *change)
 {
     struct flow *flow = &resolver->flow;
     struct unit *unit = flow->scopes.unit;
-    json_t *globals = object_in(context, "globals");
+    json_t *globals = object_in(change, "globals");
 
     for (struct variable *variable = flow->scopes.variables; variable && unit_step(unit);
          variable = variable->next)
         if (variable->scope->kind == SCOPE_MODULE && variable->bindings)
-            remember_variable(resolver, variable, object_in(globals, variable->name));
+            remember_variable(resolver, variable, copy_in(globals, flow->remembered, variable->name));
     for (struct node *node = unit->nodes; node < unit->nodes + unit->node_count && unit_step(unit); node++)
         if (node->kind == NODE_NAME && !(node->flags & NODE_IS_UNREAD) && node->scope->is_deferred)
-            remember_path(resolver, node, globals);
+            remember_path(resolver, node, change);
     if (flow->stars.members)
-        json_object_set_new(context, "stars", flow_describe(&flow->stars));
-    if (!is_too_large(context))
-        return unit->fault ? -1 : 0;
-    /* Without its texts a variable is still known to be computed. */
-    JSON_FOR_EACH_MEMBER (name, entry, globals) {
-        json_object_del(entry, "texts");
-        json_object_del(entry, "elements");
+        json_object_set_new(change, "stars", flow_describe(&flow->stars));
+    if (unit->fault)
+        return -1;
+
+    int64_t size = (int64_t)session_context_size(context) + settle(context, change);
+    if (size > MAX_CONTEXT_BYTES && unit_has_time(unit))
+        size = drop_texts(context, change);
+    if (size > MAX_CONTEXT_BYTES)
+        return unit_past_limit(unit, 0, "the session has too many global names; open a new one");
+    if (json_object_size(change) > 0)
+        json_object_set_new(change, "size", json_integer(size));
+    return 0;
+}
+
+void session_context_apply(json_t *context, json_t *change)
+{
+    if (session_context_is_whole(change))
+        json_object_clear(context);
+    JSON_FOR_EACH_MEMBER (key, value, change) {
+        if (string_is(key, "paths"))
+            json_object_update_recursive(object_in(context, key), value);
+        else if (string_is(key, "globals") || string_is(key, "exports"))
+            json_object_update(object_in(context, key), value);
+        else
+            json_object_set(context, key, value);
     }
-    return is_too_large(context)
-               ? unit_past_limit(unit, 0, "the session has too many global names; open a new one")
-               : 0;
+}
+
+void session_context_make_whole(const json_t *context, json_t *change)
+{
+    if (session_context_is_whole(change))
+        return;
+
+    AUTO_JSON json_t *whole = json_is_object(context) ? json_deep_copy(context) : json_object();
+    session_context_apply(whole, change);
+    json_object_clear(change);
+    json_object_update(change, whole);
+    json_object_set_new(change, "whole", json_true());
+}
+
+bool session_context_is_whole(const json_t *change)
+{
+    return json_get_bool(change, "whole");
+}
+
+size_t session_context_size(const json_t *context)
+{
+    return (size_t)json_get_integer(context, "size");
 }
 
 /* b for a/b.py and for a/b/__init__.py. */
@@ -143,7 +275,7 @@ static struct bytes module_of(const char *file)
                  : (struct bytes){file, length};
 }
 
-void session_context_export(struct resolver *resolver, json_t *exports)
+void session_context_export(struct resolver *resolver, json_t *change)
 {
     struct flow *flow = &resolver->flow;
     struct bytes module = module_of(flow->scopes.unit->file);
@@ -154,6 +286,6 @@ void session_context_export(struct resolver *resolver, json_t *exports)
             continue;
         AUTO_FREE char *key = xasprintf("%.*s.%s", (int)module.length, module.data, variable->name);
         AUTO_JSON json_t *described = flow_describe(variable->cell);
-        json_object_update(object_in(exports, key), described);
+        json_object_update(copy_in(object_in(change, "exports"), flow->remembered_exports, key), described);
     }
 }

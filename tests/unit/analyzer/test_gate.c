@@ -71,7 +71,7 @@ static void files_are_checked_too_and_nothing_is_listed_twice(void **state)
     (void)state;
     assert_string_equal(verdict.findings.items[0].file, "helper.py");
     assert_true(texts_equal(verdict.imports, (struct texts){(const char *[]){"os", "re"}, 2}));
-    assert_int_equal(json_array_size(verdict.names), 3);
+    assert_string_equal(verdict.names.data, "os eval re");
 }
 
 static void a_gate_that_is_off_only_normalises(void **state)
@@ -83,7 +83,7 @@ static void a_gate_that_is_off_only_normalises(void **state)
     (void)state;
     assert_true(verdict.allowed);
     assert_string_equal(verdict.runnable.data, "eval(1)\n(");
-    assert_null(verdict.names);
+    assert_null(verdict.names.data);
 }
 
 int main(void)

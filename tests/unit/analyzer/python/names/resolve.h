@@ -80,16 +80,13 @@ static inline char *list_references(json_t *context, const char *file, enum refe
                         .pairs.arena = &arena,
                         .budget = &budget};
     struct listing listing = {.unit = &unit, .kind = kind, .glob = glob};
-    AUTO_JSON json_t *before = json_deep_copy(context);
+    AUTO_JSON json_t *change = json_object();
     struct globs watched = {0};
     struct resolver resolver = {
         .on_reference = list_reference,
         .context = &listing,
         .in_session = context,
-        .remembered_stars = json_object_get(before, "stars"),
         .flow.names = {&unit, &watched},
-        .flow.remembered = json_object_get(before, "globals"),
-        .flow.exports = json_object_get(before, "exports"),
     };
     struct buffer list = {0};
     struct error err;
@@ -100,17 +97,18 @@ static inline char *list_references(json_t *context, const char *file, enum refe
     globs_add(&watched, &arena, "requests.get", NULL);
     globs_add(&watched, &arena, "cProfile.Profile().run", NULL);
 
+    session_context_use(&resolver, &unit, context, change);
     python_read(&unit, bytes_of(code));
     assert_int_equal(unit.fault, FAULT_NONE);
     assert_int_equal(parser_run(parser, &unit), 0);
     assert_int_equal(resolver_run(&resolver, &unit), 0);
     parser_delete(parser);
-    if (file) {
-        json_object_set_new(context, "exports", json_object());
-        session_context_export(&resolver, json_object_get(context, "exports"));
-    } else if (context) {
-        assert_int_equal(session_context_remember(&resolver, context), 0);
-    }
+    if (file)
+        session_context_export(&resolver, change);
+    else if (context)
+        assert_int_equal(session_context_remember(&resolver, context, change), 0);
+    if (context)
+        session_context_apply(context, change);
 
     qsort(listing.items, listing.count, sizeof(*listing.items), compare_listed);
     for (size_t i = 0; i < listing.count; i++)
