@@ -53,6 +53,11 @@ static int apply_indent(struct scanner *scanner, struct indent indent)
     return indent.characters == top->characters ? 0 : unit_syntax_error(unit, scanner->at, "%s", mixed);
 }
 
+static bool has_blank(const char *text, size_t length)
+{
+    return memchr(text, ' ', length) || memchr(text, '\t', length);
+}
+
 /* Moves to the first token of the next logical line, or to the end of the text. */
 static int start_line(struct scanner *scanner)
 {
@@ -70,7 +75,7 @@ static int start_line(struct scanner *scanner)
             return 0;
         /* After a backslash in column 0, newer Pythons take the indent from the next line, and older ones do
          * not. */
-        if (indent.column == 0 && strcspn(scanner->text + start, " \t") < scanner->at - start)
+        if (indent.column == 0 && has_blank(scanner->text + start, scanner->at - start))
             return unit_syntax_error(
                 scanner->unit, start,
                 "versions of Python disagree about this line's indent; remove the backslash");
