@@ -93,9 +93,9 @@ void health_set(struct health *health, const char *refusal)
     if (refusal && health->refusal ? strcmp(refusal, health->refusal) == 0 : refusal == health->refusal)
         return;
     /* Only these changes, since a full disk refuses thousands of jobs a second. */
-    if (!refusal)
+    if (!refusal) {
         log_info("recording jobs again");
-    if (!health->refusal) {
+    } else if (!health->refusal) {
         log_error("cannot record new jobs: %s", refusal);
         timer_start(health->probe, REFUSING_PROBE_US);
     }

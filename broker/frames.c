@@ -4,7 +4,8 @@
 #include <stdlib.h>
 
 enum {
-    USUAL_COUNT = 4
+    USUAL_COUNT = 4,
+    MIN_LENT_SIZE = 4 * 1024
 };
 
 /* A zmq_msg_t may only be moved by zmq_msg_move. */
@@ -35,6 +36,8 @@ bool frames_receive(void *socket, size_t max_count, struct frames *out)
             return false;
         }
         more = zmq_msg_more(&frame);
+        out->total_count++;
+        out->total_size += zmq_msg_size(&frame);
         out->truncated = out->count == max_count;
         if (!out->truncated) {
             if (out->count == capacity) {
@@ -68,8 +71,37 @@ void frames_release(struct frames *frames)
     *frames = (struct frames){0};
 }
 
+static void give_back(void *data, void *owner)
+{
+    (void)data;
+    message_delete(owner);
+}
+
+static bool send_frame(void *socket, struct bytes frame, int flags, struct message *owner)
+{
+    zmq_msg_t lent;
+
+    if (frame.length < MIN_LENT_SIZE || !message_holds(owner, frame) ||
+        zmq_msg_init_data(&lent, (void *)frame.data, frame.length, give_back, owner) < 0)
+        return zmq_send(socket, frame.data, frame.length, flags) >= 0;
+    message_lend(owner);
+    if (zmq_msg_send(&lent, socket, flags) >= 0)
+        return true;
+
+    int failure = errno;
+    zmq_msg_close(&lent);
+    errno = failure;
+    return false;
+}
+
 int frames_send(void *socket, const struct bytes *head, size_t head_count, const struct bytes *body,
                 size_t body_count)
+{
+    return frames_lend(socket, head, head_count, body, body_count, NULL);
+}
+
+int frames_lend(void *socket, const struct bytes *head, size_t head_count, const struct bytes *body,
+                size_t body_count, struct message *owner)
 {
     size_t count = head_count + body_count;
 
@@ -78,7 +110,7 @@ int frames_send(void *socket, const struct bytes *head, size_t head_count, const
         int flags = ZMQ_DONTWAIT | (i + 1 < count ? ZMQ_SNDMORE : 0);
 
         /* The high-water mark is checked at the first frame; a later failure is a peer that has just left. */
-        if (zmq_send(socket, frame.data, frame.length, flags) < 0)
+        if (!send_frame(socket, frame, flags, owner))
             return i == 0 ? errno : EPIPE;
     }
     return 0;

@@ -3,8 +3,8 @@
 
 #include <zmq.h>
 
-#include "common/base.h"
 #include "common/loop.h"
+#include "protocol/message.h"
 
 #define AUTO_FRAMES CLEANUP(frames_release)
 
@@ -12,7 +12,9 @@
 struct frames {
     struct bytes *items;
     size_t count;
-    bool truncated; /* there were more frames than asked for */
+    bool truncated;     /* there were more frames than asked for */
+    size_t total_count; /* with those */
+    size_t total_size;
     zmq_msg_t *messages;
 };
 
@@ -28,6 +30,9 @@ void frames_release(struct frames *frames);
  */
 int frames_send(void *socket, const struct bytes *head, size_t head_count, const struct bytes *body,
                 size_t body_count);
+/* The same. Frames that lie in `owner`, which may be NULL, are not copied: it is kept until they are sent. */
+int frames_lend(void *socket, const struct bytes *head, size_t head_count, const struct bytes *body,
+                size_t body_count, struct message *owner);
 /* The socket's ZMQ_POLLIN and ZMQ_POLLOUT. Its ZMQ_FD only signals again after this has been called. */
 int socket_events(void *socket);
 /* Has the loop call back on each such signal. NULL on failure. */

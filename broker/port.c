@@ -1,19 +1,35 @@
 #include "broker/port.h"
 
-#include <fcntl.h>
+#include <errno.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/queue.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 
+#include "broker/inlet.h"
 #include "common/endpoint.h"
+#include "common/log.h"
+
+/* A draft option, which libzmq takes even where its header hides it. */
+#ifndef ZMQ_ZERO_COPY_RECV
+#define ZMQ_ZERO_COPY_RECV 10
+#endif
 
 enum {
-    /* Per connection. ZeroMQ counts messages of any size, so few wait there; the rest wait where bytes count.
-     */
+    /* In messages, for each connection. */
     HIGH_WATER_MARK = 64,
     MAX_SOCKETS = 16384,
+    MAX_THREADS = 8,
     HANDSHAKE_TIMEOUT_MS = 10000,
-    KEEPALIVE_IDLE_SECONDS = 60
+    KEEPALIVE_IDLE_SECONDS = 60,
+    ACCEPT_RETRY_US = 20 * US_PER_MS,
+    /* Descriptors: of the role itself, of a port with an endpoint, and of a connection. */
+    ROLE_FDS = 32,
+    PORT_FDS = 6,
+    CONNECTION_FDS = 3
 };
 
 struct listener {
@@ -29,24 +45,51 @@ struct listeners {
     void *zmq;
     struct zap *zap;
     LIST_HEAD(, listener) all;
+    size_t thread_count;
+    size_t max_fds;
+    LIST_HEAD(, port) ports;
+    int64_t last_connection;
+};
+
+/* A port's use of a listener. */
+struct acceptor {
+    struct port *port;
+    struct listener *listener;
+    struct watch *readable;
 };
 
 struct port {
+    LIST_ENTRY(port) next;
+    struct listeners *shared;
     void *socket;
+    bool has_routes;
+    char *name;
+    struct inlet inlet;
+    struct connection_set connections;
     struct watch *signalled;
     struct timer *timer;
     int64_t wake_at_us; /* 0 while the timer is off */
-    struct listener **listeners;
-    size_t listener_count;
+    struct acceptor *acceptors;
+    size_t acceptor_count;
+    struct timer *accept_retry;
+    int64_t quiet_until_us; /* of the log */
     void (*on_wake)(void *context);
     void *context;
 };
 
-struct listeners *listeners_new(struct role *role, zap_decision *allows, void *context, struct error *err)
+struct listeners *listeners_new(struct role *role, size_t thread_count, zap_decision *allows, void *context,
+                                struct error *err)
 {
     struct listeners *listeners = xmalloc(sizeof(*listeners));
+    struct rlimit files = {0};
 
-    *listeners = (struct listeners){role, role_loop(role), .zmq = zmq_ctx_new()};
+    getrlimit(RLIMIT_NOFILE, &files);
+    *listeners =
+        (struct listeners){role, role_loop(role), .zmq = zmq_ctx_new(),
+                           .thread_count = MIN(MAX(thread_count, 1), MAX_THREADS), .max_fds = files.rlim_cur};
+    zmq_ctx_set(listeners->zmq, ZMQ_IO_THREADS, (int)listeners->thread_count);
+    /* Or each small frame could keep a whole read buffer, which connection_set.c does not count. */
+    zmq_ctx_set(listeners->zmq, ZMQ_ZERO_COPY_RECV, false);
     zmq_ctx_set(listeners->zmq, ZMQ_MAX_SOCKETS, MAX_SOCKETS);
     zmq_ctx_set(listeners->zmq, ZMQ_BLOCKY, false);
     listeners->zap = zap_new(listeners->loop, listeners->zmq, allows, context, err);
@@ -117,37 +160,105 @@ static int set_integer(void *socket, int option, int value)
     return zmq_setsockopt(socket, option, &value, sizeof(value));
 }
 
-static bool configure(void *socket, const struct port_options *options)
+static bool configure(struct port *port, const struct port_options *options)
 {
+    void *socket = port->socket;
     const char *key = options->secret_key;
+    int64_t max_frame_size = (int64_t)options->limits.message_size;
+    uint64_t thread = UINT64_C(1) << options->thread % port->shared->thread_count;
 
-    if (options->type == ZMQ_ROUTER && set_integer(socket, ZMQ_ROUTER_MANDATORY, 1) < 0)
+    if (port->has_routes && set_integer(socket, ZMQ_ROUTER_MANDATORY, 1) < 0)
         return false;
     if (key && (zmq_setsockopt(socket, ZMQ_ZAP_DOMAIN, options->domain, strlen(options->domain)) < 0 ||
                 set_integer(socket, ZMQ_CURVE_SERVER, 1) < 0 ||
                 zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, key, strlen(key) + 1) < 0))
         return false;
-    return zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &options->max_frame_size, sizeof(int64_t)) == 0 &&
-           set_integer(socket, ZMQ_SNDHWM, options->queue_all_sends ? 0 : HIGH_WATER_MARK) == 0 &&
+    return zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &max_frame_size, sizeof(max_frame_size)) == 0 &&
+           zmq_setsockopt(socket, ZMQ_AFFINITY, &thread, sizeof(thread)) == 0 &&
+           set_integer(socket, ZMQ_SNDHWM, port->has_routes ? 0 : HIGH_WATER_MARK) == 0 &&
            set_integer(socket, ZMQ_RCVHWM, HIGH_WATER_MARK) == 0 &&
-           set_integer(socket, ZMQ_HANDSHAKE_IVL, HANDSHAKE_TIMEOUT_MS) == 0 &&
-           set_integer(socket, ZMQ_TCP_KEEPALIVE, 1) == 0 &&
-           set_integer(socket, ZMQ_TCP_KEEPALIVE_IDLE, KEEPALIVE_IDLE_SECONDS) == 0;
+           set_integer(socket, ZMQ_HANDSHAKE_IVL, HANDSHAKE_TIMEOUT_MS) == 0;
 }
 
-/* ZeroMQ gets a copy of the descriptor, since it closes what it is given. */
-static int bind_listener(struct port *port, struct listener *listener, struct error *err)
+/* Accepting */
+
+/* Half of the descriptors go to whoever comes first. The other half is kept for the ports in equal parts. */
+static bool has_room(const struct port *port)
 {
-    AUTO_CLOSE int copy = fcntl(listener->fd, F_DUPFD_CLOEXEC, 0);
+    size_t port_count = 0;
+    size_t connection_count = 0;
+    const struct port *other;
 
-    if (copy < 0 || set_integer(port->socket, ZMQ_USE_FD, copy) < 0 ||
-        zmq_bind(port->socket, listener->endpoint) < 0)
-        return error_system(err, "listen on %s", listener->endpoint);
-    fd_take(&copy);
-    listener->users++;
-    port->listeners[port->listener_count++] = listener;
-    return 0;
+    LIST_FOREACH (other, &port->shared->ports, next) {
+        port_count++;
+        connection_count += other->connections.count;
+    }
+
+    size_t fixed = ROLE_FDS + PORT_FDS * port_count;
+    size_t half = (MAX(port->shared->max_fds, fixed) - fixed) / CONNECTION_FDS / 2;
+    return port->connections.count + port->connections.left_count < port->connections.limits.count &&
+           (connection_count < half || port->connections.count * port_count < MAX(half, 1));
 }
+
+static void pause_accepting(struct port *port, bool paused)
+{
+    for (size_t i = 0; i < port->acceptor_count; i++)
+        watch_pause(port->acceptors[i].readable, paused);
+}
+
+static void on_accept_retry(void *context)
+{
+    pause_accepting(context, false);
+}
+
+/* The client waits in the kernel's queue meanwhile. */
+static void accept_later(struct port *port, const char *why)
+{
+    int64_t now_us = clock_monotonic_us();
+
+    pause_accepting(port, true);
+    timer_start(port->accept_retry, ACCEPT_RETRY_US);
+    if (now_us < port->quiet_until_us)
+        return;
+    port->quiet_until_us = now_us + seconds_to_us(KEEPALIVE_IDLE_SECONDS);
+    log_warning("new connections to %s wait, beside its %zu: %s", port->name, port->connections.count, why);
+}
+
+static void tune_tcp(int fd)
+{
+    const int on = 1;
+    const int idle = KEEPALIVE_IDLE_SECONDS;
+
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &idle, sizeof(idle));
+}
+
+static void on_connection(void *context)
+{
+    const struct acceptor *acceptor = context;
+    struct port *port = acceptor->port;
+    int zmq_fd = -1;
+
+    if (!has_room(port) && !connections_drop_stranger(&port->connections)) {
+        accept_later(port, "that is all that queue.connections and the limit on open files allow");
+        return;
+    }
+
+    AUTO_CLOSE int client = accept4(acceptor->listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int inner = client < 0 ? -1 : inlet_connect(&port->inlet, &zmq_fd);
+    if (inner < 0) {
+        if (errno != EAGAIN && errno != ECONNABORTED)
+            accept_later(port, strerror(errno));
+        return;
+    }
+    if (!endpoint_path(acceptor->listener->endpoint))
+        tune_tcp(client);
+    connections_add(&port->connections, port->shared->loop, ++port->shared->last_connection, fd_take(&client),
+                    inner, zmq_fd);
+}
+
+/* The port */
 
 static void on_event(void *context)
 {
@@ -158,16 +269,27 @@ static void on_event(void *context)
     port->on_wake(port->context);
 }
 
-static int start(struct port *port, struct listeners *listeners, const struct port_options *options,
-                 struct error *err)
+static void on_change(void *context)
 {
-    port->timer = timer_new(listeners->loop, on_event, port);
-    if (!port->socket || !configure(port->socket, options) ||
-        !(port->signalled = socket_watch(listeners->loop, port->socket, on_event, port)))
+    port_wake(context, 0);
+}
+
+static int start(struct port *port, const struct port_options *options, struct error *err)
+{
+    struct event_base *loop = port->shared->loop;
+
+    if (!port->socket || !configure(port, options) ||
+        !(port->signalled = socket_watch(loop, port->socket, on_event, port)))
         return error_system(err, "make a ZeroMQ socket");
-    FOR_EACH (endpoint, options->endpoints)
-        if (bind_listener(port, find_listener(listeners, *endpoint), err) < 0)
-            return -1;
+    if (inlet_open(&port->inlet, port->socket, err) < 0)
+        return -1;
+    FOR_EACH (endpoint, options->endpoints) {
+        struct acceptor *acceptor = &port->acceptors[port->acceptor_count++];
+
+        *acceptor = (struct acceptor){port, .listener = find_listener(port->shared, *endpoint)};
+        acceptor->listener->users++;
+        acceptor->readable = watch_new(loop, acceptor->listener->fd, EV_READ, on_connection, acceptor);
+    }
     port_wake(port, 0);
     return 0;
 }
@@ -177,12 +299,22 @@ struct port *port_new(struct listeners *listeners, const struct port_options *op
     struct port *port = xmalloc(sizeof(*port));
 
     *port = (struct port){
-        .socket = zmq_socket(listeners->zmq, options->type),
-        .listeners = xcalloc(options->endpoints.count, sizeof(struct listener *)),
+        .shared = listeners,
+        .has_routes = options->type == ZMQ_ROUTER,
+        .name = xstrdup(options->domain),
+        .inlet = {-1, -1},
+        .timer = timer_new(listeners->loop, on_event, port),
+        .acceptors = xcalloc(options->endpoints.count, sizeof(struct acceptor)),
+        .accept_retry = timer_new(listeners->loop, on_accept_retry, port),
         .on_wake = options->on_wake,
         .context = options->context,
     };
-    if (start(port, listeners, options, err) == 0)
+    port->connections = (struct connection_set){options->limits, options->secret_key != NULL, port->name,
+                                                on_change, .context = port};
+    connections_init(&port->connections, listeners->loop);
+    LIST_INSERT_HEAD(&listeners->ports, port, next);
+    port->socket = zmq_socket(listeners->zmq, options->type);
+    if (start(port, options, err) == 0)
         return port;
     port_delete(port, 0);
     return NULL;
@@ -193,15 +325,76 @@ void port_delete(struct port *port, int linger_ms)
     if (!port)
         return;
     watch_free(port->signalled);
-    timer_free(port->timer);
+    for (size_t i = 0; i < port->acceptor_count; i++) {
+        watch_free(port->acceptors[i].readable);
+        port->acceptors[i].listener->users--;
+    }
     if (port->socket) {
         set_integer(port->socket, ZMQ_LINGER, linger_ms);
         zmq_close(port->socket);
     }
-    for (size_t i = 0; i < port->listener_count; i++)
-        port->listeners[i]->users--;
-    free(port->listeners);
+    connections_release(&port->connections, clock_monotonic_us() + (int64_t)linger_ms * US_PER_MS);
+    inlet_close(&port->inlet);
+    timer_free(port->timer);
+    timer_free(port->accept_retry);
+    LIST_REMOVE(port, next);
+    free(port->acceptors);
+    free(port->name);
     free(port);
+}
+
+struct connection_set *port_connections(struct port *port)
+{
+    return &port->connections;
+}
+
+bool port_has_message(struct port *port)
+{
+    bool has_message = socket_events(port->socket) & ZMQ_POLLIN;
+
+    connections_on_poll(&port->connections, has_message);
+    return has_message;
+}
+
+bool port_receive(struct port *port, size_t max_count, struct frames *out, int64_t *connection)
+{
+    if (!frames_receive(port->socket, max_count, out))
+        return false;
+
+    /* The routing id is libzmq's own. */
+    size_t overhead = ZMTP_FRAME_OVERHEAD + (port->connections.encrypted ? ZMTP_CURVE_OVERHEAD : 0);
+    size_t cost = out->total_size + out->total_count * overhead -
+                  (port->has_routes ? out->items[0].length + overhead : 0);
+    int64_t number =
+        connections_on_message(&port->connections, zmq_msg_get(&out->messages[out->count - 1], ZMQ_SRCFD),
+                               cost, frames_property(out, "User-Id"));
+    if (connection)
+        *connection = number;
+    return true;
+}
+
+int port_send(struct port *port, const struct envelope *to, const struct bytes *body, size_t count,
+              struct message *owner)
+{
+    int failure = frames_lend(port->socket, to->frames, to->count, body, count, owner);
+
+    if (!failure)
+        connections_on_send(&port->connections, to->connection,
+                            parts_size(body, count) +
+                                (to->count ? parts_size(to->frames + 1, to->count - 1) : 0));
+    port_wake(port, 0);
+    return failure;
+}
+
+void port_part(struct port *port, bool overdue)
+{
+    struct metered_connection *peer;
+
+    timer_stop(port->accept_retry);
+    pause_accepting(port, true);
+    TAILQ_FOREACH (peer, &port->connections.all, next)
+        connection_part(&peer->connection, overdue);
+    port_wake(port, 0);
 }
 
 void *port_socket(const struct port *port)

@@ -1,6 +1,14 @@
-/* A listening ZeroMQ socket in a libevent loop. */
+/*
+ * A listening ZeroMQ socket in a libevent loop. From the top down:
+ *
+ *   port.c            accepts connections, and has the socket's messages
+ *   connection_set.c  keeps the connections within their budgets of memory
+ *   connection.c      passes one connection's bytes to libzmq and back
+ *   inlet.c           gives libzmq its end of a connection
+ */
 #pragma once
 
+#include "broker/connection_set.h"
 #include "broker/frames.h"
 #include "broker/zap.h"
 #include "protocol/field.h"
@@ -8,9 +16,11 @@
 
 /*
  * What the ports of a role share: the ZeroMQ context, its ZAP handler, and the listening descriptors. Those
- * outlive ports, so replacing a port refuses no connection.
+ * outlive ports, so replacing a port refuses no connection. A thread encrypts and decrypts a whole frame in
+ * one step, so ports that must not delay each other need threads of their own.
  */
-struct listeners *listeners_new(struct role *role, zap_decision *allows, void *context, struct error *err);
+struct listeners *listeners_new(struct role *role, size_t thread_count, zap_decision *allows, void *context,
+                                struct error *err);
 /* Listens on each endpoint in the list, unless it does already. */
 int listeners_open(struct listeners *listeners, struct texts endpoints, bool encrypted, struct error *err);
 /* Closes those that no port uses. */
@@ -23,9 +33,10 @@ struct port_options {
     struct texts endpoints; /* all opened in `listeners` */
     const char *domain;     /* tells the ZAP handler whose socket it is */
     const char *secret_key; /* Z85; NULL for no encryption */
-    int64_t max_frame_size; /* a larger frame ends its connection */
-    bool queue_all_sends;   /* for an owner that bounds them itself */
-    /* The socket's state may have changed. Must call socket_events, and act on all that it can. */
+    size_t thread;          /* ports with the same number share one */
+    struct connection_limits limits;
+    /* The socket's state may have changed. Must call port_has_message or socket_events, and act on all that
+     * it can. */
     void (*on_wake)(void *context);
     void *context;
 };
@@ -39,3 +50,23 @@ void *port_socket(const struct port *port);
  * on_wake, because that can swallow its signal. Accepts NULL.
  */
 void port_wake(struct port *port, int64_t delay_us);
+
+bool port_has_message(struct port *port);
+/* As frames_receive. `connection`, which may be NULL, gets the number of the one that it came by, or 0. */
+bool port_receive(struct port *port, size_t max_count, struct frames *out, int64_t *connection);
+
+/* Where a message goes. With no frames it goes to whoever is connected, as on a PUSH socket. */
+struct envelope {
+    const struct bytes *frames; /* the routing id comes first */
+    size_t count;
+    const char *key;    /* the client's CURVE key, or "" */
+    int64_t connection; /* which is charged for it until it is read; or 0 */
+};
+
+/* As frames_lend. A ROUTER always has room: see connection_set.h for what bounds it. */
+int port_send(struct port *port, const struct envelope *to, const struct bytes *body, size_t count,
+              struct message *owner);
+struct connection_set *port_connections(struct port *port);
+
+/* Accepts no more connections, and asks those that it has to hang up; see connection_part. */
+void port_part(struct port *port, bool overdue);

@@ -30,14 +30,14 @@ struct zap {
     int64_t quiet_until_us; /* refused clients retry, and must not fill the log */
 };
 
-static void log_refusal(struct zap *zap, const char *domain, const char *key, struct bytes address)
+static void log_refusal(struct zap *zap, const char *domain, const char *key)
 {
     int64_t now_us = clock_monotonic_us();
 
     if (now_us < zap->quiet_until_us)
         return;
     zap->quiet_until_us = now_us + US_PER_SECOND;
-    log_warning("refused the key %s for %s, from %.*s", key, domain, (int)address.length, address.data);
+    log_warning("refused the key %s for %s", key, domain);
 }
 
 static void answer(struct zap *zap, const struct frames *request)
@@ -56,7 +56,7 @@ static void answer(struct zap *zap, const struct frames *request)
     };
 
     if (!allowed)
-        log_refusal(zap, domain, key, frames[ZAP_ADDRESS]);
+        log_refusal(zap, domain, key);
     frames_send(zap->socket, frames, ZAP_REQUEST_ID + 1, verdict, COUNT_OF(verdict));
 }
 

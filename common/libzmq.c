@@ -24,11 +24,14 @@ enum {
     X(int, getsockopt, (void *s_, int option_, void *optval_, size_t *optvallen_), (s_, option_, optval_, optvallen_)) \
     X(int, msg_close, (zmq_msg_t *msg_), (msg_)) \
     X(void *, msg_data, (zmq_msg_t *msg_), (msg_)) \
+    X(int, msg_get, (const zmq_msg_t *msg_, int property_), (msg_, property_)) \
     X(const char *, msg_gets, (const zmq_msg_t *msg_, const char *property_), (msg_, property_)) \
     X(int, msg_init, (zmq_msg_t *msg_), (msg_)) \
+    X(int, msg_init_data, (zmq_msg_t *msg_, void *data_, size_t size_, zmq_free_fn *ffn_, void *hint_), (msg_, data_, size_, ffn_, hint_)) \
     X(int, msg_more, (const zmq_msg_t *msg_), (msg_)) \
     X(int, msg_move, (zmq_msg_t *dest_, zmq_msg_t *src_), (dest_, src_)) \
     X(int, msg_recv, (zmq_msg_t *msg_, void *s_, int flags_), (msg_, s_, flags_)) \
+    X(int, msg_send, (zmq_msg_t *msg_, void *s_, int flags_), (msg_, s_, flags_)) \
     X(size_t, msg_size, (const zmq_msg_t *msg_), (msg_)) \
     X(int, poll, (zmq_pollitem_t *items_, int nitems_, long timeout_), (items_, nitems_, timeout_)) \
     X(int, send, (void *s_, const void *buf_, size_t len_, int flags_), (s_, buf_, len_, flags_)) \

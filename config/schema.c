@@ -56,7 +56,7 @@ static const struct field quota_fields[] = {
     FIELD(quota, cpu_window, .fallback = "3600", .min = INSTANT, .max = YEAR),
     FIELD(quota, audit_mib, .fallback = "0", .max = 1000 * MILLION),
     FIELD(quota, audit_window, .fallback = "86400", .min = INSTANT, .max = YEAR),
-    FIELD(quota, transfer_mib, .fallback = "0", .max = MILLION),
+    FIELD(quota, fetch_mib, .fallback = "0", .max = MILLION),
     FIELD(quota, sessions, .fallback = "0", .max = MILLION),
     {0},
 };

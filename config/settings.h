@@ -90,7 +90,7 @@ struct quota {
     double cpu_window;
     double audit_mib; /* likewise, over `audit_window` */
     double audit_window;
-    double transfer_mib; /* a second */
+    double fetch_mib; /* a second */
     int64_t sessions;
 };
 

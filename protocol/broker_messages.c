@@ -2,8 +2,11 @@
 
 MESSAGE_TYPE(request_message, "request", FIELD(request_message, ref), FIELD(request_message, tenant),
              FIELD(request_message, pushed), FIELD(request_message, named), FIELD(request_message, resumed),
-             FIELD(request_message, size), FIELD(request_message, digest), FIELD(request_message, fields));
+             FIELD(request_message, size), FIELD(request_message, digest),
+             FIELD(request_message, fault, .absent = LEFT_OUT), FIELD(request_message, fields));
 MESSAGE_TYPE(consumer_message, "consumer", FIELD(consumer_message, tenant), FIELD(consumer_message, ready));
+MESSAGE_TYPE(congestion_message, "congestion", FIELD(congestion_message, tenant),
+             FIELD(congestion_message, congested));
 MESSAGE_TYPE(delivery_message, "delivery", FIELD(delivery_message, tenant), FIELD(delivery_message, cursor),
              FIELD(delivery_message, sent));
 MESSAGE_TYPE(reply_message, "reply", FIELD(reply_message, ref), FIELD(reply_message, more),

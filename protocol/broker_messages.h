@@ -1,4 +1,7 @@
-/* Between the broker and the scheduler. A `ref` is the broker's number for one request, on this link only. */
+/*
+ * Between the broker and the scheduler. A `ref` is the broker's number for one request, on this link only.
+ * All that is about a tenant travels in its lane (link.h).
+ */
 #pragma once
 
 #include "protocol/message.h"
@@ -40,7 +43,8 @@ struct request_message {
                    */
     int64_t size;
     const char *digest;
-    json_t *fields;         /* the checked request without its raw parts */
+    const char *fault; /* why it is malformed, if it is; then it was pushed, and only id and meta are left */
+    json_t *fields;    /* the checked request without its raw parts */
     struct request request; /* those and the parts, once read */
 };
 extern const struct message_type request_message;
@@ -53,6 +57,18 @@ struct consumer_message {
     bool ready;
 };
 extern const struct message_type consumer_message;
+
+/* Whether the tenant's clients leave more replies unread than they may. While they do, no more are made. */
+struct congestion_message {
+    const char *tenant;
+    bool congested;
+};
+extern const struct message_type congestion_message;
+
+/*
+ * With no fields: a draining scheduler sends `stop_pushes`. The broker has the senders hang up, passes on all
+ * that they had handed over, and then answers `pushes_stopped`.
+ */
 
 /* Both ways. The scheduler's has a stored result and its files as parts; the broker's says if it was `sent`.
  */

@@ -31,6 +31,7 @@ static const struct field tenant_load_fields[] = {
 const struct field stats_fields[] = {
     FIELD(stats_message, slots),
     FIELD(stats_message, workers),
+    FIELD(stats_message, refusal, .absent = LEFT_OUT),
     FIELD_MAP(stats_message, tenants, tenant_load_fields, .absent = LEFT_OUT),
     FIELD_MAP(stats_message, stages, histogram_fields, .absent = LEFT_OUT),
     {0},

@@ -33,8 +33,9 @@ struct tenant_load {
 
 /* Answers an empty `stats`. Counts start again with the scheduler. An uplink gives only the first two. */
 struct stats_message {
-    int64_t slots;   /* all that are now on offer */
-    int64_t workers; /* on other hosts */
+    int64_t slots;       /* all that are now on offer */
+    int64_t workers;     /* on other hosts */
+    const char *refusal; /* why no job can be recorded; or NULL */
     struct LIST_OF(struct tenant_load) tenants;
     struct LIST_OF(struct histogram) stages;
 };

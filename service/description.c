@@ -47,9 +47,11 @@ struct description description_of(const struct settings *settings)
                                 .server_public_key = *settings->curve.public ? settings->curve.public : NULL};
 }
 
-bool description_is_ready(const struct description *service)
+bool monitor_answer_is_ready(const struct monitor_answer *answer)
 {
-    if (!service)
+    const struct description *service = answer->service;
+
+    if (!service || !answer->stats || answer->stats->refusal)
         return false;
     FOR_EACH (role, service->roles)
         if (!role->ready)

@@ -38,11 +38,11 @@ struct monitor_answer {
     const struct stats_message *stats;
 };
 extern const struct field monitor_answer_fields[];
+/* Whether the service takes jobs, can record them, and has all its roles. */
+bool monitor_answer_is_ready(const struct monitor_answer *answer);
 
 /* Of this process. It borrows from `settings`. */
 struct description description_of(const struct settings *settings);
-/* Whether the service takes jobs and has all its roles. Accepts NULL. */
-bool description_is_ready(const struct description *service);
 /* Writes service.json, if `instance` is the service. A failure is logged. */
 void description_publish(const struct instance *instance, const struct settings *settings);
 /* What the service in `state` has published of its settings; NULL if none is up there. */

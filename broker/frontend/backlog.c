@@ -1,152 +1,64 @@
 #include "broker/frontend/backlog.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "broker/frames.h"
 #include "common/log.h"
 
+#define MAX_SIZE (128 * MIB)
+
 enum {
-    DROPPABLE_SHARE = 4 /* what can be dropped gets a quarter of the room, so results still fit */
+    /* A message's parsed header, and the bookkeeping. */
+    MESSAGE_OVERHEAD = 2 * 1024
 };
 
-/* One allocation: this, the frames, then their bytes. */
 struct waiting {
     STAILQ_ENTRY(waiting) next;
-    size_t size;
-    size_t count;
-    struct bytes frames[];
+    struct message *message;
 };
 
-struct backlog_client {
-    LIST_ENTRY(backlog_client) next;
-    STAILQ_HEAD(, waiting) messages;
-    size_t size;
-    char *key;
-    char *route;
-    size_t route_length;
-};
-
-static struct waiting *waiting_new(const struct envelope *to, const struct bytes *body, size_t body_count)
+void backlog_init(struct backlog *backlog)
 {
-    size_t count = to->count + body_count;
-    size_t size = sizeof(struct waiting) + count * sizeof(struct bytes);
-
-    for (size_t i = 0; i < count; i++)
-        size += (i < to->count ? to->frames[i] : body[i - to->count]).length;
-
-    struct waiting *waiting = xmalloc(size);
-    char *storage = (char *)&waiting->frames[count];
-
-    *waiting = (struct waiting){.size = size, .count = count};
-    for (size_t i = 0; i < count; i++) {
-        struct bytes frame = i < to->count ? to->frames[i] : body[i - to->count];
-
-        waiting->frames[i] = (struct bytes){memcpy(storage, frame.data, frame.length), frame.length};
-        storage += frame.length;
-    }
-    return waiting;
+    STAILQ_INIT(&backlog->messages);
 }
 
-static struct backlog_client *client_new(struct backlog *backlog, struct bytes route, const char *key)
+static void drop_first(struct backlog *backlog)
 {
-    struct backlog_client *client = xmalloc(sizeof(*client));
+    struct waiting *first = STAILQ_FIRST(&backlog->messages);
 
-    *client =
-        (struct backlog_client){.key = xstrdup(key), .route = xmemdup(route), .route_length = route.length};
-    STAILQ_INIT(&client->messages);
-    LIST_INSERT_HEAD(&backlog->clients, client, next);
-    table_put(&backlog->by_route, route, client);
-    return client;
-}
-
-static void drop_first(struct backlog *backlog, struct backlog_client *client)
-{
-    struct waiting *first = STAILQ_FIRST(&client->messages);
-
-    STAILQ_REMOVE_HEAD(&client->messages, next);
-    client->size -= first->size;
-    backlog->size -= first->size;
+    STAILQ_REMOVE_HEAD(&backlog->messages, next);
+    backlog->size -= first->message->body_size + MESSAGE_OVERHEAD;
+    message_delete(first->message);
     free(first);
 }
 
-static void client_delete(struct backlog *backlog, struct backlog_client *client)
+void backlog_add(struct backlog *backlog, struct message *message)
 {
-    while (!STAILQ_EMPTY(&client->messages))
-        drop_first(backlog, client);
-    table_remove(&backlog->by_route, (struct bytes){client->route, client->route_length});
-    LIST_REMOVE(client, next);
-    free(client->key);
-    free(client->route);
-    free(client);
+    struct waiting *waiting = xmalloc(sizeof(*waiting));
+
+    if (backlog->size > MAX_SIZE) {
+        log_warning(
+            "dropped answers to pushed requests that nobody read; results can still be fetched by id");
+        while (backlog->size > MAX_SIZE / 2)
+            drop_first(backlog);
+    }
+    waiting->message = message_lend(message);
+    STAILQ_INSERT_TAIL(&backlog->messages, waiting, next);
+    backlog->size += message->body_size + MESSAGE_OVERHEAD;
 }
 
-static void evict_largest(struct backlog *backlog)
+bool backlog_send(struct backlog *backlog, struct port *port)
 {
-    struct backlog_client *largest = NULL;
-    struct backlog_client *client;
+    const struct waiting *first = STAILQ_FIRST(&backlog->messages);
 
-    LIST_FOREACH (client, &backlog->clients, next)
-        if (!largest || client->size > largest->size)
-            largest = client;
-    if (!largest)
-        return;
-    log_warning("dropped %zu bytes of replies that nobody read; results can still be fetched by id",
-                largest->size);
-    client_delete(backlog, largest);
-}
-
-bool backlog_send(struct backlog *backlog, void *socket, const struct envelope *to, const struct bytes *body,
-                  size_t body_count, bool droppable)
-{
-    struct bytes route = to->count ? to->frames[0] : bytes_of("");
-    struct backlog_client *client = table_get(&backlog->by_route, route);
-
-    if (!client && frames_send(socket, to->frames, to->count, body, body_count) != EAGAIN)
-        return true;
-    if (droppable && client && client->size > backlog->cap / DROPPABLE_SHARE)
+    if (!first || port_send(port, &(struct envelope){0}, first->message->parts, first->message->part_count,
+                            first->message) != 0)
         return false;
-    if (!client)
-        client = client_new(backlog, route, to->key);
-
-    struct waiting *waiting = waiting_new(to, body, body_count);
-    STAILQ_INSERT_TAIL(&client->messages, waiting, next);
-    client->size += waiting->size;
-    backlog->size += waiting->size;
-    while (backlog->size > backlog->cap)
-        evict_largest(backlog);
+    drop_first(backlog);
     return true;
 }
 
-bool backlog_flush(struct backlog *backlog, void *socket)
+void backlog_release(struct backlog *backlog)
 {
-    size_t before = backlog->size;
-
-    for (struct backlog_client *client = LIST_FIRST(&backlog->clients), *following; client;
-         client = following) {
-        struct waiting *first;
-        int failure = 0;
-
-        following = LIST_NEXT(client, next);
-        while (!failure && (first = STAILQ_FIRST(&client->messages))) {
-            failure = frames_send(socket, NULL, 0, first->frames, first->count);
-            if (!failure)
-                drop_first(backlog, client);
-        }
-        if (failure != EAGAIN)
-            client_delete(backlog, client);
-    }
-    return backlog->size < before;
-}
-
-void backlog_drop(struct backlog *backlog, bool (*keeps)(const void *context, const char *key),
-                  const void *context)
-{
-    for (struct backlog_client *client = LIST_FIRST(&backlog->clients), *following; client;
-         client = following) {
-        following = LIST_NEXT(client, next);
-        if (!keeps || !keeps(context, client->key))
-            client_delete(backlog, client);
-    }
+    while (backlog->size > 0)
+        drop_first(backlog);
 }

@@ -1,33 +1,19 @@
 /*
- * Messages that one socket could not take yet, in a queue for each client, so that one who reads late still
- * gets everything and one who never reads holds up nobody.
+ * Messages for a results socket that are not delivered from the audit log, until a consumer takes them:
+ * answers to repeats, and refusals that could not be recorded.
  */
 #pragma once
 
-#include <sys/queue.h>
+#include "broker/port.h"
 
-#include "common/table.h"
-
-/* Start one as {.cap = N}. */
 struct backlog {
-    size_t cap; /* bytes; beyond it, the client with the most waiting loses all of it */
+    STAILQ_HEAD(, waiting) messages;
     size_t size;
-    struct table by_route;
-    LIST_HEAD(, backlog_client) clients;
 };
 
-/* Where a message goes. With no frames it goes to whoever is connected, as on a PUSH socket. */
-struct envelope {
-    const struct bytes *frames; /* the routing id comes first */
-    size_t count;
-    const char *key; /* the client's CURVE key, or "" */
-};
-
-/* Sends now or later. With `droppable`, gives up instead of queueing much, and then returns false. */
-bool backlog_send(struct backlog *backlog, void *socket, const struct envelope *to, const struct bytes *body,
-                  size_t body_count, bool droppable);
-/* Sends what can be sent, and forgets clients that have left. True if anything moved. */
-bool backlog_flush(struct backlog *backlog, void *socket);
-/* Drops what waits for clients whose key `keeps` refuses; with NULL, everything. */
-void backlog_drop(struct backlog *backlog, bool (*keeps)(const void *context, const char *key),
-                  const void *context);
+void backlog_init(struct backlog *backlog);
+/* Keeps the message for its parts. When too much waits, the oldest go. */
+void backlog_add(struct backlog *backlog, struct message *message);
+/* Sends the oldest. False if there is none, or the socket cannot take it. */
+bool backlog_send(struct backlog *backlog, struct port *port);
+void backlog_release(struct backlog *backlog);

@@ -2,6 +2,14 @@
 #include <string.h>
 
 #include "broker/frontend/frontend.h"
+#include "common/log.h"
+
+enum {
+    PARTING_POLL_US = 2 * US_PER_MS,
+    /* How long senders get to reach a pause between messages, and then to hang up. */
+    PARTING_US = 2 * US_PER_SECOND,
+    HANG_UP_US = 5 * US_PER_SECOND
+};
 
 /* A request that the scheduler has yet to answer. It holds enough to ask the next scheduler, but no payload.
  */
@@ -14,29 +22,34 @@ struct pending {
     struct bytes meta;
     struct arena memory; /* for `client` and `meta` */
     char digest[DIGEST_SIZE];
-    bool output_cut; /* a chunk was dropped, so later ones are too: a stream has no gaps */
+    const char *fault; /* or NULL */
+    bool output_cut;   /* a chunk was dropped, so later ones are too: a stream has no gaps */
 };
 
-static struct pending *pending_new(struct tenant_listener *listener, const struct envelope *from,
-                                   const struct decoded_request *request)
+static struct pending *pending_new(struct tenant_listener *listener, const struct arrival *arrival)
 {
     struct frontend *frontend = listener->frontend;
+    const struct envelope *from = &arrival->from;
     struct pending *pending = xmalloc(sizeof(*pending));
 
     *pending = (struct pending){.ref = ++frontend->last_ref, .listener = listener};
     struct bytes *frames = arena_allocate(&pending->memory, from->count * sizeof(*frames));
     for (size_t i = 0; i < from->count; i++)
         frames[i] = arena_copy(&pending->memory, from->frames[i]);
-    pending->client =
-        (struct envelope){frames, from->count, arena_copy(&pending->memory, bytes_of(from->key)).data};
-    pending->meta = arena_copy(&pending->memory, request->meta);
-    if (operation_is_job(request->op)) {
-        request_digest(request, pending->digest);
-        pending->fields = json_pack("{sO sO sO}", "op", json_object_get(request->fields, "op"), "id",
-                                    json_object_get(request->fields, "id"), "user",
-                                    json_object_get(request->fields, "user"));
+    pending->client = (struct envelope){
+        frames, from->count, arena_copy(&pending->memory, bytes_of(from->key)).data, from->connection};
+    pending->meta = arena_copy(&pending->memory, arrival->payload->parts[PART_META]);
+    memcpy(pending->digest, arrival->digest, sizeof(pending->digest));
+    if (!arrival->valid)
+        pending->fault = arena_take(&pending->memory, xstrdup(arrival->fault.message));
+    if (!arrival->valid || operation_is_job(arrival->op)) {
+        bool has_op = arrival->op < OP_COUNT && operation_is_job(arrival->op);
+
+        pending->fields = json_pack("{ss sO sO}", "op", operation_names[has_op ? arrival->op : OP_RUN], "id",
+                                    json_object_get(arrival->fields, "id"), "user",
+                                    json_object_get(arrival->fields, "user"));
     } else {
-        pending->fields = json_incref(request->fields);
+        pending->fields = json_incref(arrival->fields);
     }
     TAILQ_INSERT_TAIL(&frontend->pending, pending, next);
     table_put(&frontend->pending_by_ref, TABLE_KEY(pending->ref), pending);
@@ -63,79 +76,99 @@ static void refuse(struct tenant_listener *listener, const struct envelope *to, 
     result_delete(result);
 
     struct bytes frame = buffer_bytes(&encoded);
-    tenant_listener_send(listener, to, &frame, 1, false);
+    AUTO_MESSAGE struct message *message = message_of_parts(&frame, 1);
+    tenant_listener_send(listener, to, message, false);
 }
 
-static void forward(struct tenant_socket *socket, const struct envelope *from,
-                    const struct decoded_request *request, bool named)
-{
-    struct pending *pending =
-        request->op == OP_TOOL_RESULT ? NULL : pending_new(socket->listener, from, request);
-    size_t count = PART_FIRST_FILE + request->file_count;
-    AUTO_FREE struct bytes *parts = xcalloc(count, sizeof(*parts));
-    int64_t size = (int64_t)json_dumpb(request->fields, NULL, 0, JSON_COMPACT);
-
-    parts[PART_CODE] = buffer_bytes(&request->code);
-    parts[PART_STDIN] = buffer_bytes(&request->input);
-    parts[PART_META] = request->meta;
-    memcpy(parts + PART_FIRST_FILE, request->files, request->file_count * sizeof(*parts));
-    for (size_t i = 0; i < count; i++)
-        size += (int64_t)parts[i].length;
-    window_add(&socket->unsettled, size);
-    link_send(socket->listener->frontend->scheduler,
-              HEADER(request_message, .ref = pending ? pending->ref : 0, .tenant = socket->listener->name,
-                     .pushed = from->count == 0, .named = named, .size = size,
-                     .digest = pending ? pending->digest : "", .fields = request->fields),
-              parts, count);
-}
-
-void relay_request(struct tenant_socket *socket, const struct envelope *from, enum sender sender,
-                   const struct bytes *frames, size_t count)
+static void forward(struct tenant_socket *socket, const struct arrival *arrival)
 {
     struct tenant_listener *listener = socket->listener;
-    AUTO_REQUEST struct decoded_request request = {0};
-    struct error err;
-    bool valid = request_decode(frames, count, sender, &listener->frontend->limits, &request, &err) == 0;
-    bool named = json_object_get(request.fields, "id");
+    struct pending *pending =
+        arrival->valid && arrival->op == OP_TOOL_RESULT ? NULL : pending_new(listener, arrival);
+    json_t *fields = arrival->valid ? arrival->fields : pending->fields;
+    struct message *payload = arrival->payload;
+    int64_t size = (int64_t)(json_dumpb(fields, NULL, 0, JSON_COMPACT) + payload->body_size);
 
-    if (!named && (!valid || operation_is_job(request.op))) {
-        char id[TOKEN_SIZE];
-
-        token_make(id);
-        json_object_set_new(request.fields, "id", json_string(id));
-    }
-    /* With its id, the refusal of a tool's answer would pass for the result of the job. */
-    if (!valid)
-        refuse(listener, from, request.op == OP_TOOL_RESULT ? NULL : request.fields, request.meta,
-               result_invalid("%s", err.message));
-    else if (listener->frontend->scheduler)
-        forward(socket, from, &request, named);
-    else if (request.op != OP_TOOL_RESULT)
-        refuse(listener, from, request.fields, request.meta, result_unavailable("the service is stopping"));
+    window_add(&socket->unsettled, size);
+    link_send_in_lane(listener->frontend->scheduler, listener->name,
+                      HEADER(request_message, .ref = pending ? pending->ref : 0, .tenant = listener->name,
+                             .pushed = arrival->from.count == 0, .named = arrival->named, .size = size,
+                             .digest = arrival->digest, .fault = pending ? pending->fault : NULL,
+                             .fields = fields),
+                      payload->parts, payload->part_count, payload);
 }
 
-static void on_reply(struct frontend *frontend, const struct reply_message *reply,
-                     const struct message *message)
+void relay_request(struct tenant_socket *socket, struct arrival *arrival)
+{
+    struct tenant_listener *listener = socket->listener;
+    struct bytes meta = arrival->payload->parts[PART_META];
+    bool is_answer = arrival->op == OP_TOOL_RESULT;
+
+    /* The refusal of a pushed request is recorded, since nobody may be there to hear it. */
+    if (listener->frontend->scheduler && (arrival->valid || arrival->sender == SENDER_PUSH))
+        forward(socket, arrival);
+    /* With its id, the refusal of a tool's answer would pass for the result of the job. */
+    else if (!arrival->valid)
+        refuse(listener, &arrival->from, is_answer ? NULL : arrival->fields, meta,
+               result_invalid("%s", arrival->fault.message));
+    else if (!is_answer)
+        refuse(listener, &arrival->from, arrival->fields, meta,
+               result_unavailable("the service is stopping"));
+}
+
+static void on_reply(struct frontend *frontend, const struct reply_message *reply, struct message *message)
 {
     struct pending *pending = table_get(&frontend->pending_by_ref, TABLE_KEY(reply->ref));
 
     if (!pending || (reply->droppable && pending->output_cut))
         return;
-    if (message->part_count > 0 && !tenant_listener_send(pending->listener, &pending->client, message->parts,
-                                                         message->part_count, reply->droppable))
+    if (message->part_count > 0 &&
+        !tenant_listener_send(pending->listener, &pending->client, message, reply->droppable))
         pending->output_cut = true;
     if (!reply->more)
         pending_delete(frontend, pending);
 }
 
 static void on_delivery(struct frontend *frontend, const struct delivery_message *delivery,
-                        const struct message *message)
+                        struct message *message)
 {
     struct tenant_listener *listener = tenant_listener_find(frontend, delivery->tenant);
-    bool sent = listener && tenant_listener_deliver(listener, message->parts, message->part_count);
+    bool sent = listener && tenant_listener_deliver(listener, message);
 
-    link_send(frontend->scheduler, HEADER(delivery_message, delivery->tenant, delivery->cursor, sent), NULL,
-              0);
+    link_send_in_lane(frontend->scheduler, delivery->tenant,
+                      HEADER(delivery_message, delivery->tenant, delivery->cursor, sent), NULL, 0, NULL);
+}
+
+static void on_parting_timer(void *context)
+{
+    struct frontend *frontend = context;
+    int64_t spent_us = clock_monotonic_us() - frontend->parting_since_us;
+    bool all_read = true;
+    struct tenant_listener *listener;
+
+    LIST_FOREACH (listener, &frontend->tenants, next) {
+        struct port *port = listener->sockets[SOCKET_PUSH].port;
+
+        if (port && spent_us > HANG_UP_US && port_connections(port)->count > 0) {
+            log_warning("a sender of tenant %s did not hang up in time; jobs that it pushed may be lost",
+                        listener->name);
+            connections_drop(port_connections(port), NULL, NULL);
+        }
+        all_read &= tenant_listener_stop_pushes(listener, spent_us > PARTING_US);
+    }
+    /* Once the link is empty, this cannot overtake a job in its lane. */
+    if (all_read && link_backlog(frontend->scheduler) == 0)
+        link_send(frontend->scheduler, message_bare_header("pushes_stopped"), NULL, 0);
+    else
+        timer_start(frontend->parting_timer, PARTING_POLL_US);
+}
+
+static void stop_pushes(struct frontend *frontend)
+{
+    if (!frontend->parting_timer)
+        frontend->parting_timer = timer_new(role_loop(frontend->role), on_parting_timer, frontend);
+    frontend->parting_since_us = clock_monotonic_us();
+    on_parting_timer(frontend);
 }
 
 static void on_credit(struct frontend *frontend, const struct credit_message *credit)
@@ -164,6 +197,8 @@ static void on_message(void *context, struct message *received)
         on_delivery(context, delivery, message);
     else if (credit)
         on_credit(context, credit);
+    else if (message_is(message, "stop_pushes"))
+        stop_pushes(context);
 }
 
 static void on_close(void *context, const struct error *why)
@@ -184,11 +219,12 @@ void relay_attach(struct frontend *frontend, int fd)
         const struct bytes parts[] = {
             [PART_CODE] = bytes_of(""), [PART_STDIN] = bytes_of(""), [PART_META] = pending->meta};
 
-        link_send(frontend->scheduler,
-                  HEADER(request_message, .ref = pending->ref, .tenant = pending->listener->name,
-                         .pushed = pending->client.count == 0, .resumed = true, .digest = pending->digest,
-                         .fields = pending->fields),
-                  parts, COUNT_OF(parts));
+        link_send_in_lane(frontend->scheduler, pending->listener->name,
+                          HEADER(request_message, .ref = pending->ref, .tenant = pending->listener->name,
+                                 .pushed = pending->client.count == 0, .resumed = true,
+                                 .digest = pending->digest, .fault = pending->fault,
+                                 .fields = pending->fields),
+                          parts, COUNT_OF(parts), NULL);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "broker/role.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "broker/frontend/frontend.h"
 #include "broker/lockdown.h"
@@ -13,9 +14,13 @@ enum {
 
 static struct request_limits largest_limits(const struct settings *settings)
 {
-    struct limits largest = largest_sizes(settings);
+    struct request_limits largest = {0};
 
-    return (struct request_limits){(size_t)largest.code_kib * KIB, (size_t)largest.files_mib * MIB};
+    FOR_EACH (profile, settings->profiles) {
+        largest.code_size = MAX(largest.code_size, (size_t)profile->limits.code_kib * KIB);
+        largest.files_size = MAX(largest.files_size, (size_t)profile->limits.files_mib * MIB);
+    }
+    return largest;
 }
 
 static bool allows_key(void *context, const char *domain, const char *key)
@@ -48,6 +53,7 @@ static void broker_stop(void *context)
     tenant_listeners_delete(frontend, LINGER_MS);
     listeners_delete(frontend->listeners);
     timer_free(frontend->drain_timer);
+    timer_free(frontend->parting_timer);
     settings_release(&frontend->settings);
     free(frontend);
 }
@@ -56,17 +62,13 @@ static void *broker_start(struct role *role, json_t *share, struct error *err)
 {
     AUTO_SETTINGS struct settings *settings = settings_read(share, err);
 
-    if (!settings)
-        return NULL;
-
-    struct request_limits limits = largest_limits(settings);
-    if (lockdown_for_sockets(USER_BROKER, SOCKETS_LISTEN, limits.code_size + limits.files_size, err) < 0)
+    if (!settings || lockdown_for_sockets(USER_BROKER, SOCKETS_LISTEN, err) < 0)
         return NULL;
 
     struct frontend *frontend = xmalloc(sizeof(*frontend));
     *frontend = (struct frontend){.role = role, .on_request = relay_request};
     TAILQ_INIT(&frontend->pending);
-    frontend->listeners = listeners_new(role, allows_key, frontend, err);
+    frontend->listeners = listeners_new(role, settings->tenants.count, allows_key, frontend, err);
     if (!frontend->listeners || broker_reload(frontend, share, err) < 0) {
         broker_stop(frontend);
         return NULL;
@@ -86,13 +88,13 @@ static bool owes_replies(const struct frontend *frontend)
     const struct tenant_listener *listener;
 
     LIST_FOREACH (listener, &frontend->tenants, next)
-        if (listener->sockets[SOCKET_JOBS].backlog.size > 0 ||
-            (listener->sockets[SOCKET_RESULTS].backlog.size > 0 && listener->consumer_ready))
+        if (tenant_listener_owes_replies(listener))
             return true;
     return false;
 }
 
-/* The scheduler has exited, but its last replies may still be on the link, and then in backlogs. */
+/* The scheduler has exited, but its last replies may still be on the link, and then on their way to clients.
+ */
 static void on_drain_timer(void *context)
 {
     struct frontend *frontend = context;

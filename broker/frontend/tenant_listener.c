@@ -1,20 +1,21 @@
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "broker/frontend/frontend.h"
-#include "common/clock.h"
-#include "common/log.h"
 
 enum {
-    /* Well past the limits, so that an oversize request is answered. A larger frame ends the connection. */
+    /* Well past the limits, so that an oversize request is answered. A larger one ends the connection. */
     OVERSIZE_ALLOWANCE = 192 * MIB,
-    /* A consumer sends nothing after its handshake. */
-    CONSUMER_FRAME_SIZE = 4 * KIB,
+    /* A consumer sends nothing but heartbeats after its handshake. */
+    CONSUMER_INPUT_SIZE = MIB,
+    /* Parts of queue.mib: what a socket may have read, and what a client may lag by and still get output. */
+    INPUT_SHARE = 4,
+    STREAM_SHARE = 16,
+    /* Results wait in the log, so few need wait here. */
+    CONSUMER_SHARE = 8,
     MAX_ENVELOPE_FRAMES = 3,
-    READS_PER_TURN = 16,
-    FIRST_RETRY_US = 2 * US_PER_MS,
-    LAST_RETRY_US = US_PER_SECOND
+    READS_PER_TURN = 16
 };
 
 static void on_requests(void *context);
@@ -22,12 +23,11 @@ static void on_consumers(void *context);
 
 static const struct socket_type {
     int socket_type;
-    size_t backlog_cap;
     void (*on_wake)(void *context);
 } socket_types[SOCKET_KIND_COUNT] = {
-    [SOCKET_JOBS] = {ZMQ_ROUTER, 512 * MIB, on_requests},
-    [SOCKET_PUSH] = {ZMQ_PULL, 0, on_requests},
-    [SOCKET_RESULTS] = {ZMQ_PUSH, 128 * MIB, on_consumers},
+    [SOCKET_JOBS] = {ZMQ_ROUTER, on_requests},
+    [SOCKET_PUSH] = {ZMQ_PULL, on_requests},
+    [SOCKET_RESULTS] = {ZMQ_PUSH, on_consumers},
 };
 
 static bool is_encrypted(const struct tenant_settings *tenant)
@@ -60,31 +60,37 @@ static size_t envelope_length(const struct tenant_socket *socket, const struct f
     return length + (message->count > length && message->items[length].length == 0);
 }
 
-static void read_request(struct tenant_socket *socket)
+/* NULL if there is none, or its sender may not be heard. */
+static struct arrival *read_request(struct tenant_socket *socket)
 {
-    AUTO_FRAMES struct frames message = {0};
-
+    struct tenant_listener *listener = socket->listener;
+    struct arrival *arrival = xcalloc(1, sizeof(*arrival));
+    struct frames *message = &arrival->frames;
     /* One frame more than can be valid, so that a longer message is still refused. */
-    if (!frames_receive(port_socket(socket->port), MAX_ENVELOPE_FRAMES + 1 + MAX_FILES + 1, &message))
-        return;
+    bool received = port_receive(socket->port, MAX_ENVELOPE_FRAMES + 1 + MAX_FILES + 1, message,
+                                 &arrival->from.connection);
+    const char *key = received && is_encrypted(listener->settings) ? frames_property(message, "User-Id") : "";
 
-    const char *key = is_encrypted(socket->listener->settings) ? frames_property(&message, "User-Id") : "";
-    if (!admits(socket->listener, key))
-        return;
-
-    enum sender sender = SENDER_DEALER;
-    if (socket == &socket->listener->sockets[SOCKET_PUSH])
-        sender = SENDER_PUSH;
-    else if (strcmp(frames_property(&message, "Socket-Type"), "REQ") == 0)
-        sender = SENDER_REQ;
-
-    size_t skipped = envelope_length(socket, &message, sender);
-    struct envelope from = {message.items, sender == SENDER_PUSH ? 0 : skipped, key};
-    socket->listener->frontend->on_request(socket, &from, sender, message.items + skipped,
-                                           message.count - skipped);
+    if (!received || !admits(listener, key)) {
+        arrival_delete(arrival);
+        return NULL;
+    }
+    if (socket == &listener->sockets[SOCKET_PUSH])
+        arrival->sender = SENDER_PUSH;
+    else
+        arrival->sender =
+            strcmp(frames_property(message, "Socket-Type"), "REQ") == 0 ? SENDER_REQ : SENDER_DEALER;
+    arrival->body_start = envelope_length(socket, message, arrival->sender);
+    arrival->limits = listener->frontend->limits;
+    snprintf(arrival->key, sizeof(arrival->key), "%s", key);
+    arrival->from.key = arrival->key;
+    arrival->from.frames = message->items;
+    arrival->from.count = arrival->sender == SENDER_PUSH ? 0 : arrival->body_start;
+    arrival_decode(arrival, role_loop(listener->frontend->role), socket->port);
+    return arrival;
 }
 
-static bool may_read(const struct tenant_socket *socket)
+static bool may_pass_on(const struct tenant_socket *socket)
 {
     const struct frontend *frontend = socket->listener->frontend;
 
@@ -93,83 +99,125 @@ static bool may_read(const struct tenant_socket *socket)
     return socket->unsettled.count < WINDOW_REQUESTS && socket->unsettled.size < WINDOW_SIZE;
 }
 
-/* ZeroMQ does not say which client has room again, and one send can swallow the signal for another. */
-static void flush(struct tenant_socket *socket)
+static void tell_scheduler(struct tenant_listener *listener, json_t *header)
 {
-    if (socket->backlog.size == 0)
-        return;
-    if (backlog_flush(&socket->backlog, port_socket(socket->port)))
-        socket->retry_us = FIRST_RETRY_US;
-    else
-        socket->retry_us = MIN(MAX(2 * socket->retry_us, FIRST_RETRY_US), LAST_RETRY_US);
-    if (socket->backlog.size > 0)
-        port_wake(socket->port, socket->retry_us);
+    link_send_in_lane(listener->frontend->scheduler, listener->name, header, NULL, 0, NULL);
+}
+
+static void set_congested(struct tenant_listener *listener, bool congested)
+{
+    if (congested != listener->congested)
+        tell_scheduler(listener, HEADER(congestion_message, listener->name, congested));
+    listener->congested = congested;
+}
+
+static void set_consumer_ready(struct tenant_listener *listener, bool ready)
+{
+    if (ready != listener->consumer_ready)
+        tell_scheduler(listener, HEADER(consumer_message, listener->name, ready));
+    listener->consumer_ready = ready;
 }
 
 static void on_requests(void *context)
 {
     struct tenant_socket *socket = context;
+    struct tenant_listener *listener = socket->listener;
 
-    flush(socket);
-    for (int reads = 0; socket_events(port_socket(socket->port)) & ZMQ_POLLIN && may_read(socket); reads++) {
+    if (socket == &listener->sockets[SOCKET_JOBS])
+        set_congested(listener, connections_are_congested(port_connections(socket->port)));
+    for (int reads = 0; (port_has_message(socket->port) || socket->arrival) && may_pass_on(socket); reads++) {
         if (reads == READS_PER_TURN) {
             port_wake(socket->port, 0);
             break;
         }
-        read_request(socket);
+        if (!socket->arrival && !(socket->arrival = read_request(socket)))
+            continue;
+        if (!socket->arrival->decoded)
+            break;
+        if (admits(listener, socket->arrival->key))
+            listener->frontend->on_request(socket, socket->arrival);
+        arrival_delete(socket->arrival);
+        socket->arrival = NULL;
     }
 }
 
-static void tell_scheduler(struct tenant_listener *listener, bool ready)
+static bool has_room_for_result(struct port *port)
 {
-    if (ready == listener->consumer_ready)
-        return;
-    listener->consumer_ready = ready;
-    link_send(listener->frontend->scheduler, HEADER(consumer_message, listener->name, ready), NULL, 0);
+    return port && socket_events(port_socket(port)) & ZMQ_POLLOUT &&
+           !connections_are_congested(port_connections(port));
 }
 
 static void on_consumers(void *context)
 {
     struct tenant_socket *socket = context;
-    void *handle = port_socket(socket->port);
-    bool writable = socket_events(handle) & ZMQ_POLLOUT;
 
-    while (writable && socket->backlog.size > 0) {
-        backlog_flush(&socket->backlog, handle);
-        writable = socket_events(handle) & ZMQ_POLLOUT;
-    }
-    tell_scheduler(socket->listener, writable);
+    connections_on_poll(port_connections(socket->port), false);
+    while (has_room_for_result(socket->port) && backlog_send(&socket->listener->backlog, socket->port))
+        continue;
+    set_consumer_ready(socket->listener, has_room_for_result(socket->port));
 }
 
 bool tenant_listener_send(struct tenant_listener *listener, const struct envelope *to,
-                          const struct bytes *body, size_t count, bool droppable)
+                          struct message *message, bool droppable)
 {
-    struct tenant_socket *socket = &listener->sockets[to->count ? SOCKET_JOBS : SOCKET_RESULTS];
+    struct port *port = listener->sockets[to->count ? SOCKET_JOBS : SOCKET_RESULTS].port;
 
-    if (!socket->port || (to->count && !admits(listener, to->key)))
+    if (!port)
         return false;
-    port_wake(socket->port, 0);
-    return backlog_send(&socket->backlog, port_socket(socket->port), to, body, count, droppable);
+    if (to->count == 0) {
+        backlog_add(&listener->backlog, message);
+        port_wake(port, 0);
+        return true;
+    }
+
+    const struct connection_set *connections = port_connections(port);
+    if (droppable && connections_count_unread(connections, to->connection) >
+                         connections->limits.output_size / STREAM_SHARE)
+        return false;
+    return admits(listener, to->key) &&
+           port_send(port, to, message->parts, message->part_count, message) == 0;
 }
 
-bool tenant_listener_deliver(struct tenant_listener *listener, const struct bytes *body, size_t count)
+bool tenant_listener_deliver(struct tenant_listener *listener, struct message *message)
 {
     struct port *port = listener->sockets[SOCKET_RESULTS].port;
-    bool sent = port && frames_send(port_socket(port), NULL, 0, body, count) == 0;
+    bool sent = has_room_for_result(port) &&
+                port_send(port, &(struct envelope){0}, message->parts, message->part_count, message) == 0;
 
     if (!sent)
-        tell_scheduler(listener, false);
+        set_consumer_ready(listener, false);
     port_wake(port, 0);
     return sent;
 }
 
 void tenant_listener_restart(struct tenant_listener *listener)
 {
-    listener->consumer_ready = false;
+    listener->consumer_ready = listener->congested = false;
     for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++) {
         listener->sockets[kind].unsettled = (struct window){0};
         port_wake(listener->sockets[kind].port, 0);
     }
+}
+
+bool tenant_listener_stop_pushes(struct tenant_listener *listener, bool overdue)
+{
+    struct tenant_socket *socket = &listener->sockets[SOCKET_PUSH];
+
+    if (!socket->port)
+        return true;
+    port_part(socket->port, overdue);
+    return port_connections(socket->port)->count == 0 && !socket->arrival && !port_has_message(socket->port);
+}
+
+bool tenant_listener_owes_replies(const struct tenant_listener *listener)
+{
+    for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++) {
+        const struct tenant_socket *socket = &listener->sockets[kind];
+
+        if (socket->arrival || (socket->port && port_connections(socket->port)->output_size > 0))
+            return true;
+    }
+    return listener->backlog.size > 0 && listener->consumer_ready;
 }
 
 struct tenant_listener *tenant_listener_find(const struct frontend *frontend, const char *name)
@@ -185,11 +233,13 @@ struct tenant_listener *tenant_listener_find(const struct frontend *frontend, co
 static void add_listener(struct frontend *frontend, const char *name)
 {
     struct tenant_listener *listener = xmalloc(sizeof(*listener));
+    const struct tenant_listener *latest = LIST_FIRST(&frontend->tenants);
 
-    *listener = (struct tenant_listener){.frontend = frontend, .name = xstrdup(name)};
+    *listener = (struct tenant_listener){
+        .frontend = frontend, .name = xstrdup(name), .number = latest ? latest->number + 1 : 0};
+    backlog_init(&listener->backlog);
     for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++)
-        listener->sockets[kind] =
-            (struct tenant_socket){.listener = listener, .backlog.cap = socket_types[kind].backlog_cap};
+        listener->sockets[kind].listener = listener;
     LIST_INSERT_HEAD(&frontend->tenants, listener, next);
 }
 
@@ -216,27 +266,49 @@ static bool must_replace(const struct tenant_listener *listener, size_t kind, co
            (kind == SOCKET_RESULTS && loses_a_key(old, tenant));
 }
 
+static void close_socket(struct tenant_socket *socket, int linger_ms)
+{
+    arrival_delete(socket->arrival);
+    port_delete(socket->port, linger_ms);
+    socket->arrival = NULL;
+    socket->port = NULL;
+}
+
 static void close_changed_sockets(struct tenant_listener *listener, const struct settings *settings)
 {
     const struct tenant_settings *tenant = MAP_FIND(settings->tenants, listener->name);
     struct tenant_socket *jobs = &listener->sockets[SOCKET_JOBS];
 
-    for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++) {
-        if (!must_replace(listener, kind, settings, tenant))
-            continue;
-        port_delete(listener->sockets[kind].port, 0);
-        listener->sockets[kind].port = NULL;
-        if (kind == SOCKET_RESULTS)
-            tell_scheduler(listener, false);
-    }
+    for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++)
+        if (must_replace(listener, kind, settings, tenant))
+            close_socket(&listener->sockets[kind], 0);
     listener->settings = tenant;
-    backlog_drop(&jobs->backlog, jobs->port ? admits : NULL, listener);
+    if (!listener->sockets[SOCKET_RESULTS].port)
+        set_consumer_ready(listener, false);
+    /* With them goes what they have not read yet. */
+    if (jobs->port)
+        connections_drop(port_connections(jobs->port), admits, listener);
+    else
+        set_congested(listener, false);
+}
+
+static struct connection_limits limits_of(const struct frontend *frontend, size_t kind)
+{
+    const struct queue_settings *queue = &frontend->settings->queue;
+    size_t size = (size_t)queue->mib * MIB;
+
+    if (kind == SOCKET_RESULTS)
+        return (struct connection_limits){(size_t)queue->connections, CONSUMER_INPUT_SIZE, size / INPUT_SHARE,
+                                          size / CONSUMER_SHARE, .keeps_output = true};
+    return (struct connection_limits){(size_t)queue->connections,
+                                      frontend->limits.code_size + frontend->limits.files_size +
+                                          OVERSIZE_ALLOWANCE,
+                                      size / INPUT_SHARE, .output_size = size};
 }
 
 static int open_sockets(struct tenant_listener *listener, struct error *err)
 {
     struct frontend *frontend = listener->frontend;
-    size_t request_size = frontend->limits.code_size + frontend->limits.files_size + OVERSIZE_ALLOWANCE;
 
     for (size_t kind = 0; listener->settings && kind < SOCKET_KIND_COUNT; kind++) {
         struct tenant_socket *socket = &listener->sockets[kind];
@@ -245,15 +317,16 @@ static int open_sockets(struct tenant_listener *listener, struct error *err)
             .endpoints = listener->settings->endpoints[kind],
             .domain = listener->name,
             .secret_key = is_encrypted(listener->settings) ? frontend->settings->curve.secret : NULL,
-            .max_frame_size = (int64_t)(kind == SOCKET_RESULTS ? CONSUMER_FRAME_SIZE : request_size),
+            .thread = listener->number,
+            .limits = limits_of(frontend, kind),
             .on_wake = socket_types[kind].on_wake,
             .context = socket,
         };
 
-        if (socket->port || options.endpoints.count == 0)
-            continue;
-        socket->port = port_new(frontend->listeners, &options, err);
-        if (!socket->port)
+        if (socket->port)
+            port_connections(socket->port)->limits = options.limits;
+        else if (options.endpoints.count > 0 &&
+                 !(socket->port = port_new(frontend->listeners, &options, err)))
             return -1;
     }
     return 0;
@@ -300,10 +373,9 @@ void tenant_listeners_delete(struct frontend *frontend, int linger_ms)
 {
     for (struct tenant_listener *listener; (listener = LIST_FIRST(&frontend->tenants));) {
         LIST_REMOVE(listener, next);
-        for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++) {
-            backlog_drop(&listener->sockets[kind].backlog, NULL, NULL);
-            port_delete(listener->sockets[kind].port, linger_ms);
-        }
+        for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++)
+            close_socket(&listener->sockets[kind], linger_ms);
+        backlog_release(&listener->backlog);
         free(listener->name);
         free(listener);
     }

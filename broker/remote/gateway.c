@@ -164,7 +164,7 @@ static void read_message(struct gateway *gateway)
 {
     AUTO_FRAMES struct frames frames = {0};
 
-    if (!frames_receive(port_socket(gateway->port), MESSAGE_MAX_PARTS, &frames))
+    if (!port_receive(gateway->port, MESSAGE_MAX_PARTS, &frames, NULL))
         return;
     const char *key = frames_property(&frames, "User-Id");
     if (!allows_key(gateway, "", key))
@@ -185,8 +185,7 @@ static void on_wake(void *context)
 {
     struct gateway *gateway = context;
 
-    for (int reads = 0; socket_events(port_socket(gateway->port)) & ZMQ_POLLIN && gateway->scheduler;
-         reads++) {
+    for (int reads = 0; port_has_message(gateway->port) && gateway->scheduler; reads++) {
         if (reads == WORKER_READS_PER_TURN) {
             port_wake(gateway->port, 0);
             break;
@@ -248,8 +247,9 @@ static int replace_port(struct gateway *gateway, const struct settings *settings
         .endpoints = settings->workers.listen,
         .domain = "workers",
         .secret_key = settings->curve.secret,
-        .max_frame_size = LINK_MAX_MESSAGE_SIZE,
-        .queue_all_sends = true, /* slots and the timeout bound them */
+        /* Workers are trusted once they have shown a key. Their slots and the timeout bound what they hold.
+         */
+        .limits = {SIZE_MAX, LINK_MAX_MESSAGE_SIZE, SIZE_MAX / 2, .output_size = SIZE_MAX},
         .on_wake = on_wake,
         .context = gateway,
     };
@@ -314,13 +314,12 @@ static void *gateway_start(struct role *role, json_t *share, struct error *err)
 {
     AUTO_SETTINGS struct settings *settings = settings_read(share, err);
 
-    if (!settings ||
-        lockdown_for_sockets(USER_GATEWAY, SOCKETS_LISTEN, worker_protocol_message_size(settings), err) < 0)
+    if (!settings || lockdown_for_sockets(USER_GATEWAY, SOCKETS_LISTEN, err) < 0)
         return NULL;
 
     struct gateway *gateway = xmalloc(sizeof(*gateway));
     *gateway = (struct gateway){.role = role, .pings = timer_new(role_loop(role), on_pings, gateway)};
-    gateway->listeners = listeners_new(role, allows_key, gateway, err);
+    gateway->listeners = listeners_new(role, 1, allows_key, gateway, err);
     if (!gateway->listeners || gateway_reload(gateway, share, err) < 0) {
         gateway_stop(gateway);
         return NULL;

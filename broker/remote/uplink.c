@@ -240,8 +240,7 @@ static void *uplink_start(struct role *role, json_t *share, struct error *err)
     /* Now, since a confined process can read no resolver's files. */
     AUTO_FREE char *endpoint = settings ? dial_resolve(settings->uplink->connect, err) : NULL;
 
-    if (!endpoint ||
-        lockdown_for_sockets(USER_UPLINK, SOCKETS_CONNECT, worker_protocol_message_size(settings), err) < 0)
+    if (!endpoint || lockdown_for_sockets(USER_UPLINK, SOCKETS_CONNECT, err) < 0)
         return NULL;
 
     struct event_base *loop = role_loop(role);

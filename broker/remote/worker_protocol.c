@@ -2,20 +2,6 @@
 
 #include <string.h>
 
-#include "broker/lockdown.h"
-
-enum {
-    /* Both streams, and the text and rich results of the report. */
-    OUTPUT_COPIES = 8
-};
-
-size_t worker_protocol_message_size(const struct settings *settings)
-{
-    struct limits largest = largest_sizes(settings);
-
-    return (size_t)largest.files_mib * MIB + (size_t)largest.output_kib * KIB * OUTPUT_COPIES;
-}
-
 bool worker_protocol_send(void *socket, const struct bytes *route, json_t *header, const struct bytes *parts,
                           size_t part_count)
 {

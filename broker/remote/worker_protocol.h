@@ -19,8 +19,6 @@ enum {
     WORKER_READS_PER_TURN = 64
 };
 
-/* The largest message that a job of one of the profiles can make. */
-size_t worker_protocol_message_size(const struct settings *settings);
 /* Consumes `header`. `route` is NULL on the uplink. False when the peer is gone. */
 bool worker_protocol_send(void *socket, const struct bytes *route, json_t *header, const struct bytes *parts,
                           size_t part_count);

@@ -7,17 +7,22 @@
 #include "protocol/audit_messages.h"
 #include "protocol/link.h"
 
+typedef void audit_callback(void *context, const struct audit_answer *answer, struct message *message);
+
 struct audit_request {
     json_t *header;            /* consumed */
+    const char *tenant;        /* must stay as long as the client */
     const char *ticket;        /* as in the header */
     int64_t number;            /* likewise, for a note */
     const struct bytes *parts; /* they must stay until the answer, or until audit_client_forget */
     size_t part_count;
-    void (*on_answer)(void *context, const struct audit_answer *answer, const struct message *message);
+    struct message *owner; /* as for link_send_in_lane */
+    audit_callback *on_answer;
     void *context;
 
     /* The client's own. */
     TAILQ_ENTRY(audit_request) next;
+    TAILQ_ENTRY(audit_request) next_of_tenant;
     struct audit_request **handle;
     char *key;
     size_t size;
@@ -31,9 +36,10 @@ struct audit_client {
     int64_t recoveries; /* after each, the store may hold results that this process does not know of */
     TAILQ_HEAD(, audit_request) requests;
     struct table by_key;
-    size_t unanswered_size;
-    json_t *notices;    /* for the next link */
-    struct timer *wake; /* fired after each answer */
+    struct table by_tenant; /* of those that have requests */
+    char *refusal;          /* see health_message */
+    json_t *notices;        /* for the next link */
+    struct timer *wake;     /* fired after each answer */
 };
 
 void audit_client_init(struct audit_client *client, struct timer *wake);
@@ -47,11 +53,13 @@ void audit_client_attach(struct audit_client *client, struct event_base *loop, i
 void audit_client_ask(struct audit_client *client, struct audit_request **handle,
                       struct audit_request request);
 /* For a message that gets no answer. Consumes `header`. */
-void audit_client_tell(struct audit_client *client, json_t *header);
+void audit_client_tell(struct audit_client *client, const char *tenant, json_t *header);
 /* The answer will be ignored. Accepts a handle that is NULL. */
 void audit_client_forget(struct audit_client *client, struct audit_request **handle);
 
-/* False while results could not be recorded promptly, so that no further job should start. */
-bool audit_client_keeps_up(const struct audit_client *client, int64_t now_us);
+/* False while results could not be recorded promptly, so that no further job of this tenant should start. */
+bool audit_client_keeps_up(const struct audit_client *client, const char *tenant, int64_t now_us);
+/* Why no new job can be recorded just now; or NULL. */
+const char *audit_client_refusal(const struct audit_client *client);
 /* True once the audit role has been away for longer than a restart takes. */
 bool audit_client_is_gone(const struct audit_client *client, int64_t now_us);

@@ -4,6 +4,7 @@
 
 #include "broker/scheduler/analyzer_client.h"
 #include "broker/scheduler/core/policy.h"
+#include "broker/scheduler/job_record.h"
 #include "broker/scheduler/result_delivery.h"
 #include "broker/scheduler/result_query.h"
 #include "broker/scheduler/tool_call.h"
@@ -11,32 +12,12 @@
 
 #define MAX_COPIED_BYTES (4 * MIB)
 
-struct parts LIST_OF(struct bytes);
+enum {
+    READMIT_RETRY_US = 200 * US_PER_MS
+};
 
-/* The parts of a message: `first`, then `second` unless its data is NULL, then `rest`. They last as the job
- * does. */
-static struct parts list_parts(struct job *job, struct bytes first, struct bytes second,
-                               const struct bytes *rest, size_t rest_count)
-{
-    struct parts parts = {0};
-
-    *ARENA_APPEND(&job->message->memory, &parts) = first;
-    if (second.data)
-        *ARENA_APPEND(&job->message->memory, &parts) = second;
-    for (size_t i = 0; i < rest_count; i++)
-        *ARENA_APPEND(&job->message->memory, &parts) = rest[i];
-    return parts;
-}
-
-static struct parts result_parts(struct job *job)
-{
-    return list_parts(job, buffer_bytes(&job->result_text), (struct bytes){0},
-                      job->report ? job->report->parts + STREAM_COUNT : NULL,
-                      job->report ? job->result->files.count : 0);
-}
-
-/* Each reply is a copy, so clients beyond the first few of a large result get it from the store, in turns. */
-static void send_to_clients(struct job *job, const struct bytes *parts, size_t count)
+/* The broker gets a copy for each, so clients beyond the first few of a large result fetch it, in turns. */
+static void send_to_clients(struct job *job, struct message *result)
 {
     size_t copied = 0;
 
@@ -45,17 +26,22 @@ static void send_to_clients(struct job *job, const struct bytes *parts, size_t c
             result_query_start(reply, result_unavailable("the job did not run; send it again"));
             continue;
         }
-        for (size_t i = 0; i < count; i++)
-            copied += parts[i].length;
-        pending_reply_send(reply, parts, count);
+        copied += result->body_size;
+        pending_reply_send(reply, result->parts, result->part_count, result);
     }
 }
 
 /* The job's id belongs to an earlier one, so that one's clients are now these too. */
-static void answer_from_earlier(struct job *job, enum audit_outcome outcome, const struct message *stored)
+static void answer_from_earlier(struct job *job, enum audit_outcome outcome, struct message *stored)
 {
-    if (outcome == OUTCOME_DONE)
-        send_to_clients(job, stored->parts, stored->part_count);
+    if (outcome == OUTCOME_DONE) {
+        int64_t now_us = clock_monotonic_us();
+
+        throttle_on_transfer(job->tenant, stored->body_size, now_us);
+        tenant_charge(job->tenant, job->account, (struct charge){.fetched_bytes = (int64_t)stored->body_size},
+                      now_us);
+        send_to_clients(job, stored);
+    }
     for (struct pending_reply *reply; (reply = TAILQ_FIRST(&job->replies));) {
         if (outcome == OUTCOME_CONFLICT && operation_is_job(reply->arrival.request.op))
             pending_reply_answer(reply, result_conflict(job->request->id));
@@ -64,7 +50,7 @@ static void answer_from_earlier(struct job *job, enum audit_outcome outcome, con
     }
 }
 
-static void on_admitted(void *context, const struct audit_answer *answer, const struct message *stored)
+static void on_admitted(void *context, const struct audit_answer *answer, struct message *stored)
 {
     struct job_event event = {.kind = EVENT_ADMITTED};
 
@@ -79,11 +65,29 @@ static void on_admitted(void *context, const struct audit_answer *answer, const 
     dispatch(context, event);
 }
 
-static void on_finished(void *context, const struct audit_answer *answer, const struct message *message)
+static void on_finished(void *context, const struct audit_answer *answer, struct message *stored)
+{
+    struct job *job = context;
+
+    if (answer->outcome == OUTCOME_UNKNOWN) {
+        log_warning("the audit log has lost the admission of job %s of tenant %s, which is recorded again",
+                    job->request->id, job->tenant->name);
+        dispatch(job, (struct job_event){.kind = EVENT_RECORD_LOST});
+        return;
+    }
+    /* Clients get what the log holds. */
+    if (answer->outcome == OUTCOME_CONFLICT) {
+        message_delete(job->reply);
+        job->reply = message_lend(stored);
+    }
+    dispatch(job, (struct job_event){.kind = EVENT_RESULT_STORED});
+}
+
+static void on_deferred(void *context, const struct audit_answer *answer, struct message *message)
 {
     (void)answer;
     (void)message;
-    dispatch(context, (struct job_event){.kind = EVENT_RESULT_STORED});
+    dispatch(context, (struct job_event){.kind = EVENT_DEFERRED});
 }
 
 /* The outputs of a step */
@@ -95,60 +99,20 @@ static void log_other_text(const struct job *job)
               job->request->id, job->tenant->name);
 }
 
-static enum runnable_place place_of_runnable(const struct job *job)
-{
-    if (job->request->op != OP_RUN || !job->runnable.data)
-        return RUNNABLE_NONE;
-    return bytes_equal(job->runnable, job->request->code) ? RUNNABLE_IS_CODE : RUNNABLE_IS_LAST_PART;
-}
-
-static void send_admit(struct scheduler *scheduler, struct job *job)
-{
-    const struct request *request = job->request;
-    AUTO_JSON json_t *described = request_describe(request);
-    enum gate_verdict unless_rejected = scheduler->core.settings->gate ? GATE_ALLOW : GATE_OFF;
-    struct parts parts =
-        list_parts(job, request->code, request->meta, job->source_contents.items, job->sources.count);
-    struct admit_message admit = {
-        .ticket = job->ticket,
-        .tenant = job->tenant->name,
-        .user = request->user,
-        .id = request->id,
-        .op = request->op,
-        .session = *job->session_id ? job->session_id : NULL,
-        .profile = job->profile,
-        .pushed = job->arrival->pushed,
-        .request_digest = job->arrival->digest,
-        .request = described,
-        .verdict = job->rejected ? GATE_REJECT : unless_rejected,
-        .findings = job->verdict.findings,
-        .rules_digest = job->verdict.rules_digest,
-        .sources = job->sources,
-        .runnable = place_of_runnable(job),
-    };
-
-    if (admit.runnable == RUNNABLE_IS_LAST_PART)
-        *ARENA_APPEND(&job->message->memory, &parts) = job->runnable;
-    audit_client_ask(&scheduler->audit, &job->audit_request,
-                     (struct audit_request){message_header(&admit_message, &admit), job->ticket,
-                                            .parts = parts.items, .part_count = parts.count,
-                                            .on_answer = on_admitted, .context = job});
-}
-
 static void send_taken(struct job *job)
 {
     struct pending_reply *first = TAILQ_FIRST(&job->replies);
 
     if (job->arrival->pushed && first && first->arrival.ref == job->submitter_ref)
-        pending_reply_send(first, NULL, 0);
+        pending_reply_send(first, NULL, 0, NULL);
 }
 
-static void send_run(struct scheduler *scheduler, struct job *job)
+static void send_run(struct job *job)
 {
     const struct request *request = job->request;
     /* Only ever the text that was analysed, checked and recorded. */
     struct bytes code = job->runnable.data ? job->runnable : bytes_of("");
-    struct parts parts = list_parts(job, code, request->stdin, request->contents, request->files.count);
+    struct parts parts = job_list_parts(job, code, request->stdin, request->contents, request->files.count);
     struct bytes names_part = {0};
     AUTO_JSON json_t *names = analyzer_client_pass_names(job, &names_part);
     struct job_message run = {
@@ -167,35 +131,33 @@ static void send_run(struct scheduler *scheduler, struct job *job)
     if (names_part.length > 0)
         *ARENA_APPEND(&job->message->memory, &parts) = names_part;
     timer_stop(job->deadline);
-    scheduler_send_to_worker(scheduler, job->worker, job_message_write(&run), parts.items, parts.count);
+    scheduler_send_to_worker(job->tenant, job->worker, job_message_write(&run), parts.items, parts.count,
+                             job->message);
 }
 
-static void send_finish(struct scheduler *scheduler, struct job *job)
+static void send_finish(struct job *job)
 {
-    struct result *result = job->result;
-
     timer_stop(job->deadline);
     tool_calls_drop(job);
-    result_encode_reply(&job->result_text, result, job->request->id, scheduler->core.settings->gate,
-                        job->request->meta);
-
-    struct parts parts = result_parts(job);
-    audit_client_ask(&scheduler->audit, &job->audit_request,
-                     (struct audit_request){HEADER(finish_message, job->ticket, result->status, result->usage,
-                                                   result->denials, job->tenant->name, job->request->user,
-                                                   job->request->id),
-                                            job->ticket, .parts = parts.items, .part_count = parts.count,
-                                            .on_answer = on_finished, .context = job});
+    job_record_finish(job, on_finished);
 }
 
 static void send_result(struct job *job)
 {
-    struct parts parts = result_parts(job);
-
-    send_to_clients(job, parts.items, parts.count);
-    if (job->arrival->pushed) {
+    send_to_clients(job, job->reply);
+    if (job->arrival->pushed)
         result_delivery_on_result(job->tenant);
-        result_queries_on_result(job->tenant);
+}
+
+static void send_deferred(struct job *job)
+{
+    for (struct pending_reply *reply; (reply = TAILQ_FIRST(&job->replies));) {
+        if (reply->arrival.pushed)
+            pending_reply_send(reply, NULL, 0, NULL);
+        else
+            pending_reply_answer(reply,
+                                 result_unavailable("the service is stopping, and runs this pushed job "
+                                                    "after its next start; ask again then"));
     }
 }
 
@@ -232,7 +194,8 @@ static void retire_session(struct session *session)
     AUTO_FREE char *reason = xstrdup(session->end_reason);
 
     if (session->worker)
-        scheduler_send_to_worker(scheduler, session->worker, HEADER(close_message, session->number), NULL, 0);
+        scheduler_send_to_worker(session->tenant, session->worker, HEADER(close_message, session->number),
+                                 NULL, 0, NULL);
     analyzer_client_forget(scheduler, session);
     timer_free(session->timer);
     session->timer = NULL;
@@ -287,10 +250,10 @@ void dispatch_end_sessions(struct scheduler *scheduler, const struct worker *wor
 
 /* Jobs */
 
-static void forget_job(struct scheduler *scheduler, struct job *job)
+static void forget_job(struct job *job)
 {
     tool_calls_drop(job);
-    audit_client_forget(&scheduler->audit, &job->audit_request);
+    job_record_forget(job);
     while (!TAILQ_EMPTY(&job->replies))
         pending_reply_delete(TAILQ_FIRST(&job->replies));
     timer_free(job->deadline);
@@ -312,21 +275,28 @@ void dispatch(struct job *job, struct job_event event)
     if (outputs & SEND_ANALYZE)
         analyzer_client_send(scheduler, job);
     if (outputs & SEND_ADMIT)
-        send_admit(scheduler, job);
+        job_record_admit(job, on_admitted);
     if (outputs & SEND_TAKEN)
         send_taken(job);
     if (outputs & SEND_RUN)
-        send_run(scheduler, job);
+        send_run(job);
     if (outputs & SEND_CANCEL)
-        scheduler_send_to_worker(scheduler, job->worker, HEADER(cancel_message, job->number), NULL, 0);
+        scheduler_send_to_worker(job->tenant, job->worker, HEADER(cancel_message, job->number), NULL, 0,
+                                 NULL);
     if (outputs & SEND_FINISH)
-        send_finish(scheduler, job);
+        send_finish(job);
     if (outputs & SEND_RESULT)
         send_result(job);
     if (outputs & SEND_REFUSAL)
         send_refusal(job);
+    if (outputs & SEND_DEFER)
+        job_record_defer(job, on_deferred);
+    if (outputs & SEND_DEFERRED)
+        send_deferred(job);
+    if (outputs & RETRY_LATER)
+        timer_start(job->deadline, READMIT_RETRY_US);
     if (job->state == JOB_DONE)
-        forget_job(scheduler, job);
+        forget_job(job);
     scheduler_wake(scheduler);
 }
 
@@ -347,6 +317,10 @@ static void on_deadline(void *context)
 {
     struct job *job = context;
 
+    if (job->state == JOB_FINISHING) {
+        dispatch(job, (struct job_event){.kind = EVENT_RECORD_LOST});
+        return;
+    }
     dispatch_stop(job, result_unavailable(
                            "no slot was free for %g seconds, so the job did not run; send it again later",
                            job->tenant->core->settings->queue.wait));
@@ -355,6 +329,7 @@ static void on_deadline(void *context)
 void dispatch_start(struct job *job, struct pending_reply *reply)
 {
     job->submitter_ref = reply->arrival.ref;
+    job->defers = scheduler_of(job->tenant)->drain != DRAIN_NONE && job_can_be_deferred(job);
     pending_reply_move(reply, &job->replies);
     job->deadline = timer_new(scheduler_of(job->tenant)->loop, on_deadline, job);
     timer_start(job->deadline, seconds_to_us(job->tenant->core->settings->queue.wait));

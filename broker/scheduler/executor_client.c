@@ -7,8 +7,7 @@
 #include "common/log.h"
 
 enum {
-    MAX_WORKER_SLOTS = 65536,
-    BROKER_RETRY_US = 20 * US_PER_MS
+    MAX_WORKER_SLOTS = 65536
 };
 
 static void dismiss_leavers(struct scheduler *scheduler)
@@ -16,8 +15,9 @@ static void dismiss_leavers(struct scheduler *scheduler)
     for (struct worker *worker = TAILQ_FIRST(&scheduler->core.workers), *following; worker;
          worker = following) {
         following = TAILQ_NEXT(worker, next);
-        if (worker->leaving && worker->busy == 0 && worker->sessions == 0) {
-            scheduler_send_to_worker(scheduler, worker, message_bare_header("dismiss"), NULL, 0);
+        if (worker->leaving && worker->running == 0 && worker->sessions == 0) {
+            link_send(scheduler->gateway, header_for_worker(message_bare_header("dismiss"), worker->number),
+                      NULL, 0);
             worker_delete(&scheduler->core.workers, worker);
             scheduler_wake(scheduler); /* with fewer slots, a tenant may have a backlog */
         }
@@ -29,14 +29,13 @@ void executor_client_advance(struct scheduler *scheduler)
     int64_t now_us = clock_monotonic_us();
 
     dismiss_leavers(scheduler);
-    if (!audit_client_keeps_up(&scheduler->audit, now_us))
-        return;
-    if (link_backlog(scheduler->broker) > MAX_BROKER_BACKLOG) {
-        scheduler_wake_at(scheduler, now_us + BROKER_RETRY_US);
-        return;
-    }
+    workers_advance(&scheduler->core.workers, now_us);
     for (struct job *job; (job = core_next_for_slot(&scheduler->core));)
         dispatch(job, (struct job_event){.kind = EVENT_SLOT_FREE});
+
+    int64_t next_us = workers_advance(&scheduler->core.workers, now_us);
+    if (next_us && scheduler->core.settings->tenants.count > 1)
+        scheduler_wake_at(scheduler, next_us);
 }
 
 static void lose_job(struct job *job, const char *why)
@@ -69,6 +68,9 @@ static void on_slots(struct scheduler *scheduler, int64_t number, const struct s
     /* Both came with one release. */
     worker->takes_names_part = number == 0 || offer->max_running > 0;
     worker->slots = MIN(MAX(offer->count, 0), MAX_WORKER_SLOTS);
+    worker->max_running = offer->max_running > 0 ? MIN(offer->max_running, MAX_WORKER_SLOTS) : worker->slots;
+    if (worker->slots == 0)
+        worker->max_running = 0;
     arena_release(&worker->memory);
     worker->profiles = texts_copy(&worker->memory, offer->profiles);
     if (!offer->overdue)
@@ -97,13 +99,14 @@ static void on_output(struct job *job, enum stream stream, struct bytes chunk)
     AUTO_BUFFER struct buffer text = {0};
 
     /* Once a chunk is left out, so are all later ones: a stream has no gap. The result has everything. */
-    if (link_backlog(scheduler_of(job->tenant)->broker) > MAX_BROKER_BACKLOG / 2)
+    if (link_lane_backlog(scheduler_of(job->tenant)->broker, job->tenant->name) > MAX_BROKER_BACKLOG / 2)
         job->submitter_ref = 0;
     if (!reply || reply->arrival.ref != job->submitter_ref || !job->request->stream)
         return;
 
     AUTO_JSON json_t *event = HEADER(output_event, job->request->id, stream, chunk);
     json_append(&text, event);
+    throttle_on_transfer(job->tenant, text.length, clock_monotonic_us());
     pending_reply_send_event(reply, buffer_bytes(&text), true);
 }
 
@@ -131,6 +134,8 @@ static void receive_from(struct scheduler *scheduler, struct worker *worker, str
     const struct output_message *output = MESSAGE_AS(*message, output_message);
     const struct tool_call_message *call = MESSAGE_AS(*message, tool_call_message);
     const struct session_ended_message *ended = MESSAGE_AS(*message, session_ended_message);
+    const struct activity_message *activity = MESSAGE_AS(*message, activity_message);
+    const struct memory_message *memory = MESSAGE_AS(*message, memory_message);
     int64_t number = message_job(*message);
     struct job *job = table_get(&worker->jobs, TABLE_KEY(number));
 
@@ -139,7 +144,11 @@ static void receive_from(struct scheduler *scheduler, struct worker *worker, str
     else if (job && output)
         on_output(job, output->stream, message_part(*message, 0));
     else if (job && call)
-        tool_call_start(job, call, message_part(*message, 0));
+        tool_call_start(job, call, *message);
+    else if (job && activity)
+        dispatch(job, (struct job_event){.kind = activity->waiting ? EVENT_WAITING : EVENT_WORKING});
+    else if (memory)
+        worker->memory_report = (struct memory_message){MAX(memory->total_mib, 0), memory->available_mib};
     else if (ended)
         on_session_ended(scheduler, worker, ended);
     else if (message_is(*message, "gone"))

@@ -4,6 +4,7 @@
 
 #include "broker/scheduler/core/policy.h"
 #include "broker/scheduler/dispatch.h"
+#include "broker/scheduler/job_record.h"
 #include "broker/scheduler/result_delivery.h"
 #include "broker/scheduler/result_query.h"
 #include "broker/scheduler/status.h"
@@ -14,7 +15,9 @@ enum {
     /* A refusal is cheap but not free. For this long after one, a tenant gets one window of requests. */
     SLOW_US = 20 * US_PER_MS,
     /* It gets that in steps, since another tenant's job may have to wait for all of one. */
-    SLOW_STEPS = 4
+    SLOW_STEPS = 4,
+    /* Refusals and deferrals of one tenant that may wait for the log. Enough to share commits. */
+    MAX_UNRECORDED = 256
 };
 
 /* Fills in the plan's session, profile and limits, or returns a new `invalid` result. */
@@ -63,10 +66,12 @@ static struct result *check_load(const struct request_message *arrival, const st
                                  int64_t now_us)
 {
     struct tenant *tenant = plan->tenant;
-    int64_t max_sessions = tenant->core->settings->sessions.max;
 
-    if (audit_client_is_gone(&scheduler_of(tenant)->audit, now_us))
+    if (audit_client_is_gone(&scheduler_of(tenant)->audit, now_us)) {
+        if (arrival->request.op == OP_CLOSE && plan->session)
+            dispatch_end_session(plan->session, "it was closed");
         return result_unavailable("the audit log is not running, so nothing runs");
+    }
     /* It frees a sandbox, so nothing stands in its way; but only once, or it would get round the bounds. */
     if (arrival->request.op == OP_CLOSE && plan->session && !plan->session->close_asked) {
         plan->session->close_asked = true;
@@ -74,12 +79,10 @@ static struct result *check_load(const struct request_message *arrival, const st
     }
 
     struct result *refusal = tenant_check_quotas(tenant, plan->account, now_us);
+    if (!refusal && arrival->request.op == OP_OPEN)
+        refusal = tenant_check_sessions(tenant, plan->account);
     if (refusal)
         return refusal;
-    if (arrival->request.op == OP_OPEN && tenant->sessions >= max_sessions)
-        return result_failed(STATUS_THROTTLED, DEFAULT_RETRY_SECONDS,
-                             "this tenant has all the %lld sessions that it may have; close one",
-                             (long long)max_sessions);
     /* The broker stops reading pushed jobs long before the queue is full. */
     if (!arrival->pushed && !make_room(plan, arrival->size))
         return result_unavailable("the queue is full, so the job did not run; send it again later");
@@ -102,7 +105,8 @@ static void submit(struct pending_reply *reply, const struct request_message *ar
         return;
     }
     plan.account = tenant_account(tenant, request->user, now_us);
-    refusal = check_load(arrival, &plan, now_us);
+    /* One that was deferred has passed these checks once. A burst of them is the restart's doing. */
+    refusal = reply->deferred_cursor && request->op != OP_OPEN ? NULL : check_load(arrival, &plan, now_us);
     if (refusal) {
         tenant->refused_at_us = now_us;
         /* It may repeat a job that has run, and must then not hear that it has not. */
@@ -113,27 +117,39 @@ static void submit(struct pending_reply *reply, const struct request_message *ar
         return;
     }
     if (request->op == OP_OPEN)
-        plan.session = session_new(tenant, request, plan.profile);
+        plan.session = session_new(tenant, plan.account, request, plan.profile);
     dispatch_start(job_new(*message, arrival, &plan, now_us), reply);
     *message = NULL;
 }
 
-static void on_request(struct tenant *tenant, const struct request_message *arrival, struct message **message)
+static bool is_too_late(const struct scheduler *scheduler, const struct request_message *arrival)
+{
+    if (!arrival->pushed || scheduler->core.settings->private)
+        return scheduler->drain != DRAIN_NONE;
+    return scheduler->drain == DRAIN_OVERDUE && arrival->request.session;
+}
+
+static void on_request(struct tenant *tenant, const struct request_message *arrival, struct message **message,
+                       int64_t deferred_cursor)
 {
     const struct request *request = &arrival->request;
-    bool names_job = request->op != OP_STATUS && request->op != OP_RESULTS;
+    bool names_job = request->op != OP_STATUS && request->op != OP_RESULTS && !arrival->fault;
     struct job *job = names_job ? job_find(tenant, request) : NULL;
 
-    if (!arrival->resumed)
+    if (!arrival->resumed && !deferred_cursor)
         window_add(&tenant->uncredited[arrival->pushed], arrival->size);
+    throttle_on_transfer(tenant, (*message)->body_size, clock_monotonic_us());
     if (request->op == OP_TOOL_RESULT) {
         if (job)
-            tool_call_answer(job, request->call, request->code);
+            tool_call_answer(job, request->call, *message);
         return;
     }
 
     struct pending_reply *reply = pending_reply_new(tenant, arrival);
-    if (job)
+    reply->deferred_cursor = deferred_cursor;
+    if (arrival->fault)
+        pending_reply_answer(reply, result_invalid("%s", arrival->fault));
+    else if (job)
         dispatch_join(job, reply);
     else if (request->op == OP_STATUS)
         status_answer(reply);
@@ -143,7 +159,7 @@ static void on_request(struct tenant *tenant, const struct request_message *arri
         result_query_start(
             reply, result_unavailable("the service restarted before it admitted the job, so the job did "
                                       "not run; send it again"));
-    else if (scheduler_of(tenant)->drain != DRAIN_NONE)
+    else if (is_too_late(scheduler_of(tenant), arrival))
         pending_reply_answer(reply, result_unavailable("the service is stopping, so the job did not run"));
     else if (!tenant->settings)
         pending_reply_answer(reply, result_unavailable("the settings for this tenant are being changed"));
@@ -153,19 +169,25 @@ static void on_request(struct tenant *tenant, const struct request_message *arri
 
 static void on_message(void *context, struct message *received)
 {
-    struct core *core = &((struct scheduler *)context)->core;
+    struct scheduler *scheduler = context;
+    struct core *core = &scheduler->core;
     AUTO_MESSAGE struct message *message = received;
     const struct request_message *arrival = request_message_read(message);
     const struct consumer_message *consumer = MESSAGE_AS(message, consumer_message);
     const struct delivery_message *receipt = MESSAGE_AS(message, delivery_message);
+    const struct congestion_message *congestion = MESSAGE_AS(message, congestion_message);
 
     scheduler_wake(context);
     if (arrival)
-        on_request(tenant_named(core, arrival->tenant), arrival, &message);
+        on_request(tenant_named(core, arrival->tenant), arrival, &message, 0);
     else if (consumer)
         result_delivery_on_consumer(tenant_named(core, consumer->tenant), consumer->ready);
     else if (receipt)
         result_delivery_on_receipt(tenant_named(core, receipt->tenant), receipt);
+    else if (congestion)
+        tenant_named(core, congestion->tenant)->unread = congestion->congested;
+    else if (message_is(message, "pushes_stopped"))
+        scheduler->pushes_stopped = true;
     else
         log_warning("unexpected message %s from the broker", message->type);
 }
@@ -178,12 +200,19 @@ static void on_close(void *context, const struct error *why)
     struct job *job;
 
     link_drop(&scheduler->broker, "broker", why);
-    while (!LIST_EMPTY(&scheduler->replies))
-        pending_reply_delete(LIST_FIRST(&scheduler->replies));
+    for (struct pending_reply *reply = LIST_FIRST(&scheduler->replies), *following; reply;
+         reply = following) {
+        following = LIST_NEXT(reply, next);
+        reply->arrival.ref = 0;
+        /* A pushed request has no client to ask again, so it must still reach the log. */
+        if (!reply->arrival.pushed)
+            pending_reply_delete(reply);
+    }
     TAILQ_FOREACH (job, &scheduler->core.jobs, next)
         job->submitter_ref = 0;
     LIST_FOREACH (tenant, &scheduler->core.tenants, next) {
         tenant->uncredited[false] = tenant->uncredited[true] = (struct window){0};
+        tenant->unread = false;
         result_delivery_on_broker_lost(tenant);
     }
     scheduler_wake(scheduler);
@@ -193,6 +222,14 @@ void intake_attach(struct scheduler *scheduler, int fd)
 {
     on_close(scheduler, NULL);
     scheduler->broker = link_to_role(scheduler->loop, fd, on_message, on_close, scheduler);
+    if (scheduler->drain != DRAIN_NONE)
+        intake_stop_pushes(scheduler);
+}
+
+void intake_stop_pushes(struct scheduler *scheduler)
+{
+    scheduler->pushes_stopped = false;
+    link_send(scheduler->broker, message_bare_header("stop_pushes"), NULL, 0);
 }
 
 /* The job is in the store without a result: it has just come here, or another broker has it. */
@@ -211,13 +248,56 @@ static void await_result(struct pending_reply *reply)
         result_query_retry(reply, STORE_POLL_US);
 }
 
-/* Pushed jobs stop coming at half the queue, which leaves the rest to clients that can be told to wait. */
-static bool takes_pushed_jobs(const struct tenant *tenant)
+/*
+ * Pushed jobs stop coming at half the queue, which leaves the rest to clients that can be told to wait. They
+ * also stay with their sender while not even a refusal could be recorded.
+ */
+static bool takes_pushed_jobs(struct tenant *tenant, int64_t now_us)
 {
+    struct scheduler *scheduler = scheduler_of(tenant);
     struct window twice = {2 * (tenant->waiting.count + tenant->replies.count),
                            2 * (tenant->waiting.size + tenant->replies.size)};
 
-    return tenant_has_room(tenant, &twice, 0) || tenant->waiting.count == 0;
+    if (tenant->unrecorded.count >= MAX_UNRECORDED || tenant->unrecorded.size >= WINDOW_SIZE)
+        return false;
+    if (scheduler->drain != DRAIN_NONE)
+        return true;
+
+    struct overrun overrun = quota_check_budgets(&tenant->quota, &tenant->spending, BUDGET_AUDIT, now_us);
+    if (overrun.limit)
+        scheduler_wake_at(scheduler, now_us + seconds_to_us(overrun.retry_after));
+    return !overrun.limit && !audit_client_refusal(&scheduler->audit) &&
+           (tenant_has_room(tenant, &twice, 0) || tenant->waiting.count == 0);
+}
+
+static void on_resumed(void *context, const struct audit_answer *answer, struct message *stored)
+{
+    struct tenant *tenant = context;
+    AUTO_MESSAGE struct message *message = job_record_read_deferred(stored);
+    const struct request_message *arrival = message ? request_message_read(message) : NULL;
+
+    tenant->resume_cursor = stored->part_count > 0 ? answer->cursor : -1;
+    if (arrival && tenant->settings && scheduler_of(tenant)->drain == DRAIN_NONE)
+        on_request(tenant, arrival, &message, answer->cursor);
+    else if (!arrival && stored->part_count > 0)
+        log_error("a job that tenant %s pushed before the last stop cannot be read", tenant->name);
+}
+
+/* Takes up the jobs that were deferred at the last stop, as if they were pushed again. */
+static void resume_deferred(struct tenant *tenant, int64_t now_us)
+{
+    struct scheduler *scheduler = scheduler_of(tenant);
+    char ticket[TOKEN_SIZE];
+    struct audit_query query = {ticket, tenant->name, .cursor = tenant->resume_cursor};
+
+    if (tenant->resume_cursor < 0 || tenant->resume_request || !tenant->settings ||
+        scheduler->drain != DRAIN_NONE || scheduler->core.settings->private ||
+        !takes_pushed_jobs(tenant, now_us))
+        return;
+    token_make(ticket);
+    audit_client_ask(&scheduler->audit, &tenant->resume_request,
+                     (struct audit_request){message_header(&resume_message, &query), tenant->name, ticket,
+                                            .on_answer = on_resumed, .context = tenant});
 }
 
 static void give_credit(struct tenant *tenant, bool pushed, int64_t count, int64_t size)
@@ -232,16 +312,19 @@ void intake_advance(struct tenant *tenant, int64_t now_us)
 {
     bool slow = tenant->refused_at_us && now_us < tenant->refused_at_us + SLOW_US;
     bool step_is_due = now_us >= tenant->next_credit_us;
+    bool gives_way =
+        scheduler_of(tenant)->drain == DRAIN_NONE && (throttle_holds_back(tenant) || throttle_paces(tenant));
 
-    result_queries_advance(tenant, await_result);
+    result_queries_advance(tenant, await_result, now_us);
+    resume_deferred(tenant, now_us);
     for (int pushed = 0; pushed <= 1; pushed++) {
         struct window owed = tenant->uncredited[pushed];
 
         if (owed.count < WINDOW_REQUESTS / 2 && owed.size < WINDOW_SIZE / 2)
             continue;
-        if ((pushed && !takes_pushed_jobs(tenant)) || throttle_holds_back(tenant))
+        if ((pushed && !takes_pushed_jobs(tenant, now_us)) || gives_way)
             continue;
-        if (!slow) {
+        if (!slow || (pushed && scheduler_of(tenant)->drain != DRAIN_NONE)) {
             give_credit(tenant, pushed, owed.count, owed.size);
             continue;
         }

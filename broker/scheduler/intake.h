@@ -4,5 +4,7 @@
 #include "broker/scheduler/scheduler.h"
 
 void intake_attach(struct scheduler *scheduler, int fd);
+/* Sets `pushes_stopped` once all that was pushed has come. */
+void intake_stop_pushes(struct scheduler *scheduler);
 /* Sends the tenant's queries to the store, and lets the broker read on from its sockets as far as is due. */
 void intake_advance(struct tenant *tenant, int64_t now_us);

@@ -16,6 +16,10 @@ struct pending_reply {
     bool counted;                   /* in the tenant's `replies` */
     struct buffer answer;           /* see pending_reply_prepare */
     enum status answer_status;
+    /* For one that was pushed. */
+    struct audit_request *refusal_request;
+    struct bytes refusal;
+    int64_t deferred_cursor; /* where the audit role has kept it since the last stop; or 0 */
 
     /* Kept by result_query.c. */
     struct audit_request *audit_request;
@@ -37,7 +41,11 @@ void pending_reply_prepare(struct pending_reply *reply, struct result *result);
 /* Sends a message that comes before the result. */
 void pending_reply_send_event(const struct pending_reply *reply, struct bytes text, bool droppable);
 
-/* Each of these answers and deletes it. This one consumes `result`; with NULL it sends the prepared one. */
+/*
+ * Each of these takes the reply over. This one consumes `result`; with NULL it sends the prepared one. If the
+ * request was pushed, that is recorded first, and goes to consumers from the log.
+ */
 void pending_reply_answer(struct pending_reply *reply, struct result *result);
 /* With a result from the store and its files; or with none, for a pushed job that has been admitted. */
-void pending_reply_send(struct pending_reply *reply, const struct bytes *parts, size_t part_count);
+void pending_reply_send(struct pending_reply *reply, const struct bytes *parts, size_t part_count,
+                        struct message *owner);

@@ -33,17 +33,18 @@ static struct result_delivery *delivery_of(struct tenant *tenant)
 void result_delivery_on_result(struct tenant *tenant)
 {
     delivery_of(tenant)->known++;
+    tenant->has_new_result = true;
 }
 
 static void give_back(struct tenant *tenant, int64_t cursor)
 {
     struct audit_query query = {.tenant = tenant->name, .cursor = cursor};
 
-    audit_client_tell(&scheduler_of(tenant)->audit, message_header(&unclaim_message, &query));
+    audit_client_tell(&scheduler_of(tenant)->audit, tenant->name, message_header(&unclaim_message, &query));
     delivery_of(tenant)->known++;
 }
 
-static void on_claimed(void *context, const struct audit_answer *answer, const struct message *stored)
+static void on_claimed(void *context, const struct audit_answer *answer, struct message *stored)
 {
     struct claim *claim = context;
     struct tenant *tenant = claim->tenant;
@@ -54,9 +55,9 @@ static void on_claimed(void *context, const struct audit_answer *answer, const s
         give_back(tenant, answer->cursor);
     } else {
         tenant->delivery->unconfirmed++;
-        link_send(scheduler_of(tenant)->broker,
-                  HEADER(delivery_message, tenant->name, .cursor = answer->cursor), stored->parts,
-                  stored->part_count);
+        throttle_on_transfer(tenant, stored->body_size, clock_monotonic_us());
+        scheduler_send_to_broker(tenant, HEADER(delivery_message, tenant->name, .cursor = answer->cursor),
+                                 stored->parts, stored->part_count, stored);
     }
 }
 
@@ -105,7 +106,7 @@ static void send_claims(struct tenant *tenant, struct result_delivery *delivery)
         *claim = (struct claim){.tenant = tenant, .search = search};
         token_make(ticket);
         audit_client_ask(audit, &claim->audit_request,
-                         (struct audit_request){message_header(&claim_message, &query), ticket,
+                         (struct audit_request){message_header(&claim_message, &query), tenant->name, ticket,
                                                 .on_answer = on_claimed, .context = claim});
     }
 }
@@ -122,7 +123,8 @@ bool result_delivery_advance(struct tenant *tenant, int64_t now_us)
         }
         if (scheduler->audit.shared)
             scheduler_wake_at(scheduler, delivery->search_at_us);
-        send_claims(tenant, delivery);
+        if (!throttle_paces(tenant) || scheduler->drain != DRAIN_NONE)
+            send_claims(tenant, delivery);
     }
     return count_under_way(delivery) > 0;
 }

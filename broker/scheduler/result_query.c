@@ -9,7 +9,9 @@
 
 enum {
     QUERIES_AT_ONCE = 4,
-    UNSENT_POLL_US = 2 * US_PER_MS
+    UNSENT_POLL_US = 2 * US_PER_MS,
+    /* After an answer of this size the next may be as large, and is asked for alone. */
+    LARGE_ANSWER_SIZE = 256 * 1024
 };
 
 struct result *result_conflict(const char *id)
@@ -32,8 +34,21 @@ void result_query_retry(struct pending_reply *reply, int64_t delay_us)
     timer_start(reply->timer, delay_us);
 }
 
+static void charge_query(struct pending_reply *reply, const struct message *stored)
+{
+    struct tenant *tenant = reply->tenant;
+    int64_t now_us = clock_monotonic_us();
+    size_t size = parts_size(stored->parts, stored->part_count);
+
+    tenant->open_queries--;
+    tenant->last_query_size = size;
+    throttle_on_transfer(tenant, size, now_us);
+    tenant_charge(tenant, tenant_account(tenant, reply->arrival.request.user, now_us),
+                  (struct charge){.fetched_bytes = (int64_t)size}, now_us);
+}
+
 /* The stored text is kept as it is, since its `meta` must not be parsed. */
-static void send_with_cursor(struct pending_reply *reply, int64_t cursor, const struct message *stored)
+static void send_with_cursor(struct pending_reply *reply, int64_t cursor, struct message *stored)
 {
     AUTO_BUFFER struct buffer text = {0};
     AUTO_FREE struct bytes *parts = xcalloc(stored->part_count, sizeof(*parts));
@@ -42,16 +57,16 @@ static void send_with_cursor(struct pending_reply *reply, int64_t cursor, const 
     buffer_printf(&text, "{\"cursor\":%" PRId64 ",", cursor);
     buffer_append(&text, parts[0].data + 1, parts[0].length - 1);
     parts[0] = buffer_bytes(&text);
-    pending_reply_send(reply, parts, stored->part_count);
+    pending_reply_send(reply, parts, stored->part_count, stored);
 }
 
-static void on_next(void *context, const struct audit_answer *answer, const struct message *stored)
+static void on_next(void *context, const struct audit_answer *answer, struct message *stored)
 {
     struct pending_reply *reply = context;
     struct tenant *tenant = reply->tenant;
     int64_t left_us = reply->until_us - clock_monotonic_us();
 
-    tenant->open_queries--;
+    charge_query(reply, stored);
     if (message_part(stored, 0).length > 0) {
         send_with_cursor(reply, answer->cursor, stored);
     } else if (left_us <= 0) {
@@ -67,15 +82,15 @@ static void on_next(void *context, const struct audit_answer *answer, const stru
     }
 }
 
-static void on_fetched(void *context, const struct audit_answer *answer, const struct message *stored)
+static void on_fetched(void *context, const struct audit_answer *answer, struct message *stored)
 {
     struct pending_reply *reply = context;
     const char *id = reply->arrival.request.id;
     bool goes_by_delivery = reply->arrival.pushed && reply->arrival.resumed;
 
-    reply->tenant->open_queries--;
+    charge_query(reply, stored);
     if (answer->outcome == OUTCOME_DONE)
-        pending_reply_send(reply, stored->parts, goes_by_delivery ? 0 : stored->part_count);
+        pending_reply_send(reply, stored->parts, goes_by_delivery ? 0 : stored->part_count, stored);
     else if (answer->outcome == OUTCOME_RUNNING)
         reply->on_unfinished(reply);
     else if (answer->outcome == OUTCOME_CONFLICT)
@@ -104,8 +119,8 @@ static void send_query(struct pending_reply *reply)
     token_make(ticket);
     audit_client_ask(&scheduler_of(reply->tenant)->audit, &reply->audit_request,
                      (struct audit_request){message_header(follows ? &next_message : &fetch_message, &query),
-                                            ticket, .on_answer = follows ? on_next : on_fetched,
-                                            .context = reply});
+                                            reply->tenant->name, ticket,
+                                            .on_answer = follows ? on_next : on_fetched, .context = reply});
 }
 
 void result_query_start(struct pending_reply *reply, struct result *fallback)
@@ -124,26 +139,42 @@ void result_query_start(struct pending_reply *reply, struct result *fallback)
     pending_reply_move(reply, &reply->tenant->queries);
 }
 
-void result_queries_on_result(struct tenant *tenant)
+static void wake_followers(struct tenant *tenant)
 {
-    for (struct pending_reply *reply; (reply = TAILQ_FIRST(&tenant->followers));) {
+    for (struct pending_reply *reply; tenant->has_new_result && (reply = TAILQ_FIRST(&tenant->followers));) {
         timer_stop(reply->timer);
         pending_reply_move(reply, &tenant->queries);
     }
+    tenant->has_new_result = false;
 }
 
-void result_queries_advance(struct tenant *tenant, void (*on_unfinished)(struct pending_reply *reply))
+static bool may_query(const struct tenant *tenant)
+{
+    return tenant->open_queries < (tenant->last_query_size > LARGE_ANSWER_SIZE ? 1 : QUERIES_AT_ONCE) &&
+           !tenant->unread && !throttle_paces(tenant) && !throttle_holds_back(tenant);
+}
+
+void result_queries_advance(struct tenant *tenant, void (*on_unfinished)(struct pending_reply *reply),
+                            int64_t now_us)
 {
     struct scheduler *scheduler = scheduler_of(tenant);
 
-    if (!TAILQ_EMPTY(&tenant->queries) && link_backlog(scheduler->broker) > MAX_UNSENT_ANSWERS) {
-        scheduler_wake_at(scheduler, clock_monotonic_us() + UNSENT_POLL_US);
+    wake_followers(tenant);
+    if (!TAILQ_EMPTY(&tenant->queries) &&
+        link_lane_backlog(scheduler->broker, tenant->name) > MAX_UNSENT_ANSWERS) {
+        scheduler_wake_at(scheduler, now_us + UNSENT_POLL_US);
         return;
     }
-    while (tenant->open_queries < QUERIES_AT_ONCE && !TAILQ_EMPTY(&tenant->queries)) {
-        struct pending_reply *reply = TAILQ_FIRST(&tenant->queries);
+    for (struct pending_reply *reply; (reply = TAILQ_FIRST(&tenant->queries)) && may_query(tenant);) {
+        struct account *account = tenant_account(tenant, reply->arrival.request.user, now_us);
+        AUTO_RESULT struct result *overrun = tenant_check_budgets(tenant, account, BUDGET_FETCH, now_us);
 
         pending_reply_move(reply, NULL);
+        /* It waits, since `throttled` would pass for the job's own result. */
+        if (overrun) {
+            result_query_retry(reply, seconds_to_us(overrun->retry_after));
+            continue;
+        }
         reply->on_unfinished = on_unfinished;
         tenant->open_queries++;
         send_query(reply);

@@ -12,9 +12,8 @@
 void result_query_start(struct pending_reply *reply, struct result *fallback);
 /* Asks again after a while. */
 void result_query_retry(struct pending_reply *reply, int64_t delay_us);
-/* A pushed job of this tenant has its result. */
-void result_queries_on_result(struct tenant *tenant);
 /* `on_unfinished` takes over a reply whose job is in the store without a result. */
-void result_queries_advance(struct tenant *tenant, void (*on_unfinished)(struct pending_reply *reply));
+void result_queries_advance(struct tenant *tenant, void (*on_unfinished)(struct pending_reply *reply),
+                            int64_t now_us);
 /* A new refusal of an id that another request has used. */
 struct result *result_conflict(const char *id);

@@ -17,19 +17,47 @@
 #include "protocol/users.h"
 
 enum {
-    FLUSH_TIMEOUT_MS = 2000
+    FLUSH_TIMEOUT_MS = 2000,
+    BROKER_RETRY_US = 20 * US_PER_MS
 };
+
+/* One that is no job, and has not reached the log yet. */
+static bool has_pushed_request(const struct scheduler *scheduler)
+{
+    const struct pending_reply *reply;
+
+    LIST_FOREACH (reply, &scheduler->replies, next) {
+        /* It repeats a job that the log has, and that another broker runs. */
+        bool only_waits = reply->on_unfinished && !reply->refusal.data && !reply->audit_request;
+
+        if (reply->arrival.pushed && !only_waits)
+            return true;
+    }
+    return false;
+}
+
+static void update_congestion(struct scheduler *scheduler, struct tenant *tenant, int64_t now_us)
+{
+    bool is_unsent = link_lane_backlog(scheduler->broker, tenant->name) > MAX_BROKER_BACKLOG;
+
+    if (is_unsent)
+        scheduler_wake_at(scheduler, now_us + BROKER_RETRY_US);
+    tenant->congested =
+        is_unsent || tenant->unread || !audit_client_keeps_up(&scheduler->audit, tenant->name, now_us);
+}
 
 static void on_wake(void *context)
 {
     struct scheduler *scheduler = context;
     int64_t now_us = clock_monotonic_us();
     int64_t throttle_ends_us = throttle_advance(&scheduler->core, now_us);
-    bool busy = false;
+    bool busy = scheduler->broker && !scheduler->pushes_stopped;
     struct tenant *tenant;
 
     if (throttle_ends_us)
         scheduler_wake_at(scheduler, throttle_ends_us);
+    LIST_FOREACH (tenant, &scheduler->core.tenants, next)
+        update_congestion(scheduler, tenant, now_us);
     executor_client_advance(scheduler);
     analyzer_client_advance(scheduler);
     LIST_FOREACH (tenant, &scheduler->core.tenants, next) {
@@ -37,7 +65,8 @@ static void on_wake(void *context)
         busy |= result_delivery_advance(tenant, now_us);
         busy |= tenant->open_queries > 0 && scheduler->drain != DRAIN_OVERDUE;
     }
-    if (scheduler->drain != DRAIN_NONE && !busy && TAILQ_EMPTY(&scheduler->core.jobs))
+    if (scheduler->drain != DRAIN_NONE && !busy && TAILQ_EMPTY(&scheduler->core.jobs) &&
+        !has_pushed_request(scheduler))
         role_exit(scheduler->role);
 }
 
@@ -52,10 +81,15 @@ static void stop_unstarted(struct scheduler *scheduler, bool unless_allowed, con
 {
     for (struct job *job = TAILQ_LAST(&scheduler->core.jobs, job_list), *earlier; job; job = earlier) {
         earlier = TAILQ_PREV(job, job_list, next);
-        if (job->state < JOB_RUNNING &&
+        if (job->state < JOB_RUNNING && !job->defers &&
             !(unless_allowed && policy_profile(job->tenant, job->profile, IGNORE_ERROR)))
             dispatch_stop(job, result_unavailable("%s, so the job did not run; send it again", why));
     }
+}
+
+static void start_drain_timer(struct scheduler *scheduler)
+{
+    timer_start(scheduler->drain_timer, seconds_to_us(scheduler->core.settings->drain_timeout / 2));
 }
 
 static void on_drain_timer(void *context)
@@ -63,6 +97,14 @@ static void on_drain_timer(void *context)
     struct scheduler *scheduler = context;
     struct job *job;
 
+    if (scheduler->drain == DRAIN_WAITING) {
+        scheduler->drain = DRAIN_DEFERRING;
+        TAILQ_FOREACH (job, &scheduler->core.jobs, next)
+            if (job_can_be_deferred(job))
+                dispatch(job, (struct job_event){.kind = EVENT_DEFER});
+        start_drain_timer(scheduler);
+        return;
+    }
     scheduler->drain = DRAIN_OVERDUE;
     stop_unstarted(scheduler, false, "the service is stopping");
     TAILQ_FOREACH (job, &scheduler->core.jobs, next)
@@ -78,7 +120,8 @@ static void scheduler_drain(void *context)
     if (scheduler->drain != DRAIN_NONE)
         return;
     scheduler->drain = DRAIN_WAITING;
-    timer_start(scheduler->drain_timer, seconds_to_us(scheduler->core.settings->drain_timeout));
+    start_drain_timer(scheduler);
+    intake_stop_pushes(scheduler);
     scheduler_wake(scheduler);
 }
 
@@ -109,7 +152,7 @@ static void *scheduler_start(struct role *role, json_t *share, struct error *err
     }
 
     struct settings *settings =
-        confine_self(&(struct confinement){.user = users_role_uid(USER_SCHEDULER)}, err) < 0
+        confine_self(&(struct confinement){.user = users_role_uid(USER_SCHEDULER), .threads = true}, err) < 0
             ? NULL
             : settings_read(share, err);
     if (!settings)
@@ -182,8 +225,10 @@ static void scheduler_stop(void *context)
         pending_reply_delete(LIST_FIRST(&scheduler->replies));
     TAILQ_FOREACH (session, &scheduler->core.sessions.live, next)
         timer_free(session->timer);
-    LIST_FOREACH (tenant, &scheduler->core.tenants, next)
+    LIST_FOREACH (tenant, &scheduler->core.tenants, next) {
         result_delivery_release(tenant);
+        audit_client_forget(&scheduler->audit, &tenant->resume_request);
+    }
     core_release(&scheduler->core);
     audit_client_release(&scheduler->audit);
     link_delete(scheduler->executor);

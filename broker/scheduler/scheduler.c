@@ -2,6 +2,11 @@
 
 #include "protocol/executor_messages.h"
 
+enum {
+    /* Even to escape as JSON, this takes about a millisecond. */
+    MAX_INLINE_SIZE = 32 * 1024
+};
+
 struct scheduler *scheduler_of(const struct tenant *tenant)
 {
     return (struct scheduler *)tenant->core;
@@ -20,11 +25,29 @@ void scheduler_wake_at(struct scheduler *scheduler, int64_t at_us)
     timer_start(scheduler->alarm, at_us - clock_monotonic_us());
 }
 
-void scheduler_send_to_worker(struct scheduler *scheduler, const struct worker *worker, json_t *header,
-                              const struct bytes *parts, size_t part_count)
+void scheduler_do(const struct tenant *tenant, struct background **handle, size_t size, loop_callback *work,
+                  loop_callback *on_done, void *context)
 {
-    if (worker->number)
-        link_send(scheduler->gateway, header_for_worker(header, worker->number), parts, part_count);
-    else
-        link_send(scheduler->executor, header, parts, part_count);
+    if (size > MAX_INLINE_SIZE) {
+        *handle = background_start(scheduler_of(tenant)->loop, work, on_done, context);
+        return;
+    }
+    work(context);
+    on_done(context);
+}
+
+void scheduler_send_to_worker(const struct tenant *tenant, const struct worker *worker, json_t *header,
+                              const struct bytes *parts, size_t part_count, struct message *owner)
+{
+    struct scheduler *scheduler = scheduler_of(tenant);
+
+    link_send_in_lane(worker->number ? scheduler->gateway : scheduler->executor, tenant->name,
+                      worker->number ? header_for_worker(header, worker->number) : header, parts, part_count,
+                      owner);
+}
+
+void scheduler_send_to_broker(const struct tenant *tenant, json_t *header, const struct bytes *parts,
+                              size_t part_count, struct message *owner)
+{
+    link_send_in_lane(scheduler_of(tenant)->broker, tenant->name, header, parts, part_count, owner);
 }

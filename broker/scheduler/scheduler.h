@@ -6,6 +6,7 @@
  *   analyzer_client.c  the link to the analyzer
  *   executor_client.c  the links to the executor and the gateway
  *   dispatch.c         gives a job an event, and sends what its step returns
+ *   job_record.c       what the audit role gets of a job
  *   tool_call.c, result_query.c, result_delivery.c, pending_reply.c    what goes to clients
  *   audit_client.c     the link to the audit role
  */
@@ -13,10 +14,10 @@
 
 #include "broker/scheduler/audit_client.h"
 #include "broker/scheduler/core/core.h"
-#include "common/loop.h"
+#include "common/background.h"
 
-/* While more than this is unsent to the broker, no job starts. */
-#define MAX_BROKER_BACKLOG (256 * MIB)
+/* While more than this of a tenant's is unsent to the broker, none of its jobs starts. */
+#define MAX_BROKER_BACKLOG (64 * MIB)
 
 enum {
     /* How often the store is asked for what another broker may have written. */
@@ -26,6 +27,7 @@ enum {
 enum drain {
     DRAIN_NONE,
     DRAIN_WAITING,
+    DRAIN_DEFERRING, /* pushed jobs no longer start, since they might not have the time to end */
     DRAIN_OVERDUE
 };
 
@@ -46,12 +48,22 @@ struct scheduler {
     int64_t alarm_at_us; /* 0 while it is off */
     enum drain drain;
     struct timer *drain_timer;
+    bool pushes_stopped;
 };
 
 struct scheduler *scheduler_of(const struct tenant *tenant);
 /* Has whatever can start now started, before the loop sleeps again. */
 void scheduler_wake(struct scheduler *scheduler);
 void scheduler_wake_at(struct scheduler *scheduler, int64_t at_us);
-/* As link_send, to this host's executor or through the gateway. */
-void scheduler_send_to_worker(struct scheduler *scheduler, const struct worker *worker, json_t *header,
-                              const struct bytes *parts, size_t part_count);
+/*
+ * Calls `work`, which goes over `size` bytes, and then `on_done`: at once if that is little, else as
+ * background_start does. `on_done` must free `*handle`.
+ */
+void scheduler_do(const struct tenant *tenant, struct background **handle, size_t size, loop_callback *work,
+                  loop_callback *on_done, void *context);
+/* As link_send_in_lane, to this host's executor or through the gateway. */
+void scheduler_send_to_worker(const struct tenant *tenant, const struct worker *worker, json_t *header,
+                              const struct bytes *parts, size_t part_count, struct message *owner);
+/* The same, to the broker. */
+void scheduler_send_to_broker(const struct tenant *tenant, json_t *header, const struct bytes *parts,
+                              size_t part_count, struct message *owner);

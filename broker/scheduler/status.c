@@ -11,7 +11,7 @@ static struct tenant_load describe_load(const struct tenant *tenant)
         .queued = tenant->waiting.count,
         .queued_bytes = tenant->waiting.size,
         .running = tenant->running,
-        .sessions = tenant->sessions,
+        .sessions = tenant->spending.sessions,
         .cpu_seconds = tenant->cpu_seconds,
     };
 
@@ -58,7 +58,8 @@ static void on_message(void *context, struct message *received)
     struct scheduler *scheduler = context;
     const struct core *core = &scheduler->core;
     AUTO_MESSAGE struct message *message = received; /* it is always `stats` */
-    struct stats_message stats = {.slots = workers_count_slots(&core->workers)};
+    struct stats_message stats = {.slots = workers_count_slots(&core->workers),
+                                  .refusal = audit_client_refusal(&scheduler->audit)};
     const struct worker *worker;
     const struct tenant *tenant;
 

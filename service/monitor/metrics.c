@@ -85,7 +85,7 @@ void metrics_append(struct buffer *out, const struct monitor_answer *state)
 {
     declare(out, "build_info", "gauge", "The version, as a label.");
     buffer_append_string(out, PREFIX "build_info{version=\"" LOCKGATE_VERSION "\"} 1\n");
-    append_one(out, "ready", "gauge", description_is_ready(state->service),
+    append_one(out, "ready", "gauge", monitor_answer_is_ready(state),
                "1 while the service takes jobs and has all its roles.");
     /* What is not known is left out: a zero would look like a counter's reset. */
     if (state->service)

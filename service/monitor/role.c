@@ -24,10 +24,16 @@ enum {
     SCHEDULER_TIMEOUT_US = 3 * US_PER_SECOND
 };
 
+enum page {
+    PAGE_STATUS,
+    PAGE_METRICS,
+    PAGE_READINESS
+};
+
 /* A request that waits for the scheduler's figures. */
 struct pending_request {
     struct evhttp_request *request;
-    bool wants_json;
+    enum page page;
 };
 
 struct monitor {
@@ -56,6 +62,15 @@ static void respond(struct evhttp_request *request, int code, const char *type, 
     evhttp_send_reply(request, code, NULL, NULL);
 }
 
+/* Without the reason, which may name the host's paths. */
+static void answer_readiness(struct evhttp_request *request, const struct monitor_answer *answer)
+{
+    bool ready = monitor_answer_is_ready(answer);
+
+    respond(request, ready ? HTTP_OK : HTTP_SERVUNAVAIL, PLAIN_TEXT,
+            bytes_of(ready ? "ready\n" : "not ready\n"));
+}
+
 /* `stats` is NULL when the scheduler is away. */
 static void answer_all(struct monitor *monitor, const struct stats_message *stats)
 {
@@ -67,19 +82,22 @@ static void answer_all(struct monitor *monitor, const struct stats_message *stat
         const struct pending_request *pending = &monitor->pending[i];
         AUTO_BUFFER struct buffer body = {0};
 
-        if (pending->wants_json)
+        if (pending->page == PAGE_READINESS) {
+            answer_readiness(pending->request, &answer);
+        } else if (pending->page == PAGE_STATUS) {
             json_append(&body, json);
-        else
+            respond(pending->request, HTTP_OK, "application/json", buffer_bytes(&body));
+        } else {
             metrics_append(&body, &answer);
-        respond(pending->request, HTTP_OK, pending->wants_json ? "application/json" : PROMETHEUS_TEXT,
-                buffer_bytes(&body));
+            respond(pending->request, HTTP_OK, PROMETHEUS_TEXT, buffer_bytes(&body));
+        }
     }
     monitor->pending_count = 0;
 }
 
-static void ask(struct monitor *monitor, struct evhttp_request *request, bool wants_json)
+static void ask(struct monitor *monitor, struct evhttp_request *request, enum page page)
 {
-    monitor->pending[monitor->pending_count++] = (struct pending_request){request, wants_json};
+    monitor->pending[monitor->pending_count++] = (struct pending_request){request, page};
     if (!monitor->scheduler || monitor->pending_count == MAX_PENDING) {
         answer_all(monitor, NULL);
     } else if (monitor->pending_count == 1) {
@@ -90,12 +108,12 @@ static void ask(struct monitor *monitor, struct evhttp_request *request, bool wa
 
 static void on_status(struct evhttp_request *request, void *context)
 {
-    ask(context, request, true);
+    ask(context, request, PAGE_STATUS);
 }
 
 static void on_metrics(struct evhttp_request *request, void *context)
 {
-    ask(context, request, false);
+    ask(context, request, PAGE_METRICS);
 }
 
 static void on_health(struct evhttp_request *request, void *context)
@@ -106,11 +124,7 @@ static void on_health(struct evhttp_request *request, void *context)
 
 static void on_readiness(struct evhttp_request *request, void *context)
 {
-    const struct monitor *monitor = context;
-    bool ready = description_is_ready(monitor->service);
-
-    respond(request, ready ? HTTP_OK : HTTP_SERVUNAVAIL, PLAIN_TEXT,
-            bytes_of(ready ? "ready\n" : "not ready\n"));
+    ask(context, request, PAGE_READINESS);
 }
 
 static void on_other(struct evhttp_request *request, void *context)

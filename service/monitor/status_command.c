@@ -99,6 +99,8 @@ static void append_summary(struct buffer *out, const struct description *service
     if (stats)
         buffer_printf(out, "slots    %" PRId64 ", with %" PRId64 " remote workers\n", stats->slots,
                       stats->workers);
+    if (stats && stats->refusal)
+        buffer_printf(out, "audit    cannot record new jobs: %s\n", stats->refusal);
     if (service->server_public_key)
         buffer_printf(out, "key      %s\n", service->server_public_key);
     if (settings->metrics)
@@ -157,5 +159,5 @@ int status_show(const char *state_flag, bool as_json)
     } else {
         print_text(&answer);
     }
-    return description_is_ready(answer.service) ? EXIT_SUCCESS : EXIT_FAILURE;
+    return monitor_answer_is_ready(&answer) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

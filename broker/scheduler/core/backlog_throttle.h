@@ -7,6 +7,9 @@
  *   ... and runs nothing       a backlog that has a slot leaves another free
  *   While a boost is held      it leaves more slots free, and its requests wait at the broker and the gate
  *
+ * A tenant that moves bulk data through the roles counts as having a backlog too. While another is quiet, it
+ * moves no more than BULK_RATE: its requests, jobs and fetches wait until it has paid for the last ones.
+ *
  * A slot that a backlog leaves free is still shared by fair.h's order: see FAIR_YIELDING.
  */
 #pragma once
@@ -20,6 +23,8 @@ struct backlog_throttle {
 };
 
 void throttle_on_arrival(struct tenant *tenant, struct boost *boost, int64_t now_us);
+/* For each request, result and fetch. */
+void throttle_on_transfer(struct tenant *tenant, size_t size, int64_t now_us);
 /* Call before starting any work. Returns when a backlog may next go on, or 0. */
 int64_t throttle_advance(struct core *core, int64_t now_us);
 
@@ -27,5 +32,7 @@ int64_t throttle_advance(struct core *core, int64_t now_us);
 int64_t throttle_count_kept_slots(const struct tenant *tenant);
 /* Whether the broker and the gate should leave this tenant's requests waiting. */
 bool throttle_holds_back(const struct tenant *tenant);
+/* Whether it must move nothing more for now. */
+bool throttle_paces(const struct tenant *tenant);
 /* Whether this tenant's jobs should leave the processor to the roles. */
 bool throttle_steps_back(const struct tenant *tenant);

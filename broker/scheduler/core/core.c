@@ -58,15 +58,32 @@ struct job *core_next_for_gate(struct core *core)
     return fair_pop(core->gate_queue.turns, may_admit, core);
 }
 
-static enum fair_access has_slot(void *context, const char *tenant, const char *lane)
+struct demand core_describe_demand(const struct tenant *tenant, const char *profile_name)
+{
+    const struct settings *settings = tenant->core->settings;
+    const struct profile *profile = MAP_FIND(settings->profiles, profile_name);
+
+    return (struct demand){
+        .profile = profile_name,
+        .memory_mib = profile ? profile->limits.memory_mib : 0,
+        .has_rivals = settings->tenants.count > 1,
+        .tenant_runs = tenant->running > 0,
+        .tenant_works = tenant->working > 0,
+    };
+}
+
+static enum fair_access has_slot(void *context, const char *name, const char *lane)
 {
     struct core *core = context;
-    const struct worker *worker = workers_find_for_lane(&core->workers, lane);
+    const struct tenant *tenant = tenant_named(core, name);
+    struct demand demand = core_describe_demand(tenant, lane);
+    const struct worker *worker = workers_find_for_lane(&core->workers, lane, &demand);
 
-    if (!worker || worker->busy >= worker->slots)
+    if (!worker || tenant->congested || throttle_paces(tenant) ||
+        tenant->held_size > core->settings->queue.mib * (int64_t)MIB)
         return FAIR_CLOSED;
 
-    int64_t kept_free = worker->leaving ? 0 : throttle_count_kept_slots(tenant_named(core, tenant));
+    int64_t kept_free = worker->leaving ? 0 : throttle_count_kept_slots(tenant);
     return kept_free > 0 && workers_count_free_slots(&core->workers) <= kept_free ? FAIR_YIELDING : FAIR_OPEN;
 }
 

@@ -29,6 +29,8 @@ void core_configure(struct core *core, struct settings *settings);
 /* Every job must be gone. */
 void core_release(struct core *core);
 
+/* Of the tenant's next job with this profile. */
+struct demand core_describe_demand(const struct tenant *tenant, const char *profile);
 /* The job whose turn it is, which must get EVENT_GATE_FREE at once; NULL if none may go. */
 struct job *core_next_for_gate(struct core *core);
 /* The same for EVENT_SLOT_FREE. */

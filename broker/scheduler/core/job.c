@@ -26,9 +26,26 @@ struct session *job_session(const struct job *job)
     return *job->session_id ? table_get(&job->tenant->core->sessions.by_id, bytes_of(job->session_id)) : NULL;
 }
 
+bool job_can_be_deferred(const struct job *job)
+{
+    return job->arrival->pushed && !job->request->session && !job->tenant->core->settings->private;
+}
+
 bool job_has_source(const struct job *job)
 {
     return job->request->op == OP_RUN || job->sources.count > 0;
+}
+
+struct parts job_list_parts(struct job *job, struct bytes first, struct bytes second,
+                            const struct bytes *rest, size_t rest_count)
+{
+    struct parts parts = {0};
+
+    *ARENA_APPEND(&job->message->memory, &parts) = first;
+    *ARENA_APPEND(&job->message->memory, &parts) = second;
+    for (size_t i = 0; i < rest_count; i++)
+        *ARENA_APPEND(&job->message->memory, &parts) = rest[i];
+    return parts;
 }
 
 static void find_sources(struct job *job)
@@ -94,6 +111,7 @@ void job_delete(struct job *job)
     struct core *core = job->tenant->core;
     AUTO_BUFFER struct buffer key = {0};
 
+    job->tenant->held_size -= job->held_size;
     quota_end_job(&job->tenant->spending);
     quota_end_job(&job->account->spending);
     table_remove(&core->jobs_by_id, make_key(&key, job->tenant, job->request));
@@ -103,6 +121,7 @@ void job_delete(struct job *job)
     message_delete(job->message);
     message_delete(job->analysis);
     message_delete(job->report);
-    buffer_release(&job->result_text);
+    message_delete(job->reply);
+    json_decref(job->described);
     free(job);
 }

@@ -4,6 +4,7 @@
 #include "broker/scheduler/core/fair.h"
 #include "broker/scheduler/core/session.h"
 #include "protocol/analyzer_messages.h"
+#include "protocol/audit_messages.h"
 #include "protocol/status.h"
 
 /* A job moves down this list, and may skip states; only from the gate may it go back, to wait for it again.
@@ -19,6 +20,7 @@ enum job_state {
     JOB_QUEUED,
     JOB_RUNNING,
     JOB_FINISHING, /* the audit role is storing its result; no client gets it before that */
+    JOB_DEFERRING, /* instead of running: the audit role is keeping it for the service's next start */
     JOB_DONE,
     JOB_STATE_COUNT
 };
@@ -52,6 +54,10 @@ struct job {
     char session_id[TOKEN_SIZE]; /* "" for none */
     struct session_place session_place;
     struct worker *worker;
+    bool works;           /* it holds a slot there */
+    int64_t reserved_mib; /* and this much memory */
+    int64_t held_size;    /* its part of the tenant's */
+    bool defers;          /* it is not to start before the service does again */
 
     /* What became of it. */
     struct message *analysis;       /* NULL if there was nothing to analyse, or the gate failed */
@@ -68,10 +74,15 @@ struct job {
     int64_t submitter_ref; /* the request that brought it, which alone gets its output; 0 for none */
     struct timer *deadline;
     struct audit_request *audit_request;
-    struct buffer result_text;
+    void (*on_audit_answer)(void *job, const struct audit_answer *answer, struct message *message);
+    struct background *background;
+    json_t *described;     /* its request, for the log */
+    struct message *reply; /* its result as it is stored and sent: the JSON, then the files */
     LIST_HEAD(, tool_call) calls;
     int64_t last_call;
 };
+
+struct parts LIST_OF(struct bytes);
 
 /* What a new job needs besides its request. */
 struct job_plan {
@@ -89,6 +100,11 @@ struct job *job_new(struct message *message, const struct request_message *arriv
 void job_delete(struct job *job);
 /* By the request's `user` and `id`. */
 struct job *job_find(const struct tenant *tenant, const struct request *request);
+/* `first`, `second`, then `rest`, as the parts of a message. They last as the job does. */
+struct parts job_list_parts(struct job *job, struct bytes first, struct bytes second,
+                            const struct bytes *rest, size_t rest_count);
+/* A client that waits for its reply can send the job again, and a session ends with the service. */
+bool job_can_be_deferred(const struct job *job);
 /* Whether there is anything for the gate to read. */
 bool job_has_source(const struct job *job);
 /* The session that it names or opens, in whatever phase; NULL if there is none. */

@@ -12,6 +12,9 @@
 #define SAME_STATE JOB_STATE_COUNT
 #define IN(state) (1U << (state))
 #define BEFORE(state) (IN(state) - 1)
+/* Where a job that has not started waits for no answer from another role. */
+#define AT_REST (BEFORE(JOB_AT_GATE) | IN(JOB_QUEUED))
+#define BEFORE_START (IN(JOB_RECEIVED) | IN(JOB_GATED) | IN(JOB_ADMITTED))
 
 /* What the conditions and the actions work on. An action takes from the event what it keeps. */
 struct step {
@@ -70,19 +73,64 @@ static bool needs_no_slot(struct step *step)
 
 /* Else a burst that was queued within the budget could overrun it many times over. Gives the event a result.
  */
-static bool is_out_of_cpu(struct step *step)
+static bool is_over_budget(struct step *step)
 {
     struct job *job = step->job;
+    unsigned budgets = BUDGET_AUDIT | (job->request->op == OP_RUN ? BUDGET_CPU : 0);
 
-    if (job->request->op == OP_RUN)
-        step->event.result = tenant_check_cpu(job->tenant, job->account, step->now_us);
+    if (job->request->op != OP_CLOSE)
+        step->event.result = tenant_check_budgets(job->tenant, job->account, budgets, step->now_us);
     return step->event.result;
 }
 
 /* The same before the gate. A job that was stopped goes on, to be recorded. */
 static bool cannot_pay_gate(struct step *step)
 {
-    return !step->job->ending && is_out_of_cpu(step);
+    return !step->job->ending && is_over_budget(step);
+}
+
+static struct worker *choose_worker(const struct job *job)
+{
+    const struct session *session = job->session_place.session;
+    struct demand demand = core_describe_demand(job->tenant, job->profile);
+
+    demand.for_session = session;
+    return session && session->worker ? session->worker
+                                      : workers_choose(&job->tenant->core->workers, &demand);
+}
+
+/* A job may start although memory is short, since it gives its share back. A session would keep it. */
+static bool lacks_memory_to_open(struct step *step)
+{
+    const struct job *job = step->job;
+    const struct worker *worker = job->request->op == OP_OPEN ? choose_worker(job) : NULL;
+
+    if (worker && !worker_has_memory(worker, worker_reservation_mib(worker, job->limits.memory_mib)))
+        step->event.result = result_unavailable("the host is short of memory, so no session was opened; "
+                                                "close one, or try again later");
+    return step->event.result;
+}
+
+/* With no more jobs allowed than there are slots, one that waits may as well keep its own. */
+static bool may_yield_slot(struct step *step)
+{
+    return step->job->works && step->job->worker->max_running > step->job->worker->slots;
+}
+
+static bool lacks_slot(struct step *step)
+{
+    return !step->job->works;
+}
+
+static bool is_close(struct step *step)
+{
+    return step->job->request->op == OP_CLOSE;
+}
+
+/* One that was rejected or cancelled has its answer already. */
+static bool defers(struct step *step)
+{
+    return step->job->defers && !step->job->ending;
 }
 
 static bool shared_gate(struct step *step)
@@ -132,7 +180,8 @@ static void charge_gate(struct step *step, int64_t cpu_us)
 
     cpu_us = MIN(cpu_us, step->now_us - job->state_since_us);
     if (cpu_us > 0)
-        tenant_charge_cpu(job->tenant, job->account, (double)cpu_us / US_PER_SECOND, step->now_us);
+        tenant_charge(job->tenant, job->account,
+                      (struct charge){.cpu_seconds = (double)cpu_us / US_PER_SECOND}, step->now_us);
 }
 
 static void retry_alone(struct step *step)
@@ -233,15 +282,56 @@ static void change_session(struct step *step)
         session_renew(session, job->request->idle_timeout, job->request->lifetime, step->now_us);
 }
 
+/* A full log must not keep a sandbox's memory from being freed. */
+static void close_unrecorded(struct step *step)
+{
+    struct session *session = job_session(step->job);
+
+    use_event(step);
+    if (session && session->phase == SESSION_OPEN)
+        session_end(session, "it was closed");
+}
+
+static void mark_deferred(struct step *step)
+{
+    step->job->defers = true;
+}
+
+static void hold_size(struct job *job, size_t size)
+{
+    job->held_size += (int64_t)size;
+    job->tenant->held_size += (int64_t)size;
+}
+
+static void set_working(struct job *job, bool works)
+{
+    int64_t change = works - job->works;
+
+    job->works = works;
+    job->worker->busy += change;
+    job->worker->reserved_mib += change * job->reserved_mib;
+    job->tenant->working += change;
+}
+
+static void toggle_slot(struct step *step)
+{
+    set_working(step->job, !step->job->works);
+}
+
 static void take_slot(struct step *step)
 {
     struct job *job = step->job;
     struct session *session = job->session_place.session;
 
-    job->worker = session ? session->worker : NULL;
-    if (!job->worker)
-        job->worker = workers_choose(&job->tenant->core->workers, job->profile, session);
-    job->worker->busy++;
+    job->worker = choose_worker(job);
+    job->reserved_mib = worker_reservation_mib(job->worker, job->limits.memory_mib);
+    if (job->worker->busy < job->worker->slots) {
+        job->worker->last_start_us = step->now_us;
+        job->worker->has_only_long_jobs = false;
+    }
+    job->worker->running++;
+    set_working(job, true);
+    hold_size(job, job->message->body_size);
     table_put(&job->worker->jobs, TABLE_KEY(job->number), job);
     if (!session)
         return;
@@ -263,6 +353,8 @@ static void take_report(struct step *step)
     job->report = step->event.message;
     step->event.message = NULL;
     if (job->report) {
+        hold_size(job, job->report->body_size);
+        throttle_on_transfer(job->tenant, job->report->body_size, step->now_us);
         result->stdout = message_part(job->report, STREAM_STDOUT);
         result->stderr = message_part(job->report, STREAM_STDERR);
     }
@@ -271,7 +363,8 @@ static void take_report(struct step *step)
     if (result->status == STATUS_UNAVAILABLE && result->retry_after == 0)
         result->retry_after = DEFAULT_RETRY_SECONDS;
     if (result->usage.cpu_ms > 0)
-        tenant_charge_cpu(job->tenant, job->account, result->usage.cpu_ms / MS_PER_SECOND, step->now_us);
+        tenant_charge(job->tenant, job->account,
+                      (struct charge){.cpu_seconds = result->usage.cpu_ms / MS_PER_SECOND}, step->now_us);
 
     if (session && step->event.session_ended)
         session_end(session,
@@ -296,15 +389,16 @@ static const struct transition {
     unsigned outputs;
 } transitions[] = {
     /* clang-format off */
+    {BEFORE_START,          EVENT_ENTERED,       defers,              NULL,             JOB_DEFERRING, SEND_DEFER},
     {IN(JOB_RECEIVED),      EVENT_ENTERED,       is_behind,           NULL,             JOB_AWAITING_TURN, 0},
     {IN(JOB_RECEIVED),      EVENT_ENTERED,       NULL,                NULL,             JOB_AWAITING_GATE, 0},
     {IN(JOB_AWAITING_TURN), EVENT_TURN,          NULL,                NULL,             JOB_AWAITING_GATE, 0},
     {IN(JOB_AWAITING_GATE), EVENT_GATE_FREE,     NULL,                NULL,             JOB_AT_GATE,       0},
 
+    {IN(JOB_AT_GATE),       EVENT_ENTERED,       cannot_pay_gate,     set_ending,       JOB_GATED,     0},
     {IN(JOB_AT_GATE),       EVENT_ENTERED,       has_compiled_module, reject_compiled,  JOB_GATED,     0},
     {IN(JOB_AT_GATE),       EVENT_ENTERED,       has_no_source,       NULL,             JOB_GATED,     0},
     {IN(JOB_AT_GATE),       EVENT_ENTERED,       has_lost_profile,    refuse_changed,   JOB_GATED,     0},
-    {IN(JOB_AT_GATE),       EVENT_ENTERED,       cannot_pay_gate,     set_ending,       JOB_GATED,     0},
     {IN(JOB_AT_GATE),       EVENT_ENTERED,       NULL,                NULL,             SAME_STATE,    SEND_ANALYZE},
     {IN(JOB_AT_GATE),       EVENT_VERDICT,       lacks_context,       resend_context,   JOB_AWAITING_GATE, 0},
     {IN(JOB_AT_GATE),       EVENT_VERDICT,       NULL,                take_verdict,     JOB_GATED,     0},
@@ -315,16 +409,32 @@ static const struct transition {
     {IN(JOB_GATED),         EVENT_ENTERED,       NULL,                NULL,             JOB_ADMITTING, SEND_ADMIT},
 
     {IN(JOB_ADMITTING),     EVENT_ADMITTED,      NULL,                NULL,             JOB_ADMITTED,  SEND_TAKEN},
+    {IN(JOB_ADMITTING),     EVENT_NOT_STORED,    is_close,            close_unrecorded, JOB_DONE,      SEND_REFUSAL},
+    {IN(JOB_ADMITTING),     EVENT_NOT_STORED,    defers,              NULL,             JOB_DEFERRING, SEND_DEFER},
     {IN(JOB_ADMITTING),     EVENT_NOT_STORED,    NULL,                use_event,        JOB_DONE,      SEND_REFUSAL},
     {IN(JOB_ADMITTING),     EVENT_REPEAT,        NULL,                NULL,             JOB_DONE,      0},
     {IN(JOB_ADMITTED),      EVENT_ENTERED,       has_ending,          use_ending,       JOB_FINISHING, SEND_FINISH},
     {IN(JOB_ADMITTED),      EVENT_ENTERED,       needs_no_slot,       change_session,   JOB_FINISHING, SEND_FINISH},
     {IN(JOB_ADMITTED),      EVENT_ENTERED,       NULL,                NULL,             JOB_QUEUED,    0},
 
-    {IN(JOB_QUEUED),        EVENT_SLOT_FREE,     is_out_of_cpu,       use_event,        JOB_FINISHING, SEND_FINISH},
+    {IN(JOB_QUEUED),        EVENT_SLOT_FREE,     is_over_budget,      use_event,        JOB_FINISHING, SEND_FINISH},
+    {IN(JOB_QUEUED),        EVENT_SLOT_FREE,     lacks_memory_to_open, use_event,       JOB_FINISHING, SEND_FINISH},
     {IN(JOB_QUEUED),        EVENT_SLOT_FREE,     NULL,                take_slot,        JOB_RUNNING,   SEND_RUN},
+    {IN(JOB_RUNNING),       EVENT_WAITING,       may_yield_slot,      toggle_slot,      SAME_STATE,    0},
+    {IN(JOB_RUNNING),       EVENT_WORKING,       lacks_slot,          toggle_slot,      SAME_STATE,    0},
     {IN(JOB_RUNNING),       EVENT_RESULT,        NULL,                take_report,      JOB_FINISHING, SEND_FINISH},
     {IN(JOB_FINISHING),     EVENT_RESULT_STORED, NULL,                count_time,       JOB_DONE,      SEND_RESULT},
+
+    /* A failover has lost its admission, so it is admitted again. */
+    {IN(JOB_FINISHING),     EVENT_RECORD_LOST,   NULL,                NULL,             SAME_STATE,    SEND_ADMIT},
+    {IN(JOB_FINISHING),     EVENT_ADMITTED,      NULL,                NULL,             SAME_STATE,    SEND_FINISH},
+    {IN(JOB_FINISHING),     EVENT_NOT_STORED,    NULL,                NULL,             SAME_STATE,    RETRY_LATER},
+    {IN(JOB_FINISHING),     EVENT_REPEAT,        NULL,                NULL,             JOB_DONE,      0},
+
+    {BEFORE(JOB_RUNNING),   EVENT_DEFER,         has_ending,          NULL,             SAME_STATE,    0},
+    {AT_REST,               EVENT_DEFER,         NULL,                NULL,             JOB_DEFERRING, SEND_DEFER},
+    {BEFORE(JOB_RUNNING),   EVENT_DEFER,         NULL,                mark_deferred,    SAME_STATE,    0},
+    {IN(JOB_DEFERRING),     EVENT_DEFERRED,      NULL,                NULL,             JOB_DONE,      SEND_DEFERRED},
 
     {BEFORE(JOB_FINISHING), EVENT_STOP,          has_ending,          set_ending,       SAME_STATE,    0},
     {BEFORE(JOB_AT_GATE),   EVENT_STOP,          is_refusal,          use_event,        JOB_DONE,      SEND_REFUSAL},
@@ -353,7 +463,8 @@ static void leave_state(struct job *job, enum job_state next, int64_t now_us)
         gate_queue_leave(job);
     if (job->state == JOB_RUNNING) {
         table_remove(&job->worker->jobs, TABLE_KEY(job->number));
-        job->worker->busy--;
+        set_working(job, false);
+        job->worker->running--;
         job->worker = NULL;
     }
 }
@@ -384,6 +495,9 @@ static void enter_state(struct job *job, enum job_state state, int64_t now_us)
 
     tenant->admitting += (state == JOB_ADMITTING) - (job->state == JOB_ADMITTING);
     tenant->admitted += (state == JOB_QUEUED) - (job->state == JOB_QUEUED);
+    tenant->unrecorded.count += (state == JOB_DEFERRING) - (job->state == JOB_DEFERRING);
+    tenant->unrecorded.size +=
+        ((state == JOB_DEFERRING) - (job->state == JOB_DEFERRING)) * job->arrival->size;
     tenant->running += (state == JOB_RUNNING) - (job->state == JOB_RUNNING);
     job->state = state;
     job->state_since_us = now_us;

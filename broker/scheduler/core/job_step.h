@@ -13,8 +13,13 @@ enum job_event_kind {
     EVENT_NOT_STORED,    /* the audit role cannot; with a `result` that says so */
     EVENT_REPEAT,        /* the audit role has an earlier job under its id */
     EVENT_SLOT_FREE,     /* see core_next_for_slot */
+    EVENT_WAITING,       /* it runs, but has stopped using the processor */
+    EVENT_WORKING,       /* it has begun to again */
     EVENT_RESULT,        /* with a `result`, and the executor's `message` if it came from one */
     EVENT_RESULT_STORED, /* by the audit role */
+    EVENT_RECORD_LOST,   /* instead: the log no longer has its admission */
+    EVENT_DEFER,         /* the service is stopping, and it should run after the next start */
+    EVENT_DEFERRED,      /* the audit role has kept it for that */
     EVENT_STOP,          /* it should end as `result`, at the first moment that keeps the record whole */
     EVENT_SHUTDOWN,      /* the scheduler is exiting, and can answer nobody */
     EVENT_COUNT
@@ -37,7 +42,10 @@ enum job_output {
     SEND_CANCEL = 1 << 4,
     SEND_FINISH = 1 << 5,  /* its `result`, to the audit role */
     SEND_RESULT = 1 << 6,  /* the same, to its clients */
-    SEND_REFUSAL = 1 << 7, /* its `result`, which has no record and will get none, to its clients */
+    SEND_REFUSAL = 1 << 7, /* its `result`, to its clients; it was never admitted */
+    SEND_DEFER = 1 << 8,
+    SEND_DEFERRED = 1 << 9, /* to its clients */
+    RETRY_LATER = 1 << 10,  /* it should get EVENT_RECORD_LOST again */
 };
 
 /*

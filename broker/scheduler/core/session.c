@@ -8,7 +8,8 @@ enum {
     REMEMBERED_ENDINGS = 1024
 };
 
-struct session *session_new(struct tenant *tenant, const struct request *request, const char *profile)
+struct session *session_new(struct tenant *tenant, struct account *account, const struct request *request,
+                            const char *profile)
 {
     struct sessions *sessions = &tenant->core->sessions;
     struct session *session = xmalloc(sizeof(*session));
@@ -16,6 +17,7 @@ struct session *session_new(struct tenant *tenant, const struct request *request
     *session = (struct session){
         .number = ++tenant->core->last_number,
         .tenant = tenant,
+        .account = account,
         .user = xstrdup(request->user),
         .opened = {.memory_mib = request->memory_mib,
                    .idle_timeout = request->idle_timeout,
@@ -27,7 +29,8 @@ struct session *session_new(struct tenant *tenant, const struct request *request
     TAILQ_INIT(&session->places);
     TAILQ_INSERT_TAIL(&sessions->live, session, next);
     table_put(&sessions->by_id, bytes_of(session->id), session);
-    tenant->sessions++;
+    tenant->spending.sessions++;
+    account->spending.sessions++;
     return session;
 }
 
@@ -131,7 +134,9 @@ void session_end(struct session *session, const char *reason)
 {
     session->phase = SESSION_ENDING;
     session->end_reason = xstrdup(reason);
-    session->tenant->sessions--;
+    session->tenant->spending.sessions--;
+    session->account->spending.sessions--;
+    session->account = NULL;
 }
 
 void session_expire(struct session *session)

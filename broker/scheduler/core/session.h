@@ -30,6 +30,7 @@ struct session {
     int64_t number;
     struct tenant *tenant;
     char *user;
+    struct account *account; /* until it ends */
     enum session_phase phase;
     struct request opened; /* always with `profile`, and never with `env` */
     struct arena memory;   /* what that points to */
@@ -57,7 +58,8 @@ struct sessions {
 };
 
 /* For a job with op `open`, which must enter it at once. */
-struct session *session_new(struct tenant *tenant, const struct request *request, const char *profile);
+struct session *session_new(struct tenant *tenant, struct account *account, const struct request *request,
+                            const char *profile);
 /* The open session that a request names, if it is that tenant's and user's. Else NULL, and a new refusal. */
 struct session *session_find(const struct tenant *tenant, const struct request *request,
                              struct result **refusal);

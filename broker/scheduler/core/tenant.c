@@ -87,17 +87,31 @@ struct result *tenant_check_quotas(struct tenant *tenant, struct account *accoun
                     quota_check(&tenant->user_quota, &account->spending, now_us));
 }
 
-struct result *tenant_check_cpu(struct tenant *tenant, struct account *account, int64_t now_us)
+struct result *tenant_check_budgets(struct tenant *tenant, struct account *account, unsigned budgets,
+                                    int64_t now_us)
 {
-    return throttle(quota_check_cpu(&tenant->quota, &tenant->spending, now_us),
-                    quota_check_cpu(&tenant->user_quota, &account->spending, now_us));
+    return throttle(quota_check_budgets(&tenant->quota, &tenant->spending, budgets, now_us),
+                    quota_check_budgets(&tenant->user_quota, &account->spending, budgets, now_us));
 }
 
-void tenant_charge_cpu(struct tenant *tenant, struct account *account, double seconds, int64_t now_us)
+struct result *tenant_check_sessions(const struct tenant *tenant, const struct account *account)
 {
-    tenant->cpu_seconds += seconds;
-    quota_charge_cpu(&tenant->quota, &tenant->spending, seconds, now_us);
-    quota_charge_cpu(&tenant->user_quota, &account->spending, seconds, now_us);
+    int64_t most = tenant->core->settings->sessions.max;
+    bool by_user = !quota_allows_session(&tenant->user_quota, &account->spending);
+    const struct spending *spending = by_user ? &account->spending : &tenant->spending;
+
+    if (!by_user && quota_allows_session(&tenant->quota, spending) && spending->sessions < most)
+        return NULL;
+    return result_failed(STATUS_THROTTLED, DEFAULT_RETRY_SECONDS,
+                         "this %s has all the %lld sessions that it may have; close one",
+                         by_user ? "user" : "tenant", (long long)spending->sessions);
+}
+
+void tenant_charge(struct tenant *tenant, struct account *account, struct charge charge, int64_t now_us)
+{
+    tenant->cpu_seconds += charge.cpu_seconds;
+    quota_charge(&tenant->quota, &tenant->spending, charge, now_us);
+    quota_charge(&tenant->user_quota, &account->spending, charge, now_us);
 }
 
 bool tenant_has_room(const struct tenant *tenant, const struct window *used, int64_t size)

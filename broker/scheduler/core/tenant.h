@@ -16,7 +16,7 @@ struct queue_place {
     void *owner;
 };
 
-/* Exists while the user has jobs under way or a quota that has not come back yet. */
+/* Exists while the user has jobs or sessions, or a quota that has not come back yet. */
 struct account {
     TAILQ_ENTRY(account) next;
     char *user;
@@ -45,7 +45,11 @@ struct tenant {
     int64_t admitting;
     int64_t admitted; /* and waiting for a slot */
     int64_t running;
-    int64_t sessions;
+    int64_t working;       /* those of them that hold a slot */
+    int64_t held_size;     /* of the requests and results of jobs that have left the queue */
+    bool congested;        /* its clients or the audit log are behind with its results, so it starts no job */
+    int64_t bulk_until_us; /* see backlog_throttle.h */
+    bool moves_bulk;
     struct boost_tally boosts;
     int64_t quiet_until_us;
     int64_t results[STATUS_COUNT];
@@ -55,7 +59,13 @@ struct tenant {
     struct window replies;       /* requests that wait for an answer without being a job */
     struct reply_list queries;   /* those that are to ask the audit role next */
     struct reply_list followers; /* those that wait for a pushed job's result */
+    bool has_new_result;         /* of a pushed job, since those last asked */
     int64_t open_queries;
+    size_t last_query_size;
+    bool unread;              /* as the broker last said: see congestion_message */
+    struct window unrecorded; /* pushed requests whose refusal or deferral is being stored */
+    struct audit_request *resume_request;
+    int64_t resume_cursor; /* of the last deferred job that was taken up again; -1 once there are no more */
     struct window uncredited[2]; /* by whether they were pushed */
     int64_t refused_at_us;       /* for its load; 0 for never */
     int64_t next_credit_us;
@@ -69,8 +79,10 @@ struct account *tenant_account(struct tenant *tenant, const char *user, int64_t 
 
 /* These give NULL, or a new `throttled` result. */
 struct result *tenant_check_quotas(struct tenant *tenant, struct account *account, int64_t now_us);
-struct result *tenant_check_cpu(struct tenant *tenant, struct account *account, int64_t now_us);
-void tenant_charge_cpu(struct tenant *tenant, struct account *account, double seconds, int64_t now_us);
+struct result *tenant_check_budgets(struct tenant *tenant, struct account *account, unsigned budgets,
+                                    int64_t now_us);
+struct result *tenant_check_sessions(const struct tenant *tenant, const struct account *account);
+void tenant_charge(struct tenant *tenant, struct account *account, struct charge charge, int64_t now_us);
 
 /* Whether `used` stays within the `queue` settings with one more of `size`. An empty one always does. */
 bool tenant_has_room(const struct tenant *tenant, const struct window *used, int64_t size);

@@ -4,8 +4,15 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "common/clock.h"
+
 /* A lane is a profile's name or, for a job in a session, this and its worker's number. */
 #define WORKER_LANE '#'
+
+enum {
+    /* Many times what a short job takes. */
+    LONG_JOB_US = 50 * US_PER_MS
+};
 
 struct worker *worker_new(struct worker_list *workers, int64_t number, const char *name)
 {
@@ -35,22 +42,70 @@ struct worker *workers_find(const struct worker_list *workers, int64_t number)
     return worker;
 }
 
-static bool is_less_loaded(const struct worker *a, const struct worker *b, bool by_sessions)
+int64_t workers_advance(struct worker_list *workers, int64_t now_us)
 {
-    return by_sessions ? a->sessions * b->slots < b->sessions * a->slots
-                       : a->busy * b->slots < b->busy * a->slots;
+    int64_t next_us = 0;
+    struct worker *worker;
+
+    TAILQ_FOREACH (worker, workers, next) {
+        int64_t long_at_us = worker->last_start_us + LONG_JOB_US;
+
+        worker->has_only_long_jobs = long_at_us <= now_us;
+        if (worker->busy >= worker->slots && long_at_us > now_us && (!next_us || long_at_us < next_us))
+            next_us = long_at_us;
+    }
+    return next_us;
 }
 
-struct worker *workers_choose(const struct worker_list *workers, const char *profile, bool for_session)
+/* However high the limits are, the slots of a host with half of its memory free can all be used. */
+int64_t worker_reservation_mib(const struct worker *worker, int64_t limit_mib)
+{
+    return MIN(limit_mib, worker->memory_report.total_mib / (2 * MAX(worker->slots, 1)));
+}
+
+bool worker_has_memory(const struct worker *worker, int64_t needed_mib)
+{
+    return worker->memory_report.total_mib == 0 || worker->memory_report.available_mib >= needed_mib;
+}
+
+static bool has_room(const struct worker *worker, const struct demand *demand)
+{
+    int64_t kept_for_rivals =
+        demand->has_rivals ? MIN(worker->slots, worker->max_running - worker->slots) : 0;
+    bool may_share_slot = demand->has_rivals && !demand->tenant_works && worker->has_only_long_jobs;
+
+    if (worker->running >= worker->max_running || (worker->busy >= worker->slots && !may_share_slot))
+        return false;
+    return !demand->tenant_runs ||
+           (worker->running < worker->max_running - MAX(kept_for_rivals, 0) &&
+            worker_has_memory(worker, worker->reserved_mib +
+                                          MAX(worker_reservation_mib(worker, demand->memory_mib), 1)));
+}
+
+/* One that has the memory and a slot, before one that would only make an exception. Then the less loaded. */
+static bool suits_better(const struct worker *a, const struct worker *b, const struct demand *demand)
+{
+    const struct demand plain = {.memory_mib = demand->memory_mib, .tenant_runs = true};
+
+    if (has_room(a, &plain) != has_room(b, &plain))
+        return has_room(a, &plain);
+    if (demand->for_session)
+        return a->sessions * b->slots < b->sessions * a->slots;
+    return a->running * b->slots < b->running * a->slots;
+}
+
+struct worker *workers_choose(const struct worker_list *workers, const struct demand *demand)
 {
     struct worker *best = NULL;
     struct worker *worker;
 
-    TAILQ_FOREACH (worker, workers, next)
-        if (worker->busy < worker->slots && !worker->leaving &&
-            (worker->number == 0 || texts_contain(worker->profiles, profile)) &&
-            (!best || is_less_loaded(worker, best, for_session)))
+    TAILQ_FOREACH (worker, workers, next) {
+        if (worker->leaving || !has_room(worker, demand) ||
+            (worker->number != 0 && !texts_contain(worker->profiles, demand->profile)))
+            continue;
+        if (!best || suits_better(worker, best, demand))
             best = worker;
+    }
     return best;
 }
 
@@ -70,7 +125,9 @@ int64_t workers_count_free_slots(const struct worker_list *workers)
     int64_t count = 0;
 
     TAILQ_FOREACH (worker, workers, next)
-        count += worker->leaving ? 0 : MAX(worker->slots - worker->busy, 0);
+        count += worker->leaving
+                     ? 0
+                     : MAX(MIN(worker->slots - worker->busy, worker->max_running - worker->running), 0);
     return count;
 }
 
@@ -79,8 +136,12 @@ char *workers_lane(const struct worker *worker, const char *profile)
     return worker ? xasprintf("%c%" PRId64, WORKER_LANE, worker->number) : xstrdup(profile);
 }
 
-struct worker *workers_find_for_lane(const struct worker_list *workers, const char *lane)
+struct worker *workers_find_for_lane(const struct worker_list *workers, const char *lane,
+                                     const struct demand *demand)
 {
-    return lane[0] == WORKER_LANE ? workers_find(workers, strtoll(lane + 1, NULL, DECIMAL))
-                                  : workers_choose(workers, lane, false);
+    if (lane[0] != WORKER_LANE)
+        return workers_choose(workers, demand);
+
+    struct worker *worker = workers_find(workers, strtoll(lane + 1, NULL, DECIMAL));
+    return worker && has_room(worker, demand) ? worker : NULL;
 }

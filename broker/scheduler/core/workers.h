@@ -1,10 +1,16 @@
-/* The executors and their slots: this host's, and those of workers elsewhere. */
+/*
+ * The executors, this host's and those of workers elsewhere, and which of them has room for a job.
+ *
+ * A slot is a share of the processors. A job holds one while it works, and none while it waits; when it works
+ * again it has one at once, even if that makes more than there are. A working job may yet take all of its
+ * memory limit, so that much is set aside for it. What a waiting job holds shows in the host's own figure.
+ */
 #pragma once
 
 #include <sys/queue.h>
 
 #include "common/table.h"
-#include "protocol/field.h"
+#include "protocol/executor_messages.h"
 
 struct worker {
     TAILQ_ENTRY(worker) next;
@@ -15,22 +21,45 @@ struct worker {
     bool leaving;          /* it takes no new work, but its sessions go on */
     bool takes_names_part; /* see analyzer_client_pass_names */
     int64_t slots;
-    int64_t busy;
+    int64_t max_running;
+    int64_t running;
+    int64_t busy;                        /* those of them that hold a slot */
+    int64_t last_start_us;               /* of a job that found a slot free */
+    bool has_only_long_jobs;             /* in its slots; see workers_advance */
+    struct memory_message memory_report; /* 0 while it is unknown */
+    int64_t reserved_mib;
     int64_t sessions;
     struct table jobs; /* those that run, by number */
 };
 TAILQ_HEAD(worker_list, worker);
 
+/* A job that could start next. */
+struct demand {
+    const char *profile;
+    int64_t memory_mib;
+    bool for_session;
+    /* So that no tenant can keep another out, one with no job there yet has a little more room. */
+    bool has_rivals;
+    bool tenant_runs;
+    bool tenant_works;
+};
+
 /* With no slots yet. */
 struct worker *worker_new(struct worker_list *workers, int64_t number, const char *name);
 void worker_delete(struct worker_list *workers, struct worker *worker);
 struct worker *workers_find(const struct worker_list *workers, int64_t number);
-/* The least loaded of those with a free slot for this profile; NULL if there is none. */
-struct worker *workers_choose(const struct worker_list *workers, const char *profile, bool for_session);
+/* Call before starting jobs. Returns when one more may have room although nothing has happened, or 0. */
+int64_t workers_advance(struct worker_list *workers, int64_t now_us);
+/* What is set aside there for a working job with this limit. */
+int64_t worker_reservation_mib(const struct worker *worker, int64_t limit_mib);
+bool worker_has_memory(const struct worker *worker, int64_t needed_mib);
+/* The least loaded of those with room; NULL if there is none. */
+struct worker *workers_choose(const struct worker_list *workers, const struct demand *demand);
 int64_t workers_count_slots(const struct worker_list *workers);
 int64_t workers_count_free_slots(const struct worker_list *workers);
 
 /* The lane (fair.h) of a job that must run on `worker` or, with NULL, may run on any. The caller frees it. */
 char *workers_lane(const struct worker *worker, const char *profile);
-/* Where the next job of that lane would run. */
-struct worker *workers_find_for_lane(const struct worker_list *workers, const char *lane);
+/* Where the next job of that lane would run; NULL if it has to wait. */
+struct worker *workers_find_for_lane(const struct worker_list *workers, const char *lane,
+                                     const struct demand *demand);

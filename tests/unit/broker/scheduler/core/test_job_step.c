@@ -6,10 +6,11 @@
 #include "protocol/executor_messages.h"
 #include "tests/unit/unit.h"
 
-#define SETTINGS(gate, tenant_profiles)                                                          \
-    "{\"gate\": " gate ", \"queue\": {\"jobs\": 100, \"mib\": 1},"                               \
-    " \"sessions\": {\"idle_timeout\": 5, \"lifetime\": 60, \"max_lifetime\": 100},"             \
-    " \"profiles\": {\"default\": {}}, \"tenants\": {\"t\": {\"profiles\": " tenant_profiles "," \
+#define SETTINGS(gate, tenant_profiles)                                                        \
+    "{\"gate\": " gate ", \"queue\": {\"jobs\": 100, \"mib\": 1},"                             \
+    " \"sessions\": {\"idle_timeout\": 5, \"lifetime\": 60, \"max_lifetime\": 100},"           \
+    " \"profiles\": {\"default\": {\"limits\": {\"memory_mib\": 100}}}, \"tenants\": {\"t\": " \
+    "{\"profiles\": " tenant_profiles ","                                                      \
     " \"quota\": {\"cpu_seconds\": 1, \"cpu_window\": 3600}}}}"
 #define USUAL_SETTINGS SETTINGS("true", "[\"default\"]")
 #define RUN "\"op\": \"run\""
@@ -52,6 +53,7 @@ static int set_up(void **state)
     world->tenant = tenant_named(&world->core, "t");
     world->worker = worker_new(&world->core.workers, 0, "local");
     world->worker->slots = 2;
+    world->worker->max_running = 8;
     return 0;
 }
 
@@ -71,6 +73,9 @@ static int tear_down(void **state)
     const struct tenant *tenant = world->tenant;
     assert_int_equal(tenant->admitting | tenant->admitted | tenant->running, 0);
     assert_int_equal(tenant->waiting.count | tenant->waiting_users | tenant->spending.jobs, 0);
+    assert_int_equal(tenant->working | tenant->held_size | tenant->unrecorded.count | tenant->unrecorded.size,
+                     0);
+    assert_int_equal(world->worker->running | world->worker->reserved_mib, 0);
     assert_int_equal(world->worker->busy | world->core.boosts.all.held, 0);
     assert_int_equal(gate_queue_count_at_gate(&world->core.gate_queue) | world->core.gate_queue.suspects, 0);
     assert_null(core_next_for_gate(&world->core));
@@ -102,11 +107,14 @@ static struct job *receive(struct world *world, const char *members, struct sess
         message_of(HEADER(request_message, .pushed = pushed, .size = 1, .fields = fields),
                    PART_FIRST_FILE + json_array_size(json_object_get(fields, "files")));
     const struct request_message *arrival = request_message_read(message);
-    struct job_plan plan = {world->tenant, tenant_account(world->tenant, "", NOW_US), "default",
+    struct job_plan plan = {world->tenant,
+                            tenant_account(world->tenant, "", NOW_US),
+                            "default",
+                            {.memory_mib = 100},
                             .session = session};
 
     if (arrival->request.op == OP_OPEN)
-        plan.session = session_new(world->tenant, &arrival->request, "default");
+        plan.session = session_new(world->tenant, plan.account, &arrival->request, "default");
     return job_new(message, arrival, &plan, NOW_US);
 }
 
@@ -172,12 +180,18 @@ static struct job *block_in(struct world *world, enum job_state state)
 
     if (session)
         job_at(world, RUN, session, JOB_RUNNING);
+    if (state == JOB_DEFERRING) {
+        struct job *job = job_at(world, RUN, NULL, JOB_QUEUED);
+
+        step(job, EVENT_DEFER);
+        return job;
+    }
     return job_at(world, RUN, session, state);
 }
 
 static const enum job_state resting_states[] = {JOB_AWAITING_TURN, JOB_AWAITING_GATE, JOB_AT_GATE,
                                                 JOB_ADMITTING,     JOB_QUEUED,        JOB_RUNNING,
-                                                JOB_FINISHING,     JOB_DONE};
+                                                JOB_FINISHING,     JOB_DEFERRING,     JOB_DONE};
 
 /* For an allowed block. A pair that is not here must change nothing. The event's result is `cancelled`. */
 static const struct expectation {
@@ -199,6 +213,14 @@ static const struct expectation {
     {JOB_RUNNING, EVENT_RESULT, JOB_FINISHING, SEND_FINISH},
     {JOB_RUNNING, EVENT_STOP, JOB_RUNNING, SEND_CANCEL},
     {JOB_FINISHING, EVENT_RESULT_STORED, JOB_DONE, SEND_RESULT},
+    {JOB_FINISHING, EVENT_RECORD_LOST, JOB_FINISHING, SEND_ADMIT},
+    {JOB_FINISHING, EVENT_ADMITTED, JOB_FINISHING, SEND_FINISH},
+    {JOB_FINISHING, EVENT_NOT_STORED, JOB_FINISHING, RETRY_LATER},
+    {JOB_FINISHING, EVENT_REPEAT, JOB_DONE, 0},
+    {JOB_AWAITING_TURN, EVENT_DEFER, JOB_DEFERRING, SEND_DEFER},
+    {JOB_AWAITING_GATE, EVENT_DEFER, JOB_DEFERRING, SEND_DEFER},
+    {JOB_QUEUED, EVENT_DEFER, JOB_DEFERRING, SEND_DEFER},
+    {JOB_DEFERRING, EVENT_DEFERRED, JOB_DONE, SEND_DEFERRED},
 };
 
 static void check_pair(struct world *world, enum job_state from, enum job_event_kind kind)
@@ -404,6 +426,85 @@ static void a_queued_block_is_throttled_once_the_cpu_budget_is_spent(void **stat
     assert_int_equal(step(queued, EVENT_SLOT_FREE), SEND_FINISH);
     assert_int_equal(queued->result->status, STATUS_THROTTLED);
     assert_true(queued->result->retry_after > 0);
+}
+
+static void a_job_is_deferred_once_the_answer_that_it_waits_for_has_come(void **state)
+{
+    struct job *job = block_in(*state, JOB_AT_GATE);
+
+    step(job, EVENT_DEFER);
+    assert_int_equal(give_verdict(job, ALLOWED), SEND_DEFER);
+
+    job = block_in(*state, JOB_ADMITTING);
+    step(job, EVENT_DEFER);
+    assert_int_equal(step(job, EVENT_ADMITTED), SEND_TAKEN | SEND_DEFER);
+
+    job = block_in(*state, JOB_AT_GATE);
+    step(job, EVENT_DEFER);
+    give_verdict(job, REJECTED);
+    expect_recorded_as(job, STATUS_REJECTED, "RuleViolation");
+}
+
+static void a_close_that_cannot_be_recorded_still_ends_the_session(void **state)
+{
+    struct session *session = open_session(*state);
+    struct job *close = job_at(*state, "\"op\": \"close\"", session, JOB_ADMITTING);
+
+    assert_int_equal(step_with(close, EVENT_NOT_STORED, STATUS_UNAVAILABLE), SEND_REFUSAL);
+    assert_int_equal(session->phase, SESSION_ENDING);
+    assert_string_equal(close->result->session.state, "ended");
+}
+
+static void a_waiting_job_frees_its_slot_until_it_works_again(void **state)
+{
+    struct world *world = *state;
+    struct job *first = block_in(world, JOB_RUNNING);
+    struct job *second = block_in(world, JOB_RUNNING);
+    struct job *third = block_in(world, JOB_QUEUED);
+
+    assert_null(core_next_for_slot(&world->core));
+    step(first, EVENT_WAITING);
+    step(first, EVENT_WAITING);
+    advance(third, JOB_RUNNING);
+    block_in(world, JOB_QUEUED);
+    assert_null(core_next_for_slot(&world->core));
+    step(first, EVENT_WORKING);
+    advance(second, JOB_DONE);
+    assert_null(core_next_for_slot(&world->core));
+}
+
+static void waiting_jobs_are_bounded_by_max_running(void **state)
+{
+    struct world *world = *state;
+
+    for (int64_t i = 0; i < world->worker->max_running; i++)
+        step(block_in(world, JOB_RUNNING), EVENT_WAITING);
+    block_in(world, JOB_QUEUED);
+    assert_null(core_next_for_slot(&world->core));
+}
+
+static void a_job_waits_for_memory_unless_its_tenant_runs_nothing(void **state)
+{
+    struct world *world = *state;
+
+    world->worker->memory_report = (struct memory_message){.total_mib = 1000, .available_mib = 50};
+    struct job *first = block_in(world, JOB_RUNNING);
+    struct job *second = block_in(world, JOB_QUEUED);
+
+    world->worker->memory_report.available_mib = 199;
+    assert_null(core_next_for_slot(&world->core));
+    step(first, EVENT_WAITING);
+    advance(second, JOB_RUNNING);
+}
+
+static void no_session_opens_while_memory_is_short(void **state)
+{
+    struct world *world = *state;
+    struct job *open = job_at(world, "\"op\": \"open\"", NULL, JOB_QUEUED);
+
+    world->worker->memory_report = (struct memory_message){.total_mib = 1000, .available_mib = 99};
+    assert_int_equal(step(core_next_for_slot(&world->core), EVENT_SLOT_FREE), SEND_FINISH);
+    assert_int_equal(open->result->status, STATUS_UNAVAILABLE);
 }
 
 static void the_result_has_the_output_and_only_the_findings_for_the_client(void **state)
@@ -633,6 +734,12 @@ int main(void)
         TEST(a_stopped_job_leaves_the_queue_at_once_even_if_it_had_an_ending),
         TEST(a_running_job_is_interrupted_once_and_keeps_a_result_that_came_first),
         TEST(a_queued_block_is_throttled_once_the_cpu_budget_is_spent),
+        TEST(a_job_is_deferred_once_the_answer_that_it_waits_for_has_come),
+        TEST(a_close_that_cannot_be_recorded_still_ends_the_session),
+        TEST(a_waiting_job_frees_its_slot_until_it_works_again),
+        TEST(waiting_jobs_are_bounded_by_max_running),
+        TEST(a_job_waits_for_memory_unless_its_tenant_runs_nothing),
+        TEST(no_session_opens_while_memory_is_short),
         TEST(the_result_has_the_output_and_only_the_findings_for_the_client),
         TEST(a_session_opens_only_when_its_open_succeeds),
         TEST(a_block_binds_names_in_its_session_only_once_it_runs),

@@ -44,7 +44,7 @@ static void an_overdrawn_cpu_budget_is_paid_back_by_retry_after(void **state)
     struct spending spending = {0};
 
     (void)state;
-    quota_charge_cpu(&quota, &spending, 30, SECONDS(1));
+    quota_charge(&quota, &spending, (struct charge){.cpu_seconds = 30}, SECONDS(1));
     struct overrun overrun = quota_check(&quota, &spending, SECONDS(1));
     assert_string_equal(overrun.limit, "cpu_seconds");
     assert_non_null(quota_check(&quota, &spending, SECONDS(200)).limit);
