@@ -20,12 +20,31 @@ struct line {
     size_t end;     /* at the \n, or at the end of the text */
 };
 
-static struct line line_from(struct bytes text, size_t start)
+/*
+ * The scheduler does all this on its one thread, and a text may be a million empty lines. So nothing here
+ * makes a call for a line that is empty, or allocates for any.
+ */
+static inline size_t skip_blanks(const char *text, size_t at)
 {
-    const char *newline = memchr(text.data + start, '\n', text.length - start);
+    while (text[at] == ' ' || text[at] == '\t')
+        at++;
+    return at;
+}
 
-    return (struct line){start, start + strspn(text.data + start, " \t"),
-                         newline ? (size_t)(newline - text.data) : text.length};
+static inline struct line line_from(struct bytes text, size_t start)
+{
+    size_t content = skip_blanks(text.data, start);
+    const char *newline = text.data[content] == '\n'
+                              ? text.data + content
+                              : memchr(text.data + content, '\n', text.length - content);
+
+    return (struct line){start, content, newline ? (size_t)(newline - text.data) : text.length};
+}
+
+static void truncate_to(struct buffer *buffer, size_t length)
+{
+    buffer->length = length;
+    buffer->data[length] = '\0';
 }
 
 static struct line line_around(struct bytes text, size_t offset)
@@ -47,15 +66,20 @@ struct bytes runnable_skip_mark(struct bytes text)
 /* CPython ends a line at \r too, even inside a comment or a string. */
 void runnable_append_lines(struct buffer *out, struct bytes text)
 {
-    for (const char *found; text.length > 0 && (found = memchr(text.data, '\r', text.length));) {
-        size_t length = (size_t)(found - text.data);
-        size_t used = length + (length + 1 < text.length && found[1] == '\n' ? 2 : 1);
+    size_t start = out->length;
 
-        buffer_append(out, text.data, length);
-        buffer_append(out, "\n", 1);
-        text = (struct bytes){text.data + used, text.length - used};
-    }
     buffer_append(out, text.data, text.length);
+
+    char *to = out->length > start ? memchr(out->data + start, '\r', out->length - start) : NULL;
+    if (!to)
+        return;
+    for (const char *from = to, *end = out->data + out->length; from < end; from++) {
+        char byte = *from;
+
+        from += byte == '\r' && from[1] == '\n';
+        *to++ = (char)(byte == '\r' ? '\n' : byte);
+    }
+    truncate_to(out, (size_t)(to - out->data));
 }
 
 /* The fence */
@@ -100,7 +124,7 @@ static void remove_fence(struct buffer *buffer, const struct fence *fence)
     struct bytes text = buffer_bytes(buffer);
     size_t end = text.length;
 
-    while (strchr(" \t\n", text.data[end - 1]))
+    while (text.data[end - 1] == ' ' || text.data[end - 1] == '\t' || text.data[end - 1] == '\n')
         end--;
     struct line last = line_around(text, end - 1);
     size_t closing_width = strspn(text.data + last.content, fence->mark);
@@ -116,8 +140,11 @@ struct dedent {
     struct bytes text;
     struct bytes margin;
     size_t next_line; /* the start of the first line that is not copied yet */
-    struct buffer result;
-    struct buffer *outdent;
+    /* Each has room for all of the text. */
+    char *result;
+    size_t result_length;
+    char *outdent;
+    size_t line_count;
 };
 
 static struct bytes find_margin(struct bytes text)
@@ -132,26 +159,32 @@ static struct bytes find_margin(struct bytes text)
     return bytes_of("");
 }
 
-static bool has_margin(const struct dedent *dedent, struct line line)
+static inline bool has_margin(const struct dedent *dedent, struct line line)
 {
-    return line.content - line.start >= dedent->margin.length &&
-           memcmp(dedent->text.data + line.start, dedent->margin.data, dedent->margin.length) == 0;
+    if (line.content - line.start < dedent->margin.length)
+        return false;
+    for (size_t i = 0; i < dedent->margin.length; i++)
+        if (dedent->text.data[line.start + i] != dedent->margin.data[i])
+            return false;
+    return true;
 }
 
 /* Copies the lines that start at or before `last_start`. */
 static void copy_lines(struct dedent *dedent, size_t last_start, bool unchanged)
 {
-    struct bytes text = dedent->text;
+    struct dedent now = *dedent; /* a copy, which no store to the result can be taken to change */
 
-    while (dedent->next_line <= last_start && dedent->next_line < text.length) {
-        struct line line = line_from(text, dedent->next_line);
-        char kept = (char)(unchanged || !has_margin(dedent, line));
-        size_t from = kept ? line.start : line.start + dedent->margin.length;
+    while (now.next_line <= last_start && now.next_line < now.text.length) {
+        size_t at = now.next_line;
+        bool kept = unchanged || !has_margin(&now, (struct line){at, skip_blanks(now.text.data, at), 0});
+        char byte = '\0';
 
-        buffer_append(dedent->outdent, &kept, 1);
-        buffer_append(&dedent->result, text.data + from, line.end - from + (line.end < text.length));
-        dedent->next_line = line.end + 1;
+        now.outdent[now.line_count++] = (char)kept;
+        for (at += kept ? 0 : now.margin.length; byte != '\n' && at < now.text.length; at++)
+            byte = now.result[now.result_length++] = now.text.data[at];
+        now.next_line = at;
     }
+    *dedent = now;
 }
 
 /* Whether the string's later lines were indented along with the code, rather than written flush left. */
@@ -162,7 +195,7 @@ static bool is_indented(const struct dedent *dedent, size_t start, size_t end)
     for (size_t at = start; at < end; at++) {
         if (text[at] != '\n')
             continue;
-        size_t content = at + 1 + strspn(text + at + 1, " \t");
+        size_t content = skip_blanks(text, at + 1);
         if (text[content] != '\n' && !has_margin(dedent, (struct line){at + 1, content, 0}))
             return false;
     }
@@ -182,15 +215,22 @@ static void on_string(void *context, size_t start, size_t end)
 static void remove_margin(struct runnable *runnable)
 {
     struct bytes text = buffer_bytes(&runnable->text);
-    struct dedent dedent = {text, find_margin(text), .outdent = &runnable->outdent};
+    struct bytes margin = find_margin(text);
+    struct buffer result = {0};
 
-    if (dedent.margin.length == 0)
+    if (margin.length == 0)
         return;
+    buffer_append(&result, text.data, text.length);
+    buffer_append(&runnable->outdent, text.data, text.length);
+
+    struct dedent dedent = {text, margin, .result = result.data, .outdent = runnable->outdent.data};
     python_strings_visit(text.data, on_string, &dedent);
     copy_lines(&dedent, text.length, false);
-    runnable->margin = dedent.margin.length;
+    truncate_to(&result, dedent.result_length);
+    truncate_to(&runnable->outdent, dedent.line_count);
+    runnable->margin = margin.length;
     buffer_release(&runnable->text);
-    runnable->text = dedent.result;
+    runnable->text = result;
 }
 
 /* The whole */

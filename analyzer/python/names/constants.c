@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <utf8proc.h>
 
@@ -148,8 +149,11 @@ static void strip(struct buffer *out, struct bytes text, const char *method, con
 {
     size_t start = *method == 'r' ? 0 : strspn(text.data, unwanted);
     size_t end = text.length;
+    bool is_unwanted[UCHAR_MAX + 1] = {true};
 
-    while (*method != 'l' && end > start && strchr(unwanted, text.data[end - 1]))
+    for (; *unwanted; unwanted++)
+        is_unwanted[(unsigned char)*unwanted] = true;
+    while (*method != 'l' && end > start && is_unwanted[(unsigned char)text.data[end - 1]])
         end--;
     buffer_append(out, text.data + start, end - start);
 }

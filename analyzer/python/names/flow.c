@@ -7,7 +7,9 @@ enum {
     MANY_MEMBERS = 8,
     MAX_MEMBERS = 512,
     /* Members and edges together. */
-    MAX_SIZE = 2500000
+    MAX_SIZE = 2500000,
+    /* Each global takes two for each star import, even where it keeps no name from that. */
+    MAX_PAIRS = 2 * MAX_SIZE
 };
 
 struct edge {
@@ -16,11 +18,16 @@ struct edge {
     struct edge *next;
 };
 
+static void refuse_size(struct flow *flow, const struct cell *cell)
+{
+    unit_set_fault(flow->scopes.unit, FAULT_LIMIT, cell->node ? cell->node->first->start : 0,
+                   "the names in this code stand for too many different things to follow");
+}
+
 static bool may_grow(struct flow *flow, const struct cell *cell)
 {
     if (++flow->size > MAX_SIZE || cell->count == MAX_MEMBERS)
-        unit_set_fault(flow->scopes.unit, FAULT_LIMIT, cell->node ? cell->node->first->start : 0,
-                       "the names in this code stand for too many different things to follow");
+        refuse_size(flow, cell);
     return unit_step(flow->scopes.unit);
 }
 
@@ -141,8 +148,12 @@ static void give_variable(struct flow *flow, struct cell *to, const char *name)
 void flow_give_attribute(struct flow *flow, struct cell *to, const struct qualified_name *owner,
                          const char *attribute)
 {
-    struct attribute_names found = qualified_name_attribute(&flow->names, owner, attribute);
+    if (flow->scopes.unit->pairs.table.count > MAX_PAIRS)
+        refuse_size(flow, to);
+    if (!unit_step(flow->scopes.unit))
+        return;
 
+    struct attribute_names found = qualified_name_attribute(&flow->names, owner, attribute);
     flow_give(flow, to, found.member);
     flow_give(flow, to, found.module);
     if (found.module && found.module->certainty == CERTAINTY_SURE)

@@ -131,8 +131,8 @@ static struct constants fill_braces(struct folding *folding, struct bytes templa
     size_t count = 0;
 
     for (const char *mark; (mark = strpbrk(at, "{}")) && mark[1];) {
-        size_t length = strcspn(mark + 1, "}");
         bool is_doubled = mark[1] == mark[0];
+        size_t length = is_doubled ? 0 : strcspn(mark + 1, "}");
 
         set = append_text(folding, set, (struct bytes){at, (size_t)(mark - at) + is_doubled});
         at = is_doubled ? mark + 2 : mark + 1 + length + (mark[1 + length] == '}');
@@ -453,6 +453,22 @@ static struct constants fold_by_kind(struct folding *folding, struct node *node,
     }
 }
 
+/*
+ * What it takes to read a long literal, name or list of arguments, whatever comes of it. Many expressions may
+ * lead to the same one.
+ */
+static size_t reading_cost(const struct node *node)
+{
+    size_t cost = 0;
+
+    if (node->kind == NODE_CALL)
+        cost = (size_t)(node->last - node->child->last) + node->child->last->end - node->child->last->start;
+    else if (node->kind == NODE_NAME || (node->kind >= NODE_STRING && node->kind <= NODE_NUMBER) ||
+             (node->kind == NODE_UNARY && node->child->kind == NODE_NUMBER))
+        cost = node->last->end - node->first->start;
+    return cost > RESERVE_BYTES ? cost : 0;
+}
+
 static struct constants fold(struct folding *folding, struct node *node, bool elements)
 {
     if (!node)
@@ -464,7 +480,7 @@ static struct constants fold(struct folding *folding, struct node *node, bool el
         if (folding->spent_bytes + reserve > FOLDING_MAX_SPENT_BYTES)
             folding->spent_bytes = FOLDING_MAX_SPENT_BYTES - reserve;
     }
-    folding->spent_bytes += FOLDING_STEP_COST;
+    folding->spent_bytes += FOLDING_STEP_COST + (folding->depth > 0 || elements ? reading_cost(node) : 0);
     if (folding->depth == MAX_DEPTH || constants_are_spent(folding))
         return unknown;
     folding->depth++;

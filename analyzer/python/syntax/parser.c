@@ -9,7 +9,11 @@ enum {
     /* CPython's compiler gives up at about half of this. */
     MAX_DEPTH = 6000,
     /* Finding the exact token of an error takes a parse with logging, which is ten times slower. */
-    MAX_TRACED_TOKENS = 30000
+    MAX_TRACED_TOKENS = 30000,
+    /* So a long parse logs only between one call of should_stop and the next, once in this many. */
+    CALLS_PER_SAMPLE = 64,
+    /* After a lone error the parse goes on, since its tree tells best where that was. */
+    MAX_FAILED_SAMPLES = 2
 };
 
 /* The grammar's types. Any other is NODE_OTHER: its names are still read, and its operands count as used. */
@@ -111,10 +115,15 @@ struct parser {
 /* One run of tree-sitter. */
 struct parse_run {
     struct unit *unit;
+    TSParser *tree_sitter;
     struct bytes text;
     size_t offset;   /* how far it got */
     TSPoint reached; /* the same, exactly, when tracing */
+    bool is_traced;
     bool stuck;
+    size_t calls;
+    bool sample_failed;
+    size_t failed_samples;
 };
 
 static int load_grammar(struct parser *parser, const TSLanguage *language, struct error *err)
@@ -186,13 +195,32 @@ static const char *read_text(void *payload, uint32_t offset, TSPoint point, uint
     return *length ? run->text.data + offset : "";
 }
 
+static void sample(void *payload, TSLogType type, const char *line)
+{
+    struct parse_run *run = payload;
+
+    run->sample_failed =
+        run->sample_failed || (type == TSLogTypeParse && starts_with(bytes_of(line), "resume version"));
+}
+
+/* `has_error` stays false while tree-sitter recovers from one error after another. Only the log shows those.
+ */
+static bool keeps_failing(struct parse_run *run)
+{
+    run->failed_samples += run->sample_failed;
+    run->sample_failed = false;
+    ts_parser_set_logger(run->tree_sitter,
+                         ++run->calls % CALLS_PER_SAMPLE == 0 ? (TSLogger){run, sample} : (TSLogger){0});
+    return run->failed_samples >= MAX_FAILED_SAMPLES;
+}
+
 /* Error recovery is where tree-sitter turns quadratic, and its result is of no use here. */
 static bool should_stop(TSParseState *state)
 {
     struct parse_run *run = state->payload;
 
     run->offset = state->current_byte_offset;
-    return state->has_error || run->stuck || !unit_step(run->unit);
+    return state->has_error || (run->is_traced ? run->stuck : keeps_failing(run)) || !unit_step(run->unit);
 }
 
 static TSTree *parse(struct parser *parser, struct parse_run *run)
@@ -201,6 +229,7 @@ static TSTree *parse(struct parser *parser, struct parse_run *run)
     TSParseOptions options = {.payload = run, .progress_callback = should_stop};
     TSTree *tree = ts_parser_parse_with_options(parser->tree_sitter, NULL, input, options);
 
+    ts_parser_set_logger(parser->tree_sitter, (TSLogger){0});
     if (!tree)
         ts_parser_reset(parser->tree_sitter);
     return tree;
@@ -229,8 +258,8 @@ static size_t traced_offset(struct parser *parser, struct parse_run *run)
     const char *at = text;
 
     ts_parser_set_logger(parser->tree_sitter, (TSLogger){run, trace});
+    run->is_traced = true;
     ts_tree_delete(parse(parser, run));
-    ts_parser_set_logger(parser->tree_sitter, (TSLogger){0});
     for (uint32_t row = 0; row < run->reached.row && strchr(at, '\n'); row++)
         at = strchr(at, '\n') + 1;
     at += strnlen(at, run->reached.column);
@@ -259,7 +288,8 @@ static int report_error(struct parser *parser, struct parse_run *run)
     struct unit *unit = run->unit;
     size_t offset = unit->tree ? first_error_offset(ts_tree_root_node(unit->tree)) : run->offset;
 
-    if (unit->token_count <= MAX_TRACED_TOKENS)
+    /* A trace ends at the first error. */
+    if ((unit->tree ? unit->token_count : unit->token_at[offset]) <= MAX_TRACED_TOKENS)
         offset = traced_offset(parser, run);
     return validate_refuse_token(unit, &unit->tokens[unit->token_at[offset]]);
 }
@@ -325,7 +355,7 @@ static int parse_in_style(struct parser *parser, struct unit *unit, enum renderi
     AUTO_BUFFER struct buffer text = {0};
 
     rendering_write(unit, style, &text);
-    struct parse_run run = {.unit = unit, .text = buffer_bytes(&text)};
+    struct parse_run run = {.unit = unit, .tree_sitter = parser->tree_sitter, .text = buffer_bytes(&text)};
     unit->tree = parse(parser, &run);
     if (!unit->tree || ts_node_has_error(ts_tree_root_node(unit->tree)))
         return style == RENDERING_CAREFUL && !unit->fault ? report_error(parser, &run) : -1;
