@@ -17,6 +17,12 @@ enum {
     MAX_QUOTED = 30
 };
 
+/*
+ * If a query's first string is empty, tree-sitter hands a null pointer to memcpy or strncmp. This pattern,
+ * put before such a query and then turned off, has it allocate its buffer for strings.
+ */
+#define LEADING_PATTERN "\"if\"\n"
+
 enum test {
     TEST_EQUAL,
     TEST_ANY_OF,
@@ -43,6 +49,7 @@ struct predicate {
 
 struct tree_query {
     TSQuery *compiled;
+    uint32_t first_pattern; /* 1 after LEADING_PATTERN */
     uint32_t match_capture;
     struct predicate *predicates;
     struct arena memory;
@@ -126,16 +133,18 @@ static int prepare(struct tree_query *query, struct error *err)
     while (query->match_capture < capture_count &&
            !string_is(ts_query_capture_name_for_id(query->compiled, query->match_capture, &count), "match"))
         query->match_capture++;
-    if (query->match_capture == capture_count)
+    if (query->match_capture == capture_count ||
+        ts_query_pattern_count(query->compiled) == query->first_pattern)
         return error_set(err, "the query must mark the node to report with @match");
-    for (uint32_t pattern = 0; pattern < ts_query_pattern_count(query->compiled); pattern++) {
+    for (uint32_t pattern = query->first_pattern; pattern < ts_query_pattern_count(query->compiled);
+         pattern++) {
         const TSQueryPredicateStep *steps = ts_query_predicates_for_pattern(query->compiled, pattern, &count);
 
         if (ts_query_capture_quantifier_for_id(query->compiled, pattern, query->match_capture) ==
             TSQuantifierZero)
             return error_set(err,
                              "pattern %u has no @match; a predicate goes inside its pattern's parentheses",
-                             pattern + 1);
+                             pattern + 1 - query->first_pattern);
         for (uint32_t start = 0, at = 0; at < count; at++) {
             if (steps[at].type != TSQueryPredicateStepTypeDone)
                 continue;
@@ -168,6 +177,23 @@ static bool is_modest(struct bytes source)
     return depth <= MAX_NESTING && source.length <= MAX_SOURCE_BYTES;
 }
 
+/* On failure `offset` is in `source`. */
+static void compile(struct tree_query *query, struct bytes source, uint32_t *offset, TSQueryError *failure)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    query->first_pattern = memmem(source.data, source.length, "\"\"", 2) != NULL;
+    buffer_append_string(&text, query->first_pattern ? LEADING_PATTERN : "");
+
+    uint32_t start = (uint32_t)text.length;
+    buffer_append(&text, source.data, source.length);
+    query->compiled =
+        ts_query_new(tree_sitter_python(), buffer_bytes(&text).data, (uint32_t)text.length, offset, failure);
+    *offset = *offset > start ? *offset - start : 0;
+    if (query->compiled && query->first_pattern)
+        ts_query_disable_pattern(query->compiled, 0);
+}
+
 struct tree_query *query_new(struct bytes source, struct error *err)
 {
     static const char *const causes[] = {
@@ -185,8 +211,7 @@ struct tree_query *query_new(struct bytes source, struct error *err)
         return NULL;
     }
     struct tree_query *query = xcalloc(1, sizeof(*query));
-    query->compiled =
-        ts_query_new(tree_sitter_python(), source.data, (uint32_t)source.length, &offset, &failure);
+    compile(query, source, &offset, &failure);
     if (query->compiled && prepare(query, err) == 0)
         return query;
     if (!query->compiled && offset >= source.length)

@@ -59,6 +59,7 @@ def test_each_matcher_fires_on_its_own_kind_alone(rules, matcher, fires, quiet):
         ("rules:\n  - {id: a, names: [eval]}", "2:21", "builtins.eval"),
         ("rules:\n  - {id: a, action: block, names: [x.y]}", "2:21", "reject, warn or log"),
         ("rules:\n  - {id: a, names: [x.y]}\n  - {id: a, names: [x.z]}", "3:10", "already used"),
+        ("rules:\n  - {id: a, query: '\"\" @match'}", "2:20", 'unknown node type at "" @match"'),
         ("rules:\n  - {id: a, query: '(no_such) @match'}", "2:20", "unknown node type"),
         ("rules:\n  - {id: a, names: [x.y], tests: {match: ['pass']}}", "2:43", "a"),
         ("extends: default\noverrides: {network-modul: reject}", "2:13", 'did you mean "network-module"'),

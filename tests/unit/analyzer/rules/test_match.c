@@ -184,6 +184,7 @@ static void query_predicates_compare_the_real_text(void **state)
     (void)state;
     assert_fires("query: '((identifier) @match (#eq? @match \"ab\"))'", "ab, a1, c", "1:1");
     assert_fires("query: '((identifier) @match (#not-eq? @match \"ab\"))'", "ab, a1, c", "1:5, 1:9");
+    assert_fires("query: '((identifier) @match (#not-eq? @match \"\"))'", "a if b else c", "1:1, 1:6, 1:13");
     assert_fires("query: '((identifier) @match (#match? @match \"^a[0-9]\"))'", "ab, a1, c", "1:5");
     assert_fires("query: '((identifier) @match (#not-match? @match \"^a\"))'", "ab, a1, c", "1:9");
     assert_fires("query: '((identifier) @match (#any-of? @match \"ab\" \"c\"))'", "ab, a1, c", "1:1, 1:9");
