@@ -226,9 +226,9 @@ void connections_on_send(struct connection_set *set, int64_t number, size_t size
     set->output_moved = true;
     if (!peer || connections_are_congested(set))
         start_patrol(set);
-    /* The latest is left out, so that a reply of any size can be sent. */
+    /* With room for what was under way when it became congested, and for this one, whatever its size. */
     if (connections_are_congested(set))
-        cut_unread(set, 2 * set->limits.output_size + size, false);
+        cut_unread(set, set->limits.output_size + set->limits.message_size + size, false);
 }
 
 size_t connections_count_unread(const struct connection_set *set, int64_t number)

@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 from figures import Sheet
 
 USUAL = ("jobs", "footprint", "growth", "gate")
-LONG = ("fairness", "audit", "ceiling", "backends", "programs")
+LONG = ("fairness", "isolation", "audit", "ceiling", "backends", "programs")
 
 
 def hardware():
@@ -40,7 +40,7 @@ def main():
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {' '.join(USUAL)}")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of samples")
-    parser.add_argument("--peers", help="only these peers or back ends, with commas between")
+    parser.add_argument("--peers", help="only these peers, back ends or abuses, with commas between")
     parser.add_argument(
         "--programs",
         type=Path,

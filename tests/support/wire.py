@@ -67,6 +67,16 @@ def push(source, *frames, **request):
     source.send_multipart([json.dumps(request).encode(), *frames])
 
 
+def follow_results(dealer, count, cursor=0):
+    """The next results of pushed jobs, by op `results`."""
+    results = []
+    while len(results) < count:
+        dealer.send(op="results", cursor=results[-1]["cursor"] if results else cursor, timeout=20)
+        results.append(dealer.receive(type="result"))
+        assert not results[-1].get("end"), f"only {len(results) - 1} of {count} results"
+    return results
+
+
 def tenant_endpoint(service, tenant, kind="jobs"):
     return f"ipc://{service.state}/{tenant}/{kind}.sock"
 

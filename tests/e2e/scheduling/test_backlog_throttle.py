@@ -12,7 +12,7 @@ ONE_PROCESS = {"cpu.shares": 1024, "cpu.weight": 100}
 
 def start(serve, slots):
     tenants = {"loud": {}, "quiet": {}, "steady": {}}
-    service = serve(config={"slots": slots, "drain_timeout": 0, "tenants": tenants})
+    service = serve(config={"slots": slots, "max_running": slots, "drain_timeout": 0, "tenants": tenants})
     return service, *dealers(service, "loud", "quiet")
 
 

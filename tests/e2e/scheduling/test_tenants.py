@@ -127,20 +127,22 @@ def test_plain_tcp_is_refused_off_loopback(lockgate, scratch):
 
 
 def test_a_reload_adds_and_removes_tenants_and_profiles(serve):
-    service = serve(config={"slots": 1, "profiles": {"default": {}, "old": {}}, "tenants": {"a": {}}})
+    service = serve(
+        config={"slots": 1, "max_running": 1, "profiles": {"default": {}, "old": {}}, "tenants": {"a": {}}}
+    )
     (a,) = dealers(service, "a")
     session, old_session = a.open(), a.open(profile="old")
     a.hold("held")
     a.send(id="waiting", code="1", profile="old")
     a.await_load(queued=1)
-    assert service.reload({"slots": 1, **TWO})
+    assert service.reload({"slots": 1, "max_running": 1, **TWO})
     assert a.result("waiting")["status"] == "unavailable"
     assert a.release("held")["status"] == "ok"
     assert a.ask(session=session, code="1")["status"] == "ok"
     assert "removed" in a.ask(session=old_session, code="1")["error"]["value"]
     (b,) = dealers(service, "b")
     assert b.ask(code="1")["status"] == "ok"
-    assert service.reload({"slots": 1, "tenants": {"b": {}}})
+    assert service.reload({"slots": 1, "max_running": 1, "tenants": {"b": {}}})
     assert b.ask(code="1")["status"] == "ok"
     wait_until(lambda: not (service.state / "a" / "jobs.sock").exists())
 
@@ -207,7 +209,7 @@ def test_concurrency_is_capped_for_user_and_tenant(serve):
 
 def test_the_cpu_budget_stops_even_jobs_that_were_queued_within_it(serve):
     quota = {"user_quota": {"cpu_seconds": 0.05, "cpu_window": 10**6}}
-    service = serve(config={"slots": 1, "tenants": {"local": quota}})
+    service = serve(config={"slots": 1, "max_running": 1, "tenants": {"local": quota}})
     dealer = Dealer(service)
     burn = "import time; end = time.process_time() + 0.1\nwhile time.process_time() < end: pass\npause()"
     dealer.hold("burn", burn)
@@ -218,13 +220,13 @@ def test_the_cpu_budget_stops_even_jobs_that_were_queued_within_it(serve):
         assert refusal["status"] == "throttled"
         assert refusal["retry_after"] > 1000
     assert dealer.ask(code="1", user="another")["status"] == "ok"
-    assert service.reload({"slots": 1})
+    assert service.reload({"slots": 1, "max_running": 1})
     assert dealer.ask(id="queued", code="1")["status"] == "ok"
 
 
 @pytest.mark.parametrize(("bound", "input_size"), [({"jobs": 4}, 0), ({"mib": 1}, 250_000)])
 def test_a_full_queue_refuses_only_the_user_who_filled_it(serve, bound, input_size):
-    service = serve(config={"slots": 1, "queue": bound, **TWO})
+    service = serve(config={"slots": 1, "max_running": 1, "queue": bound, **TWO})
     a, b = dealers(service, "a", "b")
     job = {"code": "1", "stdin": "x" * input_size}
     a.hold("held")
@@ -243,18 +245,18 @@ def test_a_full_queue_refuses_only_the_user_who_filled_it(serve, bound, input_si
 
 
 def test_waiting_time_is_bounded_and_the_id_stays_free(serve):
-    service = serve(config={"slots": 1})
+    service = serve(config={"slots": 1, "max_running": 1})
     dealer = Dealer(service)
     dealer.hold("held")
-    assert service.reload({"slots": 1, "queue": {"wait": 0.1}})
+    assert service.reload({"slots": 1, "max_running": 1, "queue": {"wait": 0.1}})
     assert dealer.ask(id="late", code="1")["status"] == "unavailable"
-    assert service.reload({"slots": 1})
+    assert service.reload({"slots": 1, "max_running": 1})
     dealer.release("held")
     assert dealer.ask(id="late", code="1")["status"] == "ok"
 
 
 def test_a_quiet_tenant_and_a_quiet_user_overtake_a_flood(serve):
-    service = serve(config={"slots": 1, **TWO})
+    service = serve(config={"slots": 1, "max_running": 1, **TWO})
     a, b = dealers(service, "a", "b")
     now = "import time; time.time()"
     a.hold("held", user="flood")

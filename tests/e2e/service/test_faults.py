@@ -6,12 +6,12 @@ import json
 import os
 import random
 import signal
-import socket
 import struct
 import time
 
 import pytest
 import zmq
+import zmtp
 from harness import descendants, is_alive, receive, wait_until
 from host import require_root
 from replaying import cgroups_made_by
@@ -114,7 +114,7 @@ def bring_to(state, service, client):
     "state", ["at the gate", "admitting", "queued", "running", "recording", "delivering"]
 )
 def test_a_kill_in_any_state_leaves_one_record_and_at_most_one_run(serve, state, victim):
-    service = serve("--slots=1")
+    service = serve(config={"slots": 1, "max_running": 1})
     client = Client(service)
     stopped = bring_to(state, service, client)
     kill(service, victim)
@@ -164,7 +164,7 @@ def test_a_storm_of_kills_loses_no_result_and_runs_nothing_twice(serve, count, k
 @pytest.mark.parametrize("victim", ["launcher", "executor"])
 def test_a_kill_under_load_leaves_no_sandbox_and_loses_no_record(serve, victim, backend):
     require_root("it takes root to have cgroups")
-    service = serve("--no-gate", "--slots=4", f"--backend={backend}")
+    service = serve("--no-gate", f"--backend={backend}", config={"slots": 4, "max_running": 4})
     client = Client(service)
     # Only a kill ends these two, and the children that they have made.
     stubborn = "import os, time\nif os.fork():\n    ran(os.urandom(8).hex())\ntime.sleep(200)"
@@ -198,47 +198,12 @@ def test_a_kill_under_load_leaves_no_sandbox_and_loses_no_record(serve, victim, 
     client.assert_log_agrees(service)
 
 
-def open_raw_dealer(service):
-    """ZMTP 3.0 by hand, since no library sends a message that never ends."""
-    raw = socket.socket(socket.AF_UNIX)
-    raw.settimeout(60)
-    raw.connect(service.endpoint.removeprefix("ipc://"))
-    ready = b"\x05READY\x0bSocket-Type" + struct.pack(">I", 6) + b"DEALER"
-    raw.sendall(b"\xff" + bytes(8) + b"\x7f\x03\x00" + b"NULL".ljust(52, b"\0"))
-    raw.recv(64, socket.MSG_WAITALL)
-    raw.sendall(bytes([4, len(ready)]) + ready)
-    return raw
-
-
-def memory_cap(pid):
-    with open(f"/proc/{pid}/limits") as limits:
-        cap = next(line for line in limits if line.startswith("Max data size")).split()[3]
-    return None if cap == "unlimited" else int(cap)
-
-
-def test_an_endless_message_costs_at_most_a_broker_restart(serve):
-    service = serve()
-    cap = memory_cap(service.role_pid("broker"))
-    if not cap:
-        pytest.skip("a sanitized build has no memory cap")
-    dealer = Dealer(service)
-    dealer.hold("held")
-    more = b"\x03" + struct.pack(">Q", 16 << 20) + bytes(16 << 20)
-    with open_raw_dealer(service) as raw, pytest.raises(ConnectionError):
-        for _ in range(cap // len(more) + 8):
-            raw.sendall(more)
-    fresh = Dealer(service)
-    fresh.hold("held")
-    assert fresh.release("held")["status"] == "ok"
-    assert len(audit_jobs(service)) == 1
-
-
 def test_junk_and_oversize_frames_leave_the_service_running(serve):
     service = serve()
     broker = service.role_pid("broker")
     chance = random.Random(1)
     for junk in (b"\x02" + struct.pack(">Q", 1 << 40), chance.randbytes(4096), b"\x04\xff" + bytes(255)):
-        with open_raw_dealer(service) as raw, contextlib.suppress(ConnectionError):
+        with zmtp.open_raw(service.endpoint) as raw, contextlib.suppress(ConnectionError):
             raw.sendall(junk)
     deep = b'{"code": "1", "meta": ' + b"[" * 10**6 + b"]" * 10**6 + b"}"
     for request in (deep, chance.randbytes(1 << 20), json.dumps({"code": "#" * (80 << 20)}).encode()):

@@ -1,4 +1,7 @@
-"""After many jobs that end in every way, the service holds no more than it did after the first few."""
+"""Many jobs that end in every way: the service holds no more than after the first few, and restarts lose none.
+
+LOCKGATE_SOAK_JOBS sets how many are pushed in the slow run.
+"""
 
 import collections
 import itertools
@@ -6,6 +9,7 @@ import json
 import os
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -13,6 +17,7 @@ import zmq
 from harness import ROLES, SANITIZED, children, descendants, is_alive, receive, wait_until
 from host import require_root
 from replaying import cgroups_made_by
+from wire import assert_sound_chain, audit_jobs, push
 
 SLOTS = 2
 CONFIG = {"slots": SLOTS, "limits": {"processes": 8, "disk_mib": 2, "output_kib": 8, "memory_mib": 64}}
@@ -55,6 +60,15 @@ JOBS = [
     ("cancelled", {"code": SLEEP, "stream": True}),
     ("session", {"code": "kept = 1"}),
 ]
+PUSHED = [
+    ("ok", {"code": "print(6 * 7)"}),
+    ("rejected", {"code": "eval('1')"}),
+    ("error", {"code": "int(input())", "stdin": "text\n", "env": {"NAME": "value"}}),
+    ("invalid", {"code": "1", "unknown": 1}),
+    ("rejected", {"code": "def broken(:"}),
+]
+PUSHED_AT_ONCE = 100
+MOST_BETWEEN_RESTARTS = 5000
 
 
 def send(service, socket, job, id):
@@ -149,3 +163,43 @@ def test_mixed_jobs_leak_no_process_descriptor_mount_cgroup_or_memory(serve, scr
     assert service.stop() == 0
     wait_until(lambda: not any(map(is_alive, everyone)), timeout=10)
     assert cgroups_made_by(roles["launcher"]) == []
+
+
+def restart_leaving_nothing(service):
+    everyone, launcher = descendants(service.process.pid), service.role_pid("launcher")
+    assert service.stop() == 0
+    wait_until(lambda: not any(map(is_alive, everyone)), timeout=10)
+    assert cgroups_made_by(launcher) == []
+    service.process.stdout.close()
+    service.start()
+
+
+@pytest.mark.parametrize(
+    "count", [1000, pytest.param(int(os.environ.get("LOCKGATE_SOAK_JOBS", 20000)), marks=pytest.mark.slow)]
+)
+def test_each_pushed_job_gets_one_answer_across_graceful_restarts(serve, count):
+    service = serve(config={**CONFIG, "drain_timeout": 4})
+    source, sink = service.socket(zmq.PUSH), service.socket(zmq.PULL)
+    between_restarts = min(count // 4, MOST_BETWEEN_RESTARTS)
+    unsent, waiting, restarts = iter(range(count)), set(), []
+    with ThreadPoolExecutor(1) as operator:
+        for answered in range(count):
+            for number in itertools.islice(unsent, PUSHED_AT_ONCE - len(waiting)):
+                push(source, id=str(number), **PUSHED[number % len(PUSHED)][1])
+                waiting.add(number)
+            if answered % between_restarts == between_restarts // 2:
+                restarts.append(operator.submit(restart_leaving_nothing, service))
+            assert sink.poll(60_000), f"never answered: {sorted(waiting)}"
+            result = receive(sink)
+            waiting.remove(number := int(result["id"]))
+            assert result["status"] == PUSHED[number % len(PUSHED)][0], result
+    for restart in restarts:
+        restart.result()
+    assert not sink.poll(200)
+    assert "level=error" not in service.log()
+
+    # A job that was admitted and then deferred has an earlier record, of not having run.
+    jobs = [job for job in audit_jobs(service) if job["status"] != "unavailable"]
+    assert sorted(int(job["id"]) for job in jobs) == list(range(count))
+    assert_sound_chain(service)
+    print(f"{len(restarts)} restarts; {dict(collections.Counter(job['status'] for job in jobs))}")

@@ -172,7 +172,7 @@ def test_cancel_stops_a_running_job_and_keeps_its_output(dealer, id):
 
 
 def test_a_job_cancelled_while_it_waits_never_runs(serve):
-    dealer = Dealer(serve(config={"slots": 1}))
+    dealer = Dealer(serve(config={"slots": 1, "max_running": 1}))
     dealer.hold("first")
     dealer.send(id="second", code="print(1)")
     assert dealer.ask(op="cancel", id="second")["status"] == "cancelled"
