@@ -1,23 +1,37 @@
 #include "audit/commit_queue.h"
 
 #include <stdlib.h>
-#include <sys/queue.h>
+#include <sys/param.h>
 
 #include "audit/deferred.h"
+#include "audit/discard.h"
 #include "audit/health.h"
 #include "audit/job_handlers.h"
 #include "audit/outbox.h"
+#include "audit/request_lanes.h"
 #include "audit/store/wal.h"
 #include "common/log.h"
 
-/* Stored results can be large, so only this much of them is held for a scheduler that is slow to read. */
-#define MAX_UNSENT_BYTES (32 * MIB)
+/* Stored results can be large, so a tenant's requests wait while this much of its answers is unsent. */
+#define MAX_UNSENT_BYTES (8 * MIB)
 
 enum {
     RETRY_US = 200 * US_PER_MS,
-    BACKLOG_POLL_US = 2 * US_PER_MS,
-    /* Once this has passed, what is left waits for the next turn of the loop, which must answer pings. */
-    TURN_US = 500 * US_PER_MS
+    POLL_US = US_PER_MS,
+    /* How long requests may join one transaction. Where a commit takes longer, they get as long as that. */
+    MIN_GROUP_US = 2 * US_PER_MS,
+    MAX_GROUP_US = 100 * US_PER_MS,
+    SLOW_FAILURE_US = 500 * US_PER_MS,
+    LAST_CHANCE_US = 2 * US_PER_SECOND,
+    /* The link moves one slice in each turn of the loop. These many empty a socket's buffer. */
+    MAX_TURNS_FOR_LINK = 8
+};
+
+enum request_trait {
+    ENDS_JOBS = 1 << 0, /* while it cannot be stored, no new job may start */
+    /* A scheduler that lives on asks again. If it died, this request is the only copy of what it says. */
+    OUTLIVES_LINK = 1 << 1,
+    NEEDS_ROOM = 1 << 2 /* it may not use the disk's reserve */
 };
 
 struct request_kind {
@@ -26,34 +40,25 @@ struct request_kind {
     log_handler *handle;
     /* For when it cannot be stored. Without this it is tried again. */
     void (*refuse)(struct log_request *request, const char *why);
-    bool ends_jobs; /* while one of these cannot be stored, no new job may start */
+    unsigned traits;
 };
 
 static const struct request_kind kinds[] = {
-    {&admit_message, &admitted_answer, handle_admit, refuse_admit, false},
-    {&finish_message, &finished_answer, handle_finish, NULL, true},
-    {&note_message, &noted_answer, handle_note, refuse_note, false},
-    {&refuse_message, &refused_answer, handle_refuse, refuse_refusal, false},
-    {&defer_message, &deferred_answer, handle_defer, NULL, true},
-    {&resume_message, &resumed_answer, handle_resume, NULL, false},
-    {&forget_message, NULL, handle_forget, NULL, false},
-    {&fetch_message, &fetched_answer, handle_fetch, NULL, false},
-    {&claim_message, &claimed_answer, handle_claim, NULL, false},
-    {&unclaim_message, NULL, handle_unclaim, NULL, false},
-    {&next_message, &next_answer, handle_next, NULL, false},
-    {&recover_message, &recovered_answer, handle_recover, NULL, true},
+    {&admit_message, &admitted_answer, handle_admit, refuse_admit, NEEDS_ROOM},
+    {&finish_message, &finished_answer, handle_finish, NULL, ENDS_JOBS | OUTLIVES_LINK},
+    {&note_message, &noted_answer, handle_note, refuse_note, 0},
+    {&refuse_message, &refused_answer, handle_refuse, refuse_refusal, NEEDS_ROOM | OUTLIVES_LINK},
+    {&defer_message, &deferred_answer, handle_defer, NULL, ENDS_JOBS | OUTLIVES_LINK},
+    {&resume_message, &resumed_answer, handle_resume, NULL, 0},
+    {&forget_message, NULL, handle_forget, NULL, OUTLIVES_LINK},
+    {&fetch_message, &fetched_answer, handle_fetch, NULL, 0},
+    {&claim_message, &claimed_answer, handle_claim, NULL, 0},
+    {&unclaim_message, NULL, handle_unclaim, NULL, OUTLIVES_LINK},
+    {&next_message, &next_answer, handle_next, NULL, 0},
+    {&recover_message, &recovered_answer, handle_recover, NULL, ENDS_JOBS | OUTLIVES_LINK},
 };
-static const struct request_kind withdrawal = {&admit_message, NULL, handle_withdraw, NULL, true};
-
-struct queued_request {
-    TAILQ_ENTRY(queued_request) entry;
-    const struct request_kind *kind;
-    struct log_request request;
-    bool orphaned; /* its link is gone, so nobody waits for the answer */
-    bool in_doubt; /* it was in a commit that failed, which may have taken effect */
-};
-
-TAILQ_HEAD(request_list, queued_request);
+static const struct request_kind withdrawal = {&admit_message, NULL, handle_withdraw, NULL,
+                                               ENDS_JOBS | OUTLIVES_LINK};
 
 struct commit_queue {
     struct role *role;
@@ -61,20 +66,49 @@ struct commit_queue {
     loop_callback *after_work;
     void *context;
     struct link *link;
-    struct request_list arrived;
-    struct request_list failed;
-    bool recovery_failed;
     struct health *health;
-    struct timer *resume;
-    struct timer *retry;
+    struct discard *discard;
+
+    struct request_lanes waiting;
+    uint64_t arrivals;
+    struct request_list failed;
+    size_t failed_recoveries;
     struct error failure; /* the last one */
+    struct timer *retry;
+
+    struct timer *turn;
+    int64_t commit_us; /* how long commits have been taking */
+    bool behind;       /* the last group had no room for all that waited */
+    bool has_read;     /* since the last turn */
+    size_t unsent;     /* at the last turn */
+    int turns_for_link;
 };
 
-static void queued_delete(struct queued_request *queued)
+/* The requests of one transaction. */
+struct group {
+    struct request_list requests;
+    struct queued_request *unfinished; /* the last, if it needs another step */
+};
+
+static void set_failed(struct commit_queue *queue, struct queued_request *queued, bool failed)
 {
-    body_release(&queued->request.answer_parts);
-    buffer_release(&queued->request.seal);
-    message_delete(queued->request.message);
+    size_t change = (size_t)failed - (size_t)queued->failed;
+
+    queued->failed = failed;
+    if (queued->kind->traits & ENDS_JOBS)
+        queue->log->failed_endings += change;
+    if (queued->kind->handle == handle_recover)
+        queue->failed_recoveries += change;
+}
+
+static void queued_delete(struct commit_queue *queue, struct queued_request *queued)
+{
+    struct log_request *request = &queued->request;
+
+    set_failed(queue, queued, false);
+    discard_later(queue->discard, request->answer_parts.owner);
+    discard_later(queue->discard, request->message);
+    log_request_release(request, queue->log);
     free(queued);
 }
 
@@ -82,55 +116,13 @@ static void send_answer(struct commit_queue *queue, const struct queued_request 
 {
     const struct body *body = &queued->request.answer_parts;
 
-    if (queued->kind->answer && !queued->orphaned)
-        link_send_in_lane(queue->link, json_get_string(queued->request.message->header, "tenant"),
-                          message_header(queued->kind->answer, &queued->request.answer), body->parts,
-                          body->count, NULL);
+    if (!queued->kind->answer || queued->orphaned)
+        return;
+    link_send_in_lane(queue->link, queued->tenant,
+                      message_header(queued->kind->answer, &queued->request.answer), body->parts, body->count,
+                      body->owner);
     if (queued->kind->handle == handle_recover)
         health_repeat(queue->health);
-}
-
-static void start_if_stopped(struct timer *timer, int64_t delay_us)
-{
-    if (!timer_is_running(timer))
-        timer_start(timer, delay_us);
-}
-
-static bool may_admit(struct commit_queue *queue, const struct queued_request *queued)
-{
-    /* A `close` frees resources, so it may use the reserve. A `recover` that came later would end it. */
-    if (queued->kind->handle == handle_admit && queued->request.admit->op == OP_CLOSE)
-        return !queue->recovery_failed;
-    if (queue->log->failed_endings == 0 && wal_check_room(queue->log->chain.db->wal, &queue->failure) == 0)
-        return true;
-    health_set(queue->health, queue->failure.message);
-    return false;
-}
-
-/* Handles up to `limit` requests from the front of the queue, and counts them in `handled`. */
-static int handle_requests(struct commit_queue *queue, size_t limit, size_t *handled)
-{
-    int64_t deadline_us = clock_monotonic_us() + TURN_US;
-    size_t unsent = 0;
-    struct queued_request *queued;
-
-    TAILQ_FOREACH (queued, &queue->arrived, entry) {
-        struct body *answer_parts = &queued->request.answer_parts;
-
-        int64_t added_before = queue->log->chain.added_bytes;
-
-        if (queued->kind->handle == handle_admit || queued->kind->handle == handle_refuse)
-            queue->log->refusal = may_admit(queue, queued) ? NULL : queue->failure.message;
-        body_release(answer_parts); /* from an earlier try */
-        if (queued->kind->handle(queue->log, &queued->request, &queue->failure) < 0)
-            return -1;
-        queued->request.answer.stored = queue->log->chain.added_bytes - added_before;
-        for (size_t i = 0; i < answer_parts->count; i++)
-            unsent += answer_parts->parts[i].length;
-        if (++*handled == limit || unsent > MAX_UNSENT_BYTES || clock_monotonic_us() > deadline_us)
-            break;
-    }
-    return 0;
 }
 
 static struct queued_request *take_first(struct request_list *requests)
@@ -142,76 +134,191 @@ static struct queued_request *take_first(struct request_list *requests)
     return first;
 }
 
-/* One transaction. On failure the requests stay in the queue. */
-static int commit_requests(struct commit_queue *queue, size_t limit)
+/* From the last, so that each finds its place at once. */
+static void put_back(struct commit_queue *queue, struct request_list *requests)
+{
+    for (struct queued_request *last; (last = TAILQ_LAST(requests, request_list));) {
+        TAILQ_REMOVE(requests, last, entry);
+        request_lanes_add(&queue->waiting, last);
+    }
+}
+
+static bool is_close(const struct queued_request *queued)
+{
+    return queued->kind->handle == handle_admit && queued->request.admit->op == OP_CLOSE;
+}
+
+static bool may_admit(struct commit_queue *queue, const struct queued_request *queued)
+{
+    /* A `close` frees resources, so it may use the reserve. But a `recover` that came after it would end it.
+     */
+    if (is_close(queued))
+        return queue->failed_recoveries == 0;
+    if (queue->log->failed_endings == 0 && wal_check_room(queue->log->chain.db->wal, &queue->failure) == 0)
+        return true;
+    health_set(queue->health, queue->failure.message);
+    return false;
+}
+
+static int handle(struct commit_queue *queue, struct queued_request *queued)
+{
+    struct audit_log *log = queue->log;
+    struct log_request *request = &queued->request;
+    int64_t added_before = log->chain.added_bytes;
+
+    if (queued->kind->traits & NEEDS_ROOM)
+        log->refusal = may_admit(queue, queued) ? NULL : queue->failure.message;
+
+    int outcome = queued->kind->handle(log, request, &queue->failure);
+    request->answer.stored = log->chain.added_bytes - added_before;
+    if (outcome == 0 && request->answer_parts.unread.length > 0) /* the answer changed while it was read */
+        body_release(&request->answer_parts);
+    return outcome;
+}
+
+static bool may_answer(const struct commit_queue *queue, const struct queued_request *queued)
+{
+    return !queued->tenant || link_lane_backlog(queue->link, queued->tenant) <= MAX_UNSENT_BYTES;
+}
+
+static bool is_small(void *queue, const struct queued_request *queued)
+{
+    return !queued->large && may_answer(queue, queued);
+}
+
+static bool may_join(void *queue, const struct queued_request *queued)
+{
+    return !queued->alone && is_small(queue, queued);
+}
+
+static bool is_large(void *context, const struct queued_request *queued)
+{
+    const struct commit_queue *queue = context;
+    bool writes = queued->request.message->part_count > 0;
+
+    /* The loop itself has to copy whatever is written while a checkpoint is under way. */
+    return queued->large && may_answer(queue, queued) &&
+           !(writes && wal_is_copying(queue->log->chain.db->wal));
+}
+
+/* Handles the group's one request, and then, if that is small, more for as long as the commit stays quick. */
+static int fill_group(struct commit_queue *queue, struct group *group)
+{
+    struct queued_request *queued = TAILQ_FIRST(&group->requests);
+    int64_t deadline_us = clock_monotonic_us() + MAX(MIN_GROUP_US, MIN(queue->commit_us, MAX_GROUP_US));
+    size_t size = 0;
+
+    for (;;) {
+        int outcome = handle(queue, queued);
+
+        group->unfinished = outcome == STEP_AGAIN ? queued : NULL;
+        if (outcome < 0 || queued->large)
+            return outcome;
+        size += queued->request.message->body_size;
+        queue->behind =
+            group->unfinished || queued->alone || size > STEP_BYTES || clock_monotonic_us() > deadline_us;
+        if (queue->behind || !(queued = request_lanes_take(&queue->waiting, may_join, queue)))
+            return 0;
+        TAILQ_INSERT_TAIL(&group->requests, queued, entry);
+    }
+}
+
+static int commit_group(struct commit_queue *queue, struct group *group)
 {
     struct chain *chain = &queue->log->chain;
-    size_t count = 0;
+    struct queued_request *queued;
 
-    if (chain_begin(chain, &queue->failure) < 0 || handle_requests(queue, limit, &count) < 0) {
-        chain_rollback(chain);
+    if (chain_begin(chain, &queue->failure) < 0 || fill_group(queue, group) < 0)
         return -1;
-    }
+
+    int64_t started_us = clock_monotonic_us();
     if (chain_commit(chain, &queue->failure) < 0) {
-        for (struct queued_request *queued = TAILQ_FIRST(&queue->arrived); count-- > 0;
-             queued = TAILQ_NEXT(queued, entry))
+        TAILQ_FOREACH (queued, &group->requests, entry)
             queued->in_doubt = true;
-        chain_rollback(chain);
         return -1;
     }
-    while (count-- > 0) {
-        struct queued_request *queued = take_first(&queue->arrived);
+    /* It rises slowly, so that one slow commit does not make the next group long too. */
+    queue->commit_us = MIN(clock_monotonic_us() - started_us, queue->commit_us + MIN_GROUP_US / 2);
+    return 0;
+}
 
-        if (queued->kind->handle == handle_admit && queued->request.answer.stored > 0 &&
-            queued->request.admit->op != OP_CLOSE && !queue->log->refusal)
+static void answer_group(struct commit_queue *queue, struct group *group)
+{
+    for (struct queued_request *queued; (queued = take_first(&group->requests));) {
+        if (queued == group->unfinished) {
+            set_failed(queue, queued, false);
+            queued->alone = false;
+            queued->large = true;
+            request_lanes_add(&queue->waiting, queued);
+            continue;
+        }
+        if (queued->kind->traits & NEEDS_ROOM && !is_close(queued) && queued->request.answer.stored > 0 &&
+            !queue->log->refusal)
             health_set(queue->health, NULL);
         send_answer(queue, queued);
-        queued_delete(queued);
+        queued_delete(queue, queued);
     }
-    return 0;
 }
 
 static void give_up_for_now(struct commit_queue *queue, struct queued_request *queued)
 {
-    body_release(&queued->request.answer_parts);
+    log_request_roll_back(&queued->request);
     health_set(queue->health, queue->failure.message);
     if (queued->kind->refuse) {
         queued->kind->refuse(&queued->request, queue->failure.message);
         send_answer(queue, queued);
         if (queued->kind->handle != handle_admit || !queued->in_doubt) {
-            queued_delete(queued);
+            queued_delete(queue, queued);
             return;
         }
         queued->kind = &withdrawal;
     }
-    queue->log->failed_endings += queued->kind->ends_jobs;
-    queue->recovery_failed |= queued->kind->handle == handle_recover;
+    set_failed(queue, queued, true);
+    queued->alone = false;
     TAILQ_INSERT_TAIL(&queue->failed, queued, entry);
-    start_if_stopped(queue->retry, RETRY_US);
+    if (!timer_is_running(queue->retry))
+        timer_start(queue->retry, RETRY_US);
 }
 
-/* After a group failed: alone, a request that cannot be stored takes no other with it. */
-static void commit_one_by_one(struct commit_queue *queue)
+/* Each is tried once more alone, where a request that cannot be stored takes no other with it. */
+static void fail_group(struct commit_queue *queue, struct group *group, bool slowly)
 {
-    int64_t deadline_us = clock_monotonic_us() + TURN_US;
+    bool was_alone = TAILQ_FIRST(&group->requests)->alone;
+    struct queued_request *queued;
 
-    while (!TAILQ_EMPTY(&queue->arrived)) {
-        bool failed = commit_requests(queue, 1) < 0;
-        bool late = clock_monotonic_us() > deadline_us;
-
-        /* The scheduler sends all that is unanswered to the next process. */
-        if (queue->log->chain.db->locked_out) {
-            role_fail(queue->role, &queue->failure);
-            return;
-        }
-        if (failed)
-            give_up_for_now(queue, take_first(&queue->arrived));
+    chain_rollback(&queue->log->chain);
+    /* The scheduler sends all that is unanswered to the next process. */
+    if (queue->log->chain.db->locked_out) {
+        role_fail(queue->role, &queue->failure);
+    } else if (was_alone) {
+        give_up_for_now(queue, take_first(&group->requests));
         /* A store that fails slowly would keep each of the others waiting as long. */
-        while (failed && late && !TAILQ_EMPTY(&queue->arrived))
-            give_up_for_now(queue, take_first(&queue->arrived));
-        if (late)
-            return;
+        while (slowly && (queued = request_lanes_take(&queue->waiting, NULL, NULL)))
+            give_up_for_now(queue, queued);
     }
+    TAILQ_FOREACH (queued, &group->requests, entry) {
+        log_request_roll_back(&queued->request);
+        queued->alone = true;
+    }
+    put_back(queue, &group->requests);
+}
+
+/* One transaction. False if no request passes the filter. */
+static bool work(struct commit_queue *queue, request_filter *filter)
+{
+    struct queued_request *first = request_lanes_take(&queue->waiting, filter, queue);
+    struct group group = {.requests = TAILQ_HEAD_INITIALIZER(group.requests)};
+
+    if (!first)
+        return false;
+
+    int64_t started_us = clock_monotonic_us();
+    TAILQ_INSERT_TAIL(&group.requests, first, entry);
+    if (commit_group(queue, &group) == 0)
+        answer_group(queue, &group);
+    else
+        fail_group(queue, &group, clock_monotonic_us() - started_us > SLOW_FAILURE_US);
+    return true;
 }
 
 static void report(void *context)
@@ -222,31 +329,71 @@ static void report(void *context)
     queue->after_work(queue->context);
 }
 
-static void work(void *context)
+static void plan_turn(struct commit_queue *queue, int64_t delay_us)
 {
-    struct commit_queue *queue = context;
-    bool backed_up = queue->link && link_backlog(queue->link) > MAX_UNSENT_BYTES;
-
-    if (!backed_up && !TAILQ_EMPTY(&queue->arrived) && commit_requests(queue, SIZE_MAX) < 0)
-        commit_one_by_one(queue);
-    if (!TAILQ_EMPTY(&queue->arrived))
-        start_if_stopped(queue->resume, backed_up ? BACKLOG_POLL_US : 0);
-    report(queue);
+    queue->unsent = link_backlog(queue->link);
+    /* Setting the timer again after each read would put the turn off for as long as messages come. */
+    if (!request_lanes_are_empty(&queue->waiting) && !queue->log->chain.db->locked_out &&
+        !timer_is_running(queue->turn))
+        timer_start(queue->turn, delay_us);
 }
 
-/* They go back in front, in their order: a `recover` must not see the jobs that were admitted after it. */
-static void requeue_failed(struct commit_queue *queue)
+static void on_turn(void *context)
 {
-    TAILQ_CONCAT(&queue->failed, &queue->arrived, entry);
-    TAILQ_CONCAT(&queue->arrived, &queue->failed, entry);
-    queue->log->failed_endings = 0;
-    queue->recovery_failed = false;
+    struct commit_queue *queue = context;
+    bool link_is_busy = queue->has_read || link_backlog(queue->link) < queue->unsent;
+
+    /* A small message may be behind slices of large ones, and must not wait a step for each. */
+    queue->has_read = false;
+    if (link_is_busy && queue->turns_for_link++ < MAX_TURNS_FOR_LINK) {
+        plan_turn(queue, 0);
+        return;
+    }
+    queue->turns_for_link = 0;
+    queue->behind = false;
+
+    bool worked = work(queue, is_small);
+    worked |= work(queue, is_large);
+    report(queue);
+    plan_turn(queue, worked ? 0 : POLL_US);
+}
+
+static void on_read(void *context)
+{
+    struct commit_queue *queue = context;
+
+    queue->has_read = true;
+    if (!queue->behind && work(queue, is_small))
+        report(queue);
+    queue->behind &= !request_lanes_are_empty(&queue->waiting);
+    plan_turn(queue, 0);
 }
 
 static void on_retry(void *context)
 {
-    requeue_failed(context);
-    work(context);
+    struct commit_queue *queue = context;
+
+    put_back(queue, &queue->failed);
+    plan_turn(queue, 0);
+}
+
+static void enqueue(struct commit_queue *queue, const struct request_kind *kind, struct message *message,
+                    const void *parsed)
+{
+    struct queued_request *queued = xmalloc(sizeof(*queued));
+    struct audit_query addressed = {0};
+
+    /* Every type of request has its tenant under this key. */
+    stored_fields_read(FIELDS(FIELD(audit_query, tenant)), message->header, &addressed);
+    *queued = (struct queued_request){
+        .number = queue->arrivals++,
+        /* A `recover` must see the results that came before it, and not the jobs that come after it. */
+        .tenant = kind->handle == handle_recover ? NULL : addressed.tenant,
+        .kind = kind,
+        .request = {.message = message, .parsed = parsed},
+        .large = parts_size(message->parts, message->part_count) > STEP_BYTES,
+    };
+    request_lanes_add(&queue->waiting, queued);
 }
 
 static void on_message(void *context, struct message *message)
@@ -261,10 +408,7 @@ static void on_message(void *context, struct message *message)
 
     const void *parsed = kind ? message_parse(message, kind->request) : NULL;
     if (parsed) {
-        struct queued_request *queued = xmalloc(sizeof(*queued));
-
-        *queued = (struct queued_request){.kind = kind, .request = {.message = message, .parsed = parsed}};
-        TAILQ_INSERT_TAIL(&queue->arrived, queued, entry);
+        enqueue(queue, kind, message, parsed);
         return;
     }
     if (kind) {
@@ -276,27 +420,23 @@ static void on_message(void *context, struct message *message)
     message_delete(message);
 }
 
-/*
- * A scheduler that lives on asks again. If it died, results that are still unstored are the only copy, so
- * they stay; a claim on its behalf would only lose a result.
- */
+/* Other requests go: a claim on behalf of a scheduler that died would only lose a result. */
 static void drop_link(void *context, const struct error *why)
 {
     struct commit_queue *queue = context;
     struct request_list kept = TAILQ_HEAD_INITIALIZER(kept);
 
     link_drop(&queue->link, "scheduler", why);
-    requeue_failed(queue);
-    for (struct queued_request *queued; (queued = take_first(&queue->arrived));) {
+    put_back(queue, &queue->failed);
+    for (struct queued_request *queued; (queued = request_lanes_take(&queue->waiting, NULL, NULL));) {
         queued->orphaned = true;
-        if (queued->kind->ends_jobs || queued->kind->handle == handle_unclaim ||
-            queued->kind->handle == handle_forget || queued->kind->handle == handle_refuse)
+        if (queued->kind->traits & OUTLIVES_LINK)
             TAILQ_INSERT_TAIL(&kept, queued, entry);
         else
-            queued_delete(queued);
+            queued_delete(queue, queued);
     }
-    TAILQ_CONCAT(&queue->arrived, &kept, entry);
-    start_if_stopped(queue->resume, 0);
+    put_back(queue, &kept);
+    plan_turn(queue, 0);
 }
 
 struct commit_queue *commit_queue_new(struct role *role, struct audit_log *log, loop_callback *after_work,
@@ -305,11 +445,12 @@ struct commit_queue *commit_queue_new(struct role *role, struct audit_log *log, 
     struct commit_queue *queue = xmalloc(sizeof(*queue));
 
     *queue = (struct commit_queue){.role = role, .log = log, .after_work = after_work, .context = context};
-    TAILQ_INIT(&queue->arrived);
+    request_lanes_init(&queue->waiting);
     TAILQ_INIT(&queue->failed);
-    queue->resume = timer_new(role_loop(role), work, queue);
+    queue->turn = timer_new(role_loop(role), on_turn, queue);
     queue->retry = timer_new(role_loop(role), on_retry, queue);
     queue->health = health_new(role, log, report, queue);
+    queue->discard = discard_new(role_loop(role));
     return queue;
 }
 
@@ -319,7 +460,7 @@ void commit_queue_attach(struct commit_queue *queue, int fd)
         .trust = LINK_TRUSTED,
         .on_message = on_message,
         .on_close = drop_link,
-        .on_idle = work,
+        .on_idle = on_read,
         .context = queue,
     };
 
@@ -329,13 +470,18 @@ void commit_queue_attach(struct commit_queue *queue, int fd)
 
 void commit_queue_delete(struct commit_queue *queue)
 {
+    int64_t deadline_us = clock_monotonic_us() + LAST_CHANCE_US;
+
     drop_link(queue, NULL);
-    work(queue); /* a last chance for results that are still unstored */
-    requeue_failed(queue);
-    for (struct queued_request *queued; (queued = take_first(&queue->arrived));)
-        queued_delete(queued);
+    /* A last chance for results that are still unstored. */
+    while (!queue->log->chain.db->locked_out && work(queue, NULL) && clock_monotonic_us() < deadline_us)
+        continue;
+    put_back(queue, &queue->failed);
+    for (struct queued_request *queued; (queued = request_lanes_take(&queue->waiting, NULL, NULL));)
+        queued_delete(queue, queued);
+    discard_delete(queue->discard);
     health_delete(queue->health);
-    timer_free(queue->resume);
+    timer_free(queue->turn);
     timer_free(queue->retry);
     free(queue);
 }

@@ -1,6 +1,8 @@
 /*
- * The link to the scheduler. Requests that arrive together share one commit, and none is answered before it.
- * What cannot be stored is refused if nothing has run yet, and otherwise tried again until it is durable.
+ * The link to the scheduler. Tenants take turns. Small requests that wait together share one commit, and none
+ * is answered before it. A large one goes in steps, each in a transaction of its own, with the small ones
+ * between. What cannot be stored is refused if nothing has run yet, and otherwise tried again until it is
+ * durable.
  */
 #pragma once
 

@@ -1,74 +1,137 @@
 #include "audit/deferred.h"
 
 #include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "audit/job_handlers.h"
 #include "common/log.h"
 
-int handle_defer(struct audit_log *log, struct log_request *request, struct error *err)
+static int encrypt_and_store(struct audit_log *log, struct log_request *request, struct error *err)
+{
+    const char *tenant = request->defer->tenant;
+    struct message *message = request->message;
+    size_t count = message->part_count;
+
+    if (!request->sealing.key)
+        request->sealing = (struct sealing){log->deferral_key, tenant, message->parts, .part_count = count};
+    if (seal_encrypt(&request->sealing, &request->seal, STEP_BYTES) == SEAL_MORE)
+        return STEP_AGAIN;
+
+    const struct bytes *parts = request->body.parts;
+    if (!parts) {
+        struct bytes *sealed = arena_allocate(&message->memory, (1 + count) * sizeof(*sealed));
+
+        sealed[0] = buffer_bytes(&request->seal);
+        memcpy(sealed + 1, message->parts, count * sizeof(*sealed));
+        parts = sealed;
+    }
+    return body_writer_step(&request->body, &log->chain, tenant, parts, 1 + count, err);
+}
+
+static int add_row(struct audit_log *log, struct log_request *request, struct error *err)
 {
     const struct defer_message *job = request->defer;
-    const struct message *message = request->message;
-    AUTO_BUFFER struct buffer packed = {0};
+    struct body_row row = body_writer_row(&request->body);
+    int64_t position;
 
-    request->answer.ticket = job->ticket;
-    if (!request->sealing.key)
-        request->sealing = (struct sealing){log->deferral_key, job->tenant, message->parts,
-                                            .part_count = message->part_count};
-    seal_encrypt(&request->sealing, &request->seal, SIZE_MAX);
-    body_pack_attachments(&packed, message->parts, message->part_count);
-    if (job_withdraw(log, job->ticket,
-                     "The service stopped before this job ran. It is kept, and runs after the next start.",
-                     err) < 0)
+    if (database_integer(log->chain.db,
+                         "INSERT INTO deferred (writer, tenant, ticket, content, attachments)"
+                         " VALUES ($1, $2, $3, $4, $5) RETURNING position",
+                         PARAMETERS(SQL_STRING(log->chain.writer), SQL_STRING(job->tenant),
+                                    SQL_STRING(job->ticket), SQL_BLOB(row.content),
+                                    SQL_BLOB(row.attachments)),
+                         &position, err) < 0)
         return -1;
-    return database_execute(log->chain.db,
-                            "INSERT INTO deferred (writer, tenant, ticket, content, attachments)"
-                            " VALUES ($1, $2, $3, $4, $5) ON CONFLICT (ticket) DO NOTHING",
-                            PARAMETERS(SQL_STRING(log->chain.writer), SQL_STRING(job->tenant),
-                                       SQL_STRING(job->ticket), SQL_BLOB(buffer_bytes(&request->seal)),
-                                       SQL_BLOB(buffer_bytes(&packed))),
-                            err);
+    return body_writer_bind(&request->body, &log->chain, HOLDER_DEFERRED, position, err);
+}
+
+int handle_defer(struct audit_log *log, struct log_request *request, struct error *err)
+{
+    const char *ticket = request->defer->ticket;
+    int64_t repeated;
+
+    request->answer.ticket = ticket;
+    if (database_integer(log->chain.db, "SELECT position FROM deferred WHERE ticket = $1",
+                         PARAMETERS(SQL_STRING(ticket)), &repeated, err) < 0)
+        return -1;
+
+    int more = repeated ? 0 : encrypt_and_store(log, request, err);
+    if (more != 0)
+        return more;
+    if (!repeated && add_row(log, request, err) < 0)
+        return -1;
+    return job_withdraw(log, ticket,
+                        "The service stopped before this job ran. It is kept, and runs after the next start.",
+                        err);
+}
+
+/* Leaves the decrypted parts in the answer, or skips the job. */
+static int load_and_decrypt(struct audit_log *log, struct log_request *request, int64_t position,
+                            struct error *err)
+{
+    const char *tenant = request->query->tenant;
+    struct body *body = &request->answer_parts;
+    enum seal_outcome outcome = SEAL_BROKEN;
+
+    if (body->position != position)
+        request->sealing = (struct sealing){0};
+
+    int more = body_load_step(log->chain.db, "SELECT content, attachments FROM deferred WHERE position = $1",
+                              position, body, err);
+    if (more != 0)
+        return more;
+    if (body->count > 0 && !request->sealing.key)
+        request->sealing =
+            (struct sealing){log->deferral_key, tenant, body->parts + 1, .part_count = body->count - 1};
+    if (body->count > 0)
+        outcome = seal_decrypt(&request->sealing, body->parts[0], STEP_BYTES);
+    if (outcome == SEAL_BROKEN) {
+        log_error("deferred job %" PRId64
+                  " of tenant %s cannot be decrypted, and is skipped (was signing.key "
+                  "replaced?)",
+                  position, tenant);
+        request->skipped = position;
+    }
+    if (outcome != SEAL_DONE)
+        return STEP_AGAIN;
+    body->parts++;
+    body->count--;
+    return 0;
 }
 
 int handle_resume(struct audit_log *log, struct log_request *request, struct error *err)
 {
     const struct audit_query *query = request->query;
-    struct body *body = &request->answer_parts;
+    int64_t position;
 
-    request->answer = (struct audit_answer){.ticket = query->ticket, .cursor = query->cursor};
-    for (int64_t cursor = query->cursor;;) {
-        body_release(body);
-        if (database_query(
-                log->chain.db,
-                "SELECT content, attachments, position FROM deferred"
-                " WHERE writer = $1 AND tenant = $2 AND position > $3 ORDER BY position LIMIT 1",
-                PARAMETERS(SQL_STRING(log->chain.writer), SQL_STRING(query->tenant), SQL_INTEGER(cursor)),
-                &body->storage, err) < 0)
-            return -1;
-        if (body->storage.count == 0)
-            return 0;
-
-        const struct value *row = rows_at(&body->storage, 0);
-        cursor = row[2].integer;
-        body_unpack_attachments(body, row[1].bytes);
-
-        struct sealing sealing = {log->deferral_key, query->tenant, body->parts, .part_count = body->count};
-        if (seal_decrypt(&sealing, row[0].bytes, SIZE_MAX) == SEAL_DONE) {
-            request->answer.cursor = cursor;
-            return 0;
-        }
-        log_error("deferred job %" PRId64
-                  " of tenant %s cannot be decrypted, and is skipped (was signing.key "
-                  "replaced?)",
-                  cursor, query->tenant);
-    }
+    if (database_integer(log->chain.db,
+                         "SELECT position FROM deferred WHERE writer = $1 AND tenant = $2 AND position > $3"
+                         " ORDER BY position LIMIT 1",
+                         PARAMETERS(SQL_STRING(log->chain.writer), SQL_STRING(query->tenant),
+                                    SQL_INTEGER(MAX(query->cursor, request->skipped))),
+                         &position, err) < 0)
+        return -1;
+    request->answer = (struct audit_answer){query->ticket, .cursor = position ? position : query->cursor};
+    if (position)
+        return load_and_decrypt(log, request, position, err);
+    body_release(&request->answer_parts);
+    return 0;
 }
 
 int handle_forget(struct audit_log *log, struct log_request *request, struct error *err)
 {
-    return database_execute(log->chain.db,
-                            "DELETE FROM deferred WHERE writer = $1 AND tenant = $2 AND position = $3",
-                            PARAMETERS(SQL_STRING(log->chain.writer), SQL_STRING(request->query->tenant),
-                                       SQL_INTEGER(request->query->cursor)),
-                            err);
+    const struct audit_query *query = request->query;
+    int64_t position;
+
+    if (database_integer(
+            log->chain.db,
+            "DELETE FROM deferred WHERE writer = $1 AND tenant = $2 AND position = $3 RETURNING position",
+            PARAMETERS(SQL_STRING(log->chain.writer), SQL_STRING(query->tenant), SQL_INTEGER(query->cursor)),
+            &position, err) < 0)
+        return -1;
+    if (!position)
+        return 0;
+    log->sweep.due = true;
+    return holders_release(log->chain.db, HOLDER_DEFERRED, position, position, err);
 }

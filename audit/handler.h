@@ -1,10 +1,12 @@
 /*
  * A handler does to the log what one of the scheduler's requests (protocol/audit_messages.h) asks. It runs
  * inside a transaction of the chain, which is committed before the answer is sent, and it can be repeated.
+ * With a large body to read or write it does one step and returns STEP_AGAIN. It is then called again from
+ * its start, in a later transaction.
  */
 #pragma once
 
-#include "audit/chain/chain.h"
+#include "audit/chain/body_writer.h"
 #include "audit/seal.h"
 #include "protocol/audit_messages.h"
 
@@ -12,9 +14,7 @@ struct audit_log {
     struct chain chain;
     const uint8_t *request_key;
     const uint8_t *deferral_key;
-    /* A service and any number of `lockgate run` may write one log. An unfinished job names which admitted
-     * it. */
-    const char *instance;
+    struct sweep sweep;
     struct texts dead_instances;
     const char *refusal;   /* why new jobs are not admitted at present, or NULL */
     size_t failed_endings; /* requests that end jobs, and could not be stored yet */
@@ -35,9 +35,17 @@ struct log_request {
     /* The handler fills these. */
     struct audit_answer answer;
     struct body answer_parts;
-    /* Of a deferred job. They last from one try to the next. */
+    /* How far its steps have come. */
+    struct body_writer body;
+    struct body_writer runnable;
+    struct runnable_hash runnable_hash;
     struct sealing sealing;
     struct buffer seal;
+    int64_t skipped; /* the last deferred job that could not be decrypted */
 };
 
 typedef int log_handler(struct audit_log *log, struct log_request *request, struct error *err);
+
+/* After its transaction failed. */
+void log_request_roll_back(struct log_request *request);
+void log_request_release(struct log_request *request, struct audit_log *log);

@@ -68,11 +68,14 @@ static void on_timer(void *context)
     struct error err;
 
     /* While a result waits to be stored, the tries at that are the probe. */
-    if (health->log->failed_endings == 0)
-        health_set(health, check_store(health, &err) < 0 ? err.message : NULL);
-    if (health->log->failed_endings == 0 && health->log->chain.db->locked_out) {
-        role_fail(health->role, &err);
-        return;
+    if (health->log->failed_endings == 0) {
+        bool failed = check_store(health, &err) < 0;
+
+        if (failed && health->log->chain.db->locked_out) {
+            role_fail(health->role, &err);
+            return;
+        }
+        health_set(health, failed ? err.message : NULL);
     }
     timer_start(health->probe, health->refusal ? REFUSING_PROBE_US : HEALTHY_PROBE_US);
     health->on_probe(health->context);

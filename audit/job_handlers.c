@@ -76,23 +76,37 @@ static int add_rules(struct audit_log *log, int64_t job, struct findings finding
     return 0;
 }
 
-/* A record of its own, since readers of format 1 take every further part of an admit's body for an upload. */
-static int add_runnable(struct audit_log *log, int64_t job, struct bytes text, struct error *err)
+static bool runnable_differs(const struct log_request *request)
 {
-    return chain_append(&log->chain, &(struct record){.kind = RECORD_RUNNABLE, .job = job}, NULL, &text, 1,
-                        err);
+    return request->admit->runnable == RUNNABLE_IS_LAST_PART && request->message->part_count > 0;
 }
 
-static int add_job(struct audit_log *log, const struct log_request *request, int64_t attempt,
-                   struct error *err)
+/* The runnable text has a record of its own, since every further part of an admit's body is an upload. */
+static int store_texts(struct audit_log *log, struct log_request *request, struct runnable_digest *digest,
+                       struct error *err)
 {
     const struct admit_message *job = request->admit;
     const struct message *message = request->message;
-    struct request_hash hash = hash_request(log, job->request_digest);
-    struct details details = details_of_message(RECORD_ADMIT, message);
-    bool differs = job->runnable == RUNNABLE_IS_LAST_PART && message->part_count > 0;
+    bool differs = runnable_differs(request);
     size_t submitted_count = message->part_count - differs;
     struct bytes runnable = message_part(message, differs ? submitted_count : ADMIT_PART_CODE);
+
+    if (job->runnable != RUNNABLE_NONE && details_digest_step(&request->runnable_hash, runnable, digest) != 0)
+        return STEP_AGAIN;
+
+    int more =
+        body_writer_step(&request->body, &log->chain, job->tenant, message->parts, submitted_count, err);
+    if (more != 0 || !differs)
+        return more;
+    return body_writer_step(&request->runnable, &log->chain, job->tenant, &message->parts[submitted_count], 1,
+                            err);
+}
+
+static int add_job(struct audit_log *log, struct log_request *request, int64_t attempt, struct error *err)
+{
+    const struct admit_message *job = request->admit;
+    struct request_hash hash = hash_request(log, job->request_digest);
+    struct details details = details_of_message(RECORD_ADMIT, request->message);
     struct runnable_digest digest;
     struct record admit = {
         .kind = RECORD_ADMIT,
@@ -103,19 +117,24 @@ static int add_job(struct audit_log *log, const struct log_request *request, int
         .pushed = job->pushed,
         .label = gate_verdict_names[job->verdict],
     };
+    int more = store_texts(log, request, &digest, err);
 
+    if (more != 0)
+        return more;
     details.request_hash = hash.hex;
-    if (job->runnable != RUNNABLE_NONE) {
-        digest = details_digest_runnable(runnable);
-        details.runnable_sha256 = digest.hex;
-    }
-    if (chain_append(&log->chain, &admit, &details, message->parts, submitted_count, err) < 0 ||
-        (differs && add_runnable(log, admit.position, runnable, err) < 0) ||
+    details.runnable_sha256 = job->runnable != RUNNABLE_NONE ? digest.hex : NULL;
+    if (body_writer_append(&request->body, &log->chain, &admit, &details, err) < 0)
+        return -1;
+
+    struct record runnable = {.kind = RECORD_RUNNABLE, .job = admit.position};
+    if ((runnable_differs(request) &&
+         body_writer_append(&request->runnable, &log->chain, &runnable, NULL, err) < 0) ||
         add_rules(log, admit.position, job->findings, err) < 0)
         return -1;
     return database_execute(
         log->chain.db, "INSERT INTO unfinished (ticket, job, instance) VALUES ($1, $2, $3)",
-        PARAMETERS(SQL_STRING(job->ticket), SQL_INTEGER(admit.position), SQL_STRING(log->instance)), err);
+        PARAMETERS(SQL_STRING(job->ticket), SQL_INTEGER(admit.position), SQL_STRING(log->chain.instance)),
+        err);
 }
 
 /* For a request under the id of `job`. Either of `digest` and `ticket` may be NULL, and is then not compared.
@@ -182,6 +201,15 @@ int handle_fetch(struct audit_log *log, struct log_request *request, struct erro
     return add_result_if_done(log, request, &job, err);
 }
 
+/* One step towards a body that has all of the request's parts. */
+static int store_parts(struct audit_log *log, struct log_request *request, const char *tenant,
+                       struct error *err)
+{
+    const struct message *message = request->message;
+
+    return body_writer_step(&request->body, &log->chain, tenant, message->parts, message->part_count, err);
+}
+
 void refuse_note(struct log_request *request, const char *why)
 {
     (void)why;
@@ -191,7 +219,6 @@ void refuse_note(struct log_request *request, const char *why)
 int handle_note(struct audit_log *log, struct log_request *request, struct error *err)
 {
     const struct note_message *event = request->note;
-    const struct message *message = request->message;
     AUTO_ROWS struct rows rows = {0};
     struct record admit;
     int64_t stored;
@@ -210,13 +237,16 @@ int handle_note(struct audit_log *log, struct log_request *request, struct error
             "SELECT count(*) FROM records WHERE job = $1 AND job > 0 AND kind = 'note' AND number = $2",
             PARAMETERS(SQL_INTEGER(note.job), SQL_INTEGER(note.number)), &stored, err) < 0)
         return -1;
-    return stored ? 0 : chain_append(&log->chain, &note, NULL, message->parts, message->part_count, err);
+    if (stored)
+        return 0;
+
+    int more = store_parts(log, request, admit.tenant, err);
+    return more != 0 ? more : body_writer_append(&request->body, &log->chain, &note, NULL, err);
 }
 
 /* `details` may be NULL, and `ticket` too if the job was never under way. */
 static int end_job(struct audit_log *log, const struct record *admit, const char *ticket, enum status status,
-                   const struct details *details, const struct bytes *parts, size_t part_count,
-                   struct error *err)
+                   const struct details *details, struct body_writer *result, struct error *err)
 {
     struct record finish = {
         .kind = RECORD_FINISH,
@@ -230,7 +260,7 @@ static int end_job(struct audit_log *log, const struct record *admit, const char
 
     if (finish.pushed && outbox_keep_order(log->chain.db, err) < 0)
         return -1;
-    if (chain_append(&log->chain, &finish, details, parts, part_count, err) < 0)
+    if (body_writer_append(result, &log->chain, &finish, details, err) < 0)
         return -1;
     if (finish.pushed && outbox_add(log->chain.db, &finish, err) < 0)
         return -1;
@@ -277,8 +307,11 @@ int handle_finish(struct audit_log *log, struct log_request *request, struct err
     request->answer = (struct audit_answer){.ticket = ticket, .outcome = OUTCOME_DONE};
     if (!admit.position)
         return explain_ending(log, request, err);
-    return end_job(log, &admit, ticket, request->finish->status, &details, message->parts,
-                   message->part_count, err);
+
+    int more = store_parts(log, request, admit.tenant, err);
+    if (more != 0)
+        return more;
+    return end_job(log, &admit, ticket, request->finish->status, &details, &request->body, err);
 }
 
 /* The next attempt if the id is free. Else one below all others, where no search for the job meets it. */
@@ -311,8 +344,7 @@ void refuse_refusal(struct log_request *request, const char *why)
 int handle_refuse(struct audit_log *log, struct log_request *request, struct error *err)
 {
     const struct refuse_message *refusal = request->refuse;
-    const struct message *message = request->message;
-    struct details details = details_of_message(RECORD_ADMIT, message);
+    struct details details = details_of_message(RECORD_ADMIT, request->message);
     struct record admit = {
         .kind = RECORD_ADMIT,
         .tenant = refusal->tenant,
@@ -330,6 +362,10 @@ int handle_refuse(struct audit_log *log, struct log_request *request, struct err
     request->answer = (struct audit_answer){.ticket = refusal->ticket, .ok = repeated || !log->refusal};
     if (repeated || log->refusal)
         return 0;
+
+    int more = store_parts(log, request, refusal->tenant, err);
+    if (more != 0)
+        return more;
     if (number_refusal(log, &admit, err) < 0 || chain_append(&log->chain, &admit, &details, NULL, 0, err) < 0)
         return -1;
 
@@ -337,7 +373,7 @@ int handle_refuse(struct audit_log *log, struct log_request *request, struct err
     struct record marker = {.kind = RECORD_REFUSE, .job = admit.position, .label = refusal->ticket};
     if (chain_append(&log->chain, &marker, NULL, NULL, 0, err) < 0)
         return -1;
-    return end_job(log, &admit, NULL, refusal->status, NULL, message->parts, message->part_count, err);
+    return end_job(log, &admit, NULL, refusal->status, NULL, &request->body, err);
 }
 
 /* Ends a job whose scheduler will never send its result. */
@@ -347,13 +383,13 @@ static int end_without_result(struct audit_log *log, const struct record *admit,
     AUTO_BODY struct body request = {0};
     AUTO_BUFFER struct buffer result = {0};
 
-    if (body_load(log->chain.db, admit->position, &request, err) < 0)
+    if (body_load_first(log->chain.db, admit->position, ADMIT_PART_META + 1, &request, err) < 0)
         return -1;
     stored_result_invent(&result, &(struct recorded_job){.admit = *admit},
                          body_part(&request, ADMIT_PART_META), status, why);
 
     struct bytes part = buffer_bytes(&result);
-    return end_job(log, admit, ticket, status, NULL, &part, 1, err);
+    return end_job(log, admit, ticket, status, NULL, &(struct body_writer){.parts = &part, .count = 1}, err);
 }
 
 int job_withdraw(struct audit_log *log, const char *ticket, const char *why, struct error *err)
@@ -391,8 +427,9 @@ int handle_recover(struct audit_log *log, struct log_request *request, struct er
         struct record admit = record_from_row(rows_at(&rows, i));
         const char *ticket = rows_at(&rows, i)[RECORD_COLUMN_COUNT].bytes.data;
         const char *instance = rows_at(&rows, i)[RECORD_COLUMN_COUNT + 1].bytes.data;
-        bool abandoned = strcmp(instance, log->instance) == 0 ? !table_get(&kept, bytes_of(ticket))
-                                                              : texts_contain(log->dead_instances, instance);
+        bool abandoned = strcmp(instance, log->chain.instance) == 0
+                             ? !table_get(&kept, bytes_of(ticket))
+                             : texts_contain(log->dead_instances, instance);
 
         if (abandoned && end_without_result(log, &admit, ticket, STATUS_LOST, why, err) < 0)
             return -1;

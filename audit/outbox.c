@@ -5,10 +5,7 @@
 
 #define SELECT_PUSHED SELECT_RECORDS " WHERE kind = 'finish' AND pushed = 1 AND tenant = $1"
 #define FIRST_AFTER_CURSOR " AND position > $2 ORDER BY position LIMIT 1"
-#define TAKE_OLDEST(locking)                                                                     \
-    "DELETE FROM outbox WHERE tenant = $1"                                                       \
-    " AND record = (SELECT record FROM outbox WHERE tenant = $1 ORDER BY record LIMIT 1" locking \
-    ") RETURNING record"
+#define FIND_OLDEST "SELECT record FROM outbox WHERE tenant = $1 AND record >= $2 ORDER BY record LIMIT 1"
 
 int outbox_keep_order(struct database *db, struct error *err)
 {
@@ -57,29 +54,52 @@ static int record_change(struct audit_log *log, enum record_kind kind, const str
     return chain_append(&log->chain, &change, NULL, NULL, 0, err);
 }
 
-int handle_claim(struct audit_log *log, struct log_request *request, struct error *err)
+/* The result changes hands in the last step, so it is not lost with a scheduler that dies while it is read.
+ */
+static int claim_oldest(struct audit_log *log, struct log_request *request, struct error *err)
 {
-    static const char *const take_oldest[DIALECT_COUNT] = {
-        [DIALECT_SQLITE] = TAKE_OLDEST(""),
-        [DIALECT_POSTGRES] = TAKE_OLDEST(" FOR UPDATE SKIP LOCKED"),
+    static const char *const find_oldest[DIALECT_COUNT] = {
+        [DIALECT_SQLITE] = FIND_OLDEST,
+        [DIALECT_POSTGRES] = FIND_OLDEST " FOR UPDATE SKIP LOCKED",
     };
     struct database *db = log->chain.db;
     const struct audit_query *query = request->query;
+    int64_t begun = request->answer_parts.position;
     AUTO_ROWS struct rows found = {0};
     int64_t cursor;
 
-    if (database_integer(
-            db, "SELECT number FROM records WHERE kind = 'claim' AND label = $1 AND " IS_LABELLED(""),
-            PARAMETERS(SQL_STRING(query->ticket)), &cursor, err) < 0)
+    if (database_integer(db, find_oldest[db->driver->dialect],
+                         PARAMETERS(SQL_STRING(query->tenant), SQL_INTEGER(begun)), &cursor, err) < 0)
         return -1;
-
-    bool repeated = cursor != 0;
-    if (!repeated && database_integer(db, take_oldest[db->driver->dialect],
-                                      PARAMETERS(SQL_STRING(query->tenant)), &cursor, err) < 0)
-        return -1;
+    if (begun != 0 && cursor != begun) { /* another writer is taking it */
+        body_release(&request->answer_parts);
+        return STEP_AGAIN;
+    }
     if (cursor != 0 && find_pushed(db, query->tenant, cursor, &found, err) < 0)
         return -1;
-    if (!repeated && found.count > 0 && record_change(log, RECORD_CLAIM, &found, query->ticket, err) < 0)
+
+    int more = answer_with(db, &found, request, err);
+    if (more != 0 || cursor == 0)
+        return more;
+    if (database_execute(db, "DELETE FROM outbox WHERE tenant = $1 AND record = $2",
+                         PARAMETERS(SQL_STRING(query->tenant), SQL_INTEGER(cursor)), err) < 0)
+        return -1;
+    return found.count > 0 ? record_change(log, RECORD_CLAIM, &found, query->ticket, err) : 0;
+}
+
+int handle_claim(struct audit_log *log, struct log_request *request, struct error *err)
+{
+    struct database *db = log->chain.db;
+    AUTO_ROWS struct rows found = {0};
+    int64_t claimed;
+
+    if (database_integer(
+            db, "SELECT number FROM records WHERE kind = 'claim' AND label = $1 AND " IS_LABELLED(""),
+            PARAMETERS(SQL_STRING(request->query->ticket)), &claimed, err) < 0)
+        return -1;
+    if (!claimed)
+        return claim_oldest(log, request, err);
+    if (find_pushed(db, request->query->tenant, claimed, &found, err) < 0)
         return -1;
     return answer_with(db, &found, request, err);
 }

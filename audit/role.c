@@ -28,6 +28,7 @@ enum {
     /* Between the steps of one pass, so that most of the time goes to jobs. */
     RETENTION_PAUSE_US = 5 * US_PER_MS,
     RETENTION_POSTPONED_US = 50 * US_PER_MS,
+    SWEEP_RETRY_US = 10 * US_PER_SECOND,
     RETENTION_INTERVAL_US = 600 * US_PER_SECOND
 };
 
@@ -64,7 +65,8 @@ struct audit {
     int64_t pass_cutoff_us; /* see retention_step */
     struct commit_queue *queue;
     struct timer *tick;
-    struct timer *retention;
+    struct timer *retention; /* also for the sweep */
+    bool sweeping;           /* that timer is set for it */
     struct arena memory;
 };
 
@@ -114,28 +116,47 @@ static void after_work(void *context)
     wal_tidy(audit->store.db->wal);
     if (!timer_is_running(audit->tick))
         timer_start(audit->tick, TICK_US);
+    if (audit->log.sweep.due && !audit->sweeping)
+        timer_start(audit->retention, RETENTION_PAUSE_US);
+    audit->sweeping = audit->log.sweep.due;
+}
+
+/* One step of the sweep, or else of retention. Returns the time until the next, or -1 for none. */
+static int64_t remove_some(struct audit *audit, int64_t kept_us)
+{
+    struct audit_log *log = &audit->log;
+    struct error err;
+    int swept = log->sweep.due ? sweep_step(&log->sweep, &log->chain, &err) : 0;
+
+    if (swept < 0)
+        log_warning("freeing unused chunks: %s", err.message);
+    if (swept != 0)
+        return swept < 0 ? SWEEP_RETRY_US : RETENTION_PAUSE_US;
+    if (kept_us <= 0)
+        return -1;
+
+    int removed = retention_step(&log->chain, &audit->pass_cutoff_us, clock_wall_us() - kept_us, &err);
+    if (removed < 0)
+        log_warning("retention: %s", err.message);
+    log->sweep.due = removed > 0;
+    return removed > 0 ? RETENTION_PAUSE_US : MAX(TICK_US, MIN(kept_us, RETENTION_INTERVAL_US));
 }
 
 static void on_retention(void *context)
 {
     struct audit *audit = context;
     int64_t kept_us = (int64_t)(audit->settings->audit.retention_days * US_PER_DAY);
-    struct error err;
+    const struct wal *wal = audit->store.db->wal;
 
-    if (kept_us <= 0)
+    if (kept_us <= 0 && !audit->log.sweep.due)
         return;
-    if (wal_is_behind(audit->store.db->wal)) {
-        after_work(audit);
-        timer_start(audit->retention, RETENTION_POSTPONED_US);
-        return;
-    }
 
-    int64_t pause_us = MAX(TICK_US, MIN(kept_us, RETENTION_INTERVAL_US));
-    int removed = retention_step(&audit->log.chain, &audit->pass_cutoff_us, clock_wall_us() - kept_us, &err);
-    if (removed < 0)
-        log_warning("retention: %s", err.message);
+    int64_t pause_us = wal_is_copying(wal)  ? RETENTION_PAUSE_US
+                       : wal_is_behind(wal) ? RETENTION_POSTPONED_US
+                                            : remove_some(audit, kept_us);
     after_work(audit);
-    timer_start(audit->retention, removed > 0 ? RETENTION_PAUSE_US : pause_us);
+    if (pause_us >= 0)
+        timer_start(audit->retention, pause_us);
 }
 
 static void stop(void *context)
@@ -149,6 +170,7 @@ static void stop(void *context)
     timer_free(audit->tick);
     timer_free(audit->retention);
     fd_close(&audit->signer.heads_fd);
+    sweep_release(&audit->log.sweep);
     store_close(&audit->store);
     settings_release(&audit->settings);
     arena_release(&audit->memory);
@@ -182,6 +204,28 @@ static int find_dead_instances(struct audit *audit, DIR *instances, struct error
             *ARENA_APPEND(&audit->memory, &audit->log.dead_instances) =
                 arena_copy(&audit->memory, rows_at(&rows, i)->bytes).data;
     return failed ? -1 : 0;
+}
+
+/* Chunks that a process stored for a record that it did not live to write, or did not live to sweep. */
+static int find_leftovers(struct audit *audit, DIR *instances, struct error *err)
+{
+    const struct chain *chain = &audit->log.chain;
+    AUTO_ROWS struct rows rows = {0};
+    int64_t released;
+
+    if (database_integer(chain->db, "SELECT id FROM holders WHERE state = 'released' LIMIT 1", NO_PARAMETERS,
+                         &released, err) < 0 ||
+        database_query(chain->db, "SELECT id, instance FROM holders WHERE state = 'writing' AND writer = $1",
+                       PARAMETERS(SQL_STRING(chain->writer)), &rows, err) < 0)
+        return -1;
+    audit->log.sweep.due = released != 0;
+    for (size_t i = 0; i < rows.count; i++) {
+        const char *instance = rows_at(&rows, i)[1].bytes.data;
+
+        if (strcmp(instance, chain->instance) == 0 || is_dead(instances, instance))
+            sweep_abandon(&audit->log.sweep, rows_at(&rows, i)[0].integer);
+    }
+    return 0;
 }
 
 /* The rest of the path, if that is beneath the folder; else NULL. */
@@ -231,12 +275,14 @@ static int open_log(struct audit *audit, struct error *err)
 
     struct tip last = signer_start(&audit->signer, store);
     audit->log = (struct audit_log){
-        .chain = {.db = store->db, .writer = store->writer, .committed = last},
+        .chain = {.db = store->db,
+                  .writer = store->writer,
+                  .instance = arena_printf(&audit->memory, "%s", settings->instance),
+                  .committed = last},
         .request_key = store->keys.request_key,
         .deferral_key = store->keys.deferral_key,
-        .instance = arena_printf(&audit->memory, "%s", settings->instance),
     };
-    return find_dead_instances(audit, instances, err);
+    return find_dead_instances(audit, instances, err) < 0 ? -1 : find_leftovers(audit, instances, err);
 }
 
 static void *start(struct role *role, json_t *settings, struct error *err)

@@ -92,11 +92,10 @@ int chain_begin(struct chain *chain, struct error *err)
     return 0;
 }
 
-int chain_append(struct chain *chain, struct record *record, const struct details *details,
-                 const struct bytes *parts, size_t part_count, struct error *err)
+int chain_append_row(struct chain *chain, struct record *record, const struct details *details,
+                     const struct body_row *body, struct error *err)
 {
     AUTO_BUFFER struct buffer details_text = {0};
-    AUTO_BUFFER struct buffer attachments = {0};
     struct value row[RECORD_COLUMN_COUNT];
     struct tip previous = chain->appended;
     char digest[HASH_SIZE];
@@ -112,14 +111,12 @@ int chain_append(struct chain *chain, struct record *record, const struct detail
         return -1;
     if (details)
         details_append(&details_text, record->kind, details);
-    if (part_count > 0) {
-        body_pack_attachments(&attachments, parts + 1, part_count - 1);
-        body_digest(parts[0], buffer_bytes(&attachments), digest);
-    }
+    if (body)
+        body_digest(body->content, body->attachments, digest);
 
     struct record stored = *record;
     stored.details = details_text.data;
-    stored.body_digest = (struct bytes){digest, part_count > 0 ? HASH_SIZE : 0};
+    stored.body_digest = (struct bytes){digest, body ? HASH_SIZE : 0};
     stored.previous = (struct bytes){previous.hash, previous.sequence > 0 ? HASH_SIZE : 0};
     stored.hash = (struct bytes){chain->appended.hash, HASH_SIZE};
     record_to_row(&stored, row);
@@ -129,13 +126,21 @@ int chain_append(struct chain *chain, struct record *record, const struct detail
     chain->added_bytes += RECORD_OVERHEAD_BYTES;
     for (size_t i = 0; i < COUNT_OF(row); i++)
         chain->added_bytes += (int64_t)row[i].bytes.length;
-    if (part_count == 0)
+    if (!body)
         return 0;
-    chain->added_bytes += (int64_t)(parts[0].length + attachments.length);
+    chain->added_bytes += (int64_t)(body->content.length + body->attachments.length);
     return database_execute(
         chain->db, "INSERT INTO bodies (position, content, attachments) VALUES ($1, $2, $3)",
-        PARAMETERS(SQL_INTEGER(record->position), SQL_BLOB(parts[0]), SQL_BLOB(buffer_bytes(&attachments))),
-        err);
+        PARAMETERS(SQL_INTEGER(record->position), SQL_BLOB(body->content), SQL_BLOB(body->attachments)), err);
+}
+
+int chain_append(struct chain *chain, struct record *record, const struct details *details,
+                 const struct bytes *parts, size_t part_count, struct error *err)
+{
+    AUTO_BUFFER struct buffer packed = {0};
+    struct body_row body = body_pack(parts, part_count, &packed);
+
+    return chain_append_row(chain, record, details, part_count > 0 ? &body : NULL, err);
 }
 
 int chain_commit(struct chain *chain, struct error *err)

@@ -9,10 +9,13 @@ struct tip {
     char hash[HASH_SIZE];
 };
 
-/* Fill the first two members, and `committed` if a signed head is known. */
+/* Fill the first three members, and `committed` if a signed head is known. */
 struct chain {
     struct database *db;
     const char *writer;
+    /* A service and any number of `lockgate run` may write one chain. What is unfinished names which began
+     * it. */
+    const char *instance;
     struct tip committed;
     struct tip appended; /* in the open transaction */
     bool tip_checked;    /* against the store, since the last failure */
@@ -27,6 +30,9 @@ int chain_begin(struct chain *chain, struct error *err);
 /* Fills in the record's position, writer, sequence and time. `details` may be NULL; `parts` are its body. */
 int chain_append(struct chain *chain, struct record *record, const struct details *details,
                  const struct bytes *parts, size_t part_count, struct error *err);
+/* The same, with the body's row, or NULL. */
+int chain_append_row(struct chain *chain, struct record *record, const struct details *details,
+                     const struct body_row *body, struct error *err);
 int chain_commit(struct chain *chain, struct error *err);
-/* After any failure of the three above, or of a statement between them. */
+/* After any failure of those above, or of a statement between them. */
 void chain_rollback(struct chain *chain);

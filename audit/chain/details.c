@@ -1,5 +1,7 @@
 #include "audit/chain/details.h"
 
+#include <sys/param.h>
+
 static const struct field admit_fields[] = {
     FIELD(details, ticket),
     FIELD(details, op),
@@ -18,13 +20,31 @@ static const struct field prune_fields[] = {FIELD(details, before_us), {0}};
 static const struct field *const fields_by_kind[] = {
     [RECORD_ADMIT] = admit_fields, [RECORD_FINISH] = finish_fields, [RECORD_PRUNE] = prune_fields};
 
+int details_digest_step(struct runnable_hash *hash, struct bytes text, struct runnable_digest *digest)
+{
+    size_t size = MIN(text.length - hash->hashed, STEP_BYTES / 2); /* SHA-256 is slow */
+    uint8_t binary[crypto_hash_sha256_BYTES];
+
+    if (hash->hashed == 0)
+        crypto_hash_sha256_init(&hash->state);
+    crypto_hash_sha256_update(&hash->state, (const uint8_t *)text.data + hash->hashed, size);
+    hash->hashed += size;
+    if (hash->hashed < text.length)
+        return STEP_AGAIN;
+
+    crypto_hash_sha256_state ended = hash->state;
+    crypto_hash_sha256_final(&ended, binary);
+    sodium_bin2hex(digest->hex, sizeof(digest->hex), binary, sizeof(binary));
+    return 0;
+}
+
 struct runnable_digest details_digest_runnable(struct bytes text)
 {
-    uint8_t binary[crypto_hash_sha256_BYTES];
+    struct runnable_hash hash = {0};
     struct runnable_digest digest;
 
-    crypto_hash_sha256(binary, (const uint8_t *)text.data, text.length);
-    sodium_bin2hex(digest.hex, sizeof(digest.hex), binary, sizeof(binary));
+    while (details_digest_step(&hash, text, &digest) == STEP_AGAIN)
+        continue;
     return digest;
 }
 

@@ -3,7 +3,7 @@
 
 #include <sodium.h>
 
-#include "audit/chain/record.h"
+#include "audit/chain/body.h"
 #include "protocol/message.h"
 
 #define AUTO_DETAILS CLEANUP(details_release)
@@ -42,6 +42,15 @@ struct runnable_digest {
 };
 
 struct runnable_digest details_digest_runnable(struct bytes text);
+
+/* The same in steps. Start as {0}. */
+struct runnable_hash {
+    crypto_hash_sha256_state state;
+    size_t hashed;
+};
+
+/* Returns STEP_AGAIN, or 0 with `digest` filled, as often as it is called then. */
+int details_digest_step(struct runnable_hash *hash, struct bytes text, struct runnable_digest *digest);
 
 /* What a record of this kind keeps of a well-formed message. Borrows from it. */
 struct details details_of_message(enum record_kind kind, const struct message *message);

@@ -9,6 +9,7 @@
 /* These are stored formats: logs of every release must keep verifying. */
 #define RECORD_DOMAIN "lockgate record 1"
 #define BODY_DOMAIN "lockgate body 1"
+#define CHUNK_DOMAIN "lockgate chunk 1"
 
 static const char *const kind_names[] = {"admit",   "rule",  "note",     "finish", "claim",
                                          "unclaim", "prune", "runnable", "refuse", NULL};
@@ -96,17 +97,6 @@ void record_hash(const struct value row[RECORD_COLUMN_COUNT], char hash[HASH_SIZ
     hash_values(RECORD_DOMAIN, row, RECORD_COLUMN_COUNT - 1, hash);
 }
 
-void body_pack_attachments(struct buffer *out, const struct bytes *parts, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        char size[MESSAGE_NUMBER_SIZE];
-
-        message_write_number(size, parts[i].length);
-        buffer_append(out, size, sizeof(size));
-        buffer_append(out, parts[i].data, parts[i].length);
-    }
-}
-
 void body_digest(struct bytes content, struct bytes attachments, char digest[HASH_SIZE])
 {
     const struct value values[] = {SQL_BLOB(content), SQL_BLOB(attachments)};
@@ -114,46 +104,9 @@ void body_digest(struct bytes content, struct bytes attachments, char digest[HAS
     hash_values(BODY_DOMAIN, values, COUNT_OF(values), digest);
 }
 
-void body_add_part(struct body *body, struct bytes part)
+void chunk_digest(struct bytes tenant, struct bytes content, char digest[HASH_SIZE])
 {
-    body->parts = arena_grow(&body->storage.memory, body->parts, body->count, sizeof(*body->parts));
-    body->parts[body->count++] = part;
-}
+    const struct value values[] = {SQL_TEXT(tenant), SQL_BLOB(content)};
 
-void body_unpack_attachments(struct body *body, struct bytes packed)
-{
-    while (packed.length >= MESSAGE_NUMBER_SIZE && body->count < MESSAGE_MAX_PARTS) {
-        struct bytes part = {packed.data + MESSAGE_NUMBER_SIZE, message_read_number(packed.data)};
-        size_t left = packed.length - MESSAGE_NUMBER_SIZE;
-
-        if (part.length > left)
-            return;
-        body_add_part(body, part);
-        packed = (struct bytes){part.data + part.length, left - part.length};
-    }
-}
-
-int body_load(struct database *db, int64_t position, struct body *body, struct error *err)
-{
-    body_release(body);
-    if (database_query(db, SELECT_BODY, PARAMETERS(SQL_INTEGER(position)), &body->storage, err) < 0)
-        return -1;
-    if (body->storage.count > 0) {
-        const struct value *row = rows_at(&body->storage, 0);
-
-        body_add_part(body, row[0].bytes);
-        body_unpack_attachments(body, row[1].bytes);
-    }
-    return 0;
-}
-
-struct bytes body_part(const struct body *body, size_t index)
-{
-    return index < body->count ? body->parts[index] : bytes_of("");
-}
-
-void body_release(struct body *body)
-{
-    rows_release(&body->storage);
-    *body = (struct body){0};
+    hash_values(CHUNK_DOMAIN, values, COUNT_OF(values), digest);
 }

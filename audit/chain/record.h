@@ -1,5 +1,5 @@
 /*
- * One link of a chain, and its body. Records are only ever added. A record's hash covers every one of its
+ * One link of a chain. Records are only ever added. A record's hash covers every one of its
  * columns, among them the digest of its body, so retention can delete the body and leave the chain whole.
  * docs/audit.md gives the meaning of each column for each kind.
  */
@@ -8,15 +8,12 @@
 #include "audit/store/database.h"
 #include "common/buffer.h"
 
-#define AUTO_BODY CLEANUP(body_release)
-
 /* `t` is "" or a table's alias with its dot. In the order of record_from_row. */
 #define RECORD_COLUMNS(t)                                                                           \
     t "position, " t "writer, " t "sequence, " t "time_us, " t "kind, " t "job, " t "number, " t    \
       "tenant, " t "username, " t "id, " t "pushed, " t "label, " t "details, " t "body_digest, " t \
       "previous, " t "hash"
 #define SELECT_RECORDS "SELECT " RECORD_COLUMNS("") " FROM records"
-#define SELECT_BODY "SELECT content, attachments FROM bodies WHERE position = $1"
 /* Each admit record as `a`, with its finish record, if any, as `f`. */
 #define JOB_COLUMNS RECORD_COLUMNS("a.") ", " RECORD_COLUMNS("f.")
 #define JOIN_FINISH " LEFT JOIN records f ON f.job = a.position AND f.job > 0 AND f.kind = 'finish'"
@@ -65,22 +62,7 @@ struct record record_from_row(const struct value *row);
 void record_to_row(const struct record *record, struct value row[RECORD_COLUMN_COUNT]);
 /* Of every column but the last, with its type. */
 void record_hash(const struct value row[RECORD_COLUMN_COUNT], char hash[HASH_SIZE]);
-
-/* The first part is the code, its runnable text, the result or the note; the others are attachments. Start as
- * {0}. */
-struct body {
-    struct bytes *parts; /* the first is followed by a NUL */
-    size_t count;        /* 0 when there is no body, or no longer */
-    struct rows storage;
-};
-
-void body_pack_attachments(struct buffer *out, const struct bytes *parts, size_t count);
-/* Stops at damage, which is for `audit verify` to report. */
-void body_unpack_attachments(struct body *body, struct bytes packed);
+/* Of a body's row; see body.h. */
 void body_digest(struct bytes content, struct bytes attachments, char digest[HASH_SIZE]);
-int body_load(struct database *db, int64_t position, struct body *body, struct error *err);
-/* Borrows `part`. */
-void body_add_part(struct body *body, struct bytes part);
-/* Empty when there is no such part. */
-struct bytes body_part(const struct body *body, size_t index);
-void body_release(struct body *body);
+/* It covers the tenant, so no tenant can learn from a size or a time what another has stored. */
+void chunk_digest(struct bytes tenant, struct bytes content, char digest[HASH_SIZE]);

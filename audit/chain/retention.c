@@ -2,13 +2,18 @@
 
 #include <sys/param.h>
 
+#include "audit/chain/chunks.h"
 #include "audit/store/migrations.h"
 #include "audit/store/wal.h"
+#include "common/clock.h"
+
+/* A writer that has left a body unfinished for this long is gone. */
+#define STALE_US (INT64_C(3600) * US_PER_SECOND)
 
 /* A step stays about as short as a group commit, so that jobs are not held up behind it. */
 enum {
     STEP_BODIES = 200,
-    STEP_BYTES = 1024 * 1024
+    STEP_BODY_BYTES = 2 * STEP_BYTES
 };
 
 enum {
@@ -30,15 +35,16 @@ static int remove_oldest(struct chain *chain, int64_t cutoff_us, struct error *e
                        "b.position LIMIT $1",
                        PARAMETERS(SQL_INTEGER(STEP_BODIES)), &oldest, err) < 0)
         return -1;
-    for (; due < oldest.count && size < STEP_BYTES && rows_at(&oldest, due)[TIME_US].integer < cutoff_us;
+    for (; due < oldest.count && size < STEP_BODY_BYTES && rows_at(&oldest, due)[TIME_US].integer < cutoff_us;
          due++)
         size += rows_at(&oldest, due)[SIZE].integer;
     if (due == 0)
-        return 0;
+        return holders_release_stale(chain->db, MIN(cutoff_us, clock_wall_us() - STALE_US), err);
 
     struct record prune = {.kind = RECORD_PRUNE, .number = rows_at(&oldest, due - 1)[POSITION].integer};
     if (database_execute(chain->db, "DELETE FROM bodies WHERE position <= $1",
                          PARAMETERS(SQL_INTEGER(prune.number)), err) < 0 ||
+        holders_release(chain->db, HOLDER_BODY, 0, prune.number, err) < 0 ||
         chain_append(chain, &prune, &(struct details){.before_us = cutoff_us}, NULL, 0, err) < 0)
         return -1;
     return 1;

@@ -6,10 +6,10 @@
 
 int stored_result_load(struct database *db, const struct record *finish, struct body *body, struct error *err)
 {
-    if (body_load(db, finish->position, body, err) < 0)
-        return -1;
-    if (body->count > 0)
-        return 0;
+    int more = body_load_step(db, SELECT_BODY, finish->position, body, err);
+
+    if (more != 0 || body->count > 0)
+        return more;
 
     AUTO_RESULT struct result *result = result_new();
     AUTO_BUFFER struct buffer text = {0};

@@ -3,7 +3,8 @@
 
 #include "audit/chain/recorded_job.h"
 
-/* The result and its files. If retention removed them, a `lost` result that says so. */
+/* Loads one step more of the result and its files. If retention removed them, a `lost` result that says so.
+ */
 int stored_result_load(struct database *db, const struct record *finish, struct body *body,
                        struct error *err);
 /* Appends a whole result for a job that ended without one. */

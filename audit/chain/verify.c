@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "audit/chain/retention.h"
+#include "common/table.h"
 
 #define damaged(err, ...) error_numbered(err, EBADMSG, __VA_ARGS__)
 
@@ -13,6 +14,17 @@
 #define IN_CHAIN_SQLITE " WHERE $1 IS NOT NULL"
 #define IN_CHAIN_POSTGRES " WHERE writer = $1"
 #define PAGE " AND position >= $2 ORDER BY position LIMIT 1000"
+
+enum {
+    MAX_REMEMBERED_CHUNKS = 100000
+};
+
+enum body_state {
+    BODY_SOUND,
+    BODY_EDITED,
+    BODY_LACKS_CHUNK,
+    BODY_GONE
+};
 
 struct chain_check {
     struct database *db;
@@ -22,7 +34,14 @@ struct chain_check {
     const struct head *heads_end;
     int64_t retention_reach;
     struct chain_summary *summary;
+    struct table sound_chunks; /* by digest, so that one which many bodies share is read once */
+    size_t sound_chunk_count;
 };
+
+static void check_release(struct chain_check *check)
+{
+    table_clear(&check->sound_chunks);
+}
 
 static struct bytes link_to(const struct tip *tip)
 {
@@ -71,34 +90,84 @@ static int diagnose(const struct chain_check *check, const struct record *record
     return damaged(err, "record %" PRId64 " (%s) was edited", expected, about);
 }
 
-static int check_body(struct chain_check *check, const struct record *record, struct error *err)
+static int inspect_chunk(struct chain_check *check, const struct piece *piece, enum body_state *state,
+                         struct error *err)
 {
     AUTO_ROWS struct rows rows = {0};
     char digest[HASH_SIZE];
 
+    if (table_get(&check->sound_chunks, piece->bytes))
+        return 0;
+    if (database_query(check->db, "SELECT tenant, content FROM chunks WHERE digest = $1",
+                       PARAMETERS(SQL_BLOB(piece->bytes)), &rows, err) < 0)
+        return -1;
+    if (rows.count == 0) {
+        *state = BODY_LACKS_CHUNK;
+        return 0;
+    }
+    chunk_digest(rows_at(&rows, 0)[0].bytes, rows_at(&rows, 0)[1].bytes, digest);
+    if (!bytes_equal(piece->bytes, (struct bytes){digest, HASH_SIZE}))
+        *state = BODY_EDITED;
+    if (++check->sound_chunk_count % MAX_REMEMBERED_CHUNKS == 0)
+        table_clear(&check->sound_chunks);
+    if (*state == BODY_SOUND)
+        table_put(&check->sound_chunks, piece->bytes, check);
+    return 0;
+}
+
+static int inspect_body(struct chain_check *check, const struct record *record, enum body_state *state,
+                        struct error *err)
+{
+    AUTO_ROWS struct rows rows = {0};
+    char digest[HASH_SIZE];
+    struct bytes entries;
+
     if (database_query(check->db, SELECT_BODY, PARAMETERS(SQL_INTEGER(record->position)), &rows, err) < 0)
         return -1;
-    if (rows.count > 0) {
-        body_digest(rows_at(&rows, 0)[0].bytes, rows_at(&rows, 0)[1].bytes, digest);
-        if (bytes_equal(record->body_digest, (struct bytes){digest, HASH_SIZE}))
-            return 0;
-    } else if (record->body_digest.length == 0) {
+    *state = record->body_digest.length > 0 ? BODY_GONE : BODY_SOUND;
+    if (rows.count == 0)
         return 0;
-    } else {
-        /* Retention may be at work as we read. */
-        if (record->position > check->retention_reach &&
-            retention_reach(check->db, &check->retention_reach, err) < 0)
+
+    struct body_row row = {rows_at(&rows, 0)[0].bytes, rows_at(&rows, 0)[1].bytes};
+    body_digest(row.content, row.attachments, digest);
+    *state = bytes_equal(record->body_digest, (struct bytes){digest, HASH_SIZE}) ? BODY_SOUND : BODY_EDITED;
+    if (!manifest_find(row, &entries))
+        return 0;
+    for (struct piece piece; *state == BODY_SOUND && manifest_next(&entries, &piece);)
+        if (piece.is_chunk && inspect_chunk(check, &piece, state, err) < 0)
             return -1;
-        if (record->position <= check->retention_reach) {
-            check->summary->pruned_bodies++;
-            check->summary->last_pruned_us = record->time_us;
-            return 0;
-        }
+    if (*state == BODY_SOUND && entries.length > 0)
+        *state = BODY_EDITED;
+    return 0;
+}
+
+static int check_body(struct chain_check *check, const struct record *record, struct error *err)
+{
+    static const char *const faults[] = {
+        [BODY_EDITED] = "was edited",
+        [BODY_LACKS_CHUNK] = "lacks a chunk",
+        [BODY_GONE] = "was removed, and not by retention",
+    };
+    enum body_state state;
+
+    if (inspect_body(check, record, &state, err) < 0)
+        return -1;
+    /* Retention may be at work as we read. */
+    if (state == BODY_LACKS_CHUNK && inspect_body(check, record, &state, err) < 0)
+        return -1;
+    if (state == BODY_GONE && record->position > check->retention_reach &&
+        retention_reach(check->db, &check->retention_reach, err) < 0)
+        return -1;
+    if (state == BODY_GONE && record->position <= check->retention_reach) {
+        check->summary->pruned_bodies++;
+        check->summary->last_pruned_us = record->time_us;
+        return 0;
     }
+    if (state == BODY_SOUND)
+        return 0;
 
     AUTO_FREE char *about = subject(record);
-    return damaged(err, "the body of record %" PRId64 " (%s) was %s", record->sequence, about,
-                   rows.count > 0 ? "edited" : "removed, and not by retention");
+    return damaged(err, "the body of record %" PRId64 " (%s) %s", record->sequence, about, faults[state]);
 }
 
 /* The admit record names the text that ran, so no later record can show another. */
@@ -238,7 +307,7 @@ int verify_chain(struct database *db, const char *writer, struct heads *heads, s
         [DIALECT_SQLITE] = SELECT_RECORDS IN_CHAIN_SQLITE PAGE,
         [DIALECT_POSTGRES] = SELECT_RECORDS IN_CHAIN_POSTGRES PAGE,
     };
-    struct chain_check check = {.db = db, .writer = writer, .summary = summary};
+    CLEANUP(check_release) struct chain_check check = {.db = db, .writer = writer, .summary = summary};
     AUTO_ROWS struct rows page = {0};
     int64_t position = INT64_MIN;
 

@@ -128,7 +128,7 @@ static int list_job(void *context, const struct recorded_job *job, struct error 
     AUTO_BODY struct body request = {0};
     struct timestamp time = timestamp_seconds(job->admit.time_us);
 
-    if (body_load(listing->db, job->admit.position, &request, err) < 0)
+    if (body_load_first(listing->db, job->admit.position, ADMIT_PART_CODE + 1, &request, err) < 0)
         return -1;
     append_rules(&rules, &admitted);
     if (recorded_job_has_verdict(job, GATE_NONE))

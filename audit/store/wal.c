@@ -12,10 +12,13 @@
 #include "common/clock.h"
 
 #define MAX_RESERVE (32 * MIB)
+#define BULK_CHECKPOINT (3 * MIB / 4)
 
 enum {
     DISK_PER_RESERVE = 8,       /* a small disk gives at most this part of itself */
     RESERVE_PER_CHECKPOINT = 8, /* the part of the reserve that the log uses between checkpoints */
+    RESERVE_PER_MARGIN = 16,    /* the part that large bodies leave to small ones */
+    DATA_PER_OVERHEAD = 6,      /* each commit also writes some pages of the indexes again */
     CHECKPOINTS_BEHIND = 2,     /* with this many checkpoints' worth in the log, work that can wait does */
     /* How long to leave a checkpoint that a reader held up, that failed, or that was hurried. */
     PAUSE_US = 100 * US_PER_MS
@@ -26,9 +29,10 @@ struct wal {
     int fd; /* SQLite takes no locks on this file, so closing a second descriptor drops none */
     size_t reserve;
     bool reserved;
-    int pages;    /* in the log at the last commit; 0 once they are all copied */
-    int failure;  /* SQLite's code for the last checkpoint */
-    bool hurried; /* `pages` misses what other writers added, so a lack of room asks for a checkpoint too */
+    int pages;     /* in the log at the last commit; 0 once they are all copied */
+    int failure;   /* SQLite's code for the last checkpoint */
+    bool hurried;  /* `pages` misses what other writers added, so a lack of room asks for a checkpoint too */
+    bool has_bulk; /* since the last checkpoint */
     int64_t copied_version; /* data_version at the last checkpoint; another writer's commit changes it */
     int64_t paused_until_us;
 
@@ -113,7 +117,12 @@ static bool is_all_copied(const struct wal *wal)
            wal->copied_version == read_pragma(wal, "PRAGMA data_version");
 }
 
-static int find_if_full(const struct wal *wal, bool *full, struct error *err)
+struct room {
+    bool full;
+    int64_t in_log; /* what can be written before the log must start over */
+};
+
+static int measure_room(const struct wal *wal, struct room *room, struct error *err)
 {
     int64_t reserve = (int64_t)wal->reserve;
     struct stat database_file;
@@ -137,27 +146,43 @@ static int find_if_full(const struct wal *wal, bool *full, struct error *err)
     int64_t for_database = on_disk + free_inside + coming_back;
     int64_t for_log = on_disk + MAX(reserve, log_file.st_size) - (int64_t)wal->pages * WAL_PAGE_SIZE;
 
-    *full = disk.f_blocks > 0 && (on_disk < 0 || for_database < reserve || for_log < reserve / 2);
+    room->in_log = for_log + not_yet_copied;
+    room->full = disk.f_blocks > 0 && (on_disk < 0 || for_database < reserve || for_log < reserve / 2);
     return 0;
 }
 
 int wal_check_room(struct wal *wal, struct error *err)
 {
-    bool full = true;
+    struct room room;
 
     if (!wal)
         return 0;
-    if (find_if_full(wal, &full, err) < 0)
+    if (measure_room(wal, &room, err) < 0)
         return -1;
-    if (full)
+    if (room.full)
         wal_hurry(wal);
-    if (!full && !wal->reserved)
+    if (!room.full && !wal->reserved)
         wal->reserved = allocate_reserve(wal);
-    if (full || !wal->reserved)
+    if (room.full || !wal->reserved)
         return error_set(err, "the audit log's disk is full");
     /* A quota, for one, shows only here. */
     if (wal->failure != SQLITE_OK && wal->failure != SQLITE_BUSY)
         return error_set(err, "SQLite: %s", sqlite3_errstr(wal->failure));
+    return 0;
+}
+
+int wal_check_fit(struct wal *wal, size_t size, struct error *err)
+{
+    struct room room;
+
+    if (!wal)
+        return 0;
+    if (measure_room(wal, &room, err) < 0)
+        return -1;
+
+    size_t needed = size + size / DATA_PER_OVERHEAD + wal->reserve / RESERVE_PER_MARGIN;
+    if (room.full && room.in_log < (int64_t)needed && size > wal->reserve / RESERVE_PER_MARGIN)
+        return error_set(err, "the audit log's disk is full");
     return 0;
 }
 
@@ -167,10 +192,19 @@ static void *copy_in_background(void *context)
     struct wal *wal = context;
     const char *path = sqlite3_db_filename(wal->connection, "main"); /* constant while it is open */
     sqlite3 *connection = NULL;
+    sqlite3_file *file = NULL;
 
     if (sqlite3_open_v2(path, &connection, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK)
         sqlite3_exec(connection, "PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(PASSIVE)", NULL, NULL,
                      NULL);
+    /*
+     * SQLite syncs the database only once the whole log is copied, which would leave that to the writer.
+     * Through SQLite's own descriptor, since closing another would drop its locks.
+     */
+    if (connection &&
+        sqlite3_file_control(connection, "main", SQLITE_FCNTL_FILE_POINTER, &file) == SQLITE_OK && file &&
+        file->pMethods)
+        file->pMethods->xSync(file, SQLITE_SYNC_NORMAL);
     sqlite3_close(connection);
     wal->thread_done = true;
     return NULL;
@@ -189,7 +223,7 @@ static void copy_the_rest(struct wal *wal)
     wal->pages = all_copied ? 0 : MAX(wal->pages, pages);
     if (!all_copied || wal->hurried)
         wal->paused_until_us = clock_monotonic_us() + PAUSE_US;
-    wal->hurried = false;
+    wal->hurried = wal->has_bulk = false;
 }
 
 static bool holds(const struct wal *wal, size_t checkpoints)
@@ -199,12 +233,24 @@ static bool holds(const struct wal *wal, size_t checkpoints)
 
 static bool checkpoint_is_due(const struct wal *wal)
 {
-    return wal->hurried || holds(wal, 1);
+    return wal->hurried || holds(wal, 1) ||
+           (wal->has_bulk && (size_t)wal->pages * WAL_PAGE_SIZE >= BULK_CHECKPOINT);
 }
 
 bool wal_is_behind(const struct wal *wal)
 {
     return wal && holds(wal, CHECKPOINTS_BEHIND);
+}
+
+bool wal_is_copying(const struct wal *wal)
+{
+    return wal && wal->thread_started;
+}
+
+void wal_note_bulk(struct wal *wal)
+{
+    if (wal)
+        wal->has_bulk = true;
 }
 
 void wal_hurry(struct wal *wal)

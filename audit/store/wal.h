@@ -28,6 +28,15 @@ void wal_hurry(struct wal *wal);
 /* The rest accept NULL, for a database that needs no such care. */
 /* Fails when new jobs should be refused. */
 int wal_check_room(struct wal *wal, struct error *err);
+/* Fails when the disk is that full, and this many bytes would not leave some of the reserve either. */
+int wal_check_fit(struct wal *wal, size_t size, struct error *err);
+/*
+ * Makes the next checkpoint an early one. Small commits write the same pages again and again, but chunks
+ * leave each page to be synced, and commits wait behind that on the disk.
+ */
+void wal_note_bulk(struct wal *wal);
+/* True while the thread is at work, or wal_tidy has yet to see that it is done. */
+bool wal_is_copying(const struct wal *wal);
 /* True while checkpoints do not keep up, so that more writing could use up the room that they need. */
 bool wal_is_behind(const struct wal *wal);
 /* Call between transactions. True while a checkpoint is due or under way. */

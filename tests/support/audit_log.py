@@ -51,6 +51,13 @@ class Log:
             with contextlib.closing(sqlite3.connect(self.path)) as connection:
                 connection.executescript(statements)
 
+    def count(self, table):
+        statement = f"SELECT count(*) FROM {table}"
+        if self.server:
+            return int(self.server.sql(self.conninfo, statement)[0])
+        with contextlib.closing(sqlite3.connect(f"file:{self.path}?mode=ro", uri=True)) as connection:
+            return connection.execute(statement).fetchone()[0]
+
     def close(self):
         for sink in self._sinks:
             sink.stop()

@@ -53,7 +53,10 @@ def test_every_mix_of_filters_finds_what_a_plain_scan_finds(audit_log):
     chance = random.Random(3)
     record_many(audit_log.sink(), 700, chance)
     jobs = audit_log.export()
-    assert [job["id"] for job in jobs] == [str(number) for number in range(700)]
+    assert sorted(int(job["id"]) for job in jobs) == list(range(700))
+    for tenant in "red", "blue", "rare":  # tenants take turns, and each keeps its order
+        ids = [int(job["id"]) for job in jobs if job["tenant"] == tenant]
+        assert ids == sorted(ids)
     filters = {
         "tenant": (["red", "rare", "nobody"], lambda job, value: job["tenant"] == value),
         "user": (["ann", ""], lambda job, value: (job["user"] or "") == value),

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import json
+import secrets
 import shutil
 import subprocess
 import sys
@@ -66,6 +67,11 @@ def disk(sqlite_log):
         yield Disk(sqlite_log, holder)
 
 
+def unique_text(size):
+    """The log stores what repeats only once."""
+    return secrets.token_hex(size // 2)
+
+
 def admits(sink, job_id):
     message = admission(job_id)
     return sink.ask(*message)["outcome"] == "new" and message[0]
@@ -79,7 +85,7 @@ def test_a_full_disk_refuses_new_jobs_but_records_those_under_way(sqlite_log, di
     for _ in range(3):
         answer = sink.ask(*admission("refused"))
         assert (answer["outcome"], answer["message"]) == ("unavailable", "the audit log's disk is full")
-    sink.finish(running, stdout="x" * 500_000)
+    sink.finish(running, stdout=unique_text(500_000))
     assert sink.fetch("running")["outcome"] == "done"
     assert sink.ask(*admission("running"))["outcome"] == "done"
 
@@ -120,8 +126,9 @@ def test_a_result_too_large_for_the_reserve_waits_for_room(sqlite_log, disk):
     large, small = sink.admit("large"), sink.admit("small")
     disk.fill()
 
-    sink.link.send(*ending(large, stdout="x" * 3 * MIB))
-    assert sink.ask(*ending(small))["ticket"] == small["ticket"]
+    sink.link.send(*ending(large, stdout=unique_text(3 * MIB)))
+    wait_until(lambda: "cannot record new jobs" in sink.log())
+    assert sink.ask(*ending(small, stdout=unique_text(500_000)))["ticket"] == small["ticket"]
     assert sink.fetch("large")["outcome"] == "running"
     disk.free()
     answer = sink.link.receive()
@@ -135,7 +142,7 @@ def test_a_result_too_large_for_the_reserve_waits_for_room(sqlite_log, disk):
 def fill_with_jobs(sink, prefix="job"):
     count = 0
     while count < 1000 and (admit := admits(sink, f"{prefix}-{count}")):
-        sink.finish(admit, stdout="x" * 40_000)
+        sink.finish(admit, stdout=unique_text(40_000))
         count += 1
     assert count < 1000
     return count
@@ -154,7 +161,7 @@ def fill_for_good(sink):
 def assert_recovers(sink, disk, jobs):
     """Takes more jobs than the write-ahead log could hold without starting over."""
     for number in range(50):
-        sink.finish(wait_until(partial(admits, sink, f"later-{number}")), stdout="x" * 40_000)
+        sink.finish(wait_until(partial(admits, sink, f"later-{number}")), stdout=unique_text(40_000))
     disk.copy_out(sink)
     assert f"of {jobs + 50} jobs" in disk.log.output("verify")
 
@@ -165,7 +172,7 @@ def test_retention_makes_room_on_a_disk_that_the_log_itself_filled(sqlite_log, d
     running = [sink.admit(f"running-{number}") for number in range(under_way)]
     count = fill_for_good(sink)
     for admit in running:
-        sink.finish(admit, stdout="x" * 40_000)
+        sink.finish(admit, stdout=unique_text(40_000))
 
     sink.configure(retention_days=1e-7)
     assert_recovers(sink, disk, under_way + count)
@@ -176,7 +183,7 @@ def test_retention_behind_a_slow_reader_leaves_room_for_the_checkpoint(sqlite_lo
     running = sink.admit("running")
     count = fill_for_good(sink)
     with disk.slow_reader():
-        sink.finish(running, stdout="x" * 200_000)
+        sink.finish(running, stdout=unique_text(200_000))
         sink.configure(retention_days=1e-7)
         time.sleep(1)  # for retention to write all that it would
     assert_recovers(sink, disk, count + 1)
@@ -207,5 +214,5 @@ def test_room_inside_the_log_does_not_stand_in_for_the_reserve(sqlite_log, disk)
     with disk.slow_reader():
         disk.fill()
         fill_with_jobs(sink)
-        sink.finish(running, stdout="x" * 500_000)
+        sink.finish(running, stdout=unique_text(500_000))
         assert sink.fetch("running")["outcome"] == "done"

@@ -34,7 +34,7 @@ static inline int log_open(void **state)
     assert_non_null(mkdtemp(log->state));
     assert_int_equal(chdir(log->state), 0);
     assert_succeeds(log, store_open_writer(&log->store, NULL, &log->err));
-    log->chain = (struct chain){.db = log->store.db, .writer = log->store.writer};
+    log->chain = (struct chain){.db = log->store.db, .writer = log->store.writer, .instance = ""};
     return 0;
 }
 

@@ -15,13 +15,13 @@ static void a_record_hashes_as_it_did_in_the_first_release(void **state)
     AUTO_BUFFER struct buffer details = {0};
     AUTO_BUFFER struct buffer attachments = {0};
     struct value row[RECORD_COLUMN_COUNT];
-    struct bytes meta = bytes_of("");
+    const struct bytes parts[] = {bytes_of("print(\"\xc3\xa9\")\n6 * 7"), bytes_of("")};
+    struct body_row body = body_pack(parts, COUNT_OF(parts), &attachments);
     char digest[HASH_SIZE];
     char hash[HASH_SIZE];
 
     (void)state;
-    body_pack_attachments(&attachments, &meta, 1);
-    body_digest(bytes_of("print(\"\xc3\xa9\")\n6 * 7"), buffer_bytes(&attachments), digest);
+    body_digest(body.content, body.attachments, digest);
     assert_hash(digest, "9589d68acc548208c73420a9f6e9caed6b67f85fe15e3a5246c8a8a03b73549d");
 
     struct details admitted = {
