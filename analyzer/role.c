@@ -4,15 +4,22 @@
  */
 #include "analyzer/role.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 
 #include "analyzer/analysis.h"
 #include "analyzer/gate_cache.h"
 #include "analyzer/rules/rule_index.h"
 #include "common/background.h"
+#include "common/clock.h"
 #include "common/confinement/confine.h"
 #include "common/log.h"
 #include "protocol/users.h"
+
+enum {
+    /* The gate takes about 300 bytes for each microsecond of work. */
+    MAX_UNTRIMMED_US = 50 * US_PER_MS
+};
 
 struct task {
     LIST_ENTRY(task) next;
@@ -78,6 +85,9 @@ static void run_on_thread(void *context)
         analysis_run(&task->analysis, task->gate, false);
     else
         analysis_refuse(&task->analysis, err.message);
+    /* Or the heap of each thread would stay at its peak. */
+    if (task->analysis.cpu_us > MAX_UNTRIMMED_US)
+        malloc_trim(0);
 }
 
 static void start_task(struct task *task)

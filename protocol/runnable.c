@@ -1,5 +1,6 @@
 #include "protocol/runnable.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "common/text.h"
@@ -212,10 +213,9 @@ static void on_string(void *context, size_t start, size_t end)
     copy_lines(dedent, end, true);
 }
 
-static void remove_margin(struct runnable *runnable)
+static void remove_margin(struct runnable *runnable, struct bytes margin)
 {
     struct bytes text = buffer_bytes(&runnable->text);
-    struct bytes margin = find_margin(text);
     struct buffer result = {0};
 
     if (margin.length == 0)
@@ -235,6 +235,17 @@ static void remove_margin(struct runnable *runnable)
 
 /* The whole */
 
+/* Decodes only from the first byte that is not ASCII. */
+static bool is_utf8(struct bytes text)
+{
+    size_t start = 0;
+
+    while (start < text.length && isascii((unsigned char)text.data[start]))
+        start++;
+    text = (struct bytes){text.data + start, text.length - start};
+    return text_valid_length(text) == text.length;
+}
+
 struct runnable runnable_from_block(struct bytes block)
 {
     struct runnable runnable = {0};
@@ -243,10 +254,11 @@ struct runnable runnable_from_block(struct bytes block)
 
     struct bytes text = buffer_bytes(&runnable.text);
     struct fence fence = find_fence(text);
-    if (fence.width == 0 && find_margin(text).length == 0)
+    struct bytes margin = fence.width == 0 ? find_margin(text) : bytes_of("");
+    if (fence.width == 0 && margin.length == 0)
         return runnable;
     /* A bad byte must stay where the gate can find it, even on a fence's line. */
-    if (strlen(text.data) < text.length || text_valid_length(text) < text.length)
+    if (strlen(text.data) < text.length || !is_utf8(text))
         return runnable;
     if (fence.width > 0 && !is_python_label(fence.label)) {
         runnable.foreign_fence.start = fence.line.content;
@@ -254,9 +266,11 @@ struct runnable runnable_from_block(struct bytes block)
         runnable.foreign_fence.label_length = fence.label.length;
         return runnable;
     }
-    if (fence.width > 0)
+    if (fence.width > 0) {
         remove_fence(&runnable.text, &fence);
-    remove_margin(&runnable);
+        margin = find_margin(buffer_bytes(&runnable.text));
+    }
+    remove_margin(&runnable, margin);
     return runnable;
 }
 

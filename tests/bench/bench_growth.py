@@ -9,6 +9,7 @@ from load import PRINT, Client, Program
 
 # Linear is 10. The rest is room for the noise between two medians.
 LINEAR = 12
+BLOCK = "import json as j#\nx# = 'a'\ndef f#():\n    return j#.dumps(x#)\nprint(f#())"
 SESSION_BLOCKS = 5000
 COMPARED_BLOCKS = 50
 
@@ -53,7 +54,7 @@ GATE_SHAPES = {
 
 
 def reject(client, code):
-    """The last line is found only at the end of the analysis, and keeps CPython's own time out of the figure."""
+    """The last line costs the gate a whole analysis, and keeps CPython's own time out of the figure."""
     client.send(code=code + "eval")
     reply = client.receive()
     assert reply["error"]["name"] in ("RuleViolation", "SyntaxError"), reply["error"]
@@ -61,8 +62,7 @@ def reject(client, code):
 
 def time_blocks(client, session, numbers):
     def run_block(number):
-        code = f"import json as j{number}\nx{number} = 'a'\ndef f{number}():\n    return j{number}.dumps(x{number})"
-        client.send(code=f"{code}\nprint(f{number}())", session=session)
+        client.send(code=BLOCK.replace("#", str(number)), session=session)
         Program("block", "", '"a"\n').check(client.receive())
 
     return [timed_ms(run_block, number) for number in numbers]
