@@ -1,14 +1,19 @@
+/*
+ * Nothing here depends on a server session outliving a transaction, since through a pooler it does not. Where
+ * the session is known to be ours alone, the settings are made once and plans are kept, which is quicker.
+ */
 #include "audit/store/postgres.h"
 
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 #include "audit/store/migrations.h"
-#include "audit/store/postgres_session.h"
+#include "audit/store/postgres_failover.h"
+#include "audit/store/postgres_login.h"
+#include "audit/store/postgres_name.h"
 #include "common/clock.h"
+#include "common/log.h"
 
 enum {
     /* The writer must be back in time to answer a ping. Longer than lock_timeout, whose error says more. */
@@ -16,114 +21,205 @@ enum {
     MIN_RECONNECT_PAUSE_US = 100 * US_PER_MS
 };
 
-static const char *const writer_setup[] = {
-    /* Recorded first, whatever the server's default. Stronger settings stay. */
-    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = "
-    "'off'",
-    /* Each statement must see what other writers have committed. */
-    "SET default_transaction_isolation = 'read committed'",
-    /* A writer that is cut off must not keep its name, nor locks that the others wait for. */
-    "SET idle_in_transaction_session_timeout = '5s'",
-    "SET tcp_keepalives_idle = 5",
-    "SET tcp_keepalives_interval = 2",
-    "SET tcp_keepalives_count = 3",
-    "SET tcp_user_timeout = '11s'",
-    "SET lock_timeout = '3s'",
+/* $1 is 1 for a setting that ends with the transaction. NULL stands for the value that the operator
+ * configured. */
+#define SET(name, value) "set_config('" name "', " value ", $1 = 1)"
+
+/* clang-format off */
+static const char *const writer_settings[] = {
+    /* Recorded first, whatever the server's default or another client of a pool says. Stronger settings stay. */
+    "SELECT " SET("synchronous_commit", "NULL") " WHERE current_setting('synchronous_commit') IN ('off', 'local')",
+    "SELECT " SET("synchronous_commit", "'on'") " WHERE current_setting('synchronous_commit') = 'off'",
+    "SELECT " SET("default_transaction_isolation", "'read committed'")
+    /* A writer that is cut off must not keep locks that the others wait for. */
+    ", " SET("idle_in_transaction_session_timeout", "'5s'")
+    ", " SET("lock_timeout", "'3s'")
     /* Plans are kept, and some are made while the tables are still empty. */
-    "SET enable_seqscan = off",
-    "SET enable_bitmapscan = off",
-    "SET jit = off",
+    ", " SET("enable_seqscan", "'off'")
+    ", " SET("enable_bitmapscan", "'off'")
+    ", " SET("jit", "'off'"),
     NULL,
 };
-static const char *const reader_setup[] = {"SET default_transaction_read_only = on", "SET jit = off", NULL};
-
-#define BACKEND_IDENTITY "pid || ' ' || extract(epoch FROM backend_start)"
+static const char *const reader_settings[] = {
+    "SELECT " SET("default_transaction_read_only", "'on'")
+    ", set_config('transaction_read_only', 'on', true)"
+    ", " SET("jit", "'off'"),
+    NULL,
+};
+/* clang-format on */
 
 struct postgres {
     struct database base;
+    struct postgres_login login;
     struct postgres_session session;
-    const char *conninfo;
-    const char *writer;
-    bool left_root;
-    struct postgres_server server; /* as the first connection found it */
-    struct texts client_files;
-    size_t first_file_count; /* of those, before any were out of reach */
-    struct arena memory;
-    char *backend; /* the server process that last held the writer's name */
+    struct postgres_session name_holder; /* only for a writer that is pooled */
+    struct postgres_name name;           /* its writer is NULL for a reader */
+    bool pooled;
+    bool on_primary;
+    int64_t format; /* the log's, when the writer started */
     struct error connect_failure;
     int64_t next_attempt_us;
 };
 
+static void disconnect(struct postgres *db)
+{
+    postgres_session_close(&db->session);
+    postgres_session_close(&db->name_holder);
+    db->on_primary = false;
+}
+
+static int queue_settings(struct postgres *db, struct error *err)
+{
+    for (const char *const *sql = db->name.writer ? writer_settings : reader_settings; *sql; sql++)
+        if (postgres_session_run(&db->session, *sql, PARAMETERS(SQL_INTEGER(db->pooled)), NULL, err) < 0)
+            return -1;
+    return 0;
+}
+
+/* Another client of the pool may have left its server session read-only. The operator's setting still counts.
+ */
+static int queue_access_mode(struct postgres_session *session, struct error *err)
+{
+    if (postgres_session_run(session, "SET LOCAL transaction_read_only = off", NO_PARAMETERS, NULL, err) < 0)
+        return -1;
+    return postgres_session_run(session,
+                                "SELECT set_config('transaction_read_only', "
+                                "set_config('default_transaction_read_only', NULL, true), true)",
+                                NO_PARAMETERS, NULL, err);
+}
+
+static int begin_transaction(struct postgres *db, struct error *err)
+{
+    if (postgres_session_begin(&db->session, err) < 0)
+        return -1;
+    if (!db->pooled)
+        return 0;
+    if (queue_access_mode(&db->session, err) == 0 && queue_settings(db, err) == 0 &&
+        postgres_name_check(&db->name, &db->session, err) == 0)
+        return 0;
+    disconnect(db); /* the pooler may lead to another server by now */
+    return -1;
+}
+
+static void rollback(struct database *base)
+{
+    struct postgres *db = (struct postgres *)base;
+    AUTO_ROWS struct rows none = {0};
+
+    /* If a queued statement fails first, this one is skipped. Closing rolls back too. */
+    if (postgres_session_run(&db->session, "ROLLBACK", NO_PARAMETERS, &none, IGNORE_ERROR) < 0)
+        disconnect(db);
+}
+
 static int run(struct database *base, const char *sql, struct parameters parameters, struct rows *rows,
                struct error *err)
 {
-    return postgres_session_run(&((struct postgres *)base)->session, sql, parameters, rows, err);
+    struct postgres *db = (struct postgres *)base;
+    struct postgres_session *session = &db->session;
+    AUTO_ROWS struct rows none = {0};
+
+    if (!db->pooled || session->in_transaction)
+        return postgres_session_run(session, sql, parameters, rows, err);
+    /* Statements that travel together are one transaction. */
+    if (!db->name.writer)
+        return queue_settings(db, err) < 0 ? -1 : postgres_session_run(session, sql, parameters, rows, err);
+    if (begin_transaction(db, err) == 0 && postgres_session_run(session, sql, parameters, rows, err) == 0 &&
+        postgres_session_run(session, "COMMIT", NO_PARAMETERS, &none, err) == 0)
+        return 0;
+    rollback(base);
+    return -1;
 }
 
-/*
- * The lock lasts as long as the server process. So once it is ours, a commit that was under way when the last
- * connection broke has either taken effect or never will.
+static int check_server(struct postgres *db, struct error *err)
+{
+    if (postgres_session_is_pooled(&db->session, &db->pooled, err) < 0 ||
+        postgres_check_primary(&db->session, err) < 0)
+        return -1;
+    return db->pooled ? postgres_login_again(&db->login, &db->name_holder, err) : 0;
+}
+
+/* Starts with the session that is open, if one is. Past the deadline, the other hosts wait for the next call.
  */
-static int hold_name(struct postgres *db, struct error *err)
+static int find_primary(struct postgres *db, int64_t deadline_us, struct error *err)
 {
-    AUTO_ROWS struct rows rows = {0};
-
-    /* After a partition the server may not know yet that the last connection is dead. */
-    if (db->backend &&
-        database_execute_now(&db->base,
-                             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE " BACKEND_IDENTITY
-                             " = $1",
-                             PARAMETERS(SQL_STRING(db->backend)), err) < 0)
-        return -1;
-    if (database_execute_now(
-            &db->base,
-            "SELECT pg_advisory_lock(hashtextextended(concat(current_schema(), ' writer ', $1), 0))",
-            PARAMETERS(SQL_STRING(db->writer)), err) < 0)
-        return db->session.connection
-                   ? error_set(err, "another lockgate is writing as \"%s\" (give each its own audit.writer)",
-                               db->writer)
-                   : -1;
-    if (database_query(&db->base,
-                       "SELECT " BACKEND_IDENTITY " FROM pg_stat_activity WHERE pid = pg_backend_pid()",
-                       NO_PARAMETERS, &rows, err) < 0)
-        return -1;
-    free(db->backend);
-    db->backend = rows.count > 0 ? xmemdup(rows_at(&rows, 0)->bytes) : NULL;
-    return 0;
-}
-
-static int start_session(struct postgres *db, struct error *err)
-{
-    db->session.prepares = false;
-    for (const char *const *sql = db->writer ? writer_setup : reader_setup; *sql; sql++)
-        if (run(&db->base, *sql, NO_PARAMETERS, NULL, err) < 0)
+    db->session.patience_ms = db->name_holder.patience_ms = WRITER_PATIENCE_MS;
+    for (size_t left = postgres_login_host_count(&db->login); left > 0; left--) {
+        if (!db->session.connection && postgres_login_again(&db->login, &db->session, err) < 0)
             return -1;
-    if (database_execute_now(&db->base, "SELECT 1", NO_PARAMETERS, err) < 0 ||
-        (db->writer && hold_name(db, err) < 0))
+        db->on_primary = check_server(db, err) == 0;
+        if (db->on_primary)
+            return 0;
+        disconnect(db);
+        postgres_login_next_host(&db->login);
+        if (clock_monotonic_us() > deadline_us)
+            break;
+    }
+    return -1;
+}
+
+/* For a session that is ours alone. */
+static int set_up_session(struct postgres *db, struct error *err)
+{
+    return queue_settings(db, err) < 0 ? -1 : database_execute_now(&db->base, "SELECT 1", NO_PARAMETERS, err);
+}
+
+static int start_writing(struct postgres *db, struct error *err)
+{
+    if (db->pooled) {
+        if (postgres_name_hold(&db->name, &db->name_holder, true, err) < 0)
+            return -1;
+        if (database_execute_now(&db->base, "SELECT 1", NO_PARAMETERS, err) < 0)
+            return error_prefix(err, "a writer needs two of the pool's server connections at once");
+        return 0;
+    }
+    if (set_up_session(db, err) < 0 || postgres_name_hold(&db->name, &db->session, false, err) < 0)
         return -1;
-    db->session.prepares = db->writer != NULL;
+    db->session.prepares = true;
     return 0;
 }
 
-/* libpq would do without such a file, and then, with sslmode=require, not check the server's certificate. */
-static bool lacks_a_file(const struct postgres *db)
+static int advance_positions(struct postgres *db, struct error *err)
 {
-    return db->client_files.count < db->first_file_count;
+    int64_t timeline = 1;
+
+    /* Some servers that speak PostgreSQL's protocol have no WAL files. */
+    if (postgres_read_timeline(&db->base, &timeline, err) < 0) {
+        if (!db->session.connection)
+            return -1;
+        log_warning("cannot read the timeline, so a cursor may skip results after a failover: %s",
+                    err->message);
+    }
+    return postgres_advance_positions(&db->base, timeline, err);
 }
 
-static int log_in_again(struct postgres *db, struct error *err)
+/* A replica may have been promoted before it got the tables. A new process makes them, however long that
+ * takes. */
+static int catch_up(struct postgres *db, struct error *err)
 {
-    if (!db->left_root)
-        return postgres_session_open(&db->session, db->conninfo, err);
-    if (!lacks_a_file(db) && postgres_session_open(&db->session, db->conninfo, err) == 0)
-        return 0;
-    if (!postgres_session_ping(&db->session, &db->server))
-        return lacks_a_file(db) ? error_set(err, "PostgreSQL: the server does not answer") : -1;
-    /* It may have come up only just now. */
-    if (!lacks_a_file(db) && postgres_session_open(&db->session, db->conninfo, err) == 0)
-        return 0;
+    int64_t format = 0;
+
+    if (postgres_await_standbys(&db->base, &format, err) < 0 &&
+        strcmp(db->session.sqlstate, SQLSTATE_UNDEFINED_TABLE) != 0)
+        return -1;
+    if (format >= db->format)
+        return advance_positions(db, err);
     db->base.locked_out = true;
-    return error_set(err, "PostgreSQL: logging in again takes the rights that the role starts with");
+    return error_set(err, "PostgreSQL: the server lacks the tables that the log had");
+}
+
+static int connect_again(struct postgres *db, int64_t deadline_us, struct error *err)
+{
+    disconnect(db);
+    if (find_primary(db, deadline_us, err) < 0) {
+        db->base.locked_out = db->login.locked_out;
+        return -1;
+    }
+    if (start_writing(db, err) == 0 && catch_up(db, err) == 0)
+        return 0;
+    disconnect(db);
+    /* A primary whose synchronous standby was promoted still answers, but commits nothing. */
+    postgres_login_next_host(&db->login);
+    return -1;
 }
 
 /* Attempts block, so they get at most half of the time. In between, the last failure is the answer. */
@@ -132,9 +228,9 @@ static int reconnect(struct postgres *db, struct error *err)
     int64_t started_us = clock_monotonic_us();
 
     if (started_us >= db->next_attempt_us) {
-        if (log_in_again(db, &db->connect_failure) == 0 && start_session(db, &db->connect_failure) == 0)
+        if (connect_again(db, started_us + (int64_t)WRITER_PATIENCE_MS * US_PER_MS, &db->connect_failure) ==
+            0)
             return 0;
-        postgres_session_close(&db->session);
 
         int64_t now_us = clock_monotonic_us();
         db->next_attempt_us = now_us + MAX(now_us - started_us, MIN_RECONNECT_PAUSE_US);
@@ -149,23 +245,15 @@ static int begin(struct database *base, struct error *err)
 
     if (!db->session.connection && reconnect(db, err) < 0)
         return -1;
-    return run(base, "BEGIN", NO_PARAMETERS, NULL, err);
-}
-
-static void rollback(struct database *base)
-{
-    /* If a queued statement fails first, this one is skipped. Closing rolls back too. */
-    if (database_execute_now(base, "ROLLBACK", NO_PARAMETERS, IGNORE_ERROR) < 0)
-        postgres_session_close(&((struct postgres *)base)->session);
+    return begin_transaction(db, err);
 }
 
 static void close_database(struct database *base)
 {
     struct postgres *db = (struct postgres *)base;
 
-    postgres_session_close(&db->session);
-    free(db->backend);
-    arena_release(&db->memory);
+    disconnect(db);
+    arena_release(&db->login.memory);
     free(db);
 }
 
@@ -177,30 +265,18 @@ static const struct driver driver = {
     .close = close_database,
 };
 
-static void note_file(struct postgres *db, const char *path)
+static int log_in(struct postgres *db, bool leaves_root, struct error *err)
 {
-    if (access(path, R_OK) == 0)
-        *ARENA_APPEND(&db->memory, &db->client_files) = path;
-}
-
-static void note_client_files(struct postgres *db)
-{
-    static const char *const options[] = {"passfile",    "sslcert", "sslkey",
-                                          "sslrootcert", "sslcrl",  "sslcrldir"};
-    static const char *const in_home[] = {".pgpass", ".postgresql", ".pg_service.conf"};
-    const struct passwd *account = getpwuid(geteuid());
-    const char *const homes[] = {getenv("HOME"), account ? account->pw_dir : NULL};
-
-    for (size_t i = 0; i < COUNT_OF(options); i++) {
-        const char *path = postgres_session_option(&db->session, options[i], &db->memory);
-
-        if (path && path[0] == '/')
-            note_file(db, path);
-    }
-    for (size_t i = 0; i < COUNT_OF(homes); i++)
-        for (size_t j = 0; homes[i] && j < COUNT_OF(in_home); j++)
-            note_file(db, arena_printf(&db->memory, "%s/%s", homes[i], in_home[j]));
-    db->first_file_count = db->client_files.count;
+    if (libpq_load(&db->session.pq, err) < 0 || postgres_login_first(&db->login, &db->session, err) < 0)
+        return -1;
+    db->name_holder.pq = db->session.pq;
+    if (!leaves_root)
+        return 0;
+    /* Any further login may need root's rights too. */
+    if (find_primary(db, INT64_MAX, err) < 0)
+        return -1;
+    postgres_login_leave_root(&db->login);
+    return 0;
 }
 
 struct database *postgres_log_in(const char *conninfo, bool leaves_root, struct error *err)
@@ -208,51 +284,51 @@ struct database *postgres_log_in(const char *conninfo, bool leaves_root, struct 
     struct postgres *db = xcalloc(1, sizeof(*db));
 
     db->base.driver = &driver;
-    db->conninfo = conninfo;
-    db->left_root = leaves_root;
-    if (libpq_load(&db->session.pq, err) < 0 || postgres_session_open(&db->session, conninfo, err) < 0) {
-        close_database(&db->base);
-        return NULL;
-    }
-    db->server = postgres_session_server(&db->session, &db->memory);
-    note_client_files(db);
-    /* Where the connection string names no user, libpq takes the account's name, and a role's user has none.
-     */
-    if (leaves_root && db->server.user)
-        setenv("PGUSER", db->server.user, true);
-    return &db->base;
+    db->login.conninfo = conninfo;
+    if (log_in(db, leaves_root, err) == 0)
+        return &db->base;
+    close_database(&db->base);
+    return NULL;
+}
+
+static int start_reader(struct postgres *db, struct error *err)
+{
+    if (postgres_session_is_pooled(&db->session, &db->pooled, err) < 0)
+        return -1;
+    return db->pooled ? 0 : set_up_session(db, err);
+}
+
+static int start_writer(struct postgres *db, struct error *err)
+{
+    if ((!db->on_primary && find_primary(db, INT64_MAX, err) < 0) || start_writing(db, err) < 0)
+        return -1;
+    db->session.patience_ms = 0; /* a migration may take long */
+    if (migrations_apply(&db->base, err) < 0)
+        return -1;
+    db->session.patience_ms = WRITER_PATIENCE_MS;
+    if (database_integer(&db->base, "SELECT version FROM format", NO_PARAMETERS, &db->format, err) < 0)
+        return -1;
+    return advance_positions(db, err);
 }
 
 int postgres_start(struct database *base, const char *writer, struct error *err)
 {
     struct postgres *db = (struct postgres *)base;
 
-    db->writer = writer;
-    if (start_session(db, err) < 0 || (writer && migrations_apply(base, err) < 0))
-        return -1;
-    db->session.patience_ms = writer ? WRITER_PATIENCE_MS : 0; /* only now: a migration may take long */
-    return 0;
+    if (!writer)
+        return start_reader(db, err);
+    db->name = postgres_name_make(writer);
+    return start_writer(db, err);
 }
 
-const struct texts *postgres_find_client_files(struct database *base)
+const struct texts *postgres_find_client_files(struct database *db)
 {
-    struct postgres *db = (struct postgres *)base;
-    const char *home = getenv("HOME");
-    size_t kept = 0;
-
-    FOR_EACH (file, db->client_files)
-        if (access(*file, R_OK) == 0)
-            db->client_files.items[kept++] = *file;
-    db->client_files.count = kept;
-    /* libpq gives up on TLS if it may not look for a client's certificate there. */
-    if (db->left_root && home && access(home, X_OK) < 0)
-        setenv("HOME", "/nonexistent", true);
-    return &db->client_files;
+    return postgres_login_find_files(&((struct postgres *)db)->login);
 }
 
 bool postgres_may_use_socket_file(const struct database *db)
 {
-    const struct postgres_server *server = &((const struct postgres *)db)->server;
+    const struct postgres_server *server = &((const struct postgres *)db)->login.server;
     /* In a list, an empty entry stands for libpq's own folder. */
     AUTO_FREE char *hosts = xasprintf(",%s,", server->host ? server->host : "");
 

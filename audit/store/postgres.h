@@ -5,16 +5,17 @@
 #include "protocol/field.h"
 
 /*
- * Connects, and asks nothing yet. `conninfo` is a libpq connection string or URI, and is borrowed. NULL on
+ * Connects, and reads no table yet. `conninfo` is a libpq connection string or URI, and is borrowed. NULL on
  * failure.
  *
- * A process that `leaves_root` afterwards may lose its way in: root's password file or keys, or peer
+ * Only a writer `leaves_root` afterwards. It may lose its way in: root's password file or keys, or peer
  * authentication. If it then has to connect again, it waits until the server is up and sets `locked_out`.
  */
 struct database *postgres_log_in(const char *conninfo, bool leaves_root, struct error *err);
 /*
- * With a `writer`, which is borrowed, the connection holds that name against all others and the tables are
- * made or migrated; with NULL it can only read.
+ * With a `writer`, which is borrowed, it finds the primary among the hosts, holds that name against all
+ * others, and makes or migrates the tables. If it later finds a server without them, it sets `locked_out`.
+ * With NULL it can only read.
  */
 int postgres_start(struct database *db, const char *writer, struct error *err);
 /*

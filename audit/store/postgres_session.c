@@ -4,9 +4,11 @@
 #include <endian.h>
 #include <errno.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 
 #define REQUIREMENT "an audit log in PostgreSQL needs libpq 14 or later (the package libpq5)"
+#define SQLSTATE_READ_ONLY "25006"
 
 enum {
     MAX_PARAMETERS = 16,
@@ -49,6 +51,8 @@ void postgres_session_close(struct postgres_session *session)
     if (session->connection)
         session->pq.finish(session->connection);
     session->connection = NULL;
+    session->in_transaction = false;
+    session->prepares = false;
     session->prepared_count = 0;
     table_clear(&session->prepared);
     arena_release(&session->memory);
@@ -60,6 +64,7 @@ static int lose(struct postgres_session *session, const char *why, struct error 
     if (!why)
         why = session->pq.errorMessage(session->connection);
     error_format(err, 0, "PostgreSQL: %.*s", (int)strcspn(why, "\n"), why);
+    session->sqlstate[0] = '\0';
     postgres_session_close(session);
     return -1;
 }
@@ -71,14 +76,32 @@ static void ignore_notice(void *context, const char *message)
     (void)message;
 }
 
-int postgres_session_open(struct postgres_session *session, const char *conninfo, struct error *err)
+int postgres_session_open(struct postgres_session *session, const char *conninfo,
+                          const struct postgres_server *server, struct error *err)
 {
-    /* The connection string can change those that come before it. */
-    const char *const keys[] = {"connect_timeout", "fallback_application_name", "dbname", "client_encoding",
-                                NULL};
-    const char *const values[] = {"2", "lockgate", conninfo, "UTF8", NULL};
+    /* The connection string can change those that come before it. libpq skips a value that is NULL. */
+    const char *const options[][2] = {
+        {"connect_timeout", "2"},
+        /* A reader has no time limit, so only these tell it of a server that has vanished. */
+        {"keepalives_idle", "5"},
+        {"keepalives_interval", "2"},
+        {"keepalives_count", "3"},
+        {"fallback_application_name", "lockgate"},
+        {"dbname", conninfo},
+        {"client_encoding", "UTF8"},
+        {"host", server->host},
+        {"hostaddr", server->hostaddr},
+        {"port", server->port},
+        {"target_session_attrs", server->target_session_attrs},
+    };
+    const char *keys[COUNT_OF(options) + 1] = {0};
+    const char *values[COUNT_OF(options) + 1] = {0};
     const struct libpq *pq = &session->pq;
 
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        keys[i] = options[i][0];
+        values[i] = options[i][1];
+    }
     session->connection = pq->connectdbParams(keys, values, true);
     if (pq->status(session->connection) != CONNECTION_OK ||
         pq->setnonblocking(session->connection, true) != 0 || !pq->enterPipelineMode(session->connection))
@@ -87,11 +110,10 @@ int postgres_session_open(struct postgres_session *session, const char *conninfo
     return 0;
 }
 
-const char *postgres_session_option(const struct postgres_session *session, const char *name,
-                                    struct arena *memory)
+char *postgres_session_option(const struct postgres_session *session, const char *name, struct arena *memory)
 {
     PQconninfoOption *options = session->pq.conninfo(session->connection);
-    const char *value = NULL;
+    char *value = NULL;
 
     for (const PQconninfoOption *option = options; option && option->keyword; option++)
         if (option->val && strcmp(option->keyword, name) == 0)
@@ -103,11 +125,11 @@ const char *postgres_session_option(const struct postgres_session *session, cons
 struct postgres_server postgres_session_server(const struct postgres_session *session, struct arena *memory)
 {
     return (struct postgres_server){
-        postgres_session_option(session, "host", memory),
-        postgres_session_option(session, "hostaddr", memory),
-        postgres_session_option(session, "port", memory),
-        postgres_session_option(session, "user", memory),
-        postgres_session_option(session, "dbname", memory),
+        .host = postgres_session_option(session, "host", memory),
+        .hostaddr = postgres_session_option(session, "hostaddr", memory),
+        .port = postgres_session_option(session, "port", memory),
+        .user = postgres_session_option(session, "user", memory),
+        .dbname = postgres_session_option(session, "dbname", memory),
     };
 }
 
@@ -193,7 +215,9 @@ static int exchange(struct postgres_session *session, struct rows *rows, struct 
         status = pq->resultStatus(result);
         if (status == PGRES_FATAL_ERROR && !failed) {
             const char *message = pq->resultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+            const char *sqlstate = pq->resultErrorField(result, PG_DIAG_SQLSTATE);
 
+            snprintf(session->sqlstate, sizeof(session->sqlstate), "%s", sqlstate ? sqlstate : "");
             error_format(err, 0, "PostgreSQL: %s", message ? message : "the connection was lost");
             failed = true;
         } else if (status == PGRES_TUPLES_OK || status == PGRES_COMMAND_OK) {
@@ -202,6 +226,9 @@ static int exchange(struct postgres_session *session, struct rows *rows, struct 
         }
         pq->clear(result);
     }
+    session->in_transaction = pq->transactionStatus(session->connection) != PQTRANS_IDLE;
+    if (failed && strcmp(session->sqlstate, SQLSTATE_READ_ONLY) == 0)
+        postgres_session_close(session);
     return failed ? -1 : 0;
 }
 
@@ -268,4 +295,24 @@ int postgres_session_run(struct postgres_session *session, const char *sql, stru
         return lose(session, NULL, err);
     }
     return rows ? exchange(session, rows, err) : 0;
+}
+
+int postgres_session_begin(struct postgres_session *session, struct error *err)
+{
+    if (postgres_session_run(session, "BEGIN ISOLATION LEVEL READ COMMITTED", NO_PARAMETERS, NULL, err) < 0)
+        return -1;
+    session->in_transaction = true;
+    return 0;
+}
+
+/* At login a server names its process, for requests to cancel. A pooler has to make a number up. */
+int postgres_session_is_pooled(struct postgres_session *session, bool *pooled, struct error *err)
+{
+    AUTO_ROWS struct rows rows = {0};
+
+    if (postgres_session_run(session, "SELECT CAST(pg_backend_pid() AS BIGINT)", NO_PARAMETERS, &rows, err) <
+        0)
+        return -1;
+    *pooled = rows.count != 1 || rows_at(&rows, 0)->integer != session->pq.backendPID(session->connection);
+    return 0;
 }
