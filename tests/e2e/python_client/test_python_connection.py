@@ -266,3 +266,21 @@ def test_ctrl_c_cancels_the_job_as_the_program_ends(service):
         process.send_signal(signal.SIGINT)
         process.wait(DEADLINE_SECONDS)
     assert in_time(Client(service.endpoint).fetch, id).status == "cancelled"
+
+
+def test_a_batch_outlasts_any_number_of_cuts_while_results_keep_coming(scratch):
+    """As from a service that cuts a connection whose replies pile up."""
+    endpoint, count = f"ipc://{scratch}/peer", 8
+
+    def answer_one_on_each_connection():
+        for left in range(count, 0, -1):
+            with zmq.Context() as context, context.socket(zmq.ROUTER) as peer:
+                peer.linger = peer.rcvtimeo = 10_000
+                peer.bind(endpoint)
+                (sender, request), *_ = [peer.recv_multipart() for _ in range(left)]
+                reply = {"type": "result", "id": json.loads(request)["id"], "status": "ok"}
+                peer.send_multipart([sender, json.dumps(reply).encode()])
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(answer_one_on_each_connection)
+        assert all(execution.ok for execution in in_time(Client(endpoint, **PATIENT).map, ["1"] * count))

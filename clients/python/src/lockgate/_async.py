@@ -5,10 +5,12 @@ from __future__ import annotations
 import asyncio
 import builtins
 import contextlib
+import contextvars
 import inspect
 import os
 from collections.abc import AsyncGenerator, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, Callable, Generic, Literal, TypeVar, overload
 
 from ._connection import Event
 from ._errors import LockgateError, SessionEnded
@@ -73,16 +75,28 @@ async def _call_back(callbacks: Iterable[Callback]) -> None:
             await outcome
 
 
+async def _in_own_thread(function: Callable[[], _Item]) -> _Item:
+    """The loop's pool is small, and tools that wait for other blocks' tools would use it up."""
+    pool = ThreadPoolExecutor(1, "lockgate-tool")
+    try:
+        return await asyncio.wrap_future(pool.submit(contextvars.copy_context().run, function))
+    finally:
+        pool.shutdown(wait=False)
+
+
 async def _call_tool(exchange: Exchange, call: dict[str, Any]) -> None:
     """A plain function gets a thread, so that it cannot stall the loop."""
+
+    def start() -> Any:
+        with exchange.running_tool():
+            return tool(*call["args"], **call["kwargs"])
+
     try:
         tool = exchange.tools[call["name"]]
-        if inspect.iscoroutinefunction(tool):
-            value = tool(*call["args"], **call["kwargs"])
-        else:
-            value = await asyncio.to_thread(tool, *call["args"], **call["kwargs"])
+        value = start() if inspect.iscoroutinefunction(tool) else await _in_own_thread(start)
         if inspect.isawaitable(value):
-            value = await value
+            with exchange.running_tool():
+                value = await value
     except Exception as error:
         exchange.answer(call, error=error)
     else:
@@ -95,7 +109,7 @@ async def _ask(service: Service, op: str, **fields: Any) -> Execution:
     tool_calls: set[asyncio.Task[None]] = set()
     await _locate(service)
     try:
-        service.send(exchange.request, events.put)
+        exchange.send(events.put)
         while True:
             header, frames = message_of(await events.get())
             if header["type"] == "result":
@@ -225,6 +239,7 @@ class AsyncSandbox:
         return True
 
     async def close(self) -> None:
+        """Once this has begun, the session is closed even if the task is cancelled."""
         with contextlib.suppress(SessionEnded):
             await self._operate("close")
 

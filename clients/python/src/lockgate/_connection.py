@@ -91,6 +91,7 @@ class Call:
     patience: Patience | None = None
     sent: bool = False
     cuts: int = 0
+    fruitless_cuts: int = 0  # of connections that brought no result
     refusal: Message | None = None
     retry_at: float = 0.0
 
@@ -114,6 +115,7 @@ class _Line:
         self.monitor = self.socket.get_monitor_socket(_EVENTS, f"inproc://{uuid.uuid4().hex}")
         self.connected = False
         self.greeted = False
+        self.brought_result = False
         self.heard_at = self.probed_at = time.monotonic()
 
     def send(self, frames: Sequence[bytes]) -> None:
@@ -217,6 +219,8 @@ class _Worker:
             if header["type"] != "output" or not call.cuts:
                 call.deliver(message)
         elif header["status"] not in REFUSALS:
+            if self._line:
+                self._line.brought_result = True
             if call.patience:
                 call.patience.renew()
             self._finish(call, message)
@@ -263,10 +267,12 @@ class _Worker:
         calls = self._all_calls()
         for call in calls:
             call.cuts += call.sent
+            # The service also cuts a connection whose replies pile up, and each try then leaves fewer.
+            call.fruitless_cuts += call.sent and not line.brought_result
             call.sent = False
             self._unsent[call.id] = None
         suspect = max(calls, key=lambda call: sum(map(len, call.frames)), default=None)
-        if suspect is None or suspect.cuts <= _MAX_CUTS:
+        if suspect is None or suspect.fruitless_cuts <= _MAX_CUTS:
             return
         if line.greeted:
             problem = "keeps cutting the connection: is the request larger than its limits allow?"
@@ -311,9 +317,9 @@ class Connection:
         self._inbox: queue.SimpleQueue[Call | bytes] = queue.SimpleQueue()
         self._lock = threading.RLock()  # a generator's clean-up can submit from within the collector
         self._wake_fd: int | None = None  # None while there is no thread
-        self._cancels: set[Call] = set()
+        self._clean_ups: set[Call] = set()
         self._pid = os.getpid()
-        atexit.register(self._await_cancels)
+        atexit.register(self.await_clean_ups)
 
     def submit(self, item: Call | bytes) -> None:
         """Takes a Call, or an encoded message that gets no answer."""
@@ -325,24 +331,33 @@ class Connection:
             with contextlib.suppress(BlockingIOError):  # a full pipe wakes the thread just as well
                 os.write(self._wake_fd, b"!")
 
-    def cancel(self, id: str, user: str | None) -> None:
-        """Does not wait for the outcome."""
-        request = {"op": "cancel", "id": id, **({} if user is None else {"user": user})}
-        call = Call(id, "cancel", user, [json.dumps(request).encode()], lambda _: self._cancels.discard(call))
-        self._cancels.add(call)
+    def clean_up(self, call: Call) -> None:
+        """Submits a call that only the end of the program waits for."""
+        deliver = call.deliver
+
+        def finish(event: Event) -> None:
+            deliver(event)  # first, since it may call for another
+            self._clean_ups.discard(call)
+
+        call.deliver = finish
+        self._clean_ups.add(call)
         self.submit(call)
 
-    def _await_cancels(self) -> None:
-        """Ctrl-C ends a program at once, but its jobs must still be told to stop."""
+    def await_clean_ups(self) -> None:
+        """Ctrl-C ends a program at once, but its jobs must still be stopped, and its sessions closed."""
         deadline = time.monotonic() + _EXIT_SECONDS
-        while self._cancels and self._pid == os.getpid() and time.monotonic() < deadline:
+        while self._clean_ups and self._pid == os.getpid() and time.monotonic() < deadline:
             time.sleep(_MIN_RETRY_SECONDS)
 
     def _start(self) -> None:
         read_fd, write_fd = os.pipe()
         os.set_blocking(write_fd, False)
-        threading.Thread(target=self._serve, args=(read_fd, write_fd), name="lockgate", daemon=True).start()
-        self._wake_fd = write_fd
+        thread = threading.Thread(target=self._serve, args=(read_fd, write_fd), name="lockgate", daemon=True)
+        try:
+            thread.start()
+        finally:
+            if thread in threading.enumerate():  # Ctrl-C can come while `start` waits for it
+                self._wake_fd = write_fd
 
     def _serve(self, read_fd: int, write_fd: int) -> None:
         worker = _Worker(self._address)

@@ -35,18 +35,31 @@ class Conversation:
         self._options = options
         self._prepare = prepare
         self._sandbox: Sandbox | None = None
-        self._lock = threading.Lock()
+        self._closes = 0
+        self._lock = threading.Lock()  # for those two; never held while waiting
+        self._opening = threading.Lock()
 
     def sandbox(self) -> Sandbox:
-        with self._lock:
-            if self._sandbox is None:
-                with contextlib.ExitStack() as on_failure:
-                    sandbox = on_failure.enter_context(Sandbox(self._endpoint, **self._options))
-                    if self._prepare:
-                        self._prepare(sandbox)
-                    on_failure.pop_all()
+        return self._open(self._closes)
+
+    async def sandbox_async(self) -> Sandbox:
+        """If the task is cancelled, the session still opens, for the next call or for `close`."""
+        return self._sandbox or await asyncio.to_thread(self._open, self._closes)
+
+    def _open(self, closes: int) -> Sandbox:
+        """A `close` since the caller counted `closes` could not see this session, so it is closed here."""
+        with self._opening, contextlib.ExitStack() as on_failure:
+            if sandbox := self._sandbox:
+                return sandbox
+            sandbox = on_failure.enter_context(Sandbox(self._endpoint, **self._options))
+            if self._prepare:
+                self._prepare(sandbox)
+            with self._lock:
+                if closes != self._closes:
+                    raise SessionEnded("The session was closed while it opened, so this did not run.")
                 self._sandbox = sandbox
-            return self._sandbox
+            on_failure.pop_all()
+            return sandbox
 
     @property
     def is_open(self) -> bool:
@@ -70,7 +83,7 @@ class Conversation:
 
     @contextlib.asynccontextmanager
     async def using_async(self) -> AsyncIterator[AsyncSandbox]:
-        with self.using(self._sandbox or await asyncio.to_thread(self.sandbox)) as sandbox:
+        with self.using(await self.sandbox_async()) as sandbox:
             yield AsyncSandbox.of(sandbox)
 
     def run(self, code: str, **options: Any) -> Execution:
@@ -87,9 +100,26 @@ class Conversation:
             self._forget(sandbox.sandbox_id)
         return execution
 
-    def close(self) -> None:
+    def _give_up(self) -> Sandbox | None:
         with self._lock:
+            self._closes += 1
             sandbox, self._sandbox = self._sandbox, None
-        if sandbox:
+        return sandbox
+
+    def close(self) -> None:
+        if sandbox := self._give_up():
             with contextlib.suppress(LockgateError):
                 sandbox.close()
+
+    async def close_async(self) -> None:
+        """Unlike work for a thread, a cancellation cannot keep this from starting."""
+        if sandbox := self._give_up():
+            with contextlib.suppress(LockgateError):
+                await AsyncSandbox.of(sandbox).close()
+
+
+def close_all(conversations: dict[Any, Conversation]) -> None:
+    """Empties the dict. Ctrl-C during one close does not skip the others."""
+    with contextlib.ExitStack() as closing:
+        while conversations:
+            closing.callback(conversations.popitem()[1].close)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import collections
+import contextlib
+import contextvars
 import os
 import posixpath
 import threading
@@ -35,6 +38,12 @@ _WINDOWS_KEPT = 32
 _TOOL_ERROR_CHARACTERS = 10_000
 
 _CALLBACKS = ("on_stdout", "on_stderr", "on_result", "on_error")
+# A session runs these one at a time.
+_IN_TURN = ("run", "write", "read", "list", "remove")
+# For each tool under way here: the session whose block waits for it, and its task or thread.
+_tool_runners: contextvars.ContextVar[tuple[tuple[str | None, object], ...]] = contextvars.ContextVar(
+    "lockgate_tool_runners", default=()
+)
 
 Callback = tuple[Callable[[Any], Any], Any]
 BatchItem = Union[str, Mapping[str, Any]]
@@ -94,7 +103,20 @@ class Service:
     def cancel(self, ids: Iterable[str]) -> None:
         """Cancels those of the jobs that are still under way, without waiting."""
         for id in self.running.intersection(list(ids)):
-            self.connection().cancel(id, self.user)
+            self.clean_up(Request("cancel", self.user, {"id": id}))
+
+    def clean_up(self, request: Request, deliver: Callable[[Event], None] = lambda _: None) -> None:
+        """Sends a request without waiting."""
+        self.connection().clean_up(
+            Call(request.id, request.op, self.user, request.frames, deliver, self.patience())
+        )
+
+
+def _task_or_thread() -> object:
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return threading.current_thread()
 
 
 class Exchange:
@@ -104,7 +126,15 @@ class Exchange:
         fields = dict(options)
         if op == "run" and not isinstance(fields["code"], str):
             raise TypeError(f"code must be a str, not {type(fields['code']).__name__}")
+        self._session: str | None = fields.get("session")
+        if op in _IN_TURN and self._session and (self._session, _task_or_thread()) in _tool_runners.get():
+            raise InvalidRequest(
+                "a tool cannot wait for its own session, whose block waits for the tool: "
+                "use a Client or another Sandbox"
+            )
         self._service = service
+        self._outcome: Event | None = None
+        self._abandoned = False
         self._callbacks = {name: fields.pop(name, None) for name in _CALLBACKS}
         self._streamed = {"stdout": 0, "stderr": 0}
         self._answers: dict[Any, bytes | None] = {}
@@ -115,6 +145,15 @@ class Exchange:
         fields["tools"] = list(self.tools) or None
         fields["stream"] = True if self._callbacks["on_stdout"] or self._callbacks["on_stderr"] else None
         self.request = Request(op, service.user, fields)
+
+    def send(self, deliver: Callable[[Event], None]) -> None:
+        def track(event: Event) -> None:
+            self._outcome = event
+            if self._abandoned:
+                self._close_if_opened(event)
+            deliver(event)
+
+        self._service.send(self.request, track if self.request.op in ("open", "close") else deliver)
 
     def on_output(self, stream: str, text: str) -> list[Callback]:
         self._streamed[stream] += len(text)
@@ -139,6 +178,14 @@ class Exchange:
             self._service.connection().submit(answer)
         return False
 
+    @contextlib.contextmanager
+    def running_tool(self) -> Iterator[None]:
+        token = _tool_runners.set((*_tool_runners.get(), (self._session, _task_or_thread())))
+        try:
+            yield
+        finally:
+            _tool_runners.reset(token)
+
     def answer(self, call: dict[str, Any], value: Any = None, error: Exception | None = None) -> None:
         header = {"op": "tool_result", "id": self.request.id, "call": call["call"]}
         if self.request.user is not None:
@@ -159,7 +206,23 @@ class Exchange:
         self._service.connection().submit(answer)
 
     def abandon(self) -> None:
-        self._service.cancel([self.request.id])
+        """The caller has given up, so nothing may be left that only it could end. Does not wait."""
+        service, request = self._service, self.request
+        self._abandoned = True  # before the outcome is read, so that one of the two threads sees both
+        if request.op == "run":
+            service.cancel([request.id])
+        elif self._outcome is not None:
+            self._close_if_opened(self._outcome)
+        elif request.op == "open" and service.is_located:
+            service.clean_up(Request("cancel", request.user, {"id": request.id}), self._close_if_opened)
+        elif request.op == "close":
+            service.clean_up(request)
+
+    def _close_if_opened(self, event: Event) -> None:
+        if self.request.op == "open" and isinstance(event, Message) and event.header["status"] == "ok":
+            # With this id, it runs once however many see the outcome.
+            fields = {"id": f"{self.request.id}-close", "session": event.header["session"]["id"]}
+            self._service.clean_up(Request("close", self.request.user, fields))
 
 
 class Batch:

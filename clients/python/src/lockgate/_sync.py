@@ -50,7 +50,8 @@ def _call_back(callbacks: Iterable[Callback]) -> None:
 
 def _call_tool(exchange: Exchange, call: dict[str, Any]) -> None:
     try:
-        value = exchange.tools[call["name"]](*call["args"], **call["kwargs"])
+        with exchange.running_tool():
+            value = exchange.tools[call["name"]](*call["args"], **call["kwargs"])
     except Exception as error:
         exchange.answer(call, error=error)
     else:
@@ -58,14 +59,14 @@ def _call_tool(exchange: Exchange, call: dict[str, Any]) -> None:
 
 
 def _ask(service: Service, op: str, **fields: Any) -> Execution:
-    """Callbacks and tools run in the calling thread. Any exception, Ctrl-C included, cancels the job."""
+    """Callbacks and tools run in the calling thread. Any exception, Ctrl-C included, abandons the request."""
     exchange = Exchange(service, op, fields)
     for value in [*fields.values(), *exchange.tools.values()]:
         if inspect.iscoroutinefunction(value):
             raise TypeError(f"{value!r} is a coroutine function: use AsyncSandbox or AsyncClient")
     events: queue.SimpleQueue[Event] = queue.SimpleQueue()
     try:
-        service.send(exchange.request, events.put)
+        exchange.send(events.put)
         while True:
             header, frames = message_of(events.get())
             if header["type"] == "result":
@@ -74,12 +75,12 @@ def _ask(service: Service, op: str, **fields: Any) -> Execution:
                 _call_back(exchange.on_output(header["stream"], header["text"]))
             elif header["type"] == "tool_call" and exchange.is_new_call(header):
                 _call_tool(exchange, header)
+        execution = admitted(parse_execution(header, frames))
+        _call_back(exchange.on_result(execution))
+        return execution
     except BaseException:
         exchange.abandon()
         raise
-    execution = admitted(parse_execution(header, frames))
-    _call_back(exchange.on_result(execution))
-    return execution
 
 
 class Client:

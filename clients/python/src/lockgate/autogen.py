@@ -59,7 +59,7 @@ class LockgateCodeExecutor(CodeExecutor, Component[LockgateCodeExecutorConfig]):
 
     async def sandbox(self) -> AsyncSandbox:
         """The session, to move files in and out."""
-        return AsyncSandbox.of(await asyncio.to_thread(self._conversation.sandbox))
+        return AsyncSandbox.of(await self._conversation.sandbox_async())
 
     async def execute_code_blocks(
         self, code_blocks: list[CodeBlock], cancellation_token: CancellationToken
@@ -91,10 +91,14 @@ class LockgateCodeExecutor(CodeExecutor, Component[LockgateCodeExecutorConfig]):
             return LockgateCodeResult(_EXIT_CODES["cancelled"], "Cancelled.")
 
     async def start(self) -> None:
-        await self.sandbox()
+        try:
+            await self.sandbox()
+        except asyncio.CancelledError:
+            await self.stop()  # `async with` does not, if it was never entered
+            raise
 
     async def stop(self) -> None:
-        await asyncio.to_thread(self._conversation.close)
+        await self._conversation.close_async()
 
     async def restart(self) -> None:
         await self.stop()

@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import ArgsSchema, BaseTool, ToolException
 from pydantic import BaseModel, Field, PrivateAttr
 
-from ._conversation import DESCRIPTION, Conversation
+from ._conversation import DESCRIPTION, Conversation, close_all
 from ._errors import InvalidRequest, NotAdmitted, SessionEnded
 from ._execution import Execution
 from ._requests import SessionOptions
@@ -87,8 +87,7 @@ class LockgateTool(BaseTool):
 
     def close(self) -> None:
         """Destroys every thread's session."""
-        while self._conversations:
-            self._conversations.popitem()[1].close()
+        close_all(self._conversations)
 
     def __enter__(self) -> Self:
         return self

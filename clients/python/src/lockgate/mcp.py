@@ -10,13 +10,12 @@ from collections.abc import AsyncIterator, Iterator
 from importlib import metadata
 from typing import Annotated, Literal
 
-import anyio
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent, ToolAnnotations
 from pydantic import Field
 
-from ._conversation import DESCRIPTION, Conversation
+from ._conversation import DESCRIPTION, Conversation, close_all
 from ._errors import LockgateError
 from ._execution import shorten
 from ._requests import SessionOptions
@@ -98,7 +97,7 @@ class _Tools:
     async def reset_session(self, session: _Session = _DEFAULT_SESSION) -> str:
         """Destroy a session with its variables and files."""
         if conversation := self._conversations.pop(session, None):
-            await anyio.to_thread.run_sync(conversation.close)
+            await conversation.close_async()
         return f"The session {session!r} is empty."
 
     @contextlib.asynccontextmanager
@@ -106,8 +105,7 @@ class _Tools:
         try:
             yield
         finally:
-            for conversation in self._conversations.values():
-                conversation.close()
+            close_all(self._conversations)
 
 
 def _from_base64(text: str) -> bytes:

@@ -10,7 +10,7 @@ from collections.abc import Awaitable
 from http import HTTPStatus
 from typing import Any, Callable
 
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
@@ -70,6 +70,9 @@ async def create(request: Request) -> Response:
         sandbox = await registry.create(
             user, template, seconds, fields.texts("envVars"), fields.count("memoryMB")
         )
+        if await request.is_disconnected():  # nobody will learn its id
+            await sandbox.kill()
+            raise ClientDisconnect
         sandbox.metadata, sandbox.idempotency_key = metadata, key
     return _with_token(sandbox, HTTPStatus.CREATED)
 

@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import Any
 
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
@@ -133,9 +133,11 @@ async def create_context(request: Request) -> Response:
     sandbox = Registry.of(request).by_token(request)
     fields = await Fields.of(request)
     _require_python(fields)
-    return JSONResponse(
-        _describe(await sandbox.add_context(paths.to_workspace(fields.get("cwd", str) or "~")))
-    )
+    context = await sandbox.add_context(paths.to_workspace(fields.get("cwd", str) or "~"))
+    if await request.is_disconnected():  # nobody will learn its id
+        await sandbox.remove_context(context)
+        raise ClientDisconnect
+    return JSONResponse(_describe(context))
 
 
 async def list_contexts(request: Request) -> Response:
@@ -154,7 +156,7 @@ async def remove_context(request: Request) -> Response:
     context = _context(sandbox, request.path_params["id"])
     if context.id == DEFAULT_CONTEXT:
         raise bad_request("the default context holds the sandbox's files: restart it instead")
-    await sandbox.contexts.pop(context.id).session.close()
+    await sandbox.remove_context(context)
     return Response(status_code=HTTPStatus.NO_CONTENT)
 
 

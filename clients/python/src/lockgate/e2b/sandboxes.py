@@ -20,7 +20,7 @@ from starlette.requests import Request
 
 from .._async import AsyncClient, AsyncSandbox
 from .._errors import LockgateError, OperationFailed, SessionEnded
-from .._exchange import WORKSPACE
+from .._exchange import WORKSPACE, Service
 from .._execution import Entry
 from .._requests import ServiceOptions, SessionOptions
 from . import paths
@@ -138,17 +138,27 @@ class HostedSandbox:
         await self.session.extend()
         context = Context(secrets.token_hex(16), cwd, await self._open(cwd, self._seconds_left()))
         self.contexts[context.id] = context
+        if DEFAULT_CONTEXT not in self.contexts:  # it was killed meanwhile
+            await self.kill()
+            raise SessionEnded("the sandbox was killed")
         return context
+
+    async def remove_context(self, context: Context) -> None:
+        self.contexts.pop(context.id, None)
+        await context.session.close()
 
     async def restart(self, context: Context) -> None:
         """Forgets the variables and keeps the files."""
-        old, new = context.session, await self._open(context.cwd, self._seconds_left())
-        await old.cancel()
+        new = await self._open(context.cwd, self._seconds_left())
         async with contextlib.AsyncExitStack() as on_failure:
             on_failure.push_async_callback(new.close)
+            await context.session.cancel()
             async with context.lock:
+                old = context.session  # only now, since another restart may have come first
                 if context.id == DEFAULT_CONTEXT:
                     await _mirror(old, new, {})
+                if context.id not in self.contexts:
+                    raise SessionEnded("the context was removed, or its sandbox killed")
                 context.session, context.executions, context.mirrored = new, 0, {}
             on_failure.pop_all()
         await old.close()
@@ -177,8 +187,9 @@ class HostedSandbox:
 
     async def kill(self) -> None:
         self.ends_at = 0
-        while self.contexts:
-            await self.contexts.popitem()[1].session.close()
+        async with contextlib.AsyncExitStack() as closing:  # one that fails or is cancelled skips no other
+            while self.contexts:
+                closing.push_async_callback(self.contexts.popitem()[1].session.close)
 
 
 class Registry:
@@ -249,3 +260,5 @@ class Registry:
         with contextlib.suppress(LockgateError):  # the sessions went with the service
             for sandbox in list(self._sandboxes.values()):
                 await sandbox.kill()
+        # uvicorn ends the process with the signal that it got, so nothing runs at exit.
+        await asyncio.to_thread(Service(self._endpoint, self._options).connection().await_clean_ups)
