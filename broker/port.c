@@ -9,8 +9,8 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "broker/inlet.h"
 #include "common/endpoint.h"
+#include "common/inlet.h"
 #include "common/log.h"
 
 /* A draft option, which libzmq takes even where its header hides it. */

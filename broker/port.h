@@ -4,7 +4,7 @@
  *   port.c            accepts connections, and has the socket's messages
  *   connection_set.c  keeps the connections within their budgets of memory
  *   connection.c      passes one connection's bytes to libzmq and back
- *   inlet.c           gives libzmq its end of a connection
+ *   common/inlet.c    gives libzmq its end of a connection
  */
 #pragma once
 

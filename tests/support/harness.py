@@ -107,9 +107,10 @@ def descendants(pid):
 
 
 def is_alive(pid):
-    """False for a zombie too."""
+    """False for a zombie too, once its last thread has gone and with that its descriptors."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] not in "ZX"
+        state = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+        return state not in "ZX" or len(os.listdir(f"/proc/{pid}/task")) > 1
     except OSError:
         return False
 

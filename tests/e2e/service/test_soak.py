@@ -1,4 +1,4 @@
-"""Many jobs that end in every way: the service holds no more than after the first few, and restarts lose none.
+"""Many jobs that end in every way: the service holds no more than after a few, and restarts lose none.
 
 LOCKGATE_SOAK_JOBS sets how many are pushed in the slow run.
 """

@@ -74,7 +74,9 @@ def cluster():
             brokers.append(broker)
             for _ in range(worker_count):
                 host = network.host()
-                joined.append(workers.worker(broker, "--slots=1", wrapper=host.wrapper))
+                joined.append(
+                    workers.worker(broker, "--slots=1", config={"max_running": 1}, wrapper=host.wrapper)
+                )
                 joined[-1].host = host
         yield SimpleNamespace(
             network=network, database=database, east=brokers[0], west=brokers[1], workers=joined

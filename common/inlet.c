@@ -1,13 +1,17 @@
-#include "broker/inlet.h"
+#include "common/inlet.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <zmq.h>
 
 #define PAIR_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
+
+/* Written once. In any other process, accept4 is only the system call. */
+static atomic_bool has_inlets;
 
 /* libzmq asserts that a failure is one of a few, so every one is EAGAIN. */
 static int take_named_fd(int inlet_fd)
@@ -25,7 +29,7 @@ int accept4(int fd, __SOCKADDR_ARG addr, socklen_t *restrict addr_len, int flags
 {
     int accepted = (int)syscall(SYS_accept4, fd, addr.__sockaddr__, addr_len, flags);
 
-    return accepted < 0 && errno == EINVAL ? take_named_fd(fd) : accepted;
+    return accepted < 0 && errno == EINVAL && has_inlets ? take_named_fd(fd) : accepted;
 }
 
 int inlet_open(struct inlet *inlet, void *socket, struct error *err)
@@ -34,6 +38,7 @@ int inlet_open(struct inlet *inlet, void *socket, struct error *err)
     bool paired = socketpair(AF_UNIX, PAIR_TYPE, 0, pair) == 0;
     AUTO_CLOSE int copy = paired ? fcntl(pair[1], F_DUPFD_CLOEXEC, 0) : -1;
 
+    has_inlets = true;
     *inlet = (struct inlet){pair[0], pair[1]};
     /* With ZMQ_USE_FD the endpoint is only a label. libzmq closes what it is given. */
     if (copy < 0 || zmq_setsockopt(socket, ZMQ_USE_FD, &copy, sizeof(copy)) < 0 ||
