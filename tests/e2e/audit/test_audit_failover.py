@@ -178,6 +178,29 @@ def test_a_result_is_delivered_with_its_record_though_a_failover_lost_its_admiss
     assert (verified.returncode, verified.stdout) == (1, "BROKEN: writer east: records 3 to 6 were removed\n")
 
 
+def test_a_job_whose_result_a_failover_lost_ends_as_lost_and_does_not_run_again(serve, primary, replica):
+    audit = {"postgres": hosts(primary, replica), "writer": "east"}
+    service = serve(config={"audit": audit})
+    dealer = Dealer(service)
+    dealer.hold("answered")
+    replica.fall_behind()
+    assert dealer.release("answered")["status"] == "ok"
+    fail_over(primary, replica)
+    assert [job["status"] for job in audit_jobs(service)] == ["running"]
+    service.stop()
+    service.start()
+    assert (
+        Dealer(service).ask(id="answered", code="pause()", tools=["pause"], timeout=300)["status"] == "lost"
+    )
+
+    service.stop()
+    service.write_config({"audit": {**audit, "writer": "east2"}})
+    assert service.start().run("1")["status"] == "ok"
+    broken, sound = run_lockgate("audit", "verify", "--state", service.state).stdout.splitlines()
+    assert broken.startswith("BROKEN: writer east: records 3 to 4 were removed")
+    assert sound.startswith("ok: writer east2: 2 records of 1 job")
+
+
 def test_through_a_pool_neither_reader_nor_writer_leaves_anything_behind(pooled):
     state = (
         "SELECT name, setting FROM pg_settings WHERE source = 'session' AND name <> 'application_name';"
@@ -187,7 +210,7 @@ def test_through_a_pool_neither_reader_nor_writer_leaves_anything_behind(pooled)
     sink = pooled.sink()
     sink.job("a", pushed=True)
     assert pooled.ids() == ["a"]
-    sink.job("b")
+    sink.job("b", "#" * 3_000_000)
     assert "4 records of 2 jobs" in pooled.output("verify")
     assert pooled.pool.ask(state) == []
     sink.stop()

@@ -13,7 +13,7 @@ TIMEOUT = 20
 
 @pytest.fixture
 def service(serve):
-    return serve("--slots=8")
+    return serve("--slots=1")
 
 
 def test_a_tool_can_run_code_on_the_client_that_runs_its_block(service):
