@@ -151,13 +151,14 @@ static void send_result(struct job *job)
 
 static void send_deferred(struct job *job)
 {
+    job->tenant->resumed_all = false;
     for (struct pending_reply *reply; (reply = TAILQ_FIRST(&job->replies));) {
         if (reply->arrival.pushed)
             pending_reply_send(reply, NULL, 0, NULL);
         else
-            pending_reply_answer(reply,
-                                 result_unavailable("the service is stopping, and runs this pushed job "
-                                                    "after its next start; ask again then"));
+            pending_reply_answer(
+                reply, result_unavailable(
+                           "this pushed job is deferred until the service can run it; ask again later"));
     }
 }
 

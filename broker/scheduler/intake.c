@@ -276,21 +276,23 @@ static void on_resumed(void *context, const struct audit_answer *answer, struct 
     AUTO_MESSAGE struct message *message = job_record_read_deferred(stored);
     const struct request_message *arrival = message ? request_message_read(message) : NULL;
 
-    tenant->resume_cursor = stored->part_count > 0 ? answer->cursor : -1;
+    tenant->resumed_all = stored->part_count == 0;
+    if (!tenant->resumed_all)
+        tenant->resume_cursor = answer->cursor;
     if (arrival && tenant->settings && scheduler_of(tenant)->drain == DRAIN_NONE)
         on_request(tenant, arrival, &message, answer->cursor);
     else if (!arrival && stored->part_count > 0)
-        log_error("a job that tenant %s pushed before the last stop cannot be read", tenant->name);
+        log_error("a deferred job of tenant %s cannot be read", tenant->name);
 }
 
-/* Takes up the jobs that were deferred at the last stop, as if they were pushed again. */
+/* Takes up the jobs that were deferred, as if they were pushed again. */
 static void resume_deferred(struct tenant *tenant, int64_t now_us)
 {
     struct scheduler *scheduler = scheduler_of(tenant);
     char ticket[TOKEN_SIZE];
     struct audit_query query = {ticket, tenant->name, .cursor = tenant->resume_cursor};
 
-    if (tenant->resume_cursor < 0 || tenant->resume_request || !tenant->settings ||
+    if (tenant->resumed_all || tenant->resume_request || !tenant->settings ||
         scheduler->drain != DRAIN_NONE || scheduler->core.settings->private ||
         !takes_pushed_jobs(tenant, now_us))
         return;

@@ -19,7 +19,7 @@ struct pending_reply {
     /* For one that was pushed. */
     struct audit_request *refusal_request;
     struct bytes refusal;
-    int64_t deferred_cursor; /* where the audit role has kept it since the last stop; or 0 */
+    int64_t deferred_cursor; /* where the audit role has kept it, if it was deferred; else 0 */
 
     /* Kept by result_query.c. */
     struct audit_request *audit_request;

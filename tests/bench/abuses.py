@@ -1,6 +1,6 @@
 """The ways in which one tenant can use too much. Each keeps at it until `end`, and counts its answers.
 
-They run in a process of their own, and as cheaply as can be, since they share the cores with what is measured.
+They run in a process of their own, and cheaply, since they share the cores with what is measured.
 """
 
 import collections
@@ -117,7 +117,7 @@ def sessions(abuser):
 
 
 def output(abuser):
-    code = "import os, sys\nfor stream in sys.stdout, sys.stderr:\n    print(os.urandom(8 << 20).hex(), file=stream)"
+    code = "import os, sys\nfor f in sys.stdout, sys.stderr:\n    print(os.urandom(8 << 20).hex(), file=f)"
     abuser.keep_sending([abuser.encode(code=code, stream=True)], window=8)
 
 

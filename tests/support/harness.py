@@ -1,6 +1,7 @@
 """Drives the real binary: one-off commands, and services with plain pyzmq sockets."""
 
 import contextlib
+import http.client
 import json
 import os
 import re
@@ -75,6 +76,15 @@ def free_port():
     """A loopback TCP port that was free a moment ago."""
     with create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def http_get(port, path):
+    with contextlib.closing(
+        http.client.HTTPConnection("127.0.0.1", port, timeout=DEADLINE_SECONDS)
+    ) as connection:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
 
 
 def newer_python():

@@ -20,7 +20,7 @@ enum job_state {
     JOB_QUEUED,
     JOB_RUNNING,
     JOB_FINISHING, /* the audit role is storing its result; no client gets it before that */
-    JOB_DEFERRING, /* instead of running: the audit role is keeping it for the service's next start */
+    JOB_DEFERRING, /* instead of running: the audit role is keeping it, to be taken up again later */
     JOB_DONE,
     JOB_STATE_COUNT
 };

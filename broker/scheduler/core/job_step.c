@@ -122,6 +122,12 @@ static bool lacks_slot(struct step *step)
     return !step->job->works;
 }
 
+/* Not even its refusal could be recorded now, but the log keeps room for a deferral. */
+static bool can_wait_for_log(struct step *step)
+{
+    return job_can_be_deferred(step->job) && !step->job->ending;
+}
+
 static bool is_close(struct step *step)
 {
     return step->job->request->op == OP_CLOSE;
@@ -410,7 +416,7 @@ static const struct transition {
 
     {IN(JOB_ADMITTING),     EVENT_ADMITTED,      NULL,                NULL,             JOB_ADMITTED,  SEND_TAKEN},
     {IN(JOB_ADMITTING),     EVENT_NOT_STORED,    is_close,            close_unrecorded, JOB_DONE,      SEND_REFUSAL},
-    {IN(JOB_ADMITTING),     EVENT_NOT_STORED,    defers,              NULL,             JOB_DEFERRING, SEND_DEFER},
+    {IN(JOB_ADMITTING),     EVENT_NOT_STORED,    can_wait_for_log,     NULL,             JOB_DEFERRING, SEND_DEFER},
     {IN(JOB_ADMITTING),     EVENT_NOT_STORED,    NULL,                use_event,        JOB_DONE,      SEND_REFUSAL},
     {IN(JOB_ADMITTING),     EVENT_REPEAT,        NULL,                NULL,             JOB_DONE,      0},
     {IN(JOB_ADMITTED),      EVENT_ENTERED,       has_ending,          use_ending,       JOB_FINISHING, SEND_FINISH},

@@ -65,7 +65,8 @@ struct tenant {
     bool unread;              /* as the broker last said: see congestion_message */
     struct window unrecorded; /* pushed requests whose refusal or deferral is being stored */
     struct audit_request *resume_request;
-    int64_t resume_cursor; /* of the last deferred job that was taken up again; -1 once there are no more */
+    int64_t resume_cursor; /* of the last deferred job that was taken up again */
+    bool resumed_all;
     struct window uncredited[2]; /* by whether they were pushed */
     int64_t refused_at_us;       /* for its load; 0 for never */
     int64_t next_credit_us;

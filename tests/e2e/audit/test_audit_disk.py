@@ -10,10 +10,14 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import zmq
 from audit_sink import admission, deferral, ending, refusal
-from harness import wait_until
+from harness import free_port, http_get, wait_until
+from host import require_root
+from wire import Dealer, follow_results, push
 
 MIB = 1 << 20
 # As a backup does. No checkpoint gets past it.
@@ -107,6 +111,37 @@ def test_a_full_disk_and_its_end_are_reported_with_no_job_coming(sqlite_log, dis
     assert sink.link.next_health() == "the audit log's disk is full"
     disk.free()
     assert sink.link.next_health() is None
+
+
+def test_with_a_full_disk_the_service_is_not_ready_but_closes_sessions_and_keeps_pushed_jobs(serve, scratch):
+    require_root("the service needs its own users, so its disk cannot be in a user namespace")
+    port, folder = free_port(), scratch / "state/audit"
+    folder.parent.mkdir(mode=0o700)
+    folder.mkdir()
+    script = 'mount -t tmpfs -o size=16m,mode=700 tmpfs "$0" && exec "$@"'
+    wrapper = ["unshare", "--mount", "sh", "-c", script, folder]
+    service = serve(state=folder.parent, wrapper=wrapper, config={"metrics": f"127.0.0.1:{port}"})
+    disk = Disk(SimpleNamespace(state=folder), service.process)
+    dealer = Dealer(service)
+    session = dealer.open()
+    assert http_get(port, "/readyz")[0] == 200
+
+    disk.fill()
+    wait_until(lambda: http_get(port, "/readyz")[0] == 503)
+    assert service.status()["stats"]["refusal"] == "the audit log's disk is full"
+    assert dealer.ask(code="1", session=session)["status"] == "unavailable"
+    assert dealer.ask(op="close", session=session)["status"] == "ok"
+    dealer.await_load(sessions=0)
+    source = service.socket(zmq.PUSH)
+    for number in range(100):
+        push(source, code="1", meta=number)
+    time.sleep(0.5)
+
+    disk.free()
+    wait_until(lambda: http_get(port, "/readyz")[0] == 200)
+    assert sorted((result["meta"], result["status"]) for result in follow_results(dealer, 100)) == [
+        (number, "ok") for number in range(100)
+    ]
 
 
 def test_the_reserve_takes_a_close_and_a_deferred_job_but_no_refusal(sqlite_log, disk):

@@ -15,7 +15,7 @@ import zmtp
 from harness import descendants, is_alive, receive, wait_until
 from host import require_root
 from replaying import cgroups_made_by
-from wire import REFUSALS, Dealer, assert_sound_chain, audit_jobs
+from wire import REFUSALS, assert_sound_chain, audit_jobs
 
 VICTIMS = ("broker", "scheduler", "analyzer", "audit", "executor", "launcher", "serve")
 # Each run reports a mark of its own from inside the sandbox, so a second run cannot hide.

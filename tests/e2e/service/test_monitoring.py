@@ -1,29 +1,19 @@
 """`lockgate status`, and the metrics port."""
 
 import contextlib
-import http.client
 import os
 import signal
 import socket
 
 import pytest
 import zmq
-from harness import DEADLINE_SECONDS, Service, free_port, receive, wait_until
+from harness import Service, free_port, http_get, receive, wait_until
 from prometheus_client.parser import text_string_to_metric_families
-
-
-def get(port, path):
-    with contextlib.closing(
-        http.client.HTTPConnection("127.0.0.1", port, timeout=DEADLINE_SECONDS)
-    ) as connection:
-        connection.request("GET", path)
-        response = connection.getresponse()
-        return response.status, response.read().decode()
 
 
 def scrape(port):
     """{(name, label value...): value}, as Prometheus's own parser reads it."""
-    families = text_string_to_metric_families(get(port, "/metrics")[1])
+    families = text_string_to_metric_families(http_get(port, "/metrics")[1])
     return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
 
@@ -71,7 +61,7 @@ def test_the_metrics_count_the_jobs(watched):
 
 
 def test_the_port_shows_no_settings_and_survives_junk(watched):
-    assert get(watched.port, "/status")[0] == 404
+    assert http_get(watched.port, "/status")[0] == 404
     for junk in (
         b"\xff" * 100 + b"\r\n\r\n",
         b"GET /metrics HTTP/1.1\r\n" + b"x: y\r\n" * 5000,
@@ -82,7 +72,7 @@ def test_the_port_shows_no_settings_and_survives_junk(watched):
             contextlib.suppress(OSError),
         ):
             connection.sendall(junk)
-    assert get(watched.port, "/healthz")[0] == 200
+    assert http_get(watched.port, "/healthz")[0] == 200
     assert scrape(watched.port)["lockgate_role_restarts_total", "monitor"] == 0
 
 
@@ -102,14 +92,14 @@ def test_the_port_follows_a_reload_and_readiness_follows_a_drain(serve):
     service = serve(config={"metrics": f"127.0.0.1:{first}"})
     assert service.reload({"metrics": f"127.0.0.1:{second}", "drain_timeout": 60})
     with pytest.raises(ConnectionError):
-        get(first, "/readyz")
-    assert get(second, "/readyz")[0] == 200
+        http_get(first, "/readyz")
+    assert http_get(second, "/readyz")[0] == 200
 
     dealer = service.socket(zmq.DEALER)
     dealer.send_json({"id": "long", "code": "import time; time.sleep(25)"})
     service.wait_for_load(running=1)
     service.process.terminate()
-    wait_until(lambda: get(second, "/readyz")[0] == 503)
-    assert get(second, "/healthz")[0] == 200
+    wait_until(lambda: http_get(second, "/readyz")[0] == 503)
+    assert http_get(second, "/healthz")[0] == 200
     dealer.send_json({"op": "cancel", "id": "long"})
     assert receive(dealer)["status"] == "cancelled"

@@ -1,4 +1,4 @@
-"""A pushed job gets one recorded answer, whatever becomes of it: across a graceful restart, or as a refusal."""
+"""A pushed job gets one recorded answer, even across a graceful restart or as a refusal."""
 
 import collections
 import threading

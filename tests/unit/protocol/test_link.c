@@ -359,6 +359,44 @@ static void a_new_message_does_not_overtake_the_backlog(void **state)
                      before + MESSAGE_PREFIX_SIZE + MESSAGE_NUMBER_SIZE + strlen(PING));
 }
 
+static void a_large_message_holds_up_its_own_lane_and_no_other(void **state)
+{
+    const struct link_options trusted = {.trust = LINK_TRUSTED};
+    const char *const order[] = {"other", "large", "behind"};
+    struct pair *pair = one_link(state, trusted);
+    AUTO_FREE char *content = new_large_part();
+    struct bytes part = {content, MORE_THAN_A_SOCKET_HOLDS};
+    struct message *owner = message_of_parts(&part, 1);
+
+    attach(pair, &pair->far, trusted);
+    link_send_in_lane(pair->near.link, "loud", header_of("large"), owner->parts, 1, owner);
+    message_delete(owner); /* the link has it now */
+    link_send_in_lane(pair->near.link, "loud", header_of("behind"), NULL, 0, NULL);
+    event_base_loop(pair->loop, EVLOOP_ONCE);
+    assert_true(link_lane_backlog(pair->near.link, "loud") > 0);
+    link_send_in_lane(pair->near.link, "quiet", header_of("other"), NULL, 0, NULL);
+    run_loop(pair);
+
+    assert_int_equal(pair->far.count, COUNT_OF(order));
+    for (size_t i = 0; i < COUNT_OF(order); i++)
+        assert_string_equal(pair->far.messages[i]->type, order[i]);
+    assert_true(bytes_equal(pair->far.messages[1]->parts[0], part));
+    assert_int_equal(link_backlog(pair->near.link), 0);
+}
+
+static void an_untrusted_peer_cannot_send_slices(void **state)
+{
+    struct pair *pair = one_link(state, (struct link_options){.trust = LINK_TRUSTED});
+    AUTO_FREE char *content = new_large_part();
+
+    attach(pair, &pair->far, (struct link_options){0});
+    link_send_in_lane(pair->near.link, "loud", header_of("large"),
+                      &(struct bytes){content, MORE_THAN_A_SOCKET_HOLDS}, 1, NULL);
+    while (pair->far.closes + pair->far.count == 0)
+        event_base_loop(pair->loop, EVLOOP_ONCE);
+    assert_int_equal(pair->far.count, 0);
+}
+
 static void flush_writes_the_backlog_without_the_loop(void **state)
 {
     struct pair *pair = one_link(state, (struct link_options){0});
@@ -663,6 +701,8 @@ int main(void)
         LINK_TEST(one_read_delivers_every_whole_message_and_then_reports_idle),
         LINK_TEST(a_backlog_drains_in_order_once_the_peer_reads_again),
         LINK_TEST(a_new_message_does_not_overtake_the_backlog),
+        LINK_TEST(a_large_message_holds_up_its_own_lane_and_no_other),
+        LINK_TEST(an_untrusted_peer_cannot_send_slices),
         LINK_TEST(flush_writes_the_backlog_without_the_loop),
         LINK_TEST(a_message_may_have_many_parts_but_not_too_many),
         LINK_TEST(descriptors_arrive_with_their_own_message),
