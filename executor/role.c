@@ -1,11 +1,13 @@
 #include "executor/role.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #include "common/log.h"
+#include "executor/backends/native/zygote.h"
 #include "executor/confinement.h"
 #include "executor/job/memory_report.h"
 #include "executor/job/running_job.h"
@@ -18,8 +20,7 @@ static void disconnect(struct executor *executor)
     executor->scheduler = NULL;
     while (!TAILQ_EMPTY(&executor->jobs))
         running_job_abandon(TAILQ_FIRST(&executor->jobs));
-    while (!TAILQ_EMPTY(&executor->sessions))
-        session_sandbox_delete(TAILQ_FIRST(&executor->sessions));
+    session_sandbox_delete_all(executor);
 }
 
 static void close_session(struct executor *executor, int64_t number)
@@ -30,7 +31,7 @@ static void close_session(struct executor *executor, int64_t number)
     if (job)
         running_job_cancel(job, true);
     else if (session)
-        session_sandbox_delete(session);
+        session_sandbox_close(session);
     memory_report_wake(executor->memory_report);
 }
 
@@ -72,6 +73,7 @@ static void offer_slots(struct executor *executor)
 {
     AUTO_ARENA struct arena memory = {0};
     struct texts names = {0};
+    int64_t max_running = executor->launcher.budget.max_running;
 
     if (executor->launcher.fd < 0)
         return;
@@ -79,7 +81,7 @@ static void offer_slots(struct executor *executor)
         *ARENA_APPEND(&memory, &names) = profile->name;
     link_send(
         executor->scheduler,
-        HEADER(slots_message, executor->settings->slots, executor->settings->max_running, .profiles = names),
+        HEADER(slots_message, MIN(executor->settings->slots, max_running), max_running, .profiles = names),
         NULL, 0);
     memory_report_send(executor->memory_report);
 }
@@ -95,6 +97,12 @@ static int take_settings(struct executor *executor, json_t *object, struct error
         return -1;
     settings_release(&executor->settings);
     executor->settings = executor->launcher.settings = settings_hold(settings);
+    executor->launcher.budget = descriptor_budget_of(executor->descriptor_limit, settings->max_running);
+    if (executor->launcher.budget.max_running < settings->max_running && !settings->private)
+        log_warning("RLIMIT_NOFILE is %" PRId64 ", which allows only %" PRId64 " jobs at once and %" PRId64
+                    " sessions",
+                    executor->descriptor_limit, executor->launcher.budget.max_running,
+                    executor->launcher.budget.max_sessions);
     return 0;
 }
 
@@ -177,6 +185,7 @@ static void *start(struct role *role, json_t *settings, struct error *err)
 
     *executor = (struct executor){
         .role = role,
+        .descriptor_limit = descriptor_limit(),
         .loop = role_loop(role),
         .launcher = {.fd = -1, .on_lost = on_launcher_lost, .context = executor},
         .packages = {.loop = role_loop(role), .launcher = &executor->launcher},
@@ -192,6 +201,8 @@ static void *start(struct role *role, json_t *settings, struct error *err)
         pool_manager_new(executor->loop, &executor->launcher, (size_t)MAX(executor->settings->slots, 1));
     TAILQ_INIT(&executor->jobs);
     TAILQ_INIT(&executor->sessions);
+    TAILQ_INIT(&executor->closed_sessions);
+    executor->closing = timer_new(executor->loop, session_sandbox_delete_closed, executor);
     return executor;
 }
 
@@ -201,7 +212,10 @@ static void stop(void *context)
 
     pool_withdraw(&executor->probe);
     disconnect(executor);
+    timer_free(executor->closing);
+    tool_checks_release(&executor->tool_checks);
     pool_manager_delete(executor->pools);
+    zygote_free_ending(&executor->launcher);
     memory_report_delete(executor->memory_report);
     launcher_client_close(&executor->launcher);
     settings_release(&executor->settings);

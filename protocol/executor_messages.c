@@ -7,7 +7,8 @@ static MESSAGE_TYPE(job_message, "job", FIELD(job_message, job),
                     FIELD(job_message, tenant), FIELD(job_message, profile), FIELD(job_message, session),
                     FIELD_STRUCT(job_message, limits, limits_fields, .absent = REQUIRED),
                     FIELD(job_message, imports, .absent = AS_NULL), FIELD(job_message, names),
-                    FIELD(job_message, step_back, .absent = LEFT_OUT));
+                    FIELD(job_message, step_back, .absent = LEFT_OUT),
+                    FIELD(job_message, result_apart, .absent = LEFT_OUT));
 MESSAGE_TYPE(cancel_message, "cancel", FIELD(cancel_message, job));
 MESSAGE_TYPE(close_message, "close", FIELD(close_message, session));
 MESSAGE_TYPE(tool_result_message, "tool_result", FIELD(tool_result_message, job),
@@ -25,7 +26,7 @@ MESSAGE_TYPE(output_event, "output", FIELD(output_event, id),
 MESSAGE_TYPE(tool_call_message, "tool_call", FIELD(tool_call_message, job), FIELD(tool_call_message, call),
              FIELD(tool_call_message, name));
 MESSAGE_TYPE(result_message, "result", FIELD(result_message, job), FIELD(result_message, result),
-             FIELD(result_message, session_ended));
+             FIELD(result_message, session_ended), FIELD(result_message, apart, .absent = LEFT_OUT));
 MESSAGE_TYPE(session_ended_message, "session_ended", FIELD(session_ended_message, session),
              FIELD(session_ended_message, reason));
 
@@ -46,6 +47,21 @@ const struct job_message *job_message_read(struct message *message)
     return job && request_read(message->header, TO_EXECUTOR, &job->request, &message->memory, &err) == 0
                ? job
                : NULL;
+}
+
+struct result *result_message_read(struct message *message)
+{
+    const struct result_message *header = MESSAGE_AS(message, result_message);
+
+    if (!header || (header->apart && message->part_count == 0))
+        return NULL;
+    if (!header->apart)
+        return result_read(header->result, IGNORE_ERROR);
+
+    json_t *object = json_parse(message->parts[--message->part_count], IGNORE_ERROR);
+    json_object_del(message->header, "apart");
+    return json_object_set_new(message->header, "result", object) == 0 ? result_read(object, IGNORE_ERROR)
+                                                                       : NULL;
 }
 
 int64_t message_job(const struct message *message)

@@ -7,6 +7,7 @@
 
 #include "protocol/message.h"
 #include "protocol/request.h"
+#include "protocol/result.h"
 
 enum stream {
     STREAM_STDOUT,
@@ -15,6 +16,11 @@ enum stream {
 };
 
 extern const char *const stream_names[];
+
+enum {
+    /* For each job. A call is two records, and a job must not be able to fill the audit log. */
+    MAX_TOOL_CALLS = 10000
+};
 
 /* To the executor */
 
@@ -35,6 +41,7 @@ struct job_message {
     struct texts imports;   /* from the verdict */
     json_t *names;          /* likewise */
     bool step_back;         /* its tenant has a backlog, and gives way to others */
+    bool result_apart;      /* a large result may come as a part; see result_message */
     struct request request; /* its fields that go TO_EXECUTOR, which stand beside those above */
 };
 json_t *job_message_write(const struct job_message *job);
@@ -117,10 +124,16 @@ extern const struct message_type tool_call_message;
  * the result's id, output, findings, session and meta. */
 struct result_message {
     int64_t job;
-    json_t *result; /* for result_read */
+    json_t *result; /* NULL if it is `apart` */
     bool session_ended;
+    bool apart; /* its JSON is one more part, the last, so that nobody has to parse it in an event loop */
 };
 extern const struct message_type result_message;
+/*
+ * The result in either form, which borrows from the message; NULL if it is malformed. Afterwards the message
+ * has the first form. Any thread may call it that has the message to itself.
+ */
+struct result *result_message_read(struct message *message);
 
 /* An idle session's sandbox died. */
 struct session_ended_message {

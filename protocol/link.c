@@ -20,6 +20,7 @@ enum {
     SLICE_SIZE = 64 * 1024,
     SLICE_PIECES = 64,
     SLICES_PER_TURN = 2,
+    WRITE_SIZE_PER_TURN = 256 * 1024,
     /* A smaller part costs less to copy than to keep track of. */
     MIN_BORROWED_SIZE = 1024
 };
@@ -49,6 +50,8 @@ struct unsent {
     struct fd_list fds; /* they travel with the first byte */
     size_t offset;
     size_t length;
+    const char *bytes; /* `data`, or a part of `owner` */
+    struct message *owner;
     char data[];
 };
 
@@ -82,6 +85,7 @@ static void drop_first_unsent(struct link *link)
     STAILQ_REMOVE_HEAD(&link->queue, next);
     link->backlog -= first->length - first->offset;
     fd_list_close(&first->fds);
+    message_delete(first->owner);
     free(first);
 }
 
@@ -265,8 +269,10 @@ static void give_up_writing(struct link *link)
 
 static void write_queue(struct link *link)
 {
-    for (struct unsent *first; (first = STAILQ_FIRST(&link->queue));) {
-        struct iovec piece = {first->data + first->offset, first->length - first->offset};
+    size_t written = 0;
+
+    for (struct unsent *first; written < WRITE_SIZE_PER_TURN && (first = STAILQ_FIRST(&link->queue));) {
+        struct iovec piece = {(char *)first->bytes + first->offset, first->length - first->offset};
         ssize_t count = io_send(link->fd, &piece, 1, &first->fds);
 
         if (count < 0) {
@@ -276,6 +282,7 @@ static void write_queue(struct link *link)
             break;
         }
         fd_list_close(&first->fds);
+        written += (size_t)count;
         first->offset += (size_t)count;
         link->backlog -= (size_t)count;
         if (first->offset == first->length)
@@ -288,7 +295,7 @@ static void enqueue(struct link *link, const struct iovec *pieces, size_t count,
 {
     struct unsent *unsent = xmalloc(sizeof(*unsent) + length);
 
-    *unsent = (struct unsent){.fds = *fds};
+    *unsent = (struct unsent){.fds = *fds, .bytes = unsent->data};
     fds->count = 0;
     for (size_t i = 0; i < count; i++) {
         size_t skip = MIN(skipped, pieces[i].iov_len);
@@ -388,6 +395,7 @@ struct passage {
     struct fd_list *fds;
     const char *lane; /* or NULL */
     struct message *owner;
+    bool borrows_last; /* part, outside any lane */
 };
 
 static void add_to_lane(struct link *link, const struct passage *passage, const struct iovec *pieces,
@@ -413,6 +421,20 @@ static void add_to_lane(struct link *link, const struct passage *passage, const 
         link->backlog += piece.length;
     }
     event_add(link->writable, NULL);
+}
+
+/* The last piece is the owner's. */
+static void enqueue_borrowed(struct link *link, const struct passage *passage, const struct iovec *pieces,
+                             size_t count, size_t total)
+{
+    struct iovec last = pieces[count - 1];
+    struct unsent *unsent = xmalloc(sizeof(*unsent));
+
+    enqueue(link, pieces, count - 1, 0, total - last.iov_len, passage->fds);
+    *unsent = (struct unsent){
+        .length = last.iov_len, .bytes = last.iov_base, .owner = message_lend(passage->owner)};
+    STAILQ_INSERT_TAIL(&link->queue, unsent, next);
+    link->backlog += last.iov_len;
 }
 
 /* Consumes `header`. */
@@ -451,6 +473,8 @@ static void send_message(struct link *link, json_t *header, const struct bytes *
     if (passage->lane &&
         (body_size > SLICE_SIZE || !STAILQ_EMPTY(&link->queue) || find_lane(link, passage->lane)))
         add_to_lane(link, passage, pieces, count);
+    else if (passage->borrows_last)
+        enqueue_borrowed(link, passage, pieces, count, MESSAGE_PREFIX_SIZE + body_size);
     else
         send_pieces(link, pieces, count, MESSAGE_PREFIX_SIZE + body_size, passage->fds);
 }
@@ -464,7 +488,15 @@ void link_send_in_lane(struct link *link, const char *lane, json_t *header, cons
                        size_t part_count, struct message *owner)
 {
     send_message(link, header, parts, part_count,
-                 &(struct passage){&(struct fd_list){.count = 0}, lane, owner});
+                 &(struct passage){&(struct fd_list){.count = 0}, lane, .owner = owner});
+}
+
+void link_send_borrowed(struct link *link, json_t *header, struct bytes part, struct message *owner)
+{
+    bool borrows = part.length >= MIN_BORROWED_SIZE && message_holds(owner, part);
+
+    send_message(link, header, &part, 1,
+                 &(struct passage){&(struct fd_list){.count = 0}, NULL, owner, borrows});
 }
 
 void link_send_fds(struct link *link, json_t *header, struct fd_list *fds)

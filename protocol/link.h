@@ -61,6 +61,9 @@ void link_send(struct link *link, json_t *header, const struct bytes *parts, siz
  */
 void link_send_in_lane(struct link *link, const char *lane, json_t *header, const struct bytes *parts,
                        size_t part_count, struct message *owner);
+/* As link_send, to any peer, with one part. It lies in `owner`, which is kept until it is sent, and is not
+ * copied. */
+void link_send_borrowed(struct link *link, json_t *header, struct bytes part, struct message *owner);
 /* As link_send, with descriptors, which it takes over. */
 void link_send_fds(struct link *link, json_t *header, struct fd_list *fds);
 

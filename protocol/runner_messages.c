@@ -26,7 +26,8 @@ json_t *runner_request_write(const struct runner_request *request)
     return request->request ? request_pass_on(request->request, TO_RUNNER, header) : header;
 }
 
-MESSAGE_TYPE(runner_tool_result, "tool_result", FIELD(runner_tool_result, call));
+MESSAGE_TYPE(runner_tool_result, "tool_result", FIELD(runner_tool_result, call),
+             FIELD(runner_tool_result, final, .absent = LEFT_OUT));
 MESSAGE_TYPE(runner_tool_call, "tool_call", FIELD(runner_tool_call, call), FIELD(runner_tool_call, name));
 MESSAGE_TYPE(
     runner_reply, "done", FIELD(runner_reply, exit_code, .absent = REQUIRED),

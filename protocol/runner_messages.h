@@ -35,6 +35,7 @@ json_t *runner_request_write(const struct runner_request *request);
 /* Part: as from the scheduler. */
 struct runner_tool_result {
     int64_t call;
+    bool final; /* the executor's own error, which holds for the block's later calls too */
 };
 extern const struct message_type runner_tool_result;
 

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -19,6 +18,7 @@
 #include "protocol/role.h"
 #include "protocol/users.h"
 #include "service/description.h"
+#include "service/descriptor_limit.h"
 #include "service/service_cgroup.h"
 #include "service/systemd.h"
 
@@ -408,7 +408,8 @@ static int set_up(struct supervisor *supervisor, struct error *err)
 
     if (!(running->current = config_load(&running->options->pipeline, err)))
         return EXIT_USAGE;
-    if (make_events(supervisor, err) < 0 || !(supervisor->executable = paths_executable(err)) ||
+    if (descriptor_limit_check(running->current, running->options->kind, err) < 0 ||
+        make_events(supervisor, err) < 0 || !(supervisor->executable = paths_executable(err)) ||
         instance_open(&running->instance, running->current->state, running->options->kind != PIPELINE_SERVICE,
                       err) < 0)
         return EXIT_FAILURE;
@@ -420,14 +421,17 @@ static int set_up(struct supervisor *supervisor, struct error *err)
     return service_cgroup_divide(err) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-/* For the roles too: each sandbox takes a dozen descriptors and each tenant three, and there may be hundreds.
- */
-static void allow_many_descriptors(void)
+/* Before the new settings' sockets are opened. */
+static void check_reload(struct running_settings *running)
 {
-    struct rlimit limit;
+    struct error err;
 
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    if (!running->unsurveyed ||
+        descriptor_limit_check(running->unsurveyed, running->options->kind, &err) == 0)
+        return;
+    running_settings_cancel(running);
+    running->failed_reloads++;
+    log_error("reload failed, and the old settings stay: %s", err.message);
 }
 
 int supervisor_run(const struct service_options *options, int argc, char **argv)
@@ -438,7 +442,7 @@ int supervisor_run(const struct service_options *options, int argc, char **argv)
 
     process_fill_standard_fds();
     systemd_enter_scope(argc, argv);
-    allow_many_descriptors();
+    descriptor_limit_raise();
     umask(S_IRWXG | S_IRWXO);
     signal(SIGPIPE, SIG_IGN);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -450,6 +454,7 @@ int supervisor_run(const struct service_options *options, int argc, char **argv)
         while (supervisor.phase != STOPPED && event_base_loop(supervisor.loop, EVLOOP_ONCE) == 0) {
             if (supervisor.phase == RUNNING && running_settings_advance(running, supervisor.children))
                 restart_ticks(&supervisor);
+            check_reload(running);
             update_monitor(&supervisor);
         }
         service_cgroup_restore();

@@ -62,7 +62,7 @@ int sandbox_handle_start(struct sandbox_handle *handle, uint32_t template, const
 
 struct sandbox_handle sandbox_handle_empty(struct launcher_client *launcher)
 {
-    return (struct sandbox_handle){launcher, .counters.fds = {-1, -1, -1, -1}};
+    return (struct sandbox_handle){launcher, .counters.fds = {-1, -1, -1, -1}, .weight_divisor = 1};
 }
 
 void sandbox_handle_discard(struct sandbox_handle *handle)
@@ -79,6 +79,15 @@ int64_t sandbox_handle_cpu_us(const struct sandbox_handle *handle)
     cpu_only.unified = handle->counters.unified;
     cpu_only.fds[COUNTER_CPU] = handle->counters.fds[COUNTER_CPU];
     return cpu_only.fds[COUNTER_CPU] < 0 ? -1 : cgroup_counters_read(&cpu_only).cpu_us;
+}
+
+void sandbox_handle_divide_weight(struct sandbox_handle *handle, uint64_t divisor)
+{
+    struct launcher_request request = {LAUNCHER_SET_WEIGHT, handle->number, .low_priority = divisor};
+
+    if (divisor != handle->weight_divisor &&
+        launcher_ask(handle->launcher, &request, NULL, NULL, NULL, IGNORE_ERROR) == 0)
+        handle->weight_divisor = divisor;
 }
 
 bool sandbox_handle_is_asleep(const struct sandbox_handle *handle)

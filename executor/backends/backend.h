@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "executor/backends/framing.h"
 #include "executor/backends/launcher_client.h"
 #include "executor/sandbox/denials.h"
 #include "executor/sandbox/job_limits.h"
@@ -32,7 +33,8 @@ void missing_add_controllers(struct missing_protections *missing, const struct t
  * or from inside `drain`. The owner may destroy the sandbox in any that comes from the loop.
  */
 struct sandbox_listener {
-    /* From the runner, so untrusted once a job has begun. Borrowed. The first is "ready". */
+    /* From the runner, so untrusted once a job has begun. Borrowed, and as from frame_read. The first is
+     * "ready". */
     void (*on_message)(void *context, struct message *message);
     void (*on_output)(void *context, enum stream stream, struct bytes bytes);
     /* The job's main process is gone. `status` is as from wait. */
@@ -50,8 +52,9 @@ struct sandbox_listener {
 struct sandbox;
 
 struct sandbox_operations {
-    /* To the runner; as link_send. */
-    void (*send)(struct sandbox *sandbox, json_t *header, const struct bytes *parts, size_t part_count);
+    /* To the runner; as frame_write. */
+    void (*send)(struct sandbox *sandbox, json_t *header, const struct bytes *parts, size_t part_count,
+                 struct message *owner);
     /* Delivers the output written so far. Never blocks; the listener must not destroy the sandbox in it. */
     void (*drain)(struct sandbox *sandbox);
     /* Signals the runner to end the block. */
@@ -112,6 +115,7 @@ struct sandbox_handle {
     struct launcher_client *launcher;
     uint32_t number; /* 0 for none */
     struct cgroup_counters counters;
+    uint64_t weight_divisor;
     size_t memory_bytes; /* the job's limit as it stands; at first, the back end sets it to the profile's */
 };
 
@@ -123,6 +127,8 @@ int sandbox_handle_start(struct sandbox_handle *handle, uint32_t template, const
 int sandbox_handle_limit_memory(struct sandbox_handle *handle, size_t bytes, struct error *err);
 /* The CPU time of its cgroup on the host; negative if it has none. */
 int64_t sandbox_handle_cpu_us(const struct sandbox_handle *handle);
+/* Gives it 1/`divisor` of a sandbox's usual share of a busy processor. A failure changes nothing. */
+void sandbox_handle_divide_weight(struct sandbox_handle *handle, uint64_t divisor);
 /* As cgroup_is_asleep. It costs the launcher some microseconds for each thread. */
 bool sandbox_handle_is_asleep(const struct sandbox_handle *handle);
 void sandbox_handle_discard(struct sandbox_handle *handle);

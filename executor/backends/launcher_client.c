@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+enum {
+    SANDBOXES_BEYOND_SPARES = 4
+};
+
 void launcher_client_close(struct launcher_client *client)
 {
     watch_free(client->hangup);
@@ -57,6 +61,7 @@ int launcher_ask(struct launcher_client *client, const struct launcher_request *
     struct launcher_reply unwanted;
 
     reply = reply ? reply : &unwanted;
+    client->descriptors -= request->reused ? SANDBOX_DESCRIPTORS : 0;
     if (!send_request(client, request, given) ||
         io_receive(client->fd, reply, sizeof(*reply), returned) != (ssize_t)sizeof(*reply)) {
         lose(client);
@@ -66,11 +71,21 @@ int launcher_ask(struct launcher_client *client, const struct launcher_request *
         *err = reply->error;
         return -1;
     }
+    if (reply->handle)
+        client->descriptors +=
+            request->type == LAUNCHER_START_SANDBOX ? SANDBOX_DESCRIPTORS : HELPER_DESCRIPTORS;
     if (!returned || returned->count == reply->fd_count)
         return 0;
     fd_list_close(returned);
     give_back(client, request, reply->handle);
-    return error_set(err, "the executor has too many open files");
+    return error_set(err, "the executor has too many open files (raise RLIMIT_NOFILE)");
+}
+
+bool launcher_has_room(const struct launcher_client *client, bool for_spare)
+{
+    int64_t sandboxes = 1 + (for_spare ? SANDBOXES_BEYOND_SPARES : 0);
+
+    return client->descriptors + sandboxes * SANDBOX_DESCRIPTORS + HELPER_DESCRIPTORS <= client->budget.total;
 }
 
 bool launcher_is_alive(struct launcher_client *client)
@@ -84,11 +99,13 @@ int64_t launcher_stop(struct launcher_client *client, uint32_t handle)
     struct launcher_request request = {LAUNCHER_STOP, .handle = handle};
     struct launcher_reply reply;
 
+    client->descriptors -= handle ? HELPER_DESCRIPTORS : 0;
     return handle && launcher_ask(client, &request, NULL, &reply, NULL, IGNORE_ERROR) == 0 ? reply.cpu_us : 0;
 }
 
 void launcher_discard(struct launcher_client *client, uint32_t handle)
 {
+    client->descriptors -= handle ? SANDBOX_DESCRIPTORS : 0;
     if (handle && !send_request(client, &(struct launcher_request){LAUNCHER_DISCARD, .handle = handle}, NULL))
         lose(client);
 }

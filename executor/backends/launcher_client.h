@@ -2,8 +2,11 @@
  */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "common/loop.h"
 #include "config/settings.h"
+#include "executor/host/descriptors.h"
 #include "executor/launcher/requests.h"
 
 /* Start one with `fd` at -1. */
@@ -11,6 +14,9 @@ struct launcher_client {
     int fd;
     struct settings *settings; /* the executor's, and borrowed; requests name profiles by their place there */
     struct watch *hangup;
+    LIST_HEAD(, zygote) ending_zygotes; /* zygote.c's */
+    struct descriptor_budget budget;
+    int64_t descriptors; /* the most that go with the handles that are held */
     /* Once, possibly from inside a call. Every later call fails. */
     void (*on_lost)(void *context);
     void *context;
@@ -39,6 +45,8 @@ const struct profile *launcher_name_profile(const struct launcher_client *client
 int launcher_ask(struct launcher_client *client, const struct launcher_request *request,
                  const struct fd_list *given, struct launcher_reply *reply, struct fd_list *returned,
                  struct error *err);
+/* Whether the budget allows one more sandbox, with its template. A spare must leave room for others. */
+bool launcher_has_room(const struct launcher_client *client, bool for_spare);
 /* Asks it: its sandboxes may be seen to die before its socket is seen to close. */
 bool launcher_is_alive(struct launcher_client *client);
 /* Ends a template or a proxy, and returns a proxy's CPU time in microseconds. Both accept the handle 0. */

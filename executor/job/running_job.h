@@ -9,6 +9,6 @@ void running_job_start(struct executor *executor, struct message *message, const
 struct running_job *running_job_find(const struct executor *executor, int64_t number, int64_t session);
 /* With `end_session` it ends now, with its session; otherwise a session gets a moment to keep its state. */
 void running_job_cancel(struct running_job *job, bool end_session);
-void running_job_answer_tool(struct running_job *job, int64_t call, const struct message *answer);
+void running_job_answer_tool(struct running_job *job, int64_t call, struct message *answer);
 /* Destroys its sandbox and sends nothing. */
 void running_job_abandon(struct running_job *job);

@@ -4,6 +4,7 @@
 
 enum {
     LATE_OUTPUT_CAP = 64 * 1024,
+    CLOSING_STEP_US = 5 * US_PER_MS,
     FIRST_CHECK_US = US_PER_SECOND,
     CHECK_PERIOD_US = 15 * US_PER_SECOND,
     /* Stopping is not instant, and neither is the kernel's work on behalf of what was stopped. */
@@ -12,8 +13,9 @@ enum {
 
 static void end(struct session_sandbox *session, const char *reason)
 {
-    link_send_in_lane(session->executor->scheduler, session->tenant,
-                      HEADER(session_ended_message, session->number, reason), NULL, 0, NULL);
+    if (!session->closed)
+        link_send_in_lane(session->executor->scheduler, session->tenant,
+                          HEADER(session_ended_message, session->number, reason), NULL, 0, NULL);
     session_sandbox_delete(session);
 }
 
@@ -32,8 +34,11 @@ static void on_output(void *context, enum stream stream, struct bytes bytes)
 
 static void on_exit_while_idle(void *context, int status)
 {
+    struct sandbox *sandbox = ((struct session_sandbox *)context)->sandbox;
+    bool was_killed = sandbox->operations->usage(sandbox).memory_kills > sandbox->settled.memory_kills;
+
     (void)status;
-    end(context, "its interpreter exited");
+    end(context, was_killed ? "its interpreter was killed when memory ran out" : "its interpreter exited");
 }
 
 static void on_violation(void *context, const char *what)
@@ -92,6 +97,7 @@ struct session_sandbox *session_sandbox_new(struct executor *executor, const str
         .watchdog = timer_new(executor->loop, on_watchdog, session),
     };
     TAILQ_INSERT_TAIL(&executor->sessions, session, siblings);
+    executor->session_count++;
     return session;
 }
 
@@ -107,7 +113,13 @@ struct session_sandbox *session_sandbox_find(const struct executor *executor, in
 
 void session_sandbox_delete(struct session_sandbox *session)
 {
-    TAILQ_REMOVE(&session->executor->sessions, session, siblings);
+    struct executor *executor = session->executor;
+
+    if (session->closed)
+        TAILQ_REMOVE(&executor->closed_sessions, session, siblings);
+    else
+        TAILQ_REMOVE(&executor->sessions, session, siblings);
+    executor->session_count--;
     session->sandbox->operations->destroy(session->sandbox);
     for (size_t i = 0; i < STREAM_COUNT; i++)
         buffer_release(&session->late_output[i]);
@@ -115,4 +127,33 @@ void session_sandbox_delete(struct session_sandbox *session)
     package_tree_release(session->package_tree);
     free(session->tenant);
     free(session);
+}
+
+void session_sandbox_delete_all(struct executor *executor)
+{
+    while (!TAILQ_EMPTY(&executor->sessions))
+        session_sandbox_close(TAILQ_FIRST(&executor->sessions));
+    while (!TAILQ_EMPTY(&executor->closed_sessions))
+        session_sandbox_delete_closed(executor);
+}
+
+void session_sandbox_delete_closed(void *context)
+{
+    struct executor *executor = context;
+
+    if (TAILQ_EMPTY(&executor->closed_sessions))
+        return;
+    session_sandbox_delete(TAILQ_FIRST(&executor->closed_sessions));
+    timer_start(executor->closing, CLOSING_STEP_US);
+}
+
+void session_sandbox_close(struct session_sandbox *session)
+{
+    struct executor *executor = session->executor;
+
+    TAILQ_REMOVE(&executor->sessions, session, siblings);
+    TAILQ_INSERT_TAIL(&executor->closed_sessions, session, siblings);
+    session->closed = true;
+    if (!timer_is_running(executor->closing))
+        session_sandbox_delete_closed(executor);
 }

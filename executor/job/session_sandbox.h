@@ -11,6 +11,7 @@ struct session_sandbox {
     struct sandbox *sandbox;
     size_t memory_bytes; /* as opened; a block may ask for less */
     bool has_run_code;   /* from then on, nothing that its runner says is known to be the runner's */
+    bool closed;
     int64_t interrupt_count;
     struct buffer late_output[STREAM_COUNT]; /* written after its last block ended, for the next one */
     struct timer *watchdog;
@@ -23,6 +24,11 @@ struct session_sandbox *session_sandbox_new(struct executor *executor, const str
 struct session_sandbox *session_sandbox_find(const struct executor *executor, int64_t number);
 /* Destroys the sandbox. */
 void session_sandbox_delete(struct session_sandbox *session);
+void session_sandbox_delete_all(struct executor *executor);
+/* The same for an idle one, but in turn: hundreds that end at once would hold up every job. */
+void session_sandbox_close(struct session_sandbox *session);
+/* Takes the next turn. It is the callback of the executor's `closing`. */
+void session_sandbox_delete_closed(void *context);
 
 /* Takes the sandbox back from a job. */
 void session_sandbox_pause(struct session_sandbox *session);

@@ -11,6 +11,9 @@ enum {
     SIGNAL_EXIT_BASE = 128
 };
 
+/* A cgroup that meets its own limit has a peak all but equal to it. */
+#define NEAR_THE_LIMIT 0.9
+
 static void fail_on_limit(struct result *result, enum limit limit, const struct job_limits *limits)
 {
     result->limit = limit;
@@ -36,6 +39,22 @@ static void fail_on_limit(struct result *result, enum limit limit, const struct 
                     limits->output_bytes * OUTPUT_FLOOD_FACTOR / KIB);
 }
 
+/* The kernel counts a kill in the victim's cgroup, whoever's memory ran out. */
+static void fail_on_memory(struct result *result, struct cgroup_usage usage, const struct job_limits *limits)
+{
+    if (usage.memory_kills == 0 || usage.peak_memory_bytes == 0 ||
+        (double)usage.peak_memory_bytes >= NEAR_THE_LIMIT * (double)limits->memory_bytes) {
+        fail_on_limit(result, LIMIT_MEMORY, limits);
+        return;
+    }
+    result->limit = LIMIT_MEMORY;
+    result_fail(
+        result, STATUS_LIMIT, NULL,
+        "The host ran out of memory, and stopped the code when it had used %zu of its %zu MiB. Try again "
+        "later, or work on less data at a time.",
+        (size_t)usage.peak_memory_bytes / MIB, limits->memory_bytes / MIB);
+}
+
 static void apply_intervention(const struct termination *end, const struct job_limits *limits,
                                struct result *result)
 {
@@ -52,7 +71,7 @@ static void apply_intervention(const struct termination *end, const struct job_l
         fail_on_limit(result, LIMIT_CPU, limits);
         break;
     case INTERVENTION_MEMORY:
-        fail_on_limit(result, LIMIT_MEMORY, limits);
+        fail_on_memory(result, end->usage, limits);
         break;
     case INTERVENTION_OUTPUT:
         fail_on_limit(result, LIMIT_OUTPUT, limits);
@@ -115,7 +134,7 @@ static void apply_status(const struct termination *end, const struct job_limits 
     if (end->intervention != INTERVENTION_NONE) {
         apply_intervention(end, limits, result);
     } else if (end->usage.memory_kills > 0) {
-        fail_on_limit(result, LIMIT_MEMORY, limits);
+        fail_on_memory(result, end->usage, limits);
     } else if (end->may_reject && result->error.name.data &&
                (cause == CAUSE_SYNTAX || cause == CAUSE_UNSEEN_NAME)) {
         result->status = STATUS_REJECTED;

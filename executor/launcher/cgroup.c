@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -48,6 +49,7 @@ static const struct cgroup_file process_limit = {CGROUP_PIDS, "pids.max", "pids.
 static const struct cgroup_file process_count = {CGROUP_PIDS, "pids.current", "pids.current"};
 static const struct cgroup_file process_events = {CGROUP_PIDS, "pids.events", "pids.events"};
 static const struct cgroup_file cpu_quota = {CGROUP_CPU, "cpu.cfs_quota_us", "cpu.max"};
+static const struct cgroup_file cpu_weight = {CGROUP_CPU, "cpu.shares", "cpu.weight"};
 static const struct cgroup_file cpu_time = {CGROUP_CPUACCT, "cpuacct.usage", "cpu.stat"};
 static const struct cgroup_file threads = {CGROUP_CPUACCT, "tasks", "cgroup.threads"};
 /* cgroup v1 counts TCP's buffers only once this is set. */
@@ -154,6 +156,11 @@ bool cgroup_is_asleep(const struct cgroup *cgroup)
         asleep = state && !strchr("RDT", state[strlen(STATE_LABEL)]); /* runnable, paging in, or stopped */
     }
     return asleep;
+}
+
+int cgroup_divide_weight(const struct cgroup *cgroup, uint64_t divisor, struct error *err)
+{
+    return set(cgroup, &cpu_weight, (int64_t)MAX(cgroup->tree->weight_unit / MAX(divisor, 1), 1), err);
 }
 
 static int set_cpus(const struct cgroup *cgroup, double cpus, struct error *err)

@@ -49,6 +49,7 @@ int cgroup_open_join_files(const struct cgroup *cgroup, struct fd_list *fds, str
 int cgroup_limit_memory(struct cgroup *cgroup, size_t memory_bytes, struct error *err);
 /* Lets it have that many processes and threads beyond those in it now. */
 int cgroup_allow_processes(struct cgroup *cgroup, int64_t more, struct error *err);
+int cgroup_divide_weight(const struct cgroup *cgroup, uint64_t divisor, struct error *err);
 /* Whether none of its threads runs, or waits for a processor. False where the host cannot tell. */
 bool cgroup_is_asleep(const struct cgroup *cgroup);
 /* Appends copies of the counters' descriptors to `fds`. `out` gets their indexes there. */

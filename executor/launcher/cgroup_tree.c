@@ -154,13 +154,13 @@ static const struct cgroup_hierarchy *join_hierarchy(struct cgroup_tree *tree,
 }
 
 /* Without this, all jobs together would get the share of one process on a busy host. */
-static bool set_weight(const struct cgroup_tree *tree, bool lowered)
+static bool set_weight(struct cgroup_tree *tree, bool lowered)
 {
     const struct cgroup_hierarchy *cpu = tree->of[CGROUP_CPU];
 
     if (!cpu)
         return true;
-    unsigned unit = cpu->unified ? V2_DEFAULT_WEIGHT : V1_DEFAULT_SHARES;
+    unsigned unit = tree->weight_unit = cpu->unified ? V2_DEFAULT_WEIGHT : V1_DEFAULT_SHARES;
     AUTO_FREE char *value = xasprintf("%u", unit * tree->cpu_weight / (lowered ? LOWERED_WEIGHT_DIVISOR : 1));
     return io_write_file(cpu->fd, cpu->unified ? "cpu.weight" : "cpu.shares", value, IGNORE_ERROR) == 0;
 }

@@ -37,6 +37,7 @@ struct cgroup_tree {
     /* For each controller, one of the above; NULL if this host does not give it. */
     const struct cgroup_hierarchy *of[CGROUP_CONTROLLER_COUNT];
     unsigned cpu_weight;
+    unsigned weight_unit; /* one process's */
     bool lowered;
 };
 

@@ -109,7 +109,7 @@ static int limit_processes(struct call *call, struct error *err)
 
 static int check_asleep(struct call *call, struct error *err)
 {
-    return template_is_asleep(call->target->sandbox) ? 0 : error_set(err, "it may be at work");
+    return cgroup_is_asleep(template_cgroup(call->target->sandbox)) ? 0 : error_set(err, "it may be at work");
 }
 
 static int start_proxy(struct call *call, struct error *err)
@@ -131,6 +131,8 @@ static int read_files(struct call *call, struct error *err)
 
 static int set_priority(struct call *call, struct error *err)
 {
+    if (call->target)
+        return cgroup_divide_weight(template_cgroup(call->target->sandbox), call->request.low_priority, err);
     if (!cgroup_tree_lower_weight(call->launcher->host.cgroups, call->request.low_priority != 0))
         return error_set(err, "cannot change the sandboxes' share of the processor");
     return 0;
@@ -175,6 +177,7 @@ static const struct request_rule {
     [LAUNCHER_DISCARD] = {stop, HANDLE_SANDBOX, UNANSWERED},
     [LAUNCHER_PING] = {ping, 0, 0},
     [LAUNCHER_CHECK_ASLEEP] = {check_asleep, HANDLE_SANDBOX, 0},
+    [LAUNCHER_SET_WEIGHT] = {set_priority, HANDLE_SANDBOX, 0},
 };
 
 static const struct settings *find_settings(const struct launcher *launcher, uint32_t generation)

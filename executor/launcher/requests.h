@@ -14,6 +14,7 @@
  *   DISCARD          a sandbox                 There is no reply.
  *   PING
  *   CHECK_ASLEEP     a sandbox                 It fails if one of its threads could run.
+ *   SET_WEIGHT       a sandbox
  *
  * The launcher hangs up on a request that breaks these rules, and ends all that it has started.
  */
@@ -35,6 +36,7 @@ enum launcher_request_type {
     LAUNCHER_DISCARD,
     LAUNCHER_PING,
     LAUNCHER_CHECK_ASLEEP,
+    LAUNCHER_SET_WEIGHT,
     LAUNCHER_REQUEST_COUNT
 };
 
@@ -58,7 +60,7 @@ struct launcher_request {
     uint32_t profile;      /* in `profiles` */
     uint32_t installer;    /* 1 for that profile's package installer instead */
     uint32_t reused;       /* START_SANDBOX: an ended one of this template to take over; or 0 */
-    uint64_t low_priority; /* SET_PRIORITY: 1 while all sandboxes are to give way to other processes */
+    uint64_t low_priority; /* SET_PRIORITY: 1 while all sandboxes give way; SET_WEIGHT: a divisor */
     uint64_t memory_bytes; /* LIMIT_MEMORY: at most the profile's is given */
     uint8_t
         libraries[MAX_WARM_LIBRARIES / CHAR_BIT]; /* START_TEMPLATE: a bit for each in `warm` to preload */

@@ -199,6 +199,8 @@ static int become(const struct subprocess_plan *plan, const struct subprocess_co
     for (size_t i = 0; i < context->cgroup_join_fds.count; i++)
         if (io_write_all(context->cgroup_join_fds.fds[i], bytes_of("0"), err) < 0)
             return error_prefix(err, "join the cgroup");
+    if (context->dies_first && io_write_file(AT_FDCWD, "/proc/self/oom_score_adj", JOB_OOM_SCORE, err) < 0)
+        return -1;
     if (arrange_descriptors(plan, context, err) < 0 || give_up_the_host(plan, spare, err) < 0)
         return -1;
     /* A change of user clears the death signal. If the launcher died meanwhile, the stream closes too. */

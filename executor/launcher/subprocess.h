@@ -50,6 +50,7 @@ struct subprocess_context {
     int log_fd;    /* stderr, and stdout unless that is the stream; a failure to start is explained there */
     struct fd_list cgroup_join_fds;
     const char *name;
+    bool dies_first; /* when the host runs out of memory */
 };
 
 struct subprocess {

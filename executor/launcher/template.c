@@ -102,18 +102,20 @@ static int start_runtime(struct launched_sandbox *sandbox, struct fd_list *fds, 
 {
     CLEANUP(fd_list_close) struct fd_list far = {0};
     CLEANUP(fd_list_close) struct fd_list joins = {0};
+    enum enforcer enforcer = sandbox->template->runtime->enforcer;
     unsigned long long random;
 
     /* Several services may share one container engine. */
     randombytes_buf(&random, sizeof(random));
     snprintf(sandbox->name, sizeof(sandbox->name), "lockgate-%016llx", random);
-    sandbox->may_limit_processes = sandbox->template->runtime->enforcer == ENFORCER_HOST;
+    sandbox->may_limit_processes = enforcer == ENFORCER_HOST;
     if (subprocess_connect(CONNECT_STREAM, fds, &far, err) < 0 ||
         subprocess_connect(CONNECT_OUTPUT, fds, &far, err) < 0 ||
         cgroup_open_join_files(sandbox->cgroup, &joins, err) < 0)
         return -1;
     struct subprocess_context context = {far.fds[RELAYED_FD_STREAM], far.fds[RELAYED_FD_LOG], joins,
-                                         sandbox->name};
+                                         sandbox->name,
+                                         enforcer == ENFORCER_EMULATOR || enforcer == ENFORCER_GUEST};
     return subprocess_start(&sandbox->child, &sandbox->template->plan.child, &context, err);
 }
 
@@ -167,9 +169,9 @@ int template_limit_processes(struct launched_sandbox *sandbox, struct error *err
     return cgroup_allow_processes(sandbox->cgroup, sandbox->template->plan.limits.processes - 1, err);
 }
 
-bool template_is_asleep(const struct launched_sandbox *sandbox)
+const struct cgroup *template_cgroup(const struct launched_sandbox *sandbox)
 {
-    return cgroup_is_asleep(sandbox->cgroup);
+    return sandbox->cgroup;
 }
 
 /*

@@ -37,6 +37,6 @@ struct launched_sandbox *template_start_sandbox(struct launched_template *templa
                                                 struct error *err);
 int template_limit_memory(struct launched_sandbox *sandbox, uint64_t memory_bytes, struct error *err);
 int template_limit_processes(struct launched_sandbox *sandbox, struct error *err);
-bool template_is_asleep(const struct launched_sandbox *sandbox);
+const struct cgroup *template_cgroup(const struct launched_sandbox *sandbox);
 /* Ends a runtime's process, and removes the cgroup. */
 void template_discard_sandbox(struct launched_sandbox *sandbox);

@@ -183,12 +183,14 @@ static void send_request(struct install *install)
     if (brings_pip)
         parts[PART_PIP] = install->files.items[1].content;
     install->sandbox->operations->send(install->sandbox, runner_request_write(&request), parts,
-                                       brings_pip ? PART_COUNT : PART_PIP);
+                                       brings_pip ? PART_COUNT : PART_PIP, NULL);
 }
 
-static void on_message(void *context, struct message *message)
+static void on_message(void *context, struct message *received)
 {
     struct install *install = context;
+    AUTO_MESSAGE struct message *decoded = received->header ? NULL : frame_decode(received, IGNORE_ERROR);
+    struct message *message = decoded ? decoded : received;
 
     if (message_is(message, "ready") && !install->egress) {
         install->egress = egress_open(install->packages->loop, install->packages->launcher, install->sandbox,

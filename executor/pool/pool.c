@@ -11,6 +11,7 @@ enum {
     TEMPLATE_MAX_SANDBOXES = 10000,
     TEMPLATE_MAX_AGE_SECONDS = 3600,
     START_TIMEOUT_US = 180 * US_PER_SECOND,
+    SHORTAGE_DELAY_US = 10 * US_PER_MS, /* for sandboxes that are dying to be gone */
     IDLE_SPARES = 2,
     SPARES_BEYOND_SLOTS = 1,
 };
@@ -39,6 +40,7 @@ struct pool {
     TAILQ_HEAD(, spare) spares;
     size_t spare_count;
     size_t slots;
+    struct timer *shortage;
     TAILQ_HEAD(, pool_request) waiting;
     size_t waiting_count;
     size_t wanted_spares; /* grows while jobs find none ready */
@@ -123,8 +125,6 @@ static void answer_first(struct pool *pool)
     request->on_answer(request->context, request->probe ? NULL : detach(spare), NULL);
 }
 
-static void fill(struct pool *pool, size_t count);
-
 /* A spare that had started is replaced quietly: it may have been killed, or its template with it. */
 static void lose(struct spare *spare, const struct error *why)
 {
@@ -136,7 +136,7 @@ static void lose(struct spare *spare, const struct error *why)
     }
     log_warning("an unused sandbox ended: %s", why->message);
     discard_all(pool);
-    fill(pool, pool->waiting_count);
+    pool_refill(pool);
 }
 
 static void lose_because(struct spare *spare, const char *reason)
@@ -222,7 +222,7 @@ static void fill(struct pool *pool, size_t count)
 {
     struct error err;
 
-    while (pool->spare_count < count) {
+    while (pool->spare_count < count && launcher_has_room(pool->spec.launcher, !pool_is_short(pool))) {
         struct sandbox *sandbox =
             renew_template(pool, &err) < 0 ? NULL : pool->backend->sandbox_new(pool->template, &err);
 
@@ -240,6 +240,8 @@ static void fill(struct pool *pool, size_t count)
         pool->template_uses++;
         await_ready(spare, SPARE_STARTING);
     }
+    if (pool_is_short(pool) && !timer_is_running(pool->shortage))
+        timer_start(pool->shortage, SHORTAGE_DELAY_US);
 }
 
 /* No more start at once than there are slots: each would be ready later, and all else would wait for them. */
@@ -277,12 +279,12 @@ bool pool_use_idle_time(struct pool *pool)
             cold = spare;
     }
     if (cold) {
-        cold->sandbox->operations->send(cold->sandbox, message_bare_header("warm"), NULL, 0);
+        cold->sandbox->operations->send(cold->sandbox, message_bare_header("warm"), NULL, 0, NULL);
         await_ready(cold, SPARE_WARMING);
         return true;
     }
     pool->wanted_spares = 0;
-    if (pool->failed || pool->spare_count >= IDLE_SPARES)
+    if (pool->failed || pool->spare_count >= IDLE_SPARES || !launcher_has_room(pool->spec.launcher, true))
         return false;
     fill(pool, pool->spare_count + 1);
     return true;
@@ -293,18 +295,29 @@ bool pool_has_failed(const struct pool *pool)
     return pool->failed;
 }
 
+bool pool_is_short(const struct pool *pool)
+{
+    return pool->spare_count < pool->waiting_count;
+}
+
+void pool_refill(struct pool *pool)
+{
+    fill(pool, pool->waiting_count);
+}
+
 bool pool_is_wanted(const struct pool *pool)
 {
     return pool->waiting_count > 0;
 }
 
-struct pool *pool_new(const struct template_spec *spec, size_t slots)
+struct pool *pool_new(const struct template_spec *spec, size_t slots, struct timer *shortage)
 {
     struct pool *pool = xcalloc(1, sizeof(*pool));
 
     pool->spec = *spec;
     pool->backend = backend_of(spec->profile);
     pool->slots = slots;
+    pool->shortage = shortage;
     TAILQ_INIT(&pool->spares);
     TAILQ_INIT(&pool->waiting);
     return pool;

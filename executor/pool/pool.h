@@ -19,9 +19,9 @@ struct pool_request {
 
 /*
  * Keeps enough waiting for `slots` jobs, as far as recent demand calls for. Starts nothing unasked. What
- * `spec` points to must outlive it.
+ * `spec` points to must outlive it, and so must `shortage`, which it starts when it is short of descriptors.
  */
-struct pool *pool_new(const struct template_spec *spec, size_t slots);
+struct pool *pool_new(const struct template_spec *spec, size_t slots, struct timer *shortage);
 /* Nobody may be waiting on it. Sandboxes that it gave out live on. */
 void pool_delete(struct pool *pool);
 
@@ -34,5 +34,9 @@ void pool_withdraw(struct pool_request *request);
 bool pool_use_idle_time(struct pool *pool);
 /* Whether its last try at starting a sandbox failed. */
 bool pool_has_failed(const struct pool *pool);
+/* Whether somebody waits for whom it could start no sandbox yet. */
+bool pool_is_short(const struct pool *pool);
+/* Tries again for those. */
+void pool_refill(struct pool *pool);
 /* Whether anybody waits on it. */
 bool pool_is_wanted(const struct pool *pool);

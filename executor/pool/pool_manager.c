@@ -8,6 +8,7 @@ enum {
     QUIET_US = 2000,
     TEARDOWN_DELAY_US = 1000,
     IDLE_STEP_US = 1000,
+    SHORTAGE_STEP_US = 5 * US_PER_MS,
     WEIGHT_RETRY_US = 100 * US_PER_MS,
     EXPIRY_US = 600 * US_PER_SECOND,
     /* Per tenant, so that no tenant's imports push out another's interpreters. */
@@ -42,6 +43,7 @@ struct pool_manager {
     TAILQ_HEAD(, pool_entry) entries; /* the most recently used first */
     struct timer *idle;
     struct timer *expiry;
+    struct timer *shortage;
     struct sandbox **spent;
     size_t spent_count;
     struct timer *teardown;
@@ -123,6 +125,26 @@ static void on_expiry(void *context)
     timer_start(manager->expiry, EXPIRY_US / 2);
 }
 
+/* Spare sandboxes give their descriptors to jobs, the longest unused first. */
+static void on_shortage(void *context)
+{
+    struct pool_manager *manager = context;
+    struct pool_entry *unwanted = NULL;
+    struct pool_entry *short_one = NULL;
+    struct pool_entry *entry;
+
+    TAILQ_FOREACH (entry, &manager->entries, siblings) {
+        unwanted = pool_is_wanted(entry->pool) ? unwanted : entry;
+        short_one = pool_is_short(entry->pool) ? entry : short_one;
+    }
+    if (!short_one)
+        return;
+    if (unwanted && !launcher_has_room(manager->launcher, false))
+        remove_entry(manager, unwanted);
+    timer_start(manager->shortage, SHORTAGE_STEP_US);
+    pool_refill(short_one->pool);
+}
+
 static void on_idle(void *context)
 {
     struct pool_manager *manager = context;
@@ -149,7 +171,7 @@ static struct pool_entry *add_entry(struct pool_manager *manager, const struct p
     entry->pool =
         pool_new(&(struct template_spec){manager->loop, manager->launcher, entry->profile,
                                          .libraries = entry->libraries, .packages = entry->packages},
-                 manager->slots);
+                 manager->slots, manager->shortage);
     timer_fire_soon(manager->expiry);
     return entry;
 }
@@ -253,6 +275,7 @@ struct pool_manager *pool_manager_new(struct event_base *loop, struct launcher_c
     manager->slots = slots;
     manager->idle = timer_new(loop, on_idle, manager);
     manager->expiry = timer_new(loop, on_expiry, manager);
+    manager->shortage = timer_new(loop, on_shortage, manager);
     manager->teardown = timer_new(loop, tear_down, manager);
     manager->restore_priority = timer_new(loop, restore_priority, manager);
     TAILQ_INIT(&manager->entries);
@@ -270,6 +293,7 @@ void pool_manager_delete(struct pool_manager *manager)
     }
     timer_free(manager->idle);
     timer_free(manager->expiry);
+    timer_free(manager->shortage);
     timer_free(manager->restore_priority);
     free(manager);
 }

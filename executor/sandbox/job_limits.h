@@ -11,7 +11,6 @@ enum {
     MAX_LISTED_ENTRIES = 10000,
     MAX_RICH_RESULTS = 1000,
     MAX_RUNNER_DENIALS = 100,
-    MAX_TOOL_CALLS = 1000,
 };
 
 struct job_limits {

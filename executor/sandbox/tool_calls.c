@@ -2,7 +2,12 @@
 
 #include <string.h>
 
-#include "executor/sandbox/job_limits.h"
+#include "protocol/executor_messages.h"
+
+enum {
+    /* The runner stops at the first refusal that it reads, but a signal can make it miss one. */
+    MAX_REFUSED_CALLS = 64
+};
 
 struct tool_arguments {
     json_t *args;
@@ -17,7 +22,7 @@ static bool is_allowed(const struct tool_calls *calls, struct bytes name)
     return strlen(name.data) == name.length && texts_contain(calls->allowed, name.data);
 }
 
-static bool has_shape_of_arguments(struct bytes text)
+bool tool_arguments_are_valid(struct bytes text)
 {
     struct tool_arguments arguments = {0};
 
@@ -36,9 +41,8 @@ const struct runner_tool_call *tool_calls_admit(struct tool_calls *calls, struct
     const struct runner_tool_call *call = MESSAGE_AS(message, runner_tool_call);
     struct bytes arguments = message_part(message, 0);
 
-    if (!call || calls->count >= MAX_TOOL_CALLS || call->call <= calls->last_number ||
-        arguments.length > calls->bytes_left || !is_allowed(calls, call->name) ||
-        !has_shape_of_arguments(arguments))
+    if (!call || calls->count >= MAX_TOOL_CALLS + MAX_REFUSED_CALLS || call->call <= calls->last_number ||
+        arguments.length > calls->bytes_left || !is_allowed(calls, call->name))
         return NULL;
     calls->count++;
     calls->last_number = call->call;

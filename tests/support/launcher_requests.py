@@ -3,7 +3,7 @@
 import struct
 
 START_TEMPLATE, START_SANDBOX, LIMIT_MEMORY, LIMIT_PROCESSES, START_PROXY = range(5)
-READ_FILES, SET_PRIORITY, STOP, DISCARD, PING, CHECK_ASLEEP, REQUEST_COUNT = range(5, 12)
+READ_FILES, SET_PRIORITY, STOP, DISCARD, PING, CHECK_ASLEEP, SET_WEIGHT, REQUEST_COUNT = range(5, 13)
 
 
 def request(kind, handle=0, generation=1, profile=0, installer=0, reused=0, memory=0, tree=0):

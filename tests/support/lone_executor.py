@@ -1,9 +1,13 @@
 """The real executor and launcher, with the test as their scheduler."""
 
 import contextlib
+import select
+import socket
 import struct
+from pathlib import Path
 
-from role_process import Link, execution_settings, start_execution
+from harness import wait_until
+from role_process import Link, RoleProcess, execution_settings
 
 SLICE_FLAG = 1 << 31
 
@@ -36,11 +40,19 @@ class _Unsliced:
 
 
 class LoneExecutor(contextlib.ExitStack):
-    def start(self, state, *flags, **settings):
+    def start(self, state, *flags, wrapper=(), **settings):
         self.settings = {**execution_settings(state, *flags), **settings}
         self.link = self.enter_context(contextlib.closing(Link()))
         self.link._reader = _Unsliced(self.link._reader)
-        self.role = start_execution(self, self.settings)
+        launcher, self.role = (
+            self.enter_context(RoleProcess(name, wrapper)) for name in ("launcher", "executor")
+        )
+        ends = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        for role, peer, end in ((launcher, "executor", ends[0]), (self.role, "launcher", ends[1])):
+            role.send_settings(self.settings)
+            role.attach_socket(peer, end)
+            role.await_ready()
+        self.launcher = launcher
         self.role.attach_socket("scheduler", self.link.far_end)
         self.offer = self.link.receive()
         self._count = 0
@@ -67,3 +79,10 @@ class LoneExecutor(contextlib.ExitStack):
             changes.append(message["waiting"])
         assert message["result"]["status"] == "ok", message
         return changes
+
+    def await_thread_or_result(self):
+        """Until the executor works in the background, or has said something."""
+        threads = Path(f"/proc/{self.role.process.pid}/task")
+        wait_until(
+            lambda: len(list(threads.iterdir())) > 1 or select.select([self.link.socket], [], [], 0)[0]
+        )

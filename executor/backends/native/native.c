@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
+#include "executor/backends/native/channel.h"
 #include "executor/backends/native/zygote.h"
 #include "executor/backends/registry.h"
 #include "executor/backends/seccomp_notify.h"
@@ -27,8 +27,8 @@ struct native_sandbox {
     struct sandbox_resources resources;
     bool has_memory_controller;
     bool lends_network;
-    struct link *channel;
-    int channel_fd; /* the link's */
+    size_t report_fd_count; /* that the jail's report must bring */
+    struct channel *channel;
     struct input init;
     struct input outputs[STREAM_COUNT];
     struct input seccomp;
@@ -72,7 +72,7 @@ static void destroy(struct sandbox *base)
     struct native_sandbox *sandbox = (struct native_sandbox *)base;
 
     input_close(&sandbox->init); /* init exits, and the kernel kills the rest */
-    link_delete(sandbox->channel);
+    channel_delete(sandbox->channel);
     for (size_t i = 0; i < STREAM_COUNT; i++)
         input_close(&sandbox->outputs[i]);
     /* This stays open until then, so that a call held as fatal never returns to the job. */
@@ -160,10 +160,14 @@ static void take_jail_report(struct native_sandbox *sandbox, struct message *mes
     struct bytes detail = message_part(message, 0);
     struct error err;
 
-    link_refuse_fds(sandbox->channel);
     if (!message_is(message, "jailed")) {
         error_format(&err, 0, "cannot build the sandbox (`lockgate doctor` gives the fix): %.*s",
                      (int)detail.length, detail.data);
+        SANDBOX_TELL(&sandbox->base, on_failure, &err);
+        return;
+    }
+    if (message->fds.count < sandbox->report_fd_count) {
+        error_format(&err, 0, "the executor has too many open files (raise RLIMIT_NOFILE)");
         SANDBOX_TELL(&sandbox->base, on_failure, &err);
         return;
     }
@@ -195,13 +199,13 @@ static void on_channel_message(void *context, struct message *received)
 }
 
 /* A job may close every descriptor and carry on; its exit then tells the rest. */
-static void on_channel_close(void *context, const struct error *why)
+static void on_channel_close(void *context, bool is_malformed)
 {
     struct native_sandbox *sandbox = context;
 
-    link_delete(sandbox->channel);
+    channel_delete(sandbox->channel);
     sandbox->channel = NULL;
-    if (why)
+    if (is_malformed)
         SANDBOX_TELL(&sandbox->base, on_violation, FORGERY);
     else if (sandbox->exited)
         SANDBOX_TELL(&sandbox->base, on_exit, sandbox->exit_status);
@@ -225,9 +229,9 @@ static void on_report(struct zygote_child *child, const struct zygote_report *re
         sandbox->final_usage.peak_memory_bytes = report->peak_memory_kib * (int64_t)KIB;
         sandbox->exit_status = report->status;
         sandbox->exited = true;
-        /* Its last messages may still be unread. This ends the channel after them, whoever else holds it. */
+        /* Its last messages may still be unread. */
         if (sandbox->channel)
-            shutdown(sandbox->channel_fd, SHUT_RD);
+            channel_end_input(sandbox->channel);
         else
             SANDBOX_TELL(&sandbox->base, on_exit, sandbox->exit_status);
     } else if (report->event == ZYGOTE_SPAWN_FAILED) {
@@ -238,9 +242,10 @@ static void on_report(struct zygote_child *child, const struct zygote_report *re
     }
 }
 
-static void send_to_runner(struct sandbox *base, json_t *header, const struct bytes *parts, size_t part_count)
+static void send_to_runner(struct sandbox *base, json_t *header, const struct bytes *parts, size_t part_count,
+                           struct message *owner)
 {
-    link_send(((struct native_sandbox *)base)->channel, header, parts, part_count);
+    channel_send(((struct native_sandbox *)base)->channel, header, parts, part_count, owner);
 }
 
 static void command_init(struct sandbox *base, enum init_command command)
@@ -289,21 +294,13 @@ static const struct sandbox_operations operations = {
 
 static void connect_sandbox(struct native_sandbox *sandbox, const struct zygote *zygote, struct fd_list *fds)
 {
-    struct link_options options = {
-        .trust = LINK_UNTRUSTED,
-        .max_message_size = zygote->limits.reply_bytes + zygote->limits.files_bytes + MIB,
-        .max_header_size = zygote->limits.reply_bytes,
-        .accept_fds = true, /* until the jail has reported */
-        .on_message = on_channel_message,
-        .on_close = on_channel_close,
-        .context = sandbox,
-    };
+    static const struct channel_listener listener = {on_channel_message, on_channel_close};
 
     sandbox->init.fd = fd_take(&fds->fds[NATIVE_FD_INIT]);
-    sandbox->channel_fd = fd_take(&fds->fds[NATIVE_FD_CHANNEL]);
     sandbox->outputs[STREAM_STDOUT].fd = fd_take(&fds->fds[NATIVE_FD_STDOUT]);
     sandbox->outputs[STREAM_STDERR].fd = fd_take(&fds->fds[NATIVE_FD_STDERR]);
-    sandbox->channel = link_new(sandbox->loop, sandbox->channel_fd, &options);
+    sandbox->channel = channel_new(sandbox->loop, fd_take(&fds->fds[NATIVE_FD_CHANNEL]), &zygote->limits,
+                                   &listener, sandbox);
     input_watch(sandbox, &sandbox->init, on_init_answer);
     input_watch(sandbox, &sandbox->outputs[STREAM_STDOUT], on_stdout);
     input_watch(sandbox, &sandbox->outputs[STREAM_STDERR], on_stderr);
@@ -325,6 +322,8 @@ static struct sandbox *sandbox_new(struct sandbox_template *template, struct err
         .loop = zygote->loop,
         .has_memory_controller = zygote->facts.has_controller[CGROUP_MEMORY],
         .lends_network = zygote->facts.lends_network,
+        .report_fd_count = (size_t)zygote->has_proxy + zygote->facts.lends_network +
+                           !(zygote->facts.missing_layers & LAYER_SECCOMP),
         .resources = {sandbox_handle_empty(zygote->launcher), -1},
         .init.fd = -1,
         .outputs = {{.fd = -1}, {.fd = -1}},

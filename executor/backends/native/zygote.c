@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "config/schema.h"
@@ -9,7 +10,8 @@
 
 enum {
     LOG_CAP = 16 * 1024,
-    SHOWN_LOG_SIZE = 600
+    SHOWN_LOG_SIZE = 600,
+    EXIT_TIME_US = 100 * US_PER_MS,
 };
 
 static void list_missing(struct zygote *zygote)
@@ -41,21 +43,45 @@ static void report_gone(struct zygote *zygote, struct zygote_child *child, const
     child->on_report(child, &gone, failure);
 }
 
+static void free_ended(void *context)
+{
+    struct zygote *zygote = context;
+
+    stop_process(zygote);
+    while (!TAILQ_EMPTY(&zygote->children))
+        report_gone(zygote, TAILQ_FIRST(&zygote->children), NULL);
+    LIST_REMOVE(zygote, ending_siblings);
+    timer_free(zygote->ending);
+    resource_cache_release(&zygote->cache);
+    buffer_release(&zygote->log);
+    free(zygote);
+}
+
+void zygote_free_ending(struct launcher_client *launcher)
+{
+    for (struct zygote *zygote = LIST_FIRST(&launcher->ending_zygotes), *next; zygote; zygote = next) {
+        next = LIST_NEXT(zygote, ending_siblings);
+        free_ended(zygote);
+    }
+}
+
+/* Its exit takes many milliseconds, for which the launcher, and so this process, would otherwise wait. */
 static void free_if_unused(struct zygote *zygote)
 {
     const struct zygote_child *child;
 
-    if (!zygote->retired || zygote->reporting)
+    if (!zygote->retired || zygote->reporting || zygote->ending)
         return;
     TAILQ_FOREACH (child, &zygote->children, siblings)
         if (!child->abandoned)
             return;
-    stop_process(zygote);
-    while (!TAILQ_EMPTY(&zygote->children))
-        report_gone(zygote, TAILQ_FIRST(&zygote->children), NULL);
-    resource_cache_release(&zygote->cache);
-    buffer_release(&zygote->log);
-    free(zygote);
+    if (zygote->handle) {
+        watch_pause(zygote->readable, true);
+        shutdown(zygote->socket_fd, SHUT_WR);
+    }
+    LIST_INSERT_HEAD(&zygote->launcher->ending_zygotes, zygote, ending_siblings);
+    zygote->ending = timer_new(zygote->loop, free_ended, zygote);
+    timer_start(zygote->ending, EXIT_TIME_US);
 }
 
 void zygote_retire(struct sandbox_template *template)

@@ -37,12 +37,16 @@ struct zygote {
     struct error failure;
     TAILQ_HEAD(, zygote_child) children;
     bool retired;
-    bool reporting; /* a child's callback is running, so it must not be freed yet */
+    LIST_ENTRY(zygote) ending_siblings;
+    struct timer *ending; /* set once it has been told to exit */
+    bool reporting;       /* a child's callback is running, so it must not be freed yet */
 };
 
 struct sandbox_template *zygote_new(const struct template_spec *spec, struct error *err);
-/* It ends, and is freed, as soon as every sandbox is gone or abandoned. */
+/* It ends as soon as every sandbox is gone or abandoned, and is freed a moment later. */
 void zygote_retire(struct sandbox_template *template);
+/* Cuts that moment short for all, for an executor that stops. */
+void zygote_free_ending(struct launcher_client *launcher);
 
 /* Takes over the network namespace in `resources`, if any. `fds` gets those of enum native_fd. */
 int zygote_spawn(struct zygote *zygote, struct zygote_child *child, struct sandbox_resources *resources,

@@ -6,15 +6,17 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "executor/backends/framing.h"
 #include "executor/backends/program.h"
 #include "executor/backends/registry.h"
-#include "executor/backends/relay/tunnel.h"
 #include "executor/backends/seccomp_notify.h"
 #include "executor/guest/microvm/contract.h"
 
 enum {
     LOG_CAP = 16 * 1024,
     RELAY_HEADER_SIZE = 1024,
+    /* The runner's channel is carried in `channel` messages, so that output can pass in between. */
+    CHANNEL_CHUNK_SIZE = 64 * 1024,
     /* A sandbox's own kernel keeps time while the job is stopped. Up to 1/N of a CPU is put down to it. */
     IDLE_KERNEL_SHARE = 20,
 };
@@ -24,7 +26,7 @@ struct relayed_sandbox {
     struct relayed_template *template;
     struct sandbox_handle handle;
     struct link *stream;
-    struct tunnel tunnel;
+    struct frame_reader channel;
     int log_fd;
     struct watch *log_readable;
     struct buffer log; /* the runtime's complaints, and the runner's until it is ready */
@@ -56,7 +58,7 @@ static void destroy(struct sandbox *base)
     fd_close(&sandbox->log_fd);
     sandbox_handle_discard(&sandbox->handle);
     relayed_template_delete((struct sandbox_template *)sandbox->template);
-    tunnel_release(&sandbox->tunnel);
+    frame_reader_release(&sandbox->channel);
     buffer_release(&sandbox->log);
     denials_clear(&sandbox->base.denials);
     sandbox->destroyed = true;
@@ -80,7 +82,8 @@ static struct cgroup_usage measure(const struct relayed_sandbox *sandbox)
     usage.cpu_us -= sandbox->idle_cpu_us + idle_kernel_cpu_us(sandbox, usage.cpu_us);
     if (usage.cpu_us == 0)
         usage.cpu_us = sandbox->reported.cpu_us;
-    if (sandbox->reported.peak_memory_bytes > 0)
+    /* A guest that the host has killed could not report its last peak. */
+    if (sandbox->reported.peak_memory_bytes > 0 && usage.memory_kills == 0)
         usage.peak_memory_bytes = sandbox->reported.peak_memory_bytes;
     usage.memory_kills += sandbox->reported.memory_kills;
     usage.refused_forks += sandbox->reported.refused_forks;
@@ -199,7 +202,7 @@ static void take_channel_bytes(struct relayed_sandbox *sandbox, struct bytes inp
         AUTO_MESSAGE struct message *message = NULL;
         struct error err;
 
-        if (tunnel_receive(&sandbox->tunnel, &input, &message, &err) < 0) {
+        if (frame_read(&sandbox->channel, &input, &message, &err) < 0) {
             SANDBOX_TELL(&sandbox->base, on_violation, FORGERY);
             break;
         }
@@ -259,9 +262,18 @@ static void on_stream_close(void *context, const struct error *why)
     }
 }
 
-static void send_to_runner(struct sandbox *base, json_t *header, const struct bytes *parts, size_t part_count)
+static void send_chunks(void *stream, struct bytes bytes, struct message *owner)
 {
-    tunnel_send(((struct relayed_sandbox *)base)->stream, header, parts, part_count);
+    for (size_t sent = 0; sent < bytes.length; sent += CHANNEL_CHUNK_SIZE)
+        link_send_borrowed(stream, message_bare_header("channel"),
+                           (struct bytes){bytes.data + sent, MIN(bytes.length - sent, CHANNEL_CHUNK_SIZE)},
+                           owner);
+}
+
+static void send_to_runner(struct sandbox *base, json_t *header, const struct bytes *parts, size_t part_count,
+                           struct message *owner)
+{
+    frame_write(header, parts, part_count, owner, send_chunks, ((struct relayed_sandbox *)base)->stream);
 }
 
 /* The relay sends the output written so far ahead of each of the runner's messages. */
@@ -333,7 +345,7 @@ static int start(struct relayed_sandbox *sandbox, struct error *err)
     struct relayed_template *template = sandbox->template;
     struct link_options options = {
         .trust = LINK_UNTRUSTED,
-        .max_message_size = TUNNEL_CHUNK_SIZE + RELAY_HEADER_SIZE,
+        .max_message_size = CHANNEL_CHUNK_SIZE + RELAY_HEADER_SIZE,
         .max_header_size = RELAY_HEADER_SIZE,
         .on_message = on_relay_message,
         .on_close = on_stream_close,
@@ -365,8 +377,8 @@ static struct sandbox *sandbox_new(struct sandbox_template *base, struct error *
                  .missing = template->missing},
         .template = template,
         .handle = sandbox_handle_empty(template->launcher),
-        .tunnel = {.max_message_size = limits->reply_bytes + limits->files_bytes + MIB,
-                   .max_header_size = limits->reply_bytes},
+        .channel = {.max_message_size = limits->reply_bytes + limits->files_bytes + MIB,
+                    .max_header_size = limits->reply_bytes},
         .log_fd = -1,
         .log.cap = LOG_CAP,
         .memory_bytes = limits->memory_bytes,

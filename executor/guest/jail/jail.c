@@ -148,6 +148,13 @@ static int change_user(struct jail *jail, struct error *err)
     return prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) < 0 ? error_system(err, "take /proc/self back") : 0;
 }
 
+/* Its children inherit this. Landlock keeps them all from writing the file again. */
+static int raise_oom_score(struct jail *jail, struct error *err)
+{
+    (void)jail;
+    return io_write_file(AT_FDCWD, SANDBOX_PROCESS_DIR "/self/oom_score_adj", JOB_OOM_SCORE, err);
+}
+
 static int mount_scratch(struct jail *jail, struct error *err)
 {
     return scratch_mount(&jail->setup->scratch, jail->request->uid, err);
@@ -248,6 +255,7 @@ static const struct jail_step {
     {"proxy port", open_proxy_port},
     {"/proc", mount_processes},
     {"uid", change_user},
+    {"oom score", raise_oom_score},
     {"scratch", mount_scratch}, /* as the job's user, who then owns the folders */
     {"user namespace", enter_user_namespace},
     {"rlimits", set_resource_limits},

@@ -184,10 +184,13 @@ int spawn_serve(const struct fork_hooks *hooks, struct error *err)
     report((struct zygote_report){.event = ZYGOTE_READY});
 
     for (;;) {
-        struct pollfd sources[] = {{ZYGOTE_LAUNCHER_FD, POLLIN, 0}, {signal_fd, POLLIN, 0}};
+        struct pollfd sources[] = {
+            {ZYGOTE_LAUNCHER_FD, POLLIN, 0}, {signal_fd, POLLIN, 0}, {ZYGOTE_EXECUTOR_FD, POLLRDHUP, 0}};
 
         if (TEMP_FAILURE_RETRY(poll(sources, COUNT_OF(sources), -1)) < 0)
             return error_system(err, "poll");
+        if (sources[2].revents)
+            _exit(EXIT_SUCCESS);
         if (sources[1].revents)
             reap(&spawner, signal_fd);
         if (sources[0].revents && take_request(&spawner))

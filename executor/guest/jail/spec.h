@@ -5,7 +5,8 @@
  *   launcher   The service's user. Holds the cgroups, starts the zygote, and asks it for each sandbox.
  *   executor   Confined. Holds the other end of every descriptor below.
  *   zygote     A warm interpreter: pid 1 and root of its own namespaces, in the read-only root, with no
- *              network. It never sees a job's data. Reports exits to the executor.
+ *              network. It never sees a job's data. Reports exits to the executor, and exits when that
+ *              hangs up.
  *   init       Pid 1 of one sandbox. The job's uid, no capabilities, four system calls. When the executor
  *              closes its socket it exits, and the kernel kills everything else in the sandbox.
  *   job        A fork of the zygote, locked down by jail.c. Has stdout, stderr and the runner's channel.
@@ -25,6 +26,8 @@
 #define SANDBOX_HOME_DIR "/home/sandbox"
 /* /proc itself is made up, and links to the process folders here. */
 #define SANDBOX_PROCESS_DIR "/proc/.processes"
+/* The most that oom_score_adj takes: when the host runs out of memory, jobs die before anything else. */
+#define JOB_OOM_SCORE "1000"
 
 enum {
     SANDBOX_UID = 1000, /* as the job sees it; also its gid */

@@ -3,10 +3,11 @@
 import json
 import shutil
 import socket
+from pathlib import Path
 
 import pytest
 import runtimes
-from harness import Service
+from harness import Service, children
 from runtimes import assert_everyday
 
 ATTACKS = "read-shadow,connect-out,append-to-file"
@@ -66,3 +67,26 @@ def test_a_back_end_that_cannot_start_is_never_replaced_by_another(lockgate, scr
         done = lockgate("run", "--config", config, "-c", "print('ran')")
         assert done.returncode in (2, 125) and done.stdout == ""
         assert words in done.stderr
+
+
+def test_a_job_is_the_first_choice_to_kill_and_large_messages_pass(runtime):
+    lower = """
+try:
+    with open("/proc/self/oom_score_adj", "w") as file: file.write("0")
+except OSError: pass
+print(open("/proc/self/oom_score_adj").read().strip())
+"""
+    with Service("--no-gate", config=runtime.config(timeout=300), env=runtime.env) as service:
+        session = service.request({"op": "open"})["session"]["id"]
+        if runtime.name in ("gvisor", "microvm"):  # the host sees only the runtime's processes
+            runtimes_own = children(service.role_pid("launcher"))
+            assert {Path(f"/proc/{pid}/oom_score_adj").read_text() for pid in runtimes_own} == {"1000\n"}
+        if runtime.name != "gvisor":
+            assert service.run(lower, session=session)["stdout"] == "1000\n"
+        text = "".join(map(str, range(100000)))
+        request = {
+            "code": "open('in').read()",
+            "session": session,
+            "files": [{"name": "in", "size": len(text)}],
+        }
+        assert service.request(request, text.encode())["text"] == repr(text)

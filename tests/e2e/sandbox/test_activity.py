@@ -1,10 +1,12 @@
 """What the executor tells the scheduler of jobs that wait, and of the host's memory."""
 
+import contextlib
 import json
 import time
 from pathlib import Path
 
 import pytest
+from harness import wait_until
 from host import require_root
 from lone_executor import LoneExecutor
 
@@ -62,3 +64,28 @@ def test_the_offer_has_max_running_and_memory_follows_it(start):
     memory = executor.link.receive()
     host_mib = int(Path("/proc/meminfo").read_text().split()[1]) // 1024
     assert 0 < memory["available_mib"] < memory["total_mib"] <= host_mib
+
+
+def weights(executor):
+    """Of each sandbox's cgroup, as a part of the usual one, from the smallest."""
+    tree = f"**/lockgate-{executor.launcher.process.pid}-*/*"
+    found = []
+    for top, name, usual in (
+        ("/sys/fs/cgroup/cpu", "cpu.shares", 1024),
+        ("/sys/fs/cgroup", "cpu.weight", 100),
+    ):
+        with contextlib.suppress(OSError):  # one has just gone
+            found = found or [int(path.read_text()) / usual for path in Path(top).glob(f"{tree}/{name}")]
+    return sorted(found)
+
+
+def test_a_tenants_waiting_jobs_together_weigh_no_more_than_the_slots(start):
+    executor = start(slots=2)
+    executor.submit("", op="open", session=1)
+    executor.receive("result")
+    executor.submit("tool()", tools=["tool"], tenant="other")
+    jobs = [executor.submit("tool()", tools=["tool"], session=session) for session in [1] + [0] * 7]
+    wait_until(lambda: weights(executor)[:9] == [0.25] * 8 + [1])
+    for job in jobs:
+        executor.link.send({"type": "cancel", "job": job})
+    wait_until(lambda: set(weights(executor)) == {1})

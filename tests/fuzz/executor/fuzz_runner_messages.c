@@ -36,7 +36,8 @@ static void read_as_executor(struct message *message)
     struct error err;
 
     message->type = runner_tool_call.name;
-    tool_calls_admit(&calls, message);
+    if (tool_calls_admit(&calls, message))
+        tool_arguments_are_valid(message_part(message, 0));
     message->type = runner_reply.name;
     const struct runner_reply *reply = runner_reply_read(message, &limits, result, &result->denials, &err);
     if (!reply)

@@ -16,7 +16,7 @@ from contextlib import suppress
 from struct import Struct
 from typing import Any, NoReturn
 
-from . import WORKSPACE, confine, preload
+from . import WORKSPACE, confine, oom_score, preload
 from .channel import Channel
 from .meter import Meter
 
@@ -43,10 +43,9 @@ def _become_runner(channel: int, outputs: list[int], settings: Settings, landloc
     os.closerange(3, _CHANNEL_FD)
     os.setsid()
     confine.set_traceable(True)  # or its own /proc/self would be root's
-    # When memory runs out, the relay should live to say so.
-    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
-        score.write("1000")
+    oom_score.raise_to_most()
     if landlock:
+        oom_score.lock()
         confine.execute_only_python(landlock)
     to_relay = _socket.socket(fileno=_CHANNEL_FD)
     listener = confine.load_notifying_filter(settings["job_filter"], settings["seccomp_number"])

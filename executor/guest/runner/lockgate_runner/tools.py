@@ -9,7 +9,6 @@ from typing import Any, Callable
 from .channel import Channel, encode_json, parse_json
 
 # The executor takes a call past these for a forgery: see executor/sandbox/tool_calls.c.
-_MAX_CALLS = 1000
 _MAX_VALUES = 200_000
 _MAX_DEPTH = 60
 _MAX_INTEGER = 10**300
@@ -53,14 +52,15 @@ class Tools:
         self._turn = allocate_lock()
         self._last_number = 0
         self._names: list[str] = []
-        self._calls_left = 0
+        self._final_refusal = ""
+        self._max_bytes = 0
         self._bytes_left = 0
 
     def offer(self, names: list[str], max_bytes: int) -> dict[str, Any]:
         """Starts a block. Returns the globals that it gets."""
         self._names = names
-        self._calls_left = _MAX_CALLS
-        self._bytes_left = max_bytes
+        self._final_refusal = ""
+        self._bytes_left = self._max_bytes = max_bytes
         return {"ToolError": ToolError, **{name: self._proxy(name) for name in names}} if names else {}
 
     def withdraw(self) -> None:
@@ -94,9 +94,13 @@ class Tools:
     def _exchange(self, name: str, encoded: bytes) -> Any:
         if name not in self._names:
             raise ToolError(f"The tool {name} is not offered to this block.")
-        if not self._calls_left or len(encoded) > self._bytes_left:
-            raise ToolError("This block has made too many tool calls, or sent them too much data.")
-        self._calls_left -= 1
+        if self._final_refusal:
+            raise ToolError(self._final_refusal)
+        if len(encoded) > self._bytes_left:
+            raise ToolError(
+                f"A block may send its tools {self._max_bytes} bytes in all. "
+                f"This call has {len(encoded)}, and {self._bytes_left} are left."
+            )
         self._bytes_left -= len(encoded)
         self._last_number += 1
         self._channel.send({"type": "tool_call", "call": self._last_number, "name": name}, [encoded])
@@ -104,4 +108,7 @@ class Tools:
         while True:
             header, parts = self._channel.receive()
             if header.get("call") == self._last_number:  # else it answers a call that was interrupted
-                return parse_json(str(parts[0], "utf-8"))
+                answer = parse_json(str(parts[0], "utf-8"))
+                if header.get("final"):
+                    self._final_refusal = answer["error"]
+                return answer

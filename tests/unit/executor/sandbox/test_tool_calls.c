@@ -11,7 +11,7 @@ static bool admits(struct tool_calls *calls, int64_t number, struct bytes name, 
     AUTO_JSON json_t *header = HEADER(runner_tool_call, number, name);
     struct bytes part = bytes_of(arguments);
     struct message message = {.header = header, .type = "tool_call", .parts = &part, .part_count = 1};
-    bool admitted = tool_calls_admit(calls, &message);
+    bool admitted = tool_arguments_are_valid(part) && tool_calls_admit(calls, &message);
 
     arena_release(&message.memory);
     return admitted;

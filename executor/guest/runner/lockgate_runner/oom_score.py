@@ -1,0 +1,32 @@
+"""Makes the job the kernel's first choice to kill, ahead of the relay, which should live to say so."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from struct import pack
+
+from .confine import call
+
+_LANDLOCK_CREATE, _LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT = 444, 445, 446
+_LANDLOCK_PATH_RULE = 1
+_LANDLOCK_WRITE_AND_REFER = 1 << 1 | 1 << 13
+
+
+def raise_to_most() -> None:
+    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:  # gVisor may have none
+        score.write("1000")
+
+
+def lock() -> None:
+    """Any process may lower its score again, unless it can write nothing in /proc. Needs Landlock."""
+    handled = pack("=Q", _LANDLOCK_WRITE_AND_REFER)
+    ruleset = call("syscall", _LANDLOCK_CREATE, handled, len(handled), 0)
+    for entry in os.scandir("/"):
+        if entry.name != "proc" and entry.is_dir(follow_symlinks=False):
+            fd = os.open(entry.path, os.O_PATH)
+            rule = pack("=Qi", _LANDLOCK_WRITE_AND_REFER, fd)
+            call("syscall", _LANDLOCK_ADD_RULE, ruleset, _LANDLOCK_PATH_RULE, rule, 0)
+            os.close(fd)
+    call("syscall", _LANDLOCK_RESTRICT, ruleset, 0)
+    os.close(ruleset)

@@ -1,0 +1,125 @@
+#include "executor/job/job_activity.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    /* Once a job at work is this old, none has low priority, or a busy host could make it miss its timeout.
+     */
+    LOW_PRIORITY_US = 100 * US_PER_MS,
+};
+
+/* It exists while the tenant has jobs here. */
+struct tenant_load {
+    int64_t jobs;
+    int64_t waiting;
+};
+
+/*
+ * The scheduler marks a backlog's jobs `step_back` while another tenant is quiet. Then the roles, which that
+ * tenant's next job must pass, get the processor first. And since a backlog never leaves the executor idle,
+ * the time in which only its jobs run serves as idle time, in which the other tenants' pools get ready.
+ * Jobs that only wait count for none of this.
+ */
+static void update_cpu_priority(struct executor *executor)
+{
+    bool busy = executor->single_use;
+    bool has_backlog = false;
+    int64_t oldest_us = INT64_MAX;
+    const struct running_job *job;
+
+    TAILQ_FOREACH (job, &executor->jobs, siblings) {
+        if (job->activity.waiting)
+            continue;
+        oldest_us = MIN(oldest_us, job->arrival_us);
+        busy |= !job->order->step_back;
+        has_backlog |= job->order->step_back;
+    }
+    pool_manager_set_busy(executor->pools, busy);
+    /* Between two of a backlog's jobs it stays as it is: its next sandboxes are being built. */
+    if (has_backlog)
+        pool_manager_lower_priority(executor->pools, oldest_us + LOW_PRIORITY_US);
+}
+
+/*
+ * A tenant's jobs together weigh no more than `slots` jobs. All that wait may wake at once, long before a
+ * sample shows it, so each of those is weighed as if they had. Powers of two keep the changes few.
+ */
+static void update_weight(struct running_job *job, bool has_just_woken)
+{
+    const struct tenant_load *load = job->load;
+    int64_t rivals = job->activity.waiting || has_just_woken ? load->jobs : load->jobs - load->waiting;
+    int64_t divisor = 1;
+
+    while (divisor * MAX(job->executor->settings->slots, 1) < rivals)
+        divisor *= 2;
+    sandbox_handle_divide_weight(job->sandbox->handle, (uint64_t)divisor);
+}
+
+static bool is_asleep(void *context)
+{
+    return sandbox_handle_is_asleep(context);
+}
+
+static void on_sampling(void *context)
+{
+    struct running_job *job = context;
+    struct activity *activity = &job->activity;
+    bool was_waiting = activity->waiting;
+    int64_t cpu_us = sandbox_handle_cpu_us(job->sandbox->handle);
+
+    if (cpu_us >= 0)
+        activity_sample(activity, clock_monotonic_us(), cpu_us, is_asleep, job->sandbox->handle);
+    else
+        activity_assume(activity, clock_monotonic_us(), job->awaited_call != 0);
+    timer_start(job->sampling, activity_period_us(activity));
+    if (activity->waiting != was_waiting) {
+        job->load->waiting += activity->waiting ? 1 : -1;
+        job_tell_scheduler(job, HEADER(activity_message, job->order->job, activity->waiting), NULL, 0, NULL);
+        update_cpu_priority(job->executor);
+    }
+    update_weight(job, was_waiting);
+}
+
+void job_activity_watch(struct running_job *job)
+{
+    job->activity = activity_start(job->start_us, job->sandbox->settled.cpu_us);
+    job->sampling = timer_new(job->executor->loop, on_sampling, job);
+    timer_start(job->sampling, activity_period_us(&job->activity));
+}
+
+void job_activity_unwatch(struct running_job *job)
+{
+    timer_free(job->sampling);
+    job->sampling = NULL;
+    if (job->sandbox)
+        sandbox_handle_divide_weight(job->sandbox->handle, 1);
+}
+
+void job_activity_enter(struct running_job *job)
+{
+    struct executor *executor = job->executor;
+    struct bytes tenant = bytes_of(job->order->tenant);
+
+    job->load = table_get(&executor->tenant_loads, tenant);
+    if (!job->load) {
+        job->load = xcalloc(1, sizeof(*job->load));
+        table_put(&executor->tenant_loads, tenant, job->load);
+    }
+    job->load->jobs++;
+    TAILQ_INSERT_TAIL(&executor->jobs, job, siblings);
+    update_cpu_priority(executor);
+}
+
+void job_activity_leave(struct running_job *job)
+{
+    struct executor *executor = job->executor;
+
+    job->load->waiting -= job->activity.waiting;
+    if (--job->load->jobs == 0) {
+        table_remove(&executor->tenant_loads, bytes_of(job->order->tenant));
+        free(job->load);
+    }
+    TAILQ_REMOVE(&executor->jobs, job, siblings);
+    update_cpu_priority(executor);
+}

@@ -1,0 +1,21 @@
+/* Checks the large arguments of a tool call on a thread. The job may end meanwhile, and need not wait. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "common/loop.h"
+#include "protocol/message.h"
+
+/* Start as {0}. */
+LIST_HEAD(tool_checks, tool_check);
+
+/* `call` is borrowed. The check is gone by then. */
+typedef void tool_check_callback(void *context, struct message *call, bool is_valid);
+
+/* Keeps `call` for as long as it needs it. */
+struct tool_check *tool_check_start(struct tool_checks *checks, struct event_base *loop, struct message *call,
+                                    tool_check_callback *on_done, void *context);
+/* No callback follows. Accepts NULL. */
+void tool_check_abandon(struct tool_check *check);
+/* Waits for them all. */
+void tool_checks_release(struct tool_checks *checks);
