@@ -5,7 +5,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
+
+#define HUGE_PAGE_SIZE (2 * MIB)
 
 struct bytes bytes_of(const char *string)
 {
@@ -51,7 +54,15 @@ static void *allocated(void *memory)
 
 void *xmalloc(size_t size)
 {
-    return allocated(malloc(size ? size : 1));
+    char *memory = allocated(malloc(size ? size : 1));
+
+    /* To fill and to free 60 MiB in small pages stalls a role for several milliseconds each. */
+    if (size >= 2 * HUGE_PAGE_SIZE) {
+        size_t skipped = -(uintptr_t)memory % HUGE_PAGE_SIZE;
+
+        madvise(memory + skipped, (size - skipped) / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE, MADV_HUGEPAGE);
+    }
+    return memory;
 }
 
 void *xcalloc(size_t count, size_t size)

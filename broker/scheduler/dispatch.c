@@ -125,6 +125,7 @@ static void send_run(struct job *job)
         .imports = job->verdict.imports,
         .names = names,
         .step_back = throttle_steps_back(job->tenant),
+        .result_apart = true,
         .request = *request,
     };
 
@@ -255,6 +256,9 @@ static void forget_job(struct job *job)
 {
     tool_calls_drop(job);
     job_record_forget(job);
+    background_free(job->reading.background);
+    result_delete(job->reading.result);
+    message_delete(job->reading.report);
     while (!TAILQ_EMPTY(&job->replies))
         pending_reply_delete(TAILQ_FIRST(&job->replies));
     timer_free(job->deadline);

@@ -110,22 +110,47 @@ static void on_output(struct job *job, enum stream stream, struct bytes chunk)
     pending_reply_send_event(reply, buffer_bytes(&text), true);
 }
 
-/* It may come from another host, so its form is checked. Takes over `*report`. */
-static void on_result(struct job *job, struct message **report)
+static void read_report(void *context)
 {
-    const struct result_message *header = MESSAGE_AS(*report, result_message);
-    size_t part_count = (*report)->part_count;
-    struct result *result = header ? result_read(header->result, IGNORE_ERROR) : NULL;
+    struct job *job = context;
 
+    job->reading.result = result_message_read(job->reading.report);
+}
+
+/* It may come from another host, so its form is checked. */
+static void on_report_read(void *context)
+{
+    struct job *job = context;
+    struct message *report = job->reading.report;
+    struct result *result = job->reading.result;
+
+    background_free(job->reading.background);
+    job->reading.background = NULL;
+    if (job->state != JOB_RUNNING) /* its worker was lost meanwhile */
+        return;
     if (!result || result->status == STATUS_THROTTLED || !result->sandbox.missing.items ||
-        result->files.count != MAX(part_count, STREAM_COUNT) - STREAM_COUNT) {
+        result->files.count != MAX(report->part_count, STREAM_COUNT) - STREAM_COUNT) {
         log_error("the executor on %s sent a malformed result", job->worker->name);
-        result_delete(result);
         lose_job(job, "The executor's report of this job could not be read.");
         return;
     }
-    dispatch(job, (struct job_event){EVENT_RESULT, result, *report, .session_ended = header->session_ended});
+    job->reading.report = NULL;
+    job->reading.result = NULL;
+    dispatch(job, (struct job_event){EVENT_RESULT, result, report,
+                                     .session_ended = MESSAGE_AS(report, result_message)->session_ended});
+}
+
+/* Takes over `*report`. */
+static void on_result(struct job *job, struct message **report)
+{
+    const struct result_message *header = MESSAGE_AS(*report, result_message);
+    size_t unparsed_size = header && header->apart ? (*report)->body_size : 0;
+
+    if (job->reading.report)
+        return;
+    job->reading.report = *report;
     *report = NULL;
+    scheduler_do(job->tenant, &job->reading.background, unparsed_size, read_report, on_report_read, job);
 }
 
 /* A worker can speak only of the jobs and sessions that it was given. */

@@ -11,8 +11,6 @@
 
 enum {
     MAX_OPEN_CALLS = 64,
-    /* Each is two records, and a job must not be able to fill the audit log. */
-    MAX_CALLS = 10000,
     MAX_NOTE_SIZE = 64 * KIB
 };
 
@@ -224,7 +222,7 @@ void tool_call_start(struct job *job, const struct tool_call_message *asked, str
     throttle_on_transfer(job->tenant, message->body_size, now_us);
     if (!call->name) {
         refuse(call, "this job has no such tool");
-    } else if (job->last_call == MAX_CALLS || count_open(job) > MAX_OPEN_CALLS) {
+    } else if (job->last_call == MAX_TOOL_CALLS || count_open(job) > MAX_OPEN_CALLS) {
         refuse(call, "this job has made too many tool calls");
     } else if (overrun) {
         refuse(call, "the audit_mib quota is used up, so the call cannot be recorded");

@@ -1,13 +1,17 @@
 #include "executor/job/job_end.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "common/background.h"
+#include "common/text.h"
 #include "executor/egress/egress.h"
 #include "executor/job/job_activity.h"
 
 enum {
-    LARGE_OUTPUT_SIZE = 512 * 1024
+    LARGE_OUTPUT_SIZE = 512 * 1024,
+    /* The scheduler escapes a chunk as JSON in one step. */
+    MAX_CHUNK_SIZE = 32 * 1024
 };
 
 bool job_stream_output(struct running_job *job, bool last)
@@ -17,9 +21,14 @@ bool job_stream_output(struct running_job *job, bool last)
     for (size_t i = 0; job->stream_timer && i < STREAM_COUNT; i++) {
         struct bytes chunk = capture_take_unstreamed(&job->outputs[i], last);
 
-        if (chunk.length > 0)
-            job_tell_scheduler(job, HEADER(output_message, job->order->job, (enum stream)i), &chunk, 1, NULL);
         sent |= chunk.length > 0;
+        while (chunk.length > 0) {
+            struct bytes piece = {chunk.data, MIN(chunk.length, MAX_CHUNK_SIZE)};
+
+            piece.length -= piece.length < chunk.length ? text_incomplete_tail(piece) : 0;
+            job_tell_scheduler(job, HEADER(output_message, job->order->job, (enum stream)i), &piece, 1, NULL);
+            chunk = (struct bytes){chunk.data + piece.length, chunk.length - piece.length};
+        }
     }
     return sent;
 }

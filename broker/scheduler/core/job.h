@@ -76,6 +76,11 @@ struct job {
     struct audit_request *audit_request;
     void (*on_audit_answer)(void *job, const struct audit_answer *answer, struct message *message);
     struct background *background;
+    struct {
+        struct message *report;
+        struct result *result;
+        struct background *background;
+    } reading;             /* the executor's report, until it is parsed */
     json_t *described;     /* its request, for the log */
     struct message *reply; /* its result as it is stored and sent: the JSON, then the files */
     LIST_HEAD(, tool_call) calls;
