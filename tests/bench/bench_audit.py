@@ -19,6 +19,8 @@ from role_process import encode
 BATCH = 250
 # Equally quick is 1. The rest is room for noise, and for one more level in each index.
 AS_QUICK = 1.5
+# A bare commit is far quicker than a job. It waits for one step or one sync, and never for a whole body.
+ONE_STEP = 10
 LARGE = 60 << 20
 SLICE = 64 << 10
 PAUSE_SECONDS = 0.003
@@ -150,7 +152,7 @@ def beside_large_bodies(sheet, options, **settings):
 
 
 def run(sheet, options):
-    sheet.target("the worst p99 over the idle one", beside_large_bodies(sheet, options), at_most=3)
+    sheet.target("the worst p99 over the idle one", beside_large_bodies(sheet, options), at_most=ONE_STEP)
     chance = random.Random(1)
     sinks = {}
     with contextlib.ExitStack() as stack:

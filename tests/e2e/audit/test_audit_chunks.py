@@ -10,6 +10,7 @@ import struct
 import pytest
 from audit_sink import admission, deferral, ending
 from harness import wait_until
+from postgres import PgBouncer, Postgres
 from role_process import encode
 
 KIB = 1 << 10
@@ -166,6 +167,20 @@ def test_a_deferred_job_outlasts_retention_and_its_chunks_go_when_it_is_forgotte
     assert parts == [noise(MIB)]
     sink.link.send({"type": "forget", "tenant": "local", "cursor": cursor})
     wait_until(lambda: is_swept(audit_log))
+
+
+def test_chunks_are_stored_read_and_freed_through_pgbouncer(sqlite_log):
+    with Postgres() as server, PgBouncer(server) as pool, sqlite_log.sink(postgres=pool.conninfo) as sink:
+        content = noise(MIB)
+        store_file(sink, "a", content, pushed=True)
+        assert store_file(sink, "b", content) < len(content) / 100
+        assert sink.query("claim")["parts"][1] == content
+        sink.ask(*deferral(content))
+        [(cursor, parts)] = sink.resume_all().items()
+        assert parts == [content]
+        sink.link.send({"type": "forget", "tenant": "local", "cursor": cursor})
+        sink.configure(retention_days=1e-7)
+        wait_until(lambda: server.sql(pool.conninfo, "SELECT count(*) FROM chunks") == ["0"])
 
 
 def start_storing(log, sink, *message):
