@@ -152,14 +152,6 @@ static enum audit_outcome outcome_of_repeat(const struct audit_log *log, const s
     return ticket && strcmp(admitted.ticket, ticket) == 0 ? OUTCOME_NEW : OUTCOME_RUNNING;
 }
 
-static int add_result_if_done(struct audit_log *log, struct log_request *request,
-                              const struct recorded_job *job, struct error *err)
-{
-    if (request->answer.outcome != OUTCOME_DONE)
-        return 0;
-    return stored_result_load(log->chain.db, &job->finish, &request->answer_parts, err);
-}
-
 void refuse_admit(struct log_request *request, const char *why)
 {
     /* A copy, since a later request of the same commit may meet another failure. */
@@ -178,7 +170,7 @@ int handle_admit(struct audit_log *log, struct log_request *request, struct erro
     request->answer = (struct audit_answer){.ticket = admit->ticket, .outcome = OUTCOME_NEW};
     if (!id_is_free(&job)) {
         request->answer.outcome = outcome_of_repeat(log, &job, admit->request_digest, admit->ticket);
-        return add_result_if_done(log, request, &job, err);
+        return 0;
     }
     if (!log->refusal)
         return add_job(log, request, job.admit.number + 1, err);
@@ -198,7 +190,9 @@ int handle_fetch(struct audit_log *log, struct log_request *request, struct erro
     request->answer = (struct audit_answer){.ticket = query->ticket, .outcome = OUTCOME_UNKNOWN};
     if (job.admit.position && !(digest && id_is_free(&job)))
         request->answer.outcome = outcome_of_repeat(log, &job, digest, NULL);
-    return add_result_if_done(log, request, &job, err);
+    if (request->answer.outcome != OUTCOME_DONE)
+        return 0;
+    return stored_result_load(log->chain.db, &job.finish, &request->answer_parts, err);
 }
 
 /* One step towards a body that has all of the request's parts. */

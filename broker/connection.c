@@ -38,6 +38,14 @@ static void update(struct connection *connection)
     watch_pause(output->writable, waiting_size(output) == 0);
 }
 
+void connection_cut(struct connection *connection)
+{
+    shutdown(connection->input.from, SHUT_RDWR);
+    connection->input.ended = true;
+    evbuffer_drain(connection->input.waiting, waiting_size(&connection->input));
+    update(connection);
+}
+
 /* Empty if there is nothing now. */
 static struct bytes take(struct flow *flow, char chunk[READ_SIZE], size_t limit)
 {
@@ -100,7 +108,7 @@ static void on_input(void *context)
     size_t cost = 0;
 
     if (!zmtp_scan(&connection->scanner, bytes, &cost)) {
-        connection->owner->on_end(connection);
+        connection_cut(connection);
         return;
     }
     connection->paused = limit == 0;

@@ -24,7 +24,7 @@ struct connection_owner {
     void (*on_input)(struct connection *connection, size_t cost);
     /* `refund` is the cost of input that has turned out to take no memory. */
     void (*on_output)(struct connection *connection, size_t size, size_t refund);
-    /* It is over, and the owner must delete it. */
+    /* libzmq has closed its end, and the owner must close this one. */
     void (*on_end)(struct connection *connection);
 };
 
@@ -41,6 +41,8 @@ struct connection {
 void connection_open(struct connection *connection, struct event_base *loop, int client_fd, int zmq_fd,
                      bool encrypted);
 void connection_close(struct connection *connection);
+/* Ends it for the client. libzmq may still hold what it has been given, until on_end. */
+void connection_cut(struct connection *connection);
 void connection_resume(struct connection *connection);
 /* Whether output waits because the client does not read. */
 bool connection_is_blocked(const struct connection *connection);

@@ -14,6 +14,8 @@ enum {
     FREE_READ_SIZE = 4 * 1024,
     /* A connection has stalled if it has not moved this much in that time. */
     PROGRESS_SIZE = 128 * 1024,
+    /* Less than this, between frames, may be only heartbeats that were not refunded. */
+    SURELY_HELD_SIZE = 1024 * 1024,
     STALL_US = 5 * US_PER_SECOND,
     PATROL_US = 250 * US_PER_MS
 };
@@ -115,26 +117,34 @@ static void on_input(struct connection *connection, size_t cost)
 
 /* Ending */
 
+static void stop_counting(struct metered_connection *peer)
+{
+    struct connection_set *set = peer->set;
+
+    set->paused_count -= peer->connection.paused;
+    peer->connection.paused = false;
+    if (set->favoured == peer)
+        set->favoured = NULL;
+    table_remove(&set->by_number, TABLE_KEY(peer->number));
+    set->output_size -= take_up_to(&peer->output.held, SIZE_MAX);
+    set->on_change(set->context);
+}
+
 static void peer_delete(struct metered_connection *peer)
 {
     struct connection_set *set = peer->set;
 
+    stop_counting(peer);
+    if (peer->state == CONNECTION_ENDED)
+        set->ended_count--;
+    else
+        connection_close(&peer->connection);
     TAILQ_REMOVE(&set->all, peer, next);
     set->count--;
-    set->paused_count -= peer->connection.paused;
-    if (set->favoured == peer)
-        set->favoured = NULL;
-    if (table_get(&set->by_fd, TABLE_KEY(peer->zmq_fd)) == peer)
-        table_remove(&set->by_fd, TABLE_KEY(peer->zmq_fd));
-    table_remove(&set->by_number, TABLE_KEY(peer->number));
-    /* libzmq keeps its whole messages until they are read. */
-    set->left_input += peer->input.held;
-    set->left_count += peer->input.held > 0;
-    set->output_size -= peer->output.held;
-    connection_close(&peer->connection);
+    table_remove(&set->by_fd, TABLE_KEY(peer->zmq_fd));
+    set->input_size -= peer->input.held;
     free(peer->key);
     free(peer);
-    set->on_change(set->context);
 }
 
 /* Clients retry, and must not fill the log. */
@@ -154,21 +164,41 @@ static void log_about(struct metered_connection *peer, const char *what)
     log_warning("a connection to %s from %s %s", set->name, host, what);
 }
 
+/* Its input stays on the count, and so does its place, for as long as libzmq may hold them. */
+static void cut_quietly(struct metered_connection *peer)
+{
+    stop_counting(peer);
+    peer->state = CONNECTION_CUT;
+    connection_cut(&peer->connection);
+}
+
 static void cut(struct metered_connection *peer, const char *why)
 {
     AUTO_FREE char *what = xasprintf("is cut: %s", why);
 
     log_about(peer, what);
-    peer_delete(peer);
+    cut_quietly(peer);
 }
 
 static void on_end(struct connection *connection)
 {
     struct metered_connection *peer = (struct metered_connection *)connection;
 
-    if (connection->input.ended && !zmtp_is_between_frames(&connection->scanner) && peer->input.held > 0)
+    if (peer->input.held == 0) {
+        peer_delete(peer);
+        return;
+    }
+    if (peer->state == CONNECTION_OPEN && !zmtp_is_between_frames(&connection->scanner))
         log_about(peer, "ended in the middle of a message, which is dropped");
-    peer_delete(peer);
+    stop_counting(peer);
+    connection_close(connection);
+    peer->state = CONNECTION_ENDED;
+    peer->set->ended_count++;
+}
+
+static bool is_blocked(const struct metered_connection *peer)
+{
+    return peer->state == CONNECTION_OPEN && connection_is_blocked(&peer->connection);
 }
 
 /* Output */
@@ -185,6 +215,8 @@ static void on_output(struct connection *connection, size_t size, size_t refund)
     bool was_congested = connections_are_congested(set);
     size_t own = take_up_to(&peer->output.held, size);
 
+    if (peer->state != CONNECTION_OPEN)
+        return;
     set->output_size -= own + take_up_to(&set->unaddressed_output, size - own);
     set->output_moved |= refund == 0;
     set->input_size -= take_up_to(&peer->input.held, refund);
@@ -202,8 +234,8 @@ static struct metered_connection *find_most_unread(const struct connection_set *
     struct metered_connection *peer;
 
     TAILQ_FOREACH (peer, &set->all, next)
-        if ((peer->output.held > 0 || connection_is_blocked(&peer->connection)) &&
-            (!only_stalled || has_stalled(&peer->output)) && (!most || peer->output.held > most->output.held))
+        if ((peer->output.held > 0 || is_blocked(peer)) && (!only_stalled || has_stalled(&peer->output)) &&
+            (!most || peer->output.held > most->output.held))
             most = peer;
     return most;
 }
@@ -240,22 +272,35 @@ size_t connections_count_unread(const struct connection_set *set, int64_t number
 
 /* The patrol */
 
+static bool has_stalled_in_message(const struct metered_connection *peer)
+{
+    bool is_in_message = peer->input.held >= SURELY_HELD_SIZE || peer == peer->set->favoured ||
+                         !zmtp_is_between_frames(&peer->connection.scanner);
+
+    return is_in_message && peer->input.held >= FREE_INPUT_SIZE && !peer->connection.paused &&
+           has_stalled(&peer->input);
+}
+
 /* Only while libzmq has no whole message, since until then it is the owner that they wait for. */
 static void cut_stalled_senders(struct connection_set *set)
 {
     struct metered_connection *fullest = NULL;
+    struct metered_connection *peer;
+    size_t open_size = 0;
 
-    for (struct metered_connection *peer = TAILQ_FIRST(&set->all), *following; peer; peer = following) {
-        following = TAILQ_NEXT(peer, next);
-        if (peer->input.held > set->limits.message_size)
+    TAILQ_FOREACH (peer, &set->all, next) {
+        if (peer->state != CONNECTION_OPEN)
+            continue;
+        if (peer->input.held > set->limits.message_size) {
             cut(peer, "it sent a message far beyond the size limits");
-        else if (peer->input.held >= FREE_INPUT_SIZE && !peer->connection.paused && has_stalled(&peer->input))
+        } else if (has_stalled_in_message(peer)) {
             cut(peer, "it has stalled in the middle of a message, while others wait");
-        else if (!fullest || peer->input.held > fullest->input.held)
-            fullest = peer;
+        } else {
+            open_size += peer->input.held;
+            fullest = !fullest || peer->input.held > fullest->input.held ? peer : fullest;
+        }
     }
-    if (fullest && set->left_input == 0 &&
-        set->input_size >= set->limits.input_size + set->limits.message_size)
+    if (fullest && open_size >= set->limits.input_size + set->limits.message_size)
         cut(fullest, "too many unfinished messages wait");
 }
 
@@ -266,7 +311,7 @@ static void forget_dropped_output(struct connection_set *set)
     const struct metered_connection *peer;
 
     TAILQ_FOREACH (peer, &set->all, next)
-        may_be_held |= connection_is_blocked(&peer->connection);
+        may_be_held |= is_blocked(peer);
     if (!may_be_held)
         set->output_size -= take_up_to(&set->unaddressed_output, SIZE_MAX);
     set->output_moved = false;
@@ -291,32 +336,38 @@ static void on_patrol(void *context)
 int64_t connections_on_message(struct connection_set *set, int zmq_fd, size_t cost, const char *key)
 {
     struct metered_connection *peer = table_get(&set->by_fd, TABLE_KEY(zmq_fd));
-    size_t own = peer ? take_up_to(&peer->input.held, cost) : 0;
 
-    /* The descriptor may have been an earlier connection's. The sum stays right. */
-    set->input_size -= own + take_up_to(&set->left_input, cost - own);
-    if (set->left_input == 0)
-        set->left_count = 0;
+    if (!peer)
+        return 0;
+
+    int64_t number = peer->number;
+    bool makes_room = cost >= FREE_READ_SIZE || peer->connection.paused;
+
+    set->input_size -= take_up_to(&peer->input.held, cost);
     if (peer == set->favoured)
         set->favoured = NULL;
-    if (peer && (!peer->key || strcmp(peer->key, key) != 0)) {
-        free(peer->key);
+    if (!peer->key)
         peer->key = xstrdup(key);
-    }
-    if (cost >= FREE_READ_SIZE || (peer && peer->connection.paused))
+    if (peer->state == CONNECTION_ENDED && peer->input.held == 0)
+        peer_delete(peer);
+    if (makes_room)
         resume_readers(set);
-    return peer ? peer->number : 0;
+    return number;
 }
 
 void connections_on_poll(struct connection_set *set, bool has_message)
 {
-    bool has_more_room = !has_message && (!set->dry || set->left_input > 0);
+    bool has_more_room = !has_message && (!set->dry || set->ended_count > 0);
 
     set->dry = !has_message;
     if (!has_more_room)
         return;
-    set->input_size -= take_up_to(&set->left_input, SIZE_MAX);
-    set->left_count = 0;
+    for (struct metered_connection *peer = TAILQ_FIRST(&set->all), *following; peer && set->ended_count > 0;
+         peer = following) {
+        following = TAILQ_NEXT(peer, next);
+        if (peer->state == CONNECTION_ENDED)
+            peer_delete(peer);
+    }
     resume_readers(set);
 }
 
@@ -347,14 +398,28 @@ bool connections_drop_stranger(struct connection_set *set)
     return peer;
 }
 
-void connections_drop(struct connection_set *set, bool (*keeps)(const void *context, const char *key),
-                      const void *context)
+void connections_part(struct connection_set *set, bool overdue)
 {
-    for (struct metered_connection *peer = TAILQ_FIRST(&set->all), *following; peer; peer = following) {
-        following = TAILQ_NEXT(peer, next);
-        if (!keeps || (peer->key && !keeps(context, peer->key)))
-            peer_delete(peer);
+    struct metered_connection *peer;
+
+    TAILQ_FOREACH (peer, &set->all, next)
+        if (peer->state == CONNECTION_OPEN)
+            connection_part(&peer->connection, overdue);
+}
+
+size_t connections_cut(struct connection_set *set, bool (*keeps)(const void *context, const char *key),
+                       const void *context)
+{
+    struct metered_connection *peer;
+    size_t count = 0;
+
+    TAILQ_FOREACH (peer, &set->all, next) {
+        if (peer->state != CONNECTION_OPEN || (keeps && peer->key && keeps(context, peer->key)))
+            continue;
+        cut_quietly(peer);
+        count++;
     }
+    return count;
 }
 
 void connections_init(struct connection_set *set, struct event_base *loop)
@@ -365,10 +430,11 @@ void connections_init(struct connection_set *set, struct event_base *loop)
 
 void connections_release(struct connection_set *set, int64_t deadline_us)
 {
-    struct metered_connection *peer;
-
-    TAILQ_FOREACH (peer, &set->all, next)
-        connection_flush(&peer->connection, deadline_us);
-    connections_drop(set, NULL, NULL);
+    for (struct metered_connection *peer = TAILQ_FIRST(&set->all), *following; peer; peer = following) {
+        following = TAILQ_NEXT(peer, next);
+        if (peer->state == CONNECTION_OPEN)
+            connection_flush(&peer->connection, deadline_us);
+        peer_delete(peer);
+    }
     timer_free(set->patrol);
 }

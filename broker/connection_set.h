@@ -25,7 +25,12 @@ struct metered_connection {
     struct connection_set *set;
     int64_t number; /* never used again in this process */
     int zmq_fd;
-    char *key; /* from its latest message; or NULL */
+    enum {
+        CONNECTION_OPEN,
+        CONNECTION_CUT,  /* libzmq has yet to close its end */
+        CONNECTION_ENDED /* it has, and may still hold whole messages */
+    } state;
+    char *key; /* from its first message; or NULL */
     struct flow_usage {
         size_t held;
         size_t moved; /* since `moved_at_us` */
@@ -52,8 +57,7 @@ struct connection_set {
     size_t paused_count;
     struct metered_connection *favoured; /* may go on over the budget */
     bool dry;                            /* libzmq had no whole message when the owner last looked */
-    size_t left_input;                   /* the part of `input_size` from connections that have ended */
-    size_t left_count;
+    size_t ended_count;
 
     size_t output_size;
     size_t unaddressed_output; /* the part of that for which libzmq chose the connection */
@@ -69,9 +73,11 @@ void connections_add(struct connection_set *set, struct event_base *loop, int64_
                      int inner_fd, int zmq_fd);
 /* Ends the oldest connection that has not shown a key yet. False if there is none. */
 bool connections_drop_stranger(struct connection_set *set);
-/* Ends those whose key `keeps` refuses. With a NULL `keeps`, all. */
-void connections_drop(struct connection_set *set, bool (*keeps)(const void *context, const char *key),
-                      const void *context);
+/* As connection_part, for each. */
+void connections_part(struct connection_set *set, bool overdue);
+/* Cuts all but those that have used a key which `keeps` accepts, and counts them. `keeps` may be NULL. */
+size_t connections_cut(struct connection_set *set, bool (*keeps)(const void *context, const char *key),
+                       const void *context);
 
 /* The owner has taken a message of this cost from libzmq. Returns its connection's number, or 0. */
 int64_t connections_on_message(struct connection_set *set, int zmq_fd, size_t cost, const char *key);

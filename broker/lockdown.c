@@ -2,7 +2,6 @@
 
 #include <sodium.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 #include "common/confinement/confine.h"
 #include "common/libzmq.h"
@@ -12,11 +11,7 @@
         "sched_getparam", "sched_getscheduler", "sched_setscheduler"
 
 static const char *const listening_syscalls[] = {ZEROMQ_SYSCALLS, "bind", "listen", "accept4", NULL};
-/* For inlet.h, and to read the limit on descriptors. */
-static const struct syscall_rule listening_rules[] = {
-    {"socketpair", 1, .value = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC},
-    {"prlimit64", 2, .value = 0},
-    {0}};
+static const struct syscall_rule listening_rules[] = {{"prlimit64", 2, .value = 0}, {0}}; /* only to read */
 static const char *const connecting_syscalls[] = {ZEROMQ_SYSCALLS, "connect", NULL};
 
 int lockdown_for_sockets(enum role_user user, enum socket_use use, struct error *err)
@@ -25,6 +20,7 @@ int lockdown_for_sockets(enum role_user user, enum socket_use use, struct error 
         .user = users_role_uid(user),
         .syscalls = use == SOCKETS_LISTEN ? listening_syscalls : connecting_syscalls,
         .syscall_rules = use == SOCKETS_LISTEN ? listening_rules : NULL,
+        .socket_pairs = use == SOCKETS_LISTEN,
         .tcp_sockets = true,
         .threads = true,
     };

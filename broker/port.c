@@ -167,7 +167,8 @@ static bool configure(struct port *port, const struct port_options *options)
     int64_t max_frame_size = (int64_t)options->limits.message_size;
     uint64_t thread = UINT64_C(1) << options->thread % port->shared->thread_count;
 
-    if (port->has_routes && set_integer(socket, ZMQ_ROUTER_MANDATORY, 1) < 0)
+    if (port->has_routes && (set_integer(socket, ZMQ_ROUTER_MANDATORY, 1) < 0 ||
+                             set_integer(socket, ZMQ_ROUTER_HANDOVER, options->hands_over_routes) < 0))
         return false;
     if (key && (zmq_setsockopt(socket, ZMQ_ZAP_DOMAIN, options->domain, strlen(options->domain)) < 0 ||
                 set_integer(socket, ZMQ_CURVE_SERVER, 1) < 0 ||
@@ -176,7 +177,8 @@ static bool configure(struct port *port, const struct port_options *options)
     return zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &max_frame_size, sizeof(max_frame_size)) == 0 &&
            zmq_setsockopt(socket, ZMQ_AFFINITY, &thread, sizeof(thread)) == 0 &&
            set_integer(socket, ZMQ_SNDHWM, port->has_routes ? 0 : HIGH_WATER_MARK) == 0 &&
-           set_integer(socket, ZMQ_RCVHWM, HIGH_WATER_MARK) == 0 &&
+           /* libzmq does not notice the end of a connection that has reached this, until it is read. */
+           set_integer(socket, ZMQ_RCVHWM, options->type == ZMQ_PUSH ? 0 : HIGH_WATER_MARK) == 0 &&
            set_integer(socket, ZMQ_HANDSHAKE_IVL, HANDSHAKE_TIMEOUT_MS) == 0;
 }
 
@@ -196,7 +198,7 @@ static bool has_room(const struct port *port)
 
     size_t fixed = ROLE_FDS + PORT_FDS * port_count;
     size_t half = (MAX(port->shared->max_fds, fixed) - fixed) / CONNECTION_FDS / 2;
-    return port->connections.count + port->connections.left_count < port->connections.limits.count &&
+    return port->connections.count < port->connections.limits.count &&
            (connection_count < half || port->connections.count * port_count < MAX(half, 1));
 }
 
@@ -246,7 +248,7 @@ static void on_connection(void *context)
     }
 
     AUTO_CLOSE int client = accept4(acceptor->listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    int inner = client < 0 ? -1 : inlet_connect(&port->inlet, &zmq_fd);
+    int inner = client < 0 ? -1 : inlet_connect(&port->inlet, &port->connections.by_fd, &zmq_fd);
     if (inner < 0) {
         if (errno != EAGAIN && errno != ECONNABORTED)
             accept_later(port, strerror(errno));
@@ -388,12 +390,9 @@ int port_send(struct port *port, const struct envelope *to, const struct bytes *
 
 void port_part(struct port *port, bool overdue)
 {
-    struct metered_connection *peer;
-
     timer_stop(port->accept_retry);
     pause_accepting(port, true);
-    TAILQ_FOREACH (peer, &port->connections.all, next)
-        connection_part(&peer->connection, overdue);
+    connections_part(&port->connections, overdue);
     port_wake(port, 0);
 }
 

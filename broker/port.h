@@ -34,6 +34,9 @@ struct port_options {
     const char *domain;     /* tells the ZAP handler whose socket it is */
     const char *secret_key; /* Z85; NULL for no encryption */
     size_t thread;          /* ports with the same number share one */
+    /* A client that names a route in use takes it over. Without this, libzmq keeps all that such a one sends.
+     */
+    bool hands_over_routes;
     struct connection_limits limits;
     /* The socket's state may have changed. Must call port_has_message or socket_events, and act on all that
      * it can. */

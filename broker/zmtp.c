@@ -127,7 +127,7 @@ static void follow_handshake(struct zmtp_scanner *scanner, struct bytes output)
 
 /*
  * A PING never becomes a message, so nothing else would take its cost back, and CURVE hides it. Its PONG
- * shows by its size. One that is missed because it travels with a reply leaves a few bytes on the count.
+ * shows by its size. One that is missed because it travels with a reply stays on the count.
  */
 size_t zmtp_scan_answer(struct zmtp_scanner *scanner, struct bytes output)
 {
@@ -141,7 +141,8 @@ size_t zmtp_scan_answer(struct zmtp_scanner *scanner, struct bytes output)
     if (output.length < SHORT_HEADER_SIZE + least || size > least + MAX_PING_CONTEXT ||
         (unsigned char)output.data[1] != size || (!scanner->encrypted && output.data[0] != FLAG_COMMAND))
         return 0;
-    return size + PING_TTL_SIZE + ZMTP_FRAME_OVERHEAD;
+    /* libzmq also gives the longest PONG to a PING that is too short. */
+    return ZMTP_FRAME_OVERHEAD + (size == least + MAX_PING_CONTEXT ? least : size + PING_TTL_SIZE);
 }
 
 bool zmtp_is_between_frames(const struct zmtp_scanner *scanner)

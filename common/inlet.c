@@ -48,7 +48,7 @@ int inlet_open(struct inlet *inlet, void *socket, struct error *err)
     return 0;
 }
 
-int inlet_connect(const struct inlet *inlet, int *far_fd)
+int inlet_connect(const struct inlet *inlet, const struct table *taken_fds, int *far_fd)
 {
     int pair[2];
 
@@ -57,7 +57,12 @@ int inlet_connect(const struct inlet *inlet, int *far_fd)
     AUTO_CLOSE int near = pair[0];
     AUTO_CLOSE int far = pair[1];
 
-    if (write(inlet->ours, &far, sizeof(far)) != (ssize_t)sizeof(far))
+    while (far >= 0 && table_get(taken_fds, TABLE_KEY(far))) {
+        AUTO_CLOSE int lower = far;
+
+        far = fcntl(lower, F_DUPFD_CLOEXEC, lower + 1);
+    }
+    if (far < 0 || write(inlet->ours, &far, sizeof(far)) != (ssize_t)sizeof(far))
         return -1;
     *far_fd = fd_take(&far);
     return fd_take(&near);

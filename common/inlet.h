@@ -10,6 +10,7 @@
 #pragma once
 
 #include "common/error.h"
+#include "common/table.h"
 
 struct inlet {
     int ours;
@@ -19,6 +20,6 @@ struct inlet {
 /* On failure, too, the inlet must be closed. */
 int inlet_open(struct inlet *inlet, void *socket, struct error *err);
 /* Returns this end of a new connection, or -1. `*far_fd` is libzmq's, which ZMQ_SRCFD gives for its messages.
- */
-int inlet_connect(const struct inlet *inlet, int *far_fd);
+ * It is none of the keys of `taken_fds`. */
+int inlet_connect(const struct inlet *inlet, const struct table *taken_fds, int *far_fd);
 void inlet_close(struct inlet *inlet);

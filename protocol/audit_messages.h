@@ -41,7 +41,7 @@ enum runnable_place {
     RUNNABLE_IS_LAST_PART, /* after the sources */
 };
 
-/* Answered by `admitted`, which has the stored result and its files as parts if the outcome is `done`. */
+/* Answered by `admitted`, which has no parts: the result of a repeat is fetched. */
 struct admit_message {
     const char *ticket;
     const char *tenant;

@@ -29,6 +29,7 @@ struct tenant_listener {
     const struct tenant_settings *settings; /* NULL once the tenant is removed */
     struct tenant_socket sockets[SOCKET_KIND_COUNT];
     size_t number;
+    int64_t last_push_us;
     struct backlog backlog; /* of its results socket */
     bool consumer_ready;    /* these two as the scheduler last heard */
     bool congested;

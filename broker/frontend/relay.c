@@ -1,12 +1,13 @@
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "broker/frontend/frontend.h"
 #include "common/log.h"
 
 enum {
     PARTING_POLL_US = 2 * US_PER_MS,
-    /* How long senders get to reach a pause between messages, and then to hang up. */
+    /* How long senders get to reach a pause between messages, and how long they may then be silent. */
     PARTING_US = 2 * US_PER_SECOND,
     HANG_UP_US = 5 * US_PER_SECOND
 };
@@ -87,9 +88,12 @@ static void forward(struct tenant_socket *socket, const struct arrival *arrival)
         arrival->valid && arrival->op == OP_TOOL_RESULT ? NULL : pending_new(listener, arrival);
     json_t *fields = arrival->valid ? arrival->fields : pending->fields;
     struct message *payload = arrival->payload;
-    int64_t size = (int64_t)(json_dumpb(fields, NULL, 0, JSON_COMPACT) + payload->body_size);
+    int64_t size = (int64_t)(json_dumpb(fields, NULL, 0, JSON_COMPACT) + payload->body_size +
+                             parts_size(arrival->from.frames, arrival->from.count));
 
     window_add(&socket->unsettled, size);
+    if (arrival->sender == SENDER_PUSH)
+        listener->last_push_us = clock_monotonic_us();
     link_send_in_lane(listener->frontend->scheduler, listener->name,
                       HEADER(request_message, .ref = pending ? pending->ref : 0, .tenant = listener->name,
                              .pushed = arrival->from.count == 0, .named = arrival->named, .size = size,
@@ -142,19 +146,19 @@ static void on_delivery(struct frontend *frontend, const struct delivery_message
 static void on_parting_timer(void *context)
 {
     struct frontend *frontend = context;
-    int64_t spent_us = clock_monotonic_us() - frontend->parting_since_us;
+    int64_t now_us = clock_monotonic_us();
     bool all_read = true;
     struct tenant_listener *listener;
 
     LIST_FOREACH (listener, &frontend->tenants, next) {
         struct port *port = listener->sockets[SOCKET_PUSH].port;
+        bool is_silent = now_us - MAX(listener->last_push_us, frontend->parting_since_us) > HANG_UP_US;
 
-        if (port && spent_us > HANG_UP_US && port_connections(port)->count > 0) {
+        if (port && is_silent && !port_has_message(port) &&
+            connections_cut(port_connections(port), NULL, NULL) > 0)
             log_warning("a sender of tenant %s did not hang up in time; jobs that it pushed may be lost",
                         listener->name);
-            connections_drop(port_connections(port), NULL, NULL);
-        }
-        all_read &= tenant_listener_stop_pushes(listener, spent_us > PARTING_US);
+        all_read &= tenant_listener_stop_pushes(listener, now_us - frontend->parting_since_us > PARTING_US);
     }
     /* Once the link is empty, this cannot overtake a job in its lane. */
     if (all_read && link_backlog(frontend->scheduler) == 0)

@@ -15,6 +15,7 @@ enum {
     /* Results wait in the log, so few need wait here. */
     CONSUMER_SHARE = 8,
     MAX_ENVELOPE_FRAMES = 3,
+    MAX_REQUEST_NUMBER_SIZE = 255,
     READS_PER_TURN = 16
 };
 
@@ -55,7 +56,8 @@ static size_t envelope_length(const struct tenant_socket *socket, const struct f
     size_t length = socket == &socket->listener->sockets[SOCKET_JOBS] ? 1 : 0;
 
     /* With ZMQ_REQ_CORRELATE, a request number comes before the delimiter. */
-    if (sender == SENDER_REQ && message->count > length + 1 && message->items[length].length > 0)
+    if (sender == SENDER_REQ && message->count > length + 1 && message->items[length].length > 0 &&
+        message->items[length].length <= MAX_REQUEST_NUMBER_SIZE)
         length++;
     return length + (message->count > length && message->items[length].length == 0);
 }
@@ -278,6 +280,7 @@ static void close_changed_sockets(struct tenant_listener *listener, const struct
 {
     const struct tenant_settings *tenant = MAP_FIND(settings->tenants, listener->name);
     struct tenant_socket *jobs = &listener->sockets[SOCKET_JOBS];
+    bool loses_key = listener->settings && tenant && loses_a_key(listener->settings, tenant);
 
     for (size_t kind = 0; kind < SOCKET_KIND_COUNT; kind++)
         if (must_replace(listener, kind, settings, tenant))
@@ -286,9 +289,9 @@ static void close_changed_sockets(struct tenant_listener *listener, const struct
     if (!listener->sockets[SOCKET_RESULTS].port)
         set_consumer_ready(listener, false);
     /* With them goes what they have not read yet. */
-    if (jobs->port)
-        connections_drop(port_connections(jobs->port), admits, listener);
-    else
+    if (jobs->port && loses_key)
+        connections_cut(port_connections(jobs->port), admits, listener);
+    if (!jobs->port)
         set_congested(listener, false);
 }
 
@@ -318,6 +321,7 @@ static int open_sockets(struct tenant_listener *listener, struct error *err)
             .domain = listener->name,
             .secret_key = is_encrypted(listener->settings) ? frontend->settings->curve.secret : NULL,
             .thread = listener->number,
+            .hands_over_routes = true,
             .limits = limits_of(frontend, kind),
             .on_wake = socket_types[kind].on_wake,
             .context = socket,

@@ -13,7 +13,8 @@
 #define MAX_COPIED_BYTES (4 * MIB)
 
 enum {
-    READMIT_RETRY_US = 200 * US_PER_MS
+    READMIT_RETRY_US = 200 * US_PER_MS,
+    REPEAT_RETRY_US = 20 * US_PER_MS
 };
 
 /* The broker gets a copy for each, so clients beyond the first few of a large result fetch it, in turns. */
@@ -31,17 +32,9 @@ static void send_to_clients(struct job *job, struct message *result)
     }
 }
 
-/* The job's id belongs to an earlier one, so that one's clients are now these too. */
-static void answer_from_earlier(struct job *job, enum audit_outcome outcome, struct message *stored)
+/* The job's id belongs to an earlier one. Its result is fetched like any other, within the same bounds. */
+static void answer_from_earlier(struct job *job, enum audit_outcome outcome)
 {
-    if (outcome == OUTCOME_DONE) {
-        int64_t now_us = clock_monotonic_us();
-
-        throttle_on_transfer(job->tenant, stored->body_size, now_us);
-        tenant_charge(job->tenant, job->account, (struct charge){.fetched_bytes = (int64_t)stored->body_size},
-                      now_us);
-        send_to_clients(job, stored);
-    }
     for (struct pending_reply *reply; (reply = TAILQ_FIRST(&job->replies));) {
         if (outcome == OUTCOME_CONFLICT && operation_is_job(reply->arrival.request.op))
             pending_reply_answer(reply, result_conflict(job->request->id));
@@ -50,17 +43,18 @@ static void answer_from_earlier(struct job *job, enum audit_outcome outcome, str
     }
 }
 
-static void on_admitted(void *context, const struct audit_answer *answer, struct message *stored)
+static void on_admitted(void *context, const struct audit_answer *answer, struct message *message)
 {
     struct job_event event = {.kind = EVENT_ADMITTED};
 
+    (void)message;
     if (answer->outcome == OUTCOME_UNAVAILABLE) {
         event.kind = EVENT_NOT_STORED;
         event.result = result_unavailable("the audit log cannot record jobs, so nothing runs: %s",
                                           answer->message ? answer->message : "");
     } else if (answer->outcome != OUTCOME_NEW) {
         event.kind = EVENT_REPEAT;
-        answer_from_earlier(context, answer->outcome, stored);
+        answer_from_earlier(context, answer->outcome);
     }
     dispatch(context, event);
 }
@@ -131,14 +125,14 @@ static void send_run(struct job *job)
 
     if (names_part.length > 0)
         *ARENA_APPEND(&job->message->memory, &parts) = names_part;
-    timer_stop(job->deadline);
+    timer_stop(job->timer);
     scheduler_send_to_worker(job->tenant, job->worker, job_message_write(&run), parts.items, parts.count,
                              job->message);
 }
 
 static void send_finish(struct job *job)
 {
-    timer_stop(job->deadline);
+    timer_stop(job->timer);
     tool_calls_drop(job);
     job_record_finish(job, on_finished);
 }
@@ -261,7 +255,7 @@ static void forget_job(struct job *job)
     message_delete(job->reading.report);
     while (!TAILQ_EMPTY(&job->replies))
         pending_reply_delete(TAILQ_FIRST(&job->replies));
-    timer_free(job->deadline);
+    timer_free(job->timer);
     job_delete(job);
 }
 
@@ -299,7 +293,7 @@ void dispatch(struct job *job, struct job_event event)
     if (outputs & SEND_DEFERRED)
         send_deferred(job);
     if (outputs & RETRY_LATER)
-        timer_start(job->deadline, READMIT_RETRY_US);
+        timer_start(job->timer, READMIT_RETRY_US);
     if (job->state == JOB_DONE)
         forget_job(job);
     scheduler_wake(scheduler);
@@ -318,10 +312,27 @@ void dispatch_cancel(struct job *job, const char *why)
     dispatch_stop(job, result);
 }
 
-static void on_deadline(void *context)
+/* Each time is a copy, and only the latest to ask gets it. So a burst of repeats is answered once, later. */
+static void repeat_tool_calls(struct job *job)
+{
+    if (job->state != JOB_RUNNING)
+        return;
+    if (link_lane_backlog(scheduler_of(job->tenant)->broker, job->tenant->name) > MAX_COPIED_BYTES ||
+        job->tenant->unread || throttle_paces(job->tenant))
+        timer_start(job->timer, REPEAT_RETRY_US);
+    else
+        tool_calls_repeat(job);
+}
+
+/* One timer serves each stage of a job in turn. */
+static void on_timer(void *context)
 {
     struct job *job = context;
 
+    if (job->state == JOB_RUNNING) {
+        repeat_tool_calls(job);
+        return;
+    }
     if (job->state == JOB_FINISHING) {
         dispatch(job, (struct job_event){.kind = EVENT_RECORD_LOST});
         return;
@@ -336,8 +347,8 @@ void dispatch_start(struct job *job, struct pending_reply *reply)
     job->submitter_ref = reply->arrival.ref;
     job->defers = scheduler_of(job->tenant)->drain != DRAIN_NONE && job_can_be_deferred(job);
     pending_reply_move(reply, &job->replies);
-    job->deadline = timer_new(scheduler_of(job->tenant)->loop, on_deadline, job);
-    timer_start(job->deadline, seconds_to_us(job->tenant->core->settings->queue.wait));
+    job->timer = timer_new(scheduler_of(job->tenant)->loop, on_timer, job);
+    timer_start(job->timer, seconds_to_us(job->tenant->core->settings->queue.wait));
     dispatch(job, (struct job_event){.kind = EVENT_ENTERED});
 }
 
@@ -357,7 +368,7 @@ void dispatch_join(struct job *job, struct pending_reply *reply)
     if (pending_reply_may_wait(reply)) {
         pending_reply_move(reply, &job->replies);
         if (repeats)
-            tool_calls_repeat(job);
+            repeat_tool_calls(job);
     }
     if (cancels)
         dispatch_cancel(job, "The job was cancelled at the caller's request.");

@@ -10,6 +10,7 @@
 enum {
     QUERIES_AT_ONCE = 4,
     UNSENT_POLL_US = 2 * US_PER_MS,
+    QUOTA_POLL_US = US_PER_SECOND, /* a reload or a stop may end the wait */
     /* After an answer of this size the next may be as large, and is asked for alone. */
     LARGE_ANSWER_SIZE = 256 * 1024
 };
@@ -150,8 +151,11 @@ static void wake_followers(struct tenant *tenant)
 
 static bool may_query(const struct tenant *tenant)
 {
-    return tenant->open_queries < (tenant->last_query_size > LARGE_ANSWER_SIZE ? 1 : QUERIES_AT_ONCE) &&
-           !tenant->unread && !throttle_paces(tenant) && !throttle_holds_back(tenant);
+    bool gives_way = tenant->unread || throttle_paces(tenant) || throttle_holds_back(tenant);
+
+    /* A pushed request among them must reach the log before the service stops. */
+    return (!gives_way || scheduler_of(tenant)->drain != DRAIN_NONE) &&
+           tenant->open_queries < (tenant->last_query_size > LARGE_ANSWER_SIZE ? 1 : QUERIES_AT_ONCE);
 }
 
 void result_queries_advance(struct tenant *tenant, void (*on_unfinished)(struct pending_reply *reply),
@@ -171,8 +175,8 @@ void result_queries_advance(struct tenant *tenant, void (*on_unfinished)(struct 
 
         pending_reply_move(reply, NULL);
         /* It waits, since `throttled` would pass for the job's own result. */
-        if (overrun) {
-            result_query_retry(reply, seconds_to_us(overrun->retry_after));
+        if (overrun && !(reply->arrival.pushed && scheduler->drain != DRAIN_NONE)) {
+            result_query_retry(reply, MIN(seconds_to_us(overrun->retry_after), QUOTA_POLL_US));
             continue;
         }
         reply->on_unfinished = on_unfinished;

@@ -85,6 +85,7 @@ static void send_to_client(const struct tool_call *call)
     append_heading(&event, call);
     buffer_append(&event, call->text.data, call->text.length);
     buffer_append_string(&event, "}");
+    throttle_on_transfer(call->job->tenant, event.length, clock_monotonic_us());
     pending_reply_send_event(reply, buffer_bytes(&event), false);
 }
 

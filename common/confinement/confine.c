@@ -113,6 +113,9 @@ static int restrict_syscalls(const struct confinement *confinement, struct error
         allow_some(filter, descriptor_rules) || allow_some(filter, confinement->syscall_rules) ||
         (sanitized && allow_all(filter, sanitizer_syscalls)) ||
         (confinement->tcp_sockets && allow_tcp_sockets(filter)) ||
+        (confinement->socket_pairs &&
+         seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 2, SCMP_A0(SCMP_CMP_EQ, AF_UNIX),
+                          SCMP_A1(SCMP_CMP_EQ, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC))) ||
         (confinement->threads && allow_threads(filter)) ||
         /* For abort() and for the log. */
         seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(tgkill), 1,

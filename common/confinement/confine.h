@@ -20,7 +20,8 @@ struct confinement {
     const struct syscall_rule *syscall_rules;
     /* May make these. A Unix socket would reach any server of its user, whatever Landlock says. */
     bool tcp_sockets;
-    bool threads; /* may start threads, though never processes */
+    bool socket_pairs; /* of Unix streams, which can reach only each other */
+    bool threads;      /* may start threads, though never processes */
     const struct path_rule *paths;
     size_t path_count;
 };

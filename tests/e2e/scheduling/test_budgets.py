@@ -57,6 +57,7 @@ def test_fetches_over_the_quota_wait_and_hold_up_no_other_user(serve):
     dealer.ask(id="small", code="1", user="bob")
     assert dealer.ask(op="fetch", id="large", user="ann")["status"] == "ok"
     dealer.send(op="fetch", id="large", user="ann")
+    dealer.send(id="large", code=NOISE, user="ann")
     assert dealer.ask(op="fetch", id="small", user="bob")["status"] == "ok"
     assert dealer.ask(code="1", user="ann")["status"] == "ok"
     assert not dealer.socket.poll(200)

@@ -4,12 +4,14 @@ import contextlib
 import json
 import struct
 import time
+from pathlib import Path
 
 import pytest
 import zmq
 import zmtp
 from confined_commands import status_of
 from harness import ROLES, SANITIZED, free_port, receive, run_lockgate, wait_until
+from host import require_root
 from wire import Dealer, audit_jobs, curve_options, dealers, tenant_endpoint
 
 MIB = 1 << 20
@@ -181,3 +183,48 @@ def test_a_client_of_an_old_zeromq_is_still_served(service, version):
         answer = b""
         while b'"stdout":"42\\n"' not in answer:
             answer += zmtp.read(raw, 1)
+
+
+def test_a_request_number_cannot_carry_a_payload(serve):
+    service = start(serve)
+    with zmtp.open_raw(tenant_endpoint(service, "loud"), b"REQ") as raw:
+        follow = zmtp.frame(b"", zmtp.MORE) + zmtp.frame(b'{"op": "results", "timeout": 60}')
+        for _ in range(30):
+            raw.sendall(zmtp.frame(bytes(16 * MIB), zmtp.MORE) + follow)
+        assert all(b'"invalid"' in zmtp.read_frame(raw) for _ in range(30))
+    assert_unharmed(service, broker_mib=300)
+
+
+def test_clients_that_share_a_routing_id_leave_nothing_behind(serve):
+    service = start(serve)
+    endpoint = tenant_endpoint(service, "loud")
+    Dealer(service, endpoint, routing_id=b"same").status()
+    for _ in range(30):
+        with service.socket(zmq.DEALER, endpoint, routing_id=b"same") as twin:
+            twin.send(bytes(16 * MIB))
+            assert receive(twin)["status"] == "invalid"
+    assert_unharmed(service, broker_mib=200)
+
+
+def test_a_consumer_that_sends_messages_is_cut_and_leaves_no_descriptor(serve):
+    require_root("the roles hide their descriptors from all but root")
+    service = start(serve)
+    descriptors = Path(f"/proc/{service.roles['broker']}/fd")
+    before = len(list(descriptors.iterdir()))
+    with zmtp.open_raw(tenant_endpoint(service, "loud", "results"), b"PULL") as consumer:
+        with contextlib.suppress(ConnectionError):
+            consumer.sendall(b"\0\0" * 50_000)
+        zmtp.wait_for_close(consumer)
+    wait_until(lambda: len(list(descriptors.iterdir())) == before, timeout=10)
+
+
+def test_repeats_of_a_request_do_not_each_copy_its_open_tool_call(serve):
+    service = start(serve)
+    (loud,) = dealers(service, "loud")
+    request = {"id": "j", "code": "pause('x' * (3 << 20))", "tools": ["pause"], "timeout": 300}
+    assert loud.hold("j", request["code"])["call"] == 1
+    for _ in range(300):
+        loud.send(**request)
+    loud.status()
+    assert loud.receive(type="tool_call")["call"] == 1
+    assert SANITIZED or int(status_of(service.roles["scheduler"])["VmHWM"][0]) < 100 << 10

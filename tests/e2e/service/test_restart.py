@@ -128,3 +128,14 @@ def test_refusals_of_pushed_jobs_are_recorded_and_leave_their_ids_free(serve):
     assert dealer.ask(op="fetch", id="first")["stdout"] == "1\n"
     assert dealer.ask(id="over", code="1", meta="m")["status"] == "ok"
     assert_sound_chain(service)
+
+
+def test_a_refusal_that_waits_for_the_fetch_quota_is_recorded_at_the_stop(serve):
+    service = serve(config={"drain_timeout": 0.2, "tenants": {"local": {"quota": {"fetch_mib": 0.000001}}}})
+    dealer = Dealer(service)
+    dealer.ask(id="done", code="1")
+    dealer.ask(op="fetch", id="done")
+    push(service.socket(zmq.PUSH), id="greedy", code="1", timeout=10**6)
+    assert not service.socket(zmq.PULL).poll(300)
+    assert service.stop() == 0
+    assert {job["id"]: job["status"] for job in audit_jobs(service)} == {"done": "ok", "greedy": "invalid"}
