@@ -26,16 +26,9 @@ static void dismiss_leavers(struct scheduler *scheduler)
 
 void executor_client_advance(struct scheduler *scheduler)
 {
-    int64_t now_us = clock_monotonic_us();
-
     dismiss_leavers(scheduler);
-    workers_advance(&scheduler->core.workers, now_us);
     for (struct job *job; (job = core_next_for_slot(&scheduler->core));)
         dispatch(job, (struct job_event){.kind = EVENT_SLOT_FREE});
-
-    int64_t next_us = workers_advance(&scheduler->core.workers, now_us);
-    if (next_us && scheduler->core.settings->tenants.count > 1)
-        scheduler_wake_at(scheduler, next_us);
 }
 
 static void lose_job(struct job *job, const char *why)

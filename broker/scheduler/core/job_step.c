@@ -331,10 +331,6 @@ static void take_slot(struct step *step)
 
     job->worker = choose_worker(job);
     job->reserved_mib = worker_reservation_mib(job->worker, job->limits.memory_mib);
-    if (job->worker->busy < job->worker->slots) {
-        job->worker->last_start_us = step->now_us;
-        job->worker->has_only_long_jobs = false;
-    }
     job->worker->running++;
     set_working(job, true);
     hold_size(job, job->message->body_size);

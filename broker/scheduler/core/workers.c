@@ -4,15 +4,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "common/clock.h"
-
 /* A lane is a profile's name or, for a job in a session, this and its worker's number. */
 #define WORKER_LANE '#'
-
-enum {
-    /* Many times what a short job takes. */
-    LONG_JOB_US = 50 * US_PER_MS
-};
 
 struct worker *worker_new(struct worker_list *workers, int64_t number, const char *name)
 {
@@ -42,21 +35,6 @@ struct worker *workers_find(const struct worker_list *workers, int64_t number)
     return worker;
 }
 
-int64_t workers_advance(struct worker_list *workers, int64_t now_us)
-{
-    int64_t next_us = 0;
-    struct worker *worker;
-
-    TAILQ_FOREACH (worker, workers, next) {
-        int64_t long_at_us = worker->last_start_us + LONG_JOB_US;
-
-        worker->has_only_long_jobs = long_at_us <= now_us;
-        if (worker->busy >= worker->slots && long_at_us > now_us && (!next_us || long_at_us < next_us))
-            next_us = long_at_us;
-    }
-    return next_us;
-}
-
 /* However high the limits are, the slots of a host with half of its memory free can all be used. */
 int64_t worker_reservation_mib(const struct worker *worker, int64_t limit_mib)
 {
@@ -72,7 +50,7 @@ static bool has_room(const struct worker *worker, const struct demand *demand)
 {
     int64_t kept_for_rivals =
         demand->has_rivals ? MIN(worker->slots, worker->max_running - worker->slots) : 0;
-    bool may_share_slot = demand->has_rivals && !demand->tenant_works && worker->has_only_long_jobs;
+    bool may_share_slot = demand->has_rivals && !demand->tenant_works;
 
     if (worker->running >= worker->max_running || (worker->busy >= worker->slots && !may_share_slot))
         return false;

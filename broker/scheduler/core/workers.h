@@ -24,8 +24,6 @@ struct worker {
     int64_t max_running;
     int64_t running;
     int64_t busy;                        /* those of them that hold a slot */
-    int64_t last_start_us;               /* of a job that found a slot free */
-    bool has_only_long_jobs;             /* in its slots; see workers_advance */
     struct memory_message memory_report; /* 0 while it is unknown */
     int64_t reserved_mib;
     int64_t sessions;
@@ -48,8 +46,6 @@ struct demand {
 struct worker *worker_new(struct worker_list *workers, int64_t number, const char *name);
 void worker_delete(struct worker_list *workers, struct worker *worker);
 struct worker *workers_find(const struct worker_list *workers, int64_t number);
-/* Call before starting jobs. Returns when one more may have room although nothing has happened, or 0. */
-int64_t workers_advance(struct worker_list *workers, int64_t now_us);
 /* What is set aside there for a working job with this limit. */
 int64_t worker_reservation_mib(const struct worker *worker, int64_t limit_mib);
 bool worker_has_memory(const struct worker *worker, int64_t needed_mib);
