@@ -7,6 +7,7 @@ enum {
     /* Once a job at work is this old, none has low priority, or a busy host could make it miss its timeout.
      */
     LOW_PRIORITY_US = 100 * US_PER_MS,
+    CROWD_DIVISOR = 8,
 };
 
 /* It exists while the tenant has jobs here. */
@@ -42,8 +43,9 @@ static void update_cpu_priority(struct executor *executor)
 }
 
 /*
- * A tenant's jobs together weigh no more than `slots` jobs. All that wait may wake at once, long before a
- * sample shows it, so each of those is weighed as if they had. Powers of two keep the changes few.
+ * A tenant's jobs that outnumber the slots together weigh an eighth of `slots` jobs: each one that wakes can
+ * take the processor from another tenant's. All that wait may wake at once, long before a sample shows it, so
+ * each of those is weighed as if they had. Powers of two keep the changes few.
  */
 static void update_weight(struct running_job *job, bool has_just_woken)
 {
@@ -53,6 +55,8 @@ static void update_weight(struct running_job *job, bool has_just_woken)
 
     while (divisor * MAX(job->executor->settings->slots, 1) < rivals)
         divisor *= 2;
+    if (divisor > 1)
+        divisor *= CROWD_DIVISOR;
     sandbox_handle_divide_weight(job->sandbox->handle, (uint64_t)divisor);
 }
 

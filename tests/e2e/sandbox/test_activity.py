@@ -79,13 +79,13 @@ def weights(executor):
     return sorted(found)
 
 
-def test_a_tenants_waiting_jobs_together_weigh_no_more_than_the_slots(start):
+def test_a_tenants_waiting_jobs_together_weigh_an_eighth_of_the_slots(start):
     executor = start(slots=2)
     executor.submit("", op="open", session=1)
     executor.receive("result")
     executor.submit("tool()", tools=["tool"], tenant="other")
     jobs = [executor.submit("tool()", tools=["tool"], session=session) for session in [1] + [0] * 7]
-    wait_until(lambda: weights(executor)[:9] == [0.25] * 8 + [1])
+    wait_until(lambda: weights(executor)[:9] == pytest.approx([1 / 32] * 8 + [1], rel=0.05))
     for job in jobs:
         executor.link.send({"type": "cancel", "job": job})
     wait_until(lambda: set(weights(executor)) == {1})
