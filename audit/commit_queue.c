@@ -1,6 +1,7 @@
 #include "audit/commit_queue.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "audit/deferred.h"
@@ -21,6 +22,10 @@ enum {
     /* How long requests may join one transaction. Where a commit takes longer, they get as long as that. */
     MIN_GROUP_US = 2 * US_PER_MS,
     MAX_GROUP_US = 100 * US_PER_MS,
+    /* After a small request, its job's next is likely to follow within this time. Other tenants' large steps
+     * wait for it, but not for long. */
+    FOLLOW_UP_US = 5 * US_PER_MS,
+    MAX_LARGE_WAIT_US = 12 * US_PER_MS,
     SLOW_FAILURE_US = 500 * US_PER_MS,
     LAST_CHANCE_US = 2 * US_PER_SECOND,
     /* The link moves one slice in each turn of the loop. These many empty a socket's buffer. */
@@ -82,6 +87,9 @@ struct commit_queue {
     bool has_read;     /* since the last turn */
     size_t unsent;     /* at the last turn */
     int turns_for_link;
+    char *last_small_tenant; /* of the latest small admission */
+    int64_t last_small_us;
+    int64_t last_large_us;
 };
 
 /* The requests of one transaction. */
@@ -195,9 +203,13 @@ static bool is_large(void *context, const struct queued_request *queued)
 {
     const struct commit_queue *queue = context;
     bool writes = queued->request.message->part_count > 0;
+    int64_t now_us = clock_monotonic_us();
+    bool gives_way =
+        now_us < MIN(queue->last_small_us + FOLLOW_UP_US, queue->last_large_us + MAX_LARGE_WAIT_US) &&
+        queued->tenant && strcmp(queued->tenant, queue->last_small_tenant) != 0;
 
     /* The loop itself has to copy whatever is written while a checkpoint is under way. */
-    return queued->large && may_answer(queue, queued) &&
+    return queued->large && !gives_way && may_answer(queue, queued) &&
            !(writes && wal_is_copying(queue->log->chain.db->wal));
 }
 
@@ -255,6 +267,11 @@ static void answer_group(struct commit_queue *queue, struct group *group)
         if (queued->kind->traits & NEEDS_ROOM && !is_close(queued) && queued->request.answer.stored > 0 &&
             !queue->log->refusal)
             health_set(queue->health, NULL);
+        if (queued->kind->handle == handle_admit && !queued->large) {
+            free(queue->last_small_tenant);
+            queue->last_small_tenant = xstrdup(queued->tenant);
+            queue->last_small_us = clock_monotonic_us();
+        }
         send_answer(queue, queued);
         queued_delete(queue, queued);
     }
@@ -267,7 +284,8 @@ static void give_up_for_now(struct commit_queue *queue, struct queued_request *q
     if (queued->kind->refuse) {
         queued->kind->refuse(&queued->request, queue->failure.message);
         send_answer(queue, queued);
-        if (queued->kind->handle != handle_admit || !queued->in_doubt) {
+        /* One that has run already is sent again, and must not be ended as if it had not. */
+        if (queued->kind->handle != handle_admit || !queued->in_doubt || queued->request.admit->has_ended) {
             queued_delete(queue, queued);
             return;
         }
@@ -353,7 +371,10 @@ static void on_turn(void *context)
     queue->behind = false;
 
     bool worked = work(queue, is_small);
-    worked |= work(queue, is_large);
+    if (work(queue, is_large)) {
+        queue->last_large_us = clock_monotonic_us();
+        worked = true;
+    }
     report(queue);
     plan_turn(queue, worked ? 0 : POLL_US);
 }
@@ -483,5 +504,6 @@ void commit_queue_delete(struct commit_queue *queue)
     health_delete(queue->health);
     timer_free(queue->turn);
     timer_free(queue->retry);
+    free(queue->last_small_tenant);
     free(queue);
 }

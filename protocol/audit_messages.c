@@ -15,7 +15,8 @@ MESSAGE_TYPE(admit_message, "admit", FIELD(admit_message, ticket), FIELD(admit_m
              FIELD(admit_message, verdict, .names = gate_verdict_names, .absent = REQUIRED),
              FIELD_LIST(admit_message, findings, finding_fields),
              FIELD(admit_message, rules_digest, .absent = AS_NULL), FIELD(admit_message, sources),
-             FIELD(admit_message, runnable, .names = runnable_place_names));
+             FIELD(admit_message, runnable, .names = runnable_place_names),
+             FIELD(admit_message, has_ended, .absent = LEFT_OUT));
 MESSAGE_TYPE(note_message, "note", FIELD(note_message, ticket), FIELD(note_message, number),
              FIELD(note_message, kind), FIELD(note_message, tenant));
 MESSAGE_TYPE(finish_message, "finish", FIELD(finish_message, ticket),

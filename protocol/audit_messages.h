@@ -58,6 +58,7 @@ struct admit_message {
     const char *rules_digest; /* or NULL */
     struct texts sources;     /* the uploads that end in .py */
     enum runnable_place runnable;
+    bool has_ended; /* the log has lost its first admission, and its result follows */
 };
 extern const struct message_type admit_message;
 

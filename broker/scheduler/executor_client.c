@@ -99,7 +99,7 @@ static void on_output(struct job *job, enum stream stream, struct bytes chunk)
 
     AUTO_JSON json_t *event = HEADER(output_event, job->request->id, stream, chunk);
     json_append(&text, event);
-    throttle_on_transfer(job->tenant, text.length, clock_monotonic_us());
+    throttle_on_work(job->tenant, (struct bulk_work){.moved_bytes = text.length}, clock_monotonic_us());
     pending_reply_send_event(reply, buffer_bytes(&text), true);
 }
 

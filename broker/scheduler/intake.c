@@ -138,7 +138,7 @@ static void on_request(struct tenant *tenant, const struct request_message *arri
 
     if (!arrival->resumed && !deferred_cursor)
         window_add(&tenant->uncredited[arrival->pushed], arrival->size);
-    throttle_on_transfer(tenant, (*message)->body_size, clock_monotonic_us());
+    throttle_on_work(tenant, (struct bulk_work){.moved_bytes = (*message)->body_size}, clock_monotonic_us());
     if (request->op == OP_TOOL_RESULT) {
         if (job)
             tool_call_answer(job, request->call, *message);

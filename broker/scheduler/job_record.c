@@ -65,6 +65,7 @@ static void send_admit(void *context)
         .findings = job->verdict.findings,
         .rules_digest = job->verdict.rules_digest,
         .sources = job->sources,
+        .has_ended = job->state == JOB_FINISHING,
         .runnable = place_of_runnable(job),
     };
 

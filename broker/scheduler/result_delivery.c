@@ -55,7 +55,7 @@ static void on_claimed(void *context, const struct audit_answer *answer, struct 
         give_back(tenant, answer->cursor);
     } else {
         tenant->delivery->unconfirmed++;
-        throttle_on_transfer(tenant, stored->body_size, clock_monotonic_us());
+        throttle_on_work(tenant, (struct bulk_work){.moved_bytes = stored->body_size}, clock_monotonic_us());
         scheduler_send_to_broker(tenant, HEADER(delivery_message, tenant->name, .cursor = answer->cursor),
                                  stored->parts, stored->part_count, stored);
     }

@@ -43,7 +43,7 @@ static void charge_query(struct pending_reply *reply, const struct message *stor
 
     tenant->open_queries--;
     tenant->last_query_size = size;
-    throttle_on_transfer(tenant, size, now_us);
+    throttle_on_work(tenant, (struct bulk_work){.moved_bytes = size}, now_us);
     tenant_charge(tenant, tenant_account(tenant, reply->arrival.request.user, now_us),
                   (struct charge){.fetched_bytes = (int64_t)size}, now_us);
 }

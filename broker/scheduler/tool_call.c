@@ -85,7 +85,8 @@ static void send_to_client(const struct tool_call *call)
     append_heading(&event, call);
     buffer_append(&event, call->text.data, call->text.length);
     buffer_append_string(&event, "}");
-    throttle_on_transfer(call->job->tenant, event.length, clock_monotonic_us());
+    throttle_on_work(call->job->tenant, (struct bulk_work){.moved_bytes = event.length},
+                     clock_monotonic_us());
     pending_reply_send_event(reply, buffer_bytes(&event), false);
 }
 
@@ -220,7 +221,7 @@ void tool_call_start(struct job *job, const struct tool_call_message *asked, str
     *call =
         (struct tool_call){.job = job, .executor_number = asked->call, .name = find_tool(job, asked->name)};
     LIST_INSERT_HEAD(&job->calls, call, next);
-    throttle_on_transfer(job->tenant, message->body_size, now_us);
+    throttle_on_work(job->tenant, (struct bulk_work){.moved_bytes = message->body_size}, now_us);
     if (!call->name) {
         refuse(call, "this job has no such tool");
     } else if (job->last_call == MAX_TOOL_CALLS || count_open(job) > MAX_OPEN_CALLS) {

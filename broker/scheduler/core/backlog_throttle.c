@@ -7,14 +7,17 @@ enum {
     QUIET_US = 5 * US_PER_SECOND,
     /* A core for the job, and one for the roles that serve it. */
     SLOTS_PER_BOOST = 2,
-    /* In bytes a microsecond. It takes about a third of a core to pass that on and store it. */
-    BULK_RATE = 64,
-    /* What any message costs the roles, in such bytes. */
-    MESSAGE_SIZE = 4 * 1024,
-    /* How far ahead of that rate a tenant may be without moving bulk, and the most that is held against it.
-     */
-    BULK_ALLOWANCE_US = 20 * US_PER_MS,
-    MAX_BULK_DEBT_US = 2 * US_PER_SECOND
+    /* Bulk work is counted in time, about three times what it takes the roles. These are in bytes a
+     * microsecond. */
+    MOVED_RATE = 64,
+    STORED_RATE = 32,
+    MESSAGE_US = 50,
+    SESSION_US = 4 * US_PER_MS, /* to start or to destroy its sandbox */
+    GATE_FACTOR = 3,
+    /* How far ahead of the clock it may get: before it is a backlog, before it is paced, and at most. */
+    BULK_US = 20 * US_PER_MS,
+    BURST_US = US_PER_SECOND,
+    MAX_AHEAD_US = 4 * US_PER_SECOND
 };
 
 static bool has_backlog(const struct tenant *tenant)
@@ -30,13 +33,21 @@ void throttle_on_arrival(struct tenant *tenant, struct boost *boost, int64_t now
         tenant->quiet_until_us = now_us + QUIET_US;
 }
 
-void throttle_on_transfer(struct tenant *tenant, size_t size, int64_t now_us)
+/* Returns when that next changes by itself, or 0. */
+static int64_t update_bulk(struct tenant *tenant, int64_t now_us)
 {
-    int64_t cost_us = (int64_t)((size + MESSAGE_SIZE) / BULK_RATE);
+    tenant->moves_bulk = tenant->bulk_until_us > now_us + BULK_US;
+    tenant->is_past_burst = tenant->bulk_until_us > now_us + BURST_US;
+    return tenant->moves_bulk ? tenant->bulk_until_us - (tenant->is_past_burst ? BURST_US : BULK_US) : 0;
+}
 
-    tenant->bulk_until_us =
-        MIN(MAX(tenant->bulk_until_us, now_us - BULK_ALLOWANCE_US) + cost_us, now_us + MAX_BULK_DEBT_US);
-    tenant->moves_bulk = tenant->bulk_until_us > now_us;
+void throttle_on_work(struct tenant *tenant, struct bulk_work work, int64_t now_us)
+{
+    int64_t cost_us = MESSAGE_US + (int64_t)work.moved_bytes / MOVED_RATE + work.stored_bytes / STORED_RATE +
+                      work.sessions * SESSION_US + work.gate_us * GATE_FACTOR;
+
+    tenant->bulk_until_us = MIN(MAX(tenant->bulk_until_us, now_us) + cost_us, now_us + MAX_AHEAD_US);
+    update_bulk(tenant, now_us);
 }
 
 static int64_t earlier(int64_t a_us, int64_t b_us)
@@ -53,9 +64,7 @@ int64_t throttle_advance(struct core *core, int64_t now_us)
 
     core->throttle.has_quiet_tenant = false;
     LIST_FOREACH (tenant, &core->tenants, next) {
-        tenant->moves_bulk = tenant->bulk_until_us > now_us;
-        if (tenant->moves_bulk)
-            next_us = earlier(next_us, tenant->bulk_until_us);
+        next_us = earlier(next_us, update_bulk(tenant, now_us));
         if (has_backlog(tenant)) {
             any_backlog = true;
             tenant->quiet_until_us = 0;
@@ -85,7 +94,7 @@ int64_t throttle_count_kept_slots(const struct tenant *tenant)
 
 bool throttle_paces(const struct tenant *tenant)
 {
-    return tenant->moves_bulk && tenant->core->throttle.has_quiet_tenant;
+    return tenant->is_past_burst && tenant->core->throttle.has_quiet_tenant;
 }
 
 bool throttle_holds_back(const struct tenant *tenant)

@@ -7,8 +7,8 @@
  *   ... and runs nothing       a backlog that has a slot leaves another free
  *   While a boost is held      it leaves more slots free, and its requests wait at the broker and the gate
  *
- * A tenant that moves bulk data through the roles counts as having a backlog too. While another is quiet, it
- * moves no more than BULK_RATE: its requests, jobs and fetches wait until it has paid for the last ones.
+ * A tenant that gives the shared roles bulk work counts as having a backlog too. While another is quiet it is
+ * also paced: after a burst, its requests, jobs and fetches wait until time has made up for the last ones.
  *
  * A slot that a backlog leaves free is still shared by fair.h's order: see FAIR_YIELDING.
  */
@@ -22,9 +22,16 @@ struct backlog_throttle {
     bool keeps_a_slot; /* for a quiet tenant that has none */
 };
 
+/* What the roles have just done for a tenant, outside its slots. */
+struct bulk_work {
+    size_t moved_bytes;
+    int64_t stored_bytes;
+    int64_t sessions; /* opened or closed */
+    int64_t gate_us;
+};
+
 void throttle_on_arrival(struct tenant *tenant, struct boost *boost, int64_t now_us);
-/* For each request, result and fetch. */
-void throttle_on_transfer(struct tenant *tenant, size_t size, int64_t now_us);
+void throttle_on_work(struct tenant *tenant, struct bulk_work work, int64_t now_us);
 /* Call before starting any work. Returns when a backlog may next go on, or 0. */
 int64_t throttle_advance(struct core *core, int64_t now_us);
 
@@ -32,7 +39,7 @@ int64_t throttle_advance(struct core *core, int64_t now_us);
 int64_t throttle_count_kept_slots(const struct tenant *tenant);
 /* Whether the broker and the gate should leave this tenant's requests waiting. */
 bool throttle_holds_back(const struct tenant *tenant);
-/* Whether it must move nothing more for now. */
+/* Whether it must give the roles no more work for now. */
 bool throttle_paces(const struct tenant *tenant);
 /* Whether this tenant's jobs should leave the processor to the roles. */
 bool throttle_steps_back(const struct tenant *tenant);

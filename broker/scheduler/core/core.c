@@ -45,7 +45,8 @@ void core_release(struct core *core)
 static enum fair_access may_admit(void *context, const char *name, const char *lane)
 {
     const struct tenant *tenant = tenant_named(context, name);
-    bool is_held_back = tenant->admitting >= ADMISSIONS_AT_ONCE || throttle_holds_back(tenant);
+    bool is_held_back =
+        tenant->admitting >= ADMISSIONS_AT_ONCE || throttle_holds_back(tenant) || throttle_paces(tenant);
 
     /* Every tenant waits for the jobs that go alone, so nothing holds those back. */
     if (is_held_back && tenant->core->gate_queue.suspects == 0)

@@ -185,9 +185,11 @@ static void charge_gate(struct step *step, int64_t cpu_us)
     struct job *job = step->job;
 
     cpu_us = MIN(cpu_us, step->now_us - job->state_since_us);
-    if (cpu_us > 0)
-        tenant_charge(job->tenant, job->account,
-                      (struct charge){.cpu_seconds = (double)cpu_us / US_PER_SECOND}, step->now_us);
+    if (cpu_us <= 0)
+        return;
+    tenant_charge(job->tenant, job->account, (struct charge){.cpu_seconds = (double)cpu_us / US_PER_SECOND},
+                  step->now_us);
+    throttle_on_work(job->tenant, (struct bulk_work){.gate_us = cpu_us}, step->now_us);
 }
 
 static void retry_alone(struct step *step)
@@ -356,7 +358,8 @@ static void take_report(struct step *step)
     step->event.message = NULL;
     if (job->report) {
         hold_size(job, job->report->body_size);
-        throttle_on_transfer(job->tenant, job->report->body_size, step->now_us);
+        throttle_on_work(job->tenant, (struct bulk_work){.moved_bytes = job->report->body_size},
+                         step->now_us);
         result->stdout = message_part(job->report, STREAM_STDOUT);
         result->stderr = message_part(job->report, STREAM_STDERR);
     }
@@ -511,6 +514,8 @@ static void enter_state(struct job *job, enum job_state state, int64_t now_us)
 
         fair_push(tenant->core->slot_queue, &job->turn, tenant->name, lane, job->account->user);
     }
+    if (state == JOB_FINISHING && (job->request->op == OP_OPEN || job->request->op == OP_CLOSE))
+        throttle_on_work(tenant, (struct bulk_work){.sessions = 1}, now_us);
     if (state >= JOB_RUNNING)
         tenant_dequeue(tenant, &job->queue_place);
     if (state >= JOB_FINISHING)

@@ -110,6 +110,8 @@ struct result *tenant_check_sessions(const struct tenant *tenant, const struct a
 void tenant_charge(struct tenant *tenant, struct account *account, struct charge charge, int64_t now_us)
 {
     tenant->cpu_seconds += charge.cpu_seconds;
+    if (charge.audit_bytes > 0)
+        throttle_on_work(tenant, (struct bulk_work){.stored_bytes = charge.audit_bytes}, now_us);
     quota_charge(&tenant->quota, &tenant->spending, charge, now_us);
     quota_charge(&tenant->user_quota, &account->spending, charge, now_us);
 }

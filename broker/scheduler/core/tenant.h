@@ -50,6 +50,7 @@ struct tenant {
     bool congested;        /* its clients or the audit log are behind with its results, so it starts no job */
     int64_t bulk_until_us; /* see backlog_throttle.h */
     bool moves_bulk;
+    bool is_past_burst;
     struct boost_tally boosts;
     int64_t quiet_until_us;
     int64_t results[STATUS_COUNT];
