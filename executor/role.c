@@ -214,6 +214,7 @@ static void stop(void *context)
     disconnect(executor);
     timer_free(executor->closing);
     tool_checks_release(&executor->tool_checks);
+    tenant_loads_release(&executor->tenant_loads);
     pool_manager_delete(executor->pools);
     zygote_free_ending(&executor->launcher);
     memory_report_delete(executor->memory_report);

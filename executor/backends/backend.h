@@ -55,6 +55,8 @@ struct sandbox_operations {
     /* To the runner; as frame_write. */
     void (*send)(struct sandbox *sandbox, json_t *header, const struct bytes *parts, size_t part_count,
                  struct message *owner);
+    /* How many bytes of that the executor still holds. */
+    size_t (*backlog)(struct sandbox *sandbox);
     /* Delivers the output written so far. Never blocks; the listener must not destroy the sandbox in it. */
     void (*drain)(struct sandbox *sandbox);
     /* Signals the runner to end the block. */

@@ -14,6 +14,8 @@ enum {
     IDLE_SHARE = 500,
     CHECK_BACK_OFF_US = 2 * US_PER_MS,
     MAX_CHECK_PERIOD_US = US_PER_SECOND,
+    CHECK_SHARE = 20, /* as 1/N of the time */
+    CHECK_BURST_US = 50 * US_PER_MS,
 };
 
 struct activity activity_start(int64_t now_us, int64_t cpu_us)
@@ -51,4 +53,17 @@ void activity_assume(struct activity *activity, int64_t now_us, bool waiting)
 {
     activity->sample_us = now_us;
     activity->waiting = waiting;
+}
+
+bool check_budget_is_spent(const struct check_budget *budget, int64_t now_us)
+{
+    return (budget->full_us - now_us) / CHECK_SHARE >= CHECK_BURST_US;
+}
+
+void check_budget_charge(struct check_budget *budget, int64_t start_us, int64_t end_us)
+{
+    /* A longer call is a stall of the host, which must not cost the tenant its checks for minutes. */
+    int64_t cost_us = MIN(end_us - start_us, CHECK_BURST_US);
+
+    budget->full_us = MAX(budget->full_us, start_us) + cost_us * CHECK_SHARE;
 }

@@ -24,3 +24,11 @@ void activity_sample(struct activity *activity, int64_t now_us, int64_t cpu_us, 
                      void *context);
 /* In place of a sample, where no cgroup of the host measures the job. */
 void activity_assume(struct activity *activity, int64_t now_us, bool waiting);
+
+/* The time that one tenant's calls of `is_asleep` may take: a twentieth, after a burst. Start as {0}. */
+struct check_budget {
+    int64_t full_us; /* when it will be full again */
+};
+
+bool check_budget_is_spent(const struct check_budget *budget, int64_t now_us);
+void check_budget_charge(struct check_budget *budget, int64_t start_us, int64_t end_us);

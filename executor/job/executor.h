@@ -1,8 +1,8 @@
 /* The executor's state, shared by its jobs and sessions. role.c owns it. */
 #pragma once
 
-#include "common/table.h"
 #include "executor/host/memory.h"
+#include "executor/job/tenant_load.h"
 #include "executor/job/tool_check.h"
 #include "executor/packages/packages.h"
 #include "executor/pool/pool_manager.h"
@@ -20,11 +20,10 @@ struct executor {
     bool single_use; /* `lockgate run`: the first job may be the only one, so none is prepared for */
     int root_errno;  /* from executor_confine */
     int64_t descriptor_limit;
-    struct table tenant_loads; /* by name; see job_activity.c */
+    struct tenant_loads tenant_loads;
     struct tool_checks tool_checks;
     TAILQ_HEAD(, running_job) jobs; /* the oldest first */
     TAILQ_HEAD(, session_sandbox) sessions;
-    int64_t session_count;
     TAILQ_HEAD(, session_sandbox) closed_sessions; /* whose sandboxes are still to be destroyed */
     struct timer *closing;
 };

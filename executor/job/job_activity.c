@@ -1,6 +1,5 @@
 #include "executor/job/job_activity.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 enum {
@@ -8,12 +7,6 @@ enum {
      */
     LOW_PRIORITY_US = 100 * US_PER_MS,
     CROWD_DIVISOR = 8,
-};
-
-/* It exists while the tenant has jobs here. */
-struct tenant_load {
-    int64_t jobs;
-    int64_t waiting;
 };
 
 /*
@@ -62,7 +55,14 @@ static void update_weight(struct running_job *job, bool has_just_woken)
 
 static bool is_asleep(void *context)
 {
-    return sandbox_handle_is_asleep(context);
+    struct running_job *job = context;
+    int64_t start_us = clock_monotonic_us();
+
+    if (check_budget_is_spent(&job->load->checks, start_us))
+        return false;
+    bool asleep = sandbox_handle_is_asleep(job->sandbox->handle);
+    check_budget_charge(&job->load->checks, start_us, clock_monotonic_us());
+    return asleep;
 }
 
 static void on_sampling(void *context)
@@ -73,7 +73,7 @@ static void on_sampling(void *context)
     int64_t cpu_us = sandbox_handle_cpu_us(job->sandbox->handle);
 
     if (cpu_us >= 0)
-        activity_sample(activity, clock_monotonic_us(), cpu_us, is_asleep, job->sandbox->handle);
+        activity_sample(activity, clock_monotonic_us(), cpu_us, is_asleep, job);
     else
         activity_assume(activity, clock_monotonic_us(), job->awaited_call != 0);
     timer_start(job->sampling, activity_period_us(activity));
@@ -103,13 +103,8 @@ void job_activity_unwatch(struct running_job *job)
 void job_activity_enter(struct running_job *job)
 {
     struct executor *executor = job->executor;
-    struct bytes tenant = bytes_of(job->order->tenant);
 
-    job->load = table_get(&executor->tenant_loads, tenant);
-    if (!job->load) {
-        job->load = xcalloc(1, sizeof(*job->load));
-        table_put(&executor->tenant_loads, tenant, job->load);
-    }
+    job->load = tenant_load_of(&executor->tenant_loads, job->order->tenant);
     job->load->jobs++;
     TAILQ_INSERT_TAIL(&executor->jobs, job, siblings);
     update_cpu_priority(executor);
@@ -120,10 +115,7 @@ void job_activity_leave(struct running_job *job)
     struct executor *executor = job->executor;
 
     job->load->waiting -= job->activity.waiting;
-    if (--job->load->jobs == 0) {
-        table_remove(&executor->tenant_loads, bytes_of(job->order->tenant));
-        free(job->load);
-    }
+    job->load->jobs--;
     TAILQ_REMOVE(&executor->jobs, job, siblings);
     update_cpu_priority(executor);
 }

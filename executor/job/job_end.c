@@ -39,8 +39,6 @@ static void stop_watching(struct running_job *job)
     timer_stop(job->watch);
     if (job->stream_timer)
         timer_stop(job->stream_timer);
-    tool_check_abandon(job->tool_check);
-    job->tool_check = NULL;
     job_activity_unwatch(job);
 }
 
@@ -75,6 +73,8 @@ static void release(struct running_job *job)
     struct executor *executor = job->executor;
 
     background_free(job->background);
+    tool_check_redirect(job->tool_check, NULL);
+    job->load->sessions -= job->reserves_session;
     pool_withdraw(&job->sandbox_request);
     packages_withdraw(&job->package_request);
     stop_watching(job);
@@ -183,7 +183,7 @@ static void on_late_failure(void *context, const struct error *why)
     on_late_message(context, NULL);
 }
 
-static void work_in_background(struct running_job *job, loop_callback *work, loop_callback *on_done)
+static void pause_sandbox(struct running_job *job)
 {
     static const struct sandbox_listener listener = {on_late_message, on_late_output, on_late_exit,
                                                      on_late_violation, on_late_failure};
@@ -192,6 +192,11 @@ static void work_in_background(struct running_job *job, loop_callback *work, loo
         job->sandbox->listener = &listener;
         job->sandbox->operations->pause(job->sandbox, true);
     }
+}
+
+static void work_in_background(struct running_job *job, loop_callback *work, loop_callback *on_done)
+{
+    pause_sandbox(job);
     job->background = background_start(job->executor->loop, work, on_done, job);
 }
 
@@ -217,6 +222,35 @@ static void on_encoded(void *context)
     struct running_job *job = context;
 
     send_and_release(job, job->encoded->parts, job->encoded->part_count, job->encoded);
+}
+
+/* A job keeps its place until its tool check has ended, or a tenant could pile up threads. */
+static void send_result(struct running_job *job)
+{
+    size_t output_size = job->outputs[STREAM_STDOUT].kept.length + job->outputs[STREAM_STDERR].kept.length;
+
+    job->awaits_check = job->tool_check != NULL;
+    if (!job->awaits_check && !job->has_large_reply && output_size < LARGE_OUTPUT_SIZE) {
+        send_now(job, job->result);
+        return;
+    }
+    if (job->ends_session)
+        let_sandbox_go(job);
+    if (job->awaits_check)
+        pause_sandbox(job);
+    else
+        work_in_background(job, encode, on_encoded);
+}
+
+static void on_late_check(void *context, struct message *call, bool is_valid)
+{
+    struct running_job *job = context;
+
+    (void)call;
+    job->tool_check = NULL;
+    job->ends_session |= !is_valid;
+    if (job->awaits_check)
+        send_result(job);
 }
 
 /* The true size of a stream that was cut; else 0. */
@@ -262,6 +296,7 @@ static void finish(struct running_job *job, struct termination end)
     sandbox->operations->drain(sandbox);
     job_stream_output(job, true);
     stop_watching(job);
+    tool_check_redirect(job->tool_check, on_late_check);
     struct cgroup_usage total = sandbox->operations->usage(sandbox);
     end.usage = job_usage(job, total);
     end.usage.cpu_us += proxy_cpu_us;
@@ -275,15 +310,7 @@ static void finish(struct running_job *job, struct termination end)
     job->is_measured = true;
     job->has_replied = end.reply != NULL;
     job->ends_session |= !job->session;
-    if (!job->has_large_reply &&
-        job->outputs[STREAM_STDOUT].kept.length + job->outputs[STREAM_STDERR].kept.length <
-            LARGE_OUTPUT_SIZE) {
-        send_now(job, job->result);
-        return;
-    }
-    if (job->ends_session)
-        let_sandbox_go(job);
-    work_in_background(job, encode, on_encoded);
+    send_result(job);
 }
 
 void job_end_without_reply(struct running_job *job, struct termination end, bool keep_session)
@@ -334,6 +361,7 @@ void job_end_with_reply(struct running_job *job, struct message *done)
     job->has_large_reply = !done->header;
     if (job->has_large_reply) {
         stop_watching(job);
+        tool_check_redirect(job->tool_check, on_late_check);
         work_in_background(job, read_reply, on_reply_read);
     } else {
         read_reply(job);

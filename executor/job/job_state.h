@@ -24,6 +24,7 @@ struct running_job {
 
     struct sandbox *sandbox;
     struct session_sandbox *session;
+    bool reserves_session; /* it counts among its tenant's `sessions`, and has none yet */
     struct egress *egress;
     int64_t start_us;
     bool may_reject; /* until the runner says that the code has started */
@@ -43,6 +44,7 @@ struct running_job {
 
     /* job_end.c's */
     struct background *background; /* while it is set, the job has ended, and a thread works on its result */
+    bool awaits_check;             /* it has ended, and its result waits for `tool_check` */
     bool ends_session;
     bool has_replied;
     bool has_large_reply;
@@ -55,6 +57,11 @@ struct running_job {
     struct message *encoded; /* the parts of a large result */
     json_t *written;         /* and its JSON, unless that is one of them */
 };
+
+static inline bool job_has_ended(const struct running_job *job)
+{
+    return job->background || job->awaits_check;
+}
 
 static inline void job_tell_scheduler(const struct running_job *job, json_t *header,
                                       const struct bytes *parts, size_t part_count, struct message *owner)

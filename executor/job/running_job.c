@@ -37,6 +37,18 @@ static void kill_now(struct running_job *job, enum intervention intervention, co
     job_end_without_reply(job, (struct termination){.intervention = intervention, .detail = detail}, false);
 }
 
+/*
+ * Ask before each answer and each request, since a session's backlog outlives its blocks. The runner reads
+ * one answer before it makes the next call, from however many threads, so one of any size passes.
+ */
+static bool kill_if_not_reading(struct running_job *job)
+{
+    if (job->sandbox->operations->backlog(job->sandbox) <= job->limits.reply_bytes + job->limits.files_bytes)
+        return false;
+    kill_now(job, INTERVENTION_VIOLATION, "left too much of what lockgate sent it unread");
+    return true;
+}
+
 static void interrupt(struct running_job *job, enum intervention intervention)
 {
     if (job->intervention != INTERVENTION_NONE)
@@ -202,6 +214,8 @@ static void run_in(struct running_job *job, struct sandbox *sandbox)
     job->start_us = clock_monotonic_us();
     sandbox->listener = &listener;
     sandbox->context = job;
+    if (session && session->has_run_code && kill_if_not_reading(job))
+        return;
     if (sandbox->operations->limit_memory(sandbox, job->limits.memory_bytes, &limit_by_runner, &err) < 0) {
         job_end_without_reply(job, (struct termination){.intervention = INTERVENTION_MEMORY},
                               job->order->op != OP_OPEN);
@@ -252,6 +266,7 @@ static void on_sandbox(void *context, struct sandbox *sandbox, const struct erro
     if (sandbox) {
         if (job->order->op == OP_OPEN) {
             job->session = session_sandbox_new(job->executor, job->order, sandbox, job->limits.memory_bytes);
+            job->reserves_session = false;
             job->session->package_tree = job->package_tree;
             job->package_tree = NULL;
         }
@@ -282,18 +297,16 @@ static void on_packages(void *context, struct package_tree *tree, const struct r
     ask_for_sandbox(job);
 }
 
-/* The job that asks is among the executor's. It also pays for one that was closed, so that those cannot pile
- * up. */
-static bool make_room_for_session(struct executor *executor)
+/* The job also pays for one that was closed, so that those cannot pile up. */
+static bool reserve_session(struct running_job *job)
 {
-    const struct running_job *job;
+    struct executor *executor = job->executor;
 
     session_sandbox_delete_closed(executor);
-
-    int64_t count = executor->session_count;
-    TAILQ_FOREACH (job, &executor->jobs, siblings)
-        count += job->order->op == OP_OPEN && !job->session;
-    return count <= executor->launcher.budget.max_sessions;
+    job->reserves_session = true;
+    job->load->sessions++;
+    return tenant_load_fits(&executor->tenant_loads, job->load, executor->settings->tenant_names,
+                            executor->launcher.budget.max_sessions);
 }
 
 void running_job_start(struct executor *executor, struct message *message, const struct job_message *order)
@@ -318,11 +331,11 @@ void running_job_start(struct executor *executor, struct message *message, const
         .tool_calls = {.allowed = order->request.tools, .bytes_left = limits.reply_bytes},
     };
     job_activity_enter(job);
-    if (order->op == OP_OPEN && !make_room_for_session(executor)) {
+    if (order->op == OP_OPEN && !reserve_session(job)) {
         job_end_refused(
             job, STATUS_UNAVAILABLE,
-            "This host holds all the sessions that its limit on open files (RLIMIT_NOFILE) allows. Close "
-            "one, or ask the operator to raise the limit.");
+            "This host holds all the sessions that its limit on open files (RLIMIT_NOFILE) allows this "
+            "tenant. Close one, or ask the operator to raise the limit.");
     } else if (needs_sandbox && order->request.packages.count > 0) {
         packages_take(&executor->packages, profile_of(job), order->request.packages, &job->package_request);
     } else if (needs_sandbox) {
@@ -349,7 +362,7 @@ struct running_job *running_job_find(const struct executor *executor, int64_t nu
 
 void running_job_cancel(struct running_job *job, bool end_session)
 {
-    if (job->background)
+    if (job_has_ended(job))
         job->ends_session |= end_session;
     else if (!job->sandbox)
         job_end_refused(job, STATUS_CANCELLED, "The caller cancelled the job before it ran.");
@@ -363,7 +376,7 @@ void running_job_answer_tool(struct running_job *job, int64_t call, struct messa
 {
     if (call == job->awaited_call)
         job->awaited_call = 0;
-    if (job->sandbox && !job->background)
+    if (job->sandbox && !job_has_ended(job) && !kill_if_not_reading(job))
         job->sandbox->operations->send(job->sandbox, HEADER(runner_tool_result, .call = call), answer->parts,
                                        answer->part_count, answer);
 }

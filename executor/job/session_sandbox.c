@@ -97,7 +97,6 @@ struct session_sandbox *session_sandbox_new(struct executor *executor, const str
         .watchdog = timer_new(executor->loop, on_watchdog, session),
     };
     TAILQ_INSERT_TAIL(&executor->sessions, session, siblings);
-    executor->session_count++;
     return session;
 }
 
@@ -119,7 +118,7 @@ void session_sandbox_delete(struct session_sandbox *session)
         TAILQ_REMOVE(&executor->closed_sessions, session, siblings);
     else
         TAILQ_REMOVE(&executor->sessions, session, siblings);
-    executor->session_count--;
+    tenant_load_of(&executor->tenant_loads, session->tenant)->sessions--;
     session->sandbox->operations->destroy(session->sandbox);
     for (size_t i = 0; i < STREAM_COUNT; i++)
         buffer_release(&session->late_output[i]);

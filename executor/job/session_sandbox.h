@@ -18,7 +18,7 @@ struct session_sandbox {
     struct package_tree *package_tree; /* its own, or NULL */
 };
 
-/* Takes over the sandbox. `order` is its `open`, and is not kept. */
+/* Takes over the sandbox, and one of its tenant's `sessions`. `order` is its `open`, and is not kept. */
 struct session_sandbox *session_sandbox_new(struct executor *executor, const struct job_message *order,
                                             struct sandbox *sandbox, size_t memory_bytes);
 struct session_sandbox *session_sandbox_find(const struct executor *executor, int64_t number);

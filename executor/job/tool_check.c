@@ -43,17 +43,17 @@ struct tool_check *tool_check_start(struct tool_checks *checks, struct event_bas
     return check;
 }
 
-void tool_check_abandon(struct tool_check *check)
+void tool_check_redirect(struct tool_check *check, tool_check_callback *on_done)
 {
     if (check)
-        check->on_done = NULL;
+        check->on_done = on_done;
 }
 
 void tool_checks_release(struct tool_checks *checks)
 {
     for (struct tool_check *check = LIST_FIRST(checks), *next; check; check = next) {
         next = LIST_NEXT(check, siblings);
-        tool_check_abandon(check);
+        tool_check_redirect(check, NULL);
         finish(check);
     }
 }

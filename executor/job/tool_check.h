@@ -1,4 +1,4 @@
-/* Checks the large arguments of a tool call on a thread. The job may end meanwhile, and need not wait. */
+/* Checks the large arguments of a tool call on a thread. */
 #pragma once
 
 #include <sys/queue.h>
@@ -15,7 +15,7 @@ typedef void tool_check_callback(void *context, struct message *call, bool is_va
 /* Keeps `call` for as long as it needs it. */
 struct tool_check *tool_check_start(struct tool_checks *checks, struct event_base *loop, struct message *call,
                                     tool_check_callback *on_done, void *context);
-/* No callback follows. Accepts NULL. */
-void tool_check_abandon(struct tool_check *check);
+/* Changes the callback. With NULL, none follows. Accepts a NULL check. */
+void tool_check_redirect(struct tool_check *check, tool_check_callback *on_done);
 /* Waits for them all. */
 void tool_checks_release(struct tool_checks *checks);

@@ -122,6 +122,11 @@ void channel_send(struct channel *channel, json_t *header, const struct bytes *p
     write_some(channel);
 }
 
+size_t channel_backlog(const struct channel *channel)
+{
+    return channel ? evbuffer_get_length(channel->unsent) : 0;
+}
+
 void channel_end_input(struct channel *channel)
 {
     shutdown(channel->fd, SHUT_RD);

@@ -22,5 +22,7 @@ void channel_delete(struct channel *channel);
 /* As frame_write. Accepts a NULL channel. */
 void channel_send(struct channel *channel, json_t *header, const struct bytes *parts, size_t part_count,
                   struct message *owner);
+/* Bytes that are still unsent. Accepts NULL. */
+size_t channel_backlog(const struct channel *channel);
 /* Ends the stream after what has been written to it, whoever still holds the other end. */
 void channel_end_input(struct channel *channel);

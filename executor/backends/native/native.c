@@ -248,6 +248,11 @@ static void send_to_runner(struct sandbox *base, json_t *header, const struct by
     channel_send(((struct native_sandbox *)base)->channel, header, parts, part_count, owner);
 }
 
+static size_t backlog(struct sandbox *base)
+{
+    return channel_backlog(((struct native_sandbox *)base)->channel);
+}
+
 static void command_init(struct sandbox *base, enum init_command command)
 {
     char byte = (char)command;
@@ -289,7 +294,7 @@ static struct cgroup_usage read_usage(struct sandbox *base)
 }
 
 static const struct sandbox_operations operations = {
-    send_to_runner, drain, interrupt, pause_all, limit_memory, read_usage, destroy,
+    send_to_runner, backlog, drain, interrupt, pause_all, limit_memory, read_usage, destroy,
 };
 
 static void connect_sandbox(struct native_sandbox *sandbox, const struct zygote *zygote, struct fd_list *fds)

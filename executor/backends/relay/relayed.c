@@ -276,6 +276,11 @@ static void send_to_runner(struct sandbox *base, json_t *header, const struct by
     frame_write(header, parts, part_count, owner, send_chunks, ((struct relayed_sandbox *)base)->stream);
 }
 
+static size_t backlog(struct sandbox *base)
+{
+    return link_backlog(((struct relayed_sandbox *)base)->stream);
+}
+
 /* The relay sends the output written so far ahead of each of the runner's messages. */
 static void drain(struct sandbox *base)
 {
@@ -321,7 +326,7 @@ static int limit_memory(struct sandbox *base, size_t bytes, bool *by_runner, str
 }
 
 static const struct sandbox_operations operations = {
-    send_to_runner, drain, interrupt, pause_all, limit_memory, read_usage, destroy,
+    send_to_runner, backlog, drain, interrupt, pause_all, limit_memory, read_usage, destroy,
 };
 
 static void send_setup(struct relayed_sandbox *sandbox)

@@ -56,3 +56,22 @@ def test_the_offer_is_lowered_to_what_the_descriptors_allow(scratch):
     with LoneExecutor() as executor:
         offer = executor.start(scratch, wrapper=limited_to(256), slots=8, max_running=100).offer
     assert (offer["count"], offer["max_running"]) == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("names", "counts"),
+    [(["a"], [7]), (["a", "b", "c"], [5, 1, 1]), ([], [6, 1])],
+    ids=["alone", "named", "worker"],
+)
+def test_a_part_of_the_hosts_sessions_is_kept_for_each_tenant(scratch, names, counts):
+    with LoneExecutor() as executor:
+        executor.start(scratch, wrapper=limited_to(256), max_running=3, tenant_names=names)
+        numbers = iter(range(1, 100))
+
+        def opens(tenant):
+            executor.submit("", op="open", session=next(numbers), tenant=tenant)
+            return executor.receive("result")["result"]["status"] == "ok"
+
+        assert [sum(opens(tenant) for _ in range(8)) for tenant in "abc"[: len(counts)]] == counts
+        executor.link.send({"type": "close", "session": 8 * (len(counts) - 1) + 1})
+        assert opens("abc"[len(counts) - 1])

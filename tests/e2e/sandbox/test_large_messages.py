@@ -1,8 +1,10 @@
 """Replies and tool calls that are too large for the executor's loop, and a job's limits on calls."""
 
 import json
+from pathlib import Path
 
 import pytest
+from host import require_root
 from lone_executor import LoneExecutor
 
 FORGE = """
@@ -117,3 +119,64 @@ def test_a_call_past_the_bytes_raises_and_a_smaller_one_still_passes(executor):
     count, message = answer_calls(executor)
     assert (count, message["result"]["status"]) == (2, "ok")
     assert message["parts"][0].startswith(b"A block may send its tools 12582912 bytes in all")
+
+
+CALL = """forge(b'{"type":"tool_call","call":%d,"name":"tool"}' % number, b'{"args":[],"kwargs":{}}')"""
+
+
+def answer_at_length(executor, size):
+    while (message := executor.receive("tool_call", "result"))["type"] == "tool_call":
+        answer = json.dumps({"value": "x" * size})
+        executor.link.send({"type": "tool_result", "job": message["job"], "call": message["call"]}, answer)
+    return message
+
+
+def test_a_job_that_leaves_its_answers_unread_is_killed(executor):
+    code = f"{FORGE}for number in range(1, 5): {CALL}\ntime.sleep(60)"
+    executor.submit(code, tools=["tool"], limits={"files_mib": 1, "output_kib": 1, "timeout": 5})
+    result = answer_at_length(executor, 4000000)["result"]
+    assert result["status"] == "killed"
+    assert "unread" in result["error"]["value"]
+
+
+def test_a_session_that_leaves_its_requests_unread_ends(executor):
+    open_session(executor)
+    code = f"""{FORGE}
+import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCONT])
+for _ in range(10):
+    forge(b'{{"type":"done","exit_code":0}}')
+    signal.sigwait([signal.SIGCONT])
+"""
+    results = []
+    for block in (code, "#" * 4000000, "#" * 4000000, ""):
+        executor.submit(block, session=1, limits={"files_mib": 1, "output_kib": 1, "timeout": 5})
+        results.append(executor.receive("result"))
+    assert [each["session_ended"] for each in results] == [False, False, False, True]
+    assert "unread" in results[-1]["result"]["error"]["value"]
+
+
+def test_threads_may_all_call_tools_whose_answers_are_past_that_bound(executor):
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+sum(ThreadPoolExecutor(4).map(lambda _: len(tool()), range(4)))
+"""
+    executor.submit(code, tools=["tool"], limits={"files_mib": 1, "output_kib": 1})
+    assert answer_at_length(executor, 6000000)["result"]["text"] == "24000000"
+
+
+def test_a_block_that_ends_while_its_call_is_checked_leaves_no_work_behind(executor):
+    def eventfds():
+        """Each thread has one."""
+        fds = Path(f"/proc/{executor.role.process.pid}/fd").iterdir()
+        return sum("eventfd" in fd.resolve().name for fd in fds)
+
+    require_root("it reads the executor's descriptors")
+    open_session(executor)
+    before = eventfds()
+    arguments = """b'{"args":[%s{}],"kwargs":{}}' % (b'{},' * 90000)"""
+    code = FORGE + f"""forge(b'{{"type":"tool_call","call":1,"name":"tool"}}', {arguments})"""
+    for _ in range(5):
+        executor.submit(code, session=1, tools=["tool"])
+        message = executor.receive("result")
+        assert (message["result"]["status"], message["session_ended"], eventfds()) == ("ok", False, before)

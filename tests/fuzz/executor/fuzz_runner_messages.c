@@ -1,16 +1,15 @@
-/* What a job may write on its channel: as raw bytes through a real link, and as a header with one part. */
+/* What a job may write on its channel: as raw bytes through the framing, and as a header with one part. */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
+#include <sys/param.h>
 
+#include "executor/backends/framing.h"
 #include "executor/job/termination.h"
 #include "executor/sandbox/denials.h"
 #include "executor/sandbox/tool_calls.h"
-#include "protocol/link.h"
 
 enum {
-    MAX_INPUT_SIZE = 32 * 1024
+    MAX_INPUT_SIZE = 2 * LARGE_JSON_SIZE
 };
 
 static const struct job_limits limits = {.files_bytes = KIB, .output_bytes = KIB};
@@ -49,39 +48,36 @@ static void read_as_executor(struct message *message)
     denials_clear(&result->denials);
 }
 
-static void on_message(void *context, struct message *message)
+static void take_message(struct message *message)
 {
-    (void)context;
-    read_as_executor(message);
-    message_delete(message);
+    AUTO_MESSAGE struct message *decoded = message->header ? NULL : frame_decode(message, IGNORE_ERROR);
+
+    if (decoded || message->header)
+        read_as_executor(decoded ? decoded : message);
 }
 
-static void on_close(void *loop, const struct error *why)
+/* In reads of at most `read_size`. Returns the number of messages. */
+static size_t send_through_framing(struct bytes input, size_t read_size)
 {
-    (void)why;
-    event_base_loopbreak(loop);
-}
+    CLEANUP(frame_reader_release)
+    struct frame_reader reader = {.max_message_size = MIB, .max_header_size = MAX_INPUT_SIZE};
+    size_t count = 0;
 
-static void send_through_link(struct bytes input)
-{
-    struct event_base *loop = event_base_new();
-    struct link_options options = {.trust = LINK_UNTRUSTED,
-                                   .max_message_size = MIB,
-                                   .max_header_size = MAX_INPUT_SIZE,
-                                   .on_message = on_message,
-                                   .on_close = on_close,
-                                   .context = loop};
-    struct error err;
-    int ends[2];
+    while (input.length > 0) {
+        struct bytes piece = {input.data, MIN(input.length, read_size)};
+        AUTO_MESSAGE struct message *message = NULL;
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ||
-        io_write_all(ends[1], input, &err) < 0)
-        abort();
-    close(ends[1]);
-    struct link *link = link_new(loop, ends[0], &options);
-    event_base_dispatch(loop);
-    link_delete(link);
-    event_base_free(loop);
+        if (frame_read(&reader, &piece, &message, IGNORE_ERROR) < 0)
+            break;
+        if (piece.data == input.data || frame_bytes_due(&reader) == 0)
+            abort(); /* a channel would make no progress */
+        input = (struct bytes){piece.data, input.length - (size_t)(piece.data - input.data)};
+        if (message) {
+            take_message(message);
+            count++;
+        }
+    }
+    return count;
 }
 
 /* The fuzzer would hardly find a valid start by itself, so the input supplies the members that follow one. */
@@ -108,7 +104,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct bytes input = {(const char *)data, size};
 
     if (size > 0 && size <= MAX_INPUT_SIZE) {
-        send_through_link(input);
+        if (send_through_framing(input, size) != send_through_framing(input, 1 + size % MESSAGE_PREFIX_SIZE))
+            abort();
         send_as_header(input);
     }
     return 0;

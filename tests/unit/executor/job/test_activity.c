@@ -63,12 +63,43 @@ static void a_job_that_polls_waits_and_is_checked_ever_less(void **state)
     assert_true(trial.checks < 2000);
 }
 
+static void checks_take_a_twentieth_of_the_time_after_a_burst(void **state)
+{
+    struct check_budget budget = {0};
+    int64_t now_us = 100 * (int64_t)US_PER_SECOND;
+    int checks = 0;
+
+    (void)state;
+    for (int i = 0; i < 64; i++, now_us += 700) {
+        assert_false(check_budget_is_spent(&budget, now_us));
+        check_budget_charge(&budget, now_us, now_us + 700);
+    }
+    for (int i = 0; i < 10000; i++, now_us += US_PER_MS) {
+        if (check_budget_is_spent(&budget, now_us))
+            continue;
+        check_budget_charge(&budget, now_us, now_us + US_PER_MS);
+        checks++;
+    }
+    assert_in_range(checks, 500, 510);
+}
+
+static void one_stalled_check_is_soon_paid_for(void **state)
+{
+    struct check_budget budget = {0};
+
+    (void)state;
+    check_budget_charge(&budget, 0, 60 * (int64_t)US_PER_SECOND);
+    assert_false(check_budget_is_spent(&budget, 61 * (int64_t)US_PER_SECOND));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_sleeper_is_noticed_soon_and_checked_once),
         cmocka_unit_test(a_job_that_wakes_in_a_crowd_works_however_little_it_gets),
         cmocka_unit_test(a_job_that_polls_waits_and_is_checked_ever_less),
+        cmocka_unit_test(checks_take_a_twentieth_of_the_time_after_a_burst),
+        cmocka_unit_test(one_stalled_check_is_soon_paid_for),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
