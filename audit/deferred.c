@@ -135,3 +135,18 @@ int handle_forget(struct audit_log *log, struct log_request *request, struct err
     log->sweep.due = true;
     return holders_release(log->chain.db, HOLDER_DEFERRED, position, position, err);
 }
+
+int deferred_report_others(const struct audit_log *log, struct error *err)
+{
+    AUTO_ROWS struct rows rows = {0};
+
+    if (database_query(log->chain.db,
+                       "SELECT writer, count(*) FROM deferred WHERE writer <> $1 GROUP BY writer",
+                       PARAMETERS(SQL_STRING(log->chain.writer)), &rows, err) < 0)
+        return -1;
+    for (size_t i = 0; i < rows.count; i++)
+        log_warning("deferred jobs that wait for the writer %s: %" PRId64
+                    " (if no service has that name any more, see docs/scaling.md)",
+                    rows_at(&rows, i)[0].bytes.data, rows_at(&rows, i)[1].integer);
+    return 0;
+}

@@ -7,3 +7,9 @@
 #include "audit/handler.h"
 
 log_handler handle_defer, handle_resume, handle_forget;
+
+/*
+ * Warns of the jobs that wait under other names, one of which this writer may have had. It cannot take them
+ * on the strength of its key, which a copy of its state folder has too.
+ */
+int deferred_report_others(const struct audit_log *log, struct error *err);

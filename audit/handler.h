@@ -46,6 +46,9 @@ struct log_request {
 
 typedef int log_handler(struct audit_log *log, struct log_request *request, struct error *err);
 
+/* One step towards an answer that has the result of this finish record. */
+int log_request_load_result(struct log_request *request, const struct audit_log *log,
+                            const struct record *finish, struct error *err);
 /* After its transaction failed. */
 void log_request_roll_back(struct log_request *request);
 void log_request_release(struct log_request *request, struct audit_log *log);

@@ -192,7 +192,7 @@ int handle_fetch(struct audit_log *log, struct log_request *request, struct erro
         request->answer.outcome = outcome_of_repeat(log, &job, digest, NULL);
     if (request->answer.outcome != OUTCOME_DONE)
         return 0;
-    return stored_result_load(log->chain.db, &job.finish, &request->answer_parts, err);
+    return log_request_load_result(request, log, &job.finish, err);
 }
 
 /* One step towards a body that has all of the request's parts. */
@@ -285,7 +285,7 @@ static int explain_ending(struct audit_log *log, struct log_request *request, st
     struct recorded_job job = recorded_job_from_row(rows_at(&rows, 0));
     bool invented = !job.finish.details[0]; /* by end_without_result */
     request->answer.outcome = invented ? OUTCOME_CONFLICT : OUTCOME_DONE;
-    return invented ? stored_result_load(log->chain.db, &job.finish, &request->answer_parts, err) : 0;
+    return invented ? log_request_load_result(request, log, &job.finish, err) : 0;
 }
 
 int handle_finish(struct audit_log *log, struct log_request *request, struct error *err)

@@ -1,6 +1,5 @@
 #include "audit/outbox.h"
 
-#include "audit/chain/stored_result.h"
 #include "audit/store/migrations.h"
 
 #define SELECT_PUSHED SELECT_RECORDS " WHERE kind = 'finish' AND pushed = 1 AND tenant = $1"
@@ -24,7 +23,7 @@ int outbox_add(struct database *db, const struct record *finish, struct error *e
 }
 
 /* Answers with the finish record in `found`, if there is one. */
-static int answer_with(struct database *db, const struct rows *found, struct log_request *request,
+static int answer_with(const struct audit_log *log, const struct rows *found, struct log_request *request,
                        struct error *err)
 {
     request->answer =
@@ -34,7 +33,7 @@ static int answer_with(struct database *db, const struct rows *found, struct log
 
     struct record finish = record_from_row(rows_at(found, 0));
     request->answer.cursor = finish.position;
-    return stored_result_load(db, &finish, &request->answer_parts, err);
+    return log_request_load_result(request, log, &finish, err);
 }
 
 static int find_pushed(struct database *db, const char *tenant, int64_t cursor, struct rows *found,
@@ -78,7 +77,7 @@ static int claim_oldest(struct audit_log *log, struct log_request *request, stru
     if (cursor != 0 && find_pushed(db, query->tenant, cursor, &found, err) < 0)
         return -1;
 
-    int more = answer_with(db, &found, request, err);
+    int more = answer_with(log, &found, request, err);
     if (more != 0 || cursor == 0)
         return more;
     if (database_execute(db, "DELETE FROM outbox WHERE tenant = $1 AND record = $2",
@@ -101,7 +100,7 @@ int handle_claim(struct audit_log *log, struct log_request *request, struct erro
         return claim_oldest(log, request, err);
     if (find_pushed(db, request->query->tenant, claimed, &found, err) < 0)
         return -1;
-    return answer_with(db, &found, request, err);
+    return answer_with(log, &found, request, err);
 }
 
 int handle_unclaim(struct audit_log *log, struct log_request *request, struct error *err)
@@ -139,5 +138,5 @@ int handle_next(struct audit_log *log, struct log_request *request, struct error
     }
     if (database_query(log->chain.db, sql, parameters, &found, err) < 0)
         return -1;
-    return answer_with(log->chain.db, &found, request, err);
+    return answer_with(log, &found, request, err);
 }

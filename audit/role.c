@@ -12,6 +12,7 @@
 #include "audit/chain/retention.h"
 #include "audit/chain/signer.h"
 #include "audit/commit_queue.h"
+#include "audit/deferred.h"
 #include "audit/store/postgres.h"
 #include "audit/store/sqlite.h"
 #include "audit/store/wal.h"
@@ -228,6 +229,18 @@ static int find_leftovers(struct audit *audit, DIR *instances, struct error *err
     return 0;
 }
 
+static int find_orphaned_holders(struct audit_log *log, struct error *err)
+{
+    AUTO_ROWS struct rows rows = {0};
+
+    if (database_query(log->chain.db, "SELECT id FROM holders WHERE " HOLDER_IS_ORPHANED, NO_PARAMETERS,
+                       &rows, err) < 0)
+        return -1;
+    for (size_t i = 0; i < rows.count; i++)
+        sweep_abandon(&log->sweep, rows_at(&rows, i)->integer);
+    return 0;
+}
+
 /* The rest of the path, if that is beneath the folder; else NULL. */
 static const char *path_beneath(const char *path, const char *folder)
 {
@@ -282,7 +295,10 @@ static int open_log(struct audit *audit, struct error *err)
         .request_key = store->keys.request_key,
         .deferral_key = store->keys.deferral_key,
     };
-    return find_dead_instances(audit, instances, err) < 0 ? -1 : find_leftovers(audit, instances, err);
+    if (find_dead_instances(audit, instances, err) < 0 || find_leftovers(audit, instances, err) < 0 ||
+        find_orphaned_holders(&audit->log, err) < 0)
+        return -1;
+    return settings->private ? 0 : deferred_report_others(&audit->log, err);
 }
 
 static void *start(struct role *role, json_t *settings, struct error *err)

@@ -72,6 +72,20 @@ bool manifest_next(struct bytes *entries, struct piece *piece)
     return true;
 }
 
+bool manifest_is_loadable(struct bytes entries)
+{
+    size_t count = 0;
+    size_t size = 0;
+
+    for (struct piece piece; manifest_next(&entries, &piece);) {
+        if (piece.is_chunk && count == 0)
+            return false;
+        count += !piece.is_chunk;
+        size += piece.size + !piece.is_chunk;
+    }
+    return entries.length == 0 && count > 0 && count <= MAX_PARTS && size <= LINK_MAX_MESSAGE_SIZE;
+}
+
 void body_add_part(struct body *body, struct bytes part)
 {
     body->parts = arena_grow(&body->storage.memory, body->parts, body->count, sizeof(*body->parts));
@@ -100,16 +114,14 @@ static bool lay_out(struct body *body, struct bytes entries)
     struct bytes rest = entries;
     size_t size = 0;
 
+    if (!manifest_is_loadable(entries))
+        return false;
     for (struct piece piece; manifest_next(&rest, &piece);) {
-        if (piece.is_chunk ? body->count == 0 : body->count == MAX_PARTS)
-            return false;
         if (!piece.is_chunk)
             body_add_part(body, (struct bytes){0});
         body->parts[body->count - 1].length += piece.size;
         size += piece.size + !piece.is_chunk;
     }
-    if (rest.length > 0 || size > LINK_MAX_MESSAGE_SIZE)
-        return false;
     body->owner = message_wrap(xmalloc(size + 1), size + 1);
     body->unread = entries;
     for (size_t i = 0, offset = 1; i < body->count; offset += body->parts[i++].length + 1)

@@ -42,6 +42,8 @@ void manifest_append(struct buffer *manifest, struct piece piece);
 bool manifest_find(struct body_row row, struct bytes *entries);
 /* False at the end, and at damage, which leaves `entries` not empty. */
 bool manifest_next(struct bytes *entries, struct piece *piece);
+/* Whether readers accept its layout. Each chunk must also have the size that its entry gives. */
+bool manifest_is_loadable(struct bytes entries);
 
 /* The first part is the code, its runnable text, the result or the note; the others are attachments. Start as
  * {0}. */

@@ -109,9 +109,13 @@ int holders_release(struct database *db, const char *state, int64_t first, int64
 
 int holders_release_stale(struct database *db, int64_t before_us, struct error *err)
 {
-    return database_execute(db,
-                            "UPDATE holders SET state = 'released' WHERE state = 'writing' AND time_us < $1",
-                            PARAMETERS(SQL_INTEGER(before_us)), err);
+    int64_t released;
+
+    if (database_integer(
+            db, "UPDATE holders SET state = 'released' WHERE state = 'writing' AND time_us < $1 RETURNING id",
+            PARAMETERS(SQL_INTEGER(before_us)), &released, err) < 0)
+        return -1;
+    return released != 0;
 }
 
 void sweep_abandon(struct sweep *sweep, int64_t holder)
@@ -155,7 +159,9 @@ static int sweep_some(const struct sweep *sweep, struct database *db, struct err
     int64_t cost = 0;
 
     FOR_EACH (holder, sweep->abandoned)
-        if (database_execute(db, "UPDATE holders SET state = 'released' WHERE id = $1 AND state = 'writing'",
+        if (database_execute(db,
+                             "UPDATE holders SET state = 'released' WHERE id = $1"
+                             " AND (state = 'writing' OR (" HOLDER_IS_ORPHANED "))",
                              PARAMETERS(SQL_INTEGER(*holder)), err) < 0)
             return -1;
     /* Waiting for the lock would hold up this writer's jobs, and those of all that queue behind it. */

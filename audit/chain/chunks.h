@@ -11,6 +11,9 @@
 
 #define HOLDER_BODY "body"
 #define HOLDER_DEFERRED "deferred"
+/* A condition on `holders`: its deferred job was deleted by hand. */
+#define HOLDER_IS_ORPHANED \
+    "state = 'deferred' AND NOT EXISTS (SELECT 1 FROM deferred d WHERE d.position = holders.position)"
 
 struct chunk {
     struct bytes content;
@@ -36,7 +39,7 @@ int holder_save(struct database *db, const struct holder *holder, struct error *
 int holder_bind(struct database *db, int64_t id, const char *state, int64_t position, struct error *err);
 /* In the transaction that deletes the rows from `first` to `last`. */
 int holders_release(struct database *db, const char *state, int64_t first, int64_t last, struct error *err);
-/* Those that any writer last wrote to before this time, and left unfinished. */
+/* Those that any writer last wrote to before this time, and left unfinished. Returns 1 if there are any. */
 int holders_release_stale(struct database *db, int64_t before_us, struct error *err);
 
 /* Start as {0}. */
@@ -46,7 +49,7 @@ struct sweep {
     struct arena memory;
 };
 
-/* For a holder whose request has ended. It is safe, since one that was bound after all stays so. */
+/* For a holder whose request has ended, or an orphaned one. It is safe: one that has its row stays bound. */
 void sweep_abandon(struct sweep *sweep, int64_t holder);
 /* One small transaction of its own. Returns STEP_AGAIN, or 0 once nothing is left and it is not due, or -1.
  */

@@ -73,6 +73,18 @@ void record_to_row(const struct record *record, struct value row[RECORD_COLUMN_C
     memcpy(row, values, sizeof(values));
 }
 
+bool record_row_is_well_typed(const struct value row[RECORD_COLUMN_COUNT])
+{
+    struct value model[RECORD_COLUMN_COUNT];
+
+    record_to_row(&(struct record){0}, model);
+    for (size_t i = 0; i < RECORD_COLUMN_COUNT; i++)
+        if (row[i].type != model[i].type ||
+            (row[i].type == VALUE_TEXT && strlen(row[i].bytes.data) != row[i].bytes.length))
+            return false;
+    return true;
+}
+
 /* BLAKE2b-256 of the domain, then of each value: a type tag, its number or length in 8 bytes, its bytes. */
 static void hash_values(const char *domain, const struct value *values, size_t count, char hash[HASH_SIZE])
 {

@@ -60,6 +60,8 @@ struct record {
 struct record record_from_row(const struct value *row);
 /* NULL strings count as "". */
 void record_to_row(const struct record *record, struct value row[RECORD_COLUMN_COUNT]);
+/* False if a column has a type or a NUL that lockgate never stores, and so may read differently in SQL. */
+bool record_row_is_well_typed(const struct value row[RECORD_COLUMN_COUNT]);
 /* Of every column but the last, with its type. */
 void record_hash(const struct value row[RECORD_COLUMN_COUNT], char hash[HASH_SIZE]);
 /* Of a body's row; see body.h. */

@@ -22,7 +22,7 @@ enum {
     SIZE
 };
 
-/* Returns 1 if it removed any. */
+/* Returns 1 if it removed or released any, which may leave chunks to sweep. */
 static int remove_oldest(struct chain *chain, int64_t cutoff_us, struct error *err)
 {
     AUTO_ROWS struct rows oldest = {0};

@@ -23,6 +23,7 @@ enum body_state {
     BODY_SOUND,
     BODY_EDITED,
     BODY_LACKS_CHUNK,
+    BODY_UNLOADABLE,
     BODY_GONE
 };
 
@@ -34,7 +35,7 @@ struct chain_check {
     const struct head *heads_end;
     int64_t retention_reach;
     struct chain_summary *summary;
-    struct table sound_chunks; /* by digest, so that one which many bodies share is read once */
+    struct table sound_chunks; /* by digest and size, so that one which bodies share is read once */
     size_t sound_chunk_count;
 };
 
@@ -55,6 +56,13 @@ static char *subject(const struct record *record)
         return xasprintf("admit of job %" PRId64, record->position);
     return record->job ? xasprintf("%.20s of job %" PRId64, record->kind_name, record->job)
                        : xasprintf("%.20s", record->kind_name);
+}
+
+static int report(const struct record *record, const char *fault, struct error *err)
+{
+    AUTO_FREE char *about = subject(record);
+
+    return damaged(err, "record %" PRId64 " (%s) %s", record->sequence, about, fault);
 }
 
 static int report_removal(int64_t first, int64_t last, const char *evidence, struct error *err)
@@ -95,8 +103,11 @@ static int inspect_chunk(struct chain_check *check, const struct piece *piece, e
 {
     AUTO_ROWS struct rows rows = {0};
     char digest[HASH_SIZE];
+    char key[HASH_SIZE + sizeof(piece->size)];
 
-    if (table_get(&check->sound_chunks, piece->bytes))
+    memcpy(key, piece->bytes.data, HASH_SIZE);
+    memcpy(key + HASH_SIZE, &piece->size, sizeof(piece->size));
+    if (table_get(&check->sound_chunks, TABLE_KEY(key)))
         return 0;
     if (database_query(check->db, "SELECT tenant, content FROM chunks WHERE digest = $1",
                        PARAMETERS(SQL_BLOB(piece->bytes)), &rows, err) < 0)
@@ -108,10 +119,12 @@ static int inspect_chunk(struct chain_check *check, const struct piece *piece, e
     chunk_digest(rows_at(&rows, 0)[0].bytes, rows_at(&rows, 0)[1].bytes, digest);
     if (!bytes_equal(piece->bytes, (struct bytes){digest, HASH_SIZE}))
         *state = BODY_EDITED;
+    else if (rows_at(&rows, 0)[1].bytes.length != piece->size)
+        *state = BODY_UNLOADABLE;
     if (++check->sound_chunk_count % MAX_REMEMBERED_CHUNKS == 0)
         table_clear(&check->sound_chunks);
     if (*state == BODY_SOUND)
-        table_put(&check->sound_chunks, piece->bytes, check);
+        table_put(&check->sound_chunks, TABLE_KEY(key), check);
     return 0;
 }
 
@@ -133,19 +146,20 @@ static int inspect_body(struct chain_check *check, const struct record *record, 
     *state = bytes_equal(record->body_digest, (struct bytes){digest, HASH_SIZE}) ? BODY_SOUND : BODY_EDITED;
     if (!manifest_find(row, &entries))
         return 0;
+    if (*state == BODY_SOUND && !manifest_is_loadable(entries))
+        *state = BODY_UNLOADABLE;
     for (struct piece piece; *state == BODY_SOUND && manifest_next(&entries, &piece);)
         if (piece.is_chunk && inspect_chunk(check, &piece, state, err) < 0)
             return -1;
-    if (*state == BODY_SOUND && entries.length > 0)
-        *state = BODY_EDITED;
     return 0;
 }
 
-static int check_body(struct chain_check *check, const struct record *record, struct error *err)
+static int check_body(struct chain_check *check, const struct record *record, bool *pruned, struct error *err)
 {
     static const char *const faults[] = {
         [BODY_EDITED] = "was edited",
         [BODY_LACKS_CHUNK] = "lacks a chunk",
+        [BODY_UNLOADABLE] = "has a manifest that cannot be loaded",
         [BODY_GONE] = "was removed, and not by retention",
     };
     enum body_state state;
@@ -158,7 +172,8 @@ static int check_body(struct chain_check *check, const struct record *record, st
     if (state == BODY_GONE && record->position > check->retention_reach &&
         retention_reach(check->db, &check->retention_reach, err) < 0)
         return -1;
-    if (state == BODY_GONE && record->position <= check->retention_reach) {
+    *pruned = state == BODY_GONE && record->position <= check->retention_reach;
+    if (*pruned) {
         check->summary->pruned_bodies++;
         check->summary->last_pruned_us = record->time_us;
         return 0;
@@ -171,30 +186,54 @@ static int check_body(struct chain_check *check, const struct record *record, st
 }
 
 /* The admit record names the text that ran, so no later record can show another. */
-static int check_runnable(const struct chain_check *check, const struct record *record, struct error *err)
+static int check_runnable(const struct chain_check *check, const struct record *record,
+                          const struct body *body, struct error *err)
 {
     AUTO_ROWS struct rows rows = {0};
-    AUTO_BODY struct body body = {0};
 
-    if (record->kind != RECORD_RUNNABLE)
-        return 0;
-    if (body_load(check->db, record->position, &body, err) < 0 ||
-        database_query(check->db, SELECT_RECORDS " WHERE position = $1 AND kind = 'admit'",
+    if (database_query(check->db, SELECT_RECORDS " WHERE position = $1 AND kind = 'admit'",
                        PARAMETERS(SQL_INTEGER(record->job)), &rows, err) < 0)
         return -1;
-    if (body.count == 0 && record->body_digest.length > 0) /* check_body answers for that */
-        return 0;
-    if (body.count > 0 && rows.count > 0) {
+    if (body->count > 0 && rows.count > 0) {
         struct record admit = record_from_row(rows_at(&rows, 0));
         AUTO_DETAILS struct details admitted = details_read(&admit);
 
-        if (strcmp(admitted.runnable_sha256, details_digest_runnable(body.parts[0]).hex) == 0)
+        if (strcmp(admitted.runnable_sha256, details_digest_runnable(body->parts[0]).hex) == 0)
             return 0;
     }
+    return report(record, "is not the text that the job was admitted to run", err);
+}
 
-    AUTO_FREE char *about = subject(record);
-    return damaged(err, "record %" PRId64 " (%s) is not the text that the job was admitted to run",
-                   record->sequence, about);
+static int check_content(struct chain_check *check, const struct record *record, struct error *err)
+{
+    AUTO_BODY struct body text = {0};
+    bool is_runnable = record->kind == RECORD_RUNNABLE;
+    bool pruned;
+
+    /* In this order, a text that retention erases meanwhile counts as pruned. */
+    if ((is_runnable && body_load(check->db, record->position, &text, err) < 0) ||
+        check_body(check, record, &pruned, err) < 0)
+        return -1;
+    return is_runnable && !pruned ? check_runnable(check, record, &text, err) : 0;
+}
+
+/* Consumers get a pushed result under the id in its own record, whatever the job's number. */
+static int check_finish(const struct chain_check *check, const struct record *record, struct error *err)
+{
+    int64_t fits;
+
+    if (record->kind != RECORD_FINISH)
+        return 0;
+    if (database_integer(check->db,
+                         "SELECT count(*) FROM records WHERE position = $1 AND kind = 'admit' AND id = $2"
+                         " AND tenant = $3 AND username = $4"
+                         " AND (label <> 'none' OR $5 IN ('throttled', 'unavailable', 'invalid'))",
+                         PARAMETERS(SQL_INTEGER(record->job), SQL_STRING(record->id),
+                                    SQL_STRING(record->tenant), SQL_STRING(record->user),
+                                    SQL_STRING(record->label)),
+                         &fits, err) < 0)
+        return -1;
+    return fits ? 0 : report(record, "is not a result that its job can have", err);
 }
 
 /* Anybody who can write the database can append, so a record must not change what earlier ones say. */
@@ -212,6 +251,12 @@ static int check_meaning(const struct chain_check *check, const struct record *r
             check->db,
             "SELECT count(*) FROM records WHERE job = $1 AND job > 0 AND kind = 'finish' AND position < $2",
             PARAMETERS(SQL_INTEGER(record->job), SQL_INTEGER(record->position)), &found, err);
+    } else if (record->kind == RECORD_ADMIT && record->number < 1) {
+        fault = "is numbered as a refusal, and is not one";
+        failed = database_integer(check->db,
+                                  "SELECT count(*) FROM records a" JOIN_FINISH
+                                  " WHERE a.position = $1 AND (a.label <> 'none' OR f.position IS NULL)",
+                                  PARAMETERS(SQL_INTEGER(record->position)), &found, err);
     } else if (record->kind == RECORD_ADMIT) {
         fault = "takes the id of a job that ran";
         /* Each attempt answers for the one before it. */
@@ -220,7 +265,7 @@ static int check_meaning(const struct chain_check *check, const struct record *r
             "SELECT count(*) FROM (SELECT a.label AS verdict, coalesce(f.label, '') AS status"
             " FROM records a" JOIN_FINISH
             " WHERE a.kind = 'admit' AND a.id = $1 AND a.tenant = $2 AND a.username = $3 AND a.number < $4"
-            " ORDER BY a.number DESC LIMIT 1) earlier"
+            " AND a.number > 0 ORDER BY a.number DESC LIMIT 1) earlier"
             " WHERE status NOT IN ('unavailable', 'throttled') AND (verdict <> 'none' OR status IN ('', "
             "'ok'))",
             PARAMETERS(SQL_STRING(record->id), SQL_STRING(record->tenant), SQL_STRING(record->user),
@@ -234,11 +279,7 @@ static int check_meaning(const struct chain_check *check, const struct record *r
                 check->db, "SELECT count(*) FROM (SELECT 1 FROM bodies WHERE position <= $1 LIMIT 1) kept",
                 PARAMETERS(SQL_INTEGER(record->number)), &found, err);
     }
-    if (failed || !found)
-        return failed;
-
-    AUTO_FREE char *about = subject(record);
-    return damaged(err, "record %" PRId64 " (%s) %s", record->sequence, about, fault);
+    return failed || !found ? failed : report(record, fault, err);
 }
 
 static int check_heads(struct chain_check *check, struct error *err)
@@ -269,11 +310,13 @@ static int check_record(struct chain_check *check, const struct value *row, stru
     bool intact = bytes_equal(record.hash, link_to(&next));
     if (!intact || record.sequence != next.sequence || !bytes_equal(record.previous, link_to(&check->tip)))
         return diagnose(check, &record, intact, err);
+    if (!record_row_is_well_typed(row))
+        return report(&record, "has a value of the wrong type", err);
     check->tip = next;
     check->summary->records++;
     check->summary->jobs += record.kind == RECORD_ADMIT;
-    if (check_meaning(check, &record, err) < 0 || check_body(check, &record, err) < 0 ||
-        check_runnable(check, &record, err) < 0)
+    if (check_meaning(check, &record, err) < 0 || check_finish(check, &record, err) < 0 ||
+        check_content(check, &record, err) < 0)
         return -1;
     return check_heads(check, err);
 }

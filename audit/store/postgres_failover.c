@@ -56,3 +56,9 @@ int postgres_await_standbys(struct database *db, int64_t *format, struct error *
                             "UPDATE request_key SET secret = secret RETURNING (SELECT version FROM format)",
                             NO_PARAMETERS, format, err);
 }
+
+/* A row lock is written to the WAL like a change, and this weakest one holds up no other writer. */
+int postgres_await_standbys_at_commit(struct database *db, struct error *err)
+{
+    return database_execute(db, "SELECT 1 FROM request_key FOR KEY SHARE", NO_PARAMETERS, err);
+}

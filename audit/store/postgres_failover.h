@@ -18,3 +18,5 @@ int postgres_advance_positions(struct database *db, int64_t timeline, struct err
  * wait. `format` gets the log's version, or 0 if the server lacks what a writer stores as it starts.
  */
 int postgres_await_standbys(struct database *db, int64_t *format, struct error *err);
+/* Makes the commit of the open transaction wait for the synchronous standbys, even if it only reads. */
+int postgres_await_standbys_at_commit(struct database *db, struct error *err);

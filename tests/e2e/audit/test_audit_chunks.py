@@ -76,7 +76,7 @@ def test_parts_of_any_size_come_back_by_every_way(audit_log):
         sink.admit("a", pushed=True), "ok", *(noise(size, seed) for seed, size in enumerate(sizes))
     )
     sink.ask(*finish)
-    answers = [sink.fetch("a"), sink.ask(*admission("a")), sink.query("next", user=None)]
+    answers = [sink.fetch("a"), sink.query("next", user=None)]
     answers += [sink.query("claim", ticket="t") for _ in range(2)]
     assert all(answer["parts"] == [finish[1].encode(), *finish[2:]] for answer in answers)
     assert sink.query("claim")["parts"] == []
@@ -166,6 +166,27 @@ def test_a_deferred_job_outlasts_retention_and_its_chunks_go_when_it_is_forgotte
     [(cursor, parts)] = sink.resume_all().items()
     assert parts == [noise(MIB)]
     sink.link.send({"type": "forget", "tenant": "local", "cursor": cursor})
+    wait_until(lambda: is_swept(audit_log))
+
+
+def test_the_chunks_of_a_deferred_job_that_was_deleted_by_hand_go_at_the_next_start(audit_log):
+    sink = audit_log.sink()
+    for tenant in "red", "local":
+        sink.ask(*deferral(noise(MIB), tenant=tenant))
+    sink.stop()
+    audit_log.sql("DELETE FROM deferred WHERE tenant = 'red'")
+    sink = audit_log.sink()
+    wait_until(lambda: audit_log.count("holders") == 1)
+    assert audit_log.count("chunks WHERE tenant = 'red'") == 0
+    assert list(sink.resume_all().values()) == [[noise(MIB)]]
+
+
+def test_retention_frees_the_chunks_of_a_writer_that_never_came_back(audit_log):
+    sink = audit_log.sink()
+    sink.ask(*deferral(noise(MIB)))
+    sink.stop()
+    audit_log.sql("DELETE FROM deferred; UPDATE holders SET state = 'writing', writer = 'gone', time_us = 1")
+    audit_log.sink(retention_days=1)
     wait_until(lambda: is_swept(audit_log))
 
 

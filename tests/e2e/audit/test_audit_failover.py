@@ -157,6 +157,27 @@ def test_with_a_synchronous_standby_nothing_is_answered_before_that_has_it(log, 
         assert sink.link.receive()["type"] == "finished"
 
 
+@pytest.mark.parametrize("kind", ["fetch", "next"])
+def test_another_writers_result_is_not_answered_before_the_standby_has_it(
+    log, primary, replica, scratch, kind
+):
+    east, west = log.sink(writer="east"), log.sink(scratch / "west", writer="west")
+    running = east.admit("running", pushed=True)
+    primary.configure("synchronous_standby_names", "*")
+    replica.stop()
+    east.link.send(*ending(running))
+    waiting = "FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+    wait_until(lambda: primary.ask(f"SELECT pid {waiting}"))
+    east.kill()
+    primary.ask(f"SELECT pg_terminate_backend(pid) {waiting}")
+    wait_until(lambda: finished(primary))
+
+    west.link.send({"type": kind, "ticket": "query", "tenant": "local", "user": "", "id": "running"})
+    wait_until(lambda: primary.ask(f"SELECT pid {waiting}"))
+    replica.start()
+    assert json.loads(west.link.receive()["parts"][0])["id"] == "running"
+
+
 def test_a_result_is_delivered_with_its_record_though_a_failover_lost_its_admission(serve, primary, replica):
     service = serve(config={"audit": {"postgres": hosts(primary, replica), "writer": "east"}})
     dealer = Dealer(service)

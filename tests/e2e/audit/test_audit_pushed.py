@@ -40,7 +40,7 @@ def test_a_refusal_hides_no_job_that_has_its_id(audit_log):
     sink.finish(admit)
     assert sink.ask(*refusal("a"))["ok"]
 
-    assert status_of(sink.fetch("a")) == status_of(sink.ask(*admission("a"))) == "ok"
+    assert (status_of(sink.fetch("a")), sink.ask(*admission("a"))["outcome"]) == ("ok", "done")
     assert [status_of(sink.query("claim")) for _ in range(2)] == ["invalid", "throttled"]
     assert audit_log.output("show", "a", "--code") == "print(1)"
     assert "of 3 jobs" in audit_log.output("verify")
@@ -102,3 +102,17 @@ def test_only_the_writer_that_deferred_a_job_can_resume_it(postgres_log, scratch
     postgres_log.sql("UPDATE deferred SET writer = 'west'")
     assert west.resume_all() == {}
     assert "cannot be decrypted" in west.log()
+
+
+def test_a_renamed_writer_names_the_deferred_jobs_that_it_left_and_can_be_given_them(postgres_log):
+    sink = postgres_log.sink(writer="east")
+    sink.ask(*deferral("kept"))
+    sink.stop()
+    sink = postgres_log.sink(writer="east2")
+    assert "deferred jobs that wait for the writer east: 1" in sink.log()
+    sink.stop()
+
+    postgres_log.sql("UPDATE deferred SET writer = 'east2' WHERE writer = 'east'")
+    sink = postgres_log.sink(writer="east2")
+    assert list(sink.resume_all().values()) == [[b"kept"]]
+    assert "deferred jobs" not in sink.log()

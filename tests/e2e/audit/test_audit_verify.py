@@ -9,7 +9,7 @@ import sqlite3
 import struct
 
 import pytest
-from audit_sink import admission
+from audit_sink import admission, refusal
 from harness import FIXTURES, wait_until
 
 FIXTURE = FIXTURES / "audit-format-1"
@@ -88,7 +88,10 @@ def test_verify_names_the_first_damage(audit_log, statements, finding):
         ("finish", 1, -1, "record 11 (finish of job 1) was added to a job that had ended"),
         ("note", 1, 1, "record 11 (note of job 1) was added to a job that had ended"),
         ("admit", 0, 2, "takes the id of a job that ran"),
-        ("admit", 0, -1, "takes the id of a job that ran"),
+        ("admit", 0, -1, "record 11 (admit of job 11) is numbered as a refusal, and is not one"),
+        ("admit", 0, 0, "record 11 (admit of job 11) is numbered as a refusal, and is not one"),
+        ("finish", 0, 0, "record 11 (finish) is not a result that its job can have"),
+        ("finish", 2, 0, "record 11 (finish of job 2) is not a result that its job can have"),
         ("prune", 0, 2**62, "record 11 (prune) is not retention's"),
         ("prune", 0, 3, "record 11 (prune) is not retention's"),
     ],
@@ -101,6 +104,42 @@ def test_an_appended_record_cannot_change_a_signed_job(sqlite_log, kind, job, nu
     )
     rehash(sqlite_log, 11, 11)
     assert finding in sqlite_log.broken()
+
+
+@pytest.mark.parametrize(
+    "change", ["number = 'x'", "number = x'01'", "id = CAST(id AS BLOB)", "label = 'none' || char(0)"]
+)
+def test_an_appended_record_cannot_read_differently_in_sql(sqlite_log, change):
+    five_jobs(sqlite_log)
+    sqlite_log.sql(
+        "INSERT INTO records SELECT 11, writer, 11, time_us, kind, job, 1, tenant, username, 'f', pushed,"
+        " 'none', '', x'', previous, hash FROM records WHERE position = 1"
+    )
+    rehash(sqlite_log, 11, 11)
+    sqlite_log.output("verify")
+    sqlite_log.sql(f"UPDATE records SET {change} WHERE position = 11")
+    rehash(sqlite_log, 11, 11)
+    assert "record 11 (admit of job 11) has a value of the wrong type" in sqlite_log.broken()
+
+
+def test_a_job_cannot_hide_among_the_refusals_of_its_id(sqlite_log):
+    sink = sqlite_log.sink()
+    sink.job("a")
+    for _ in range(2):
+        sink.ask(*refusal("a"))
+    sink.stop()
+    (sqlite_log.path.parent / "head.json").unlink()
+    sqlite_log.output("verify")
+    sqlite_log.sql("UPDATE records SET label = iif(kind = 'admit', 'allow', 'ok') WHERE position IN (6, 8)")
+    rehash(sqlite_log, 6, 8)
+    assert "record 6 (admit of job 6) is numbered as a refusal" in sqlite_log.broken()
+
+
+def test_a_refusal_cannot_carry_a_result_for_a_job_that_ran(audit_log):
+    sink = audit_log.sink()
+    sink.job("a")
+    assert sink.ask(*refusal("a", "ok"))["ok"]
+    assert "record 5 (finish of job 3) is not a result that its job can have" in audit_log.broken()
 
 
 def test_the_hash_covers_every_column(sqlite_log):

@@ -58,7 +58,8 @@ static inline void append_job(struct scratch_log *log, const char *id)
 
     assert_succeeds(log, chain_append(&log->chain, &admit, NULL, request, COUNT_OF(request), &log->err));
 
-    struct record finish = {.kind = RECORD_FINISH, .job = admit.position, .id = id, .label = "ok"};
+    struct record finish = {
+        .kind = RECORD_FINISH, .job = admit.position, .tenant = "local", .id = id, .label = "ok"};
     assert_succeeds(log, chain_append(&log->chain, &finish, NULL, &result, 1, &log->err));
 }
 

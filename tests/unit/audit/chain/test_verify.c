@@ -129,6 +129,58 @@ static void an_appended_record_cannot_pass_a_text_off_as_erased(void **state)
     assert_broken(*state, "record 2 (runnable of job 1) is not the text that the job was admitted to run");
 }
 
+static void a_result_cannot_name_another_job_than_its_own(void **state)
+{
+    struct scratch_log *log = *state;
+    struct record finish = {.kind = RECORD_FINISH, .job = 1, .id = "b", .pushed = true, .label = "ok"};
+
+    admit_to_run(log, "f()");
+    assert_succeeds(log, chain_begin(&log->chain, &log->err));
+    assert_succeeds(log, chain_append(&log->chain, &finish, NULL, NULL, 0, &log->err));
+    assert_succeeds(log, chain_commit(&log->chain, &log->err));
+    assert_broken(log, "record 2 (finish of job 1) is not a result that its job can have");
+}
+
+/* Inside a transaction. */
+static void append_manifest(struct scratch_log *log, const struct piece *pieces, size_t count)
+{
+    AUTO_BUFFER struct buffer manifest = {0};
+
+    buffer_append_string(&manifest, "\xff\xff\xff\xff");
+    for (size_t i = 0; i < count; i++)
+        manifest_append(&manifest, pieces[i]);
+    assert_succeeds(log,
+                    chain_append_row(&log->chain, &(struct record){.kind = RECORD_RUNNABLE, .job = 1}, NULL,
+                                     &(struct body_row){bytes_of(""), buffer_bytes(&manifest)}, &log->err));
+}
+
+static void a_manifest_that_readers_cannot_load_is_found(void **state)
+{
+    struct scratch_log *log = *state;
+    char digest[HASH_SIZE];
+    const struct piece part = {.bytes = bytes_of("")};
+    const struct piece chunk = {true, strlen("f()"), {digest, HASH_SIZE}};
+    const struct piece longer = {true, chunk.size + 1, chunk.bytes};
+    const struct {
+        struct piece pieces[2];
+        size_t count;
+    } faults[] = {{{part, longer}, 2}, {{chunk}, 1}, {{part}, 0}};
+
+    admit_to_run(log, "f()");
+    chunk_digest(bytes_of(""), bytes_of("f()"), digest);
+    assert_succeeds(log, database_execute(log->store.db,
+                                          "INSERT INTO chunks VALUES (1, $1, '', 3, CAST('f()' AS BLOB))",
+                                          PARAMETERS(SQL_BLOB(chunk.bytes)), &log->err));
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        assert_succeeds(log, chain_begin(&log->chain, &log->err));
+        append_manifest(log, (struct piece[]){part, chunk}, 2);
+        assert_sound(log, 2);
+        append_manifest(log, faults[i].pieces, faults[i].count);
+        assert_broken(log, "the body of record 3 (runnable of job 1) has a manifest that cannot be loaded");
+        chain_rollback(&log->chain);
+    }
+}
+
 static void only_a_signed_head_shows_a_cut_tail(void **state)
 {
     struct scratch_log *log = three_jobs(state);
@@ -188,6 +240,8 @@ int main(void)
         LOG_TEST(an_appended_record_cannot_change_a_job_that_ended),
         LOG_TEST(an_appended_record_cannot_show_another_text_for_a_running_job),
         LOG_TEST(an_appended_record_cannot_pass_a_text_off_as_erased),
+        LOG_TEST(a_result_cannot_name_another_job_than_its_own),
+        LOG_TEST(a_manifest_that_readers_cannot_load_is_found),
         LOG_TEST(only_a_signed_head_shows_a_cut_tail),
         LOG_TEST(only_a_signed_head_shows_a_rewritten_tail),
         LOG_TEST(a_forged_head_is_refused),
