@@ -259,7 +259,7 @@ def test_a_large_request_is_overtaken_by_other_tenants_and_not_by_its_own(audit_
         "admit": admission("new", "1", "", content),
         "finish": ending(sink.admit("running"), "ok", content),
         "defer": deferral(content),
-        "repeat": admission("stored"),
+        "repeat": query("fetch", id="stored", request_digest=admission("stored")[0]["request_digest"]),
     }.get(kind) or query(kind, id="stored")
     own, others = admission("own"), admission("others", tenant="red")
 

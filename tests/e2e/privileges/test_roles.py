@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import hashlib
 import os
 import socket
 import subprocess
@@ -228,4 +229,8 @@ def test_a_key_is_in_the_memory_only_of_those_that_use_it(under_root):
 
     _, secret = zmq.auth.load_certificate(under_root.server_key)
     assert holders(secret, z85.decode(secret)) == {"serve", "broker", "gateway"}
-    assert holders(under_root.secrets[0].read_bytes()[:32]) == {"audit"}
+    master = under_root.secrets[0].read_bytes()
+    assert holders(master) <= {"audit"}  # which keeps only the keys that it derives
+    for number in b"\1", b"\2", b"\3":
+        derived = hashlib.blake2b(digest_size=32, key=master, salt=number, person=b"lockgate").digest()
+        assert holders(derived) == {"audit"}
