@@ -412,6 +412,7 @@ static void enqueue(struct commit_queue *queue, const struct request_kind *kind,
         .tenant = kind->handle == handle_recover ? NULL : addressed.tenant,
         .kind = kind,
         .request = {.message = message, .parsed = parsed},
+        .in_doubt = kind->handle == handle_admit && ((const struct admit_message *)parsed)->resent,
         .large = parts_size(message->parts, message->part_count) > STEP_BYTES,
     };
     request_lanes_add(&queue->waiting, queued);

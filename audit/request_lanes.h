@@ -16,7 +16,7 @@ struct queued_request {
     bool alone;    /* it was in a transaction that failed, so its next is shared with no other */
     bool failed;   /* alone too, and it has made no progress since */
     bool orphaned; /* its link is gone, so nobody waits for the answer */
-    bool in_doubt; /* it was in a commit that failed, which may have taken effect */
+    bool in_doubt; /* it may be stored although no commit of it is known to have succeeded */
 };
 
 TAILQ_HEAD(request_list, queued_request);

@@ -16,7 +16,8 @@ MESSAGE_TYPE(admit_message, "admit", FIELD(admit_message, ticket), FIELD(admit_m
              FIELD_LIST(admit_message, findings, finding_fields),
              FIELD(admit_message, rules_digest, .absent = AS_NULL), FIELD(admit_message, sources),
              FIELD(admit_message, runnable, .names = runnable_place_names),
-             FIELD(admit_message, has_ended, .absent = LEFT_OUT));
+             FIELD(admit_message, has_ended, .absent = LEFT_OUT),
+             FIELD(admit_message, resent, .absent = LEFT_OUT));
 MESSAGE_TYPE(note_message, "note", FIELD(note_message, ticket), FIELD(note_message, number),
              FIELD(note_message, kind), FIELD(note_message, tenant));
 MESSAGE_TYPE(finish_message, "finish", FIELD(finish_message, ticket),

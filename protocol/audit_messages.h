@@ -59,6 +59,7 @@ struct admit_message {
     struct texts sources;     /* the uploads that end in .py */
     enum runnable_place runnable;
     bool has_ended; /* the log has lost its first admission, and its result follows */
+    bool resent;    /* an earlier audit process may have committed it */
 };
 extern const struct message_type admit_message;
 

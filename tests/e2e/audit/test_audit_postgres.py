@@ -255,6 +255,36 @@ def test_a_writer_that_uses_tcp_connects_again_and_can_make_no_unix_socket(postg
         sink.stop()
 
 
+def test_a_job_that_has_run_is_not_withdrawn_when_its_new_admission_is_in_doubt(postgres_log, scratch):
+    with contextlib.closing(Wire(scratch, postgres_log.server)) as wire:
+        sink = postgres_log.sink(postgres=f"{postgres_log.conninfo} host={scratch}")
+        wire.fault, wire.refusing = "cut", True
+        message = admission("a", has_ended=True)
+        assert sink.ask(*message)["outcome"] == "unavailable"
+        wire.refusing = False
+        wait_until(lambda: sink.ask(*message)["outcome"] == "new")
+        sink.finish(message[0])
+        sink.stop()
+        assert [job["status"] for job in postgres_log.export()] == ["ok"]
+
+
+def test_a_refused_job_that_an_earlier_process_had_committed_frees_its_id(postgres_log, scratch):
+    with contextlib.closing(Wire(scratch, postgres_log.server)) as wire:
+        sink = postgres_log.sink(postgres=f"{postgres_log.conninfo} host={scratch}")
+        message = admission("a", resent=True)
+        assert sink.ask(*message)["outcome"] == "new"
+        wire.refusing = True
+        postgres_log.sql(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
+            " WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        )
+        assert sink.ask(*message)["outcome"] == "unavailable"
+        wire.refusing = False
+        sink.finish(admit_when_possible(sink, "a"))
+        sink.stop()
+        assert [job["status"] for job in postgres_log.export()] == ["unavailable", "ok"]
+
+
 def test_a_job_that_was_refused_but_committed_after_all_frees_its_id(postgres_log, scratch):
     with contextlib.closing(Wire(scratch, postgres_log.server)) as wire:
         sink = postgres_log.sink(postgres=f"{postgres_log.conninfo} host={scratch}")
