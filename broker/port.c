@@ -286,11 +286,15 @@ static int start(struct port *port, const struct port_options *options, struct e
     if (inlet_open(&port->inlet, port->socket, err) < 0)
         return -1;
     FOR_EACH (endpoint, options->endpoints) {
-        struct acceptor *acceptor = &port->acceptors[port->acceptor_count++];
+        struct listener *listener = find_listener(port->shared, *endpoint);
 
-        *acceptor = (struct acceptor){port, .listener = find_listener(port->shared, *endpoint)};
-        acceptor->listener->users++;
-        acceptor->readable = watch_new(loop, acceptor->listener->fd, EV_READ, on_connection, acceptor);
+        if (!listener)
+            return error_set(err, "%s is not open", *endpoint);
+
+        struct acceptor *acceptor = &port->acceptors[port->acceptor_count++];
+        *acceptor = (struct acceptor){port, .listener = listener};
+        listener->users++;
+        acceptor->readable = watch_new(loop, listener->fd, EV_READ, on_connection, acceptor);
     }
     port_wake(port, 0);
     return 0;
