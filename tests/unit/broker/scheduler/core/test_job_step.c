@@ -227,7 +227,8 @@ static void check_pair(struct world *world, enum job_state from, enum job_event_
 {
     struct expectation expected = {from, kind, kind == EVENT_SHUTDOWN ? JOB_DONE : from, 0};
     struct job *job = block_in(world, from);
-    struct job_event event = {kind, .result = kind == EVENT_SLOT_FREE ? NULL : result_with(STATUS_CANCELLED),
+    bool checks_budget = kind == EVENT_SLOT_FREE || kind == EVENT_GATE_FREE; /* which makes its own result */
+    struct job_event event = {kind, .result = checks_budget ? NULL : result_with(STATUS_CANCELLED),
                               .message = kind == EVENT_VERDICT ? message_of(parse(ALLOWED), 1) : NULL};
 
     for (size_t i = 0; i < COUNT_OF(expectations); i++)
