@@ -13,6 +13,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/loop.h"
 #include "common/table.h"
 
 enum {
@@ -20,6 +21,7 @@ enum {
     SLICE_SIZE = 64 * 1024,
     SLICE_PIECES = 64,
     SLICES_PER_TURN = 2,
+    SLOW_SLICE_US = 2 * US_PER_MS,
     WRITE_SIZE_PER_TURN = 256 * 1024,
     /* A smaller part costs less to copy than to keep track of. */
     MIN_BORROWED_SIZE = 1024
@@ -34,6 +36,7 @@ struct lane {
     char *name;
     uint32_t number;
     struct evbuffer *bytes;
+    bool slow;
 };
 
 /* A message that is being read: first its prefix, then its body. */
@@ -65,6 +68,7 @@ struct link {
     bool write_failed;
     TAILQ_HEAD(, lane) lanes; /* in the order of their turns */
     uint32_t last_lane_number;
+    struct timer *rest; /* while it runs, slow lanes get no turn */
 
     struct reading reading;
     struct table lane_readings; /* by number, of those that are within a message */
@@ -127,6 +131,7 @@ void link_delete(struct link *link)
         lane_reading_delete(link, reading);
     event_free(link->readable);
     event_free(link->writable);
+    timer_free(link->rest);
     fd_list_close(&link->received_fds);
     fd_close(&link->fd);
     free(link->reading.body);
@@ -146,6 +151,7 @@ static void report_close(struct link *link, const struct error *why)
     link->closed = true;
     event_del(link->readable);
     event_del(link->writable);
+    timer_stop(link->rest);
     if (why && link->options.trust == LINK_TRUSTED)
         event_base_loopbreak(event_get_base(link->readable));
     link->options.on_close(link->options.context, why);
@@ -349,6 +355,8 @@ static void send_slice(struct link *link, struct lane *lane)
     send_pieces(link, pieces, 1 + count, sizeof(prefix) + size, &(struct fd_list){.count = 0});
     if (link->write_failed)
         return;
+    if (lane->slow)
+        timer_start(link->rest, SLOW_SLICE_US);
     evbuffer_drain(lane->bytes, size);
     link->backlog -= size;
     TAILQ_REMOVE(&link->lanes, lane, next);
@@ -357,12 +365,22 @@ static void send_slice(struct link *link, struct lane *lane)
         lane_delete(link, lane);
 }
 
+static struct lane *next_lane(const struct link *link)
+{
+    struct lane *lane;
+
+    TAILQ_FOREACH (lane, &link->lanes, next)
+        if (!lane->slow || !timer_is_running(link->rest))
+            break;
+    return lane;
+}
+
 static void write_next(struct link *link)
 {
     write_queue(link);
-    for (int i = 0; i < SLICES_PER_TURN && STAILQ_EMPTY(&link->queue) && !TAILQ_EMPTY(&link->lanes); i++)
-        send_slice(link, TAILQ_FIRST(&link->lanes));
-    if (link->backlog == 0)
+    for (int i = 0; i < SLICES_PER_TURN && STAILQ_EMPTY(&link->queue) && next_lane(link); i++)
+        send_slice(link, next_lane(link));
+    if (STAILQ_EMPTY(&link->queue) && !next_lane(link))
         event_del(link->writable);
 }
 
@@ -371,6 +389,11 @@ static void on_writable(evutil_socket_t fd, short events, void *context)
     (void)fd;
     (void)events;
     write_next(context);
+}
+
+static void on_rested(void *context)
+{
+    event_add(((struct link *)context)->writable, NULL);
 }
 
 static struct lane *find_lane(const struct link *link, const char *name)
@@ -521,6 +544,7 @@ struct link *link_new(struct event_base *loop, int fd, const struct link_options
     evutil_make_socket_nonblocking(fd);
     link->readable = event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, link);
     link->writable = event_new(loop, fd, EV_WRITE | EV_PERSIST, on_writable, link);
+    link->rest = timer_new(loop, on_rested, link);
     event_add(link->readable, NULL);
     return link;
 }
@@ -545,6 +569,14 @@ size_t link_lane_backlog(const struct link *link, const char *lane)
     return found ? evbuffer_get_length(found->bytes) : 0;
 }
 
+void link_slow_lane(struct link *link, const char *lane)
+{
+    struct lane *found = link ? find_lane(link, lane) : NULL;
+
+    if (found)
+        found->slow = true;
+}
+
 bool link_flush(struct link *link, int timeout_ms)
 {
     int64_t deadline_us = clock_monotonic_us() + (int64_t)timeout_ms * US_PER_MS;
@@ -556,6 +588,7 @@ bool link_flush(struct link *link, int timeout_ms)
         if (left_ms <= 0)
             return false;
         poll(&wait, 1, (int)left_ms);
+        timer_stop(link->rest);
         write_next(link);
     }
     return true;

@@ -30,6 +30,9 @@ bool job_stream_output(struct running_job *job, bool last)
             chunk = (struct bytes){chunk.data + piece.length, chunk.length - piece.length};
         }
     }
+    /* At full speed, escaping it would leave the scheduler no time for the quiet tenant. */
+    if (sent && job->order->step_back)
+        link_slow_lane(job->executor->scheduler, job->order->tenant);
     return sent;
 }
 

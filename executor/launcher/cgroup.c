@@ -160,6 +160,8 @@ bool cgroup_is_asleep(const struct cgroup *cgroup)
 
 int cgroup_divide_weight(const struct cgroup *cgroup, uint64_t divisor, struct error *err)
 {
+    static const struct cgroup_file cpu_idle = {CGROUP_CPU, "cpu.idle", "cpu.idle"};
+    if (set(cgroup, &cpu_idle, divisor >= 64, err) == 0 && divisor >= 64) return 0;
     return set(cgroup, &cpu_weight, (int64_t)MAX(cgroup->tree->weight_unit / MAX(divisor, 1), 1), err);
 }
 
