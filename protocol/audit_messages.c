@@ -1,5 +1,7 @@
 #include "protocol/audit_messages.h"
 
+#include <string.h>
+
 const char *const gate_verdict_names[] = {"allow", "reject", "off", "none", NULL};
 static const char *const runnable_place_names[] = {"none", "code", "last_part", NULL};
 static const char *const outcome_names[] = {"unknown",  "new",         "done", "running",
@@ -65,3 +67,9 @@ ANSWER(refused_answer, "refused", TICKET, STORED, FIELD(audit_answer, ok));
 ANSWER(deferred_answer, "deferred", TICKET);
 ANSWER(resumed_answer, "resumed", TICKET, FIELD(audit_answer, cursor));
 ANSWER(next_answer, "next", TICKET, FIELD(audit_answer, cursor));
+
+void audit_request_mark_resent(json_t *header)
+{
+    if (strcmp(json_get_string(header, "type"), admit_message.name) == 0)
+        json_object_set_new(header, "resent", json_true());
+}

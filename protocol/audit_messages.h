@@ -62,6 +62,8 @@ struct admit_message {
     bool resent;    /* an earlier audit process may have committed it */
 };
 extern const struct message_type admit_message;
+/* Sets `resent` in an `admit`, and leaves any other request's header as it is. */
+void audit_request_mark_resent(json_t *header);
 
 /* An event in a running job, such as a tool call. Part: its JSON. Answered by `noted`. */
 struct note_message {

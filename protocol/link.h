@@ -71,7 +71,7 @@ void link_send_fds(struct link *link, json_t *header, struct fd_list *fds);
 size_t link_backlog(const struct link *link);
 /* The part of that which waits in this lane. */
 size_t link_lane_backlog(const struct link *link, const char *lane);
-/* Until this lane is empty, it shares about 30 MB a second with the other slow ones. */
+/* Until this lane is empty, it shares at most 32 MB a second with the other slow ones. */
 void link_slow_lane(struct link *link, const char *lane);
 /* Waits until the queue is written, for a process about to exit. False if time ran out. */
 bool link_flush(struct link *link, int timeout_ms);

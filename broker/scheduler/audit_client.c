@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "common/log.h"
 #include "common/loop.h"
@@ -176,8 +175,7 @@ void audit_client_attach(struct audit_client *client, struct event_base *loop, i
         link_send(client->link, json_incref(notice), NULL, 0);
     json_array_clear(client->notices);
     TAILQ_FOREACH (request, &client->requests, next) {
-        if (strcmp(json_get_string(request->header, "type"), admit_message.name) == 0)
-            json_object_set_new(request->header, "resent", json_true());
+        audit_request_mark_resent(request->header);
         send_request(client, request);
     }
 }

@@ -17,6 +17,7 @@ enum {
     FILE_PATH_SIZE = 80,
     VALUE_SIZE = 512,
     CPU_PERIOD_US = 100000,
+    IDLE_DIVISOR = 128,
     NS_PER_US = 1000
 };
 
@@ -50,6 +51,7 @@ static const struct cgroup_file process_count = {CGROUP_PIDS, "pids.current", "p
 static const struct cgroup_file process_events = {CGROUP_PIDS, "pids.events", "pids.events"};
 static const struct cgroup_file cpu_quota = {CGROUP_CPU, "cpu.cfs_quota_us", "cpu.max"};
 static const struct cgroup_file cpu_weight = {CGROUP_CPU, "cpu.shares", "cpu.weight"};
+static const struct cgroup_file cpu_idle = {CGROUP_CPU, "cpu.idle", "cpu.idle"};
 static const struct cgroup_file cpu_time = {CGROUP_CPUACCT, "cpuacct.usage", "cpu.stat"};
 static const struct cgroup_file threads = {CGROUP_CPUACCT, "tasks", "cgroup.threads"};
 /* cgroup v1 counts TCP's buffers only once this is set. */
@@ -160,8 +162,9 @@ bool cgroup_is_asleep(const struct cgroup *cgroup)
 
 int cgroup_divide_weight(const struct cgroup *cgroup, uint64_t divisor, struct error *err)
 {
-    static const struct cgroup_file cpu_idle = {CGROUP_CPU, "cpu.idle", "cpu.idle"};
-    if (set(cgroup, &cpu_idle, divisor >= 64, err) == 0 && divisor >= 64) return 0;
+    /* From Linux 5.15. An idle cgroup weighs as little, and any other that wakes takes its processor. */
+    if (set(cgroup, &cpu_idle, divisor >= IDLE_DIVISOR, err) == 0 && divisor >= IDLE_DIVISOR)
+        return 0;
     return set(cgroup, &cpu_weight, (int64_t)MAX(cgroup->tree->weight_unit / MAX(divisor, 1), 1), err);
 }
 

@@ -154,7 +154,7 @@ static const struct cgroup_hierarchy *join_hierarchy(struct cgroup_tree *tree,
 }
 
 /* Without this, all jobs together would get the share of one process on a busy host. */
-static bool set_weight(struct cgroup_tree *tree, bool lowered)
+bool cgroup_tree_lower_weight(struct cgroup_tree *tree, bool lowered)
 {
     const struct cgroup_hierarchy *cpu = tree->of[CGROUP_CPU];
 
@@ -163,13 +163,6 @@ static bool set_weight(struct cgroup_tree *tree, bool lowered)
     unsigned unit = tree->weight_unit = cpu->unified ? V2_DEFAULT_WEIGHT : V1_DEFAULT_SHARES;
     AUTO_FREE char *value = xasprintf("%u", unit * tree->cpu_weight / (lowered ? LOWERED_WEIGHT_DIVISOR : 1));
     return io_write_file(cpu->fd, cpu->unified ? "cpu.weight" : "cpu.shares", value, IGNORE_ERROR) == 0;
-}
-
-bool cgroup_tree_lower_weight(struct cgroup_tree *tree, bool lowered)
-{
-    if (lowered != tree->lowered && set_weight(tree, lowered))
-        tree->lowered = lowered;
-    return lowered == tree->lowered;
 }
 
 struct cgroup_tree *cgroup_tree_new(unsigned cpu_weight)
@@ -189,7 +182,7 @@ struct cgroup_tree *cgroup_tree_new(unsigned cpu_weight)
             tree->of[i] = hierarchy;
     }
     tree->cpu_weight = MIN(cpu_weight, MAX_CPU_WEIGHT);
-    set_weight(tree, false);
+    cgroup_tree_lower_weight(tree, false);
     return tree;
 }
 

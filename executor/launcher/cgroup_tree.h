@@ -38,7 +38,6 @@ struct cgroup_tree {
     const struct cgroup_hierarchy *of[CGROUP_CONTROLLER_COUNT];
     unsigned cpu_weight;
     unsigned weight_unit; /* one process's */
-    bool lowered;
 };
 
 /* The cgroup that this process was started in, for one controller. */

@@ -66,8 +66,13 @@ def test_the_offer_has_max_running_and_memory_follows_it(start):
     assert 0 < memory["available_mib"] < memory["total_mib"] <= host_mib
 
 
+def weight_of(path, usual):
+    idle = path.with_name("cpu.idle")
+    return 0 if idle.exists() and idle.read_text() == "1\n" else int(path.read_text()) / usual
+
+
 def weights(executor):
-    """Of each sandbox's cgroup, as a part of the usual one, from the smallest."""
+    """Of each sandbox's cgroup, as a part of the usual one, from the smallest. An idle one's is 0."""
     tree = f"**/lockgate-{executor.launcher.process.pid}-*/*"
     found = []
     for top, name, usual in (
@@ -75,17 +80,20 @@ def weights(executor):
         ("/sys/fs/cgroup", "cpu.weight", 100),
     ):
         with contextlib.suppress(OSError):  # one has just gone
-            found = found or [int(path.read_text()) / usual for path in Path(top).glob(f"{tree}/{name}")]
+            found = found or [weight_of(path, usual) for path in Path(top).glob(f"{tree}/{name}")]
     return sorted(found)
 
 
-def test_a_tenants_waiting_jobs_together_weigh_an_eighth_of_the_slots(start):
-    executor = start(slots=2)
+@pytest.mark.parametrize(("slots", "count", "weight"), [(2, 8, 1 / 32), (1, 9, 0)])
+def test_a_tenants_waiting_jobs_together_weigh_an_eighth_of_the_slots_or_are_idle(
+    start, slots, count, weight
+):
+    executor = start(slots=slots)
     executor.submit("", op="open", session=1)
     executor.receive("result")
     executor.submit("tool()", tools=["tool"], tenant="other")
-    jobs = [executor.submit("tool()", tools=["tool"], session=session) for session in [1] + [0] * 7]
-    wait_until(lambda: weights(executor)[:9] == pytest.approx([1 / 32] * 8 + [1], rel=0.05))
+    jobs = [executor.submit("tool()", tools=["tool"], session=session) for session in [1] + [0] * (count - 1)]
+    wait_until(lambda: weights(executor)[: count + 1] == pytest.approx([weight] * count + [1], rel=0.05))
     for job in jobs:
         executor.link.send({"type": "cancel", "job": job})
     wait_until(lambda: set(weights(executor)) == {1})

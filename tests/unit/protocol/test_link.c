@@ -1,5 +1,6 @@
 /* A link on one end of a real socket pair. The test writes raw bytes to the other, or puts a link there too.
  */
+#include "common/clock.h"
 #include "tests/unit/unit.h"
 
 #include <fcntl.h>
@@ -384,6 +385,27 @@ static void a_large_message_holds_up_its_own_lane_and_no_other(void **state)
     assert_int_equal(link_backlog(pair->near.link), 0);
 }
 
+static void a_slow_lane_rests_between_slices_and_holds_up_no_other(void **state)
+{
+    const struct link_options trusted = {.trust = LINK_TRUSTED};
+    struct pair *pair = one_link(state, trusted);
+    AUTO_FREE char *content = new_large_part();
+    struct bytes part = {content, MORE_THAN_A_SOCKET_HOLDS};
+    int64_t start_us = clock_monotonic_us();
+
+    attach(pair, &pair->far, trusted);
+    link_send_in_lane(pair->near.link, "fast", header_of("fast"), &part, 1, NULL);
+    link_send_in_lane(pair->near.link, "slow", header_of("slow"), &part, 1, NULL);
+    link_slow_lane(pair->near.link, "slow");
+    while (pair->far.count < 2)
+        event_base_loop(pair->loop, EVLOOP_ONCE);
+
+    assert_string_equal(pair->far.messages[0]->type, "fast");
+    assert_true(bytes_equal(pair->far.messages[1]->parts[0], part));
+    /* Only a lower bound, of 64 MB a second, so no load on the host can fail it. */
+    assert_true(clock_monotonic_us() - start_us > (int64_t)part.length / 64);
+}
+
 static void an_untrusted_peer_cannot_send_slices(void **state)
 {
     struct pair *pair = one_link(state, (struct link_options){.trust = LINK_TRUSTED});
@@ -702,6 +724,7 @@ int main(void)
         LINK_TEST(a_backlog_drains_in_order_once_the_peer_reads_again),
         LINK_TEST(a_new_message_does_not_overtake_the_backlog),
         LINK_TEST(a_large_message_holds_up_its_own_lane_and_no_other),
+        LINK_TEST(a_slow_lane_rests_between_slices_and_holds_up_no_other),
         LINK_TEST(an_untrusted_peer_cannot_send_slices),
         LINK_TEST(flush_writes_the_backlog_without_the_loop),
         LINK_TEST(a_message_may_have_many_parts_but_not_too_many),
