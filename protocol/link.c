@@ -1,7 +1,6 @@
 #include "protocol/link.h"
 
 #include <errno.h>
-#include <event2/buffer.h>
 #include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -14,38 +13,14 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/loop.h"
-#include "common/table.h"
+#include "protocol/framing/lanes.h"
+#include "protocol/framing/message_reader.h"
 
 enum {
     READ_SIZE = 64 * 1024,
-    SLICE_SIZE = 64 * 1024,
-    SLICE_PIECES = 64,
     SLICES_PER_TURN = 2,
     SLOW_SLICE_US = 2 * US_PER_MS,
-    WRITE_SIZE_PER_TURN = 256 * 1024,
-    /* A smaller part costs less to copy than to keep track of. */
-    MIN_BORROWED_SIZE = 1024
-};
-
-/* In place of a descriptor count. */
-#define SLICE_FLAG (UINT32_C(1) << 31)
-
-/* The messages of one lane that are not in the link's queue yet. It exists only while there are any. */
-struct lane {
-    TAILQ_ENTRY(lane) next;
-    char *name;
-    uint32_t number;
-    struct evbuffer *bytes;
-    bool slow;
-};
-
-/* A message that is being read: first its prefix, then its body. */
-struct reading {
-    char prefix[MESSAGE_PREFIX_SIZE];
-    char *body;
-    size_t body_size;
-    size_t filled;
-    uint32_t lane_number;
+    WRITE_SIZE_PER_TURN = 256 * 1024
 };
 
 struct unsent {
@@ -64,17 +39,11 @@ struct link {
     struct event *readable;
     struct event *writable;
     STAILQ_HEAD(, unsent) queue;
-    size_t backlog;
+    size_t queue_size;
     bool write_failed;
-    TAILQ_HEAD(, lane) lanes; /* in the order of their turns */
-    uint32_t last_lane_number;
+    struct lanes lanes; /* they feed the queue when it is empty */
     struct timer *rest; /* while it runs, slow lanes get no turn */
-
-    struct reading reading;
-    struct table lane_readings; /* by number, of those that are within a message */
-    struct reading *sliced;     /* the one of them that the next `slice_left` bytes are for */
-    size_t slice_left;
-    struct fd_list received_fds;
+    struct message_reader reader;
 
     bool closed;
     bool delivering;
@@ -87,36 +56,17 @@ static void drop_first_unsent(struct link *link)
     struct unsent *first = STAILQ_FIRST(&link->queue);
 
     STAILQ_REMOVE_HEAD(&link->queue, next);
-    link->backlog -= first->length - first->offset;
+    link->queue_size -= first->length - first->offset;
     fd_list_close(&first->fds);
     message_delete(first->owner);
     free(first);
-}
-
-static void lane_delete(struct link *link, struct lane *lane)
-{
-    TAILQ_REMOVE(&link->lanes, lane, next);
-    link->backlog -= evbuffer_get_length(lane->bytes);
-    evbuffer_free(lane->bytes);
-    free(lane->name);
-    free(lane);
 }
 
 static void drop_all_unsent(struct link *link)
 {
     while (!STAILQ_EMPTY(&link->queue))
         drop_first_unsent(link);
-    for (struct lane *lane = TAILQ_FIRST(&link->lanes), *following; lane; lane = following) {
-        following = TAILQ_NEXT(lane, next);
-        lane_delete(link, lane);
-    }
-}
-
-static void lane_reading_delete(struct link *link, struct reading *reading)
-{
-    table_remove(&link->lane_readings, TABLE_KEY(reading->lane_number));
-    free(reading->body);
-    free(reading);
+    lanes_clear(&link->lanes);
 }
 
 void link_delete(struct link *link)
@@ -127,14 +77,11 @@ void link_delete(struct link *link)
     if (link->delivering)
         return;
     drop_all_unsent(link);
-    for (struct reading *reading; (reading = table_any(&link->lane_readings));)
-        lane_reading_delete(link, reading);
+    message_reader_release(&link->reader);
     event_free(link->readable);
     event_free(link->writable);
     timer_free(link->rest);
-    fd_list_close(&link->received_fds);
     fd_close(&link->fd);
-    free(link->reading.body);
     free(link);
 }
 
@@ -157,88 +104,15 @@ static void report_close(struct link *link, const struct error *why)
     link->options.on_close(link->options.context, why);
 }
 
-static bool header_is_affordable(const struct link *link, const struct reading *reading)
-{
-    if (link->options.trust == LINK_TRUSTED || reading->body_size < MESSAGE_NUMBER_SIZE)
-        return true;
-    size_t length = MIN(message_read_number(reading->body), reading->body_size - MESSAGE_NUMBER_SIZE);
-    return length <= link->options.max_header_size &&
-           json_is_modest((struct bytes){reading->body + MESSAGE_NUMBER_SIZE, length});
-}
-
-static int deliver(struct link *link, struct reading *reading, struct error *err)
-{
-    if (!header_is_affordable(link, reading))
-        return error_set(err, "a message's header is too large");
-
-    size_t fd_count = message_read_number(reading->prefix + MESSAGE_NUMBER_SIZE);
-    struct fd_list *received = &link->received_fds;
-    struct message *message = message_decode(reading->body, reading->body_size, err);
-
-    reading->body = NULL;
-    if (!message)
-        return -1;
-    if (fd_count > received->count) {
-        message_delete(message);
-        return error_set(err, "a message came without its descriptors");
-    }
-    message->fds = *received;
-    message->fds.count = fd_count;
-    received->count -= fd_count;
-    memmove(received->fds, received->fds + fd_count, received->count * sizeof(int));
-    link->options.on_message(link->options.context, message);
-    return 0;
-}
-
-static void begin_slice(struct link *link, uint32_t lane_number, size_t size)
-{
-    link->slice_left = size;
-    link->sliced = table_get(&link->lane_readings, TABLE_KEY(lane_number));
-    if (link->sliced)
-        return;
-    link->sliced = xmalloc(sizeof(*link->sliced));
-    *link->sliced = (struct reading){.lane_number = lane_number};
-    table_put(&link->lane_readings, TABLE_KEY(lane_number), link->sliced);
-}
-
-static int take_prefix(struct link *link, struct reading *reading, struct error *err)
-{
-    size_t size = message_read_number(reading->prefix);
-    uint32_t second = message_read_number(reading->prefix + MESSAGE_NUMBER_SIZE);
-
-    if (size == 0 || size > link->options.max_message_size)
-        return error_set(err, "a message of %zu bytes is not between 1 and %zu", size,
-                         link->options.max_message_size);
-    if (second & SLICE_FLAG && link->options.trust == LINK_TRUSTED && reading == &link->reading) {
-        begin_slice(link, second, size);
-        return 0;
-    }
-    reading->body_size = size;
-    reading->body = xmalloc(size);
-    return 0;
-}
-
 static int consume(struct link *link, struct bytes input, struct error *err)
 {
     while (input.length > 0 && !link->closed) {
-        bool in_slice = link->slice_left > 0;
-        struct reading *reading = in_slice ? link->sliced : &link->reading;
-        char *target = reading->body ? reading->body : reading->prefix;
-        size_t wanted = reading->body ? reading->body_size : MESSAGE_PREFIX_SIZE;
-        size_t count =
-            MIN(MIN(input.length, wanted - reading->filled), in_slice ? link->slice_left : SIZE_MAX);
+        struct message *message;
 
-        memcpy(target + reading->filled, input.data, count);
-        input = (struct bytes){input.data + count, input.length - count};
-        link->slice_left -= in_slice ? count : 0;
-        reading->filled += count;
-        if (reading->filled < wanted)
-            continue;
-        reading->filled = 0;
-        if ((reading->body ? deliver(link, reading, err) : take_prefix(link, reading, err)) < 0)
+        if (message_reader_take(&link->reader, &input, &message, err) < 0)
             return -1;
-        if (in_slice && link->slice_left == 0 && !reading->body)
-            lane_reading_delete(link, reading);
+        if (message)
+            link->options.on_message(link->options.context, message);
     }
     return 0;
 }
@@ -248,7 +122,7 @@ static void on_readable(evutil_socket_t fd, short events, void *context)
     struct link *link = context;
     struct error err;
     ssize_t count =
-        io_receive(fd, link->input, READ_SIZE, link->options.accept_fds ? &link->received_fds : NULL);
+        io_receive(fd, link->input, READ_SIZE, link->options.accept_fds ? &link->reader.fds : NULL);
 
     (void)events;
     if (count < 0 && errno == EAGAIN)
@@ -290,7 +164,7 @@ static void write_queue(struct link *link)
         fd_list_close(&first->fds);
         written += (size_t)count;
         first->offset += (size_t)count;
-        link->backlog -= (size_t)count;
+        link->queue_size -= (size_t)count;
         if (first->offset == first->length)
             drop_first_unsent(link);
     }
@@ -313,7 +187,7 @@ static void enqueue(struct link *link, const struct iovec *pieces, size_t count,
         skipped -= skip;
     }
     STAILQ_INSERT_TAIL(&link->queue, unsent, next);
-    link->backlog += length;
+    link->queue_size += length;
     event_add(link->writable, NULL);
 }
 
@@ -340,39 +214,20 @@ static void send_pieces(struct link *link, const struct iovec *pieces, size_t co
 
 static void send_slice(struct link *link, struct lane *lane)
 {
-    char prefix[MESSAGE_PREFIX_SIZE];
-    struct iovec pieces[1 + SLICE_PIECES] = {{prefix, sizeof(prefix)}};
-    size_t count =
-        MIN((size_t)evbuffer_peek(lane->bytes, SLICE_SIZE, NULL, pieces + 1, SLICE_PIECES), SLICE_PIECES);
-    size_t size = 0;
+    struct slice slice;
 
-    for (size_t i = 1; i <= count; i++) {
-        pieces[i].iov_len = MIN(pieces[i].iov_len, SLICE_SIZE - size);
-        size += pieces[i].iov_len;
-    }
-    message_write_number(prefix, size);
-    message_write_number(prefix + MESSAGE_NUMBER_SIZE, lane->number);
-    send_pieces(link, pieces, 1 + count, sizeof(prefix) + size, &(struct fd_list){.count = 0});
+    lane_peek(lane, &slice);
+    send_pieces(link, slice.pieces, slice.piece_count, slice.size, &(struct fd_list){.count = 0});
     if (link->write_failed)
         return;
-    if (lane->slow)
+    if (slice.slow)
         timer_start(link->rest, SLOW_SLICE_US);
-    evbuffer_drain(lane->bytes, size);
-    link->backlog -= size;
-    TAILQ_REMOVE(&link->lanes, lane, next);
-    TAILQ_INSERT_TAIL(&link->lanes, lane, next);
-    if (evbuffer_get_length(lane->bytes) == 0)
-        lane_delete(link, lane);
+    lanes_end_turn(&link->lanes, lane, &slice);
 }
 
 static struct lane *next_lane(const struct link *link)
 {
-    struct lane *lane;
-
-    TAILQ_FOREACH (lane, &link->lanes, next)
-        if (!lane->slow || !timer_is_running(link->rest))
-            break;
-    return lane;
+    return link->lanes.size > 0 ? lanes_next(&link->lanes, timer_is_running(link->rest)) : NULL;
 }
 
 static void write_next(struct link *link)
@@ -396,23 +251,6 @@ static void on_rested(void *context)
     event_add(((struct link *)context)->writable, NULL);
 }
 
-static struct lane *find_lane(const struct link *link, const char *name)
-{
-    struct lane *lane;
-
-    TAILQ_FOREACH (lane, &link->lanes, next)
-        if (strcmp(lane->name, name) == 0)
-            break;
-    return lane;
-}
-
-static void give_back(const void *data, size_t length, void *owner)
-{
-    (void)data;
-    (void)length;
-    message_delete(owner);
-}
-
 /* How a message is to be sent. */
 struct passage {
     struct fd_list *fds;
@@ -420,31 +258,6 @@ struct passage {
     struct message *owner;
     bool borrows_last; /* part, outside any lane */
 };
-
-static void add_to_lane(struct link *link, const struct passage *passage, const struct iovec *pieces,
-                        size_t count)
-{
-    struct lane *lane = find_lane(link, passage->lane);
-
-    if (!lane) {
-        lane = xmalloc(sizeof(*lane));
-        *lane = (struct lane){.name = xstrdup(passage->lane),
-                              .number = ++link->last_lane_number | SLICE_FLAG,
-                              .bytes = evbuffer_new()};
-        TAILQ_INSERT_HEAD(&link->lanes, lane, next);
-    }
-    for (size_t i = 0; i < count; i++) {
-        struct bytes piece = {pieces[i].iov_base, pieces[i].iov_len};
-
-        if (piece.length >= MIN_BORROWED_SIZE && message_holds(passage->owner, piece))
-            evbuffer_add_reference(lane->bytes, piece.data, piece.length, give_back,
-                                   message_lend(passage->owner));
-        else if (piece.length > 0)
-            evbuffer_add(lane->bytes, piece.data, piece.length);
-        link->backlog += piece.length;
-    }
-    event_add(link->writable, NULL);
-}
 
 /* The last piece is the owner's. */
 static void enqueue_borrowed(struct link *link, const struct passage *passage, const struct iovec *pieces,
@@ -457,7 +270,7 @@ static void enqueue_borrowed(struct link *link, const struct passage *passage, c
     *unsent = (struct unsent){
         .length = last.iov_len, .bytes = last.iov_base, .owner = message_lend(passage->owner)};
     STAILQ_INSERT_TAIL(&link->queue, unsent, next);
-    link->backlog += last.iov_len;
+    link->queue_size += last.iov_len;
 }
 
 /* Consumes `header`. */
@@ -493,13 +306,15 @@ static void send_message(struct link *link, json_t *header, const struct bytes *
     }
     message_write_number(prefix, body_size);
     message_write_number(prefix + MESSAGE_NUMBER_SIZE, passage->fds->count);
-    if (passage->lane &&
-        (body_size > SLICE_SIZE || !STAILQ_EMPTY(&link->queue) || find_lane(link, passage->lane)))
-        add_to_lane(link, passage, pieces, count);
-    else if (passage->borrows_last)
+    if (passage->lane && (body_size > SLICE_SIZE || !STAILQ_EMPTY(&link->queue) ||
+                          lanes_size_of(&link->lanes, passage->lane) > 0)) {
+        lanes_add(&link->lanes, passage->lane, pieces, count, passage->owner);
+        event_add(link->writable, NULL);
+    } else if (passage->borrows_last) {
         enqueue_borrowed(link, passage, pieces, count, MESSAGE_PREFIX_SIZE + body_size);
-    else
+    } else {
         send_pieces(link, pieces, count, MESSAGE_PREFIX_SIZE + body_size, passage->fds);
+    }
 }
 
 void link_send(struct link *link, json_t *header, const struct bytes *parts, size_t part_count)
@@ -516,7 +331,7 @@ void link_send_in_lane(struct link *link, const char *lane, json_t *header, cons
 
 void link_send_borrowed(struct link *link, json_t *header, struct bytes part, struct message *owner)
 {
-    bool borrows = part.length >= MIN_BORROWED_SIZE && message_holds(owner, part);
+    bool borrows = part.length >= MESSAGE_MIN_BORROWED_SIZE && message_holds(owner, part);
 
     send_message(link, header, &part, 1,
                  &(struct passage){&(struct fd_list){.count = 0}, NULL, owner, borrows});
@@ -531,16 +346,18 @@ void link_send_fds(struct link *link, json_t *header, struct fd_list *fds)
 struct link *link_new(struct event_base *loop, int fd, const struct link_options *options)
 {
     struct link *link = xmalloc(sizeof(*link) + READ_SIZE);
+    bool trusted = options->trust == LINK_TRUSTED;
+    size_t max_size = trusted ? LINK_MAX_MESSAGE_SIZE : options->max_message_size;
 
     *link = (struct link){.fd = fd, .options = *options};
-    if (options->trust == LINK_TRUSTED)
-        link->options.max_message_size = LINK_MAX_MESSAGE_SIZE;
-    else if (options->trust != LINK_UNTRUSTED || options->max_message_size == 0)
+    if (!trusted && (options->trust != LINK_UNTRUSTED || options->max_message_size == 0))
         abort(); /* no input can cause this */
-    if (options->max_header_size == 0)
-        link->options.max_header_size = link->options.max_message_size;
+    link->reader = (struct message_reader){
+        .trusted = trusted,
+        .max_message_size = max_size,
+        .max_header_size = options->max_header_size ? options->max_header_size : max_size};
     STAILQ_INIT(&link->queue);
-    TAILQ_INIT(&link->lanes);
+    lanes_init(&link->lanes);
     evutil_make_socket_nonblocking(fd);
     link->readable = event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, link);
     link->writable = event_new(loop, fd, EV_WRITE | EV_PERSIST, on_writable, link);
@@ -559,22 +376,18 @@ struct link *link_to_role(struct event_base *loop, int fd, void (*on_message)(vo
 
 size_t link_backlog(const struct link *link)
 {
-    return link ? link->backlog : 0;
+    return link ? link->queue_size + link->lanes.size : 0;
 }
 
 size_t link_lane_backlog(const struct link *link, const char *lane)
 {
-    const struct lane *found = link ? find_lane(link, lane) : NULL;
-
-    return found ? evbuffer_get_length(found->bytes) : 0;
+    return link ? lanes_size_of(&link->lanes, lane) : 0;
 }
 
 void link_slow_lane(struct link *link, const char *lane)
 {
-    struct lane *found = link ? find_lane(link, lane) : NULL;
-
-    if (found)
-        found->slow = true;
+    if (link)
+        lanes_mark_slow(&link->lanes, lane);
 }
 
 bool link_flush(struct link *link, int timeout_ms)
@@ -597,5 +410,5 @@ bool link_flush(struct link *link, int timeout_ms)
 void link_refuse_fds(struct link *link)
 {
     link->options.accept_fds = false;
-    fd_list_close(&link->received_fds);
+    fd_list_close(&link->reader.fds);
 }

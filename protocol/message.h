@@ -16,11 +16,15 @@
 #include "protocol/field.h"
 
 #define AUTO_MESSAGE CLEANUP(message_release)
+/* In place of a descriptor count. */
+#define MESSAGE_SLICE_FLAG (UINT32_C(1) << 31)
 
 enum {
     MESSAGE_NUMBER_SIZE = 4,
     MESSAGE_PREFIX_SIZE = 8,
-    MESSAGE_MAX_PARTS = 16384
+    MESSAGE_MAX_PARTS = 16384,
+    /* A smaller part costs less to copy than to keep track of. */
+    MESSAGE_MIN_BORROWED_SIZE = 1024
 };
 
 struct message {
