@@ -33,6 +33,12 @@ class Pipeline(contextlib.ExitStack):
         role.await_ready()
         return role
 
+    def replace_audit_role(self):
+        """Returns the scheduler's new link to it, on which the test speaks for it."""
+        link = self._new_link()
+        self._scheduler.attach_socket("audit", link.far_end)
+        return link
+
     def log(self):
         return self._scheduler.log()
 

@@ -1,6 +1,7 @@
 """Replies and tool calls that are too large for the executor's loop, and a job's limits on calls."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -180,3 +181,16 @@ def test_a_block_that_ends_while_its_call_is_checked_leaves_no_work_behind(execu
         executor.submit(code, session=1, tools=["tool"])
         message = executor.receive("result")
         assert (message["result"]["status"], message["session_ended"], eventfds()) == ("ok", False, before)
+
+
+def test_the_stream_of_a_tenant_that_gives_way_is_slowed_and_whole(executor):
+    size = 8 << 20
+    code = f"import sys\nfor stream in sys.stdout, sys.stderr:\n    stream.write('x' * {size})"
+    start = time.monotonic()
+    executor.submit(code, stream=True, step_back=True, limits={"output_kib": size // 1024})
+    streamed = 0
+    while (message := executor.receive("output", "result"))["type"] == "output":
+        streamed += len(message["parts"][0])
+    assert (message["result"]["status"], streamed) == ("ok", 2 * size)
+    # Only a lower bound, so no load on the host can fail it.
+    assert time.monotonic() - start > streamed / 40e6
