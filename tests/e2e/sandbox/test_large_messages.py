@@ -186,11 +186,13 @@ def test_a_block_that_ends_while_its_call_is_checked_leaves_no_work_behind(execu
 def test_the_stream_of_a_tenant_that_gives_way_is_slowed_and_whole(executor):
     size = 8 << 20
     code = f"import sys\nfor stream in sys.stdout, sys.stderr:\n    stream.write('x' * {size})"
-    start = time.monotonic()
     executor.submit(code, stream=True, step_back=True, limits={"output_kib": size // 1024})
-    streamed = 0
+    streamed = len(executor.receive("output")["parts"][0])
+    time.sleep(0.5)  # only output that piles up is slowed
+    start = end = time.monotonic()
     while (message := executor.receive("output", "result"))["type"] == "output":
         streamed += len(message["parts"][0])
+        end = time.monotonic()
     assert (message["result"]["status"], streamed) == ("ok", 2 * size)
     # Only a lower bound, so no load on the host can fail it.
-    assert time.monotonic() - start > streamed / 40e6
+    assert end - start > streamed / 40e6
