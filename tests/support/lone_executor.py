@@ -67,10 +67,7 @@ class LoneExecutor(contextlib.ExitStack):
         return self._count
 
     def receive(self, *kinds):
-        """The next message of one of these types."""
-        while (message := self.link.receive())["type"] not in kinds:
-            pass
-        return message
+        return self.link.skip_to(*kinds)
 
     def activity(self):
         """Each `waiting` up to the next result, which must be ok."""

@@ -37,6 +37,12 @@ class Link:
             offset = end
         return {**json.loads(pieces[0]), "parts": pieces[1:]}
 
+    def skip_to(self, *kinds):
+        """The next message of one of these types."""
+        while (message := self.receive())["type"] not in kinds:
+            pass
+        return message
+
     def ask(self, header, *parts):
         self.send(header, *parts)
         return self.receive()

@@ -53,14 +53,11 @@ class Pipeline(contextlib.ExitStack):
 
     def allow(self, *parts, **fields):
         """Answers the scheduler's next request to the analyzer."""
-        while (asked := self._analyzer.receive())["type"] != "analyze":
-            pass
+        asked = self._analyzer.skip_to("analyze")
         self._analyzer.send({"type": "verdict", "job": asked["job"], "allowed": True, **fields}, *parts)
 
     def result(self):
-        while (message := self._broker.receive())["type"] != "reply":
-            pass
-        return json.loads(message["parts"][0])
+        return json.loads(self._broker.skip_to("reply")["parts"][0])
 
     def run(self, code, *verdict_parts, **fields):
         self.submit(code, **fields)

@@ -3,12 +3,6 @@
 from stand_in_analyzer import Pipeline
 
 
-def next_admission(link):
-    while (message := link.receive())["type"] != "admit":
-        pass
-    return message
-
-
 def test_an_unanswered_admission_is_sent_again_and_marked_as_such(sqlite_log):
     sqlite_log.state.mkdir(mode=0o700)
     with Pipeline() as pipeline:
@@ -17,6 +11,6 @@ def test_an_unanswered_admission_is_sent_again_and_marked_as_such(sqlite_log):
         assert audit.receive()["type"] == "recover"
         pipeline.submit("print(1)")
         pipeline.allow("print(1)")
-        first = next_admission(audit)
+        first = audit.skip_to("admit")
         assert "resent" not in first
-        assert next_admission(pipeline.replace_audit_role()) == {**first, "resent": True}
+        assert pipeline.replace_audit_role().skip_to("admit") == {**first, "resent": True}
