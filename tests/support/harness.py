@@ -125,6 +125,19 @@ def is_alive(pid):
         return False
 
 
+def suspend(pid):
+    """SIGSTOP. Returns once every thread has stopped: until then, one may still do a piece of work."""
+
+    def is_running(thread):
+        try:
+            return (thread / "stat").read_text().rpartition(")")[2].split()[0] not in "TZX"
+        except OSError:  # it has just ended
+            return False
+
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(lambda: not any(map(is_running, Path(f"/proc/{pid}/task").iterdir())))
+
+
 def receive(socket):
     """The next message as a dict, with its raw frames under "frames"."""
     frames = socket.recv_multipart()
@@ -185,9 +198,17 @@ class Service:
     def wait_for_log(self, text):
         wait_until(lambda: text in self.log(), message=f"never logged: {text}")
 
-    def kill_role(self, name, number=signal.SIGKILL):
+    def kill_role(self, name):
+        """Returns once the role's sockets have closed."""
         pid = self.role_pid(name)
-        os.kill(pid, number)
+        os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: not is_alive(pid))
+        if name == "analyzer":
+            self.status()  # by now the scheduler knows, and sends no later job to the dead one
+
+    def suspend_role(self, name):
+        pid = self.role_pid(name)
+        suspend(pid)
         return pid
 
     def reload(self, config=None):
@@ -251,6 +272,18 @@ class Service:
             return all(sum(tenant[name] for tenant in tenants) == count for name, count in counts.items())
 
         wait_until(reached, message=f"the load never reached {counts}")
+
+    def wait_past_stage(self, stage, count):
+        """Waits until that many jobs have left the stage. A job counts as `queued` even before the gate."""
+        wait_until(
+            lambda: self.status()["stats"]["stages"][stage]["count"] == count,
+            message=f"{count} jobs never passed {stage}",
+        )
+
+    def wait_at_gate(self, count):
+        """Waits until the jobs have been sent to an analyzer that is suspended."""
+        self.wait_for_load(queued=count)
+        self.status()  # by now the scheduler has had a turn to send them
 
     def stop(self):
         """SIGTERM, unless it has ended already. Returns the exit code."""

@@ -1,12 +1,11 @@
 """Rule files as a security team writes them, and the commands around them."""
 
 import json
-import signal
 
 import pytest
 import zmq
 from checking import check_texts, rules_of
-from harness import receive, wait_until
+from harness import receive
 
 
 @pytest.fixture
@@ -146,10 +145,10 @@ def test_a_broken_set_on_sighup_leaves_the_old_one(rules, serve):
 
 def test_an_analyzer_that_dies_rejects_only_the_job_in_hand(serve):
     service = serve()
-    service.kill_role("analyzer", signal.SIGSTOP)
+    service.suspend_role("analyzer")
     socket = service.socket(zmq.DEALER)
     socket.send_json({"code": "print(1)", "id": "in-hand"})
-    wait_until(lambda: service.status()["stats"]["tenants"]["local"]["queued"] == 1)
+    service.wait_at_gate(1)
     service.kill_role("analyzer")
     reply = receive(socket)
     assert (reply["status"], reply["error"]["name"], reply["stdout"]) == ("rejected", "GateFailure", "")

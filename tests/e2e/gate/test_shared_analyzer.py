@@ -1,11 +1,10 @@
 """One analyzer serves every tenant and session, and may be lost at any time."""
 
 import contextlib
-import signal
 
 import pytest
 import zmq
-from harness import receive, wait_until
+from harness import receive
 from role_process import Link, RoleProcess, encode
 
 LARGE = "".join(f"x = f({n})\n" for n in range(20_000))
@@ -79,21 +78,18 @@ def test_a_new_analyzer_knows_what_a_session_has_bound(serve):
     assert service.run("import os as o", session=session)["status"] == "ok"
     assert service.run("import os as p\neval", session=session)["status"] == "rejected"
     assert service.run("x = 1", session=session)["status"] == "ok"
-    lost = service.role_pid("analyzer")
     service.kill_role("analyzer")
-    wait_until(lambda: service.role_pid("analyzer") != lost)
     assert service.run("o.system('')", session=session)["error"]["name"] == "RuleViolation"
     assert service.run("p.system('')", session=session)["error"]["name"] == "NameError"
 
 
 def test_jobs_that_shared_a_dead_analyzer_are_checked_again(serve):
     service = serve()
-    service.kill_role("analyzer", signal.SIGSTOP)
+    service.suspend_role("analyzer")
     socket = service.socket(zmq.DEALER)
     for code in ("print(1)", "#" * 40_000 + "\nprint(1)"):
         socket.send_json({"code": code})
-    wait_until(lambda: service.status()["stats"]["tenants"]["local"]["queued"] == 2)
-    service.status()  # by now the scheduler has had a turn to send both
+    service.wait_at_gate(2)
     service.kill_role("analyzer")
     assert [receive(socket)["stdout"] for _ in range(2)] == ["1\n", "1\n"]
 

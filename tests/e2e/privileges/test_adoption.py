@@ -17,7 +17,7 @@ from confined_commands import (
     started,
     writer_of,
 )
-from harness import ROOT, Service
+from harness import ROOT, Service, suspend
 from host import require_root, without_syscall
 from wire import assert_sound_chain, audit_jobs
 
@@ -45,6 +45,7 @@ def state(scratch):
     require_root("only a service of root's has users to give")
     with Service(state=scratch / "state") as service:
         assert service.run("6 * 7", id="old")["text"] == "42"
+        suspend(service.process.pid)  # or it would start a new writer
         service.kill_role("audit")
         service.process.kill()
     give_to_root(service.state)

@@ -24,7 +24,7 @@ def service(serve):
 @contextlib.contextmanager
 def stalled(service):
     """No job is admitted meanwhile, and none ends."""
-    pid = service.kill_role("audit", signal.SIGSTOP)
+    pid = service.suspend_role("audit")
     try:
         yield
     finally:

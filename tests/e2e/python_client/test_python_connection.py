@@ -136,10 +136,9 @@ def test_a_service_that_dies_in_a_block_raises_and_a_restart_is_picked_up(serve)
 
 def test_a_stalled_service_raises(serve):
     service = serve()
-    broker = service.role_pid("broker")
     client = Client(service.endpoint, silence_timeout=1)
     assert Client(service.endpoint).run_code("1").ok
-    os.kill(broker, signal.SIGSTOP)
+    broker = service.suspend_role("broker")
     try:
         with pytest.raises(ServiceUnavailable, match="stopped answering"):
             in_time(client.run_code, "1")

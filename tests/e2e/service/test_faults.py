@@ -25,8 +25,7 @@ RESEND_SECONDS = 0.5
 
 def kill(service, victim):
     if victim != "serve":
-        pid = service.kill_role(victim)
-        wait_until(lambda: not is_alive(pid))
+        service.kill_role(victim)
         return
     family = descendants(service.process.pid)
     service.process.kill()
@@ -92,19 +91,22 @@ def bring_to(state, service, client):
     held_by = {"at the gate": "analyzer", "admitting": "audit", "recording": "audit", "delivering": "broker"}
     stopped = None
     if state in ("at the gate", "admitting"):
-        stopped = service.kill_role(held_by[state], signal.SIGSTOP)
+        stopped = service.suspend_role(held_by[state])
         client.submit(**job)
-        service.wait_for_load(queued=1)
+        if state == "at the gate":
+            service.wait_at_gate(1)
+        else:
+            service.wait_past_stage("gate", 1)
     elif state in ("running", "queued"):
         client.submit(**{**job, "id": "first"} if state == "queued" else job)
         client.until("tool_call", answer_tools=False)
         if state == "queued":
             client.submit(**job)
-            service.wait_for_load(queued=1)
+            service.wait_past_stage("admit", 2)
     else:
         client.submit(**{**job, "code": MARK + "print()\ntime.sleep(0.3)", "stream": True})
         client.until("output")
-        stopped = service.kill_role(held_by[state], signal.SIGSTOP)
+        stopped = service.suspend_role(held_by[state])
         service.wait_for_load(running=0)
     return stopped
 

@@ -77,8 +77,7 @@ def test_the_port_shows_no_settings_and_survives_junk(watched):
 
 
 def test_a_silent_scheduler_leaves_gaps_and_no_zeros(watched):
-    scheduler = watched.role_pid("scheduler")
-    os.kill(scheduler, signal.SIGSTOP)
+    scheduler = watched.suspend_role("scheduler")
     try:
         found = scrape(watched.port)
     finally:

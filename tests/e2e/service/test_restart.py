@@ -53,7 +53,7 @@ def test_queued_pushed_jobs_run_after_the_restart_with_all_that_they_brought(ser
     for number in range(50):
         fields = {"env": {"TOKEN": "hunter2"}, "stdin": "in", "files": [{"name": "f", "size": 100_000}]}
         push(source, b"x" * 100_000, code=code, meta=number, user="ann", **fields)
-    dealer.await_load(queued=50)
+    service.wait_past_stage("admit", 51)
     assert service.stop() == 0
     assert not any(b"hunter2" in path.read_bytes() for path in (service.state / "audit").iterdir())
 
@@ -87,7 +87,7 @@ def test_a_command_that_runs_alone_leaves_deferred_jobs_to_the_service(serve, lo
     dealer = Dealer(service)
     dealer.hold("held")
     push(service.socket(zmq.PUSH), id="kept", code="1")
-    dealer.await_load(queued=1)
+    service.wait_past_stage("admit", 2)
     service.stop()
     assert lockgate("run", "--state", service.state, "-c", "import time; time.sleep(0.2)").returncode == 0
     assert [job["status"] for job in audit_jobs(service) if job["id"] == "kept"] == ["unavailable"]

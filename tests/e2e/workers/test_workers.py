@@ -1,6 +1,7 @@
 """Workers on loopback: joining, keys, profiles, sessions, leaving and dying."""
 
 import json
+import os
 import signal
 import urllib.request
 
@@ -77,10 +78,10 @@ def test_a_silent_service_costs_the_worker_its_sandboxes(workers):
     dealer.hold("a", f"import multiprocessing, time\n{start}\npause()")
     (zygote,) = children(worker.role_pid("launcher"))
     (forked,) = [pid for job in children(zygote) for pid in children(job)]
-    gateway = broker.kill_role("gateway", signal.SIGSTOP)
+    gateway = broker.suspend_role("gateway")
     worker.wait_for_log("it does not answer")
     wait_until(lambda: not is_alive(forked))
-    broker.kill_role("gateway", signal.SIGCONT)
+    os.kill(gateway, signal.SIGCONT)
     assert dealer.result("a")["status"] == "lost"
     assert dealer.ask(code="2")["text"] == "2"
     assert broker.role_pid("gateway") == gateway
