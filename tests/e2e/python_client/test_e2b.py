@@ -152,6 +152,12 @@ def test_a_sandbox_expires(sandbox):
     assert sandbox.sandbox_id not in [info.sandbox_id for info in Sandbox.list().next_items()]
 
 
+def test_a_sandbox_that_is_found_dead_is_no_longer_listed(sandbox):
+    assert sandbox.run_code("import os\nos._exit(3)").error
+    assert not sandbox.is_running()
+    assert sandbox.sandbox_id not in [info.sandbox_id for info in Sandbox.list().next_items()]
+
+
 def test_files(sandbox):
     files = sandbox.files
     assert files.write("data/naïve name.txt", "é").path == "/home/user/data/naïve name.txt"

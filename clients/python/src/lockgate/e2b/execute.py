@@ -161,7 +161,7 @@ async def remove_context(request: Request) -> Response:
 
 
 async def health(request: Request) -> Response:
-    if not await Registry.of(request).by_token(request).session.is_running():
+    if not await Registry.of(request).by_token(request).is_running():
         raise gone(HTTPStatus.BAD_GATEWAY)
     return Response(status_code=HTTPStatus.NO_CONTENT)
 

@@ -185,6 +185,16 @@ class HostedSandbox:
             with contextlib.suppress(SessionEnded):
                 await context.session.extend(**self._lease(seconds))
 
+    async def is_running(self) -> bool:
+        """Asks the service, where a session can end before `ends_at`. One that has ended is forgotten."""
+        session = self.session
+        if await session.is_running():
+            return True
+        if session is not self.session:  # a restart replaced it meanwhile
+            return await self.is_running()
+        await self.kill()
+        return False
+
     async def kill(self) -> None:
         self.ends_at = 0
         async with contextlib.AsyncExitStack() as closing:  # one that fails or is cancelled skips no other
