@@ -116,26 +116,26 @@ def descendants(pid):
     return [found for child in children(pid) for found in (child, *descendants(child))]
 
 
+def state_of(pid):
+    """The kernel's letter for a process or a thread. One that has gone is X, as it is just before."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return "X"
+
+
 def is_alive(pid):
     """False for a zombie too, once its last thread has gone and with that its descriptors."""
     try:
-        state = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
-        return state not in "ZX" or len(os.listdir(f"/proc/{pid}/task")) > 1
+        return state_of(pid) not in "ZX" or len(os.listdir(f"/proc/{pid}/task")) > 1
     except OSError:
         return False
 
 
 def suspend(pid):
     """SIGSTOP. Returns once every thread has stopped: until then, one may still do a piece of work."""
-
-    def is_running(thread):
-        try:
-            return (thread / "stat").read_text().rpartition(")")[2].split()[0] not in "TZX"
-        except OSError:  # it has just ended
-            return False
-
     os.kill(pid, signal.SIGSTOP)
-    wait_until(lambda: not any(map(is_running, Path(f"/proc/{pid}/task").iterdir())))
+    wait_until(lambda: all(state_of(thread) in "TZX" for thread in os.listdir(f"/proc/{pid}/task")))
 
 
 def receive(socket):

@@ -126,8 +126,7 @@ def test_each_role_is_replaced_when_it_dies(serve):
 
 def test_a_hung_role_is_replaced(serve):
     service = serve(config={"role_timeout": 3})
-    pid = service.role_pid("analyzer")
-    os.kill(pid, signal.SIGSTOP)
+    pid = service.suspend_role("analyzer")
     wait_for_replacement(service, "analyzer", pid)
     assert not is_alive(pid)
     assert "stopped answering" in service.log()
