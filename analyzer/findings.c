@@ -41,12 +41,25 @@ void findings_add_fault(struct verdict *verdict, const struct unit *unit)
                 finding);
 }
 
-static struct finding finding_of(struct verdict *verdict, const struct hit *hit)
+static struct finding finding_of(struct verdict *verdict, struct unit *unit, const struct hit *hit)
 {
     const struct rule *rule = hit->rule;
+    struct position end = unit_locate(unit, hit->span.end);
     struct finding finding = {
-        .rule = rule->id, .action = rule->action, .message = rule->message, .hint = rule->hint};
+        .rule = rule->id,
+        .action = rule->action,
+        .end_line = (int64_t)end.line,
+        .end_column = (int64_t)end.column,
+        .message = hit->message ? text_copy_repaired(&verdict->memory, hit->message) : rule->message,
+        .hint = rule->hint,
+    };
 
+    FOR_EACH (step, hit->trace) {
+        struct trace_step *copy = ARENA_APPEND(&verdict->memory, &finding.trace);
+
+        *copy = *step;
+        copy->code = text_copy_repaired(&verdict->memory, step->code);
+    }
     if (hit->name)
         finding.name =
             text_copy_repaired(&verdict->memory, hit->name + (*hit->name == *NAME_UNKNOWN ? 1 : 0));
@@ -64,8 +77,8 @@ static void add_resolved(struct verdict *verdict, const struct unit *unit, struc
 {
     static const char *const notes[] = {
         [CERTAINTY_GUESS] = " (perhaps)", [CERTAINTY_LIKELY] = " (likely)", [CERTAINTY_SURE] = ""};
-    struct bytes text = {unit->source.text.data + hit->token->start,
-                         MIN(hit->node->last->end - hit->token->start, MAX_QUOTED)};
+    struct bytes text = {unit->source.text.data + hit->span.start,
+                         MIN(hit->span.end - hit->span.start, MAX_QUOTED)};
     struct arena *memory = &verdict->memory;
 
     text.length = text_valid_length(text);
@@ -82,10 +95,12 @@ static int compare_hits(const void *first, const void *second)
     const struct hit *a = first;
     const struct hit *b = second;
 
-    if (a->token != b->token)
-        return a->token < b->token ? -1 : 1;
+    if (a->span.start != b->span.start)
+        return a->span.start < b->span.start ? -1 : 1;
     if (a->rule != b->rule)
         return !a->rule || (b->rule && a->rule < b->rule) ? -1 : 1;
+    if (!a->node || !b->node)
+        return (a->span.end > b->span.end) - (a->span.end < b->span.end);
     if (a->node != b->node)
         return a->node > b->node ? -1 : 1; /* the inner one first */
     return strcmp(a->name, b->name);
@@ -93,20 +108,20 @@ static int compare_hits(const void *first, const void *second)
 
 void findings_add_hits(struct verdict *verdict, const struct matcher *matcher)
 {
-    if (matcher->hit_count == 0)
+    if (matcher->hits.count == 0)
         return;
 
-    const struct unit *unit = matcher->unit;
-    AUTO_FREE struct hit *hits = xcalloc(matcher->hit_count, sizeof(*hits));
+    struct unit *unit = matcher->unit;
+    AUTO_FREE struct hit *hits = xcalloc(matcher->hits.count, sizeof(*hits));
     AUTO_FREE size_t *counts = xcalloc(matcher->index->rule_count + 1, sizeof(*counts));
     struct source_cursor cursor = {0};
     size_t count = 0;
 
-    for (const struct hit *hit = matcher->hits; hit; hit = hit->next)
+    for (const struct hit *hit = matcher->hits.first; hit; hit = hit->next)
         hits[count++] = *hit;
     qsort(hits, count, sizeof(*hits), compare_hits);
     for (const struct hit *hit = hits; hit < hits + count; hit++) {
-        struct position position = source_locate(&unit->source, &cursor, hit->token->start);
+        struct position position = source_locate(&unit->source, &cursor, hit->span.start);
 
         if (!hit->rule) {
             bool is_new = hit == hits || hit[-1].rule || hit[-1].node != hit->node;
@@ -118,7 +133,7 @@ void findings_add_hits(struct verdict *verdict, const struct matcher *matcher)
         size_t earlier = counts[hit->rule->number]++;
         if (verdict->findings.count < MAX_FINDINGS ? earlier < MAX_FINDINGS_PER_RULE
                                                    : earlier == 0 && hit->rule->action == ACTION_REJECT)
-            add_finding(verdict, unit, position, finding_of(verdict, hit));
+            add_finding(verdict, unit, position, finding_of(verdict, unit, hit));
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include "common/clock.h"
@@ -10,6 +11,8 @@ enum {
     /* Reading the CPU clock is a system call, and reading the monotonic one is not. */
     BRIEF_STEPS_PER_CLOCK_READ = 8,
     STEPS_PER_CLOCK_READ = 1024,
+    RULE_STEPS_PER_STEP = 64,
+    LANDMARK_SPACING = 1024,
     NS_PER_US = 1000,
     UTF8_TAIL_MASK = 0xc0,
     UTF8_TAIL = 0x80
@@ -85,6 +88,26 @@ bool unit_has_time(struct unit *unit)
     return !unit->fault;
 }
 
+void unit_start_rule(struct unit *unit, const char *id)
+{
+    unit->rule = id;
+    unit->steps_left = MIN(UNIT_BASE_STEPS + UNIT_STEPS_PER_BYTE * unit->source.text.length, UNIT_ALL_STEPS);
+}
+
+bool unit_spend(struct unit *unit, size_t steps)
+{
+    size_t before = unit->steps_left;
+
+    if (steps >= before) {
+        unit->steps_left = 0;
+        unit_set_fault(unit, FAULT_LIMIT, 0, "the rule %s takes too many steps on this code", unit->rule);
+        return false;
+    }
+    unit->steps_left -= steps;
+    return before / RULE_STEPS_PER_STEP == unit->steps_left / RULE_STEPS_PER_STEP ? !unit->fault
+                                                                                  : unit_step(unit);
+}
+
 bool source_is_outdented(const struct source *source, size_t line)
 {
     return line <= source->outdent.length && source->outdent.data[line - 1];
@@ -105,4 +128,20 @@ struct position source_locate(const struct source *source, struct source_cursor 
     size_t line = cursor->passed.line + 1;
     return (struct position){line, cursor->passed.column + 1 +
                                        (source_is_outdented(source, line) ? 0 : source->margin)};
+}
+
+struct position unit_locate(struct unit *unit, size_t offset)
+{
+    size_t count = unit->source.text.length / LANDMARK_SPACING + 1;
+    struct source_cursor cursor = {0};
+
+    if (!unit->landmarks) {
+        unit->landmarks = arena_allocate(unit->arena, count * sizeof(*unit->landmarks));
+        for (size_t i = 0; i < count; i++) {
+            source_locate(&unit->source, &cursor, i * LANDMARK_SPACING);
+            unit->landmarks[i] = cursor;
+        }
+    }
+    cursor = unit->landmarks[MIN(offset / LANDMARK_SPACING, count - 1)];
+    return source_locate(&unit->source, &cursor, offset);
 }

@@ -13,6 +13,13 @@ enum {
     UNIT_MAX_CPU_SECONDS = 8
 };
 
+/* What one rule's patterns, regular expressions and taint may cost in one unit. A step is about 10 ns. */
+enum {
+    UNIT_BASE_STEPS = 10 * 1000 * 1000,
+    UNIT_STEPS_PER_BYTE = 32,
+    UNIT_ALL_STEPS = 100 * 1000 * 1000
+};
+
 struct budget {
     size_t tokens;
     int64_t cpu_deadline_us; /* 0 until the clock is first read */
@@ -42,6 +49,12 @@ struct position {
     size_t column;
 };
 
+/* Offsets in the source's text. */
+struct span {
+    uint32_t start;
+    uint32_t end;
+};
+
 /* Start one as {0}. Asking it for offsets in rising order costs one pass over the text. */
 struct source_cursor {
     size_t offset;
@@ -65,6 +78,10 @@ struct unit {
     struct node *nodes; /* each before its children */
     size_t node_count;
 
+    struct source_cursor *landmarks; /* for unit_locate */
+    const char *rule;                /* the id of the one that is spending steps */
+    size_t steps_left;
+
     enum fault fault;
     size_t fault_offset; /* in source.text */
     struct error fault_cause;
@@ -82,9 +99,15 @@ bool unit_step(struct unit *unit);
 bool unit_check_clock(struct unit *unit);
 /* Ask before work that is long and has no steps. A request that is to be brief gives up here. */
 bool unit_has_time(struct unit *unit);
+/* Gives the rule its steps. */
+void unit_start_rule(struct unit *unit, const char *id);
+/* False once the unit has a fault, which running out of steps is. */
+bool unit_spend(struct unit *unit, size_t steps);
 /* The calling thread's CPU time. */
 int64_t budget_read_cpu_us(void);
 
 struct position source_locate(const struct source *source, struct source_cursor *cursor, size_t offset);
+/* For offsets in any order. */
+struct position unit_locate(struct unit *unit, size_t offset);
 /* Whether the margin was missing from this line, which counts from 1. */
 bool source_is_outdented(const struct source *source, size_t line);

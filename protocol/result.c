@@ -32,15 +32,26 @@ const char *const denial_kind_names[] = {"syscall", "path", "program", "host", "
 const struct field failure_fields[] = {
     FIELD(failure, name), FIELD(failure, value), FIELD(failure, traceback), {0}};
 
+static const struct field trace_step_fields[] = {
+    FIELD(trace_step, line),
+    FIELD(trace_step, column),
+    FIELD(trace_step, code),
+    FIELD(trace_step, earlier_block, .absent = LEFT_OUT),
+    {0},
+};
+
 const struct field finding_fields[] = {
     FIELD(finding, rule),
     FIELD(finding, action, .names = action_names),
     FIELD(finding, line),
     FIELD(finding, column),
+    FIELD(finding, end_line, .absent = LEFT_OUT),
+    FIELD(finding, end_column, .absent = LEFT_OUT),
     FIELD(finding, message),
     FIELD(finding, hint),
     FIELD(finding, file, .absent = LEFT_OUT),
     FIELD(finding, name, .absent = LEFT_OUT),
+    FIELD_LIST(finding, trace, trace_step_fields, .absent = LEFT_OUT),
     {0},
 };
 

@@ -58,15 +58,27 @@ struct failure {
     struct bytes traceback;
 };
 
+/* One place on a tainted value's way from its source to a sink. */
+struct trace_step {
+    int64_t line;
+    int64_t column;
+    const char *code;
+    bool earlier_block; /* the place is in an earlier block of the session */
+};
+struct trace LIST_OF(struct trace_step);
+
 struct finding {
     const char *rule;
     enum action action;
     int64_t line;
     int64_t column;
+    int64_t end_line; /* these two are just past the match; 0 in a finding that has no extent */
+    int64_t end_column;
     const char *message;
     const char *hint;
     const char *file; /* NULL in the block itself */
     const char *name; /* NULL unless a name matched */
+    struct trace trace;
 };
 struct findings LIST_OF(struct finding);
 

@@ -21,19 +21,18 @@ static bool is_rebound(struct matcher *matcher, const struct reference *referenc
 }
 
 /* NULL if the rule has fired at this token already. */
-static struct hit *add_hit(struct matcher *matcher, const struct rule *rule, const struct token *token)
+static struct hit *add_hit(struct matcher *matcher, const struct rule *rule, const struct token *first,
+                           const struct token *last)
 {
-    if (rule && !pair_map_add(&matcher->unit->pairs, rule, token))
+    if (rule && !pair_map_add(&matcher->unit->pairs, rule, first))
         return NULL;
-    struct hit *hit = ARENA_NEW(matcher->unit->arena, struct hit);
-    *hit = (struct hit){.rule = rule, .token = token, .next = matcher->hits};
-    matcher->hit_count++;
-    return matcher->hits = hit;
+    return hits_add(&matcher->hits, matcher->unit, rule,
+                    node_span(&(struct node){.first = first, .last = last}));
 }
 
 static void record(struct matcher *matcher, const struct rule *rule, const struct reference *reference)
 {
-    struct hit *hit = add_hit(matcher, rule, reference->node->first);
+    struct hit *hit = add_hit(matcher, rule, reference->node->first, reference->node->last);
 
     if (!hit)
         return;
@@ -239,11 +238,11 @@ static void on_reference(void *context, const struct reference *reference)
     }
 }
 
-static void on_query_match(void *context, const struct token *token)
+static void on_query_match(void *context, const struct token *first, const struct token *last)
 {
     struct matcher *matcher = context;
 
-    add_hit(matcher, matcher->querying, token);
+    add_hit(matcher, matcher->querying, first, last);
 }
 
 int matcher_run(struct matcher *matcher, struct unit *unit)
@@ -258,8 +257,10 @@ int matcher_run(struct matcher *matcher, struct unit *unit)
     resolver_run(&matcher->resolver, unit);
     for (size_t i = 0; i < index->rule_count && !unit->fault; i++) {
         matcher->querying = &index->rules[i];
-        if (matcher->querying->query)
-            query_run(matcher->querying->query, unit, on_query_match, matcher);
+        if (!matcher->querying->query)
+            continue;
+        unit_start_rule(unit, matcher->querying->id);
+        query_run(matcher->querying->query, unit, on_query_match, matcher);
     }
     return unit->fault ? -1 : 0;
 }

@@ -294,7 +294,8 @@ static bool should_stop(TSQueryCursorState *state)
 }
 
 void query_run(const struct tree_query *query, struct unit *unit,
-               void (*found)(void *context, const struct token *token), void *context)
+               void (*found)(void *context, const struct token *first, const struct token *last),
+               void *context)
 {
     TSQueryCursor *cursor = ts_query_cursor_new();
     TSQueryCursorOptions options = {.payload = unit, .progress_callback = should_stop};
@@ -306,7 +307,7 @@ void query_run(const struct tree_query *query, struct unit *unit,
         const TSNode *node = find_capture(&match, query->match_capture);
 
         if (node && holds(query, unit, &match))
-            found(context, parser_first_token(unit, *node));
+            found(context, parser_first_token(unit, *node), parser_last_token(unit, *node));
     }
     if (ts_query_cursor_did_exceed_match_limit(cursor))
         unit_set_fault(unit, FAULT_LIMIT, 0, "a rule's query has too many partial matches in this code");

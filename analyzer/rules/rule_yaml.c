@@ -1,175 +1,25 @@
 #include "analyzer/rules/rule_yaml.h"
 
 #include <ctype.h>
-#include <float.h>
 #include <stdlib.h>
 
-#include "analyzer/python/names/qualified_name.h"
-#include "analyzer/rules/rule_index.h"
+#include "analyzer/rules/matcher_yaml.h"
 
 enum {
     MAX_ID_LENGTH = 64,
-    MAX_POSITION = 255,
-    MAX_CWE = 99999,
-    OCTAL = 8
+    MAX_CWE = 99999
 };
 
-#define MATCHER_KEYS GLOB_MATCHER_KEYS, "calls", "query"
-
-static const char *const rule_keys[] = {"id",         "action", "message", "hint", "cwe",
-                                        MATCHER_KEYS, "except", "tests",   NULL};
-static const char *const glob_keys[] = {GLOB_MATCHER_KEYS, "except", NULL};
+static const char *const rule_keys[] = {
+    "id", "action", "message", "hint", "cwe", MATCHER_KEYS, MATCHER_EXCEPTION_KEYS, "tests", NULL};
 static const char *const matcher_keys[] = {MATCHER_KEYS, NULL};
-static const char *const call_keys[] = {"name", "position", "keyword", "matches", "equals", "is", NULL};
 static const char *const test_keys[] = {"match", "pass", NULL};
 static const char *const actions[] = {ACTION_OFF, "reject", "warn", "log", NULL};
-static const char *const argument_kinds[] = {"string", "computed", NULL};
-
-size_t rule_yaml_count(const struct yaml_item *list)
-{
-    if (!list || yaml_item_is_null(list))
-        return 0;
-    return list->kind == YAML_ITEM_LIST ? list->count : 1;
-}
-
-const struct yaml_item *rule_yaml_entry(const struct yaml_item *list, size_t index)
-{
-    return list->kind == YAML_ITEM_LIST ? list->items[index] : list;
-}
-
-json_t *rule_yaml_place(const struct yaml_item *item)
-{
-    AUTO_FREE char *place = xasprintf("%s:%zu:%zu", item->file, item->line, item->column);
-
-    return json_text(bytes_of(place));
-}
-
-static const char *read_choice(const struct yaml_item *item, const char *const *choices, const char *listed,
-                               struct error *err)
-{
-    const char *word;
-
-    if (yaml_item_string(item, &word, err) < 0)
-        return NULL;
-    if (string_in(word, choices))
-        return word;
-    yaml_item_format_error(item, err, "expected %s, not \"%s\"", listed, word);
-    return NULL;
-}
 
 const char *rule_yaml_read_action(const struct yaml_item *item, bool may_be_off, struct error *err)
 {
-    return may_be_off ? read_choice(item, actions, "reject, warn, log or off", err)
-                      : read_choice(item, actions + 1, "reject, warn or log", err);
-}
-
-/* Does nothing if the map lacks the key. */
-static int copy_text(const struct yaml_item *map, const char *key, json_t *out, struct error *err)
-{
-    const struct yaml_item *item = yaml_item_get(map, key);
-    const char *text;
-
-    if (item && yaml_item_string(item, &text, err) < 0)
-        return -1;
-    return item ? json_object_set_new(out, key, json_text(item->text)) : 0;
-}
-
-/* A mistake here would be a rule that loads and never fires. */
-static int check_glob(const struct yaml_item *item, const char *key, struct error *err)
-{
-    struct bytes text = item->text;
-    bool is_callable = string_is(key, "names") || string_is(key, "calls");
-
-    for (const char *at = text.data; *at; at++) {
-        at += starts_with(bytes_of(at), "().") && !string_is(key, "imports") ? strlen("()") : 0;
-        if (isascii((unsigned char)*at) && !isalnum((unsigned char)*at) && !strchr("_.*", *at))
-            return yaml_item_error(item, err, "\"%s\" is not a name: use only letters, digits, _, . and *",
-                                   text.data);
-    }
-    if (text.length == 0 || text.length > NAME_MAX_LENGTH || glob_matches(".*", text) ||
-        glob_matches("*.", text) || strstr(text.data, ".."))
-        return yaml_item_error(item, err, "\"%s\" is not a dotted name", text.data);
-    if (string_is(key, "attributes") && strchr(text.data, '.'))
-        return yaml_item_error(item, err, "an attribute has no dots; put \"%s\" under \"names\"", text.data);
-    if (is_callable && !strpbrk(text.data, ".*") && qualified_name_is_builtin(text.data))
-        return yaml_item_error(item, err, "names start with their module: write builtins.%s", text.data);
-    return 0;
-}
-
-static int read_globs(const struct yaml_item *list, const char *key, json_t *rule, struct error *err)
-{
-    const char *text;
-
-    if (rule_yaml_count(list) > 0)
-        json_object_set_new(rule, key, json_array());
-    for (size_t i = 0; i < rule_yaml_count(list); i++) {
-        const struct yaml_item *item = rule_yaml_entry(list, i);
-
-        if (yaml_item_string(item, &text, err) < 0 || check_glob(item, key, err) < 0)
-            return -1;
-        json_array_append_new(json_object_get(rule, key), json_text(item->text));
-    }
-    return 0;
-}
-
-static json_t *read_constant(const struct yaml_item *item)
-{
-    const char *text = item->text.data;
-    double number;
-    bool truth;
-
-    if (yaml_item_is_null(item) || (!item->quoted && string_is(text, "None")))
-        return json_null();
-    if (yaml_item_bool(item, &truth, IGNORE_ERROR) == 0)
-        return json_boolean(truth);
-    if (!item->quoted && starts_with(item->text, "0o"))
-        return json_integer(strtoll(text + 2, NULL, OCTAL));
-    return yaml_item_number(item, -DBL_MAX, DBL_MAX, &number, IGNORE_ERROR) == 0 ? json_real(number)
-                                                                                 : json_text(item->text);
-}
-
-static int read_call(const struct yaml_item *item, json_t *call, struct error *err)
-{
-    const struct yaml_item *position = yaml_item_get(item, "position");
-    const struct yaml_item *equals = yaml_item_get(item, "equals");
-    const struct yaml_item *kind = yaml_item_get(item, "is");
-    int test_count = !!equals + !!kind + !!yaml_item_get(item, "matches");
-    int64_t number = 0;
-
-    if (yaml_item_check_keys(item, call_keys, err) < 0)
-        return -1;
-    if (!yaml_item_get(item, "name"))
-        return yaml_item_error(item, err, "a call needs a \"name\"");
-    if (test_count > 1)
-        return yaml_item_error(item, err, "give only one of \"matches\", \"equals\" and \"is\"");
-    if (test_count > 0 && !position && !yaml_item_get(item, "keyword"))
-        return yaml_item_error(item, err,
-                               "say which argument is meant, with \"position\", \"keyword\" or both");
-    if (copy_text(item, "name", call, err) < 0 || check_glob(yaml_item_get(item, "name"), "calls", err) < 0 ||
-        copy_text(item, "keyword", call, err) < 0 || copy_text(item, "matches", call, err) < 0 ||
-        (position && yaml_item_integer(position, 0, MAX_POSITION, &number, err) < 0) ||
-        (equals && yaml_item_expect(equals, YAML_ITEM_SCALAR, err) < 0) ||
-        (kind && !read_choice(kind, argument_kinds, "string or computed", err)))
-        return -1;
-    if (position)
-        json_object_set_new(call, "position", json_integer(number));
-    if (equals)
-        json_object_set_new(call, "equals", read_constant(equals));
-    return copy_text(item, "is", call, err);
-}
-
-static int read_calls(const struct yaml_item *list, json_t *rule, struct error *err)
-{
-    if (rule_yaml_count(list) > 0)
-        json_object_set_new(rule, "calls", json_array());
-    for (size_t i = 0; i < rule_yaml_count(list); i++) {
-        json_t *call = json_object();
-
-        json_array_append_new(json_object_get(rule, "calls"), call);
-        if (read_call(rule_yaml_entry(list, i), call, err) < 0)
-            return -1;
-    }
-    return 0;
+    return may_be_off ? rule_yaml_read_choice(item, actions, "reject, warn, log or off", err)
+                      : rule_yaml_read_choice(item, actions + 1, "reject, warn or log", err);
 }
 
 /* 78, CWE-78, or a list of those. */
@@ -231,18 +81,8 @@ static int check_id(const struct yaml_item *rule, struct error *err)
     return 0;
 }
 
-static int read_matchers(const struct yaml_item *item, json_t *rule, json_t *queries, struct error *err)
+static int check_has_matcher(const struct yaml_item *item, const json_t *rule, struct error *err)
 {
-    const struct yaml_item *query = yaml_item_get(item, "query");
-
-    for (const char *const *key = glob_keys; *key; key++)
-        if (read_globs(yaml_item_get(item, *key), *key, rule, err) < 0)
-            return -1;
-    if (read_calls(yaml_item_get(item, "calls"), rule, err) < 0 || copy_text(item, "query", rule, err) < 0)
-        return -1;
-    if (query)
-        json_array_append_new(queries, json_pack("{sO so}", "text", json_object_get(rule, "query"), "place",
-                                                 rule_yaml_place(query)));
     for (const char *const *key = matcher_keys; *key; key++)
         if (json_object_get(rule, *key))
             return 0;
@@ -266,11 +106,13 @@ json_t *rule_yaml_read_rule(const struct yaml_item *item, json_t *tests, json_t 
     const struct yaml_item *action = yaml_item_get(item, "action");
 
     if (yaml_item_check_keys(item, rule_keys, err) < 0 || check_id(item, err) < 0 ||
-        copy_text(item, "id", rule, err) < 0 || (action && !rule_yaml_read_action(action, false, err)) ||
-        copy_text(item, "action", rule, err) < 0 || copy_text(item, "message", rule, err) < 0 ||
-        copy_text(item, "hint", rule, err) < 0 ||
+        rule_yaml_copy_text(item, "id", rule, err) < 0 ||
+        (action && !rule_yaml_read_action(action, false, err)) ||
+        rule_yaml_copy_text(item, "action", rule, err) < 0 ||
+        rule_yaml_copy_text(item, "message", rule, err) < 0 ||
+        rule_yaml_copy_text(item, "hint", rule, err) < 0 ||
         read_weaknesses(yaml_item_get(item, "cwe"), rule, err) < 0 ||
-        read_matchers(item, rule, queries, err) < 0 ||
+        matcher_yaml_read(item, rule, queries, err) < 0 || check_has_matcher(item, rule, err) < 0 ||
         read_tests(yaml_item_get(item, "tests"), json_object_get(rule, "id"), tests, err) < 0)
         return NULL;
     trim(rule, "message");

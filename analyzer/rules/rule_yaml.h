@@ -1,8 +1,7 @@
 /* One rule, from its YAML to the JSON that a rule index takes. Errors are "file:line:column: cause". */
 #pragma once
 
-#include "common/json.h"
-#include "common/yaml_tree.h"
+#include "analyzer/rules/yaml_values.h"
 
 #define ACTION_OFF "off"
 
@@ -10,8 +9,3 @@
 json_t *rule_yaml_read_rule(const struct yaml_item *item, json_t *tests, json_t *queries, struct error *err);
 /* NULL on failure. The string belongs to `item`. */
 const char *rule_yaml_read_action(const struct yaml_item *item, bool may_be_off, struct error *err);
-/* "file:line:column" as a JSON string. */
-json_t *rule_yaml_place(const struct yaml_item *item);
-/* A single value stands for a list of one. */
-size_t rule_yaml_count(const struct yaml_item *list);
-const struct yaml_item *rule_yaml_entry(const struct yaml_item *list, size_t index);

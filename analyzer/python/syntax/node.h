@@ -116,6 +116,15 @@ struct node {
     struct cell *cell; /* what it may stand for; NULL for nothing that has a name */
 };
 
+static inline struct span node_span(const struct node *node)
+{
+    const struct token *last = node->last;
+
+    while (last > node->first && (last->kind == TOKEN_NEWLINE || last->kind == TOKEN_END))
+        last--;
+    return (struct span){node->first->start, last->end};
+}
+
 static inline bool node_is_starred(const struct node *node)
 {
     return !(node->first->flags & TOKEN_STARTS_LINE) && (node->first[-1].flags & TOKEN_UNPACKS);

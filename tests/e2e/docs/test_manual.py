@@ -10,6 +10,7 @@ from harness import BINARY, DEADLINE_SECONDS, ROOT
 from replaying import replay
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RULE_PAGES = {"rules", "rule-files", "patterns", "taint", "gate", "check"}
 
 
 def blocks(page, language):
@@ -45,7 +46,7 @@ def test_each_yaml_example_is_accepted(page, lockgate, scratch):
         if page.name == "replay.md":
             assert set(replay(path).verdicts().values()) == {"ok"}
         else:
-            command = ["rules", "test"] if page.name == "rules.md" else ["serve", "--check", "--config"]
+            command = ["rules", "test"] if page.stem in RULE_PAGES else ["serve", "--check", "--config"]
             done = lockgate(*command, path)
             assert done.returncode == 0, done.stderr
 

@@ -1,0 +1,14 @@
+/* A rule's matchers of names, calls and queries, from YAML to JSON. */
+#pragma once
+
+#include "analyzer/rules/rule_index.h"
+#include "analyzer/rules/yaml_values.h"
+
+#define MATCHER_KEYS GLOB_MATCHER_KEYS, "calls", "query"
+/* The keys that narrow them. */
+#define MATCHER_EXCEPTION_KEYS "except"
+
+/* Adds those that the rule has to `rule`, and its query, not yet compiled, to `queries`. */
+int matcher_yaml_read(const struct yaml_item *item, json_t *rule, json_t *queries, struct error *err);
+/* Sets `rule[key]`, unless the list is empty or NULL. */
+int matcher_yaml_read_globs(const struct yaml_item *list, const char *key, json_t *rule, struct error *err);

@@ -1,0 +1,45 @@
+#include "analyzer/rules/yaml_values.h"
+
+#include "analyzer/compare.h"
+
+size_t rule_yaml_count(const struct yaml_item *list)
+{
+    if (!list || yaml_item_is_null(list))
+        return 0;
+    return list->kind == YAML_ITEM_LIST ? list->count : 1;
+}
+
+const struct yaml_item *rule_yaml_entry(const struct yaml_item *list, size_t index)
+{
+    return list->kind == YAML_ITEM_LIST ? list->items[index] : list;
+}
+
+json_t *rule_yaml_place(const struct yaml_item *item)
+{
+    AUTO_FREE char *place = xasprintf("%s:%zu:%zu", item->file, item->line, item->column);
+
+    return json_text(bytes_of(place));
+}
+
+const char *rule_yaml_read_choice(const struct yaml_item *item, const char *const *choices,
+                                  const char *listed, struct error *err)
+{
+    const char *word;
+
+    if (yaml_item_string(item, &word, err) < 0)
+        return NULL;
+    if (string_in(word, choices))
+        return word;
+    yaml_item_format_error(item, err, "expected %s, not \"%s\"", listed, word);
+    return NULL;
+}
+
+int rule_yaml_copy_text(const struct yaml_item *map, const char *key, json_t *out, struct error *err)
+{
+    const struct yaml_item *item = yaml_item_get(map, key);
+    const char *text;
+
+    if (item && yaml_item_string(item, &text, err) < 0)
+        return -1;
+    return item ? json_object_set_new(out, key, json_text(item->text)) : 0;
+}

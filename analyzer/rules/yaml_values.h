@@ -1,0 +1,16 @@
+/* The small values of a rule file. Errors are "file:line:column: cause". */
+#pragma once
+
+#include "common/json.h"
+#include "common/yaml_tree.h"
+
+/* A single value stands for a list of one. */
+size_t rule_yaml_count(const struct yaml_item *list);
+const struct yaml_item *rule_yaml_entry(const struct yaml_item *list, size_t index);
+/* "file:line:column" as a JSON string. */
+json_t *rule_yaml_place(const struct yaml_item *item);
+/* NULL on failure. `listed` names the choices in the error. The string belongs to `item`. */
+const char *rule_yaml_read_choice(const struct yaml_item *item, const char *const *choices,
+                                  const char *listed, struct error *err);
+/* Does nothing if the map lacks the key. */
+int rule_yaml_copy_text(const struct yaml_item *map, const char *key, json_t *out, struct error *err);
