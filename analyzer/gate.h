@@ -25,6 +25,10 @@ struct gate_request {
     int64_t give_up_at_us; /* on the monotonic clock; 0 for never */
     const atomic_bool *is_cancelled; /* once this is true it gives up too; may be NULL */
     bool explain;                    /* fill the verdict's `resolved` */
+    /* For waivers. Either name may be NULL. */
+    const char *user;
+    const char *tenant;
+    int64_t time_us; /* of the job, since the Unix epoch; 0 for now */
 };
 
 /* An expression of the block, and the qualified names that it may stand for. */

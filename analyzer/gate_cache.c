@@ -1,6 +1,7 @@
 #include "analyzer/gate_cache.h"
 
 #include "analyzer/rules/rule_index.h"
+#include "analyzer/rules/rule_set.h"
 
 enum {
     MAX_SPARE_GATES = 4
@@ -42,10 +43,9 @@ struct gate *gate_cache_get(struct gate_cache *cache, struct texts names, struct
     if (cached)
         return cached->own;
 
-    json_t *rules = json_array();
+    AUTO_JSON json_t *joined = json_object();
     FOR_EACH (name, names)
-        json_array_extend(rules, json_object_get(json_object_get(sets, *name), "rules"));
-    AUTO_JSON json_t *joined = json_pack("{ss so}", "digest", digest.data, "rules", rules);
+        rule_set_join(joined, json_object_get(sets, *name));
     struct gate *gate = gate_new(joined, err);
     if (gate)
         *ARENA_APPEND(&cache->memory, &cache->gates) = (struct cached_gate){.own = gate};

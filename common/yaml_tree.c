@@ -11,8 +11,11 @@
 #include "common/text.h"
 
 enum {
-    MAX_DEPTH = 32,
-    MAX_FILE_SIZE = 8 * 1024 * 1024
+    MAX_DEPTH = 64,
+    MAX_FILE_SIZE = 8 * 1024 * 1024,
+    /* What all the aliases of a file may stand for. An item counts as its text and ITEM_SIZE. */
+    MAX_ALIASED_SIZE = 4 * 1024 * 1024,
+    ITEM_SIZE = 16
 };
 
 /* What a root item is the start of. */
@@ -28,6 +31,13 @@ struct reader {
     yaml_parser_t parser;
     yaml_event_t event; /* the current one */
     struct error *err;
+
+    json_t *anchor_numbers; /* by name, the place in `anchors`; NULL where aliases are not allowed */
+    struct {
+        const struct yaml_item **items;
+        size_t count;
+    } anchors;
+    size_t aliased_size;
 };
 
 static int parser_error(struct reader *reader)
@@ -79,9 +89,37 @@ static int read_key(struct reader *reader, struct yaml_item *entry, json_t *seen
     return advance(reader);
 }
 
+static void append_entry(struct reader *reader, struct yaml_item *item, struct yaml_item *entry)
+{
+    item->items = arena_grow(reader->memory, item->items, item->count, sizeof(struct yaml_item *));
+    item->items[item->count++] = entry;
+}
+
+/* `<<` adds the entries of a map, or of each of a list of maps, whose keys are not taken yet. */
+static int merge(struct reader *reader, struct yaml_item *map, const struct yaml_item *merged, json_t *seen)
+{
+    bool is_list = merged->kind == YAML_ITEM_LIST;
+
+    for (size_t i = 0; i < (is_list ? merged->count : 1); i++) {
+        const struct yaml_item *source = is_list ? merged->items[i] : merged;
+
+        if (yaml_item_expect(source, YAML_ITEM_MAP, reader->err) < 0)
+            return -1;
+        for (size_t j = 0; j < source->count; j++) {
+            const char *name = source->items[j]->key->text.data;
+
+            if (!json_object_get(seen, name))
+                append_entry(reader, map, source->items[j]);
+            json_object_set_new_nocheck(seen, name, json_null());
+        }
+    }
+    return 0;
+}
+
 static int read_entries(struct reader *reader, struct yaml_item *item, enum yaml_kind kind, int depth)
 {
     AUTO_JSON json_t *seen = json_object();
+    const struct yaml_item *merged = NULL;
 
     item->kind = kind;
     if (depth > MAX_DEPTH)
@@ -90,17 +128,45 @@ static int read_entries(struct reader *reader, struct yaml_item *item, enum yaml
         if (advance(reader) < 0)
             return -1;
         if (reader->event.type == YAML_SEQUENCE_END_EVENT || reader->event.type == YAML_MAPPING_END_EVENT)
-            return 0;
+            return merged ? merge(reader, item, merged, seen) : 0;
         struct yaml_item *entry = ARENA_NEW(reader->memory, struct yaml_item);
-        item->items = arena_grow(reader->memory, item->items, item->count, sizeof(struct yaml_item *));
-        item->items[item->count++] = entry;
         if ((kind == YAML_ITEM_MAP && read_key(reader, entry, seen, depth) < 0) ||
             read_item(reader, entry, depth) < 0)
             return -1;
+        if (reader->anchor_numbers && entry->key && !entry->key->quoted &&
+            strcmp(entry->key->text.data, "<<") == 0)
+            merged = entry;
+        else
+            append_entry(reader, item, entry);
     }
 }
 
-static int read_item(struct reader *reader, struct yaml_item *item, int depth)
+static int count_aliased(struct reader *reader, const struct yaml_item *item, int depth)
+{
+    reader->aliased_size += ITEM_SIZE + item->text.length + (item->key ? item->key->text.length : 0);
+    if (reader->aliased_size > MAX_ALIASED_SIZE)
+        return event_error(reader, "the aliases of this file stand for too much text");
+    if (depth > MAX_DEPTH)
+        return event_error(reader, "nested too deeply");
+    for (size_t i = 0; i < item->count; i++)
+        if (count_aliased(reader, item->items[i], depth + 1) < 0)
+            return -1;
+    return 0;
+}
+
+static int read_alias(struct reader *reader, struct yaml_item *item, int depth)
+{
+    const json_t *number = json_object_get(reader->anchor_numbers, (char *)reader->event.data.alias.anchor);
+    struct yaml_item *key = item->key;
+
+    if (!number)
+        return event_error(reader, "no earlier anchor has this name (quote text that starts with *)");
+    *item = *reader->anchors.items[json_integer_value(number)];
+    item->key = key;
+    return count_aliased(reader, item, depth);
+}
+
+static int read_value(struct reader *reader, struct yaml_item *item, int depth)
 {
     const yaml_event_t *event = &reader->event;
 
@@ -113,11 +179,41 @@ static int read_item(struct reader *reader, struct yaml_item *item, int depth)
     if (event->type == YAML_MAPPING_START_EVENT && !event->data.mapping_start.tag)
         return read_entries(reader, item, YAML_ITEM_MAP, depth + 1);
     if (event->type != YAML_SCALAR_EVENT || event->data.scalar.tag)
-        return event_error(reader, "aliases and tags are not allowed (quote text that starts with * or !)");
+        return event_error(reader, reader->anchor_numbers
+                                       ? "tags are not allowed (quote text that starts with !)"
+                                       : "aliases and tags are not allowed (quote text that starts with * or !)");
 
     struct bytes text = {(const char *)event->data.scalar.value, event->data.scalar.length};
     item->text = arena_copy(reader->memory, text);
     item->quoted = event->data.scalar.style != YAML_PLAIN_SCALAR_STYLE;
+    return 0;
+}
+
+static const yaml_char_t *anchor_of(const yaml_event_t *event)
+{
+    if (event->type == YAML_SCALAR_EVENT)
+        return event->data.scalar.anchor;
+    return event->type == YAML_SEQUENCE_START_EVENT ? event->data.sequence_start.anchor
+                                                    : event->data.mapping_start.anchor;
+}
+
+static int read_item(struct reader *reader, struct yaml_item *item, int depth)
+{
+    if (!reader->anchor_numbers)
+        return read_value(reader, item, depth);
+    if (reader->event.type == YAML_ALIAS_EVENT)
+        return read_alias(reader, item, depth);
+
+    const char *anchor = (const char *)anchor_of(&reader->event);
+    AUTO_FREE char *name = anchor ? xstrdup(anchor) : NULL;
+    if (read_value(reader, item, depth) < 0)
+        return -1;
+    /* Only now, so that nothing can hold itself. */
+    if (name) {
+        json_object_set_new_nocheck(reader->anchor_numbers, name,
+                                    json_integer((json_int_t)reader->anchors.count));
+        *ARENA_APPEND(reader->memory, &reader->anchors) = item;
+    }
     return 0;
 }
 
@@ -141,9 +237,10 @@ static int read_document(struct reader *reader, struct yaml_item *root)
                : event_error(reader, "a file holds one YAML document");
 }
 
-struct yaml_item *yaml_tree_parse(const char *file, struct bytes text, struct error *err)
+static struct yaml_item *parse(const char *file, struct bytes text, bool has_aliases, struct error *err)
 {
-    struct reader reader = {.file = file, .text = text, .err = err};
+    AUTO_JSON json_t *anchor_numbers = has_aliases ? json_object() : NULL;
+    struct reader reader = {.file = file, .text = text, .err = err, .anchor_numbers = anchor_numbers};
 
     if (!yaml_parser_initialize(&reader.parser)) {
         error_format(err, ENOMEM, "%s: out of memory", file);
@@ -161,13 +258,33 @@ struct yaml_item *yaml_tree_parse(const char *file, struct bytes text, struct er
     return root;
 }
 
-struct yaml_item *yaml_tree_load(const char *path, struct error *err)
+static struct yaml_item *load(const char *path, bool has_aliases, struct error *err)
 {
     AUTO_BUFFER struct buffer text = {.cap = MAX_FILE_SIZE};
 
     if (buffer_read_file(&text, AT_FDCWD, path, err) < 0)
         return NULL;
-    return yaml_tree_parse(path, buffer_bytes(&text), err);
+    return parse(path, buffer_bytes(&text), has_aliases, err);
+}
+
+struct yaml_item *yaml_tree_parse(const char *file, struct bytes text, struct error *err)
+{
+    return parse(file, text, false, err);
+}
+
+struct yaml_item *yaml_tree_load(const char *path, struct error *err)
+{
+    return load(path, false, err);
+}
+
+struct yaml_item *yaml_tree_parse_with_aliases(const char *file, struct bytes text, struct error *err)
+{
+    return parse(file, text, true, err);
+}
+
+struct yaml_item *yaml_tree_load_with_aliases(const char *path, struct error *err)
+{
+    return load(path, true, err);
 }
 
 void yaml_item_delete(struct yaml_item *item)

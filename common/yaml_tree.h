@@ -27,6 +27,12 @@ struct yaml_item {
  */
 struct yaml_item *yaml_tree_parse(const char *file, struct bytes text, struct error *err);
 struct yaml_item *yaml_tree_load(const char *path, struct error *err);
+/*
+ * The same for rule files, which may have anchors, aliases and merge keys. An alias shares its anchor's
+ * entries. With every alias written out, the tree is still of a bounded size and depth.
+ */
+struct yaml_item *yaml_tree_parse_with_aliases(const char *file, struct bytes text, struct error *err);
+struct yaml_item *yaml_tree_load_with_aliases(const char *path, struct error *err);
 /* Of a root, or NULL. */
 void yaml_item_delete(struct yaml_item *item);
 void yaml_item_release(struct yaml_item **item);

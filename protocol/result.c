@@ -26,7 +26,7 @@ const char *const status_names[STATUS_COUNT + 1] = {
     [STATUS_INVALID] = "invalid",
 };
 const char *const limit_names[] = {"", "memory", "cpu", "disk", "processes", "output", NULL};
-const char *const action_names[] = {"reject", "warn", "log", NULL};
+const char *const action_names[] = {"reject", "warn", "log", "waived", NULL};
 const char *const denial_kind_names[] = {"syscall", "path", "program", "host", "network", NULL};
 
 const struct field failure_fields[] = {

@@ -35,7 +35,8 @@ enum limit {
 enum action {
     ACTION_REJECT,
     ACTION_WARN,
-    ACTION_LOG /* for the record only */
+    ACTION_LOG,   /* for the record only */
+    ACTION_WAIVED /* of a finding, never of a rule */
 };
 
 enum denial_kind {

@@ -30,6 +30,7 @@ struct rule_files LIST_OF(struct rule_file);
 struct loader {
     json_t *rules;     /* by id, in order: {rule, place, tests} */
     json_t *queries;   /* for query_check.h */
+    json_t *warnings;
     struct texts done; /* the real paths of the files that are in */
     struct texts open; /* those of the files and folders that are being loaded */
     size_t file_count;
@@ -94,7 +95,7 @@ static int find_files(struct loader *loader, const char *path, unsigned depth, s
         return error_set(err, "%s: a rule set may have %d files and folders, %d deep", path, MAX_FILES,
                          MAX_DEPTH);
     if (!S_ISDIR(status.st_mode))
-        return add_file(loader, files, path, yaml_tree_load(path, err), err);
+        return add_file(loader, files, path, yaml_tree_load_with_aliases(path, err), err);
 
     int count = scandir(path, &entries, is_visible, alphasort); /* by bytes: lockgate sets no locale */
     int result = 0;
@@ -127,7 +128,7 @@ static const char *locate(struct loader *loader, const char *name, const char *f
     if (!loader->packs_only && *name && (!is_bare || stat(path, &status) == 0))
         return path;
     if (arena_take(memory, paths_data("rules", err)))
-        error_format(err, 0, "\"%s\" is not a shipped pack (default, strict), a file or a folder", name);
+        error_format(err, 0, "\"%s\" is not a shipped pack (default, strict, audit), a file or a folder", name);
     return NULL;
 }
 
@@ -172,7 +173,7 @@ static int add_rules(struct loader *loader, const struct rule_file *file, struct
 
     for (size_t i = 0; i < rule_yaml_count(list); i++) {
         AUTO_JSON json_t *tests = json_array();
-        AUTO_JSON json_t *rule = rule_yaml_read_rule(list->items[i], tests, loader->queries, err);
+        AUTO_JSON json_t *rule = rule_yaml_read_rule(list->items[i], (struct rule_extras){tests, loader->queries, loader->warnings}, err);
         const struct yaml_item *item = yaml_item_get(list->items[i], "id");
         const char *id = json_get_string(rule, "id");
         const json_t *earlier = json_object_get(loader->rules, id);
@@ -299,19 +300,20 @@ static json_t *flatten(const struct loader *loader)
     AUTO_FREE char *text = json_dumps(rules, JSON_COMPACT | JSON_SORT_KEYS);
     crypto_hash_sha256(hash, (const unsigned char *)text, strlen(text));
     text_append_hex(&digest, (struct bytes){(const char *)hash, sizeof(hash)});
-    return json_pack("{ss so so}", "digest", digest.data, "rules", rules, "tests", tests);
+    return json_pack("{ss so so sO}", "digest", digest.data, "rules", rules, "tests", tests, "warnings", loader->warnings);
 }
 
 static void loader_release(struct loader *loader)
 {
     json_decref(loader->rules);
     json_decref(loader->queries);
+    json_decref(loader->warnings);
     arena_release(&loader->memory);
 }
 
 json_t *rule_set_read(const char *path_or_pack, struct error *err)
 {
-    CLEANUP(loader_release) struct loader loader = {.rules = json_object(), .queries = json_array()};
+    CLEANUP(loader_release) struct loader loader = {.rules = json_object(), .queries = json_array(), .warnings = json_array()};
     const char *path = locate(&loader, path_or_pack ? path_or_pack : "default", NULL, err);
     int result = path ? load_path(&loader, path, err) : -1;
 
@@ -322,10 +324,10 @@ json_t *rule_set_read(const char *path_or_pack, struct error *err)
 json_t *rule_set_parse(const char *name, struct bytes text, struct error *err)
 {
     CLEANUP(loader_release)
-    struct loader loader = {.rules = json_object(), .queries = json_array(), .packs_only = true};
+    struct loader loader = {.rules = json_object(), .queries = json_array(), .warnings = json_array(), .packs_only = true};
     CLEANUP(files_release) struct rule_files files = {0};
 
-    if (add_file(&loader, &files, name, yaml_tree_parse(name, text, err), err) < 0)
+    if (add_file(&loader, &files, name, yaml_tree_parse_with_aliases(name, text, err), err) < 0)
         return NULL;
     int result = load_files(&loader, files, err);
     return query_check_here(loader.queries, err) == 0 && result == 0 ? flatten(&loader) : NULL;

@@ -3,15 +3,26 @@
 #include "analyzer/rules/query.h"
 #include "protocol/confined_child.h"
 
+static int check_text(const json_t *entry, struct error *err)
+{
+    if (json_object_get(entry, "kind"))
+        return 0;
+
+    struct tree_query *query = query_new(json_get_bytes(entry, "text"), err);
+    int result = query ? 0 : -1;
+    query_delete(query);
+    return result;
+}
+
 int query_check_here(const json_t *queries, struct error *err)
 {
     JSON_FOR_EACH (entry, queries) {
+        const char *key = json_get_string(entry, "key");
         struct error cause;
-        struct tree_query *query = query_new(json_get_bytes(entry, "text"), &cause);
 
-        if (!query)
-            return error_set(err, "%s: %s", json_get_string(entry, "place"), cause.message);
-        query_delete(query);
+        if (check_text(entry, &cause) < 0)
+            return error_set(err, "%s: %s (in \"%s\" of rule \"%s\")", json_get_string(entry, "place"),
+                             cause.message, *key ? key : "query", json_get_string(entry, "rule"));
     }
     return 0;
 }

@@ -1,4 +1,8 @@
-/* Whether the queries of rule files compile. Each is {text, place}, and the first mistake is the error. */
+/*
+ * Whether the queries, patterns and other texts of rule files compile. The first mistake is the error.
+ * Each is {text, place, rule}. All but a tree-sitter query also have the `key` that holds them, and a `kind`
+ * for formula_check_text.
+ */
 #pragma once
 
 #include "common/json.h"

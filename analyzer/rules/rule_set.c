@@ -96,5 +96,61 @@ json_t *rule_set_load(const char *path_or_pack, struct error *err)
         return NULL;
     }
     json_object_del(set, "tests");
+    json_object_del(set, "warnings");
     return json_incref(set);
+}
+
+static bool has_equal(const json_t *list, size_t count, const json_t *wanted)
+{
+    for (size_t i = 0; i < count; i++)
+        if (json_equal(json_array_get(list, i), wanted))
+            return true;
+    return false;
+}
+
+void rule_set_join(json_t *joined, const json_t *set)
+{
+    const char *digest = json_get_string(joined, "digest");
+
+    json_object_set_new(joined, "digest",
+                        json_sprintf("%s%s%s", digest, *digest ? "+" : "", json_get_string(set, "digest")));
+    JSON_FOR_EACH_MEMBER (key, added, (json_t *)set) {
+        if (!json_is_array(added))
+            continue;
+        if (!json_object_get(joined, key))
+            json_object_set_new(joined, key, json_array());
+
+        json_t *list = json_object_get(joined, key);
+        size_t earlier = json_array_size(list);
+        /* Both sets may extend one pack. */
+        JSON_FOR_EACH (entry, added)
+            if (!has_equal(list, earlier, entry))
+                json_array_append(list, entry);
+    }
+}
+
+static json_t *join_all(struct texts paths, json_t *(*read)(const char *, struct error *), struct error *err)
+{
+    if (paths.count == 0)
+        return read(NULL, err);
+
+    AUTO_JSON json_t *joined = json_object();
+    FOR_EACH (path, paths) {
+        AUTO_JSON json_t *set = read(*path, err);
+
+        if (!set)
+            return NULL;
+        rule_set_join(joined, set);
+    }
+    return json_incref(joined);
+}
+
+json_t *rule_set_load_all(struct texts paths, struct error *err)
+{
+    return join_all(paths, rule_set_load, err);
+}
+
+json_t *rule_set_read_all(struct texts paths, struct error *err)
+{
+    return join_all(paths, rule_set_read, err);
 }

@@ -12,9 +12,20 @@
  * "file:line:column: cause". The digest is hex SHA-256 and covers all that can change a verdict or a finding.
  */
 json_t *rule_set_load(const char *path_or_pack, struct error *err);
+/* One set in which all of these apply, or the default pack if there are none. See rule_set_join. */
+json_t *rule_set_load_all(struct texts paths, struct error *err);
 
-/* As rule_set_load, without running the tests, which are under "tests": [{rule, matches, code, place}]. */
+/*
+ * As rule_set_load, without running the tests. It adds "tests": [{rule, place, ...}], and "warnings": [text]
+ * for what loads but may not do what its author meant.
+ */
 json_t *rule_set_read(const char *path_or_pack, struct error *err);
+json_t *rule_set_read_all(struct texts paths, struct error *err);
+/*
+ * Adds a set to `joined`, which starts as {}. Digests are joined by +. Each rule carries its own set's
+ * overrides and waivers, so an id may occur twice, and no set can weaken another.
+ */
+void rule_set_join(json_t *joined, const json_t *set);
 /* Returns a list of {rule, message}, one for each test that fails; NULL if the tests cannot be run. */
 json_t *rule_set_test(const json_t *set, struct error *err);
 

@@ -3,18 +3,32 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "analyzer/rules/formula_yaml.h"
 #include "analyzer/rules/matcher_yaml.h"
 
 enum {
-    MAX_ID_LENGTH = 64,
+    MAX_ID_LENGTH = 255,
     MAX_CWE = 99999
 };
 
+/* Semgrep's keys that have no bearing on a finding. */
+#define IGNORED_KEYS "fix", "fix-regex", "min-version", "max-version", "version"
+
 static const char *const rule_keys[] = {
-    "id", "action", "message", "hint", "cwe", MATCHER_KEYS, MATCHER_EXCEPTION_KEYS, "tests", NULL};
-static const char *const matcher_keys[] = {MATCHER_KEYS, NULL};
+    "id", "action", "message", "hint", "cwe", MATCHER_KEYS, MATCHER_EXCEPTION_KEYS, "tests",
+    FORMULA_RULE_KEYS, "severity", "metadata", "paths", IGNORED_KEYS, NULL};
+static const char *const matcher_keys[] = {MATCHER_KEYS, FORMULA_KEYS, "mode", NULL};
 static const char *const test_keys[] = {"match", "pass", NULL};
 static const char *const actions[] = {ACTION_OFF, "reject", "warn", "log", NULL};
+
+static const struct {
+    const char *name;
+    enum action action;
+} severities[] = {
+    {"CRITICAL", ACTION_REJECT}, {"ERROR", ACTION_REJECT},   {"HIGH", ACTION_REJECT},
+    {"WARNING", ACTION_WARN},    {"MEDIUM", ACTION_WARN},    {"INFO", ACTION_LOG},
+    {"LOW", ACTION_LOG},         {"EXPERIMENT", ACTION_LOG}, {"INVENTORY", ACTION_LOG},
+};
 
 const char *rule_yaml_read_action(const struct yaml_item *item, bool may_be_off, struct error *err)
 {
@@ -22,22 +36,77 @@ const char *rule_yaml_read_action(const struct yaml_item *item, bool may_be_off,
                       : rule_yaml_read_choice(item, actions + 1, "reject, warn or log", err);
 }
 
-/* 78, CWE-78, or a list of those. */
-static int read_weaknesses(const struct yaml_item *list, json_t *rule, struct error *err)
+static int read_severity(const struct yaml_item *item, json_t *rule, struct error *err)
 {
-    if (rule_yaml_count(list) > 0)
-        json_object_set_new(rule, "cwe", json_array());
-    for (size_t i = 0; i < rule_yaml_count(list); i++) {
-        const struct yaml_item *item = rule_yaml_entry(list, i);
-        char *end;
-        long number =
-            strtol(item->text.data + (starts_with(item->text, "CWE-") ? strlen("CWE-") : 0), &end, DECIMAL);
-
-        if (number < 1 || number > MAX_CWE || (*end && *end != ':'))
-            return yaml_item_error(item, err, "write a CWE as 78 or CWE-78");
-        json_array_append_new(json_object_get(rule, "cwe"), json_integer(number));
+    if (!item)
+        return 0;
+    for (size_t i = 0; i < COUNT_OF(severities); i++) {
+        if (string_is(item->text.data, severities[i].name)) {
+            json_object_set_new(rule, "severity", json_string(severities[i].name));
+            return json_object_set_new(rule, "action", json_string(action_names[severities[i].action]));
+        }
     }
+    return yaml_item_error(item, err,
+                           "\"severity\" is CRITICAL, HIGH, ERROR, MEDIUM, WARNING, LOW or INFO, not \"%s\"",
+                           item->text.data);
+}
+
+/* From 78, CWE-78 or "CWE-78: its title". False for anything else. */
+static bool add_weakness(const struct yaml_item *item, json_t *rule)
+{
+    char *end;
+    long number =
+        strtol(item->text.data + (starts_with(item->text, "CWE-") ? strlen("CWE-") : 0), &end, DECIMAL);
+
+    if (number < 1 || number > MAX_CWE || (*end && *end != ':'))
+        return false;
+    if (!json_object_get(rule, "cwe"))
+        json_object_set_new(rule, "cwe", json_array());
+    json_array_append_new(json_object_get(rule, "cwe"), json_integer(number));
+    return true;
+}
+
+/* `metadata` may hold anything, so nothing in it is a mistake. */
+static int read_weaknesses(const struct yaml_item *item, json_t *rule, struct error *err)
+{
+    const struct yaml_item *own = yaml_item_get(item, "cwe");
+    const struct yaml_item *list = own ? own : yaml_item_get(yaml_item_get(item, "metadata"), "cwe");
+
+    for (size_t i = 0; i < rule_yaml_count(list); i++)
+        if (!add_weakness(rule_yaml_entry(list, i), rule) && own)
+            return yaml_item_error(rule_yaml_entry(list, i), err, "write a CWE as 78 or CWE-78");
     return 0;
+}
+
+/* Whether the glob asks for an ending, such as *.html, that no file of Python has. */
+static bool is_for_other_files(const struct yaml_item *glob)
+{
+    const char *ending = strrchr(glob->text.data, '.');
+
+    return ending && ending > glob->text.data && ending[-1] == '*' && !strpbrk(ending, "*?[{/") &&
+           !string_in(ending, WORDS(".py", ".pyi", ".pyw", ".ipynb", ".md", ".jsonl"));
+}
+
+/* A block has no path, and the code's author names its files. So `paths` spares no code. */
+static int check_paths(const struct yaml_item *item, json_t *warnings, struct error *err)
+{
+    const struct yaml_item *paths = yaml_item_get(item, "paths");
+    const struct yaml_item *include = yaml_item_get(paths, "include");
+    size_t others = 0;
+
+    if (rule_yaml_count(paths) == 0)
+        return 0;
+    if (yaml_item_check_keys(paths, WORDS("include", "exclude"), err) < 0)
+        return -1;
+    for (size_t i = 0; i < rule_yaml_count(include); i++)
+        others += is_for_other_files(rule_yaml_entry(include, i));
+    if (others > 0 && others == rule_yaml_count(include))
+        return yaml_item_error(include, err, "\"paths\" includes no Python, and other files are not supported");
+
+    AUTO_JSON json_t *place = rule_yaml_place(paths->key);
+    return json_array_append_new(warnings,
+                                 json_sprintf("%s: \"paths\" is ignored, so rule \"%s\" applies to all code",
+                                              json_string_value(place), yaml_item_get(item, "id")->text.data));
 }
 
 static int read_tests(const struct yaml_item *map, json_t *id, json_t *tests, struct error *err)
@@ -87,7 +156,8 @@ static int check_has_matcher(const struct yaml_item *item, const json_t *rule, s
         if (json_object_get(rule, *key))
             return 0;
     return yaml_item_error(item, err,
-                           "this rule needs a matcher: names, imports, attributes, escapes, calls or query");
+                           "this rule needs a matcher: pattern, patterns, pattern-either, pattern-regex, "
+"names, imports, attributes, escapes, calls or query");
 }
 
 /* A YAML block ends with a line break, which is no part of the sentence. */
@@ -100,22 +170,42 @@ static void trim(json_t *rule, const char *key)
     json_object_set_new(rule, key, json_text(text));
 }
 
-json_t *rule_yaml_read_rule(const struct yaml_item *item, json_t *tests, json_t *queries, struct error *err)
+static int read_rule(const struct yaml_item *item, json_t *rule, struct rule_extras extras, struct error *err)
 {
-    AUTO_JSON json_t *rule = json_pack("{ss ss}", "action", "reject", "message", "A rule forbids this.");
     const struct yaml_item *action = yaml_item_get(item, "action");
 
-    if (yaml_item_check_keys(item, rule_keys, err) < 0 || check_id(item, err) < 0 ||
+    if (rule_yaml_check_keys(item, rule_keys, err) < 0 || check_id(item, err) < 0 ||
         rule_yaml_copy_text(item, "id", rule, err) < 0 ||
+        read_severity(yaml_item_get(item, "severity"), rule, err) < 0 ||
         (action && !rule_yaml_read_action(action, false, err)) ||
         rule_yaml_copy_text(item, "action", rule, err) < 0 ||
         rule_yaml_copy_text(item, "message", rule, err) < 0 ||
-        rule_yaml_copy_text(item, "hint", rule, err) < 0 ||
-        read_weaknesses(yaml_item_get(item, "cwe"), rule, err) < 0 ||
-        matcher_yaml_read(item, rule, queries, err) < 0 || check_has_matcher(item, rule, err) < 0 ||
-        read_tests(yaml_item_get(item, "tests"), json_object_get(rule, "id"), tests, err) < 0)
-        return NULL;
+        rule_yaml_copy_text(item, "hint", rule, err) < 0 || read_weaknesses(item, rule, err) < 0 ||
+        matcher_yaml_read(item, rule, extras.queries, err) < 0 ||
+        formula_yaml_read(item, rule, extras.queries, err) < 0 || check_has_matcher(item, rule, err) < 0 ||
+        check_paths(item, extras.warnings, err) < 0 ||
+        read_tests(yaml_item_get(item, "tests"), json_object_get(rule, "id"), extras.tests, err) < 0)
+        return -1;
     trim(rule, "message");
     trim(rule, "hint");
-    return json_incref(rule);
+    return 0;
+}
+
+json_t *rule_yaml_read_rule(const struct yaml_item *item, struct rule_extras extras, struct error *err)
+{
+    AUTO_JSON json_t *rule = json_pack("{ss ss}", "action", "reject", "message", "A rule forbids this.");
+    const struct yaml_item *id = yaml_item_get(item, "id");
+    size_t first_query = json_array_size(extras.queries);
+    struct error cause;
+    int result = read_rule(item, rule, extras, &cause);
+
+    for (size_t i = first_query; i < json_array_size(extras.queries); i++)
+        json_object_set(json_array_get(extras.queries, i), "rule", json_object_get(rule, "id"));
+    if (result == 0)
+        return json_incref(rule);
+    if (id && id->text.length > 0)
+        error_format(err, 0, "%s (in rule \"%.*s\")", cause.message, MAX_ID_LENGTH, id->text.data);
+    else
+        *err = cause;
+    return NULL;
 }

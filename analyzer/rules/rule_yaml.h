@@ -5,7 +5,14 @@
 
 #define ACTION_OFF "off"
 
-/* Appends the rule's tests to `tests`, and its query, not yet compiled, to `queries`. NULL on failure. */
-json_t *rule_yaml_read_rule(const struct yaml_item *item, json_t *tests, json_t *queries, struct error *err);
+/* The lists that reading a rule appends to. */
+struct rule_extras {
+    json_t *tests;
+    json_t *queries; /* for query_check.h */
+    json_t *warnings;
+};
+
+/* NULL on failure. */
+json_t *rule_yaml_read_rule(const struct yaml_item *item, struct rule_extras extras, struct error *err);
 /* NULL on failure. The string belongs to `item`. */
 const char *rule_yaml_read_action(const struct yaml_item *item, bool may_be_off, struct error *err);

@@ -2,6 +2,11 @@
 
 #include "analyzer/compare.h"
 
+static const char *const unsupported_keys[] = {
+    "at-exit", "control", "dest-language", "equivalences", "extract", "join", "match", "metavariable-analysis",
+    "metavariable-name", "metavariable-type", "pattern-where-python", "r2c-internal-project-depends-on",
+    "semgrep-internal-metavariable-name", "semgrep-internal-pattern-anywhere", "steps", "taint", "validators", NULL};
+
 size_t rule_yaml_count(const struct yaml_item *list)
 {
     if (!list || yaml_item_is_null(list))
@@ -19,6 +24,17 @@ json_t *rule_yaml_place(const struct yaml_item *item)
     AUTO_FREE char *place = xasprintf("%s:%zu:%zu", item->file, item->line, item->column);
 
     return json_text(bytes_of(place));
+}
+
+int rule_yaml_check_keys(const struct yaml_item *map, const char *const *known, struct error *err)
+{
+    for (size_t i = 0; map->kind == YAML_ITEM_MAP && i < map->count; i++) {
+        const struct yaml_item *key = map->items[i]->key;
+
+        if (string_in(key->text.data, unsupported_keys))
+            return yaml_item_error(key, err, "Semgrep's \"%s\" is not supported", key->text.data);
+    }
+    return yaml_item_check_keys(map, known, err);
 }
 
 const char *rule_yaml_read_choice(const struct yaml_item *item, const char *const *choices,

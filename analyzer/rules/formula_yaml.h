@@ -1,0 +1,12 @@
+/* Semgrep's operators, from YAML to JSON of the same spelling and shape. */
+#pragma once
+
+#include "analyzer/rules/pattern/formula.h"
+#include "analyzer/rules/yaml_values.h"
+
+#define TAINT_KEYS "pattern-sources", "pattern-sinks", "pattern-sanitizers", "pattern-propagators"
+/* The keys of a rule that are read here. */
+#define FORMULA_RULE_KEYS FORMULA_KEYS, TAINT_KEYS, "mode", "options", "languages"
+
+/* Adds those that the rule has to `rule`, and their texts, not yet compiled, to `queries`. */
+int formula_yaml_read(const struct yaml_item *item, json_t *rule, json_t *queries, struct error *err);
