@@ -4,6 +4,7 @@
 #include <float.h>
 #include <stdlib.h>
 
+#include "analyzer/python/lookalikes/lookalike.h"
 #include "analyzer/python/names/qualified_name.h"
 
 enum {
@@ -14,6 +15,7 @@ enum {
 static const char *const glob_keys[] = {GLOB_MATCHER_KEYS, "except", NULL};
 static const char *const call_keys[] = {"name", "position", "keyword", "matches", "equals", "is", NULL};
 static const char *const argument_kinds[] = {"string", "computed", NULL};
+static const char *const lookalikes[] = {LOOKALIKE_WORDS, NULL};
 
 /* A mistake here would be a rule that loads and never fires. */
 static int check_glob(const struct yaml_item *item, const char *key, struct error *err)
@@ -49,6 +51,24 @@ int matcher_yaml_read_globs(const struct yaml_item *list, const char *key, json_
         if (yaml_item_string(item, &text, err) < 0 || check_glob(item, key, err) < 0)
             return -1;
         json_array_append_new(json_object_get(rule, key), json_text(item->text));
+    }
+    return 0;
+}
+
+int matcher_yaml_read_unless(const struct yaml_item *list, json_t *rule, struct error *err)
+{
+    if (list)
+        json_object_del(rule, "unless");
+    if (rule_yaml_count(list) > 0)
+        json_object_set_new(rule, "unless", json_array());
+    for (size_t i = 0; i < rule_yaml_count(list); i++) {
+        const char *word =
+            rule_yaml_read_choice(rule_yaml_entry(list, i), lookalikes,
+                                  "constant-import, own-class, description, same-spelling or star-import", err);
+
+        if (!word)
+            return -1;
+        json_array_append_new(json_object_get(rule, "unless"), json_string(word));
     }
     return 0;
 }
@@ -123,6 +143,7 @@ int matcher_yaml_read(const struct yaml_item *item, json_t *rule, json_t *querie
         if (matcher_yaml_read_globs(yaml_item_get(item, *key), *key, rule, err) < 0)
             return -1;
     if (read_calls(yaml_item_get(item, "calls"), rule, err) < 0 ||
+        matcher_yaml_read_unless(yaml_item_get(item, "unless"), rule, err) < 0 ||
         rule_yaml_copy_text(item, "query", rule, err) < 0)
         return -1;
     if (query)

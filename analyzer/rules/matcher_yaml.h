@@ -6,9 +6,11 @@
 
 #define MATCHER_KEYS GLOB_MATCHER_KEYS, "calls", "query"
 /* The keys that narrow them. */
-#define MATCHER_EXCEPTION_KEYS "except"
+#define MATCHER_EXCEPTION_KEYS "except", "unless"
 
 /* Adds those that the rule has to `rule`, and its query, not yet compiled, to `queries`. */
 int matcher_yaml_read(const struct yaml_item *item, json_t *rule, json_t *queries, struct error *err);
 /* Sets `rule[key]`, unless the list is empty or NULL. */
 int matcher_yaml_read_globs(const struct yaml_item *list, const char *key, json_t *rule, struct error *err);
+/* Replaces `rule["unless"]`, unless the list is NULL. */
+int matcher_yaml_read_unless(const struct yaml_item *list, json_t *rule, struct error *err);

@@ -32,6 +32,9 @@ struct resolver {
     struct cell imported; /* a guess at each module that the code imports */
     bool is_reflective;   /* some attribute is read by a name that is not known */
     bool opens_globals;   /* variables can be changed without being named */
+    /* Sets of enum tampering: this unit's, and that of the earlier blocks and the uploaded files. */
+    unsigned tampering;
+    unsigned earlier_tampering;
 };
 
 /* Whether this attribute of an object leads to all its others. */
