@@ -98,6 +98,8 @@ static void check(struct analysis *analysis, struct gate *gate, bool briefly)
         .wants_change = !needs_whole_context(analysis->context),
         .give_up_at_us = briefly ? clock_monotonic_us() + BRIEF_US : 0,
         .is_cancelled = &analysis->is_cancelled,
+        .user = analysis->asked->user,
+        .tenant = analysis->asked->tenant,
     };
 
     if (briefly && !request.wants_change)

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "analyzer/python/front_end.h"
+#include "analyzer/rules/waiver.h"
 #include "common/text.h"
 
 enum {
@@ -18,8 +19,6 @@ enum {
 static void add_finding(struct verdict *verdict, const struct unit *unit, struct position position,
                         struct finding finding)
 {
-    if (verdict->findings.count == MAX_ALL_FINDINGS)
-        return; /* the last ones reject, so the verdict stands */
     finding.line = (int64_t)position.line;
     finding.column = (int64_t)position.column;
     finding.file = text_copy_repaired(&verdict->memory, unit->file);
@@ -37,7 +36,8 @@ void findings_add_fault(struct verdict *verdict, const struct unit *unit)
                           : "Make the code smaller or simpler, and send data as a file.",
     };
 
-    add_finding(verdict, unit, source_locate(&unit->source, &(struct source_cursor){0}, unit->fault_offset),
+    if (verdict->findings.count != MAX_ALL_FINDINGS)
+        add_finding(verdict, unit, source_locate(&unit->source, &(struct source_cursor){0}, unit->fault_offset),
                 finding);
 }
 
@@ -106,14 +106,50 @@ static int compare_hits(const void *first, const void *second)
     return strcmp(a->name, b->name);
 }
 
-void findings_add_hits(struct verdict *verdict, const struct matcher *matcher)
+/* What a rule has come to in one unit. */
+struct tally {
+    size_t count;
+    const char *waived_for; /* the waiver's reason, or NULL */
+};
+
+/* The last ones reject, so the verdict stands whatever is left out. */
+static bool has_room(const struct verdict *verdict, size_t earlier_of_rule, enum action action)
+{
+    if (verdict->findings.count < MAX_FINDINGS)
+        return earlier_of_rule < MAX_FINDINGS_PER_RULE;
+    return verdict->findings.count < MAX_ALL_FINDINGS && earlier_of_rule == 0 && action == ACTION_REJECT;
+}
+
+/* Two sets may hold one rule, with different waivers or exceptions. `first` is the unit's first finding. */
+static void drop_if_repeated(struct findings *findings, size_t first)
+{
+    const struct finding *last = &findings->items[findings->count - 1];
+
+    for (size_t i = findings->count - 1; i > first; i--) {
+        const struct finding *other = &findings->items[i - 1];
+
+        if (other->line != last->line || other->column != last->column)
+            return;
+        if (other->action == last->action && other->end_line == last->end_line &&
+            other->end_column == last->end_column && string_is(other->rule, last->rule) &&
+            string_is(other->message, last->message)) {
+            findings->count--;
+            return;
+        }
+    }
+}
+
+void findings_add_hits(struct verdict *verdict, const struct matcher *matcher, const struct gate_request *request)
 {
     if (matcher->hits.count == 0)
         return;
 
     struct unit *unit = matcher->unit;
     AUTO_FREE struct hit *hits = xcalloc(matcher->hits.count, sizeof(*hits));
-    AUTO_FREE size_t *counts = xcalloc(matcher->index->rule_count + 1, sizeof(*counts));
+    AUTO_FREE struct tally *tallies = xcalloc(matcher->index->rule_count + 1, sizeof(*tallies));
+    struct bytes runnable = buffer_bytes(&unit->source.text);
+    struct waiver_subject subject = {.request = request, .runnable = unit->file ? NULL : &runnable};
+    size_t first = verdict->findings.count;
     struct source_cursor cursor = {0};
     size_t count = 0;
 
@@ -130,11 +166,22 @@ void findings_add_hits(struct verdict *verdict, const struct matcher *matcher)
                 add_resolved(verdict, unit, position, hit, is_new);
             continue;
         }
-        size_t earlier = counts[hit->rule->number]++;
-        if (verdict->findings.count < MAX_FINDINGS ? earlier < MAX_FINDINGS_PER_RULE
-                                                   : earlier == 0 && hit->rule->action == ACTION_REJECT)
-            add_finding(verdict, unit, position, finding_of(verdict, unit, hit));
+        struct tally *tally = &tallies[hit->rule->number];
+        size_t earlier = tally->count++;
+        /* A waiver would show the client what is only to be logged. */
+        if (earlier == 0 && hit->rule->action != ACTION_LOG)
+            tally->waived_for = waiver_find(hit->rule->definition, &subject);
+
+        enum action action = tally->waived_for ? ACTION_WAIVED : hit->rule->action;
+        if (!request->lists_all_findings && !has_room(verdict, earlier, action))
+            continue;
+        struct finding finding = finding_of(verdict, unit, hit);
+        finding.action = action;
+        finding.reason = tally->waived_for && *tally->waived_for ? tally->waived_for : NULL;
+        add_finding(verdict, unit, position, finding);
+        drop_if_repeated(&verdict->findings, first);
     }
+    json_decref(subject.digests);
 }
 
 bool finding_is_fault(const struct finding *finding)

@@ -74,7 +74,7 @@ static int apply_rules(struct gate_run *run, struct unit *unit)
     session_context_use(&matcher.resolver, unit, context, run->change);
     if (parser_run(run->gate->parser, unit) < 0 || matcher_run(&matcher, unit) < 0)
         return -1;
-    findings_add_hits(verdict, &matcher);
+    findings_add_hits(verdict, &matcher, run->request);
     struct texts names = python_list_names(unit);
     FOR_EACH (name, names) {
         if (is_unlisted(run, &verdict->names, *name)) {
@@ -136,7 +136,7 @@ struct verdict gate_check(struct gate *gate, const struct gate_request *request)
     findings_decide(&verdict);
     verdict.gave_up = run.budget.gave_up;
     verdict.allowed = verdict.allowed && !verdict.gave_up;
-    if (verdict.allowed && run.in_session)
+    if ((verdict.allowed || (request->remembers_rejected && !verdict.gave_up)) && run.in_session)
         verdict.context = json_incref(change);
     if (verdict.context && !request->wants_change)
         session_context_make_whole(request->context, verdict.context);

@@ -1,6 +1,7 @@
 /* The two clocks. Policy code takes their readings as arguments instead of calling these. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/time.h>
 
@@ -14,5 +15,7 @@ int64_t clock_monotonic_us(void);
 /* Since the Unix epoch. */
 int64_t clock_wall_us(void);
 int64_t seconds_to_us(double seconds);
+/* A date, or a date and time as in ISO 8601, to the wall clock's reading. Without a zone it is UTC. */
+bool clock_parse_date(const char *text, int64_t *time_us);
 /* For libevent's timers. A negative span counts as zero. */
 struct timeval clock_timeval(int64_t span_us);

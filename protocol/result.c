@@ -51,6 +51,7 @@ const struct field finding_fields[] = {
     FIELD(finding, hint),
     FIELD(finding, file, .absent = LEFT_OUT),
     FIELD(finding, name, .absent = LEFT_OUT),
+    FIELD(finding, reason, .absent = LEFT_OUT),
     FIELD_LIST(finding, trace, trace_step_fields, .absent = LEFT_OUT),
     {0},
 };

@@ -79,6 +79,7 @@ struct finding {
     const char *hint;
     const char *file; /* NULL in the block itself */
     const char *name; /* NULL unless a name matched */
+    const char *reason; /* the waiver's; or NULL */
     struct trace trace;
 };
 struct findings LIST_OF(struct finding);

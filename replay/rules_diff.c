@@ -25,7 +25,7 @@ struct diff_run {
 static const struct message_type record = {
     "job",
     FIELDS(FIELD(record, position), FIELD(record, tenant), FIELD(record, user), FIELD(record, id),
-           FIELD(record, label), FIELD(record, details)),
+           FIELD(record, time_us), FIELD(record, label), FIELD(record, details)),
     sizeof(struct record),
 };
 
@@ -39,6 +39,9 @@ static struct verdict gate_again(struct diff_run *run, const struct record *job,
         .files = body->count > ADMIT_PART_FIRST_SOURCE ? body->parts + ADMIT_PART_FIRST_SOURCE : NULL,
         .context = json_object_get(run->contexts, session),
         .in_session = *admitted->session,
+        .user = job->user,
+        .tenant = job->tenant,
+        .time_us = job->time_us,
     };
 
     for (size_t i = 0; ADMIT_PART_FIRST_SOURCE + i < body->count; i++) {

@@ -1,136 +1,43 @@
-/* Finding rule files, and combining them through `extends` and `overrides`. */
-#include <dirent.h>
+#include "analyzer/rules/loader.h"
+
 #include <libgen.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "analyzer/globs.h"
+#include "analyzer/compare.h"
+#include "analyzer/rules/annotated_tests.h"
+#include "analyzer/rules/narrowing.h"
 #include "analyzer/rules/query_check.h"
-#include "analyzer/rules/rule_set.h"
+#include "analyzer/rules/rule_files.h"
 #include "analyzer/rules/rule_yaml.h"
-#include "common/paths.h"
+#include "analyzer/rules/waiver.h"
 #include "common/text.h"
 
 enum {
-    MAX_DEPTH = 16, /* of folders, and of `extends` */
-    MAX_FILES = 1000,
     MAX_RULES = 2000
 };
 
-static const char *const file_keys[] = {"version", "extends", "overrides", "rules", NULL};
-
-struct rule_file {
-    const char *path;
-    const char *real_path;
-    struct yaml_item *tree;
+struct loaded_rule {
+    const char *id;
+    json_t *rule;
+    json_t *as_written; /* before an override narrowed it, which its tests know nothing of; else NULL */
+    json_t *tests;
+    json_t *place;
+    const char *file;
+    bool is_semgreps;
 };
-struct rule_files LIST_OF(struct rule_file);
 
 struct loader {
-    json_t *rules;     /* by id, in order: {rule, place, tests} */
-    json_t *queries;   /* for query_check.h */
+    struct LIST_OF(struct loaded_rule) rules;
+    json_t *queries; /* for query_check.h */
     json_t *warnings;
     struct texts done; /* the real paths of the files that are in */
     struct texts open; /* those of the files and folders that are being loaded */
-    size_t file_count;
-    bool packs_only;
+    struct texts paths; /* of the files that are in, as they were named */
+    struct rule_finder finder;
     struct arena memory;
 };
-
-static void files_release(struct rule_files *files)
-{
-    FOR_EACH (file, *files)
-        yaml_item_delete(file->tree);
-}
-
-/* A pipe has no real path, and serves as a rule file all the same. `path` lasts as long as the loader. */
-static const char *real_path_of(struct loader *loader, const char *path)
-{
-    const char *real = arena_take(&loader->memory, realpath(path, NULL));
-
-    return real ? real : path;
-}
-
-/* Takes over `tree`, which is NULL if the file could not be read. */
-static int add_file(struct loader *loader, struct rule_files *files, const char *path, struct yaml_item *tree,
-                    struct error *err)
-{
-    const struct yaml_item *version = yaml_item_get(tree, "version");
-    const struct yaml_item *overrides = yaml_item_get(tree, "overrides");
-    const struct yaml_item *rules = yaml_item_get(tree, "rules");
-
-    *ARENA_APPEND(&loader->memory, files) = (struct rule_file){path, real_path_of(loader, path), tree};
-    if (!tree || yaml_item_check_keys(tree, file_keys, err) < 0)
-        return -1;
-    if (version && !string_is(version->text.data, "1"))
-        return yaml_item_error(version, err, "this lockgate reads rule files of version 1");
-    if ((rule_yaml_count(overrides) > 0 && yaml_item_expect(overrides, YAML_ITEM_MAP, err) < 0) ||
-        (rules && !yaml_item_is_null(rules) && yaml_item_expect(rules, YAML_ITEM_LIST, err) < 0))
-        return -1;
-    if ((!rules || yaml_item_is_null(rules)) && !overrides &&
-        rule_yaml_count(yaml_item_get(tree, "extends")) == 0)
-        return yaml_item_error(tree, err, "this file has no \"rules\", \"extends\" or \"overrides\"");
-    return 0;
-}
-
-/* Hidden entries are editors' copies, or the inner workings of a mounted volume. */
-static int is_visible(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.';
-}
-
-static int find_files(struct loader *loader, const char *path, unsigned depth, struct rule_files *files,
-                      struct error *err)
-{
-    bool is_yaml = glob_matches("*.yaml", bytes_of(path)) || glob_matches("*.yml", bytes_of(path));
-    struct dirent **entries;
-    struct stat status;
-
-    if (stat(path, &status) < 0)
-        return depth == 0 || is_yaml ? error_system(err, "cannot read the rules at %s", path) : 0;
-    if (!S_ISDIR(status.st_mode) && depth > 0 && (!is_yaml || !S_ISREG(status.st_mode)))
-        return 0;
-    if (depth > MAX_DEPTH || ++loader->file_count > MAX_FILES)
-        return error_set(err, "%s: a rule set may have %d files and folders, %d deep", path, MAX_FILES,
-                         MAX_DEPTH);
-    if (!S_ISDIR(status.st_mode))
-        return add_file(loader, files, path, yaml_tree_load_with_aliases(path, err), err);
-
-    int count = scandir(path, &entries, is_visible, alphasort); /* by bytes: lockgate sets no locale */
-    int result = 0;
-    if (count < 0)
-        return error_system(err, "cannot read the rules at %s", path);
-    for (int i = 0; i < count; i++) {
-        const char *inner = arena_printf(&loader->memory, "%s%s%s", path,
-                                         glob_matches("*/", bytes_of(path)) ? "" : "/", entries[i]->d_name);
-
-        result = result < 0 ? -1 : find_files(loader, inner, depth + 1, files, err);
-        free(entries[i]);
-    }
-    free(entries);
-    return result;
-}
-
-/* A bare word is a pack first, so that a stray folder called "default" cannot replace the rules. */
-static const char *locate(struct loader *loader, const char *name, const char *folder, struct error *err)
-{
-    struct arena *memory = &loader->memory;
-    bool is_bare = *name && !strpbrk(name, "/.");
-    const char *path =
-        is_bare ? arena_take(memory, paths_data(arena_printf(memory, "rules/%s", name), err)) : NULL;
-    struct stat status;
-
-    if (path)
-        return path;
-    path = folder && *name != '/' ? arena_printf(memory, "%s/%s", folder, name)
-                                  : arena_printf(memory, "%s", name);
-    if (!loader->packs_only && *name && (!is_bare || stat(path, &status) == 0))
-        return path;
-    if (arena_take(memory, paths_data("rules", err)))
-        error_format(err, 0, "\"%s\" is not a shipped pack (default, strict, audit), a file or a folder", name);
-    return NULL;
-}
 
 static int load_path(struct loader *loader, const char *path, struct error *err);
 
@@ -148,23 +55,59 @@ static int load_parents(struct loader *loader, const struct rule_file *file, str
 
         if (yaml_item_string(item, &name, err) < 0)
             return -1;
-        const char *path = locate(loader, name, folder, &cause);
+        const char *path = rule_files_locate(&loader->finder, name, folder, &cause);
         if (!path)
             return yaml_item_error(item, err, "%s", cause.message);
         if (stat(path, &status) < 0 || !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)))
             return yaml_item_error(item, err, "there is no file or folder %s", path);
-        if (texts_contain(loader->open, real_path_of(loader, path)) || loader->open.count > MAX_DEPTH)
+        if (texts_contain(loader->open, rule_files_real_path(&loader->finder, path)) || loader->open.count > RULE_FILES_MAX_DEPTH)
             return yaml_item_error(item, err, "\"extends\" goes round in a circle, or more than %d deep",
-                                   MAX_DEPTH);
+                                   RULE_FILES_MAX_DEPTH);
         if (load_path(loader, path, err) < 0)
             return -1;
     }
     return 0;
 }
 
-static bool is_off(const json_t *entry)
+static bool is_off(const struct loaded_rule *loaded)
 {
-    return string_is(json_get_string(json_object_get(entry, "rule"), "action"), ACTION_OFF);
+    return string_is(json_get_string(loaded->rule, "action"), ACTION_OFF);
+}
+
+static void loaded_rule_release(struct loaded_rule *loaded)
+{
+    json_decref(loaded->rule);
+    json_decref(loaded->as_written);
+    json_decref(loaded->tests);
+    json_decref(loaded->place);
+}
+
+/* An empty place for the rule. Semgrep tells rules apart by their files, so its ids may repeat. */
+static struct loaded_rule *make_room(struct loader *loader, const struct yaml_item *id, bool is_semgreps,
+                                     struct error *err)
+{
+    FOR_EACH (earlier, loader->rules) {
+        if (!string_is(earlier->id, id->text.data))
+            continue;
+        if (is_off(earlier)) {
+            loaded_rule_release(earlier);
+            return earlier;
+        }
+        if (is_semgreps && earlier->is_semgreps) {
+            rule_yaml_warn(loader->warnings, id, "the id \"%s\" is also used at %s; both rules apply",
+                           earlier->id, json_string_value(earlier->place));
+            break;
+        }
+        yaml_item_format_error(id, err,
+                               "the id \"%s\" is already used at %s (to replace an inherited rule, set it to off "
+                               "under \"overrides\")",
+                               earlier->id, json_string_value(earlier->place));
+        return NULL;
+    }
+    if (loader->rules.count < MAX_RULES)
+        return ARENA_APPEND(&loader->memory, &loader->rules);
+    yaml_item_format_error(id, err, "a rule set may have %d rules", MAX_RULES);
+    return NULL;
 }
 
 static int add_rules(struct loader *loader, const struct rule_file *file, struct error *err)
@@ -173,68 +116,137 @@ static int add_rules(struct loader *loader, const struct rule_file *file, struct
 
     for (size_t i = 0; i < rule_yaml_count(list); i++) {
         AUTO_JSON json_t *tests = json_array();
-        AUTO_JSON json_t *rule = rule_yaml_read_rule(list->items[i], (struct rule_extras){tests, loader->queries, loader->warnings}, err);
-        const struct yaml_item *item = yaml_item_get(list->items[i], "id");
-        const char *id = json_get_string(rule, "id");
-        const json_t *earlier = json_object_get(loader->rules, id);
+        AUTO_JSON json_t *rule = rule_yaml_read_rule(
+            list->items[i], (struct rule_extras){tests, loader->queries, loader->warnings}, err);
+        const struct yaml_item *id = yaml_item_get(list->items[i], "id");
+        bool is_semgreps = !yaml_item_get(file->tree, "version") && json_object_get(rule, "severity");
+        struct loaded_rule *loaded = rule ? make_room(loader, id, is_semgreps, err) : NULL;
 
-        if (!rule)
+        if (!loaded)
             return -1;
-        if (earlier && !is_off(earlier))
-            return yaml_item_error(
-                item, err,
-                "the id \"%s\" is already used at %s (to replace an inherited rule, set it to off "
-                "under \"overrides\")",
-                id, json_get_string(earlier, "place"));
-        if (json_object_size(loader->rules) == MAX_RULES)
-            return yaml_item_error(item, err, "a rule set may have %d rules", MAX_RULES);
-        json_object_set_new(
-            loader->rules, id,
-            json_pack("{sO so sO}", "rule", rule, "place", rule_yaml_place(item), "tests", tests));
+        *loaded = (struct loaded_rule){.id = json_get_string(rule, "id"),
+                                       .rule = json_incref(rule),
+                                       .tests = json_incref(tests),
+                                       .place = rule_yaml_place(id),
+                                       .file = file->path,
+                                       .is_semgreps = is_semgreps};
     }
     return 0;
 }
 
-static int refuse_override(const struct loader *loader, const struct yaml_item *key, struct error *err)
+static bool has_rule(const struct loader *loader, const char *id)
 {
-    AUTO_FREE const char **ids = xcalloc(json_object_size(loader->rules) + 1, sizeof(*ids));
-    size_t count = 0;
+    FOR_EACH (loaded, loader->rules)
+        if (string_is(loaded->id, id))
+            return true;
+    return false;
+}
 
-    JSON_FOR_EACH_MEMBER (id, rule, loader->rules)
-        ids[count++] = id;
-    if (count == 0)
-        return yaml_item_error(key, err,
-                               "there is no rule \"%s\" to override (is \"extends: default\" missing?)",
-                               key->text.data);
-    return yaml_item_error(key, err, "there is no rule \"%s\" to override (did you mean \"%s\"?)",
-                           key->text.data, text_nearest(key->text.data, ids));
+static int refuse_unknown(const struct loader *loader, const struct yaml_item *id, const char *verb,
+                          struct error *err)
+{
+    AUTO_FREE const char **ids = xcalloc(loader->rules.count + 1, sizeof(*ids));
+
+    for (size_t i = 0; i < loader->rules.count; i++)
+        ids[i] = loader->rules.items[i].id;
+    if (loader->rules.count == 0)
+        return yaml_item_error(id, err, "there is no rule \"%s\" to %s (is \"extends: default\" missing?)",
+                               id->text.data, verb);
+    return yaml_item_error(id, err, "there is no rule \"%s\" to %s (did you mean \"%s\"?)", id->text.data, verb,
+                           text_nearest(id->text.data, ids));
+}
+
+/* Either may be NULL. */
+struct override {
+    const char *action;
+    const struct yaml_item *except;
+};
+
+static int read_override(const struct yaml_item *item, struct override *override, struct error *err)
+{
+    const struct yaml_item *action = item->kind == YAML_ITEM_MAP ? yaml_item_get(item, "action") : item;
+    const struct yaml_item *except = yaml_item_get(item, "except");
+
+    *override = (struct override){.except = rule_yaml_count(except) > 0 ? except : NULL};
+    if ((item->kind == YAML_ITEM_MAP && yaml_item_check_keys(item, WORDS("action", "except"), err) < 0) ||
+        (action && !(override->action = rule_yaml_read_action(action, true, err))))
+        return -1;
+    if (!override->action && !override->except)
+        return yaml_item_error(item, err, "an override needs an \"action\", or names under \"except\"");
+    if (override->action && override->except && string_is(override->action, ACTION_OFF))
+        return yaml_item_error(except->key, err, "\"except\" has no effect on a rule that is off");
+    return 0;
+}
+
+static int apply_override(struct loader *loader, const char *id, struct override override, struct error *err)
+{
+    FOR_EACH (loaded, loader->rules) {
+        if (!string_is(loaded->id, id))
+            continue;
+        if (override.action)
+            json_object_set_new(loaded->rule, "action", json_string(override.action));
+        if (override.except && !loaded->as_written) {
+            loaded->as_written = json_deep_copy(loaded->rule);
+            json_object_set_new(loaded->as_written, "action", json_string(action_names[ACTION_REJECT]));
+        }
+        if (override.except && narrowing_apply(override.except, loaded->rule, err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 /*
  * Runs before a folder's own rules are added, so that they can replace one that is off, and again after, for
- * overrides of those rules. `applied` maps ids to the actions that the folder has set.
+ * overrides of those rules. `actions` maps ids to those that the folder has set. `applied` holds the file and
+ * the id of each override that is done.
  */
-static int apply_overrides(struct loader *loader, const struct rule_file *file, json_t *applied, bool is_last,
-                           struct error *err)
+static int apply_overrides(struct loader *loader, const struct rule_file *file, json_t *actions, json_t *applied,
+                           bool is_last, struct error *err)
 {
     const struct yaml_item *map = yaml_item_get(file->tree, "overrides");
 
     for (size_t i = 0; map && i < map->count; i++) {
         const struct yaml_item *item = map->items[i];
         const char *id = item->key->text.data;
-        const char *action = rule_yaml_read_action(item, true, err);
-        const char *earlier = json_get_string(applied, id);
-        json_t *rule = json_object_get(json_object_get(loader->rules, id), "rule");
+        const char *earlier = json_get_string(actions, id);
+        AUTO_FREE char *key = xasprintf("%s\n%s", file->path, id);
+        struct override override;
 
-        if (!action)
+        if (read_override(item, &override, err) < 0)
             return -1;
-        if (*earlier && !string_is(earlier, action))
+        if (override.action && *earlier && !string_is(earlier, override.action))
             return yaml_item_error(item, err, "another file of this folder sets \"%s\" to %s", id, earlier);
-        if (!rule && is_last)
-            return refuse_override(loader, item->key, err);
-        if (rule && !*earlier) {
-            json_object_set_new(rule, "action", json_string(action));
-            json_object_set_new(applied, id, json_string(action));
+        if (!has_rule(loader, id) && is_last)
+            return refuse_unknown(loader, item->key, "override", err);
+        if (!has_rule(loader, id) || json_object_get(applied, key))
+            continue;
+        if (apply_override(loader, id, override, err) < 0)
+            return -1;
+        json_object_set_new_nocheck(applied, key, json_true());
+        if (override.action)
+            json_object_set_new(actions, id, json_string(override.action));
+    }
+    return 0;
+}
+
+static int add_waivers(struct loader *loader, const struct rule_file *file, struct error *err)
+{
+    const struct yaml_item *list = yaml_item_get(file->tree, "waivers");
+
+    for (size_t i = 0; i < rule_yaml_count(list); i++) {
+        AUTO_JSON json_t *waiver = waiver_read(list->items[i], loader->warnings, err);
+        const struct yaml_item *id = yaml_item_get(list->items[i], "rule");
+
+        if (!waiver)
+            return -1;
+        if (!has_rule(loader, id->text.data))
+            return refuse_unknown(loader, id, "waive", err);
+        FOR_EACH (loaded, loader->rules) {
+            if (!string_is(loaded->id, id->text.data))
+                continue;
+            if (!json_object_get(loaded->rule, "waivers"))
+                json_object_set_new(loaded->rule, "waivers", json_array());
+            json_array_append(json_object_get(loaded->rule, "waivers"), waiver);
         }
     }
     return 0;
@@ -243,6 +255,7 @@ static int apply_overrides(struct loader *loader, const struct rule_file *file, 
 /* The files of a folder act as one, so their names have no bearing on the result. */
 static int load_files(struct loader *loader, struct rule_files files, struct error *err)
 {
+    AUTO_JSON json_t *actions = json_object();
     AUTO_JSON json_t *applied = json_object();
 
     FOR_EACH (file, files)
@@ -252,28 +265,30 @@ static int load_files(struct loader *loader, struct rule_files files, struct err
     FOR_EACH (file, files) {
         if (texts_contain(loader->done, file->real_path))
             yaml_item_release(&file->tree);
+        else
+            *ARENA_APPEND(&loader->memory, &loader->paths) = file->path;
         *ARENA_APPEND(&loader->memory, &loader->done) = file->real_path;
     }
     FOR_EACH (file, files)
-        if (apply_overrides(loader, file, applied, false, err) < 0)
+        if (apply_overrides(loader, file, actions, applied, false, err) < 0)
             return -1;
     FOR_EACH (file, files)
         if (add_rules(loader, file, err) < 0)
             return -1;
     FOR_EACH (file, files)
-        if (apply_overrides(loader, file, applied, true, err) < 0)
+        if (apply_overrides(loader, file, actions, applied, true, err) < 0 || add_waivers(loader, file, err) < 0)
             return -1;
     return 0;
 }
 
 static int load_path(struct loader *loader, const char *path, struct error *err)
 {
-    CLEANUP(files_release) struct rule_files files = {0};
-    const char *real = real_path_of(loader, path);
+    AUTO_RULE_FILES struct rule_files files = {0};
+    const char *real = rule_files_real_path(&loader->finder, path);
 
     if (texts_contain(loader->done, real))
         return 0;
-    if (find_files(loader, path, 0, &files, err) < 0)
+    if (rule_files_find(&loader->finder, path, &files, err) < 0)
         return -1;
     if (files.count == 0)
         return error_set(err, "%s holds no .yaml or .yml file", path);
@@ -291,11 +306,13 @@ static json_t *flatten(const struct loader *loader)
     unsigned char hash[crypto_hash_sha256_BYTES];
     AUTO_BUFFER struct buffer digest = {0};
 
-    JSON_FOR_EACH_MEMBER (id, entry, loader->rules) {
-        if (is_off(entry))
+    FOR_EACH (loaded, loader->rules) {
+        if (is_off(loaded))
             continue;
-        json_array_append(rules, json_object_get(entry, "rule"));
-        json_array_extend(tests, json_object_get(entry, "tests"));
+        json_array_append(rules, loaded->rule);
+        json_array_extend(tests, loaded->tests);
+        JSON_FOR_EACH (test, loaded->as_written ? loaded->tests : NULL)
+            json_object_set_new(test, "rules", json_pack("[O]", loaded->as_written));
     }
     AUTO_FREE char *text = json_dumps(rules, JSON_COMPACT | JSON_SORT_KEYS);
     crypto_hash_sha256(hash, (const unsigned char *)text, strlen(text));
@@ -303,31 +320,78 @@ static json_t *flatten(const struct loader *loader)
     return json_pack("{ss so so sO}", "digest", digest.data, "rules", rules, "tests", tests, "warnings", loader->warnings);
 }
 
+/* By id, a list of the definitions that are not off: those of one file as it wrote them, or with NULL all. */
+static json_t *list_definitions(const struct loader *loader, const char *file)
+{
+    json_t *by_id = json_object();
+
+    FOR_EACH (loaded, loader->rules) {
+        if (file && loaded->file != file)
+            continue;
+        if (!json_object_get(by_id, loaded->id))
+            json_object_set_new(by_id, loaded->id, json_array());
+        if (!is_off(loaded))
+            json_array_append(json_object_get(by_id, loaded->id),
+                              file && loaded->as_written ? loaded->as_written : loaded->rule);
+    }
+    return by_id;
+}
+
+static int add_test_files(const struct loader *loader, json_t *tests, struct error *err)
+{
+    AUTO_JSON json_t *known = list_definitions(loader, NULL);
+
+    FOR_EACH (path, loader->paths) {
+        AUTO_JSON json_t *own = list_definitions(loader, *path);
+
+        if (annotated_tests_read(*path, &(struct annotated_tests){own, known, tests, loader->warnings}, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static void loader_open(struct loader *loader, bool packs_only)
+{
+    loader->queries = json_array();
+    loader->warnings = json_array();
+    loader->finder =
+        (struct rule_finder){.memory = &loader->memory, .warnings = loader->warnings, .packs_only = packs_only};
+}
+
 static void loader_release(struct loader *loader)
 {
-    json_decref(loader->rules);
+    FOR_EACH (loaded, loader->rules)
+        loaded_rule_release(loaded);
     json_decref(loader->queries);
     json_decref(loader->warnings);
     arena_release(&loader->memory);
 }
 
-json_t *rule_set_read(const char *path_or_pack, struct error *err)
+json_t *loader_read(const char *path_or_pack, bool reads_test_files, struct error *err)
 {
-    CLEANUP(loader_release) struct loader loader = {.rules = json_object(), .queries = json_array(), .warnings = json_array()};
-    const char *path = locate(&loader, path_or_pack ? path_or_pack : "default", NULL, err);
-    int result = path ? load_path(&loader, path, err) : -1;
+    CLEANUP(loader_release) struct loader loader = {0};
 
+    loader_open(&loader, false);
+
+    const char *path = rule_files_locate(&loader.finder, path_or_pack ? path_or_pack : "default", NULL, err);
+    int result = path ? load_path(&loader, path, err) : -1;
     /* Also after a failure: a mistake in a query that was read before it is the first one. */
-    return query_check_confined(loader.queries, err) == 0 && result == 0 ? flatten(&loader) : NULL;
+    if (query_check_confined(loader.queries, err) < 0 || result < 0)
+        return NULL;
+
+    json_t *set = flatten(&loader);
+    if (reads_test_files && add_test_files(&loader, json_object_get(set, "tests"), err) < 0)
+        json_release(&set);
+    return set;
 }
 
-json_t *rule_set_parse(const char *name, struct bytes text, struct error *err)
+json_t *loader_parse(const char *name, struct bytes text, struct error *err)
 {
-    CLEANUP(loader_release)
-    struct loader loader = {.rules = json_object(), .queries = json_array(), .warnings = json_array(), .packs_only = true};
-    CLEANUP(files_release) struct rule_files files = {0};
+    CLEANUP(loader_release) struct loader loader = {0};
+    AUTO_RULE_FILES struct rule_files files = {0};
 
-    if (add_file(&loader, &files, name, yaml_tree_parse_with_aliases(name, text, err), err) < 0)
+    loader_open(&loader, true);
+    if (rule_files_add(&loader.finder, &files, name, yaml_tree_parse_with_aliases(name, text, err), err) < 0)
         return NULL;
     int result = load_files(&loader, files, err);
     return query_check_here(loader.queries, err) == 0 && result == 0 ? flatten(&loader) : NULL;

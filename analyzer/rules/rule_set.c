@@ -1,7 +1,8 @@
-/* Running the tests that rules carry. loader.c reads the files. */
 #include "analyzer/rules/rule_set.h"
 
 #include "analyzer/findings.h"
+#include "analyzer/rules/annotated_tests.h"
+#include "analyzer/rules/loader.h"
 #include "protocol/confined_child.h"
 
 struct test_run {
@@ -14,8 +15,9 @@ static json_t *run_test(struct gate *gate, const json_t *test)
 {
     const char *rule = json_get_string(test, "rule");
     const char *place = json_get_string(test, "place");
-    AUTO_VERDICT struct verdict verdict =
-        gate_check(gate, &(struct gate_request){.code = json_get_bytes(test, "code")});
+    bool is_annotated = json_object_get(test, "lines");
+    AUTO_VERDICT struct verdict verdict = gate_check(
+        gate, &(struct gate_request){.code = json_get_bytes(test, "code"), .lists_all_findings = is_annotated});
     bool should_match = json_get_bool(test, "matches");
 
     FOR_EACH (finding, verdict.findings) {
@@ -24,12 +26,15 @@ static json_t *run_test(struct gate *gate, const json_t *test)
         if (finding_is_fault(finding))
             return json_sprintf("%s: this test of rule \"%s\" cannot be checked: %s, on its line %lld", place,
                                 rule, finding->message, (long long)finding->line);
-        if (string_is(finding->rule, rule) && should_match)
+        if (is_annotated || !string_is(finding->rule, rule))
+            continue;
+        if (should_match)
             return NULL;
-        if (string_is(finding->rule, rule))
-            return json_sprintf("%s: rule \"%s\" should pass this test, but matches %s%son its line %lld",
+        return json_sprintf("%s: rule \"%s\" should pass this test, but matches %s%son its line %lld",
                                 place, rule, name, *name ? " " : "", (long long)finding->line);
     }
+    if (is_annotated)
+        return annotated_test_judge(test, verdict.findings);
     return should_match ? json_sprintf("%s: rule \"%s\" should match this test, but does not", place, rule)
                         : NULL;
 }
@@ -40,15 +45,20 @@ json_t *rule_set_test_here(const json_t *set, struct error *err)
 
     if (!gate)
         return NULL;
-    json_t *failures = json_array();
+    AUTO_JSON json_t *failures = json_array();
     JSON_FOR_EACH (test, json_object_get(set, "tests")) {
-        json_t *message = run_test(gate, test);
+        /* A test that has "rules" is a rule set of its own. */
+        bool has_rules = json_object_get(test, "rules");
+        AUTO_GATE struct gate *own = has_rules ? gate_new(test, err) : NULL;
 
+        if (has_rules && !own)
+            return NULL;
+        json_t *message = run_test(own ? own : gate, test);
         if (message)
             json_array_append_new(
                 failures, json_pack("{sO so}", "rule", json_object_get(test, "rule"), "message", message));
     }
-    return failures;
+    return json_incref(failures);
 }
 
 static int send_failures(void *context, struct message *request, struct link *parent, struct error *err)
@@ -82,9 +92,19 @@ json_t *rule_set_test(const json_t *set, struct error *err)
     return run.failures;
 }
 
+json_t *rule_set_read(const char *path_or_pack, struct error *err)
+{
+    return loader_read(path_or_pack, true, err);
+}
+
+json_t *rule_set_parse(const char *name, struct bytes text, struct error *err)
+{
+    return loader_parse(name, text, err);
+}
+
 json_t *rule_set_load(const char *path_or_pack, struct error *err)
 {
-    AUTO_JSON json_t *set = rule_set_read(path_or_pack, err);
+    AUTO_JSON json_t *set = loader_read(path_or_pack, false, err);
     AUTO_JSON json_t *failures = set ? rule_set_test(set, err) : NULL;
 
     if (!failures)

@@ -8,7 +8,7 @@
 
 /*
  * Loads a shipped pack by name (NULL is "default"), a rule file or a folder of them. Follows `extends`,
- * applies `overrides` and runs every rule's tests. Returns {"digest", "rules": [...]}, or NULL with
+ * applies `overrides` and `waivers`, and runs the tests under each rule's `tests`. Returns {"digest", "rules": [...]}, or NULL with
  * "file:line:column: cause". The digest is hex SHA-256 and covers all that can change a verdict or a finding.
  */
 json_t *rule_set_load(const char *path_or_pack, struct error *err);
@@ -16,7 +16,7 @@ json_t *rule_set_load(const char *path_or_pack, struct error *err);
 json_t *rule_set_load_all(struct texts paths, struct error *err);
 
 /*
- * As rule_set_load, without running the tests. It adds "tests": [{rule, place, ...}], and "warnings": [text]
+ * As rule_set_load, without running the tests. It adds "tests": [{rule, place, ...}], those in files beside the rules too, and "warnings": [text]
  * for what loads but may not do what its author meant.
  */
 json_t *rule_set_read(const char *path_or_pack, struct error *err);

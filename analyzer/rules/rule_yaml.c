@@ -5,6 +5,7 @@
 
 #include "analyzer/rules/formula_yaml.h"
 #include "analyzer/rules/matcher_yaml.h"
+#include "analyzer/rules/narrowing.h"
 
 enum {
     MAX_ID_LENGTH = 255,
@@ -102,11 +103,9 @@ static int check_paths(const struct yaml_item *item, json_t *warnings, struct er
         others += is_for_other_files(rule_yaml_entry(include, i));
     if (others > 0 && others == rule_yaml_count(include))
         return yaml_item_error(include, err, "\"paths\" includes no Python, and other files are not supported");
-
-    AUTO_JSON json_t *place = rule_yaml_place(paths->key);
-    return json_array_append_new(warnings,
-                                 json_sprintf("%s: \"paths\" is ignored, so rule \"%s\" applies to all code",
-                                              json_string_value(place), yaml_item_get(item, "id")->text.data));
+    rule_yaml_warn(warnings, paths->key, "\"paths\" is ignored, so rule \"%s\" applies to all code",
+                   yaml_item_get(item, "id")->text.data);
+    return 0;
 }
 
 static int read_tests(const struct yaml_item *map, json_t *id, json_t *tests, struct error *err)
@@ -160,14 +159,13 @@ static int check_has_matcher(const struct yaml_item *item, const json_t *rule, s
 "names, imports, attributes, escapes, calls or query");
 }
 
-/* A YAML block ends with a line break, which is no part of the sentence. */
-static void trim(json_t *rule, const char *key)
+/* Beside a query alone it does nothing either, but files that have it there must go on loading. */
+static int check_exceptions(const struct yaml_item *item, const json_t *rule, struct error *err)
 {
-    struct bytes text = json_get_bytes(rule, key);
-
-    while (text.length > 0 && isspace((unsigned char)text.data[text.length - 1]))
-        text.length--;
-    json_object_set_new(rule, key, json_text(text));
+    if (!json_object_get(rule, "except") || json_object_get(rule, "query") || narrowing_is_possible(rule))
+        return 0;
+    return yaml_item_error(yaml_item_get(item, "except")->key, err,
+                           "\"except\" has no effect on patterns; use \"pattern-not\"");
 }
 
 static int read_rule(const struct yaml_item *item, json_t *rule, struct rule_extras extras, struct error *err)
@@ -179,15 +177,13 @@ static int read_rule(const struct yaml_item *item, json_t *rule, struct rule_ext
         read_severity(yaml_item_get(item, "severity"), rule, err) < 0 ||
         (action && !rule_yaml_read_action(action, false, err)) ||
         rule_yaml_copy_text(item, "action", rule, err) < 0 ||
-        rule_yaml_copy_text(item, "message", rule, err) < 0 ||
-        rule_yaml_copy_text(item, "hint", rule, err) < 0 || read_weaknesses(item, rule, err) < 0 ||
+        rule_yaml_copy_sentence(item, "message", rule, err) < 0 ||
+        rule_yaml_copy_sentence(item, "hint", rule, err) < 0 || read_weaknesses(item, rule, err) < 0 ||
         matcher_yaml_read(item, rule, extras.queries, err) < 0 ||
         formula_yaml_read(item, rule, extras.queries, err) < 0 || check_has_matcher(item, rule, err) < 0 ||
-        check_paths(item, extras.warnings, err) < 0 ||
+        check_exceptions(item, rule, err) < 0 || check_paths(item, extras.warnings, err) < 0 ||
         read_tests(yaml_item_get(item, "tests"), json_object_get(rule, "id"), extras.tests, err) < 0)
         return -1;
-    trim(rule, "message");
-    trim(rule, "hint");
     return 0;
 }
 

@@ -1,5 +1,9 @@
 #include "analyzer/rules/yaml_values.h"
 
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "analyzer/compare.h"
 
 static const char *const unsupported_keys[] = {
@@ -24,6 +28,19 @@ json_t *rule_yaml_place(const struct yaml_item *item)
     AUTO_FREE char *place = xasprintf("%s:%zu:%zu", item->file, item->line, item->column);
 
     return json_text(bytes_of(place));
+}
+
+void rule_yaml_warn(json_t *warnings, const struct yaml_item *item, const char *format, ...)
+{
+    char text[ERROR_MESSAGE_SIZE];
+    struct error warning;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    yaml_item_format_error(item, &warning, "%s", text);
+    json_array_append_new(warnings, json_text(bytes_of(warning.message)));
 }
 
 int rule_yaml_check_keys(const struct yaml_item *map, const char *const *known, struct error *err)
@@ -58,4 +75,15 @@ int rule_yaml_copy_text(const struct yaml_item *map, const char *key, json_t *ou
     if (item && yaml_item_string(item, &text, err) < 0)
         return -1;
     return item ? json_object_set_new(out, key, json_text(item->text)) : 0;
+}
+
+int rule_yaml_copy_sentence(const struct yaml_item *map, const char *key, json_t *out, struct error *err)
+{
+    if (rule_yaml_copy_text(map, key, out, err) < 0)
+        return -1;
+
+    struct bytes text = json_get_bytes(out, key);
+    while (text.length > 0 && isspace((unsigned char)text.data[text.length - 1]))
+        text.length--;
+    return json_object_set_new(out, key, json_text(text));
 }

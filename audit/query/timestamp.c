@@ -1,6 +1,5 @@
 #include "audit/query/timestamp.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,39 +60,9 @@ static bool parse_span(const char *text, int64_t now_us, int64_t *time_us)
     return false;
 }
 
-/* Returns what follows the time of day, or NULL. */
-static const char *parse_clock(const char *text, struct tm *parts, int64_t *fraction_us)
-{
-    const char *rest = strptime(text, "%H:%M", parts);
-
-    if (rest && *rest == ':')
-        rest = strptime(rest, ":%S", parts);
-    if (rest && *rest == '.')
-        for (int64_t weight = US_PER_SECOND / DECIMAL; isdigit((unsigned char)*++rest); weight /= DECIMAL)
-            *fraction_us += (*rest - '0') * weight;
-    return rest && *rest ? strptime(rest, "%z", parts) : rest;
-}
-
-static bool parse_date(const char *text, int64_t *time_us)
-{
-    struct tm parts = {0};
-    int64_t fraction_us = 0;
-    const char *rest = strspn(text, DIGITS) == strlen("YYYY") ? strptime(text, "%Y-%m-%d", &parts) : NULL;
-
-    if (rest && (*rest == 'T' || *rest == ' '))
-        rest = parse_clock(rest + 1, &parts, &fraction_us);
-    if (!rest || *rest)
-        return false;
-
-    int64_t offset = parts.tm_gmtoff;
-    int day = parts.tm_mday;
-    *time_us = (timegm(&parts) - offset) * US_PER_SECOND + fraction_us;
-    return parts.tm_mday == day; /* timegm turns 30 February into March */
-}
-
 int timestamp_parse(const char *text, int64_t now_us, int64_t *time_us, struct error *err)
 {
-    if (!parse_span(text, now_us, time_us) && !parse_date(text, time_us))
+    if (!parse_span(text, now_us, time_us) && !clock_parse_date(text, time_us))
         return error_set(err,
                          "\"%s\" is not a time (write 2026-03-01, 2026-03-01T14:30Z, or 90s, 15m, 2h, 7d for "
                          "that long ago)",

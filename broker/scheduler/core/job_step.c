@@ -342,7 +342,7 @@ static void take_slot(struct step *step)
     job->worker->sessions += !session->worker;
     session->worker = job->worker;
     /* Only now, since a block that never runs binds nothing. */
-    if (job->analysis && job->request->op == OP_RUN)
+    if (job->analysis)
         gate_context_add(&session->context, message_part(job->analysis, VERDICT_PART_CHANGE),
                          job->verdict.replaces_context);
 }
