@@ -37,8 +37,8 @@ void findings_add_fault(struct verdict *verdict, const struct unit *unit)
     };
 
     if (verdict->findings.count != MAX_ALL_FINDINGS)
-        add_finding(verdict, unit, source_locate(&unit->source, &(struct source_cursor){0}, unit->fault_offset),
-                finding);
+        add_finding(verdict, unit,
+                    source_locate(&unit->source, &(struct source_cursor){0}, unit->fault_offset), finding);
 }
 
 static struct finding finding_of(struct verdict *verdict, struct unit *unit, const struct hit *hit)
@@ -139,7 +139,8 @@ static void drop_if_repeated(struct findings *findings, size_t first)
     }
 }
 
-void findings_add_hits(struct verdict *verdict, const struct matcher *matcher, const struct gate_request *request)
+void findings_add_hits(struct verdict *verdict, const struct matcher *matcher,
+                       const struct gate_request *request)
 {
     if (matcher->hits.count == 0)
         return;

@@ -5,7 +5,8 @@
 #include "analyzer/rules/match.h"
 
 /* Appends in the order of the text. The hits that `explain` added go to the verdict's `resolved`. */
-void findings_add_hits(struct verdict *verdict, const struct matcher *matcher, const struct gate_request *request);
+void findings_add_hits(struct verdict *verdict, const struct matcher *matcher,
+                       const struct gate_request *request);
 void findings_add_fault(struct verdict *verdict, const struct unit *unit);
 /* Sets the verdict's `allowed` and `error` from its findings. */
 void findings_decide(struct verdict *verdict);

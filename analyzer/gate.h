@@ -25,12 +25,12 @@ struct gate_request {
     int64_t give_up_at_us; /* on the monotonic clock; 0 for never */
     const atomic_bool *is_cancelled; /* once this is true it gives up too; may be NULL */
     bool explain;                    /* fill the verdict's `resolved` */
-    bool remembers_rejected; /* fill `context` for a rejected block too, as for a notebook's cells */
-    bool lists_all_findings; /* without the usual caps; only for text that is trusted */
+    bool remembers_rejected;         /* fill `context` for a rejected block too, as for a notebook's cells */
+    bool lists_all_findings;         /* without the usual caps; only for text that is trusted */
     /* For waivers. Either name may be NULL. */
     const char *user;
     const char *tenant;
-    int64_t time_us; /* of the job, since the Unix epoch; 0 for now */
+    int64_t time_us;       /* of the job, since the Unix epoch; 0 for now */
     struct bytes original; /* the file that `code` was decoded from, if any */
 };
 

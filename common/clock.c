@@ -57,7 +57,8 @@ bool clock_parse_date(const char *text, int64_t *time_us)
 {
     struct tm parts = {0};
     int64_t fraction_us = 0;
-    const char *rest = strspn(text, "0123456789") == strlen("YYYY") ? strptime(text, "%Y-%m-%d", &parts) : NULL;
+    const char *rest =
+        strspn(text, "0123456789") == strlen("YYYY") ? strptime(text, "%Y-%m-%d", &parts) : NULL;
 
     if (rest && (*rest == 'T' || *rest == ' '))
         rest = parse_clock(rest + 1, &parts, &fraction_us);

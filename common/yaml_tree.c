@@ -179,9 +179,10 @@ static int read_value(struct reader *reader, struct yaml_item *item, int depth)
     if (event->type == YAML_MAPPING_START_EVENT && !event->data.mapping_start.tag)
         return read_entries(reader, item, YAML_ITEM_MAP, depth + 1);
     if (event->type != YAML_SCALAR_EVENT || event->data.scalar.tag)
-        return event_error(reader, reader->anchor_numbers
-                                       ? "tags are not allowed (quote text that starts with !)"
-                                       : "aliases and tags are not allowed (quote text that starts with * or !)");
+        return event_error(reader,
+                           reader->anchor_numbers
+                               ? "tags are not allowed (quote text that starts with !)"
+                               : "aliases and tags are not allowed (quote text that starts with * or !)");
 
     struct bytes text = {(const char *)event->data.scalar.value, event->data.scalar.length};
     item->text = arena_copy(reader->memory, text);

@@ -23,7 +23,7 @@ enum analyze_part {
 struct analyze_message {
     int64_t job;
     const char *tenant;
-    const char *user; /* for waivers */
+    const char *user;       /* for waivers */
     struct texts rule_sets; /* by name; all of them apply */
     bool gate;              /* if false, the block is only normalised and is always allowed */
     struct texts files;     /* the uploads that end in .py */

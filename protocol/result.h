@@ -77,8 +77,8 @@ struct finding {
     int64_t end_column;
     const char *message;
     const char *hint;
-    const char *file; /* NULL in the block itself */
-    const char *name; /* NULL unless a name matched */
+    const char *file;   /* NULL in the block itself */
+    const char *name;   /* NULL unless a name matched */
     const char *reason; /* the waiver's; or NULL */
     struct trace trace;
 };

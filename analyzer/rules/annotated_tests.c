@@ -28,9 +28,9 @@ static const struct annotation {
     const char *word;
     enum expectation expectation;
 } annotations[] = {
-    {"ruleid", EXPECT_FINDING},     {"ok", EXPECT_NO_FINDING},         {"todoruleid", EXPECT_EITHER},
-    {"todook", EXPECT_EITHER},      {"deepruleid", EXPECT_EITHER},     {"deepok", EXPECT_EITHER},
-    {"proruleid", EXPECT_EITHER},   {"prook", EXPECT_EITHER},          {"deeptodoruleid", EXPECT_EITHER},
+    {"ruleid", EXPECT_FINDING},       {"ok", EXPECT_NO_FINDING},     {"todoruleid", EXPECT_EITHER},
+    {"todook", EXPECT_EITHER},        {"deepruleid", EXPECT_EITHER}, {"deepok", EXPECT_EITHER},
+    {"proruleid", EXPECT_EITHER},     {"prook", EXPECT_EITHER},      {"deeptodoruleid", EXPECT_EITHER},
     {"protodoruleid", EXPECT_EITHER},
 };
 
@@ -230,13 +230,16 @@ json_t *annotated_test_judge(const json_t *test, struct findings findings)
         if (!json_object_get(lines, line))
             json_object_set_new(unexpected, line, json_null());
     }
-    append_problem(&problems, json_array_size(json_object_get(test, "rules")) > 0
-                                  ? "should match, but does not, on"
-                                  : "does not exist, but should match on", missed);
+    append_problem(&problems,
+                   json_array_size(json_object_get(test, "rules")) > 0
+                       ? "should match, but does not, on"
+                       : "does not exist, but should match on",
+                   missed);
     append_problem(&problems, "should not match, but does, on", unexpected);
     if (problems.length == 0)
         return NULL;
-    return json_sprintf("%s:%s: rule \"%s\" %s", json_get_string(test, "place"),
-                        json_object_iter_key(json_object_iter(json_object_size(missed) > 0 ? missed : unexpected)),
-                        json_get_string(test, "rule"), problems.data);
+    return json_sprintf(
+        "%s:%s: rule \"%s\" %s", json_get_string(test, "place"),
+        json_object_iter_key(json_object_iter(json_object_size(missed) > 0 ? missed : unexpected)),
+        json_get_string(test, "rule"), problems.data);
 }

@@ -48,8 +48,8 @@ static const struct {
     const char *name;
     enum language language;
 } languages[] = {
-    {"python", LANGUAGE_PYTHON}, {"python3", LANGUAGE_PYTHON}, {"python2", LANGUAGE_PYTHON},
-    {"py", LANGUAGE_PYTHON},     {"regex", LANGUAGE_REGEX},    {"none", LANGUAGE_REGEX},
+    {"python", LANGUAGE_PYTHON},   {"python3", LANGUAGE_PYTHON}, {"python2", LANGUAGE_PYTHON},
+    {"py", LANGUAGE_PYTHON},       {"regex", LANGUAGE_REGEX},    {"none", LANGUAGE_REGEX},
     {"generic", LANGUAGE_GENERIC},
 };
 
@@ -104,8 +104,9 @@ static json_t *read_metavariable(struct reader reader, const struct yaml_item *i
 
     for (; is_valid && *name; name++)
         is_valid = isalnum((unsigned char)*name) || *name == '_';
-    return is_valid ? read_text(reader, item)
-                    : refuse(reader, item, "expected a metavariable, such as $X, not \"%s\"", item->text.data);
+    return is_valid
+               ? read_text(reader, item)
+               : refuse(reader, item, "expected a metavariable, such as $X, not \"%s\"", item->text.data);
 }
 
 /* `kind` is what formula_check_text will compile it as. */
@@ -173,7 +174,8 @@ static int check_keys(const struct yaml_item *map, const struct key *keys, const
         const char *name = key_of(map->items[i]);
 
         if (string_in(name, term_keys) && !string_in(name, known.items))
-            return yaml_item_error(map->items[i]->key, err, "\"%s\" belongs in a list under \"patterns\"", name);
+            return yaml_item_error(map->items[i]->key, err, "\"%s\" belongs in a list under \"patterns\"",
+                                   name);
     }
     return rule_yaml_check_keys(map, known.items, err);
 }
@@ -219,7 +221,8 @@ static json_t *read_map(struct reader reader, const struct yaml_item *map, const
     }
     int found = operators ? copy_operator(reader, map, operators, out) : 1;
     if (found == 0)
-        return refuse(reader, map, "this needs \"pattern\", \"patterns\", \"pattern-either\" or \"pattern-regex\"");
+        return refuse(reader, map,
+                      "this needs \"pattern\", \"patterns\", \"pattern-either\" or \"pattern-regex\"");
     return found < 0 ? NULL : json_incref(out);
 }
 
@@ -285,13 +288,15 @@ static int choose_language(struct reader *reader, const struct yaml_item *list)
         }
     }
     return yaml_item_error(list, reader->err, "\"%s\": \"%s\" is not supported; use python, regex or generic",
-                           key_of(list), rule_yaml_count(list) > 0 ? rule_yaml_entry(list, 0)->text.data : "");
+                           key_of(list),
+                           rule_yaml_count(list) > 0 ? rule_yaml_entry(list, 0)->text.data : "");
 }
 
 static json_t *read_language(struct reader reader, const struct yaml_item *item)
 {
-    return item->kind != YAML_ITEM_SCALAR ? read_text(reader, item)
-                                          : json_string(reader.language == LANGUAGE_PYTHON ? "python" : "regex");
+    return item->kind != YAML_ITEM_SCALAR
+               ? read_text(reader, item)
+               : json_string(reader.language == LANGUAGE_PYTHON ? "python" : "regex");
 }
 
 static json_t *read_metavariable_pattern(struct reader reader, const struct yaml_item *item)
@@ -432,8 +437,8 @@ static int read_options(struct reader reader, const struct yaml_item *map, json_
         while (key->name && !string_is(key->name, key_of(map->items[i])))
             key++;
         if (!key->name)
-            return yaml_item_error(map->items[i]->key, reader.err, "\"%s\" under \"options\" is not supported",
-                                   key_of(map->items[i]));
+            return yaml_item_error(map->items[i]->key, reader.err,
+                                   "\"%s\" under \"options\" is not supported", key_of(map->items[i]));
     }
     return json_object_set_new(rule, "options", read_map(reader, map, option_keys, NULL));
 }

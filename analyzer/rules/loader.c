@@ -7,6 +7,7 @@
 
 #include "analyzer/compare.h"
 #include "analyzer/rules/annotated_tests.h"
+#include "analyzer/rules/matcher_yaml.h"
 #include "analyzer/rules/narrowing.h"
 #include "analyzer/rules/query_check.h"
 #include "analyzer/rules/rule_files.h"
@@ -21,7 +22,7 @@ enum {
 struct loaded_rule {
     const char *id;
     json_t *rule;
-    json_t *as_written; /* before an override narrowed it, which its tests know nothing of; else NULL */
+    json_t *as_written; /* before an override changed what it matches, for its tests; else NULL */
     json_t *tests;
     json_t *place;
     const char *file;
@@ -32,8 +33,8 @@ struct loader {
     struct LIST_OF(struct loaded_rule) rules;
     json_t *queries; /* for query_check.h */
     json_t *warnings;
-    struct texts done; /* the real paths of the files that are in */
-    struct texts open; /* those of the files and folders that are being loaded */
+    struct texts done;  /* the real paths of the files that are in */
+    struct texts open;  /* those of the files and folders that are being loaded */
     struct texts paths; /* of the files that are in, as they were named */
     struct rule_finder finder;
     struct arena memory;
@@ -60,7 +61,8 @@ static int load_parents(struct loader *loader, const struct rule_file *file, str
             return yaml_item_error(item, err, "%s", cause.message);
         if (stat(path, &status) < 0 || !(S_ISDIR(status.st_mode) || S_ISREG(status.st_mode)))
             return yaml_item_error(item, err, "there is no file or folder %s", path);
-        if (texts_contain(loader->open, rule_files_real_path(&loader->finder, path)) || loader->open.count > RULE_FILES_MAX_DEPTH)
+        if (texts_contain(loader->open, rule_files_real_path(&loader->finder, path)) ||
+            loader->open.count > RULE_FILES_MAX_DEPTH)
             return yaml_item_error(item, err, "\"extends\" goes round in a circle, or more than %d deep",
                                    RULE_FILES_MAX_DEPTH);
         if (load_path(loader, path, err) < 0)
@@ -98,10 +100,11 @@ static struct loaded_rule *make_room(struct loader *loader, const struct yaml_it
                            earlier->id, json_string_value(earlier->place));
             break;
         }
-        yaml_item_format_error(id, err,
-                               "the id \"%s\" is already used at %s (to replace an inherited rule, set it to off "
-                               "under \"overrides\")",
-                               earlier->id, json_string_value(earlier->place));
+        yaml_item_format_error(
+            id, err,
+            "the id \"%s\" is already used at %s (to replace an inherited rule, set it to off "
+            "under \"overrides\")",
+            earlier->id, json_string_value(earlier->place));
         return NULL;
     }
     if (loader->rules.count < MAX_RULES)
@@ -152,14 +155,15 @@ static int refuse_unknown(const struct loader *loader, const struct yaml_item *i
     if (loader->rules.count == 0)
         return yaml_item_error(id, err, "there is no rule \"%s\" to %s (is \"extends: default\" missing?)",
                                id->text.data, verb);
-    return yaml_item_error(id, err, "there is no rule \"%s\" to %s (did you mean \"%s\"?)", id->text.data, verb,
-                           text_nearest(id->text.data, ids));
+    return yaml_item_error(id, err, "there is no rule \"%s\" to %s (did you mean \"%s\"?)", id->text.data,
+                           verb, text_nearest(id->text.data, ids));
 }
 
-/* Either may be NULL. */
+/* Each may be NULL. */
 struct override {
     const char *action;
     const struct yaml_item *except;
+    const struct yaml_item *unless;
 };
 
 static int read_override(const struct yaml_item *item, struct override *override, struct error *err)
@@ -167,12 +171,15 @@ static int read_override(const struct yaml_item *item, struct override *override
     const struct yaml_item *action = item->kind == YAML_ITEM_MAP ? yaml_item_get(item, "action") : item;
     const struct yaml_item *except = yaml_item_get(item, "except");
 
-    *override = (struct override){.except = rule_yaml_count(except) > 0 ? except : NULL};
-    if ((item->kind == YAML_ITEM_MAP && yaml_item_check_keys(item, WORDS("action", "except"), err) < 0) ||
+    *override = (struct override){.except = rule_yaml_count(except) > 0 ? except : NULL,
+                                  .unless = yaml_item_get(item, "unless")};
+    if ((item->kind == YAML_ITEM_MAP &&
+         yaml_item_check_keys(item, WORDS("action", "except", "unless"), err) < 0) ||
         (action && !(override->action = rule_yaml_read_action(action, true, err))))
         return -1;
-    if (!override->action && !override->except)
-        return yaml_item_error(item, err, "an override needs an \"action\", or names under \"except\"");
+    if (!override->action && !override->except && !override->unless)
+        return yaml_item_error(item, err,
+                               "an override needs an \"action\", names under \"except\", or \"unless\"");
     if (override->action && override->except && string_is(override->action, ACTION_OFF))
         return yaml_item_error(except->key, err, "\"except\" has no effect on a rule that is off");
     return 0;
@@ -185,11 +192,12 @@ static int apply_override(struct loader *loader, const char *id, struct override
             continue;
         if (override.action)
             json_object_set_new(loaded->rule, "action", json_string(override.action));
-        if (override.except && !loaded->as_written) {
+        if ((override.except || override.unless) && !loaded->as_written) {
             loaded->as_written = json_deep_copy(loaded->rule);
             json_object_set_new(loaded->as_written, "action", json_string(action_names[ACTION_REJECT]));
         }
-        if (override.except && narrowing_apply(override.except, loaded->rule, err) < 0)
+        if ((override.except && narrowing_apply(override.except, loaded->rule, err) < 0) ||
+            matcher_yaml_read_unless(override.unless, loaded->rule, err) < 0)
             return -1;
     }
     return 0;
@@ -200,8 +208,8 @@ static int apply_override(struct loader *loader, const char *id, struct override
  * overrides of those rules. `actions` maps ids to those that the folder has set. `applied` holds the file and
  * the id of each override that is done.
  */
-static int apply_overrides(struct loader *loader, const struct rule_file *file, json_t *actions, json_t *applied,
-                           bool is_last, struct error *err)
+static int apply_overrides(struct loader *loader, const struct rule_file *file, json_t *actions,
+                           json_t *applied, bool is_last, struct error *err)
 {
     const struct yaml_item *map = yaml_item_get(file->tree, "overrides");
 
@@ -276,7 +284,8 @@ static int load_files(struct loader *loader, struct rule_files files, struct err
         if (add_rules(loader, file, err) < 0)
             return -1;
     FOR_EACH (file, files)
-        if (apply_overrides(loader, file, actions, applied, true, err) < 0 || add_waivers(loader, file, err) < 0)
+        if (apply_overrides(loader, file, actions, applied, true, err) < 0 ||
+            add_waivers(loader, file, err) < 0)
             return -1;
     return 0;
 }
@@ -317,7 +326,8 @@ static json_t *flatten(const struct loader *loader)
     AUTO_FREE char *text = json_dumps(rules, JSON_COMPACT | JSON_SORT_KEYS);
     crypto_hash_sha256(hash, (const unsigned char *)text, strlen(text));
     text_append_hex(&digest, (struct bytes){(const char *)hash, sizeof(hash)});
-    return json_pack("{ss so so sO}", "digest", digest.data, "rules", rules, "tests", tests, "warnings", loader->warnings);
+    return json_pack("{ss so so sO}", "digest", digest.data, "rules", rules, "tests", tests, "warnings",
+                     loader->warnings);
 }
 
 /* By id, a list of the definitions that are not off: those of one file as it wrote them, or with NULL all. */
@@ -344,7 +354,8 @@ static int add_test_files(const struct loader *loader, json_t *tests, struct err
     FOR_EACH (path, loader->paths) {
         AUTO_JSON json_t *own = list_definitions(loader, *path);
 
-        if (annotated_tests_read(*path, &(struct annotated_tests){own, known, tests, loader->warnings}, err) < 0)
+        if (annotated_tests_read(*path, &(struct annotated_tests){own, known, tests, loader->warnings}, err) <
+            0)
             return -1;
     }
     return 0;
@@ -354,8 +365,8 @@ static void loader_open(struct loader *loader, bool packs_only)
 {
     loader->queries = json_array();
     loader->warnings = json_array();
-    loader->finder =
-        (struct rule_finder){.memory = &loader->memory, .warnings = loader->warnings, .packs_only = packs_only};
+    loader->finder = (struct rule_finder){
+        .memory = &loader->memory, .warnings = loader->warnings, .packs_only = packs_only};
 }
 
 static void loader_release(struct loader *loader)

@@ -61,10 +61,11 @@ int narrowing_apply(const struct yaml_item *list, json_t *rule, struct error *er
     if (matcher_yaml_read_globs(list, "except", read, err) < 0)
         return -1;
     if (json_array_size(globs) == 0)
-        return yaml_item_error(list->key, err,
-                               "\"except\" spares names, and rule \"%s\" matches none; set it to off, and write "
-                               "your own with \"pattern-not\"",
-                               id);
+        return yaml_item_error(
+            list->key, err,
+            "\"except\" spares names, and rule \"%s\" matches none; set it to off, and write "
+            "your own with \"pattern-not\"",
+            id);
 
     const json_t *names = json_object_get(read, "except");
     JSON_FOR_EACH (name, names) {

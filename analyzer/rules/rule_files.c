@@ -26,8 +26,8 @@ const char *rule_files_real_path(struct rule_finder *finder, const char *path)
     return real ? real : path;
 }
 
-int rule_files_add(struct rule_finder *finder, struct rule_files *files, const char *path, struct yaml_item *tree,
-                    struct error *err)
+int rule_files_add(struct rule_finder *finder, struct rule_files *files, const char *path,
+                   struct yaml_item *tree, struct error *err)
 {
     const struct yaml_item *version = yaml_item_get(tree, "version");
     const struct yaml_item *overrides = yaml_item_get(tree, "overrides");
@@ -56,12 +56,13 @@ static int is_visible(const struct dirent *entry)
 }
 
 /*
- * Semgrep gives these names to YAML that its rules are tested on. That may well be a file of Semgrep rules, or
- * no valid YAML. A rule file of lockgate's own under such a name still counts.
+ * Semgrep gives these names to YAML that its rules are tested on. That may well be a file of Semgrep rules,
+ * or no valid YAML. A rule file of lockgate's own under such a name still counts.
  */
 static bool is_test_data(struct rule_finder *finder, const char *path)
 {
-    if (!glob_matches_any(WORDS("*.test.yaml", "*.test.yml", "*.test.fixed.yaml", "*.test.fixed.yml"), bytes_of(path)))
+    if (!glob_matches_any(WORDS("*.test.yaml", "*.test.yml", "*.test.fixed.yaml", "*.test.fixed.yml"),
+                          bytes_of(path)))
         return false;
 
     AUTO_YAML struct yaml_item *tree = yaml_tree_load_with_aliases(path, IGNORE_ERROR);
@@ -70,9 +71,9 @@ static bool is_test_data(struct rule_finder *finder, const char *path)
     if (tree && yaml_item_check_keys(tree, file_keys, IGNORE_ERROR) == 0 &&
         (yaml_item_get(tree, "version") || !yaml_item_get(first, "languages")))
         return false;
-    json_array_append_new(
-        finder->warnings,
-        json_text(bytes_of(arena_printf(finder->memory, "%s: left out, since its name marks test data", path))));
+    json_array_append_new(finder->warnings,
+                          json_text(bytes_of(arena_printf(
+                              finder->memory, "%s: left out, since its name marks test data", path))));
     return true;
 }
 
@@ -85,7 +86,8 @@ static int find_files(struct rule_finder *finder, const char *path, unsigned dep
 
     if (stat(path, &status) < 0)
         return depth == 0 || is_yaml ? error_system(err, "cannot read the rules at %s", path) : 0;
-    if (!S_ISDIR(status.st_mode) && depth > 0 && (!is_yaml || !S_ISREG(status.st_mode) || is_test_data(finder, path)))
+    if (!S_ISDIR(status.st_mode) && depth > 0 &&
+        (!is_yaml || !S_ISREG(status.st_mode) || is_test_data(finder, path)))
         return 0;
     if (depth > RULE_FILES_MAX_DEPTH || ++finder->file_count > MAX_FILES)
         return error_set(err, "%s: a rule set may have %d files and folders, %d deep", path, MAX_FILES,
@@ -114,7 +116,8 @@ int rule_files_find(struct rule_finder *finder, const char *path, struct rule_fi
 }
 
 /* A bare word is a pack first, so that a stray folder called "default" cannot replace the rules. */
-const char *rule_files_locate(struct rule_finder *finder, const char *name, const char *folder, struct error *err)
+const char *rule_files_locate(struct rule_finder *finder, const char *name, const char *folder,
+                              struct error *err)
 {
     struct arena *memory = finder->memory;
     bool is_bare = *name && !strpbrk(name, "/.");
@@ -129,6 +132,7 @@ const char *rule_files_locate(struct rule_finder *finder, const char *name, cons
     if (!finder->packs_only && *name && (!is_bare || stat(path, &status) == 0))
         return path;
     if (arena_take(memory, paths_data("rules", err)))
-        error_format(err, 0, "\"%s\" is not a shipped pack (default, strict, audit), a file or a folder", name);
+        error_format(err, 0, "\"%s\" is not a shipped pack (default, strict, audit), a file or a folder",
+                     name);
     return NULL;
 }

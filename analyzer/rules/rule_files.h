@@ -32,7 +32,8 @@ const char *rule_files_locate(struct rule_finder *finder, const char *name, cons
 /* A pipe has no real path, and serves as a rule file all the same. Then this is `path`. */
 const char *rule_files_real_path(struct rule_finder *finder, const char *path);
 /* Adds the file, or those in and beneath the folder. */
-int rule_files_find(struct rule_finder *finder, const char *path, struct rule_files *files, struct error *err);
+int rule_files_find(struct rule_finder *finder, const char *path, struct rule_files *files,
+                    struct error *err);
 /* Takes over `tree`, which is NULL if the file could not be read. */
 int rule_files_add(struct rule_finder *finder, struct rule_files *files, const char *path,
                    struct yaml_item *tree, struct error *err);

@@ -16,8 +16,9 @@ static json_t *run_test(struct gate *gate, const json_t *test)
     const char *rule = json_get_string(test, "rule");
     const char *place = json_get_string(test, "place");
     bool is_annotated = json_object_get(test, "lines");
-    AUTO_VERDICT struct verdict verdict = gate_check(
-        gate, &(struct gate_request){.code = json_get_bytes(test, "code"), .lists_all_findings = is_annotated});
+    AUTO_VERDICT struct verdict verdict =
+        gate_check(gate, &(struct gate_request){.code = json_get_bytes(test, "code"),
+                                                .lists_all_findings = is_annotated});
     bool should_match = json_get_bool(test, "matches");
 
     FOR_EACH (finding, verdict.findings) {
@@ -30,8 +31,8 @@ static json_t *run_test(struct gate *gate, const json_t *test)
             continue;
         if (should_match)
             return NULL;
-        return json_sprintf("%s: rule \"%s\" should pass this test, but matches %s%son its line %lld",
-                                place, rule, name, *name ? " " : "", (long long)finding->line);
+        return json_sprintf("%s: rule \"%s\" should pass this test, but matches %s%son its line %lld", place,
+                            rule, name, *name ? " " : "", (long long)finding->line);
     }
     if (is_annotated)
         return annotated_test_judge(test, verdict.findings);

@@ -8,16 +8,17 @@
 
 /*
  * Loads a shipped pack by name (NULL is "default"), a rule file or a folder of them. Follows `extends`,
- * applies `overrides` and `waivers`, and runs the tests under each rule's `tests`. Returns {"digest", "rules": [...]}, or NULL with
- * "file:line:column: cause". The digest is hex SHA-256 and covers all that can change a verdict or a finding.
+ * applies `overrides` and `waivers`, and runs the tests under each rule's `tests`. Returns {"digest",
+ * "rules": [...]}, or NULL with "file:line:column: cause". The digest is hex SHA-256 and covers all that can
+ * change a verdict or a finding.
  */
 json_t *rule_set_load(const char *path_or_pack, struct error *err);
 /* One set in which all of these apply, or the default pack if there are none. See rule_set_join. */
 json_t *rule_set_load_all(struct texts paths, struct error *err);
 
 /*
- * As rule_set_load, without running the tests. It adds "tests": [{rule, place, ...}], those in files beside the rules too, and "warnings": [text]
- * for what loads but may not do what its author meant.
+ * As rule_set_load, without running the tests. It adds "tests": [{rule, place, ...}], those in files beside
+ * the rules too, and "warnings": [text] for what loads but may not do what its author meant.
  */
 json_t *rule_set_read(const char *path_or_pack, struct error *err);
 json_t *rule_set_read_all(struct texts paths, struct error *err);

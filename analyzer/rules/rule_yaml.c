@@ -16,8 +16,8 @@ enum {
 #define IGNORED_KEYS "fix", "fix-regex", "min-version", "max-version", "version"
 
 static const char *const rule_keys[] = {
-    "id", "action", "message", "hint", "cwe", MATCHER_KEYS, MATCHER_EXCEPTION_KEYS, "tests",
-    FORMULA_RULE_KEYS, "severity", "metadata", "paths", IGNORED_KEYS, NULL};
+    "id",    "action",          "message",  "hint",     "cwe",   MATCHER_KEYS, MATCHER_EXCEPTION_KEYS,
+    "tests", FORMULA_RULE_KEYS, "severity", "metadata", "paths", IGNORED_KEYS, NULL};
 static const char *const matcher_keys[] = {MATCHER_KEYS, FORMULA_KEYS, "mode", NULL};
 static const char *const test_keys[] = {"match", "pass", NULL};
 static const char *const actions[] = {ACTION_OFF, "reject", "warn", "log", NULL};
@@ -102,7 +102,8 @@ static int check_paths(const struct yaml_item *item, json_t *warnings, struct er
     for (size_t i = 0; i < rule_yaml_count(include); i++)
         others += is_for_other_files(rule_yaml_entry(include, i));
     if (others > 0 && others == rule_yaml_count(include))
-        return yaml_item_error(include, err, "\"paths\" includes no Python, and other files are not supported");
+        return yaml_item_error(include, err,
+                               "\"paths\" includes no Python, and other files are not supported");
     rule_yaml_warn(warnings, paths->key, "\"paths\" is ignored, so rule \"%s\" applies to all code",
                    yaml_item_get(item, "id")->text.data);
     return 0;
@@ -156,7 +157,7 @@ static int check_has_matcher(const struct yaml_item *item, const json_t *rule, s
             return 0;
     return yaml_item_error(item, err,
                            "this rule needs a matcher: pattern, patterns, pattern-either, pattern-regex, "
-"names, imports, attributes, escapes, calls or query");
+                           "names, imports, attributes, escapes, calls or query");
 }
 
 /* Beside a query alone it does nothing either, but files that have it there must go on loading. */

@@ -52,7 +52,8 @@ static int read_scope(const struct yaml_item *list, json_t *waiver, struct error
         if (!*text)
             return yaml_item_error(item, err, "\"%s\" is empty", key);
         if (json_array_append_new(json_object_get(waiver, key),
-                                  string_is(key, "digest") ? read_digest(item, err) : json_text(item->text)) < 0)
+                                  string_is(key, "digest") ? read_digest(item, err) : json_text(item->text)) <
+            0)
             return -1;
     }
     return 0;
@@ -62,9 +63,9 @@ static int read_scope(const struct yaml_item *list, json_t *waiver, struct error
 static int read_end(const struct yaml_item *until, int64_t *end_us, struct error *err)
 {
     if (!clock_parse_date(until->text.data, end_us))
-        return yaml_item_error(until, err,
-                               "\"until\" must be a date, such as 2027-03-01 or 2027-03-01T12:00Z, not \"%s\"",
-                               until->text.data);
+        return yaml_item_error(
+            until, err, "\"until\" must be a date, such as 2027-03-01 or 2027-03-01T12:00Z, not \"%s\"",
+            until->text.data);
     if (!strchr(until->text.data, ':'))
         *end_us += (int64_t)SECONDS_IN_DAY * US_PER_SECOND;
     return 0;
@@ -85,14 +86,16 @@ static int read_waiver(const struct yaml_item *item, json_t *waiver, json_t *war
     if (yaml_item_string(rule, &id, err) < 0 || read_end(until, &end_us, err) < 0)
         return -1;
     if (string_is(id, RULE_ID_SYNTAX) || string_is(id, RULE_ID_LIMIT))
-        return yaml_item_error(rule, err, "\"%s\" cannot be waived: it means that the code was not checked", id);
+        return yaml_item_error(rule, err, "\"%s\" cannot be waived: it means that the code was not checked",
+                               id);
     for (const char *const *key = scope_keys; *key; key++)
         if (yaml_item_get(item, *key) && read_scope(yaml_item_get(item, *key), waiver, err) < 0)
             return -1;
     if (json_object_size(waiver) == 0)
-        return yaml_item_error(item, err,
-                               "a waiver needs a \"user\", a \"tenant\" or a \"digest\" (to change a rule for "
-                               "everyone, use \"overrides\")");
+        return yaml_item_error(
+            item, err,
+            "a waiver needs a \"user\", a \"tenant\" or a \"digest\" (to change a rule for "
+            "everyone, use \"overrides\")");
     if (reason && reason->text.length > MAX_REASON_LENGTH)
         return yaml_item_error(reason, err, "a \"reason\" may have %d bytes", MAX_REASON_LENGTH);
     json_object_set_new(waiver, "end_us", json_integer(end_us));

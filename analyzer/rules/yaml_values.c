@@ -6,10 +6,24 @@
 
 #include "analyzer/compare.h"
 
-static const char *const unsupported_keys[] = {
-    "at-exit", "control", "dest-language", "equivalences", "extract", "join", "match", "metavariable-analysis",
-    "metavariable-name", "metavariable-type", "pattern-where-python", "r2c-internal-project-depends-on",
-    "semgrep-internal-metavariable-name", "semgrep-internal-pattern-anywhere", "steps", "taint", "validators", NULL};
+static const char *const unsupported_keys[] = {"at-exit",
+                                               "control",
+                                               "dest-language",
+                                               "equivalences",
+                                               "extract",
+                                               "join",
+                                               "match",
+                                               "metavariable-analysis",
+                                               "metavariable-name",
+                                               "metavariable-type",
+                                               "pattern-where-python",
+                                               "r2c-internal-project-depends-on",
+                                               "semgrep-internal-metavariable-name",
+                                               "semgrep-internal-pattern-anywhere",
+                                               "steps",
+                                               "taint",
+                                               "validators",
+                                               NULL};
 
 size_t rule_yaml_count(const struct yaml_item *list)
 {
