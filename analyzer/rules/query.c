@@ -1,18 +1,13 @@
 #include "analyzer/rules/query.h"
 
-#include <ctype.h>
-#include <regex.h>
 #include <stdlib.h>
+
+#include "analyzer/rules/query_regex.h"
 
 enum {
     MAX_SOURCE_BYTES = 16 * 1024,
     /* tree-sitter's query parser recurses, and its analysis grows steeply with depth. */
     MAX_NESTING = 16,
-    /* regcomp copies what a counted repeat applies to. */
-    MAX_REPEAT_PRODUCT = 4096,
-    MAX_REGEX_BYTES = 512,
-    /* regexec can be quadratic and cannot be interrupted. */
-    MAX_MATCHED_BYTES = 16 * 1024,
     MAX_OPEN_MATCHES = 4096,
     MAX_QUOTED = 30
 };
@@ -43,7 +38,7 @@ struct predicate {
     enum test test;
     bool wanted;
     const TSQueryPredicateStep *operands; /* a capture, then more, up to a step of type Done */
-    regex_t regex;
+    struct regex *regex;
     struct predicate *next;
 };
 
@@ -61,42 +56,6 @@ static struct bytes string_of(const struct tree_query *query, const TSQueryPredi
     const char *text = ts_query_string_value_for_id(query->compiled, step->value_id, &length);
 
     return (struct bytes){text, length};
-}
-
-/* POSIX extended syntax, as glibc has it with \w, \s and \b, plus \d. */
-static int compile_regex(regex_t *regex, struct bytes source, struct error *err)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    unsigned long product = 1;
-
-    for (const char *at = source.data; at < source.data + source.length; at++) {
-        bool is_escape = *at == '\\' && at[1];
-
-        if (is_escape && isdigit((unsigned char)at[1]))
-            return error_set(err, "a regular expression cannot refer back to a group");
-        if (*at == '{') {
-            char *end;
-            unsigned long least = strtoul(at + 1, &end, DECIMAL);
-            unsigned long most = *end == ',' ? strtoul(end + 1, NULL, DECIMAL) : 0;
-
-            most = most > least ? most : least;
-            product *= most > MAX_REPEAT_PRODUCT ? MAX_REPEAT_PRODUCT : most + 1;
-        }
-        product *= *at == '+' && at > source.data && strchr(")+*?}", at[-1]) ? 2 : 1;
-        if (product > MAX_REPEAT_PRODUCT || source.length > MAX_REGEX_BYTES)
-            return error_set(err, "this regular expression is too large; split it, or use #any-of?");
-        if (is_escape && at[1] == 'd')
-            buffer_append_string(&text, "[0-9]");
-        else
-            buffer_append(&text, at, is_escape ? 2 : 1);
-        at += is_escape;
-    }
-    int failure = regcomp(regex, buffer_bytes(&text).data, REG_EXTENDED | REG_NOSUB);
-    if (failure == 0)
-        return 0;
-    char cause[ERROR_MESSAGE_SIZE / 2];
-    regerror(failure, regex, cause, sizeof(cause));
-    return error_set(err, "bad regular expression: %s", cause);
 }
 
 static int add_predicate(struct tree_query *query, uint32_t pattern, const TSQueryPredicateStep *steps,
@@ -118,7 +77,7 @@ static int add_predicate(struct tree_query *query, uint32_t pattern, const TSQue
     struct predicate *predicate = ARENA_NEW(&query->memory, struct predicate);
     *predicate = (struct predicate){
         .pattern = pattern, .test = test, .wanted = operators[known].wanted, .operands = steps + 1};
-    if (test == TEST_REGEX && compile_regex(&predicate->regex, string_of(query, steps + 2), err) < 0)
+    if (test == TEST_REGEX && !(predicate->regex = query_regex_new(string_of(query, steps + 2), err)))
         return -1;
     predicate->next = query->predicates;
     query->predicates = predicate;
@@ -210,6 +169,10 @@ struct tree_query *query_new(struct bytes source, struct error *err)
         error_format(err, 0, "a query may have %d bytes and %d levels", MAX_SOURCE_BYTES, MAX_NESTING);
         return NULL;
     }
+    AUTO_BUFFER struct buffer escaped = {0};
+    query_regex_keep_backslashes(&escaped, source);
+    source = buffer_bytes(&escaped);
+
     struct tree_query *query = xcalloc(1, sizeof(*query));
     compile(query, source, &offset, &failure);
     if (query->compiled && prepare(query, err) == 0)
@@ -228,8 +191,7 @@ void query_delete(struct tree_query *query)
     if (!query)
         return;
     for (struct predicate *predicate = query->predicates; predicate; predicate = predicate->next)
-        if (predicate->test == TEST_REGEX)
-            regfree(&predicate->regex);
+        regex_delete(predicate->regex);
     arena_release(&query->memory);
     ts_query_delete(query->compiled);
     free(query);
@@ -259,13 +221,8 @@ static bool passes(const struct tree_query *query, const struct predicate *predi
 {
     struct bytes text = text_of(unit, node);
 
-    if (predicate->test == TEST_REGEX) {
-        if (text.length > MAX_MATCHED_BYTES)
-            unit_set_fault(unit, FAULT_LIMIT, parser_first_token(unit, node)->start,
-                           "this is longer than the %d bytes that a rule can search", MAX_MATCHED_BYTES);
-        AUTO_FREE char *copy = unit_step(unit) ? xmemdup(text) : NULL;
-        return copy && regexec(&predicate->regex, copy, 0, NULL, 0) == 0;
-    }
+    if (predicate->test == TEST_REGEX)
+        return regex_find(predicate->regex, unit, text);
     for (const TSQueryPredicateStep *step = predicate->operands + 1;
          step->type != TSQueryPredicateStepTypeDone; step++) {
         bool is_capture = step->type == TSQueryPredicateStepTypeCapture;
