@@ -17,7 +17,7 @@ from ._errors import (
     SessionEnded,
     StopExecution,
 )
-from ._execution import Entry, Execution, ExecutionError, Finding, Logs, OutputMessage, Result
+from ._execution import Entry, Execution, ExecutionError, Finding, Logs, OutputMessage, Result, TraceStep
 from ._sync import Client, Files, Sandbox
 
 __all__ = [
@@ -42,4 +42,5 @@ __all__ = [
     "ServiceUnavailable",
     "SessionEnded",
     "StopExecution",
+    "TraceStep",
 ]

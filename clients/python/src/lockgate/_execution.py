@@ -66,8 +66,21 @@ class ExecutionError:
 
 
 @dataclass(frozen=True)
+class TraceStep:
+    """One place on a tainted value's way from its source to a sink."""
+
+    line: int
+    column: int
+    code: str
+    earlier_block: bool = False
+
+
+@dataclass(frozen=True)
 class Finding:
-    """One place where a rule fired. `file` is set when it is in an uploaded file."""
+    """One place where a rule fired. `file` is set when it is in an uploaded file.
+
+    `action` is "reject", "warn" or "waived", and `reason` is the waiver's.
+    """
 
     rule: str
     action: str
@@ -76,6 +89,10 @@ class Finding:
     message: str
     hint: str
     file: str | None = None
+    end_line: int | None = None
+    end_column: int | None = None
+    trace: tuple[TraceStep, ...] = ()
+    reason: str | None = None
 
     def __str__(self) -> str:
         place = f"{self.file}, line {self.line}" if self.file else f"line {self.line}"
@@ -236,9 +253,15 @@ def _parse_result(shown: dict[str, Any]) -> Result:
 
 
 def _parse_finding(found: dict[str, Any]) -> Finding:
-    place = (found["line"], found["column"])
+    trace = tuple(
+        TraceStep(step["line"], step["column"], step["code"], bool(step.get("earlier_block")))
+        for step in found.get("trace", ())
+    )
     return Finding(
-        found["rule"], found["action"], *place, found["message"], found.get("hint") or "", found.get("file")
+        **{name: found[name] for name in ("rule", "action", "line", "column", "message")},
+        **{name: found.get(name) for name in ("file", "end_line", "end_column", "reason")},
+        hint=found.get("hint") or "",
+        trace=trace,
     )
 
 
