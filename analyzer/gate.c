@@ -84,8 +84,9 @@ static int apply_rules(struct gate_run *run, struct unit *unit)
     }
     if (unit->file)
         session_context_export(&matcher.resolver, run->change);
-    return run->in_session && !unit->file ? session_context_remember(&matcher.resolver, context, run->change)
-                                          : 0;
+    else if (run->in_session)
+        session_context_remember(&matcher.resolver, context, run->change);
+    return unit->fault ? -1 : 0;
 }
 
 /* `file` is NULL for the block. */

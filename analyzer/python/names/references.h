@@ -28,6 +28,7 @@ struct resolver {
     bool in_session;
     const json_t *remembered_stars;
     const json_t *remembered_paths;
+    const json_t *new_paths; /* from this request's earlier files */
 
     struct cell imported; /* a guess at each module that the code imports */
     bool is_reflective;   /* some attribute is read by a name that is not known */

@@ -1,5 +1,7 @@
 #include "analyzer/python/names/session_context.h"
 
+#include "analyzer/python/names/exports.h"
+#include "analyzer/python/names/module_reads.h"
 #include "analyzer/python/names/uses.h"
 
 enum {
@@ -13,10 +15,11 @@ void session_context_use(struct resolver *resolver, const struct unit *unit, con
 {
     resolver->flow.exports = json_object_get(change, "exports");
     resolver->flow.remembered_exports = json_object_get(context, "exports");
+    resolver->remembered_paths = json_object_get(context, "paths");
+    resolver->new_paths = json_object_get(change, "paths");
     if (unit->file)
         return;
     resolver->flow.remembered = json_object_get(context, "globals");
-    resolver->remembered_paths = json_object_get(context, "paths");
     resolver->remembered_stars = json_object_get(context, "stars");
 }
 
@@ -43,13 +46,26 @@ static void replay_paths(struct resolver *resolver, struct variable *variable, s
     }
 }
 
+/* A file can import itself, so its own reads count too. */
+static void replay_for_file(struct resolver *resolver)
+{
+    AUTO_JSON json_t *own = json_object();
+
+    module_reads_collect(resolver, NULL, own);
+    module_reads_replay(resolver, own);
+    module_reads_replay(resolver, resolver->new_paths);
+    module_reads_replay(resolver, resolver->remembered_paths);
+}
+
 void session_context_replay(struct resolver *resolver)
 {
     struct flow *flow = &resolver->flow;
     struct unit *unit = flow->scopes.unit;
     struct node *star = NULL;
 
-    if (!resolver->remembered_paths)
+    if (unit->file)
+        replay_for_file(resolver);
+    if (unit->file || !resolver->remembered_paths)
         return;
     for (struct variable *variable = flow->scopes.variables; variable && unit_step(unit);
          variable = variable->next)
@@ -62,6 +78,8 @@ void session_context_replay(struct resolver *resolver)
     JSON_FOR_EACH_MEMBER (name, paths, star ? (json_t *)resolver->remembered_paths : NULL) {
         if (!unit_step(unit))
             return;
+        if (module_reads_has_key(name))
+            continue;
         struct variable *variable =
             scopes_global(&flow->scopes, interner_add(&unit->strings, bytes_of(name)));
         if (!variable->bindings)
@@ -135,6 +153,13 @@ static void remember_path(struct resolver *resolver, struct node *node, json_t *
     }
     if (variable->cell->members && !variable->bindings && !json_object_get(entry, "names"))
         json_object_set_new(entry, "names", flow_describe(variable->cell));
+}
+
+static void remember_module_reads(struct resolver *resolver, json_t *change)
+{
+    module_reads_collect(resolver, resolver->remembered_paths, object_in(change, "paths"));
+    if (json_object_size(json_object_get(change, "paths")) == 0)
+        json_object_del(change, "paths");
 }
 
 static int64_t measure(const json_t *value)
@@ -213,6 +238,7 @@ int session_context_remember(struct resolver *resolver, const json_t *context, j
     for (struct node *node = unit->nodes; node < unit->nodes + unit->node_count && unit_step(unit); node++)
         if (node->kind == NODE_NAME && !(node->flags & NODE_IS_UNREAD) && node->scope->is_deferred)
             remember_path(resolver, node, change);
+    remember_module_reads(resolver, change);
     if (flow->stars.members)
         json_object_set_new(change, "stars", flow_describe(&flow->stars));
     if (unit->fault)
@@ -264,28 +290,37 @@ size_t session_context_size(const json_t *context)
     return (size_t)json_get_integer(context, "size");
 }
 
-/* b for a/b.py and for a/b/__init__.py. */
-static struct bytes module_of(const char *file)
+static void export_as(const struct flow *flow, struct bytes module, const char *name, const struct cell *cell,
+                      json_t *change)
 {
-    const char *suffix = glob_matches("*/__init__.py", bytes_of(file)) ? "/__init__.py" : ".py";
-    size_t length = strlen(file) > strlen(suffix) ? strlen(file) - strlen(suffix) : 0;
-    const char *slash = memrchr(file, '/', length);
+    AUTO_FREE char *key = xasprintf("%.*s.%s", (int)module.length, module.data, name);
+    AUTO_JSON json_t *described = flow_describe(cell);
+    json_t *names = copy_in(object_in(change, "exports"), flow->remembered_exports, key);
 
-    return slash ? (struct bytes){slash + 1, length - (size_t)(slash + 1 - file)}
-                 : (struct bytes){file, length};
+    JSON_FOR_EACH_MEMBER (text, level, described)
+        if (json_get_integer(names, text) <= json_integer_value(level))
+            json_object_set(names, text, level);
+}
+
+/* What a file had before it was rewritten stays, since a block may have imported it by then. */
+static void export_cell(const struct flow *flow, const char *name, const struct cell *cell, json_t *change)
+{
+    const char *file = flow->scopes.unit->file;
+
+    if (!cell || !cell->members)
+        return;
+    export_as(flow, exports_module_of(file), name, cell, change);
+    if (exports_is_package(file))
+        export_as(flow, bytes_of(NAME_UNKNOWN), name, cell, change);
 }
 
 void session_context_export(struct resolver *resolver, json_t *change)
 {
     struct flow *flow = &resolver->flow;
-    struct bytes module = module_of(flow->scopes.unit->file);
 
-    for (struct variable *variable = flow->scopes.variables; variable; variable = variable->next) {
-        if (variable->scope->kind != SCOPE_MODULE || !variable->bindings || !variable->cell ||
-            !variable->cell->members)
-            continue;
-        AUTO_FREE char *key = xasprintf("%.*s.%s", (int)module.length, module.data, variable->name);
-        AUTO_JSON json_t *described = flow_describe(variable->cell);
-        json_object_update(copy_in(object_in(change, "exports"), flow->remembered_exports, key), described);
-    }
+    for (struct variable *variable = flow->scopes.variables; variable; variable = variable->next)
+        if (variable->scope->kind == SCOPE_MODULE && variable->bindings)
+            export_cell(flow, variable->name, variable->cell, change);
+    export_cell(flow, EXPORTS_STAR, &flow->stars, change);
+    remember_module_reads(resolver, change);
 }
