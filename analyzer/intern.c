@@ -88,6 +88,14 @@ const char *interner_add(struct interner *strings, struct bytes text)
     return entry->text.data;
 }
 
+void interner_visit(const struct interner *strings, void (*visit)(void *context, struct bytes text),
+                    void *context)
+{
+    for (size_t i = 0; i < strings->table.size; i++)
+        for (const struct hash_entry *entry = strings->table.buckets[i]; entry; entry = entry->next)
+            visit(context, entry->text);
+}
+
 /* Fibonacci hashing, with the well-mixed high half folded into the low one. */
 static uint64_t hash_pair(const void *first, const void *second)
 {

@@ -28,6 +28,8 @@ struct pair_map {
 const char *interner_add(struct interner *strings, struct bytes text);
 /* NULL unless the text has been interned. */
 const char *interner_find(const struct interner *strings, struct bytes text);
+void interner_visit(const struct interner *strings, void (*visit)(void *context, struct bytes text),
+                    void *context);
 
 /* Where the value for this pair of pointers is kept. It starts as NULL, and never moves. */
 void **pair_map_slot(struct pair_map *pairs, const void *first, const void *second);

@@ -16,7 +16,7 @@ enum {
 /* What one rule's patterns, regular expressions and taint may cost in one unit. A step is about 10 ns. */
 enum {
     UNIT_BASE_STEPS = 10 * 1000 * 1000,
-    UNIT_STEPS_PER_BYTE = 32,
+    UNIT_STEPS_PER_BYTE = 64,
     UNIT_ALL_STEPS = 100 * 1000 * 1000
 };
 
@@ -63,6 +63,7 @@ struct source_cursor {
 
 struct unit {
     const char *file; /* NULL for the block */
+    bool is_pattern;  /* the text is a rule's pattern, with metavariables and ellipses */
     struct arena *arena;
     struct interner strings;
     struct pair_map pairs;

@@ -62,9 +62,9 @@ int matcher_yaml_read_unless(const struct yaml_item *list, json_t *rule, struct 
     if (rule_yaml_count(list) > 0)
         json_object_set_new(rule, "unless", json_array());
     for (size_t i = 0; i < rule_yaml_count(list); i++) {
-        const char *word =
-            rule_yaml_read_choice(rule_yaml_entry(list, i), lookalikes,
-                                  "constant-import, own-class, description, same-spelling or star-import", err);
+        const char *word = rule_yaml_read_choice(
+            rule_yaml_entry(list, i), lookalikes,
+            "constant-import, own-class, description, same-spelling or star-import", err);
 
         if (!word)
             return -1;

@@ -34,6 +34,8 @@ struct folding {
     struct scopes *scopes;
     unsigned depth;
     size_t spent_bytes;
+    /* If set, a variable has only the values that can reach the place where it is read. */
+    const struct reaching_context *order;
 };
 
 /* A call of a string's method. An argument is NULL unless it is one known text. */

@@ -7,6 +7,8 @@
 
 #include "analyzer/python/encoding.h"
 #include "analyzer/python/names/arguments.h"
+#include "analyzer/python/names/arithmetic.h"
+#include "analyzer/python/names/reaching.h"
 #include "common/json.h"
 
 enum {
@@ -227,11 +229,12 @@ static struct constants fold_binary(struct folding *folding, struct node *node)
 {
     struct node *right_node = node->child->next;
     const char *symbol = node->child->last[1].word;
-
-    if (!strchr("+%*", *symbol) || symbol[1] == '*')
-        return unknown;
     struct constants left = constants_of(folding, node->child);
     struct constants set = {.is_open = left.is_open};
+
+    if (!strchr("+%*", *symbol) || symbol[1] == '*' || (*symbol == '%' && !constants_have_text(left)))
+        return left.first ? arithmetic_fold(folding, symbol, left, constants_of(folding, right_node))
+                          : unknown;
     if (*symbol == '%') {
         for (const struct constant *text = left.first; text; text = text->next)
             constants_merge(folding, &set,
@@ -241,7 +244,7 @@ static struct constants fold_binary(struct folding *folding, struct node *node)
     }
     struct constants right = constants_of(folding, right_node);
     if (!constants_have_text(left) && !constants_have_text(right))
-        return unknown;
+        return arithmetic_fold(folding, symbol, left, right);
     if (*symbol == '+')
         return constants_concatenate(folding, constants_as_texts(folding, left),
                                      constants_as_texts(folding, right));
@@ -393,13 +396,44 @@ struct constants constants_of_variable(struct folding *folding, struct variable 
     return *so_far = set;
 }
 
-static struct constants fold_name(struct folding *folding, struct node *name, bool elements)
+static struct constants fold_all_bindings(struct folding *folding, struct node *name, bool elements)
 {
     struct lookup lookup = scopes_look_up(folding->scopes, name);
-    struct constants set = constants_of_variable(folding, lookup.variable, elements);
+    const struct reaching_context *order = folding->order;
 
+    folding->order = NULL; /* the variables keep these results for every reader */
+    struct constants set = constants_of_variable(folding, lookup.variable, elements);
     if (lookup.fallback)
         constants_merge(folding, &set, constants_of_variable(folding, lookup.fallback, elements));
+    folding->order = order;
+    return set;
+}
+
+/* A read that depends on itself, round a loop, finds itself unknown. */
+static struct constants fold_reaching_bindings(struct folding *folding, struct node *name)
+{
+    struct unit *unit = folding->scopes->unit;
+    void **slot = pair_map_slot(&unit->pairs, &unknown, name);
+
+    if (*slot)
+        return *(struct constants *)*slot;
+    struct constants *kept = *slot = ARENA_NEW(unit->arena, struct constants);
+    const struct reaching *reaching = reaching_find(folding->order, name);
+    struct constants set = {.is_open = !reaching->is_complete};
+
+    *kept = unknown;
+    FOR_EACH (binding, reaching->bindings)
+        fold_binding(folding, &set, *binding, false);
+    if (reaching->is_partial)
+        constants_merge(folding, &set, fold_all_bindings(folding, name, false));
+    return *kept = set;
+}
+
+static struct constants fold_name(struct folding *folding, struct node *name, bool elements)
+{
+    struct constants set = folding->order && !elements ? fold_reaching_bindings(folding, name)
+                                                       : fold_all_bindings(folding, name, elements);
+
     /* Whoever asked will read them all. */
     for (const struct constant *constant = set.first; constant; constant = constant->next)
         folding->spent_bytes += constant->text.length + 1;

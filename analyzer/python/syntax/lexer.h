@@ -30,6 +30,9 @@ enum token_flag {
     TOKEN_RAW = 1 << 2,
     TOKEN_BYTES = 1 << 3,
     TOKEN_FORMATTED = 1 << 4,
+    /* In a pattern, where $X, $...X and ... are names: */
+    TOKEN_DEEP = 1 << 5,  /* a ( or a ) that was written <... or ...> */
+    TOKEN_PAIRS = 1 << 6, /* an ellipsis among the pairs of a dictionary */
 };
 
 struct token {

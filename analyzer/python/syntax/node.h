@@ -156,6 +156,20 @@ static inline struct node *node_unwrap(struct node *node)
     return node;
 }
 
+static inline bool node_contains(const struct node *outer, const struct node *inner)
+{
+    return outer <= inner && inner->first <= outer->last;
+}
+
+static inline struct node *node_child_of_kind(const struct node *node, enum node_kind kind)
+{
+    struct node *child = node->child;
+
+    while (child && child->kind != kind)
+        child = child->next;
+    return child;
+}
+
 /* The name after the dot. */
 static inline const char *node_attribute(const struct node *attribute)
 {

@@ -79,6 +79,8 @@ static const char *plain_form(const struct token *token)
 
     if (token->kind == TOKEN_KEYWORD || token->kind == TOKEN_OPERATOR)
         return token->word;
+    if (token->flags & TOKEN_PAIRS)
+        return "**x";
     return token->kind == TOKEN_STRING_START && (token->flags & TOKEN_FORMATTED) ? "f\"" : forms[token->kind];
 }
 

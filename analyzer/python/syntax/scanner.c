@@ -293,10 +293,50 @@ static int read_number(struct scanner *scanner)
     return scanner_emit(scanner, kind, start, "", 0);
 }
 
+static int read_metavariable(struct scanner *scanner)
+{
+    size_t start = scanner->at;
+    const char *name = scanner->text + start + 1;
+
+    name += strncmp(name, "...", strlen("...")) == 0 ? strlen("...") : 0;
+    size_t length = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789");
+    if (length == 0 || is_name_byte(name[length]))
+        return unit_syntax_error(scanner->unit, start, "a metavariable is $ and capital letters, as in $URL");
+    scanner->at = (size_t)(name - scanner->text) + length;
+    return scanner_emit(
+        scanner, TOKEN_NAME, start,
+        interner_add(&scanner->unit->strings, (struct bytes){scanner->text + start, scanner->at - start}), 0);
+}
+
+/* One of <... and ...> and ... */
+static int read_dots(struct scanner *scanner)
+{
+    size_t start = scanner->at;
+    const char *here = scanner->text + start;
+
+    if (*here == '<') {
+        scanner->at += strlen("<...");
+        return scanner_emit(scanner, TOKEN_OPERATOR, start, "(", TOKEN_DEEP) < 0
+                   ? -1
+                   : scanner_open_bracket(scanner, start);
+    }
+    scanner->at += strlen("...");
+    if (scanner->text[scanner->at] != '>' || scanner->bracket_count == 0 ||
+        scanner->text[scanner->brackets[scanner->bracket_count - 1]] != '<')
+        return scanner_emit(scanner, TOKEN_NAME, start, "...", 0);
+    scanner->at++;
+    scanner->bracket_count--;
+    return scanner_emit(scanner, TOKEN_OPERATOR, start, ")", TOKEN_DEEP);
+}
+
 int scanner_read_simple_token(struct scanner *scanner)
 {
     const char *here = scanner->text + scanner->at;
 
+    if (scanner->unit->is_pattern && *here == '$')
+        return read_metavariable(scanner);
+    if (scanner->unit->is_pattern && strncmp(here + (*here == '<'), "...", strlen("...")) == 0)
+        return read_dots(scanner);
     if (isdigit((unsigned char)here[0]) || (here[0] == '.' && isdigit((unsigned char)here[1])))
         return read_number(scanner);
     return is_name_byte(*here) ? read_name(scanner) : read_operator(scanner);

@@ -405,6 +405,22 @@ static int check_lines(struct unit *unit)
     return 0;
 }
 
+/* A pattern is a piece of code out of its context, and its ellipses stand anywhere in a list. */
+static bool is_free_in_patterns(const struct node *node)
+{
+    switch (node->kind) {
+    case NODE_ARGUMENTS:
+    case NODE_PARAMETERS:
+    case NODE_YIELD:
+    case NODE_RETURN:
+    case NODE_JUMP:
+    case NODE_TRY:
+        return true;
+    default:
+        return false;
+    }
+}
+
 int validate_tree(struct unit *unit)
 {
     /* The grammar has no parenthesised target or pattern, only a tuple that lacks its comma. */
@@ -417,6 +433,8 @@ int validate_tree(struct unit *unit)
             return refuse(unit, node, "cannot use a starred expression here");
         if ((node->flags & NODE_IS_TARGET) && check_target(unit, node) < 0)
             return -1;
+        if (unit->is_pattern && is_free_in_patterns(node))
+            continue;
         if ((node->kind < NODE_STATEMENT ? check_expression(unit, node) : check_statement(unit, node)) < 0)
             return -1;
     }

@@ -1,6 +1,7 @@
 /* What patterns share while they search one unit, and what they find. */
 #pragma once
 
+#include "analyzer/python/names/reaching.h"
 #include "analyzer/python/names/resolver.h"
 #include "protocol/field.h"
 
@@ -23,14 +24,22 @@ struct capture {
     const struct capture *next;
 };
 
+enum match_kind {
+    MATCH_PLAIN,
+    MATCH_INSIDE, /* from pattern-inside: it stands for the code within it */
+    MATCH_REGEX,
+};
+
 struct match {
     struct span span;
     struct node *node; /* the innermost node with that span; NULL for several statements, or plain text */
     const struct capture *captures;
+    enum match_kind kind;
 };
 /* In order of their start, and longer ones first. */
 struct matches LIST_OF(struct match);
 
+struct nodes LIST_OF(struct node *);
 struct vocabulary;
 
 struct search {
@@ -39,15 +48,43 @@ struct search {
     struct arena scratch;      /* holds matches and captures. It is emptied after each rule. */
 
     /* The rest is for this folder. */
+    size_t scratch_size;
+    size_t folded_size;
     const bool *has_word; /* for each word of the vocabulary */
-    struct node **by_kind;
-    uint32_t kind_starts[NODE_CLASS + 2];
+    bool is_indexed;
+    struct nodes by_kind[NODE_CLASS + 1];
+    struct nodes statements;
+    struct reaching_context order;
     struct folding folding;
 };
 
 void search_open(struct search *search, struct unit *unit, struct resolver *resolver,
                  const struct vocabulary *vocabulary);
+/* Empties the scratch arena, and gives the rule its steps. */
+void search_start_rule(struct search *search, const char *id);
 void search_close(struct search *search);
+
+/* Scratch memory, which counts against the rule. */
+void *search_allocate(struct search *search, size_t size);
+/* As ARENA_APPEND. */
+#define SEARCH_APPEND(search, list) \
+    (search_charge(search, 4 * sizeof((list)->items[0])), ARENA_APPEND(&(search)->scratch, list))
+void search_charge(struct search *search, size_t size);
+
+/* Each is in the order of the text. The statements are the children of the module and of every block. */
+struct nodes search_nodes(struct search *search, enum node_kind kind);
+struct nodes search_statements(struct search *search);
+/* How many of the nodes, which are in order, come before this place in the unit's array. */
+size_t nodes_count_before(struct nodes nodes, const struct node *place);
+/* The place in the unit's array after the node's last descendant. */
+struct node *search_end_of(const struct search *search, const struct node *node);
+/* The constants that a read of the node may come to. */
+struct constants search_constants(struct search *search, struct node *node);
+
+static inline struct bytes search_text(const struct search *search, struct span span)
+{
+    return (struct bytes){search->unit->source.text.data + span.start, span.end - span.start};
+}
 
 /* NULL if there is none of that name. */
 const struct capture *capture_find(const struct capture *captures, const char *name);
@@ -58,3 +95,5 @@ const struct capture *captures_merge(struct search *search, const struct capture
                                      const struct capture *those);
 /* The text with each metavariable replaced by the code that it stands for. In the unit's arena. */
 const char *captures_fill(struct search *search, const struct capture *captures, const char *text);
+/* Puts them in the order that struct matches has. */
+void matches_sort(struct matches matches);

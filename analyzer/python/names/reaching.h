@@ -1,0 +1,21 @@
+/* Reaching definitions: which of a variable's bindings can have given the value that one read of it sees. */
+#pragma once
+
+#include "analyzer/python/names/scopes.h"
+#include "protocol/field.h"
+
+struct reaching_context {
+    struct scopes *scopes;
+    bool in_session;    /* a later block may bind a global before a function reads it */
+    bool opens_globals; /* globals can be changed without being named */
+};
+
+/* It may list too many. In the unit's arena. */
+struct reaching {
+    struct LIST_OF(const struct binding *) bindings;
+    bool is_complete; /* the value is certain to come from one of them */
+    bool is_partial;  /* some that reach are left out, or are in earlier blocks */
+};
+
+/* `name` is a read. It spends the rule's steps. */
+const struct reaching *reaching_find(const struct reaching_context *context, struct node *name);
