@@ -15,9 +15,10 @@ bool node_is_expression(const struct node *node)
 {
     if (node->kind == NODE_NAME)
         return !(node->flags & NODE_IS_UNREAD) || (node->flags & NODE_IS_TARGET);
-    return node->kind == NODE_ASSIGNMENT || node->kind == NODE_AUGMENTED ||
-           (node->kind > NODE_NAME && node->kind < NODE_AS && node->kind != NODE_PARENTHESES &&
-            !operation_is_start_of_chain(node));
+    if (node->kind == NODE_ASSIGNMENT || node->kind == NODE_AUGMENTED)
+        return node->parent->kind != NODE_ASSIGNMENT;
+    return node->kind > NODE_NAME && node->kind < NODE_AS && node->kind != NODE_PARENTHESES &&
+           !operation_is_start_of_chain(node);
 }
 
 static bool is_separator(const struct token *token)
@@ -192,11 +193,12 @@ static const struct way *match_keyword(struct attempt *attempt, const struct nod
     return match_expression(attempt, pattern->child->next, code->child->next, given);
 }
 
-/* The annotation is optional, and `x = value` also stands for `x := value` and for `x = y = value`. */
-static const struct way *match_assignment(struct attempt *attempt, const struct node *pattern,
-                                          struct node *code, const struct way *given)
+/* The annotation is optional, and `x = value` also stands for `x := value` and for `y = x = value`. */
+static const struct way *match_assignment(struct attempt *attempt, const struct node *pattern, struct node *code,
+                                          const struct way *given)
 {
     const struct node *wanted = node_last_child(pattern);
+    const struct way *found = NULL;
 
     if (code->kind != NODE_ASSIGNMENT && code->kind != NODE_WALRUS)
         return NULL;
@@ -207,7 +209,9 @@ static const struct way *match_assignment(struct attempt *attempt, const struct 
         given = value->kind == NODE_ANNOTATION ? NULL : match_expression(attempt, wanted, value, given);
     given = match_optional(attempt, node_child_of_kind(pattern, NODE_ANNOTATION),
                            node_child_of_kind(code, NODE_ANNOTATION), given);
-    return match_expression(attempt, pattern->child, code->child, given);
+    for (; given && code != value; code = node_last_child(code))
+        found = ways_join(attempt, found, match_expression(attempt, pattern->child, code->child, given));
+    return found;
 }
 
 static const struct way *match_unordered(struct attempt *attempt, const struct node *pattern,
@@ -260,6 +264,9 @@ static const struct way *match_subscript(struct attempt *attempt, const struct n
 {
     const struct node *index = pattern->child->next;
 
+    if ((index->kind == NODE_SLICE) != (code->child->next->kind == NODE_SLICE) && !index->next &&
+        !code->child->next->next)
+        return NULL;
     given = match_expression(attempt, pattern->child, code->child, given);
     /* Several indexes are one tuple. */
     if (given && !index->next && is_metavariable(index) && code->child->next->next)

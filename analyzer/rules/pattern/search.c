@@ -138,6 +138,15 @@ struct constants search_constants(struct search *search, struct node *node)
     return *(struct constants *)*slot;
 }
 
+struct span match_reported_span(const struct match *match)
+{
+    const struct node *node = match->node;
+
+    while (node && node->parent->kind == NODE_PARENTHESES)
+        node = node->parent;
+    return node == match->node ? match->span : node_span(node);
+}
+
 static int compare_matches(const void *first, const void *second)
 {
     struct span a = ((const struct match *)first)->span;

@@ -95,5 +95,7 @@ const struct capture *captures_merge(struct search *search, const struct capture
                                      const struct capture *those);
 /* The text with each metavariable replaced by the code that it stands for. In the unit's arena. */
 const char *captures_fill(struct search *search, const struct capture *captures, const char *text);
+/* What a finding points at: as in Semgrep, an expression with its parentheses. */
+struct span match_reported_span(const struct match *match);
 /* Puts them in the order that struct matches has. */
 void matches_sort(struct matches matches);
