@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "analyzer/python/names/exports.h"
+
 enum {
     /* Past this a variable keeps only the names that a rule could come to match. That ends `x = x.next`. */
     MANY_MEMBERS = 8,
@@ -80,7 +82,7 @@ void flow_give(struct flow *flow, struct cell *cell, const struct qualified_name
     cell->count++;
 }
 
-void flow_give_described(struct flow *flow, struct cell *cell, const json_t *described)
+static void give_each(struct flow *flow, struct cell *cell, const json_t *described)
 {
     JSON_FOR_EACH_MEMBER (text, level, (json_t *)described) {
         enum certainty certainty = (enum certainty)json_integer_value(level);
@@ -95,6 +97,22 @@ void flow_give_described(struct flow *flow, struct cell *cell, const json_t *des
         leaf = interner_add(&flow->scopes.unit->strings, bytes_of(leaf));
         flow_give(flow, cell, qualified_name_attribute(&flow->names, owner, leaf).member);
     }
+}
+
+static void give_exported(struct flow *flow, struct cell *cell, const char *name)
+{
+    AUTO_JSON json_t *found =
+        exports_follow(flow->scopes.unit, flow->exports, flow->remembered_exports, name);
+
+    give_each(flow, cell, found);
+}
+
+/* A file may have been uploaded since the names were described. */
+void flow_give_described(struct flow *flow, struct cell *cell, const json_t *described)
+{
+    give_each(flow, cell, described);
+    JSON_FOR_EACH_MEMBER (text, level, (json_t *)described)
+        give_exported(flow, cell, text);
 }
 
 json_t *flow_describe(const struct cell *cell)
@@ -161,11 +179,10 @@ void flow_give_attribute(struct flow *flow, struct cell *to, const struct qualif
     if (to->node && string_is(owner->text, NAME_MAIN))
         give_variable(flow, to, attribute);
     if (flow->exports || flow->remembered_exports) {
-        char key[2 * NAME_MAX_LENGTH];
+        char key[EXPORTS_MAX_NAME_LENGTH];
 
         snprintf(key, sizeof(key), "%s.%s", dotted_leaf(owner->text), attribute);
-        const json_t *exported = json_object_get(flow->exports, key);
-        flow_give_described(flow, to, exported ? exported : json_object_get(flow->remembered_exports, key));
+        give_exported(flow, to, key);
     }
 }
 
