@@ -116,11 +116,12 @@ static void print_findings(const json_t *findings)
         puts("\nFindings");
     JSON_FOR_EACH (finding, findings) {
         const char *file = json_get_string(finding, "file");
+        const char *reason = json_get_string(finding, "reason");
         AUTO_FREE char *line =
-            xasprintf("  %s%s%" PRId64 ":%" PRId64 "  %s  %s  %s", file, file[0] ? ":" : "",
+            xasprintf("  %s%s%" PRId64 ":%" PRId64 "  %s  %s  %s%s%s", file, file[0] ? ":" : "",
                       json_get_integer(finding, "line"), json_get_integer(finding, "column"),
                       json_get_string(finding, "action"), json_get_string(finding, "rule"),
-                      json_get_string(finding, "message"));
+                      json_get_string(finding, "message"), reason[0] ? "  Waiver: " : "", reason);
 
         print_safely("", bytes_of(line), "\n");
     }

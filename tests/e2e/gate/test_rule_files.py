@@ -8,17 +8,6 @@ from checking import check_texts, rules_of
 from harness import receive
 
 
-@pytest.fixture
-def rules(scratch):
-    def write(text, name="team.yaml"):
-        path = scratch / name
-        path.parent.mkdir(exist_ok=True)
-        path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return path
-
-    return write
-
-
 @pytest.mark.parametrize(
     ("matcher", "fires", "quiet"),
     [
@@ -153,3 +142,113 @@ def test_an_analyzer_that_dies_rejects_only_the_job_in_hand(serve):
     reply = receive(socket)
     assert (reply["status"], reply["error"]["name"], reply["stdout"]) == ("rejected", "GateFailure", "")
     assert service.run("print(1)")["stdout"] == "1\n"
+
+
+def matching(expression):
+    """A rule file with the expression as a query writes it, tried on each string."""
+    query = f'((string) @match (#match? @match "{expression}"))'
+    return json.dumps({"rules": [{"id": "mine", "query": query}]})
+
+
+@pytest.mark.parametrize(
+    ("expression", "fires", "quiet"),
+    [
+        (r"^'[\\w\\d]+'$", "'a_1'", r"'\\'"),
+        (r"^'[\w\d]+\.'$", "'a_1.'", "'wd!'"),
+        ("(?i)secret", "'SeCrEt'", "'secre'"),
+        ("(?<!no )key(?=:)", "'key:'", "'no key:'"),
+        (r"(\\w)\\1", "'aa'", "'ab'"),
+        ("AKIA[0-9A-Z]{16}.{0,100}[a-z]{40,64}", f"'AKIA{'7' * 16} {'x' * 40}'", "'AKIA7'"),
+        ("|".join(f"word{number}x" for number in range(300)), "'word299x'", "'word300x'"),
+        ("needle", f"'{'hay ' * 20000}needle'", f"'{'hay ' * 20000}'"),
+        ("^'.'$", "'\u00e9'", "'ab'"),
+        # What POSIX expressions meant
+        (r"\\<cat\\>", "'a cat.'", "'<concat>'"),
+        (r"[\\<]", "'<'", "'b'"),
+        ("^'[[:alpha:]]+'$", "'abc'", "'ab1'"),
+        ("begin.*end", '"""begin\nend"""', "'end begin'"),
+        ("^b|a$", "b'x'", '"""a\nb"""'),
+        ("^'x{,2}'$", "'xx'", "'x{,2}'"),
+        (r"a[/\\]b", r"r'a\b'", "'a-b'"),
+        ("a[]x]b", "'a]b'", "'ab'"),
+        (r"\\`'a'\\'", "'a'", "'a b'"),
+        (r"\<a\>\'", "'<a>'", "'a'"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_a_querys_regular_expression_means_what_it_says(rules, expression, fires, quiet):
+    reports = check_texts([fires, quiet], "--rules", rules(matching(expression)))
+    assert [rules_of(report) for report in reports] == [{"mine"}, set()]
+
+
+def test_a_catastrophic_expression_is_a_gate_limit(rules):
+    (report,) = check_texts([f"'{'a' * 60}!b'"], "--rules", rules(matching("(a+)+b")))
+    assert rules_of(report) == {"gate-limit"}
+
+
+def test_a_faulty_expression_is_reported_with_its_offset(lockgate, rules):
+    done = lockgate("rules", "test", rules(matching("ab(c")))
+    assert done.returncode == 2
+    assert 'missing closing parenthesis, at offset 4 (in "query" of rule "mine")' in done.stderr
+
+
+def test_extends_takes_packs_files_and_folders_together(rules):
+    rules("rules: [{id: no-csv, imports: [csv]}]", "more/csv.yaml")
+    rules("extends: default\nrules: [{id: no-xml, imports: [xml]}]", "xml.yaml")
+    path = rules("extends: [default, more, xml.yaml]\noverrides: {no-csv: warn}")
+    (report,) = check_texts(["import csv, xml, ctypes"], "--rules", path)
+    assert (rules_of(report), rules_of(report, "warn")) == ({"no-xml", "native-code"}, {"no-csv"})
+
+
+@pytest.mark.parametrize(
+    ("override", "spared", "refused"),
+    [
+        ("{except: [os.system]}", ["import os\nos.system('x')"], ["import os\nos.popen('x')", "import pty"]),
+        ("{except: subprocess}", ["import subprocess\nsubprocess.Popen('x')"], ["import os\nos.system('x')"]),
+        (
+            "{except: [subprocess, subprocess.run]}",
+            ["import subprocess\nsubprocess.run(['ls'])", "from subprocess import run as go\ngo(['ls'])"],
+            [
+                "import subprocess\nsubprocess.Popen('x')",
+                "from subprocess import call",
+                "import subprocess\nf(subprocess)",
+                "import subprocess\ngetattr(subprocess, input())",
+                "import subprocess\nsubprocess.os.system('x')",
+            ],
+        ),
+    ],
+)
+def test_an_override_spares_only_the_names_that_it_lists(rules, override, spared, refused):
+    path = rules(f"extends: default\noverrides: {{start-process: {override}}}")
+    verdicts = [report["verdict"] for report in check_texts(spared + refused, "--rules", path)]
+    assert verdicts == ["allow"] * len(spared) + ["reject"] * len(refused)
+
+
+def test_exceptions_add_up_and_go_with_a_new_action(rules):
+    rules(
+        "rules: [{id: a, names: ['json.*'], except: json.dumps, tests: {match: import json; json.load}}]",
+        "base.yaml",
+    )
+    rules("extends: base.yaml\noverrides: {a: {except: [json.load]}}", "middle.yaml")
+    path = rules("extends: middle.yaml\noverrides: {a: {except: [json.loads], action: warn}}")
+    (report,) = check_texts(["import json\njson.dumps, json.load, json.loads, json.dump"], "--rules", path)
+    assert [(found["name"], found["action"]) for found in report["findings"]] == [("json.dump", "warn")]
+
+
+@pytest.mark.parametrize(
+    ("override", "words"),
+    [
+        ("own: {except: [json.load]}", 'never matches "json.load"'),
+        ("own: {except: [cs]}", 'never matches "cs"'),
+        ("own: {except: []}", "an override needs"),
+        ("own: {exept: [csv]}", 'did you mean "except"'),
+        ("own: {except: [csv], action: off}", "a rule that is off"),
+        ("loop: {except: [csv]}", 'rule "loop" matches none'),
+        ("own: waived", "reject, warn, log or off"),
+    ],
+)
+def test_an_override_that_could_do_nothing_is_an_error(lockgate, rules, override, words):
+    rules("rules: [{id: own, imports: [csv]}, {id: loop, query: '(while_statement) @match'}]", "base.yaml")
+    done = lockgate("rules", "test", rules(f"extends: base.yaml\noverrides:\n  {override}"))
+    assert done.returncode == 2
+    assert "team.yaml:3:" in done.stderr and words in done.stderr
