@@ -6,11 +6,13 @@
 #include "analyzer/findings.h"
 #include "analyzer/python/front_end.h"
 #include "analyzer/python/names/session_context.h"
+#include "analyzer/rules/pattern_rules.h"
 
 struct gate {
     unsigned char key[INTERNER_KEY_SIZE];
     struct parser *parser; /* NULL when the gate is off */
     struct rule_index rules;
+    struct pattern_rules *patterns;
 };
 
 /* One request on its way. */
@@ -34,7 +36,8 @@ struct gate *gate_new(const json_t *rule_set, struct error *err)
     }
     struct gate *gate = xcalloc(1, sizeof(*gate));
     randombytes_buf(gate->key, sizeof(gate->key));
-    if (rule_set && (rule_index_open(&gate->rules, rule_set, err) < 0 || !(gate->parser = parser_new(err))))
+    if (rule_set && (rule_index_open(&gate->rules, rule_set, err) < 0 ||
+                     !(gate->patterns = pattern_rules_new(&gate->rules, err)) || !(gate->parser = parser_new(err))))
         gate_release(&gate);
     return gate;
 }
@@ -44,6 +47,7 @@ void gate_release(struct gate **gate)
     if (!*gate)
         return;
     parser_delete((*gate)->parser);
+    pattern_rules_delete((*gate)->patterns);
     rule_index_release(&(*gate)->rules);
     free(*gate);
     *gate = NULL;
@@ -72,7 +76,8 @@ static int apply_rules(struct gate_run *run, struct unit *unit)
     };
 
     session_context_use(&matcher.resolver, unit, context, run->change);
-    if (parser_run(run->gate->parser, unit) < 0 || matcher_run(&matcher, unit) < 0)
+    if (parser_run(run->gate->parser, unit) < 0 || matcher_run(&matcher, unit) < 0 ||
+        pattern_rules_apply(run->gate->patterns, &matcher, context, run->change) < 0)
         return -1;
     findings_add_hits(verdict, &matcher, run->request);
     struct texts names = python_list_names(unit);

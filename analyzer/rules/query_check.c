@@ -1,12 +1,13 @@
 #include "analyzer/rules/query_check.h"
 
+#include "analyzer/rules/pattern/formula.h"
 #include "analyzer/rules/query.h"
 #include "protocol/confined_child.h"
 
 static int check_text(const json_t *entry, struct error *err)
 {
     if (json_object_get(entry, "kind"))
-        return 0;
+        return formula_check_text(json_get_string(entry, "kind"), json_get_bytes(entry, "text"), err);
 
     struct tree_query *query = query_new(json_get_bytes(entry, "text"), err);
     int result = query ? 0 : -1;
