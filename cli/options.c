@@ -45,8 +45,35 @@ static int refuse_flag(const struct usage *usage, const char *word)
                         text_nearest(word + strspn(word, "-"), names), usage->command);
 }
 
-/* Returns -1 to carry on, else the exit code. */
-static int apply(const struct usage *usage, int code, const char *word)
+/* From here down, a function returns -1 to carry on, else the exit code. */
+static int add_to_list(const struct flag *flag)
+{
+    char *text = flag->list->text;
+    size_t length = strlen(text);
+    size_t size = strlen(optarg) + 1;
+
+    if (*flag->value == text)
+        text[length++] = flag->list->separator;
+    if (length + size > FLAG_MAX_LIST_SIZE)
+        return command_fail(EXIT_USAGE, "the values of --%s are longer than %d bytes in all", flag->name,
+                            FLAG_MAX_LIST_SIZE - 1);
+    memcpy(text + length, optarg, size);
+    *flag->value = text;
+    return -1;
+}
+
+/* The values are not shown, since one may hold a password. */
+static int set_value(const struct flag *flag, bool *is_given)
+{
+    if (*is_given && strcmp(*flag->value, optarg) != 0)
+        fprintf(stderr, "lockgate: warning: --%s takes one value, so only the last is used\n", flag->name);
+    *flag->value = optarg;
+    *is_given = true;
+    return -1;
+}
+
+/* `given` has an entry for each flag. */
+static int apply(const struct usage *usage, int code, const char *word, bool *given)
 {
     for (size_t i = 0; i < usage->flag_count; i++) {
         const struct flag *flag = &usage->flags[i];
@@ -54,8 +81,8 @@ static int apply(const struct usage *usage, int code, const char *word)
         if (code != flag_code(usage, i))
             continue;
         if (flag->value)
-            *flag->value = optarg;
-        else if (flag->on)
+            return flag->list ? add_to_list(flag) : set_value(flag, &given[i]);
+        if (flag->on)
             *flag->on = true;
         else if (flag->values->count < FLAG_MAX_VALUES)
             flag->values->items[flag->values->count++] = optarg;
@@ -78,10 +105,10 @@ static int apply(const struct usage *usage, int code, const char *word)
     }
 }
 
-/* Returns as apply does. */
 static int apply_all(const struct usage *usage, int argc, char **argv)
 {
     AUTO_FREE struct option *options = xcalloc(usage->flag_count + 3, sizeof(*options));
+    AUTO_FREE bool *given = xcalloc(usage->flag_count + 1, sizeof(*given));
     AUTO_BUFFER struct buffer letters = {0};
 
     buffer_append_string(&letters, ":h");
@@ -97,7 +124,7 @@ static int apply_all(const struct usage *usage, int argc, char **argv)
     }
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, letters.data, options, NULL)) != -1;) {
-        int exit_code = apply(usage, code, argv[optind - 1]);
+        int exit_code = apply(usage, code, argv[optind - 1], given);
 
         if (exit_code >= 0)
             return exit_code;

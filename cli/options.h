@@ -4,7 +4,8 @@
 #include "common/log.h"
 
 enum {
-    FLAG_MAX_VALUES = 256
+    FLAG_MAX_VALUES = 256,
+    FLAG_MAX_LIST_SIZE = 32 * 1024
 };
 
 /* For a flag that may be repeated. */
@@ -12,6 +13,13 @@ struct flag_values {
     const char *items[FLAG_MAX_VALUES + 1]; /* NULL-ended */
     size_t count;
 };
+
+/* For a flag whose one `value` is a list. Repeating the flag adds to it. */
+struct flag_list {
+    char separator;
+    char text[FLAG_MAX_LIST_SIZE];
+};
+#define FLAG_LIST(its_separator) .list = (&(struct flag_list){.separator = (its_separator)})
 
 /* Exactly one of `value`, `on` and `values` is set. */
 struct flag {
@@ -22,6 +30,7 @@ struct flag {
     bool *on;
     char letter; /* optional short form */
     struct flag_values *values;
+    struct flag_list *list; /* without it, a repeated `value` keeps the last, with a warning */
 };
 
 struct usage {

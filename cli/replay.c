@@ -15,11 +15,11 @@ int command_replay(int argc, char **argv)
     struct replay_options given = {0};
     const struct flag flags[] = {
         {"only", "GLOBS", "keep the cases whose id or category matches; comma-separated",
-         .value = &given.only},
+         .value = &given.only, FLAG_LIST(',')},
         {"layers", "LIST", "of gate, sandbox and both (default: all); the control always runs",
-         .value = &given.layers},
+         .value = &given.layers, FLAG_LIST(',')},
         {"disable", "LIST", "switch parts of the sandbox off, such as seccomp,landlock",
-         .value = &given.setup.disable},
+         .value = &given.setup.disable, FLAG_LIST(',')},
         {"mutate", "N", "also try N working rewrites of the attacks that the gate rejects",
          .value = &given.mutate},
         {"seed", "S", "chooses the rewrites (default: 0)", .value = &given.seed},
@@ -32,7 +32,7 @@ int command_replay(int argc, char **argv)
         {"html", "FILE", "also write a self-contained page", .value = &given.outputs.paths[FORM_HTML]},
         {"jobs", "N", "test namespaces at once (default: cores + 1, at most 8)", .value = &given.jobs},
         {"expose", "PATHS", "more host paths to show read-only in a test namespace; colon-separated",
-         .value = &given.setup.expose},
+         .value = &given.setup.expose, FLAG_LIST(':')},
         {"tenant", "NAME", "whose rules to test (default: local, else the first)",
          .value = &given.setup.tenant},
         {"profile", "NAME", "the profile to test (default: the tenant's first)",

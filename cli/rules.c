@@ -6,10 +6,9 @@
 #include "analyzer/check/script.h"
 #include "analyzer/rules/rule_set.h"
 #include "cli/commands.h"
+#include "cli/shared_flags.h"
 #include "config/state_folder.h"
 #include "replay/rules_diff.h"
-
-#define RULES_HELP "a rule file, a folder of them, or a shipped pack: default or strict"
 
 static int test_set(const char *path)
 {
@@ -29,16 +28,20 @@ static int test_set(const char *path)
 static int rules_test(int argc, char **argv)
 {
     const char *rules = NULL;
-    const struct flag flags[] = {{"rules", "PATH", RULES_HELP, .value = &rules}};
+    const struct flag flags[] = {RULES_FLAG(&rules)};
     const struct usage usage = {"rules test", "[PATH...]",
                                 "Lists the rules of each set, inherited ones too, and runs their tests.\n"
                                 "Exits 1 if a test fails, and 2 if a set cannot be read.",
                                 flags, COUNT_OF(flags)};
     int first = options_parse(&usage, argc, argv);
-    int exit_code = rules || first == argc ? test_set(rules) : 0;
+    AUTO_ARENA struct arena memory = {0};
+    struct texts paths = rules || first == argc ? rule_sources_split(rules, &memory) : (struct texts){0};
+    int exit_code = 0;
 
-    for (int i = first; i < argc; i++) {
-        int result = test_set(argv[i]);
+    for (int i = first; i < argc; i++)
+        *ARENA_APPEND(&memory, &paths) = argv[i];
+    FOR_EACH (path, paths) {
+        int result = test_set(*path);
 
         exit_code = result > exit_code ? result : exit_code;
     }
@@ -47,18 +50,18 @@ static int rules_test(int argc, char **argv)
 
 static int rules_explain(int argc, char **argv)
 {
-    const char *rules = NULL;
-    const struct flag flags[] = {{"rules", "PATH", RULES_HELP, .value = &rules}};
+    struct check_options options = {.format = CHECK_AS_EXPLANATION};
+    const struct flag flags[] = {RULES_FLAG(&options.rules), WAIVER_FLAGS(&options)};
     const struct usage usage = {
         "rules explain", "FILE",
-        "Shows what each name in a Python file (- for stdin) may stand for, and which rules\n"
-        "fire. Exits 0 whatever the verdict, unless there is an error.",
+        "Shows what each name in a file's code may stand for, and which rules fire. It reads what\n"
+        "`check` does, and - for stdin. Exits 0 whatever the verdict, unless there is an error.",
         flags, COUNT_OF(flags)};
     int first = options_parse(&usage, argc, argv);
 
     if (first != argc - 1)
         return command_fail(EXIT_USAGE, "name one file to explain, or - for stdin");
-    return script_explain(rules, argv[first]);
+    return script_explain(&options, argv[first]);
 }
 
 static int rules_diff(int argc, char **argv)
@@ -67,7 +70,7 @@ static int rules_diff(int argc, char **argv)
     const char *rules = NULL;
     const char *state_flag = NULL;
     const struct flag flags[] = {
-        {"rules", "PATH", "the new rules: a file, a folder or a shipped pack", .value = &rules},
+        RULES_FLAG(&rules),
         {"state", "DIR", "the state folder that holds the audit log", .value = &state_flag},
         {"tenant", "NAME", "only this tenant's jobs", .value = &diff.tenant},
         {"json", NULL, "print one line of JSON for each change", .on = &diff.as_json},
@@ -84,7 +87,8 @@ static int rules_diff(int argc, char **argv)
     if (!rules)
         return command_fail(EXIT_USAGE, "name the new rules with --rules PATH");
 
-    AUTO_JSON json_t *rule_set = rule_set_load(rules, &err);
+    AUTO_ARENA struct arena memory = {0};
+    AUTO_JSON json_t *rule_set = rule_set_load_all(rule_sources_split(rules, &memory), &err);
     AUTO_FREE char *state = rule_set ? state_path(state_flag, &err) : NULL;
     diff.rule_set = rule_set;
     return state ? rules_diff_run(&diff, state) : command_fail(GATE_EXIT_ERROR, "%s", err.message);

@@ -2,8 +2,15 @@
 #pragma once
 
 #include "cli/options.h"
+#include "config/rule_sources.h"
 
 /* clang-format off */
+#define RULES_FLAG(rules)                                                                                    \
+    {"rules", "PATH", "a rule file, folder or shipped pack; repeatable, and all apply", .value = (rules),    \
+     FLAG_LIST(RULE_SOURCE_SEPARATOR)}
+#define WAIVER_FLAGS(options)                                                                                \
+    {"user", "NAME", "apply this user's waivers", .value = &(options)->user},                                \
+    {"tenant", "NAME", "apply this tenant's waivers", .value = &(options)->tenant}
 #define SANDBOX_FLAGS(options)                                                                               \
     {"config", "FILE", "the config file", .value = &(options)->config},                                      \
     {"python", "PATH", "the interpreter or virtual environment that runs jobs", .value = &(options)->python},\
@@ -14,7 +21,7 @@
     {"state", "DIR", "sockets, keys and audit log (default: the XDG state folder)",                          \
      .value = &(options)->state},                                                                            \
     SANDBOX_FLAGS(options),                                                                                  \
-    {"rules", "PATH", "a rule file, folder or shipped pack", .value = &(options)->rules},                    \
+    RULES_FLAG(&(options)->rules),                                                                           \
     {"no-gate", NULL, "apply no rules; the sandbox and the audit log stay", .on = &(options)->no_gate}
 #define CONNECTION_FLAGS(options)                                                                            \
     {"tenant", "NAME", "the tenant to act as (default: local, else the first)", .value = &(options)->tenant},\

@@ -25,6 +25,7 @@ struct json_scanner {
     struct bytes text;
     size_t at;
     struct error *err;
+    bool takes_nan; /* and the infinities */
 };
 
 static int peek(const struct json_scanner *scanner)
@@ -175,6 +176,9 @@ static int scan_value(struct json_scanner *scanner, int depth)
         return scan_container(scanner, ']', depth + 1, NULL);
     if (take_word(scanner, "true") || take_word(scanner, "false") || take_word(scanner, "null"))
         return 0;
+    if (scanner->takes_nan &&
+        (take_word(scanner, "NaN") || take_word(scanner, "Infinity") || take_word(scanner, "-Infinity")))
+        return 0;
     return scan_number(scanner);
 }
 
@@ -192,16 +196,62 @@ int json_scan_object(struct bytes text, struct json_members *out, struct error *
     return peek(&scanner) == END_OF_TEXT ? 0 : expected(&scanner, "nothing more");
 }
 
+int json_scan_check(struct bytes text, size_t *fault, struct error *err)
+{
+    struct json_scanner scanner = {.text = text, .err = err, .takes_nan = true};
+
+    skip_space(&scanner);
+    int result = scan_value(&scanner, 0);
+    if (result == 0) {
+        skip_space(&scanner);
+        result = peek(&scanner) == END_OF_TEXT ? 0 : expected(&scanner, "nothing more");
+    }
+    *fault = scanner.at;
+    return result;
+}
+
+static struct bytes take_value(struct json_scanner *scanner)
+{
+    skip_space(scanner);
+
+    size_t start = scanner->at;
+    scan_value(scanner, 0);
+    struct bytes value = text_since(scanner, start);
+    skip_space(scanner);
+    return value;
+}
+
+bool json_scan_next(struct bytes container, struct json_member *member)
+{
+    struct error unused;
+    struct json_scanner scanner = {.text = container, .err = &unused, .takes_nan = true};
+
+    if (member->value.data)
+        scanner.at = (size_t)(member->value.data + member->value.length - container.data);
+    skip_space(&scanner);
+    if (!take_any(&scanner, member->value.data ? "," : "{["))
+        return false;
+    skip_space(&scanner);
+    if (take_any(&scanner, "}]"))
+        return false;
+    *member = (struct json_member){bytes_of(""), take_value(&scanner)};
+    if (take(&scanner, ':'))
+        *member = (struct json_member){member->value, take_value(&scanner)};
+    return true;
+}
+
+bool json_scan_equals(struct bytes string, const char *wanted)
+{
+    AUTO_BUFFER struct buffer plain = {.cap = strlen(wanted) + 1};
+
+    return json_scan_unescape(string, &plain) && bytes_equal(buffer_bytes(&plain), bytes_of(wanted));
+}
+
 struct bytes json_members_get(const struct json_members *members, const char *name)
 {
-    AUTO_BUFFER struct buffer plain = {.cap = strlen(name) + 1};
-
-    for (size_t i = 0; i < members->count; i++) {
-        buffer_clear(&plain);
-        if (json_scan_unescape(members->items[i].name, &plain) &&
-            bytes_equal(buffer_bytes(&plain), bytes_of(name)))
+    for (size_t i = 0; i < members->count; i++)
+        if (json_scan_equals(members->items[i].name, name))
             return members->items[i].value;
-    }
     return bytes_of("");
 }
 
@@ -234,22 +284,27 @@ static bool unescape_character(const char **at, const char *end, struct buffer *
     return true;
 }
 
+bool json_scan_unescape_one(const char **at, const char *end, struct buffer *out)
+{
+    const char *letter = strchr(escape_letters, (*at)[1]);
+
+    if (!letter)
+        return unescape_character(at, end, out);
+    buffer_append(out, &escaped_characters[letter - escape_letters], 1);
+    *at += 2;
+    return true;
+}
+
 bool json_scan_unescape(struct bytes string, struct buffer *out)
 {
     const char *at = string.data + 1;
     const char *end = string.data + string.length - 1;
 
     for (const char *escape; (escape = memchr(at, '\\', (size_t)(end - at)));) {
-        const char *letter = strchr(escape_letters, escape[1]);
-
         buffer_append(out, at, (size_t)(escape - at));
         at = escape;
-        if (letter) {
-            buffer_append(out, &escaped_characters[letter - escape_letters], 1);
-            at += 2;
-        } else if (!unescape_character(&at, end, out)) {
+        if (!json_scan_unescape_one(&at, end, out))
             return false;
-        }
     }
     buffer_append(out, at, (size_t)(end - at));
     return true;

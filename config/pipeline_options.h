@@ -7,7 +7,7 @@
 struct pipeline_options {
     const char *state;
     const char *config;
-    const char *rules;
+    const char *rules; /* see rule_sources.h */
     const char *python;
     const char *backend;
     const char *image;

@@ -11,6 +11,7 @@
 #include "config/curve_key.h"
 #include "config/destination.h"
 #include "config/pin.h"
+#include "config/rule_sources.h"
 
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
@@ -30,7 +31,7 @@ char *config_path(const char *folder, const char *path)
     return path[0] == '/' ? xstrdup(path) : xasprintf("%s/%s", folder, path);
 }
 
-char *config_rules_path(const char *folder, const char *path_or_pack)
+static char *rule_source_path(const char *folder, const char *path_or_pack)
 {
     AUTO_FREE char *path = config_path(folder, path_or_pack);
 
@@ -41,6 +42,17 @@ char *config_rules_path(const char *folder, const char *path_or_pack)
     AUTO_FREE char *pack = xasprintf("rules/%s", path_or_pack);
     AUTO_FREE char *shipped = paths_data(pack, IGNORE_ERROR);
     return xstrdup(shipped || access(path, F_OK) < 0 ? path_or_pack : path);
+}
+
+char *config_rules_path(const char *folder, const char *rules)
+{
+    AUTO_ARENA struct arena memory = {0};
+    struct texts sources = rule_sources_split(rules, &memory);
+
+    /* An empty one stays so, and is refused when it is loaded. */
+    FOR_EACH (source, sources)
+        *source = **source ? arena_take(&memory, rule_source_path(folder, *source)) : "";
+    return rule_sources_join(sources);
 }
 
 int config_check_choice(const char *word, const char *const *choices, const char *noun, struct error *err)
@@ -147,6 +159,20 @@ static int read_texts(const struct config_reader *reader, const struct yaml_item
     return 0;
 }
 
+static int read_rules(const struct config_reader *reader, const struct yaml_item *item,
+                      const struct field *field, const char **out)
+{
+    struct texts sources;
+
+    if (read_texts(reader, item, field, &sources) < 0)
+        return -1;
+    if (sources.count == 0)
+        return yaml_item_error(item, reader->err, "\"%s\" is empty (name one, or leave the key out)",
+                               field->name);
+    *out = arena_take(reader->memory, rule_sources_join(sources));
+    return 0;
+}
+
 static int read_named_sections(const struct config_reader *reader, const struct yaml_item *map,
                                const struct field *field, void *out)
 {
@@ -201,6 +227,8 @@ static int read_value(const struct config_reader *reader, const struct yaml_item
     case KIND_MAP:
         return read_named_sections(reader, item, field, member);
     default:
+        if (field->syntax == SYNTAX_RULES && item->kind == YAML_ITEM_LIST)
+            return read_rules(reader, item, field, member);
         return read_text(reader, item, field, member);
     }
 }

@@ -21,7 +21,7 @@ int config_read_new(const struct config_reader *reader, const struct yaml_item *
 int config_locate(const struct yaml_item *item, struct error *err);
 /* `path` as seen from `folder`. The caller frees it. */
 char *config_path(const char *folder, const char *path);
-/* The same, except that a word that can only name a shipped pack stays as it is. */
-char *config_rules_path(const char *folder, const char *path_or_pack);
+/* The same for each source of a rule set, except that a word that can only name a shipped pack stays. */
+char *config_rules_path(const char *folder, const char *rules);
 /* 0 if `word` is in the NULL-ended list. */
 int config_check_choice(const char *word, const char *const *choices, const char *noun, struct error *err);

@@ -9,7 +9,7 @@ enum syntax {
     SYNTAX_NAME,        /* of a tenant or a profile */
     SYNTAX_MODULE,      /* a dotted Python name */
     SYNTAX_PATH,        /* made absolute, from the file's folder */
-    SYNTAX_RULES,       /* a path, or the name of a shipped pack */
+    SYNTAX_RULES,       /* a path or the name of a shipped pack, or a list of those */
     SYNTAX_ENDPOINT,    /* where ZeroMQ listens */
     SYNTAX_ADDRESS,     /* IP:PORT */
     SYNTAX_DESTINATION, /* HOST:PORT, or *.HOST:PORT */

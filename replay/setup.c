@@ -11,6 +11,7 @@
 #include "common/paths.h"
 #include "common/process.h"
 #include "config/config.h"
+#include "config/rule_sources.h"
 #include "config/schema.h"
 #include "replay/namespace/namespace_call.h"
 #include "service/survey/backend_survey.h"
@@ -133,15 +134,19 @@ static int choose_python(struct replay_setup *setup, const struct profile *profi
     return 0;
 }
 
-static int add_rule_set(struct replay_setup *setup, const char *source, struct error *err)
+static int add_rule_set(struct replay_setup *setup, const char *rules, struct error *err)
 {
-    if (!source || !*source)
+    if (!rules || !*rules)
         return 0;
-    json_t *set = rule_set_load(source, err);
+    struct texts sources = rule_sources_split(rules, &setup->memory);
+    json_t *set = rule_set_load_all(sources, err);
     if (!set)
         return -1;
     json_array_append_new(setup->rule_sets, set);
-    return *source == '/' ? expose(setup, source, err) : 0;
+    FOR_EACH (source, sources)
+        if (**source == '/' && expose(setup, *source, err) < 0)
+            return -1;
+    return 0;
 }
 
 static int expose_network_files(struct replay_setup *setup, const struct profile *profile, struct error *err)

@@ -7,6 +7,7 @@
 #include "common/log.h"
 #include "config/config.h"
 #include "config/curve_key.h"
+#include "config/rule_sources.h"
 #include "config/schema.h"
 #include "service/description.h"
 
@@ -17,7 +18,7 @@ int service_load_rules(struct settings *settings, struct error *err)
 
     struct texts names = settings_rule_names(settings, &settings->memory);
     FOR_EACH (name, names) {
-        json_t *set = rule_set_load(*name, err);
+        json_t *set = rule_set_load_all(rule_sources_split(*name, &settings->memory), err);
 
         if (!set)
             return -1;

@@ -11,8 +11,6 @@ enum {
 /* Appends untrusted text with its control characters spelled out, and a newline. */
 void output_line(struct buffer *out, const char *format, ...) PRINTF_LIKE(2);
 void output_json(struct buffer *out, const json_t *value);
-/* Appends each finding as a compiler would, with its line of `text`. */
-void output_findings(struct buffer *out, const char *file, struct bytes text, struct findings findings);
 /* Takes what rule_set_read and rule_set_test returned. */
 void output_test_results(struct buffer *out, const json_t *set, const json_t *failures);
 /* Returns `exit_code`, or GATE_EXIT_ERROR if stdout could not be written. */

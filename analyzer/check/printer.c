@@ -9,8 +9,10 @@
 #include "protocol/confined_child.h"
 
 /* A message's type is its verdict, and its part is the text. */
-static const char *const types[PRINTED_VERDICT_COUNT + 1] = {
-    [PRINTED_NO_VERDICT] = "text", [PRINTED_ALLOW] = "allow", [PRINTED_REJECT] = "reject"};
+static const char *const types[PRINTED_VERDICT_COUNT + 1] = {[PRINTED_NO_VERDICT] = "text",
+                                                             [PRINTED_ALLOW] = "allow",
+                                                             [PRINTED_REJECT] = "reject",
+                                                             [PRINTED_ERROR] = "error"};
 
 void printer_send(struct link *parent, enum printed_verdict verdict, const struct buffer *text)
 {
@@ -28,8 +30,14 @@ int printer_receive(struct printer *printer, struct message *message, struct err
     if (verdict < 0 || (text.length > 0 && memchr(text.data, '\033', text.length)))
         return error_set(err, CONFINED_ANSWER_MALFORMED);
     printer->verdicts[verdict]++;
-    if (fwrite(text.data, 1, text.length, stdout) < text.length)
+    if (verdict == PRINTED_ERROR) {
+        AUTO_FREE char *cause = xmemdup(text);
+
+        printer_flush(printer);
+        command_fail(GATE_EXIT_ERROR, "%s", cause);
+    } else if (fwrite(text.data, 1, text.length, stdout) < text.length) {
         printer->write_errno = errno;
+    }
     return 0;
 }
 

@@ -7,6 +7,7 @@ enum printed_verdict {
     PRINTED_NO_VERDICT,
     PRINTED_ALLOW,
     PRINTED_REJECT,
+    PRINTED_ERROR, /* its text is a message for stderr */
     PRINTED_VERDICT_COUNT
 };
 

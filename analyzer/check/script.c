@@ -7,11 +7,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analyzer/check/file_kind.h"
 #include "analyzer/check/output.h"
 #include "analyzer/check/printer.h"
-#include "analyzer/globs.h"
+#include "analyzer/compare.h"
 #include "analyzer/rules/rule_set.h"
 #include "common/log.h"
+#include "common/text.h"
+#include "config/rule_sources.h"
 #include "protocol/confined_child.h"
 
 /* The types of the requests, and their parts. */
@@ -40,17 +43,23 @@ static int answer(void *context, struct message *request, struct link *parent, s
     struct script_report *report = &((struct checker *)context)->report;
     AUTO_FREE char *first = xmemdup(message_part(request, 0));
     AUTO_BUFFER struct buffer out = {0};
+    AUTO_JSON json_t *errors = json_array();
     enum printed_verdict verdict = PRINTED_NO_VERDICT;
 
     (void)err;
     if (message_is(request, SCRIPT))
-        verdict =
-            script_report_add(report, first, message_part(request, 1), &out) ? PRINTED_ALLOW : PRINTED_REJECT;
+        verdict = script_report_add(report, first, message_part(request, 1), &out, errors) ? PRINTED_ALLOW
+                                                                                           : PRINTED_REJECT;
     else if (message_is(request, UNREADABLE))
         script_report_add_error(report, first);
     else
         script_report_finish(report, &out);
     printer_send(parent, verdict, &out);
+    JSON_FOR_EACH (error, errors) {
+        buffer_clear(&out);
+        text_append_printable(&out, bytes_of(json_string_value(error)), false);
+        printer_send(parent, PRINTED_ERROR, &out);
+    }
     return 0;
 }
 
@@ -59,9 +68,12 @@ static int receive(void *context, struct message *message, struct error *err)
     return printer_receive(&((struct checker *)context)->printer, message, err);
 }
 
-static int checker_start(struct checker *checker, const char *rules, struct error *err)
+static int checker_start(struct checker *checker, struct error *err)
 {
-    if (!(checker->rule_set = rule_set_load(rules, err)))
+    AUTO_ARENA struct arena memory = {0};
+
+    if (!(checker->rule_set =
+              rule_set_load_all(rule_sources_split(checker->report.options.rules, &memory), err)))
         return -1;
     checker->child =
         confined_child_start(&(struct confined_task){prepare, answer, receive, .context = checker}, err);
@@ -88,11 +100,27 @@ static int report_unreadable(struct checker *checker, const struct error *cause,
                               err);
 }
 
+static bool has_failed(const struct checker *checker)
+{
+    return checker->failed || checker->printer.verdicts[PRINTED_ERROR] > 0;
+}
+
 static int check_file(struct checker *checker, const char *path, struct error *err)
 {
-    AUTO_BUFFER struct buffer file = {.cap = SCRIPT_MAX_BYTES};
+    enum file_kind kind = file_kind_of(path);
+    AUTO_BUFFER struct buffer file = {.cap = file_kind_max_bytes(kind)};
     bool is_stdin = string_is(path, "-");
     struct error cause;
+
+    /* Much data is valid Python, and would be allowed. */
+    if (kind == FILE_DATA) {
+        error_format(&cause, 0,
+                     "%s: a %s file is data, not code; the files that can be checked are Python, .ipynb, .md "
+                     "and .jsonl",
+                     path, strrchr(path, '.'));
+        return report_unreadable(checker, &cause, err);
+    }
+
     int result = is_stdin ? buffer_read_fd(&file, STDIN_FILENO, &cause)
                           : buffer_read_file(&file, AT_FDCWD, path, &cause);
 
@@ -115,9 +143,10 @@ static int compare_entries(const FTSENT **a, const FTSENT **b)
 /* A link to a file counts, and a broken one is an error. A pipe would never end. */
 static bool is_script(const FTSENT *entry)
 {
+    enum file_kind kind = file_kind_of(entry->fts_name);
     struct stat status;
 
-    return glob_matches("*.py", bytes_of(entry->fts_name)) &&
+    return (kind == FILE_SCRIPT || kind == FILE_NOTEBOOK) &&
            (stat(entry->fts_path, &status) < 0 || S_ISREG(status.st_mode));
 }
 
@@ -142,7 +171,9 @@ static int check_folder(struct checker *checker, char *path, struct error *err)
         fts_close(walk);
     if (result < 0 || checker->checked > before)
         return result;
-    error_format(&cause, 0, "%s holds no .py file that can be read", path);
+    error_format(&cause, 0,
+                 "%s holds no .py or .ipynb file that can be read (name .md and .jsonl files one by one)",
+                 path);
     return report_unreadable(checker, &cause, err);
 }
 
@@ -159,11 +190,11 @@ static int check_path(struct checker *checker, char *path, struct error *err)
     return check_file(checker, path, err);
 }
 
-int script_check_all(const char *rules, char **paths, size_t count, enum check_format format)
+int script_check_all(const struct check_options *options, char **paths, size_t count)
 {
-    CLEANUP(checker_release) struct checker checker = {.report.format = format};
+    CLEANUP(checker_release) struct checker checker = {.report.options = *options};
     struct error err;
-    int result = checker_start(&checker, rules, &err);
+    int result = checker_start(&checker, &err);
 
     for (size_t i = 0; i < count && result == 0; i++)
         result = check_path(&checker, paths[i], &err);
@@ -174,20 +205,20 @@ int script_check_all(const char *rules, char **paths, size_t count, enum check_f
         return printer_fail(&err);
 
     const size_t *verdicts = checker.printer.verdicts;
-    if (format == CHECK_AS_TEXT && checker.checked > 0)
+    if (options->format == CHECK_AS_TEXT && checker.checked > 0)
         printf("%zu allowed, %zu rejected\n", verdicts[PRINTED_ALLOW], verdicts[PRINTED_REJECT]);
-    return printer_finish(&checker.printer, checker.failed             ? GATE_EXIT_ERROR
+    return printer_finish(&checker.printer, has_failed(&checker)       ? GATE_EXIT_ERROR
                                             : verdicts[PRINTED_REJECT] ? GATE_EXIT_REJECTED
                                                                        : 0);
 }
 
-int script_explain(const char *rules, const char *path)
+int script_explain(const struct check_options *options, const char *path)
 {
-    CLEANUP(checker_release) struct checker checker = {.report.format = CHECK_AS_EXPLANATION};
+    CLEANUP(checker_release) struct checker checker = {.report.options = *options};
     struct error err;
 
-    if (checker_start(&checker, rules, &err) < 0 || check_file(&checker, path, &err) < 0 ||
+    if (checker_start(&checker, &err) < 0 || check_file(&checker, path, &err) < 0 ||
         confined_child_wait(checker.child, &err) < 0)
         return printer_fail(&err);
-    return printer_finish(&checker.printer, checker.failed ? GATE_EXIT_ERROR : 0);
+    return printer_finish(&checker.printer, has_failed(&checker) ? GATE_EXIT_ERROR : 0);
 }

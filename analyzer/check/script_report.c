@@ -1,69 +1,143 @@
 #include "analyzer/check/script_report.h"
 
+#include "analyzer/check/finding_text.h"
 #include "analyzer/check/output.h"
 #include "analyzer/check/sarif.h"
-#include "analyzer/python/encoding.h"
+
+/* What has been found in one file so far. */
+struct file_report {
+    struct script_report *report;
+    const char *name;
+    enum file_kind kind;
+    struct buffer *out;
+    struct buffer findings_text; /* an explanation shows them after the names */
+    json_t *findings;
+    json_t *errors;
+};
 
 int script_report_open(struct script_report *report, const json_t *rule_set, struct error *err)
 {
     if (!(report->gate = gate_new(rule_set, err)))
         return -1;
-    if (report->format == CHECK_AS_SARIF)
+    if (report->options.format == CHECK_AS_SARIF)
         report->sarif = sarif_new(gate_rules(report->gate));
     return 0;
 }
 
-static void explain(struct buffer *out, const char *name, struct bytes text, const struct verdict *verdict)
+static void set_count(json_t *object, const char *key, size_t count)
 {
-    FOR_EACH (expression, verdict->resolved) {
-        AUTO_BUFFER struct buffer names = {0};
+    json_object_set_new(object, key, json_integer((json_int_t)count));
+}
 
-        FOR_EACH (each, expression->names)
-            buffer_printf(&names, "%s%s", each > expression->names.items ? ", " : "", *each);
-        output_line(out, "%s:%zu:%zu: %s -> %s", name, expression->line, expression->column, expression->text,
-                    buffer_bytes(&names).data);
+/* Where code is inside a JSON string, its own lines are not the file's. */
+static void add_inner_place(json_t *object, enum file_kind kind, const struct place *place)
+{
+    if (place->cell) {
+        set_count(object, "cell", place->cell);
+        set_count(object, "cell_line", place->in_block.line);
+        set_count(object, "cell_column", place->in_block.column);
+    } else if (kind == FILE_JSON_LINES && place->in_block.line) {
+        set_count(object, "code_line", place->in_block.line);
+        set_count(object, "code_column", place->in_block.column);
     }
-    if (verdict->resolved.count > 0)
+}
+
+static json_t *finding_json(enum file_kind kind, const struct placed_finding *placed)
+{
+    json_t *finding = fields_write(finding_fields, &placed->finding, json_object());
+
+    add_inner_place(finding, kind, &placed->start);
+    JSON_FOR_EACH (step, json_object_get(finding, "trace"))
+        add_inner_place(step, kind, &placed->steps[step_index]);
+    return finding;
+}
+
+static void on_finding(void *context, const struct placed_finding *placed)
+{
+    struct file_report *file = context;
+
+    if (file->report->options.format == CHECK_AS_JSON)
+        json_array_append_new(file->findings, finding_json(file->kind, placed));
+    else if (file->report->sarif)
+        sarif_add_finding(file->report->sarif, gate_rules(file->report->gate), file->name, placed);
+    else
+        finding_text_append(&file->findings_text, file->name, placed);
+}
+
+static void on_resolved(void *context, struct position in_file, const struct resolved_expression *expression)
+{
+    struct file_report *file = context;
+    AUTO_BUFFER struct buffer names = {0};
+
+    FOR_EACH (each, expression->names)
+        buffer_printf(&names, "%s%s", each > expression->names.items ? ", " : "", *each);
+    output_line(file->out, "%s:%zu:%zu: %s -> %s", file->name, in_file.line, in_file.column, expression->text,
+                buffer_bytes(&names).data);
+}
+
+static void on_error(void *context, struct position in_file, const char *cause)
+{
+    struct file_report *file = context;
+    AUTO_FREE char *message = xasprintf("%s:%zu:%zu: %s", file->name, in_file.line, in_file.column, cause);
+
+    json_array_append_new(file->errors, json_text(bytes_of(message)));
+    script_report_add_error(file->report, message);
+}
+
+static void append_json(const struct file_report *file, const char *path, struct file_verdict verdict)
+{
+    AUTO_JSON json_t *line = json_pack("{so ss sO}", "file", json_text(bytes_of(path)), "verdict",
+                                       verdict.allowed ? "allow" : "reject", "findings", file->findings);
+
+    if (file->kind != FILE_SCRIPT)
+        set_count(line, "blocks", verdict.block_count);
+    if (json_array_size(file->errors) > 0)
+        json_object_set(line, "errors", file->errors);
+    output_json(file->out, line);
+}
+
+/* A notebook is also a valid Python expression, which does nothing. */
+static enum file_kind kind_of(const char *path, struct bytes content)
+{
+    enum file_kind kind = file_kind_of(path);
+
+    if (kind != FILE_UNMARKED)
+        return kind;
+    return notebook_is_recognised(content) ? FILE_NOTEBOOK : FILE_SCRIPT;
+}
+
+bool script_report_add(struct script_report *report, const char *path, struct bytes file, struct buffer *out,
+                       json_t *errors)
+{
+    const struct check_options *options = &report->options;
+    AUTO_JSON json_t *findings = json_array();
+    struct file_report found = {report,
+                                string_is(path, "-") ? "<stdin>" : path,
+                                kind_of(path, file),
+                                out,
+                                .findings = findings,
+                                .errors = errors};
+    struct file_check check = {
+        .gate = report->gate,
+        .request = {.user = options->user,
+                    .tenant = options->tenant,
+                    .explain = options->format == CHECK_AS_EXPLANATION},
+        .on_finding = on_finding,
+        .on_resolved = on_resolved,
+        .on_error = on_error,
+        .context = &found,
+    };
+    size_t before = out->length;
+    struct file_verdict verdict = file_check_run(&check, found.kind, file);
+
+    if (out->length > before)
         buffer_append_string(out, "\n");
-    output_findings(out, name, text, verdict->findings);
-    buffer_printf(out, "verdict: %s\n", verdict->allowed ? "allow" : "reject");
-}
-
-static void append_json(struct buffer *out, const char *path, const struct verdict *verdict)
-{
-    AUTO_JSON json_t *line = json_pack("{so ss}", "file", json_text(bytes_of(path)), "verdict",
-                                       verdict->allowed ? "allow" : "reject");
-
-    output_json(out, fields_write(FIELDS(FIELD_LIST(verdict, findings, finding_fields)), verdict, line));
-}
-
-bool script_report_add(struct script_report *report, const char *path, struct bytes file, struct buffer *out)
-{
-    const char *name = string_is(path, "-") ? "<stdin>" : path;
-    AUTO_BUFFER struct buffer decoded = {0};
-
-    /* The gate finds the same bad byte, and gives its place. */
-    if (file.length == SCRIPT_MAX_BYTES || encoding_decode(file, &decoded, IGNORE_ERROR) < 0) {
-        buffer_clear(&decoded);
-        buffer_append(&decoded, file.data, file.length);
-    }
-    struct gate_request request = {buffer_bytes(&decoded), .explain = report->format == CHECK_AS_EXPLANATION};
-    AUTO_VERDICT struct verdict verdict = gate_check(report->gate, &request);
-
-    switch (report->format) {
-    case CHECK_AS_TEXT:
-        output_findings(out, name, request.code, verdict.findings);
-        break;
-    case CHECK_AS_JSON:
-        append_json(out, path, &verdict);
-        break;
-    case CHECK_AS_SARIF:
-        sarif_add_findings(report->sarif, name, verdict.findings);
-        break;
-    case CHECK_AS_EXPLANATION:
-        explain(out, name, request.code, &verdict);
-        break;
-    }
+    buffer_append(out, found.findings_text.data, found.findings_text.length);
+    buffer_release(&found.findings_text);
+    if (options->format == CHECK_AS_JSON)
+        append_json(&found, path, verdict);
+    if (options->format == CHECK_AS_EXPLANATION)
+        buffer_printf(out, "verdict: %s\n", verdict.allowed ? "allow" : "reject");
     return verdict.allowed;
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "analyzer/gate.h"
-#include "analyzer/unit.h"
 
 enum check_format {
     CHECK_AS_TEXT,
@@ -11,19 +10,27 @@ enum check_format {
     CHECK_AS_EXPLANATION
 };
 
-/* Room for UTF-16. What does not fit is still too large for the gate, which says so. */
-#define SCRIPT_MAX_BYTES (2 * UNIT_MAX_BYTES + KIB)
-
-/* Start with only `format` set. It lasts as long as its process. */
-struct script_report {
+struct check_options {
     enum check_format format;
+    const char *rules; /* see config/rule_sources.h */
+    const char *user;  /* these two choose waivers, and may be NULL */
+    const char *tenant;
+};
+
+/* Start with only `options` set. It lasts as long as its process. */
+struct script_report {
+    struct check_options options;
     struct gate *gate;
     json_t *sarif;
 };
 
 int script_report_open(struct script_report *report, const json_t *rule_set, struct error *err);
-/* Gates a file, whose path is "-" for stdin, and returns whether it is allowed. */
-bool script_report_add(struct script_report *report, const char *path, struct bytes file, struct buffer *out);
+/*
+ * Gates a file, whose path is "-" for stdin, and returns whether it is allowed. For each part of it that
+ * could not be read, it adds a message to the list `errors`.
+ */
+bool script_report_add(struct script_report *report, const char *path, struct bytes file, struct buffer *out,
+                       json_t *errors);
 /* For a file that could not be read. */
 void script_report_add_error(struct script_report *report, const char *message);
 /* Appends what can be written only after the last file. */

@@ -13,6 +13,7 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "config/rule_sources.h"
 #include "config/state_folder.h"
 #include "service/description.h"
 
@@ -74,6 +75,19 @@ static json_t *read_status(const char *state, struct monitor_answer *out, struct
     return NULL;
 }
 
+/* The digests of a set's sources are joined by +. */
+static void append_rule_set(struct buffer *out, struct texts sources, const char *digests)
+{
+    FOR_EACH (source, sources) {
+        const char *next = strchr(digests, '+');
+
+        buffer_printf(out, "%s %s (%.*s)", source == sources.items ? "rules   " : " +", *source,
+                      SHOWN_DIGEST_LENGTH, digests);
+        digests = next ? next + 1 : digests;
+    }
+    buffer_append_string(out, "\n");
+}
+
 static void append_summary(struct buffer *out, const struct description *service,
                            const struct stats_message *stats)
 {
@@ -91,8 +105,7 @@ static void append_summary(struct buffer *out, const struct description *service
         buffer_append_string(out, "rules    none: the gate is off\n");
     FOR_EACH (name, rule_names)
         if (settings_rules_digest(settings, *name))
-            buffer_printf(out, "rules    %s (%.*s)\n", *name, SHOWN_DIGEST_LENGTH,
-                          settings_rules_digest(settings, *name));
+            append_rule_set(out, rule_sources_split(*name, &memory), settings_rules_digest(settings, *name));
     FOR_EACH (profile, settings->profiles)
         buffer_printf(out, "profile  %s (%s, %s)\n", profile->name, backend_names[profile->backend],
                       profile->python);

@@ -1,0 +1,23 @@
+/*
+ * IPython's syntax, turned into Python for the gate. Only a line that is known to run nothing is dropped.
+ * What is not understood stays as it is, and so is a syntax error.
+ */
+#pragma once
+
+#include "analyzer/check/document.h"
+
+/* The function through which IPython runs a command. */
+#define IPYTHON_FUNCTION "get_ipython"
+
+/* Start one as {0}. Its offsets are those of the block. */
+struct translation {
+    struct excerpt python;
+    /*
+     * An array of struct span, in order: the !commands and %magics whose effect the gate cannot see. Each has
+     * become the call that IPython makes of it, such as get_ipython().system("ls").
+     */
+    struct buffer commands;
+};
+
+void ipython_translate(struct bytes block, enum dialect dialect, struct translation *out);
+void translation_release(struct translation *translation);
