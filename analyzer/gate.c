@@ -36,8 +36,9 @@ struct gate *gate_new(const json_t *rule_set, struct error *err)
     }
     struct gate *gate = xcalloc(1, sizeof(*gate));
     randombytes_buf(gate->key, sizeof(gate->key));
-    if (rule_set && (rule_index_open(&gate->rules, rule_set, err) < 0 ||
-                     !(gate->patterns = pattern_rules_new(&gate->rules, err)) || !(gate->parser = parser_new(err))))
+    if (rule_set &&
+        (rule_index_open(&gate->rules, rule_set, err) < 0 ||
+         !(gate->patterns = pattern_rules_new(&gate->rules, err)) || !(gate->parser = parser_new(err))))
         gate_release(&gate);
     return gate;
 }

@@ -424,7 +424,7 @@ static struct constants fold_reaching_bindings(struct folding *folding, struct n
     *kept = unknown;
     FOR_EACH (binding, reaching->bindings)
         fold_binding(folding, &set, *binding, false);
-    if (reaching->is_partial)
+    if (reaching->is_cut_short || reaching->is_inherited)
         constants_merge(folding, &set, fold_all_bindings(folding, name, false));
     return *kept = set;
 }

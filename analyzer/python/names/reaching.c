@@ -63,7 +63,7 @@ static const struct ordered *order_bindings(struct unit *unit, const struct vari
 static bool add(struct walk *walk, const struct binding *binding)
 {
     if (walk->found->bindings.count == MAX_BINDINGS) {
-        walk->found->is_partial = true;
+        walk->found->is_cut_short = true;
         return false;
     }
     *ARENA_APPEND(walk->unit->arena, &walk->found->bindings) = binding;
@@ -268,8 +268,7 @@ const struct reaching *reaching_find(const struct reaching_context *context, str
     }
     for (size_t i = 0; i < ordered->foreign.count && add(&walk, ordered->foreign.items[i]);)
         i++;
-    found->is_partial =
-        found->is_partial || (!found->is_complete && (lookup.fallback || lookup.variable->remembered));
-    found->is_complete = found->is_complete && !found->is_partial && !(is_global && context->opens_globals);
+    found->is_inherited = !found->is_complete && (lookup.fallback || lookup.variable->remembered);
+    found->is_complete = found->is_complete && !found->is_cut_short && !(is_global && context->opens_globals);
     return found;
 }

@@ -13,8 +13,9 @@ struct reaching_context {
 /* It may list too many. In the unit's arena. */
 struct reaching {
     struct LIST_OF(const struct binding *) bindings;
-    bool is_complete; /* the value is certain to come from one of them */
-    bool is_partial;  /* some that reach are left out, or are in earlier blocks */
+    bool is_complete;  /* the value is certain to come from one of them */
+    bool is_cut_short; /* too many reach to list them all */
+    bool is_inherited; /* the value may be from an earlier block, or a class may be reading the global */
 };
 
 /* `name` is a read. It spends the rule's steps. */

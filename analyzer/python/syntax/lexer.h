@@ -33,6 +33,7 @@ enum token_flag {
     /* In a pattern, where $X, $...X and ... are names: */
     TOKEN_DEEP = 1 << 5,  /* a ( or a ) that was written <... or ...> */
     TOKEN_PAIRS = 1 << 6, /* an ellipsis among the pairs of a dictionary */
+    TOKEN_TYPED = 1 << 7, /* a := that was written as the : of ($X: type) */
 };
 
 struct token {

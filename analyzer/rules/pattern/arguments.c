@@ -1,7 +1,6 @@
 #include "analyzer/rules/pattern/arguments.h"
 
 #include "analyzer/rules/pattern/lists.h"
-#include "analyzer/rules/pattern/names.h"
 
 /* What holds the items of a display that is unpacked, or NULL. */
 static struct node *find_items(struct node *value, bool is_mapping)
@@ -9,7 +8,7 @@ static struct node *find_items(struct node *value, bool is_mapping)
     value = node_unwrap(value);
     if (!is_mapping)
         return node_is_sequence(value) ? value : NULL;
-    if (value->kind == NODE_CALL && name_may_be(value->child, "builtins.dict"))
+    if (value->kind == NODE_CALL && node_may_be(value->child, "builtins.dict"))
         return value->child->next;
     return value->kind == NODE_DICTIONARY ? value : NULL;
 }

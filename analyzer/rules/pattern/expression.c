@@ -2,10 +2,12 @@
 
 #include "analyzer/python/names/arguments.h"
 #include "analyzer/rules/pattern/arguments.h"
+#include "analyzer/rules/pattern/certain_names.h"
 #include "analyzer/rules/pattern/lists.h"
 #include "analyzer/rules/pattern/literals.h"
 #include "analyzer/rules/pattern/names.h"
 #include "analyzer/rules/pattern/operators.h"
+#include "analyzer/rules/pattern/types.h"
 
 enum {
     MAX_VARIABLES_FOLLOWED = 6
@@ -165,7 +167,7 @@ static const struct way *match_attribute(struct attempt *attempt, const struct n
         if (found && attempt->strictness == MUST_MATCH && attribute_is_replaced(attempt->search, code))
             return NULL;
     } else if (code->kind == NODE_CALL && attempt->strictness == MAY_MATCH &&
-               name_may_be(code->child, "builtins.getattr") && argument_find(unit, code, 1, NULL).node) {
+               node_may_be(code->child, "builtins.getattr") && argument_find(unit, code, 1, NULL).node) {
         found =
             match_expression(attempt, pattern->child, argument_find(unit, code, 0, NULL).node,
                              match_named_by(attempt, word, argument_find(unit, code, 1, NULL).node, given));
@@ -194,8 +196,8 @@ static const struct way *match_keyword(struct attempt *attempt, const struct nod
 }
 
 /* The annotation is optional, and `x = value` also stands for `x := value` and for `y = x = value`. */
-static const struct way *match_assignment(struct attempt *attempt, const struct node *pattern, struct node *code,
-                                          const struct way *given)
+static const struct way *match_assignment(struct attempt *attempt, const struct node *pattern,
+                                          struct node *code, const struct way *given)
 {
     const struct node *wanted = node_last_child(pattern);
     const struct way *found = NULL;
@@ -363,6 +365,27 @@ static const struct way *match_through_variable(struct attempt *attempt, const s
     return found;
 }
 
+/* With symbolic propagation, `b` is `a` too after `b = a`. */
+static const struct way *match_metavariable(struct attempt *attempt, const struct node *pattern,
+                                            struct node *code, const struct way *given)
+{
+    const struct way *found = ways_capture_nodes(attempt, pattern, code, code, given);
+
+    for (unsigned depth = 0; attempt->options->symbolic_propagation && depth < MAX_VARIABLES_FOLLOWED &&
+                             code->kind == NODE_NAME && !(code->flags & NODE_IS_UNREAD);
+         depth++) {
+        const struct reaching *reaching = reaching_find(&attempt->search->order, code);
+
+        if (!reaching->is_complete || reaching->bindings.count != 1 ||
+            reaching->bindings.items[0]->kind != BINDING_VALUE)
+            break;
+        code = reaching->bindings.items[0]->value;
+        if (code->kind == NODE_NAME)
+            found = ways_join(attempt, found, ways_capture_nodes(attempt, pattern, code, code, given));
+    }
+    return found;
+}
+
 /* Recursion is bounded by the pattern's size, and by the number of variables followed. */
 const struct way *match_expression(struct attempt *attempt, const struct node *pattern, struct node *code,
                                    const struct way *given)
@@ -379,8 +402,11 @@ const struct way *match_expression(struct attempt *attempt, const struct node *p
     code = (struct node *)pattern_unwrap(code);
     if (is_ellipsis(pattern))
         return given;
-    if (pattern->first == pattern->last && pattern->first->word[0] == '$')
-        return ways_capture_nodes(attempt, pattern, code, code, given);
+    if (is_metavariable(pattern) || is_list_metavariable(pattern))
+        return match_metavariable(attempt, pattern, code, given);
+    if (is_typed(pattern))
+        return match_metavariable(attempt, pattern->child, code,
+                                  match_type(attempt, match_expression, pattern->child->next, code, given));
     if (is_deep(pattern))
         return match_deep(attempt, pattern->child, code, given);
 

@@ -38,7 +38,7 @@ static uint64_t kinds_for(const struct attempt *attempt, const struct node *root
 {
     uint64_t variables = attempt->options->symbolic_propagation ? KIND(NODE_NAME) : 0;
 
-    if (is_metavariable(root) || is_variadic(root) || is_deep(root))
+    if (is_metavariable(root) || is_variadic(root) || is_deep(root) || is_typed(root))
         return (KIND(NODE_AS) - KIND(NODE_NAME)) | KIND(NODE_ASSIGNMENT) | KIND(NODE_AUGMENTED);
     if (pattern_literal(attempt->pattern, root)->kind != LITERAL_NONE)
         return KIND(NODE_NAME) | KIND(NODE_STRING) | KIND(NODE_STRINGS) | KIND(NODE_NUMBER) |
@@ -77,6 +77,18 @@ static void find_expressions(struct finder *finder)
                 add_matches(finder, node_span(*node), *node, ways);
         }
     }
+}
+
+/* @name calls it too, as far as Semgrep's rules go. */
+static void find_bare_decorators(struct finder *finder)
+{
+    struct nodes decorators = keep_within(finder, search_nodes(finder->attempt->search, NODE_DECORATOR));
+    const struct node wanted = {.child = (struct node *)finder->root};
+
+    FOR_EACH (decorator, decorators)
+        if ((*decorator)->child->kind != NODE_CALL)
+            add_matches(finder, node_span((*decorator)->child), (*decorator)->child,
+                        match_decorator(finder->attempt, &wanted, *decorator, &way_start));
 }
 
 static void find_statements_of_kind(struct finder *finder, enum node_kind kind)
@@ -146,6 +158,8 @@ struct matches pattern_find(struct attempt *attempt, const struct capture *withi
         find_sequences(&finder);
     } else if (finder.root->kind < NODE_BLOCK) {
         find_expressions(&finder);
+        if (finder.root->kind == NODE_CALL)
+            find_bare_decorators(&finder);
     } else if (node_is_import(finder.root)) {
         find_statements_of_kind(&finder, NODE_IMPORT);
         find_statements_of_kind(&finder, NODE_IMPORT_FROM);

@@ -83,11 +83,11 @@ static void watch(struct formula_set *set, const struct node *dotted)
               NULL);
 }
 
-/* A keyword's name may come from a string. */
+/* A keyword's name may come from a string, and a literal has a type without naming it. */
 static bool is_needed(const struct node *name)
 {
     return name->kind == NODE_NAME && name->first->word[0] != '$' && !is_ellipsis(name) &&
-           !(name->parent->kind == NODE_KEYWORD && name == name->parent->child);
+           !is_typed(name->parent) && !(name->parent->kind == NODE_KEYWORD && name == name->parent->child);
 }
 
 static void index_pattern(struct formula_set *set, struct formula *formula)

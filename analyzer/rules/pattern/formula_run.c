@@ -280,10 +280,8 @@ static struct matches filter(const struct formula_search *context, struct matche
     return out;
 }
 
-/* Each match becomes the code of those metavariables. A later focus keeps only what overlaps an earlier one.
- */
-static struct matches focus(struct search *search, struct matches matches, const json_t *metavariables,
-                            bool is_first)
+/* Each match shrinks to the part that is one of those metavariables. */
+static struct matches focus(struct search *search, struct matches matches, const json_t *metavariables)
 {
     struct matches out = {0};
 
@@ -293,7 +291,7 @@ static struct matches focus(struct search *search, struct matches matches, const
 
             if (!capture || capture->span.end == 0)
                 continue;
-            if (is_first || span_contains(match->span, capture->span))
+            if (span_contains(match->span, capture->span))
                 *SEARCH_APPEND(search, &out) =
                     (struct match){capture->span, capture->first == capture->last ? capture->first : NULL,
                                    match->captures, match->kind};
@@ -321,7 +319,7 @@ static struct matches run_all(const struct formula_search *context, const struct
     FOR_EACH (condition, formula->conditions)
         matches = filter(context, matches, condition);
     FOR_EACH (metavariables, formula->focuses)
-        matches = focus(search, matches, *metavariables, metavariables == formula->focuses.items);
+        matches = focus(search, matches, *metavariables);
     return matches;
 }
 

@@ -169,6 +169,8 @@ const struct way *match_literal(struct attempt *attempt, node_matcher *match, co
     switch (pattern_literal(attempt->pattern, pattern)->kind) {
     case LITERAL_FORMATTED:
         return match_formatted(attempt, match, pattern, code, given);
+    case LITERAL_SIDE_BY_SIDE:
+        return code->kind == NODE_STRINGS ? given : NULL;
     case LITERAL_ANY_TEXT:
         return is_constant_text(attempt, code, 0) ? given : NULL;
     default:

@@ -44,11 +44,29 @@ static void mark_ellipses_in_braces(struct token *opener)
             item->flags |= TOKEN_PAIRS;
 }
 
-static void mark_ellipses(struct unit *unit)
+/* The grammar has no ($X: type) either, so that is read as ($X := type). */
+static void mark_types_in_parentheses(struct token *opener)
+{
+    bool in_lambda = false;
+
+    for (struct token *token = opener + 1; token->brackets > opener->brackets; token++) {
+        if (token->brackets > opener->brackets + 1)
+            continue;
+        if (token_is(token, ":") && !in_lambda && token[-1].word[0] == '$') {
+            token->word = ":=";
+            token->flags |= TOKEN_TYPED;
+        }
+        in_lambda = token_is(token, "lambda") || (in_lambda && !token_is(token, ":"));
+    }
+}
+
+static void mark_tokens(struct unit *unit)
 {
     for (struct token *token = unit->tokens; token->kind != TOKEN_END; token++) {
         if (token_is(token, "{"))
             mark_ellipses_in_braces(token);
+        if (token_is(token, "(") && (token < unit->tokens + 2 || !token_is(token - 2, "def")))
+            mark_types_in_parentheses(token);
         if (token->kind == TOKEN_STRING_TEXT && (token->flags & TOKEN_FORMATTED) &&
             bytes_equal(token_text(unit, token), bytes_of(ELLIPSIS)))
             token->word = ELLIPSIS;
@@ -75,17 +93,8 @@ static int parse(struct pattern *pattern, struct parser *parser, struct bytes te
         unit_set_fault(unit, FAULT_LIMIT, 0, "it has more than %d tokens", MAX_TOKENS);
     if (unit->fault)
         return -1;
-    mark_ellipses(unit);
+    mark_tokens(unit);
     return parser_run(parser, unit);
-}
-
-static bool has_typed_metavariable(const struct unit *unit)
-{
-    const struct token *token = unit->tokens;
-
-    while (token && token->kind != TOKEN_END && (token->start < unit->fault_offset || !token_is(token, ":")))
-        token++;
-    return token && token->start == unit->fault_offset && token->brackets > 0 && token[-1].word[0] == '$';
 }
 
 /* The error is that of the text as it was written. */
@@ -107,9 +116,7 @@ static int parse_completed(struct pattern *pattern, struct parser *parser, struc
         }
         if (i == 0)
             error_format(err, 0, "this pattern cannot be read, on its line %zu: %s",
-                         unit_locate(unit, unit->fault_offset).line,
-                         has_typed_metavariable(unit) ? "typed metavariables are not supported"
-                                                      : unit->fault_cause.message);
+                         unit_locate(unit, unit->fault_offset).line, unit->fault_cause.message);
     }
     return -1;
 }
@@ -156,6 +163,10 @@ static int read_string(struct pattern *pattern, const struct node *node, struct 
         }
     }
     literal->text = arena_copy(&pattern->arena, buffer_bytes(&value));
+    if (node->kind == NODE_STRINGS && bytes_equal(literal->text, bytes_of(ELLIPSIS ELLIPSIS))) {
+        literal->kind = LITERAL_SIDE_BY_SIDE;
+        return 0;
+    }
     if (starts_with(buffer_bytes(&written), REGEX_START)) {
         literal->kind = LITERAL_REGEX;
         literal->regex = compile_string_regex(buffer_bytes(&written), err);

@@ -13,6 +13,7 @@ enum literal_kind {
     LITERAL_ANY_TEXT,     /* "..." */
     LITERAL_REGEX,        /* "=~/regex/flags" */
     LITERAL_METAVARIABLE, /* "$X" */
+    LITERAL_SIDE_BY_SIDE, /* "..." "..." */
     LITERAL_FORMATTED,    /* an f-string with fields or ellipses */
 };
 
@@ -69,6 +70,12 @@ static inline bool is_variadic(const struct node *pattern)
 static inline bool is_deep(const struct node *pattern)
 {
     return pattern->kind == NODE_PARENTHESES && (pattern->first->flags & TOKEN_DEEP);
+}
+
+/* ($X: type) */
+static inline bool is_typed(const struct node *pattern)
+{
+    return pattern->kind == NODE_WALRUS && (pattern->first[1].flags & TOKEN_TYPED);
 }
 
 static inline const struct node *pattern_unwrap(const struct node *pattern)

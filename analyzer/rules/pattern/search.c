@@ -10,6 +10,35 @@ enum {
     MAX_FOLDED_SIZE = 512 * 1024 * 1024 /* as folding.c counts, which is more than it keeps */
 };
 
+/* For globals() and the like. Code that is run as text is beyond any rule, so eval and exec add nothing. */
+static bool is_only_read(const struct node *namespace)
+{
+    const struct node *parent = namespace->parent;
+
+    switch (parent->kind) {
+    case NODE_ATTRIBUTE:
+        return string_in(node_attribute(parent), WORDS("get", "keys", "values", "items", "copy"));
+    case NODE_SUBSCRIPT:
+        return !(parent->flags & NODE_IS_TARGET);
+    case NODE_ARGUMENTS:
+        return string_in(parent->first[-1].word,
+                         WORDS("print", "len", "list", "sorted", "dict", "eval", "exec")) &&
+               parent->parent->child->kind == NODE_NAME && parent->parent->child->cell &&
+               parent->parent->child->cell->count == 1;
+    default:
+        return parent->kind == NODE_DOUBLE_STAR || parent->kind == NODE_COMPARISON ||
+               parent->kind == NODE_FOR || parent->kind == NODE_FOR_CLAUSE;
+    }
+}
+
+static bool may_change_globals(const struct unit *unit)
+{
+    for (const struct node *node = unit->nodes; node < unit->nodes + unit->node_count; node++)
+        if (node_may_be(node, NAME_MAIN ".__dict__") && !is_only_read(node))
+            return true;
+    return false;
+}
+
 void search_open(struct search *search, struct unit *unit, struct resolver *resolver,
                  const struct vocabulary *vocabulary)
 {
@@ -17,7 +46,8 @@ void search_open(struct search *search, struct unit *unit, struct resolver *reso
         .unit = unit,
         .resolver = resolver,
         .has_word = vocabulary_find_words(vocabulary, unit),
-        .order = {&resolver->flow.scopes, resolver->in_session, resolver->opens_globals},
+        .order = {&resolver->flow.scopes, resolver->in_session,
+                  resolver->opens_globals && may_change_globals(unit)},
         .folding = {.scopes = &resolver->flow.scopes, .order = &search->order},
     };
 }
@@ -136,6 +166,14 @@ struct constants search_constants(struct search *search, struct node *node)
                                      : search->folding.spent_bytes / BYTES_PER_STEP);
     }
     return *(struct constants *)*slot;
+}
+
+bool node_may_be(const struct node *node, const char *name)
+{
+    FOR_MEMBERS (member, node->cell)
+        if (string_is(member->name->text, name))
+            return true;
+    return false;
 }
 
 struct span match_reported_span(const struct match *match)

@@ -81,6 +81,9 @@ struct node *search_end_of(const struct search *search, const struct node *node)
 /* The constants that a read of the node may come to. */
 struct constants search_constants(struct search *search, struct node *node);
 
+/* Whether the node may stand for the qualified name. */
+bool node_may_be(const struct node *node, const char *name);
+
 static inline struct bytes search_text(const struct search *search, struct span span)
 {
     return (struct bytes){search->unit->source.text.data + span.start, span.end - span.start};
