@@ -159,6 +159,18 @@ static json_t *read_focus(struct reader reader, const struct yaml_item *list)
     return read_one_or_more(reader, list, read_metavariable);
 }
 
+int formula_yaml_check_keys(const struct yaml_item *map, const char *const *known, struct error *err)
+{
+    for (size_t i = 0; map->kind == YAML_ITEM_MAP && i < map->count; i++) {
+        const char *name = key_of(map->items[i]);
+
+        if (string_in(name, term_keys) && !string_in(name, known))
+            return yaml_item_error(map->items[i]->key, err, "\"%s\" belongs in a list under \"patterns\"",
+                                   name);
+    }
+    return rule_yaml_check_keys(map, known, err);
+}
+
 static int check_keys(const struct yaml_item *map, const struct key *keys, const char *const *operators,
                       struct error *err)
 {
@@ -170,14 +182,7 @@ static int check_keys(const struct yaml_item *map, const struct key *keys, const
     for (const char *const *name = operators; name && *name; name++)
         *ARENA_APPEND(&memory, &known) = *name;
     *ARENA_APPEND(&memory, &known) = NULL;
-    for (size_t i = 0; map->kind == YAML_ITEM_MAP && i < map->count; i++) {
-        const char *name = key_of(map->items[i]);
-
-        if (string_in(name, term_keys) && !string_in(name, known.items))
-            return yaml_item_error(map->items[i]->key, err, "\"%s\" belongs in a list under \"patterns\"",
-                                   name);
-    }
-    return rule_yaml_check_keys(map, known.items, err);
+    return formula_yaml_check_keys(map, known.items, err);
 }
 
 /* Copies the one of `operators` that the map has. Returns 1, or 0 if it has none. */

@@ -312,6 +312,7 @@ static json_t *flatten(const struct loader *loader)
 {
     json_t *rules = json_array();
     json_t *tests = json_array();
+    json_t *places = json_array();
     unsigned char hash[crypto_hash_sha256_BYTES];
     AUTO_BUFFER struct buffer digest = {0};
 
@@ -319,6 +320,7 @@ static json_t *flatten(const struct loader *loader)
         if (is_off(loaded))
             continue;
         json_array_append(rules, loaded->rule);
+        json_array_append_new(places, json_pack("{sO s[O]}", "place", loaded->place, "rules", loaded->rule));
         json_array_extend(tests, loaded->tests);
         JSON_FOR_EACH (test, loaded->as_written ? loaded->tests : NULL)
             json_object_set_new(test, "rules", json_pack("[O]", loaded->as_written));
@@ -326,8 +328,8 @@ static json_t *flatten(const struct loader *loader)
     AUTO_FREE char *text = json_dumps(rules, JSON_COMPACT | JSON_SORT_KEYS);
     crypto_hash_sha256(hash, (const unsigned char *)text, strlen(text));
     text_append_hex(&digest, (struct bytes){(const char *)hash, sizeof(hash)});
-    return json_pack("{ss so so sO}", "digest", digest.data, "rules", rules, "tests", tests, "warnings",
-                     loader->warnings);
+    return json_pack("{ss so so so sO}", "digest", digest.data, "rules", rules, "places", places, "tests",
+                     tests, "warnings", loader->warnings);
 }
 
 /* By id, a list of the definitions that are not off: those of one file as it wrote them, or with NULL all. */

@@ -40,12 +40,28 @@ static json_t *run_test(struct gate *gate, const json_t *test)
                         : NULL;
 }
 
+/* The gate has refused the set. Says where, if it refuses one rule alone too. */
+static void add_place(const json_t *set, struct error *err)
+{
+    JSON_FOR_EACH (alone, json_object_get(set, "places")) {
+        struct error cause;
+        AUTO_GATE struct gate *gate = gate_new(alone, &cause);
+
+        if (!gate) {
+            error_format(err, 0, "%s: %s", json_get_string(alone, "place"), cause.message);
+            return;
+        }
+    }
+}
+
 json_t *rule_set_test_here(const json_t *set, struct error *err)
 {
     AUTO_GATE struct gate *gate = gate_new(set, err);
 
-    if (!gate)
+    if (!gate) {
+        add_place(set, err);
         return NULL;
+    }
     AUTO_JSON json_t *failures = json_array();
     JSON_FOR_EACH (test, json_object_get(set, "tests")) {
         /* A test that has "rules" is a rule set of its own. */
@@ -117,6 +133,7 @@ json_t *rule_set_load(const char *path_or_pack, struct error *err)
         return NULL;
     }
     json_object_del(set, "tests");
+    json_object_del(set, "places");
     json_object_del(set, "warnings");
     return json_incref(set);
 }

@@ -173,7 +173,7 @@ static int read_rule(const struct yaml_item *item, json_t *rule, struct rule_ext
 {
     const struct yaml_item *action = yaml_item_get(item, "action");
 
-    if (rule_yaml_check_keys(item, rule_keys, err) < 0 || check_id(item, err) < 0 ||
+    if (formula_yaml_check_keys(item, rule_keys, err) < 0 || check_id(item, err) < 0 ||
         rule_yaml_copy_text(item, "id", rule, err) < 0 ||
         read_severity(yaml_item_get(item, "severity"), rule, err) < 0 ||
         (action && !rule_yaml_read_action(action, false, err)) ||
