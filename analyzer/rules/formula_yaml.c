@@ -10,20 +10,13 @@ enum {
     MAX_BASE = 36
 };
 
-/* How a `pattern` is read. */
-enum language {
-    LANGUAGE_PYTHON,
-    LANGUAGE_REGEX,
-    LANGUAGE_GENERIC, /* not at all: only the operators that take a regular expression work */
-};
-
 /* What an operator stands within. It is passed by value. */
 struct reader {
     json_t *queries;
     struct error *err;
-    enum language language;
+    bool is_plain_text; /* the language has no syntax, so only regular expressions work */
     unsigned depth;
-    bool has_subject; /* directly under metavariable-pattern, where the metavariable is a positive term */
+    bool has_subject; /* within metavariable-pattern, where the metavariable is a positive term */
 };
 
 /* One key of a map. `read` gives its value as JSON, or NULL on failure. */
@@ -44,14 +37,8 @@ static const char *const positive_keys[] = {POSITIVE_KEYS, NULL};
 static const char *const term_keys[] = {POSITIVE_KEYS, NEGATIVE_KEYS, CONDITION_KEYS, NULL};
 static const char *const taint_keys[] = {TAINT_KEYS, NULL};
 
-static const struct {
-    const char *name;
-    enum language language;
-} languages[] = {
-    {"python", LANGUAGE_PYTHON},   {"python3", LANGUAGE_PYTHON}, {"python2", LANGUAGE_PYTHON},
-    {"py", LANGUAGE_PYTHON},       {"regex", LANGUAGE_REGEX},    {"none", LANGUAGE_REGEX},
-    {"generic", LANGUAGE_GENERIC},
-};
+static const char *const python_names[] = {"python", "python2", "python3", "py", NULL};
+static const char *const plain_text_names[] = {"regex", "generic", "none", NULL};
 
 static json_t *read_operator(struct reader reader, const struct yaml_item *item);
 
@@ -71,9 +58,11 @@ static json_t *read_text(struct reader reader, const struct yaml_item *item)
 
 static json_t *read_flag(struct reader reader, const struct yaml_item *item)
 {
+    struct yaml_item unquoted = *item; /* Semgrep takes "true" too */
     bool flag;
 
-    return yaml_item_bool(item, &flag, reader.err) < 0 ? NULL : json_boolean(flag);
+    unquoted.quoted = false;
+    return yaml_item_bool(&unquoted, &flag, reader.err) < 0 ? NULL : json_boolean(flag);
 }
 
 static json_t *read_base(struct reader reader, const struct yaml_item *item)
@@ -233,13 +222,11 @@ static json_t *read_map(struct reader reader, const struct yaml_item *map, const
 
 static json_t *read_positive(struct reader reader, const struct yaml_item *item)
 {
-    reader.has_subject = false;
     return read_map(reader, item, NULL, positive_keys);
 }
 
 static json_t *read_term(struct reader reader, const struct yaml_item *item)
 {
-    reader.has_subject = false;
     return read_map(reader, item, NULL, term_keys);
 }
 
@@ -250,12 +237,12 @@ static json_t *read_pattern(struct reader reader, const struct yaml_item *item)
     if (item->kind != YAML_ITEM_SCALAR)
         return refuse(reader, item, "\"%s\" must be text; put a pattern that starts with [ or { in quotes",
                       key_of(item));
-    if (reader.language == LANGUAGE_GENERIC)
-        return refuse(reader, item,
-                      "\"%s\" is not supported in the language generic; use python, or a \"pattern-regex\"",
-                      key_of(item));
-    return reader.language == LANGUAGE_REGEX ? json_pack("{so}", "pattern-regex", read_regex(reader, item))
-                                             : read_source(reader, item, "pattern");
+    if (reader.is_plain_text)
+        return refuse(
+            reader, item,
+            "\"%s\" is not supported in the languages generic and regex; use python, or a \"pattern-regex\"",
+            key_of(item));
+    return read_source(reader, item, "pattern");
 }
 
 static json_t *read_either(struct reader reader, const struct yaml_item *list)
@@ -279,19 +266,21 @@ static json_t *read_all(struct reader reader, const struct yaml_item *list)
     return refuse(reader, list, "\"patterns\" needs something to match, such as a \"pattern\"");
 }
 
-/* One of the languages must be one that the gate reads. The first in the table wins. */
+static bool has_language(const struct yaml_item *list, const char *const *names)
+{
+    for (size_t i = 0; i < rule_yaml_count(list); i++)
+        if (names_contain_any_case(names, rule_yaml_entry(list, i)->text))
+            return true;
+    return false;
+}
+
 static int choose_language(struct reader *reader, const struct yaml_item *list)
 {
     if (!list)
         return 0;
-    for (size_t known = 0; known < COUNT_OF(languages); known++) {
-        for (size_t i = 0; i < rule_yaml_count(list); i++) {
-            if (strcasecmp(rule_yaml_entry(list, i)->text.data, languages[known].name) == 0) {
-                reader->language = languages[known].language;
-                return 0;
-            }
-        }
-    }
+    reader->is_plain_text = !has_language(list, python_names);
+    if (!reader->is_plain_text || has_language(list, plain_text_names))
+        return 0;
     return yaml_item_error(list, reader->err, "\"%s\": \"%s\" is not supported; use python, regex or generic",
                            key_of(list),
                            rule_yaml_count(list) > 0 ? rule_yaml_entry(list, 0)->text.data : "");
@@ -299,9 +288,8 @@ static int choose_language(struct reader *reader, const struct yaml_item *list)
 
 static json_t *read_language(struct reader reader, const struct yaml_item *item)
 {
-    return item->kind != YAML_ITEM_SCALAR
-               ? read_text(reader, item)
-               : json_string(reader.language == LANGUAGE_PYTHON ? "python" : "regex");
+    return item->kind != YAML_ITEM_SCALAR ? read_text(reader, item)
+                                          : json_string(reader.is_plain_text ? "regex" : "python");
 }
 
 static json_t *read_metavariable_pattern(struct reader reader, const struct yaml_item *item)

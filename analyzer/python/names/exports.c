@@ -13,7 +13,7 @@ struct search {
     const json_t *newer;
     const json_t *older;
     json_t *found; /* in the order of finding, so it is also the queue */
-    json_t *used;  /* the keys that have made a name longer */
+    json_t *used;  /* each key and name that is to be substituted only once */
 };
 
 bool exports_is_package(const char *file)
@@ -43,8 +43,8 @@ static void substitute(struct search *search, const char *key, const char *name,
 
         if (!unit_step(search->unit))
             return;
-        /* `from pkg.pkg import pkg` would otherwise lead on for ever. */
-        if (strlen(start) > (size_t)(rest - name)) {
+        /* `from pkg.pkg import pkg` and `from pkg.part import *` would otherwise lead on for ever. */
+        if (strlen(start) > (size_t)(rest - name) || string_is(dotted_leaf(key), EXPORTS_STAR)) {
             AUTO_FREE char *use = xasprintf("%s %s", key, start);
 
             if (json_object_get(search->used, use))

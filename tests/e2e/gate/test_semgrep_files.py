@@ -67,11 +67,25 @@ def test_a_pattern_stands_beside_other_matchers(rules):
     ]
 
 
-def test_in_the_language_regex_a_pattern_is_a_regular_expression(rules):
-    path = rules(
-        semgrep_rule("languages: [regex]\n    patterns: [{pattern: 'TODO.*'}, {pattern-not: 'TODO: later'}]")
+@pytest.mark.parametrize(
+    "body",
+    [
+        "languages: [generic]\n    pattern-regex: 'n.w'",
+        "languages: [regex]\n    patterns: [{pattern-regex: 'TODO.*'}, {pattern-not-regex: later}]",
+        "patterns: [{pattern: f($X)}, {metavariable-pattern: {metavariable: $X, language: regex, pattern-regex: n.w}}]",
+    ],
+)
+def test_regular_expressions_need_no_language(rules, body):
+    reports = check_texts(
+        ["f(now)  # TODO now", "f(later)  # TODO later"], "--rules", rules(semgrep_rule(body))
     )
-    reports = check_texts(["# TODO now", "# TODO: later"], "--rules", path)
+    assert [rules_of(report) for report in reports] == [{"mine"}, set()]
+
+
+def test_within_a_metavariable_pattern_a_negation_can_stand_alone(rules):
+    inner = {"metavariable": "$X", "pattern-either": [{"patterns": [{"pattern-not": "later"}]}]}
+    rule = {"id": "mine", "patterns": [{"pattern": "f($X)"}, {"metavariable-pattern": inner}]}
+    reports = check_texts(["f(now)", "f(later)"], "--rules", rules(json.dumps({"rules": [rule]})))
     assert [rules_of(report) for report in reports] == [{"mine"}, set()]
 
 
@@ -128,6 +142,7 @@ TAINT = "mode: taint\n    pattern-sources: [{pattern: f()}]\n    "
     [
         ("mode: join", '"mode": "join" is not supported'),
         ("languages: [java]\n    pattern: f()", '"languages": "java" is not supported'),
+        ("languages: [regex]\n    pattern: f()", '"pattern" is not supported in the languages'),
         ("match: f()", '"match" is not supported'),
         (
             "patterns: [{pattern: f($X)}, {metavariable-analysis: {}}]",

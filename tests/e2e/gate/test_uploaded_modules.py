@@ -134,6 +134,20 @@ HONEST = {
         {"pkg/__init__.py": "from pkg.pkg import pkg", "pkg/pkg.py": "def pkg():\n    print('ok')"},
         "import pkg\npkg.pkg()",
     ],
+    **{
+        f"many-stars-from-{package}": [
+            {
+                "pkg/__init__.py": "".join(f"from {package}.m{number} import *\n" for number in range(100)),
+                **{
+                    f"pkg/m{number}.py": f"import json\nfrom . import base\nf{number} = base.text.lower"
+                    for number in range(100)
+                },
+                "pkg/base.py": "text = 'OK'",
+            },
+            "import pkg\nfrom pkg import *\nsame = pkg.m1.base\nassert same.text.upper() == f2().upper()\nprint(pkg.f7())",
+        ]
+        for package in ("pkg", "")
+    },
     "circle-of-stars": [
         {"a.py": "from b import *\nx = 'ok'", "b.py": "from a import *"},
         "import a\nprint(a.x)",

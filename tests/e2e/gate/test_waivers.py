@@ -6,6 +6,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from checking import check_texts
 from harness import wait_until
 
 BLOCK = "import csv\nprint('ran')\n"
@@ -210,3 +211,17 @@ def test_a_faulty_waiver_does_not_load(lockgate, rules, waiver, words):
     done = lockgate("rules", "test", path)
     assert done.returncode == 2
     assert f"{path}:3:" in done.stderr and words in done.stderr
+
+
+def test_check_applies_waivers_by_user_and_by_the_files_own_digest(rules):
+    saved = ["\ufeff" + BLOCK, "# coding: latin-1\nimport csv  # caf\u00e9\r\n", "import csv"]
+    texts = [saved[0].encode(), saved[1].encode("latin-1"), saved[2].encode()]
+    digests = [hashlib.sha256(text).hexdigest() for text in texts[:2]]
+    path = rules(rule_file({"digest": digests}, {"user": "ana"}))
+
+    def verdicts(*flags):
+        return [report["verdict"] for report in check_texts(texts, "--rules", path, *flags)]
+
+    assert verdicts() == ["allow", "allow", "reject"]
+    assert verdicts("--user", "ana") == ["allow"] * 3
+    assert verdicts("--user", "ana", "--rules", rules(rule_file(), "firm.yaml")) == ["reject"] * 3

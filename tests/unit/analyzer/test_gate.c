@@ -5,7 +5,8 @@
 static const char rules[] =
     "rules:\n"
     "  - {id: no-eval, names: builtins.eval, message: No eval., hint: Write it out.}\n"
-    "  - {id: sleeps, action: warn, names: time.sleep}\n";
+    "  - {id: sleeps, action: warn, names: time.sleep}\n"
+    "waivers: [{rule: no-eval, user: ana, until: 2027-03-01}]\n";
 
 static struct gate *new_gate(void)
 {
@@ -32,6 +33,22 @@ static void a_rejection_says_why_and_leaves_no_context(void **state)
     assert_string_equal(verdict.error.name.data, "RuleViolation");
     assert_string_equal(verdict.error.value.data, "line 1: builtins.eval: No eval. Write it out. [no-eval]");
     assert_null(verdict.context);
+}
+
+static void a_waiver_lasts_through_its_last_day_in_utc(void **state)
+{
+    const int64_t second_of_march_us = INT64_C(1803945600000000);
+    AUTO_GATE struct gate *gate = new_gate();
+    struct gate_request request = {
+        .code = bytes_of("eval"), .user = "ana", .time_us = second_of_march_us - 1};
+    AUTO_VERDICT struct verdict in_time = gate_check(gate, &request);
+
+    (void)state;
+    assert_true(in_time.allowed);
+    assert_int_equal(in_time.findings.items[0].action, ACTION_WAIVED);
+    request.time_us++;
+    AUTO_VERDICT struct verdict too_late = gate_check(gate, &request);
+    assert_false(too_late.allowed);
 }
 
 static void a_warning_does_not_reject(void **state)
@@ -214,6 +231,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_rejection_says_why_and_leaves_no_context),
+        cmocka_unit_test(a_waiver_lasts_through_its_last_day_in_utc),
         cmocka_unit_test(a_warning_does_not_reject),
         cmocka_unit_test(code_that_does_not_parse_is_rejected_with_a_hint),
         cmocka_unit_test(files_are_checked_too_and_nothing_is_listed_twice),
