@@ -1,5 +1,6 @@
 #include "analyzer/rules/pattern/find.h"
 
+#include "analyzer/rules/pattern/arguments.h"
 #include "analyzer/rules/pattern/expression.h"
 #include "analyzer/rules/pattern/imports.h"
 #include "analyzer/rules/pattern/sequence.h"
@@ -17,11 +18,13 @@ struct finder {
 static void add_matches(struct finder *finder, struct span span, struct node *node, const struct way *ways)
 {
     struct span limit = finder->within ? finder->within->span : span;
+    bool is_call = finder->root->kind == NODE_CALL && node && node->kind == NODE_CALL;
+    const struct node *callee = is_call && pattern_is_dotted(finder->root->child) ? finder->root->child : NULL;
 
     span.end = span.end < limit.end ? span.end : limit.end;
     for (; ways; ways = ways->next)
         *SEARCH_APPEND(finder->attempt->search, &finder->found) =
-            (struct match){.span = span, .node = node, .captures = ways->captures};
+            (struct match){.span = span, .node = node, .captures = ways->captures, .callee = callee};
 }
 
 static struct nodes keep_within(const struct finder *finder, struct nodes nodes)
@@ -167,4 +170,18 @@ struct matches pattern_find(struct attempt *attempt, const struct capture *withi
         find_statements_of_kind(&finder, statement_definition(finder.root)->kind);
     }
     return finder.found;
+}
+
+bool pattern_fits_same_call(struct attempt *attempt, const struct match *match)
+{
+    const struct node *root = attempt->pattern->root;
+    const struct node *callee = match->callee;
+
+    if (!callee || root->kind != NODE_CALL || root->child->last - root->first != callee->last - callee->first)
+        return false;
+    for (ptrdiff_t i = 0; i <= callee->last - callee->first; i++)
+        if (!string_is(root->first[i].word, callee->first[i].word))
+            return false;
+    return match_arguments(attempt, match_item, root->child->next, match->node->child->next,
+                           &(struct way){.captures = match->captures});
 }

@@ -142,6 +142,14 @@ static bool is_excused(struct search *search, const struct match *match, const s
     return false;
 }
 
+static struct attempt attempt_of(const struct formula_search *context, const struct formula *formula)
+{
+    return (struct attempt){.search = context->search,
+                              .pattern = formula->pattern,
+                              .options = formula->options,
+                              .strictness = context->strictness};
+}
+
 static struct matches subtract(const struct formula_search *context, struct matches matches,
                                const struct formula *negative)
 {
@@ -150,8 +158,10 @@ static struct matches subtract(const struct formula_search *context, struct matc
 
     opposite.strictness = context->strictness == MAY_MATCH ? MUST_MATCH : MAY_MATCH;
     struct span_index negatives = index_spans(context->search, run(&opposite, negative));
+    struct attempt attempt = attempt_of(&opposite, negative);
     FOR_EACH (match, matches)
-        if (!is_excused(context->search, match, &negatives))
+        if (!is_excused(context->search, match, &negatives) &&
+            !(negative->pattern && pattern_fits_same_call(&attempt, match)))
             matches.items[kept++] = *match;
     matches.count = kept;
     return matches;
@@ -293,8 +303,7 @@ static struct matches focus(struct search *search, struct matches matches, const
                 continue;
             if (span_contains(match->span, capture->span))
                 *SEARCH_APPEND(search, &out) =
-                    (struct match){capture->span, capture->first == capture->last ? capture->first : NULL,
-                                   match->captures, match->kind};
+                    (struct match){.span = capture->span, .node = capture->first == capture->last ? capture->first : NULL, .captures = match->captures, .kind = match->kind};
             else if (span_contains(capture->span, match->span))
                 *SEARCH_APPEND(search, &out) = *match;
         }
@@ -341,10 +350,7 @@ static struct matches run_either(const struct formula_search *context, const str
 /* Recursion is bounded by the loader's limit on nesting. */
 static struct matches run(const struct formula_search *context, const struct formula *formula)
 {
-    struct attempt attempt = {.search = context->search,
-                              .pattern = formula->pattern,
-                              .options = formula->options,
-                              .strictness = context->strictness};
+    struct attempt attempt = attempt_of(context, formula);
     /* A metavariable's text may have words that the code has not. */
     bool is_on_code = !context->within || context->within->first;
     struct matches matches = {0};

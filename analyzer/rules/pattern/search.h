@@ -35,6 +35,7 @@ struct match {
     struct node *node; /* the innermost node with that span; NULL for several statements, or plain text */
     const struct capture *captures;
     enum match_kind kind;
+    const struct node *callee; /* the pattern's, if that is a call of a dotted name and `node` is that call */
 };
 /* In order of their start, and longer ones first. */
 struct matches LIST_OF(struct match);
