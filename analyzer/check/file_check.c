@@ -243,6 +243,7 @@ static bool on_block(void *context, struct block *block)
     struct gate_request request = run->check->request;
 
     request.code = placed.python.text;
+    request.original = placed.code.text;
     request.context = session ? session->context : NULL;
     request.wants_change = true;
     request.remembers_rejected = true; /* whoever runs the file will not skip that block */

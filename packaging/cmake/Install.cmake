@@ -3,6 +3,7 @@ set(packaging ${PROJECT_SOURCE_DIR}/packaging)
 
 install(TARGETS lockgate DESTINATION bin)
 install(DIRECTORY rules DESTINATION lib/lockgate)
+install(DIRECTORY schemas DESTINATION share/lockgate)
 install(DIRECTORY docs DESTINATION share/doc/lockgate)
 install(FILES README.md ${packaging}/lockgate.yaml DESTINATION share/doc/lockgate)
 install(FILES LICENSE DESTINATION share/doc/lockgate RENAME copyright)

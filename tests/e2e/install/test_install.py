@@ -50,6 +50,11 @@ def test_it_does_its_main_job_without_the_checkout(prefix, scratch):
     }
 
 
+@pytest.mark.parametrize("name", ["schemas/rules.schema.json", "schemas/config.schema.json"])
+def test_the_json_schemas_are_installed(prefix, name):
+    assert (prefix / "share/lockgate" / name).read_text() == (ROOT / name).read_text()
+
+
 def test_systemd_accepts_the_units(prefix):
     require("systemd-analyze")
     script = """mount --bind "$0/bin" /usr/local/sbin && SYSTEMD_UNIT_PATH="$0/lib/systemd/system:" \\
