@@ -1,4 +1,7 @@
-/* Every setting. A new key is a member in settings.h, a row in schema.c, and a row in the manual. */
+/*
+ * Every setting. A new key is a member in settings.h, a row in schema.c, and a row in the manual. The unit
+ * test test_json_schema.c then writes the new schemas/config.schema.json.
+ */
 #pragma once
 
 #include "config/settings.h"

@@ -3,7 +3,7 @@
 # Every key is in /usr/share/doc/lockgate/docs/configuration.md. Times are in seconds.
 version: 1
 
-# A shipped pack (default or strict), or your own file or folder.
+# A shipped pack (default, strict or audit), your own file or folder, or a list of those.
 #rules: default
 
 # What one job may use.

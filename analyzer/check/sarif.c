@@ -171,7 +171,8 @@ void sarif_add_finding(json_t *log, const struct rule_index *index, const char *
     if (finding->action == ACTION_WAIVED)
         json_object_set_new(result, "suppressions",
                             json_pack("[{ss ss ss*}]", "kind", "external", "status", "accepted",
-                                      "justification", finding->reason));
+                                      "justification",
+                                      finding->reason && *finding->reason ? finding->reason : NULL));
     if (start->cell)
         json_object_set_new(result, "properties",
                             json_pack("{sI sI}", "cell", (json_int_t)start->cell, "cell_line",

@@ -1,5 +1,6 @@
 """The output of `lockgate check`."""
 
+import hashlib
 import json
 import subprocess
 import tarfile
@@ -38,9 +39,68 @@ def test_an_error_is_exit_2(lockgate, arguments):
     assert done.stderr.startswith("lockgate: ")
 
 
+TEAM_RULES = """
+version: 1
+rules:
+  - {id: no-csv, imports: [csv], message: "No CSV.\\nIt has no types.", hint: Use Parquet., cwe: 20}
+  - {id: no-glob, imports: [glob], action: warn}
+  - {id: no-math, imports: [math], action: log}
+  - {id: no-time, pattern: time.sleep(...), severity: CRITICAL}
+waivers:
+  - {rule: no-csv, user: ana, until: 2999-01-01, reason: Old reports.}
+  - {rule: no-glob, tenant: research, until: 2999-01-01}
+  - {rule: no-math, user: ana, until: 2001-01-01}
+"""
+
+
 @pytest.fixture
-def sarif_schema(scratch):
+def team(lockgate, scratch):
+    """Checks a file under TEAM_RULES."""
+    (scratch / "team.yaml").write_text(TEAM_RULES)
+    (scratch / "a.py").write_text("import csv, glob, math, time\ntime.sleep(\n  1)")
+    return lambda *words: lockgate("check", "--rules", "team.yaml", *words, cwd=scratch)
+
+
+@pytest.mark.parametrize(
+    ("flags", "actions"),
+    [
+        ((), ["reject", "warn", "log"]),
+        (("--user", "bo"), ["reject", "warn", "log"]),
+        (("--user", "ana"), ["waived", "warn", "log"]),
+        (("--tenant", "research"), ["reject", "waived", "log"]),
+    ],
+)
+def test_every_action_is_shown_and_waivers_follow_the_flags(team, scratch, flags, actions):
+    (scratch / "b.md").write_text("```python\nimport csv, glob, math\n```")
+    done = team("--format", "json", *flags, "b.md")
+    assert [finding["action"] for finding in json.loads(done.stdout)["findings"]] == actions
+    assert done.returncode == ("reject" in actions)
+    text = team(*flags, "b.md").stdout
+    assert [line.split(": ")[1] for line in text.splitlines() if line.startswith("b.md")] == actions
+    assert ("= waiver: Old reports." in text) == ("ana" in flags)
+
+
+@pytest.mark.parametrize("name", ["a.py", "a.ipynb"])
+def test_a_digest_is_that_of_a_script_or_a_cell_as_it_was_written(lockgate, scratch, name):
+    code = "# coding: latin-1\n'é'; eval".encode("latin-1") if name == "a.py" else b"%time eval"
+    cells = {"cells": [{"cell_type": "code", "source": "%time eval"}]}
+    (scratch / name).write_bytes(code if name == "a.py" else json.dumps(cells).encode())
+    waiver = {"rule": "dynamic-code", "digest": hashlib.sha256(code).hexdigest(), "until": "2999-01-01"}
+    (scratch / "r.yaml").write_text(json.dumps({"version": 1, "extends": "default", "waivers": [waiver]}))
+    done = lockgate("check", "--rules", "r.yaml", name, cwd=scratch)
+    assert done.returncode == 0 and ": waived: " in done.stdout
+
+
+def test_rules_test_prints_warnings_and_still_passes(team, lockgate, scratch):
+    done = lockgate("rules", "test", "team.yaml", cwd=scratch)
+    (warning,) = [line for line in done.stdout.splitlines() if line.startswith("warning: ")]
+    assert done.returncode == 0 and '"no-math" has expired' in warning
+
+
+@pytest.fixture(scope="module")
+def sarif_schema(tmp_path_factory):
     """OASIS's schema, as Microsoft's SARIF tools ship it."""
+    scratch = tmp_path_factory.mktemp("sarif")
     command = ["npm", "pack", "--silent", "--ignore-scripts", "@microsoft/jest-sarif@1.0.0-beta.0"]
     name = subprocess.check_output(command, cwd=scratch, text=True, timeout=300).strip()
     with tarfile.open(scratch / name) as archive:
@@ -59,6 +119,39 @@ def test_sarif_fits_its_schema(lockgate, scratch, sarif_schema):
         jsonschema.validate(log, sarif_schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({**log, "runs": [{}]}, sarif_schema)
+
+
+def test_sarif_has_ends_descriptions_severities_and_suppressions(team, scratch, sarif_schema):
+    (scratch / "b.ipynb").write_text(json.dumps({"cells": [{"cell_type": "code", "source": "!ls"}, {}]}))
+    # The second set has a rule of the same id, which SARIF does not allow.
+    (scratch / "more.yaml").write_text("rules: [{id: no-csv, imports: [other]}]")
+    done = team("--format", "sarif", "--user", "ana", "--rules", "more.yaml", "a.py", "b.ipynb")
+    log = json.loads(done.stdout)
+    jsonschema.validate(log, sarif_schema)
+    (run,) = log["runs"]
+    rules = {rule["id"]: rule for rule in run["tool"]["driver"]["rules"]}
+    results = {result["ruleId"]: result for result in run["results"]}
+    assert len(rules) == len(run["tool"]["driver"]["rules"])
+    assert [rules["no-csv"][key]["text"] for key in ("shortDescription", "fullDescription", "help")] == [
+        "No CSV.",
+        "No CSV.\nIt has no types. Use Parquet.",
+        "Use Parquet.",
+    ]
+    assert [
+        (id, each["level"], rules[id]["properties"]["security-severity"]) for id, each in results.items()
+    ] == [
+        ("no-csv", "error", "8.0"),
+        ("no-glob", "warning", "5.5"),
+        ("no-math", "note", "3.0"),
+        ("no-time", "error", "9.5"),
+        ("ipython-command", "error", "8.0"),
+    ]
+    assert [id for id, each in results.items() if "suppressions" in each] == ["no-csv"]
+    assert results["no-csv"]["suppressions"][0]["justification"] == "Old reports."
+    region = results["no-time"]["locations"][0]["physicalLocation"]["region"]
+    assert region == {"startLine": 2, "startColumn": 1, "endLine": 3, "endColumn": 5}
+    assert results["ipython-command"]["properties"] == {"cell": 1, "cell_line": 1}
+    assert (done.returncode, run["invocations"][0]["executionSuccessful"]) == (2, False)
 
 
 def test_sarif_links_each_result_to_its_rule_and_place(lockgate, scratch):

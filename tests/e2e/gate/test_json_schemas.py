@@ -9,7 +9,9 @@ import pytest
 import yaml
 from harness import ROOT
 
-SCHEMAS = {kind: json.loads((ROOT / f"schemas/{kind}.schema.json").read_text()) for kind in ("rules", "config")}
+SCHEMAS = {
+    kind: json.loads((ROOT / f"schemas/{kind}.schema.json").read_text()) for kind in ("rules", "config")
+}
 COMMANDS = {"rules": ("rules", "test"), "config": ("serve", "--check", "--config")}
 
 EVERY_RULE_KEY = """
@@ -20,7 +22,8 @@ overrides:
   start-process: {action: warn, except: [subprocess], unless: []}
 waivers:
   - {rule: by-name, user: ana, tenant: [a, b], until: 2027-03-01, reason: why}
-  - {rule: by-name, digest: ffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff, until: "2027-03-01"}
+  - {rule: by-name, digest: ffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff,
+     until: "2027-03-01"}
 rules:
   - id: by-name
     action: log
@@ -144,7 +147,9 @@ def test_both_refuse_a_mistake(kind, text, loads):
 
 
 def test_the_rule_schema_has_each_key_of_the_loaders_tables():
-    source = "".join(path.read_text() for path in (ROOT / "analyzer/rules").glob("*.[ch]")).replace("\\\n", "")
+    source = "".join(path.read_text() for path in (ROOT / "analyzer/rules").glob("*.[ch]")).replace(
+        "\\\n", ""
+    )
     tables = re.findall(r"(?<!unsupported)_keys\[\] = \{[^;]*;|#define \w+_KEYS .*", source)
     keys = set(re.findall(r'"([\w-]+)"', "".join(tables)))
     known = {key for each in maps_in(SCHEMAS["rules"]) for key in each.get("properties", ())}

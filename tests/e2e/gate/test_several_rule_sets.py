@@ -10,7 +10,9 @@ from replaying import replay
 @pytest.fixture
 def flags(scratch):
     for module in ("csv", "glob"):
-        (scratch / f"{module}.yaml").write_text(f"version: 1\nrules: [{{id: no-{module}, imports: [{module}]}}]")
+        (scratch / f"{module}.yaml").write_text(
+            f"version: 1\nrules: [{{id: no-{module}, imports: [{module}]}}]"
+        )
     return ("--rules", scratch / "csv.yaml", "--rules", "default", "--rules", scratch / "glob.yaml")
 
 
@@ -65,8 +67,8 @@ def test_in_diff(serve, lockgate, flags):
 def test_in_replay(flags):
     programs = [{"id": name, "code": f"import {name}"} for name in ("csv", "glob", "math")]
     text = "".join(json.dumps(program) + "\n" for program in programs)
-    verdicts = replay("/dev/stdin", "--layers", "gate", *flags, input=text).verdicts()
-    assert verdicts["csv"] == verdicts["glob"] != verdicts["math"] == "ok"
+    results = replay("/dev/stdin", "--layers", "gate", *flags, input=text).results("gate")
+    assert {name for name, result in results.items() if result == "rejected"} == {"csv", "glob"}
 
 
 @pytest.mark.parametrize("words", [("check", "-"), ("serve", "--check"), ("run", "-c", "1")], ids=" ".join)
