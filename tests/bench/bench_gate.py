@@ -7,8 +7,9 @@ import sysconfig
 from pathlib import Path
 from statistics import median
 
+import policy
 from figures import timed_ms
-from harness import BINARY, scratch_folder
+from harness import BINARY, ROOT, scratch_folder
 
 SEMGREP_RULES = Path(__file__).with_name("semgrep.yaml")
 CANARY = "import os\nos.system(input())\n"
@@ -29,7 +30,6 @@ def scan(command):
 
 
 def in_batch(sheet, options, folder, count):
-    quiet = ("--metrics=off", "--disable-version-check", "--no-git-ignore", "--quiet")
     commands = {
         "lockgate": [BINARY, "check", folder],
         "bandit": ["bandit", "--quiet", "--recursive", folder],
@@ -42,7 +42,7 @@ def in_batch(sheet, options, folder, count):
             "--output-format=concise",
             folder,
         ],
-        "semgrep": ["semgrep", "scan", *quiet, "--config", SEMGREP_RULES, folder],
+        "semgrep": [*policy.SEMGREP, "--config", SEMGREP_RULES, folder],
     }
     chosen = [name for name in commands if name in ("lockgate", "bandit") or options.wants(name)]
     turns = [[timed_ms(scan, commands[name]) for name in chosen] for _ in range(3)]
@@ -54,9 +54,9 @@ def in_batch(sheet, options, folder, count):
     sheet.target("Bandit over the gate", ms["bandit"] / ms["lockgate"], at_least=10)
 
 
-def in_process(sheet, texts):
+def in_process(sheet, texts, rules, what, at_most):
     done = subprocess.run(
-        [BINARY.parent / "tests/analyzer_time_gate"],
+        [BINARY.parent / "tests/analyzer_time_gate", rules],
         input=json.dumps(texts),
         stdout=subprocess.PIPE,
         text=True,
@@ -64,18 +64,23 @@ def in_process(sheet, texts):
     )
     turns = [json.loads(line) for line in done.stdout.splitlines()]
     parse, gate = (median(turn[key] for turn in turns) / len(texts) for key in ("parse_us", "gate_us"))
-    print(f"us a block, in one process: bare parse {parse:.1f}, gate {gate:.1f}")
-    sheet.target("the gate over a bare parse", gate / parse, at_most=1.5)
+    print(f"us a block, in one process: bare parse {parse:.1f}, {what} {gate:.1f}")
+    sheet.target(f"{what} over a bare parse", gate / parse, at_most=at_most)
 
 
 def run(sheet, options):
     texts = blocks(options)
-    in_process(sheet, texts)
+    in_process(sheet, texts, ROOT / "rules/default", "the default pack", 1.3)
     folder = scratch_folder()
+    rules = folder / "rules.yaml"
     try:
+        in_process(sheet, texts, rules, f"{policy.write_rules(rules)} pattern and taint rules", 5)
         for number, text in enumerate(texts):
             (folder / f"block{number}.py").write_text(text)
         (folder / "canary.py").write_text(CANARY)
         in_batch(sheet, options, folder, len(texts) + 1)
+        if options.wants("semgrep"):
+            policy.compare_times(sheet, rules, folder)
+            policy.compare_findings(sheet, folder)
     finally:
         shutil.rmtree(folder)

@@ -1,4 +1,6 @@
-/* Reads a JSON array of blocks on stdin. Each output line has the time to parse them all, and to gate them.
+/*
+ * Takes the path of a rule set, and reads a JSON array of blocks on stdin. Each output line has the time to
+ * parse them all, and to gate them.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,11 +37,11 @@ static void take_turn(const json_t *blocks, TSParser *parser, struct gate *gate)
            (long long)(clock_monotonic_us() - parsed_us));
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     struct error err = {.message = "stdin holds no JSON"};
     AUTO_JSON json_t *blocks = json_loadf(stdin, JSON_ALLOW_NUL, NULL);
-    AUTO_JSON json_t *set = blocks ? rule_set_read(LOCKGATE_SOURCE_DIR "/rules/default", &err) : NULL;
+    AUTO_JSON json_t *set = blocks ? rule_set_read(argc > 1 ? argv[1] : LOCKGATE_SOURCE_DIR "/rules/default", &err) : NULL;
     AUTO_GATE struct gate *gate = set ? gate_new(set, &err) : NULL;
 
     if (!gate) {
