@@ -107,7 +107,9 @@ def compare_findings(sheet, folder):
     both, only_ours, only_theirs = (
         Counter(rule for rule, *_ in findings) for findings in (ours & theirs, ours - theirs, theirs - ours)
     )
-    rows = [[rule, both[rule], only_ours[rule], only_theirs[rule]] for rule in sorted(only_ours | only_theirs)]
+    rows = [
+        [rule, both[rule], only_ours[rule], only_theirs[rule]] for rule in sorted(only_ours | only_theirs)
+    ]
     rows.append(["all rules", both.total(), only_ours.total(), only_theirs.total()])
     sheet.table(["findings of policy.yaml", "both", "only lockgate", "only Semgrep"], rows)
 

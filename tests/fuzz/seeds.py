@@ -26,6 +26,23 @@ def rule_files():
     return [yaml.safe_dump({"version": 1, "rules": [rule]}) for rule in rules]
 
 
+def patterns_and_code():
+    """As fuzz_pattern.c reads them: two patterns and a block, with a NUL between."""
+    groups = yaml.safe_load((ROOT / "tests/fixtures/patterns.yaml").read_text())
+    cases = [case for cases in groups.values() for case in cases if "pattern" in case]
+    pairs = zip(cases, ["$X", "$X > 1", *(case["pattern"] for case in cases)], strict=False)
+    own = ["\0".join((case["pattern"], other, case["code"])) for case, other in pairs]
+    return own + [f"{text}\0$X\0{text}" for text in generate(seed=2, count=100)]
+
+
+def documents():
+    for code in sources()[:50]:
+        yield json.dumps({"cells": [{"cell_type": "code", "source": [code]}]})
+        yield json.dumps({"code": code})
+        yield f"> - ```python\n>   {code}\n```"
+        yield f"%%time\nx = !ls\n%timeit -n 1 {code}"
+
+
 def launcher_sessions():
     """An honest executor's use of each profile of fuzz_launcher.c. The first byte counts descriptors."""
     for profile, installer, tree in [(0, 0, 0), (2, 0, 1), (2, 1, 0), (3, 0, 0)]:
@@ -51,7 +68,13 @@ def program_name(source_name):
     return "_".join(source.relative_to(FUZZERS).with_suffix("").parts)
 
 
-SEEDS = {"fuzz_source.c": sources(), "fuzz_rules.c": rule_files(), "fuzz_launcher.c": launcher_sessions()}
+SEEDS = {
+    "fuzz_source.c": sources(),
+    "fuzz_rules.c": rule_files(),
+    "fuzz_documents.c": documents(),
+    "fuzz_pattern.c": patterns_and_code(),
+    "fuzz_launcher.c": launcher_sessions(),
+}
 for source_name, texts in SEEDS.items():
     folder = Path(sys.argv[1], program_name(source_name))
     folder.mkdir(parents=True, exist_ok=True)

@@ -30,14 +30,21 @@ static bool is_same_text(struct search *search, struct bytes a, struct bytes b)
            bytes_equal(a, b);
 }
 
+static bool ends_statement(const struct token *token)
+{
+    return token->kind == TOKEN_NEWLINE || token_is(token, ";");
+}
+
 /* Quotes, spacing and comments make no difference. */
 static bool is_same_token(struct search *search, const struct token *a, const struct token *b)
 {
     unsigned meaning = TOKEN_BYTES | TOKEN_FORMATTED;
 
+    if (ends_statement(a) || ends_statement(b))
+        return ends_statement(a) && ends_statement(b);
     if (a->kind != b->kind || (a->flags & meaning) != (b->flags & meaning))
         return false;
-    if (*a->word || a->kind == TOKEN_STRING_START || a->kind == TOKEN_STRING_END || a->kind == TOKEN_NEWLINE)
+    if (*a->word || a->kind == TOKEN_STRING_START || a->kind == TOKEN_STRING_END)
         return a->word == b->word || (a->kind != TOKEN_NAME && string_is(a->word, b->word));
     return is_same_text(search, token_text(search->unit, a), token_text(search->unit, b));
 }

@@ -19,7 +19,8 @@ static void add_matches(struct finder *finder, struct span span, struct node *no
 {
     struct span limit = finder->within ? finder->within->span : span;
     bool is_call = finder->root->kind == NODE_CALL && node && node->kind == NODE_CALL;
-    const struct node *callee = is_call && pattern_is_dotted(finder->root->child) ? finder->root->child : NULL;
+    const struct node *callee =
+        is_call && pattern_is_dotted(finder->root->child) ? finder->root->child : NULL;
 
     span.end = span.end < limit.end ? span.end : limit.end;
     for (; ways; ways = ways->next)

@@ -145,9 +145,9 @@ static bool is_excused(struct search *search, const struct match *match, const s
 static struct attempt attempt_of(const struct formula_search *context, const struct formula *formula)
 {
     return (struct attempt){.search = context->search,
-                              .pattern = formula->pattern,
-                              .options = formula->options,
-                              .strictness = context->strictness};
+                            .pattern = formula->pattern,
+                            .options = formula->options,
+                            .strictness = context->strictness};
 }
 
 static struct matches subtract(const struct formula_search *context, struct matches matches,
@@ -303,7 +303,10 @@ static struct matches focus(struct search *search, struct matches matches, const
                 continue;
             if (span_contains(match->span, capture->span))
                 *SEARCH_APPEND(search, &out) =
-                    (struct match){.span = capture->span, .node = capture->first == capture->last ? capture->first : NULL, .captures = match->captures, .kind = match->kind};
+                    (struct match){.span = capture->span,
+                                   .node = capture->first == capture->last ? capture->first : NULL,
+                                   .captures = match->captures,
+                                   .kind = match->kind};
             else if (span_contains(capture->span, match->span))
                 *SEARCH_APPEND(search, &out) = *match;
         }

@@ -41,7 +41,8 @@ int main(int argc, char **argv)
 {
     struct error err = {.message = "stdin holds no JSON"};
     AUTO_JSON json_t *blocks = json_loadf(stdin, JSON_ALLOW_NUL, NULL);
-    AUTO_JSON json_t *set = blocks ? rule_set_read(argc > 1 ? argv[1] : LOCKGATE_SOURCE_DIR "/rules/default", &err) : NULL;
+    AUTO_JSON json_t *set =
+        blocks ? rule_set_read(argc > 1 ? argv[1] : LOCKGATE_SOURCE_DIR "/rules/default", &err) : NULL;
     AUTO_GATE struct gate *gate = set ? gate_new(set, &err) : NULL;
 
     if (!gate) {
