@@ -34,7 +34,7 @@ struct reader {
 
     json_t *anchor_numbers; /* by name, the place in `anchors`; NULL where aliases are not allowed */
     struct {
-        const struct yaml_item **items;
+        struct yaml_item *items;
         size_t count;
     } anchors;
     size_t aliased_size;
@@ -161,7 +161,7 @@ static int read_alias(struct reader *reader, struct yaml_item *item, int depth)
 
     if (!number)
         return event_error(reader, "no earlier anchor has this name (quote text that starts with *)");
-    *item = *reader->anchors.items[json_integer_value(number)];
+    *item = reader->anchors.items[json_integer_value(number)];
     item->key = key;
     return count_aliased(reader, item, depth);
 }
@@ -213,7 +213,7 @@ static int read_item(struct reader *reader, struct yaml_item *item, int depth)
     if (name) {
         json_object_set_new_nocheck(reader->anchor_numbers, name,
                                     json_integer((json_int_t)reader->anchors.count));
-        *ARENA_APPEND(reader->memory, &reader->anchors) = item;
+        *ARENA_APPEND(reader->memory, &reader->anchors) = *item;
     }
     return 0;
 }

@@ -18,7 +18,8 @@ json_t *rule_set_load_all(struct texts paths, struct error *err);
 
 /*
  * As rule_set_load, without running the tests. It adds "tests": [{rule, place, ...}], those in files beside
- * the rules too, and "warnings": [text] for what loads but may not do what its author meant.
+ * the rules too, and "warnings": [text] for what loads but may not do what its author meant. "places" says
+ * where each rule is written.
  */
 json_t *rule_set_read(const char *path_or_pack, struct error *err);
 json_t *rule_set_read_all(struct texts paths, struct error *err);

@@ -59,7 +59,8 @@ void module_reads_collect(struct resolver *resolver, const json_t *known, json_t
             continue;
         bool escapes = value_escapes(resolver, cell);
         FOR_MEMBERS (member, cell)
-            if (!starts_with(bytes_of(member->name->text), "builtins."))
+            if (added <= MAX_ADDED_BYTES && unit_step(unit) &&
+                !starts_with(bytes_of(member->name->text), "builtins."))
                 added += add_read(member->name->text, escapes, known, paths);
         if (added > MAX_ADDED_BYTES)
             unit_set_fault(unit, FAULT_LIMIT, node->first->start,

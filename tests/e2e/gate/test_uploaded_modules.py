@@ -174,3 +174,9 @@ def test_a_new_analyzer_is_told_of_the_write(serve):
     assert send(service, session, TOOLS)["status"] == "ok"
     service.kill_role("analyzer")
     assert send(service, session, RUNS_A_PROGRAM)["error"]["name"] == "RuleViolation"
+
+
+def test_code_that_reads_too_much_from_modules_is_a_gate_limit(service):
+    reads = "".join(f"    deep.name{number}\n" for number in range(2000))
+    (reply,) = play(service, [f"def f():\n    import a\n    deep = a{'.a' * 110}\n{reads}"])
+    assert [found["rule"] for found in reply["findings"]] == ["gate-limit"]
