@@ -72,7 +72,8 @@ def test_a_pattern_stands_beside_other_matchers(rules):
     [
         "languages: [generic]\n    pattern-regex: 'n.w'",
         "languages: [regex]\n    patterns: [{pattern-regex: 'TODO.*'}, {pattern-not-regex: later}]",
-        "patterns: [{pattern: f($X)}, {metavariable-pattern: {metavariable: $X, language: regex, pattern-regex: n.w}}]",
+        "patterns: [{pattern: f($X)}, "
+        "{metavariable-pattern: {metavariable: $X, language: regex, pattern-regex: n.w}}]",
     ],
 )
 def test_regular_expressions_need_no_language(rules, body):
@@ -172,7 +173,8 @@ TAINT = "mode: taint\n    pattern-sources: [{pattern: f()}]\n    "
         ("patterns: [{pattern: f($X)}, {metavariable-regex: {metavariable: $X}}]", '"regex" is missing'),
         ("patterns: [{pattern: f($X)}, {focus-metavariable: X}]", "such as $X"),
         (
-            "patterns: [{pattern: f($X)}, {metavariable-pattern: {metavariable: $X, language: js, pattern: a}}]",
+            "patterns: [{pattern: f($X)}, "
+            "{metavariable-pattern: {metavariable: $X, language: js, pattern: a}}]",
             '"language": "js"',
         ),
         ("pattern: " + "{pattern: " * 30 + "f()" + "}" * 30, "operators deep"),

@@ -144,7 +144,8 @@ HONEST = {
                 },
                 "pkg/base.py": "text = 'OK'",
             },
-            "import pkg\nfrom pkg import *\nsame = pkg.m1.base\nassert same.text.upper() == f2().upper()\nprint(pkg.f7())",
+            "import pkg\nfrom pkg import *\nsame = pkg.m1.base\n"
+            "assert same.text.upper() == f2().upper()\nprint(pkg.f7())",
         ]
         for package in ("pkg", "")
     },

@@ -16,7 +16,7 @@ def test_a_finding_has_its_end_its_trace_and_its_waivers_reason(serve, scratch):
     (scratch / "rules.yaml").write_text(RULES)
     service = serve("--rules", scratch / "rules.yaml")
     with Client(service.endpoint, user="ana") as client:
-        execution = client.run("secret = str\nkey = secret()\nprint(key)")
+        execution = client.run_code("secret = str\nkey = secret()\nprint(key)")
     (finding,) = execution.findings
     assert (execution.status, finding.action, finding.reason) == ("ok", "waived", "Agreed.")
     assert (finding.line, finding.column, finding.end_line, finding.end_column) == (3, 1, 3, 11)
