@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analyzer/rules/pattern/formula.h"
+#include "analyzer/rules/taint/taint.h"
 
 enum {
     MAX_HITS_PER_RULE = 64 /* more than a verdict shows */
@@ -16,6 +17,7 @@ struct pattern_rule {
 struct pattern_rules {
     struct formula_set *formulas;
     struct LIST_OF(struct pattern_rule) rules;
+    struct LIST_OF(const struct taint_rule *) taint_rules;
     struct arena arena;
 };
 
@@ -27,8 +29,20 @@ static bool has_formula(const json_t *definition)
     return false;
 }
 
+static int add_taint_rule(struct pattern_rules *rules, const struct rule *rule, struct error *err)
+{
+    const struct taint_rule *compiled = taint_rule_new(rules->formulas, &rules->arena, rule, err);
+
+    if (!compiled)
+        return error_prefix(err, "rule %s", rule->id);
+    *ARENA_APPEND(&rules->arena, &rules->taint_rules) = compiled;
+    return 0;
+}
+
 static int add_rule(struct pattern_rules *rules, const struct rule *rule, struct error *err)
 {
+    if (taint_rule_is_asked_for(rule))
+        return add_taint_rule(rules, rule, err);
     if (!has_formula(rule->definition))
         return 0;
     const struct formula *formula =
@@ -75,15 +89,16 @@ static void add_hits(struct matcher *matcher, struct search *search, const struc
                                   ? captures_fill(search, match->captures, rule->message)
                                   : rule->message;
         const struct hit *same = matcher->hits.first;
+        struct span span = match_reported_span(match);
 
-        while (same != earlier && (same->span.start != match->span.start ||
-                                   same->span.end != match->span.end || strcmp(same->message, message) != 0))
+        while (same != earlier && (same->span.start != span.start || same->span.end != span.end ||
+                                   strcmp(same->message, message) != 0))
             same = same->next;
         if (same != earlier) {
             search_charge(search, strlen(message));
             continue;
         }
-        hits_add(&matcher->hits, search->unit, rule, match->span)->message = message;
+        hits_add(&matcher->hits, search->unit, rule, span)->message = message;
         count++;
     }
 }
@@ -93,9 +108,7 @@ int pattern_rules_apply(const struct pattern_rules *rules, struct matcher *match
 {
     struct unit *unit = matcher->unit;
 
-    (void)context;
-    (void)change;
-    if (rules->rules.count == 0)
+    if (rules->rules.count + rules->taint_rules.count == 0)
         return 0;
 
     CLEANUP(search_close) struct search search;
@@ -105,6 +118,14 @@ int pattern_rules_apply(const struct pattern_rules *rules, struct matcher *match
             continue;
         search_start_rule(&search, entry->rule->id);
         add_hits(matcher, &search, entry->rule, formula_run(entry->formula, &search, MAY_MATCH));
+    }
+    if (rules->taint_rules.count > 0 && !unit->fault) {
+        CLEANUP(taint_close) struct taint_program program;
+
+        taint_open(&program, &search, &matcher->hits, context, change);
+        FOR_EACH (rule, rules->taint_rules)
+            if (!unit->fault)
+                taint_check(&program, *rule);
     }
     return unit->fault ? -1 : 0;
 }

@@ -118,6 +118,21 @@ static void remember_texts(json_t *entry, const char *key, struct constants cons
         json_object_set(entry, key, texts);
 }
 
+/* Numbers, or True, False and None. Each is kept as its text. */
+static void remember_scalars(json_t *entry, const char *key, struct constants constants,
+                             enum constant_kind kind)
+{
+    AUTO_JSON json_t *texts = json_array();
+
+    json_array_extend(texts, json_object_get(entry, key));
+    for (const struct constant *scalar = constants.first; scalar; scalar = scalar->next)
+        if (scalar->kind == kind && json_array_size(texts) < MAX_TEXTS &&
+            scalar->text.length <= MAX_TEXT_BYTES && !json_has_string(texts, scalar->text.data))
+            json_array_append_new(texts, json_text(scalar->text));
+    if (json_array_size(texts) > 0)
+        json_object_set(entry, key, texts);
+}
+
 static void remember_variable(struct resolver *resolver, struct variable *variable, json_t *entry)
 {
     const struct cell *cell = flow_variable_cell(&resolver->flow, variable);
@@ -127,7 +142,10 @@ static void remember_variable(struct resolver *resolver, struct variable *variab
     if (!variable->is_assigned)
         return;
     json_object_set_new(entry, "assigned", json_true());
-    remember_texts(entry, "texts", constants_of_variable(&resolver->folding, variable, false));
+    struct constants values = constants_of_variable(&resolver->folding, variable, false);
+    remember_texts(entry, "texts", values);
+    remember_scalars(entry, "numbers", values, CONSTANT_NUMBER);
+    remember_scalars(entry, "singletons", values, CONSTANT_SINGLETON);
     remember_texts(entry, "elements", constants_of_variable(&resolver->folding, variable, true));
 }
 
@@ -200,7 +218,8 @@ static int64_t settle(const json_t *context, json_t *change)
 {
     const json_t *old_stars = json_object_get(context, "stars");
     const json_t *stars = json_object_get(change, "stars");
-    int64_t growth = settle_section(context, change, "globals") + settle_section(context, change, "exports");
+    int64_t growth = settle_section(context, change, "globals") + settle_section(context, change, "exports") +
+                     settle_section(context, change, "taint");
 
     JSON_FOR_EACH_MEMBER (name, paths, json_object_get(change, "paths")) {
         bool is_new = !json_object_get(json_object_get(context, "paths"), name);
@@ -221,6 +240,8 @@ static int64_t drop_texts(const json_t *context, json_t *change)
     JSON_FOR_EACH_MEMBER (name, entry, json_object_get(change, "globals")) {
         json_object_del(entry, "texts");
         json_object_del(entry, "elements");
+        json_object_del(entry, "numbers");
+        json_object_del(entry, "singletons");
     }
     return measure(change);
 }
@@ -261,7 +282,7 @@ void session_context_apply(json_t *context, json_t *change)
     JSON_FOR_EACH_MEMBER (key, value, change) {
         if (string_is(key, "paths"))
             json_object_update_recursive(object_in(context, key), value);
-        else if (string_is(key, "globals") || string_is(key, "exports"))
+        else if (string_in(key, WORDS("globals", "exports", "taint")))
             json_object_update(object_in(context, key), value);
         else
             json_object_set(context, key, value);

@@ -2,7 +2,8 @@
  * What one block leaves for the next, and an uploaded file for the block. It only ever grows, since the gate
  * cannot know how far a block ran.
  *
- *     {"globals": {NAME: {"names", "assigned", "texts", "elements"}}, "paths": {NAME: {PATH: escapes}},
+ *     {"globals": {NAME: {"names", "assigned", "texts", "elements", "numbers", "singletons"}},
+ *      "paths": {NAME: {PATH: escapes}}, "taint": {as in rules/taint/memory.h},
  *      "exports": {"MODULE.NAME": names}, "stars", "size"}
  *
  * `paths` holds what functions will read from the global when they are called, so that a later block cannot

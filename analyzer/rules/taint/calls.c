@@ -1,0 +1,479 @@
+#include "analyzer/rules/taint/calls.h"
+
+#include "analyzer/rules/taint/actuals.h"
+#include "analyzer/rules/taint/memory.h"
+#include "analyzer/rules/taint/places.h"
+#include "analyzer/rules/taint/reports.h"
+
+enum {
+    /* Deeper than this, a function waits in the queue, and its caller is analysed again afterwards. */
+    MAX_DEPTH_TO_ANALYSE = 100,
+    /* A function that is passed to itself, or a property that reads itself. */
+    MAX_ACTIVE_CALLS = 2,
+    METHODS_PER_STEP = 8
+};
+
+/* One use of a summary. */
+struct application {
+    struct taint_run *run;
+    struct taint_call *call;
+    const struct definition *function;
+    struct bound_parameter *bound;
+    const struct value *closure;
+    const struct slots *results; /* of its deferred calls */
+    const struct slots *effects; /* in the caller's terms */
+    const struct path_step *step;
+};
+
+struct definitions LIST_OF(struct definition *);
+
+void calls_queue(struct taint_run *run, struct definition *function)
+{
+    if (!function->is_queued && function->node->kind != NODE_MODULE)
+        *ARENA_APPEND(run->pool->arena, &run->queue) = function;
+    function->is_queued = true;
+}
+
+static void need_summary(struct taint_run *run, struct definition *function)
+{
+    struct definition *caller = run->frame->function;
+
+    memory_load_definition(run, function);
+    if (!function->node)
+        return;
+    if (!function->is_started && run->depth < MAX_DEPTH_TO_ANALYSE)
+        run->analyse(run, function);
+    else if (!function->is_started)
+        calls_queue(run, function);
+    if (pair_map_add(&run->pool->pairs, function, caller))
+        *ARENA_APPEND(run->pool->arena, &function->callers) = caller;
+}
+
+const struct value *calls_close_over(struct taint_run *run, const struct value *value)
+{
+    const struct value *closure = value;
+
+    if (!value || !value->has_code || run->frame->scope->kind == SCOPE_MODULE)
+        return value;
+    FOR_TAINTS(taint, value)
+    {
+        struct definition *function = taint->origin->definition;
+
+        if (!origin_is_exactly(taint->origin, ORIGIN_FUNCTION) || !function->node ||
+            program_owner_of(function->node->scope) != run->frame->scope)
+            continue;
+        need_summary(run, function);
+        for (size_t i = 0; i < function->summary.captured.count; i++)
+            closure =
+                value_join(run->pool, closure,
+                           value_captured(run->pool, root_read(run, function->summary.captured.items[i])));
+    }
+    return closure;
+}
+
+static const struct value *read_root(const struct application *use, struct taint_root *root)
+{
+    struct taint_run *run = use->run;
+
+    if (root->parameter_of == use->function)
+        return use->bound[root->position].value;
+    if (root->is_result)
+        return slots_get(use->results, root);
+    if (root->is_global || root->owner == run->frame->scope)
+        return root_read(run, root);
+    return value_join(run->pool, root_read(run, root), use->closure);
+}
+
+static const struct value *read_input(const struct application *use, const struct taint *taint)
+{
+    struct taint_run *run = use->run;
+    struct taint_pool *pool = run->pool;
+    const struct origin *input = taint->origin;
+    const struct value *value = read_root(use, input->root);
+
+    for (size_t i = 0; value && i < input->depth; i++)
+        value = calls_read_attribute(run, use->call->node, value, input->keys[i]);
+    if (!value)
+        return NULL;
+    value = value_relabelled(pool, input->form.is_mixed ? value_mixed(pool, value) : value,
+                             input->form.passes, input->form.label);
+    if (value && value->has_data)
+        value = value_along(pool, value, path_concatenate(pool, use->step, taint->path));
+    return input->form.is_captured ? value_captured(pool, value) : value;
+}
+
+/* Puts the caller's values in the place of the function's inputs. */
+static const struct value *substitute(const struct application *use, const struct value *value)
+{
+    struct taint_pool *pool = use->run->pool;
+
+    if (!value || !value->has_data || !unit_spend(pool->unit, 1))
+        return value;
+
+    const struct value *result = value_select(pool, value, ~(1U << ORIGIN_INPUT));
+    FOR_TAINTS(taint, value)
+    if (taint->origin->kind == ORIGIN_INPUT)
+        result = value_join(pool, result, read_input(use, taint));
+    FOR_PARTS(part, value)
+    result = value_set(pool, result, part->key, substitute(use, part->value));
+    return result;
+}
+
+static struct actual substitute_actual(const struct application *use, struct actual actual)
+{
+    struct taint_place place = place_of_input(actual.value);
+
+    if (place.root && place.root->parameter_of == use->function) {
+        const struct actual *given = use->bound[place.root->position].actual;
+        struct key_path path = place.path;
+
+        place = given ? given->place : (struct taint_place){0};
+        for (size_t i = 0; i < path.count; i++)
+            key_path_add(&place.path, path.keys[i]);
+    }
+    actual.place = place;
+    actual.value = substitute(use, actual.value);
+    return actual;
+}
+
+static void run_deferred(struct application *use, const struct deferred_call *deferred)
+{
+    struct taint_run *run = use->run;
+    struct scopes *scopes = &run->program->search->resolver->flow.scopes;
+    bool is_rebound =
+        deferred->trusted && !memory_is_fixed(run->program, scopes_global(scopes, deferred->trusted));
+    struct taint_call call = {
+        .node = use->call->node,
+        .target = substitute_actual(use, (struct actual){.value = deferred->target}),
+        .method = deferred->method,
+        .skipped = deferred->applied,
+        .only_reports = use->call->only_reports,
+    };
+
+    if (!call.target.value && !is_rebound)
+        return;
+    FOR_EACH (actual, deferred->arguments) {
+        struct actual given = substitute_actual(use, *actual);
+
+        unit_spend(run->unit, sizeof(given));
+        *ARENA_APPEND(run->pool->arena, &call.arguments) = given;
+    }
+    calls_run(run, &call);
+    calls_defer(run, &call, deferred->result, deferred->trusted);
+    if (is_rebound)
+        call.result = value_join(run->pool, call.result, actuals_mixed(run, call.arguments));
+    use->results = slots_add(run->pool, use->results, deferred->result, call.result);
+}
+
+static void substitute_effect(void *context, struct taint_root *root, const struct slots *slot)
+{
+    struct application *use = context;
+
+    use->effects = slots_add(use->run->pool, use->effects, root, substitute(use, slot->value));
+}
+
+static void apply_effect(void *context, struct taint_root *root, const struct slots *slot)
+{
+    struct application *use = context;
+    struct actual *actual = root->parameter_of == use->function ? use->bound[root->position].actual : NULL;
+
+    if (root->parameter_of != use->function) {
+        place_add(use->run, (struct taint_place){.root = root}, slot->value);
+    } else if (actual) {
+        actual->value = value_join(use->run->pool, actual->value, slot->value);
+        place_add(use->run, actual->place, slot->value);
+    }
+}
+
+/* A recursive function adds to the lists that are being read, so each is read as it stood. */
+static void apply_summary(struct application *use)
+{
+    struct taint_run *run = use->run;
+    struct summary summary = use->function->summary;
+
+    FOR_EACH (deferred, summary.calls)
+        if (unit_spend(run->unit, 1))
+            run_deferred(use, *deferred);
+    FOR_EACH (pending, summary.sinks) {
+        const struct value *value = substitute(use, (*pending)->value);
+
+        if (value)
+            reports_reach(run, reports_sink_at(run, (*pending)->sink, use->call->node), value);
+    }
+    if (use->call->only_reports)
+        return;
+    use->call->result = value_join(run->pool, use->call->result, substitute(use, summary.result));
+    if (summary.raised)
+        state_may_raise(run, substitute(use, summary.raised));
+    slots_compare(run->pool, NULL, summary.effects, substitute_effect, use);
+    slots_compare(run->pool, NULL, use->effects, apply_effect, use);
+}
+
+static void apply(struct taint_run *run, struct taint_call *call, struct definition *function,
+                  struct actual *receiver)
+{
+    if (value_has(call->skipped, function->origin) || !run_enter(run, call->node))
+        return;
+    need_summary(run, function);
+    call->applied = value_join(run->pool, call->applied, value_of(run->pool, function->origin, NULL));
+    call->is_incomplete |= function->is_wrapped || function->active_calls == MAX_ACTIVE_CALLS;
+    if (function->active_calls < MAX_ACTIVE_CALLS) {
+        struct application use = {
+            .run = run,
+            .call = call,
+            .function = function,
+            .bound = actuals_bind(run, function, receiver, call->arguments),
+            .closure = value_released(run->pool, call->target.value),
+            .step = path_add(run->pool, NULL, (struct path_step){.node = call->node}),
+        };
+
+        function->active_calls++;
+        apply_summary(&use);
+        function->active_calls--;
+    }
+    run_leave(run);
+}
+
+/* Adds the class's methods of that name; or if it has none, those of its bases. */
+static void find_methods(struct taint_run *run, const struct node *near, struct definition *class,
+                         const char *name, bool only_bases, struct definitions *found)
+{
+    size_t before = found->count;
+
+    memory_load_definition(run, class);
+    if (class->active_calls > 0 || !unit_spend(run->unit, class->methods.count / METHODS_PER_STEP) ||
+        !run_enter(run, near))
+        return;
+    FOR_EACH (method, class->methods) {
+        if (method->name != name || only_bases)
+            continue;
+        memory_load_definition(run, method->function);
+        *ARENA_APPEND(run->pool->arena, found) = method->function;
+    }
+
+    const struct value *bases = found->count == before ? class_bases(run, class) : NULL;
+    class->active_calls++;
+    FOR_TAINTS(base, bases)
+    if (origin_is(base->origin, ORIGIN_CLASS))
+        find_methods(run, near, base->origin->definition, name, false, found);
+    class->active_calls--;
+    run_leave(run);
+}
+
+static bool has_methods(const struct origin *origin)
+{
+    return origin_is(origin, ORIGIN_INSTANCE) || origin_is_exactly(origin, ORIGIN_CLASS);
+}
+
+static struct definitions methods_of(struct taint_run *run, const struct node *near,
+                                     const struct value *object, const char *name)
+{
+    struct definitions found = {0};
+
+    FOR_TAINTS(taint, object)
+    if (has_methods(taint->origin))
+        find_methods(run, near, taint->origin->definition, name, false, &found);
+    return found;
+}
+
+static struct origin *to_class(struct taint_pool *pool, struct origin *origin, const void *context)
+{
+    (void)pool;
+    (void)context;
+    return has_methods(origin) ? origin->definition->origin : NULL;
+}
+
+static void apply_method(struct taint_run *run, struct taint_call *call, struct definition *method,
+                         struct actual *receiver)
+{
+    struct actual class = {0};
+
+    if (method->method_kind == METHOD_OF_CLASS) {
+        class.value = value_join(run->pool, value_change(run->pool, receiver->value, to_class, NULL),
+                                 value_has_kind(receiver->value, ORIGIN_INSTANCE) ? NULL : receiver->value);
+        apply(run, call, method, &class);
+    } else {
+        bool is_bound =
+            method->method_kind != METHOD_NONE && value_has_kind(receiver->value, ORIGIN_INSTANCE);
+
+        apply(run, call, method, is_bound ? receiver : NULL);
+    }
+}
+
+static void construct(struct taint_run *run, struct taint_call *call, struct definition *class)
+{
+    struct taint_pool *pool = run->pool;
+    const struct value *data =
+        value_select(pool, call->target.value, 1U << ORIGIN_SOURCE | 1U << ORIGIN_INPUT);
+    struct actual instance = {.value = value_mix_in(pool, value_of(pool, class->instance, NULL), data)};
+    struct definitions initialisers = {0};
+    const struct value *others = call->result;
+
+    FOR_PARTS(part, call->target.value)
+    instance.value = value_set(pool, instance.value, part->key, part->value);
+    find_methods(run, call->node, class, program_intern(run->program, "__init__"), false, &initialisers);
+    FOR_EACH (initialiser, initialisers)
+        apply(run, call, *initialiser, &instance);
+    class_bases(run, class);
+    call->is_incomplete |=
+        initialisers.count == 0 || class->has_foreign_base || class->is_wrapped ||
+        methods_of(run, call->node, instance.value, program_intern(run->program, "__new__")).count > 0;
+    call->applied = value_join(pool, call->applied, value_of(pool, class->origin, NULL));
+    call->result = value_join(pool, others, instance.value);
+}
+
+static void call_value(struct taint_run *run, struct taint_call *call, const struct value *callee,
+                       bool only_exact)
+{
+    FOR_TAINTS(taint, callee)
+    {
+        const struct origin *origin = taint->origin;
+
+        if (origin->form.is_captured || (only_exact && origin->form.is_mixed) || !unit_spend(run->unit, 1))
+            continue;
+        if (origin->kind == ORIGIN_FUNCTION) {
+            struct actual receiver = {.value = value_released(run->pool, callee)};
+
+            memory_load_definition(run, origin->definition);
+            apply_method(run, call, origin->definition, &receiver);
+        } else if (origin->kind == ORIGIN_CLASS && !value_has(call->skipped, origin->plain)) {
+            construct(run, call, origin->definition);
+        } else if (origin->kind == ORIGIN_INSTANCE) {
+            struct definitions found = {0};
+
+            find_methods(run, call->node, origin->definition, program_intern(run->program, "__call__"), false,
+                         &found);
+            call->is_incomplete |= found.count == 0;
+            FOR_EACH (method, found)
+                apply(run, call, *method, &call->target);
+        }
+    }
+}
+
+static const struct value *read_member(struct taint_run *run, const struct value *object, const char *key)
+{
+    const struct value *member = value_get(run->pool, object, key);
+
+    FOR_TAINTS(taint, object)
+    if (origin_is(taint->origin, ORIGIN_MODULE))
+        member =
+            value_join(run->pool, member, root_read(run, root_in_module(run, taint->origin->module, key)));
+    return member;
+}
+
+static void call_method(struct taint_run *run, struct taint_call *call)
+{
+    struct definitions found = {0};
+    struct actual receiver = call->target;
+
+    if (call->above)
+        find_methods(run, call->node, call->above, call->method, true, &found);
+    else
+        found = methods_of(run, call->node, receiver.value, call->method);
+    call->is_incomplete |= found.count == 0;
+    FOR_EACH (method, found) {
+        call->is_incomplete |= (*method)->method_kind == METHOD_PROPERTY;
+        apply_method(run, call, *method, &receiver);
+    }
+    call->target.value = read_member(run, receiver.value, call->method);
+    call_value(run, call, call->target.value, true);
+    call->target = receiver;
+}
+
+void calls_run(struct taint_run *run, struct taint_call *call)
+{
+    if (call->target.value && call->target.value->has_code && call->method)
+        call_method(run, call);
+    else if (call->target.value && call->target.value->has_code)
+        call_value(run, call, call->target.value, false);
+    call->is_incomplete |= !call->applied;
+}
+
+static struct origin *if_also_in(struct taint_pool *pool, struct origin *origin, const void *other)
+{
+    (void)pool;
+    return value_has(other, origin) ? origin : NULL;
+}
+
+void calls_defer(struct taint_run *run, struct taint_call *call, struct taint_root *result,
+                 const char *trusted)
+{
+    struct taint_pool *pool = run->pool;
+    struct definition *function = run->frame->function;
+
+    if (!value_has_kind(call->target.value, ORIGIN_INPUT))
+        return;
+
+    const struct value *applied = value_join(pool, call->applied, call->skipped);
+    void **known = pair_map_slot(&pool->pairs, &function->summary.calls, result);
+    if (!*known) {
+        struct deferred_call *made = *known = POOL_NEW(pool, struct deferred_call);
+
+        *made = (struct deferred_call){
+            .result = result, .method = call->method, .applied = applied, .trusted = trusted};
+        FOR_EACH (actual, call->arguments)
+            *ARENA_APPEND(pool->arena, &made->arguments) =
+                (struct actual){.kind = actual->kind, .keyword = actual->keyword};
+        *ARENA_APPEND(pool->arena, &function->summary.calls) = made;
+    }
+
+    struct deferred_call *deferred = *known;
+    const struct value *always = value_change(pool, deferred->applied, if_also_in, applied);
+    run->frame->has_grown |= always != deferred->applied;
+    deferred->applied = always;
+    summary_add(run, &deferred->target, call->target.value);
+    for (size_t i = 0; i < deferred->arguments.count && i < call->arguments.count; i++)
+        summary_add(run, &deferred->arguments.items[i].value, call->arguments.items[i].value);
+    call->result = value_join(pool, call->result, value_of(pool, root_input(run, result), NULL));
+}
+
+const struct value *calls_run_special(struct taint_run *run, const struct node *node, struct actual object,
+                                      const char *const *methods, const struct value *operand)
+{
+    if (!value_has_kind(object.value, ORIGIN_INSTANCE))
+        return NULL;
+
+    struct actual spread = {.kind = ACTUAL_STAR, .value = value_mixed(run->pool, operand)};
+    struct taint_call call = {.node = node, .target = object, .arguments = {&spread, 1}};
+    for (; *methods; methods++) {
+        const char *name = program_intern(run->program, *methods);
+        struct definitions found = methods_of(run, node, object.value, name);
+
+        FOR_EACH (method, found)
+            apply(run, &call, *method, &call.target);
+    }
+    return call.result;
+}
+
+const struct value *calls_read_attribute(struct taint_run *run, const struct node *node,
+                                         const struct value *object, const char *key)
+{
+    struct taint_pool *pool = run->pool;
+
+    if (!object || !object->has_code || !key)
+        return value_get(pool, object, key);
+
+    struct definitions found = methods_of(run, node, object, key);
+    struct taint_call call = {.node = node, .target.value = object, .result = read_member(run, object, key)};
+    FOR_EACH (method, found) {
+        if ((*method)->method_kind != METHOD_PROPERTY)
+            call.result =
+                value_join(pool, value_join(pool, call.result, value_of(pool, (*method)->origin, NULL)),
+                           value_captured(pool, object));
+        else if ((*method)->parameters.count == 1)
+            apply(run, &call, *method, &call.target);
+    }
+    return call.result;
+}
+
+void calls_write_attribute(struct taint_run *run, const struct node *node, struct actual object,
+                           const char *name, const struct value *value)
+{
+    struct definitions found = methods_of(run, node, object.value, name);
+    struct actual argument = {.value = value};
+    struct taint_call call = {.node = node, .target = object, .arguments = {&argument, 1}};
+
+    FOR_EACH (method, found)
+        if ((*method)->method_kind == METHOD_PROPERTY && (*method)->parameters.count > 1)
+            apply(run, &call, *method, &call.target);
+}

@@ -1,0 +1,43 @@
+/* Calls of the code's own functions, classes and methods, by their summaries. */
+#pragma once
+
+#include "analyzer/rules/taint/run.h"
+
+struct taint_call {
+    const struct node *node;
+    struct actual target; /* what is called; or with a method, its receiver */
+    const char *method;
+    struct definition *above; /* for super(): the class in whose bases the method is */
+    struct actuals arguments;
+    const struct value *skipped; /* functions that are not to be run */
+    bool only_reports;           /* the call may never be made, so nothing changes */
+
+    /* What calls_run found. */
+    const struct value *result;
+    const struct value *converted; /* what its arguments become as text or as items; library_call sets it */
+    const struct value *applied;   /* the functions that it ran */
+    bool is_incomplete;            /* the call may do more than their summaries say */
+};
+
+void calls_run(struct taint_run *run, struct taint_call *call);
+/*
+ * After calls_run: leaves it to the function's callers to run what the target's inputs turn out to be.
+ * `result` identifies the call. `trusted` is as in struct deferred_call.
+ */
+void calls_defer(struct taint_run *run, struct taint_call *call, struct taint_root *result,
+                 const char *trusted);
+
+/* Runs those of these methods that the object has, as an operator or a statement does. `operand` may be NULL.
+ */
+const struct value *calls_run_special(struct taint_run *run, const struct node *node, struct actual object,
+                                      const char *const *methods, const struct value *operand);
+/* Reads an attribute, which may be a property, a method, or a global of an uploaded module. */
+const struct value *calls_read_attribute(struct taint_run *run, const struct node *node,
+                                         const struct value *object, const char *key);
+/* Runs a property's setter, if there is one. */
+void calls_write_attribute(struct taint_run *run, const struct node *node, struct actual object,
+                           const char *name, const struct value *value);
+/* Adds to a function that is defined in this one the variables that it reads, since it may outlive them. */
+const struct value *calls_close_over(struct taint_run *run, const struct value *value);
+/* Has the function analysed, now or later. */
+void calls_queue(struct taint_run *run, struct definition *function);

@@ -1,0 +1,189 @@
+#include "analyzer/rules/taint/library.h"
+
+#include "analyzer/rules/taint/actuals.h"
+#include "analyzer/rules/taint/marks.h"
+#include "analyzer/rules/taint/places.h"
+
+const char *const library_conversions[] = {"__str__",  "__repr__",  "__format__", "__bytes__", "__iter__",
+                                           "__next__", "__aiter__", "__anext__",  NULL};
+
+/* They put their arguments into their receiver. */
+static const char *const storing_methods[] = {
+    "append",     "appendleft", "extend",      "extendleft",  "insert",   "add",
+    "update",     "setdefault", "put",         "put_nowait",  "push",     "write",
+    "writelines", "set_result", "__setitem__", "__setattr__", "__iadd__", NULL};
+
+static const char *const reordering_methods[] = {"sort",   "reverse", "insert", "pop",
+                                                 "remove", "rotate",  NULL};
+
+/* They put their other arguments into one of them. */
+static const struct {
+    const char *name;
+    size_t position;
+    const char *keyword;
+} storing_functions[] = {
+    {"setattr", 0, NULL},     {"setitem", 0, NULL}, {"heappush", 0, NULL},    {"insort", 0, NULL},
+    {"__setattr__", 0, NULL}, {"dump", 1, "fp"},    {"copyfileobj", 1, NULL}, {"print", SIZE_MAX, "file"},
+};
+
+struct variable_mixer {
+    struct taint_pool *pool;
+    const struct value *all;
+};
+
+static const struct value *other_arguments(struct taint_run *run, const struct taint_call *call, size_t index)
+{
+    struct actuals all = call->arguments;
+
+    unit_spend(run->unit, all.count);
+    return value_join(run->pool, actuals_mixed(run, (struct actuals){all.items, index}),
+                      actuals_mixed(run, (struct actuals){all.items + index + 1, all.count - index - 1}));
+}
+
+static void store(struct taint_run *run, const struct taint_call *call, struct taint_place place,
+                  const struct value *value)
+{
+    place_add(run, place, value_through(run->pool, value, call->node));
+}
+
+static bool tells_items_apart(const struct value *value)
+{
+    FOR_PARTS(part, value)
+    if (*part->key == *ITEM_NUMBER)
+        return true;
+    return false;
+}
+
+static void store_in_receiver(struct taint_run *run, const struct taint_call *call)
+{
+    const char *owner = program_last_name(call->node->child->child);
+
+    if (string_in(call->method, reordering_methods) && tells_items_apart(call->target.value))
+        place_add(run, call->target.place, value_mixed(run->pool, call->target.value));
+    if (!string_in(call->method, storing_methods) && !(call->above && string_is(call->method, "__init__")))
+        return;
+    if (string_in(owner, WORDS("list", "dict", "set", "deque")) && call->arguments.count > 1)
+        store(run, call, call->arguments.items[0].place, other_arguments(run, call, 0));
+    else if (!string_in(owner, WORDS("stdout", "stderr", "np", "numpy", "torch", "operator", "os")))
+        store(run, call, call->target.place, actuals_mixed(run, call->arguments));
+}
+
+/* As in `add = items.append`. */
+static void store_through_variable(struct taint_run *run, const struct taint_call *call)
+{
+    const struct variable *variable = call->target.place.root ? call->target.place.root->variable : NULL;
+
+    for (const struct binding *binding = variable ? variable->bindings : NULL;
+         binding && unit_spend(run->unit, 1); binding = binding->next)
+        if (binding->kind == BINDING_VALUE && binding->value->kind == NODE_ATTRIBUTE &&
+            string_in(node_attribute(binding->value), storing_methods))
+            store(run, call, place_of(run, binding->value->child), actuals_mixed(run, call->arguments));
+}
+
+static void store_in_argument(struct taint_run *run, const struct taint_call *call, const char *name)
+{
+    for (size_t row = 0; row < COUNT_OF(storing_functions); row++) {
+        const char *keyword = storing_functions[row].keyword;
+
+        for (size_t i = 0; string_is(name, storing_functions[row].name) && i < call->arguments.count; i++) {
+            const struct actual *actual = &call->arguments.items[i];
+
+            if (actual->keyword ? keyword && string_is(actual->keyword, keyword)
+                                : i == storing_functions[row].position)
+                store(run, call, actual->place, other_arguments(run, call, i));
+        }
+    }
+}
+
+static struct origin *if_callback(struct taint_pool *pool, struct origin *origin, const void *takes_classes)
+{
+    (void)pool;
+    return origin->form.is_captured || origin_is_exactly(origin, ORIGIN_FUNCTION) ||
+                   (*(const bool *)takes_classes && origin_is_exactly(origin, ORIGIN_CLASS))
+               ? origin
+               : NULL;
+}
+
+/* A function that is passed may be called with anything else that the call was given. */
+static const struct value *run_callback(struct taint_run *run, const struct taint_call *call, size_t index,
+                                        const struct value *callee, bool takes_classes)
+{
+    const struct value *given = value_mix_in(run->pool, other_arguments(run, call, index), callee);
+    struct actual spread[] = {{.kind = ACTUAL_STAR, .value = given},
+                              {.kind = ACTUAL_DOUBLE_STAR, .value = given}};
+    struct taint_call callback = {
+        .node = call->node,
+        .target.value =
+            value_change(run->pool, call->arguments.items[index].value, if_callback, &takes_classes),
+        .arguments = {spread, COUNT_OF(spread)},
+    };
+
+    calls_run(run, &callback);
+    return value_mixed(run->pool, callback.result);
+}
+
+static const struct value *run_arguments(struct taint_run *run, struct taint_call *call, const char *name,
+                                         const struct value *callee)
+{
+    bool is_map = string_in(name, WORDS("map", "starmap"));
+    const struct value *result = NULL;
+
+    for (size_t i = 0; i < call->arguments.count && !run->unit->fault; i++) {
+        struct actual actual = call->arguments.items[i];
+
+        if (!actual.value || !actual.value->has_code)
+            continue;
+        if (value_change(run->pool, actual.value, if_callback, &is_map))
+            result = value_join(run->pool, result, run_callback(run, call, i, callee, is_map));
+        call->converted = value_mix_in(run->pool, call->converted,
+                                       calls_run_special(run, call->node, actual, library_conversions, NULL));
+    }
+    return value_join(run->pool, result, call->converted);
+}
+
+static void mix_variable(void *context, struct taint_root *root, const struct slots *slot)
+{
+    struct variable_mixer *mixer = context;
+
+    (void)root;
+    mixer->all = value_mix_in(mixer->pool, mixer->all, slot->value);
+}
+
+static const struct value *all_variables(struct taint_run *run)
+{
+    struct variable_mixer mixer = {run->pool, NULL};
+
+    slots_compare(run->pool, NULL, run->frame->state.slots, mix_variable, &mixer);
+    return mixer.all;
+}
+
+const struct value *library_call(struct taint_run *run, struct taint_call *call, const struct value *callee)
+{
+    const struct taint_options *options = &run->rule->options;
+    struct taint_pool *pool = run->pool;
+    const char *name = call->node->kind == NODE_CALL ? program_last_name(call->node->child) : "";
+    const struct value *given = value_mix_in(pool, actuals_mixed(run, call->arguments), callee);
+
+    if (call->arguments.count == 0 && !call->method && string_in(name, WORDS("globals", "locals", "vars")))
+        given = value_join(pool, given, all_variables(run));
+    if (!given)
+        return call->result;
+    if (!options->only_assignments && call->node->kind == NODE_CALL &&
+        !marks_describe_call(run, call->node)) {
+        if (call->method)
+            store_in_receiver(run, call);
+        else
+            store_through_variable(run, call);
+        store_in_argument(run, call, name);
+    }
+    if (given->has_code) {
+        given = value_join(pool, given, run_arguments(run, call, name, callee));
+        if (call->method && string_is(call->method, "start"))
+            calls_run_special(run, call->node, call->target, WORDS("run"), NULL);
+    }
+    if (string_is(name, "partial") && call->arguments.count > 0)
+        given = value_join(pool, given, value_code(pool, call->arguments.items[0].value));
+    if (options->safe_functions || options->only_assignments)
+        given = value_code(pool, given);
+    return value_join(pool, call->result, given);
+}
