@@ -22,7 +22,8 @@ def sources():
 def rule_files():
     packs = [yaml.safe_load(path.read_text()) for path in sorted(ROOT.glob("rules/*/*.yaml"))]
     query = {"id": "q", "query": '((identifier) @match (#match? @match "^a+"))', "tests": {"match": ["aa"]}}
-    rules = [query, *(rule for pack in packs for rule in pack["rules"])]
+    packs.append(yaml.safe_load((ROOT / "tests/bench/policy.yaml").read_text()))
+    rules = [query, *(rule for pack in packs for rule in pack.get("rules", []))]
     return [yaml.safe_dump({"version": 1, "rules": [rule]}) for rule in rules]
 
 

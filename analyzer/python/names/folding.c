@@ -382,6 +382,10 @@ struct constants constants_of_variable(struct folding *folding, struct variable 
         constants_add(folding, &set, CONSTANT_TEXT,
                       json_is_string(text) ? (struct bytes){json_string_value(text), json_string_length(text)}
                                            : bytes_of(CONSTANT_GAP));
+    JSON_FOR_EACH (number, elements ? NULL : json_object_get(variable->remembered, "numbers"))
+        constants_add(folding, &set, CONSTANT_NUMBER, bytes_of(json_string_value(number)));
+    JSON_FOR_EACH (singleton, elements ? NULL : json_object_get(variable->remembered, "singletons"))
+        constants_add(folding, &set, CONSTANT_SINGLETON, bytes_of(json_string_value(singleton)));
     for (const struct binding *binding = variable->bindings; binding; binding = binding->next) {
         *so_far = (struct constants){set.first, set.count, true};
         if (is_self_update(binding) && update_count < COUNT_OF(updates))

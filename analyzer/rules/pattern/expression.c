@@ -393,11 +393,7 @@ const struct way *match_expression(struct attempt *attempt, const struct node *p
     if (!given || !attempt_step(attempt))
         return NULL;
     if (pattern->first->kind == TOKEN_STRING_TEXT || code->first->kind == TOKEN_STRING_TEXT)
-        return pattern->first->kind == code->first->kind &&
-                       bytes_equal(token_text(&attempt->pattern->unit, pattern->first),
-                                   token_text(attempt->search->unit, code->first))
-                   ? given
-                   : NULL;
+        return match_text_piece(attempt, pattern, code, given);
     pattern = pattern_unwrap(pattern);
     code = (struct node *)pattern_unwrap(code);
     if (is_ellipsis(pattern))

@@ -116,7 +116,7 @@ static const struct way *match_values(struct attempt *attempt, const struct node
                : NULL;
 }
 
-/* The fields, and a node made for each piece of text between them. Empty unless it is an f-string. */
+/* The fields, and a node made for each piece of text between them. */
 static struct nodes list_pieces(struct attempt *attempt, const struct node *strings, bool *is_formatted)
 {
     const struct node *string = strings->kind == NODE_STRINGS ? strings->child : strings;
@@ -140,6 +140,20 @@ static struct nodes list_pieces(struct attempt *attempt, const struct node *stri
         }
     }
     return pieces;
+}
+
+const struct way *match_text_piece(struct attempt *attempt, const struct node *pattern, struct node *code,
+                                   const struct way *given)
+{
+    struct bytes text = token_text(attempt->search->unit, code->first);
+
+    if (pattern->first->kind != code->first->kind)
+        return NULL;
+    if (is_metavariable(pattern))
+        return ways_capture(
+            attempt, (struct capture){.name = pattern->first->word, .span = node_span(code), .text = text},
+            given);
+    return bytes_equal(token_text(&attempt->pattern->unit, pattern->first), text) ? given : NULL;
 }
 
 static const struct way *match_formatted(struct attempt *attempt, node_matcher *match,

@@ -60,6 +60,14 @@ static void mark_types_in_parentheses(struct token *opener)
     }
 }
 
+static bool is_metavariable_text(struct bytes text)
+{
+    size_t start = starts_with(text, "$" ELLIPSIS) ? strlen("$" ELLIPSIS) : 1;
+
+    return starts_with(text, "$") && text.length > start && !isdigit((unsigned char)text.data[start]) &&
+           strspn(text.data + start, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789") >= text.length - start;
+}
+
 static void mark_tokens(struct unit *unit)
 {
     for (struct token *token = unit->tokens; token->kind != TOKEN_END; token++) {
@@ -67,9 +75,11 @@ static void mark_tokens(struct unit *unit)
             mark_ellipses_in_braces(token);
         if (token_is(token, "(") && (token < unit->tokens + 2 || !token_is(token - 2, "def")))
             mark_types_in_parentheses(token);
-        if (token->kind == TOKEN_STRING_TEXT && (token->flags & TOKEN_FORMATTED) &&
-            bytes_equal(token_text(unit, token), bytes_of(ELLIPSIS)))
-            token->word = ELLIPSIS;
+        if (token->kind != TOKEN_STRING_TEXT || !(token->flags & TOKEN_FORMATTED))
+            continue;
+        struct bytes text = token_text(unit, token);
+        if (bytes_equal(text, bytes_of(ELLIPSIS)) || is_metavariable_text(text))
+            token->word = arena_copy(unit->arena, text).data;
     }
 }
 
@@ -134,14 +144,6 @@ static struct regex *compile_string_regex(struct bytes text, struct error *err)
     }
     AUTO_FREE char *source = xasprintf("(?%s)%.*s", end + 1, (int)(end - start), start);
     return regex_new(bytes_of(source), 0, err);
-}
-
-static bool is_metavariable_text(struct bytes text)
-{
-    size_t start = starts_with(text, "$" ELLIPSIS) ? strlen("$" ELLIPSIS) : 1;
-
-    return starts_with(text, "$") && text.length > start && !isdigit((unsigned char)text.data[start]) &&
-           strspn(text.data + start, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789") == text.length - start;
 }
 
 static int read_string(struct pattern *pattern, const struct node *node, struct literal *literal,
