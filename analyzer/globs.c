@@ -1,5 +1,9 @@
 #include "analyzer/globs.h"
 
+enum {
+    HASH_MULTIPLIER = 31
+};
+
 bool glob_matches(const char *glob, struct bytes text)
 {
     const char *after_star = NULL;
@@ -44,22 +48,48 @@ bool glob_matches_package(const char *glob, const char *name)
     }
 }
 
+/* The first part ends at a dot or a call. The globs are the operator's, so the hash need not be secret. */
+static size_t bucket_of(const char *name)
+{
+    size_t hash = 0;
+
+    for (; *name && *name != '.' && *name != '('; name++)
+        hash = hash * HASH_MULTIPLIER + (unsigned char)*name;
+    return hash % GLOB_BUCKETS;
+}
+
 void globs_add(struct globs *globs, struct arena *arena, const char *text, const void *owner)
 {
-    for (size_t bucket = 0; bucket < GLOB_BUCKETS; bucket++) {
-        if (*text != '*' && (unsigned char)*text % GLOB_BUCKETS != bucket)
-            continue;
-        struct glob *glob = ARENA_NEW(arena, struct glob);
-        *glob = (struct glob){text, strcspn(text, "*"), owner, globs->buckets[bucket]};
-        globs->buckets[bucket] = glob;
-    }
+    const char *last_star = strrchr(text, '*');
+    bool is_rootless = text[strcspn(text, ".(*")] == '*';
+    struct glob **list = is_rootless ? &globs->rootless : &globs->buckets[bucket_of(text)];
+    struct glob *glob = ARENA_NEW(arena, struct glob);
+
+    *glob = (struct glob){.text = text,
+                          .literal = strcspn(text, "*"),
+                          .tail = last_star ? strlen(last_star + 1) : 0,
+                          .length = strlen(text),
+                          .is_rootless = is_rootless,
+                          .owner = owner,
+                          .next = *list};
+    *list = glob;
+}
+
+const struct glob *globs_first(const struct globs *globs, const char *name)
+{
+    const struct glob *first = globs->buckets[bucket_of(name)];
+
+    return first ? first : globs->rootless;
 }
 
 bool glob_entry_matches(const struct glob *glob, struct bytes name)
 {
-    if (glob->text[glob->literal] ? name.length < glob->literal : name.length != glob->literal)
-        return false;
-    return glob_matches(glob->text, name);
+    if (glob->literal == glob->length)
+        return name.length == glob->length && memcmp(name.data, glob->text, name.length) == 0;
+    return name.length >= glob->literal + glob->tail && memcmp(name.data, glob->text, glob->literal) == 0 &&
+           memcmp(name.data + name.length - glob->tail, glob->text + glob->length - glob->tail, glob->tail) ==
+               0 &&
+           glob_matches(glob->text, name);
 }
 
 /* What follows `start` in the glob's literal part, or NULL. */

@@ -2,12 +2,23 @@
 
 #include <stdlib.h>
 
+#include "analyzer/python/lookalikes/lookalike.h"
 #include "analyzer/python/names/arguments.h"
+#include "analyzer/python/names/proofs/passed_texts.h"
 
 enum {
     /* How far into a call a function may be handed on, as to functools.partial, with its arguments after it.
      */
-    MAX_HANDED_POSITION = 4
+    MAX_HANDED_POSITION = 4,
+    /* Many calls may share one variable of options. */
+    MAX_OPTIONS_BINDINGS = 4,
+    MAX_OPTIONS_TOKENS = 256
+};
+
+struct doubtful_hit {
+    const struct rule *rule;
+    struct reference reference;
+    struct doubtful_hit *next;
 };
 
 static bool is_rebound(struct matcher *matcher, const struct reference *reference)
@@ -54,7 +65,7 @@ static bool is_excepted(const struct rule *rule, const struct reference *referen
     AUTO_BUFFER struct buffer whole = {.cap = 2 * NAME_MAX_LENGTH};
     const struct node *node = reference->node;
 
-    if (rule->except.count == 0)
+    if (rule->except.count == 0 && rule->except_exactly.count == 0)
         return false;
     buffer_append_string(&whole, reference->name);
     if (reference->kind == REFERENCE_NAME && (node->kind == NODE_NAME || node->kind == NODE_ATTRIBUTE)) {
@@ -65,13 +76,27 @@ static bool is_excepted(const struct rule *rule, const struct reference *referen
     for (size_t i = 0; i < rule->except.count; i++)
         if (glob_matches_package(rule->except.items[i], buffer_bytes(&whole).data))
             return true;
+    FOR_EACH (glob, rule->except_exactly)
+        if (reference->kind != REFERENCE_ESCAPE && glob_matches(*glob, buffer_bytes(&whole)))
+            return true;
     return false;
 }
 
 static void fire(struct matcher *matcher, const struct rule *rule, const struct reference *reference)
 {
-    if (!is_excepted(rule, reference))
+    if (is_excepted(rule, reference) || (matcher->revoked && !(rule->unless & matcher->revoked)))
+        return;
+    if (!rule->unless || matcher->revoked) {
         record(matcher, rule, reference);
+        return;
+    }
+    /* A look-alike can only be told once every name is resolved. */
+    struct doubtful_hit *hit = ARENA_NEW(matcher->unit->arena, struct doubtful_hit);
+    *hit = (struct doubtful_hit){rule, *reference, matcher->doubtful};
+    hit->reference.name =
+        interner_add(&matcher->unit->strings,
+                     (struct bytes){reference->name, strnlen(reference->name, 2 * NAME_MAX_LENGTH)});
+    matcher->doubtful = hit;
 }
 
 /* A guess that something is os says nothing for "os.*", but row.os.system is hardly chance. */
@@ -150,6 +175,26 @@ static bool any_passes(const struct call_pattern *pattern, struct constants valu
     return false;
 }
 
+/* The `options` of f(**options), where a variable holds {"keyword": value} or dict(keyword=value). */
+static bool options_pass(struct matcher *matcher, const struct call_pattern *pattern, struct node *options)
+{
+    const struct binding *binding =
+        options->kind == NODE_NAME
+            ? scopes_look_up(&matcher->resolver.flow.scopes, options).variable->bindings
+            : NULL;
+
+    for (size_t count = 0; binding && count < MAX_OPTIONS_BINDINGS; binding = binding->next, count++) {
+        struct node *value = binding->kind == BINDING_VALUE ? binding->value : NULL;
+
+        if (!value || value->last - value->first > MAX_OPTIONS_TOKENS)
+            continue;
+        value = argument_find_in_options(matcher->unit, value, pattern->keyword);
+        if (value && any_passes(pattern, constants_of(&matcher->resolver.folding, value)))
+            return true;
+    }
+    return false;
+}
+
 /* `skipped` arguments of the call come before the function's own. */
 static bool call_passes(struct matcher *matcher, const struct call_pattern *pattern, struct node *call,
                         int skipped)
@@ -170,9 +215,12 @@ static bool call_passes(struct matcher *matcher, const struct call_pattern *patt
                              : argument.is_hidden;
     if (argument.node)
         return any_passes(pattern, constants_of(folding, argument.node)) ||
+               (pattern->test == CALL_IS_STRING && passed_texts_reach(&matcher->resolver, argument.node)) ||
                (skipped > 0 && any_passes(pattern, constants_of_elements(folding, argument.node)));
     for (struct node *item = argument.is_hidden ? call->child->next->child : NULL; item; item = item->next)
-        if (node_is_starred(item) && any_passes(pattern, constants_of_elements(folding, item)))
+        if ((node_is_starred(item) && any_passes(pattern, constants_of_elements(folding, item))) ||
+            (item->kind == NODE_DOUBLE_STAR && pattern->keyword &&
+             options_pass(matcher, pattern, item->child)))
             return true;
     return false;
 }
@@ -238,6 +286,33 @@ static void on_reference(void *context, const struct reference *reference)
     }
 }
 
+static void on_revoked(void *context, enum lookalike kind, const struct reference *reference)
+{
+    struct matcher *matcher = context;
+
+    matcher->revoked = LOOKALIKE_BIT(kind);
+    on_reference(matcher, reference);
+    matcher->revoked = 0;
+}
+
+/* In the order in which they were found, since a rule keeps its first hit at each token. */
+static void settle_doubts(struct matcher *matcher)
+{
+    struct doubtful_hit *oldest = NULL;
+
+    while (matcher->doubtful) {
+        struct doubtful_hit *hit = matcher->doubtful;
+
+        matcher->doubtful = hit->next;
+        hit->next = oldest;
+        oldest = hit;
+    }
+    for (const struct doubtful_hit *hit = oldest; hit && unit_step(matcher->unit); hit = hit->next)
+        if (!lookalike_is(&matcher->resolver, hit->rule->unless, &hit->reference))
+            record(matcher, hit->rule, &hit->reference);
+    lookalike_revoke(&matcher->resolver, on_revoked, matcher);
+}
+
 static void on_query_match(void *context, const struct token *first, const struct token *last)
 {
     struct matcher *matcher = context;
@@ -254,7 +329,8 @@ int matcher_run(struct matcher *matcher, struct unit *unit)
     matcher->resolver.on_reference = on_reference;
     matcher->resolver.context = matcher;
     matcher->resolver.flow.names = (struct name_table){unit, &index->watched};
-    resolver_run(&matcher->resolver, unit);
+    if (resolver_run(&matcher->resolver, unit) == 0)
+        settle_doubts(matcher);
     for (size_t i = 0; i < index->rule_count && !unit->fault; i++) {
         matcher->querying = &index->rules[i];
         if (!matcher->querying->query)

@@ -12,8 +12,10 @@ struct matcher {
     struct resolver resolver;
     struct unit *unit;
     struct hits hits;
-    const struct rule *querying; /* the rule whose query is running */
-    bool *saw_import;            /* for each rule */
+    const struct rule *querying;   /* the rule whose query is running */
+    bool *saw_import;              /* for each rule */
+    struct doubtful_hit *doubtful; /* those that wait to be compared with their rule's `unless` */
+    unsigned revoked;              /* if not 0, only rules that let this look-alike through may fire */
 };
 
 /* Fails with the unit's fault. */

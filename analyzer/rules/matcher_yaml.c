@@ -34,7 +34,9 @@ static int check_glob(const struct yaml_item *item, const char *key, struct erro
         return yaml_item_error(item, err, "\"%s\" is not a dotted name", text.data);
     if (string_is(key, "attributes") && strchr(text.data, '.'))
         return yaml_item_error(item, err, "an attribute has no dots; put \"%s\" under \"names\"", text.data);
-    if (is_callable && !strpbrk(text.data, ".*") && qualified_name_is_builtin(text.data))
+    /* Released rule files may have a bare get_ipython, and must still load. */
+    if (is_callable && !strpbrk(text.data, ".*") && qualified_name_is_builtin(text.data) &&
+        !string_is(text.data, "get_ipython"))
         return yaml_item_error(item, err, "names start with their module: write builtins.%s", text.data);
     return 0;
 }

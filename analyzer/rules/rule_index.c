@@ -1,9 +1,11 @@
 #include "analyzer/rules/rule_index.h"
 
+#include "analyzer/python/lookalikes/lookalike.h"
 #include "analyzer/python/names/arguments.h"
 #include "analyzer/python/names/resolver.h"
 
 static const char *const glob_matcher_keys[GLOB_MATCHER_COUNT] = {GLOB_MATCHER_KEYS};
+static const char *const lookalike_words[LOOKALIKE_COUNT] = {LOOKALIKE_WORDS};
 
 static const struct field rule_fields[] = {
     FIELD(rule, id),
@@ -12,6 +14,7 @@ static const struct field rule_fields[] = {
     FIELD(rule, hint),
     FIELD(rule, cwe),
     FIELD(rule, except),
+    FIELD(rule, except_exactly),
     {0},
 };
 
@@ -55,6 +58,10 @@ static int add_rule(struct rule_index *index, const json_t *definition, struct e
         if (string_is(rule->id, other->id) && json_equal(definition, other->definition))
             return 0;
     index->rule_count++;
+    JSON_FOR_EACH (word, json_object_get(definition, "unless"))
+        for (size_t kind = 0; kind < LOOKALIKE_COUNT; kind++)
+            rule->unless |=
+                string_is(json_string_value(word), lookalike_words[kind]) ? LOOKALIKE_BIT(kind) : 0;
     for (size_t matcher = 0; matcher < GLOB_MATCHER_COUNT; matcher++)
         JSON_FOR_EACH (item, json_object_get(definition, glob_matcher_keys[matcher]))
             add_glob(index, &index->globs[matcher], json_string_value(item), rule);

@@ -26,6 +26,8 @@ struct rule {
     const char *hint;
     json_t *cwe; /* a list of numbers, or NULL */
     struct texts except;
+    struct texts except_exactly; /* from an override: these spare nothing beneath them */
+    unsigned unless;             /* a LOOKALIKE_BIT for each kind that it lets through */
     struct tree_query *query;
     const json_t *definition;
     size_t number; /* its place in the index */

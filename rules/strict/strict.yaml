@@ -1,7 +1,13 @@
-# The default pack with its warnings as rejections, and only the listed modules.
+# The default pack with its warnings as rejections, no look-alike let through, and only the listed modules.
 version: 1
 extends: default
 overrides:
+  start-process: {unless: []}
+  dynamic-code: {unless: []}
+  dynamic-import: {unless: []}
+  native-code: {unless: []}
+  introspection: {unless: []}
+  module-escape: {unless: []}
   network-module: reject
   unpickling: reject
   computed-attribute: reject

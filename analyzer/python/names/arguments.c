@@ -52,6 +52,16 @@ struct argument argument_find(const struct unit *unit, const struct node *call, 
     return found;
 }
 
+struct node *argument_find_in_options(const struct unit *unit, struct node *options, const char *keyword)
+{
+    struct argument found = {0};
+
+    if (options->kind == NODE_CALL && string_is(options->child->last->word, "dict"))
+        return argument_find(unit, options, ARGUMENT_NO_POSITION, keyword).node;
+    find_in_mapping(unit, options, keyword, &found);
+    return found.node;
+}
+
 struct node *argument_call_of(struct node *callee)
 {
     return callee->parent->kind == NODE_CALL && callee->parent->child == callee ? callee->parent : NULL;

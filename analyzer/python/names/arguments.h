@@ -17,3 +17,5 @@ struct argument argument_find(const struct unit *unit, const struct node *call, 
                               const char *keyword);
 /* The call that has this node as its callee, or NULL. */
 struct node *argument_call_of(struct node *callee);
+/* The value under the keyword, if `options` is a dictionary or a call of dict that has it; else NULL. */
+struct node *argument_find_in_options(const struct unit *unit, struct node *options, const char *keyword);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* In strcmp order. */
+/* In strcmp order. IPython adds get_ipython, and notebooks use it without an import. */
 /* clang-format off */
 static const char *const builtins[] = {
     "ArithmeticError", "AssertionError", "AttributeError", "BaseException", "BaseExceptionGroup",
@@ -22,11 +22,11 @@ static const char *const builtins[] = {
     "__loader__", "__spec__", "abs", "aiter", "all", "anext", "any", "ascii", "bin", "bool", "breakpoint",
     "bytearray", "bytes", "callable", "chr", "classmethod", "compile", "complex", "copyright", "credits",
     "delattr", "dict", "dir", "divmod", "enumerate", "eval", "exec", "exit", "filter", "float", "format",
-    "frozenset", "getattr", "globals", "hasattr", "hash", "help", "hex", "id", "input", "int", "isinstance",
+    "frozenset", "get_ipython", "getattr", "globals", "hasattr", "hash", "help", "hex", "id", "input", "int", "isinstance",
     "issubclass", "iter", "len", "license", "list", "locals", "map", "max", "memoryview", "min", "next",
     "object", "oct", "open", "ord", "pow", "print", "property", "quit", "range", "repr", "reversed", "round",
     "set", "setattr", "slice", "sorted", "staticmethod", "str", "sum", "super", "tuple", "type", "vars",
-    "zip",
+    "zip", NULL,
 };
 /* clang-format on */
 
@@ -43,6 +43,10 @@ static const struct {
     {"_pickle", "pickle"},
     {"_socket", "socket"},
     {"builtins.__builtins__", "builtins"},
+    {"IPython.get_ipython", "builtins.get_ipython"},
+    {"IPython.core.getipython.get_ipython", "builtins.get_ipython"},
+    {"importlib_metadata", "importlib.metadata"},
+    {"setuptools._distutils", "distutils"},
     {"_frozen_importlib", "importlib._bootstrap"},
     {"_frozen_importlib_external", "importlib._bootstrap_external"},
 };
@@ -80,7 +84,8 @@ struct qualified_name *qualified_name_of(struct name_table *names, struct bytes 
     if (*slot)
         return *slot;
     struct qualified_name *name = *slot = ARENA_NEW(unit->arena, struct qualified_name);
-    *name = (struct qualified_name){.text = interned, .certainty = certainty};
+    *name =
+        (struct qualified_name){.text = interned, .certainty = certainty, .is_result = strchr(interned, '(')};
     for (size_t i = 0; i < COUNT_OF(aliases); i++)
         if (string_is(interned, aliases[i].name))
             name->alias = qualified_name_of(names, bytes_of(aliases[i].usual), certainty);
@@ -171,9 +176,19 @@ static int compare_words(const void *word, const void *entry)
     return strcmp(word, *(const char *const *)entry);
 }
 
+const char *const *qualified_name_builtins(void)
+{
+    return builtins;
+}
+
+bool qualified_name_is_distinctive(const char *name)
+{
+    return glob_matches_any(distinctive_modules, dotted_root(name));
+}
+
 bool qualified_name_is_builtin(const char *word)
 {
-    return bsearch(word, builtins, COUNT_OF(builtins), sizeof(*builtins), compare_words);
+    return bsearch(word, builtins, COUNT_OF(builtins) - 1, sizeof(*builtins), compare_words);
 }
 
 const struct qualified_name *qualified_name_builtin(struct name_table *names, const char *word)

@@ -22,6 +22,7 @@ enum certainty {
 struct qualified_name {
     const char *text;
     enum certainty certainty;
+    bool is_result;                     /* what a call returns, or an attribute of that */
     const struct qualified_name *owner; /* what it is an attribute of, if it was reached that way */
     const struct qualified_name *alias; /* the usual name of the same thing: os, for posix */
 };
@@ -47,6 +48,10 @@ const struct qualified_name *qualified_name_guess(struct name_table *names, cons
 /* NAME(), if a rule mentions it. Else NULL. */
 const struct qualified_name *qualified_name_result(struct name_table *names,
                                                    const struct qualified_name *callee);
+/* The list ends with NULL. */
+const char *const *qualified_name_builtins(void);
+/* Whether it is in one of the modules, such as os, that an attribute of the same name is taken for. */
+bool qualified_name_is_distinctive(const char *name);
 bool qualified_name_is_builtin(const char *word);
 /* NULL unless Python has a builtin of this name. */
 const struct qualified_name *qualified_name_builtin(struct name_table *names, const char *word);

@@ -8,7 +8,7 @@ bool attribute_exposes_all(const char *attribute)
 void references_report(struct resolver *resolver, enum reference_kind kind, const char *name,
                        struct node *node)
 {
-    resolver->on_reference(resolver->context, &(struct reference){kind, name, CERTAINTY_SURE, node});
+    resolver->on_reference(resolver->context, &(struct reference){kind, name, CERTAINTY_SURE, node, false});
 }
 
 void references_report_attribute(struct resolver *resolver, const char *attribute, struct node *near)
@@ -23,6 +23,7 @@ void references_read(struct resolver *resolver, struct cell *object, const char 
     struct flow *flow = &resolver->flow;
 
     references_report_attribute(resolver, attribute, near);
+    resolver->names_attributes_by_text = true;
     result->is_reference = true;
     flow_give(flow, result, qualified_name_guess(&flow->names, attribute));
     if (object)

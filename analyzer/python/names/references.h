@@ -17,6 +17,7 @@ struct reference {
     const char *name; /* borrowed for the call */
     enum certainty certainty;
     struct node *node;
+    bool is_direct; /* the node itself stands for the name, rather than being where a string names it */
 };
 
 /* The caller sets `on_reference`, `context`, `in_session` and flow's `names`, and see session_context_use. */
@@ -30,9 +31,16 @@ struct resolver {
     const json_t *remembered_paths;
     const json_t *new_paths; /* from this request's earlier files */
 
-    struct cell imported; /* a guess at each module that the code imports */
-    bool is_reflective;   /* some attribute is read by a name that is not known */
-    bool opens_globals;   /* variables can be changed without being named */
+    struct cell imported;            /* a guess at each module that the code imports */
+    bool is_reflective;              /* some attribute is read by a name that is not known */
+    bool opens_globals;              /* variables can be changed without being named */
+    bool names_attributes_by_text;   /* as getattr does, by a name that is known */
+    const struct token *after_stars; /* the end of the last top-level statement with a star import, or NULL */
+
+    /* For proof.h. */
+    struct pair_map facts;
+    size_t proof_steps;
+    bool knows_tampering;
     /* Sets of enum tampering: this unit's, and that of the earlier blocks and the uploaded files. */
     unsigned tampering;
     unsigned earlier_tampering;

@@ -1,6 +1,9 @@
 #include "analyzer/python/names/resolver.h"
 
+#include "analyzer/python/names/proofs/named_imports.h"
+#include "analyzer/python/names/proofs/tampering.h"
 #include "analyzer/python/names/reflection.h"
+#include "analyzer/python/names/results.h"
 #include "analyzer/python/names/session_context.h"
 #include "analyzer/python/names/uses.h"
 
@@ -9,6 +12,7 @@ void resolver_watch(struct globs *watched, struct arena *arena)
     globs_add(watched, arena, NAME_MAIN, NULL);
     globs_add(watched, arena, NAME_UNKNOWN, NULL);
     reflection_watch(watched, arena);
+    named_imports_watch(watched, arena);
 }
 
 static struct cell *import_root(struct resolver *resolver, struct node *module)
@@ -108,6 +112,14 @@ static bool is_star_import(const struct node *node)
     return node->kind == NODE_IMPORT_FROM && node->child->next->kind == NODE_WILDCARD;
 }
 
+static void link_star_import(struct resolver *resolver, struct node *statement)
+{
+    link_import_from(resolver, statement);
+    while (statement->parent->parent)
+        statement = statement->parent;
+    resolver->after_stars = statement->last;
+}
+
 static void link_name(struct resolver *resolver, struct node *name)
 {
     struct flow *flow = &resolver->flow;
@@ -151,6 +163,7 @@ static bool may_have_name(const struct node *node)
     case NODE_SUBSCRIPT:
     case NODE_CALL:
     case NODE_PARENTHESES:
+    case NODE_COMPREHENSION: /* see results.h */
     case NODE_BOOLEAN:
     case NODE_CONDITIONAL:
     case NODE_WALRUS:
@@ -221,6 +234,9 @@ static void arrive(struct resolver *resolver, struct node *node, const struct qu
     struct flow *flow = &resolver->flow;
     struct node *parent = node->parent;
 
+    if (name->is_result)
+        results_pass_on(flow, node, name);
+    named_imports_link(resolver, name, node);
     if (uses_passes_value_on(node)) {
         flow_give(flow, flow_cell(flow, parent), name);
     } else if (node != parent->child) {
@@ -255,13 +271,14 @@ int resolver_run(struct resolver *resolver, struct unit *unit)
     struct node *end = unit->nodes + unit->node_count;
 
     resolver->folding.scopes = &flow->scopes;
+    resolver->facts.arena = unit->arena;
     if (scopes_build(&flow->scopes, unit) < 0)
         return -1;
     /* Star imports come first, since each global is seeded from them. */
     flow_give_described(flow, &flow->stars, resolver->remembered_stars);
     for (struct node *node = unit->nodes; node < end; node++)
         if (is_star_import(node))
-            link_import_from(resolver, node);
+            link_star_import(resolver, node);
     for (struct node *node = unit->nodes; node < end && !unit->fault; node++)
         link_node(resolver, node);
     for (const struct variable *variable = flow->scopes.variables; variable; variable = variable->next)
@@ -277,5 +294,8 @@ int resolver_run(struct resolver *resolver, struct unit *unit)
         uses_report(resolver);
     if (!unit->fault && resolver->is_reflective)
         reflection_report_strings(resolver);
+    /* Other units need to know. Else it is found only if a proof asks. */
+    if (!unit->fault && (resolver->in_session || unit->file))
+        tampering_find(resolver);
     return unit->fault ? -1 : 0;
 }

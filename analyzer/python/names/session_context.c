@@ -17,6 +17,8 @@ void session_context_use(struct resolver *resolver, const struct unit *unit, con
     resolver->flow.remembered_exports = json_object_get(context, "exports");
     resolver->remembered_paths = json_object_get(context, "paths");
     resolver->new_paths = json_object_get(change, "paths");
+    resolver->earlier_tampering =
+        (unsigned)(json_get_integer(context, "tampering") | json_get_integer(change, "tampering"));
     if (unit->file)
         return;
     resolver->flow.remembered = json_object_get(context, "globals");
@@ -173,6 +175,13 @@ static void remember_path(struct resolver *resolver, struct node *node, json_t *
         json_object_set_new(entry, "names", flow_describe(variable->cell));
 }
 
+static void remember_tampering(const struct resolver *resolver, json_t *change)
+{
+    if (resolver->tampering & ~resolver->earlier_tampering)
+        json_object_set_new(change, "tampering",
+                            json_integer(resolver->tampering | resolver->earlier_tampering));
+}
+
 static void remember_module_reads(struct resolver *resolver, json_t *change)
 {
     module_reads_collect(resolver, resolver->remembered_paths, object_in(change, "paths"));
@@ -260,6 +269,7 @@ int session_context_remember(struct resolver *resolver, const json_t *context, j
         if (node->kind == NODE_NAME && !(node->flags & NODE_IS_UNREAD) && node->scope->is_deferred)
             remember_path(resolver, node, change);
     remember_module_reads(resolver, change);
+    remember_tampering(resolver, change);
     if (flow->stars.members)
         json_object_set_new(change, "stars", flow_describe(&flow->stars));
     if (unit->fault)
@@ -344,4 +354,5 @@ void session_context_export(struct resolver *resolver, json_t *change)
             export_cell(flow, variable->name, variable->cell, change);
     export_cell(flow, EXPORTS_STAR, &flow->stars, change);
     remember_module_reads(resolver, change);
+    remember_tampering(resolver, change);
 }

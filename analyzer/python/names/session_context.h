@@ -4,7 +4,7 @@
  *
  *     {"globals": {NAME: {"names", "assigned", "texts", "elements", "numbers", "singletons"}},
  *      "paths": {NAME: {PATH: escapes}}, "taint": {as in rules/taint/memory.h},
- *      "exports": {"MODULE.NAME": names}, "stars", "size"}
+ *      "exports": {"MODULE.NAME": names}, "stars", "tampering", "size"}
  *
  * `paths` holds what functions will read from the global when they are called, so that a later block cannot
  * define `o` for an earlier `def f(): o.system(...)`. Each path maps to whether its value then escapes.

@@ -38,6 +38,11 @@ bool uses_passes_value_on(const struct node *node)
     }
 }
 
+bool uses_is_star_import(const struct node *module)
+{
+    return module->next && module->next->kind == NODE_WILDCARD;
+}
+
 /* False if the code may have put a function of its own under this name. */
 static bool is_unchanged(struct resolver *resolver, const struct node *callee)
 {
@@ -106,7 +111,7 @@ bool uses_is_harmless(struct resolver *resolver, struct node *node)
     }
 }
 
-static bool cell_escapes(struct resolver *resolver, const struct cell *cell)
+bool uses_escapes(struct resolver *resolver, const struct cell *cell)
 {
     struct node *node = cell->node;
 
@@ -120,32 +125,33 @@ static bool cell_escapes(struct resolver *resolver, const struct cell *cell)
 }
 
 static void report(struct resolver *resolver, enum reference_kind kind, const struct qualified_name *name,
-                   struct node *node)
+                   const struct cell *cell)
 {
-    resolver->on_reference(resolver->context, &(struct reference){kind, name->text, name->certainty, node});
+    resolver->on_reference(resolver->context, &(struct reference){kind, name->text, name->certainty,
+                                                                  cell->node, cell->node->cell == cell});
 }
 
 static void report_cell(struct resolver *resolver, const struct cell *cell)
 {
     struct node *node = cell->node;
-    bool escapes = cell_escapes(resolver, cell);
+    bool escapes = uses_escapes(resolver, cell);
     bool is_callee = node->cell == cell && argument_call_of(node);
 
     if (cell->reexported && !is_callee)
-        report(resolver, REFERENCE_IMPORT, cell->reexported, node);
+        report(resolver, REFERENCE_IMPORT, cell->reexported, cell);
     FOR_MEMBERS (member, cell) {
         const struct qualified_name *name = member->name;
 
         if (cell->is_reference)
-            report(resolver, REFERENCE_NAME, name, node);
+            report(resolver, REFERENCE_NAME, name, cell);
         if (cell->is_reference && name->owner && attribute_exposes_all(dotted_leaf(name->text)))
-            report(resolver, REFERENCE_ESCAPE, name->owner, node);
+            report(resolver, REFERENCE_ESCAPE, name->owner, cell);
         if (escapes)
-            report(resolver, REFERENCE_ESCAPE, name, node);
+            report(resolver, REFERENCE_ESCAPE, name, cell);
         if (escapes && reflection_is_reader(name->text))
             resolver->is_reflective = true;
         if (is_callee)
-            report(resolver, REFERENCE_CALL, name, node);
+            report(resolver, REFERENCE_CALL, name, cell);
     }
 }
 

@@ -8,3 +8,7 @@ void uses_report(struct resolver *resolver);
 bool uses_is_harmless(struct resolver *resolver, struct node *node);
 /* Whether the node's value becomes its parent's. */
 bool uses_passes_value_on(const struct node *node);
+/* Whether the cell's members go where the resolver cannot follow. */
+bool uses_escapes(struct resolver *resolver, const struct cell *cell);
+/* Whether the node is the module of `from module import *`. */
+bool uses_is_star_import(const struct node *module);

@@ -4,9 +4,13 @@ import json
 
 import pytest
 from checking import check_texts, places_of, rules_of
-from harness import FIXTURES
+from harness import FIXTURES, run_lockgate
 
-CASES = [json.loads(line) for line in (FIXTURES / "verdicts.jsonl").read_text().splitlines()]
+CASES = [
+    json.loads(line)
+    for name in ("verdicts.jsonl", "verdicts-at-the-edges.jsonl")
+    for line in (FIXTURES / name).read_text().splitlines()
+]
 
 REJECTED = {
     "start-process": [
@@ -121,6 +125,11 @@ WARNED = {
 }
 
 
+def actions_in(pack):
+    *rows, _ = run_lockgate("rules", "test", pack).stdout.splitlines()
+    return dict(row.split()[1:3] for row in rows)
+
+
 @pytest.mark.parametrize("kind", sorted({case["kind"] for case in CASES}))
 def test_each_kind_of_case_gets_its_verdict_for_the_right_reason(kind):
     cases = [case for case in CASES if case["kind"] == kind]
@@ -153,13 +162,29 @@ def test_what_the_default_pack_warns_of_the_strict_pack_rejects():
         assert rule in rules_of(strict)
 
 
+def test_the_audit_pack_has_every_default_rule_as_a_warning():
+    default, audit = (actions_in(pack) for pack in ("default", "audit"))
+    assert "reject" in default.values()
+    assert audit == dict.fromkeys(default, "warn")
+
+
+def test_the_audit_pack_finds_what_the_default_pack_does_and_allows_it():
+    codes = [case["code"] for case in CASES if case["kind"] not in ("invalid-python", "coding-cookie")]
+    for default, audit in zip(check_texts(codes), check_texts(codes, "--rules", "audit"), strict=True):
+        assert (audit["verdict"], places_of(audit)) == ("allow", places_of(default))
+
+
+def test_the_strict_pack_rejects_by_every_default_rule():
+    assert actions_in("strict") == dict.fromkeys([*actions_in("default"), "import-allow-list"], "reject")
+
+
 def test_the_strict_pack_allows_only_listed_imports():
     reports = check_texts(["import math, numpy.linalg", "import tarfile"], "--rules", "strict")
     assert [rules_of(report) for report in reports] == [set(), {"import-allow-list"}]
 
 
 def test_rebinding_a_builtin_in_a_module_gets_the_hint_to_rename():
-    (report,) = check_texts(["def eval(x):\n    return x\neval(1)"])
+    (report,) = check_texts(["if slow:\n    def eval(x):\n        return x\neval(1)"])
     assert "rename it" in report["findings"][0]["hint"]
 
 

@@ -55,7 +55,7 @@ static void texts_are_added_and_repeated(void **state)
     (void)state;
     assert_folds("'sys' + 'tem'", "'system'");
     assert_folds("'_' * 2 + 2 * 'a'", "'__aa'");
-    assert_folds("1 + 2", "...");
+    assert_folds("1 + 2", "3");
 }
 
 static void a_part_that_is_not_known_is_a_gap(void **state)
