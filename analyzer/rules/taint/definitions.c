@@ -106,7 +106,8 @@ void definitions_run_import(struct taint_run *run, struct node *node)
             continue;
         }
         const struct value *value = imported_value(run, name, false);
-        if (value)
+        /* Importing a module again keeps what was put into it. */
+        if (value || program_variable(run->program, name)->is_assigned)
             expression_assign(run, name, value, node);
     }
 }

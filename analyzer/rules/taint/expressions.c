@@ -339,10 +339,24 @@ static struct evaluation evaluate_subscript(struct taint_run *run, struct node *
         index};
 }
 
-static bool is_arithmetic(struct node *node)
+static bool is_number(struct taint_run *run, struct node *node)
 {
-    return node->kind == NODE_BINARY && (node_unwrap(node->child)->kind == NODE_NUMBER ||
-                                         node_unwrap(node->child->next)->kind == NODE_NUMBER);
+    node = node_unwrap(node);
+    if (node->kind != NODE_NAME)
+        return (node->kind == NODE_UNARY ? node->child : node)->kind == NODE_NUMBER;
+
+    struct constants constants = search_constants(run->program->search, node);
+    for (const struct constant *constant = constants.first; constant; constant = constant->next)
+        if (constant->kind != CONSTANT_NUMBER)
+            return false;
+    return constants_are_known(constants);
+}
+
+static bool is_arithmetic(struct taint_run *run, struct node *node)
+{
+    if (node->kind != NODE_BINARY || !string_in(node->child->last[1].word, WORDS("+", "-", "*", "/")))
+        return false;
+    return is_number(run, node->child) || is_number(run, node->child->next);
 }
 
 static struct evaluation evaluate_operator(struct taint_run *run, struct node *node,
@@ -364,7 +378,7 @@ static struct evaluation evaluate_operator(struct taint_run *run, struct node *n
     return through_operator(run, operands,
                             (options->safe_comparisons && is_comparison) ||
                                 (options->safe_booleans && (is_comparison || node->kind == NODE_NOT)) ||
-                                (options->safe_numbers && is_arithmetic(node)));
+                                (options->safe_numbers && is_arithmetic(run, node)));
 }
 
 /* Whether the first child is worked out first. Chains of these can be thousands long. */

@@ -2,6 +2,7 @@
 
 #include "analyzer/rules/taint/actuals.h"
 #include "analyzer/rules/taint/marks.h"
+#include "analyzer/rules/taint/memory.h"
 #include "analyzer/rules/taint/places.h"
 
 const char *const library_conversions[] = {"__str__",  "__repr__",  "__format__", "__bytes__", "__iter__",
@@ -54,6 +55,16 @@ static bool tells_items_apart(const struct value *value)
     return false;
 }
 
+/* requests.put and numpy.append keep nothing in their module. */
+static bool is_module(struct taint_place place)
+{
+    const struct variable *variable = place.root && place.path.links == 0 ? place.root->variable : NULL;
+    const struct binding *binding = variable ? variable->bindings : NULL;
+
+    return binding && !variable->is_assigned && binding->kind == BINDING_IMPORT &&
+           binding->name->parent->parent->kind == NODE_IMPORT;
+}
+
 static void store_in_receiver(struct taint_run *run, const struct taint_call *call)
 {
     const char *owner = program_last_name(call->node->child->child);
@@ -64,7 +75,7 @@ static void store_in_receiver(struct taint_run *run, const struct taint_call *ca
         return;
     if (string_in(owner, WORDS("list", "dict", "set", "deque")) && call->arguments.count > 1)
         store(run, call, call->arguments.items[0].place, other_arguments(run, call, 0));
-    else if (!string_in(owner, WORDS("stdout", "stderr", "np", "numpy", "torch", "operator", "os")))
+    else if (!string_in(owner, WORDS("stdout", "stderr")) && !is_module(call->target.place))
         store(run, call, call->target.place, actuals_mixed(run, call->arguments));
 }
 
@@ -73,8 +84,9 @@ static void store_through_variable(struct taint_run *run, const struct taint_cal
 {
     const struct variable *variable = call->target.place.root ? call->target.place.root->variable : NULL;
 
-    for (const struct binding *binding = variable ? variable->bindings : NULL;
-         binding && unit_spend(run->unit, 1); binding = binding->next)
+    if (!variable || !program_holds_attribute(run->program, variable))
+        return;
+    for (const struct binding *binding = variable->bindings; binding && unit_spend(run->unit, 1); binding = binding->next)
         if (binding->kind == BINDING_VALUE && binding->value->kind == NODE_ATTRIBUTE &&
             string_in(node_attribute(binding->value), storing_methods))
             store(run, call, place_of(run, binding->value->child), actuals_mixed(run, call->arguments));
@@ -95,50 +107,90 @@ static void store_in_argument(struct taint_run *run, const struct taint_call *ca
     }
 }
 
-static struct origin *if_callback(struct taint_pool *pool, struct origin *origin, const void *takes_classes)
+static struct origin *if_callback(struct taint_pool *pool, struct origin *origin, const void *is_called)
 {
     (void)pool;
-    return origin->form.is_captured || origin_is_exactly(origin, ORIGIN_FUNCTION) ||
-                   (*(const bool *)takes_classes && origin_is_exactly(origin, ORIGIN_CLASS))
-               ? origin
-               : NULL;
+    if (origin->form.is_captured || origin_is_exactly(origin, ORIGIN_FUNCTION))
+        return origin;
+    if (!*(const bool *)is_called)
+        return NULL;
+    return origin_is_exactly(origin, ORIGIN_CLASS) || origin_is_exactly(origin, ORIGIN_INPUT) ? origin : NULL;
+}
+
+/* Whether the argument is called for certain, so that an input there is worth deferring. */
+static bool takes_function(const struct taint_call *call, const char *name, size_t index)
+{
+    const char *keyword = call->arguments.items[index].keyword;
+
+    if (keyword)
+        return string_in(keyword, WORDS("key", "target", "callback"));
+    return index == 0 && string_in(name, WORDS("map", "starmap", "filter", "reduce", "partial", "submit", "apply", "to_thread"));
 }
 
 /* A function that is passed may be called with anything else that the call was given. */
 static const struct value *run_callback(struct taint_run *run, const struct taint_call *call, size_t index,
-                                        const struct value *callee, bool takes_classes)
+                                        const struct value *callee, bool is_called)
 {
+    const struct value *passed = call->arguments.items[index].value;
     const struct value *given = value_mix_in(run->pool, other_arguments(run, call, index), callee);
     struct actual spread[] = {{.kind = ACTUAL_STAR, .value = given},
                               {.kind = ACTUAL_DOUBLE_STAR, .value = given}};
     struct taint_call callback = {
         .node = call->node,
         .target.value =
-            value_change(run->pool, call->arguments.items[index].value, if_callback, &takes_classes),
+            value_change(run->pool, passed, if_callback, &is_called),
         .arguments = {spread, COUNT_OF(spread)},
     };
 
     calls_run(run, &callback);
+    if (is_called && value_has_kind(callback.target.value, ORIGIN_INPUT)) {
+        struct taint_root *result = root_of_node(run, call->node, run->frame->scope);
+
+        result->is_result = true;
+        calls_defer(run, &callback, result, NULL);
+    }
     return value_mixed(run->pool, callback.result);
 }
 
 static const struct value *run_arguments(struct taint_run *run, struct taint_call *call, const char *name,
                                          const struct value *callee)
 {
-    bool is_map = string_in(name, WORDS("map", "starmap"));
+    
     const struct value *result = NULL;
 
     for (size_t i = 0; i < call->arguments.count && !run->unit->fault; i++) {
         struct actual actual = call->arguments.items[i];
+        bool is_called = actual.value && takes_function(call, name, i);
 
-        if (!actual.value || !actual.value->has_code)
+        if (!is_called && (!actual.value || !actual.value->has_code))
             continue;
-        if (value_change(run->pool, actual.value, if_callback, &is_map))
-            result = value_join(run->pool, result, run_callback(run, call, i, callee, is_map));
+        if (value_change(run->pool, actual.value, if_callback, &is_called))
+            result = value_join(run->pool, result, run_callback(run, call, i, callee, is_called));
         call->converted = value_mix_in(run->pool, call->converted,
                                        calls_run_special(run, call->node, actual, library_conversions, NULL));
     }
     return value_join(run->pool, result, call->converted);
+}
+
+/* What getattr may give: the attribute that it names, or else any method. */
+static const struct value *read_by_name(struct taint_run *run, const struct taint_call *call)
+{
+    const struct value *object = call->arguments.items[0].value;
+    const char *key = program_item_key(run->program, call->node->child->next->child->next);
+    const struct value *found = NULL;
+
+    if (key)
+        return calls_read_attribute(run, call->node, object, program_intern(run->program, key + strlen(ITEM_TEXT)));
+    FOR_TAINTS (taint, object) {
+        struct definition *class = taint->origin->definition;
+
+        if (!class || !class->instance)
+            continue;
+        memory_load_definition(run, class);
+        FOR_EACH (method, class->methods)
+            found = value_join(run->pool, found, calls_read_attribute(run, call->node, object, method->name));
+    }
+    return found;
 }
 
 static void mix_variable(void *context, struct taint_root *root, const struct slots *slot)
@@ -176,11 +228,11 @@ const struct value *library_call(struct taint_run *run, struct taint_call *call,
             store_through_variable(run, call);
         store_in_argument(run, call, name);
     }
-    if (given->has_code) {
-        given = value_join(pool, given, run_arguments(run, call, name, callee));
-        if (call->method && string_is(call->method, "start"))
-            calls_run_special(run, call->node, call->target, WORDS("run"), NULL);
-    }
+    given = value_join(pool, given, run_arguments(run, call, name, callee));
+    if (call->method && string_is(call->method, "start"))
+        calls_run_special(run, call->node, call->target, WORDS("run"), NULL);
+    if (string_is(name, "getattr") && call->arguments.count > 1)
+        given = value_join(pool, given, read_by_name(run, call));
     if (string_is(name, "partial") && call->arguments.count > 0)
         given = value_join(pool, given, value_code(pool, call->arguments.items[0].value));
     if (options->safe_functions || options->only_assignments)

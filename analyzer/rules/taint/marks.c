@@ -147,7 +147,7 @@ static const struct taint_sink *place_sink(struct taint_run *run, struct spec_ma
                                        .node = node,
                                        .span = match->span,
                                        .shown = match_reported_span(found.match),
-                                       .outer = spec->is_exact ? outer : NULL};
+                                       .outer = spec->is_exact || spec->has_focus ? outer : NULL};
     mark_span(run, match->span, spec->is_exact, MARK_SINK, match);
     return match->sink;
 }
@@ -280,7 +280,7 @@ static void apply_sink(struct taint_run *run, const struct marked_node *marked,
 {
     bool is_operation = !match->spec->has_focus && is_whole_match(marked, match);
     const struct value *value =
-        !marked->is_target || marked->node->kind == NODE_SUBSCRIPT ? marked->value : NULL;
+        marked->is_target && marked->node->kind == NODE_NAME ? NULL : marked->value;
 
     if (is_operation && marked->node->kind == NODE_CALL)
         value = marked->operands;

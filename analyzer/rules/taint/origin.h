@@ -11,7 +11,7 @@
 #define POOL_NEW(pool, type) ((type *)pool_allocate(pool, sizeof(type)))
 
 enum {
-    ORIGIN_MAX_DEPTH = 3
+    ORIGIN_MAX_DEPTH = 4
 };
 
 /* The memory of one rule's analysis of one unit. */

@@ -9,7 +9,7 @@ enum {
 };
 
 /* Their addresses are the keys of the program's facts. */
-static const char method_fact, stored_fact, whole_alias_fact, part_alias_fact, formals_fact, nested_fact;
+static const char method_fact, stored_fact, whole_alias_fact, part_alias_fact, holder_fact, formals_fact, nested_fact;
 
 static void add_function(struct taint_program *program, struct node *node)
 {
@@ -253,6 +253,19 @@ bool program_has_method(const struct taint_program *program, const char *name)
 bool program_stores_attribute(const struct taint_program *program, const char *name)
 {
     return pair_map_get(&program->facts, &stored_fact, name);
+}
+
+bool program_holds_attribute(struct taint_program *program, const struct variable *variable)
+{
+    void **known = pair_map_slot(&program->facts, &holder_fact, variable);
+
+    if (!*known) {
+        bool *answer = *known = ARENA_NEW(program->unit->arena, bool);
+
+        for (const struct binding *binding = variable->bindings; binding; binding = binding->next)
+            *answer |= binding->kind == BINDING_VALUE && binding->value->kind == NODE_ATTRIBUTE;
+    }
+    return *(bool *)*known;
 }
 
 static void read_formals(struct arena *arena, struct node *list, struct formals *formals)

@@ -83,6 +83,8 @@ const struct alias *program_aliases(struct taint_program *program, const struct 
 bool program_has_method(const struct taint_program *program, const char *name);
 /* Whether it assigns to an attribute of this name. */
 bool program_stores_attribute(const struct taint_program *program, const char *name);
+/* Whether the variable is ever given an attribute of something, such as a method. */
+bool program_holds_attribute(struct taint_program *program, const struct variable *variable);
 /* The functions, methods and lambdas that the function or module with this scope defines itself. */
 const struct nested_function *program_functions_in(const struct taint_program *program,
                                                    const struct scope *scope);

@@ -113,6 +113,15 @@ void definition_add_parameter(struct taint_run *run, struct definition *function
     *ARENA_APPEND(run->pool->arena, &function->parameters) = parameter;
 }
 
+/* A body of just `pass` or `...` stands for code that is somewhere else. */
+static bool is_stub(const struct node *function)
+{
+    const struct node *body = node_last_child(function);
+
+    return function->kind == NODE_FUNCTION && !body->child->next &&
+           (token_is(body->first, "pass") || token_is(body->first, "..."));
+}
+
 static void read_decorators(struct definition *definition)
 {
     const struct node *decorator = program_decorators_of(definition->node);
@@ -159,6 +168,7 @@ struct definition *definition_of_node(struct taint_run *run, struct node *node)
         return made;
     made->method_kind =
         node->kind == NODE_FUNCTION && program_class_of(node) ? METHOD_OF_INSTANCE : METHOD_NONE;
+    made->is_wrapped = is_stub(node);
     read_decorators(made);
     if (node->kind == NODE_CLASS) {
         list_methods(run, made);

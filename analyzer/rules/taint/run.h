@@ -91,7 +91,7 @@ struct definition {
         METHOD_OF_CLASS,
         METHOD_PROPERTY,
     } method_kind;
-    bool is_wrapped; /* a decorator may have put something else in its place */
+    bool is_wrapped; /* a call may run something else: it is decorated, or a stub */
     struct LIST_OF(struct taint_parameter) parameters;
     struct summary summary;
     struct LIST_OF(struct definition *) callers;

@@ -8,7 +8,8 @@
 
 enum {
     /* Of the stack, one function's analysis takes about as much as this many levels of an expression. */
-    FUNCTION_DEPTH = 4
+    FUNCTION_DEPTH = 4,
+    MAX_BINDINGS_TO_ASK = 16
 };
 
 /* What a loop added to the state the last time. Starting from that keeps nested loops from multiplying. */
@@ -34,7 +35,29 @@ static bool is_constant(const struct node *node)
            (node->kind == NODE_STRING && !node->child);
 }
 
-/* Even reading a name can raise, unless it is a parameter that nothing unbinds. */
+/* Whether it is a parameter, or is assigned on every way to the name, and nothing unbinds it. */
+static bool is_sure_to_be_bound(struct taint_run *run, const struct node *name)
+{
+    struct variable *variable = program_variable(run->program, name);
+    bool is_bound = root_of_variable(run, variable)->parameter_of;
+    size_t count = 0;
+
+    if (variable->scope != run->frame->scope || variable->scope->kind != SCOPE_FUNCTION)
+        return false;
+    for (const struct binding *binding = variable->bindings; binding; binding = binding->next) {
+        const struct node *parent = binding->name->parent;
+
+        if (++count > MAX_BINDINGS_TO_ASK)
+            return false;
+        if (parent->kind == NODE_ASSIGNMENT && binding->value)
+            is_bound |= parent->parent->parent == node_last_child(run->frame->function->node) && parent->last < name->first;
+        else if (binding->name->flags & NODE_IS_TARGET)
+            return false;
+    }
+    return is_bound;
+}
+
+/* Nearly anything can raise, even reading a name. A `try` has statements of its own to ask about. */
 static bool is_sure_to_succeed(struct taint_run *run, const struct node *node)
 {
     if (node->kind == NODE_EXPRESSION_STATEMENT || node->kind == NODE_RETURN)
@@ -45,8 +68,7 @@ static bool is_sure_to_succeed(struct taint_run *run, const struct node *node)
         return is_constant(node) || node->kind == NODE_TRY ||
                (node->kind >= NODE_STATEMENT && node->kind != NODE_RAISE && !node->child);
 
-    struct variable *variable = program_variable(run->program, node);
-    return root_of_variable(run, variable)->parameter_of && !variable->bindings->next;
+    return is_sure_to_be_bound(run, node);
 }
 
 static void jump(struct taint_run *run, enum jump_kind kind)

@@ -6,7 +6,7 @@
 enum {
     /* Past either of these, a part's taints count for the whole. The depth bounds all recursion here. */
     MAX_PARTS = 64,
-    MAX_DEPTH = 4,
+    MAX_DEPTH = 5,
     /* More would only repeat the finding. */
     MAX_SOURCES_PER_LABEL = 8
 };
