@@ -24,8 +24,8 @@ char *arena_take(struct arena *arena, char *string);
 void arena_release(struct arena *arena);
 
 /* Adds an item to a {items, count} list that is empty or came from arena_grow, and gives its address. */
-#define ARENA_APPEND(arena, list)                                                               \
-    ((list)->items = arena_grow(arena, (list)->items, (list)->count, sizeof((list)->items[0])), \
+#define ARENA_APPEND(arena, list)                                                                           \
+    ((list)->items = arena_grow(arena, (list)->items, (list)->count, sizeof(__typeof__((list)->items[0]))), \
      &(list)->items[(list)->count++])
 /* An array that has the `count` items of `items`, and room for one more. */
 __attribute__((returns_nonnull)) void *arena_grow(struct arena *arena, void *items, size_t count,

@@ -1,6 +1,9 @@
 """Writes the fuzzers' first inputs into FOLDER/NAME, from the project's own cases and rules."""
 
 import json
+import keyword
+import random
+import re
 import sys
 from pathlib import Path
 
@@ -27,13 +30,27 @@ def rule_files():
     return [yaml.safe_dump({"version": 1, "rules": [rule]}) for rule in rules]
 
 
-def patterns_and_code():
-    """As fuzz_pattern.c reads them: two patterns and a block, with a NUL between."""
+def punch_holes(code, chance):
+    """A pattern that is likely to match the code: some of its names become metavariables or ellipses."""
+    holes = ["$X", "$X", "$Y", "$_", "...", "$...Z", "<... $X ...>", "($X: int)", '"..."']
+
+    def replace(word):
+        return chance.choice(holes) if not keyword.iskeyword(word[0]) and chance.random() < 0.2 else word[0]
+
+    return re.sub(r"\b[a-z]\w*\b(?![\"'])", replace, code)
+
+
+def patterns_and_code(count=300):
+    """As fuzz_pattern.c reads them."""
+    chance = random.Random(1)
     groups = yaml.safe_load((ROOT / "tests/fixtures/patterns.yaml").read_text())
-    cases = [case for cases in groups.values() for case in cases if "pattern" in case]
-    pairs = zip(cases, ["$X", "$X > 1", *(case["pattern"] for case in cases)], strict=False)
-    own = ["\0".join((case["pattern"], other, case["code"])) for case, other in pairs]
-    return own + [f"{text}\0$X\0{text}" for text in generate(seed=2, count=100)]
+    pairs = [
+        (case["pattern"], case["code"]) for cases in groups.values() for case in cases if "pattern" in case
+    ]
+    pairs += [(punch_holes(code, chance), code) for code in generate(seed=2, count=count)]
+    for number, (pattern, code) in enumerate(pairs):
+        other = chance.choice(["$X", "$X > 1 or str($Y) in ['a']", "$F(...)", punch_holes(code, chance)])
+        yield chr(number % 6) + "\0".join((pattern, other, code))
 
 
 def documents():

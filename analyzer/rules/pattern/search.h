@@ -69,7 +69,7 @@ void search_close(struct search *search);
 void *search_allocate(struct search *search, size_t size);
 /* As ARENA_APPEND. */
 #define SEARCH_APPEND(search, list) \
-    (search_charge(search, 4 * sizeof((list)->items[0])), ARENA_APPEND(&(search)->scratch, list))
+    (search_charge(search, 4 * sizeof(__typeof__((list)->items[0]))), ARENA_APPEND(&(search)->scratch, list))
 void search_charge(struct search *search, size_t size);
 
 /* Each is in the order of the text. The statements are the children of the module and of every block. */

@@ -1,4 +1,4 @@
-/* Two patterns and a block, with a NUL between. The patterns are combined by every operator, and matched. */
+/* A byte that chooses the operators, then two patterns and a block, with a NUL between. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,6 +8,16 @@
 enum {
     /* Steps bound the time too, but at a fuzzer's pace that would take most of a run. */
     GIVE_UP_US = 200 * 1000
+};
+
+enum combination {
+    ALONE,
+    NEGATED,
+    NESTED,
+    COMPARED,
+    AS_REGEX,
+    AS_TAINT,
+    COMBINATION_COUNT
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -47,30 +57,39 @@ static void check(json_t *rule, struct bytes code)
     }
 }
 
+static json_t *combine(size_t choice, json_t *first, json_t *second)
+{
+    switch (choice % COMBINATION_COUNT) {
+    case ALONE:
+        return json_pack("{sO s{sb sb sb}}", "pattern", first, "options", "symbolic_propagation", true,
+                         "symmetric_eq", true, "commutative_boolop", true);
+    case NEGATED:
+        return json_pack("{s[{s[{sO} {sO}]} {sO} {sO}]}", "patterns", "pattern-either", "pattern", first,
+                         "pattern", second, "pattern-not", second, "pattern-not-inside", first);
+    case NESTED:
+        return json_pack("{s[{sO} {s{ss sO}} {s[s]}]}", "patterns", "pattern-inside", first,
+                         "metavariable-pattern", "metavariable", "$X", "pattern", second,
+                         "focus-metavariable", "$X");
+    case COMPARED:
+        return json_pack("{s[{sO} {s{sO}}]}", "patterns", "pattern", first, "metavariable-comparison",
+                         "comparison", second);
+    case AS_REGEX:
+        return json_pack("{s[{sO} {s{ss sO}}]}", "patterns", "pattern", first, "metavariable-pattern",
+                         "metavariable", "$X", "pattern-regex", second);
+    default:
+        return json_pack("{ss s[{sO}] s[{sO}]}", "mode", "taint", "pattern-sources", "pattern", second,
+                         "pattern-sinks", "pattern", first);
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct bytes code = {(const char *)data, size};
+    if (size == 0)
+        return 0;
+
+    struct bytes code = {(const char *)data + 1, size - 1};
     AUTO_JSON json_t *first = json_text(take_part(&code));
     AUTO_JSON json_t *second = json_text(take_part(&code));
-
-    check(json_pack("{sO s{sb sb sb}}", "pattern", first, "options", "symbolic_propagation", true,
-                    "symmetric_eq", true, "commutative_boolop", true),
-          code);
-    check(json_pack("{s[{s[{sO} {sO}]} {sO} {sO}]}", "patterns", "pattern-either", "pattern", first,
-                    "pattern", second, "pattern-not", second, "pattern-not-inside", first),
-          code);
-    check(json_pack("{s[{sO} {s{ss sO}} {s[s]}]}", "patterns", "pattern-inside", first,
-                    "metavariable-pattern", "metavariable", "$X", "pattern", second, "focus-metavariable",
-                    "$X"),
-          code);
-    check(json_pack("{s[{sO} {s{sO}}]}", "patterns", "pattern", first, "metavariable-comparison",
-                    "comparison", second),
-          code);
-    check(json_pack("{s[{sO} {s{ss sO}}]}", "patterns", "pattern", first, "metavariable-pattern",
-                    "metavariable", "$X", "pattern-regex", second),
-          code);
-    check(json_pack("{ss s[{sO}] s[{sO}]}", "mode", "taint", "pattern-sources", "pattern", second,
-                    "pattern-sinks", "pattern", first),
-          code);
+    check(combine(*data, first, second), code);
     return 0;
 }
