@@ -3,6 +3,8 @@
 #include <ctype.h>
 
 #include "analyzer/compare.h"
+#include "analyzer/rules/generic_pattern.h"
+#include "analyzer/rules/option_yaml.h"
 
 enum {
     MAX_NESTING = 24, /* of operators */
@@ -10,11 +12,24 @@ enum {
     MAX_BASE = 36
 };
 
+/* Of those that a rule lists, the earliest here is taken. */
+enum language {
+    LANGUAGE_PYTHON,
+    LANGUAGE_GENERIC,
+    LANGUAGE_REGEX,
+};
+static const char *const *const language_names[] = {
+    [LANGUAGE_PYTHON] = WORDS("python", "python2", "python3", "py"),
+    [LANGUAGE_GENERIC] = WORDS("generic"),
+    [LANGUAGE_REGEX] = WORDS("regex", "none"),
+};
+
 /* What an operator stands within. It is passed by value. */
 struct reader {
     json_t *queries;
     struct error *err;
-    bool is_plain_text; /* the language has no syntax, so only regular expressions work */
+    enum language language;
+    enum generic_use use;
     unsigned depth;
     bool has_subject; /* within metavariable-pattern, where the metavariable is a positive term */
 };
@@ -29,16 +44,14 @@ struct key {
 
 #define POSITIVE_KEYS FORMULA_KEYS, "pattern-inside"
 #define NEGATIVE_KEYS "pattern-not", "pattern-not-inside", "pattern-not-regex"
-#define CONDITION_KEYS \
-    "metavariable-regex", "metavariable-pattern", "metavariable-comparison", "focus-metavariable"
+#define CONDITION_KEYS                                                                            \
+    "metavariable-regex", "metavariable-pattern", "metavariable-comparison", "metavariable-type", \
+        "focus-metavariable"
 
 static const char *const formula_keys[] = {FORMULA_KEYS, NULL};
 static const char *const positive_keys[] = {POSITIVE_KEYS, NULL};
 static const char *const term_keys[] = {POSITIVE_KEYS, NEGATIVE_KEYS, CONDITION_KEYS, NULL};
 static const char *const taint_keys[] = {TAINT_KEYS, NULL};
-
-static const char *const python_names[] = {"python", "python2", "python3", "py", NULL};
-static const char *const plain_text_names[] = {"regex", "generic", "none", NULL};
 
 static json_t *read_operator(struct reader reader, const struct yaml_item *item);
 
@@ -58,11 +71,7 @@ static json_t *read_text(struct reader reader, const struct yaml_item *item)
 
 static json_t *read_flag(struct reader reader, const struct yaml_item *item)
 {
-    struct yaml_item unquoted = *item; /* Semgrep takes "true" too */
-    bool flag;
-
-    unquoted.quoted = false;
-    return yaml_item_bool(&unquoted, &flag, reader.err) < 0 ? NULL : json_boolean(flag);
+    return rule_yaml_read_flag(item, reader.err);
 }
 
 static json_t *read_base(struct reader reader, const struct yaml_item *item)
@@ -77,13 +86,6 @@ static json_t *read_side_effect(struct reader reader, const struct yaml_item *it
     json_t *value = string_is(item->text.data, "only") ? json_string("only") : read_flag(reader, item);
 
     return value ? value : refuse(reader, item, "\"%s\" must be true, false or only", key_of(item));
-}
-
-static json_t *read_taint_focus(struct reader reader, const struct yaml_item *item)
-{
-    const char *word = rule_yaml_read_choice(item, WORDS("source", "sink"), "source or sink", reader.err);
-
-    return word ? json_string(word) : NULL;
 }
 
 static json_t *read_metavariable(struct reader reader, const struct yaml_item *item)
@@ -194,7 +196,8 @@ static int copy_operator(struct reader reader, const struct yaml_item *map, cons
     }
     if (!found)
         return 0;
-    return json_object_set_new(out, key_of(found), read_operator(reader, found)) < 0 ? -1 : 1;
+    const char *name = string_is(key_of(found), "metavariable-type") ? "metavariable-pattern" : key_of(found);
+    return json_object_set_new(out, name, read_operator(reader, found)) < 0 ? -1 : 1;
 }
 
 /* A map of `keys`, and of exactly one of `operators`. Either may be NULL. */
@@ -230,19 +233,39 @@ static json_t *read_term(struct reader reader, const struct yaml_item *item)
     return read_map(reader, item, NULL, term_keys);
 }
 
+static json_t *read_generic_pattern(struct reader reader, const struct yaml_item *item)
+{
+    AUTO_BUFFER struct buffer regex = {0};
+    struct error cause;
+    const char *text;
+
+    if (yaml_item_string(item, &text, reader.err) < 0)
+        return NULL;
+    if (generic_pattern_translate(text, reader.use, &regex, &cause) < 0)
+        return refuse(reader, item, "in the language generic, a \"%s\" with %s is not supported",
+                      key_of(item), cause.message);
+
+    struct yaml_item translated = *item;
+    translated.text = buffer_bytes(&regex);
+    return json_pack("{so}", "pattern-regex", read_regex(reader, &translated));
+}
+
 static json_t *read_pattern(struct reader reader, const struct yaml_item *item)
 {
+    if (string_in(key_of(item), WORDS(NEGATIVE_KEYS)))
+        reader.use = GENERIC_EXCUSES;
+    else if (string_is(key_of(item), "pattern-inside") && reader.use == GENERIC_FINDS)
+        reader.use = GENERIC_BOUNDS;
     if (item->kind == YAML_ITEM_MAP && item->count > 0 && !yaml_item_is_null(item->items[0]))
         return read_positive(reader, item);
     if (item->kind != YAML_ITEM_SCALAR)
         return refuse(reader, item, "\"%s\" must be text; put a pattern that starts with [ or { in quotes",
                       key_of(item));
-    if (reader.is_plain_text)
-        return refuse(
-            reader, item,
-            "\"%s\" is not supported in the languages generic and regex; use python, or a \"pattern-regex\"",
-            key_of(item));
-    return read_source(reader, item, "pattern");
+    if (reader.language == LANGUAGE_REGEX)
+        return refuse(reader, item, "\"%s\" is not supported in the language regex; use \"pattern-regex\"",
+                      key_of(item));
+    return reader.language == LANGUAGE_GENERIC ? read_generic_pattern(reader, item)
+                                               : read_source(reader, item, "pattern");
 }
 
 static json_t *read_either(struct reader reader, const struct yaml_item *list)
@@ -266,21 +289,14 @@ static json_t *read_all(struct reader reader, const struct yaml_item *list)
     return refuse(reader, list, "\"patterns\" needs something to match, such as a \"pattern\"");
 }
 
-static bool has_language(const struct yaml_item *list, const char *const *names)
-{
-    for (size_t i = 0; i < rule_yaml_count(list); i++)
-        if (names_contain_any_case(names, rule_yaml_entry(list, i)->text))
-            return true;
-    return false;
-}
-
 static int choose_language(struct reader *reader, const struct yaml_item *list)
 {
     if (!list)
         return 0;
-    reader->is_plain_text = !has_language(list, python_names);
-    if (!reader->is_plain_text || has_language(list, plain_text_names))
-        return 0;
+    for (reader->language = 0; reader->language < COUNT_OF(language_names); reader->language++)
+        for (size_t i = 0; i < rule_yaml_count(list); i++)
+            if (names_contain_any_case(language_names[reader->language], rule_yaml_entry(list, i)->text))
+                return 0;
     return yaml_item_error(list, reader->err, "\"%s\": \"%s\" is not supported; use python, regex or generic",
                            key_of(list),
                            rule_yaml_count(list) > 0 ? rule_yaml_entry(list, 0)->text.data : "");
@@ -288,8 +304,9 @@ static int choose_language(struct reader *reader, const struct yaml_item *list)
 
 static json_t *read_language(struct reader reader, const struct yaml_item *item)
 {
-    return item->kind != YAML_ITEM_SCALAR ? read_text(reader, item)
-                                          : json_string(reader.is_plain_text ? "regex" : "python");
+    return item->kind != YAML_ITEM_SCALAR
+               ? read_text(reader, item)
+               : json_string(reader.language == LANGUAGE_PYTHON ? "python" : "regex");
 }
 
 static json_t *read_metavariable_pattern(struct reader reader, const struct yaml_item *item)
@@ -318,6 +335,39 @@ static json_t *read_metavariable_comparison(struct reader reader, const struct y
                     NULL);
 }
 
+/* A pattern for a value of that type. */
+static json_t *read_type(struct reader reader, const struct yaml_item *item)
+{
+    struct yaml_item typed = *item;
+    const char *type;
+
+    if (yaml_item_string(item, &type, reader.err) < 0)
+        return NULL;
+    AUTO_FREE char *pattern = xasprintf("($_: %s)", string_is(type, "string") ? "str" : type);
+    typed.text = bytes_of(pattern);
+    typed.key = &(struct yaml_item){.text = bytes_of("metavariable-type")};
+    return json_pack("{so}", "pattern", read_source(reader, &typed, "pattern"));
+}
+
+static json_t *read_types(struct reader reader, const struct yaml_item *list)
+{
+    return read_one_or_more(reader, list, read_type);
+}
+
+/* As a metavariable-pattern: all of its text is inside a value of one of the types. */
+static json_t *read_metavariable_type(struct reader reader, const struct yaml_item *item)
+{
+    const char *key = yaml_item_get(item, "types") ? "types" : "type";
+    AUTO_JSON json_t *read = read_map(
+        reader, item, KEYS({"metavariable", read_metavariable, true}, {key, read_types, true}), NULL);
+
+    if (!read)
+        return NULL;
+    return json_pack("{sO s[{ss} {s{sO}}]}", "metavariable", json_object_get(read, "metavariable"),
+                     "patterns", "pattern-regex", "(?s)\\A.*\\z", "pattern-inside", "pattern-either",
+                     json_object_get(read, key));
+}
+
 static const struct key operator_readers[] = {
     {.name = "pattern", read_pattern},
     {.name = "pattern-not", read_pattern},
@@ -330,6 +380,7 @@ static const struct key operator_readers[] = {
     {.name = "metavariable-regex", read_metavariable_regex},
     {.name = "metavariable-pattern", read_metavariable_pattern},
     {.name = "metavariable-comparison", read_metavariable_comparison},
+    {.name = "metavariable-type", read_metavariable_type},
     {.name = "focus-metavariable", read_focus},
 };
 
@@ -390,6 +441,7 @@ static int read_taint(struct reader reader, const struct yaml_item *item, json_t
         if (rule_yaml_count(list) == 0)
             continue;
         json_object_set_new(rule, name, json_array());
+        reader.use = string_is(name, "pattern-sanitizers") ? GENERIC_EXCUSES : GENERIC_FINDS;
         for (size_t i = 0; i < rule_yaml_count(list); i++) {
             json_t *entry =
                 read_map(reader, rule_yaml_entry(list, i), taint_lists[kind].entry_keys, positive_keys);
@@ -399,41 +451,6 @@ static int read_taint(struct reader reader, const struct yaml_item *item, json_t
         }
     }
     return 0;
-}
-
-static const struct key option_keys[] = {
-    {.name = "constant_propagation", read_flag},
-    {.name = "symbolic_propagation", read_flag},
-    {.name = "implicit_deep_exprstmt", read_flag},
-    {.name = "ac_matching", read_flag},
-    {.name = "commutative_boolop", read_flag},
-    {.name = "symmetric_eq", read_flag},
-    {.name = "taint_assume_safe_functions", read_flag},
-    {.name = "taint_assume_safe_indexes", read_flag},
-    {.name = "taint_assume_safe_comparisons", read_flag},
-    {.name = "taint_assume_safe_booleans", read_flag},
-    {.name = "taint_assume_safe_numbers", read_flag},
-    {.name = "taint_only_propagate_through_assignments", read_flag},
-    {.name = "taint_unify_mvars", read_flag},
-    {.name = "taint_focus_on", read_taint_focus},
-    {.name = "interfile", read_flag}, /* changes nothing */
-    {0},
-};
-
-static int read_options(struct reader reader, const struct yaml_item *map, json_t *rule)
-{
-    if (rule_yaml_count(map) == 0)
-        return 0;
-    for (size_t i = 0; map->kind == YAML_ITEM_MAP && i < map->count; i++) {
-        const struct key *key = option_keys;
-
-        while (key->name && !string_is(key->name, key_of(map->items[i])))
-            key++;
-        if (!key->name)
-            return yaml_item_error(map->items[i]->key, reader.err,
-                                   "\"%s\" under \"options\" is not supported", key_of(map->items[i]));
-    }
-    return json_object_set_new(rule, "options", read_map(reader, map, option_keys, NULL));
 }
 
 static const struct yaml_item *find_any(const struct yaml_item *map, const char *const *keys)
@@ -458,7 +475,7 @@ int formula_yaml_read(const struct yaml_item *item, json_t *rule, json_t *querie
         return yaml_item_error(stray->key, err, "\"%s\" %s \"mode: taint\"", key_of(stray),
                                is_taint ? "cannot stand beside" : "needs");
     if (choose_language(&reader, yaml_item_get(item, "languages")) < 0 ||
-        read_options(reader, yaml_item_get(item, "options"), rule) < 0)
+        option_yaml_read(yaml_item_get(item, "options"), rule, err) < 0)
         return -1;
     if (is_taint)
         return read_taint(reader, item, rule);

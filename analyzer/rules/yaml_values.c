@@ -15,7 +15,7 @@ static const char *const unsupported_keys[] = {"at-exit",
                                                "match",
                                                "metavariable-analysis",
                                                "metavariable-name",
-                                               "metavariable-type",
+
                                                "pattern-where-python",
                                                "r2c-internal-project-depends-on",
                                                "semgrep-internal-metavariable-name",
@@ -79,6 +79,15 @@ const char *rule_yaml_read_choice(const struct yaml_item *item, const char *cons
         return word;
     yaml_item_format_error(item, err, "expected %s, not \"%s\"", listed, word);
     return NULL;
+}
+
+json_t *rule_yaml_read_flag(const struct yaml_item *item, struct error *err)
+{
+    struct yaml_item unquoted = *item;
+    bool flag;
+
+    unquoted.quoted = false;
+    return yaml_item_bool(&unquoted, &flag, err) < 0 ? NULL : json_boolean(flag);
 }
 
 int rule_yaml_copy_text(const struct yaml_item *map, const char *key, json_t *out, struct error *err)

@@ -16,6 +16,8 @@ int rule_yaml_check_keys(const struct yaml_item *map, const char *const *known, 
 /* NULL on failure. `listed` names the choices in the error. The string belongs to `item`. */
 const char *rule_yaml_read_choice(const struct yaml_item *item, const char *const *choices,
                                   const char *listed, struct error *err);
+/* true or false, which Semgrep also takes in quotes. NULL on failure. */
+json_t *rule_yaml_read_flag(const struct yaml_item *item, struct error *err);
 /* Does nothing if the map lacks the key. */
 int rule_yaml_copy_text(const struct yaml_item *map, const char *key, json_t *out, struct error *err);
 /* The same without the line break that ends a YAML block. */

@@ -83,6 +83,36 @@ def test_regular_expressions_need_no_language(rules, body):
     assert [rules_of(report) for report in reports] == [{"mine"}, set()]
 
 
+@pytest.mark.parametrize(
+    ("pattern", "fires", "quiet"),
+    [
+        ('key = "..."', 'key="abc"', 'monkey = "abc"'),
+        ("$A + $A", "ab + ab", "ab + b"),
+        ("a.b", "a . b", "a_b"),
+        ("$SCHEME://%s", "'http://%s'", "'://%s'"),
+        ("<$TAG ...", "'< b>'", "'<>'"),
+        ("a ... b", "a" + "\n" * 10 + "b", "a" + "\n" * 11 + "b"),
+        ("f($...A) - g($...A)", "f(1, 2) - g(1, 2)", "f(1, 2) - g(1)"),
+        ("\\E+ caf\u00e9", "# \\E + caf\u00e9", "# \\EE caf\u00e9"),
+    ],
+)
+def test_a_generic_pattern_matches_words_and_punctuation(rules, pattern, fires, quiet):
+    path = rules(semgrep_rule(f"languages: [generic]\n    pattern: {json.dumps(pattern)}"))
+    assert [rules_of(report) for report in check_texts([fires, quiet], "--rules", path)] == [{"mine"}, set()]
+
+
+@pytest.mark.parametrize("types", [{"type": "string"}, {"types": ["float", "str"]}])
+def test_a_type_is_asked_of_the_whole_metavariable(rules, types):
+    terms = [{"pattern": "f($X)"}, {"metavariable-type": {"metavariable": "$X", **types}}]
+    path = rules(json.dumps({"rules": [{"id": "mine", "patterns": terms}]}))
+    fires, quiet = (
+        ["f('a')", "f('')", "s = 'a'\nf(s)", "def g(s: str): f(s)"],
+        ["f(1)", "f(g('a'))", "f(['a'])"],
+    )
+    found = [rules_of(report) for report in check_texts(fires + quiet, "--rules", path)]
+    assert found == [{"mine"}] * len(fires) + [set()] * len(quiet)
+
+
 def test_within_a_metavariable_pattern_a_negation_can_stand_alone(rules):
     inner = {"metavariable": "$X", "pattern-either": [{"patterns": [{"pattern-not": "later"}]}]}
     rule = {"id": "mine", "patterns": [{"pattern": "f($X)"}, {"metavariable-pattern": inner}]}
@@ -135,6 +165,7 @@ def test_a_config_file_still_takes_no_alias(lockgate, rules):
     assert done.returncode != 0 and "aliases and tags are not allowed" in done.stderr
 
 
+GENERIC = "languages: [generic]\n    "
 TAINT = "mode: taint\n    pattern-sources: [{pattern: f()}]\n    "
 
 
@@ -143,13 +174,22 @@ TAINT = "mode: taint\n    pattern-sources: [{pattern: f()}]\n    "
     [
         ("mode: join", '"mode": "join" is not supported'),
         ("languages: [java]\n    pattern: f()", '"languages": "java" is not supported'),
-        ("languages: [regex]\n    pattern: f()", '"pattern" is not supported in the languages'),
+        ("languages: [regex]\n    pattern: f()", '"pattern" is not supported in the language regex'),
         ("match: f()", '"match" is not supported'),
         (
             "patterns: [{pattern: f($X)}, {metavariable-analysis: {}}]",
             '"metavariable-analysis" is not supported',
         ),
-        ("patterns: [{pattern: f($X)}, {metavariable-type: {}}]", '"metavariable-type" is not supported'),
+        ("patterns: [{pattern: f($X)}, {metavariable-name: {}}]", '"metavariable-name" is not supported'),
+        ("patterns: [{pattern: f($X)}, {metavariable-type: {metavariable: $X}}]", '"type" is missing'),
+        (
+            "patterns: [{pattern: f($X)}, {metavariable-type: {metavariable: $X, type: a b}}]",
+            "metavariable-type",
+        ),
+        (GENERIC + "patterns: [{pattern: a}, {pattern-not: a ... b}]", "an ellipsis under a negation"),
+        (GENERIC + "patterns: [{pattern: a}, {pattern-inside: b ...}]", "a trailing ellipsis"),
+        (GENERIC + 'pattern: "a\\n  b"', "an indented line"),
+        (GENERIC + "pattern: ...", "nothing to match"),
         (
             "pattern: f()\n    options: {vardef_assign: false}",
             '"vardef_assign" under "options" is not supported',
