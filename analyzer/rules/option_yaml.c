@@ -2,7 +2,7 @@
 
 #include "analyzer/compare.h"
 
-static const char *const flags[] = {
+static const char *const flag_keys[] = {
     "constant_propagation",
     "symbolic_propagation",
     "implicit_deep_exprstmt",
@@ -24,7 +24,7 @@ static json_t *read_option(const struct yaml_item *item, struct error *err)
 {
     const char *name = item->key->text.data;
 
-    if (string_in(name, flags))
+    if (string_in(name, flag_keys))
         return rule_yaml_read_flag(item, err);
     if (string_is(name, "taint_focus_on"))
         return rule_yaml_read_choice(item, WORDS("source", "sink"), "source or sink", err)

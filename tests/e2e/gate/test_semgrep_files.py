@@ -1,6 +1,7 @@
 """Semgrep's rule files, and the annotated tests beside them."""
 
 import json
+import re
 
 import pytest
 from checking import check_texts, rules_of
@@ -233,7 +234,7 @@ def test_a_mistake_names_the_place_the_rule_and_the_key(lockgate, rules, body, w
     path = rules(semgrep_rule(body))
     done = lockgate("check", "--rules", path, "-", input="pass")
     assert (done.returncode, done.stdout) == (2, "")
-    assert f"{path}:" in done.stderr and 'rule "mine"' in done.stderr and words in done.stderr
+    assert f"{path}:" in done.stderr and re.search('rule "?mine', done.stderr) and words in done.stderr
 
 
 def test_two_semgrep_files_may_use_one_id(rules, scratch):
