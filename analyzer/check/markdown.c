@@ -13,7 +13,8 @@
 
 enum {
     MAX_BLOCKS = 100000,
-    MAX_INDENT = 100, /* of a fence, with the marks of its lists and quotes */
+    MAX_LINES = 500000, /* cmark visits each open list for each line, even an empty one */
+    MAX_INDENT = 100,   /* of a fence, with the marks of its lists and quotes */
     TAB_WIDTH = 4,
     PLAIN = ',' /* a character that means nothing in Markdown */
 };
@@ -159,38 +160,31 @@ static void flatten_emphasis(char *rest)
 }
 
 /*
- * cmark can take quadratic time over links, emphasis and deep lists. So it reads a copy of the text in which
- * those are plain words, and every other byte is where it was. Returns NULL after reporting an error.
+ * cmark can take quadratic time over links, emphasis and deep lists. So it reads an outline: a copy of the
+ * text in which those are plain words, and every other byte is where it was. Returns NULL, or why the text
+ * cannot be read, with *at the place.
  */
-static char *make_outline(const struct document *document)
+static const char *make_outline(struct bytes text, char *outline, size_t *at)
 {
-    struct bytes text = document->text;
-    const char *nul = memchr(text.data, '\0', text.length);
+    size_t lines = 0;
 
-    if (nul) {
-        document->on_error(document->context, (size_t)(nul - text.data),
-                           "this file holds a null byte; save it as UTF-8");
-        return NULL;
-    }
-
-    char *outline = xmemdup(text);
+    if ((*at = strlen(outline)) < text.length)
+        return "this file holds a null byte; save it as UTF-8";
     make_plain(outline, '[');
-    for (size_t at = text.length - runnable_skip_mark(text).length; at < text.length;
-         at = line_next(text, at)) {
+    for (*at = text.length - runnable_skip_mark(text).length; *at < text.length; *at = line_next(text, *at)) {
         size_t column = 0;
 
-        at = flatten_line(outline, at, &column);
+        if (++lines > MAX_LINES)
+            return "this file has too many lines; split it";
+        *at = flatten_line(outline, *at, &column);
 
-        struct bytes rest = {outline + at, text.length - at};
-        if (!starts_with(rest, "```") && !starts_with(rest, "~~~")) {
-            flatten_emphasis(outline + at);
-        } else if (column >= MAX_INDENT) {
-            document->on_error(document->context, at, "this fence is nested too deeply");
-            free(outline);
-            return NULL;
-        }
+        struct bytes rest = {outline + *at, text.length - *at};
+        if (!starts_with(rest, "```") && !starts_with(rest, "~~~"))
+            flatten_emphasis(outline + *at);
+        else if (column >= MAX_INDENT)
+            return "this fence is nested too deeply";
     }
-    return outline;
+    return NULL;
 }
 
 static int compare_blocks(const void *first, const void *second)
@@ -203,35 +197,55 @@ static int compare_blocks(const void *first, const void *second)
     return (a->end > b->end) - (a->end < b->end);
 }
 
+/* Hands over the blocks in their order, and once each. `readings` is how often each should have been found.
+ */
+static void hand_over(const struct document *document, struct markdown_reader *reader, size_t readings)
+{
+    struct fenced_block *blocks = reader->blocks.items;
+    size_t count = reader->blocks.count;
+
+    if (count > 0)
+        qsort(blocks, count, sizeof(*blocks), compare_blocks);
+    for (size_t i = 0, found; i < count; i += found) {
+        found = i + 1 < count && compare_blocks(&blocks[i], &blocks[i + 1]) == 0 ? 2 : 1;
+        blocks[i].block.is_doubtful = found < readings;
+
+        struct block block = blocks[i].block;
+        blocks[i].block.code = (struct excerpt){0};
+        if (!document->on_block(document->context, &block))
+            return;
+    }
+}
+
+static void reader_release(struct markdown_reader *reader)
+{
+    FOR_EACH (fenced, reader->blocks)
+        excerpt_release(&fenced->block.code);
+    line_index_release(&reader->lines);
+    arena_release(&reader->memory);
+}
+
 void markdown_read(const struct document *document)
 {
-    AUTO_FREE char *outline = make_outline(document);
-    struct markdown_reader reader = {.lines.text = document->text};
+    CLEANUP(reader_release) struct markdown_reader reader = {.lines.text = document->text};
+    AUTO_FREE char *outline = xmemdup(document->text);
+    size_t fault;
+    const char *cause = make_outline(document->text, outline, &fault);
 
-    if (!outline)
+    if (cause) {
+        document->on_error(document->context, fault, cause);
         return;
+    }
 
     /*
      * By CommonMark, a fence right under a tag such as <details> or <think> is HTML, yet programs that take
      * code out of such a text do take it. So the text is read again without its tags.
      */
-    bool goes_on = find_blocks(&reader, outline);
+    bool has_tags = strchr(outline, '<');
+    bool fits = find_blocks(&reader, outline);
     make_plain(outline, '<');
-    goes_on = goes_on && find_blocks(&reader, outline);
-    if (!goes_on)
+    if (fits && (!has_tags || find_blocks(&reader, outline)))
+        hand_over(document, &reader, has_tags ? 2 : 1);
+    else
         document->on_error(document->context, 0, "this file has too many fenced blocks; split it");
-    if (reader.blocks.count > 0)
-        qsort(reader.blocks.items, reader.blocks.count, sizeof(*reader.blocks.items), compare_blocks);
-    FOR_EACH (fenced, reader.blocks) {
-        bool is_repeat = fenced > reader.blocks.items && compare_blocks(fenced - 1, fenced) == 0;
-
-        fenced->block.is_doubtful = fenced + 1 == reader.blocks.items + reader.blocks.count ||
-                                    compare_blocks(fenced, fenced + 1) != 0;
-        if (goes_on && !is_repeat)
-            goes_on = document->on_block(document->context, &fenced->block);
-        else
-            excerpt_release(&fenced->block.code);
-    }
-    line_index_release(&reader.lines);
-    arena_release(&reader.memory);
 }

@@ -286,6 +286,7 @@ def test_only_a_block_marked_as_python_must_parse(check):
     assert places_of(check("a.md", "```python\nx = = 1\n```")) == [("syntax-error", 2, 5)]
     report = check("a.md", "```\n$ make all\n```")
     assert (report["verdict"], places_of(report)) == ("allow", [("unchecked-block", 2, 1)])
+    assert check("a.md", "```\n$ make all\n```\n<br>")["findings"] == report["findings"]
 
 
 def test_blocks_are_those_that_another_commonmark_parser_finds(lockgate, scratch):
@@ -305,7 +306,7 @@ def test_blocks_are_those_that_another_commonmark_parser_finds(lockgate, scratch
         assert json.loads(line)["blocks"] == sum(bool(fence.content.strip()) for fence in fences), text
 
 
-MANY = 300_000
+MANY = 200_000
 
 
 @pytest.mark.parametrize(
@@ -323,9 +324,10 @@ def test_hostile_markdown_hides_nothing(check, prose):
         ("> " * 60 + "```python\n", "1:121: this fence is nested too deeply"),
         ("```python\neval\n```".encode("utf-16-le"), "null byte"),
         ("```\n1\n```\n" * 100_001, "too many fenced blocks"),
+        ("\n" * 500_001, "500001:1: this file has too many lines"),
         ("a" * 8 * 2**20, "8 MiB or more"),
     ],
-    ids=["deep", "nul", "many", "large"],
+    ids=["deep", "nul", "many", "long", "large"],
 )
 def test_markdown_past_a_limit_is_an_error(refusal, text, cause):
     assert cause in refusal("a.md", text)
