@@ -27,6 +27,7 @@ enum {
 struct session {
     json_t *context;
     struct LIST_OF(struct placed_block) earlier;
+    struct session *next;
 };
 
 struct file_run {
@@ -34,7 +35,8 @@ struct file_run {
     struct file_verdict verdict;
     struct line_index file;
     struct table sessions_by_name;
-    struct LIST_OF(struct session *) sessions;
+    struct session *sessions;
+    size_t session_count;
     size_t finding_count;
     size_t error_count;
     size_t kept_blocks;
@@ -54,9 +56,9 @@ struct block_run {
 
 static void file_run_release(struct file_run *run)
 {
-    FOR_EACH (session, run->sessions) {
-        json_decref((*session)->context);
-        FOR_EACH (block, (*session)->earlier)
+    for (struct session *session = run->sessions; session; session = session->next) {
+        json_decref(session->context);
+        FOR_EACH (block, session->earlier)
             placed_block_release(block);
     }
     table_clear(&run->sessions_by_name);
@@ -192,12 +194,13 @@ static struct session *find_session(struct file_run *run, struct bytes name)
 {
     struct session *session = table_get(&run->sessions_by_name, name);
 
-    if (session || run->sessions.count == MAX_SESSIONS)
+    if (session || run->session_count == MAX_SESSIONS)
         return session;
     session = ARENA_NEW(&run->memory, struct session);
-    session->context = json_object();
+    *session = (struct session){.context = json_object(), .next = run->sessions};
     table_put(&run->sessions_by_name, name, session);
-    *ARENA_APPEND(&run->memory, &run->sessions) = session;
+    run->sessions = session;
+    run->session_count++;
     return session;
 }
 

@@ -19,8 +19,8 @@ enum {
     PLAIN = ',' /* a character that means nothing in Markdown */
 };
 
-static const char *const python_labels[] = {"python",   "python3",   "py",        "py3", "ipython",
-                                            "ipython3", "tool_code", "code-cell", NULL};
+/* Besides any that holds "python". */
+static const char *const python_labels[] = {"py", "py2", "py3", "tool_code", "code-cell", NULL};
 static const char *const prompt_labels[] = {"pycon", "python-repl", "doctest", NULL};
 
 struct fenced_block {
@@ -48,6 +48,13 @@ static struct bytes label_of(struct bytes info)
            (isalnum((unsigned char)info.data[end]) || info.data[end] == '_' || info.data[end] == '-'))
         end++;
     return (struct bytes){info.data + start, end - start};
+}
+
+static bool is_python(struct bytes label)
+{
+    AUTO_FREE char *word = xmemdup(label);
+
+    return strcasestr(word, "python") || names_contain_any_case(python_labels, label);
 }
 
 static size_t line_start(struct markdown_reader *reader, int line)
@@ -103,7 +110,7 @@ static void add_block(struct markdown_reader *reader, const char *outline, cmark
 
     bool has_prompts = label.length == 0 ? strncmp(code, ">>>", strlen(">>>")) == 0
                                          : names_contain_any_case(prompt_labels, label);
-    bool may_be_python = label.length == 0 || has_prompts || names_contain_any_case(python_labels, label);
+    bool may_be_python = label.length == 0 || has_prompts || is_python(label);
     if (!*code || !may_be_python || !is_fenced(reader, outline, node))
         return;
 

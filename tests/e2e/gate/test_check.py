@@ -154,6 +154,34 @@ def test_sarif_has_ends_descriptions_severities_and_suppressions(team, scratch, 
     assert (done.returncode, run["invocations"][0]["executionSuccessful"]) == (2, False)
 
 
+def test_a_trace_points_into_earlier_cells_in_every_format(lockgate, scratch, sarif_schema):
+    rule = {"pattern-sources": [{"pattern": "secret()"}], "pattern-sinks": [{"pattern": "print(...)"}]}
+    (scratch / "r.yaml").write_text(json.dumps({"rules": [{"id": "leak", "mode": "taint", **rule}]}))
+    sources = [["%who\n", "key = secret()"], ["1\n", "key2 = 'decoy'"], ["copy = key\n", "print(copy)"]]
+    text = json.dumps({"cells": [{"cell_type": "code", "source": each} for each in sources]}, indent=1)
+    (scratch / "a.ipynb").write_text(text)
+
+    def check(format):
+        return lockgate("check", "--rules", "r.yaml", "--format", format, "a.ipynb", cwd=scratch).stdout
+
+    (finding,) = json.loads(check("json"))["findings"]
+    trace = finding["trace"]
+    assert [(step["cell"], step["cell_line"]) for step in (trace[0], trace[-1])] == [(1, 2), (3, 2)]
+    for step in trace:
+        assert text.splitlines()[step["line"] - 1][step["column"] - 1 :].startswith(step["code"])
+
+    lines = check("text").splitlines()
+    assert "      = source: a.ipynb:7:12 (cell 1, line 2): secret()" in lines
+    assert lines[-2].startswith("      = sink: a.ipynb:21:")
+
+    log = json.loads(check("sarif"))
+    jsonschema.validate(log, sarif_schema)
+    steps = log["runs"][0]["results"][0]["codeFlows"][0]["threadFlows"][0]["locations"]
+    assert [step["location"]["physicalLocation"]["region"] for step in steps] == [
+        {"startLine": step["line"], "startColumn": step["column"]} for step in trace
+    ]
+
+
 def test_sarif_links_each_result_to_its_rule_and_place(lockgate, scratch):
     (scratch / "a b.py").write_text("import socket\nx = eval\n")
     (scratch / "broken.py").write_text("def f(:\n")

@@ -229,6 +229,23 @@ def test_a_command_is_rejected_even_where_no_rule_names_it(check, cell):
     assert check("a.ipynb", notebook(cell))["verdict"] == "reject"
 
 
+def test_a_rule_that_names_a_commands_call_decides(check):
+    rules = "version: 1\nrules: [{id: shell, action: warn, names: ['builtins.get_ipython().system']}]"
+    text = notebook("%run a\n!ls\n%run b")
+    found = check("a.ipynb", text, rules=rules)["findings"]
+    assert [(each["rule"], text_at(text, each)) for each in found] == [
+        ("ipython-command", "%run a"),
+        ("shell", "!ls"),
+        ("ipython-command", "%run b"),
+    ]
+    assert check("a.ipynb", notebook("!ls"), rules=rules)["verdict"] == "allow"
+
+
+def test_the_audit_pack_only_warns_of_commands(check):
+    report = check("a.ipynb", notebook("!ls\nx = !ls\n%run a", "%%bash\nls"), "--rules", "audit")
+    assert [finding["action"] for finding in report["findings"]] == ["warn"] * 4
+
+
 def test_an_extension_is_an_import(check):
     assert rules_of(check("a.ipynb", notebook("%load_ext ctypes"))) == {"native-code"}
 
@@ -242,6 +259,7 @@ def test_an_extension_is_an_import(check):
         "é\n```python\nx = 'é'; eval\n```\n",
         "~~~ Python title='a'\neval\n~~~",
         "```\neval\n```",
+        "```Python311\neval\n```",
         "```py\n\n\nif x:\n\teval",
         "````python\ns = '''\n```\n'''\neval\n````",
         "   ```python\n   if x:\n       eval\n   ```",
