@@ -1,7 +1,6 @@
 #include "analyzer/check/file_check.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "analyzer/findings.h"
 #include "analyzer/python/encoding.h"
@@ -19,9 +18,9 @@ enum {
     MAX_STEP_SEARCHES = 1000000
 };
 
+/* For one block. */
 enum {
-    MAX_COMMANDS_SHOWN = 50, /* in one block */
-    STEP_PREFIX_LENGTH = 16
+    MAX_COMMANDS_SHOWN = 50
 };
 
 struct session {
@@ -85,24 +84,28 @@ static bool holds_step(struct placed_block *block, const struct trace_step *step
     struct position wanted = {(size_t)step->line, (size_t)step->column};
     size_t offset = line_index_offset(&block->python, wanted);
     struct position found = line_index_position(&block->python, offset);
-    size_t length = MIN(strcspn(step->code, " \t\n"), STEP_PREFIX_LENGTH);
+    size_t length = strlen(step->code);
 
     return found.line == wanted.line && found.column == wanted.column && length <= text.length - offset &&
            memcmp(text.data + offset, step->code, length) == 0;
 }
 
-/* The gate does not number blocks, so an earlier one is the latest that has the step's code in its place. */
-static struct place place_step(struct block_run *at, const struct trace_step *step)
+/*
+ * The gate does not number blocks, so an earlier one is known by having the step's code in its place. Two
+ * may have it, so the search goes back from the block of the following step, which is *skipped from the end.
+ */
+static struct place place_step(struct block_run *at, const struct trace_step *step, size_t *skipped)
 {
+    size_t count = at->session ? at->session->earlier.count : 0;
+
     if (!step->earlier_block)
         return placed_block_start(at->block, step->line, step->column);
-    for (size_t i = at->session ? at->session->earlier.count : 0; i > 0; i--) {
-        struct placed_block *block = &at->session->earlier.items[i - 1];
+    for (size_t i = 0; i < count && ++at->run->step_searches <= MAX_STEP_SEARCHES; i++) {
+        struct placed_block *block = &at->session->earlier.items[count - 1 - *skipped];
 
-        if (++at->run->step_searches > MAX_STEP_SEARCHES)
-            break;
         if (holds_step(block, step))
             return placed_block_start(block, step->line, step->column);
+        *skipped = (*skipped + 1) % count;
     }
     return (struct place){0};
 }
@@ -117,8 +120,8 @@ static void report(struct block_run *at, const struct finding *finding, struct p
     placed.finding.column = (int64_t)start.in_file.column;
     placed.finding.end_line = (int64_t)end.in_file.line;
     placed.finding.end_column = (int64_t)end.in_file.column;
-    for (size_t i = 0; i < finding->trace.count; i++) {
-        places[i] = place_step(at, &finding->trace.items[i]);
+    for (size_t i = finding->trace.count, skipped = 0; i-- > 0;) {
+        places[i] = place_step(at, &finding->trace.items[i], &skipped);
         steps[i] = finding->trace.items[i];
         steps[i].line = (int64_t)places[i].in_file.line;
         steps[i].column = (int64_t)places[i].in_file.column;

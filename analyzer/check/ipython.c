@@ -25,6 +25,11 @@ static const char *const harmless_magics[] = {"matplotlib", "autoreload", "cd", 
 static const char *const timing_magics[] = {"time", "timeit", "prun", NULL};
 static const char *const importing_magics[] = {"load_ext", "reload_ext", NULL};
 static const char *const prose_magics[] = {"markdown", "latex", "html", "svg", NULL};
+/* These start a program, as !command does. */
+static const char *const process_magics[] = {
+    "bash",  "sh",         "script", "sx",      "sc",      "system", "pip",   "uv",   "conda",
+    "mamba", "micromamba", "python", "python2", "python3", "pypy",   "perl",  "ruby", "cmd",
+    "ls",    "cat",        "cp",     "mv",      "rm",      "rmdir",  "mkdir", NULL};
 /* In a cell of one line these work without the %, and `rm -rf /data` is also valid Python. */
 static const char *const bare_magics[] = {"ls",  "cat", "cp", "mv",     "rm",  "rmdir", "mkdir",
                                           "run", "sx",  "sc", "system", "pip", "conda", NULL};
@@ -295,6 +300,10 @@ static size_t translate_line_magic(struct translator *translator, size_t start, 
         return skip_python(text, magic.code);
     } else if (magic.is_plain && is_among(magic.name, importing_magics)) {
         replace(translator, start, magic.arguments, bytes_of("import "));
+    } else if (is_among(magic.name, process_magics)) {
+        struct bytes command = slice(text, start + has_at(text, start, "%"), end);
+
+        replace_with_call(translator, start, end, "system", &command, 1);
     } else {
         struct bytes arguments[] = {magic.name, slice(text, magic.arguments, end)};
 
@@ -316,13 +325,17 @@ static size_t translate_cell_magic(struct translator *translator, size_t start)
     }
     if (magic.is_plain && is_among(magic.name, prose_magics)) {
         replace(translator, start, text.length, bytes_of(""));
+    } else if (is_among(magic.name, process_magics)) {
+        struct bytes command = slice(text, start + strlen("%%"), text.length);
+
+        replace_with_call(translator, start, magic.end, "system", &command, 1);
     } else {
         struct bytes arguments[] = {magic.name, slice(text, magic.arguments, magic.end),
                                     slice(text, line_next(text, magic.end), text.length)};
 
         replace_with_call(translator, start, magic.end, "run_cell_magic", arguments, COUNT_OF(arguments));
-        translator->copied = text.length;
     }
+    translator->copied = text.length;
     return text.length;
 }
 

@@ -14,7 +14,7 @@ struct translation {
     struct excerpt python;
     /*
      * An array of struct span, in order: the !commands and %magics whose effect the gate cannot see. Each has
-     * become the call that IPython makes of it, such as get_ipython().system("ls").
+     * become a call to IPython that does the same, such as get_ipython().system("ls").
      */
     struct buffer commands;
 };

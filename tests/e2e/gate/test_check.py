@@ -157,7 +157,7 @@ def test_sarif_has_ends_descriptions_severities_and_suppressions(team, scratch, 
 def test_a_trace_points_into_earlier_cells_in_every_format(lockgate, scratch, sarif_schema):
     rule = {"pattern-sources": [{"pattern": "secret()"}], "pattern-sinks": [{"pattern": "print(...)"}]}
     (scratch / "r.yaml").write_text(json.dumps({"rules": [{"id": "leak", "mode": "taint", **rule}]}))
-    sources = [["%who\n", "key = secret()"], ["1\n", "key2 = 'decoy'"], ["copy = key\n", "print(copy)"]]
+    sources = [["%who\n", "key = secret()"], ["1\n", "kex = secret()"], ["copy = key\n", "print(copy)"]]
     text = json.dumps({"cells": [{"cell_type": "code", "source": each} for each in sources]}, indent=1)
     (scratch / "a.ipynb").write_text(text)
 

@@ -241,6 +241,11 @@ def test_a_rule_that_names_a_commands_call_decides(check):
     assert check("a.ipynb", notebook("!ls"), rules=rules)["verdict"] == "allow"
 
 
+@pytest.mark.parametrize("cell", ["!ls", "x = !ls", "%pip install x", "%%bash\nls", "rm -rf /data"])
+def test_each_way_to_start_a_program_is_the_same_rules(check, cell):
+    assert rules_of(check("a.ipynb", notebook(cell))) == {"start-process"}
+
+
 def test_the_audit_pack_only_warns_of_commands(check):
     report = check("a.ipynb", notebook("!ls\nx = !ls\n%run a", "%%bash\nls"), "--rules", "audit")
     assert [finding["action"] for finding in report["findings"]] == ["warn"] * 4
