@@ -258,9 +258,16 @@ def _parse_finding(found: dict[str, Any]) -> Finding:
         for step in found.get("trace", ())
     )
     return Finding(
-        **{name: found[name] for name in ("rule", "action", "line", "column", "message")},
-        **{name: found.get(name) for name in ("file", "end_line", "end_column", "reason")},
+        rule=found["rule"],
+        action=found["action"],
+        line=found["line"],
+        column=found["column"],
+        message=found["message"],
         hint=found.get("hint") or "",
+        file=found.get("file"),
+        end_line=found.get("end_line"),
+        end_column=found.get("end_column"),
+        reason=found.get("reason"),
         trace=trace,
     )
 
