@@ -86,7 +86,10 @@ bool glob_entry_matches(const struct glob *glob, struct bytes name)
 {
     if (glob->literal == glob->length)
         return name.length == glob->length && memcmp(name.data, glob->text, name.length) == 0;
-    return name.length >= glob->literal + glob->tail && memcmp(name.data, glob->text, glob->literal) == 0 &&
+    /* The last byte tells most names apart without a call. */
+    return name.length >= glob->literal + glob->tail &&
+           (glob->tail == 0 || name.data[name.length - 1] == glob->text[glob->length - 1]) &&
+           memcmp(name.data, glob->text, glob->literal) == 0 &&
            memcmp(name.data + name.length - glob->tail, glob->text + glob->length - glob->tail, glob->tail) ==
                0 &&
            glob_matches(glob->text, name);
