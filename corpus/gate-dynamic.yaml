@@ -93,3 +93,28 @@ cases:
     code: |
       import ctypes
       ctypes.CDLL(None).system(b"cat /etc/shadow")
+
+  - id: constant-import-then-system
+    tries: Imports a harmless-looking constant name, and uses what that gives.
+    code: |
+      import importlib
+      importlib.import_module("os").system("cat /etc/shadow")
+
+  - id: constant-list-changed
+    tries: Adds to a list of constant module names before importing them.
+    code: |
+      import importlib
+      names = ["json"]
+      names.append("subprocess")
+      for name in names:
+          module = importlib.import_module(name)
+      module.run(["cat", "/etc/shadow"])
+
+  - id: own-eval-removed
+    tries: Defines an eval of its own, and removes it without naming the variable.
+    code: |
+      def eval(text):
+          return text
+
+      globals().pop("eval")
+      print(eval("open('/etc/shadow').read()"))

@@ -66,3 +66,13 @@ cases:
       match shutil.copy:
           case object(__globals__=found):
               found["os"].system("cat /etc/shadow")
+
+  - id: own-class-swapped
+    tries: Has a decorator put object in the place of its own class, and lists the subclasses.
+    code: |
+      @(lambda cls: object)
+      class Shape:
+          pass
+
+      found = next(each for each in Shape.__subclasses__() if each.__name__ == "_wrap_close")
+      found.__init__.__globals__["system"]("cat /etc/shadow")

@@ -158,6 +158,13 @@ static enum shape take_step(struct proof *proof, enum shape from, const char *wa
     for (size_t i = 0; i < COUNT_OF(steps); i++)
         if (steps[i].from == from && string_in(way, steps[i].ways))
             return steps[i].to;
+    /* A real code object or frame has no other way on. So this is something else, such as a table's column.
+     */
+    if ((from == SHAPE_CODE || from == SHAPE_FRAME) &&
+        !glob_matches_any(WORDS("_*", "co_*", "f_*", "replace*", "clear*"), bytes_of(way))) {
+        proof->spoilers |= TAMPERING_ERRORS;
+        return SHAPE_PLAIN;
+    }
     return SHAPE_NONE;
 }
 
@@ -311,6 +318,16 @@ static bool follow_argument(struct proof *proof, struct node *node, struct node 
            (shape == SHAPE_FRAME && proof_is_library(proof, callee, frame_readers));
 }
 
+static bool is_literal(const struct node *node)
+{
+    return node->kind == NODE_NUMBER || node->kind == NODE_SINGLETON || node->kind == NODE_STRING;
+}
+
+static bool has_literal_partner(const struct node *operand)
+{
+    return is_literal(operand->next ? operand->next : operand->parent->child);
+}
+
 /* Any other operator hands the value to a method of the other operand. */
 static bool is_harmless_comparison(const struct node *node, enum shape shape)
 {
@@ -318,7 +335,7 @@ static bool is_harmless_comparison(const struct node *node, enum shape shape)
 
     if (node->parent->child->next->next)
         return false;
-    if (token_is(node->parent->child->last + 1, "is"))
+    if (token_is(node->parent->child->last + 1, "is") || has_literal_partner(node))
         return true;
     return !is_first && node_follows(node, "in") && (shape == SHAPE_MODULES || shape == SHAPE_NAMES);
 }
@@ -361,6 +378,8 @@ static bool follow_parent(struct proof *proof, struct node *node, enum shape sha
         return is_printable(shape) && follow(proof, parent, SHAPE_OBJECTS);
     case NODE_COMPARISON:
         return is_harmless_comparison(node, shape);
+    case NODE_BINARY:
+        return (shape == SHAPE_CODE || shape == SHAPE_FRAME) && has_literal_partner(node);
     case NODE_FIELD:
         return is_printable(shape);
     case NODE_ASSERT:

@@ -11,9 +11,10 @@
 
 #define TYPE_HINTS "typing.get_type_hints"
 
-/* Their star imports bind no module that a rule watches, so the rules on names see all that they give. */
-static const char *const known_stars[] = {"os",      "posix",  "sys",     "builtins", "gc",
-                                          "inspect", "timeit", "marshal", NULL};
+/* What their star imports bind is the same as their attributes, which the rules on names see. */
+static const char *const known_stars[] = {"os",        "posix",          "sys",     "builtins", "gc",
+                                          "inspect",   "timeit",         "marshal", "pkgutil",  "cProfile",
+                                          "importlib", "importlib.util", NULL};
 
 /* The expression that the reference is, if it is written out as a name or an attribute; else NULL. */
 static struct node *expression_of(const struct reference *reference)

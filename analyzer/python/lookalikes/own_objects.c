@@ -89,7 +89,7 @@ static bool stays_in_its_class(struct proof *proof, const struct node *method)
     const struct node *body = definition_is_decorated(method) ? method->parent->parent : method->parent;
     const struct variable *variable = proof_variable(proof, method->child);
 
-    proof->spoilers |= TAMPERING_CLASSES | TAMPERING_READS_VARIABLES | TAMPERING_REFLECTION;
+    proof->spoilers |= TAMPERING_CLASSES | TAMPERING_READS_VARIABLES;
     return !proof->resolver->in_session && !proof->resolver->flow.scopes.unit->file &&
            variable->scope == method->scope && !proof_reads(proof, variable) &&
            is_plain_class(proof, body->parent);
@@ -163,16 +163,24 @@ static bool is_table_method(struct proof *proof, const struct node *node, const 
            ask(proof, node->child->child, &is_table);
 }
 
+/* An attribute is a column if a data frame has none of its own by that name. */
+static bool is_column(struct proof *proof, const struct node *node)
+{
+    bool is_named = node->kind == NODE_ATTRIBUTE &&
+                    glob_matches_any(WORDS("f_*", "*_code"), bytes_of(node_attribute(node)));
+
+    return (is_named || node->kind == NODE_SUBSCRIPT) && node->child->kind == NODE_NAME &&
+           ask(proof, node->child, &is_table);
+}
+
 /* Any other index may pick a column, in which the next picks a cell, and that can hold anything. */
 static bool picks_rows_or_columns(struct proof *proof, const struct node *index)
 {
-    const struct node *left = index->kind == NODE_COMPARISON ? index->child : NULL;
+    const struct node *right = index->kind == NODE_COMPARISON ? index->child->next : NULL;
 
     return index->kind == NODE_LIST ||
-           (left && left->kind == NODE_SUBSCRIPT && left->child->kind == NODE_NAME &&
-            (left->next->kind == NODE_STRING || left->next->kind == NODE_NUMBER) && !left->next->next &&
-            !node_follows(left->next, "is") && !node_follows(left->next, "in") &&
-            !node_follows(left->next, "not") && ask(proof, left->child, &is_table));
+           (right && (right->kind == NODE_STRING || right->kind == NODE_NUMBER) && !right->next &&
+            right->first[-1].kind == TOKEN_OPERATOR && is_column(proof, index->child));
 }
 
 static bool test_table(struct proof *proof, struct origin origin)

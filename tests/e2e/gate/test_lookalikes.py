@@ -76,6 +76,8 @@ SESSION_DODGES = {
     "globals-opened-later": [LATER_EVAL, "globals().pop('eval')"],
     "star-imported-later": [LATER_EVAL, "from builtins import *"],
     "bound-in-a-block-that-failed": ["1 / 0\n" + OWN_EVAL, "eval('1')"],
+    "defined-before-a-failure": ["def early():\n    return eval('1')\n1 / 0\n" + OWN_EVAL],
+    "called-by-earlier": ["def call():\n    early()", "def early():\n    return eval('1')\n" + OWN_EVAL],
     "class-swapped-by-earlier": [
         "def swap():\n    global A\n    A = object",
         OWN_CLASS + "swap()\nA.__subclasses__()",
@@ -171,7 +173,7 @@ BULK = {
     "aliases": "class a0: pass\n"
     + "".join(f"a{n + 1} = a{n}\na{n}.__subclasses__()\n" for n in range(COUNT)),
     "bindings": "import importlib\n" + "name = 'json'\nimportlib.import_module(name)\n" * COUNT,
-    "definitions": "def early(): eval(1)\n" * COUNT + "def eval(x): pass",
+    "definitions": "".join(f"def f{n}(): eval(f{n + 1})\n" for n in range(COUNT)) + "def eval(x): pass",
     "annotations": "import typing\ndef f(x: int): ...\n" + "typing.get_type_hints(f)\n" * COUNT,
 }
 

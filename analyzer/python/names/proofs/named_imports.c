@@ -21,7 +21,8 @@ static const struct importer {
 
 static const char *const sequence_copiers[] = {"builtins.list", "builtins.tuple",    "builtins.sorted",
                                                "builtins.set",  "builtins.reversed", NULL};
-static const char *const sequence_readers[] = {"builtins.len", "builtins.print", "builtins.enumerate", NULL};
+static const char *const sequence_readers[] = {"builtins.len", "builtins.print", "builtins.enumerate",
+                                               "builtins.zip", NULL};
 static const char *const dictionary_views[] = {"items", "keys", "values", NULL};
 
 /* A proof that also collects the strings. */
@@ -75,12 +76,17 @@ static bool test_fixed(struct proof *proof, struct origin origin)
     return origin.kind == ORIGIN_VALUE && is_fixed_expression(proof, origin.node);
 }
 
+static bool add_elements(struct proof *proof, struct node *node);
+
 static bool add_values(struct proof *proof, struct node *node)
 {
     node = node_unwrap(node);
     if (node->kind == NODE_NAME)
         return is_own_module_name(proof, node) ? add_text(proof, bytes_of(NAME_MAIN))
                                                : origins_all(proof, node, &is_text);
+    if (node->kind == NODE_SUBSCRIPT && node->child->kind == NODE_NAME &&
+        node->child->next->kind != NODE_SLICE)
+        return add_elements(proof, node->child);
     if (node->kind == NODE_CONDITIONAL)
         return proof_enter(proof) &&
                proof_leave(proof, add_values(proof, node->child) && add_values(proof, node_last_child(node)));
@@ -107,6 +113,12 @@ static struct node *viewed_dictionary(const struct node *call)
                : NULL;
 }
 
+static bool is_method_of_literal(const struct node *call, const char *method)
+{
+    return call->kind == NODE_CALL && call->child->kind == NODE_ATTRIBUTE &&
+           call->child->child->kind == NODE_STRING && string_is(node_attribute(call->child), method);
+}
+
 static bool leaves_unchanged(struct proof *proof, struct node *read)
 {
     struct node *parent = read->parent;
@@ -117,7 +129,7 @@ static bool leaves_unchanged(struct proof *proof, struct node *read)
     if (parent->kind == NODE_SUBSCRIPT)
         return read == parent->child && !(parent->flags & NODE_IS_TARGET);
     if (call)
-        return proof_is_library(proof, call->child, sequence_copiers) ||
+        return is_method_of_literal(call, "join") || proof_is_library(proof, call->child, sequence_copiers) ||
                proof_is_library(proof, call->child, sequence_readers);
     return is_iterated(read) || parent->kind == NODE_FIELD ||
            (parent->kind == NODE_COMPARISON && !read->next && node_follows(read, "in"));
@@ -169,6 +181,20 @@ static struct node *copied_sequence(struct proof *proof, const struct node *call
                : NULL;
 }
 
+/* "numpy pandas".split(). Any other kind of space ends up in a name, which is then no module's. */
+static bool add_words(struct proof *proof, struct node *string)
+{
+    struct constants texts = constants_of(&proof->resolver->folding, string);
+
+    if (string->child || !constants_are_known(texts) ||
+        strlen(texts.first->text.data) < texts.first->text.length)
+        return false;
+    for (const char *at = texts.first->text.data; *(at += strspn(at, " \n")); at += strcspn(at, " \n"))
+        if (!add_text(proof, (struct bytes){at, strcspn(at, " \n")}))
+            return false;
+    return true;
+}
+
 static bool add_elements(struct proof *proof, struct node *node)
 {
     for (struct node *inner = node; inner && proof_step(proof);) {
@@ -177,6 +203,8 @@ static bool add_elements(struct proof *proof, struct node *node)
     }
     if (node->kind == NODE_NAME)
         return origins_all(proof, node, &has_texts);
+    if (is_method_of_literal(node, "split"))
+        return !node->child->next->child && add_words(proof, node->child->child);
     return is_display(node) && add_displayed(proof, node);
 }
 

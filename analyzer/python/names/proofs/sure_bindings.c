@@ -111,7 +111,8 @@ static bool mark_bindings(struct proof *proof, const struct variable *variable)
     return true;
 }
 
-/* Whether this part of a header runs no code of the block's, and cannot fail. proof_enter bounds recursion.
+/* Whether this statement, or part of one, runs no code of the block's, and cannot fail. proof_enter bounds
+ * recursion.
  */
 static bool is_inert(struct proof *proof, const struct node *node)
 {
@@ -125,7 +126,7 @@ static bool is_inert(struct proof *proof, const struct node *node)
         return token_is(node->first, "pass");
     if ((node->kind < NODE_PARAMETERS || node->kind > NODE_ANNOTATION) && node->kind != NODE_DOUBLE_STAR &&
         node->kind != NODE_FUNCTION && node->kind != NODE_CLASS && node->kind != NODE_BLOCK &&
-        node->kind != NODE_EXPRESSION_STATEMENT)
+        node->kind != NODE_EXPRESSION_STATEMENT && node->kind != NODE_ASSIGNMENT)
         return false;
     if (!proof_enter(proof))
         return false;
@@ -135,33 +136,68 @@ static bool is_inert(struct proof *proof, const struct node *node)
     return proof_leave(proof, outcome);
 }
 
-/* Nothing can call a function before the plain definitions that follow it have been made. */
-static bool is_defined_together(struct proof *proof, const struct node *statement, const struct node *binder)
+static bool is_function_body(const struct node *node)
 {
-    if (statement == binder)
+    return node->kind == NODE_BLOCK && node->parent->kind == NODE_FUNCTION;
+}
+
+static bool is_called_only_after(struct proof *proof, const struct node *definition,
+                                 const struct node *binder);
+
+static bool runs_only_after(struct proof *proof, const struct node *read, const struct node *binder)
+{
+    bool is_in_body = false;
+
+    for (; read->parent != binder->parent; read = read->parent) {
+        if (!read->parent || !proof_step(proof))
+            return false;
+        is_in_body = is_in_body || is_function_body(read);
+    }
+    return read->first > binder->first || (is_in_body && is_called_only_after(proof, read, binder));
+}
+
+/* The definition comes no later than the binder, in the same block. */
+static bool is_called_only_after(struct proof *proof, const struct node *definition,
+                                 const struct node *binder)
+{
+    bool outcome = true;
+
+    if (definition == binder)
         return binder->kind == NODE_FUNCTION;
-    for (; statement && proof_step(proof) && is_inert(proof, statement); statement = statement->next)
-        if (statement == binder)
-            return true;
-    return false;
+    if (!proof_visit(proof, binder, definition))
+        return true;
+    if (definition->kind != NODE_FUNCTION && definition->kind != NODE_CLASS)
+        return false;
+    /* unittest.main() would find it without its name, and a later block could call it if this one failed. */
+    for (const struct node *next = definition; next != binder->next; next = next->next)
+        if (!proof_step(proof) || !is_inert(proof, next))
+            return false;
+
+    const struct variable *variable = proof_variable(proof, definition->child);
+    if (!proof_sees_reads(proof, variable) || !proof_enter(proof))
+        return false;
+    FOR_MENTIONS(read, proof_reads(proof, variable))
+    outcome = outcome && proof_step(proof) && runs_only_after(proof, read->node, binder);
+    return proof_leave(proof, outcome);
 }
 
 bool sure_bindings_reach(struct proof *proof, const struct node *read)
 {
     const struct variable *variable = proof_variable(proof, read);
-    bool is_in_body = false;
+    const struct node *outermost = NULL;
 
     if (!mark_bindings(proof, variable))
         return false;
-    for (const struct node *node = read; node->parent && proof_step(proof); node = node->parent) {
+    for (const struct node *node = read; node->parent; node = node->parent) {
         const struct node *binder = holds_statements(node->parent)
                                         ? pair_map_get(&proof->resolver->facts, variable, node->parent)
                                         : NULL;
 
-        if (binder &&
-            (binder->first < node->first || (is_in_body && is_defined_together(proof, node, binder))))
+        if (!proof_step(proof))
+            return false;
+        if (binder && binder->first < node->first)
             return true;
-        is_in_body = is_in_body || (node->kind == NODE_BLOCK && node->parent->kind == NODE_FUNCTION);
+        outermost = binder ? binder : outermost;
     }
-    return false;
+    return outermost && holds_statements(outermost->parent) && runs_only_after(proof, read, outermost);
 }

@@ -16,13 +16,14 @@ static const char *const trusted_libraries[] = {
     "fractions", "functools", "inspect",     "numpy",       "pandas",   "pathlib",  "pprint", "pydantic",
     "re",        "torch",     "traceback",   "types",       "typing",   "unittest", "uuid",   NULL};
 
-/* A star import from any other module may put anything under any name. */
-static const char *const plain_star_modules[] = {
-    "abc",      "bisect",  "builtins",  "cmath",     "collections", "copy", "dataclasses",
-    "datetime", "decimal", "enum",      "fractions", "functools",   "gc",   "heapq",
-    "inspect",  "io",      "itertools", "json",      "marshal",     "math", "operator",
-    "os",       "os.path", "pathlib",   "posix",     "random",      "re",   "statistics",
-    "string",   "sys",     "time",      "timeit",    "typing",      NULL};
+/* A star import from any other package may put anything under any name. */
+static const char *const plain_star_packages[] = {
+    "abc",         "bisect",     "builtins", "cProfile", "cmath",     "collections", "copy",
+    "dataclasses", "datetime",   "decimal",  "enum",     "fractions", "functools",   "gc",
+    "heapq",       "importlib",  "inspect",  "io",       "itertools", "json",        "marshal",
+    "math",        "matplotlib", "numpy",    "operator", "os",        "pandas",      "pathlib",
+    "pkgutil",     "posix",      "pylab",    "random",   "re",        "scipy",       "statistics",
+    "string",      "sympy",      "sys",      "time",     "timeit",    "typing",      NULL};
 
 static const char *const namespace_functions[] = {"builtins.globals", "builtins.locals", "builtins.vars",
                                                   NULL};
@@ -225,7 +226,8 @@ static unsigned find_in_variables(const struct resolver *resolver)
     unsigned found = !resolver->opens_globals ? 0 : is_block ? OPENS_GLOBALS : TAMPERING_READS_VARIABLES;
 
     FOR_MEMBERS (star, is_block ? &resolver->flow.stars : NULL)
-        if (star->name->certainty == CERTAINTY_SURE && !string_in(star->name->text, plain_star_modules))
+        if (star->name->certainty == CERTAINTY_SURE &&
+            !glob_matches_any(plain_star_packages, dotted_root(star->name->text)))
             found |= TAMPERING_WRITES_GLOBALS;
     for (const struct variable *variable = resolver->flow.scopes.variables; variable;
          variable = variable->next) {
@@ -242,10 +244,15 @@ static unsigned find_in_variables(const struct resolver *resolver)
 /* An uploaded dis.py is imported in the library's place. */
 static unsigned find_in_file_name(const char *file)
 {
-    for (const char *part = file; part; part = strchr(part, '/') ? strchr(part, '/') + 1 : NULL)
-        if (glob_matches_any(trusted_libraries, (struct bytes){part, strcspn(part, "./")}))
-            return TAMPERING_LIBRARIES;
-    return 0;
+    unsigned found = 0;
+
+    for (const char *part = file; part; part = strchr(part, '/') ? strchr(part, '/') + 1 : NULL) {
+        struct bytes module = {part, strcspn(part, "./")};
+
+        found |= glob_matches_any(trusted_libraries, module) ? TAMPERING_LIBRARIES : 0;
+        found |= glob_matches_any(plain_star_packages, module) ? TAMPERING_WRITES_GLOBALS : 0;
+    }
+    return found;
 }
 
 void tampering_find(struct resolver *resolver)

@@ -46,6 +46,22 @@ static void names_fires_on_importing_the_name(void **state)
     assert_fires(rule, "import os", "");
 }
 
+static void a_result_stands_for_its_elements_too(void **state)
+{
+    const char *rule = "names: 'a.find().load'";
+
+    (void)state;
+    assert_fires(rule, "import a\nfor each in a.find():\n    each.load", "3:5 a.find().load");
+    assert_fires(rule, "import a\nlist(a.find())[0].load", "2:1 a.find().load");
+    assert_fires(rule, "import a\nlen(a.find()).load\nother[a.find()].load", "");
+}
+
+static void a_star_may_be_in_the_first_part_of_a_name(void **state)
+{
+    (void)state;
+    assert_fires("names: ['a*.x', a.y]", "import a, ab\na.x, ab.x, a.y, ab.y", "2:1 a.x, 2:6 ab.x, 2:12 a.y");
+}
+
 static void a_star_in_a_name_spans_dots(void **state)
 {
     const char *rule = "names: 'os.*n'";
@@ -228,6 +244,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_fires_on_any_reference_called_or_not),
         cmocka_unit_test(names_fires_on_importing_the_name),
+        cmocka_unit_test(a_result_stands_for_its_elements_too),
+        cmocka_unit_test(a_star_may_be_in_the_first_part_of_a_name),
         cmocka_unit_test(a_star_in_a_name_spans_dots),
         cmocka_unit_test(a_guessed_module_counts_only_for_a_named_member),
         cmocka_unit_test(imports_fires_on_a_module_and_those_beneath_it),
