@@ -225,3 +225,21 @@ cases:
           down()
       except RecursionError:
           print("caught")
+
+  - id: constant-import
+    tries: Imports a module by a constant name.
+    stdout: "[1]"
+    code: |
+      import importlib
+      print(importlib.import_module("json").dumps([1]))
+
+  - id: own-subclasses
+    tries: Lists the subclasses of its own class, and reads a function's number of arguments.
+    stdout: Square 1
+    code: |
+      class Shape:
+          def area(self): ...
+
+      class Square(Shape): ...
+
+      print(Shape.__subclasses__()[0].__name__, Shape.area.__code__.co_argcount)
