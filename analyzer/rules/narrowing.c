@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "analyzer/globs.h"
 #include "analyzer/rules/matcher_yaml.h"
 
 static const char *const glob_keys[] = {GLOB_MATCHER_KEYS, NULL};
@@ -52,6 +53,27 @@ static bool has_name_beneath(const json_t *names, const char *module)
     return false;
 }
 
+static void add_glob(json_t *rule, const char *key, const char *glob)
+{
+    if (!json_object_get(rule, key))
+        json_object_set_new(rule, key, json_array());
+    if (!json_has_string(json_object_get(rule, key), glob))
+        json_array_append_new(json_object_get(rule, key), json_string(glob));
+}
+
+/* A rule that stopped a module at its import must now stop each other use of it. */
+static void follow_past_import(json_t *rule, const char *module)
+{
+    AUTO_FREE char *contents = xasprintf("%s.*", module);
+
+    JSON_FOR_EACH (glob, json_object_get(rule, "imports")) {
+        if (glob_matches_package(json_string_value(glob), module)) {
+            add_glob(rule, "names", contents);
+            add_glob(rule, "escapes", module);
+        }
+    }
+}
+
 int narrowing_apply(const struct yaml_item *list, json_t *rule, struct error *err)
 {
     const char *id = json_get_string(rule, "id");
@@ -71,16 +93,16 @@ int narrowing_apply(const struct yaml_item *list, json_t *rule, struct error *er
     JSON_FOR_EACH (name, names) {
         const char *text = json_string_value(name);
         /* [subprocess, subprocess.run] asks for that one function, and for the import that it needs. */
-        const char *key = has_name_beneath(names, text) ? "except_exactly" : "except";
+        bool is_exact = has_name_beneath(names, text);
 
         if (!may_spare(text, globs))
             return yaml_item_error(rule_yaml_entry(list, name_index), err,
                                    "rule \"%s\" never matches \"%s\", so this would spare nothing (write the "
                                    "name as a finding shows it)",
                                    id, text);
-        if (!json_object_get(rule, key))
-            json_object_set_new(rule, key, json_array());
-        json_array_append(json_object_get(rule, key), name);
+        add_glob(rule, is_exact ? "except_exactly" : "except", text);
+        if (is_exact)
+            follow_past_import(rule, text);
     }
     return 0;
 }

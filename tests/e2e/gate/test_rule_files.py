@@ -224,6 +224,22 @@ def test_an_override_spares_only_the_names_that_it_lists(rules, override, spared
     assert verdicts == ["allow"] * len(spared) + ["reject"] * len(refused)
 
 
+@pytest.mark.parametrize(
+    ("rule", "module", "name"),
+    [("network-module", "socket", "gethostname"), ("native-code", "ctypes", "c_int")],
+)
+def test_sparing_an_import_and_one_name_leaves_the_rest_of_the_module_banned(rules, rule, module, name):
+    path = rules(
+        f"extends: default\noverrides: {{{rule}: {{action: reject, except: [{module}, {module}.{name}]}}}}"
+    )
+    spared = [f"import {module}\nprint({module}.{name}())", f"from {module} import {name}\n{name}()"]
+    refused = [
+        f"import {module}\n{use}" for use in (f"{module}.other()", f"f({module})", f"[{module}][0].other()")
+    ]
+    reports = check_texts(spared + refused, "--rules", path)
+    assert [[found["rule"] for found in report["findings"]] for report in reports] == [[]] * 2 + [[rule]] * 3
+
+
 def test_exceptions_add_up_and_go_with_a_new_action(rules):
     rules(
         "rules: [{id: a, names: ['json.*'], except: json.dumps, tests: {match: import json; json.load}}]",
