@@ -10,6 +10,7 @@
 enum {
     MAX_FINDINGS_PER_RULE = 50, /* in one unit */
     MAX_FINDINGS = 500,         /* past it, a rule that rejects still gets one finding in each unit */
+    MAX_WITH_WAIVED = 550,      /* up to it, so does a waived rule that has none yet */
     MAX_ALL_FINDINGS = 600, /* since the scheduler parses them, and a request may have thousands of units */
     MAX_RULES_IN_ERROR = 5,
     MAX_QUOTED = 80
@@ -112,11 +113,26 @@ struct tally {
     const char *waived_for; /* the waiver's reason, or NULL */
 };
 
-/* The last ones reject, so the verdict stands whatever is left out. */
-static bool has_room(const struct verdict *verdict, size_t earlier_of_rule, enum action action)
+static bool lists_as_waived(const struct verdict *verdict, const struct rule *rule)
+{
+    FOR_EACH (finding, verdict->findings)
+        if (finding->action == ACTION_WAIVED && string_is(finding->rule, rule->id))
+            return true;
+    return false;
+}
+
+/*
+ * The last ones reject, so the verdict stands whatever is left out. Nor can a flood of findings keep the use
+ * of a waiver out of the log.
+ */
+static bool has_room(const struct verdict *verdict, const struct rule *rule, size_t earlier_of_rule,
+                     enum action action)
 {
     if (verdict->findings.count < MAX_FINDINGS)
         return earlier_of_rule < MAX_FINDINGS_PER_RULE;
+    if (action == ACTION_WAIVED)
+        return verdict->findings.count < MAX_WITH_WAIVED && earlier_of_rule == 0 &&
+               !lists_as_waived(verdict, rule);
     return verdict->findings.count < MAX_ALL_FINDINGS && earlier_of_rule == 0 && action == ACTION_REJECT;
 }
 
@@ -174,7 +190,7 @@ void findings_add_hits(struct verdict *verdict, const struct matcher *matcher,
             tally->waived_for = waiver_find(hit->rule->definition, &subject);
 
         enum action action = tally->waived_for ? ACTION_WAIVED : hit->rule->action;
-        if (!request->lists_all_findings && !has_room(verdict, earlier, action))
+        if (!request->lists_all_findings && !has_room(verdict, hit->rule, earlier, action))
             continue;
         struct finding finding = finding_of(verdict, unit, hit);
         finding.action = action;

@@ -143,6 +143,16 @@ def test_waived_findings_cannot_crowd_out_a_rejection(rules, serve):
     assert reply["findings"][-1]["rule"] == "no-xml"
 
 
+def test_other_findings_cannot_hide_the_use_of_a_waiver(rules):
+    many = [{"id": f"r{number}", "action": "warn", "names": ["json.loads"]} for number in range(20)]
+    path = rules(rule_file({"user": "ana"}, more=many))
+    (report,) = check_texts(
+        ["import json\n" + "json.loads\n" * 100 + BLOCK], "--rules", path, "--user", "ana"
+    )
+    assert (report["verdict"], len(report["findings"])) == ("allow", 501)
+    assert report["findings"][-1]["action"] == "waived"
+
+
 def test_a_waiver_does_not_show_what_is_only_logged(rules, serve):
     quiet = {"id": "trial", "action": "log", "imports": ["json"]}
     service = serve("--rules", rules(rule_file({"rule": "trial", "user": "ana"}, more=[quiet])))
