@@ -6,6 +6,7 @@
 #include "analyzer/rules/formula_yaml.h"
 #include "analyzer/rules/matcher_yaml.h"
 #include "analyzer/rules/narrowing.h"
+#include "analyzer/rules/unbound_names.h"
 
 enum {
     MAX_ID_LENGTH = 255,
@@ -185,6 +186,7 @@ static int read_rule(const struct yaml_item *item, json_t *rule, struct rule_ext
         check_exceptions(item, rule, err) < 0 || check_paths(item, extras.warnings, err) < 0 ||
         read_tests(yaml_item_get(item, "tests"), json_object_get(rule, "id"), extras.tests, err) < 0)
         return -1;
+    unbound_names_warn(item, extras.warnings);
     return 0;
 }
 

@@ -237,6 +237,32 @@ def test_a_mistake_names_the_place_the_rule_and_the_key(lockgate, rules, body, w
     assert f"{path}:" in done.stderr and re.search('rule "?mine', done.stderr) and words in done.stderr
 
 
+TAINT = "mode: taint\n    pattern-sources: [{pattern: s(), label: GOOD}]\n    pattern-sinks: "
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "patterns: [{pattern: f($GOOD)}, {metavariable-regex: {metavariable: $NAME, regex: a}}]",
+        "patterns: [{pattern: f($...GOOD)}, {focus-metavariable: [$...NAME]}]",
+        "patterns: [{pattern: f($GOOD)}, {metavariable-comparison: {comparison: int($NAME) > 1}}]",
+        "patterns: [{pattern-regex: '(?P<GOOD>a)'}, {focus-metavariable: $NAME}]",
+        TAINT + "[{pattern: k(...), requires: NAME or not GOOD}]",
+    ],
+)
+def test_a_misspelt_metavariable_or_label_gets_a_warning(lockgate, rules, body):
+    def output(name):
+        return lockgate("rules", "test", rules(semgrep_rule(body.replace("NAME", name)))).stdout
+
+    assert "TYPO, so it may never fire" in output("TYPO")
+    assert "untested" in output("GOOD") and "warning" not in output("GOOD")
+
+
+def test_a_sink_that_no_source_can_satisfy_gets_a_warning(lockgate, rules):
+    done = lockgate("rules", "test", rules(semgrep_rule(TAINT + "[{pattern: k(...)}]")))
+    assert "gives the label __SOURCE__" in done.stdout
+
+
 def test_two_semgrep_files_may_use_one_id(rules, scratch):
     rules(semgrep_rule("pattern: f()"), "pack/a.yaml")
     rules(semgrep_rule("pattern: g()"), "pack/b.yaml")
