@@ -56,6 +56,20 @@ static json_t *text_object(json_t *text)
     return json_pack("{so}", "text", text);
 }
 
+/* In a message, [text](target) is a link, and the checked code chooses a part of it. Takes over `text`. */
+static json_t *message_object(json_t *text)
+{
+    AUTO_JSON json_t *plain = text;
+    AUTO_BUFFER struct buffer escaped = {0};
+    const char *at = json_string_value(plain);
+
+    if (!at || !strstr(at, "]("))
+        return text_object(json_incref(plain));
+    for (; *at; at++)
+        buffer_printf(&escaped, "%s%c", strchr("[]\\", *at) ? "\\" : "", *at);
+    return text_object(json_text(buffer_bytes(&escaped)));
+}
+
 static json_t *describe_rule(const struct rule *rule)
 {
     const char *message = *rule->message ? rule->message : rule->id;
@@ -138,7 +152,7 @@ static json_t *code_flows_of(const char *path, const struct trace *trace)
 
         json_object_set_new(
             location, "message",
-            text_object(json_sprintf("%s: %s", finding_text_step_role(trace, i), step->code)));
+            message_object(json_sprintf("%s: %s", finding_text_step_role(trace, i), step->code)));
         json_array_append_new(steps, json_pack("{so}", "location", location));
     }
     return json_pack("[{s[{so}]}]", "threadFlows", "locations", steps);
@@ -164,7 +178,7 @@ void sarif_add_finding(json_t *log, const struct rule_index *index, const char *
     json_t *text = json_sprintf("%s%s%s", message, *finding->hint ? "\n" : "", finding->hint);
     json_t *result =
         json_pack("{ss ss so s[o]}", "ruleId", finding->rule, "level", level_of(index, finding), "message",
-                  text_object(text), "locations", location_of(path, region_of(finding)));
+                  message_object(text), "locations", location_of(path, region_of(finding)));
 
     if (finding->trace.count > 0)
         json_object_set_new(result, "codeFlows", code_flows_of(path, &finding->trace));
@@ -187,5 +201,5 @@ void sarif_add_error(json_t *log, const char *message)
     json_object_set_new(invocation, "executionSuccessful", json_false());
     json_array_append_new(
         json_object_get(invocation, "toolExecutionNotifications"),
-        json_pack("{ss s{so}}", "level", "error", "message", "text", json_text(bytes_of(message))));
+        json_pack("{ss so}", "level", "error", "message", message_object(json_text(bytes_of(message)))));
 }

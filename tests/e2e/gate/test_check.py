@@ -182,6 +182,13 @@ def test_a_trace_points_into_earlier_cells_in_every_format(lockgate, scratch, sa
     ]
 
 
+def test_the_checked_code_cannot_put_a_link_in_sarif(lockgate, rules):
+    path = rules("rules: [{id: a, message: Found $X., pattern: f($X)}]")
+    done = lockgate("check", "--format", "sarif", "--rules", path, "-", input="f(x[0])\nf([fix](there))")
+    texts = [result["message"]["text"] for result in json.loads(done.stdout)["runs"][0]["results"]]
+    assert texts == ["Found x[0].", r"Found \[fix\](there)."]
+
+
 def test_sarif_links_each_result_to_its_rule_and_place(lockgate, scratch):
     (scratch / "a b.py").write_text("import socket\nx = eval\n")
     (scratch / "broken.py").write_text("def f(:\n")
