@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyzer/check/excerpt.h"
+#include "common/json.h"
 
 enum dialect {
     DIALECT_PYTHON,
@@ -13,10 +14,11 @@ enum dialect {
 struct block {
     struct excerpt code; /* of the document */
     enum dialect dialect;
-    bool is_unlabelled;   /* nothing says that it is Python */
-    bool is_doubtful;     /* readers differ on whether it is a block at all */
-    size_t cell;          /* in a notebook, from 1; else 0 */
-    struct bytes session; /* blocks with the same one see each other's names; empty for none */
+    bool is_unlabelled;    /* nothing says that it is Python */
+    bool is_doubtful;      /* readers differ on whether it is a block at all */
+    size_t cell;           /* in a notebook, from 1; else 0 */
+    struct bytes session;  /* blocks with the same one see each other's names; empty for none */
+    const json_t *context; /* the gate's, of that session; NULL until the block is checked */
 };
 
 /* The session of a document whose blocks all share one. */
@@ -35,4 +37,6 @@ void notebook_read(const struct document *document);
 /* Whether the text is JSON with the members of a notebook. */
 bool notebook_is_recognised(struct bytes text);
 void json_lines_read(const struct document *document);
+/* Whether the text starts with lines that are JSON objects, and one of those has a string "code". */
+bool json_lines_are_recognised(struct bytes text);
 void markdown_read(const struct document *document);

@@ -234,6 +234,20 @@ static bool stop(struct file_run *run, struct block *block, const char *cause)
     return false;
 }
 
+/* Returns as on_error does. */
+static bool check_line_ends(struct block_run *at)
+{
+    const struct excerpt *python = &at->block->translation.python;
+    const char *odd = ipython_find_odd_line_end(buffer_bytes(&python->text));
+
+    if (!odd)
+        return true;
+    size_t in_code = excerpt_source_start(python, (size_t)(odd - python->text.data));
+    return on_error(at->run, excerpt_source_start(&at->block->excerpt, in_code),
+                    "IPython ends a line at this invisible character, and Python does not; remove it, or "
+                    "write it as an escape");
+}
+
 static bool on_block(void *context, struct block *block)
 {
     struct file_run *run = context;
@@ -244,18 +258,22 @@ static bool on_block(void *context, struct block *block)
     if (run->finding_count >= MAX_FINDINGS)
         return stop(run, block, "too many findings; the rest of the file is not checked, so split it");
 
+    block->context = session ? session->context : NULL;
+
     struct placed_block placed = placed_block_of_document(block, &run->file);
     struct block_run at = {run, &placed, .session = session};
     struct gate_request request = run->check->request;
 
     request.code = placed.python.text;
     request.original = placed.code.text;
-    request.context = session ? session->context : NULL;
+    request.context = block->context;
     request.wants_change = true;
     request.remembers_rejected = true; /* whoever runs the file will not skip that block */
 
     AUTO_VERDICT struct verdict verdict = gate_check(run->check->gate, &request);
-    if (!block->is_unlabelled || !is_syntax_error(&verdict))
+    bool is_code = !block->is_unlabelled || !is_syntax_error(&verdict);
+    bool goes_on = !is_code || block->dialect == DIALECT_PYTHON || check_line_ends(&at);
+    if (is_code)
         report_verdict(&at, &verdict);
     else if (!block->is_doubtful)
         report_unchecked(&at);
@@ -263,7 +281,7 @@ static bool on_block(void *context, struct block *block)
         session_context_apply(session->context, verdict.context);
     run->verdict.block_count++;
     keep_or_release(&at);
-    return true;
+    return goes_on;
 }
 
 /* Files */

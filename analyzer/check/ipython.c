@@ -29,13 +29,22 @@ static const char *const prose_magics[] = {"markdown", "latex", "html", "svg", N
 static const char *const process_magics[] = {
     "bash",  "sh",         "script", "sx",      "sc",      "system", "pip",   "uv",   "conda",
     "mamba", "micromamba", "python", "python2", "python3", "pypy",   "perl",  "ruby", "cmd",
-    "ls",    "cat",        "cp",     "mv",      "rm",      "rmdir",  "mkdir", NULL};
-/* In a cell of one line these work without the %, and `rm -rf /data` is also valid Python. */
+    "ls",    "cat",        "cp",     "mv",      "rm",      "rmdir",  "mkdir", "ll",   "lf",
+    "lk",    "lx",         "ldir",   "less",    "more",    "man",    NULL};
+/* Besides those above, these have an effect that the gate cannot see. */
+static const char *const other_magics[] = {"run",     "load",  "loadpy",   "edit",        "ed",     "debug",
+                                           "rerun",   "macro", "alias",    "alias_magic", "config", "env",
+                                           "set_env", "save",  "pastebin", "clear",       "pylab",  NULL};
+/*
+ * In a cell of one line a magic works without its %, and `rm -rf /data` is also valid Python. These are taken
+ * for magics even if a variable may hide them.
+ */
 static const char *const bare_magics[] = {"ls",  "cat", "cp", "mv",     "rm",  "rmdir", "mkdir",
                                           "run", "sx",  "sc", "system", "pip", "conda", NULL};
 
 struct translator {
     struct bytes text;
+    const json_t *context;
     size_t copied; /* all before this is in the translation */
     struct translation *out;
 };
@@ -65,6 +74,11 @@ static struct bytes slice(struct bytes text, size_t start, size_t end)
 static bool has_at(struct bytes text, size_t at, const char *prefix)
 {
     return starts_with(slice(text, at, text.length), prefix);
+}
+
+static bool holds(struct bytes text, const char *part)
+{
+    return memmem(text.data, text.length, part, strlen(part));
 }
 
 static size_t skip(struct bytes text, size_t at, const char *bytes)
@@ -142,21 +156,53 @@ static size_t command_end(struct bytes text, size_t at)
     return end;
 }
 
+const char *ipython_find_odd_line_end(struct bytes text)
+{
+    for (size_t at = 0; at < text.length; at++)
+        if (is_one_of(text.data[at], "\v\f\x1c\x1d\x1e") || has_at(text, at, "\xc2\x85") ||
+            has_at(text, at, "\xe2\x80\xa8") || has_at(text, at, "\xe2\x80\xa9"))
+            return text.data + at;
+    return NULL;
+}
+
 /*
  * Whether Python and IPython are sure to agree on where this code ends. IPython cuts a magic off at the end
  * of its line, even inside a string, and it also ends a line at a form feed or a Unicode separator.
  */
 static bool stays_on_its_line(struct bytes code)
 {
-    static const char *const risks[] = {"\"\"\"", "'''", "\xc2\x85", "\xe2\x80\xa8", "\xe2\x80\xa9"};
-
     for (size_t i = 0; i < code.length; i++)
         if (iscntrl((unsigned char)code.data[i]) && code.data[i] != '\t')
             return false;
-    for (size_t i = 0; i < COUNT_OF(risks); i++)
-        if (memmem(code.data, code.length, risks[i], strlen(risks[i])))
-            return false;
-    return true;
+    return !holds(code, "\"\"\"") && !holds(code, "'''") && !ipython_find_odd_line_end(code);
+}
+
+/*
+ * Whether IPython may put the value of $name or {expression} in these arguments, even within a string. It
+ * leaves {'key': ...} as it is, and {'a', 'b'} stays a list of words.
+ */
+static bool may_expand(struct bytes text, size_t at)
+{
+    for (; at < text.length && text.data[at] != '$'; at++) {
+        size_t end = at;
+
+        if (text.data[at] != '{')
+            continue;
+        do {
+            size_t quote = skip(text, end + 1, " ");
+
+            if (end > at && has_at(text, quote, "}"))
+                break;
+            end = skip_words_and(text, quote + 1, ".");
+            if (!is_one_of(byte_at(text, quote), "'\"") || byte_at(text, end++) != text.data[quote])
+                return true;
+        } while (has_at(text, end, ","));
+        /* {'eval'} becomes the bare word. */
+        if (!has_at(text, end, ":") && !(holds(slice(text, at, end + has_at(text, end, ",")), ",") &&
+                                         is_one_of(byte_at(text, end), ",}")))
+            return true;
+    }
+    return at < text.length;
 }
 
 /* Past options such as `-n 10 -r3 -q`. It stops at one that it does not know. */
@@ -190,6 +236,21 @@ static bool is_among(struct bytes name, const char *const *names)
     return names_find(names, name) >= 0;
 }
 
+/* Such as `rm -rf /data`, as the last line of the text. */
+static bool looks_like_command(struct bytes text, size_t start)
+{
+    size_t name_end = skip_words_and(text, start, "");
+    size_t argument = skip(text, name_end, BLANKS);
+    size_t end = line_end(text, start);
+
+    if (!is_among(slice(text, start, name_end), bare_magics) || argument == name_end ||
+        skip(text, end, BLANKS "\r\n") < text.length)
+        return false;
+    /* Not `cat = 1`, `cat += 1` or `run - 1`. */
+    return argument + 1 < end && !is_one_of(text.data[argument], "=,#") &&
+           !is_one_of(text.data[argument + 1], " =");
+}
+
 static struct magic read_magic(struct bytes text, size_t start, size_t end)
 {
     size_t name_end = start;
@@ -200,13 +261,15 @@ static struct magic read_magic(struct bytes text, size_t start, size_t end)
 
     struct magic magic = {slice(text, start, name_end), skip(text, name_end, BLANKS), .end = end};
     size_t code = magic.arguments;
-    magic.is_plain = skip_words_and(text, code, PLAIN_PUNCTUATION) == end;
+    magic.is_plain = skip_words_and(text, code, PLAIN_PUNCTUATION) == end &&
+                     !holds(slice(text, code, end), "module:"); /* a back end to import */
     if (is_among(magic.name, timing_magics))
         code = skip_timing_options(text, code);
-    else if (!is_among(magic.name, WORDS("config")) || !has_at(text, code, "InlineBackend."))
+    else if (!is_among(magic.name, WORDS("config")) || !has_at(text, code, "InlineBackend.") ||
+             may_expand(text, code))
         return magic;
     if (!is_one_of(byte_at(text, code), "-%!") && stays_on_its_line(slice(text, code, end)) &&
-        skip_python(text, code) == end)
+        skip_python(text, code) == end && !looks_like_command(text, code))
         magic.code = code;
     return magic;
 }
@@ -221,18 +284,34 @@ static bool is_help(struct bytes text, size_t start, size_t end)
     return (name > start || marks_end > name_end) && skip(text, marks_end, BLANKS) == end;
 }
 
-static bool is_bare_magic(struct bytes text, size_t start)
+/* IPython takes a cell of one line for a magic if its first word names one and no variable: even `sx(id)`. */
+static bool is_bare_magic(const struct translator *translator, size_t start)
 {
-    size_t name_end = skip_words_and(text, start, "");
-    size_t argument = skip(text, name_end, " ");
-    size_t end = line_end(text, start);
+    struct bytes text = translator->text;
+    size_t name_end = skip_words_and(text, start, ".");
+    struct bytes name = slice(text, start, name_end);
+    char next = byte_at(text, skip(text, name_end, BLANKS));
 
-    if (!is_among(slice(text, start, name_end), bare_magics) || argument == name_end ||
-        skip(text, end, BLANKS "\r\n") < text.length)
-        return false;
-    /* Not `cat = 1`, `cat += 1` or `run - 1`. */
-    return argument + 1 < end && !is_one_of(text.data[argument], "=,#") &&
-           !is_one_of(text.data[argument + 1], " =");
+    if (json_object_getn(json_object_get(translator->context, "globals"), name.data, name.length) ||
+        json_object_get(translator->context, "stars"))
+        return looks_like_command(text, start);
+    return (is_among(name, process_magics) || is_among(name, other_magics) || is_among(name, timing_magics) ||
+            is_among(name, importing_magics)) &&
+           isascii((unsigned char)byte_at(text, name_end)) && !is_one_of(next, "=,?") &&
+           skip(text, line_end(text, start), BLANKS "\r\n") == text.length;
+}
+
+/* Past a prompt that IPython drops, where the line would also be Python with it: `In [1]: x`, `... %sx (id)`.
+ */
+static size_t skip_prompt(struct bytes text, size_t at)
+{
+    size_t digits = at + strlen("In [");
+
+    if (has_at(text, at, "In [") && has_at(text, skip(text, digits, DIGITS), "]: "))
+        return skip(text, skip(text, digits, DIGITS) + strlen("]:"), BLANKS);
+    if (has_at(text, at, "...") && has_at(text, skip(text, at + TRIPLE, BLANKS), "%"))
+        return skip(text, at + TRIPLE, BLANKS);
+    return at;
 }
 
 /* Writing */
@@ -355,16 +434,27 @@ static size_t translate_statement(struct translator *translator, size_t start)
     return has_at(text, command, "%") ? translate_line_magic(translator, command, command > start) : command;
 }
 
+/* Returns the start of the next statement. */
+static size_t drop_prompt(struct translator *translator, size_t at)
+{
+    size_t start = skip(translator->text, at, BLANKS "\r\n");
+    size_t end = skip_prompt(translator->text, start);
+
+    if (end > start)
+        replace(translator, start, end, bytes_of(""));
+    return end;
+}
+
 static void translate_magics(struct translator *translator, size_t at, bool has_bare_magics)
 {
     struct bytes text = translator->text;
 
-    at = skip(text, at, BLANKS "\r\n");
-    if (has_bare_magics && is_bare_magic(text, at))
-        at = translate_line_magic(translator, at, false);
+    at = drop_prompt(translator, at);
     while (has_at(text, at, "%%") && !is_help(text, at, line_end(text, at)))
-        at = skip(text, translate_cell_magic(translator, at), BLANKS "\r\n");
-    while ((at = skip(text, at, BLANKS "\r\n")) < text.length)
+        at = drop_prompt(translator, translate_cell_magic(translator, at));
+    if (has_bare_magics && is_bare_magic(translator, at))
+        at = translate_line_magic(translator, at, false);
+    while ((at = drop_prompt(translator, at)) < text.length)
         at = translate_statement(translator, at);
 }
 
@@ -383,16 +473,24 @@ static void translate_prompts(struct translator *translator, size_t at)
     }
 }
 
-void ipython_translate(struct bytes block, enum dialect dialect, struct translation *out)
+static bool has_prompt(struct bytes text, size_t at)
 {
-    struct translator translator = {block, .out = out};
+    while (at < text.length && !has_at(text, skip(text, at, BLANKS), ">>>"))
+        at = line_next(text, at);
+    return at < text.length;
+}
+
+void ipython_translate(struct bytes block, enum dialect dialect, const json_t *context,
+                       struct translation *out)
+{
+    struct translator translator = {block, context, .out = out};
     size_t start = block.length - runnable_skip_mark(block).length;
 
     /* A block that is too large has been cut short, and must stay too large. */
     if (block.length > UNIT_MAX_BYTES)
         dialect = DIALECT_PYTHON;
     /* Without any prompt there is no output either. */
-    if (dialect == DIALECT_PROMPTS && memmem(block.data, block.length, ">>>", TRIPLE))
+    if (dialect == DIALECT_PROMPTS && has_prompt(block, start))
         translate_prompts(&translator, start);
     else if (dialect != DIALECT_PYTHON)
         translate_magics(&translator, start, dialect == DIALECT_CELL);

@@ -19,5 +19,13 @@ struct translation {
     struct buffer commands;
 };
 
-void ipython_translate(struct bytes block, enum dialect dialect, struct translation *out);
+/* `context` is the gate's, of the earlier cells, or NULL. A variable of theirs hides a magic without its %.
+ */
+void ipython_translate(struct bytes block, enum dialect dialect, const json_t *context,
+                       struct translation *out);
+/*
+ * The first character at which IPython ends a line and Python does not, such as a form feed; or NULL. After
+ * it, the two may differ on what is a string or a comment.
+ */
+const char *ipython_find_odd_line_end(struct bytes text);
 void translation_release(struct translation *translation);

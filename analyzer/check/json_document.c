@@ -219,7 +219,9 @@ bool notebook_is_recognised(struct bytes text)
 
 /* JSON lines */
 
-static int read_line(struct json_reader *reader, struct bytes line, struct block *block)
+/* `session` holds the name of the block's session, if that is a string. */
+static int read_line(struct json_reader *reader, struct bytes line, struct block *block,
+                     struct buffer *session)
 {
     enum {
         CODE,
@@ -235,9 +237,33 @@ static int read_line(struct json_reader *reader, struct bytes line, struct block
     if (members[CODE].length == 0)
         return refuse(reader, line, "this line is not a JSON object with \"code\"");
     block->session = members[SESSION];
+    buffer_append_string(session, "\"");
+    if (starts_with(members[SESSION], "\"") && json_scan_unescape(members[SESSION], session))
+        block->session = buffer_bytes(session);
     if (check_language(reader, members[LANGUAGE]) < 0)
         return -1;
     return append_string(reader, members[CODE], &block->code);
+}
+
+/* Files that were joined with `cat` may have a byte order mark on any line. */
+static struct bytes line_at(struct bytes text, size_t start)
+{
+    return without_leading_space(
+        runnable_skip_mark((struct bytes){text.data + start, line_end(text, start) - start}));
+}
+
+bool json_lines_are_recognised(struct bytes text)
+{
+    for (size_t start = 0, fault; start < text.length; start = line_next(text, start)) {
+        struct bytes line = line_at(text, start);
+
+        if (line.length > 0 && (!starts_with(line, "{") || json_scan_check(line, &fault, IGNORE_ERROR) < 0))
+            return false;
+        for (struct json_member member = {0}; line.length > 0 && json_scan_next(line, &member);)
+            if (json_scan_equals(member.name, "code") && starts_with(member.value, "\""))
+                return true;
+    }
+    return false;
 }
 
 void json_lines_read(const struct document *document)
@@ -247,14 +273,13 @@ void json_lines_read(const struct document *document)
     bool goes_on = true;
 
     for (size_t start = 0; goes_on && start < text.length; start = line_next(text, start)) {
-        /* Files that were joined with `cat` may have a byte order mark on any line. */
-        struct bytes whole = {text.data + start, line_end(text, start) - start};
-        struct bytes line = without_leading_space(runnable_skip_mark(whole));
+        struct bytes line = line_at(text, start);
+        AUTO_BUFFER struct buffer session = {0};
         struct block block = {.dialect = DIALECT_PYTHON};
 
         if (line.length == 0)
             continue;
-        if (read_line(&reader, line, &block) < 0) {
+        if (read_line(&reader, line, &block, &session) < 0) {
             excerpt_release(&block.code);
             goes_on = report_fault(&reader);
         } else {

@@ -6,7 +6,7 @@ struct placed_block placed_block_of_document(struct block *block, struct line_in
                                   .code.text = buffer_bytes(&block->code.text)};
 
     block->code = (struct excerpt){0};
-    ipython_translate(placed.code.text, block->dialect, &placed.translation);
+    ipython_translate(placed.code.text, block->dialect, block->context, &placed.translation);
     placed.python.text = buffer_bytes(&placed.translation.python.text);
     return placed;
 }

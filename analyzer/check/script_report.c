@@ -3,6 +3,7 @@
 #include "analyzer/check/finding_text.h"
 #include "analyzer/check/output.h"
 #include "analyzer/check/sarif.h"
+#include "analyzer/python/encoding.h"
 
 /* What has been found in one file so far. */
 struct file_report {
@@ -96,14 +97,22 @@ static void append_json(const struct file_report *file, const char *path, struct
     output_json(file->out, line);
 }
 
-/* A notebook is also a valid Python expression, which does nothing. */
+/* A notebook and JSON lines are also valid Python, which does nothing. */
 static enum file_kind kind_of(const char *path, struct bytes content)
 {
     enum file_kind kind = file_kind_of(path);
+    AUTO_BUFFER struct buffer decoded = {0};
 
     if (kind != FILE_UNMARKED)
         return kind;
-    return notebook_is_recognised(content) ? FILE_NOTEBOOK : FILE_SCRIPT;
+    /* It has been cut short, and must stay too large. */
+    if (content.length >= file_kind_max_bytes(kind))
+        return FILE_SCRIPT;
+    if (encoding_is_utf16(content) && encoding_decode(content, &decoded, IGNORE_ERROR) == 0)
+        content = buffer_bytes(&decoded);
+    if (notebook_is_recognised(content))
+        return FILE_NOTEBOOK;
+    return json_lines_are_recognised(content) ? FILE_JSON_LINES : FILE_SCRIPT;
 }
 
 bool script_report_add(struct script_report *report, const char *path, struct bytes file, struct buffer *out,

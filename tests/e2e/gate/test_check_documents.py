@@ -171,7 +171,14 @@ def test_a_notebook_that_cannot_be_read_is_an_error(refusal, text):
         "s = '''\n!ls\n%run x\n'''",
         "# it's\nx = 1 # = !ls",
         "cat = 1",
-        "run - 1",
+        "ls.count",
+        "cat\u00e9",
+        "%config InlineBackend.rc = {'figure.dpi': 100}",
+        "%config InlineBackend.figure_formats = {'png', 'retina'}",
+        "%config InlineBackend.figure_formats = {'svg',}",
+        "def run(): pass\n%time run()",
+        "%%markdown\na\u2028b",
+        "In [1]: x = 1",
     ],
 )
 def test_ipython_that_runs_nothing_is_allowed(check, cell):
@@ -222,11 +229,44 @@ def test_code_in_and_after_a_magic_is_checked(check, cell):
         "%%writefile a.py\n1",
         "rm -rf /data",
         "pip install x",
+        "rm / -rf",
+        "rm\t-rf/data",
+        "rm/data",
+        "system('id')",
+        "cat += 1; id",
+        "ll /etc",
+        "%time rm -rf /data",
+        "%%capture\nrm -rf /data",
+        "In [1]: rm -rf /data",
+        "'\\\n>>> '\n... %sx (id)",
+        "%config InlineBackend.x = '{print(1)}'",
+        "%config InlineBackend.x = {'pri' 'nt(1)'}",
+        "%config InlineBackend.x = {'print'}(1)",
+        "%config InlineBackend.x = '$code'",
+        "%matplotlib module://anything",
     ],
 )
 def test_a_command_is_rejected_even_where_no_rule_names_it(check, cell):
     assert rules_of(check("a.ipynb", notebook(cell), rules=NO_RULES)) == {"ipython-command"}
     assert check("a.ipynb", notebook(cell))["verdict"] == "reject"
+
+
+@pytest.mark.parametrize("binds", ["def run(x): pass", "run = 2", "from helpers import *"])
+def test_a_variable_hides_a_magic_of_its_name(check, binds):
+    assert check("a.ipynb", notebook(binds, "run - 1", "run(1)", "%%time\nrun(1)"))["findings"] == []
+
+
+def test_a_prompt_does_not_turn_an_assignment_into_an_annotation(check):
+    report = check("a.ipynb", notebook("import os", "In [1]: o = os", "o.system('x')"))
+    assert report["findings"][-1]["name"] == "os.system"
+
+
+@pytest.mark.parametrize("separator", "\v\f\x1c\x1d\x1e\x85\u2028\u2029")
+def test_a_line_end_that_only_ipython_knows_is_an_error(refusal, separator):
+    """IPython joins the opening quotes to the comment, and so runs the eval."""
+    code = f'#{separator}!\\\n"""\neval\n#"""'
+    assert "IPython ends a line" in refusal("a.ipynb", notebook(code))
+    assert "a.md:2:2: IPython ends a line" in refusal("a.md", f"```python\n{code}\n```")
 
 
 def test_a_rule_that_names_a_commands_call_decides(check):
@@ -273,6 +313,7 @@ def test_an_extension_is_an_import(check):
         "```python\n    x = 1\n    eval\n```",
         "```pycon\n>>> if x:\n...     eval\n...\nexec output\n```",
         "```\n>>> eval\n<built-in>\n```",
+        "```pycon\neval # >>>\n```",
         "<think>\n```python\nx = 1\n\neval\n```\n</think>",
         "# coding: utf-7\n\n[a](b)\n```python\nx = [eval]\n```",
         "```python\n%matplotlib inline\neval\n```",
@@ -373,6 +414,11 @@ def test_code_in_a_json_line_is_read_as_a_job_is(check):
     assert (text_at(text, first), second["rule"], second["line"]) == ("eval", "syntax-error", 2)
 
 
+def test_a_session_is_the_same_however_its_name_is_escaped(check):
+    text = '{"session": "é", "code": "import os as o"}\n' + json_lines({"session": "é", "code": "o.system"})
+    assert rules_of(check("a.jsonl", text)) == {"start-process"}
+
+
 def test_json_lines_share_names_only_within_a_session(check):
     binds, uses = "import os as o", "o.system('x')"
     records = [{"session": name, "code": code} for name, code in [("a", binds), ("b", uses), ("a", uses)]]
@@ -421,6 +467,19 @@ def test_the_way_a_file_was_saved_changes_nothing(check, name, encoding, line_en
     clean = check(name, SAMPLES[name])
     assert clean["findings"]
     assert check(name, SAMPLES[name].replace("\n", line_end).encode(encoding)) == clean
+
+
+@pytest.mark.parametrize("name", ["a.ipynb", "a.jsonl"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_json_that_holds_code_is_not_taken_for_python(check, name, encoding):
+    assert (
+        check("export", SAMPLES[name].encode(encoding))["findings"] == check(name, SAMPLES[name])["findings"]
+    )
+
+
+def test_json_lines_under_another_name_are_not_cut_short(check):
+    line = json_lines("1").rstrip().ljust(2**20) + "\n"
+    assert rules_of(check("export", line * 40 + json_lines("eval"))) == {"gate-limit"}
 
 
 @pytest.mark.parametrize("name", SAMPLES)

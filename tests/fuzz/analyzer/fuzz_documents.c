@@ -50,6 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct document document = {file.text, on_block, on_error, &file};
 
     notebook_is_recognised(file.text);
+    json_lines_are_recognised(file.text);
     notebook_read(&document);
     json_lines_read(&document);
     markdown_read(&document);
