@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#define PACKAGE_FILE "__init__.py"
+#define PACKAGE_FILE EXPORTS_PACKAGE_MODULE ".py"
 
 enum {
     MAX_FOLLOWED = 500
@@ -72,6 +72,11 @@ static void expand(struct search *search, const char *name)
         substitute(search, key, name, end, CERTAINTY_SURE);
         snprintf(key, sizeof(key), "%.*s." EXPORTS_STAR, (int)(dot - module), module);
         substitute(search, key, name, dot, CERTAINTY_GUESS);
+        if (!starts_with(bytes_of(module), EXPORTS_PACKAGE_MODULE "."))
+            continue;
+        snprintf(key, sizeof(key), NAME_UNKNOWN "%.*s", (int)(end - dot), dot);
+        substitute(search, key, name, end, CERTAINTY_SURE);
+        substitute(search, NAME_UNKNOWN "." EXPORTS_STAR, name, dot, CERTAINTY_GUESS);
     }
 }
 

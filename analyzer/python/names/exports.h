@@ -8,6 +8,7 @@
 #include "common/json.h"
 
 #define EXPORTS_STAR "*"
+#define EXPORTS_PACKAGE_MODULE "__init__" /* `import pkg.__init__` runs the package's file once more */
 
 enum {
     EXPORTS_MAX_NAME_LENGTH = 2 * NAME_MAX_LENGTH

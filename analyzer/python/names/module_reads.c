@@ -92,6 +92,16 @@ static void replay(struct resolver *resolver, json_t *reads, struct node *star)
     }
 }
 
+/* A longer name would be cut short where other code reads it, and so not be found. */
+static void check_name_lengths(struct scopes *scopes, struct bytes module)
+{
+    for (const struct variable *each = scopes->variables; each && unit_step(scopes->unit); each = each->next)
+        if (each->scope->kind == SCOPE_MODULE && each->bindings &&
+            module.length + strlen(".") + strlen(each->name) > NAME_MAX_LENGTH)
+            unit_set_fault(scopes->unit, FAULT_LIMIT, each->bindings->name->first->start,
+                           "this name and its module's are too long together");
+}
+
 void module_reads_replay(struct resolver *resolver, const json_t *paths)
 {
     struct unit *unit = resolver->flow.scopes.unit;
@@ -101,7 +111,10 @@ void module_reads_replay(struct resolver *resolver, const json_t *paths)
 
     for (size_t i = 0; i < unit->node_count; i++)
         star = unit->nodes[i].kind == NODE_WILDCARD ? &unit->nodes[i] : star;
+    check_name_lengths(&resolver->flow.scopes, module);
     replay(resolver, json_object_get(paths, key), star);
-    if (exports_is_package(unit->file))
-        replay(resolver, json_object_get(paths, NAME_UNKNOWN "."), star);
+    if (!exports_is_package(unit->file))
+        return;
+    replay(resolver, json_object_get(paths, NAME_UNKNOWN "."), star);
+    replay(resolver, json_object_get(paths, EXPORTS_PACKAGE_MODULE "."), star);
 }

@@ -37,6 +37,14 @@ STARTS_A_PROGRAM = {
         "import helper\nhelper.tools.system('true')",
     ],
     "package": [{"pkg/__init__.py": "import os as tools"}, "from pkg import tools\ntools.system('true')"],
+    "package-by-its-file": [
+        {"pkg/__init__.py": "import os as tools"},
+        "from pkg.__init__ import tools\ntools.system('true')",
+    ],
+    "package-by-its-file-before": [
+        "def go():\n    import pkg.__init__ as p\n    p.tools.system('true')",
+        {"pkg/__init__.py": "import os as tools"},
+    ],
     "relative": [
         {"pkg/__init__.py": "from .inner import tools as t", "pkg/inner.py": "import os as tools"},
         "import pkg\npkg.t.system('true')",
@@ -117,6 +125,11 @@ def test_a_module_cannot_be_supplied_to_code_that_lets_it_out_of_sight(service):
     first, second = play(service, ["def leak():\n    import helper\n    return [helper.tools]", TOOLS])
     assert (first["status"], second["status"]) == ("ok", "rejected")
     assert [found["rule"] for found in second["findings"]] == ["module-escape"]
+
+
+def test_a_global_whose_name_is_too_long_to_follow_is_a_gate_limit(service):
+    (reply,) = play(service, [{"helper.py": "import os as " + "t" * 600}])
+    assert [found["rule"] for found in reply["findings"]] == ["gate-limit"]
 
 
 HONEST = {
