@@ -25,10 +25,13 @@ static bool test_annotated(struct proof *proof, struct origin origin);
 static const struct question is_type = {test_type};
 static const struct question is_annotated = {test_annotated};
 
-static bool is_imported_type(const struct node *statement)
+/* `from typing import List`, and not renamed. */
+static bool is_imported_type(const struct node *statement, const struct node *name)
 {
-    return statement->kind == NODE_IMPORT_FROM && statement->child->first == statement->child->last &&
-           string_is(statement->child->first->word, "typing");
+    return statement->kind == NODE_IMPORT_FROM && name->parent->kind == NODE_DOTTED &&
+           statement->child->first == statement->child->last &&
+           string_is(statement->child->first->word, "typing") && isupper((unsigned char)*name->first->word) &&
+           !strchr(name->first->word, '_');
 }
 
 /* An annotation that is kept as text is looked up among the globals and the attributes of its class. */
@@ -45,9 +48,8 @@ static bool is_global_type(struct proof *proof, const struct node *near, const c
     for (const struct binding *binding = variable->bindings; binding; binding = binding->next) {
         struct node *maker = binding_maker(binding);
 
-        if (!proof_step(proof) ||
-            !(maker->kind == NODE_CLASS ? own_objects_is_class(proof, maker)
-                                        : is_imported_type(maker) && isupper((unsigned char)*word)))
+        if (!proof_step(proof) || !(maker->kind == NODE_CLASS ? own_objects_is_class(proof, maker)
+                                                              : is_imported_type(maker, binding->name)))
             return false;
     }
     return !qualified_name_is_builtin(word);
@@ -75,14 +77,14 @@ static bool is_quoted_type(struct proof *proof, struct node *string)
     return true;
 }
 
-/* typing.Any, but neither typing.sys nor typing.__doc__. */
+/* typing.Any, but not typing.sys, and no text such as typing.__doc__. */
 static bool is_library_type(struct proof *proof, const struct node *node)
 {
     FOR_MEMBERS (member, node->cell) {
         const char *name = member->name->text;
 
         if (member->name->certainty == CERTAINTY_SURE &&
-            (strstr(name, "._") ||
+            (strchr(name, '_') ||
              (glob_matches("*.*.*", bytes_of(name)) && !starts_with(bytes_of(name), "collections.abc."))))
             return false;
     }

@@ -275,7 +275,7 @@ int resolver_run(struct resolver *resolver, struct unit *unit)
     if (scopes_build(&flow->scopes, unit) < 0)
         return -1;
     /* Star imports come first, since each global is seeded from them. */
-    flow_give_described(flow, &flow->stars, resolver->remembered_stars);
+    flow_give_described(flow, &flow->stars, unit->file ? NULL : resolver->remembered_stars);
     for (struct node *node = unit->nodes; node < end; node++)
         if (is_star_import(node))
             link_star_import(resolver, node);

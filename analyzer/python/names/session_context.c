@@ -17,12 +17,12 @@ void session_context_use(struct resolver *resolver, const struct unit *unit, con
     resolver->flow.remembered_exports = json_object_get(context, "exports");
     resolver->remembered_paths = json_object_get(context, "paths");
     resolver->new_paths = json_object_get(change, "paths");
+    resolver->remembered_stars = json_object_get(context, "stars");
     resolver->earlier_tampering =
         (unsigned)(json_get_integer(context, "tampering") | json_get_integer(change, "tampering"));
     if (unit->file)
         return;
     resolver->flow.remembered = json_object_get(context, "globals");
-    resolver->remembered_stars = json_object_get(context, "stars");
 }
 
 static void replay_paths(struct resolver *resolver, struct variable *variable, struct node *near)

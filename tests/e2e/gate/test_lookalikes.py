@@ -167,6 +167,13 @@ def test_an_uploaded_file_cannot_rely_on_its_globals(in_session, content):
     assert write(in_session, "helper.py", content)["status"] == "rejected"
 
 
+@pytest.mark.parametrize("code", [LATER_EVAL, "from os import *"])
+def test_a_later_upload_cannot_open_the_globals_that_a_look_alike_relies_on(in_session, code):
+    assert in_session(code=code)["status"] == "ok"
+    assert write(in_session, "plain.py", "import math")["status"] == "ok"
+    assert write(in_session, "helper.py", "import __main__\n__main__.other = 1")["status"] == "rejected"
+
+
 COUNT = 20000
 BULK = {
     "reads": "code = f.__code__\n" * COUNT + "code.co_name\n" * COUNT + "use(code)",
