@@ -1,4 +1,4 @@
-"""The powers that the default pack refuses, reached through popular libraries. The labels are model-written."""
+"""The powers that the default pack refuses, reached through popular libraries. Model-labelled."""
 
 import pytest
 from checking import check_texts, rules_of
@@ -94,7 +94,7 @@ ALLOWED = [
     "from django.core.management import call_command\ncall_command('migrate')",
     "import timeit\nfor function in (f, g):\n    timeit.timeit(function)",
     "import timeit\nfor name, function in {'f': f}.items():\n    timeit.timeit(function)",
-    "import timeit\nfunctions = {'f': f}\nfor name, function in functions.items():\n    timeit.timeit(function)",
+    "import timeit\ntimed = {'f': f}\nfor name, function in timed.items():\n    timeit.timeit(function)",
     "import timeit\ndef measure(name, function):\n    return timeit.timeit(function)\nmeasure('f', f)",
     "git = build = invoke = Tool()\ngit.run(), build.env, invoke.run()",
 ]
