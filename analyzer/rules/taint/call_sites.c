@@ -123,7 +123,7 @@ const struct value *call_site_run(struct taint_run *run, struct taint_call *call
                     is_certain && global && global->is_global && is_in_session(run) ? global->name : NULL);
     }
     if (!is_certain)
-        return library_call(run, call, callee);
+        return library_call(run, call, call->method ? callee : value_data(run->pool, callee));
     /* A source can be the function's name. */
     return call->method || !value_has_kind(callee, ORIGIN_SOURCE)
                ? call->result

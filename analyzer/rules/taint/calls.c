@@ -25,6 +25,15 @@ struct application {
     const struct path_step *step;
 };
 
+/* A deferred call that has been run. */
+struct made_call {
+    struct taint_call call;
+    const struct slots *state; /* before it */
+    const struct made_call *next;
+};
+
+
+
 struct definitions LIST_OF(struct definition *);
 
 void calls_queue(struct taint_run *run, struct definition *function)
@@ -97,6 +106,8 @@ static const struct value *read_input(const struct application *use, const struc
         return NULL;
     value = value_relabelled(pool, input->form.is_mixed ? value_mixed(pool, value) : value,
                              input->form.passes, input->form.label);
+    if (input->form.is_data)
+        value = value_data(pool, value);
     if (value && value->has_data)
         value = value_along(pool, value, path_concatenate(pool, use->step, taint->path));
     return input->form.is_captured ? value_captured(pool, value) : value;
@@ -136,13 +147,67 @@ static struct actual substitute_actual(const struct application *use, struct act
     return actual;
 }
 
+static bool is_same_value(struct taint_pool *pool, const struct value *a, const struct value *b)
+{
+    return value_join(pool, a, b) == a && value_join(pool, b, a) == b;
+}
+
+static bool is_same_call(struct taint_pool *pool, const struct taint_call *a, const struct taint_call *b)
+{
+    if (a->method != b->method || a->arguments.count != b->arguments.count || a->target.place.root != b->target.place.root ||
+        !is_same_value(pool, a->skipped, b->skipped))
+        return false;
+    for (size_t i = 0; i < a->arguments.count; i++) {
+        const struct actual *first = &a->arguments.items[i];
+        const struct actual *second = &b->arguments.items[i];
+
+        if (first->kind != second->kind || first->keyword != second->keyword || first->place.root != second->place.root ||
+            first->place.path.links != second->place.path.links ||
+            memcmp(first->place.path.keys, second->place.path.keys, sizeof(first->place.path.keys)) != 0 ||
+            !is_same_value(pool, first->value, second->value))
+            return false;
+    }
+    return true;
+}
+
+/*
+ * In a session a name may have many definitions, and each may call another such name. Making the same call only
+ * once keeps those numbers from multiplying.
+ */
+static void run_once(struct taint_run *run, struct taint_call *call)
+{
+    const struct slots *state = run->frame->state.slots;
+
+    if (!call->target.value || call->target.value->has_data) {
+        calls_run(run, call);
+        return;
+    }
+
+    void **first = pair_map_slot(&run->pool->pairs, call->first, call->target.value);
+    for (const struct made_call *made = *first; made && unit_spend(run->unit, 1 + call->arguments.count); made = made->next) {
+        if (made->state == state && is_same_call(run->pool, &made->call, call)) {
+            call->result = made->call.result;
+            return;
+        }
+    }
+    calls_run(run, call);
+
+    struct made_call *made = POOL_NEW(run->pool, struct made_call);
+    *made = (struct made_call){*call, state, *first};
+    *first = made;
+}
+
 static void run_deferred(struct application *use, const struct deferred_call *deferred)
 {
     struct taint_run *run = use->run;
     struct scopes *scopes = &run->program->search->resolver->flow.scopes;
     bool is_rebound =
         deferred->trusted && !memory_is_fixed(run->program, scopes_global(scopes, deferred->trusted));
+    if (!use->call->first)
+        use->call->first = pool_allocate(run->pool, 1);
+
     struct taint_call call = {
+        .first = use->call->first,
         .node = use->call->node,
         .target = substitute_actual(use, (struct actual){.value = deferred->target}),
         .method = deferred->method,
@@ -158,7 +223,7 @@ static void run_deferred(struct application *use, const struct deferred_call *de
         unit_spend(run->unit, sizeof(given));
         *ARENA_APPEND(run->pool->arena, &call.arguments) = given;
     }
-    calls_run(run, &call);
+    run_once(run, &call);
     calls_defer(run, &call, deferred->result, deferred->trusted);
     if (is_rebound)
         call.result = value_join(run->pool, call.result, actuals_mixed(run, call.arguments));
@@ -215,7 +280,9 @@ static void apply(struct taint_run *run, struct taint_call *call, struct definit
     if (value_has(call->skipped, function->origin) || !run_enter(run, call->node))
         return;
     need_summary(run, function);
-    call->applied = value_join(run->pool, call->applied, value_of(run->pool, function->origin, NULL));
+    /* Only a function defers calls, and so needs the whole list. */
+    if (!call->applied || run->frame->scope->kind != SCOPE_MODULE)
+        call->applied = value_join(run->pool, call->applied, value_of(run->pool, function->origin, NULL));
     call->is_incomplete |= function->is_wrapped || function->active_calls == MAX_ACTIVE_CALLS;
     if (function->active_calls < MAX_ACTIVE_CALLS) {
         struct application use = {
@@ -303,8 +370,7 @@ static void apply_method(struct taint_run *run, struct taint_call *call, struct 
 static void construct(struct taint_run *run, struct taint_call *call, struct definition *class)
 {
     struct taint_pool *pool = run->pool;
-    const struct value *data =
-        value_select(pool, call->target.value, 1U << ORIGIN_SOURCE | 1U << ORIGIN_INPUT);
+    const struct value *data = value_data(pool, value_select(pool, call->target.value, 1U << ORIGIN_SOURCE | 1U << ORIGIN_INPUT));
     struct actual instance = {.value = value_mix_in(pool, value_of(pool, class->instance, NULL), data)};
     struct definitions initialisers = {0};
     const struct value *others = call->result;

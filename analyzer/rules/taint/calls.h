@@ -12,6 +12,8 @@ struct taint_call {
     const struct value *skipped; /* functions that are not to be run */
     bool only_reports;           /* the call may never be made, so nothing changes */
 
+    const void *first; /* identifies the call in the code that has led to this one; starts as NULL */
+
     /* What calls_run found. */
     const struct value *result;
     const struct value *converted; /* what its arguments become as text or as items; library_call sets it */

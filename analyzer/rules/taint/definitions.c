@@ -57,14 +57,16 @@ void definitions_start_class(struct taint_run *run, struct node *node)
 void definitions_finish_class(struct taint_run *run, struct node *node)
 {
     const struct node *end = run->unit->nodes + run->unit->node_count;
-    const struct value *class = value_of(run->pool, definition_of_node(run, node)->origin, NULL);
+    struct definition *definition = definition_of_node(run, node);
+    const struct value *class = value_of(run->pool, definition->origin, NULL);
     struct node *body = node_last_child(node);
 
     FOR_CHILDREN (list, node) {
         for (struct node *base = list->kind == NODE_ARGUMENTS ? list->child : NULL; base; base = base->next) {
             const struct value *inherited = place_read(run, place_of(run, base));
 
-            FOR_PARTS(part, inherited)
+            definition->bases = value_join(run->pool, class_bases(run, definition), value_code(run->pool, inherited));
+            FOR_PARTS (part, inherited)
             class = value_set(run->pool, class, part->key, part->value);
         }
     }

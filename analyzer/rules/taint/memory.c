@@ -1,5 +1,9 @@
 #include "analyzer/rules/taint/memory.h"
 
+enum {
+    TAINT_READ_STEPS = 20
+};
+
 /* Their addresses are keys in maps. */
 static const char source_key, definition_key, fixed_fact;
 
@@ -136,6 +140,7 @@ static const struct value *read_taint(struct taint_run *run, const struct defini
     const struct path_step *path = NULL;
     struct origin_form form = {
         .is_mixed = origin->form.is_mixed || json_get_bool(taint, "mixed"),
+        .is_data = json_get_bool(taint, "data"),
         .is_captured = json_get_bool(taint, "captured"),
         .label = label ? read_label(run, label) : LABEL_NONE,
         .passes = passes ? 0 : LABELS_ALL,
@@ -148,21 +153,31 @@ static const struct value *read_taint(struct taint_run *run, const struct defini
     return value_of(run->pool, origin_in_form(run->pool, origin, form), path);
 }
 
-/* A value is a list of taints, and then perhaps of pairs of a key and a value. */
-static const struct value *read_value(struct taint_run *run, const struct definition *function,
-                                      const json_t *list)
+/* By halves, since a name that was defined many times has as many taints. */
+static const struct value *read_taints(struct taint_run *run, const struct definition *function, const json_t *list,
+                                       size_t start, size_t count)
 {
-    const struct value *value = NULL;
+    if (count == 0 || !unit_spend(run->unit, TAINT_READ_STEPS))
+        return NULL;
+    if (count == 1)
+        return read_taint(run, function, json_array_get(list, start));
 
-    JSON_FOR_EACH (item, list) {
-        if (run->unit->fault)
-            break;
-        if (json_is_object(item))
-            value = value_join(run->pool, value, read_taint(run, function, item));
-        else
-            value = value_set(run->pool, value, read_word(run->program, json_array_get(item, 0)),
-                              read_value(run, function, json_array_get(item, 1)));
-    }
+    const struct value *first = read_taints(run, function, list, start, count / 2);
+    return value_join(run->pool, first, read_taints(run, function, list, start + count / 2, count - count / 2));
+}
+
+/* A value is a list of taints, and then perhaps of pairs of a key and a value. */
+static const struct value *read_value(struct taint_run *run, const struct definition *function, const json_t *list)
+{
+    size_t count = 0;
+
+    while (json_is_object(json_array_get(list, count)))
+        count++;
+
+    const struct value *value = read_taints(run, function, list, 0, count);
+    for (const json_t *pair; (pair = json_array_get(list, count)) && !run->unit->fault; count++)
+        value = value_set(run->pool, value, read_word(run->program, json_array_get(pair, 0)),
+                          read_value(run, function, json_array_get(pair, 1)));
     return value;
 }
 
@@ -176,6 +191,16 @@ const struct value *memory_value(struct taint_run *run, struct taint_root *root)
     }
     root->is_loaded = true;
     return root->remembered;
+}
+
+size_t memory_count_definitions(const struct taint_run *run, const struct taint_root *root)
+{
+    const json_t *shared = root->name ? memory_get(run->program, MEMORY_ANY_RULE, MEMORY_VALUE, root->name) : NULL;
+    size_t count = 0;
+
+    while (json_is_object(json_array_get(shared, count)))
+        count++;
+    return count;
 }
 
 static void load_sink(struct taint_run *run, struct definition *function, const json_t *entry)
@@ -257,9 +282,13 @@ void memory_load_definition(struct taint_run *run, struct definition *definition
     if (!runs)
         runs = memory_get(run->program, MEMORY_ANY_RULE, MEMORY_DEFINITION, definition->id);
     definition->is_loaded = definition->knows_bases = true;
-    load_outline(run, definition, json_array_get(runs, 0));
+    
     definition->is_wrapped |= !runs;
-    JSON_FOR_EACH (entry, runs) {
+    JSON_FOR_EACH (digest, runs) {
+        const json_t *entry = memory_get(run->program, MEMORY_ANY_RULE, MEMORY_CONTENT, json_string_value(digest));
+
+        if (digest_index == 0)
+            load_outline(run, definition, entry);
         definition->has_foreign_base |= json_get_bool(entry, "foreign");
         definition->bases =
             value_join(run->pool, definition->bases, read_value(run, NULL, json_object_get(entry, "bases")));

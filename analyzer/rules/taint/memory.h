@@ -3,10 +3,11 @@
  * remember.c writes it. Each key is a rule's key, a letter and a name, with spaces between them:
  *
  *     RULE v NAME   the value of a global
- *     RULE d ID     a function or a class: a list of what each run of its block made of it
+ *     RULE d ID     a function or a class: a list of digests, one for each summary that its block has given it
  *     RULE s        some value or summary has a source in it
  *     RULE u        some summary differs from the shared one, and so may those of functions that call it
  *     * a NAME      a global's aliases
+ *     * c DIGEST    a summary. Rules with the same sources often come to the same one.
  *     * f NAME      whether a global has only ever been bound to the code's own definitions
  *     * m NAME      the globals of an uploaded module
  *     * n NAME      some class has a method of this name
@@ -25,6 +26,7 @@ enum memory_kind {
     MEMORY_HAS_SOURCES = 's',
     MEMORY_HAS_SUMMARIES = 'u',
     MEMORY_ALIASES = 'a',
+    MEMORY_CONTENT = 'c',
     MEMORY_FIXED = 'f',
     MEMORY_MODULE = 'm',
     MEMORY_METHOD = 'n',
@@ -37,6 +39,8 @@ const json_t *memory_get(const struct taint_program *program, const char *rule, 
                          const char *name);
 
 const struct value *memory_value(struct taint_run *run, struct taint_root *root);
+/* About how many functions and classes that value has, without loading it. */
+size_t memory_count_definitions(const struct taint_run *run, const struct taint_root *root);
 void memory_load_definition(struct taint_run *run, struct definition *definition);
 struct key_path memory_read_path(struct taint_program *program, const json_t *path);
 /* Whether the variable is sure to hold a function or a class of the code's own, or an instance of one. */

@@ -4,7 +4,8 @@
 
 enum {
     /* With more, a function defers its calls of the variable, and its caller knows which one is meant. */
-    MAX_KNOWN_DEFINITIONS = 8
+    MAX_KNOWN_DEFINITIONS = 8,
+    REMEMBERED_ALIAS_STEPS = 30
 };
 
 /* A change to an object, as one variable sees it. */
@@ -63,7 +64,7 @@ const struct value *root_code(struct taint_run *run, struct taint_root *root)
             own = value_join(run->pool, own, imported_value(run, binding->name, true));
     }
     root->is_surveyed = true;
-    if (count <= MAX_KNOWN_DEFINITIONS)
+    if (count + memory_count_definitions(run, root) <= MAX_KNOWN_DEFINITIONS)
         root->code = value_join(run->pool, own, value_code(run->pool, memory_value(run, root)));
     return root->code;
 }
@@ -177,8 +178,10 @@ static void root_write(struct taint_run *run, struct taint_root *root, const str
 {
     struct taint_frame *frame = run->frame;
     struct junction *handler = frame->jumps[JUMP_RAISE];
+    const struct slots *slot = slots_find(frame->state.slots, root);
 
-    if (value == root_read(run, root))
+    /* What is remembered of a global is not loaded only to be replaced. */
+    if (slot ? value == slot->value : !value && !initial_value(run, root))
         return;
     frame->state.slots = slots_set(run->pool, frame->state.slots, root, value);
     if (handler && handler->all.is_reached)
@@ -327,7 +330,7 @@ static void follow_aliases(struct taint_run *run, struct mutation mutation, stru
     const json_t *earlier = mutation.root->is_global
                                 ? memory_get(program, MEMORY_ANY_RULE, MEMORY_ALIASES, mutation.root->name)
                                 : NULL;
-    JSON_FOR_EACH (entry, earlier) {
+    JSON_FOR_EACH_MEMBER (key, entry, (json_t *)earlier) {
         struct alias alias = {
             .here = memory_read_path(program, json_object_get(entry, "here")),
             .other = root_named(run, program_intern(program, json_get_string(entry, "other")))->variable,
@@ -335,7 +338,7 @@ static void follow_aliases(struct taint_run *run, struct mutation mutation, stru
             .is_given = json_get_bool(entry, "given"),
         };
 
-        if (alias.other)
+        if (alias.other && unit_spend(run->unit, REMEMBERED_ALIAS_STEPS))
             follow_alias(run, mutation, &alias, waiting);
     }
 }
@@ -363,7 +366,9 @@ void place_assign(struct taint_run *run, struct taint_place place, const struct 
         spread_mutation(run, place.root, value_nested(run->pool, place.path, value), place.path.links - 1);
     else if (is_seen_outside(run, place.root))
         summary_add_effect(run, place.root, value);
-    root_write(run, place.root, value_put(run->pool, root_read(run, place.root), &place.path, 0, value));
+    if (place.path.links > 0)
+        value = value_put(run->pool, root_read(run, place.root), &place.path, 0, value);
+    root_write(run, place.root, value);
 }
 
 void place_add(struct taint_run *run, struct taint_place place, const struct value *value)

@@ -49,16 +49,14 @@ static void set_if_true(json_t *object, const char *key, bool flag)
         json_object_set_new(object, key, json_true());
 }
 
-static void add_unless_listed(struct unit *unit, json_t *list, json_t *item)
+/* A name that only equal values share. */
+static const char *name_content(struct unit *unit, const json_t *value)
 {
-    AUTO_JSON json_t *owned = item;
+    AUTO_BUFFER struct buffer text = {0};
 
-    if (!unit_spend(unit, JSON_ITEM_STEPS + json_array_size(list)))
-        return;
-    JSON_FOR_EACH (old, list)
-        if (json_equal(old, owned))
-            return;
-    json_array_append(list, owned);
+    json_append(&text, value);
+    unit_spend(unit, text.length);
+    return taint_digest(unit->arena, buffer_bytes(&text));
 }
 
 static const char *name_span(const struct taint_run *run, const char *prefix, struct span span)
@@ -108,12 +106,12 @@ static json_t *write_path(struct unit *unit, const struct path_step *path)
     return steps;
 }
 
-static json_t *write_captures(const struct capture *capture)
+static json_t *write_captures(const struct taint_rule *rule, const struct capture *capture)
 {
     json_t *texts = json_object();
 
     for (; capture; capture = capture->next)
-        if (!json_object_get(texts, capture->name))
+        if (!json_object_get(texts, capture->name) && (rule->options.unifies || strstr(rule->rule->message, capture->name)))
             json_object_set_new(texts, capture->name,
                                 json_text((struct bytes){capture->text.data ? capture->text.data : "",
                                                          MIN(capture->text.length, MAX_CAPTURE_BYTES)}));
@@ -132,6 +130,7 @@ static json_t *write_keys(const char *const *keys, size_t count)
 static void write_form(const struct taint_run *run, struct origin_form form, json_t *out)
 {
     set_if_true(out, "mixed", form.is_mixed);
+    set_if_true(out, "data", form.is_data);
     set_if_true(out, "captured", form.is_captured);
     if (form.label != LABEL_NONE)
         json_object_set_new(out, "label", json_text(bytes_of(run->labels.items[form.label])));
@@ -158,7 +157,7 @@ static json_t *write_taint(struct taint_writer *writer, const struct taint *tain
 
         json_object_set_new(out, "source",
                             json_string(source->id ? source->id : name_span(run, "", source->span)));
-        set_unless_empty(out, "captures", write_captures(source->captures));
+        set_unless_empty(out, "captures", write_captures(run->rule, source->captures));
         set_unless_empty(out, "path", write_path(run->unit, taint->path));
         learn(run->program, run->rule->key, MEMORY_HAS_SOURCES, "", json_true());
     } else if (origin->kind == ORIGIN_INPUT) {
@@ -180,7 +179,8 @@ static json_t *write_value(struct taint_writer *writer, const struct value *valu
     if (writer->run->unit->fault)
         return list;
     FOR_TAINTS(taint, value)
-    add_unless_listed(writer->run->unit, list, write_taint(writer, taint));
+    if (unit_spend(writer->run->unit, JSON_ITEM_STEPS))
+            json_array_append_new(list, write_taint(writer, taint));
     FOR_PARTS(part, value)
     if (unit_spend(writer->run->unit, JSON_ITEM_STEPS))
         json_array_append_new(
@@ -196,7 +196,7 @@ static json_t *write_sink(struct taint_writer *writer, const struct pending_sink
         json_pack("{so so so}", "at", write_step(writer->run->unit, &step), "requires",
                   json_text(bytes_of(sink->condition_text)), "value", write_value(writer, pending->value));
 
-    set_unless_empty(out, "captures", write_captures(sink->captures));
+    set_unless_empty(out, "captures", write_captures(writer->run->rule, sink->captures));
     return out;
 }
 
@@ -235,7 +235,7 @@ static void write_function(struct taint_writer *writer, const struct definition 
     FOR_EACH (parameter, function->parameters)
         json_array_append_new(parameters, json_pack("[si]", parameter->name, (int)parameter->kind));
     FOR_EACH (sink, summary->sinks)
-        add_unless_listed(writer->run->unit, sinks, write_sink(writer, *sink));
+        json_array_append_new(sinks, write_sink(writer, *sink));
     FOR_EACH (call, summary->calls)
         json_array_append_new(calls, write_call(writer, *call));
     slots_compare(writer->run->pool, NULL, summary->effects, write_effect, writer);
@@ -275,17 +275,28 @@ static void remember_definition(struct taint_writer *writer, struct definition *
         write_class(writer, definition, out);
     else
         write_function(writer, definition, out);
-    add_unless_listed(run->unit, runs, out);
+    const char *content = name_content(run->unit, out);
+    learn(run->program, MEMORY_ANY_RULE, MEMORY_CONTENT, content, out);
+    if (!json_has_string(runs, content))
+        json_array_append_new(runs, json_string(content));
     if (is_shared(run, MEMORY_DEFINITION, definition->id, runs))
         return;
     learn(run->program, run->rule->key, MEMORY_DEFINITION, definition->id, json_incref(runs));
-    learn(run->program, run->rule->key, MEMORY_HAS_SUMMARIES, "", json_true());
+    if (run->rule->rule)
+        learn(run->program, run->rule->key, MEMORY_HAS_SUMMARIES, "", json_true());
 }
 
 static void remember_value(void *context, struct taint_root *root, const struct slots *slot)
 {
     struct taint_writer *writer = context;
     struct taint_run *run = writer->run;
+
+    /* The shared entry names the same definitions. Only their summaries may be the rule's own. */
+    if (run->rule->rule && !slot->value->has_data) {
+        json_decref(write_value(writer, slot->value));
+        return;
+    }
+
     const struct value *before = memory_value(run, root);
     const struct value *after = value_join(run->pool, before, slot->value);
 
@@ -316,20 +327,21 @@ static json_t *write_key_path(struct key_path path)
     return keys;
 }
 
-static void list_aliases(struct taint_program *program, const struct alias *alias, json_t *list)
+static void list_aliases(struct taint_program *program, const struct alias *alias, json_t *aliases)
 {
-    for (; alias; alias = alias->next)
-        if (alias->other->scope->kind == SCOPE_MODULE)
-            add_unless_listed(program->unit, list,
-                              json_pack("{so ss so sb}", "here", write_key_path(alias->here), "other",
-                                        alias->other->name, "there", write_key_path(alias->there), "given",
-                                        alias->is_given));
+    for (; alias && !program->unit->fault; alias = alias->next) {
+        if (alias->other->scope->kind != SCOPE_MODULE)
+            continue;
+        json_t *entry = json_pack("{so ss so sb}", "here", write_key_path(alias->here), "other", alias->other->name,
+                                  "there", write_key_path(alias->there), "given", alias->is_given);
+        json_object_set_new(aliases, name_content(program->unit, entry), entry);
+    }
 }
 
 static void remember_global(struct taint_program *program, const struct variable *global)
 {
     const json_t *earlier = memory_get(program, MEMORY_ANY_RULE, MEMORY_ALIASES, global->name);
-    AUTO_JSON json_t *aliases = json_array();
+    AUTO_JSON json_t *aliases = json_object();
 
     if (global->bindings && (memory_is_fixed(program, global) ||
                              memory_get(program, MEMORY_ANY_RULE, MEMORY_FIXED, global->name)))
@@ -337,10 +349,10 @@ static void remember_global(struct taint_program *program, const struct variable
               json_boolean(memory_is_fixed(program, global)));
     if (!program_aliases(program, global, false) && !program_aliases(program, global, true))
         return;
-    json_array_extend(aliases, (json_t *)earlier);
+    json_object_update(aliases, (json_t *)earlier);
     list_aliases(program, program_aliases(program, global, false), aliases);
     list_aliases(program, program_aliases(program, global, true), aliases);
-    if (json_array_size(aliases) > json_array_size(earlier))
+    if (json_object_size(aliases) > json_object_size(earlier))
         learn(program, MEMORY_ANY_RULE, MEMORY_ALIASES, global->name, json_incref(aliases));
 }
 

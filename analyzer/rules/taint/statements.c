@@ -395,7 +395,6 @@ static void run_exit(struct taint_run *run, struct node *node)
     jump(run, node->kind == NODE_RETURN ? JUMP_RETURN : JUMP_RAISE);
 }
 
-/* Python can be told to leave an assertion out, but a job cannot tell it so. */
 static void run_assert(struct taint_run *run, struct node *node)
 {
     expression_evaluate(run, node->child);

@@ -28,6 +28,7 @@ static const struct value *make_value(struct taint_pool *pool, struct value mode
     {
         value->has_data |= origin_is_data(taint->origin);
         value->has_code |= !origin_is_data(taint->origin);
+        value->has_captured |= taint->origin->form.is_captured;
     }
     FOR_PARTS(part, value)
     {
@@ -301,6 +302,20 @@ const struct value *value_code(struct taint_pool *pool, const struct value *valu
     return value_select(pool, value, ~(1U << ORIGIN_SOURCE | 1U << ORIGIN_INPUT));
 }
 
+static struct origin *to_data(struct taint_pool *pool, struct origin *origin, const void *context)
+{
+    struct origin_form form = origin->form;
+
+    (void)context;
+    form.is_data = origin->kind == ORIGIN_INPUT;
+    return origin_is_data(origin) ? origin_in_form(pool, origin, form) : NULL;
+}
+
+const struct value *value_data(struct taint_pool *pool, const struct value *value)
+{
+    return value_change(pool, value_mixed(pool, value), to_data, NULL);
+}
+
 static struct origin *to_captured(struct taint_pool *pool, struct origin *origin, const void *context)
 {
     struct origin_form form = origin->form;
@@ -326,7 +341,7 @@ static struct origin *to_released(struct taint_pool *pool, struct origin *origin
 
 const struct value *value_released(struct taint_pool *pool, const struct value *closure)
 {
-    return value_change(pool, closure, to_released, NULL);
+    return closure && closure->has_captured ? value_change(pool, closure, to_released, NULL) : NULL;
 }
 
 static struct origin *to_label(struct taint_pool *pool, struct origin *origin, const void *context)

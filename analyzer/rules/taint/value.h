@@ -36,6 +36,7 @@ struct value {
     uint8_t depth;
     bool has_data; /* these two count the parts too */
     bool has_code;
+    bool has_captured;
     const struct value *mixed; /* for value_mixed */
 };
 
@@ -62,6 +63,8 @@ const struct value *value_change(struct taint_pool *pool, const struct value *va
 const struct value *value_select(struct taint_pool *pool, const struct value *value, unsigned kinds);
 /* Only what says which functions and classes it may be. */
 const struct value *value_code(struct taint_pool *pool, const struct value *value);
+/* A value that is made from this one, but is none of its functions or classes. */
+const struct value *value_data(struct taint_pool *pool, const struct value *value);
 bool value_has(const struct value *value, const struct origin *origin);
 bool value_has_kind(const struct value *value, enum origin_kind kind);
 label_set value_labels(const struct value *value);

@@ -4,7 +4,7 @@ import json
 import textwrap
 
 import pytest
-from checking import check_texts, rules_of
+from checking import check_folder, check_texts, rules_of
 
 
 def focus(pattern, name="$X", **keys):
@@ -797,3 +797,17 @@ PATHOLOGICAL = {
 def test_code_that_is_too_costly_to_follow_is_rejected(scratch, name):
     (report,) = check_texts([PATHOLOGICAL[name]], "--rules", write_rule(scratch))
     assert rules_of(report) == {"gate-limit"}
+
+
+def test_a_notebook_may_define_one_name_many_times(scratch):
+    script = "def task(a): return a\ndef step(a): return task(a)\ndef main(a): return step(a)\n"
+    cells = [f"{script}main(source({i}))" for i in range(300)]
+    cells += ["class Base:\n    def show(self, a): sink(a)"] * 2 + [f"class Base: n = {i}" for i in range(10)]
+    cells += ["def task(a): sink(a)", "main(source())", "class Child(Base): pass\nChild().show(source())"]
+    notebook = {"nbformat": 4, "cells": [{"cell_type": "code", "source": cell} for cell in cells]}
+    (scratch / "many.ipynb").write_text(json.dumps(notebook))
+    (report,) = check_folder(scratch / "many.ipynb", "--rules", write_rule(scratch))
+    assert [(finding["rule"], finding["trace"][1]["code"]) for finding in report["findings"]] == [
+        ("leak", "main(source())"),
+        ("leak", "Child().show(source())"),
+    ]
