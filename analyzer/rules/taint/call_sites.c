@@ -67,11 +67,9 @@ static bool makes_instance(struct taint_run *run, const struct node *node)
 /* Whether the receiver is sure to be of the code's own classes, and the method to be as they define it. */
 static bool is_fixed_method(struct taint_run *run, const struct taint_call *call, const struct node *receiver)
 {
-    const struct interner *words = &run->unit->strings;
     const struct taint_root *self = self_root(run);
 
-    if (program_stores_attribute(run->program, call->method) || interner_find(words, bytes_of("setattr")) ||
-        interner_find(words, bytes_of("__dict__")))
+    if (memory_may_be_stored(run->program, call->method))
         return false;
     if (self && call->target.place.root == self && call->target.place.path.links == 0)
         return !self->variable->bindings->next;

@@ -32,8 +32,6 @@ struct made_call {
     const struct made_call *next;
 };
 
-
-
 struct definitions LIST_OF(struct definition *);
 
 void calls_queue(struct taint_run *run, struct definition *function)
@@ -154,15 +152,15 @@ static bool is_same_value(struct taint_pool *pool, const struct value *a, const 
 
 static bool is_same_call(struct taint_pool *pool, const struct taint_call *a, const struct taint_call *b)
 {
-    if (a->method != b->method || a->arguments.count != b->arguments.count || a->target.place.root != b->target.place.root ||
-        !is_same_value(pool, a->skipped, b->skipped))
+    if (a->method != b->method || a->arguments.count != b->arguments.count ||
+        a->target.place.root != b->target.place.root || !is_same_value(pool, a->skipped, b->skipped))
         return false;
     for (size_t i = 0; i < a->arguments.count; i++) {
         const struct actual *first = &a->arguments.items[i];
         const struct actual *second = &b->arguments.items[i];
 
-        if (first->kind != second->kind || first->keyword != second->keyword || first->place.root != second->place.root ||
-            first->place.path.links != second->place.path.links ||
+        if (first->kind != second->kind || first->keyword != second->keyword ||
+            first->place.root != second->place.root || first->place.path.links != second->place.path.links ||
             memcmp(first->place.path.keys, second->place.path.keys, sizeof(first->place.path.keys)) != 0 ||
             !is_same_value(pool, first->value, second->value))
             return false;
@@ -171,8 +169,8 @@ static bool is_same_call(struct taint_pool *pool, const struct taint_call *a, co
 }
 
 /*
- * In a session a name may have many definitions, and each may call another such name. Making the same call only
- * once keeps those numbers from multiplying.
+ * In a session a name may have many definitions, and each may call another such name. Making the same call
+ * only once keeps those numbers from multiplying.
  */
 static void run_once(struct taint_run *run, struct taint_call *call)
 {
@@ -184,7 +182,8 @@ static void run_once(struct taint_run *run, struct taint_call *call)
     }
 
     void **first = pair_map_slot(&run->pool->pairs, call->first, call->target.value);
-    for (const struct made_call *made = *first; made && unit_spend(run->unit, 1 + call->arguments.count); made = made->next) {
+    for (const struct made_call *made = *first; made && unit_spend(run->unit, 1 + call->arguments.count);
+         made = made->next) {
         if (made->state == state && is_same_call(run->pool, &made->call, call)) {
             call->result = made->call.result;
             return;
@@ -370,7 +369,8 @@ static void apply_method(struct taint_run *run, struct taint_call *call, struct 
 static void construct(struct taint_run *run, struct taint_call *call, struct definition *class)
 {
     struct taint_pool *pool = run->pool;
-    const struct value *data = value_data(pool, value_select(pool, call->target.value, 1U << ORIGIN_SOURCE | 1U << ORIGIN_INPUT));
+    const struct value *data =
+        value_data(pool, value_select(pool, call->target.value, 1U << ORIGIN_SOURCE | 1U << ORIGIN_INPUT));
     struct actual instance = {.value = value_mix_in(pool, value_of(pool, class->instance, NULL), data)};
     struct definitions initialisers = {0};
     const struct value *others = call->result;

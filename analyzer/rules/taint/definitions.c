@@ -65,8 +65,9 @@ void definitions_finish_class(struct taint_run *run, struct node *node)
         for (struct node *base = list->kind == NODE_ARGUMENTS ? list->child : NULL; base; base = base->next) {
             const struct value *inherited = place_read(run, place_of(run, base));
 
-            definition->bases = value_join(run->pool, class_bases(run, definition), value_code(run->pool, inherited));
-            FOR_PARTS (part, inherited)
+            definition->bases =
+                value_join(run->pool, class_bases(run, definition), value_code(run->pool, inherited));
+            FOR_PARTS(part, inherited)
             class = value_set(run->pool, class, part->key, part->value);
         }
     }

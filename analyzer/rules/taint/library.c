@@ -86,7 +86,8 @@ static void store_through_variable(struct taint_run *run, const struct taint_cal
 
     if (!variable || !program_holds_attribute(run->program, variable))
         return;
-    for (const struct binding *binding = variable->bindings; binding && unit_spend(run->unit, 1); binding = binding->next)
+    for (const struct binding *binding = variable->bindings; binding && unit_spend(run->unit, 1);
+         binding = binding->next)
         if (binding->kind == BINDING_VALUE && binding->value->kind == NODE_ATTRIBUTE &&
             string_in(node_attribute(binding->value), storing_methods))
             store(run, call, place_of(run, binding->value->child), actuals_mixed(run, call->arguments));
@@ -124,7 +125,8 @@ static bool takes_function(const struct taint_call *call, const char *name, size
 
     if (keyword)
         return string_in(keyword, WORDS("key", "target", "callback"));
-    return index == 0 && string_in(name, WORDS("map", "starmap", "filter", "reduce", "partial", "submit", "apply", "to_thread"));
+    return index == 0 && string_in(name, WORDS("map", "starmap", "filter", "reduce", "partial", "submit",
+                                               "apply", "to_thread"));
 }
 
 /* A function that is passed may be called with anything else that the call was given. */
@@ -137,8 +139,7 @@ static const struct value *run_callback(struct taint_run *run, const struct tain
                               {.kind = ACTUAL_DOUBLE_STAR, .value = given}};
     struct taint_call callback = {
         .node = call->node,
-        .target.value =
-            value_change(run->pool, passed, if_callback, &is_called),
+        .target.value = value_change(run->pool, passed, if_callback, &is_called),
         .arguments = {spread, COUNT_OF(spread)},
     };
 
@@ -155,7 +156,7 @@ static const struct value *run_callback(struct taint_run *run, const struct tain
 static const struct value *run_arguments(struct taint_run *run, struct taint_call *call, const char *name,
                                          const struct value *callee)
 {
-    
+
     const struct value *result = NULL;
 
     for (size_t i = 0; i < call->arguments.count && !run->unit->fault; i++) {
@@ -180,8 +181,10 @@ static const struct value *read_by_name(struct taint_run *run, const struct tain
     const struct value *found = NULL;
 
     if (key)
-        return calls_read_attribute(run, call->node, object, program_intern(run->program, key + strlen(ITEM_TEXT)));
-    FOR_TAINTS (taint, object) {
+        return calls_read_attribute(run, call->node, object,
+                                    program_intern(run->program, key + strlen(ITEM_TEXT)));
+    FOR_TAINTS(taint, object)
+    {
         struct definition *class = taint->origin->definition;
 
         if (!class || !class->instance)
@@ -201,10 +204,24 @@ static void mix_variable(void *context, struct taint_root *root, const struct sl
     mixer->all = value_mix_in(mixer->pool, mixer->all, slot->value);
 }
 
-static const struct value *all_variables(struct taint_run *run)
+/* What globals(), locals() or vars() holds. */
+static const struct value *all_variables(struct taint_run *run, const struct node *call)
 {
     struct variable_mixer mixer = {run->pool, NULL};
+    struct variable *named = program_named_global(run->program, call->parent);
+    AUTO_FREE char *prefix = memory_key(run->rule->key, MEMORY_VALUE, "");
 
+    if (named)
+        return value_mixed(run->pool, root_read(run, root_of_variable(run, named)));
+    for (struct variable *variable = run->program->search->resolver->flow.scopes.variables;
+         variable && unit_spend(run->unit, 1); variable = variable->next)
+        if (variable->scope->kind == SCOPE_MODULE && variable->is_assigned)
+            mixer.all = value_mix_in(run->pool, mixer.all, root_read(run, root_of_variable(run, variable)));
+    JSON_FOR_EACH_MEMBER (key, entry, run->rule->rule ? (json_t *)run->program->before : NULL)
+        if (unit_spend(run->unit, 1) && starts_with(bytes_of(key), prefix))
+            mixer.all = value_mix_in(
+                run->pool, mixer.all,
+                root_read(run, root_named(run, program_intern(run->program, key + strlen(prefix)))));
     slots_compare(run->pool, NULL, run->frame->state.slots, mix_variable, &mixer);
     return mixer.all;
 }
@@ -216,8 +233,8 @@ const struct value *library_call(struct taint_run *run, struct taint_call *call,
     const char *name = call->node->kind == NODE_CALL ? program_last_name(call->node->child) : "";
     const struct value *given = value_mix_in(pool, actuals_mixed(run, call->arguments), callee);
 
-    if (call->arguments.count == 0 && !call->method && string_in(name, WORDS("globals", "locals", "vars")))
-        given = value_join(pool, given, all_variables(run));
+    if (call->arguments.count == 0 && string_in(name, WORDS("globals", "locals", "vars")))
+        given = value_join(pool, given, all_variables(run, call->node));
     if (!given)
         return call->result;
     if (!options->only_assignments && call->node->kind == NODE_CALL &&

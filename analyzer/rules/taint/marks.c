@@ -279,8 +279,7 @@ static void apply_sink(struct taint_run *run, const struct marked_node *marked,
                        const struct marked_match *match)
 {
     bool is_operation = !match->spec->has_focus && is_whole_match(marked, match);
-    const struct value *value =
-        marked->is_target && marked->node->kind == NODE_NAME ? NULL : marked->value;
+    const struct value *value = marked->is_target && marked->node->kind == NODE_NAME ? NULL : marked->value;
 
     if (is_operation && marked->node->kind == NODE_CALL)
         value = marked->operands;

@@ -154,8 +154,8 @@ static const struct value *read_taint(struct taint_run *run, const struct defini
 }
 
 /* By halves, since a name that was defined many times has as many taints. */
-static const struct value *read_taints(struct taint_run *run, const struct definition *function, const json_t *list,
-                                       size_t start, size_t count)
+static const struct value *read_taints(struct taint_run *run, const struct definition *function,
+                                       const json_t *list, size_t start, size_t count)
 {
     if (count == 0 || !unit_spend(run->unit, TAINT_READ_STEPS))
         return NULL;
@@ -163,11 +163,13 @@ static const struct value *read_taints(struct taint_run *run, const struct defin
         return read_taint(run, function, json_array_get(list, start));
 
     const struct value *first = read_taints(run, function, list, start, count / 2);
-    return value_join(run->pool, first, read_taints(run, function, list, start + count / 2, count - count / 2));
+    return value_join(run->pool, first,
+                      read_taints(run, function, list, start + count / 2, count - count / 2));
 }
 
 /* A value is a list of taints, and then perhaps of pairs of a key and a value. */
-static const struct value *read_value(struct taint_run *run, const struct definition *function, const json_t *list)
+static const struct value *read_value(struct taint_run *run, const struct definition *function,
+                                      const json_t *list)
 {
     size_t count = 0;
 
@@ -195,7 +197,8 @@ const struct value *memory_value(struct taint_run *run, struct taint_root *root)
 
 size_t memory_count_definitions(const struct taint_run *run, const struct taint_root *root)
 {
-    const json_t *shared = root->name ? memory_get(run->program, MEMORY_ANY_RULE, MEMORY_VALUE, root->name) : NULL;
+    const json_t *shared =
+        root->name ? memory_get(run->program, MEMORY_ANY_RULE, MEMORY_VALUE, root->name) : NULL;
     size_t count = 0;
 
     while (json_is_object(json_array_get(shared, count)))
@@ -282,10 +285,11 @@ void memory_load_definition(struct taint_run *run, struct definition *definition
     if (!runs)
         runs = memory_get(run->program, MEMORY_ANY_RULE, MEMORY_DEFINITION, definition->id);
     definition->is_loaded = definition->knows_bases = true;
-    
+
     definition->is_wrapped |= !runs;
     JSON_FOR_EACH (digest, runs) {
-        const json_t *entry = memory_get(run->program, MEMORY_ANY_RULE, MEMORY_CONTENT, json_string_value(digest));
+        const json_t *entry =
+            memory_get(run->program, MEMORY_ANY_RULE, MEMORY_CONTENT, json_string_value(digest));
 
         if (digest_index == 0)
             load_outline(run, definition, entry);
@@ -294,6 +298,13 @@ void memory_load_definition(struct taint_run *run, struct definition *definition
             value_join(run->pool, definition->bases, read_value(run, NULL, json_object_get(entry, "bases")));
         load_summary(run, definition, entry);
     }
+}
+
+bool memory_may_be_stored(const struct taint_program *program, const char *attribute)
+{
+    return program->stores_any_attribute || program_stores_attribute(program, attribute) ||
+           memory_get(program, MEMORY_ANY_RULE, MEMORY_STORED, attribute) ||
+           memory_get(program, MEMORY_ANY_RULE, MEMORY_STORED, MEMORY_ANY_NAME);
 }
 
 static bool makes_instance(struct taint_program *program, const struct binding *binding)
@@ -313,8 +324,8 @@ static bool was_fixed(struct taint_program *program, const struct variable *glob
     const json_t *known =
         program->module ? NULL : memory_get(program, MEMORY_ANY_RULE, MEMORY_FIXED, global->name);
 
-    if (resolver->opens_globals || program->has_star_import || resolver->flow.stars.members ||
-        qualified_name_is_builtin(global->name))
+    if (resolver->opens_globals || memory_get(program, MEMORY_ANY_RULE, MEMORY_FIXED, MEMORY_ANY_NAME) ||
+        program->has_star_import || resolver->flow.stars.members || qualified_name_is_builtin(global->name))
         return false;
     if (known)
         return json_is_true(known);

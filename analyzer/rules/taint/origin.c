@@ -38,8 +38,8 @@ struct origin *origin_new(struct taint_pool *pool, struct origin model)
 
 static bool is_same_form(struct origin_form a, struct origin_form b)
 {
-    return a.is_mixed == b.is_mixed && a.is_captured == b.is_captured && a.is_data == b.is_data && a.label == b.label &&
-           a.passes == b.passes;
+    return a.is_mixed == b.is_mixed && a.is_captured == b.is_captured && a.is_data == b.is_data &&
+           a.label == b.label && a.passes == b.passes;
 }
 
 struct origin *origin_in_form(struct taint_pool *pool, struct origin *origin, struct origin_form form)

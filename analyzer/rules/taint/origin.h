@@ -37,8 +37,8 @@ enum origin_kind {
 struct origin_form {
     bool is_mixed;    /* the value only holds it, or was made from it, so keys no longer tell parts apart */
     bool is_captured; /* a closure holds it, and it counts only once that is called */
-    bool is_data; /* for an input: its functions and classes do not get this far */
-    int label; /* for an input: the label that its taints get, or LABEL_NONE to keep theirs */
+    bool is_data;     /* for an input: its functions and classes do not get this far */
+    int label;        /* for an input: the label that its taints get, or LABEL_NONE to keep theirs */
     label_set passes; /* for an input: the labels that get this far */
 };
 

@@ -9,7 +9,8 @@ enum {
 };
 
 /* Their addresses are the keys of the program's facts. */
-static const char method_fact, stored_fact, whole_alias_fact, part_alias_fact, holder_fact, formals_fact, nested_fact;
+static const char method_fact, stored_fact, whole_alias_fact, part_alias_fact, holder_fact, formals_fact,
+    nested_fact;
 
 static void add_function(struct taint_program *program, struct node *node)
 {
@@ -27,6 +28,16 @@ const struct nested_function *program_functions_in(const struct taint_program *p
     return pair_map_get(&program->facts, &nested_fact, scope);
 }
 
+static bool uses_word(const struct unit *unit, const char *word)
+{
+    const char *interned = interner_find(&unit->strings, bytes_of(word));
+
+    for (size_t i = 0; interned && i < unit->token_count; i++)
+        if (unit->tokens[i].word == interned)
+            return true;
+    return false;
+}
+
 void program_index(struct taint_program *program)
 {
     struct unit *unit = program->unit;
@@ -35,6 +46,9 @@ void program_index(struct taint_program *program)
         return;
     program->is_indexed = true;
     program->facts.arena = unit->arena;
+    for (const char *const *word = WORDS("setattr", "__setattr__", "__dict__", "vars", "__getattribute__");
+         *word; word++)
+        program->stores_any_attribute |= uses_word(unit, *word);
     program->variables = arena_allocate(unit->arena, unit->node_count * sizeof(struct variable *));
     program->item_keys = arena_allocate(unit->arena, unit->node_count * sizeof(const char *));
     for (struct node *node = unit->nodes + unit->node_count - 1; node > unit->nodes; node--) {
@@ -144,12 +158,26 @@ static bool is_lookup(const struct node *call)
            string_in(node_attribute(call->child), WORDS("get", "setdefault", "values", "items"));
 }
 
+struct variable *program_named_global(struct taint_program *program, const struct node *node)
+{
+    const struct node *call = node->kind == NODE_SUBSCRIPT ? node->child : NULL;
+
+    if (!call || call->kind != NODE_CALL || !string_is(program_last_name(call->child), "globals"))
+        return NULL;
+
+    const char *key = program_key(program, node);
+    return key ? scopes_global(&program->search->resolver->flow.scopes,
+                               program_intern(program, key + strlen(ITEM_TEXT)))
+               : NULL;
+}
+
 struct variable *program_place(struct taint_program *program, struct node *node, struct key_path *path)
 {
     const char *keys[MAX_PLACE_LINKS];
     size_t count = 0;
 
-    for (node = node_unwrap(node); node->kind != NODE_NAME; node = node_unwrap(node->child)) {
+    for (node = node_unwrap(node); node->kind != NODE_NAME && !program_named_global(program, node);
+         node = node_unwrap(node->child)) {
         if (count == MAX_PLACE_LINKS)
             return NULL;
         if (node->kind == NODE_ATTRIBUTE || node->kind == NODE_SUBSCRIPT) {
@@ -164,7 +192,7 @@ struct variable *program_place(struct taint_program *program, struct node *node,
     *path = (struct key_path){0};
     while (count > 0)
         key_path_add(path, keys[--count]);
-    return program_variable(program, node);
+    return node->kind == NODE_NAME ? program_variable(program, node) : program_named_global(program, node);
 }
 
 static void add_alias(struct taint_program *program, struct variable *variable, struct alias alias)

@@ -37,6 +37,7 @@ struct taint_program {
     bool is_indexed;
     bool has_functions;
     bool has_star_import;
+    bool stores_any_attribute;   /* it may assign to one without naming it */
     struct variable **variables; /* for each node */
     const char **item_keys;      /* likewise */
     struct LIST_OF(const char *) number_keys;
@@ -73,6 +74,8 @@ const char *program_text_key(struct taint_program *program, struct bytes text);
 /* The key that an attribute or a subscript reads; NULL if it could be any. */
 const char *program_key(struct taint_program *program, const struct node *access);
 void key_path_add(struct key_path *path, const char *key);
+/* The variable that globals()["name"] is; else NULL. */
+struct variable *program_named_global(struct taint_program *program, const struct node *node);
 /* The variable that the expression is, or is a part of. NULL if there is none. */
 struct variable *program_place(struct taint_program *program, struct node *node, struct key_path *path);
 /* Those of its parts, or else those of the whole variable. */

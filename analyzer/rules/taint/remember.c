@@ -111,7 +111,8 @@ static json_t *write_captures(const struct taint_rule *rule, const struct captur
     json_t *texts = json_object();
 
     for (; capture; capture = capture->next)
-        if (!json_object_get(texts, capture->name) && (rule->options.unifies || strstr(rule->rule->message, capture->name)))
+        if (!json_object_get(texts, capture->name) &&
+            (rule->options.unifies || strstr(rule->rule->message, capture->name)))
             json_object_set_new(texts, capture->name,
                                 json_text((struct bytes){capture->text.data ? capture->text.data : "",
                                                          MIN(capture->text.length, MAX_CAPTURE_BYTES)}));
@@ -180,7 +181,7 @@ static json_t *write_value(struct taint_writer *writer, const struct value *valu
         return list;
     FOR_TAINTS(taint, value)
     if (unit_spend(writer->run->unit, JSON_ITEM_STEPS))
-            json_array_append_new(list, write_taint(writer, taint));
+        json_array_append_new(list, write_taint(writer, taint));
     FOR_PARTS(part, value)
     if (unit_spend(writer->run->unit, JSON_ITEM_STEPS))
         json_array_append_new(
@@ -332,8 +333,9 @@ static void list_aliases(struct taint_program *program, const struct alias *alia
     for (; alias && !program->unit->fault; alias = alias->next) {
         if (alias->other->scope->kind != SCOPE_MODULE)
             continue;
-        json_t *entry = json_pack("{so ss so sb}", "here", write_key_path(alias->here), "other", alias->other->name,
-                                  "there", write_key_path(alias->there), "given", alias->is_given);
+        json_t *entry =
+            json_pack("{so ss so sb}", "here", write_key_path(alias->here), "other", alias->other->name,
+                      "there", write_key_path(alias->there), "given", alias->is_given);
         json_object_set_new(aliases, name_content(program->unit, entry), entry);
     }
 }
@@ -356,9 +358,26 @@ static void remember_global(struct taint_program *program, const struct variable
         learn(program, MEMORY_ANY_RULE, MEMORY_ALIASES, global->name, json_incref(aliases));
 }
 
+/* What could put something else in the place of a function or a method that a later block calls. */
+static void remember_replacements(struct taint_program *program)
+{
+    const struct unit *unit = program->unit;
+
+    if (program->search->resolver->opens_globals)
+        learn(program, MEMORY_ANY_RULE, MEMORY_FIXED, MEMORY_ANY_NAME, json_false());
+    if (program->stores_any_attribute)
+        learn(program, MEMORY_ANY_RULE, MEMORY_STORED, MEMORY_ANY_NAME, json_true());
+    for (const struct node *node = unit->nodes; node < unit->nodes + unit->node_count; node++)
+        if ((node->flags & NODE_IS_TARGET) &&
+            (node->kind == NODE_ATTRIBUTE || (node->kind == NODE_NAME && node->scope->kind == SCOPE_CLASS)))
+            learn(program, MEMORY_ANY_RULE, MEMORY_STORED, program_last_name(node), json_true());
+}
+
 void remember_names(struct taint_program *program)
 {
     AUTO_JSON json_t *names = json_object();
+
+    remember_replacements(program);
 
     for (const struct variable *variable = program->search->resolver->flow.scopes.variables;
          variable && unit_spend(program->unit, 1); variable = variable->next) {

@@ -50,7 +50,8 @@ static bool is_sure_to_be_bound(struct taint_run *run, const struct node *name)
         if (++count > MAX_BINDINGS_TO_ASK)
             return false;
         if (parent->kind == NODE_ASSIGNMENT && binding->value)
-            is_bound |= parent->parent->parent == node_last_child(run->frame->function->node) && parent->last < name->first;
+            is_bound |= parent->parent->parent == node_last_child(run->frame->function->node) &&
+                        parent->last < name->first;
         else if (binding->name->flags & NODE_IS_TARGET)
             return false;
     }

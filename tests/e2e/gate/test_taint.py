@@ -784,7 +784,9 @@ def test_large_ordinary_code_is_followed_to_its_end(scratch, name):
 
 
 PATHOLOGICAL = {
-    "one-step-a-turn": "while c:\n" + repeat("    v{i} = v{next}\n", 20000) + "    v20000 = source()\nsink(v0)",
+    "one-step-a-turn": "while c:\n"
+    + repeat("    v{i} = v{next}\n", 20000)
+    + "    v20000 = source()\nsink(v0)",
     "nested-finally": "x = source()\n"
     + "".join(f"{' ' * i}try: f()\n{' ' * i}finally:\n" for i in range(60))
     + " " * 60

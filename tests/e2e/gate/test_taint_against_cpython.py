@@ -35,7 +35,10 @@ box = Box('x')
 """
 
 # V is a variable, K a key, E an expression, F a function, and B an indented block.
-LEAVES = "V|V|V|V|'x'|'x'|source()|items[-1]|same_items[0]|table['K']|thing.K|box.K|box.take()".split("|")
+LEAVES = [
+    *["V", "V", "'x'"] * 2,
+    *["source()", "items[-1]", "same_items[0]", "table['K']", "thing.K", "box.K", "box.take()"],
+]
 EXPRESSIONS = [
     "(E + E)",
     "(E if flip() else E)",
@@ -131,7 +134,10 @@ def make_program(rng):
     """Its blocks. No function calls one, so that nothing recurses."""
     while True:
         blocks = [statement(rng, 3) for _ in range(rng.randint(2, 6))]
-        if not any("def " in block and block.count("f(") + block.count("g(") + block.count("map(") > 1 for block in blocks):
+        if not any(
+            "def " in block and block.count("f(") + block.count("g(") + block.count("map(") > 1
+            for block in blocks
+        ):
             return [START, *blocks, expand(rng, "sink(E)", 1)]
 
 

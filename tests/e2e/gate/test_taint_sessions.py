@@ -35,6 +35,14 @@ LEAKS = {
         "hide = str",
         f"print(relay({KEY}))",
     ],
+    "function-replaced-by-name": ["def hide(a): return 1", "globals()['hide'] = str", f"print(hide({KEY}))"],
+    "method-replaced": [
+        "class A:\n    def hide(self, a): return 1\na = A()",
+        "a.hide = str",
+        f"print(a.hide({KEY}))",
+    ],
+    "global-by-name": [f"globals()['k'] = {KEY}", "print(globals()['k'])"],
+    "all-globals": [f"k = {KEY}", "print(globals())"],
     "alias": ["a = []\nb = a", f"b.append({KEY})", "print(a)"],
     "closure": ["def hold(a): return lambda: a", f"get = hold({KEY})", "print(get())"],
     "default": [f"def get(a={KEY}): return a", "print(get())"],
@@ -46,7 +54,10 @@ LEAKS = {
     ],
     "module-function": [{"helper.py": "def show(a): print(a)"}, f"from helper import show\nshow({KEY})"],
     "module-global": [{"helper.py": f"import os\nk = {KEY}"}, "import helper", "print(helper.k)"],
-    "module-star": [{"helper.py": f"import os\ndef get(): return {KEY}"}, "from helper import *\nprint(get())"],
+    "module-star": [
+        {"helper.py": f"import os\ndef get(): return {KEY}"},
+        "from helper import *\nprint(get())",
+    ],
     "module-global-set-by-block": [
         {"helper.py": "def show(): print(k)"},
         f"import helper\nhelper.k = {KEY}",
@@ -57,7 +68,11 @@ LEAKS = {
 HARMLESS = {
     "assigned-again": [f"k = {KEY}", "k = 1\nprint(k)"],
     "sanitized": [f"n = len({KEY})", "print(n)"],
-    "sanitized-by-function": ["def size(a): return len(a)", "def relay(a): return size(a)", f"print(relay({KEY}))"],
+    "sanitized-by-function": [
+        "def size(a): return len(a)",
+        "def relay(a): return size(a)",
+        f"print(relay({KEY}))",
+    ],
     "constant-function": ["def hide(a): return 1", f"print(hide({KEY}))"],
     "local": [f"def f():\n    k = {KEY}", "k = 1", "print(k)"],
     "same-block-again": ["def show(a): print(len(a))\nshow('a')"] * 3 + [f"show({KEY})"],
@@ -94,7 +109,9 @@ def last_result(service, steps):
 def test_a_leak_that_is_spread_over_blocks_is_rejected(gated, name):
     result = last_result(gated, LEAKS[name])
     assert result["status"] == "rejected"
-    assert {(finding["rule"], finding["message"]) for finding in result["findings"]} == {("leak", "'KEY' leaks.")}
+    assert {(finding["rule"], finding["message"]) for finding in result["findings"]} == {
+        ("leak", "'KEY' leaks.")
+    }
 
 
 @pytest.mark.parametrize("name", HARMLESS)
@@ -145,7 +162,9 @@ def test_what_a_session_remembers_of_taint_counts_against_its_limit(gated):
     dealer = Dealer(gated)
     session = dealer.open()
     fields = "".join(f"o.f{i} = k\n" for i in range(60))
-    assert dealer.ask(session=session, code=f"import os\nk = {KEY}\no = lambda: 0\n{fields}")["status"] == "ok"
+    assert (
+        dealer.ask(session=session, code=f"import os\nk = {KEY}\no = lambda: 0\n{fields}")["status"] == "ok"
+    )
     for block in range(20):
         result = dealer.ask(session=session, code="".join(f"v{block}_{i} = o\n" for i in range(20)))
         if result["status"] != "ok":
