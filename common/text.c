@@ -5,6 +5,7 @@
 #include <utf8proc.h>
 
 #define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
+#define NON_ASCII_BITS UINT64_C(0x8080808080808080)
 
 enum {
     MAX_COMPARED_LENGTH = 64,
@@ -31,6 +32,11 @@ size_t text_valid_length(struct bytes text)
     size_t size;
     int32_t code;
 
+    for (uint64_t word; offset + sizeof(word) <= text.length; offset += sizeof(word)) {
+        memcpy(&word, text.data + offset, sizeof(word));
+        if (word & NON_ASCII_BITS)
+            break;
+    }
     while (offset < text.length && (size = decode(text, offset, &code)) > 0)
         offset += size;
     return offset;

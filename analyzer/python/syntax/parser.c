@@ -13,7 +13,9 @@ enum {
     /* So a long parse logs only between one call of should_stop and the next, once in this many. */
     CALLS_PER_SAMPLE = 64,
     /* After a lone error the parse goes on, since its tree tells best where that was. */
-    MAX_FAILED_SAMPLES = 2
+    MAX_FAILED_SAMPLES = 2,
+    /* The tree of a text up to this size is kept until the next parse. */
+    MAX_KEPT_TOKENS = 4096
 };
 
 /* The grammar's types. Any other is NODE_OTHER: its names are still read, and its operands count as used. */
@@ -104,11 +106,13 @@ static const char *const *const types[] = {
 struct tree_level {
     struct node *parent;
     struct node **tail;
+    uint32_t named_left; /* of the named children, how many the walk has not reached */
 };
 
 struct parser {
     TSParser *tree_sitter;
-    uint8_t *kinds; /* an enum node_kind for each of the grammar's symbols */
+    uint8_t *kinds;    /* an enum node_kind for each of the grammar's symbols */
+    TSTree *last_tree; /* see parse_in_style */
     struct tree_level levels[MAX_DEPTH + 1];
 };
 
@@ -158,6 +162,7 @@ void parser_delete(struct parser *parser)
 {
     if (!parser)
         return;
+    ts_tree_delete(parser->last_tree);
     ts_parser_delete(parser->tree_sitter);
     free(parser->kinds);
     free(parser);
@@ -320,27 +325,38 @@ static struct node *add_node(struct unit *unit, struct tree_level *level, TSNode
     return node;
 }
 
+/* A step of the cursor is costly, and many would find only punctuation, or a string's quotes and text. */
+static bool has_nodes_inside(TSNode found, const struct node *node)
+{
+    if (node && node->kind == NODE_STRING && !(node->first->flags & TOKEN_FORMATTED))
+        return false;
+    return ts_node_named_child_count(found) > 0;
+}
+
 /* One cursor walk, without recursion. */
 static int copy_tree(struct parser *parser, struct unit *unit, TSTreeCursor *cursor)
 {
     struct tree_level *level = parser->levels;
 
-    *level = (struct tree_level){0};
+    *level = (struct tree_level){.named_left = 1};
     for (;;) {
         TSNode found = ts_tree_cursor_current_node(cursor);
+        bool is_named = ts_node_is_named(found);
         /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every parser has its kinds */
-        enum node_kind kind = ts_node_is_named(found) ? parser->kinds[ts_node_symbol(found)] : NODE_DROPPED;
+        enum node_kind kind = is_named ? parser->kinds[ts_node_symbol(found)] : NODE_DROPPED;
         struct node *node = kind == NODE_DROPPED ? NULL : add_node(unit, level, found, kind);
 
-        if (kind != NODE_NAME && ts_tree_cursor_goto_first_child(cursor)) {
+        level->named_left -= is_named;
+        if (has_nodes_inside(found, node) && ts_tree_cursor_goto_first_child(cursor)) {
             if (level == parser->levels + MAX_DEPTH)
                 return unit_past_limit(unit, parser_first_token(unit, found)->start,
                                        "this expression is nested too deeply; split it into statements");
-            level[1] = node ? (struct tree_level){node, &node->child} : *level;
+            level[1] = node ? (struct tree_level){node, &node->child, 0} : *level;
+            level[1].named_left = ts_node_named_child_count(found);
             level++;
             continue;
         }
-        while (!ts_tree_cursor_goto_next_sibling(cursor)) {
+        while (level->named_left == 0 || !ts_tree_cursor_goto_next_sibling(cursor)) {
             if (!ts_tree_cursor_goto_parent(cursor))
                 return 0;
             level--;
@@ -356,7 +372,10 @@ static int parse_in_style(struct parser *parser, struct unit *unit, enum renderi
 
     rendering_write(unit, style, &text);
     struct parse_run run = {.unit = unit, .tree_sitter = parser->tree_sitter, .text = buffer_bytes(&text)};
+    /* Freed only now, its many small blocks serve this parse before a large malloc has them all merged. */
+    ts_tree_delete(parser->last_tree);
     unit->tree = parse(parser, &run);
+    parser->last_tree = unit->tree && unit->token_count <= MAX_KEPT_TOKENS ? ts_tree_copy(unit->tree) : NULL;
     if (!unit->tree || ts_node_has_error(ts_tree_root_node(unit->tree)))
         return style == RENDERING_CAREFUL && !unit->fault ? report_error(parser, &run) : -1;
 

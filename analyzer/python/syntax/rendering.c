@@ -114,25 +114,34 @@ static size_t spaces_before(const struct token *token)
 void rendering_write(struct unit *unit, enum rendering_style style, struct buffer *text)
 {
     struct writer writer = {.careful = style == RENDERING_CAREFUL, .line_first = unit->tokens};
+    AUTO_FREE char *bytes = NULL;
     size_t capacity = 0;
+    size_t length = 0;
 
     for (uint32_t index = 0; index < unit->token_count; index++) {
         const struct token *token = &unit->tokens[index];
-        size_t start = text->length;
 
         if (token->flags & TOKEN_STARTS_LINE)
             writer.line_first = token;
         const char *form = writer.careful ? careful_form(&writer, token) : NULL;
-        for (size_t spaces = spaces_before(token); spaces > 0; spaces--)
-            buffer_append(text, " ", 1);
-        buffer_append_string(text, form ? form : plain_form(token));
+        size_t spaces = spaces_before(token);
 
-        if (text->length >= capacity) {
-            capacity = 2 * (text->length + unit->token_count);
+        form = form ? form : plain_form(token);
+        if (length + spaces + strlen(form) >= capacity) {
+            capacity = 2 * (length + spaces + strlen(form) + unit->token_count);
+            bytes = xreallocarray(bytes, capacity, 1);
             unit->token_at = xreallocarray(unit->token_at, capacity, sizeof(*unit->token_at));
         }
+        for (; spaces > 0; spaces--, length++) {
+            bytes[length] = ' ';
+            unit->token_at[length] = index;
+        }
+        for (; *form; form++, length++) {
+            bytes[length] = *form;
+            unit->token_at[length] = index;
+        }
         /* One past the end too, which leaves the end of the text with TOKEN_END. */
-        for (size_t at = start; at <= text->length; at++)
-            unit->token_at[at] = index;
+        unit->token_at[length] = index;
     }
+    buffer_append(text, bytes, length);
 }

@@ -115,7 +115,7 @@ static int read_text(struct scanner *scanner, const struct literal *literal, boo
                 break;
             scanner->at += 2;
         } else if (*here != '\\') {
-            scanner->at++;
+            scanner->at += 1 + (literal->flags & TOKEN_BYTES ? 0 : strcspn(here + 1, "\n\\{}'\""));
         } else if (skip_escape(scanner, literal) < 0) {
             return -1;
         }
