@@ -85,6 +85,8 @@ static struct constants fold_string(struct folding *folding, struct node *node)
                 field->last == field->child->last + 1 || field->last[-1].kind == TOKEN_FIELD_CONVERSION;
             set = append_value(folding, append_text(folding, set, buffer_bytes(&text)),
                                is_plain ? field->child : NULL);
+            set.is_open =
+                set.is_open || (is_plain && field->last != field->child->last + 1); /* it adds quotes */
             buffer_clear(&text);
             has_fields = true;
             token = field->last;
@@ -108,6 +110,12 @@ static struct node *find_sequence(struct folding *folding, struct node *node)
     return node_is_sequence(node) ? node : NULL;
 }
 
+/* The string operations stop at one. */
+static bool has_nul(struct bytes text)
+{
+    return strlen(text.data) < text.length;
+}
+
 static struct constants fill_percent(struct folding *folding, struct bytes template, struct node *operand)
 {
     struct constants set = single(folding, CONSTANT_TEXT, bytes_of(""));
@@ -120,8 +128,11 @@ static struct constants fill_percent(struct folding *folding, struct bytes templ
         if (mark[1] == '%')
             continue;
         set = append_value(folding, set, mark[1] == 's' || mark[1] == 'd' ? value : NULL);
+        set.is_open = set.is_open || (value && node_is_starred(value));
         value = tuple && value ? value->next : NULL;
     }
+    set.is_open = set.is_open || has_nul(template) ||
+                  (tuple && (tuple->kind != NODE_TUPLE || tuple != node_unwrap(operand)));
     return append_text(folding, set, bytes_of(at));
 }
 
@@ -168,6 +179,27 @@ static struct constants join(struct folding *folding, struct bytes separator, st
     return set;
 }
 
+/* Letter case and white space are known for these only. */
+static bool is_plain_ascii(struct bytes text)
+{
+    for (size_t i = 0; i < text.length; i++)
+        if (!isascii((unsigned char)text.data[i]) || !(isprint(text.data[i]) || isspace(text.data[i])))
+            return false;
+    return true;
+}
+
+/* Whether fold_method reads all of the arguments. */
+static bool has_plain_arguments(const struct node *call)
+{
+    bool takes_keywords = string_is(node_attribute(call->child), "format");
+
+    FOR_CHILDREN (argument, call->child->next)
+        if (node_is_starred(argument) || argument->kind == NODE_DOUBLE_STAR ||
+            (argument->kind == NODE_KEYWORD && !takes_keywords))
+            return false;
+    return true;
+}
+
 static struct constants fold_method(struct folding *folding, struct bytes text, struct node *call)
 {
     struct node *first = argument_find(folding->scopes->unit, call, 0, NULL).node;
@@ -180,7 +212,12 @@ static struct constants fold_method(struct folding *folding, struct bytes text, 
     method.first = fold_one_text(folding, first);
     method.second = method.first ? fold_one_text(folding, first->next) : NULL;
     method.has_third = method.second && first->next->next;
-    return constants_apply_method(folding, text, &method);
+    struct constants set = constants_apply_method(folding, text, &method);
+    bool reads_characters = !string_in(method.name, WORDS("replace", "encode", "decode"));
+    set.is_open =
+        set.is_open || (reads_characters &&
+                        !(is_plain_ascii(text) && (!method.first || is_plain_ascii(method.first->text))));
+    return set;
 }
 
 static const char *callee_word(const struct node *call)
@@ -218,10 +255,13 @@ static struct constants fold_call(struct folding *folding, struct node *call)
 
     if (!constants_have_text(receivers))
         return fold_function(folding, call);
-    for (const struct constant *receiver = receivers.first; receiver; receiver = receiver->next)
+    set.is_open = set.is_open || !has_plain_arguments(call);
+    for (const struct constant *receiver = receivers.first; receiver; receiver = receiver->next) {
+        set.is_open = set.is_open || has_nul(receiver->text);
         constants_merge(folding, &set,
                         receiver->kind == CONSTANT_TEXT ? fold_method(folding, receiver->text, call)
                                                         : unknown);
+    }
     return set;
 }
 
@@ -426,8 +466,11 @@ static struct constants fold_reaching_bindings(struct folding *folding, struct n
     struct constants set = {.is_open = !reaching->is_complete};
 
     *kept = unknown;
-    FOR_EACH (binding, reaching->bindings)
+    FOR_EACH (binding, reaching->bindings) {
         fold_binding(folding, &set, *binding, false);
+        /* Elements are taken at any depth, so the value may be a list of them. */
+        set.is_open = set.is_open || (*binding)->kind == BINDING_ELEMENT;
+    }
     if (reaching->is_cut_short || reaching->is_inherited)
         constants_merge(folding, &set, fold_all_bindings(folding, name, false));
     return *kept = set;

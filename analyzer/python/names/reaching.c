@@ -6,14 +6,17 @@
 
 #include <stdlib.h>
 
+#include "analyzer/python/names/qualified_name.h"
+
 enum {
     MAX_BINDINGS = 32
 };
 
 /* A variable's bindings. */
 struct ordered {
-    struct LIST_OF(const struct binding *) own;     /* in the order in which they take effect */
-    struct LIST_OF(const struct binding *) foreign; /* made by functions, through global or nonlocal */
+    struct bindings own;     /* in the order in which they take effect */
+    struct bindings foreign; /* made by functions, through global or nonlocal, and by comprehensions */
+    struct bindings plain;   /* all but imports and definitions */
 };
 
 struct walk {
@@ -21,14 +24,33 @@ struct walk {
     const struct node *read;
     struct reaching *found;
     struct LIST_OF(const struct node *) bound_blocks; /* each binds the variable on every way through it */
+    const struct variable *variable;
+    bool may_inherit; /* it may have a value before any of its bindings */
+    /* What lies between these may run after the last of the bindings, and before the read. */
+    const struct token *since;
+    const struct token *until;
 };
+
+struct star_imports LIST_OF(const struct node *);
 
 static const char ordered_key;
 static const char reaching_key;
+static const char stars_key;
 
-/* The token after which the binding holds. */
+static bool is_definition(const struct binding *binding)
+{
+    return binding->name->parent->kind == NODE_FUNCTION || binding->name->parent->kind == NODE_CLASS;
+}
+
+/* The token after which the binding holds. In `a, b = b, a` neither does until the end. */
 static const struct token *effect_of(const struct binding *binding)
 {
+    const struct node *owner = binding->name->parent;
+
+    while (owner->flags & NODE_IS_TARGET)
+        owner = owner->parent;
+    if (owner->kind == NODE_ASSIGNMENT || is_definition(binding))
+        return owner->last;
     return binding->value && binding->value->last > binding->name->last ? binding->value->last
                                                                         : binding->name->last;
 }
@@ -49,7 +71,12 @@ static const struct ordered *order_bindings(struct unit *unit, const struct vari
         return *slot;
     struct ordered *ordered = *slot = ARENA_NEW(unit->arena, struct ordered);
     for (const struct binding *binding = variable->bindings; binding; binding = binding->next) {
-        if (binding->name->scope == variable->scope)
+        bool is_in_comprehension = binding->name->parent->kind == NODE_WALRUS &&
+                                   binding->name->parent->scope->kind == SCOPE_COMPREHENSION;
+
+        if (binding->kind != BINDING_IMPORT && !is_definition(binding))
+            *ARENA_APPEND(unit->arena, &ordered->plain) = binding;
+        if (binding->name->scope == variable->scope && !is_in_comprehension)
             *ARENA_APPEND(unit->arena, &ordered->own) = binding;
         else
             *ARENA_APPEND(unit->arena, &ordered->foreign) = binding;
@@ -141,14 +168,17 @@ static const struct node *first_bound_block(struct walk *walk, const struct bind
 }
 
 /* The block around the read in which, with this binding, every way is bound; or NULL. */
-static const struct node *complete_with(struct walk *walk, const struct binding *binding, bool is_earliest)
+static const struct node *complete_with(struct walk *walk, const struct binding *binding, bool is_earliest,
+                                        bool is_only)
 {
     const struct node *block = first_bound_block(walk, binding);
 
     while (block && !node_contains(block, walk->read)) {
         const struct node *owner = owner_of(block);
         /* A context manager may swallow an exception, and leave an earlier value in place. */
-        bool is_with = owner->kind == NODE_STATEMENT && is_earliest;
+        bool is_with = owner->kind == NODE_STATEMENT && is_earliest && !walk->may_inherit &&
+                       !qualified_name_is_builtin(walk->variable->name) &&
+                       (is_only || !(owner->flags & NODE_IN_LOOP));
 
         *ARENA_APPEND(walk->unit->arena, &walk->bound_blocks) = block;
         if (node_contains(owner, walk->read) ||
@@ -177,8 +207,9 @@ static const struct token *end_of_repeat(struct walk *walk, const struct node *l
     const struct node *statement = statement_of(walk, walk->read);
     const struct token *end = statement->last;
 
-    for (; statement && statement != limit && statement->kind != NODE_FUNCTION;
-         statement = statement->parent) {
+    for (; statement && statement != limit; statement = statement->parent) {
+        if (statement->kind == NODE_BLOCK && statement->parent->kind == NODE_FUNCTION)
+            break;
         if (statement->kind == NODE_FOR || statement->kind == NODE_WHILE) {
             end = statement->last;
             *is_loop = true;
@@ -202,35 +233,37 @@ static size_t count_before(const struct ordered *ordered, const struct token *to
     return low;
 }
 
-static void walk_in_order(struct walk *walk, const struct ordered *ordered)
+static void walk_in_order(struct walk *walk, const struct ordered *ordered, bool is_in_target)
 {
     size_t before = count_before(ordered, walk->read->first);
     const struct node *complete_in = NULL;
-    const struct token *stop = NULL;
+    const struct node *stop = NULL;
     bool is_loop = false;
 
     for (size_t i = before; i-- > 0 && unit_spend(walk->unit, 1);) {
         const struct binding *binding = ordered->own.items[i];
 
-        /* A loop over a display, and a parameter with a default, bind one name several times. */
-        if (complete_in && binding->name->first != stop)
+        /* One statement may bind a name several times, in another order than the text's. */
+        if (complete_in && statement_of(walk, binding->name) != stop)
             break;
         if (is_in_other_branch(walk, binding))
             continue;
         if (!add(walk, binding))
             return;
-        complete_in = complete_in ? complete_in : complete_with(walk, binding, i == 0);
-        stop = binding->name->first;
+        if (!complete_in && (complete_in = complete_with(walk, binding, i == 0, ordered->own.count == 1))) {
+            stop = statement_of(walk, binding->name);
+            walk->since = binding->name->first;
+        }
     }
     walk->found->is_complete = complete_in;
 
-    const struct token *end = end_of_repeat(walk, complete_in, &is_loop);
-    for (size_t i = before; i < ordered->own.count && effect_of(ordered->own.items[i]) <= end; i++) {
+    walk->until = end_of_repeat(walk, complete_in, &is_loop);
+    for (size_t i = before; i < ordered->own.count && effect_of(ordered->own.items[i]) <= walk->until; i++) {
         const struct binding *binding = ordered->own.items[i];
 
-        /* In `a if (x := b) else c` the text's order is not that of the run. */
+        /* In `a if (x := b) else c` and `x = a[x] = b` the text's order is not that of the run. */
         if (!unit_spend(walk->unit, 1) ||
-            ((is_loop || binding->name->parent->kind == NODE_WALRUS) && !add(walk, binding)))
+            ((is_loop || is_in_target || binding->name->parent->kind == NODE_WALRUS) && !add(walk, binding)))
             return;
     }
 }
@@ -246,6 +279,66 @@ static bool runs_in_place(const struct node *read, const struct scope *home)
     return scope == home && home->kind != SCOPE_COMPREHENSION;
 }
 
+/* Where the read is in its statement. */
+struct place {
+    bool is_in_target;
+    bool is_in_type; /* an annotation or an alias, which may be worked out at any later time */
+};
+
+static struct place find_place(struct walk *walk)
+{
+    struct place place = {0};
+
+    for (const struct node *node = walk->read; node->kind < NODE_BLOCK && unit_spend(walk->unit, 1);) {
+        node = node->parent;
+        place.is_in_target = place.is_in_target || (node->flags & NODE_IS_TARGET);
+        place.is_in_type = place.is_in_type || node->kind == NODE_ANNOTATION || node->kind == NODE_TYPE_ALIAS;
+    }
+    return place;
+}
+
+/* The read may run at any time after its own place in the text. */
+static void walk_in_any_order(struct walk *walk, const struct ordered *ordered)
+{
+    const struct binding *first = ordered->own.count > 0 ? ordered->own.items[0] : NULL;
+    const struct node *block = first ? first_bound_block(walk, first) : NULL;
+
+    for (size_t i = 0; i < ordered->own.count && add(walk, ordered->own.items[i]);)
+        i++;
+    if (block && block->kind == NODE_MODULE && effect_of(first) < walk->read->first)
+        walk->since = first->name->first;
+}
+
+static void add_stars(struct walk *walk)
+{
+    struct unit *unit = walk->unit;
+    void **slot = pair_map_slot(&unit->pairs, &stars_key, NULL);
+    struct star_imports *all = *slot;
+
+    if (!all) {
+        all = *slot = ARENA_NEW(unit->arena, struct star_imports);
+        for (const struct node *node = unit->nodes; node < unit->nodes + unit->node_count; node++)
+            if (node->kind == NODE_WILDCARD)
+                *ARENA_APPEND(unit->arena, all) = node->parent;
+    }
+    unit_spend(unit, all->count);
+    FOR_EACH (star, *all) {
+        if ((*star)->first < walk->since || (*star)->first > walk->until)
+            continue;
+        if (walk->found->stars.count++ == 0)
+            walk->found->stars.items = star;
+    }
+}
+
+/* Whether something that is not one of its bindings may change the variable. */
+static bool is_open(const struct reaching_context *context, const struct variable *variable)
+{
+    if (variable->scope->kind != SCOPE_MODULE)
+        return variable->scope->kind == SCOPE_CLASS && context->opens_globals;
+    return context->opens_globals || context->earlier_opens_globals ||
+           (context->earlier_binds_globals && variable->remembered);
+}
+
 const struct reaching *reaching_find(const struct reaching_context *context, struct node *name)
 {
     struct unit *unit = context->scopes->unit;
@@ -254,21 +347,43 @@ const struct reaching *reaching_find(const struct reaching_context *context, str
     if (*slot)
         return *slot;
     struct reaching *found = *slot = ARENA_NEW(unit->arena, struct reaching);
-    struct walk walk = {.unit = unit, .read = name, .found = found};
     struct lookup lookup = scopes_look_up(context->scopes, name);
-    const struct ordered *ordered = order_bindings(unit, lookup.variable);
-    bool is_global = lookup.variable->scope->kind == SCOPE_MODULE;
+    const struct variable *variable = lookup.variable;
+    const struct ordered *ordered = order_bindings(unit, variable);
+    bool is_global = variable->scope->kind == SCOPE_MODULE;
+    bool may_inherit = lookup.fallback || variable->remembered;
+    struct walk walk = {
+        .unit = unit,
+        .read = name,
+        .found = found,
+        .variable = variable,
+        .may_inherit = may_inherit || (is_global && context->has_stars),
+        .since = unit->tokens,
+        .until = unit->tokens + unit->token_count,
+    };
+    struct place place = find_place(&walk);
 
-    if (runs_in_place(name, lookup.variable->scope)) {
-        walk_in_order(&walk, ordered);
+    if (runs_in_place(name, variable->scope) && !place.is_in_type) {
+        walk_in_order(&walk, ordered, place.is_in_target);
     } else {
-        for (size_t i = 0; i < ordered->own.count && add(&walk, ordered->own.items[i]);)
-            i++;
-        found->is_complete = lookup.variable->bindings && !(is_global && context->in_session);
+        walk_in_any_order(&walk, ordered);
+        found->is_complete = variable->bindings && !lookup.fallback && !(is_global && context->in_session);
     }
     for (size_t i = 0; i < ordered->foreign.count && add(&walk, ordered->foreign.items[i]);)
         i++;
-    found->is_inherited = !found->is_complete && (lookup.fallback || lookup.variable->remembered);
-    found->is_complete = found->is_complete && !found->is_cut_short && !(is_global && context->opens_globals);
+    if (is_global && context->has_stars && found->bindings.count > 0)
+        add_stars(&walk);
+    found->is_complete =
+        found->is_complete && !found->is_cut_short && found->stars.count == 0 && !is_open(context, variable);
+    found->is_inherited = !found->is_complete && may_inherit;
     return found;
+}
+
+struct bindings reaching_find_all(const struct reaching_context *context, struct node *name)
+{
+    const struct reaching *reaching = reaching_find(context, name);
+
+    if (!reaching->is_cut_short)
+        return reaching->bindings;
+    return order_bindings(context->scopes->unit, scopes_look_up(context->scopes, name).variable)->plain;
 }

@@ -5,7 +5,6 @@
 /* What holds the items of a display that is unpacked, or NULL. */
 static struct node *find_items(struct node *value, bool is_mapping)
 {
-    value = node_unwrap(value);
     if (!is_mapping)
         return node_is_sequence(value) ? value : NULL;
     if (value->kind == NODE_CALL && node_may_be(value->child, "builtins.dict"))
@@ -13,48 +12,56 @@ static struct node *find_items(struct node *value, bool is_mapping)
     return value->kind == NODE_DICTIONARY ? value : NULL;
 }
 
-static bool add_items(struct attempt *attempt, struct nodes *items, struct node *value, bool is_mapping)
+static void add_items(struct attempt *attempt, struct nodes *items, const struct node *display,
+                      bool is_mapping)
 {
-    const struct node *display = find_items(value, is_mapping);
-
-    for (struct node *item = display ? display->child : NULL; item && attempt_step(attempt);
-         item = item->next)
+    for (struct node *item = display->child; item && attempt_step(attempt); item = item->next)
         if (!is_mapping || item->kind == NODE_PAIR || item->kind == NODE_KEYWORD)
             *SEARCH_APPEND(attempt->search, items) = item;
-    return display;
 }
 
-/* Adds what *value or **value may bring, from a display in its place or in a variable. */
-static bool add_unpacked(struct attempt *attempt, struct nodes *items, struct node *value, bool is_mapping)
+/*
+ * Adds what **value may bring from all of its displays, or *value from the chosen one, or else from its last.
+ * Returns the number of choices.
+ */
+static size_t add_unpacked(struct attempt *attempt, struct nodes *items, struct node *value, bool is_mapping,
+                           size_t choice)
 {
-    bool is_seen = false;
+    struct nodes origins = search_origins(attempt->search, value, MAY_MATCH);
+    const struct node *chosen = NULL;
+    size_t count = 0;
 
-    if (node_unwrap(value)->kind != NODE_NAME)
-        return add_items(attempt, items, value, is_mapping);
-    const struct reaching *reaching = reaching_find(&attempt->search->order, node_unwrap(value));
-    FOR_EACH (binding, reaching->bindings)
-        if ((*binding)->kind == BINDING_VALUE && (is_mapping || !is_seen))
-            is_seen = add_items(attempt, items, (*binding)->value, is_mapping) || is_seen;
-    return is_seen;
+    FOR_EACH (origin, origins) {
+        const struct node *display = find_items(*origin, is_mapping);
+
+        if (display && is_mapping)
+            add_items(attempt, items, display, true);
+        if (display && count++ <= choice)
+            chosen = display;
+    }
+    if (chosen && !is_mapping)
+        add_items(attempt, items, chosen, false);
+    return is_mapping ? count > 0 : count;
 }
 
-/* False if no argument can be seen into. */
-static bool unpack(struct attempt *attempt, struct list_match *list)
+/* False if no argument that can be seen into has that many choices. */
+static bool unpack(struct attempt *attempt, struct nodes written, size_t choice, struct nodes *items)
 {
-    struct nodes written = list->items;
-    bool has_more = false;
+    bool has_choice = false;
 
-    list->items = (struct nodes){0};
+    *items = (struct nodes){0};
     FOR_EACH (item, written) {
         bool is_mapping = (*item)->kind == NODE_DOUBLE_STAR;
+        size_t choices =
+            is_mapping || node_is_starred(*item)
+                ? add_unpacked(attempt, items, is_mapping ? (*item)->child : *item, is_mapping, choice)
+                : 0;
 
-        if ((is_mapping || node_is_starred(*item)) &&
-            add_unpacked(attempt, &list->items, is_mapping ? (*item)->child : *item, is_mapping))
-            has_more = true;
-        else
-            *SEARCH_APPEND(attempt->search, &list->items) = *item;
+        if (choices == 0)
+            *SEARCH_APPEND(attempt->search, items) = *item;
+        has_choice = has_choice || choice < choices;
     }
-    return has_more;
+    return has_choice;
 }
 
 static bool has_unpacking(struct nodes items)
@@ -86,7 +93,10 @@ const struct way *match_arguments(struct attempt *attempt, node_matcher *match, 
 
     const struct way *found = list_match(attempt, &list, given);
     /* What is unpacked may have been changed on the way, so it excuses nothing. */
-    if (!found && attempt->strictness == MAY_MATCH && has_unpacking(list.items) && unpack(attempt, &list))
-        return list_match(attempt, &list, given);
+    if (found || attempt->strictness == MUST_MATCH || !has_unpacking(list.items))
+        return found;
+    struct nodes written = list.items;
+    for (size_t choice = 0; !found && unpack(attempt, written, choice, &list.items); choice++)
+        found = list_match(attempt, &list, given);
     return found;
 }

@@ -25,7 +25,6 @@ struct attempt {
     const struct pattern *pattern;
     const struct pattern_options *options;
     enum strictness strictness;
-    unsigned variables_followed;
     struct nodes **fitting; /* for sequence.c: by the pattern's node, the statements that it may match */
 };
 

@@ -33,8 +33,9 @@ static const char *const standard_modules[] = {
 };
 /* clang-format on */
 
-static bool has_name(const struct node *node)
+static bool has_name(struct node *node)
 {
+    node = node_unwrap(node);
     return node->cell && node->cell->members;
 }
 
@@ -77,7 +78,7 @@ static bool is_replaced(struct search *search, const char *word)
 
 bool attribute_is_replaced(struct search *search, const struct node *attribute)
 {
-    return attribute->parent->kind == NODE_CALL && has_name(attribute->child) &&
+    return !(attribute->flags & NODE_IS_TARGET) && has_name(attribute->child) &&
            is_replaced(search, node_attribute(attribute));
 }
 
@@ -133,7 +134,8 @@ static const char *find_variable_name(struct search *search, struct node *name, 
     const struct reaching *reaching = reaching_find(&search->order, name);
     const char *found = NULL;
 
-    if (reaching->is_cut_short || (search->order.opens_globals && variable->scope->kind == SCOPE_MODULE))
+    if (reaching->is_cut_short || (search->order.opens_globals && (variable->scope->kind == SCOPE_MODULE ||
+                                                                   variable->scope->kind == SCOPE_CLASS)))
         return NULL;
     /* A function may run before the module has hidden a builtin. */
     bool may_be_unbound =
@@ -157,6 +159,11 @@ static const char *find_variable_name(struct search *search, struct node *name, 
             return NULL;
         found = next;
     }
+    /* A standard module's * brings no other module under a module's name. */
+    FOR_EACH (star, reaching->stars)
+        if (!found || strchr(found, '.') || !unit_spend(search->unit, COUNT_OF(standard_modules)) ||
+            !string_in((*star)->child->first->word, standard_modules))
+            return NULL;
     return found;
 }
 
@@ -190,9 +197,12 @@ const char *certain_name_of(struct search *search, struct node *node)
 bool name_is_disguised(struct search *search, struct node *name)
 {
     const char *word = name->first->word;
-    bool is_object = name->parent->kind == NODE_ATTRIBUTE;
+    struct node *whole = name;
 
-    if ((!is_object && !argument_call_of(name)) || (name->flags & NODE_IS_UNREAD))
+    while (whole->parent->kind == NODE_PARENTHESES)
+        whole = whole->parent;
+    bool is_object = whole->parent->kind == NODE_ATTRIBUTE;
+    if ((!is_object && !argument_call_of(whole)) || (name->flags & NODE_IS_UNREAD))
         return false;
     bool is_well_known = is_object ? string_in(word, standard_modules) : qualified_name_is_builtin(word);
     const char *certain = certain_name_of(search, name);

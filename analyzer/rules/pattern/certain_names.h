@@ -7,5 +7,5 @@
 const char *certain_name_of(struct search *search, struct node *node);
 /* Whether the code has made a name that it spells as the pattern does stand for something else. */
 bool name_is_disguised(struct search *search, struct node *name);
-/* Whether this calls an attribute of a module, and the code assigns such an attribute anywhere. */
+/* Whether this reads an attribute of a module, and the code assigns such an attribute anywhere. */
 bool attribute_is_replaced(struct search *search, const struct node *attribute);

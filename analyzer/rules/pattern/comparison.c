@@ -8,7 +8,8 @@
 #include "analyzer/python/names/arithmetic.h"
 
 enum {
-    BYTES_PER_STEP = 16
+    BYTES_PER_STEP = 16,
+    MAX_ESTIMATE_DEPTH = 16
 };
 
 enum value_kind {
@@ -102,11 +103,15 @@ static struct value calculate(const char *symbol, struct value left, struct valu
 
     if (!is_number(left) || !is_number(right))
         return unknown;
-    /* Semgrep divides integers without a remainder. */
-    if (left.kind == VALUE_INTEGER && right.kind == VALUE_INTEGER)
-        return arithmetic_apply(string_is(symbol, "/") ? "//" : symbol, left.integer, right.integer, &result)
-                   ? integer_value(result)
-                   : unknown;
+    if (left.kind == VALUE_INTEGER && right.kind == VALUE_INTEGER) {
+        /* Semgrep divides integers as C does. */
+        if (string_is(symbol, "/"))
+            return right.integer != 0 && left.integer != INT64_MIN
+                       ? integer_value(left.integer / right.integer)
+                       : unknown;
+        if (arithmetic_apply(symbol, left.integer, right.integer, &result))
+            return integer_value(result);
+    }
     if (string_is(symbol, "+") || string_is(symbol, "-"))
         return real_value(left.real + (*symbol == '+' ? right.real : -right.real));
     if (string_is(symbol, "*") || string_is(symbol, "/"))
@@ -114,11 +119,41 @@ static struct value calculate(const char *symbol, struct value left, struct valu
     return string_is(symbol, "**") ? real_value(pow(left.real, right.real)) : unknown;
 }
 
-static struct value compare(const char *symbol, struct value left, struct value right)
+/* Arithmetic in the code that folding leaves open: with fractions, or past 64 bits. */
+static struct value estimate(struct search *search, struct node *node, unsigned depth)
+{
+    struct constants values = search_constants(search, node);
+
+    if (constants_are_known(values) && values.count == 1 && values.first->kind == CONSTANT_NUMBER)
+        return read_number(values.first->text, DECIMAL);
+    struct nodes origins = search_origins(search, node, MUST_MATCH);
+    node = origins.count == 1 && depth < MAX_ESTIMATE_DEPTH ? origins.items[0] : NULL;
+    if (!node || (node->kind != NODE_BINARY && !(node->kind == NODE_UNARY && token_is(node->first, "-"))))
+        return unknown;
+
+    struct value left = estimate(search, node->child, depth + 1);
+    if (node->kind == NODE_UNARY || !is_number(left))
+        return calculate("-", integer_value(0), left);
+    const char *symbol = node->child->last[1].word;
+    return calculate(symbol, string_is(symbol, "/") ? real_value(left.real) : left,
+                     estimate(search, node->child->next, depth + 1));
+}
+
+static bool is_unknown_code(struct value value)
+{
+    return value.kind == VALUE_CODE && !bytes_equal(value.text, bytes_of("None"));
+}
+
+static struct value compare(const struct evaluation *evaluation, const char *symbol, struct value left,
+                            struct value right)
 {
     bool is_equality = string_is(symbol, "==") || string_is(symbol, "!=");
     int order;
 
+    /* Code that is spelled otherwise may still have the same value. */
+    if (evaluation->strictness == MUST_MATCH && (is_unknown_code(left) || is_unknown_code(right)) &&
+        (left.kind != right.kind || !bytes_equal(left.text, right.text)))
+        return unknown;
     if (left.kind == VALUE_INTEGER && right.kind == VALUE_INTEGER)
         order = (left.integer > right.integer) - (left.integer < right.integer);
     else if (is_number(left) && is_number(right))
@@ -146,10 +181,15 @@ static struct value contains(const struct evaluation *evaluation, const struct n
                          memmem(text.text.data, text.text.length, item.text.data, item.text.length) != NULL)
                    : unknown;
     }
-    FOR_CHILDREN (element, container)
-        if (is_true(compare("==", item, evaluate(evaluation, element))))
-            return integer_value(true);
-    return item.kind == VALUE_UNKNOWN ? unknown : integer_value(false);
+    struct value result = item.kind == VALUE_UNKNOWN ? unknown : integer_value(false);
+    FOR_CHILDREN (element, container) {
+        struct value is_equal = compare(evaluation, "==", item, evaluate(evaluation, element));
+
+        if (is_true(is_equal))
+            return is_equal;
+        result = is_equal.kind == VALUE_UNKNOWN ? unknown : result;
+    }
+    return result;
 }
 
 static struct value evaluate_comparison(const struct evaluation *evaluation, const struct node *node)
@@ -164,7 +204,7 @@ static struct value evaluate_comparison(const struct evaluation *evaluation, con
             result = contains(evaluation, left->next, value);
             result = result.kind && token_is(symbol, "not") ? integer_value(!is_true(result)) : result;
         } else {
-            result = compare(symbol->word, value, evaluate(evaluation, left->next));
+            result = compare(evaluation, symbol->word, value, evaluate(evaluation, left->next));
         }
     }
     return result;
@@ -214,6 +254,23 @@ static struct value evaluate_metavariable(const struct evaluation *evaluation, c
     return unknown;
 }
 
+static bool is_undecided(struct value value)
+{
+    return value.kind == VALUE_UNKNOWN || is_unknown_code(value);
+}
+
+/* Either operand can decide it, even if the other is unknown. */
+static struct value evaluate_boolean(const struct evaluation *evaluation, const struct node *node)
+{
+    bool is_or = token_is(node->child->last + 1, "or");
+    struct value left = evaluate(evaluation, node->child);
+
+    if (!is_undecided(left) && is_true(left) == is_or)
+        return left;
+    struct value right = evaluate(evaluation, node->child->next);
+    return is_undecided(left) && is_true(right) != is_or ? unknown : right;
+}
+
 /* Recursion is bounded by the expression's size. */
 static struct value evaluate(const struct evaluation *evaluation, const struct node *node)
 {
@@ -240,12 +297,9 @@ static struct value evaluate(const struct evaluation *evaluation, const struct n
                          value);
     case NODE_NOT:
         value = evaluate(evaluation, node->child);
-        return value.kind == VALUE_UNKNOWN ? unknown : integer_value(!is_true(value));
+        return is_undecided(value) ? unknown : integer_value(!is_true(value));
     case NODE_BOOLEAN:
-        value = evaluate(evaluation, node->child);
-        return is_true(value) == token_is(node->child->last + 1, "or")
-                   ? value
-                   : evaluate(evaluation, node->child->next);
+        return evaluate_boolean(evaluation, node);
     case NODE_BINARY:
         return calculate(node->child->last[1].word, evaluate(evaluation, node->child),
                          evaluate(evaluation, node->child->next));
@@ -266,7 +320,7 @@ static bool holds_with(struct evaluation evaluation, const struct capture *captu
     bool is_adjusted = !comparison->metavariable || string_is(comparison->metavariable, capture->name);
     struct bytes text = value.kind == VALUE_TEXT || value.kind == VALUE_CODE ? value.text : capture->text;
 
-    if (is_adjusted && (comparison->base || comparison->strip)) {
+    if (is_adjusted && value.kind != VALUE_CODE && (comparison->base || comparison->strip)) {
         struct value number = read_number(text, comparison->base ? comparison->base : DECIMAL);
 
         value = is_number(number) ? number : value;
@@ -299,6 +353,9 @@ static bool holds_from(struct evaluation evaluation, const struct capture *captu
             return !needs_all;
     if (constants_are_known(values))
         return needs_all;
+    struct value number = values.is_open ? estimate(evaluation.search, capture->first, 0) : unknown;
+    if (is_number(number))
+        return holds_with(evaluation, capture, number);
     return holds_with(
         evaluation, capture,
         (struct value){.kind = capture->first ? VALUE_CODE : VALUE_TEXT, .text = capture->text});

@@ -63,16 +63,46 @@ const struct way *match_same_shape(struct attempt *attempt, node_matcher *match,
     return !item && is_same_stretch(pattern_at, pattern->last + 1, code_at, code->last + 1) ? given : NULL;
 }
 
+static bool may_be_equal(struct search *search, struct constants these, struct constants those)
+{
+    for (const struct constant *a = these.first; a && unit_spend(search->unit, those.count); a = a->next)
+        for (const struct constant *b = those.first; b; b = b->next)
+            if (bytes_equal(a->text, b->text))
+                return true;
+    return !constants_are_known(these) || !constants_are_known(those);
+}
+
+/* Whether a later item of the dictionary may have the same key. */
+static bool may_be_overridden(struct attempt *attempt, const struct node *pair)
+{
+    struct search *search = attempt->search;
+    struct constants keys = search_constants(search, pair->child);
+
+    for (const struct node *later = pair->next; later && attempt_step(attempt); later = later->next)
+        if (later->kind != NODE_PAIR || may_be_equal(search, keys, search_constants(search, later->child)))
+            return true;
+    return false;
+}
+
 const struct way *match_item(struct attempt *attempt, const struct node *pattern, struct node *code,
                              const struct way *given)
 {
     const struct node *inner = pattern_unwrap(pattern);
     bool takes_any = !node_is_starred(pattern) && (is_metavariable(inner) || is_deep(inner));
+    bool is_excuse = attempt->strictness == MUST_MATCH;
 
     if (takes_any ? code->kind == NODE_KEYWORD || code->kind == NODE_PAIR
                   : node_is_starred(pattern) != node_is_starred(code))
         return NULL;
-    return match_expression(attempt, pattern, code, given);
+    /* What is unpacked may be any number of items. */
+    if (is_excuse && takes_any && (node_is_starred(code) || code->kind == NODE_DOUBLE_STAR))
+        return NULL;
+    given = match_expression(attempt, pattern, code, given);
+    if (given && is_excuse && pattern->kind == NODE_PAIR &&
+        pattern_literal(attempt->pattern, pattern->child)->kind == LITERAL_VALUE &&
+        may_be_overridden(attempt, code))
+        return NULL;
+    return given;
 }
 
 static struct node *default_of(const struct node *parameter)
@@ -332,36 +362,26 @@ static const struct way *match_as_written(struct attempt *attempt, const struct 
     }
 }
 
-/* A method that is called through a variable is always followed, as a function is by the resolver. */
-static bool follows_variables(const struct attempt *attempt, const struct node *pattern)
+/* A method that is called through a variable or a choice is always followed, as a function is by the
+ * resolver. */
+static bool follows_origins(const struct attempt *attempt, const struct node *pattern,
+                            const struct node *code)
 {
-    return attempt->variables_followed < MAX_VARIABLES_FOLLOWED && pattern->kind != NODE_NAME &&
-           (attempt->options->symbolic_propagation ||
-            (attempt->strictness == MAY_MATCH && pattern->kind == NODE_ATTRIBUTE &&
-             pattern->parent->kind == NODE_CALL));
+    if (attempt->strictness == MAY_MATCH && pattern->kind == NODE_ATTRIBUTE &&
+        pattern->parent->kind == NODE_CALL)
+        return code->kind == NODE_NAME || code->kind == NODE_CONDITIONAL || code->kind == NODE_BOOLEAN ||
+               code->kind == NODE_WALRUS;
+    return attempt->options->symbolic_propagation && pattern->kind != NODE_NAME && code->kind == NODE_NAME;
 }
 
-static const struct way *match_through_variable(struct attempt *attempt, const struct node *pattern,
-                                                struct node *name, const struct way *given)
+static const struct way *match_origins(struct attempt *attempt, const struct node *pattern, struct node *code,
+                                       const struct way *given)
 {
-    const struct reaching *reaching = reaching_find(&attempt->search->order, name);
+    struct nodes origins = search_origins(attempt->search, code, attempt->strictness);
     const struct way *found = NULL;
 
-    if (attempt->strictness == MUST_MATCH && (!reaching->is_complete || reaching->bindings.count != 1))
-        return NULL;
-    attempt->variables_followed++;
-    FOR_EACH (binding, reaching->bindings) {
-        struct node *value = (*binding)->kind == BINDING_VALUE ? (*binding)->value : NULL;
-
-        while (value && (value->kind == NODE_ASSIGNMENT || value->kind == NODE_WALRUS) &&
-               attempt_step(attempt))
-            value = node_last_child(value);
-        if (value)
-            found = ways_join(
-                attempt, found,
-                match_expression(attempt, pattern, value->kind == NODE_AS ? value->child : value, given));
-    }
-    attempt->variables_followed--;
+    FOR_EACH (origin, origins)
+        found = ways_join(attempt, found, match_as_written(attempt, pattern, *origin, given));
     return found;
 }
 
@@ -386,7 +406,7 @@ static const struct way *match_metavariable(struct attempt *attempt, const struc
     return found;
 }
 
-/* Recursion is bounded by the pattern's size, and by the number of variables followed. */
+/* Recursion is bounded by the pattern's size. */
 const struct way *match_expression(struct attempt *attempt, const struct node *pattern, struct node *code,
                                    const struct way *given)
 {
@@ -407,8 +427,7 @@ const struct way *match_expression(struct attempt *attempt, const struct node *p
         return match_deep(attempt, pattern->child, code, given);
 
     const struct way *found = match_as_written(attempt, pattern, code, given);
-    if (!found && code->kind == NODE_NAME && !(code->flags & NODE_IS_UNREAD) &&
-        follows_variables(attempt, pattern))
-        return match_through_variable(attempt, pattern, code, given);
+    if (!found && follows_origins(attempt, pattern, code))
+        return match_origins(attempt, pattern, code, given);
     return found;
 }

@@ -142,12 +142,19 @@ static void compare_text(struct finder *finder)
     const struct node *root = finder->root;
     struct span span = node_span(root);
     struct capture whole = *finder->within;
+    struct bytes wanted = {text->source.text.data + span.start, span.end - span.start};
+    /* A module's name holds that of its package. */
+    bool is_package = whole.first && !is_metavariable(root) && wanted.length < whole.text.length &&
+                      whole.text.data[wanted.length] == '.';
 
+    if (is_package) {
+        whole.text.length = wanted.length;
+        whole.span.end = whole.span.start + (uint32_t)whole.text.length;
+    }
     whole.name = root->first->word;
     if (is_metavariable(root))
         add_matches(finder, whole.span, NULL, ways_capture(finder->attempt, whole, &way_start));
-    else if (bytes_equal(whole.text,
-                         (struct bytes){text->source.text.data + span.start, span.end - span.start}))
+    else if (bytes_equal(whole.text, wanted))
         add_matches(finder, whole.span, NULL, &way_start);
 }
 

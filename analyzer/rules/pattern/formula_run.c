@@ -1,6 +1,7 @@
 /* Evaluating a formula: each operator works on sets of spans, with the metavariables that go with each. */
 #include <stdio.h>
 
+#include "analyzer/rules/pattern/expression.h"
 #include "analyzer/rules/pattern/find.h"
 #include "analyzer/rules/pattern/formula_tree.h"
 #include "common/text.h"
@@ -13,6 +14,7 @@ struct formula_search {
     struct search *search;
     enum strictness strictness;
     const struct capture *within; /* under metavariable-pattern; else NULL */
+    const struct capture *outer;  /* there, the metavariables of the match that is being tested */
 };
 
 /* Sorted matches, ready for finding those around a span. */
@@ -239,15 +241,24 @@ static void filter_by_regex(const struct formula_search *context, const struct c
     struct constants values = condition->uses_constants && subject.first && subject.first == subject.last
                                   ? search_constants(search, subject.first)
                                   : (struct constants){0};
-    struct constant written = {.text = subject.text};
-    const struct constant *value = constants_are_known(values) ? values.first : &written;
+    struct bytes written = subject.text;
     bool is_found = false;
 
-    for (; value && (needs_all || !is_found); value = value->next) {
+    /* How a variable is spelled says nothing certain of its value. */
+    if (needs_all && !constants_are_known(values) && (values.first || values.is_open) &&
+        node_is_expression(subject.first))
+        return;
+    for (const struct constant *value = values.first; value && (needs_all || !is_found);
+         value = value->next) {
         subject.text = value->text;
-        is_found = regex_find(condition->regex, search->unit, value->text);
+        is_found = (value->kind != CONSTANT_TEXT || constant_is_whole_text(value)) &&
+                   regex_find(condition->regex, search->unit, value->text);
         if (needs_all && !is_found)
             return;
+    }
+    if (!is_found && !constants_are_known(values)) {
+        subject.text = written;
+        is_found = regex_find(condition->regex, search->unit, written);
     }
     if (is_found)
         add_with(search, *match, capture_groups(search, condition->regex, &subject, true), out);
@@ -256,8 +267,8 @@ static void filter_by_regex(const struct formula_search *context, const struct c
 static void filter_by_formula(const struct formula_search *context, const struct formula *formula,
                               const struct match *match, const struct capture *subject, struct matches *out)
 {
-    struct matches inner =
-        run(&(struct formula_search){context->search, context->strictness, subject}, formula);
+    struct matches inner = run(
+        &(struct formula_search){context->search, context->strictness, subject, match->captures}, formula);
 
     FOR_EACH (found, inner) {
         size_t count = out->count;
@@ -315,6 +326,16 @@ static struct matches focus(struct search *search, struct matches matches, const
     return out;
 }
 
+/* Lets the negatives and the conditions under a metavariable-pattern see the metavariables around it. */
+static struct matches add_outer(const struct formula_search *context, struct matches matches)
+{
+    struct matches out = {0};
+
+    FOR_EACH (match, matches)
+        add_with(context->search, *match, context->outer, &out);
+    return out;
+}
+
 static struct matches run_all(const struct formula_search *context, const struct formula *formula)
 {
     struct search *search = context->search;
@@ -326,6 +347,8 @@ static struct matches run_all(const struct formula_search *context, const struct
         *SEARCH_APPEND(search, &matches) = (struct match){.span = context->within->span};
     for (size_t i = 1; i < formula->positives.count && matches.count > 0; i++)
         matches = intersect(search, matches, run(context, formula->positives.items[i]));
+    if (context->outer)
+        matches = add_outer(context, matches);
     for (size_t i = 0; i < formula->negatives.count && matches.count > 0; i++)
         matches = subtract(context, matches, formula->negatives.items[i]);
     FOR_EACH (condition, formula->conditions)
@@ -373,5 +396,5 @@ static struct matches run(const struct formula_search *context, const struct for
 
 struct matches formula_run(const struct formula *formula, struct search *search, enum strictness strictness)
 {
-    return run(&(struct formula_search){search, strictness, NULL}, formula);
+    return run(&(struct formula_search){search, strictness, NULL, NULL}, formula);
 }

@@ -1,5 +1,6 @@
 #include "analyzer/rules/pattern/literals.h"
 
+#include "analyzer/rules/pattern/certain_names.h"
 #include "analyzer/rules/pattern/lists.h"
 
 enum {
@@ -21,6 +22,20 @@ static bool is_only_text(struct constants values)
 
 static bool is_constant_text(struct attempt *attempt, struct node *node, unsigned depth);
 
+/* Any other object decides for itself what `text * object` is. */
+static bool is_plain_count(struct attempt *attempt, struct node *node)
+{
+    node = node_unwrap(node);
+    if (attempt->strictness == MAY_MATCH)
+        return true;
+    if (node->kind == NODE_CALL) {
+        const char *function = certain_name_of(attempt->search, node->child);
+
+        return function && string_is(function, "builtins.len");
+    }
+    return constants_are_known(search_constants(attempt->search, node));
+}
+
 static bool holds_constant_text(struct attempt *attempt, struct node *name, unsigned depth)
 {
     const struct reaching *reaching = reaching_find(&attempt->search->order, name);
@@ -40,7 +55,8 @@ static bool is_constant_text(struct attempt *attempt, struct node *node, unsigne
         const char *symbol = node->child->last[1].word;
 
         if (!attempt_step(attempt) || (*symbol != '+' && !string_is(symbol, "*")) ||
-            (*symbol == '+' && !is_constant_text(attempt, node->child->next, depth + 1)))
+            !(*symbol == '+' ? is_constant_text(attempt, node->child->next, depth + 1)
+                             : is_plain_count(attempt, node->child->next)))
             return false;
     }
     if (depth >= MAX_DEPTH || !attempt_step(attempt))
@@ -64,7 +80,7 @@ static bool is_constant_text(struct attempt *attempt, struct node *node, unsigne
 
     /* A read that depends on itself, round a loop, finds that it is not constant. */
     static const char verdicts[2];
-    void **slot = pair_map_slot(&attempt->search->unit->pairs, verdicts, node);
+    void **slot = pair_map_slot(&attempt->search->unit->pairs, &verdicts[attempt->strictness], node);
     if (!*slot) {
         *slot = (void *)&verdicts[false];
         *slot =

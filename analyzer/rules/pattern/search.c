@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analyzer/python/names/proofs/tampering.h"
 #include "analyzer/rules/pattern/vocabulary.h"
 
 enum {
@@ -25,29 +26,52 @@ static bool is_only_read(const struct node *namespace)
                          WORDS("print", "len", "list", "sorted", "dict", "eval", "exec")) &&
                parent->parent->child->kind == NODE_NAME && parent->parent->child->cell &&
                parent->parent->child->cell->count == 1;
+    case NODE_COMPARISON: /* any other operator hands it to the other operand */
+        return !namespace->next && node_follows(namespace, "in");
     default:
-        return parent->kind == NODE_DOUBLE_STAR || parent->kind == NODE_COMPARISON ||
-               parent->kind == NODE_FOR || parent->kind == NODE_FOR_CLAUSE;
+        return parent->kind == NODE_DOUBLE_STAR || parent->kind == NODE_FOR ||
+               parent->kind == NODE_FOR_CLAUSE;
     }
 }
 
-static bool may_change_globals(const struct unit *unit)
+static bool may_change_globals(struct unit *unit, struct resolver *resolver)
 {
-    for (const struct node *node = unit->nodes; node < unit->nodes + unit->node_count; node++)
-        if (node_may_be(node, NAME_MAIN ".__dict__") && !is_only_read(node))
+    static const char *const namespaces[] = {"__globals__", "f_globals", "f_locals"};
+    bool has_own_module = false;
+
+    for (size_t i = 0; i < COUNT_OF(namespaces); i++)
+        if (interner_find(&unit->strings, bytes_of(namespaces[i])))
             return true;
-    return false;
+    for (const struct cell *cell = resolver->flow.cells; cell; cell = cell->next) {
+        FOR_MEMBERS (member, cell) {
+            if (string_is(member->name->text, NAME_MAIN ".__dict__") && cell->node->cell == cell &&
+                !is_only_read(cell->node))
+                return true;
+            has_own_module = has_own_module || string_is(member->name->text, NAME_MAIN);
+        }
+    }
+    if (has_own_module)
+        tampering_find(resolver);
+    return has_own_module && (resolver->tampering & TAMPERING_WRITES_GLOBALS);
 }
 
 void search_open(struct search *search, struct unit *unit, struct resolver *resolver,
                  const struct vocabulary *vocabulary)
 {
+    unsigned earlier = unit->file ? 0 : resolver->earlier_tampering;
+
     *search = (struct search){
         .unit = unit,
         .resolver = resolver,
         .has_word = vocabulary_find_words(vocabulary, unit),
-        .order = {&resolver->flow.scopes, resolver->in_session,
-                  resolver->opens_globals && may_change_globals(unit)},
+        .order = {.scopes = &resolver->flow.scopes,
+                  .in_session = resolver->in_session,
+                  .opens_globals = may_change_globals(unit, resolver),
+                  .has_stars = resolver->after_stars,
+                  /* A star import only writes, and only while it runs. */
+                  .earlier_opens_globals =
+                      (earlier & TAMPERING_WRITES_GLOBALS) && (earlier & TAMPERING_READS_VARIABLES),
+                  .earlier_binds_globals = earlier & TAMPERING_GLOBAL_STATEMENT},
         .folding = {.scopes = &resolver->flow.scopes, .order = &search->order},
     };
 }
@@ -166,6 +190,74 @@ struct constants search_constants(struct search *search, struct node *node)
                                      : search->folding.spent_bytes / BYTES_PER_STEP);
     }
     return *(struct constants *)*slot;
+}
+
+static void add_origin(struct search *search, struct nodes *origins, struct node *node)
+{
+    struct unit *unit = search->unit;
+
+    if (!search->seen_in)
+        search->seen_in = arena_allocate(unit->arena, unit->node_count * sizeof(*search->seen_in));
+    node = node_unwrap(node);
+    if (search->seen_in[node - unit->nodes] != search->origin_searches)
+        *SEARCH_APPEND(search, origins) = node;
+    search->seen_in[node - unit->nodes] = search->origin_searches;
+}
+
+static void add_bound_values(struct search *search, struct nodes *origins, struct node *name,
+                             enum strictness strictness)
+{
+    struct bindings bindings = reaching_find_all(&search->order, name);
+
+    if (strictness == MUST_MATCH &&
+        (bindings.count != 1 || !reaching_find(&search->order, name)->is_complete))
+        return;
+    unit_spend(search->unit, bindings.count);
+    FOR_EACH (binding, bindings)
+        if ((*binding)->kind == BINDING_VALUE)
+            add_origin(search, origins, (*binding)->value);
+}
+
+/* Adds what the node takes its value from. False if it only passes that on. */
+static bool add_sources(struct search *search, struct nodes *origins, struct node *node,
+                        enum strictness strictness)
+{
+    switch (node->kind) {
+    case NODE_NAME:
+        if (!(node->flags & NODE_IS_UNREAD))
+            add_bound_values(search, origins, node, strictness);
+        return false;
+    case NODE_ASSIGNMENT:
+    case NODE_WALRUS:
+    case NODE_AS:
+        add_origin(search, origins, node->kind == NODE_AS ? node->child : node_last_child(node));
+        return false;
+    case NODE_CONDITIONAL:
+    case NODE_BOOLEAN:
+        if (strictness == MAY_MATCH) {
+            add_origin(search, origins, node->child);
+            add_origin(search, origins, node_last_child(node));
+        }
+        return true;
+    default:
+        return true;
+    }
+}
+
+struct nodes search_origins(struct search *search, struct node *node, enum strictness strictness)
+{
+    struct nodes origins = {0};
+    size_t kept = 0;
+
+    search->origin_searches++;
+    node = node_unwrap(node);
+    if (add_sources(search, &origins, node, strictness))
+        add_origin(search, &origins, node);
+    for (size_t i = 0; i < origins.count && unit_spend(search->unit, 1); i++)
+        if (add_sources(search, &origins, origins.items[i], strictness))
+            origins.items[kept++] = origins.items[i];
+    origins.count = kept;
+    return origins;
 }
 
 bool node_may_be(const struct node *node, const char *name)

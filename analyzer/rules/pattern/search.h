@@ -55,6 +55,8 @@ struct search {
     bool is_indexed;
     struct nodes by_kind[NODE_CLASS + 1];
     struct nodes statements;
+    size_t *seen_in; /* for each node, the last call of search_origins that came to it */
+    size_t origin_searches;
     struct reaching_context order;
     struct folding folding;
 };
@@ -81,6 +83,12 @@ size_t nodes_count_before(struct nodes nodes, const struct node *place);
 struct node *search_end_of(const struct search *search, const struct node *node);
 /* The constants that a read of the node may come to. */
 struct constants search_constants(struct search *search, struct node *node);
+
+/*
+ * The expressions, other than names, whose value the node gets through any number of variables and choices.
+ * For MUST_MATCH it is the one that is certain, or none.
+ */
+struct nodes search_origins(struct search *search, struct node *node, enum strictness strictness);
 
 /* Whether the node may stand for the qualified name. */
 bool node_may_be(const struct node *node, const char *name);

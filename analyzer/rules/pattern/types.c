@@ -41,14 +41,17 @@ const struct way *match_type(struct attempt *attempt, node_matcher *match, const
     if (code->kind != NODE_NAME || (code->flags & NODE_IS_UNREAD))
         return match_constructor(attempt, match, type, code, given);
 
-    const struct reaching *reaching = reaching_find(&attempt->search->order, code);
-    FOR_EACH (binding, reaching->bindings) {
+    if (needs_all && !reaching_find(&attempt->search->order, code)->is_complete)
+        return NULL;
+    struct bindings bindings = reaching_find_all(&attempt->search->order, code);
+    unit_spend(attempt->search->unit, bindings.count);
+    FOR_EACH (binding, bindings) {
         struct node *annotation = (*binding)->name->next;
         const struct way *fitted = (*binding)->kind == BINDING_VALUE
                                        ? match_constructor(attempt, match, type, (*binding)->value, given)
                                        : NULL;
 
-        if (needs_all && (!fitted || !reaching->is_complete))
+        if (needs_all && !fitted)
             return NULL;
         if (!fitted && annotation && annotation->kind == NODE_ANNOTATION)
             fitted = match(attempt, type, annotation, given);

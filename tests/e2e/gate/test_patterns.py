@@ -138,9 +138,35 @@ def test_long_code_is_still_matched(scratch, pattern, code):
     assert {each["rule"] for each in findings_of(scratch, {"pattern": pattern}, code)} == {"rule"}
 
 
+PADDING = "if ready: a = other\n" * 100
+
+
+@pytest.mark.parametrize(
+    ("pattern", "code"),
+    [
+        ("$C.execute(...)", f"a = cursor.execute\n{PADDING}a(sql)"),
+        ("$C.execute(...)", "a = cursor.execute\n" + "b = a\na = b\n" * 500 + "a(sql)"),
+        ("$C.execute(...)", "a = print if ready else (b := None or cursor.execute)\na(sql)"),
+        ("run(..., shell=True)", f"a = dict(shell=True)\n{PADDING}run(**a)"),
+        ("run(..., shell=True)", "a = dict(shell=True)\nb = a\nrun(**b)"),
+        ("run(1, 2)", "a = [1, 2]\nif ready: a = []\nrun(*a)"),
+        ("($S: Session).get()", f"a = Session()\n{PADDING}a.get()"),
+    ],
+    ids=["bindings", "aliases", "branches", "keywords", "aliased keywords", "positions", "type"],
+)
+def test_more_assignments_do_not_hide_a_value(scratch, pattern, code):
+    assert {each["rule"] for each in findings_of(scratch, {"pattern": pattern}, code)} == {"rule"}
+
+
+ONLY_CONSTANTS = {"patterns": [{"pattern": "print(...)"}, {"pattern-not": 'print("...")'}]}
+
+
 @pytest.mark.parametrize(
     ("rule", "earlier", "block"),
     [
+        (ONLY_CONSTANTS, "def change():\n    global a\n    a = str(1)", "a = 'b'\nchange()\nprint(a)"),
+        (ONLY_CONSTANTS, "names = globals()", "a = 'b'\nnames['a'] = str(1)\nprint(a)"),
+        (ONLY_CONSTANTS, "a = str(1)", "with quiet:\n    fail()\n    a = 'b'\nprint(a)"),
         ({"pattern": "time.sleep(...)"}, "from time import sleep as nap", "nap(0)"),
         ({"pattern": 'print("secret")'}, "word = 'sec' + 'ret'", "print(word)"),
         ({"pattern": "print(..., flush=True)"}, "flag = True", "print(1, flush=flag)"),
