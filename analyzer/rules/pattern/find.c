@@ -73,7 +73,7 @@ static void find_expressions(struct finder *finder)
 
         FOR_EACH (node, nodes) {
             /* A metavariable may hold a name that is no expression, such as a function's. */
-            const struct way *ways = node_is_expression(*node) || *node == whole
+            const struct way *ways = node_is_expression(*node) || (whole && *node == whole)
                                          ? match_expression(attempt, finder->root, *node, &way_start)
                                          : NULL;
 
