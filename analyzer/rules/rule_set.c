@@ -1,8 +1,8 @@
 #include "analyzer/rules/rule_set.h"
 
 #include "analyzer/findings.h"
-#include "analyzer/rules/annotated_tests.h"
-#include "analyzer/rules/loader.h"
+#include "analyzer/rules/loading/annotated_tests.h"
+#include "analyzer/rules/loading/loader.h"
 #include "protocol/confined_child.h"
 
 struct test_run {

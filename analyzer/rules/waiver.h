@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analyzer/gate.h"
-#include "analyzer/rules/yaml_values.h"
+#include "analyzer/rules/loading/yaml_values.h"
 
 /* One entry of a file's `waivers`. If it has expired, that goes to `warnings`. NULL on failure. */
 json_t *waiver_read(const struct yaml_item *item, json_t *warnings, struct error *err);

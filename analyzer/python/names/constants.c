@@ -75,6 +75,14 @@ void constants_add(struct folding *folding, struct constants *set, enum constant
     set->count++;
 }
 
+struct constants constants_single(struct folding *folding, enum constant_kind kind, struct bytes text)
+{
+    struct constants set = {0};
+
+    constants_add(folding, &set, kind, text);
+    return set;
+}
+
 void constants_merge(struct folding *folding, struct constants *set, struct constants more)
 {
     set->is_open = set->is_open || more.is_open;

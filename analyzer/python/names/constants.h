@@ -36,6 +36,7 @@ struct folding {
     size_t spent_bytes;
     /* If set, a variable has only the values that can reach the place where it is read. */
     const struct reaching_context *order;
+    struct constants (*fold_part)(struct folding *folding, struct node *node); /* set by folding.c */
 };
 
 /* A call of a string's method. An argument is NULL unless it is one known text. */
@@ -61,6 +62,7 @@ bool constants_have_text(struct constants set);
 
 void constants_add(struct folding *folding, struct constants *set, enum constant_kind kind,
                    struct bytes text);
+struct constants constants_single(struct folding *folding, enum constant_kind kind, struct bytes text);
 void constants_merge(struct folding *folding, struct constants *set, struct constants more);
 bool constants_are_spent(const struct folding *folding);
 

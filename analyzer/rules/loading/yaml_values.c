@@ -1,4 +1,4 @@
-#include "analyzer/rules/yaml_values.h"
+#include "analyzer/rules/loading/yaml_values.h"
 
 #include <ctype.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "analyzer/rules/rule_files.h"
+#include "analyzer/rules/loading/rule_files.h"
 
 #include <dirent.h>
 #include <stdlib.h>

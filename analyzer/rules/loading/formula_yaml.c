@@ -1,10 +1,10 @@
-#include "analyzer/rules/formula_yaml.h"
+#include "analyzer/rules/loading/formula_yaml.h"
 
 #include <ctype.h>
 
 #include "analyzer/compare.h"
-#include "analyzer/rules/generic_pattern.h"
-#include "analyzer/rules/option_yaml.h"
+#include "analyzer/rules/loading/generic_pattern.h"
+#include "analyzer/rules/loading/option_yaml.h"
 
 enum {
     MAX_NESTING = 24, /* of operators */

@@ -1,4 +1,4 @@
-#include "analyzer/rules/annotated_tests.h"
+#include "analyzer/rules/loading/annotated_tests.h"
 
 #include <fcntl.h>
 #include <glob.h>

@@ -1,4 +1,4 @@
-#include "analyzer/rules/matcher_yaml.h"
+#include "analyzer/rules/loading/matcher_yaml.h"
 
 #include <ctype.h>
 #include <float.h>

@@ -1,7 +1,7 @@
 /* Finding the files of a rule set, and reading each as YAML. */
 #pragma once
 
-#include "analyzer/rules/yaml_values.h"
+#include "analyzer/rules/loading/yaml_values.h"
 #include "protocol/field.h"
 
 #define AUTO_RULE_FILES CLEANUP(rule_files_release)

@@ -1,12 +1,12 @@
-#include "analyzer/rules/rule_yaml.h"
+#include "analyzer/rules/loading/rule_yaml.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "analyzer/rules/formula_yaml.h"
-#include "analyzer/rules/matcher_yaml.h"
-#include "analyzer/rules/narrowing.h"
-#include "analyzer/rules/unbound_names.h"
+#include "analyzer/rules/loading/formula_yaml.h"
+#include "analyzer/rules/loading/matcher_yaml.h"
+#include "analyzer/rules/loading/narrowing.h"
+#include "analyzer/rules/loading/unbound_names.h"
 
 enum {
     MAX_ID_LENGTH = 255,

@@ -1,4 +1,4 @@
-#include "analyzer/rules/loader.h"
+#include "analyzer/rules/loading/loader.h"
 
 #include <libgen.h>
 #include <sodium.h>
@@ -6,12 +6,12 @@
 #include <sys/stat.h>
 
 #include "analyzer/compare.h"
-#include "analyzer/rules/annotated_tests.h"
-#include "analyzer/rules/matcher_yaml.h"
-#include "analyzer/rules/narrowing.h"
-#include "analyzer/rules/query_check.h"
-#include "analyzer/rules/rule_files.h"
-#include "analyzer/rules/rule_yaml.h"
+#include "analyzer/rules/loading/annotated_tests.h"
+#include "analyzer/rules/loading/matcher_yaml.h"
+#include "analyzer/rules/loading/narrowing.h"
+#include "analyzer/rules/loading/query_check.h"
+#include "analyzer/rules/loading/rule_files.h"
+#include "analyzer/rules/loading/rule_yaml.h"
 #include "analyzer/rules/waiver.h"
 #include "common/text.h"
 

@@ -1,7 +1,7 @@
 /* One rule, from its YAML to the JSON that a rule index takes. Errors are "file:line:column: cause". */
 #pragma once
 
-#include "analyzer/rules/yaml_values.h"
+#include "analyzer/rules/loading/yaml_values.h"
 
 #define ACTION_OFF "off"
 

@@ -1,9 +1,9 @@
-#include "analyzer/rules/narrowing.h"
+#include "analyzer/rules/loading/narrowing.h"
 
 #include <sys/param.h>
 
 #include "analyzer/globs.h"
-#include "analyzer/rules/matcher_yaml.h"
+#include "analyzer/rules/loading/matcher_yaml.h"
 
 static const char *const glob_keys[] = {GLOB_MATCHER_KEYS, NULL};
 

@@ -1,4 +1,4 @@
-#include "analyzer/rules/option_yaml.h"
+#include "analyzer/rules/loading/option_yaml.h"
 
 #include "analyzer/compare.h"
 

@@ -1,4 +1,4 @@
-#include "analyzer/rules/query_check.h"
+#include "analyzer/rules/loading/query_check.h"
 
 #include "analyzer/rules/pattern/formula.h"
 #include "analyzer/rules/query.h"

@@ -1,4 +1,4 @@
-#include "analyzer/rules/generic_pattern.h"
+#include "analyzer/rules/loading/generic_pattern.h"
 
 #include <ctype.h>
 

@@ -1,8 +1,8 @@
 /* Semgrep's operators, from YAML to JSON of the same spelling and shape. */
 #pragma once
 
+#include "analyzer/rules/loading/yaml_values.h"
 #include "analyzer/rules/pattern/formula.h"
-#include "analyzer/rules/yaml_values.h"
 
 #define TAINT_KEYS "pattern-sources", "pattern-sinks", "pattern-sanitizers", "pattern-propagators"
 /* The keys of a rule that are read here. */

@@ -1,7 +1,7 @@
 /* The `except` of an override, which spares names that an inherited rule would fire on. */
 #pragma once
 
-#include "analyzer/rules/yaml_values.h"
+#include "analyzer/rules/loading/yaml_values.h"
 
 /* Adds the list to the rule's exceptions. An entry that could spare nothing is an error. */
 int narrowing_apply(const struct yaml_item *list, json_t *rule, struct error *err);

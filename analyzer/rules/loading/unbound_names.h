@@ -1,7 +1,7 @@
 /* A misspelt metavariable or label gives a rule that loads and never fires. */
 #pragma once
 
-#include "analyzer/rules/yaml_values.h"
+#include "analyzer/rules/loading/yaml_values.h"
 
 /* Warns of each metavariable and taint label that the rule asks about and nowhere binds. The rule is valid.
  */

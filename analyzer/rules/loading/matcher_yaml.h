@@ -1,8 +1,8 @@
 /* A rule's matchers of names, calls and queries, from YAML to JSON. */
 #pragma once
 
+#include "analyzer/rules/loading/yaml_values.h"
 #include "analyzer/rules/rule_index.h"
-#include "analyzer/rules/yaml_values.h"
 
 #define MATCHER_KEYS GLOB_MATCHER_KEYS, "calls", "query"
 /* The keys that narrow them. */

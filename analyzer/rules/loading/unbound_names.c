@@ -1,4 +1,4 @@
-#include "analyzer/rules/unbound_names.h"
+#include "analyzer/rules/loading/unbound_names.h"
 
 #include <ctype.h>
 
