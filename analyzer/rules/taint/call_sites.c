@@ -76,6 +76,16 @@ static bool is_fixed_method(struct taint_run *run, const struct taint_call *call
     return is_fixed_name(run, receiver) || makes_instance(run, receiver);
 }
 
+/* Whether it has run a method that no other class has, on the function's own `self`. */
+static bool is_only_method(const struct taint_run *run, const struct taint_call *call)
+{
+    const struct taint_place *place = &call->target.place;
+
+    return call->applied && place->root && place->root == self_root(run) && place->path.links == 0 &&
+           !program_has_several_methods(run->program, call->method) &&
+           !program_stores_attribute(run->program, call->method);
+}
+
 static bool may_be_own_method(const struct taint_run *run, const char *name)
 {
     return program_has_method(run->program, name) || program_stores_attribute(run->program, name) ||
@@ -111,7 +121,9 @@ const struct value *call_site_run(struct taint_run *run, struct taint_call *call
     bool is_certain = !call->is_incomplete &&
                       (call->method ? is_fixed_method(run, call, function->child)
                                     : function->kind == NODE_LAMBDA || is_fixed_name(run, function));
+    call->is_precaution = call->method ? is_only_method(run, call) : is_certain;
     if (value_has_kind(call->target.value, ORIGIN_INPUT) && !call->above &&
+        (!call->is_precaution || run->program->remembers) &&
         (!call->method || may_be_own_method(run, call->method))) {
         struct taint_root *result = root_of_node(run, call->node, NULL);
         const struct taint_root *global = call->target.place.root;

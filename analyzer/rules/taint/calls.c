@@ -91,7 +91,9 @@ static const struct value *read_root(const struct application *use, struct taint
     return value_join(run->pool, root_read(run, root), use->closure);
 }
 
-static const struct value *read_input(const struct application *use, const struct taint *taint)
+/* `known` is what the value has so far, whose paths need not be made again. */
+static const struct value *read_input(const struct application *use, const struct taint *taint,
+                                      const struct value *known)
 {
     struct taint_run *run = use->run;
     struct taint_pool *pool = run->pool;
@@ -106,7 +108,7 @@ static const struct value *read_input(const struct application *use, const struc
                              input->form.passes, input->form.label);
     if (input->form.is_data)
         value = value_data(pool, value);
-    if (value && value->has_data)
+    if (value && value->has_data && !value_covers(known, value))
         value = value_along(pool, value, path_concatenate(pool, use->step, taint->path));
     return input->form.is_captured ? value_captured(pool, value) : value;
 }
@@ -122,7 +124,7 @@ static const struct value *substitute(const struct application *use, const struc
     const struct value *result = value_select(pool, value, ~(1U << ORIGIN_INPUT));
     FOR_TAINTS(taint, value)
     if (taint->origin->kind == ORIGIN_INPUT)
-        result = value_join(pool, result, read_input(use, taint));
+        result = value_join(pool, result, read_input(use, taint, result));
     FOR_PARTS(part, value)
     result = value_set(pool, result, part->key, substitute(use, part->value));
     return result;
@@ -153,7 +155,8 @@ static bool is_same_value(struct taint_pool *pool, const struct value *a, const 
 static bool is_same_call(struct taint_pool *pool, const struct taint_call *a, const struct taint_call *b)
 {
     if (a->method != b->method || a->arguments.count != b->arguments.count ||
-        a->target.place.root != b->target.place.root || !is_same_value(pool, a->skipped, b->skipped))
+        a->target.place.root != b->target.place.root || !is_same_value(pool, a->skipped, b->skipped) ||
+        !is_same_value(pool, a->target.value, b->target.value))
         return false;
     for (size_t i = 0; i < a->arguments.count; i++) {
         const struct actual *first = &a->arguments.items[i];
@@ -176,24 +179,30 @@ static void run_once(struct taint_run *run, struct taint_call *call)
 {
     const struct slots *state = run->frame->state.slots;
 
-    if (!call->target.value || call->target.value->has_data) {
+    if (!call->target.value || !call->target.value->has_code || call->target.value->taint_count == 0) {
         calls_run(run, call);
         return;
     }
 
-    void **first = pair_map_slot(&run->pool->pairs, call->first, call->target.value);
+    void **first =
+        pair_map_slot(&run->pool->pairs, call->first,
+                      call->method ? (const void *)call->method : call->target.value->taints->origin);
     for (const struct made_call *made = *first; made && unit_spend(run->unit, 1 + call->arguments.count);
          made = made->next) {
         if (made->state == state && is_same_call(run->pool, &made->call, call)) {
             call->result = made->call.result;
+            call->applied = made->call.applied;
             return;
         }
     }
-    calls_run(run, call);
-
     struct made_call *made = POOL_NEW(run->pool, struct made_call);
     *made = (struct made_call){*call, state, *first};
     *first = made;
+    /* Recursion finds it unfinished, and takes the result to be made from the arguments. */
+    made->call.result = call->is_precaution ? NULL : actuals_mixed(run, call->arguments);
+    calls_run(run, call);
+    made->call.result = call->result;
+    made->call.applied = call->applied;
 }
 
 static void run_deferred(struct application *use, const struct deferred_call *deferred)
@@ -202,6 +211,8 @@ static void run_deferred(struct application *use, const struct deferred_call *de
     struct scopes *scopes = &run->program->search->resolver->flow.scopes;
     bool is_rebound =
         deferred->trusted && !memory_is_fixed(run->program, scopes_global(scopes, deferred->trusted));
+    if (deferred->is_precaution && use->function->node)
+        return;
     if (!use->call->first)
         use->call->first = pool_allocate(run->pool, 1);
 
@@ -210,7 +221,9 @@ static void run_deferred(struct application *use, const struct deferred_call *de
         .node = use->call->node,
         .target = substitute_actual(use, (struct actual){.value = deferred->target}),
         .method = deferred->method,
-        .skipped = deferred->applied,
+        /* What a precaution has applied is run again, to reach the precautions of those functions. */
+        .skipped = deferred->is_precaution ? NULL : deferred->applied,
+        .is_precaution = deferred->is_precaution,
         .only_reports = use->call->only_reports,
     };
 
@@ -461,13 +474,25 @@ static struct origin *if_also_in(struct taint_pool *pool, struct origin *origin,
     return value_has(other, origin) ? origin : NULL;
 }
 
+/* Only an input that can bring a function or an instance is of use as a target. */
+static struct origin *if_it_may_be_code(struct taint_pool *pool, struct origin *origin, const void *context)
+{
+    (void)pool;
+    (void)context;
+    return origin_is(origin, ORIGIN_INPUT) && !origin->form.is_data && origin->form.label == LABEL_NONE &&
+                   !origin->root->is_result
+               ? origin
+               : NULL;
+}
+
 void calls_defer(struct taint_run *run, struct taint_call *call, struct taint_root *result,
                  const char *trusted)
 {
     struct taint_pool *pool = run->pool;
     struct definition *function = run->frame->function;
+    const struct value *target = value_change(pool, call->target.value, if_it_may_be_code, NULL);
 
-    if (!value_has_kind(call->target.value, ORIGIN_INPUT))
+    if (!target)
         return;
 
     const struct value *applied = value_join(pool, call->applied, call->skipped);
@@ -475,8 +500,11 @@ void calls_defer(struct taint_run *run, struct taint_call *call, struct taint_ro
     if (!*known) {
         struct deferred_call *made = *known = POOL_NEW(pool, struct deferred_call);
 
-        *made = (struct deferred_call){
-            .result = result, .method = call->method, .applied = applied, .trusted = trusted};
+        *made = (struct deferred_call){.result = result,
+                                       .method = call->method,
+                                       .applied = applied,
+                                       .trusted = trusted,
+                                       .is_precaution = call->is_precaution};
         FOR_EACH (actual, call->arguments)
             *ARENA_APPEND(pool->arena, &made->arguments) =
                 (struct actual){.kind = actual->kind, .keyword = actual->keyword};
@@ -487,16 +515,21 @@ void calls_defer(struct taint_run *run, struct taint_call *call, struct taint_ro
     const struct value *always = value_change(pool, deferred->applied, if_also_in, applied);
     run->frame->has_grown |= always != deferred->applied;
     deferred->applied = always;
-    summary_add(run, &deferred->target, call->target.value);
+    summary_add(run, &deferred->target, call->method ? call->target.value : target);
     for (size_t i = 0; i < deferred->arguments.count && i < call->arguments.count; i++)
         summary_add(run, &deferred->arguments.items[i].value, call->arguments.items[i].value);
-    call->result = value_join(pool, call->result, value_of(pool, root_input(run, result), NULL));
+    const struct value *later = value_of(pool, root_input(run, result), NULL);
+    call->result = value_join(pool, call->result, call->is_precaution ? later : value_mixed(pool, later));
 }
 
 const struct value *calls_run_special(struct taint_run *run, const struct node *node, struct actual object,
                                       const char *const *methods, const struct value *operand)
 {
-    if (!value_has_kind(object.value, ORIGIN_INSTANCE))
+    bool is_instance = false;
+
+    FOR_TAINTS(taint, object.value)
+    is_instance |= origin_is_exactly(taint->origin, ORIGIN_INSTANCE) && !taint->origin->form.is_assumed;
+    if (!is_instance)
         return NULL;
 
     struct actual spread = {.kind = ACTUAL_STAR, .value = value_mixed(run->pool, operand)};

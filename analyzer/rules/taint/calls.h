@@ -10,6 +10,7 @@ struct taint_call {
     struct definition *above; /* for super(): the class in whose bases the method is */
     struct actuals arguments;
     const struct value *skipped; /* functions that are not to be run */
+    bool is_precaution;          /* as in struct deferred_call */
     bool only_reports;           /* the call may never be made, so nothing changes */
 
     const void *first; /* identifies the call in the code that has led to this one; starts as NULL */

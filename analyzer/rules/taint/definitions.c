@@ -128,11 +128,11 @@ void definitions_bind_parameters(struct taint_run *run)
 
         if (i == 0 && function->method_kind != METHOD_NONE && formal->kind == FORMAL_PLAIN) {
             const struct definition *class = definition_of_node(run, program_class_of(function->node));
+            struct origin *self = function->method_kind == METHOD_OF_CLASS ? class->origin : class->instance;
+            struct origin_form form = self->form;
 
-            value = value_join(
-                pool, value,
-                value_of(pool, function->method_kind == METHOD_OF_CLASS ? class->origin : class->instance,
-                         NULL));
+            form.is_assumed = true;
+            value = value_join(pool, value, value_of(pool, origin_in_form(pool, self, form), NULL));
         }
         if (formal->fallback && formal->fallback->kind != NODE_SINGLETON) {
             const struct scope *outside = program_owner_of(function->node->scope);

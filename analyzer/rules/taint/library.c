@@ -14,6 +14,12 @@ static const char *const storing_methods[] = {
     "update",     "setdefault", "put",         "put_nowait",  "push",     "write",
     "writelines", "set_result", "__setitem__", "__setattr__", "__iadd__", NULL};
 
+/* Their result may be, or hold, the very objects that they were given. */
+static const char *const handing_on[] = {
+    "list", "tuple",   "set",    "dict",  "deque",   "sorted",  "reversed", "enumerate", "zip",  "iter",
+    "next", "filter",  "chain",  "min",   "max",     "choice",  "copy",     "deepcopy",  "get",  "setdefault",
+    "pop",  "popleft", "values", "items", "getattr", "partial", "globals",  "locals",    "vars", NULL};
+
 static const char *const reordering_methods[] = {"sort",   "reverse", "insert", "pop",
                                                  "remove", "rotate",  NULL};
 
@@ -187,7 +193,7 @@ static const struct value *read_by_name(struct taint_run *run, const struct tain
     {
         struct definition *class = taint->origin->definition;
 
-        if (!class || !class->instance)
+        if (!origin_is_exactly(taint->origin, ORIGIN_INSTANCE) || taint->origin->form.is_assumed)
             continue;
         memory_load_definition(run, class);
         FOR_EACH (method, class->methods)
@@ -252,6 +258,8 @@ const struct value *library_call(struct taint_run *run, struct taint_call *call,
         given = value_join(pool, given, read_by_name(run, call));
     if (string_is(name, "partial") && call->arguments.count > 0)
         given = value_join(pool, given, value_code(pool, call->arguments.items[0].value));
+    if (!string_in(name, handing_on) && *name)
+        given = value_without_input_code(pool, given);
     if (options->safe_functions || options->only_assignments)
         given = value_code(pool, given);
     return value_join(pool, call->result, given);

@@ -140,6 +140,7 @@ static const struct value *read_taint(struct taint_run *run, const struct defini
     const struct path_step *path = NULL;
     struct origin_form form = {
         .is_mixed = origin->form.is_mixed || json_get_bool(taint, "mixed"),
+        .is_assumed = json_get_bool(taint, "assumed"),
         .is_data = json_get_bool(taint, "data"),
         .is_captured = json_get_bool(taint, "captured"),
         .label = label ? read_label(run, label) : LABEL_NONE,
@@ -231,6 +232,7 @@ static void load_call(struct taint_run *run, struct definition *function, const 
         .method = read_word(run->program, json_object_get(entry, "method")),
         .target = read_value(run, function, json_object_get(entry, "target")),
         .applied = read_value(run, function, json_object_get(entry, "applied")),
+        .is_precaution = json_get_bool(entry, "precaution"),
         .trusted = read_word(run->program, json_object_get(entry, "trusted")),
     };
     JSON_FOR_EACH (argument, json_object_get(entry, "arguments"))

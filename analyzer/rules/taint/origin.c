@@ -3,7 +3,8 @@
 #include "common/text.h"
 
 enum {
-    BYTES_PER_STEP = 4,
+    BYTES_PER_STEP = 16,
+    MAX_POOL_BYTES = 256 * 1024 * 1024,
     /* A recursive walk over a tree would otherwise name every path into it. */
     MAX_PATHS_PER_INPUT = 128,
     MAX_PATH_STEPS = 11,
@@ -12,22 +13,23 @@ enum {
 
 void *pool_allocate(struct taint_pool *pool, size_t size)
 {
-    unit_spend(pool->unit, size / BYTES_PER_STEP);
+    pool->size += size;
+    unit_spend(pool->unit, pool->size > MAX_POOL_BYTES ? SIZE_MAX : size / BYTES_PER_STEP);
     return arena_allocate(pool->arena, size);
 }
 
-static struct origin *copy_origin(struct taint_pool *pool, const struct origin *model)
+static struct origin *copy_origin(struct taint_pool *pool, struct origin model)
 {
     struct origin *origin = POOL_NEW(pool, struct origin);
 
-    *origin = *model;
+    *origin = model;
     origin->number = pool->origin_count++;
     return origin;
 }
 
 struct origin *origin_new(struct taint_pool *pool, struct origin model)
 {
-    struct origin *origin = copy_origin(pool, &model);
+    struct origin *origin = copy_origin(pool, model);
 
     origin->form = (struct origin_form){.label = LABEL_NONE, .passes = LABELS_ALL};
     origin->plain = origin;
@@ -38,18 +40,20 @@ struct origin *origin_new(struct taint_pool *pool, struct origin model)
 
 static bool is_same_form(struct origin_form a, struct origin_form b)
 {
-    return a.is_mixed == b.is_mixed && a.is_captured == b.is_captured && a.is_data == b.is_data &&
-           a.label == b.label && a.passes == b.passes;
+    return a.is_mixed == b.is_mixed && a.is_captured == b.is_captured && a.is_assumed == b.is_assumed &&
+           a.is_data == b.is_data && a.label == b.label && a.passes == b.passes;
 }
 
 struct origin *origin_in_form(struct taint_pool *pool, struct origin *origin, struct origin_form form)
 {
     struct origin *plain = origin->plain;
 
-    for (struct origin *known = plain; known; known = known->next_form)
+    if (is_same_form(plain->form, form))
+        return plain;
+    for (struct origin *known = plain->next_form; known; known = known->next_form)
         if (is_same_form(known->form, form))
             return known;
-    plain->next_form = copy_origin(pool, plain);
+    plain->next_form = copy_origin(pool, *plain);
     plain->next_form->form = form;
     return plain->next_form;
 }
@@ -61,7 +65,7 @@ struct origin *origin_mixed(struct taint_pool *pool, struct origin *origin)
     if (form.is_mixed || origin->kind == ORIGIN_SOURCE)
         return origin;
     form.is_mixed = true;
-    return origin_in_form(pool, origin, form);
+    return form.is_assumed ? NULL : origin_in_form(pool, origin, form);
 }
 
 struct origin *origin_at_key(struct taint_pool *pool, struct origin *origin, const char *key)

@@ -19,6 +19,7 @@ struct taint_pool {
     struct unit *unit;
     struct arena *arena;
     struct pair_map pairs;
+    size_t size;
     uint32_t origin_count;
     bool keeps_all_sources; /* or else a value keeps only a few with the same label */
 };
@@ -37,6 +38,7 @@ enum origin_kind {
 struct origin_form {
     bool is_mixed;    /* the value only holds it, or was made from it, so keys no longer tell parts apart */
     bool is_captured; /* a closure holds it, and it counts only once that is called */
+    bool is_assumed;  /* a method takes its `self` to be this. The input beside it brings the real one. */
     bool is_data;     /* for an input: its functions and classes do not get this far */
     int label;        /* for an input: the label that its taints get, or LABEL_NONE to keep theirs */
     label_set passes; /* for an input: the labels that get this far */
@@ -73,12 +75,13 @@ struct taint_source {
     const char *id; /* NULL unless it is remembered */
 };
 
-/* It costs steps, so the limit on steps is also one on memory. */
+/* It costs steps. Past a limit on memory, it costs all that are left. */
 void *pool_allocate(struct taint_pool *pool, size_t size);
 
 /* `model` gives the kind, and the one member that says which thing it is. */
 struct origin *origin_new(struct taint_pool *pool, struct origin model);
 struct origin *origin_in_form(struct taint_pool *pool, struct origin *origin, struct origin_form form);
+/* NULL if it does not reach a value that is made from its own. */
 struct origin *origin_mixed(struct taint_pool *pool, struct origin *origin);
 /* What it becomes in one member or item of the value. NULL if it does not reach there. */
 struct origin *origin_at_key(struct taint_pool *pool, struct origin *origin, const char *key);

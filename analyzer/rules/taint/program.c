@@ -9,8 +9,8 @@ enum {
 };
 
 /* Their addresses are the keys of the program's facts. */
-static const char method_fact, stored_fact, whole_alias_fact, part_alias_fact, holder_fact, formals_fact,
-    nested_fact;
+static const char method_fact, several_fact, stored_fact, whole_alias_fact, part_alias_fact, holder_fact,
+    formals_fact, nested_fact;
 
 static void add_function(struct taint_program *program, struct node *node)
 {
@@ -56,8 +56,9 @@ void program_index(struct taint_program *program)
             add_function(program, node);
         if (node->kind == NODE_WILDCARD)
             program->has_star_import = true;
-        if (node->kind == NODE_FUNCTION && program_class_of(node))
-            pair_map_add(&program->facts, &method_fact, node->child->first->word);
+        if (node->kind == NODE_FUNCTION && program_class_of(node) &&
+            !pair_map_add(&program->facts, &method_fact, node->child->first->word))
+            pair_map_add(&program->facts, &several_fact, node->child->first->word);
         if (node->kind == NODE_ATTRIBUTE && (node->flags & NODE_IS_TARGET))
             pair_map_add(&program->facts, &stored_fact, node_attribute(node));
         if (node->kind == NODE_NAME && (node->flags & NODE_IS_TARGET) && node->scope->kind == SCOPE_CLASS)
@@ -276,6 +277,11 @@ const struct alias *program_aliases(struct taint_program *program, const struct 
 bool program_has_method(const struct taint_program *program, const char *name)
 {
     return pair_map_get(&program->facts, &method_fact, name);
+}
+
+bool program_has_several_methods(const struct taint_program *program, const char *name)
+{
+    return pair_map_get(&program->facts, &several_fact, name);
 }
 
 bool program_stores_attribute(const struct taint_program *program, const char *name)

@@ -84,6 +84,7 @@ const struct alias *program_aliases(struct taint_program *program, const struct 
 
 /* Whether the unit has a method of this name. */
 bool program_has_method(const struct taint_program *program, const char *name);
+bool program_has_several_methods(const struct taint_program *program, const char *name);
 /* Whether it assigns to an attribute of this name. */
 bool program_stores_attribute(const struct taint_program *program, const char *name);
 /* Whether the variable is ever given an attribute of something, such as a method. */

@@ -131,6 +131,7 @@ static json_t *write_keys(const char *const *keys, size_t count)
 static void write_form(const struct taint_run *run, struct origin_form form, json_t *out)
 {
     set_if_true(out, "mixed", form.is_mixed);
+    set_if_true(out, "assumed", form.is_assumed);
     set_if_true(out, "data", form.is_data);
     set_if_true(out, "captured", form.is_captured);
     if (form.label != LABEL_NONE)
@@ -211,6 +212,7 @@ static json_t *write_call(struct taint_writer *writer, const struct deferred_cal
     FOR_EACH (argument, call->arguments)
         json_array_append_new(arguments, json_pack("[ios*]", (int)argument->kind,
                                                    write_value(writer, argument->value), argument->keyword));
+    set_if_true(out, "precaution", call->is_precaution);
     set_unless_empty(out, "arguments", arguments);
     set_unless_empty(out, "applied", write_value(writer, call->applied));
     return out;

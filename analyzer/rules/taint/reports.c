@@ -78,8 +78,8 @@ void reports_reach(struct taint_run *run, struct taint_sink *sink, const struct 
 
     if (!value || !value->has_data)
         return;
-    value = value_change(run->pool, value_mixed(run->pool, value), if_it_counts,
-                         &(struct sink_filter){run, sink});
+    value =
+        value_change(run->pool, value_data(run->pool, value), if_it_counts, &(struct sink_filter){run, sink});
     report_sources(run, sink, value);
     if (!value_has_kind(value, ORIGIN_INPUT))
         return;

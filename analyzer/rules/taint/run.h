@@ -56,6 +56,8 @@ struct deferred_call {
     struct actuals arguments;
     const struct value *applied; /* the functions that the summary covers already */
     const char *trusted;         /* the global that was taken to be exactly those, or NULL */
+    /* Only a later block can make it run anything else. So it is not handed up to the function's callers. */
+    bool is_precaution;
 };
 
 struct summary {

@@ -177,9 +177,9 @@ static struct taint_state run_turn(struct taint_run *run, struct node *loop, con
 static void run_loop(struct taint_run *run, struct node *loop)
 {
     struct taint_frame *frame = run->frame;
-    struct node *iterable = loop->kind == NODE_FOR ? loop->child->next : NULL;
+    struct node *second = loop->child->next;
     const struct value *elements =
-        iterable ? expression_element(run, iterable, expression_evaluate(run, iterable)) : NULL;
+        loop->kind == NODE_FOR ? expression_element(run, second, expression_evaluate(run, second)) : NULL;
     void **known = pair_map_slot(&run->pool->pairs, frame->function, loop);
     struct loop_growth *growth = *known = *known ? *known : POOL_NEW(run->pool, struct loop_growth);
     struct junction *outer_break = frame->jumps[JUMP_BREAK];

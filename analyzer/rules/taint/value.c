@@ -7,8 +7,11 @@ enum {
     /* Past either of these, a part's taints count for the whole. The depth bounds all recursion here. */
     MAX_PARTS = 64,
     MAX_DEPTH = 5,
+    /* In a mix of more, the parts of an input count as all of it. */
+    MAX_SEPARATE_INPUTS = 24,
     /* More would only repeat the finding. */
-    MAX_SOURCES_PER_LABEL = 8
+    MAX_SOURCES_PER_LABEL = 8,
+    TAINTS_PER_STEP = 4
 };
 
 static const struct value clean;
@@ -23,7 +26,7 @@ static const struct value *make_value(struct taint_pool *pool, struct value mode
                             .parts = model.parts,
                             .taint_count = model.taint_count,
                             .part_count = model.part_count};
-    unit_spend(pool->unit, model.taint_count);
+    unit_spend(pool->unit, model.taint_count / TAINTS_PER_STEP);
     FOR_TAINTS(taint, value)
     {
         value->has_data |= origin_is_data(taint->origin);
@@ -78,6 +81,14 @@ bool value_has(const struct value *value, const struct origin *origin)
     return false;
 }
 
+bool value_covers(const struct value *value, const struct value *other)
+{
+    FOR_TAINTS(taint, other)
+    if (!value_has(value, taint->origin))
+        return false;
+    return value && value->part_count == 0 && (!other || other->part_count == 0);
+}
+
 bool value_has_kind(const struct value *value, enum origin_kind kind)
 {
     FOR_TAINTS(taint, value)
@@ -96,15 +107,29 @@ label_set value_labels(const struct value *value)
     return labels;
 }
 
+/* Whether the value has a wider form of this input: all of the variable, or its code as well as its data. */
+static bool has_wider_input(const struct value *value, const struct origin *input)
+{
+    for (size_t i = 0; input->form.is_mixed && i < (input->depth > 0 ? 2 : 1); i++)
+        for (const struct origin *wider = i == 0 ? input->plain : input->whole; wider;
+             wider = wider->next_form)
+            if (wider != input && wider->form.is_mixed &&
+                wider->form.is_captured == input->form.is_captured &&
+                wider->form.label == input->form.label && wider->form.passes == input->form.passes &&
+                (!wider->form.is_data || input->form.is_data) && value_has(value, wider))
+                return true;
+    return false;
+}
+
 static bool is_news(struct taint_pool *pool, const struct value *value, const struct origin *origin)
 {
     size_t alike = 0;
 
-    if (value_has(value, origin))
+    if (value_has(value, origin) || (origin->kind == ORIGIN_INPUT && has_wider_input(value, origin)))
         return false;
     if (!origin_is(origin, ORIGIN_SOURCE) || pool->keeps_all_sources)
         return true;
-    unit_spend(pool->unit, value->taint_count);
+    unit_spend(pool->unit, value->taint_count / TAINTS_PER_STEP);
     FOR_TAINTS(taint, value)
     alike += origin_is(taint->origin, ORIGIN_SOURCE) && taint->origin->form.label == origin->form.label;
     return alike < MAX_SOURCES_PER_LABEL;
@@ -236,12 +261,20 @@ static struct origin *to_mixed(struct taint_pool *pool, struct origin *origin, c
     return origin_mixed(pool, origin);
 }
 
+static struct origin *to_whole(struct taint_pool *pool, struct origin *origin, const void *context)
+{
+    return to_mixed(pool,
+                    origin->kind == ORIGIN_INPUT ? origin_in_form(pool, origin->whole, origin->form) : origin,
+                    context);
+}
+
 const struct value *value_mixed(struct taint_pool *pool, const struct value *value)
 {
     if (!value || value->mixed)
         return value ? value->mixed : NULL;
 
-    const struct value *mixed = value_change(pool, value, to_mixed, NULL);
+    const struct value *mixed =
+        value_change(pool, value, value->taint_count > MAX_SEPARATE_INPUTS ? to_whole : to_mixed, NULL);
     FOR_PARTS(part, value)
     mixed = value_mix_in(pool, mixed, part->value);
     return ((struct value *)value)->mixed = mixed;
@@ -314,6 +347,16 @@ static struct origin *to_data(struct taint_pool *pool, struct origin *origin, co
 const struct value *value_data(struct taint_pool *pool, const struct value *value)
 {
     return value_change(pool, value_mixed(pool, value), to_data, NULL);
+}
+
+static struct origin *input_to_data(struct taint_pool *pool, struct origin *origin, const void *context)
+{
+    return origin->kind == ORIGIN_INPUT ? to_data(pool, origin, context) : origin;
+}
+
+const struct value *value_without_input_code(struct taint_pool *pool, const struct value *value)
+{
+    return value_change(pool, value_mixed(pool, value), input_to_data, NULL);
 }
 
 static struct origin *to_captured(struct taint_pool *pool, struct origin *origin, const void *context)

@@ -65,7 +65,11 @@ const struct value *value_select(struct taint_pool *pool, const struct value *va
 const struct value *value_code(struct taint_pool *pool, const struct value *value);
 /* A value that is made from this one, but is none of its functions or classes. */
 const struct value *value_data(struct taint_pool *pool, const struct value *value);
+/* Its inputs will bring only their data. That keeps calls on what is made from it from being deferred. */
+const struct value *value_without_input_code(struct taint_pool *pool, const struct value *value);
 bool value_has(const struct value *value, const struct origin *origin);
+/* True only if joining `other` to it would add nothing. It does not look into parts. */
+bool value_covers(const struct value *value, const struct value *other);
 bool value_has_kind(const struct value *value, enum origin_kind kind);
 label_set value_labels(const struct value *value);
 

@@ -772,6 +772,9 @@ LARGE = {
     "call-chain": repeat("def f{i}(a): return f{next}(a)\n", 10000) + "def f10000(a): sink(a)\nf0(source())",
     "one-name-many-functions": "def f(a): return a\ndef g(a): return f(a)\nx = g(source())\n" * 5000
     + "sink(x)",
+    "methods-that-call-each-other": "class A:\n"
+    + repeat("    def m{i}(self, a):\n        self.v{i} = str(self) + self.m{next}(a) + self.m0(a)\n", 40)
+    + "    def m40(self, a): sink(a)\nA().m0(source())",
     "operator-chain": "sink(source()" + " + a" * 5000 + ")",
     "method-chain": "sink(source()" + ".a()" * 2500 + ")",
     "nested-loops": nest("for i in r:", 90, "a = b; b = c; c = source()") + "sink(a)",

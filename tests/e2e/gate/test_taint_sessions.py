@@ -43,6 +43,16 @@ LEAKS = {
     ],
     "global-by-name": [f"globals()['k'] = {KEY}", "print(globals()['k'])"],
     "all-globals": [f"k = {KEY}", "print(globals())"],
+    "function-defined-again-far-down": [
+        "def a(v): return 1\ndef b(v): a(v)\ndef c(v): b(v)\ndef d(v): c(v)",
+        "def a(v): print(v)",
+        f"d({KEY})",
+    ],
+    "method-overridden-later": [
+        "class A:\n    def run(self, v): self.go(v)\n    def go(self, v): self.step(v)\n    def step(self, v): return",
+        "class B(A):\n    def step(self, v): print(v)",
+        f"B().run({KEY})",
+    ],
     "alias": ["a = []\nb = a", f"b.append({KEY})", "print(a)"],
     "closure": ["def hold(a): return lambda: a", f"get = hold({KEY})", "print(get())"],
     "default": [f"def get(a={KEY}): return a", "print(get())"],
