@@ -121,7 +121,8 @@ const struct value *call_site_run(struct taint_run *run, struct taint_call *call
     bool is_certain = !call->is_incomplete &&
                       (call->method ? is_fixed_method(run, call, function->child)
                                     : function->kind == NODE_LAMBDA || is_fixed_name(run, function));
-    call->is_precaution = call->method ? is_only_method(run, call) : is_certain;
+    call->is_precaution =
+        call->method ? is_only_method(run, call) : call->applied && is_fixed_name(run, function);
     if (value_has_kind(call->target.value, ORIGIN_INPUT) && !call->above &&
         (!call->is_precaution || run->program->remembers) &&
         (!call->method || may_be_own_method(run, call->method))) {
