@@ -147,7 +147,7 @@ def test_both_refuse_a_mistake(kind, text, loads):
 
 
 def test_the_rule_schema_has_each_key_of_the_loaders_tables():
-    source = "".join(path.read_text() for path in (ROOT / "analyzer/rules").glob("*.[ch]")).replace(
+    source = "".join(path.read_text() for path in (ROOT / "analyzer/rules").rglob("*.[ch]")).replace(
         "\\\n", ""
     )
     tables = re.findall(r"(?<!unsupported)_keys\[\] = \{[^;]*;|#define \w+_KEYS .*", source)
