@@ -34,13 +34,6 @@ struct made_call {
 
 struct definitions LIST_OF(struct definition *);
 
-void calls_queue(struct taint_run *run, struct definition *function)
-{
-    if (!function->is_queued && function->node->kind != NODE_MODULE)
-        *ARENA_APPEND(run->pool->arena, &run->queue) = function;
-    function->is_queued = true;
-}
-
 static void need_summary(struct taint_run *run, struct definition *function)
 {
     struct definition *caller = run->frame->function;
@@ -51,7 +44,7 @@ static void need_summary(struct taint_run *run, struct definition *function)
     if (!function->is_started && run->depth < MAX_DEPTH_TO_ANALYSE)
         run->analyse(run, function);
     else if (!function->is_started)
-        calls_queue(run, function);
+        run_queue(run, function);
     if (pair_map_add(&run->pool->pairs, function, caller))
         *ARENA_APPEND(run->pool->arena, &function->callers) = caller;
 }
@@ -132,7 +125,7 @@ static const struct value *substitute(const struct application *use, const struc
 
 static struct actual substitute_actual(const struct application *use, struct actual actual)
 {
-    struct taint_place place = place_of_input(actual.value);
+    struct taint_place place = actual.place.root ? actual.place : place_of_input(actual.value);
 
     if (place.root && place.root->parameter_of == use->function) {
         const struct actual *given = use->bound[place.root->position].actual;
@@ -506,8 +499,11 @@ void calls_defer(struct taint_run *run, struct taint_call *call, struct taint_ro
                                        .trusted = trusted,
                                        .is_precaution = call->is_precaution};
         FOR_EACH (actual, call->arguments)
-            *ARENA_APPEND(pool->arena, &made->arguments) =
-                (struct actual){.kind = actual->kind, .keyword = actual->keyword};
+            *ARENA_APPEND(pool->arena, &made->arguments) = (struct actual){
+                .kind = actual->kind,
+                .keyword = actual->keyword,
+                .place = actual->place.root && actual->place.root->is_global ? actual->place
+                                                                             : (struct taint_place){0}};
         *ARENA_APPEND(pool->arena, &function->summary.calls) = made;
     }
 

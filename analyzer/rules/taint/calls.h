@@ -42,5 +42,3 @@ void calls_write_attribute(struct taint_run *run, const struct node *node, struc
                            const char *name, const struct value *value);
 /* Adds to a function that is defined in this one the variables that it reads, since it may outlive them. */
 const struct value *calls_close_over(struct taint_run *run, const struct value *value);
-/* Has the function analysed, now or later. */
-void calls_queue(struct taint_run *run, struct definition *function);

@@ -147,6 +147,9 @@ void definitions_check_uncalled(struct taint_run *run)
 {
     for (const struct nested_function *nested = program_functions_in(run->program, run->frame->scope);
          nested && !run->unit->fault; nested = nested->next) {
+        if (!program_has_memory(run->program) && !marks_lead_to_sink(run, nested->node))
+            continue;
+
         struct taint_call call = {
             .node = nested->node,
             .target.value = value_of(run->pool, definition_of_node(run, nested->node)->origin, NULL),

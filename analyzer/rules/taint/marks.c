@@ -3,6 +3,14 @@
 #include "analyzer/rules/taint/places.h"
 #include "analyzer/rules/taint/reports.h"
 
+enum {
+    /* Of the search for the functions that lead to a sink. After that, all are taken to. */
+    MAX_PASSES = 8
+};
+
+/* Its address is a key in the pool's map. */
+static const char sink_way_key;
+
 /* In the order in which they apply. */
 enum mark_kind {
     MARK_TO,
@@ -331,4 +339,49 @@ bool marks_describe_call(const struct taint_run *run, const struct node *call)
     const struct taint_mark *first = marks_of(run, call);
 
     return first && (first->kinds & (1U << MARK_TO | 1U << MARK_SINK));
+}
+
+/* Notes the name by which other code would call the function. Returns whether that is new. */
+static bool note_name(struct taint_run *run, const struct node *function)
+{
+    const struct node *class = program_class_of(function);
+    const struct node *named = function->kind == NODE_LAMBDA ? function->parent : function;
+
+    if (class && starts_with(bytes_of(program_last_name(named->child)), "__"))
+        named = class;
+    return pair_map_add(&run->pool->pairs, &sink_way_key, program_last_name(named->child));
+}
+
+/* One pass from the end, so that a function comes after its body. Returns whether it found another name. */
+static bool extend_ways_to_sinks(struct taint_run *run)
+{
+    struct pair_map *pairs = &run->pool->pairs;
+    const struct unit *unit = run->unit;
+    bool has_grown = false;
+
+    unit_spend(run->unit, unit->node_count);
+    for (const struct node *node = unit->nodes + unit->node_count - 1; node > unit->nodes; node--) {
+        const struct taint_mark *mark = marks_of(run, node);
+        bool leads = mark && (mark->kinds & 1U << MARK_SINK);
+
+        if (node->kind == NODE_NAME && node->parent->kind != NODE_FUNCTION)
+            leads = leads || pair_map_get(pairs, &sink_way_key, node->first->word);
+        if ((node->kind == NODE_FUNCTION || node->kind == NODE_LAMBDA) &&
+            pair_map_get(pairs, &sink_way_key, node_last_child(node)->scope)) {
+            has_grown |= note_name(run, node);
+            leads = true;
+        }
+        if (leads)
+            pair_map_add(pairs, &sink_way_key, program_owner_of(node->scope));
+    }
+    return has_grown;
+}
+
+bool marks_lead_to_sink(struct taint_run *run, const struct node *function)
+{
+    if (pair_map_add(&run->pool->pairs, &sink_way_key, run))
+        for (size_t pass = 0; extend_ways_to_sinks(run) && !run->all_lead_to_sinks; pass++)
+            run->all_lead_to_sinks = pass == MAX_PASSES;
+    return run->all_lead_to_sinks ||
+           pair_map_get(&run->pool->pairs, &sink_way_key, node_last_child(function)->scope);
 }

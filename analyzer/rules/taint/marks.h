@@ -19,6 +19,8 @@ const struct value *marks_apply(struct taint_run *run, struct node *node, const 
 const struct value *marks_apply_to_target(struct taint_run *run, struct node *node, const struct value *value,
                                           const struct value *operands);
 
+/* Whether the function has a sink in it, or names a function that leads to one. */
+bool marks_lead_to_sink(struct taint_run *run, const struct node *function);
 /* Whether the rule says itself what this call does with its arguments: it is a sink, or fills its receiver.
  */
 bool marks_describe_call(const struct taint_run *run, const struct node *call);

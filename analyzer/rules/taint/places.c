@@ -107,6 +107,11 @@ static const struct value *initial_value(struct taint_run *run, struct taint_roo
         *ARENA_APPEND(run->pool->arena, &function->summary.captured) = root;
         run->frame->has_grown = true;
     }
+    if (root->is_global && !root->is_written && !program_has_memory(run->program)) {
+        if (pair_map_add(&run->pool->pairs, root, function))
+            *ARENA_APPEND(run->pool->arena, &root->readers) = function;
+        return root_code(run, root);
+    }
     if (!root->free)
         root->free =
             value_join(run->pool, value_of(run->pool, root_input(run, root), NULL), root_code(run, root));
@@ -180,6 +185,11 @@ static void root_write(struct taint_run *run, struct taint_root *root, const str
     struct junction *handler = frame->jumps[JUMP_RAISE];
     const struct slots *slot = slots_find(frame->state.slots, root);
 
+    if (root->is_global && !root->is_written && value && !value_covers(root_code(run, root), value)) {
+        root->is_written = true;
+        FOR_EACH (reader, root->readers)
+            run_queue(run, *reader);
+    }
     /* What is remembered of a global is not loaded only to be replaced. */
     if (slot ? value == slot->value : !value && !initial_value(run, root))
         return;

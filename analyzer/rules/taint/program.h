@@ -62,6 +62,12 @@ struct formal {
 };
 struct formals LIST_OF(struct formal);
 
+/* Whether other units come before or after this one. */
+static inline bool program_has_memory(const struct taint_program *program)
+{
+    return program->remembers || program->before || json_object_get(program->change, "taint");
+}
+
 /* Call this before the rest. */
 void program_index(struct taint_program *program);
 struct variable *program_variable(struct taint_program *program, const struct node *name);

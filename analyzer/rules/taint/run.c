@@ -192,6 +192,13 @@ struct origin *run_module(struct taint_run *run, const char *name)
     return *known;
 }
 
+void run_queue(struct taint_run *run, struct definition *function)
+{
+    if (!function->is_queued && function->node->kind != NODE_MODULE)
+        *ARENA_APPEND(run->pool->arena, &run->queue) = function;
+    function->is_queued = true;
+}
+
 void summary_add(struct taint_run *run, const struct value **member, const struct value *value)
 {
     const struct value *joined = value_join(run->pool, *member, value);

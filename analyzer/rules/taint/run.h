@@ -147,6 +147,8 @@ struct taint_run {
     struct texts labels;       /* the rule's, and any others that are remembered */
     struct taint_mark **marks; /* for each node; see marks.h */
 
+    bool all_lead_to_sinks;
+
     struct taint_frame *frame;
     size_t depth;
     uint32_t root_count;
@@ -166,6 +168,9 @@ struct taint_report {
 /* Call run_leave if this is true. It is false at a fault, which nesting too deeply is. */
 bool run_enter(struct taint_run *run, const struct node *node);
 void run_leave(struct taint_run *run);
+
+/* Has the function analysed, or analysed again, later. */
+void run_queue(struct taint_run *run, struct definition *function);
 
 struct taint_root *root_new(struct taint_run *run);
 /* `name` is interned. */

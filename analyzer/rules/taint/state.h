@@ -22,6 +22,9 @@ struct taint_root {
     size_t position; /* among the parameters */
     bool is_result;
     struct origin *input;
+    /* Most globals never hold anything but their own code. Such a one is no input of those who read it. */
+    bool is_written;
+    struct LIST_OF(struct definition *) readers; /* that have counted on that */
 
     /* Found when first needed. */
     bool is_loaded;

@@ -506,5 +506,5 @@ void statements_analyse(struct taint_run *run, struct definition *function)
     run->depth -= FUNCTION_DEPTH;
     run->frame = outer;
     for (size_t i = 0; frame.has_grown && i < function->callers.count && unit_spend(run->unit, 1); i++)
-        calls_queue(run, function->callers.items[i]);
+        run_queue(run, function->callers.items[i]);
 }

@@ -77,7 +77,7 @@ void taint_check(struct taint_program *program, const struct taint_rule *rule)
 {
     const struct taint_options *options = &rule->options;
     bool has_sources = memory_get(program, rule->key, MEMORY_HAS_SOURCES, "");
-    bool has_memory = program->remembers || program->before || json_object_get(program->change, "taint");
+    bool has_memory = program_has_memory(program);
     /* Functions that are remembered need summaries, even while nothing is tainted. */
     bool needs_summaries = program->remembers && program->has_functions;
     struct spec_matches found[TAINT_ROLE_COUNT] = {0};

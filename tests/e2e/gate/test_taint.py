@@ -344,6 +344,19 @@ FLOWS = {
         def shadows(kept): sink(kept)
         sink(globals()["kept"])  # !
         """,
+    "a-global-that-a-callback-fills": """
+        def pass_on(callback): callback(shared)
+        def show(): sink(shared)  # !
+        show()
+        pass_on(lambda box: box.append(source()))
+        """,
+    "uncalled-functions": """
+        def start(): Relay(source())
+        class Relay:
+            def __init__(self, a): middle(a)
+        def middle(a): last(a)
+        last = lambda a: sink(a)  # !
+        """,
     "closures": """
         def hold(a): return lambda: a
         sink(hold(source())())  # !

@@ -49,7 +49,7 @@ LEAKS = {
         f"d({KEY})",
     ],
     "method-overridden-later": [
-        "class A:\n    def run(self, v): self.go(v)\n    def go(self, v): self.step(v)\n    def step(self, v): return",
+        "class A:\n def run(s, v): s.go(v)\n def go(s, v): s.step(v)\n def step(s, v): return",
         "class B(A):\n    def step(self, v): print(v)",
         f"B().run({KEY})",
     ],
