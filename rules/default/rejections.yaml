@@ -11,6 +11,8 @@ rules:
               # Shell helpers
               pexpect, ptyprocess, plumbum, sh, invoke, fabric, git, delegator, sarge, envoy, spur, xonsh,
               easyprocess, command_runner, subprocess32, subprocess_tee, sultan, execnet,
+              pwn, pwnlib.tubes.process, scripttest, pyinfra, ansible_runner, winpty,
+              wexpect, prefect_shell, dagster_shell, luigi.contrib.external_program,
               # Notebooks, async and packaging
               jupyter_client.launcher, jupyter_client.manager, twisted.internet.process, tornado.autoreload,
               conda.cli, virtualenv, pyproject_hooks, pep517, setuptools.command.easy_install, setuptools.installer,
@@ -34,6 +36,11 @@ rules:
             twisted.internet.endpoints.ProcessEndpoint, twisted.runner.procmon.ProcessMonitor, gevent.fork,
             "gevent.os.fork*", twisted.python.release.sh,
             watchfiles.run_process, watchfiles.arun_process,
+            # Desktops and workflows
+            PyQt5.QtCore.QProcess, PyQt6.QtCore.QProcess, PySide2.QtCore.QProcess, PySide6.QtCore.QProcess,
+            qtpy.QtCore.QProcess, wx.Execute, wx.Shell, "wx.LaunchDefault*", "gi.repository.GLib.spawn_*",
+            "gi.repository.Gio.Subprocess*", win32api.ShellExecute, win32api.WinExec, "win32process.CreateProcess*",
+            "airflow.*.BashOperator", "airflow.*.BashSensor", "airflow.*.SubprocessHook", snakemake.shell,
             # Web and command lines
             django.core.management.utils.popen_wrapper, "django.utils.autoreload.*_with_reloader",
             "werkzeug.*run_with_reloader", click.launch, click.edit, click.termui.launch, click.termui.edit,
@@ -43,9 +50,15 @@ rules:
             torch.utils.collect_env.run, "torch.utils.collect_env.run_and_*", "langchain*.ShellTool",
             "langchain*.BashProcess", transformers.testing_utils.run_command,
             transformers.testing_utils.execute_subprocess_async, joblib.testing.check_subprocess_call,
+            spacy.util.run_command, weasel.util.run_command, "accelerate.*.execute_subprocess_async",
+            "accelerate.*.run_command", huggingface_hub.utils.run_subprocess,
+            huggingface_hub.utils.run_interactive_subprocess, matplotlib.testing.subprocess_run_for_testing,
+            matplotlib.cbook._check_and_log_subprocess, nltk.internals.java, mlflow.utils.process._exec_cmd,
+            sklearn.utils._testing.assert_run_python_script_without_output,
             # Packaging and compatibility
             distutils.spawn.spawn, "distutils.*.new_compiler", "distutils.*CCompiler", build.ProjectBuilder,
-            "build.env.*IsolatedEnv*", build.util.project_wheel_metadata, six.moves.getoutput]
+            "build.env.*IsolatedEnv*", build.util.project_wheel_metadata, six.moves.getoutput,
+            oslo_concurrency.processutils.execute]
     escapes: [subprocess, distutils.spawn]
     calls:
       - {name: django.core.management.call_command, position: 0, keyword: command_name, matches: "*shell"}
@@ -72,9 +85,11 @@ rules:
               IPython.core.magics, ipykernel.embed, ipykernel.kernelapp, import_ipynb, importnb,
               IPython.terminal.embed, IPython.lib.backgroundjobs, IPython.lib.demo, ipdb, pudb, setuptools.sandbox,
               setuptools.build_meta, past.translation, werkzeug.debug.console, twisted.conch.manhole,
-              gevent.backdoor, eventlet.backdoor,
+              gevent.backdoor, eventlet.backdoor, aioconsole, ptpython, bpython, pdbpp, debugpy, xdoctest, testbook,
+              RestrictedPython, autogen.coding,
+              smolagents.local_python_executor, matplotlib.sphinxext.plot_directive,
               # Other languages
-              js2py, execjs, lupa]
+              js2py, execjs, lupa, py_mini_racer, dukpy, quickjs, pythonmonkey, oct2py, matlab.engine]
     names: [builtins.eval, builtins.exec, builtins.compile, builtins.breakpoint, sys.breakpointhook,
             sys.__breakpointhook__, types.CodeType, marshal.load, marshal.loads, code.interact, code.compile_command,
             "code.Interactive*", "codeop.*", "pdb.run*", pdb.Pdb, pdb.set_trace, bdb.Bdb, "doctest.*", timeit.main,
@@ -107,10 +122,14 @@ rules:
             "numpy.testing.*runstring", "numpy.testing.*rundocs", "numpy.testing.*measure",
             torch.fx.graph_module._exec_with_source, "keras.*.func_load", "tensorflow.*.func_load",
             "keras.*.enable_unsafe_deserialization", "tensorflow.*.enable_unsafe_deserialization",
-            line_profiler.LineProfiler().run, "langchain*.Python*REPL*",
+            line_profiler.LineProfiler().run, "langchain*.Python*REPL*", line_profiler.LineProfiler.run,
+            memory_profiler.exec_with_profiler, "torch.utils.benchmark.*Timer", autogen.code_utils.execute_code,
+            smolagents.LocalPythonExecutor, smolagents.PythonInterpreterTool, "llama_index.*.CodeInterpreterToolSpec",
+            mmengine.Config.fromfile, mmcv.Config.fromfile, torch._inductor.codecache.PyCodeCache,
             # Packaging and compatibility
             distutils.core.run_setup, pkg_resources.run_script, pkg_resources.run_main, six.exec_,
-            future.utils.exec_, "past.*.execfile"]
+            future.utils.exec_, "past.*.execfile", decorator.FunctionMaker, "sqlalchemy.util.*_exec_code_in_env",
+            "sqlalchemy.util.*.eval_expression", "pydantic.*.eval_type_*", py.code.compile]
     attributes: [runctx, from_pyfile]
     escapes: [timeit.Timer, timeit.timeit, timeit.repeat]
     calls:
@@ -142,7 +161,7 @@ rules:
     hint: Use an import statement. To see whether a module is installed, catch ImportError.
     imports: [runpy, imp, _imp, zipimport, pydoc, _frozen_importlib, _frozen_importlib_external,
               IPython.lib.deepreload, stevedore, zope.dottedname, oslo_utils.importutils,
-              transformers.dynamic_module_utils]
+              transformers.dynamic_module_utils, pluginbase, yapsy, lazy_import]
     names: [builtins.__import__, builtins.__loader__, builtins.__spec__, importlib.import_module, importlib.reload,
             "importlib._bootstrap*", importlib._gcd_import, "importlib.util.spec_from_*",
             importlib.util.module_from_spec, importlib.util.LazyLoader, "importlib.machinery.*Loader",
@@ -172,12 +191,24 @@ rules:
             celery.utils.get_cls_by_name, "kombu.utils.*symbol_by_name", "pydantic.*ImportString",
             "pydantic.*PyObject", "pydantic.*.import_string", scrapy.utils.misc.load_object,
             sanic.helpers.import_string, rq.utils.import_attribute, pyramid.path.DottedNameResolver,
+            scrapy.utils.misc.walk_modules, sanic.utils.load_module_from_file_location, bottle.load, bottle.load_app,
+            cherrypy.lib.reprconf.attributes, cherrypy.lib.reprconf.modules, apscheduler.util.ref_to_obj,
+            "airflow.*.import_string", "prefect.*.import_object", "alembic.util.*load_python_file",
+            "alembic.util.*load_module_py", "sphinx.*.import_object", sphinx.ext.autosummary.import_by_name,
+            "factory.*.import_object",
             # ML
             torch.hub.load, torch.hub.list, torch.hub.help, torch.hub._load_local, torch.hub._import_module,
             "torch.package.*PackageImporter", "transformers.utils.*direct_transformers_import",
             datasets.load.import_main_class, hydra.utils.instantiate, hydra.utils.call, hydra.utils.get_class,
             hydra.utils.get_method, hydra.utils.get_static_method, hydra.utils.get_object,
             pandas.compat._optional.import_optional_dependency, "cloudpickle.*subimport", lazy_loader.load,
+            "astropy.utils.*resolve_name", dask.utils.import_required, distributed.utils.import_term,
+            distributed.utils.import_file, "mmengine.*.import_modules_from_strings",
+            "mmcv.*import_modules_from_strings",
+            "monai.utils.*optional_import", "ray.*.import_attr", "spacy.*.import_file",
+            "kedro.*.load_obj", gym.envs.registration.load, gymnasium.envs.registration.load_env_creator,
+            detectron2.utils.registry.locate, hydra._internal.utils._locate, "tensorflow.*.LazyLoader",
+            "jsonpickle.*.loadclass", "polars.*._lazy_import", "paddle.utils.*try_import",
             # Packaging and compatibility
             "importlib.metadata.entry_points().*load", importlib.metadata.distribution().entry_points.load,
             "importlib.metadata.*().entry_points*.load", importlib.metadata.distributions().entry_points.load,
@@ -204,7 +235,8 @@ rules:
     hint: Use a Python library instead, such as struct, array or numpy.
     imports: [ctypes, _ctypes, cffi, _cffi_backend, _testcapi, _testinternalcapi, numpy.ctypeslib, numpy.f2py,
               pyximport, Cython.Build, cppyy, cppimport, llvmlite.binding, pycuda.compiler, numba.pycc,
-              sympy.utilities.autowrap, jpype, jnius, clr, pythonnet, rpy2, juliacall]
+              sympy.utilities.autowrap, jpype, jnius, clr, pythonnet, rpy2, juliacall, julia, weave, scipy.weave,
+              pycuda.elementwise, pyopencl.elementwise, rubicon.objc, comtypes]
     names: ["ctypes.*", "_ctypes.*", "cffi.*", "numpy.ctypeslib.*",
             "torch.*.load_library", "torch.utils.cpp_extension.load*", "torch.cuda.jiterator._create_*",
             torch.cuda._compile_kernel, torch.cuda.memory.CUDAPluggableAllocator, "tensorflow.*load_library",
@@ -214,7 +246,11 @@ rules:
             "jax.*.pycapsule", cupy.RawKernel, cupy.RawModule, cupy.ElementwiseKernel, cupy.ReductionKernel,
             "cupy.cuda.*compile_*", pyopencl.Program, cython.inline, cython.compile, Cython.inline, Cython.compile,
             "numba.*.get_cython_function_address", "numba.*.ExternalFunction*", "numba.*.intrinsic",
-            "Cython.Shadow.*inline", "numpy.testing.*extbuild", "scipy.*LowLevelCallable", mxnet.library.load]
+            "Cython.Shadow.*inline", "numpy.testing.*extbuild", "scipy.*LowLevelCallable", mxnet.library.load,
+            paddle.utils.cpp_extension.load, pycuda.driver.module_from_file, pycuda.driver.module_from_buffer,
+            "numba.cuda.*declare_device", "pythran.compile_*", ROOT.gSystem.Load, "ROOT.gInterpreter.*",
+            ROOT.gROOT.ProcessLine, win32api.LoadLibrary, PyQt5.QtCore.QLibrary, PyQt6.QtCore.QLibrary,
+            PySide6.QtCore.QLibrary, sqlite_vec.load]
     attributes: [enable_load_extension, load_extension, register_custom_ops_library]
     unless: [same-spelling]
     tests:

@@ -24,6 +24,10 @@ REJECTED = {
         *called("setuptools._distutils.spawn.spawn", "numpy.distutils.exec_command.exec_command"),
         *called("build.ProjectBuilder", "six.moves.getoutput", "future.moves.subprocess.call"),
         *called("multiprocessing.set_executable", "django.core.management.utils.popen_wrapper"),
+        *called("PyQt5.QtCore.QProcess", "wx.Execute", "gi.repository.GLib.spawn_sync", "pwn.process"),
+        *called(
+            "airflow.operators.bash.BashOperator", "prefect_shell.ShellOperation", "spacy.util.run_command"
+        ),
         "get_ipython().getoutput('true')",
         "from IPython import get_ipython\nshell = get_ipython()\nshell.system_raw('true')",
         SHELL + "InteractiveShell.instance().system('true')",
@@ -38,6 +42,7 @@ REJECTED = {
         *called("nbclient.NotebookClient", "nbconvert.preprocessors.ExecutePreprocessor"),
         *called("setuptools.sandbox.run_setup", "pkg_resources.run_script"),
         *called("tornado.options.parse_config_file", "typing_extensions.get_type_hints"),
+        *called("torch.utils.benchmark.Timer", "autogen.code_utils.execute_code", "decorator.FunctionMaker"),
         "get_ipython().run_cell(text)",
         "get_ipython().run_cell_magic('bash', '', 'true')",
         "import IPython\nIPython.get_ipython().ex(text)",
@@ -56,6 +61,7 @@ REJECTED = {
         *called("pydantic.ImportString", "pydantic.v1.utils.import_string", "traitlets.import_item"),
         *called("twisted.python.reflect.namedAny", "tornado.util.import_object", "torch.hub.load"),
         *called("hydra.utils.instantiate", "pkg_resources.load_entry_point", "six.moves.reload_module"),
+        *called("sphinx.util.import_object", "astropy.utils.resolve_name", "monai.utils.optional_import"),
         POINTS + "entry_points().select(group='g')['name'].load()",
         POINTS + "next(iter(entry_points(group='g'))).load()",
         POINTS + "(point,) = entry_points(name='n')\npoint.load()",
@@ -77,6 +83,7 @@ REJECTED = {
         *called("cython.inline", "Cython.Build.cythonize", "llvmlite.binding.load_library_permanently"),
         *called("numba.extending.get_cython_function_address", "scipy.LowLevelCallable"),
         *called("jax.ffi.register_ffi_target", "sympy.utilities.autowrap.ufuncify", "cppyy.cppdef"),
+        *called("paddle.utils.cpp_extension.load", "pycuda.driver.module_from_file"),
     ],
     "introspection": called("six.get_function_globals"),
 }
