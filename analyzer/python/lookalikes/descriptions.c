@@ -4,6 +4,7 @@
 
 #include "analyzer/python/lookalikes/own_objects.h"
 #include "analyzer/python/names/arguments.h"
+#include "analyzer/python/names/uses.h"
 
 /* What a value is, as far as that decides what may be done with it. */
 enum shape {
@@ -277,23 +278,41 @@ static bool is_type_test(struct proof *proof, struct node *node, enum shape shap
 {
     if (node != node->parent->child)
         return shape == SHAPE_CLASS && node == node->parent->child->next;
-    return node->next && (proof_is_library(proof, node->next, WORDS("builtins.*", "types.*Type")) ||
-                          own_objects_is_class(proof, node->next));
+    if (!node->next || proof_is_library(proof, node->next, WORDS("builtins.*", "types.*Type")))
+        return node->next;
+    proof->spoilers |= TAMPERING_CLASSES;
+    return own_objects_is_class(proof, node->next);
 }
 
 static bool follow_copy(struct proof *proof, struct node *call, enum shape shape)
 {
     enum shape element = take_step(proof, shape, "for");
 
-    /* sorted() gives each element to its key function. */
-    return element == SHAPE_PLAIN ||
-           (element && !call->child->next->child->next && follow(proof, call, shape));
+    if (element == SHAPE_PLAIN)
+        return true;
+    /* To sort or hash objects hands each to another's __lt__ or __eq__, and to sorted()'s key function. */
+    if (element == SHAPE_OBJECT &&
+        !proof_is_library(proof, call->child, WORDS("builtins.list", "builtins.tuple", "builtins.reversed")))
+        return false;
+    return element && !call->child->next->child->next && follow(proof, call, shape);
+}
+
+/* `for index, element in enumerate(...)` */
+static bool follow_enumeration(struct proof *proof, const struct node *call, enum shape shape)
+{
+    const struct node *pair = call->parent->child;
+
+    return (call->parent->kind == NODE_FOR || call->parent->kind == NODE_FOR_CLAUSE) &&
+           node_is_sequence(pair) && pair->child && pair->child->next && !pair->child->next->next &&
+           !node_is_starred(pair->child) && !node_is_starred(pair->child->next) &&
+           follow_target(proof, pair->child->next, take_step(proof, shape, "for"));
 }
 
 static bool follow_argument(struct proof *proof, struct node *node, struct node *call, enum shape shape)
 {
     struct node *callee = call->child;
 
+    proof->spoilers |= TAMPERING_BUILTINS; /* a library hands its arguments to builtins too */
     if (proof_is_library(proof, callee, printers))
         return is_printable(shape);
     if (proof_is_library(proof, callee, WORDS("builtins.isinstance")))
@@ -312,8 +331,13 @@ static bool follow_argument(struct proof *proof, struct node *node, struct node 
         return !node->next && follow(proof, call, SHAPE_CLASS);
     if (proof_is_library(proof, callee, WORDS("builtins.dict")))
         return shape == SHAPE_MODULES && follow(proof, call, shape);
+    if (proof_is_library(proof, callee, WORDS("builtins.enumerate")))
+        return follow_enumeration(proof, call, shape);
     if (proof_is_library(proof, callee, copiers))
         return follow_copy(proof, call, shape);
+    /* One that is written in Python may miss an attribute, and raise an error that holds the object. */
+    if (shape != SHAPE_FRAME && !proof_is_library(proof, callee, WORDS("builtins.*")))
+        proof->spoilers |= TAMPERING_ERRORS;
     return proof_is_library(proof, callee, describers) ||
            (shape == SHAPE_FRAME && proof_is_library(proof, callee, frame_readers));
 }
@@ -375,13 +399,13 @@ static bool follow_parent(struct proof *proof, struct node *node, enum shape sha
     case NODE_BOOLEAN:
         return follow(proof, parent, shape);
     case NODE_COMPREHENSION:
-        return is_printable(shape) && follow(proof, parent, SHAPE_OBJECTS);
+        return is_printable(shape) && !token_is(parent->first, "{") && follow(proof, parent, SHAPE_OBJECTS);
     case NODE_COMPARISON:
         return is_harmless_comparison(node, shape);
     case NODE_BINARY:
         return (shape == SHAPE_CODE || shape == SHAPE_FRAME) && has_literal_partner(node);
     case NODE_FIELD:
-        return is_printable(shape);
+        return is_printable(shape) && uses_is_formatted(proof->resolver->flow.scopes.unit, node);
     case NODE_ASSERT:
         return is_first;
     default:

@@ -12,9 +12,8 @@
 #define TYPE_HINTS "typing.get_type_hints"
 
 /* What their star imports bind is the same as their attributes, which the rules on names see. */
-static const char *const known_stars[] = {"os",        "posix",          "sys",     "builtins", "gc",
-                                          "inspect",   "timeit",         "marshal", "pkgutil",  "cProfile",
-                                          "importlib", "importlib.util", NULL};
+static const char *const known_stars[] = {"os",     "posix",   "sys",     "builtins", "gc",        "inspect",
+                                          "timeit", "marshal", "pkgutil", "cProfile", "importlib", NULL};
 
 /* The expression that the reference is, if it is written out as a name or an attribute; else NULL. */
 static struct node *expression_of(const struct reference *reference)

@@ -1,19 +1,16 @@
 #include "analyzer/python/lookalikes/own_objects.h"
 
 #include "analyzer/python/names/arguments.h"
+#include "analyzer/python/names/proofs/sequences.h"
+#include "analyzer/python/names/proofs/tampering.h"
 
 /* Their modules are among tampering.c's trusted libraries. */
-static const char *const plain_bases[] = {"builtins.object",     "builtins.*Error",
-                                          "builtins.*Exception", "builtins.*Warning",
-                                          "builtins.dict",       "builtins.list",
-                                          "builtins.tuple",      "builtins.set",
-                                          "builtins.str",        "builtins.int",
-                                          "builtins.float",      "abc.ABC",
-                                          "enum.*Enum",          "enum.*Flag",
-                                          "typing.Generic",      "typing.Protocol",
-                                          "typing.NamedTuple",   "typing.TypedDict",
-                                          "unittest.TestCase",   "pydantic.BaseModel",
-                                          "torch.nn.Module",     NULL};
+static const char *const plain_bases[] = {
+    "builtins.object", "builtins.*Error",   "builtins.*Exception", "builtins.*Warning", "builtins.dict",
+    "builtins.list",   "builtins.tuple",    "builtins.set",        "builtins.str",      "builtins.int",
+    "builtins.float",  "abc.ABC",           "enum.*Enum",          "enum.*Flag",        "typing.Generic",
+    "typing.Protocol", "typing.NamedTuple", "typing.TypedDict",    "unittest.TestCase", "pydantic.BaseModel",
+    "torch.nn.Module", "ast.Node*",         "collections.User*",   "threading.Thread",  NULL};
 static const char *const plain_decorators[] = {
     "dataclasses.dataclass", "functools.total_ordering", "enum.unique",
     "typing.final",          "typing.runtime_checkable", NULL};
@@ -27,10 +24,6 @@ static const char *const table_makers[] = {"pandas.DataFrame",
                                            "pandas.read_sql",
                                            "pandas.merge",
                                            NULL};
-/* Each gives a data frame again. */
-static const char *const table_methods[] = {
-    "assign", "astype", "copy",   "drop", "drop_duplicates", "dropna",      "fillna",      "head",
-    "merge",  "rename", "sample", "tail", "set_index",       "reset_index", "sort_values", NULL};
 
 static bool test_class(struct proof *proof, struct origin origin);
 static bool test_data(struct proof *proof, struct origin origin);
@@ -83,16 +76,20 @@ static bool is_plain_class(struct proof *proof, const struct node *definition)
     return true;
 }
 
+static const struct node *body_of(const struct node *method)
+{
+    return definition_is_decorated(method) ? method->parent->parent : method->parent;
+}
+
 /* Whether only this block can get at the method, and only as an attribute of its class or of an instance. */
 static bool stays_in_its_class(struct proof *proof, const struct node *method)
 {
-    const struct node *body = definition_is_decorated(method) ? method->parent->parent : method->parent;
     const struct variable *variable = proof_variable(proof, method->child);
 
     proof->spoilers |= TAMPERING_CLASSES | TAMPERING_READS_VARIABLES;
     return !proof->resolver->in_session && !proof->resolver->flow.scopes.unit->file &&
            variable->scope == method->scope && !proof_reads(proof, variable) &&
-           is_plain_class(proof, body->parent);
+           is_plain_class(proof, body_of(method)->parent);
 }
 
 /* stays_in_its_class checks the class. */
@@ -131,6 +128,35 @@ bool own_objects_lists_subclasses(struct proof *proof, struct node *node)
            ask(proof, node->child->child, &is_class);
 }
 
+static struct node *without_copies(struct proof *proof, struct node *node)
+{
+    for (struct node *inner; proof_step(proof) && (inner = sequences_copied(proof, node));)
+        node = inner;
+    return node;
+}
+
+static bool test_subclass_list(struct proof *proof, struct origin origin)
+{
+    return origin.kind == ORIGIN_VALUE && sequences_stay_unchanged(proof, origin.target) &&
+           own_objects_lists_subclasses(proof, without_copies(proof, origin.node));
+}
+
+/* Only enumerate's pairs may be unpacked: to unpack a class gives whatever its metaclass yields. */
+static bool is_listed_subclass(struct proof *proof, struct origin origin)
+{
+    static const struct question is_subclass_list = {test_subclass_list};
+    const struct node *loop = origin.target->parent;
+    struct node *list = without_copies(proof, origin.node);
+
+    if (node_is_sequence(loop) && origin.node->kind == NODE_CALL &&
+        proof_is_library(proof, origin.node->child, WORDS("builtins.enumerate")))
+        loop = loop->parent;
+    if ((loop->kind != NODE_FOR && loop->kind != NODE_FOR_CLAUSE) || node_is_starred(origin.target))
+        return false;
+    return list->kind == NODE_NAME ? origins_all(proof, list, &is_subclass_list)
+                                   : own_objects_lists_subclasses(proof, list);
+}
+
 static bool test_class(struct proof *proof, struct origin origin)
 {
     struct node *node = origin.node;
@@ -143,8 +169,7 @@ static bool test_class(struct proof *proof, struct origin origin)
     case ORIGIN_ELEMENT:
         /* A class can have a __subclasses__ of its own, which lists anything. */
         proof->spoilers |= TAMPERING_CLASSES;
-        return (origin.target->parent->kind == NODE_FOR || origin.target->parent->kind == NODE_FOR_CLAUSE) &&
-               own_objects_lists_subclasses(proof, node);
+        return is_listed_subclass(proof, origin);
     case ORIGIN_VALUE:
         return node_unwrap(node)->kind == NODE_NAME && ask(proof, node, &is_class);
     default:
@@ -155,6 +180,14 @@ static bool test_class(struct proof *proof, struct origin origin)
 bool own_objects_is_class(struct proof *proof, struct node *node)
 {
     return node->kind == NODE_CLASS ? is_plain_class(proof, node) : ask(proof, node, &is_class);
+}
+
+static bool makes_table(struct proof *proof, const struct node *call)
+{
+    if (!proof_is_library(proof, call->child, table_makers))
+        return false;
+    proof->spoilers |= TAMPERING_TABLES;
+    return true;
 }
 
 static bool is_table_method(struct proof *proof, const struct node *node, const char *const *methods)
@@ -191,8 +224,8 @@ static bool test_table(struct proof *proof, struct origin origin)
         return node && ask(proof, node, &is_table);
     if (node->kind == NODE_SUBSCRIPT)
         return picks_rows_or_columns(proof, node->child->next) && ask(proof, node->child, &is_table);
-    return node->kind == NODE_CALL && (proof_is_library(proof, node->child, table_makers) ||
-                                       is_table_method(proof, node, table_methods));
+    return node->kind == NODE_CALL &&
+           (makes_table(proof, node) || is_table_method(proof, node, tampering_table_methods));
 }
 
 /* In a method that is given a class, super() stands for a class too. */
@@ -230,11 +263,20 @@ static bool is_called_on_instances(struct proof *proof, const struct node *metho
     return true;
 }
 
+/* To call an enum with a name and members makes a subclass with any other base. */
+static void rule_out_enum(struct proof *proof, const struct node *definition)
+{
+    proof->spoilers |= definition->child->next->kind == NODE_BLOCK ? 0 : TAMPERING_ENUMS;
+}
+
 static bool test_record_class(struct proof *proof, struct origin origin)
 {
     if (origin.kind == ORIGIN_VALUE && origin.node->kind == NODE_CALL)
         return proof_is_library(proof, origin.node->child, WORDS("collections.namedtuple"));
-    return origin.kind == ORIGIN_DEFINITION && is_plain_class(proof, origin.node);
+    if (origin.kind != ORIGIN_DEFINITION)
+        return false;
+    rule_out_enum(proof, origin.node);
+    return is_plain_class(proof, origin.node);
 }
 
 static bool is_row(struct proof *proof, struct origin origin)
@@ -252,21 +294,25 @@ static bool is_made_as_data(struct proof *proof, struct node *call)
 {
     if (proof_is_library(proof, call->child,
                          WORDS("types.SimpleNamespace", "argparse.Namespace", "pandas.Series")) ||
-        proof_is_library(proof, call->child, table_makers))
+        makes_table(proof, call))
         return true;
     if (call->child->kind == NODE_NAME)
         return ask(proof, call->child, &is_record_class);
     return is_table_method(proof, call,
-                           is_method_call(call, table_methods) ? table_methods : WORDS("groupby"));
+                           is_method_call(call, tampering_table_methods) ? tampering_table_methods
+                                                                         : WORDS("groupby"));
 }
 
 static bool test_data(struct proof *proof, struct origin origin)
 {
     struct node *node = node_unwrap(origin.node);
 
-    if (origin.kind == ORIGIN_RECEIVER)
+    if (origin.kind == ORIGIN_RECEIVER) {
+        proof->spoilers |= TAMPERING_MIXINS;
+        rule_out_enum(proof, body_of(node)->parent);
         return !is_class_method(proof, node) && method_has_only(proof, node, "builtins.property") &&
                stays_in_its_class(proof, node) && is_called_on_instances(proof, node);
+    }
     if (origin.kind == ORIGIN_ELEMENT)
         return is_row(proof, origin);
     if (origin.kind != ORIGIN_VALUE)
@@ -280,13 +326,14 @@ static bool test_data(struct proof *proof, struct origin origin)
 
 bool own_objects_holds_only_data(struct proof *proof, struct node *node)
 {
-    struct proof as_class = {.resolver = proof->resolver, .spoilers = proof->spoilers};
-
-    if (ask(&as_class, node, &is_class)) {
-        *proof = as_class;
-        return true;
-    }
     /* __new__ can return anything, and __getattr__ can pass the read on. */
     proof->spoilers |= TAMPERING_CLASSES | TAMPERING_REFLECTION;
+
+    struct proof as_class = {.resolver = proof->resolver, .spoilers = proof->spoilers};
+    if (ask(&as_class, node, &is_class)) {
+        *proof = as_class;
+        proof->spoilers |= TAMPERING_MIXINS; /* it may be a subclass */
+        return true;
+    }
     return ask(proof, node, &is_data);
 }

@@ -7,14 +7,38 @@
 #include "analyzer/python/names/proofs/sure_bindings.h"
 
 /* Their modules are among tampering.c's trusted libraries. */
-static const char *const library_types[] = {
-    "builtins.int",   "builtins.float",  "builtins.complex",    "builtins.bool",
-    "builtins.str",   "builtins.byte*",  "builtins.list",       "builtins.tuple",
-    "builtins.dict",  "builtins.*set",   "builtins.type",       "builtins.object",
-    "builtins.range", "builtins.*Error", "builtins.*Exception", "typing.*",
-    "collections.*",  "datetime.*",      "decimal.Decimal",     "fractions.Fraction",
-    "pathlib.*Path",  "uuid.UUID",       "numpy.ndarray",       "pandas.DataFrame",
-    "pandas.Series",  "torch.Tensor",    "dataclasses.InitVar", NULL};
+static const char *const library_types[] = {"builtins.int",
+                                            "builtins.float",
+                                            "builtins.complex",
+                                            "builtins.bool",
+                                            "builtins.str",
+                                            "builtins.byte*",
+                                            "builtins.list",
+                                            "builtins.tuple",
+                                            "builtins.dict",
+                                            "builtins.*set",
+                                            "builtins.type",
+                                            "builtins.object",
+                                            "builtins.range",
+                                            "builtins.*Error",
+                                            "builtins.*Exception",
+                                            "typing.*",
+                                            "collections.*",
+                                            "collections.abc.*",
+                                            "datetime.*",
+                                            "decimal.Decimal",
+                                            "fractions.Fraction",
+                                            "pathlib.*Path",
+                                            "uuid.UUID",
+                                            "numpy.ndarray",
+                                            "numpy.float*",
+                                            "numpy.int*",
+                                            "numpy.typing.NDArray",
+                                            "pandas.DataFrame",
+                                            "pandas.Series",
+                                            "torch.Tensor",
+                                            "dataclasses.InitVar",
+                                            NULL};
 /* A string may only have these, and the block's classes. */
 static const char *const quoted_types[] = {"int",       "float", "complex", "bool", "str",
                                            "bytes",     "list",  "tuple",   "dict", "set",
@@ -83,9 +107,7 @@ static bool is_library_type(struct proof *proof, const struct node *node)
     FOR_MEMBERS (member, node->cell) {
         const char *name = member->name->text;
 
-        if (member->name->certainty == CERTAINTY_SURE &&
-            (strchr(name, '_') ||
-             (glob_matches("*.*.*", bytes_of(name)) && !starts_with(bytes_of(name), "collections.abc."))))
+        if (member->name->certainty == CERTAINTY_SURE && strchr(name, '_'))
             return false;
     }
     return proof_is_library(proof, node, library_types);
@@ -157,6 +179,11 @@ static bool is_plain_type(struct proof *proof, struct node *node)
     }
     if (!proof_enter(proof))
         return false;
+    /* An enum's subscript is a member, which may be a string. */
+    if ((node->kind == NODE_SUBSCRIPT || node->kind == NODE_OTHER) && node->child &&
+        node->child->kind == NODE_NAME && token_is(node->child->last + 1, "[") &&
+        !is_library_type(proof, node->child))
+        proof->spoilers |= TAMPERING_ENUMS;
     if (holds_values(proof, node))
         return proof_leave(proof, are_plain_values(proof, node));
     FOR_CHILDREN (child, node)
@@ -185,6 +212,9 @@ static bool test_annotated(struct proof *proof, struct origin origin)
 
     if (origin.kind == ORIGIN_DEFINITION)
         return node->kind == NODE_CLASS ? own_objects_is_class(proof, node) : !definition_is_decorated(node);
+    if (origin.kind == ORIGIN_DECORATED)
+        return node->scope->kind !=
+               SCOPE_CLASS; /* a metaclass can supply the names in a method's annotations */
     return origin.kind == ORIGIN_VALUE && node->kind == NODE_NAME && origins_all(proof, node, &is_annotated);
 }
 

@@ -37,6 +37,7 @@ static const struct {
     {"posix", "os"},
     {"nt", "os"},
     {"posixpath", "os.path"},
+    {"__mp_main__", NAME_MAIN},
     {"_io", "io"},
     {"io.open", "builtins.open"},
     {"_operator", "operator"},

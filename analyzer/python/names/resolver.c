@@ -1,5 +1,6 @@
 #include "analyzer/python/names/resolver.h"
 
+#include "analyzer/python/names/module_escapes.h"
 #include "analyzer/python/names/proofs/named_imports.h"
 #include "analyzer/python/names/proofs/tampering.h"
 #include "analyzer/python/names/reflection.h"
@@ -297,5 +298,7 @@ int resolver_run(struct resolver *resolver, struct unit *unit)
     /* Other units need to know. Else it is found only if a proof asks. */
     if (!unit->fault && (resolver->in_session || unit->file))
         tampering_find(resolver);
+    if (!unit->fault)
+        module_escapes_report(resolver);
     return unit->fault ? -1 : 0;
 }

@@ -43,6 +43,17 @@ bool uses_is_star_import(const struct node *module)
     return module->next && module->next->kind == NODE_WILDCARD;
 }
 
+bool uses_is_formatted(const struct unit *unit, const struct node *node)
+{
+    const struct node *string = node->parent->parent;
+
+    if (node->parent->kind != NODE_FIELD || string->kind != NODE_STRING)
+        return node->parent->kind == NODE_FIELD;
+
+    struct bytes opening = token_text(unit, string->first);
+    return !memchr(opening.data, 't', opening.length) && !memchr(opening.data, 'T', opening.length);
+}
+
 /* False if the code may have put a function of its own under this name. */
 static bool is_unchanged(struct resolver *resolver, const struct node *callee)
 {
@@ -90,7 +101,6 @@ bool uses_is_harmless(struct resolver *resolver, struct node *node)
     case NODE_CALL:
     case NODE_DOTTED:
     case NODE_EXPRESSION_STATEMENT:
-    case NODE_FIELD:
     case NODE_NOT:
     case NODE_IF:
     case NODE_IF_CLAUSE:
@@ -98,6 +108,8 @@ bool uses_is_harmless(struct resolver *resolver, struct node *node)
     case NODE_WITH_ITEM:
     case NODE_DELETE:
         return true;
+    case NODE_FIELD:
+        return uses_is_formatted(resolver->flow.scopes.unit, node);
     case NODE_ASSERT:
         return node == node->parent->child;
     case NODE_CONDITIONAL:

@@ -12,3 +12,5 @@ bool uses_passes_value_on(const struct node *node);
 bool uses_escapes(struct resolver *resolver, const struct cell *cell);
 /* Whether the node is the module of `from module import *`. */
 bool uses_is_star_import(const struct node *module);
+/* Whether the node is a field that becomes text. A t-string keeps the value itself. */
+bool uses_is_formatted(const struct unit *unit, const struct node *node);

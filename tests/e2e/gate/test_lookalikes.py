@@ -90,6 +90,13 @@ SESSION_DODGES = {
         "def step():\n    names.append('subprocess')",
         "import importlib\nnames = ['json']\nstep()\nfor name in names:\n    importlib.import_module(name)",
     ],
+    "list-changed-under-a-generator": [
+        "import importlib\nnames = ['json']\nlater = (importlib.import_module(name) for name in names)"
+    ],
+    "table-method-replaced-by-earlier": [
+        "def change(table):\n    table.head = other",
+        "import pandas\ntable = pandas.DataFrame()\nchange(table)\ntable.head().f_globals",
+    ],
     "function-callable-later": [
         "import importlib\ndef load(name):\n    return importlib.import_module(name)\nload('json')"
     ],
@@ -117,6 +124,7 @@ SESSION_DODGES = {
 
 HONEST_SESSIONS = {
     "loop": [STEP, LOOP, LOOP],
+    "generator": ["import importlib\nnames = ['json']\nall(importlib.import_module(name) for name in names)"],
     "class": [OWN_CLASS + "A.__subclasses__()"] * 2,
     "function": [LATER_EVAL, "from math import *\nlater()", LATER_EVAL],
     "star": ["from sys import *", "print(maxsize)"],

@@ -127,6 +127,27 @@ def test_a_module_cannot_be_supplied_to_code_that_lets_it_out_of_sight(service):
     assert [found["rule"] for found in second["findings"]] == ["module-escape"]
 
 
+TAKES_TOOLS = "def use(module):\n    module.tools.system('true')\n"
+READS_THE_BLOCK = {"helper.py": "import __main__\ndef go():\n    __main__.t.system('true')"}
+OUT_OF_SIGHT = {
+    "passed-on": [TOOLS, TAKES_TOOLS + "import helper\nuse(helper)"],
+    "passed-on-by-an-upload": [TOOLS, {"user.py": TAKES_TOOLS + "import helper\nuse(helper)"}],
+    "within-another": [{"outer.py": "import helper as inner"}, TOOLS, "import outer\nkept = [outer]"],
+    "through-a-star": [{"outer.py": "from helper import *"}, TOOLS, "import outer\nkept = [outer]"],
+    "by-a-computed-name": [TOOLS, "import helper\nhelper.__dict__[input()].system('true')"],
+    "block-then-upload": ["import os as t", READS_THE_BLOCK],
+    "upload-then-block": [READS_THE_BLOCK, "import os as t"],
+}
+
+
+@pytest.mark.parametrize("steps", OUT_OF_SIGHT.values(), ids=OUT_OF_SIGHT)
+def test_a_renamed_module_cannot_get_out_of_sight_in_the_module_that_holds_it(service, steps):
+    *earlier, last = play(service, steps)
+    assert [reply["status"] for reply in earlier] == ["ok"] * len(earlier)
+    assert last["status"] == "rejected"
+    assert {found["rule"] for found in last["findings"]} == {"module-escape"}
+
+
 def test_a_global_whose_name_is_too_long_to_follow_is_a_gate_limit(service):
     (reply,) = play(service, [{"helper.py": "import os as " + "t" * 600}])
     assert [found["rule"] for found in reply["findings"]] == ["gate-limit"]
@@ -138,6 +159,15 @@ HONEST = {
         "def go():\n    import helper\n    return helper.tools.getpid()",
         TOOLS,
         "go()\nprint('ok')",
+    ],
+    "passed-on": [
+        {"helper.py": "import os, json as j\ntext = 'ok'"},
+        "import helper\nprint([helper][0].text)",
+    ],
+    "reads-the-block": [
+        "import os, json as j\ntext = 'ok'",
+        {"helper.py": "from __main__ import text"},
+        "import helper\nprint(helper.text)",
     ],
     "another-module": [
         {"helper.py": "import platform as tools"},

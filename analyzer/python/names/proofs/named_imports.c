@@ -4,6 +4,7 @@
 
 #include "analyzer/python/names/arguments.h"
 #include "analyzer/python/names/proofs/origins.h"
+#include "analyzer/python/names/proofs/sequences.h"
 #include "protocol/field.h"
 
 #define LOADED_MODULES "sys.modules"
@@ -18,12 +19,6 @@ static const struct importer {
     {LOADED_MODULES, NULL},
     {RELOAD, NULL},
 };
-
-static const char *const sequence_copiers[] = {"builtins.list", "builtins.tuple",    "builtins.sorted",
-                                               "builtins.set",  "builtins.reversed", NULL};
-static const char *const sequence_readers[] = {"builtins.len", "builtins.print", "builtins.enumerate",
-                                               "builtins.zip", NULL};
-static const char *const dictionary_views[] = {"items", "keys", "values", NULL};
 
 /* A proof that also collects the strings. */
 struct search {
@@ -98,58 +93,6 @@ static bool add_values(struct proof *proof, struct node *node)
     return constants_are_known(values) && is_fixed_expression(proof, node);
 }
 
-static bool is_iterated(const struct node *node)
-{
-    return (node->parent->kind == NODE_FOR || node->parent->kind == NODE_FOR_CLAUSE) &&
-           node == node->parent->child->next;
-}
-
-/* The object of `object.items()` and the like; else NULL. */
-static struct node *viewed_dictionary(const struct node *call)
-{
-    return call && call->kind == NODE_CALL && call->child->kind == NODE_ATTRIBUTE &&
-                   string_in(node_attribute(call->child), dictionary_views)
-               ? call->child->child
-               : NULL;
-}
-
-static bool is_method_of_literal(const struct node *call, const char *method)
-{
-    return call->kind == NODE_CALL && call->child->kind == NODE_ATTRIBUTE &&
-           call->child->child->kind == NODE_STRING && string_is(node_attribute(call->child), method);
-}
-
-static bool leaves_unchanged(struct proof *proof, struct node *read)
-{
-    struct node *parent = read->parent;
-    const struct node *call = proof_call_with(read);
-
-    if (parent->kind == NODE_ATTRIBUTE)
-        return viewed_dictionary(argument_call_of(parent)) && is_iterated(parent->parent);
-    if (parent->kind == NODE_SUBSCRIPT)
-        return read == parent->child && !(parent->flags & NODE_IS_TARGET);
-    if (call)
-        return is_method_of_literal(call, "join") || proof_is_library(proof, call->child, sequence_copiers) ||
-               proof_is_library(proof, call->child, sequence_readers);
-    return is_iterated(read) || parent->kind == NODE_FIELD ||
-           (parent->kind == NODE_COMPARISON && !read->next && node_follows(read, "in"));
-}
-
-static bool is_never_changed(struct proof *proof, const struct node *target)
-{
-    const struct variable *variable = proof_variable(proof, target);
-    const struct node *assignment = target->parent;
-
-    /* In any other binding the list may have a second name. */
-    if (assignment->kind != NODE_ASSIGNMENT || assignment->parent->kind == NODE_ASSIGNMENT ||
-        node_last_child(assignment)->kind == NODE_ASSIGNMENT || !proof_sees_reads(proof, variable))
-        return false;
-    FOR_MENTIONS(read, proof_reads(proof, variable))
-    if (!proof_step(proof) || !leaves_unchanged(proof, read->node))
-        return false;
-    return true;
-}
-
 /* What is nested must be a tuple, since a loop's variable could change anything else. */
 static bool add_displayed(struct proof *proof, const struct node *display)
 {
@@ -167,18 +110,6 @@ static bool add_displayed(struct proof *proof, const struct node *display)
 static bool is_display(const struct node *node)
 {
     return node->kind >= NODE_TUPLE && node->kind <= NODE_DICTIONARY;
-}
-
-/* f(x), for a function whose result has the elements of x, and at most numbers besides. */
-static struct node *copied_sequence(struct proof *proof, const struct node *call)
-{
-    struct node *first = call->kind == NODE_CALL ? call->child->next->child : NULL;
-
-    return first && proof_call_with(first) && first->kind != NODE_KEYWORD &&
-                   (proof_is_library(proof, call->child, sequence_copiers) ||
-                    proof_is_library(proof, call->child, WORDS("builtins.enumerate")))
-               ? first
-               : NULL;
 }
 
 /* "numpy pandas".split(). Any other kind of space ends up in a name, which is then no module's. */
@@ -199,11 +130,11 @@ static bool add_elements(struct proof *proof, struct node *node)
 {
     for (struct node *inner = node; inner && proof_step(proof);) {
         node = node_unwrap(inner);
-        inner = viewed_dictionary(node) ? viewed_dictionary(node) : copied_sequence(proof, node);
+        inner = sequences_viewed(node) ? sequences_viewed(node) : sequences_copied(proof, node);
     }
     if (node->kind == NODE_NAME)
         return origins_all(proof, node, &has_texts);
-    if (is_method_of_literal(node, "split"))
+    if (sequences_is_method_of_literal(node, "split"))
         return !node->child->next->child && add_words(proof, node->child->child);
     return is_display(node) && add_displayed(proof, node);
 }
@@ -212,8 +143,11 @@ static bool test_elements(struct proof *proof, struct origin origin)
 {
     const struct node *value = origin.kind == ORIGIN_VALUE ? node_unwrap(origin.node) : NULL;
 
+    /* An argument. Where it is bound, the call counts as a read that must leave it unchanged. */
+    if (value && value->kind == NODE_NAME && proof_call_with(value))
+        return origins_all(proof, value, &has_texts);
     return value && is_display(value) &&
-           (value->kind == NODE_TUPLE || is_never_changed(proof, origin.target)) &&
+           (value->kind == NODE_TUPLE || sequences_stay_unchanged(proof, origin.target)) &&
            add_displayed(proof, value);
 }
 

@@ -8,6 +8,15 @@ bool definition_is_decorated(const struct node *definition)
     return definition->parent->child->kind == NODE_DECORATOR;
 }
 
+struct node *decorated_only_by(const struct node *decorator)
+{
+    const struct node *item = decorator->parent;
+
+    return item->kind == NODE_DECORATOR && item == item->parent->child && item->next->kind == NODE_FUNCTION
+               ? item->next
+               : NULL;
+}
+
 /* ARGUMENT_NO_POSITION for one that only takes a keyword. */
 static int position_of(struct proof *proof, const struct node *parameter)
 {
@@ -51,8 +60,15 @@ static bool arguments_pass(struct proof *proof, const struct node *name, const s
     FOR_MENTIONS(read, proof_reads(proof, variable))
     {
         struct node *call = argument_call_of(read->node);
+        struct node *decorated = position == 0 ? decorated_only_by(read->node) : NULL;
 
-        if (!proof_step(proof) || !is_plain_call(proof, call))
+        if (!proof_step(proof))
+            return false;
+        if (decorated && question->test(proof, (struct origin){ORIGIN_DECORATED, decorated, name})) {
+            is_called_from_outside = true;
+            continue;
+        }
+        if (!is_plain_call(proof, call))
             return false;
         struct node *argument =
             argument_find(proof->resolver->flow.scopes.unit, call, position, name->first->word).node;

@@ -8,7 +8,8 @@ enum origin_kind {
     ORIGIN_ELEMENT,    /* an element of it, at any depth */
     ORIGIN_DEFINITION, /* the node is a `def` or a `class` */
     ORIGIN_IMPORT,
-    ORIGIN_RECEIVER, /* the first argument of the method that the node is */
+    ORIGIN_RECEIVER,  /* the first argument of the method that the node is */
+    ORIGIN_DECORATED, /* the function that the node defines, as its only decorator gets it */
 };
 
 struct origin {
@@ -26,3 +27,5 @@ struct question {
 bool origins_all(struct proof *proof, const struct node *name, const struct question *question);
 /* Whether the definition has decorators. They are the nodes before it. */
 bool definition_is_decorated(const struct node *definition);
+/* The function whose only decorator is this expression; else NULL. */
+struct node *decorated_only_by(const struct node *decorator);

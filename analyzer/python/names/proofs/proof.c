@@ -142,18 +142,28 @@ bool proof_sees_writes(struct proof *proof, const struct node *node)
     return !unit_of(proof)->file && !(proof->resolver->in_session && node->scope->is_deferred);
 }
 
+/* A * stands within one part, since code can hang anything on a function. sys.displayhook sets builtins._. */
+static bool matches_by_parts(const char *const *globs, const char *name)
+{
+    for (; *globs; globs++)
+        if (glob_matches(*globs, bytes_of(name)) && dotted_leaf(name) - name == dotted_leaf(*globs) - *globs)
+            return !string_is(name, "builtins._");
+    return false;
+}
+
 static bool has_only_names(struct proof *proof, const struct cell *cell, const char *const *globs)
 {
     bool is_known = false;
 
     FOR_MEMBERS (member, cell) {
-        struct bytes name = bytes_of(member->name->text);
+        const char *name = member->name->text;
 
         if (member->name->certainty != CERTAINTY_SURE)
             continue;
-        if (!glob_matches_any(globs, name))
+        if (!matches_by_parts(globs, name))
             return false;
-        proof->spoilers |= starts_with(name, "builtins.") ? TAMPERING_BUILTINS : TAMPERING_LIBRARIES;
+        proof->spoilers |=
+            starts_with(bytes_of(name), "builtins.") ? TAMPERING_BUILTINS : TAMPERING_LIBRARIES;
         is_known = true;
     }
     return is_known;

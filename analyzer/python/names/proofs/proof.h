@@ -19,6 +19,12 @@ enum tampering {
     TAMPERING_ANNOTATIONS = 1 << 6,
     TAMPERING_REFLECTION = 1 << 7, /* it names attributes by strings */
     TAMPERING_ERRORS = 1 << 8,     /* it may read the object that an AttributeError holds */
+    TAMPERING_MIXINS = 1 << 9,     /* it may join a class of its own with a library's */
+    TAMPERING_ENUMS = 1 << 10,     /* it has enums, whose call and subscript give more than an instance */
+    TAMPERING_TABLES = 1 << 11,    /* it may change what a data frame's method returns */
+    /* These two spoil no proof: see module_escapes.h. */
+    TAMPERING_RENAMES_MODULE = 1 << 12, /* a block's global holds os or the like under another name */
+    TAMPERING_UPLOAD_READS_BLOCK = 1 << 13,
 };
 
 /* Start one as {resolver}. After a step has said no, start another for the next attempt. */

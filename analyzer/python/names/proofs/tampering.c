@@ -12,9 +12,10 @@ enum {
 
 /* Every module whose members some proof takes on trust. */
 static const char *const trusted_libraries[] = {
-    "abc",       "argparse",  "collections", "dataclasses", "datetime", "decimal",  "dis",    "enum",
-    "fractions", "functools", "inspect",     "numpy",       "pandas",   "pathlib",  "pprint", "pydantic",
-    "re",        "torch",     "traceback",   "types",       "typing",   "unittest", "uuid",   NULL};
+    "abc",      "argparse",  "collections", "dataclasses", "datetime",  "decimal", "dis",
+    "enum",     "fractions", "functools",   "inspect",     "numpy",     "pandas",  "pathlib",
+    "pprint",   "pydantic",  "re",          "torch",       "traceback", "types",   "typing",
+    "unittest", "uuid",      "linecache",   "ast",         "threading", NULL};
 
 /* A star import from any other package may put anything under any name. */
 static const char *const plain_star_packages[] = {
@@ -30,6 +31,15 @@ static const char *const namespace_functions[] = {"builtins.globals", "builtins.
 static const char *const changing_functions[] = {"builtins.setattr", "builtins.delattr",
                                                  "builtins.isinstance", "unittest.mock.patch.object", NULL};
 static const char *const descriptive_attributes[] = {"__name__", "__doc__", "__file__", "__version__", NULL};
+static const char *const class_makers[] = {"builtins.type", "abc.ABCMeta", "types.new_class",
+                                           "dataclasses.make_dataclass", NULL};
+
+const char *const tampering_table_methods[] = {
+    "assign", "astype", "copy",   "drop", "drop_duplicates", "dropna",      "fillna",      "head",
+    "merge",  "rename", "sample", "tail", "set_index",       "reset_index", "sort_values", NULL};
+/* Those return what these give them. */
+static const char *const inner_table_methods[] = {"_*",         "take",    "where", "reindex*",
+                                                  "sort_index", "groupby", "iter*", NULL};
 
 static const struct {
     const char *word;
@@ -40,9 +50,12 @@ static const struct {
     {"__new__", TAMPERING_CLASSES},
     {"__bases__", TAMPERING_CLASSES},
     {"__class_getitem__", TAMPERING_CLASSES},
+    {"__subclasshook__", TAMPERING_CLASSES},
+    {"__mro_entries__", TAMPERING_MIXINS},
+    {"__finalize__", TAMPERING_TABLES},
+    {"_member_map_", TAMPERING_ANNOTATIONS},
     {"__wrapped__", TAMPERING_CLASSES | TAMPERING_ANNOTATIONS},
     {"unwrap", TAMPERING_CLASSES},
-    {"wraps", TAMPERING_ANNOTATIONS},
     {"update_wrapper", TAMPERING_ANNOTATIONS},
     {"__annotate__", TAMPERING_ANNOTATIONS},
     {"get_annotations", TAMPERING_ANNOTATIONS},
@@ -167,6 +180,81 @@ static unsigned find_in_use(struct resolver *resolver, const struct cell *cell,
                                                                                    : 0;
 }
 
+static bool is_base(const struct node *node)
+{
+    return node->parent->kind == NODE_ARGUMENTS && node->parent->parent->kind == NODE_CLASS;
+}
+
+/* type(x) only tells a class. */
+static bool may_make_class(const struct node *call)
+{
+    const struct node *list = call->child->next;
+
+    return list->kind == NODE_ARGUMENTS && list->child && (list->child->next || node_is_starred(list->child));
+}
+
+static unsigned find_in_class_use(const struct cell *cell, const char *name)
+{
+    const struct node *call = cell->node->cell == cell ? argument_call_of(cell->node) : NULL;
+
+    if (starts_with(bytes_of(name), "enum."))
+        return TAMPERING_ENUMS;
+    if (starts_with(bytes_of(name), "pandas.") && is_base(cell->node))
+        return TAMPERING_TABLES;
+    return call && may_make_class(call) && string_in(name, class_makers) ? TAMPERING_MIXINS : 0;
+}
+
+static bool is_real_super(struct resolver *resolver, const struct node *node)
+{
+    if (node->kind != NODE_CALL || node->child->kind != NODE_NAME || !string_is(node->first->word, "super"))
+        return false;
+
+    const struct variable *variable = scopes_look_up(&resolver->flow.scopes, node->child).variable;
+    return !variable->bindings && !variable->is_assigned;
+}
+
+static unsigned find_in_attribute(struct resolver *resolver, struct node *attribute)
+{
+    const char *word = node_attribute(attribute);
+
+    /* To initialise a ForwardRef again gives it other text. */
+    if (string_is(word, "__init__") && !is_real_super(resolver, attribute->child) &&
+        !is_given_to(attribute, WORDS("typing.get_type_hints")))
+        return TAMPERING_ANNOTATIONS | (attribute->flags & NODE_IS_TARGET ? TAMPERING_CLASSES : 0);
+    if (!(attribute->flags & NODE_IS_TARGET) || string_in(word, descriptive_attributes))
+        return 0;
+    if (is_dunder(bytes_of(word)))
+        return TAMPERING_CLASSES;
+    return string_in(word, tampering_table_methods) || glob_matches_any(inner_table_methods, bytes_of(word))
+               ? TAMPERING_TABLES
+               : 0;
+}
+
+/* type(A)(name, bases, members), or the same through A.__class__. */
+static bool calls_a_metaclass(const struct node *call)
+{
+    const struct node *callee = call->child;
+
+    return may_make_class(call) && (string_is(callee->last->word, "__class__") ||
+                                    (callee->kind == NODE_CALL && string_is(callee->first->word, "type")));
+}
+
+static unsigned find_in_nodes(struct resolver *resolver)
+{
+    struct unit *unit = resolver->flow.scopes.unit;
+    unsigned found = 0;
+
+    for (struct node *node = unit->nodes + 1; node < unit->nodes + unit->node_count; node++) {
+        if (node->kind == NODE_ATTRIBUTE)
+            found |= find_in_attribute(resolver, node);
+        if (node->kind == NODE_CALL && calls_a_metaclass(node))
+            found |= TAMPERING_MIXINS;
+        if (is_base(node) && (node->next || node_is_starred(node)))
+            found |= TAMPERING_MIXINS;
+    }
+    return found;
+}
+
 /* Last, since a function that only searches the module must be the real one. */
 static unsigned find_in_own_module(struct resolver *resolver)
 {
@@ -193,24 +281,38 @@ static bool is_printed_attribute(struct resolver *resolver, const struct node *n
            proof_is_library(&(struct proof){.resolver = resolver}, call->child, WORDS("builtins.print"));
 }
 
+/* `@wraps(f)` alone changes only a function that no proof takes for the block's own. */
+static bool only_wraps_a_definition(const struct node *name)
+{
+    struct node *parent = name->parent;
+    const struct node *call = parent->kind == NODE_ATTRIBUTE ? parent->parent : parent;
+
+    if (parent->kind == NODE_DOTTED)
+        return parent->parent->kind == NODE_IMPORT_FROM;
+    return call->kind == NODE_CALL && call->child->last == name->last && decorated_only_by(call);
+}
+
 /* Each name in the text is interned, and so is each attribute that a constant string names. */
 static unsigned find_in_words(struct resolver *resolver)
 {
     struct unit *unit = resolver->flow.scopes.unit;
     const char *annotations = interner_find(&unit->strings, bytes_of("__annotations__"));
     const char *held = interner_find(&unit->strings, bytes_of("obj"));
+    const char *wraps = interner_find(&unit->strings, bytes_of("wraps"));
     bool is_reflective = resolver->is_reflective || resolver->names_attributes_by_text;
     unsigned found = is_reflective ? TAMPERING_REFLECTION : 0;
 
     for (size_t i = 0; i < COUNT_OF(words); i++)
         found |= interner_find(&unit->strings, bytes_of(words[i].word)) ? words[i].tampering : 0;
-    found |= is_reflective && annotations ? TAMPERING_ANNOTATIONS : 0;
+    found |= is_reflective && (annotations || wraps) ? TAMPERING_ANNOTATIONS : 0;
     found |= is_reflective && held ? TAMPERING_ERRORS : 0;
     for (const struct node *node = unit->nodes;
-         (annotations || held) && node < unit->nodes + unit->node_count; node++) {
+         (annotations || held || wraps) && node < unit->nodes + unit->node_count; node++) {
         if (node->kind != NODE_NAME)
             continue;
         if (node->first->word == annotations && !is_printed_attribute(resolver, node))
+            found |= TAMPERING_ANNOTATIONS;
+        if (node->first->word == wraps && !only_wraps_a_definition(node))
             found |= TAMPERING_ANNOTATIONS;
         if (node->first->word == held &&
             ((node->parent->kind == NODE_ATTRIBUTE && !node->next) || (node->flags & NODE_IN_PATTERN)))
@@ -262,11 +364,12 @@ void tampering_find(struct resolver *resolver)
     if (resolver->knows_tampering)
         return;
     resolver->knows_tampering = true;
-    resolver->tampering =
-        find_in_words(resolver) | find_in_variables(resolver) | find_in_file_name(unit->file);
+    resolver->tampering = find_in_words(resolver) | find_in_nodes(resolver) | find_in_variables(resolver) |
+                          find_in_file_name(unit->file);
     for (const struct cell *cell = resolver->flow.cells; cell && unit_step(unit); cell = cell->next)
         FOR_MEMBERS (member, cell)
-            resolver->tampering |= find_in_use(resolver, cell, member->name);
+            resolver->tampering |=
+                find_in_use(resolver, cell, member->name) | find_in_class_use(cell, member->name->text);
     if (resolver->tampering & TAMPERING_READS_VARIABLES)
         resolver->tampering |= find_in_own_module(resolver);
 }
