@@ -118,8 +118,9 @@ static unsigned change_of(const char *name)
 static bool is_given_to(const struct node *node, const char *const *functions)
 {
     const struct node *call = proof_call_with(node);
+    const struct cell *callee = call && node == node->parent->child ? call->child->cell : NULL;
 
-    FOR_MEMBERS (member, call && node == node->parent->child ? call->child->cell : NULL)
+    FOR_MEMBERS (member, callee)
         if (string_in(member->name->text, functions))
             return true;
     return false;
