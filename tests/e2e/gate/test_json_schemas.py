@@ -147,9 +147,9 @@ def test_both_refuse_a_mistake(kind, text, loads):
 
 
 def test_the_rule_schema_has_each_key_of_the_loaders_tables():
-    source = "".join(path.read_text() for path in (ROOT / "analyzer/rules").rglob("*.[ch]")).replace(
-        "\\\n", ""
-    )
+    paths = [*(ROOT / "analyzer/rules").rglob("*.h"), *(ROOT / "analyzer/rules").glob("*.c")]
+    paths += (ROOT / "analyzer/rules/loading").glob("*.c")
+    source = "".join(path.read_text() for path in paths).replace("\\\n", "")
     tables = re.findall(r"(?<!unsupported)_keys\[\] = \{[^;]*;|#define \w+_KEYS .*", source)
     keys = set(re.findall(r'"([\w-]+)"', "".join(tables)))
     known = {key for each in maps_in(SCHEMAS["rules"]) for key in each.get("properties", ())}
