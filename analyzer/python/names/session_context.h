@@ -3,7 +3,7 @@
  * cannot know how far a block ran.
  *
  *     {"globals": {NAME: {"names", "assigned", "texts", "elements", "numbers", "singletons"}},
- *      "paths": {NAME: {PATH: escapes}}, "taint": {as in rules/taint/memory.h},
+ *      "paths": {NAME: {PATH: escapes}}, "taint": {as in rules/taint/session/memory.h},
  *      "exports": {"MODULE.NAME": names}, "stars", "tampering", "size"}
  *
  * `paths` holds what functions will read from the global when they are called, so that a later block cannot

@@ -91,7 +91,7 @@ struct bound_parameter *actuals_bind(struct taint_run *run, const struct definit
         .run = run, .function = function, .bound = pool_allocate(run->pool, count * sizeof(*binder.bound))};
 
     FOR_EACH (parameter, function->parameters)
-        binder.plain_count += parameter->kind == FORMAL_PLAIN;
+        binder.plain_count += formal_is_positional(parameter->kind);
     if (receiver)
         bind_positional(&binder, receiver);
     FOR_EACH (actual, arguments) {

@@ -1,8 +1,8 @@
 #include "analyzer/rules/taint/call_sites.h"
 
 #include "analyzer/rules/taint/library.h"
-#include "analyzer/rules/taint/memory.h"
 #include "analyzer/rules/taint/places.h"
+#include "analyzer/rules/taint/session/memory.h"
 
 static bool is_in_session(const struct taint_run *run)
 {

@@ -1,9 +1,10 @@
 #include "analyzer/rules/taint/calls.h"
 
 #include "analyzer/rules/taint/actuals.h"
-#include "analyzer/rules/taint/memory.h"
 #include "analyzer/rules/taint/places.h"
+#include "analyzer/rules/taint/repeats.h"
 #include "analyzer/rules/taint/reports.h"
+#include "analyzer/rules/taint/session/memory.h"
 
 enum {
     /* Deeper than this, a function waits in the queue, and its caller is analysed again afterwards. */
@@ -23,13 +24,7 @@ struct application {
     const struct slots *results; /* of its deferred calls */
     const struct slots *effects; /* in the caller's terms */
     const struct path_step *step;
-};
-
-/* A deferred call that has been run. */
-struct made_call {
-    struct taint_call call;
-    const struct slots *state; /* before it */
-    const struct made_call *next;
+    bool has_written; /* see write_outer_variable */
 };
 
 struct definitions LIST_OF(struct definition *);
@@ -140,62 +135,13 @@ static struct actual substitute_actual(const struct application *use, struct act
     return actual;
 }
 
-static bool is_same_value(struct taint_pool *pool, const struct value *a, const struct value *b)
+/* A function that is called back may read what its caller has put in a global by then. */
+static void write_outer_variable(void *context, struct taint_root *root, const struct slots *slot)
 {
-    return value_join(pool, a, b) == a && value_join(pool, b, a) == b;
-}
+    struct application *use = context;
 
-static bool is_same_call(struct taint_pool *pool, const struct taint_call *a, const struct taint_call *b)
-{
-    if (a->method != b->method || a->arguments.count != b->arguments.count ||
-        a->target.place.root != b->target.place.root || !is_same_value(pool, a->skipped, b->skipped) ||
-        !is_same_value(pool, a->target.value, b->target.value))
-        return false;
-    for (size_t i = 0; i < a->arguments.count; i++) {
-        const struct actual *first = &a->arguments.items[i];
-        const struct actual *second = &b->arguments.items[i];
-
-        if (first->kind != second->kind || first->keyword != second->keyword ||
-            first->place.root != second->place.root || first->place.path.links != second->place.path.links ||
-            memcmp(first->place.path.keys, second->place.path.keys, sizeof(first->place.path.keys)) != 0 ||
-            !is_same_value(pool, first->value, second->value))
-            return false;
-    }
-    return true;
-}
-
-/*
- * In a session a name may have many definitions, and each may call another such name. Making the same call
- * only once keeps those numbers from multiplying.
- */
-static void run_once(struct taint_run *run, struct taint_call *call)
-{
-    const struct slots *state = run->frame->state.slots;
-
-    if (!call->target.value || !call->target.value->has_code || call->target.value->taint_count == 0) {
-        calls_run(run, call);
-        return;
-    }
-
-    void **first =
-        pair_map_slot(&run->pool->pairs, call->first,
-                      call->method ? (const void *)call->method : call->target.value->taints->origin);
-    for (const struct made_call *made = *first; made && unit_spend(run->unit, 1 + call->arguments.count);
-         made = made->next) {
-        if (made->state == state && is_same_call(run->pool, &made->call, call)) {
-            call->result = made->call.result;
-            call->applied = made->call.applied;
-            return;
-        }
-    }
-    struct made_call *made = POOL_NEW(run->pool, struct made_call);
-    *made = (struct made_call){*call, state, *first};
-    *first = made;
-    /* Recursion finds it unfinished, and takes the result to be made from the arguments. */
-    made->call.result = call->is_precaution ? NULL : actuals_mixed(run, call->arguments);
-    calls_run(run, call);
-    made->call.result = call->result;
-    made->call.applied = call->applied;
+    if (root->parameter_of != use->function)
+        place_add(use->run, (struct taint_place){.root = root}, substitute(use, slot->value));
 }
 
 static void run_deferred(struct application *use, const struct deferred_call *deferred)
@@ -228,7 +174,16 @@ static void run_deferred(struct application *use, const struct deferred_call *de
         unit_spend(run->unit, sizeof(given));
         *ARENA_APPEND(run->pool->arena, &call.arguments) = given;
     }
-    run_once(run, &call);
+    if (call.target.value && call.target.value->has_code && !use->has_written && !call.only_reports) {
+        use->has_written = true;
+        slots_compare(run->pool, NULL, use->function->summary.effects, write_outer_variable, use);
+    }
+
+    struct made_call *made;
+    if (!repeats_find(run, &call, &made)) {
+        calls_run(run, &call);
+        repeats_finish(made, &call);
+    }
     calls_defer(run, &call, deferred->result, deferred->trusted);
     if (is_rebound)
         call.result = value_join(run->pool, call.result, actuals_mixed(run, call.arguments));
@@ -279,6 +234,29 @@ static void apply_summary(struct application *use)
     slots_compare(run->pool, NULL, use->effects, apply_effect, use);
 }
 
+static struct origin *if_idle_function(struct taint_pool *pool, struct origin *origin, const void *context)
+{
+    (void)pool;
+    (void)context;
+    return origin_is(origin, ORIGIN_FUNCTION) && origin->definition->active_calls == 0 ? origin : NULL;
+}
+
+/* In place of a summary that is in use already: each function among the arguments is called with them all. */
+static void call_arguments(struct taint_run *run, struct taint_call *call)
+{
+    const struct value *all = actuals_mixed(run, call->arguments);
+    const struct value *data = value_data(run->pool, all);
+    struct actual spread[] = {{.kind = ACTUAL_STAR, .value = data},
+                              {.kind = ACTUAL_DOUBLE_STAR, .value = data}};
+    struct taint_call coarse = {.node = call->node,
+                                .target.value = value_change(run->pool, all, if_idle_function, NULL),
+                                .arguments = {spread, COUNT_OF(spread)},
+                                .only_reports = call->only_reports};
+
+    calls_run(run, &coarse);
+    call->result = value_join(run->pool, call->result, coarse.result);
+}
+
 static void apply(struct taint_run *run, struct taint_call *call, struct definition *function,
                   struct actual *receiver)
 {
@@ -302,6 +280,8 @@ static void apply(struct taint_run *run, struct taint_call *call, struct definit
         function->active_calls++;
         apply_summary(&use);
         function->active_calls--;
+    } else {
+        call_arguments(run, call);
     }
     run_leave(run);
 }
@@ -386,10 +366,20 @@ static void construct(struct taint_run *run, struct taint_call *call, struct def
     find_methods(run, call->node, class, program_intern(run->program, "__init__"), false, &initialisers);
     FOR_EACH (initialiser, initialisers)
         apply(run, call, *initialiser, &instance);
+
+    struct definitions makers =
+        methods_of(run, call->node, instance.value, program_intern(run->program, "__new__"));
+    FOR_EACH (maker, makers)
+        apply(run, call, *maker, &(struct actual){0});
+    /* A dataclass has put the arguments into the instance by the time that it calls this. */
+    if (class->is_wrapped)
+        calls_run_special(
+            run, call->node,
+            (struct actual){.value = value_mix_in(pool, instance.value, actuals_mixed(run, call->arguments))},
+            WORDS("__post_init__"), NULL);
     class_bases(run, class);
     call->is_incomplete |=
-        initialisers.count == 0 || class->has_foreign_base || class->is_wrapped ||
-        methods_of(run, call->node, instance.value, program_intern(run->program, "__new__")).count > 0;
+        initialisers.count == 0 || class->has_foreign_base || class->is_wrapped || makers.count > 0;
     call->applied = value_join(pool, call->applied, value_of(pool, class->origin, NULL));
     call->result = value_join(pool, others, instance.value);
 }
@@ -427,9 +417,15 @@ static const struct value *read_member(struct taint_run *run, const struct value
     const struct value *member = value_get(run->pool, object, key);
 
     FOR_TAINTS(taint, object)
-    if (origin_is(taint->origin, ORIGIN_MODULE))
+    {
+        if (!origin_is(taint->origin, ORIGIN_MODULE))
+            continue;
         member =
             value_join(run->pool, member, root_read(run, root_in_module(run, taint->origin->module, key)));
+        /* As after `import package.module`. */
+        if (memory_get(run->program, MEMORY_ANY_RULE, MEMORY_MODULE, key))
+            member = value_join(run->pool, member, value_of(run->pool, run_module(run, key), NULL));
+    }
     return member;
 }
 
@@ -447,8 +443,12 @@ static void call_method(struct taint_run *run, struct taint_call *call)
         call->is_incomplete |= (*method)->method_kind == METHOD_PROPERTY;
         apply_method(run, call, *method, &receiver);
     }
+    if (found.count == 0 && string_is(call->method, "__call__"))
+        call_value(run, call, receiver.value, true);
     call->target.value = read_member(run, receiver.value, call->method);
-    call_value(run, call, call->target.value, true);
+    /* Past a cap, a function that was put in an attribute is only known to be somewhere in the object. */
+    call_value(run, call, call->target.value,
+               found.count > 0 || !memory_is_stored_by_name(run->program, call->method));
     call->target = receiver;
 }
 

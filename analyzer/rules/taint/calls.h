@@ -3,25 +3,6 @@
 
 #include "analyzer/rules/taint/run.h"
 
-struct taint_call {
-    const struct node *node;
-    struct actual target; /* what is called; or with a method, its receiver */
-    const char *method;
-    struct definition *above; /* for super(): the class in whose bases the method is */
-    struct actuals arguments;
-    const struct value *skipped; /* functions that are not to be run */
-    bool is_precaution;          /* as in struct deferred_call */
-    bool only_reports;           /* the call may never be made, so nothing changes */
-
-    const void *first; /* identifies the call in the code that has led to this one; starts as NULL */
-
-    /* What calls_run found. */
-    const struct value *result;
-    const struct value *converted; /* what its arguments become as text or as items; library_call sets it */
-    const struct value *applied;   /* the functions that it ran */
-    bool is_incomplete;            /* the call may do more than their summaries say */
-};
-
 void calls_run(struct taint_run *run, struct taint_call *call);
 /*
  * After calls_run: leaves it to the function's callers to run what the target's inputs turn out to be.

@@ -3,8 +3,8 @@
 #include "analyzer/rules/taint/expressions.h"
 #include "analyzer/rules/taint/library.h"
 #include "analyzer/rules/taint/marks.h"
-#include "analyzer/rules/taint/memory.h"
 #include "analyzer/rules/taint/places.h"
+#include "analyzer/rules/taint/session/memory.h"
 
 /* The name may hold what a decorator returns, or the definition itself. */
 static void bind_decorated(struct taint_run *run, struct node *node, const struct value *value)
@@ -126,7 +126,7 @@ void definitions_bind_parameters(struct taint_run *run)
         struct taint_root *root = function->parameters.items[i].root;
         const struct value *value = value_of(pool, root_input(run, root), NULL);
 
-        if (i == 0 && function->method_kind != METHOD_NONE && formal->kind == FORMAL_PLAIN) {
+        if (i == 0 && function->method_kind != METHOD_NONE && formal_is_positional(formal->kind)) {
             const struct definition *class = definition_of_node(run, program_class_of(function->node));
             struct origin *self = function->method_kind == METHOD_OF_CLASS ? class->origin : class->instance;
             struct origin_form form = self->form;

@@ -11,10 +11,15 @@ enum {
     LINK_STEPS = 4
 };
 
-static const char *const operator_methods[] = {
-    "__add__",    "__radd__",   "__sub__", "__mul__",      "__truediv__", "__mod__",
-    "__rmod__",   "__matmul__", "__or__",  "__ror__",      "__and__",     "__lshift__",
-    "__rshift__", "__eq__",     "__lt__",  "__contains__", NULL};
+static const char *const operator_methods[] = {"__add__",       "__radd__", "__sub__",      "__mul__",
+                                               "__truediv__",   "__mod__",  "__rmod__",     "__matmul__",
+                                               "__or__",        "__ror__",  "__and__",      "__lshift__",
+                                               "__rshift__",    "__eq__",   "__lt__",       "__contains__",
+                                               "__rsub__",      "__rmul__", "__rtruediv__", "__floordiv__",
+                                               "__rfloordiv__", "__pow__",  "__rpow__",     "__rmatmul__",
+                                               "__rand__",      "__xor__",  "__rxor__",     "__rlshift__",
+                                               "__rrshift__",   "__ne__",   "__le__",       "__gt__",
+                                               "__ge__",        NULL};
 
 /* A node's value, and what went into it. */
 struct evaluation {
@@ -103,6 +108,8 @@ static void assign_part(struct taint_run *run, struct node *target, const struct
 
     value = marks_apply_to_target(run, target, value, value_mix_in(pool, index, object.value));
     value = value_through(pool, value, step);
+    if (target->kind == NODE_SUBSCRIPT && target->child->next->kind == NODE_SLICE)
+        place_reorder(run, object);
     place_assign(run, place_of(run, target), value);
     if (!run->rule->options.safe_indexes && !run->rule->options.only_assignments)
         place_add(run, object.place, value_through(pool, index, step));
@@ -161,6 +168,7 @@ static const struct value *evaluate_dictionary(struct taint_run *run, struct nod
 {
     struct taint_pool *pool = run->pool;
     const struct value *value = NULL;
+    const struct value *keys = NULL; /* unpacking gives these, whatever the items are */
 
     FOR_CHILDREN (entry, dictionary) {
         const struct value *first = expression_evaluate(run, entry->child);
@@ -170,10 +178,10 @@ static const struct value *evaluate_dictionary(struct taint_run *run, struct nod
             continue;
         }
         const struct value *second = expression_evaluate(run, entry->child->next);
-        value = value_mix_in(
-            pool, value_set(pool, value, program_item_key(run->program, entry->child), second), first);
+        value = value_set(pool, value, program_item_key(run->program, entry->child), second);
+        keys = value_mix_in(pool, keys, first);
     }
-    return value;
+    return value_join(pool, value, keys);
 }
 
 /* It is a loop, whose body may change what its next turn reads. */
@@ -332,6 +340,9 @@ static struct evaluation evaluate_subscript(struct taint_run *run, struct node *
     const struct value *item = value_join(run->pool, read_part(run, node, object),
                                           run_special(run, node->child, object, WORDS("__getitem__"), index));
 
+    /* The only other target that is read is that of `del`. */
+    if ((node->flags & NODE_IS_TARGET) && node->parent->kind != NODE_AUGMENTED)
+        place_reorder(run, (struct actual){.value = object, .place = place_of(run, node->child)});
     if (value_has_kind(object, ORIGIN_INSTANCE))
         item = value_mix_in(run->pool, item, object);
     return (struct evaluation){

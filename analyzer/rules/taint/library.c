@@ -2,8 +2,8 @@
 
 #include "analyzer/rules/taint/actuals.h"
 #include "analyzer/rules/taint/marks.h"
-#include "analyzer/rules/taint/memory.h"
 #include "analyzer/rules/taint/places.h"
+#include "analyzer/rules/taint/session/memory.h"
 
 const char *const library_conversions[] = {"__str__",  "__repr__",  "__format__", "__bytes__", "__iter__",
                                            "__next__", "__aiter__", "__anext__",  NULL};
@@ -20,8 +20,11 @@ static const char *const handing_on[] = {
     "next", "filter",  "chain",  "min",   "max",     "choice",  "copy",     "deepcopy",  "get",  "setdefault",
     "pop",  "popleft", "values", "items", "getattr", "partial", "globals",  "locals",    "vars", NULL};
 
-static const char *const reordering_methods[] = {"sort",   "reverse", "insert", "pop",
-                                                 "remove", "rotate",  NULL};
+static const char *const reordering_methods[] = {"sort",       "reverse",     "insert",  "pop",
+                                                 "remove",     "rotate",      "popleft", "appendleft",
+                                                 "extendleft", "__delitem__", NULL};
+static const char *const reordering_functions[] = {"shuffle", "heapify", "heappush",
+                                                   "heappop", "insort",  NULL};
 
 /* They put their other arguments into one of them. */
 static const struct {
@@ -53,14 +56,6 @@ static void store(struct taint_run *run, const struct taint_call *call, struct t
     place_add(run, place, value_through(run->pool, value, call->node));
 }
 
-static bool tells_items_apart(const struct value *value)
-{
-    FOR_PARTS(part, value)
-    if (*part->key == *ITEM_NUMBER)
-        return true;
-    return false;
-}
-
 /* requests.put and numpy.append keep nothing in their module. */
 static bool is_module(struct taint_place place)
 {
@@ -75,8 +70,8 @@ static void store_in_receiver(struct taint_run *run, const struct taint_call *ca
 {
     const char *owner = program_last_name(call->node->child->child);
 
-    if (string_in(call->method, reordering_methods) && tells_items_apart(call->target.value))
-        place_add(run, call->target.place, value_mixed(run->pool, call->target.value));
+    if (string_in(call->method, reordering_methods))
+        place_reorder(run, call->target);
     if (!string_in(call->method, storing_methods) && !(call->above && string_is(call->method, "__init__")))
         return;
     if (string_in(owner, WORDS("list", "dict", "set", "deque")) && call->arguments.count > 1)
@@ -85,11 +80,14 @@ static void store_in_receiver(struct taint_run *run, const struct taint_call *ca
         store(run, call, call->target.place, actuals_mixed(run, call->arguments));
 }
 
-/* As in `add = items.append`. */
+/* As in `add = items.append`, or `(items.append)(x)`. */
 static void store_through_variable(struct taint_run *run, const struct taint_call *call)
 {
     const struct variable *variable = call->target.place.root ? call->target.place.root->variable : NULL;
+    struct node *callee = node_unwrap(call->node->child);
 
+    if (callee->kind == NODE_ATTRIBUTE && string_in(node_attribute(callee), storing_methods))
+        store(run, call, place_of(run, callee->child), actuals_mixed(run, call->arguments));
     if (!variable || !program_holds_attribute(run->program, variable))
         return;
     for (const struct binding *binding = variable->bindings; binding && unit_spend(run->unit, 1);
@@ -250,6 +248,8 @@ const struct value *library_call(struct taint_run *run, struct taint_call *call,
         else
             store_through_variable(run, call);
         store_in_argument(run, call, name);
+        if (call->arguments.count > 0 && string_in(name, reordering_functions))
+            place_reorder(run, call->arguments.items[0]);
     }
     given = value_join(pool, given, run_arguments(run, call, name, callee));
     if (call->method && string_is(call->method, "start"))

@@ -1,6 +1,6 @@
 #include "analyzer/rules/taint/places.h"
 
-#include "analyzer/rules/taint/memory.h"
+#include "analyzer/rules/taint/session/memory.h"
 
 enum {
     /* With more, a function defers its calls of the variable, and its caller knows which one is meant. */
@@ -389,6 +389,16 @@ void place_add(struct taint_run *run, struct taint_place place, const struct val
     const struct value *added = value_nested(run->pool, place.path, value);
     spread_mutation(run, place.root, added, place.path.links);
     root_write(run, place.root, value_join(run->pool, root_read(run, place.root), added));
+}
+
+void place_reorder(struct taint_run *run, struct actual object)
+{
+    bool tells_items_apart = false;
+
+    FOR_PARTS(part, object.value)
+    tells_items_apart |= *part->key == *ITEM_NUMBER;
+    if (tells_items_apart)
+        place_add(run, object.place, value_mixed(run->pool, object.value));
 }
 
 void place_clean(struct taint_run *run, struct taint_place place)

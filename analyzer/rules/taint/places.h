@@ -20,6 +20,8 @@ const struct value *place_read(struct taint_run *run, struct taint_place place);
 void place_assign(struct taint_run *run, struct taint_place place, const struct value *value);
 /* Adds to the object that is there, and so to its aliases. */
 void place_add(struct taint_run *run, struct taint_place place, const struct value *value);
+/* The object's items may have changed their positions. */
+void place_reorder(struct taint_run *run, struct actual object);
 void place_clean(struct taint_run *run, struct taint_place place);
 
 /* `into`, joined with `after` wherever that differs from `before`. It is `into` itself if that adds nothing.

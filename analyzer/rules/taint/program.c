@@ -4,8 +4,7 @@
 
 enum {
     MAX_KEY_BYTES = 64,
-    /* A longer chain of attributes names no place, so that looking for its start stays cheap. */
-    MAX_PLACE_LINKS = 64
+    MAX_ALIAS_DEPTH = 700
 };
 
 /* Their addresses are the keys of the program's facts. */
@@ -174,17 +173,17 @@ struct variable *program_named_global(struct taint_program *program, const struc
 
 struct variable *program_place(struct taint_program *program, struct node *node, struct key_path *path)
 {
-    const char *keys[MAX_PLACE_LINKS];
+    const char *keys[ORIGIN_MAX_DEPTH]; /* a ring of the last that were met, which are the path's first */
     size_t count = 0;
 
     for (node = node_unwrap(node); node->kind != NODE_NAME && !program_named_global(program, node);
          node = node_unwrap(node->child)) {
-        if (count == MAX_PLACE_LINKS)
+        if (!unit_spend(program->unit, 1))
             return NULL;
         if (node->kind == NODE_ATTRIBUTE || node->kind == NODE_SUBSCRIPT) {
-            keys[count++] = program_key(program, node);
+            keys[count++ % COUNT_OF(keys)] = program_key(program, node);
         } else if (node->kind == NODE_CALL && is_lookup(node)) {
-            keys[count++] = NULL;
+            keys[count++ % COUNT_OF(keys)] = NULL;
             node = node->child;
         } else if (node->kind != NODE_WALRUS) {
             return NULL;
@@ -192,8 +191,15 @@ struct variable *program_place(struct taint_program *program, struct node *node,
     }
     *path = (struct key_path){0};
     while (count > 0)
-        key_path_add(path, keys[--count]);
+        key_path_add(path, keys[--count % COUNT_OF(keys)]);
     return node->kind == NODE_NAME ? program_variable(program, node) : program_named_global(program, node);
+}
+
+void program_refuse_nesting(struct taint_program *program, const struct node *node)
+{
+    unit_set_fault(program->unit, FAULT_LIMIT, node->first->start,
+                   "this is nested too deeply for the rule %s; split it into statements",
+                   program->unit->rule);
 }
 
 static void add_alias(struct taint_program *program, struct variable *variable, struct alias alias)
@@ -219,7 +225,9 @@ static void link_value(struct taint_program *program, struct variable *variable,
         add_alias(program, variable, (struct alias){here, other, there, true, NULL});
         add_alias(program, other, (struct alias){there, variable, here, false, NULL});
     }
-    if (other || depth == MAX_PLACE_LINKS)
+    if (depth == MAX_ALIAS_DEPTH)
+        program_refuse_nesting(program, value);
+    if (other || program->unit->fault)
         return;
     if (value->kind == NODE_ASSIGNMENT) {
         link_value(program, variable, here, value->child, is_element, depth + 1);
@@ -236,6 +244,15 @@ static void link_value(struct taint_program *program, struct variable *variable,
             if (value->kind != NODE_CONDITIONAL || child != value->child->next)
                 link_value(program, variable, here, child, is_element && !node_is_sequence(value), depth + 1);
     }
+}
+
+static void link_names(struct taint_program *program, struct node *target, struct node *value)
+{
+    struct key_path here;
+    struct variable *variable = program_place(program, target, &here);
+
+    if (variable)
+        link_value(program, variable, here, value, false, 0);
 }
 
 /* The order of statements plays no part: two names that are ever bound to one object are aliases. */
@@ -257,6 +274,10 @@ static void find_aliases(struct taint_program *program)
             is_store || is_append ? program_place(program, is_store ? node->child : node->child->child, &here)
                                   : NULL;
 
+        if (node->kind == NODE_WALRUS)
+            link_names(program, node->child, node->child->next);
+        if (node->kind == NODE_AS && !(node->flags & NODE_IN_PATTERN) && node->parent->kind != NODE_EXCEPT)
+            link_names(program, node->child->next, node->child);
         if (is_append)
             key_path_add(&here, NULL);
         if (variable)
@@ -305,11 +326,17 @@ bool program_holds_attribute(struct taint_program *program, const struct variabl
 static void read_formals(struct arena *arena, struct node *list, struct formals *formals)
 {
     enum formal_kind usual = FORMAL_PLAIN;
+    bool has_slash = false;
 
     FOR_CHILDREN (parameter, list) {
         struct node *last = node_last_child(parameter);
         struct formal formal = {parameter, last && node_follows(last, "=") ? last : NULL, usual};
 
+        if (token_is(parameter->first, "/") && !has_slash) {
+            has_slash = true;
+            FOR_EACH (earlier, *formals)
+                earlier->kind = FORMAL_POSITIONAL_ONLY;
+        }
         if (token_is(parameter->first, "**"))
             formal.kind = FORMAL_KEYWORDS;
         if (node_is_starred(parameter) || token_is(parameter->first, "*")) {

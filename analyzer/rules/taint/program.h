@@ -26,7 +26,7 @@ struct taint_program {
     struct unit *unit;
     struct hits *hits;
 
-    /* Memory: see memory.h. */
+    /* Memory: see session/memory.h. */
     bool remembers;       /* later units will see what this one defines */
     const json_t *before; /* from earlier blocks */
     json_t *change;       /* from the request's earlier units */
@@ -58,9 +58,15 @@ struct formal {
         FORMAL_KEYWORD_ONLY,
         FORMAL_REST,
         FORMAL_KEYWORDS,
+        FORMAL_POSITIONAL_ONLY,
     } kind;
 };
 struct formals LIST_OF(struct formal);
+
+static inline bool formal_is_positional(enum formal_kind kind)
+{
+    return kind == FORMAL_PLAIN || kind == FORMAL_POSITIONAL_ONLY;
+}
 
 /* Whether other units come before or after this one. */
 static inline bool program_has_memory(const struct taint_program *program)
@@ -84,6 +90,8 @@ void key_path_add(struct key_path *path, const char *key);
 struct variable *program_named_global(struct taint_program *program, const struct node *node);
 /* The variable that the expression is, or is a part of. NULL if there is none. */
 struct variable *program_place(struct taint_program *program, struct node *node, struct key_path *path);
+/* Sets the unit's fault. */
+void program_refuse_nesting(struct taint_program *program, const struct node *node);
 /* Those of its parts, or else those of the whole variable. */
 const struct alias *program_aliases(struct taint_program *program, const struct variable *variable,
                                     bool of_parts);

@@ -12,9 +12,7 @@ static const char root_key, definition_key, module_key;
 bool run_enter(struct taint_run *run, const struct node *node)
 {
     if (run->depth >= MAX_DEPTH)
-        unit_set_fault(run->unit, FAULT_LIMIT, node->first->start,
-                       "this is nested too deeply for the rule %s; split it into statements",
-                       run->unit->rule);
+        program_refuse_nesting(run->program, node);
     if (!unit_spend(run->unit, NODE_STEPS))
         return false;
     run->depth++;
@@ -122,6 +120,14 @@ static bool is_stub(const struct node *function)
            (token_is(body->first, "pass") || token_is(body->first, "..."));
 }
 
+/* One under an `if` or the like may never be defined, and leave a base's in its place. */
+static bool is_conditional_method(const struct node *function)
+{
+    const struct node *statement = program_decorators_of(function) ? function->parent : function;
+
+    return statement->parent->parent->kind != NODE_CLASS;
+}
+
 static void read_decorators(struct definition *definition)
 {
     const struct node *decorator = program_decorators_of(definition->node);
@@ -168,7 +174,7 @@ struct definition *definition_of_node(struct taint_run *run, struct node *node)
         return made;
     made->method_kind =
         node->kind == NODE_FUNCTION && program_class_of(node) ? METHOD_OF_INSTANCE : METHOD_NONE;
-    made->is_wrapped = is_stub(node);
+    made->is_wrapped = is_stub(node) || (made->method_kind != METHOD_NONE && is_conditional_method(node));
     read_decorators(made);
     if (node->kind == NODE_CLASS) {
         list_methods(run, made);

@@ -48,6 +48,25 @@ struct actual {
 };
 struct actuals LIST_OF(struct actual);
 
+struct taint_call {
+    const struct node *node;
+    struct actual target; /* what is called; or with a method, its receiver */
+    const char *method;
+    struct definition *above; /* for super(): the class in whose bases the method is */
+    struct actuals arguments;
+    const struct value *skipped; /* functions that are not to be run */
+    bool is_precaution;          /* as in struct deferred_call */
+    bool only_reports;           /* the call may never be made, so nothing changes */
+
+    const void *first; /* identifies the call in the code that has led to this one; starts as NULL */
+
+    /* What calls_run found. */
+    const struct value *result;
+    const struct value *converted; /* what its arguments become as text or as items; library_call sets it */
+    const struct value *applied;   /* the functions that it ran */
+    bool is_incomplete;            /* the call may do more than their summaries say */
+};
+
 /* A call of an input, or of an input's method. Only a caller knows what it runs. */
 struct deferred_call {
     struct taint_root *result; /* it also identifies the call */
@@ -93,7 +112,7 @@ struct definition {
         METHOD_OF_CLASS,
         METHOD_PROPERTY,
     } method_kind;
-    bool is_wrapped; /* a call may run something else: it is decorated, or a stub */
+    bool is_wrapped; /* a call may run something else: it is decorated, conditional, or a stub */
     struct LIST_OF(struct taint_parameter) parameters;
     struct summary summary;
     struct LIST_OF(struct definition *) callers;

@@ -113,6 +113,9 @@ static void run_augmented(struct taint_run *run, struct node *node)
 
     added = value_mix_in(run->pool, added,
                          calls_run_special(run, node, object, WORDS("__iadd__", "__add__"), added));
+    /* Repeating a tuple puts its items at other positions too. */
+    if (node_follows(node->child->next, "*="))
+        added = value_mix_in(run->pool, added, object.value);
     if (changes_in_place(node))
         place_add(run, object.place, value_through(run->pool, added, node));
     expression_assign(run, node->child, value_join(run->pool, object.value, added), node);
@@ -313,7 +316,8 @@ static bool enter_manager(struct taint_run *run, struct node *node)
 
     if (target_of(node))
         expression_assign(run, target_of(node), value_join(run->pool, object.value, entered), node);
-    return value_has_kind(object.value, ORIGIN_INSTANCE) || (callee.root && root_code(run, callee.root)) ||
+    return value_has_kind(object.value, ORIGIN_INSTANCE) || place_of_input(object.value).root ||
+           (callee.root && root_code(run, callee.root)) ||
            interner_find(&run->unit->strings, bytes_of("suppress")) ||
            (manager->kind == NODE_CALL &&
             string_in(program_last_name(manager->child),
@@ -334,7 +338,7 @@ static void run_with(struct taint_run *run, struct node *node)
         FOR_CHILDREN (manager, managers)
             may_swallow |= enter_manager(run, manager);
     }
-    frame->jumps[JUMP_RAISE] = may_swallow ? &raised : outer;
+    frame->jumps[JUMP_RAISE] = &raised;
     run_block(run, node_last_child(node));
     frame->jumps[JUMP_RAISE] = outer;
     if (!raised.all.is_reached)
@@ -344,6 +348,9 @@ static void run_with(struct taint_run *run, struct node *node)
     frame->state = raised.all;
     state_may_raise(run, raised.value);
     frame->state = normal;
+    /* Code that only a swallowed exception leads to is there for that case. */
+    if (!may_swallow && normal.is_reached)
+        return;
     junction_add(run, &raised);
     frame->state = raised.all;
 }

@@ -2,9 +2,9 @@
 
 #include "analyzer/python/names/exports.h"
 #include "analyzer/rules/taint/marks.h"
-#include "analyzer/rules/taint/memory.h"
-#include "analyzer/rules/taint/remember.h"
 #include "analyzer/rules/taint/reports.h"
+#include "analyzer/rules/taint/session/memory.h"
+#include "analyzer/rules/taint/session/remember.h"
 #include "analyzer/rules/taint/statements.h"
 
 /* The module's own code waits until no function does, since it uses them all. */

@@ -492,6 +492,100 @@ FLOWS = {
         a.hide = str
         sink(a.hide(source()))  # !
         """,
+    "managers-that-may-swallow": """
+        def f(manager):
+            with manager:
+                x = source()
+                risky()
+                x = 1
+            sink(x)  # !
+        with open(path):
+            y = source()
+            y = clean(y)
+        sink(y)
+        with library.quiet():
+            raise Error()
+        sink(source())  # !
+        """,
+    "positions-that-change": """
+        row = [1, source()]
+        row[0] = 1
+        del row[0]
+        sink(row[0])  # !
+        row = [1, source()]
+        row[0] = 1
+        row[:1] = []
+        sink(row[0])  # !
+        row = [1, source()]
+        row[0] = 1
+        random.shuffle(row)
+        sink(row[0])  # !
+        pair = (1, source())
+        pair *= 2
+        sink(pair[3])  # !
+        first, second = {source(): 1, 0: 1}
+        sink(first)  # !
+        """,
+    "aliases-without-an-assignment": """
+        with a as b:
+            b.write(source())
+        sink(a)  # !
+        (d := c)
+        d.append(source())
+        sink(c)  # !
+        (e.append)(source())
+        sink(e)  # !
+        """,
+    "positional-only-parameters": """
+        def f(a=1, /, **named):
+            sink(a)
+            sink(named)  # !
+        def g(a, /, b): sink(a)  # !
+        f(a=source())
+        g(source(), 1)
+        """,
+    "a-callback-that-reads-what-its-caller-wrote": """
+        def run(callback):
+            global kept
+            kept = source()
+            callback()
+        def show(): sink(kept)  # !
+        run(show)
+        kept = 1
+        """,
+    "a-function-that-is-passed-to-itself": """
+        def call(function, *rest): return function(*rest)
+        def show(a): sink(a)  # !
+        call(call, call, call, show, source())
+        """,
+    "calls-that-python-makes": """
+        class A:
+            def __new__(cls, a): sink(a)  # !
+        @dataclass
+        class B:
+            key: str
+            def __post_init__(self): sink(self.key)  # !
+        class C:
+            def __xor__(self, a): sink(a)  # !
+        def show(a): sink(a)  # !
+        A(source())
+        B(source())
+        C() ^ source()
+        show.__call__(source())
+        """,
+    "a-method-that-may-not-be-defined": """
+        class A:
+            def hide(self, a): return a
+        class B(A):
+            if c:
+                def hide(self, a): return 1
+        sink(B().hide(source()))  # !
+        """,
+    "a-long-chain-of-attributes": f"a{'.b' * 70} = source()\nsink(a)  # !",
+    "a-long-chain-of-aliases": f"b = a{' or c' * 70}\nb.append(source())\nsink(a)  # !",
+    "a-function-past-the-caps": "def f(a): sink(a)  # !\ndef g(a): sink(a)  # !\n"
+    + "".join(f"o.f{i} = source()\n" for i in range(70))
+    + "o.show = f\no.show(source())\np.a.b.c.d.show = g\np.a.b.c.d.show(source())",
     "past-the-caps": "\n"
     + "".join(f"o.f{i} = source()\n" for i in range(100))
     + "sink(o.f99)  # !\nd.a.b.c.d.e.f.g = source()\nsink(d.a.b.c.d.e.f.g)  # !\n"
@@ -807,6 +901,7 @@ PATHOLOGICAL = {
     + "".join(f"{' ' * i}try: f()\n{' ' * i}finally:\n" for i in range(60))
     + " " * 60
     + "f()\nsink(x)",
+    "nested-aliases": "b = a" + " or c" * 800 + "\nb.append(source())\nsink(a)",
     "nested-conditionals": "sink(" + "a if b else " * 2500 + "source())",
 }
 

@@ -53,6 +53,7 @@ LEAKS = {
         "class B(A):\n    def step(self, v): print(v)",
         f"B().run({KEY})",
     ],
+    "positional-only": ["def show(a=1, /, **named): print(named)", f"show(a={KEY})"],
     "alias": ["a = []\nb = a", f"b.append({KEY})", "print(a)"],
     "closure": ["def hold(a): return lambda: a", f"get = hold({KEY})", "print(get())"],
     "default": [f"def get(a={KEY}): return a", "print(get())"],
@@ -64,6 +65,10 @@ LEAKS = {
     ],
     "module-function": [{"helper.py": "def show(a): print(a)"}, f"from helper import show\nshow({KEY})"],
     "module-global": [{"helper.py": f"import os\nk = {KEY}"}, "import helper", "print(helper.k)"],
+    "module-in-package": [
+        {"tools/helper.py": "def show(a): print(a)"},
+        f"import tools.helper\ntools.helper.show({KEY})",
+    ],
     "module-star": [
         {"helper.py": f"import os\ndef get(): return {KEY}"},
         "from helper import *\nprint(get())",

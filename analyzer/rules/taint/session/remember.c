@@ -1,9 +1,9 @@
-#include "analyzer/rules/taint/remember.h"
+#include "analyzer/rules/taint/session/remember.h"
 
 #include <sys/param.h>
 
-#include "analyzer/rules/taint/memory.h"
 #include "analyzer/rules/taint/places.h"
+#include "analyzer/rules/taint/session/memory.h"
 
 enum {
     MAX_CAPTURE_BYTES = 256,

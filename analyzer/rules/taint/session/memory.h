@@ -50,5 +50,7 @@ void memory_load_definition(struct taint_run *run, struct definition *definition
 struct key_path memory_read_path(struct taint_program *program, const json_t *path);
 /* Whether this unit or an earlier one may have assigned to an attribute of this name. */
 bool memory_may_be_stored(const struct taint_program *program, const char *attribute);
+/* The same, but only by an assignment that names it. */
+bool memory_is_stored_by_name(const struct taint_program *program, const char *attribute);
 /* Whether the variable is sure to hold a function or a class of the code's own, or an instance of one. */
 bool memory_is_fixed(struct taint_program *program, const struct variable *variable);

@@ -1,4 +1,4 @@
-#include "analyzer/rules/taint/memory.h"
+#include "analyzer/rules/taint/session/memory.h"
 
 enum {
     TAINT_READ_STEPS = 20
@@ -302,10 +302,15 @@ void memory_load_definition(struct taint_run *run, struct definition *definition
     }
 }
 
+bool memory_is_stored_by_name(const struct taint_program *program, const char *attribute)
+{
+    return program_stores_attribute(program, attribute) ||
+           memory_get(program, MEMORY_ANY_RULE, MEMORY_STORED, attribute);
+}
+
 bool memory_may_be_stored(const struct taint_program *program, const char *attribute)
 {
-    return program->stores_any_attribute || program_stores_attribute(program, attribute) ||
-           memory_get(program, MEMORY_ANY_RULE, MEMORY_STORED, attribute) ||
+    return program->stores_any_attribute || memory_is_stored_by_name(program, attribute) ||
            memory_get(program, MEMORY_ANY_RULE, MEMORY_STORED, MEMORY_ANY_NAME);
 }
 
