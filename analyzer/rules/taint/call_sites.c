@@ -1,5 +1,6 @@
 #include "analyzer/rules/taint/call_sites.h"
 
+#include "analyzer/rules/taint/deferred.h"
 #include "analyzer/rules/taint/library.h"
 #include "analyzer/rules/taint/places.h"
 #include "analyzer/rules/taint/session/memory.h"
@@ -130,8 +131,8 @@ const struct value *call_site_run(struct taint_run *run, struct taint_call *call
         const struct taint_root *global = call->target.place.root;
 
         result->is_result = true;
-        calls_defer(run, call, result,
-                    is_certain && global && global->is_global && is_in_session(run) ? global->name : NULL);
+        deferred_add(run, call, result,
+                     is_certain && global && global->is_global && is_in_session(run) ? global->name : NULL);
     }
     if (!is_certain)
         return library_call(run, call, call->method ? callee : value_data(run->pool, callee));

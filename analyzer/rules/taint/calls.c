@@ -1,8 +1,9 @@
 #include "analyzer/rules/taint/calls.h"
 
 #include "analyzer/rules/taint/actuals.h"
+#include "analyzer/rules/taint/deferred.h"
+#include "analyzer/rules/taint/methods.h"
 #include "analyzer/rules/taint/places.h"
-#include "analyzer/rules/taint/repeats.h"
 #include "analyzer/rules/taint/reports.h"
 #include "analyzer/rules/taint/session/memory.h"
 
@@ -10,8 +11,7 @@ enum {
     /* Deeper than this, a function waits in the queue, and its caller is analysed again afterwards. */
     MAX_DEPTH_TO_ANALYSE = 100,
     /* A function that is passed to itself, or a property that reads itself. */
-    MAX_ACTIVE_CALLS = 2,
-    METHODS_PER_STEP = 8
+    MAX_ACTIVE_CALLS = 2
 };
 
 /* One use of a summary. */
@@ -26,8 +26,6 @@ struct application {
     const struct path_step *step;
     bool has_written; /* see write_outer_variable */
 };
-
-struct definitions LIST_OF(struct definition *);
 
 static void need_summary(struct taint_run *run, struct definition *function)
 {
@@ -180,11 +178,11 @@ static void run_deferred(struct application *use, const struct deferred_call *de
     }
 
     struct made_call *made;
-    if (!repeats_find(run, &call, &made)) {
+    if (!deferred_was_made(run, &call, &made)) {
         calls_run(run, &call);
-        repeats_finish(made, &call);
+        deferred_finish(made, &call);
     }
-    calls_defer(run, &call, deferred->result, deferred->trusted);
+    deferred_add(run, &call, deferred->result, deferred->trusted);
     if (is_rebound)
         call.result = value_join(run->pool, call.result, actuals_mixed(run, call.arguments));
     use->results = slots_add(run->pool, use->results, deferred->result, call.result);
@@ -286,53 +284,11 @@ static void apply(struct taint_run *run, struct taint_call *call, struct definit
     run_leave(run);
 }
 
-/* Adds the class's methods of that name; or if it has none, those of its bases. */
-static void find_methods(struct taint_run *run, const struct node *near, struct definition *class,
-                         const char *name, bool only_bases, struct definitions *found)
-{
-    size_t before = found->count;
-
-    memory_load_definition(run, class);
-    if (class->active_calls > 0 || !unit_spend(run->unit, class->methods.count / METHODS_PER_STEP) ||
-        !run_enter(run, near))
-        return;
-    FOR_EACH (method, class->methods) {
-        if (method->name != name || only_bases)
-            continue;
-        memory_load_definition(run, method->function);
-        *ARENA_APPEND(run->pool->arena, found) = method->function;
-    }
-
-    const struct value *bases = found->count == before ? class_bases(run, class) : NULL;
-    class->active_calls++;
-    FOR_TAINTS(base, bases)
-    if (origin_is(base->origin, ORIGIN_CLASS))
-        find_methods(run, near, base->origin->definition, name, false, found);
-    class->active_calls--;
-    run_leave(run);
-}
-
-static bool has_methods(const struct origin *origin)
-{
-    return origin_is(origin, ORIGIN_INSTANCE) || origin_is_exactly(origin, ORIGIN_CLASS);
-}
-
-static struct definitions methods_of(struct taint_run *run, const struct node *near,
-                                     const struct value *object, const char *name)
-{
-    struct definitions found = {0};
-
-    FOR_TAINTS(taint, object)
-    if (has_methods(taint->origin))
-        find_methods(run, near, taint->origin->definition, name, false, &found);
-    return found;
-}
-
 static struct origin *to_class(struct taint_pool *pool, struct origin *origin, const void *context)
 {
     (void)pool;
     (void)context;
-    return has_methods(origin) ? origin->definition->origin : NULL;
+    return methods_are_in(origin) ? origin->definition->origin : NULL;
 }
 
 static void apply_method(struct taint_run *run, struct taint_call *call, struct definition *method,
@@ -363,7 +319,7 @@ static void construct(struct taint_run *run, struct taint_call *call, struct def
 
     FOR_PARTS(part, call->target.value)
     instance.value = value_set(pool, instance.value, part->key, part->value);
-    find_methods(run, call->node, class, program_intern(run->program, "__init__"), false, &initialisers);
+    methods_find(run, call->node, class, program_intern(run->program, "__init__"), false, &initialisers);
     FOR_EACH (initialiser, initialisers)
         apply(run, call, *initialiser, &instance);
 
@@ -403,7 +359,7 @@ static void call_value(struct taint_run *run, struct taint_call *call, const str
         } else if (origin->kind == ORIGIN_INSTANCE) {
             struct definitions found = {0};
 
-            find_methods(run, call->node, origin->definition, program_intern(run->program, "__call__"), false,
+            methods_find(run, call->node, origin->definition, program_intern(run->program, "__call__"), false,
                          &found);
             call->is_incomplete |= found.count == 0;
             FOR_EACH (method, found)
@@ -435,7 +391,7 @@ static void call_method(struct taint_run *run, struct taint_call *call)
     struct actual receiver = call->target;
 
     if (call->above)
-        find_methods(run, call->node, call->above, call->method, true, &found);
+        methods_find(run, call->node, call->above, call->method, true, &found);
     else
         found = methods_of(run, call->node, receiver.value, call->method);
     call->is_incomplete |= found.count == 0;
@@ -459,63 +415,6 @@ void calls_run(struct taint_run *run, struct taint_call *call)
     else if (call->target.value && call->target.value->has_code)
         call_value(run, call, call->target.value, false);
     call->is_incomplete |= !call->applied;
-}
-
-static struct origin *if_also_in(struct taint_pool *pool, struct origin *origin, const void *other)
-{
-    (void)pool;
-    return value_has(other, origin) ? origin : NULL;
-}
-
-/* Only an input that can bring a function or an instance is of use as a target. */
-static struct origin *if_it_may_be_code(struct taint_pool *pool, struct origin *origin, const void *context)
-{
-    (void)pool;
-    (void)context;
-    return origin_is(origin, ORIGIN_INPUT) && !origin->form.is_data && origin->form.label == LABEL_NONE &&
-                   !origin->root->is_result
-               ? origin
-               : NULL;
-}
-
-void calls_defer(struct taint_run *run, struct taint_call *call, struct taint_root *result,
-                 const char *trusted)
-{
-    struct taint_pool *pool = run->pool;
-    struct definition *function = run->frame->function;
-    const struct value *target = value_change(pool, call->target.value, if_it_may_be_code, NULL);
-
-    if (!target)
-        return;
-
-    const struct value *applied = value_join(pool, call->applied, call->skipped);
-    void **known = pair_map_slot(&pool->pairs, &function->summary.calls, result);
-    if (!*known) {
-        struct deferred_call *made = *known = POOL_NEW(pool, struct deferred_call);
-
-        *made = (struct deferred_call){.result = result,
-                                       .method = call->method,
-                                       .applied = applied,
-                                       .trusted = trusted,
-                                       .is_precaution = call->is_precaution};
-        FOR_EACH (actual, call->arguments)
-            *ARENA_APPEND(pool->arena, &made->arguments) = (struct actual){
-                .kind = actual->kind,
-                .keyword = actual->keyword,
-                .place = actual->place.root && actual->place.root->is_global ? actual->place
-                                                                             : (struct taint_place){0}};
-        *ARENA_APPEND(pool->arena, &function->summary.calls) = made;
-    }
-
-    struct deferred_call *deferred = *known;
-    const struct value *always = value_change(pool, deferred->applied, if_also_in, applied);
-    run->frame->has_grown |= always != deferred->applied;
-    deferred->applied = always;
-    summary_add(run, &deferred->target, call->method ? call->target.value : target);
-    for (size_t i = 0; i < deferred->arguments.count && i < call->arguments.count; i++)
-        summary_add(run, &deferred->arguments.items[i].value, call->arguments.items[i].value);
-    const struct value *later = value_of(pool, root_input(run, result), NULL);
-    call->result = value_join(pool, call->result, call->is_precaution ? later : value_mixed(pool, later));
 }
 
 const struct value *calls_run_special(struct taint_run *run, const struct node *node, struct actual object,

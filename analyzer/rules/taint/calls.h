@@ -4,12 +4,6 @@
 #include "analyzer/rules/taint/run.h"
 
 void calls_run(struct taint_run *run, struct taint_call *call);
-/*
- * After calls_run: leaves it to the function's callers to run what the target's inputs turn out to be.
- * `result` identifies the call. `trusted` is as in struct deferred_call.
- */
-void calls_defer(struct taint_run *run, struct taint_call *call, struct taint_root *result,
-                 const char *trusted);
 
 /* Runs those of these methods that the object has, as an operator or a statement does. `operand` may be NULL.
  */

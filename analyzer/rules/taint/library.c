@@ -1,6 +1,7 @@
 #include "analyzer/rules/taint/library.h"
 
 #include "analyzer/rules/taint/actuals.h"
+#include "analyzer/rules/taint/deferred.h"
 #include "analyzer/rules/taint/marks.h"
 #include "analyzer/rules/taint/places.h"
 #include "analyzer/rules/taint/session/memory.h"
@@ -152,7 +153,7 @@ static const struct value *run_callback(struct taint_run *run, const struct tain
         struct taint_root *result = root_of_node(run, call->node, run->frame->scope);
 
         result->is_result = true;
-        calls_defer(run, &callback, result, NULL);
+        deferred_add(run, &callback, result, NULL);
     }
     return value_mixed(run->pool, callback.result);
 }
