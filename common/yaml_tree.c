@@ -359,11 +359,13 @@ int yaml_item_check_keys(const struct yaml_item *map, const char *const *known, 
         return -1;
     for (size_t i = 0; i < map->count; i++) {
         const struct yaml_item *key = map->items[i]->key;
-        const char *nearest = text_nearest(key->text.data, known);
+        const char *const *word = known;
 
-        if (!nearest || strcmp(nearest, key->text.data) != 0)
+        while (*word && strcmp(*word, key->text.data) != 0)
+            word++;
+        if (!*word)
             return yaml_item_error(key, err, "unknown key \"%s\" (did you mean \"%s\"?)", key->text.data,
-                                   nearest ? nearest : "");
+                                   *known ? text_nearest(key->text.data, known) : "");
     }
     return 0;
 }

@@ -84,20 +84,33 @@ def write_rules(path):
     return len(rules)
 
 
+def scan_with_lockgate(rules, folder):
+    done = subprocess.run(
+        [BINARY, "check", "--format", "json", "--rules", rules, folder], capture_output=True
+    )
+    assert b'"rule"' in done.stdout, done.stderr
+    return done.stdout
+
+
+def scan_with_semgrep(rules, folder):
+    output = subprocess.check_output(
+        [*SEMGREP, "--json", "--no-rewrite-rule-ids", "--config", rules.resolve(), folder]
+    )
+    assert b'"check_id"' in output
+    return output
+
+
 def lockgate_findings(rules, folder):
-    command = [BINARY, "check", "--format", "json", "--rules", rules, folder]
-    reports = map(json.loads, subprocess.run(command, stdout=subprocess.PIPE).stdout.splitlines())
     return {
         (finding["rule"], Path(report["file"]).name, finding["line"])
-        for report in reports
+        for report in map(json.loads, scan_with_lockgate(rules, folder).splitlines())
         for finding in report["findings"]
         if finding["rule"] != "syntax-error"
     }
 
 
 def semgrep_findings(rules, folder):
-    command = [*SEMGREP, "--json", "--no-rewrite-rule-ids", "--config", rules.resolve(), folder]
-    results = json.loads(subprocess.check_output(command))["results"]
+    results = json.loads(scan_with_semgrep(rules, folder))["results"]
     return {(result["check_id"], Path(result["path"]).name, result["start"]["line"]) for result in results}
 
 
@@ -115,10 +128,9 @@ def compare_findings(sheet, folder):
 
 
 def compare_times(sheet, rules, folder):
-    def scan(find):
-        assert find(rules, folder), f"{find.__name__} found nothing"
-
-    ours = median(timed_ms(scan, lockgate_findings) for _ in range(3))
-    theirs = timed_ms(scan, semgrep_findings)
+    turns = [
+        [timed_ms(scan, rules, folder) for scan in (scan_with_lockgate, scan_with_semgrep)] for _ in range(3)
+    ]
+    ours, theirs = map(median, zip(*turns, strict=True))
     print(f"ms for all the files: lockgate {ours:.0f}, Semgrep {theirs:.0f}")
     sheet.target("Semgrep over the gate, with those rules", theirs / ours, at_least=20)

@@ -231,15 +231,13 @@ const struct formula *formula_new(struct formula_set *set, const json_t *definit
     return build(&(struct builder){set, chosen, err}, definition);
 }
 
-int formula_check_text(const char *key, struct bytes text, struct error *err)
+int formula_check_text(struct formula_set *set, const char *key, struct bytes text, struct error *err)
 {
-    struct formula_set *set = formula_set_new(NULL, NULL);
     struct builder builder = {.set = set, .err = err};
     AUTO_JSON json_t *string = json_text(text);
     bool compiles = string_is(key, "regex")
                         ? add_regex(&builder, string, 0) != NULL
                         : add_pattern(&builder, string, string_is(key, "comparison")) != NULL;
 
-    formula_set_delete(set);
     return compiles ? 0 : -1;
 }

@@ -26,5 +26,5 @@ bool formula_could_match(const struct formula *formula, const struct search *sea
 /* Spends the rule's steps. The result means nothing once the unit has a fault. */
 struct matches formula_run(const struct formula *formula, struct search *search, enum strictness strictness);
 
-/* Whether the text compiles under this key: pattern, regex or comparison. */
-int formula_check_text(const char *key, struct bytes text, struct error *err);
+/* Whether the text compiles under this key: pattern, regex or comparison. The set needs no `watched`. */
+int formula_check_text(struct formula_set *set, const char *key, struct bytes text, struct error *err);
