@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "analyzer/check/child_pool.h"
 #include "analyzer/check/file_kind.h"
 #include "analyzer/check/output.h"
 #include "analyzer/check/printer.h"
@@ -15,7 +16,6 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "config/rule_sources.h"
-#include "protocol/confined_child.h"
 
 /* The types of the requests, and their parts. */
 #define SCRIPT "script"         /* path, content */
@@ -24,8 +24,8 @@
 
 struct checker {
     json_t *rule_set;
-    struct script_report report; /* only the child opens it */
-    struct confined_child *child;
+    struct script_report report; /* only a child opens it */
+    struct child_pool children;
     struct printer printer;
     size_t checked;
     bool failed; /* a file could not be read */
@@ -75,14 +75,16 @@ static int checker_start(struct checker *checker, struct error *err)
     if (!(checker->rule_set =
               rule_set_load_all(rule_sources_split(checker->report.options.rules, &memory), err)))
         return -1;
-    checker->child =
-        confined_child_start(&(struct confined_task){prepare, answer, receive, .context = checker}, err);
-    return checker->child ? 0 : -1;
+    /* A SARIF log is one document, which one child builds. */
+    checker->children = (struct child_pool){
+        .task = {prepare, answer, receive, .context = checker},
+        .size = checker->report.options.format == CHECK_AS_SARIF ? 1 : child_pool_best_size()};
+    return child_pool_open(&checker->children, err);
 }
 
 static void checker_release(struct checker *checker)
 {
-    confined_child_release(&checker->child);
+    child_pool_release(&checker->children);
     json_decref(checker->rule_set);
 }
 
@@ -91,13 +93,13 @@ static int report_unreadable(struct checker *checker, const struct error *cause,
 {
     struct bytes message = bytes_of(cause->message);
 
-    if (confined_child_wait(checker->child, err) < 0)
+    if (child_pool_wait(&checker->children, err) < 0)
         return -1;
     printer_flush(&checker->printer);
     command_fail(GATE_EXIT_ERROR, "%s", cause->message);
     checker->failed = true;
-    return confined_child_ask(checker->child, "report an error", message_bare_header(UNREADABLE), &message, 1,
-                              err);
+    return child_pool_ask(&checker->children, "report an error", message_bare_header(UNREADABLE), &message, 1,
+                          err);
 }
 
 static bool has_failed(const struct checker *checker)
@@ -131,8 +133,8 @@ static int check_file(struct checker *checker, const char *path, struct error *e
     }
     struct bytes parts[] = {bytes_of(path), buffer_bytes(&file)};
     checker->checked++;
-    return confined_child_ask(checker->child, is_stdin ? "stdin" : path, message_bare_header(SCRIPT), parts,
-                              COUNT_OF(parts), err);
+    return child_pool_ask(&checker->children, is_stdin ? "stdin" : path, message_bare_header(SCRIPT), parts,
+                          COUNT_OF(parts), err);
 }
 
 static int compare_entries(const FTSENT **a, const FTSENT **b)
@@ -185,7 +187,7 @@ static int check_path(struct checker *checker, char *path, struct error *err)
     if (is_found && S_ISDIR(status.st_mode))
         return check_folder(checker, path, err);
     /* A pipe or a terminal can take any time, so what is known by now is shown first. */
-    if (!(is_found && S_ISREG(status.st_mode)) && confined_child_wait(checker->child, err) < 0)
+    if (!(is_found && S_ISREG(status.st_mode)) && child_pool_wait(&checker->children, err) < 0)
         return -1;
     return check_file(checker, path, err);
 }
@@ -199,9 +201,9 @@ int script_check_all(const struct check_options *options, char **paths, size_t c
     for (size_t i = 0; i < count && result == 0; i++)
         result = check_path(&checker, paths[i], &err);
     if (result < 0 ||
-        confined_child_ask(checker.child, "finish the report", message_bare_header(FINISH), NULL, 0, &err) <
+        child_pool_ask(&checker.children, "finish the report", message_bare_header(FINISH), NULL, 0, &err) <
             0 ||
-        confined_child_wait(checker.child, &err) < 0)
+        child_pool_wait(&checker.children, &err) < 0)
         return printer_fail(&err);
 
     const size_t *verdicts = checker.printer.verdicts;
@@ -218,7 +220,7 @@ int script_explain(const struct check_options *options, const char *path)
     struct error err;
 
     if (checker_start(&checker, &err) < 0 || check_file(&checker, path, &err) < 0 ||
-        confined_child_wait(checker.child, &err) < 0)
+        child_pool_wait(&checker.children, &err) < 0)
         return printer_fail(&err);
     return printer_finish(&checker.printer, has_failed(&checker) ? GATE_EXIT_ERROR : 0);
 }

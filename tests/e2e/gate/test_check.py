@@ -206,3 +206,21 @@ def test_sarif_links_each_result_to_its_rule_and_place(lockgate, scratch):
     place = run["results"][1]["locations"][0]["physicalLocation"]
     assert place["artifactLocation"]["uri"] == "a%20b.py"
     assert (place["region"]["startLine"], place["region"]["startColumn"]) == (2, 5)
+
+
+def test_many_files_are_reported_in_order_whatever_their_sizes(lockgate, scratch):
+    """Several children share them, and a slow or a large one must not be overtaken."""
+    sizes = {3: 300_000, 40: 100_000, 41: 100_000, 70: 2_000_000, 71: 2_000_000}
+    for number in range(300):
+        padding = "x = 1\n" * (sizes.get(number, 0) // 60) + "#" * sizes.get(number, 0)
+        (scratch / f"{number:03}.py").write_text(f"{'eval' if number % 7 == 0 else 'len'}\n{padding}")
+    (scratch / "150.py").unlink()
+    (scratch / "150.py").symlink_to("missing")
+    done = lockgate("check", "--format", "json", ".", cwd=scratch)
+    reports = [json.loads(line) for line in done.stdout.splitlines()]
+    assert done.returncode == 2 and "150.py" in done.stderr
+    assert [(each["file"], each["verdict"]) for each in reports] == [
+        (f"./{number:03}.py", "reject" if number % 7 == 0 else "allow")
+        for number in range(300)
+        if number != 150
+    ]
