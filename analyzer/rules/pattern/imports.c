@@ -7,6 +7,7 @@ struct import {
     struct node *module; /* what follows `from`, or NULL */
     struct node *name;   /* dotted; NULL for a * */
     struct node *alias;
+    struct node *start; /* the module, or else the name */
 };
 
 static struct node *first_item(const struct node *statement)
@@ -24,12 +25,15 @@ static struct import import_of(const struct node *item)
     } else if (item->kind != NODE_WILDCARD) {
         import.name = (struct node *)item;
     }
+    import.start = import.module                ? import.module
+                   : item->kind == NODE_RENAMED ? item->child
+                                                : (struct node *)item;
     return import;
 }
 
 static struct node *first_part(struct import import)
 {
-    const struct node *dotted = import.module ? import.module : import.name;
+    const struct node *dotted = import.start;
 
     dotted = dotted->kind == NODE_RELATIVE ? dotted->child : dotted;
     return dotted ? dotted->child : import.name ? import.name->child : NULL;
@@ -73,7 +77,7 @@ static const struct way *match_imported(struct attempt *attempt, const struct no
 {
     struct import pattern = import_of(pattern_item);
     struct import code = import_of(item);
-    const struct node *whole = pattern.module ? pattern.module : pattern.name;
+    const struct node *whole = pattern.start;
 
     if ((!pattern.name && code.name) || (pattern.alias && !code.alias))
         return NULL;
@@ -84,7 +88,7 @@ static const struct way *match_imported(struct attempt *attempt, const struct no
         return match_path(attempt, pattern, code, given);
     if (pattern.module && (!code.module || (pattern.name && !code.name)))
         return NULL;
-    given = match_word(attempt, whole, code.module ? code.module : code.name, given);
+    given = match_word(attempt, whole, code.start, given);
     return pattern.module && pattern.name ? match_word(attempt, pattern.name->child, code.name->child, given)
                                           : given;
 }
