@@ -159,7 +159,8 @@ int wal_check_room(struct wal *wal, struct error *err)
         return 0;
     if (measure_room(wal, &room, err) < 0)
         return -1;
-    if (room.full)
+    /* Only another checkpoint clears a failure, and no commit will make one due while that stands. */
+    if (room.full || (wal->failure != SQLITE_OK && wal->failure != SQLITE_BUSY))
         wal_hurry(wal);
     if (!room.full && !wal->reserved)
         wal->reserved = allocate_reserve(wal);

@@ -100,6 +100,19 @@ def test_a_full_disk_refuses_new_jobs_but_records_those_under_way(sqlite_log, di
     assert "4 records of 2 jobs" in sqlite_log.output("verify")
 
 
+def test_a_checkpoint_that_failed_on_a_full_disk_is_tried_again(sqlite_log, disk):
+    """The disk is freed at several moments between two probes, so some fall just after a checkpoint."""
+    sink = sqlite_log.sink(wrapper=disk.wrapper)
+    for turn in range(5):
+        running = sink.admit(f"running{turn}")
+        disk.fill()
+        sink.finish(running, stdout=unique_text(50_000))
+        assert not admits(sink, f"next{turn}")
+        time.sleep(0.3 + turn * 0.05)
+        disk.free()
+        sink.finish(wait_until(partial(admits, sink, f"next{turn}")))
+
+
 def test_a_full_disk_and_its_end_are_reported_with_no_job_coming(sqlite_log, disk):
     sink = sqlite_log.sink(wrapper=disk.wrapper)
     sink.recover()
