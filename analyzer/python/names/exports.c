@@ -13,7 +13,7 @@ struct search {
     const json_t *newer;
     const json_t *older;
     json_t *found; /* in the order of finding, so it is also the queue */
-    json_t *used;  /* each key and name that is to be substituted only once */
+    json_t *used;  /* by key, each name that is to be substituted only once */
 };
 
 bool exports_is_package(const char *file)
@@ -38,20 +38,20 @@ static void substitute(struct search *search, const char *key, const char *name,
     json_t *names = json_object_get(search->newer, key);
 
     JSON_FOR_EACH_MEMBER (start, level, names ? names : json_object_get(search->older, key)) {
-        AUTO_FREE char *joined = xasprintf("%s%s", start, rest);
         json_int_t certainty = json_integer_value(level) < most ? json_integer_value(level) : most;
 
         if (!unit_step(search->unit))
             return;
         /* `from pkg.pkg import pkg` and `from pkg.part import *` would otherwise lead on for ever. */
         if (strlen(start) > (size_t)(rest - name) || string_is(dotted_leaf(key), EXPORTS_STAR)) {
-            AUTO_FREE char *use = xasprintf("%s %s", key, start);
-
-            if (json_object_get(search->used, use))
+            if (json_object_get(json_object_get(search->used, key), start))
                 continue;
             search->used = search->used ? search->used : json_object();
-            json_object_set_new(search->used, use, json_true());
+            if (!json_object_get(search->used, key))
+                json_object_set_new(search->used, key, json_object());
+            json_object_set_new(json_object_get(search->used, key), start, json_true());
         }
+        AUTO_FREE char *joined = xasprintf("%s%s", start, rest);
         search->found = search->found ? search->found : json_object();
         if (json_get_integer(search->found, joined) <= certainty)
             json_object_set_new(search->found, joined, json_integer(certainty));

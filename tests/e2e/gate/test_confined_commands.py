@@ -195,7 +195,10 @@ def test_a_closed_pipe_ends_the_command_quietly():
     os.close(near)
     with started("check", "-", stdout=far) as command:
         os.close(far)
-        assert finish(command, "eval") == (-signal.SIGPIPE, None, "")
+        code, _, stderr = finish(command, "eval")
+    # The child dies with its parent, and LeakSanitizer says so if it has just begun to look at the child.
+    lines = [line for line in stderr.splitlines() if "==Unable to get registers from thread" not in line]
+    assert (code, lines) == (-signal.SIGPIPE, [])
 
 
 @pytest.mark.parametrize("format", ["text", "json", "sarif"])

@@ -1,7 +1,10 @@
 """What the gate knows of the modules that a session has been sent, in whatever order they come."""
 
 import pytest
+from harness import SANITIZED
 
+# The sanitizers' own work would use up the gate's CPU time on a hundred.
+MANY = 40 if SANITIZED else 100
 TOOLS = {"helper.py": "import os as tools"}
 RUNS_A_PROGRAM = "def go():\n    import helper\n    helper.tools.system('true')"
 
@@ -180,10 +183,10 @@ HONEST = {
     **{
         f"many-stars-from-{package}": [
             {
-                "pkg/__init__.py": "".join(f"from {package}.m{number} import *\n" for number in range(100)),
+                "pkg/__init__.py": "".join(f"from {package}.m{number} import *\n" for number in range(MANY)),
                 **{
                     f"pkg/m{number}.py": f"import json\nfrom . import base\nf{number} = base.text.lower"
-                    for number in range(100)
+                    for number in range(MANY)
                 },
                 "pkg/base.py": "text = 'OK'",
             },
