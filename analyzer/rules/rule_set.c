@@ -167,28 +167,18 @@ void rule_set_join(json_t *joined, const json_t *set)
     }
 }
 
-static json_t *join_all(struct texts paths, json_t *(*read)(const char *, struct error *), struct error *err)
+json_t *rule_set_load_all(struct texts paths, struct error *err)
 {
     if (paths.count == 0)
-        return read(NULL, err);
+        return rule_set_load(NULL, err);
 
     AUTO_JSON json_t *joined = json_object();
     FOR_EACH (path, paths) {
-        AUTO_JSON json_t *set = read(*path, err);
+        AUTO_JSON json_t *set = rule_set_load(*path, err);
 
         if (!set)
             return NULL;
         rule_set_join(joined, set);
     }
     return json_incref(joined);
-}
-
-json_t *rule_set_load_all(struct texts paths, struct error *err)
-{
-    return join_all(paths, rule_set_load, err);
-}
-
-json_t *rule_set_read_all(struct texts paths, struct error *err)
-{
-    return join_all(paths, rule_set_read, err);
 }

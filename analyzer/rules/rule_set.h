@@ -22,7 +22,6 @@ json_t *rule_set_load_all(struct texts paths, struct error *err);
  * where each rule is written.
  */
 json_t *rule_set_read(const char *path_or_pack, struct error *err);
-json_t *rule_set_read_all(struct texts paths, struct error *err);
 /*
  * Adds a set to `joined`, which starts as {}. Digests are joined by +. Each rule carries its own set's
  * overrides and waivers, so an id may occur twice, and no set can weaken another.

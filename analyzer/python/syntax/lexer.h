@@ -5,6 +5,9 @@
 #include "analyzer/globs.h"
 #include "analyzer/unit.h"
 
+/* What follows the $ or the $... of a pattern's metavariable. */
+#define METAVARIABLE_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789"
+
 enum token_kind {
     TOKEN_NAME,
     TOKEN_KEYWORD, /* match, case and type only where they act as keywords */

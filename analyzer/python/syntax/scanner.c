@@ -299,7 +299,7 @@ static int read_metavariable(struct scanner *scanner)
     const char *name = scanner->text + start + 1;
 
     name += strncmp(name, "...", strlen("...")) == 0 ? strlen("...") : 0;
-    size_t length = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789");
+    size_t length = strspn(name, METAVARIABLE_CHARACTERS);
     if (length == 0 || is_name_byte(name[length]))
         return unit_syntax_error(scanner->unit, start, "a metavariable is $ and capital letters, as in $URL");
     scanner->at = (size_t)(name - scanner->text) + length;

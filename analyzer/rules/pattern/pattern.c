@@ -65,7 +65,7 @@ static bool is_metavariable_text(struct bytes text)
     size_t start = starts_with(text, "$" ELLIPSIS) ? strlen("$" ELLIPSIS) : 1;
 
     return starts_with(text, "$") && text.length > start && !isdigit((unsigned char)text.data[start]) &&
-           strspn(text.data + start, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789") >= text.length - start;
+           strspn(text.data + start, METAVARIABLE_CHARACTERS) >= text.length - start;
 }
 
 static void mark_tokens(struct unit *unit)
