@@ -36,6 +36,7 @@ const struct field profile_fields[] = {
     FIELD(profile, image, .absent = AS_NULL),
     FIELD(profile, runtime, .absent = AS_NULL),
     FIELD(profile, emulate, .fallback = "false"),
+    FIELD(profile, workspace, .fallback = "false"),
     FIELD(profile, preload, .fallback = "[]", .syntax = SYNTAX_MODULE),
     FIELD(profile, warm, .fallback = "[numpy, pandas, scipy, matplotlib, sklearn, sympy]",
           .syntax = SYNTAX_MODULE),

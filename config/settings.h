@@ -51,6 +51,7 @@ struct profile {
     const char *image;   /* or NULL */
     const char *runtime; /* or NULL */
     bool emulate;
+    bool workspace; /* its jobs may start programs */
     struct texts preload;
     struct texts warm;
     bool workspace_imports;

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "protocol/message.h"
-#include "protocol/result.h"
+#include "protocol/request.h"
 
 /* The most that a session's changes may come to. The analyzer replaces them with one before that. */
 #define MAX_CONTEXT_CHANGES_SIZE (8 * MIB)
@@ -24,6 +24,7 @@ struct analyze_message {
     int64_t job;
     const char *tenant;
     const char *user;       /* for waivers */
+    enum language language; /* of the code */
     struct texts rule_sets; /* by name; all of them apply */
     bool gate;              /* if false, the block is only normalised and is always allowed */
     struct texts files;     /* the uploads that end in .py */

@@ -28,6 +28,19 @@ const char *const operation_names[OP_COUNT + 1] = {
     [OP_READ] = "read",
     [OP_LIST] = "list",
     [OP_REMOVE] = "remove",
+    [OP_RESTART] = "restart",
+    [OP_STAT] = "stat",
+    [OP_RENAME] = "rename",
+    [OP_MKDIR] = "mkdir",
+    [OP_CHMOD] = "chmod",
+    [OP_SYMLINK] = "symlink",
+    [OP_EXPORT] = "export",
+    [OP_IMPORT] = "import",
+    [OP_START] = "start",
+    [OP_WAIT] = "wait",
+    [OP_INPUT] = "input",
+    [OP_SIGNAL] = "signal",
+    [OP_PROCESSES] = "processes",
     [OP_FETCH] = "fetch",
     [OP_CANCEL] = "cancel",
     [OP_RESULTS] = "results",
@@ -35,9 +48,21 @@ const char *const operation_names[OP_COUNT + 1] = {
     [OP_TOOL_RESULT] = "tool_result",
 };
 
+const char *const language_names[] = {"python", "bash", NULL};
+
 bool operation_is_job(enum operation op)
 {
     return op < OP_FETCH;
+}
+
+bool operation_has_code(enum operation op)
+{
+    return op == OP_RUN || op == OP_START;
+}
+
+bool operation_is_process_control(enum operation op)
+{
+    return op >= OP_WAIT && op <= OP_PROCESSES;
 }
 
 static bool is_c_string(const json_t *value)
@@ -104,6 +129,45 @@ static int check_serial(json_t *value, struct error *err)
 static int check_string(json_t *value, struct error *err)
 {
     return json_is_string(value) ? 0 : error_set(err, "must be a string");
+}
+
+static int check_choice(const json_t *value, const char *const *choices, struct error *err)
+{
+    AUTO_BUFFER struct buffer known = {0};
+
+    if (is_c_string(value) && names_find(choices, bytes_of(json_string_value(value))) >= 0)
+        return 0;
+    for (const char *const *choice = choices; *choice; choice++)
+        buffer_printf(&known, "%s\"%s\"", known.length ? ", " : "", *choice);
+    return error_set(err, "must be one of %s", buffer_bytes(&known).data);
+}
+
+static int check_language(json_t *value, struct error *err)
+{
+    return check_choice(value, language_names, err);
+}
+
+static int check_until(json_t *value, struct error *err)
+{
+    return check_choice(value, (const char *const[]){"exit", "output", NULL}, err);
+}
+
+/* By name, since a worker's numbers may differ from the client's. */
+static int check_signal(json_t *value, struct error *err)
+{
+    static const char *const names[] = {"SIGHUP",  "SIGINT",  "SIGQUIT", "SIGABRT",  "SIGKILL",
+                                        "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGTERM",  "SIGCONT",
+                                        "SIGSTOP", "SIGTSTP", "SIGPIPE", "SIGWINCH", NULL};
+
+    return check_choice(value, names, err);
+}
+
+/* It is left as it is, and resolved inside the sandbox as a program there would. */
+static int check_folder(json_t *value, struct error *err)
+{
+    if (!is_c_string(value) || json_string_length(value) == 0 || json_string_length(value) > MAX_PATH_LENGTH)
+        return error_set(err, "must be a path of 1 to %d bytes, without NUL", MAX_PATH_LENGTH);
+    return 0;
 }
 
 static int check_names(json_t *value, struct error *err)
@@ -219,8 +283,22 @@ enum {
     LIST = 1 << OP_LIST,
     RESULTS = 1 << OP_RESULTS,
     ANSWER = 1 << OP_TOOL_RESULT,
-    ON_PATH = 1 << OP_READ | 1 << OP_REMOVE,
-    IN_SESSION = 1 << OP_CLOSE | EXTEND | WRITE | LIST | ON_PATH,
+    RENAME = 1 << OP_RENAME,
+    CHMOD = 1 << OP_CHMOD,
+    SYMLINK = 1 << OP_SYMLINK,
+    EXPORT = 1 << OP_EXPORT,
+    IMPORT = 1 << OP_IMPORT,
+    START = 1 << OP_START,
+    WAIT = 1 << OP_WAIT,
+    INPUT = 1 << OP_INPUT,
+    SIGNAL = 1 << OP_SIGNAL,
+    CODE = RUN | START,
+    TIMED = RUN | WAIT | RESULTS,
+    UPLOAD = WRITE | IMPORT,
+    ON_PATH = 1 << OP_READ | 1 << OP_REMOVE | 1 << OP_STAT | 1 << OP_MKDIR | RENAME | CHMOD | SYMLINK,
+    ON_TREE = LIST | EXPORT | IMPORT,
+    ON_PROCESS = WAIT | INPUT | SIGNAL,
+    IN_SESSION = ((1 << OP_FETCH) - 1) & ~(RUN | OPEN),
     ON_JOB = 1 << OP_FETCH | 1 << OP_CANCEL | ANSWER,
 };
 

@@ -17,6 +17,19 @@ enum operation {
     OP_READ,
     OP_LIST,
     OP_REMOVE,
+    OP_RESTART,
+    OP_STAT,
+    OP_RENAME,
+    OP_MKDIR,
+    OP_CHMOD,
+    OP_SYMLINK,
+    OP_EXPORT,
+    OP_IMPORT,
+    OP_START,
+    OP_WAIT,
+    OP_INPUT,
+    OP_SIGNAL,
+    OP_PROCESSES,
     /* Those above are jobs, and are recorded. Those below ask about jobs. */
     OP_FETCH,
     OP_CANCEL,
@@ -30,6 +43,18 @@ enum operation {
 extern const char *const operation_names[OP_COUNT + 1];
 
 bool operation_is_job(enum operation op);
+/* Whether it brings `code`, which passes the gate and then runs. */
+bool operation_has_code(enum operation op);
+/* Whether it looks after started processes, and so need not wait for the session's block to end. */
+bool operation_is_process_control(enum operation op);
+
+enum language {
+    LANGUAGE_PYTHON,
+    LANGUAGE_BASH
+};
+
+/* By value, and NULL-ended. */
+extern const char *const language_names[];
 
 /* Who gets a field besides the scheduler. It is an allow-list, so that none is stored by accident. */
 enum recipient {
@@ -47,7 +72,10 @@ enum recipient {
 /* clang-format off */
 #define REQUEST_FIELDS(ROW)                                                                                  \
     /*  type            name          taken by          needed by   check          goes to */                \
-    ROW(struct bytes,   code,         RUN,              RUN,        NULL,          TO_SCHEDULER)             \
+    ROW(struct bytes,   code,         CODE,             CODE,       NULL,          TO_SCHEDULER)             \
+    ROW(enum language,  language,     CODE,             START,      check_language, TO_LOG | TO_RUNNER,      \
+        .names = language_names)                                                                             \
+    ROW(const char *,   cwd,          CODE,             0,          check_folder,  TO_LOG | TO_RUNNER)       \
     ROW(int64_t,        v,            ANY,              0,          check_version, TO_SCHEDULER)             \
     ROW(enum operation, op,           ANY,              0,          check_name,    TO_SCHEDULER,             \
         .names = operation_names)                                                                            \
@@ -56,20 +84,31 @@ enum recipient {
     ROW(struct bytes,   meta,         ANY,              0,          NULL,          TO_SCHEDULER)             \
     ROW(const char *,   session,      RUN | IN_SESSION, IN_SESSION, check_name,    TO_SCHEDULER)             \
     ROW(const char *,   profile,      RUN | OPEN,       0,          check_name,    TO_SCHEDULER)             \
-    ROW(double,         timeout,      RUN | RESULTS,    0,          check_seconds, TO_LOG)                   \
+    ROW(double,         timeout,      TIMED,            0,          check_seconds, TO_LOG)                   \
     ROW(int64_t,        memory_mib,   RUN | OPEN,       0,          check_amount,  TO_LOG)                   \
-    ROW(struct bytes,   stdin,        RUN,              0,          NULL,          TO_SCHEDULER)             \
-    ROW(json_t *,       env,          RUN | OPEN,       0,          check_env,     TO_RUNNER)                \
-    ROW(struct files,   files,        RUN | WRITE,      WRITE,      check_files,   TO_RUNNER,                \
+    ROW(struct bytes,   stdin,        CODE | INPUT,     0,          NULL,          TO_SCHEDULER)             \
+    ROW(json_t *,       env,          CODE | OPEN,      0,          check_env,     TO_RUNNER)                \
+    ROW(struct files,   files,        RUN | UPLOAD,     UPLOAD,     check_files,   TO_RUNNER,                \
         .members = file_fields, .size = sizeof(struct file))                                                 \
-    ROW(bool,           stream,       RUN,              0,          check_bool,    TO_LOG | TO_EXECUTOR)     \
+    ROW(bool,           stream,       RUN | WAIT,       0,          check_bool,    TO_LOG | TO_EXECUTOR)     \
     ROW(struct texts,   tools,        RUN,              0,          check_tools,   TO_LOG | TO_RUNNER)       \
     ROW(struct texts,   packages,     RUN | OPEN,       0,          check_names,   TO_LOG | TO_EXECUTOR)     \
     ROW(json_t *,       collect,      RUN,              0,          check_collect, TO_LOG | TO_RUNNER)       \
     ROW(double,         idle_timeout, OPEN | EXTEND,    0,          check_seconds, TO_LOG)                   \
     ROW(double,         lifetime,     OPEN | EXTEND,    0,          check_seconds, TO_LOG)                   \
-    ROW(const char *,   path,         ON_PATH | LIST,   ON_PATH,    check_path,    TO_LOG | TO_RUNNER)       \
+    ROW(const char *,   path,         ON_PATH | ON_TREE, ON_PATH,   check_path,    TO_LOG | TO_RUNNER)       \
     ROW(int64_t,        depth,        LIST,             0,          check_amount,  TO_LOG | TO_RUNNER)       \
+    ROW(const char *,   after,        LIST,             0,          check_path,    TO_LOG | TO_RUNNER)       \
+    ROW(int64_t,        limit,        LIST,             0,          check_amount,  TO_LOG | TO_RUNNER)       \
+    ROW(const char *,   to,           RENAME,           RENAME,     check_path,    TO_LOG | TO_RUNNER)       \
+    ROW(const char *,   target,       SYMLINK,          SYMLINK,    check_folder,  TO_LOG | TO_RUNNER)       \
+    ROW(int64_t,        mode,         CHMOD,            CHMOD,      check_serial,  TO_LOG | TO_RUNNER)       \
+    ROW(int64_t,        offset,       EXPORT | IMPORT,  0,          check_serial,  TO_LOG | TO_RUNNER)       \
+    ROW(bool,           more,         IMPORT,           0,          check_bool,    TO_LOG | TO_RUNNER)       \
+    ROW(int64_t,        process,      ON_PROCESS,       ON_PROCESS, check_serial,  TO_LOG | TO_RUNNER)       \
+    ROW(const char *,   until,        WAIT,             0,          check_until,   TO_LOG | TO_RUNNER)       \
+    ROW(bool,           eof,          INPUT,            0,          check_bool,    TO_LOG | TO_RUNNER)       \
+    ROW(const char *,   signal,       SIGNAL,           0,          check_signal,  TO_LOG | TO_RUNNER)       \
     ROW(int64_t,        cursor,       RESULTS,          0,          check_serial,  TO_SCHEDULER)             \
     ROW(int64_t,        call,         ANSWER,           ANSWER,     check_serial,  TO_SCHEDULER)             \
     ROW(struct bytes,   value,        ANSWER,           0,          NULL,          TO_SCHEDULER)             \

@@ -65,9 +65,13 @@ const struct field denial_fields[] = {
 };
 
 static const struct field truncated_fields[] = {
-    FIELD(truncated, text, .absent = LEFT_OUT),    FIELD(truncated, results, .absent = LEFT_OUT),
-    FIELD(truncated, entries, .absent = LEFT_OUT), FIELD(truncated, stdout, .absent = LEFT_OUT),
-    FIELD(truncated, stderr, .absent = LEFT_OUT),  {0},
+    FIELD(truncated, text, .absent = LEFT_OUT),
+    FIELD(truncated, results, .absent = LEFT_OUT),
+    FIELD(truncated, entries, .absent = LEFT_OUT),
+    FIELD(truncated, stdout, .absent = LEFT_OUT),
+    FIELD(truncated, stderr, .absent = LEFT_OUT),
+    FIELD(truncated, programs, .absent = LEFT_OUT),
+    {0},
 };
 
 const struct field resource_usage_fields[] = {
@@ -88,6 +92,21 @@ static const struct field folder_entry_fields[] = {
     FIELD(folder_entry, size),
     FIELD(folder_entry, mode),
     FIELD(folder_entry, modified, .always_real = true),
+    FIELD(folder_entry, target, .absent = LEFT_OUT),
+    {0},
+};
+
+static const struct field program_fields[] = {
+    FIELD(program, argv), FIELD(program, count), FIELD(program, path, .absent = LEFT_OUT), {0}};
+
+static const char *const process_state_names[] = {"running", "exited", NULL};
+
+const struct field started_process_fields[] = {
+    FIELD(started_process, id),
+    FIELD(started_process, state, .names = process_state_names),
+    FIELD(started_process, exit_code, .absent = LEFT_OUT),
+    FIELD(started_process, pid, .absent = LEFT_OUT),
+    FIELD(started_process, code, .absent = LEFT_OUT),
     {0},
 };
 
@@ -109,6 +128,7 @@ static const struct field session_state_fields[] = {
     FIELD(session_state, state),
     FIELD(session_state, idle_timeout, .absent = LEFT_OUT),
     FIELD(session_state, lifetime, .absent = LEFT_OUT),
+    FIELD(session_state, restarted, .absent = LEFT_OUT),
     {0},
 };
 
@@ -131,6 +151,11 @@ const struct field result_fields[] = {
     FIELD_LIST(result, omitted_files, FIELDS(FIELD(omitted_file, name), FIELD(omitted_file, reason)),
                .absent = LEFT_OUT),
     FIELD_LIST(result, entries, folder_entry_fields, .absent = LEFT_OUT),
+    FIELD(result, next, .absent = LEFT_OUT),
+    FIELD(result, more, .absent = LEFT_OUT),
+    FIELD_LIST(result, programs, program_fields, .absent = LEFT_OUT),
+    FIELD_STRUCT(result, process, started_process_fields, .absent = LEFT_OUT),
+    FIELD_LIST(result, processes, started_process_fields, .absent = LEFT_OUT),
     FIELD(result, packages, .absent = LEFT_OUT),
     FIELD_LIST(result, egress, connection_attempt_fields, .absent = LEFT_OUT),
     FIELD(result, retry_after, .absent = LEFT_OUT, .always_real = true),

@@ -99,6 +99,7 @@ struct truncated {
     int64_t entries;
     int64_t stdout;
     int64_t stderr;
+    int64_t programs;
 };
 
 struct resource_usage {
@@ -138,7 +139,31 @@ struct folder_entry {
     int64_t size;
     int64_t mode;
     double modified;
+    const char *target; /* of a link; else NULL */
 };
+
+/* A program that a workspace started. */
+struct program {
+    struct texts argv;
+    int64_t count;
+    const char *path; /* NULL if its last part is that of argv[0] */
+};
+struct programs LIST_OF(struct program);
+
+enum process_state {
+    PROCESS_RUNNING,
+    PROCESS_EXITED
+};
+
+/* One that `start` has started. */
+struct started_process {
+    int64_t id; /* from 1; 0 for none */
+    enum process_state state;
+    struct optional_integer exit_code;
+    int64_t pid;       /* inside the sandbox */
+    struct bytes code; /* its beginning */
+};
+struct started_processes LIST_OF(struct started_process);
 
 struct connection_attempt {
     const char *host; /* these three may be NULL */
@@ -158,6 +183,7 @@ struct session_state {
     const char *state;
     struct optional_number idle_timeout;
     struct optional_number lifetime;
+    bool restarted; /* its interpreter was, and has lost its variables */
 };
 
 struct result {
@@ -180,6 +206,11 @@ struct result {
     /* Each of these is left out while it is 0 or NULL. */
     struct omitted_files omitted_files;
     struct LIST_OF(struct folder_entry) entries;
+    const char *next; /* the `after` for the next page of entries */
+    bool more;        /* of an export */
+    struct programs programs;
+    struct started_process process;
+    struct started_processes processes;
     json_t *packages;
     struct connection_attempts egress;
     double retry_after;
@@ -196,6 +227,7 @@ extern const struct field finding_fields[];
 extern const struct field denial_fields[];
 extern const struct field resource_usage_fields[];
 extern const struct field file_fields[];
+extern const struct field started_process_fields[];
 extern const struct field result_fields[];
 
 /* With status `ok`, and nothing in it. */

@@ -40,6 +40,10 @@ MESSAGE_TYPE(
     FIELD_LIST(runner_reply, omitted_files, FIELDS(FIELD(omitted_file, name), FIELD(omitted_file, reason))),
     FIELD_LIST(runner_reply, entries,
                FIELDS(FIELD(runner_entry, name), FIELD(runner_entry, type), FIELD(runner_entry, size),
-                      FIELD(runner_entry, mode), FIELD(runner_entry, modified))),
+                      FIELD(runner_entry, mode), FIELD(runner_entry, modified),
+                      FIELD(runner_entry, target, .absent = LEFT_OUT))),
+    FIELD(runner_reply, next, .absent = LEFT_OUT), FIELD(runner_reply, more),
+    FIELD_STRUCT(runner_reply, process, started_process_fields),
+    FIELD_LIST(runner_reply, processes, started_process_fields), FIELD(runner_reply, restarted),
     FIELD_LIST(runner_reply, denials, denial_fields), FIELD(runner_reply, cpu_us),
     FIELD(runner_reply, peak_memory_bytes));

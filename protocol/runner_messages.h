@@ -63,6 +63,7 @@ struct runner_entry {
     int64_t size;
     int64_t mode;
     double modified;
+    struct bytes target;
 };
 
 /* `done`, which ends each request. Parts: the files. Only the types are checked here. */
@@ -76,6 +77,11 @@ struct runner_reply {
     struct rich_results results;
     struct omitted_files omitted_files;
     struct LIST_OF(struct runner_entry) entries;
+    struct bytes next;
+    bool more;
+    struct started_process process;
+    struct started_processes processes;
+    bool restarted;
     struct denials denials;
     int64_t cpu_us; /* these two serve only where no cgroup measures */
     int64_t peak_memory_bytes;

@@ -79,6 +79,7 @@ struct sandbox {
     enum backend_kind backend;
     struct sandbox_handle *handle;
     struct missing_protections missing;
+    bool is_workspace;
     struct denials denials;      /* emptied by its owners, so that each job reports its own */
     unsigned refusal_count;      /* of system calls, in this block */
     struct cgroup_usage settled; /* usage up to now that is no job's; kept by its owners */

@@ -85,9 +85,9 @@ static void copy_lists(const struct runner_reply *reply, const struct message *d
         result->entries.items =
             arena_allocate(&result->memory, reply->entries.count * sizeof(struct folder_entry));
     FOR_EACH (entry, reply->entries)
-        result->entries.items[result->entries.count++] =
-            (struct folder_entry){entry->name.data, entry->type.data, clamp(entry->size, INT64_MAX),
-                                  clamp(entry->mode, ALLPERMS), entry->modified};
+        result->entries.items[result->entries.count++] = (struct folder_entry){
+            entry->name.data, entry->type.data, clamp(entry->size, INT64_MAX), clamp(entry->mode, ALLPERMS),
+            entry->modified,  .target = NULL};
 }
 
 static void copy_texts(const struct runner_reply *reply, struct result *result)

@@ -13,22 +13,22 @@ enum {
 };
 
 /* Of those that a rule lists, the earliest here is taken. */
-enum language {
-    LANGUAGE_PYTHON,
-    LANGUAGE_GENERIC,
-    LANGUAGE_REGEX,
+enum rule_language {
+    RULE_LANGUAGE_PYTHON,
+    RULE_LANGUAGE_GENERIC,
+    RULE_LANGUAGE_REGEX,
 };
-static const char *const *const language_names[] = {
-    [LANGUAGE_PYTHON] = WORDS("python", "python2", "python3", "py"),
-    [LANGUAGE_GENERIC] = WORDS("generic"),
-    [LANGUAGE_REGEX] = WORDS("regex", "none"),
+static const char *const *const rule_language_names[] = {
+    [RULE_LANGUAGE_PYTHON] = WORDS("python", "python2", "python3", "py"),
+    [RULE_LANGUAGE_GENERIC] = WORDS("generic"),
+    [RULE_LANGUAGE_REGEX] = WORDS("regex", "none"),
 };
 
 /* What an operator stands within. It is passed by value. */
 struct reader {
     json_t *queries;
     struct error *err;
-    enum language language;
+    enum rule_language language;
     enum generic_use use;
     unsigned depth;
     bool has_subject; /* within metavariable-pattern, where the metavariable is a positive term */
@@ -261,11 +261,11 @@ static json_t *read_pattern(struct reader reader, const struct yaml_item *item)
     if (item->kind != YAML_ITEM_SCALAR)
         return refuse(reader, item, "\"%s\" must be text; put a pattern that starts with [ or { in quotes",
                       key_of(item));
-    if (reader.language == LANGUAGE_REGEX)
+    if (reader.language == RULE_LANGUAGE_REGEX)
         return refuse(reader, item, "\"%s\" is not supported in the language regex; use \"pattern-regex\"",
                       key_of(item));
-    return reader.language == LANGUAGE_GENERIC ? read_generic_pattern(reader, item)
-                                               : read_source(reader, item, "pattern");
+    return reader.language == RULE_LANGUAGE_GENERIC ? read_generic_pattern(reader, item)
+                                                    : read_source(reader, item, "pattern");
 }
 
 static json_t *read_either(struct reader reader, const struct yaml_item *list)
@@ -293,9 +293,9 @@ static int choose_language(struct reader *reader, const struct yaml_item *list)
 {
     if (!list)
         return 0;
-    for (reader->language = 0; reader->language < COUNT_OF(language_names); reader->language++)
+    for (reader->language = 0; reader->language < COUNT_OF(rule_language_names); reader->language++)
         for (size_t i = 0; i < rule_yaml_count(list); i++)
-            if (names_contain_any_case(language_names[reader->language], rule_yaml_entry(list, i)->text))
+            if (names_contain_any_case(rule_language_names[reader->language], rule_yaml_entry(list, i)->text))
                 return 0;
     return yaml_item_error(list, reader->err, "\"%s\": \"%s\" is not supported; use python, regex or generic",
                            key_of(list),
@@ -306,7 +306,7 @@ static json_t *read_language(struct reader reader, const struct yaml_item *item)
 {
     return item->kind != YAML_ITEM_SCALAR
                ? read_text(reader, item)
-               : json_string(reader.language == LANGUAGE_PYTHON ? "python" : "regex");
+               : json_string(reader.language == RULE_LANGUAGE_PYTHON ? "python" : "regex");
 }
 
 static json_t *read_metavariable_pattern(struct reader reader, const struct yaml_item *item)

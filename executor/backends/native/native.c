@@ -322,6 +322,7 @@ static struct sandbox *sandbox_new(struct sandbox_template *template, struct err
                  .backend = BACKEND_NATIVE,
                  .handle = &sandbox->resources.handle,
                  .missing = zygote->missing,
+                 .is_workspace = zygote->is_workspace,
                  .proxy_port = zygote->has_proxy ? &sandbox->proxy_fd : NULL},
         .child = {.on_report = on_report},
         .loop = zygote->loop,

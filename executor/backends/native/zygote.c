@@ -206,6 +206,7 @@ struct sandbox_template *zygote_new(const struct template_spec *spec, struct err
     zygote->launcher = spec->launcher;
     zygote->facts = reply.facts;
     zygote->has_proxy = profile->network != NULL;
+    zygote->is_workspace = profile->workspace;
     zygote->limits = job_limits_of(&profile->limits);
     zygote->handle = reply.handle;
     zygote->socket_fd = fds.fds[TEMPLATE_FD_ZYGOTE];

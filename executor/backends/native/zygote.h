@@ -23,6 +23,7 @@ struct zygote {
     struct launcher_client *launcher;
     struct template_facts facts;
     bool has_proxy;
+    bool is_workspace;
     struct job_limits limits;
     struct missing_protections missing;
     struct init_setup init_setup;

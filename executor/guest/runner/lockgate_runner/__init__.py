@@ -4,10 +4,13 @@ It shares its process with the job, so it protects nothing: the executor trusts 
 Names that it needs after the job has started are imported up front, out of reach of the job's own modules.
 """
 
-WORKSPACE = "/workspace"
+from os import environ
+
+IN_WORKSPACE_PROFILE = "LOCKGATE_WORKSPACE" in environ
+WORKSPACE = "/home/user" if IN_WORKSPACE_PROFILE else "/workspace"
 HOME = "/home/sandbox"
 PACKAGES = "/opt/lockgate/site-packages"
-SCRATCH_FOLDERS = (WORKSPACE, HOME, "/home/user", "/tmp", "/var/tmp", "/dev/shm", "/run/scratch")
+SCRATCH_FOLDERS = ("/workspace", HOME, "/home/user", "/tmp", "/var/tmp", "/dev/shm", "/run/scratch")
 
 
 def is_within(path: str, folders: "tuple[str, ...]") -> bool:

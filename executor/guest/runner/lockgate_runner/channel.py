@@ -13,6 +13,12 @@ _PREFIX = Struct("<II")
 _SIZE = Struct("<I")
 _JOIN_LIMIT = 1 << 16
 
+# Of a report's size, what is kept for the error, the denials and the names of files.
+RESERVED_BYTES = 3 << 20
+
+Header = dict[str, Any]
+Answer = tuple[Header, list[bytes]]
+
 parse_json = JSONDecoder().decode
 _encoder = JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 

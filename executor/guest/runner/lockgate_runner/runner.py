@@ -10,17 +10,16 @@ from os import _exit, devnull, getpid, kill
 from os.path import isdir
 from traceback import extract_stack
 from types import FrameType
-from typing import Any, Callable, NoReturn
+from typing import Callable, NoReturn
 
 from . import PACKAGES, WORKSPACE, compiler, failures, files, preload, script, usage
 from .block import Interpreter
-from .channel import Channel, encode_json, parse_json
+from .channel import RESERVED_BYTES, Answer, Channel, Header, encode_json, parse_json
 from .denials import Denials
+from .file_operations import FileOperations, uploads
 from .rich import Results, display
 from .tools import Tools
 
-# Of a report's size, what is kept for the error, the denials and the names of files.
-_RESERVED_BYTES = 3 << 20
 # CPython rewrites a function's code during its first calls, which in a fork would copy its pages.
 _REHEARSALS = 10
 _SAMPLE = b"def f(n):\n    return [str(i) for i in range(n) if i]\nprint(*f(1), end='', flush=True)"
@@ -31,9 +30,6 @@ _SAMPLE_REQUEST = encode_json(
         **dict.fromkeys(["past_interrupts", "output_bytes", "report_bytes", "files_bytes"], 0),
     }
 )
-
-Header = dict[str, Any]
-Answer = tuple[Header, list[bytes]]
 
 
 class Runner:
@@ -51,14 +47,8 @@ class Runner:
         self._interruptible = False
         self._interrupt_deferred = False
         self._cpu_before_us = 0
-        self._handlers = {
-            "run": self._run,
-            "open": self._open,
-            "write": self._write,
-            "read": self._read,
-            "list": self._list,
-            "remove": self._remove,
-        }
+        self._files = FileOperations()
+        self._handlers = {"run": self._run, "open": self._open, "write": self._write}
         script.prepare()
         signal(SIGRTMAX, self._on_interrupt)
         self._denials.watch()
@@ -86,7 +76,7 @@ class Runner:
                 if self._request["type"] == "warm":
                     self._warm()
                     self._channel.send({"type": "ready"})
-                elif self._request["type"] in self._handlers:
+                elif self._request["type"] in self._handlers or self._request["type"] in self._files.handlers:
                     fields, contents = self._answer(parts)
                     exit_code = fields["exit_code"]
                     self._send_done(fields, contents)
@@ -117,7 +107,9 @@ class Runner:
         if "rlimits" in self._request:
             self._limits.apply(self._request["rlimits"]["memory_bytes"], self._request["rlimits"]["cpu_us"])
         try:
-            return self._handlers[self._request["type"]](parts)
+            if self._request["type"] in self._handlers:
+                return self._handlers[self._request["type"]](parts)
+            return self._files.handlers[self._request["type"]](self._request, parts)
         except (Exception, KeyboardInterrupt) as error:
             self._interruptible = False
             return failures.describe(error), []
@@ -153,12 +145,6 @@ class Runner:
             self._interrupt_deferred = False
             kill(getpid(), SIGRTMAX)
 
-    def _uploads(self, parts: list[memoryview]) -> list[tuple[str, memoryview]]:
-        names = [
-            file["name"] if isinstance(file, dict) else file for file in self._request.get("files") or ()
-        ]
-        return list(zip(names, parts[2:]))
-
     def _seen_names(self, parts: list[memoryview]) -> set[str] | None:
         """Those that the gate saw: in a list, or in a part after the uploads. None while the gate is off."""
         listed = self._request.get("names")
@@ -171,7 +157,7 @@ class Runner:
         refusal = self._check_uploads(parts)
         if refusal:
             return refusal, []
-        for name, content in self._uploads(parts):
+        for name, content in uploads(self._request, parts):
             files.write(name, content)
             if self._request["workspace_imports"]:
                 script.make_way_for(name)
@@ -181,21 +167,8 @@ class Runner:
         script.set_environment(self._request.get("env") or {})
         return self._write(parts)
 
-    def _read(self, parts: list[memoryview]) -> Answer:
-        path = self._request["path"]
-        return {"exit_code": 0, "files": [path]}, [files.read(path, self._request["files_bytes"])]
-
-    def _list(self, parts: list[memoryview]) -> Answer:
-        request = self._request
-        listing = files.list_entries(request.get("path") or "", request.get("depth") or 1, _RESERVED_BYTES)
-        return {"exit_code": 0, **listing}, []
-
-    def _remove(self, parts: list[memoryview]) -> Answer:
-        files.remove(self._request["path"])
-        return {"exit_code": 0}, []
-
     def _check_uploads(self, parts: list[memoryview]) -> Header | None:
-        modules = [(name, content) for name, content in self._uploads(parts) if name.endswith(".py")]
+        modules = [(name, content) for name, content in uploads(self._request, parts) if name.endswith(".py")]
         seen = self._seen_names(parts) if modules else None
         if seen is None:
             return None
@@ -247,9 +220,7 @@ class Runner:
 
     def _execute(self, code: compiler.Block) -> Header:
         request = self._request
-        results = display.results = Results(
-            request["output_bytes"], request["report_bytes"] - _RESERVED_BYTES
-        )
+        results = display.results = Results(request["output_bytes"], request["report_bytes"] - RESERVED_BYTES)
         outer_environment = script.set_environment(request.get("env") or {})
         script.define(self._tools.offer(request.get("tools") or [], request["report_bytes"]))
         if request["announce"]:
