@@ -159,6 +159,9 @@ static int check_signal(json_t *value, struct error *err)
                                         "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGTERM",  "SIGCONT",
                                         "SIGSTOP", "SIGTSTP", "SIGPIPE", "SIGWINCH", NULL};
 
+    for (const char *const *name = names; *name && is_c_string(value); name++)
+        if (strcmp(json_string_value(value), *name + strlen("SIG")) == 0)
+            return json_string_set(value, *name);
     return check_choice(value, names, err);
 }
 

@@ -73,7 +73,7 @@ enum recipient {
 #define REQUEST_FIELDS(ROW)                                                                                  \
     /*  type            name          taken by          needed by   check          goes to */                \
     ROW(struct bytes,   code,         CODE,             CODE,       NULL,          TO_SCHEDULER)             \
-    ROW(enum language,  language,     CODE,             START,      check_language, TO_LOG | TO_RUNNER,      \
+    ROW(enum language,  language,     CODE,             0,          check_language, TO_LOG | TO_RUNNER,      \
         .names = language_names)                                                                             \
     ROW(const char *,   cwd,          CODE,             0,          check_folder,  TO_LOG | TO_RUNNER)       \
     ROW(int64_t,        v,            ANY,              0,          check_version, TO_SCHEDULER)             \
@@ -84,7 +84,7 @@ enum recipient {
     ROW(struct bytes,   meta,         ANY,              0,          NULL,          TO_SCHEDULER)             \
     ROW(const char *,   session,      RUN | IN_SESSION, IN_SESSION, check_name,    TO_SCHEDULER)             \
     ROW(const char *,   profile,      RUN | OPEN,       0,          check_name,    TO_SCHEDULER)             \
-    ROW(double,         timeout,      TIMED,            0,          check_seconds, TO_LOG)                   \
+    ROW(double,         timeout,      TIMED,            0,          check_seconds, TO_LOG | TO_RUNNER)       \
     ROW(int64_t,        memory_mib,   RUN | OPEN,       0,          check_amount,  TO_LOG)                   \
     ROW(struct bytes,   stdin,        CODE | INPUT,     0,          NULL,          TO_SCHEDULER)             \
     ROW(json_t *,       env,          CODE | OPEN,      0,          check_env,     TO_RUNNER)                \

@@ -148,6 +148,7 @@ static int check_combination(const struct decoded_request *request, enum sender 
 {
     static const char *const spans[] = {"timeout", "idle_timeout", "lifetime"};
     const json_t *fields = request->fields;
+    bool can_poll = request->op == OP_RESULTS || request->op == OP_WAIT;
     bool needs_dealer = json_get_bool(fields, "stream") ||
                         json_array_size(json_object_get(fields, "tools")) > 0 ||
                         request->op == OP_TOOL_RESULT;
@@ -159,7 +160,10 @@ static int check_combination(const struct decoded_request *request, enum sender 
                          operation_names[request->op]);
     if (request->op == OP_REMOVE && !*json_get_string(fields, "path"))
         return error_set(err, "\"path\" names the workspace itself, which cannot be removed");
-    for (size_t i = 0; i < COUNT_OF(spans) && request->op != OP_RESULTS; i++)
+    if (request->op == OP_START && !json_object_get(fields, "language"))
+        return error_set(err,
+                         "op \"start\" runs a shell command, and needs \"language\": \"bash\" to say so");
+    for (size_t i = 0; i < COUNT_OF(spans) && !can_poll; i++)
         if (json_object_get(fields, spans[i]) && json_get_number(fields, spans[i]) == 0)
             return error_set(err, "\"%s\" must be a positive number of seconds", spans[i]);
     return 0;

@@ -9,6 +9,8 @@ enum {
     /* The runner keeps within these; a message that does not is forged. */
     MAX_RETURNED_FILES = 1000,
     MAX_LISTED_ENTRIES = 10000,
+    MAX_LISTED_PROCESSES = 256,
+    MAX_PROCESS_CODE_BYTES = 1024,
     MAX_RICH_RESULTS = 1000,
     MAX_RUNNER_DENIALS = 100,
 };

@@ -1,5 +1,6 @@
 #include "executor/sandbox/runner_reply.h"
 
+#include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
@@ -9,6 +10,7 @@
 enum {
     MAX_EXIT_CODE = 255,
     MAX_PATH_LENGTH = 1024,
+    MAX_TARGET_LENGTH = 4096,
     MAX_ERROR_NAME_LENGTH = 256,
     MAX_DENIAL_COUNT = 1000000
 };
@@ -42,6 +44,36 @@ static bool is_safe_path(struct bytes path)
     return true;
 }
 
+/* "." is the working folder itself. A link's target is only text: the job may point one anywhere. */
+static bool is_valid_entry(const struct runner_entry *entry)
+{
+    struct bytes target = entry->target;
+
+    if (target.length > MAX_TARGET_LENGTH || (target.data && strlen(target.data) != target.length))
+        return false;
+    return names_find(entry_types, entry->type) >= 0 &&
+           (is_safe_path(entry->name) || bytes_equal(entry->name, bytes_of(".")));
+}
+
+static bool is_valid_process(const struct started_process *process)
+{
+    return process->id > 0 && process->id <= MAX_MEASURE && process->pid >= 0 && process->pid <= INT32_MAX &&
+           process->exit_code.value >= 0 && process->exit_code.value <= MAX_EXIT_CODE &&
+           process->code.length <= MAX_PROCESS_CODE_BYTES;
+}
+
+static int check_processes(const struct runner_reply *reply, struct error *err)
+{
+    if (reply->processes.count > MAX_LISTED_PROCESSES)
+        return error_set(err, "a list that is too long");
+    if (reply->process.id != 0 && !is_valid_process(&reply->process))
+        return error_set(err, "a malformed process");
+    FOR_EACH (process, reply->processes)
+        if (!is_valid_process(process))
+            return error_set(err, "a malformed process");
+    return 0;
+}
+
 static int check_lists(const struct runner_reply *reply, struct error *err)
 {
     if (reply->results.count > MAX_RICH_RESULTS || reply->omitted_files.count > MAX_RETURNED_FILES ||
@@ -51,8 +83,10 @@ static int check_lists(const struct runner_reply *reply, struct error *err)
         if (!json_is_object(item->data))
             return error_set(err, "malformed results");
     FOR_EACH (entry, reply->entries)
-        if (names_find(entry_types, entry->type) < 0 || !is_safe_path(entry->name))
+        if (!is_valid_entry(entry))
             return error_set(err, "malformed entries");
+    if (reply->next.data && !is_safe_path(reply->next))
+        return error_set(err, "a malformed next page");
     return 0;
 }
 
@@ -86,8 +120,18 @@ static void copy_lists(const struct runner_reply *reply, const struct message *d
             arena_allocate(&result->memory, reply->entries.count * sizeof(struct folder_entry));
     FOR_EACH (entry, reply->entries)
         result->entries.items[result->entries.count++] = (struct folder_entry){
-            entry->name.data, entry->type.data, clamp(entry->size, INT64_MAX), clamp(entry->mode, ALLPERMS),
-            entry->modified,  .target = NULL};
+            entry->name.data, entry->type.data,  clamp(entry->size, INT64_MAX), clamp(entry->mode, ALLPERMS),
+            entry->modified,  entry->target.data};
+    result->next = reply->next.data;
+    result->more = reply->more;
+}
+
+static void copy_processes(const struct runner_reply *reply, struct result *result)
+{
+    if (reply->process.id != 0)
+        result->process = reply->process;
+    result->processes = reply->processes;
+    result->session.restarted |= reply->restarted;
 }
 
 static void copy_texts(const struct runner_reply *reply, struct result *result)
@@ -121,9 +165,11 @@ const struct runner_reply *runner_reply_read(struct message *done, const struct 
         error_format(err, 0, "a malformed reply");
         return NULL;
     }
-    if (check_lists(reply, err) < 0 || check_files(reply->files, done, limits->files_bytes, err) < 0)
+    if (check_lists(reply, err) < 0 || check_processes(reply, err) < 0 ||
+        check_files(reply->files, done, limits->files_bytes, err) < 0)
         return NULL;
     copy_lists(reply, done, result);
+    copy_processes(reply, result);
     copy_texts(reply, result);
     add_denials(reply->denials, denials);
     reply->cpu_us = clamp(reply->cpu_us, MAX_MEASURE);

@@ -8,9 +8,9 @@
 #include "protocol/runner_messages.h"
 
 /*
- * Fills `result` (text, error, results, files, omitted_files, entries, truncated), which then borrows from
- * `done`, and adds to `denials`. Returns the reply, with its exit code and its usage within bounds. Returns
- * NULL, and changes nothing, if the message is not one that the runner sends.
+ * Fills `result` (text, error, results, files, entries, processes and what goes with them), which then
+ * borrows from `done`, and adds to `denials`. Returns the reply, with its exit code and its usage within
+ * bounds. Returns NULL, and changes nothing, if the message is not one that the runner sends.
  */
 const struct runner_reply *runner_reply_read(struct message *done, const struct job_limits *limits,
                                              struct result *result, struct denials *denials,
