@@ -92,6 +92,7 @@ static void check(struct analysis *analysis, struct gate *gate, bool briefly)
     const struct message *message = analysis->message;
     struct gate_request request = {
         .code = message->parts[ANALYZE_PART_CODE],
+        .language = analysis->asked->language,
         .file_names = analysis->asked->files,
         .files = message->parts + ANALYZE_PART_FIRST_FILE,
         .context = analysis->context ? analysis->context->json : NULL,

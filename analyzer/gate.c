@@ -7,6 +7,7 @@
 #include "analyzer/python/front_end.h"
 #include "analyzer/python/names/session_context.h"
 #include "analyzer/rules/pattern_rules.h"
+#include "protocol/runnable.h"
 
 struct gate {
     unsigned char key[INTERNER_KEY_SIZE];
@@ -120,6 +121,18 @@ static void check_unit(struct gate_run *run, const char *file, struct bytes text
         buffer_append(&verdict->runnable, buffer_bytes(&unit.source.text).data, unit.source.text.length);
 }
 
+static void check_shell(struct gate_run *run)
+{
+    AUTO_RUNNABLE struct runnable runnable = runnable_from_block(LANGUAGE_BASH, run->request->code);
+    struct unit unit = {.source.text = runnable.text};
+
+    buffer_append(&run->verdict->runnable, buffer_bytes(&runnable.text).data, runnable.text.length);
+    if (!run->gate->parser)
+        return;
+    unit_set_fault(&unit, FAULT_LIMIT, 0, "the gate cannot read shell");
+    findings_add_fault(run->verdict, &unit);
+}
+
 struct verdict gate_check(struct gate *gate, const struct gate_request *request)
 {
     struct verdict verdict = {.rules_digest = gate->rules.digest};
@@ -138,7 +151,9 @@ struct verdict gate_check(struct gate *gate, const struct gate_request *request)
     /* The files come first, so that the block can be resolved through their globals. */
     for (size_t i = 0; i < request->file_names.count && !run.is_past_limit; i++)
         check_unit(&run, request->file_names.items[i], request->files[i]);
-    if (!run.is_past_limit || !gate->parser)
+    if (request->language == LANGUAGE_BASH)
+        check_shell(&run);
+    else if (!run.is_past_limit || !gate->parser)
         check_unit(&run, NULL, request->code);
     findings_decide(&verdict);
     verdict.gave_up = run.budget.gave_up;

@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "protocol/request.h"
 #include "protocol/result.h"
 
 #define AUTO_GATE CLEANUP(gate_release)
@@ -14,7 +15,8 @@ struct rule_index;
 
 /* All of it is untrusted, except `context`. */
 struct gate_request {
-    struct bytes code; /* the block; may be empty */
+    struct bytes code;      /* the block; may be empty */
+    enum language language; /* of the block */
     /* A file is read as CPython's importer reads it: its coding cookie counts, and no fence or indent is
      * removed. */
     struct texts file_names;

@@ -13,6 +13,7 @@ enum {
 
 static const char *const python_labels[] = {"",        "python",   "python3",   "py",       "py3",
                                             "ipython", "ipython3", "tool_code", "{python}", NULL};
+static const char *const shell_labels[] = {"", "bash", "sh", "shell", "shellscript", "{bash}", "{sh}", NULL};
 
 /* A line of a buffer's text, as offsets. */
 struct line {
@@ -92,12 +93,12 @@ struct fence {
     struct bytes label;
 };
 
-static bool is_python_label(struct bytes label)
+static bool is_own_label(enum language language, struct bytes label)
 {
-    return names_contain_any_case(python_labels, label);
+    return names_contain_any_case(language == LANGUAGE_BASH ? shell_labels : python_labels, label);
 }
 
-static struct fence find_fence(struct bytes text)
+static struct fence find_fence(enum language language, struct bytes text)
 {
     struct line first = line_around(text, strspn(text.data, " \t\n"));
     const char *mark = text.data[first.content] == '~' ? "~" : "`";
@@ -107,7 +108,7 @@ static struct fence find_fence(struct bytes text)
     rest += strspn(rest, " \t");
     struct bytes label = {rest, strcspn(rest, " \t\n")};
     /* ~~~x is Python: three inversions. */
-    if (width < MIN_FENCE || (*mark == '~' && !is_python_label(label)) ||
+    if (width < MIN_FENCE || (*mark == '~' && !is_own_label(language, label)) ||
         memchr(rest, '`', (size_t)(text.data + first.end - rest)))
         width = 0;
     return (struct fence){first, mark, width, label};
@@ -213,18 +214,33 @@ static void on_string(void *context, size_t start, size_t end)
     copy_lines(dedent, end, true);
 }
 
-static void remove_margin(struct runnable *runnable, struct bytes margin)
+static bool is_indented_throughout(struct bytes text, struct bytes margin)
+{
+    const struct dedent dedent = {.text = text, .margin = margin};
+
+    for (size_t start = 0; start < text.length;) {
+        struct line line = line_from(text, start);
+
+        if (line.content < line.end && !has_margin(&dedent, line))
+            return false;
+        start = line.end + 1;
+    }
+    return true;
+}
+
+static void remove_margin(struct runnable *runnable, enum language language, struct bytes margin)
 {
     struct bytes text = buffer_bytes(&runnable->text);
     struct buffer result = {0};
 
-    if (margin.length == 0)
+    if (margin.length == 0 || (language == LANGUAGE_BASH && !is_indented_throughout(text, margin)))
         return;
     buffer_append(&result, text.data, text.length);
     buffer_append(&runnable->outdent, text.data, text.length);
 
     struct dedent dedent = {text, margin, .result = result.data, .outdent = runnable->outdent.data};
-    python_strings_visit(text.data, on_string, &dedent);
+    if (language == LANGUAGE_PYTHON)
+        python_strings_visit(text.data, on_string, &dedent);
     copy_lines(&dedent, text.length, false);
     truncate_to(&result, dedent.result_length);
     truncate_to(&runnable->outdent, dedent.line_count);
@@ -246,21 +262,21 @@ static bool is_utf8(struct bytes text)
     return text_valid_length(text) == text.length;
 }
 
-struct runnable runnable_from_block(struct bytes block)
+struct runnable runnable_from_block(enum language language, struct bytes block)
 {
     struct runnable runnable = {0};
 
     runnable_append_lines(&runnable.text, runnable_skip_mark(block));
 
     struct bytes text = buffer_bytes(&runnable.text);
-    struct fence fence = find_fence(text);
+    struct fence fence = find_fence(language, text);
     struct bytes margin = fence.width == 0 ? find_margin(text) : bytes_of("");
     if (fence.width == 0 && margin.length == 0)
         return runnable;
     /* A bad byte must stay where the gate can find it, even on a fence's line. */
     if (strlen(text.data) < text.length || !is_utf8(text))
         return runnable;
-    if (fence.width > 0 && !is_python_label(fence.label)) {
+    if (fence.width > 0 && !is_own_label(language, fence.label)) {
         runnable.foreign_fence.start = fence.line.content;
         runnable.foreign_fence.label_start = (size_t)(fence.label.data - text.data);
         runnable.foreign_fence.label_length = fence.label.length;
@@ -270,7 +286,7 @@ struct runnable runnable_from_block(struct bytes block)
         remove_fence(&runnable.text, &fence);
         margin = find_margin(buffer_bytes(&runnable.text));
     }
-    remove_margin(&runnable, margin);
+    remove_margin(&runnable, language, margin);
     return runnable;
 }
 
@@ -280,9 +296,9 @@ void runnable_release(struct runnable *runnable)
     buffer_release(&runnable->outdent);
 }
 
-bool runnable_matches(struct bytes block, struct bytes text)
+bool runnable_matches(enum language language, struct bytes block, struct bytes text)
 {
-    AUTO_RUNNABLE struct runnable runnable = runnable_from_block(block);
+    AUTO_RUNNABLE struct runnable runnable = runnable_from_block(language, block);
 
     return bytes_equal(buffer_bytes(&runnable.text), text);
 }

@@ -7,13 +7,16 @@
  *   1. A UTF-8 byte order mark is dropped.
  *   2. \r\n and \r become \n.
  *   3. A Markdown fence around the code is dropped, unless it names another language.
- *   4. The first statement's indent is dropped from each line, except inside a string written flush left.
+ *   4. The first statement's indent is dropped from each line. In Python, a string written flush left keeps
+ *      its content. Shell loses the indent only if every line that is not blank has it, the lines that end
+ *      here-documents among them.
  *
  * Text that is not UTF-8, or holds a NUL, cannot run, and gets only the first two.
  */
 #pragma once
 
 #include "common/buffer.h"
+#include "protocol/request.h"
 
 #define AUTO_RUNNABLE CLEANUP(runnable_release)
 
@@ -30,10 +33,10 @@ struct runnable {
 };
 
 /* `block` is untrusted. Takes time and memory in proportion to it. */
-struct runnable runnable_from_block(struct bytes block);
+struct runnable runnable_from_block(enum language language, struct bytes block);
 void runnable_release(struct runnable *runnable);
 /* Whether `text` is exactly the block's runnable text. */
-bool runnable_matches(struct bytes block, struct bytes text);
+bool runnable_matches(enum language language, struct bytes block, struct bytes text);
 
 /* The first two changes, which CPython itself makes to a file that it imports. */
 struct bytes runnable_skip_mark(struct bytes text);

@@ -20,10 +20,10 @@ void analyzer_client_send(struct scheduler *scheduler, struct job *job)
         parts[ANALYZE_PART_FIRST_FILE + i] = job->source_contents.items[i];
     link_send_in_lane(scheduler->analyzer, job->tenant->name,
                       HEADER(analyze_message, .job = job->number, .tenant = job->tenant->name,
-                             .user = job->request->user, .rule_sets = {rule_sets, both ? 2 : 1},
-                             .gate = settings->gate, .files = job->sources,
-                             .session = session ? session->number : 0, .old_version = context->sent_version,
-                             .version = context->version),
+                             .language = job->request->language, .user = job->request->user,
+                             .rule_sets = {rule_sets, both ? 2 : 1}, .gate = settings->gate,
+                             .files = job->sources, .session = session ? session->number : 0,
+                             .old_version = context->sent_version, .version = context->version),
                       parts, count, job->message);
     job->needs_kept_context = context->sent_version > 0;
     gate_context_mark_sent(context);

@@ -132,7 +132,8 @@ const char *rule_files_locate(struct rule_finder *finder, const char *name, cons
     if (!finder->packs_only && *name && (!is_bare || stat(path, &status) == 0))
         return path;
     if (arena_take(memory, paths_data("rules", err)))
-        error_format(err, 0, "\"%s\" is not a shipped pack (default, strict, audit), a file or a folder",
+        error_format(err, 0,
+                     "\"%s\" is not a shipped pack (default, strict, audit, workspace), a file or a folder",
                      name);
     return NULL;
 }

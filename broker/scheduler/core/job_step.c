@@ -243,7 +243,7 @@ static void take_verdict(struct step *step)
     charge_gate(step, job->verdict.cpu_us);
     if (!job->verdict.allowed || job->verdict.lacks_context)
         reject(job, job->verdict.error.name.data, job->verdict.error.value.data);
-    else if (!runnable_matches(job->request->code, analysed))
+    else if (!runnable_matches(job->request->language, job->request->code, analysed))
         reject_other_text(job);
     else if (session && !gate_context_has_room(&session->context, change, job->verdict.replaces_context))
         reject(job, NULL, "The session has too many global names. Open a new one.");

@@ -29,7 +29,8 @@ static struct verdict check(struct gate *gate, const struct gate_request *reques
         if (verdict.error.value.length == 0)
             abort();
     } else if (text_valid_length(text) != text.length || memchr(text.data, '\r', text.length) ||
-               memchr(text.data, '\0', text.length) || !runnable_matches(request->code, text)) {
+               memchr(text.data, '\0', text.length) ||
+               !runnable_matches(LANGUAGE_PYTHON, request->code, text)) {
         abort();
     }
     return verdict;
@@ -46,7 +47,7 @@ static struct bytes without_line_ends_and_blanks(struct buffer *out, struct byte
 /* White space aside, the runnable text is one unbroken run of the block's own bytes. */
 static void check_nothing_is_added(struct bytes block)
 {
-    AUTO_RUNNABLE struct runnable runnable = runnable_from_block(block);
+    AUTO_RUNNABLE struct runnable runnable = runnable_from_block(LANGUAGE_PYTHON, block);
     AUTO_BUFFER struct buffer before = {0};
     AUTO_BUFFER struct buffer after = {0};
     struct bytes whole = without_line_ends_and_blanks(&before, block);

@@ -118,7 +118,7 @@ static void expect_the_check_to_pass(struct gate *gate)
 
         if (!verdict.allowed)
             continue;
-        if (!runnable_matches(block, buffer_bytes(&verdict.runnable)))
+        if (!runnable_matches(LANGUAGE_PYTHON, block, buffer_bytes(&verdict.runnable)))
             fail_msg("the scheduler would reject:\n%s", block.data);
         changed += !bytes_equal(block, buffer_bytes(&verdict.runnable));
     }

@@ -5,10 +5,10 @@
 
 static void expect(const char *block, const char *text)
 {
-    AUTO_RUNNABLE struct runnable runnable = runnable_from_block(bytes_of(block));
+    AUTO_RUNNABLE struct runnable runnable = runnable_from_block(LANGUAGE_PYTHON, bytes_of(block));
 
     assert_string_equal(buffer_bytes(&runnable.text).data, text);
-    assert_true(runnable_matches(bytes_of(block), bytes_of(text)));
+    assert_true(runnable_matches(LANGUAGE_PYTHON, bytes_of(block), bytes_of(text)));
 }
 
 static void ordinary_code_is_left_as_it_is(void **state)
@@ -39,7 +39,8 @@ static void a_fence_goes_and_lines_keep_their_numbers(void **state)
 
 static void a_fence_of_another_language_stays_and_is_pointed_out(void **state)
 {
-    AUTO_RUNNABLE struct runnable runnable = runnable_from_block(bytes_of("\r\n ``` bash\nls\n```"));
+    AUTO_RUNNABLE struct runnable runnable =
+        runnable_from_block(LANGUAGE_PYTHON, bytes_of("\r\n ``` bash\nls\n```"));
 
     (void)state;
     assert_string_equal(runnable.text.data, "\n ``` bash\nls\n```");
@@ -64,7 +65,7 @@ static void a_bad_byte_is_never_dropped_with_a_fence(void **state)
 
     (void)state;
     expect("```python \xff\r\nx", "```python \xff\nx");
-    assert_true(runnable_matches((struct bytes){with_nul, sizeof(with_nul) - 1},
+    assert_true(runnable_matches(LANGUAGE_PYTHON, (struct bytes){with_nul, sizeof(with_nul) - 1},
                                  (struct bytes){with_nul, sizeof(with_nul) - 1}));
 }
 
@@ -79,9 +80,9 @@ static void a_text_that_could_be_mistaken_for_the_block_does_not_match(void **st
     };
 
     (void)state;
-    assert_true(runnable_matches(block, bytes_of("if safe:\n  check()\n# note\nrun()\n")));
+    assert_true(runnable_matches(LANGUAGE_PYTHON, block, bytes_of("if safe:\n  check()\n# note\nrun()\n")));
     for (size_t i = 0; i < COUNT_OF(others); i++)
-        assert_false(runnable_matches(block, bytes_of(others[i])));
+        assert_false(runnable_matches(LANGUAGE_PYTHON, block, bytes_of(others[i])));
 }
 
 /* A quadratic pass over any of these would take hours, and unbounded recursion would overflow the stack. */
@@ -100,9 +101,31 @@ static void hostile_blocks_cost_no_more_than_their_length(void **state)
             buffer_append_string(&block, repeated[i / COUNT_OF(starts)]);
         buffer_append_string(&block, "'''");
 
-        AUTO_RUNNABLE struct runnable runnable = runnable_from_block(buffer_bytes(&block));
+        AUTO_RUNNABLE struct runnable runnable = runnable_from_block(LANGUAGE_PYTHON, buffer_bytes(&block));
         assert_int_equal(runnable.margin, 1);
     }
+}
+
+static void expect_shell(const char *block, const char *text)
+{
+    assert_true(runnable_matches(LANGUAGE_BASH, bytes_of(block), bytes_of(text)));
+}
+
+static void shell_loses_its_mark_its_returns_and_its_own_fence(void **state)
+{
+    (void)state;
+    expect_shell("\xef\xbb\xbfls\r\npwd\r\n", "ls\npwd\n");
+    expect_shell("```bash\nls\n```\n", "\nls\n");
+    expect_shell("~~~ SH\nls\n~~~", "\nls\n");
+    expect_shell("```\nls\n```", "\nls\n");
+    expect_shell("```python\nls\n```", "```python\nls\n```");
+}
+
+static void shell_loses_its_margin_only_if_every_line_has_it(void **state)
+{
+    (void)state;
+    expect_shell("  cat <<E\n    a\n\n  E\n", "cat <<E\n  a\n\nE\n");
+    expect_shell("  cat <<E\n    a\nE\n", "  cat <<E\n    a\nE\n");
 }
 
 int main(void)
@@ -116,6 +139,8 @@ int main(void)
         cmocka_unit_test(a_bad_byte_is_never_dropped_with_a_fence),
         cmocka_unit_test(a_text_that_could_be_mistaken_for_the_block_does_not_match),
         cmocka_unit_test(hostile_blocks_cost_no_more_than_their_length),
+        cmocka_unit_test(shell_loses_its_mark_its_returns_and_its_own_fence),
+        cmocka_unit_test(shell_loses_its_margin_only_if_every_line_has_it),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
