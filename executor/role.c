@@ -9,6 +9,7 @@
 #include "common/log.h"
 #include "executor/backends/native/zygote.h"
 #include "executor/confinement.h"
+#include "executor/egress/egress.h"
 #include "executor/job/memory_report.h"
 #include "executor/job/running_job.h"
 #include "executor/job/session_sandbox.h"
@@ -113,6 +114,7 @@ static int reload(void *context, json_t *settings, struct error *err)
     if (take_settings(executor, settings, err) < 0)
         return -1;
     pool_manager_keep_only(executor->pools, executor->settings->profiles);
+    egress_follow_reload(&executor->launcher);
     offer_slots(executor);
     return 0;
 }

@@ -15,6 +15,7 @@ struct launcher_client {
     struct settings *settings; /* the executor's, and borrowed; requests name profiles by their place there */
     struct watch *hangup;
     LIST_HEAD(, zygote) ending_zygotes; /* zygote.c's */
+    LIST_HEAD(, egress) egresses;       /* egress.c's */
     struct descriptor_budget budget;
     int64_t descriptors; /* the most that go with the handles that are held */
     /* Once, possibly from inside a call. Every later call fails. */

@@ -13,9 +13,7 @@
 
 enum {
     WINDOW_SIZE = 64 * 1024, /* more than any parser waits for */
-    LINGER_SECONDS = 1,
-    /* Further ones wait in the listener's queue. This bounds the proxy's memory and descriptors. */
-    MAX_OPEN_CONNECTIONS = 128
+    LINGER_SECONDS = 1
 };
 
 enum phase {
@@ -168,7 +166,7 @@ static enum egress_outcome queue(struct connection *connection, struct side *to,
     if (allowance->exceeded)
         return sending ? EGRESS_UPLOAD_LIMIT : EGRESS_DOWNLOAD_LIMIT;
     allowance->left -= bytes.length;
-    *(sending ? &connection->entry->sent_bytes : &connection->entry->received_bytes) += bytes.length;
+    journal_add_bytes(&connection->proxy->journal, connection->entry, sending, bytes.length);
     evbuffer_add(to->output, bytes.data, bytes.length);
     return EGRESS_ALLOWED;
 }
@@ -212,7 +210,7 @@ static void relay(struct connection *connection)
     if (outcome == EGRESS_ALLOWED)
         outcome = pass_on(connection, job, server);
     if (outcome != EGRESS_ALLOWED) {
-        connection->entry->outcome = outcome;
+        journal_set_outcome(&connection->proxy->journal, connection->entry, outcome);
         reset(connection);
         return;
     }
@@ -233,7 +231,7 @@ static void on_dialled(void *context, enum egress_outcome outcome, int fd)
 {
     struct connection *connection = context;
 
-    connection->entry->outcome = outcome;
+    journal_set_outcome(&connection->proxy->journal, connection->entry, outcome);
     if (outcome == EGRESS_ALLOWED) {
         side_open(connection, &connection->server, fd);
         connection->inspector = inspector_for(&connection->request);
@@ -273,13 +271,15 @@ static void take_request(struct connection *connection)
     }
     side_consume(job, length);
     enum egress_outcome outcome = decide(proxy, &connection->request);
+    if (outcome == EGRESS_ALLOWED &&
+        !(connection->entry = journal_admit(&proxy->journal, &connection->request)))
+        outcome = EGRESS_CONNECTION_LIMIT;
     if (outcome != EGRESS_ALLOWED) {
         journal_refuse(&proxy->journal, &connection->request, outcome);
         answer_with_error(connection, outcome);
         return;
     }
     proxy->connections_left--;
-    connection->entry = journal_admit(&proxy->journal, &connection->request);
     connection->phase = PHASE_DIALLING;
     upstream_connect(proxy, connection->entry, on_dialled, connection);
 }
@@ -303,8 +303,20 @@ static void wind_up(struct connection *connection)
     }
 }
 
+static void renew_limits(struct proxy *proxy)
+{
+    proxy->connections_left = proxy->network.connections;
+    proxy->upload = (struct allowance){.left = (uint64_t)proxy->network.upload_mib * MIB};
+    proxy->download = (struct allowance){.left = (uint64_t)proxy->network.download_mib * MIB};
+}
+
 static void advance(struct connection *connection)
 {
+    struct journal *journal = &connection->proxy->journal;
+
+    if (journal_renew(journal))
+        renew_limits(connection->proxy);
+    journal_note_cpu(journal);
     if (connection->phase == PHASE_REQUEST)
         take_request(connection);
     if (connection->phase == PHASE_RELAYING)
@@ -323,6 +335,8 @@ static void advance(struct connection *connection)
     side_close(&connection->job);
     side_close(&connection->server);
     buffer_release(&connection->head);
+    if (connection->entry)
+        journal_end(journal, connection->entry);
     connection->proxy->open_count--;
     watch_pause(connection->proxy->listener, false);
     free(connection);
@@ -346,7 +360,7 @@ static void on_listener(void *context)
 
     if (fd < 0)
         return;
-    if (++proxy->open_count == MAX_OPEN_CONNECTIONS)
+    if (++proxy->open_count == JOURNAL_MAX_OPEN)
         watch_pause(proxy->listener, true);
     struct connection *connection = xmalloc(sizeof(*connection));
     *connection = (struct connection){.proxy = proxy, .server.fd = -1};
@@ -356,6 +370,7 @@ static void on_listener(void *context)
 
 void connections_accept(struct proxy *proxy, int listener_fd)
 {
+    renew_limits(proxy);
     proxy->listener_fd = listener_fd;
     proxy->listener = watch_new(proxy->loop, listener_fd, EV_READ, on_listener, proxy);
 }

@@ -1,6 +1,7 @@
 /*
- * The executor's side of one job's network. The sandbox's namespace holds only a loopback and one listening
- * socket. While no egress is open on that socket, as between a session's blocks, nobody answers it.
+ * The executor's side of a job's or a workspace's network. The sandbox's namespace holds only a loopback and
+ * one listening socket. While no egress is open on that socket, as between a session's blocks, nobody answers
+ * it.
  */
 #pragma once
 
@@ -15,7 +16,18 @@ struct egress;
  */
 struct egress *egress_open(struct event_base *loop, struct launcher_client *launcher, struct sandbox *sandbox,
                            const char *profile, bool installer);
+/*
+ * For an egress that outlasts a job. Adds what has happened since the last call to the result's `egress` and
+ * the sandbox's denials, and renews the limits that hold for one block. Connections stay open. Returns the
+ * proxy's CPU time since the last call, in microseconds. These three accept NULL.
+ */
+int64_t egress_take(struct egress *egress, struct result *result);
+/* Whether egress_take would add an attempt. */
+bool egress_has_news(const struct egress *egress);
 /* Cuts every connection. Then adds to the result's `egress`, unless that is NULL, and the sandbox's denials.
- * Returns the proxy's CPU time in microseconds.
+ * Returns the proxy's CPU time that egress_take has not returned.
  */
 int64_t egress_close(struct egress *egress, struct result *result);
+
+/* Call it once `launcher` has new settings. A workspace whose `network` has changed loses its connections. */
+void egress_follow_reload(struct launcher_client *launcher);

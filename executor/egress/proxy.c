@@ -24,7 +24,7 @@ static void attach(void *context, const char *peer, int fd)
         if (journal_map(&proxy->journal, fd, &proxy->network, &err) < 0)
             role_fail(proxy->role, &err);
         close(fd);
-    } else if (proxy->journal.entries) {
+    } else if (proxy->journal.file) {
         connections_accept(proxy, fd);
     }
 }
@@ -85,9 +85,6 @@ static void *start(struct role *role, json_t *ignored, struct error *err)
         free(proxy);
         return NULL;
     }
-    proxy->connections_left = proxy->network.connections;
-    proxy->upload.left = (uint64_t)proxy->network.upload_mib * MIB;
-    proxy->download.left = (uint64_t)proxy->network.download_mib * MIB;
     return proxy;
 }
 
@@ -95,7 +92,7 @@ static int reload(void *context, json_t *settings, struct error *err)
 {
     (void)context;
     (void)settings;
-    return error_set(err, "a proxy keeps the settings that its job began with");
+    return error_set(err, "a proxy keeps the settings that it began with");
 }
 
 /* The executor has gone. Unwinding the look-ups in flight would run the loop, and so go on relaying. */

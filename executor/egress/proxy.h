@@ -1,8 +1,8 @@
 /*
- * The `proxy` role: one job's only way out. The executor has the launcher start it at the job's first
- * connection, and kill it when the job ends. It parses what the job, DNS and servers send, so it has no
- * files, no capabilities and no way to make any socket but TCP. The launcher gives it `network` on its stdin;
- * the executor, a `journal` and a `listener`.
+ * The `proxy` role: one job's or workspace's only way out. The executor has the launcher start it at the
+ * first connection, and kill it when that job or workspace ends. It parses what the job, DNS and servers
+ * send, so it has no files, no capabilities and no way to make any socket but TCP. The launcher gives it
+ * `network` on its stdin; the executor, a `journal` and a `listener`.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 #include "executor/egress/journal.h"
 #include "protocol/role.h"
 
-/* One direction's bytes, over all of the job's connections. */
+/* One direction's bytes, over all connections since the journal's last report. */
 struct allowance {
     uint64_t left;
     bool exceeded;
