@@ -15,6 +15,18 @@
 #include "config/read.h"
 #include "config/state_folder.h"
 
+#define WORKSPACE_PACK "workspace"
+
+/* Where `limits` and `network` are silent. */
+enum {
+    WORKSPACE_MEMORY_MIB = 2048,
+    WORKSPACE_DISK_MIB = 1024,
+    WORKSPACE_PROCESSES = 256,
+    WORKSPACE_CONNECTIONS = 4096,
+    WORKSPACE_UPLOAD_MIB = 64,
+    WORKSPACE_DOWNLOAD_MIB = 2048,
+};
+
 static const char *const socket_kind_names[SOCKET_KIND_COUNT] = {"jobs", "push", "results"};
 
 struct config_loader {
@@ -123,14 +135,41 @@ static int resolve_runtime(struct config_loader *loader, struct profile *profile
     return 0;
 }
 
+static void widen_limits_for_workspace(struct limits *limits, const struct yaml_item *top_level)
+{
+    if (!yaml_item_get(top_level, "memory_mib"))
+        limits->memory_mib = WORKSPACE_MEMORY_MIB;
+    if (!yaml_item_get(top_level, "disk_mib"))
+        limits->disk_mib = WORKSPACE_DISK_MIB;
+    if (!yaml_item_get(top_level, "processes"))
+        limits->processes = WORKSPACE_PROCESSES;
+}
+
+static void widen_network_for_workspace(struct network_settings *network, const struct yaml_item *item)
+{
+    if (!yaml_item_get(item, "connections"))
+        network->connections = WORKSPACE_CONNECTIONS;
+    if (!yaml_item_get(item, "upload_mib"))
+        network->upload_mib = WORKSPACE_UPLOAD_MIB;
+    if (!yaml_item_get(item, "download_mib"))
+        network->download_mib = WORKSPACE_DOWNLOAD_MIB;
+}
+
 static int resolve_profile(struct config_loader *loader, struct profile *profile)
 {
     const struct yaml_item *item = yaml_item_get(yaml_item_get(loader->tree, "profiles"), profile->name);
     const struct config_reader reader = {.err = loader->err};
     const char *backend = loader->options->backend;
 
+    if (profile->root && !profile->workspace)
+        return yaml_item_error(yaml_item_get(item, "root"), loader->err,
+                               "only a workspace takes a \"root\" (add `workspace: true`)");
     /* Its own limits are read again, over the top level's, which may come later in the file. */
     profile->limits = loader->settings->limits;
+    if (profile->workspace)
+        widen_limits_for_workspace(&profile->limits, yaml_item_get(loader->tree, "limits"));
+    if (profile->workspace && profile->network)
+        widen_network_for_workspace(profile->network, yaml_item_get(item, "network"));
     if (config_read(&reader, yaml_item_get(item, "limits"), limits_fields, &profile->limits) < 0 ||
         (backend && config_check_choice(backend, backend_names, "back end", loader->err) < 0))
         return -1;
@@ -191,9 +230,18 @@ static int resolve_sockets(struct config_loader *loader, struct tenant_settings 
     return 0;
 }
 
+static bool has_workspace(const struct settings *settings, const struct tenant_settings *tenant)
+{
+    FOR_EACH (name, tenant->profiles)
+        if (MAP_FIND(settings->profiles, *name)->workspace)
+            return true;
+    return false;
+}
+
 static int resolve_tenant(struct config_loader *loader, struct tenant_settings *tenant)
 {
     const struct yaml_item *item = yaml_item_get(yaml_item_get(loader->tree, "tenants"), tenant->name);
+    bool has_named_rules = loader->options->rules || tenant->rules || yaml_item_get(loader->tree, "rules");
 
     if (strcmp(tenant->name, STATE_INSTANCES) == 0)
         return yaml_item_error(item->key, loader->err, "the name \"%s\" is taken in the state folder",
@@ -203,7 +251,11 @@ static int resolve_tenant(struct config_loader *loader, struct tenant_settings *
     for (enum socket_kind kind = 0; kind < SOCKET_KIND_COUNT; kind++)
         if (resolve_sockets(loader, tenant, kind, yaml_item_get(item, socket_kind_names[kind])) < 0)
             return -1;
-    return resolve_tenant_profiles(loader, &tenant->profiles, yaml_item_get(item, "profiles"));
+    if (resolve_tenant_profiles(loader, &tenant->profiles, yaml_item_get(item, "profiles")) < 0)
+        return -1;
+    if (!has_named_rules && has_workspace(loader->settings, tenant))
+        tenant->workspace_rules = WORKSPACE_PACK;
+    return 0;
 }
 
 static int resolve_workers(struct config_loader *loader)
@@ -266,6 +318,11 @@ static int resolve_top_level(struct config_loader *loader)
     settings->gate = !options->no_gate;
     if (options->rules)
         settings->rules = keep(loader, config_rules_path(loader->current_folder, options->rules));
+    if (options->workspace) {
+        struct profile *named = MAP_FIND(settings->profiles, "default");
+
+        (named ? named : settings->profiles.items)->workspace = true;
+    }
     if (!*settings->server_key)
         settings->server_key = keep(loader, config_path(settings->state, "server.key"));
     return resolve_slots(loader);

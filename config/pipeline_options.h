@@ -13,5 +13,6 @@ struct pipeline_options {
     const char *image;
     const char *slots;
     bool emulate;
+    bool workspace;
     bool no_gate;
 };

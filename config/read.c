@@ -258,7 +258,8 @@ int config_read(const struct config_reader *reader, const struct yaml_item *map,
     if (!map || yaml_item_is_null(map))
         return 0;
     for (const struct field *field = table; field->name; field++)
-        *ARENA_APPEND(&scratch, &keys) = field->name;
+        if (field->syntax != SYNTAX_DERIVED)
+            *ARENA_APPEND(&scratch, &keys) = field->name;
     *ARENA_APPEND(&scratch, &keys) = NULL;
     if (yaml_item_check_keys(map, keys.items, reader->err) < 0)
         return -1;

@@ -36,7 +36,8 @@ const struct field profile_fields[] = {
     FIELD(profile, image, .absent = AS_NULL),
     FIELD(profile, runtime, .absent = AS_NULL),
     FIELD(profile, emulate, .fallback = "false"),
-    FIELD(profile, workspace, .fallback = "false"),
+    FIELD(profile, workspace, .fallback = "false", .absent = LEFT_OUT),
+    FIELD(profile, root, .absent = LEFT_OUT, .syntax = SYNTAX_PATH),
     FIELD(profile, preload, .fallback = "[]", .syntax = SYNTAX_MODULE),
     FIELD(profile, warm, .fallback = "[numpy, pandas, scipy, matplotlib, sklearn, sympy]",
           .syntax = SYNTAX_MODULE),
@@ -69,6 +70,7 @@ const struct field tenant_fields[] = {
     FIELD(tenant_settings, socket_group, .absent = AS_NULL, .syntax = SYNTAX_GROUP),
     FIELD(tenant_settings, client_keys, .fallback = "[]", .syntax = SYNTAX_PUBLIC_KEY),
     FIELD(tenant_settings, rules, .syntax = SYNTAX_RULES),
+    FIELD(tenant_settings, workspace_rules, .absent = LEFT_OUT, .syntax = SYNTAX_DERIVED),
     FIELD(tenant_settings, profiles, .syntax = SYNTAX_NAME),
     FIELD_STRUCT(tenant_settings, quota, quota_fields),
     FIELD_STRUCT(tenant_settings, user_quota, quota_fields),
@@ -132,8 +134,17 @@ const struct field package_source_fields[] = {
     {0},
 };
 
+static const char *const root_item_names[] = {"folder", "link", "file", "image", "device", "host", NULL};
+
+static const struct field root_item_fields[] = {
+    FIELD(root_item, kind, .names = root_item_names), FIELD(root_item, path), FIELD(root_item, content), {0}};
+
 static const struct field survey_fields[] = {
     FIELD(survey, python),
+    FIELD(survey, loader),
+    FIELD(survey, trees),
+    FIELD_LIST(survey, workspace, root_item_fields),
+    FIELD(survey, proxy_variables),
     FIELD(survey, runtime),
     FIELD_POINTER(survey, packages, package_source_fields, .absent = AS_NULL),
     FIELD_POINTER(survey, installer, profile_fields, .absent = AS_NULL),

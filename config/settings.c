@@ -1,6 +1,7 @@
 #include "config/settings.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "config/schema.h"
 
@@ -62,13 +63,24 @@ void settings_keep_rule_sets(struct settings *settings, const struct settings *p
             json_object_set(settings->rule_sets, rules, set);
 }
 
+size_t settings_job_rules(const struct tenant_settings *tenant, const struct profile *profile,
+                          const char *names[MAX_JOB_RULE_SETS])
+{
+    names[0] = profile->workspace && tenant->workspace_rules ? tenant->workspace_rules : tenant->rules;
+    names[1] = profile->rules;
+    return profile->rules && strcmp(profile->rules, names[0]) != 0 ? 2 : 1;
+}
+
 struct texts settings_rule_names(const struct settings *settings, struct arena *arena)
 {
     struct texts names = {0};
 
-    FOR_EACH (tenant, settings->tenants)
+    FOR_EACH (tenant, settings->tenants) {
         if (!texts_contain(names, tenant->rules))
             *ARENA_APPEND(arena, &names) = tenant->rules;
+        if (tenant->workspace_rules && !texts_contain(names, tenant->workspace_rules))
+            *ARENA_APPEND(arena, &names) = tenant->workspace_rules;
+    }
     FOR_EACH (profile, settings->profiles)
         if (profile->rules && !texts_contain(names, profile->rules))
             *ARENA_APPEND(arena, &names) = profile->rules;

@@ -51,7 +51,8 @@ struct profile {
     const char *image;   /* or NULL */
     const char *runtime; /* or NULL */
     bool emulate;
-    bool workspace; /* its jobs may start programs */
+    bool workspace;   /* its jobs may start programs */
+    const char *root; /* an unpacked image that a workspace has in place of the host's programs; or NULL */
     struct texts preload;
     struct texts warm;
     bool workspace_imports;
@@ -73,10 +74,31 @@ struct package_source {
     json_t *locked;
 };
 
+enum root_item_kind {
+    ITEM_FOLDER,
+    ITEM_LINK,  /* `content` is the target */
+    ITEM_FILE,  /* `content` is the file */
+    ITEM_IMAGE, /* `content` is a folder of an image, to be reached by no link */
+    ITEM_DEVICE,
+    ITEM_HOST, /* what the host has at that path, if anything, with the links that lead to it */
+};
+
+/* Something that a workspace's root has, in place of whatever another sandbox has at that path. */
+struct root_item {
+    enum root_item_kind kind;
+    const char *path;
+    const char *content;
+};
+struct root_items LIST_OF(struct root_item);
+
 /* What `serve` has found out on this host about one profile, so that no role need ask while jobs wait. */
 struct survey {
     const char *name;                /* the profile's */
     const char *python;              /* on the host, the interpreter itself and never a wrapper script */
+    const char *loader;              /* its ELF loader; "" if it is static, or in an image */
+    struct texts trees;              /* the host's paths that it needs; some may not exist */
+    struct root_items workspace;     /* none unless the profile is one */
+    struct texts proxy_variables;    /* NAME=value, for the tools of a workspace that has a network */
     const char *runtime;             /* the path of the back end's program; "" for the native one */
     struct package_source *packages; /* these two are NULL unless the profile offers packages */
     struct profile *installer;       /* of the sandbox in which pip runs */
@@ -113,6 +135,7 @@ struct tenant_settings {
     const char *socket_group; /* or NULL */
     struct texts client_keys;
     const char *rules;
+    const char *workspace_rules; /* in place of `rules` in its workspaces, if nobody named those; or NULL */
     struct texts profiles;
     struct quota quota;
     struct quota user_quota;
@@ -211,6 +234,12 @@ const char *settings_rules_digest(const struct settings *settings, const char *r
 void settings_add_rule_set(struct settings *settings, const char *rules, json_t *set);
 /* Also holds the sets that only `previous` names, for the jobs that were admitted under it. */
 void settings_keep_rule_sets(struct settings *settings, const struct settings *previous);
+enum {
+    MAX_JOB_RULE_SETS = 2
+};
+/* The names of the rule sets that a job meets: the tenant's, then any of the profile's. Returns how many. */
+size_t settings_job_rules(const struct tenant_settings *tenant, const struct profile *profile,
+                          const char *names[MAX_JOB_RULE_SETS]);
 /* Each `rules` that a tenant or a profile has, once. */
 struct texts settings_rule_names(const struct settings *settings, struct arena *arena);
 /* Whether they have the same settings. `second` may be NULL. */

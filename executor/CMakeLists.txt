@@ -1,4 +1,4 @@
-lockgate_library(executor EXCLUDE "/guest/[a-z]+/(guest_init|init|jail|module|spawn)\\.c$"
+lockgate_library(executor EXCLUDE "/guest/[a-z]+/(guest_init|init|jail|module|spawn|workspace_proc)\\.c$"
   PACKAGES libevent_extra LINK lockgate_config)
 
 # What follows runs inside sandboxes, and is copied into each root from the runner folder.
@@ -8,6 +8,7 @@ set(runner_dir ${LOCKGATE_DATA_DIR}/runner)
 find_path(PYTHON_HEADERS Python.h PATH_SUFFIXES
   python3.9 python3.10 python3.11 python3.12 python3.13 python3.14 python3.15 REQUIRED)
 add_library(lockgate_jail MODULE guest/jail/module.c guest/jail/spawn.c guest/jail/jail.c guest/jail/scratch.c
+  guest/jail/workspace_proc.c
   ../common/base.c ../common/error.c ../common/io.c ../common/confinement/landlock.c ../common/confinement/privileges.c)
 target_include_directories(lockgate_jail SYSTEM PRIVATE ${PYTHON_HEADERS})
 target_link_libraries(lockgate_jail PRIVATE lockgate_flags)

@@ -51,7 +51,7 @@ static int use_named(struct client_target *target, const struct client_options *
     const struct pipeline_options *pipeline = &options->pipeline;
 
     if (pipeline->config || pipeline->rules || pipeline->python || pipeline->backend || pipeline->image ||
-        pipeline->emulate || pipeline->no_gate || options->tenant)
+        pipeline->emulate || pipeline->workspace || pipeline->no_gate || options->tenant)
         return error_set(err,
                          "with --connect, the service decides the tenant, the rules and the sandbox: leave "
                          "out the options that choose them");
@@ -176,6 +176,8 @@ static void add_options(const char **next, const struct pipeline_options *option
     }
     if (options->emulate)
         *next++ = "--emulate";
+    if (options->workspace)
+        *next++ = "--workspace";
     if (options->no_gate)
         *next++ = "--no-gate";
 }

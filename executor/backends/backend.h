@@ -8,6 +8,7 @@
 #include "executor/backends/launcher_client.h"
 #include "executor/sandbox/denials.h"
 #include "executor/sandbox/job_limits.h"
+#include "executor/sandbox/programs.h"
 #include "protocol/executor_messages.h"
 #include "protocol/link.h"
 
@@ -80,10 +81,12 @@ struct sandbox {
     struct sandbox_handle *handle;
     struct missing_protections missing;
     bool is_workspace;
-    struct denials denials;      /* emptied by its owners, so that each job reports its own */
-    unsigned refusal_count;      /* of system calls, in this block */
-    struct cgroup_usage settled; /* usage up to now that is no job's; kept by its owners */
-    const int *proxy_port;       /* the socket that listens inside it, for executor/egress/; NULL for none */
+    struct denials denials;         /* emptied by its owners, so that each job reports its own */
+    unsigned refusal_count;         /* of system calls, in this block; a workspace's are paced instead */
+    int64_t calls_paid_until_us;    /* for that pace; see seccomp_notify.h */
+    struct program_record programs; /* taken by its owners */
+    struct cgroup_usage settled;    /* usage up to now that is no job's; kept by its owners */
+    const int *proxy_port; /* the socket that listens inside it, for executor/egress/; NULL for none */
 };
 
 struct template_spec {

@@ -1,6 +1,7 @@
 /* Finding and asking the host's programs, for `serve`'s survey and for `image build`. */
 #pragma once
 
+#include "executor/backends/host_python.h"
 #include "executor/launcher/subprocess.h"
 
 /* The path of `name`, a path or a command, for the caller to free. The error names the package. */

@@ -4,17 +4,30 @@
 #include <poll.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
 
 #include "executor/sandbox/filter.h"
 
 enum {
     /* Each costs the executor time that is not charged to the job. */
-    MAX_REFUSALS_PER_BLOCK = 10000
+    MAX_REFUSALS_PER_BLOCK = 10000,
+    /* A workspace's calls may take a fifth of a processor, after a start that is not held back. */
+    CALL_COST_US = 25,
+    PACE_FACTOR = 5,
+    BURST_US = US_PER_SECOND,
+    SHORTEST_WAIT_US = 5 * US_PER_MS,
 };
 
 /* False for a fatal call, which is left unanswered. */
-static bool deny(struct sandbox *sandbox, const struct seccomp_notif *call, struct seccomp_notif_resp *answer)
+static bool decide(struct sandbox *sandbox, const struct seccomp_notif *call,
+                   struct seccomp_notif_resp *answer)
 {
+    if (sandbox->is_workspace && (call->data.nr == SYS_execve || call->data.nr == SYS_execveat)) {
+        *answer = (struct seccomp_notif_resp){.id = call->id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+        return true;
+    }
+
     AUTO_FREE char *known = seccomp_syscall_resolve_num_arch(call->data.arch, call->data.nr);
     const char *name = known ? known : "unknown";
 
@@ -30,7 +43,7 @@ static bool deny(struct sandbox *sandbox, const struct seccomp_notif *call, stru
 
 static bool count_refusal(struct sandbox *sandbox)
 {
-    if (++sandbox->refusal_count <= MAX_REFUSALS_PER_BLOCK)
+    if (sandbox->is_workspace || ++sandbox->refusal_count <= MAX_REFUSALS_PER_BLOCK)
         return true;
     SANDBOX_TELL(sandbox, on_violation, "kept making system calls that are not allowed");
     return false;
@@ -39,7 +52,15 @@ static bool count_refusal(struct sandbox *sandbox)
 bool seccomp_notify_judge(struct sandbox *sandbox, const struct seccomp_notif *call,
                           struct seccomp_notif_resp *answer)
 {
-    return deny(sandbox, call, answer) && count_refusal(sandbox);
+    return decide(sandbox, call, answer) && count_refusal(sandbox);
+}
+
+int64_t seccomp_notify_pace(struct sandbox *sandbox, int64_t cost_us, int64_t now_us)
+{
+    int64_t *paid_until_us = &sandbox->calls_paid_until_us;
+
+    *paid_until_us = MAX(*paid_until_us, now_us - BURST_US) + PACE_FACTOR * (CALL_COST_US + cost_us);
+    return *paid_until_us - now_us < SHORTEST_WAIT_US ? 0 : *paid_until_us - now_us;
 }
 
 bool seccomp_notify_answer(struct sandbox *sandbox, int notify_fd)
@@ -54,7 +75,7 @@ bool seccomp_notify_answer(struct sandbox *sandbox, int notify_fd)
         return false;
     /* If a signal interrupts the caller after the poll, this fails with ENOENT. That call counts too. */
     if (has_event && ioctl(notify_fd, SECCOMP_IOCTL_NOTIF_RECV, &call) >= 0) {
-        if (!deny(sandbox, &call, &answer))
+        if (!decide(sandbox, &call, &answer))
             return true;
         ioctl(notify_fd, SECCOMP_IOCTL_NOTIF_SEND, &answer);
     }

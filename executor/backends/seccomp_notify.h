@@ -1,7 +1,8 @@
 /*
  * Answers the system calls that a job's seccomp filter did not allow, and adds them to its denials. The
  * answer is always no. A fatal call, or one too many, is a violation, and the sandbox's listener may then
- * destroy it.
+ * destroy it. A workspace differs in two ways: its execve and execveat come here too, and go ahead; and no
+ * number of calls is too many, since they are paced.
  */
 #pragma once
 
@@ -14,3 +15,8 @@ bool seccomp_notify_answer(struct sandbox *sandbox, int notify_fd);
 /* For a call that a relay has taken. True if the relay is to give `answer`; false after a violation. */
 bool seccomp_notify_judge(struct sandbox *sandbox, const struct seccomp_notif *call,
                           struct seccomp_notif_resp *answer);
+/*
+ * Charges a workspace for one call, which cost `cost_us` outside its cgroup besides the executor's own work.
+ * Returns how long to wait before taking its next call: 0 unless they come in a flood.
+ */
+int64_t seccomp_notify_pace(struct sandbox *sandbox, int64_t cost_us, int64_t now_us);

@@ -20,6 +20,17 @@ static const char *const fixed[] = {
     "MALLOC_ARENA_MAX=1",
 };
 
+static const char *const in_workspace[] = {
+    "LOCKGATE_WORKSPACE=1",
+    "LOGNAME=sandbox",
+    "SHELL=/bin/bash",
+    "TERM=dumb",
+    /* File watchers have no inotify. */
+    "CHOKIDAR_USEPOLLING=1",
+    "WATCHFILES_FORCE_POLLING=1",
+    "WATCHPACK_POLLING=true",
+};
+
 /* They describe the processor, which some OpenBLAS builds misjudge. */
 static const char *const inherited[] = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"};
 
@@ -34,13 +45,14 @@ static void add(json_t *environment, const char *name, const char *value)
     json_array_append_new(environment, json_string_nocheck(variable));
 }
 
-json_t *environment_new(const char *python, bool has_proxy)
+json_t *environment_new(const char *python, bool has_proxy, bool is_workspace)
 {
     AUTO_FREE char *copy = xstrdup(python);
+    AUTO_FREE char *path = xasprintf("%s%s", dirname(copy), is_workspace ? ":" WORKSPACE_PATH : "");
     json_t *environment = json_array();
 
-    add(environment, "PATH", dirname(copy));
-    add(environment, "HOME", SANDBOX_HOME_DIR);
+    add(environment, "PATH", path);
+    add(environment, "HOME", is_workspace ? SANDBOX_USER_DIR : SANDBOX_HOME_DIR);
     for (size_t i = 0; i < COUNT_OF(fixed); i++)
         json_array_append_new(environment, json_string(fixed[i]));
     for (size_t i = 0; i < COUNT_OF(inherited); i++)
@@ -51,5 +63,7 @@ json_t *environment_new(const char *python, bool has_proxy)
                               json_sprintf("%s=http://127.0.0.1:%d", proxies[i], SANDBOX_PROXY_PORT));
     for (size_t i = 0; has_proxy && i < COUNT_OF(bundles); i++)
         add(environment, bundles[i], SANDBOX_CERTIFICATES);
+    for (size_t i = 0; is_workspace && i < COUNT_OF(in_workspace); i++)
+        json_array_append_new(environment, json_string(in_workspace[i]));
     return environment;
 }

@@ -4,4 +4,4 @@
 #include "common/json.h"
 
 /* A list of "NAME=value". With `has_proxy`, it also leads libraries to the proxy and the certificates. */
-json_t *environment_new(const char *python, bool has_proxy);
+json_t *environment_new(const char *python, bool has_proxy, bool is_workspace);

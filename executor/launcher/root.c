@@ -111,7 +111,8 @@ int root_enter(const struct root_plan *plan, struct error *err)
 {
     umask(S_IWGRP | S_IWOTH);
     /* The kernel allows a new /proc only while the host's is still in sight. */
-    if (root_build(plan, BUILD_DIR, err) < 0 || scratch_mount_processes("." SANDBOX_PROCESS_DIR, err) < 0)
+    if (root_build(plan, BUILD_DIR, err) < 0 ||
+        scratch_mount_processes("." SANDBOX_PROCESS_DIR, plan->scratch.is_workspace, err) < 0)
         return -1;
     /* This stacks the old root on the new one, from where it can be detached. */
     if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)

@@ -30,7 +30,7 @@ static const struct {
     {ROOT_FOLDER, SANDBOX_SCRATCH_DIR, ""},
     {ROOT_FOLDER, SANDBOX_PROCESS_DIR, ""},
     {ROOT_LINK, SANDBOX_HOME_DIR, SANDBOX_SCRATCH_DIR "/home"},
-    {ROOT_LINK, "/home/user", SANDBOX_WORKSPACE_DIR}, /* where programs written for E2B look */
+    {ROOT_LINK, SANDBOX_USER_DIR, SANDBOX_WORKSPACE_DIR}, /* where programs written for E2B look */
     {ROOT_LINK, "/var/tmp", "/tmp"},
     {ROOT_LINK, "/dev/shm", SANDBOX_SCRATCH_DIR "/shm"},
     {ROOT_LINK, "/dev/fd", "/proc/self/fd"},
@@ -196,7 +196,7 @@ static void link_first_processes(struct root_plan *plan)
 
 static int list_carried_paths(struct root_plan *plan, struct error *err)
 {
-    static const char *const covered[] = {"/tmp/", SANDBOX_WORKSPACE_DIR "/"};
+    static const char *const covered[] = {"/tmp/", SANDBOX_WORKSPACE_DIR "/", SANDBOX_USER_DIR "/"};
     CLEANUP(table_clear) struct table seen = {0};
     size_t used = 0;
 
@@ -232,20 +232,41 @@ int root_plan_add_runner(struct root_plan *plan, struct error *err)
     return 0;
 }
 
-int root_plan_make(struct root_plan *plan, const struct host_python *interpreter,
-                   const struct job_limits *limits, bool whole_host, struct error *err)
+static void add_items(struct root_plan *plan, struct root_items items)
 {
-    *plan = (struct root_plan){.scratch.size_bytes = limits->disk_bytes};
+    static const enum root_entry_kind kinds[] = {[ITEM_FOLDER] = ROOT_FOLDER,
+                                                 [ITEM_LINK] = ROOT_LINK,
+                                                 [ITEM_FILE] = ROOT_FILE,
+                                                 [ITEM_IMAGE] = ROOT_BIND,
+                                                 [ITEM_DEVICE] = ROOT_BIND_DEVICE};
+
+    FOR_EACH (item, items) {
+        if (item->kind == ITEM_HOST)
+            root_plan_expose(plan, item->path);
+        else
+            root_plan_add(plan, kinds[item->kind], item->path, item->content);
+    }
+}
+
+int root_plan_make(struct root_plan *plan, const struct profile *profile, const struct survey *survey,
+                   bool whole_host, struct error *err)
+{
+    struct job_limits limits = job_limits_of(&profile->limits);
+
+    *plan = (struct root_plan){.scratch = {limits.disk_bytes, profile->workspace}};
     if (whole_host)
         expose_whole_host(plan);
+    if (profile->workspace)
+        add_items(plan, survey->workspace);
     for (size_t i = 0; i < COUNT_OF(fixed_entries); i++)
         root_plan_add(plan, fixed_entries[i].kind, fixed_entries[i].path, fixed_entries[i].content);
-    describe_machine(plan, limits);
+    describe_machine(plan, &limits);
     if (root_plan_add_runner(plan, err) < 0)
         return -1;
-    JSON_FOR_EACH (tree, interpreter->trees)
-        expose(plan, json_string_value(tree), ROOT_BIND, 0);
-    link_first_processes(plan);
+    FOR_EACH (tree, survey->trees)
+        root_plan_expose(plan, *tree);
+    if (!profile->workspace)
+        link_first_processes(plan);
     return list_carried_paths(plan, err);
 }
 

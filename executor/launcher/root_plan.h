@@ -3,7 +3,6 @@
 
 #include "config/settings.h"
 #include "executor/guest/jail/spec.h"
-#include "executor/launcher/host_python.h"
 #include "executor/sandbox/job_limits.h"
 
 enum root_entry_kind {
@@ -29,8 +28,8 @@ struct root_plan {
 };
 
 /* With `whole_host`, the host's own folders take the place of the chosen and made-up ones. */
-int root_plan_make(struct root_plan *plan, const struct host_python *interpreter,
-                   const struct job_limits *limits, bool whole_host, struct error *err);
+int root_plan_make(struct root_plan *plan, const struct profile *profile, const struct survey *survey,
+                   bool whole_host, struct error *err);
 /* Adds the certificates for a `network` section, and a folder of packages. Either may be absent. */
 int root_plan_extend(struct root_plan *plan, const struct network_settings *network, const char *packages,
                      struct error *err);

@@ -70,7 +70,8 @@ static void choose_protections(struct launched_template *template, const struct 
 static struct cgroup_limits choose_limits(const struct runtime *runtime, const struct profile *profile)
 {
     struct job_limits job = job_limits_of(&profile->limits);
-    struct cgroup_limits limits = {job.memory_bytes, job.processes, job.cpus, profile->network != NULL};
+    struct cgroup_limits limits = {job.memory_bytes, job.processes, job.cpus,
+                                   profile->network || profile->workspace};
 
     if (runtime) {
         limits.memory_bytes += runtime->overhead_bytes;

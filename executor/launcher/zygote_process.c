@@ -150,24 +150,24 @@ static int write_plan(struct subprocess_plan *plan, struct zygote_setup *setup,
                       struct error *err)
 {
     const struct profile *profile = chosen->profile;
-    struct job_limits limits = job_limits_of(&profile->limits);
-    CLEANUP(host_python_release) struct host_python python = {0};
+    const struct survey *survey = chosen->survey;
     AUTO_FREE char *packages = NULL;
 
     if ((request->packages.time_us != 0 && !(packages = find_packages(chosen, &request->packages, err))) ||
-        host_python_find(chosen->survey->python, &python, err) < 0 ||
-        root_plan_make(&plan->root, &python, &limits, setup->missing_layers & LAYER_ROOT, err) < 0 ||
+        root_plan_make(&plan->root, profile, survey, setup->missing_layers & LAYER_ROOT, err) < 0 ||
         root_plan_extend(&plan->root, profile->network, packages, err) < 0)
         return -1;
-    plan->command = make_command(profile, request, python.path);
-    plan->environment = environment_new(python.path, setup->has_proxy);
+    plan->command = make_command(profile, request, survey->python);
+    plan->environment = environment_new(survey->python, setup->has_proxy, profile->workspace);
+    for (size_t i = 0; profile->workspace && i < survey->proxy_variables.count; i++)
+        json_array_append_new(plan->environment, json_string(survey->proxy_variables.items[i]));
     plan->confinement = SUBPROCESS_ZYGOTE;
     plan->keeps_user = setup->missing_layers & LAYER_UID;
     plan->keeps_network = setup->missing_layers & LAYER_NETWORK;
     plan->stream_follows = true;
     setup->scratch = plan->root.scratch;
-    snprintf(setup->interpreter, sizeof(setup->interpreter), "%s", python.path);
-    snprintf(setup->loader, sizeof(setup->loader), "%s", python.loader);
+    snprintf(setup->interpreter, sizeof(setup->interpreter), "%s", survey->python);
+    snprintf(setup->loader, sizeof(setup->loader), "%s", survey->loader);
     return 0;
 }
 
@@ -187,7 +187,7 @@ struct zygote_process *zygote_process_start(struct event_base *loop, const struc
     setup->has_proxy = profile->network != NULL;
     /* Without a user of its own, a job owns the namespace's /proc files, and could leave a mode on them. */
     setup->lends_network = facts->lends_network =
-        !setup->has_proxy &&
+        !setup->has_proxy && !profile->workspace &&
         !(setup->missing_layers & (LAYER_SECCOMP | LAYER_NETWORK | LAYER_PID | LAYER_UID));
     *zygote = (struct zygote_process){
         loop, {.pidfd = -1}, !(setup->missing_layers & LAYER_UID), .lends_network = setup->lends_network};

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fiemap.h>
 #include <linux/fs.h>
+#include <linux/netlink.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -16,6 +18,9 @@
 
 /* Newer than the oldest supported headers; glibc 2.42 reads terminal settings with it. */
 #define IOCTL_TCGETS2 0x802c542aU
+#define IOCTL_TCSETS2 0x402c542bU
+#define IOCTL_TCSETSW2 0x402c542cU
+#define IOCTL_TCSETSF2 0x402c542dU
 
 #define NAMESPACE_FLAGS                                                                           \
     (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | \
@@ -47,7 +52,7 @@ static const char *const allowed[] = {
     "bind", "listen", "accept", "accept4", "connect", "shutdown", "getsockname", "getpeername", "getsockopt",
     "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg", "recvmmsg",
     /* processes and threads */
-    "fork", "vfork", "execve", "exit", "exit_group", "wait4", "waitid", "pidfd_open", "futex", "set_robust_list",
+    "fork", "vfork", "exit", "exit_group", "wait4", "waitid", "pidfd_open", "futex", "set_robust_list",
     "set_tid_address", "rseq", "arch_prctl", "sched_yield", "setsid", "setpgid",
     /* signals */
     "kill", "tkill", "tgkill", "pidfd_send_signal", "rt_sigaction", "rt_sigprocmask", "rt_sigreturn",
@@ -63,7 +68,7 @@ static const char *const allowed[] = {
 };
 
 /* Libraries try these and fall back, so they are refused without a word in `denials`. */
-static const struct {
+static const struct probe {
     const char *name;
     int error;
 } probes[] = {
@@ -81,7 +86,7 @@ static const char *const fatal[] = {
 };
 
 /* Calls allowed when one argument equals a value. Only equality: libseccomp has merged other comparisons wrongly. */
-static const struct {
+static const struct allowed_value {
     const char *name;
     unsigned argument;
     scmp_datum_t value;
@@ -103,6 +108,51 @@ static const struct {
     /* Only on itself, so that it cannot slow down the init that will end it. */
     {"prlimit64", 0, 0}, {"sched_setaffinity", 0, 0},
 };
+
+/* What a workspace has beyond all that. */
+static const char *const workspace_allowed[] = {
+    "timer_create", "timer_settime", "timer_gettime", "timer_getoverrun", "timer_delete", "signalfd", "signalfd4",
+    "rt_sigqueueinfo", "sync_file_range", "readahead", "capget", "ioprio_get", "sched_getattr",
+    "sched_rr_get_interval",
+    /* It has one user and no capability, so these can only set what is set already. make and bash do. */
+    "setuid", "setgid", "setreuid", "setregid", "setresuid", "setresgid", "setfsuid", "setfsgid",
+};
+
+static const struct probe workspace_probes[] = {
+    {"splice", ENOSYS}, {"tee", ENOSYS}, {"vmsplice", ENOSYS},
+    {"io_uring_setup", ENOSYS}, {"memfd_create", ENOSYS}, {"pkey_alloc", ENOSYS},
+    /* These would show what others do with the files that the host shares. */
+    {"inotify_init", ENOSYS}, {"inotify_init1", ENOSYS}, {"mincore", ENOSYS},
+    {"setxattr", ENOTSUP}, {"lsetxattr", ENOTSUP}, {"fsetxattr", ENOTSUP},
+    {"removexattr", ENOTSUP}, {"lremovexattr", ENOTSUP}, {"fremovexattr", ENOTSUP},
+    {"mlock", EPERM}, {"mlock2", EPERM}, {"munlock", EPERM}, {"setgroups", EPERM},
+    {"name_to_handle_at", ENOTSUP},
+    /* These two succeed, and do nothing: its own files are in memory, and the host's are not its to flush. */
+    {"sync", 0}, {"syncfs", 0},
+};
+
+static const struct allowed_value workspace_values[] = {
+    /* Its own pseudo-terminals. No TIOCSTI, and no TIOCSETD, which loads line disciplines. */
+    {"ioctl", 1, TCSETS}, {"ioctl", 1, TCSETSW}, {"ioctl", 1, TCSETSF}, {"ioctl", 1, IOCTL_TCSETS2},
+    {"ioctl", 1, IOCTL_TCSETSW2}, {"ioctl", 1, IOCTL_TCSETSF2}, {"ioctl", 1, TCFLSH}, {"ioctl", 1, TCSBRK},
+    {"ioctl", 1, TCXONC}, {"ioctl", 1, TIOCGPTN}, {"ioctl", 1, TIOCSPTLCK}, {"ioctl", 1, TIOCGPTPEER},
+    {"ioctl", 1, TIOCSCTTY}, {"ioctl", 1, TIOCNOTTY}, {"ioctl", 1, TIOCSPGRP}, {"ioctl", 1, TIOCGSID},
+    {"ioctl", 1, TIOCSWINSZ}, {"ioctl", 1, TIOCOUTQ}, {"ioctl", 1, TIOCPKT},
+    {"ioctl", 1, SIOCGIFCONF}, {"ioctl", 1, SIOCGIFFLAGS}, {"ioctl", 1, SIOCGIFINDEX}, {"ioctl", 1, SIOCGIFNAME},
+    {"madvise", 2, MADV_DONTFORK}, {"madvise", 2, MADV_DOFORK},
+    {"prctl", 0, PR_SET_PDEATHSIG}, {"prctl", 0, PR_GET_PDEATHSIG}, {"prctl", 0, PR_SET_CHILD_SUBREAPER},
+    {"prctl", 0, PR_GET_CHILD_SUBREAPER}, {"prctl", 0, PR_SET_NO_NEW_PRIVS},
+};
+
+/* Tried in passing by cp, Go, Java and others, and refused without a word. */
+static const struct {
+    struct allowed_value call;
+    int error;
+} workspace_probe_values[] = {
+    {{"ioctl", 1, FICLONE}, EOPNOTSUPP}, {{"ioctl", 1, FS_IOC_GETFLAGS}, ENOTTY}, {{"ioctl", 1, FS_IOC_FIEMAP}, EOPNOTSUPP},
+    {{"fcntl", 1, F_SETPIPE_SZ}, EPERM}, {{"prctl", 0, PR_SET_VMA}, EINVAL},
+    {{"prctl", 0, PR_SET_DUMPABLE}, EPERM}, /* it would hide a process from the supervisor */
+};
 // clang-format on
 
 /* A call that this architecture lacks needs no rule. */
@@ -112,6 +162,11 @@ static int add_rule(scmp_filter_ctx filter, uint32_t action, const char *name,
     int number = seccomp_syscall_resolve_name(name);
 
     return number < 0 ? 0 : seccomp_rule_add_array(filter, action, number, count, conditions);
+}
+
+static int add_value_rule(scmp_filter_ctx filter, uint32_t action, const struct allowed_value *call)
+{
+    return add_rule(filter, action, call->name, &SCMP_CMP(call->argument, SCMP_CMP_EQ, call->value), 1);
 }
 
 static int add_job_rules(scmp_filter_ctx filter)
@@ -125,12 +180,8 @@ static int add_job_rules(scmp_filter_ctx filter)
         failed |= add_rule(filter, SCMP_ACT_ALLOW, allowed[i], NULL, 0);
     for (size_t i = 0; i < COUNT_OF(probes); i++)
         failed |= add_rule(filter, SCMP_ACT_ERRNO(probes[i].error), probes[i].name, NULL, 0);
-    for (size_t i = 0; i < COUNT_OF(allowed_values); i++) {
-        struct scmp_arg_cmp equal =
-            SCMP_CMP(allowed_values[i].argument, SCMP_CMP_EQ, allowed_values[i].value);
-
-        failed |= add_rule(filter, SCMP_ACT_ALLOW, allowed_values[i].name, &equal, 1);
-    }
+    for (size_t i = 0; i < COUNT_OF(allowed_values); i++)
+        failed |= add_value_rule(filter, SCMP_ACT_ALLOW, &allowed_values[i]);
     return failed;
 }
 
@@ -157,24 +208,85 @@ static int add_tcp_option_rules(scmp_filter_ctx filter)
     return failed;
 }
 
-/* Libraries try IPv6 to see whether it is there. */
-static int add_tcp_rules(scmp_filter_ctx filter)
+/* Also with protocol 0, which stands for the usual one. */
+static int allow_socket(scmp_filter_ctx filter, int family, int type, int protocol)
 {
     static const int flags[] = {0, SOCK_CLOEXEC, SOCK_NONBLOCK, SOCK_CLOEXEC | SOCK_NONBLOCK};
-    static const int protocols[] = {0, IPPROTO_TCP};
-    const struct scmp_arg_cmp ipv6[] = {SCMP_A0(SCMP_CMP_EQ, AF_INET6)};
-    int failed = add_rule(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket", ipv6, COUNT_OF(ipv6));
+    const int protocols[] = {0, protocol};
+    int failed = 0;
 
     for (size_t i = 0; i < COUNT_OF(flags) * COUNT_OF(protocols); i++) {
-        const struct scmp_arg_cmp tcp[] = {
-            SCMP_A0(SCMP_CMP_EQ, AF_INET),
-            SCMP_A1(SCMP_CMP_EQ, SOCK_STREAM | flags[i / COUNT_OF(protocols)]),
+        const struct scmp_arg_cmp kind[] = {
+            SCMP_A0(SCMP_CMP_EQ, family),
+            SCMP_A1(SCMP_CMP_EQ, type | flags[i / COUNT_OF(protocols)]),
             SCMP_A2(SCMP_CMP_EQ, protocols[i % COUNT_OF(protocols)]),
         };
 
-        failed |= add_rule(filter, SCMP_ACT_ALLOW, "socket", tcp, COUNT_OF(tcp));
+        failed |= add_rule(filter, SCMP_ACT_ALLOW, "socket", kind, COUNT_OF(kind));
     }
     return failed;
+}
+
+/* Libraries try IPv6 to see whether it is there. */
+static int add_tcp_rules(scmp_filter_ctx filter)
+{
+    return add_rule(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket", &SCMP_A0(SCMP_CMP_EQ, AF_INET6), 1) ||
+           allow_socket(filter, AF_INET, SOCK_STREAM, IPPROTO_TCP) || add_tcp_option_rules(filter);
+}
+
+/* With no capability, the routing socket can only list the namespace's interfaces, as servers do to start. */
+static int add_loopback_rules(scmp_filter_ctx filter)
+{
+    static const int families[] = {AF_INET, AF_INET6};
+    static const int ipv6_options[] = {IPV6_V6ONLY, IPV6_TCLASS, IPV6_UNICAST_HOPS, IPV6_RECVERR,
+                                       IPV6_RECVPKTINFO};
+    const struct scmp_arg_cmp routes[] = {SCMP_A0(SCMP_CMP_EQ, AF_NETLINK),
+                                          SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE)};
+    int failed = add_rule(filter, SCMP_ACT_ALLOW, "socket", routes, COUNT_OF(routes));
+
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        failed |= allow_socket(filter, families[i], SOCK_STREAM, IPPROTO_TCP) ||
+                  allow_socket(filter, families[i], SOCK_DGRAM, IPPROTO_UDP);
+    for (size_t i = 0; i < COUNT_OF(ipv6_options); i++) {
+        const struct scmp_arg_cmp option[] = {SCMP_A1(SCMP_CMP_EQ, IPPROTO_IPV6),
+                                              SCMP_A2(SCMP_CMP_EQ, ipv6_options[i])};
+
+        failed |= add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", option, COUNT_OF(option));
+    }
+    return failed || add_tcp_option_rules(filter);
+}
+
+static int add_workspace_rules(scmp_filter_ctx filter)
+{
+    int failed = add_loopback_rules(filter);
+
+    for (size_t i = 0; i < COUNT_OF(workspace_allowed); i++)
+        failed |= add_rule(filter, SCMP_ACT_ALLOW, workspace_allowed[i], NULL, 0);
+    for (size_t i = 0; i < COUNT_OF(workspace_probes); i++)
+        failed |=
+            add_rule(filter, SCMP_ACT_ERRNO(workspace_probes[i].error), workspace_probes[i].name, NULL, 0);
+    for (size_t i = 0; i < COUNT_OF(workspace_values); i++)
+        failed |= add_value_rule(filter, SCMP_ACT_ALLOW, &workspace_values[i]);
+    for (size_t i = 0; i < COUNT_OF(workspace_probe_values); i++)
+        failed |= add_value_rule(filter, SCMP_ACT_ERRNO(workspace_probe_values[i].error),
+                                 &workspace_probe_values[i].call);
+    return failed;
+}
+
+/* With a listener, a workspace's are left to the default action, which takes them there. */
+static int add_exec_rules(scmp_filter_ctx filter, const struct filter_options *options)
+{
+    if (options->workspace && options->notify)
+        return 0;
+    return add_rule(filter, SCMP_ACT_ALLOW, "execve", NULL, 0) ||
+           (options->workspace && add_rule(filter, SCMP_ACT_ALLOW, "execveat", NULL, 0));
+}
+
+static int add_profile_rules(scmp_filter_ctx filter, const struct filter_options *options)
+{
+    if (options->workspace)
+        return add_workspace_rules(filter);
+    return options->tcp ? add_tcp_rules(filter) : add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", NULL, 0);
 }
 
 /* Releases the filter. */
@@ -197,14 +309,26 @@ int filter_build_job(const struct filter_options *options, struct filter_program
 {
     static const scmp_datum_t listening[] = {SECCOMP_IOCTL_NOTIF_RECV, SECCOMP_IOCTL_NOTIF_SEND};
     scmp_filter_ctx filter = seccomp_init(options->notify ? SCMP_ACT_NOTIFY : SCMP_ACT_ERRNO(EPERM));
-    int failed = !filter || add_job_rules(filter) ||
-                 (options->tcp ? add_tcp_rules(filter) || add_tcp_option_rules(filter)
-                               : add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", NULL, 0));
+    int failed = !filter || add_job_rules(filter) || add_exec_rules(filter, options) ||
+                 add_profile_rules(filter, options);
 
     for (size_t i = 0; !failed && options->listens && i < COUNT_OF(listening); i++)
         failed |= add_rule(filter, SCMP_ACT_ALLOW, "ioctl", &SCMP_A1(SCMP_CMP_EQ, listening[i]), 1);
     for (size_t i = 0; !failed && !options->notify && i < COUNT_OF(fatal); i++)
         failed |= add_rule(filter, SCMP_ACT_KILL_PROCESS, fatal[i], NULL, 0);
+    return export_program(filter, failed, out, err);
+}
+
+int filter_build_kill_guard(pid_t supervisor, struct filter_program *out, struct error *err)
+{
+    const pid_t targets[] = {supervisor, -supervisor, -1};
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    int failed = !filter;
+
+    /* The kernel reads only the lower half of the argument. */
+    for (size_t i = 0; !failed && i < COUNT_OF(targets); i++)
+        failed |= add_rule(filter, SCMP_ACT_ERRNO(EPERM), "kill",
+                           &SCMP_A0(SCMP_CMP_MASKED_EQ, UINT32_MAX, (uint32_t)targets[i]), 1);
     return export_program(filter, failed, out, err);
 }
 

@@ -1,6 +1,8 @@
 /* The seccomp policy for jobs, compiled once and loaded by each sandbox. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "executor/guest/jail/spec.h"
 
 struct filter_options {
@@ -9,9 +11,13 @@ struct filter_options {
     bool tcp; /* for a sandbox whose namespace holds a proxy's port, and nothing else */
     /* For a relay: also allows taking refusals from a listener, and answering them. */
     bool listens;
+    /* What ordinary programs need, and the loopback. With `notify`, each execve goes to the listener too. */
+    bool workspace;
 };
 
 int filter_build_job(const struct filter_options *options, struct filter_program *out, struct error *err);
+/* To stack on a workspace's filter: kill() fails for the supervisor, for its group and for "everybody". */
+int filter_build_kill_guard(pid_t supervisor, struct filter_program *out, struct error *err);
 int filter_build_init(struct filter_program *out, struct error *err);
 
 /* Whether a refused call ends the job: no ordinary program makes it, even to see if it is there. */

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "executor/backends/program.h"
+#include "executor/backends/workspace_root.h"
 #include "executor/launcher/certificates.h"
 #include "executor/launcher/runtimes/image_file.h"
 #include "executor/launcher/runtimes/runtime.h"
@@ -59,8 +60,40 @@ static int find_python(const struct profile *profile, struct survey *survey, str
         return check_microvm(profile, err);
     if (program_find_python(profile->python, &python, err) < 0)
         return -1;
-    survey->python = arena_printf(memory, "%s", python.path);
+    host_python_describe(&python, survey, memory);
+    if (profile->workspace)
+        workspace_root_of_host(&survey->workspace, memory);
     return 0;
+}
+
+/* The operator then means a server on the host, which only the proxy reaches. */
+static bool is_allowed_host(const struct network_settings *network, const char *host)
+{
+    AUTO_FREE char *start = strchr(host, ':') ? xasprintf("[%s]:", host) : xasprintf("%s:", host);
+
+    FOR_EACH (destination, network->allow)
+        if (strncasecmp(*destination, start, strlen(start)) == 0)
+            return true;
+    return false;
+}
+
+static struct texts list_proxy_variables(const struct network_settings *network, struct arena *memory)
+{
+    static const char *const loopback[] = {"localhost", "127.0.0.1", "::1", "0.0.0.0", "sandbox"};
+    static const char *const bundles[] = {"PIP_CERT", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS",
+                                          "CARGO_HTTP_CAINFO"};
+    AUTO_BUFFER struct buffer direct = {0};
+    struct texts variables = {0};
+
+    for (size_t i = 0; i < COUNT_OF(loopback); i++)
+        if (!is_allowed_host(network, loopback[i]))
+            buffer_printf(&direct, "%s%s", direct.length > 0 ? "," : "", loopback[i]);
+    *ARENA_APPEND(memory, &variables) = arena_printf(memory, "NO_PROXY=%s", buffer_bytes(&direct).data);
+    *ARENA_APPEND(memory, &variables) = arena_printf(memory, "no_proxy=%s", buffer_bytes(&direct).data);
+    *ARENA_APPEND(memory, &variables) = "NODE_USE_ENV_PROXY=1";
+    for (size_t i = 0; i < COUNT_OF(bundles); i++)
+        *ARENA_APPEND(memory, &variables) = arena_printf(memory, "%s=" SANDBOX_CERTIFICATES, bundles[i]);
+    return variables;
 }
 
 int backend_survey(const struct profile *profile, struct survey *survey, struct arena *memory,
@@ -69,6 +102,8 @@ int backend_survey(const struct profile *profile, struct survey *survey, struct 
     const struct runtime *runtime = runtime_of(profile);
     const char *name = backend_names[profile->backend];
 
+    if (profile->workspace && profile->network)
+        survey->proxy_variables = list_proxy_variables(profile->network, memory);
     if (!runtime)
         return find_python(profile, survey, memory, err);
     if (profile->disable.count > 0)

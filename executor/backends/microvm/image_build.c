@@ -129,11 +129,15 @@ static int fill(const struct image_sources *sources, int fd, struct error *err)
     AUTO_FREE char *kernel_path = ram_disk_find_kernel(sources, err);
     AUTO_BUFFER struct buffer kernel = {.cap = MAX_KERNEL_SIZE};
     AUTO_BUFFER struct buffer ram_disk = {0};
-    struct job_limits limits = job_limits_of(sources->limits);
+    AUTO_ARENA struct arena memory = {0};
+    struct profile profile = {.limits = *sources->limits};
+    struct survey survey = {0};
 
     if (!kernel_path || read_kernel(kernel_path, &kernel, err) < 0 ||
-        program_find_python(sources->python, &python, err) < 0 || narrow_trees(&python, err) < 0 ||
-        root_plan_make(&plan.root, &python, &limits, false, err) < 0 ||
+        program_find_python(sources->python, &python, err) < 0 || narrow_trees(&python, err) < 0)
+        return -1;
+    host_python_describe(&python, &survey, &memory);
+    if (root_plan_make(&plan.root, &profile, &survey, false, err) < 0 ||
         ram_disk_make(&ram_disk, kernel_path, sources->modules, python.path, &plan.root.scratch, err) < 0 ||
         write_file_system(&plan, fd, err) < 0)
         return -1;

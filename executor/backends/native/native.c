@@ -63,6 +63,7 @@ static void free_if_finished(struct native_sandbox *sandbox)
     fd_close(&sandbox->proxy_fd);
     sandbox_resources_remove(&sandbox->resources);
     denials_clear(&sandbox->base.denials);
+    programs_clear(&sandbox->base.programs);
     message_delete(sandbox->ready);
     free(sandbox);
 }

@@ -182,12 +182,15 @@ int zygote_spawn(struct zygote *zygote, struct zygote_child *child, struct sandb
 /* The filters are compiled while the interpreter starts. */
 static int send_filter(struct zygote *zygote, struct error *err)
 {
-    AUTO_FREE struct filter_program *filter = xcalloc(1, sizeof(*filter));
+    const struct filter_options options = {
+        .notify = true, .tcp = zygote->has_proxy, .workspace = zygote->is_workspace};
+    AUTO_FREE struct job_filters *filters = xcalloc(1, sizeof(*filters));
 
-    if (filter_build_job(&(struct filter_options){.notify = true, .tcp = zygote->has_proxy}, filter, err) < 0)
+    if (filter_build_job(&options, &filters->main, err) < 0 ||
+        (zygote->is_workspace && filter_build_kill_guard(JOB_PID, &filters->kill_guard, err) < 0))
         return -1;
     /* If the zygote is gone already, its log says why. */
-    io_send(zygote->socket_fd, &(struct iovec){filter, sizeof(*filter)}, 1, NULL);
+    io_send(zygote->socket_fd, &(struct iovec){filters, sizeof(*filters)}, 1, NULL);
     return filter_build_init(&zygote->init_setup.filter, err);
 }
 

@@ -20,17 +20,23 @@
 #include "common/confinement/landlock.h"
 #include "common/confinement/privileges.h"
 #include "executor/guest/jail/scratch.h"
+#include "executor/guest/jail/workspace_proc.h"
+
+/* Newer than the oldest supported headers. */
+#define FILTER_FLAG_WAIT_KILLABLE (1U << 5)
 
 enum {
     OPEN_FILES_SOFT = 1024,
     OPEN_FILES_HARD = 4096,
+    WORKSPACE_OPEN_FILES_SOFT = 4096,
+    WORKSPACE_OPEN_FILES_HARD = 16384,
     PENDING_SIGNALS = 1024,
     SOCKET_TABLE_PEEK = 256
 };
 
 struct jail {
     const struct zygote_setup *setup;
-    const struct filter_program *filter;
+    const struct job_filters *filters;
     const struct spawn_request *request;
     const struct fd_list *fds;
     int channel_fd;
@@ -38,6 +44,7 @@ struct jail {
     int proxy_fd;   /* likewise */
     int network_fd; /* likewise */
     bool has_network;
+    bool is_workspace;
 };
 
 /*
@@ -48,7 +55,7 @@ static int join_cgroup(int join_fd, struct error *err)
 {
     if (io_write_all(join_fd, bytes_of("0"), err) == 0)
         return 0;
-    AUTO_FREE char *path = xasprintf(SANDBOX_PROCESS_DIR "/self/fd/%d", join_fd);
+    AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", join_fd);
     return err->number == EACCES ? io_write_file(AT_FDCWD, path, "0", err) : -1;
 }
 
@@ -63,7 +70,7 @@ static int join_cgroups(struct jail *jail, struct error *err)
 /* Unix sockets that hold each other outlive their processes, until the kernel collects them. */
 static bool network_is_empty(void)
 {
-    AUTO_CLOSE int fd = open(SANDBOX_PROCESS_DIR "/self/net/unix", O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open("/proc/self/net/unix", O_RDONLY | O_CLOEXEC);
     char table[SOCKET_TABLE_PEEK];
     ssize_t size = fd < 0 ? -1 : read(fd, table, sizeof(table));
 
@@ -106,23 +113,31 @@ static int leave_namespaces(struct jail *jail, struct error *err)
     if (setsid() < 0 || unshare(flags) < 0)
         return error_system(err, "unshare");
     if (jail->setup->lends_network &&
-        (jail->network_fd = open(SANDBOX_PROCESS_DIR "/self/ns/net", O_RDONLY | O_CLOEXEC)) < 0)
+        (jail->network_fd = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC)) < 0)
         return error_system(err, "open the network namespace");
     return 0;
+}
+
+static int raise_loopback(struct jail *jail, struct error *err)
+{
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+
+    if (!(jail->setup->has_proxy || jail->is_workspace) || jail->setup->missing_layers & LAYER_NETWORK)
+        return 0;
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    return fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0 ? error_system(err, "bring it up") : 0;
 }
 
 /* A socket stays in the namespace where it was made, so the proxy can answer here from outside. */
 static int open_proxy_port(struct jail *jail, struct error *err)
 {
-    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
     struct sockaddr_in port = {
         .sin_family = AF_INET, .sin_port = htons(SANDBOX_PROXY_PORT), .sin_addr = {htonl(INADDR_LOOPBACK)}};
 
     if (!jail->setup->has_proxy)
         return 0;
     jail->proxy_fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (jail->proxy_fd < 0 || ioctl(jail->proxy_fd, SIOCSIFFLAGS, &loopback) < 0 ||
-        bind(jail->proxy_fd, (struct sockaddr *)&port, sizeof(port)) < 0 ||
+    if (jail->proxy_fd < 0 || bind(jail->proxy_fd, (struct sockaddr *)&port, sizeof(port)) < 0 ||
         listen(jail->proxy_fd, OPEN_FILES_SOFT) < 0)
         return error_system(err, "listen on the loopback");
     return 0;
@@ -130,8 +145,13 @@ static int open_proxy_port(struct jail *jail, struct error *err)
 
 static int mount_processes(struct jail *jail, struct error *err)
 {
-    (void)jail;
-    return scratch_mount_processes(SANDBOX_PROCESS_DIR, err);
+    return jail->is_workspace ? workspace_proc_mount("", err)
+                              : scratch_mount_processes(SANDBOX_PROCESS_DIR, false, err);
+}
+
+static int mount_terminals(struct jail *jail, struct error *err)
+{
+    return jail->is_workspace ? scratch_mount_terminals(err) : 0;
 }
 
 /* Capabilities are kept for now: the next steps need them, and so does Ubuntu's check on user namespaces. */
@@ -152,7 +172,19 @@ static int change_user(struct jail *jail, struct error *err)
 static int raise_oom_score(struct jail *jail, struct error *err)
 {
     (void)jail;
-    return io_write_file(AT_FDCWD, SANDBOX_PROCESS_DIR "/self/oom_score_adj", JOB_OOM_SCORE, err);
+    return io_write_file(AT_FDCWD, "/proc/self/oom_score_adj", JOB_OOM_SCORE, err);
+}
+
+/*
+ * With this, a workspace's supervisor can stay below its children. The kernel lets it go no lower than a
+ * privileged process last set it, and it must not leave the descriptor to the job's code.
+ */
+static int keep_oom_score_open(struct jail *jail, struct error *err)
+{
+    if (!jail->is_workspace)
+        return 0;
+    AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    return fd < 0 || dup3(fd, JOB_OOM_SCORE_FD, O_CLOEXEC) < 0 ? error_system(err, "open it") : 0;
 }
 
 static int mount_scratch(struct jail *jail, struct error *err)
@@ -167,16 +199,19 @@ static int enter_user_namespace(struct jail *jail, struct error *err)
 
     if (unshare(CLONE_NEWUSER) < 0)
         return error_system(err, "unshare");
-    if (io_write_file(AT_FDCWD, SANDBOX_PROCESS_DIR "/self/setgroups", "deny", err) < 0 ||
-        io_write_file(AT_FDCWD, SANDBOX_PROCESS_DIR "/self/gid_map", map, err) < 0)
+    if (io_write_file(AT_FDCWD, "/proc/self/setgroups", "deny", err) < 0 ||
+        io_write_file(AT_FDCWD, "/proc/self/gid_map", map, err) < 0)
         return -1;
-    return io_write_file(AT_FDCWD, SANDBOX_PROCESS_DIR "/self/uid_map", map, err);
+    return io_write_file(AT_FDCWD, "/proc/self/uid_map", map, err);
 }
 
 static int set_resource_limits(struct jail *jail, struct error *err)
 {
     /* The kernel counts processes per user namespace, so this can stand in for the pids controller. */
     rlim_t processes = jail->setup->processes;
+    const struct rlimit open_files =
+        jail->is_workspace ? (struct rlimit){WORKSPACE_OPEN_FILES_SOFT, WORKSPACE_OPEN_FILES_HARD}
+                           : (struct rlimit){OPEN_FILES_SOFT, OPEN_FILES_HARD};
     const struct {
         int resource;
         struct rlimit limit;
@@ -185,7 +220,7 @@ static int set_resource_limits(struct jail *jail, struct error *err)
         {RLIMIT_MEMLOCK, {0, 0}},
         {RLIMIT_MSGQUEUE, {0, 0}},
         {RLIMIT_NICE, {0, 0}},
-        {RLIMIT_NOFILE, {OPEN_FILES_SOFT, OPEN_FILES_HARD}},
+        {RLIMIT_NOFILE, open_files},
         {RLIMIT_NPROC, {processes, processes}},
         {RLIMIT_RTPRIO, {0, 0}},
         {RLIMIT_SIGPENDING, {PENDING_SIGNALS, PENDING_SIGNALS}},
@@ -216,7 +251,7 @@ static int restrict_paths(struct jail *jail, struct error *err)
 {
     const struct zygote_setup *setup = jail->setup;
     const struct path_rule rules[] = {
-        {"/", PATH_READ},
+        {"/", jail->is_workspace ? PATH_READ | PATH_EXECUTE : PATH_READ},
         {SANDBOX_SCRATCH_DIR, PATH_WRITE},
         {SANDBOX_WORKSPACE_DIR, PATH_WRITE},
         {"/tmp", PATH_WRITE},
@@ -231,15 +266,30 @@ static int restrict_paths(struct jail *jail, struct error *err)
     return landlock_restrict(rules, COUNT_OF(rules), err);
 }
 
-static int load_filter(struct jail *jail, struct error *err)
+static int load_program(const struct filter_program *filter, unsigned flags)
 {
-    const struct filter_program *filter = jail->filter;
     struct sock_fprog program = {filter->length, (struct sock_filter *)filter->instructions};
 
+    return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+}
+
+static int guard_supervisor(struct jail *jail, struct error *err)
+{
+    if (!jail->is_workspace || jail->setup->missing_layers & LAYER_SECCOMP)
+        return 0;
+    return load_program(&jail->filters->kill_guard, 0) < 0 ? error_system(err, "load") : 0;
+}
+
+static int load_filter(struct jail *jail, struct error *err)
+{
     if (jail->setup->missing_layers & LAYER_SECCOMP)
         return 0;
-    jail->denial_fd =
-        (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+    /* From Linux 5.19, a signal need not interrupt an execve that is being recorded. */
+    if (jail->is_workspace)
+        jail->denial_fd =
+            load_program(&jail->filters->main, SECCOMP_FILTER_FLAG_NEW_LISTENER | FILTER_FLAG_WAIT_KILLABLE);
+    if (jail->denial_fd < 0)
+        jail->denial_fd = load_program(&jail->filters->main, SECCOMP_FILTER_FLAG_NEW_LISTENER);
     return jail->denial_fd < 0 ? error_system(err, "load") : 0;
 }
 
@@ -252,15 +302,19 @@ static const struct jail_step {
     {"borrowed network", borrow_network},
     {"descriptors", keep_only_own_descriptors},
     {"namespaces", leave_namespaces},
+    {"loopback", raise_loopback},
     {"proxy port", open_proxy_port},
     {"/proc", mount_processes},
+    {"terminals", mount_terminals},
     {"uid", change_user},
     {"oom score", raise_oom_score},
+    {"oom score's file", keep_oom_score_open},
     {"scratch", mount_scratch}, /* as the job's user, who then owns the folders */
     {"user namespace", enter_user_namespace},
     {"rlimits", set_resource_limits},
     {"capabilities", drop_capabilities},
     {"landlock", restrict_paths},
+    {"kill guard", guard_supervisor},
     {"seccomp", load_filter},
 };
 
@@ -292,10 +346,18 @@ static bool tell_executor(const struct jail *jail, const char *header, const cha
     return io_send(jail->channel_fd, pieces, COUNT_OF(pieces), &fds) > 0;
 }
 
-void jail_enter(const struct zygote_setup *setup, const struct filter_program *filter,
+void jail_enter(const struct zygote_setup *setup, const struct job_filters *filters,
                 const struct spawn_request *request, const struct fd_list *fds)
 {
-    struct jail jail = {setup, filter, request, fds, fds->fds[SPAWN_FD_CHANNEL], -1, -1, -1, false};
+    struct jail jail = {setup,
+                        filters,
+                        request,
+                        fds,
+                        fds->fds[SPAWN_FD_CHANNEL],
+                        -1,
+                        -1,
+                        -1,
+                        .is_workspace = setup->scratch.is_workspace};
     struct error err;
 
     for (size_t i = 0; i < COUNT_OF(steps); i++) {

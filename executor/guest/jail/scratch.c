@@ -11,21 +11,22 @@ enum {
     SPARE_INODES = 64
 };
 
-/* The root reaches those without a mount point by a symbolic link. */
-static const struct {
-    const char *path;
-    const char *mount_point;
-} folders[] = {
-    {SANDBOX_SCRATCH_DIR SANDBOX_WORKSPACE_DIR, SANDBOX_WORKSPACE_DIR},
-    {SANDBOX_SCRATCH_DIR "/tmp", "/tmp"},
-    {SANDBOX_SCRATCH_DIR "/home", NULL},
-    {SANDBOX_SCRATCH_DIR "/shm", NULL},
-};
+/* All sandboxes draw on one supply of the host's. */
+#define MAX_TERMINALS "16"
+
+#define WORKING_FOLDER SANDBOX_SCRATCH_DIR SANDBOX_WORKSPACE_DIR
+#define TEMPORARY_FOLDER SANDBOX_SCRATCH_DIR "/tmp"
+
+/* The root reaches the last two by symbolic links. */
+static const char *const folders[] = {WORKING_FOLDER, TEMPORARY_FOLDER, SANDBOX_SCRATCH_DIR "/home",
+                                      SANDBOX_SCRATCH_DIR "/shm"};
 
 /* A virtual environment under /tmp would vanish behind the new /tmp. It stays read-only, like its source. */
 static int carry(const char *path, struct error *err)
 {
-    AUTO_FREE char *target = xasprintf(SANDBOX_SCRATCH_DIR "%s", path);
+    bool is_temporary = strncmp(path, "/tmp/", strlen("/tmp/")) == 0;
+    AUTO_FREE char *target =
+        xasprintf("%s%s", is_temporary ? TEMPORARY_FOLDER : WORKING_FOLDER, strrchr(path, '/'));
 
     if (mkdir(target, 0755) < 0 || mount(path, target, NULL, MS_BIND | MS_REC, NULL) < 0)
         return error_system(err, "keep %s in sight", path);
@@ -34,28 +35,38 @@ static int carry(const char *path, struct error *err)
 
 int scratch_mount(const struct scratch_spec *spec, uint32_t uid, struct error *err)
 {
+    const char *working_folder = spec->is_workspace ? SANDBOX_USER_DIR : SANDBOX_WORKSPACE_DIR;
     unsigned long long size = spec->size_bytes;
     AUTO_FREE char *options = xasprintf("size=%llu,nr_inodes=%llu,mode=755,uid=%u,gid=%u", size,
                                         size / BYTES_PER_INODE + SPARE_INODES, uid, uid);
 
-    if (mount("scratch", SANDBOX_SCRATCH_DIR, "tmpfs", INERT, options) < 0)
+    if (mount("scratch", SANDBOX_SCRATCH_DIR, "tmpfs", spec->is_workspace ? INERT & ~MS_NOEXEC : INERT,
+              options) < 0)
         return error_system(err, "mount the scratch space");
     for (size_t i = 0; i < COUNT_OF(folders); i++)
-        if (mkdir(folders[i].path, 0755) < 0)
-            return error_system(err, "make %s", folders[i].path);
+        if (mkdir(folders[i], 0755) < 0)
+            return error_system(err, "make %s", folders[i]);
     for (const char *path = spec->carried; *path; path += strlen(path) + 1)
         if (carry(path, err) < 0)
             return -1;
-    for (size_t i = 0; i < COUNT_OF(folders); i++)
-        if (folders[i].mount_point &&
-            mount(folders[i].path, folders[i].mount_point, NULL, MS_BIND | MS_REC, NULL) < 0)
-            return error_system(err, "mount %s", folders[i].mount_point);
-    return chdir(SANDBOX_WORKSPACE_DIR) < 0 ? error_system(err, "enter the workspace") : 0;
+    if (mount(WORKING_FOLDER, working_folder, NULL, MS_BIND | MS_REC, NULL) < 0 ||
+        mount(TEMPORARY_FOLDER, "/tmp", NULL, MS_BIND | MS_REC, NULL) < 0)
+        return error_system(err, "mount %s and /tmp", working_folder);
+    return chdir(working_folder) < 0 ? error_system(err, "enter the workspace") : 0;
 }
 
-int scratch_mount_processes(const char *path, struct error *err)
+int scratch_mount_processes(const char *path, bool with_kernel, struct error *err)
 {
-    if (mount("proc", path, "proc", INERT, "subset=pid,hidepid=ptraceable") < 0)
+    if (mount("proc", path, "proc", INERT,
+              with_kernel ? "hidepid=ptraceable" : "subset=pid,hidepid=ptraceable") < 0)
         return error_system(err, "mount a fresh /proc");
+    return 0;
+}
+
+int scratch_mount_terminals(struct error *err)
+{
+    if (mount("terminals", SANDBOX_TERMINALS_DIR, "devpts", MS_NOSUID | MS_NOEXEC,
+              "newinstance,ptmxmode=666,mode=600,max=" MAX_TERMINALS) < 0)
+        return error_system(err, "mount " SANDBOX_TERMINALS_DIR);
     return 0;
 }

@@ -27,7 +27,7 @@ struct spawner {
     const struct fork_hooks *hooks;
     int own_pid_namespace;
     struct zygote_setup setup;
-    struct filter_program filter;
+    struct job_filters filters;
     struct spawned *children;
     size_t child_count;
     uint64_t request_count;
@@ -156,7 +156,7 @@ static bool take_request(struct spawner *spawner)
         fd_list_close(&fds);
         return false;
     }
-    jail_enter(&spawner->setup, &spawner->filter, &request, &fds);
+    jail_enter(&spawner->setup, &spawner->filters, &request, &fds);
     return true;
 }
 
@@ -177,8 +177,9 @@ int spawn_serve(const struct fork_hooks *hooks, struct error *err)
     int signal_fd = signalfd(-1, &child_signal, SFD_CLOEXEC | SFD_NONBLOCK);
     if (spawner.own_pid_namespace < 0 || signal_fd < 0 ||
         !take_first_packet(ZYGOTE_LAUNCHER_FD, &spawner.setup, sizeof(spawner.setup)) ||
-        !take_first_packet(ZYGOTE_EXECUTOR_FD, &spawner.filter, sizeof(spawner.filter)) ||
-        spawner.filter.length > FILTER_MAX_LENGTH || sigaction(SIGCHLD, &only_exits, NULL) < 0 ||
+        !take_first_packet(ZYGOTE_EXECUTOR_FD, &spawner.filters, sizeof(spawner.filters)) ||
+        spawner.filters.main.length > FILTER_MAX_LENGTH ||
+        spawner.filters.kill_guard.length > FILTER_MAX_LENGTH || sigaction(SIGCHLD, &only_exits, NULL) < 0 ||
         sigprocmask(SIG_BLOCK, &child_signal, NULL) < 0)
         return error_system(err, "set up the zygote");
     report((struct zygote_report){.event = ZYGOTE_READY});

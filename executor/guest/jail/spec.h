@@ -24,6 +24,15 @@
 #define SANDBOX_SCRATCH_DIR "/run/scratch"
 #define SANDBOX_WORKSPACE_DIR "/workspace"
 #define SANDBOX_HOME_DIR "/home/sandbox"
+/* A workspace's home and working folder. In any other sandbox it is a link to SANDBOX_WORKSPACE_DIR. */
+#define SANDBOX_USER_DIR "/home/user"
+#define SANDBOX_TERMINALS_DIR "/dev/pts"
+/* What covers the kernel's own entries in a workspace's /proc, where the root has none of the same name. */
+#define SANDBOX_EMPTY_FILE "/proc/.empty"
+#define SANDBOX_EMPTY_DIR "/proc/.empty.d"
+/* After the interpreter's own folder. */
+#define WORKSPACE_PATH \
+    SANDBOX_USER_DIR "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 /* /proc itself is made up, and links to the process folders here. */
 #define SANDBOX_PROCESS_DIR "/proc/.processes"
 /* The most that oom_score_adj takes: when the host runs out of memory, jobs die before anything else. */
@@ -33,6 +42,7 @@ enum {
     SANDBOX_UID = 1000, /* as the job sees it; also its gid */
     ZYGOTE_LAUNCHER_FD = 3,
     ZYGOTE_EXECUTOR_FD = 4,
+    JOB_OOM_SCORE_FD = 254, /* in a workspace: the main process's own oom_score_adj, open for writing */
     JOB_CHANNEL_FD = 255,
     SANDBOX_PROXY_PORT = 3128, /* on its loopback */
     FILTER_MAX_LENGTH = 1024,
@@ -54,13 +64,21 @@ struct filter_program {
     struct sock_filter instructions[FILTER_MAX_LENGTH];
 };
 
+/* The executor's only packet to a zygote. */
+struct job_filters {
+    struct filter_program main;
+    struct filter_program kill_guard; /* empty, except in a workspace */
+};
+
 struct scratch_spec {
     uint64_t size_bytes;
-    /* The interpreter's paths directly under /tmp or /workspace. Each ends in a NUL, the last in two. */
+    bool is_workspace; /* it is executable, and the working folder is SANDBOX_USER_DIR */
+    /* The interpreter's paths directly under /tmp or the working folder. Each ends in a NUL, the last in two.
+     */
     char carried[PATH_MAX];
 };
 
-/* Launcher to zygote, first. The executor's only packet to it is the jobs' struct filter_program. */
+/* Launcher to zygote, first. */
 struct zygote_setup {
     uint32_t missing_layers;
     uint32_t processes; /* as an rlimit; 0 when a cgroup does it */

@@ -39,7 +39,7 @@ static void add_tmpfs(json_t *command, const char *path, size_t size)
 /* PATH stays the image's, where it finds the interpreter. */
 static void add_environment(json_t *command, const char *python)
 {
-    AUTO_JSON json_t *variables = environment_new(python, false);
+    AUTO_JSON json_t *variables = environment_new(python, false, false);
 
     JSON_FOR_EACH (variable, variables)
         if (strncmp(json_string_value(variable), "PATH=", strlen("PATH=")) != 0)

@@ -31,7 +31,11 @@ const struct runtime *runtime_of(const struct profile *profile)
 int runtime_plan_make(struct runtime_plan *plan, const struct profile *profile, const struct survey *survey,
                       struct error *err)
 {
-    *plan = (struct runtime_plan){profile, survey->python, survey->runtime, job_limits_of(&profile->limits),
+    *plan = (struct runtime_plan){profile,
+                                  survey,
+                                  survey->python,
+                                  survey->runtime,
+                                  job_limits_of(&profile->limits),
                                   .boot_code = paths_read_data("runner/boot.py", err)};
     int result = plan->boot_code ? runtime_of(profile)->write_plan(plan, err) : -1;
 

@@ -26,12 +26,9 @@ void runtime_plan_name_root_user(struct runtime_plan *plan)
 
 json_t *runtime_plan_use_host_python(struct runtime_plan *plan, struct error *err)
 {
-    CLEANUP(host_python_release) struct host_python python = {0};
-
-    if (host_python_find(plan->python, &python, err) < 0 ||
-        root_plan_make(&plan->child.root, &python, &plan->limits, false, err) < 0)
+    if (root_plan_make(&plan->child.root, plan->profile, plan->survey, false, err) < 0)
         return NULL;
     plan->child.confinement = SUBPROCESS_STAGED;
-    plan->child.environment = environment_new(python.path, false);
-    return json_pack("[o s s]", json_string_nocheck(python.path), "-c", plan->boot_code);
+    plan->child.environment = environment_new(plan->python, false, plan->profile->workspace);
+    return json_pack("[o s s]", json_string_nocheck(plan->python), "-c", plan->boot_code);
 }

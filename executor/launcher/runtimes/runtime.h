@@ -16,8 +16,9 @@
 
 /* All that the sandboxes of one template have in common. */
 struct runtime_plan {
-    /* These three are borrowed, and only while the plan is written. */
+    /* These four are borrowed, and only while the plan is written. */
     const struct profile *profile;
+    const struct survey *survey;
     const char *python;
     const char *program; /* the runtime's path */
 

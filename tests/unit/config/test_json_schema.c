@@ -64,6 +64,8 @@ static json_t *section_schema(const struct field *table)
     json_t *properties = json_object();
 
     for (const struct field *field = table; field->name; field++) {
+        if (field->syntax == SYNTAX_DERIVED)
+            continue;
         json_t *schema = value_schema(field);
 
         if (field->absent == AS_NULL && !field->members)

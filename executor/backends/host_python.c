@@ -1,4 +1,4 @@
-#include "executor/launcher/host_python.h"
+#include "executor/backends/host_python.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -113,6 +113,14 @@ int host_python_find(const char *path, struct host_python *out, struct error *er
     if (*out->loader)
         json_array_append_new(out->trees, json_string_nocheck(out->loader));
     return 0;
+}
+
+void host_python_describe(const struct host_python *interpreter, struct survey *survey, struct arena *memory)
+{
+    survey->python = arena_printf(memory, "%s", interpreter->path);
+    survey->loader = arena_printf(memory, "%s", interpreter->loader);
+    JSON_FOR_EACH (tree, interpreter->trees)
+        *ARENA_APPEND(memory, &survey->trees) = arena_printf(memory, "%s", json_string_value(tree));
 }
 
 void host_python_release(struct host_python *interpreter)

@@ -1,7 +1,7 @@
 /* A profile's Python, and the host folders that it needs, worked out from its path without running it. */
 #pragma once
 
-#include "common/json.h"
+#include "config/settings.h"
 
 #define PYTHON_UNUSABLE "cannot use the Python interpreter (name one with --python)"
 
@@ -13,4 +13,6 @@ struct host_python {
 
 /* `path` is absolute. Fails with err->number ENOEXEC if that is a script, or anything else but ELF. */
 int host_python_find(const char *path, struct host_python *out, struct error *err);
+/* Fills in the survey's `python`, `loader` and `trees`. */
+void host_python_describe(const struct host_python *interpreter, struct survey *survey, struct arena *memory);
 void host_python_release(struct host_python *interpreter);
