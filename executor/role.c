@@ -26,12 +26,10 @@ static void disconnect(struct executor *executor)
 
 static void close_session(struct executor *executor, int64_t number)
 {
-    struct running_job *job = running_job_find(executor, 0, number);
+    bool has_job = running_job_cancel_session(executor, number);
     struct session_sandbox *session = session_sandbox_find(executor, number);
 
-    if (job)
-        running_job_cancel(job, true);
-    else if (session)
+    if (session && !has_job)
         session_sandbox_close(session);
     memory_report_wake(executor->memory_report);
 }
@@ -50,13 +48,17 @@ static void on_message(void *context, struct message *received)
     const struct close_message *close = MESSAGE_AS(message, close_message);
     const struct cancel_message *cancel = MESSAGE_AS(message, cancel_message);
     const struct tool_result_message *answer = MESSAGE_AS(message, tool_result_message);
+    const struct suspend_message *suspend = MESSAGE_AS(message, suspend_message);
+    struct session_sandbox *session = suspend ? session_sandbox_find(executor, suspend->session) : NULL;
     struct running_job *job;
 
     if (close && close->session != 0)
         close_session(executor, close->session);
-    else if (cancel && (job = running_job_find(executor, cancel->job, 0)))
+    else if (session && session->lasting_work)
+        lasting_work_suspend(session->lasting_work, suspend->seconds);
+    else if (cancel && (job = running_job_find(executor, cancel->job)))
         running_job_cancel(job, false);
-    else if (answer && (job = running_job_find(executor, answer->job, 0)))
+    else if (answer && (job = running_job_find(executor, answer->job)))
         running_job_answer_tool(job, answer->call, message);
     else if (message_is(message, "job")) /* it could never be answered; this way it ends as `lost` */
         role_fail(executor->role, &(struct error){.message = "the scheduler sent a malformed job"});
@@ -82,7 +84,7 @@ static void offer_slots(struct executor *executor)
         *ARENA_APPEND(&memory, &names) = profile->name;
     link_send(
         executor->scheduler,
-        HEADER(slots_message, MIN(executor->settings->slots, max_running), max_running, .profiles = names),
+        HEADER(slots_message, MIN(executor->settings->slots, max_running), max_running, .profiles = names, .operations = OP_FETCH),
         NULL, 0);
     memory_report_send(executor->memory_report);
 }

@@ -30,7 +30,7 @@ enum job_part {
     JOB_PART_FIRST_FILE
 };
 
-/* Only while a slot is free, and one at a time for a session. */
+/* Only while a slot is free, and one at a time for a session, but for those that control processes. */
 struct job_message {
     int64_t job;
     enum operation op;
@@ -41,6 +41,7 @@ struct job_message {
     struct texts imports;   /* from the verdict */
     json_t *names;          /* likewise */
     bool step_back;         /* its tenant has a backlog, and gives way to others */
+    bool workspace;         /* as the profile was when the job was admitted */
     bool result_apart;      /* a large result may come as a part; see result_message */
     struct request request; /* its fields that go TO_EXECUTOR, which stand beside those above */
 };
@@ -60,6 +61,13 @@ struct close_message {
 };
 extern const struct message_type close_message;
 
+/* A workspace's owner has no CPU time left, so its processes are to stop for this long. */
+struct suspend_message {
+    int64_t session;
+    double seconds;
+};
+extern const struct message_type suspend_message;
+
 /* Part: {"value": ...} or {"error": "text"}. */
 struct tool_result_message {
     int64_t job;
@@ -78,6 +86,7 @@ struct slots_message {
     const char *name;
     bool leaving; /* it takes no new work, but its sessions go on */
     bool overdue; /* and now they must end */
+    int64_t operations; /* it knows the jobs of enum operation below this; 0 from an earlier release */
 };
 extern const struct message_type slots_message;
 
@@ -141,6 +150,18 @@ struct session_ended_message {
     const char *reason;
 };
 extern const struct message_type session_ended_message;
+
+/*
+ * What a workspace did outside its jobs. It comes once a second while there is CPU time to tell, and as the
+ * sandbox is destroyed. Only that last one may have a result, and then each stream as a part.
+ */
+struct session_report_message {
+    int64_t session;
+    int64_t cpu_us;
+    json_t *result;
+    bool last;
+};
+extern const struct message_type session_report_message;
 
 /* The `job` of any of these, even of a malformed one. */
 int64_t message_job(const struct message *message);

@@ -6,6 +6,8 @@ static const struct field runner_request_fields[] = {
     FIELD(runner_request, keep),
     FIELD(runner_request, announce),
     FIELD(runner_request, workspace_imports),
+    FIELD(runner_request, stream, .absent = LEFT_OUT),
+    FIELD(runner_request, timeout_us, .absent = LEFT_OUT),
     FIELD(runner_request, past_interrupts),
     FIELD(runner_request, output_bytes),
     FIELD(runner_request, report_bytes),
@@ -34,7 +36,7 @@ MESSAGE_TYPE(
     FIELD(runner_reply, cause, .names = cause_names), FIELD_STRUCT(runner_reply, error, failure_fields),
     FIELD(runner_reply, text, .absent = AS_NULL),
     FIELD_STRUCT(runner_reply, truncated,
-                 FIELDS(FIELD(truncated, text), FIELD(truncated, results), FIELD(truncated, entries))),
+                 FIELDS(FIELD(truncated, text), FIELD(truncated, results), FIELD(truncated, entries), FIELD(truncated, stdout), FIELD(truncated, stderr))),
     FIELD(runner_reply, files),
     FIELD_LIST(runner_reply, results, FIELDS(FIELD(rich_result, main), FIELD(rich_result, data))),
     FIELD_LIST(runner_reply, omitted_files, FIELDS(FIELD(omitted_file, name), FIELD(omitted_file, reason))),
@@ -47,3 +49,5 @@ MESSAGE_TYPE(
     FIELD_LIST(runner_reply, processes, started_process_fields), FIELD(runner_reply, restarted),
     FIELD_LIST(runner_reply, denials, denial_fields), FIELD(runner_reply, cpu_us),
     FIELD(runner_reply, peak_memory_bytes));
+MESSAGE_TYPE(supervisor_view, "view", FIELD(supervisor_view, view));
+MESSAGE_TYPE(supervisor_output, "output", FIELD(supervisor_output, stream, .names = stream_names));

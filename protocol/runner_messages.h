@@ -5,8 +5,7 @@
  */
 #pragma once
 
-#include "protocol/message.h"
-#include "protocol/request.h"
+#include "protocol/executor_messages.h"
 
 /* To the runner */
 
@@ -21,6 +20,8 @@ struct runner_request {
     bool keep;     /* it is a session's */
     bool announce; /* say `started` before the code runs */
     bool workspace_imports;
+    bool stream;
+    int64_t timeout_us;
     int64_t past_interrupts;
     int64_t output_bytes;
     int64_t report_bytes;
@@ -72,7 +73,7 @@ struct runner_reply {
     enum failure_cause cause;
     struct failure error;
     struct bytes text;
-    struct truncated truncated; /* never of a stream */
+    struct truncated truncated; /* of a stream, only what a started process wrote */
     json_t *files;              /* their names */
     struct rich_results results;
     struct omitted_files omitted_files;
@@ -87,3 +88,20 @@ struct runner_reply {
     int64_t peak_memory_bytes;
 };
 extern const struct message_type runner_reply;
+
+/*
+ * From a workspace's supervisor, besides those. Each message to it has a `view` too, and `interrupt` and
+ * `last_output` have nothing else.
+ */
+
+/* The messages that follow answer the request with this view. At first it is 0. */
+struct supervisor_view {
+    int64_t view;
+};
+extern const struct message_type supervisor_view;
+
+/* Part: the bytes. */
+struct supervisor_output {
+    enum stream stream;
+};
+extern const struct message_type supervisor_output;

@@ -42,6 +42,7 @@ static const struct field profile_status_fields[] = {
     FIELD(profile_status, backend),
     FIELD_STRUCT(profile_status, limits, limits_fields),
     FIELD(profile_status, rules_digest, .absent = AS_NULL),
+    FIELD(profile_status, workspace),
     {0},
 };
 

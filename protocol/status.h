@@ -48,6 +48,7 @@ struct profile_status {
     const char *backend;
     struct limits limits;
     const char *rules_digest;
+    bool workspace;
 };
 
 struct service_status {

@@ -26,6 +26,7 @@ struct offer_message {
     json_t *profiles;    /* by name, with every setting, even one that this release does not know */
     bool leaving;
     bool overdue;
+    int64_t operations; /* as in slots_message */
 };
 extern const struct message_type offer_message;
 

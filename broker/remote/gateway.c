@@ -125,7 +125,7 @@ static void pass_offer_on(struct gateway *gateway, const struct peer *peer)
 {
     AUTO_ARENA struct arena memory = {0};
     struct slots_message slots = {peer->offer.count, peer->offer.max_running, .name = peer->name,
-                                  .leaving = peer->offer.leaving, .overdue = peer->offer.overdue};
+                                  .leaving = peer->offer.leaving, .overdue = peer->offer.overdue, .operations = peer->offer.operations};
     struct error err;
 
     JSON_FOR_EACH_MEMBER (name, profile, peer->offer.profiles) {
@@ -152,7 +152,7 @@ static void take(struct gateway *gateway, struct peer *peer, struct message *mes
         json_incref(offer->profiles);
         pass_offer_on(gateway, peer);
     } else if (message_is_among(
-                   message, WORDS("result", "output", "tool_call", "session_ended", "activity", "memory"))) {
+                   message, WORDS("result", "output", "tool_call", "session_ended", "session_report", "activity", "memory"))) {
         link_send(gateway->scheduler, header_for_worker(json_incref(message->header), peer->number),
                   message->parts, message->part_count);
     } else if (!message_is(message, "ping")) {

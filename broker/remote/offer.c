@@ -4,7 +4,7 @@
 
 /* Every other key must match, so that one added later is compared unless somebody decides otherwise. */
 static const char *const host_keys[] = {"python",  "image", "emulate", "runtime",
-                                        "preload", "warm",  "rules",   NULL};
+                                        "root", "preload", "warm",  "rules",   NULL};
 
 static int compare(json_t *ours, json_t *theirs, bool top, struct error *err)
 {

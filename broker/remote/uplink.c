@@ -72,7 +72,7 @@ static void offer(struct uplink *uplink)
         return;
     dial_send(uplink->dial,
               HEADER(offer_message, uplink->slots, uplink->flow_control ? uplink->max_running : 0,
-                     json_object_get(uplink->settings->source, "profiles"), uplink->leaving, uplink->overdue),
+                     json_object_get(uplink->settings->source, "profiles"), uplink->leaving, uplink->overdue, .operations = OP_FETCH),
               NULL, 0);
     report_memory(uplink);
 }
@@ -107,7 +107,7 @@ static void on_gateway_message(void *context, const struct frames *frames)
     uplink->silent_pings = 0;
     if (uplink->ended)
         return;
-    if (message_is_among(message, WORDS("job", "cancel", "close", "tool_result")))
+    if (message_is_among(message, WORDS("job", "cancel", "close", "suspend", "tool_result")))
         link_send(uplink->executor, json_incref(message->header), message->parts, message->part_count);
     else if (welcome)
         on_welcome(uplink, welcome);

@@ -119,6 +119,7 @@ static void send_run(struct job *job)
         .imports = job->verdict.imports,
         .names = names,
         .step_back = throttle_steps_back(job->tenant),
+        .workspace = job->in_workspace,
         .result_apart = true,
         .request = *request,
     };
@@ -209,11 +210,22 @@ static void on_session_deadline(void *context)
     retire_session(context);
 }
 
+/* One is enough, since that job's step comes back here. */
+static void give_turn(const struct session *session)
+{
+    for (size_t i = 0; i < TRACK_COUNT; i++) {
+        const struct session_place *first = TAILQ_FIRST(&session->places[i]);
+
+        if (first && ((struct job *)first->owner)->state == JOB_AWAITING_TURN) {
+            dispatch(first->owner, (struct job_event){.kind = EVENT_TURN});
+            return;
+        }
+    }
+}
+
 /* Acts on what a step of one of its jobs did to it. */
 static void follow_session(struct session *session, int64_t now_us)
 {
-    const struct session_place *first = TAILQ_FIRST(&session->places);
-
     if (session->phase == SESSION_ENDING) {
         retire_session(session);
     } else if (session->phase == SESSION_OPEN) {
@@ -222,8 +234,7 @@ static void follow_session(struct session *session, int64_t now_us)
         if (session->timer_at_us != session->deadline_us)
             timer_start(session->timer, session->deadline_us - now_us);
         session->timer_at_us = session->deadline_us;
-        if (first && ((struct job *)first->owner)->state == JOB_AWAITING_TURN)
-            dispatch(first->owner, (struct job_event){.kind = EVENT_TURN});
+        give_turn(session);
     }
 }
 
@@ -239,7 +250,7 @@ void dispatch_end_sessions(struct scheduler *scheduler, const struct worker *wor
          session = following) {
         following = TAILQ_NEXT(session, next);
         if (worker ? session->worker == worker
-                   : !policy_profile(session->tenant, session->opened.profile, IGNORE_ERROR))
+                   : !policy_keeps_profile(session->tenant, session->opened.profile, session->is_workspace))
             dispatch_end_session(session, reason);
     }
 }
@@ -344,9 +355,11 @@ static void on_timer(void *context)
 
 void dispatch_start(struct job *job, struct pending_reply *reply)
 {
-    job->submitter_ref = reply->arrival.ref;
+    if (reply) {
+        job->submitter_ref = reply->arrival.ref;
+        pending_reply_move(reply, &job->replies);
+    }
     job->defers = scheduler_of(job->tenant)->drain != DRAIN_NONE && job_can_be_deferred(job);
-    pending_reply_move(reply, &job->replies);
     job->timer = timer_new(scheduler_of(job->tenant)->loop, on_timer, job);
     timer_start(job->timer, seconds_to_us(job->tenant->core->settings->queue.wait));
     dispatch(job, (struct job_event){.kind = EVENT_ENTERED});

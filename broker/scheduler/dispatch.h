@@ -4,7 +4,7 @@
 #include "broker/scheduler/core/job_step.h"
 #include "broker/scheduler/pending_reply.h"
 
-/* Takes over a new job, and the request that brought it. */
+/* Takes over a new job, and the request that brought it; NULL for one of the service's own. */
 void dispatch_start(struct job *job, struct pending_reply *reply);
 /* As job_step. After this, and after each of those below, the job may be gone. */
 void dispatch(struct job *job, struct job_event event);

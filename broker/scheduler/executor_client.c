@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "broker/scheduler/dispatch.h"
+#include "broker/scheduler/session_report.h"
 #include "broker/scheduler/tool_call.h"
 #include "common/log.h"
 
@@ -40,6 +41,11 @@ static void lose_job(struct job *job, const char *why)
 static void lose_worker(struct scheduler *scheduler, struct worker *worker)
 {
     dispatch_end_sessions(scheduler, worker, "its executor was lost");
+    for (struct session *session = TAILQ_FIRST(&scheduler->core.sessions.reporting), *following; session; session = following) {
+        following = TAILQ_NEXT(session, next);
+        if (session->worker == worker)
+            session_stop_awaiting_report(session);
+    }
     for (struct job *job; (job = table_any(&worker->jobs));)
         lose_job(job,
                  "The executor was lost before this job's result came. The job may have run, and will not "
@@ -60,6 +66,7 @@ static void on_slots(struct scheduler *scheduler, int64_t number, const struct s
     worker->leaving = offer->leaving;
     /* Both came with one release. */
     worker->takes_names_part = number == 0 || offer->max_running > 0;
+    worker->is_current = offer->operations >= OP_FETCH;
     worker->slots = MIN(MAX(offer->count, 0), MAX_WORKER_SLOTS);
     worker->max_running = offer->max_running > 0 ? MIN(offer->max_running, MAX_WORKER_SLOTS) : worker->slots;
     if (worker->slots == 0)
@@ -77,12 +84,9 @@ static void on_slots(struct scheduler *scheduler, int64_t number, const struct s
 static void on_session_ended(struct scheduler *scheduler, const struct worker *worker,
                              const struct session_ended_message *ended)
 {
-    struct session *session;
+    struct session *session = session_on_worker(&scheduler->core.sessions, worker, ended->session);
 
-    TAILQ_FOREACH (session, &scheduler->core.sessions.live, next)
-        if (session->worker == worker && session->number == ended->session)
-            break;
-    if (session)
+    if (session && session->phase != SESSION_ENDED)
         dispatch_end_session(session, *ended->reason ? ended->reason : "its sandbox died");
 }
 
@@ -169,6 +173,8 @@ static void receive_from(struct scheduler *scheduler, struct worker *worker, str
         worker->memory_report = (struct memory_message){MAX(memory->total_mib, 0), memory->available_mib};
     else if (ended)
         on_session_ended(scheduler, worker, ended);
+    else if (message_is(*message, session_report_message.name))
+        session_report_take(scheduler, worker, *message);
     else if (message_is(*message, "gone"))
         lose_worker(scheduler, worker);
 }

@@ -38,9 +38,13 @@ static struct result *apply_policy(const struct request *request, struct job_pla
 
     const struct profile *profile = policy_profile(tenant, plan->profile, &err);
     if (!profile || (opened && policy_check_block(opened, request, &err) < 0) ||
+        policy_check_workspace(profile, request, &err) < 0 ||
         policy_check_lifetime(&tenant->core->settings->sessions, request, age_seconds, &err) < 0 ||
         policy_limits(profile, request, &plan->limits, &err) < 0)
         return result_invalid("%s", err.message);
+    if (opened && !worker_can_do(plan->session->worker, request))
+        return result_invalid("this session's worker is of an earlier release, which cannot do this; upgrade it");
+    plan->in_workspace = profile->workspace;
     if (opened && opened->memory_mib > 0)
         plan->limits.memory_mib = MIN(plan->limits.memory_mib, opened->memory_mib);
     return NULL;
@@ -117,7 +121,7 @@ static void submit(struct pending_reply *reply, const struct request_message *ar
         return;
     }
     if (request->op == OP_OPEN)
-        plan.session = session_new(tenant, plan.account, request, plan.profile);
+        plan.session = session_new(tenant, plan.account, request, policy_profile(tenant, plan.profile, IGNORE_ERROR));
     dispatch_start(job_new(*message, arrival, &plan, now_us), reply);
     *message = NULL;
 }

@@ -30,7 +30,7 @@ static void ask(struct job *job, json_t *header, struct parts parts, struct mess
 
 static enum runnable_place place_of_runnable(const struct job *job)
 {
-    if (job->request->op != OP_RUN || !job->runnable.data)
+    if (!operation_has_code(job->request->op) || !job->runnable.data)
         return RUNNABLE_NONE;
     return bytes_equal(job->runnable, job->request->code) ? RUNNABLE_IS_CODE : RUNNABLE_IS_LAST_PART;
 }

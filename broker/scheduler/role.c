@@ -46,6 +46,19 @@ static void update_congestion(struct scheduler *scheduler, struct tenant *tenant
         is_unsent || tenant->unread || !audit_client_keeps_up(&scheduler->audit, tenant->name, now_us);
 }
 
+/* True once the log has nothing more to learn of them. */
+static bool end_workspaces(struct scheduler *scheduler)
+{
+    struct sessions *sessions = &scheduler->core.sessions;
+
+    for (struct session *session = TAILQ_FIRST(&sessions->live), *following; session; session = following) {
+        following = TAILQ_NEXT(session, next);
+        if (session->is_workspace)
+            dispatch_end_session(session, "the service is stopping");
+    }
+    return TAILQ_EMPTY(&sessions->reporting) || scheduler->drain == DRAIN_OVERDUE;
+}
+
 static void on_wake(void *context)
 {
     struct scheduler *scheduler = context;
@@ -66,7 +79,7 @@ static void on_wake(void *context)
         busy |= tenant->open_queries > 0 && scheduler->drain != DRAIN_OVERDUE;
     }
     if (scheduler->drain != DRAIN_NONE && !busy && TAILQ_EMPTY(&scheduler->core.jobs) &&
-        !has_pushed_request(scheduler))
+        !has_pushed_request(scheduler) && end_workspaces(scheduler))
         role_exit(scheduler->role);
 }
 
@@ -82,7 +95,7 @@ static void stop_unstarted(struct scheduler *scheduler, bool unless_allowed, con
     for (struct job *job = TAILQ_LAST(&scheduler->core.jobs, job_list), *earlier; job; job = earlier) {
         earlier = TAILQ_PREV(job, job_list, next);
         if (job->state < JOB_RUNNING && !job->defers &&
-            !(unless_allowed && policy_profile(job->tenant, job->profile, IGNORE_ERROR)))
+            !(unless_allowed && policy_keeps_profile(job->tenant, job->profile, job->in_workspace)))
             dispatch_stop(job, result_unavailable("%s, so the job did not run; send it again", why));
     }
 }

@@ -41,7 +41,7 @@ void status_answer(struct pending_reply *reply)
 
         *ARENA_APPEND(&result->memory, &status.profiles) =
             (struct profile_status){profile->name, backend_names[profile->backend], profile->limits,
-                                    settings_rules_digest(settings, profile->rules)};
+                                    settings_rules_digest(settings, profile->rules), profile->workspace};
     }
 
     AUTO_JSON json_t *service = fields_write(service_status_fields, &status, json_object());

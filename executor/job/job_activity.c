@@ -65,6 +65,13 @@ static bool is_asleep(void *context)
     return asleep;
 }
 
+static void report_change(struct running_job *job)
+{
+    job->load->waiting += job->activity.waiting ? 1 : -1;
+    job_tell_scheduler(job, HEADER(activity_message, job->order->job, job->activity.waiting), NULL, 0, NULL);
+    update_cpu_priority(job->executor);
+}
+
 static void on_sampling(void *context)
 {
     struct running_job *job = context;
@@ -77,17 +84,20 @@ static void on_sampling(void *context)
     else
         activity_assume(activity, clock_monotonic_us(), job->awaited_call != 0);
     timer_start(job->sampling, activity_period_us(activity));
-    if (activity->waiting != was_waiting) {
-        job->load->waiting += activity->waiting ? 1 : -1;
-        job_tell_scheduler(job, HEADER(activity_message, job->order->job, activity->waiting), NULL, 0, NULL);
-        update_cpu_priority(job->executor);
-    }
+    if (activity->waiting != was_waiting)
+        report_change(job);
     update_weight(job, was_waiting);
 }
 
 void job_activity_watch(struct running_job *job)
 {
     job->activity = activity_start(job->start_us, job->sandbox->settled.cpu_us);
+    /* With a slot, a `wait` for a busy process could keep out the `signal` that would end it. */
+    if (job->is_beside) {
+        job->activity.waiting = true;
+        report_change(job);
+        return;
+    }
     job->sampling = timer_new(job->executor->loop, on_sampling, job);
     timer_start(job->sampling, activity_period_us(&job->activity));
 }
@@ -96,7 +106,7 @@ void job_activity_unwatch(struct running_job *job)
 {
     timer_free(job->sampling);
     job->sampling = NULL;
-    if (job->sandbox)
+    if (job->sandbox && !job->is_beside)
         sandbox_handle_divide_weight(job->sandbox->handle, 1);
 }
 

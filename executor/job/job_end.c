@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "executor/egress/egress.h"
 #include "executor/job/job_activity.h"
+#include "executor/workspace/workspace.h"
 
 enum {
     LARGE_OUTPUT_SIZE = 512 * 1024,
@@ -52,7 +53,7 @@ static void let_sandbox_go(struct running_job *job)
         session_sandbox_pause(job->session);
     else if (job->session)
         session_sandbox_delete(job->session);
-    else if (job->sandbox && job->has_replied)
+    else if (job->sandbox && job->has_replied && !job->sandbox->is_workspace)
         pool_manager_discard(job->executor->pools, job->sandbox);
     else if (job->sandbox)
         job->sandbox->operations->destroy(job->sandbox);
@@ -119,7 +120,7 @@ static struct bytes *list_parts(const struct running_job *job, size_t *count)
 static void send_and_release(struct running_job *job, const struct bytes *parts, size_t count,
                              struct message *owner)
 {
-    bool session_ended = job->order->session != 0 && job->ends_session;
+    bool session_ended = job->order->session != 0 && job->ends_session && !job->is_beside;
 
     job_tell_scheduler(
         job, HEADER(result_message, job->order->job, job->written, session_ended, .apart = !job->written),
@@ -164,7 +165,7 @@ static void on_late_output(void *context, enum stream stream, struct bytes bytes
 
     if (!job->is_measured)
         capture_add(&job->outputs[stream], bytes);
-    else
+    else if (job->session)
         buffer_append(&job->session->late_output[stream], bytes.data, bytes.length);
 }
 
@@ -256,12 +257,6 @@ static void on_late_check(void *context, struct message *call, bool is_valid)
         send_result(job);
 }
 
-/* The true size of a stream that was cut; else 0. */
-static int64_t size_if_cut(const struct capture *output)
-{
-    return capture_is_cut(output) ? (int64_t)output->total : 0;
-}
-
 static void describe_run(struct running_job *job, const struct termination *end, struct result *result)
 {
     struct sandbox *sandbox = job->sandbox;
@@ -279,8 +274,14 @@ static void describe_run(struct running_job *job, const struct termination *end,
     result->sandbox.missing = (struct texts){job->missing.names, job->missing.count};
     result->denials = job->denials = sandbox->denials;
     sandbox->denials = (struct denials){0};
-    result->truncated.stdout = size_if_cut(&job->outputs[STREAM_STDOUT]);
-    result->truncated.stderr = size_if_cut(&job->outputs[STREAM_STDERR]);
+    result->truncated.stdout = capture_size_if_cut(&job->outputs[STREAM_STDOUT]);
+    result->truncated.stderr = capture_size_if_cut(&job->outputs[STREAM_STDERR]);
+    if (!end->reply || job->order->op != OP_WAIT)
+        return;
+    /* The supervisor keeps a started process's output, and cuts it. */
+    result->truncated.stdout = MAX(result->truncated.stdout, end->reply->truncated.stdout);
+    result->truncated.stderr = MAX(result->truncated.stderr, end->reply->truncated.stderr);
+    result->exit_code = result->process.exit_code;
 }
 
 static void finish(struct running_job *job, struct termination end)
@@ -294,7 +295,7 @@ static void finish(struct running_job *job, struct termination end)
     if (!end.reply && !launcher_is_alive(&job->executor->launcher))
         return;
 
-    int64_t proxy_cpu_us = egress_close(job->egress, job->result);
+    int64_t proxy_cpu_us = sandbox->is_workspace ? workspace_take_record(sandbox, job->result) : egress_close(job->egress, job->result);
     job->egress = NULL;
     sandbox->operations->drain(sandbox);
     job_stream_output(job, true);

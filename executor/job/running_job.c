@@ -8,6 +8,7 @@
 #include "executor/egress/journal.h"
 #include "executor/job/job_activity.h"
 #include "executor/job/job_end.h"
+#include "executor/workspace/workspace.h"
 
 enum {
     WATCH_PERIOD_US = 100 * US_PER_MS,
@@ -16,6 +17,8 @@ enum {
     /* After an interrupt: to flush its output, or for a session to unwind and keep its state. */
     GRACE_US = 100 * US_PER_MS,
     SESSION_GRACE_US = 2 * US_PER_SECOND,
+    /* A supervisor gives its interpreter that long itself, and may share the processor with many busy processes. */
+    WORKSPACE_GRACE_US = 15 * US_PER_SECOND,
     ATTEMPTS_AT_A_SANDBOX = 2,
 };
 
@@ -49,6 +52,13 @@ static bool kill_if_not_reading(struct running_job *job)
     return true;
 }
 
+static int64_t grace_us(const struct running_job *job)
+{
+    if (job->order->session == 0)
+        return GRACE_US;
+    return job->sandbox->is_workspace ? WORKSPACE_GRACE_US : SESSION_GRACE_US;
+}
+
 static void interrupt(struct running_job *job, enum intervention intervention)
 {
     if (job->intervention != INTERVENTION_NONE)
@@ -57,7 +67,7 @@ static void interrupt(struct running_job *job, enum intervention intervention)
     if (job->session)
         job->session->interrupt_count++;
     job->sandbox->operations->interrupt(job->sandbox);
-    timer_start(job->deadline, job->session ? SESSION_GRACE_US : GRACE_US);
+    timer_start(job->deadline, grace_us(job));
 }
 
 static void on_deadline(void *context)
@@ -189,6 +199,8 @@ static void send_request(struct running_job *job, const struct profile *profile,
         .keep = job->session != NULL,
         .announce = job->may_reject,
         .workspace_imports = profile && profile->workspace_imports,
+        .stream = job->order->request.stream,
+        .timeout_us = job->order->op == OP_WAIT ? limits->timeout_us : 0,
         .past_interrupts = job->session ? job->session->interrupt_count : 0,
         .output_bytes = (int64_t)limits->output_bytes,
         .report_bytes = (int64_t)limits->reply_bytes,
@@ -214,7 +226,7 @@ static void run_in(struct running_job *job, struct sandbox *sandbox)
     job->start_us = clock_monotonic_us();
     sandbox->listener = &listener;
     sandbox->context = job;
-    if (session && session->has_run_code && kill_if_not_reading(job))
+    if ((job->is_beside || (session && session->has_run_code)) && kill_if_not_reading(job))
         return;
     if (sandbox->operations->limit_memory(sandbox, job->limits.memory_bytes, &limit_by_runner, &err) < 0) {
         job_end_without_reply(job, (struct termination){.intervention = INTERVENTION_MEMORY},
@@ -225,12 +237,13 @@ static void run_in(struct running_job *job, struct sandbox *sandbox)
         job->egress =
             egress_open(job->executor->loop, &job->executor->launcher, sandbox, job->order->profile, false);
     job->may_reject =
-        job->order->op == OP_RUN && json_is_array(job->order->names) && !(session && session->has_run_code);
+        job->order->op == OP_RUN && job->order->request.language == LANGUAGE_PYTHON && json_is_array(job->order->names) && !(session && session->has_run_code);
     send_request(job, profile, limit_by_runner);
-    timer_start(job->deadline, job->limits.timeout_us);
+    /* The supervisor ends a `wait` itself, and that is no failure. */
+    timer_start(job->deadline, job->limits.timeout_us + (job->order->op == OP_WAIT ? WORKSPACE_GRACE_US : 0));
     timer_repeat(job->watch, WATCH_PERIOD_US);
     job_activity_watch(job);
-    if (!session || job->order->op != OP_RUN)
+    if (!session || !operation_has_code(job->order->op))
         return;
     session->has_run_code = true;
     for (size_t i = 0; i < STREAM_COUNT; i++) {
@@ -252,11 +265,40 @@ static void ask_for_sandbox(struct running_job *job)
     };
 
     job->attempts++;
-    if (choice.profile)
+    /* The gate has judged the job for one kind of sandbox. */
+    if (choice.profile && choice.profile->workspace == job->order->workspace)
         pool_manager_take(executor->pools, &choice, &job->sandbox_request);
     else
         job_end_refused(job, STATUS_UNAVAILABLE,
-                        "The job's profile has just been removed from the service's config.");
+                        "The job's profile has just been removed from the service's config, or changed.");
+}
+
+static void run_in_new_sandbox(struct running_job *job, struct sandbox *sandbox)
+{
+    struct executor *executor = job->executor;
+
+    if (sandbox->is_workspace)
+        sandbox = workspace_new(executor->loop, &executor->launcher, sandbox, job->order->profile);
+    if (job->order->op == OP_OPEN) {
+        job->session = session_sandbox_new(executor, job->order, sandbox);
+        job->reserves_session = false;
+        job->session->package_tree = job->package_tree;
+        job->package_tree = NULL;
+    }
+    run_in(job, sandbox);
+}
+
+static void run_in_session(struct running_job *job, struct session_sandbox *session)
+{
+    session_sandbox_resume(session, job->order->op);
+    job->is_beside = session->sandbox->is_workspace && operation_is_process_control(job->order->op);
+    if (job->is_beside) {
+        run_in(job, workspace_open_side_view(session->sandbox));
+        return;
+    }
+    job->session = session;
+    job->limits.memory_bytes = MIN(job->limits.memory_bytes, session->memory_bytes);
+    run_in(job, session->sandbox);
 }
 
 static void on_sandbox(void *context, struct sandbox *sandbox, const struct error *why)
@@ -264,13 +306,7 @@ static void on_sandbox(void *context, struct sandbox *sandbox, const struct erro
     struct running_job *job = context;
 
     if (sandbox) {
-        if (job->order->op == OP_OPEN) {
-            job->session = session_sandbox_new(job->executor, job->order, sandbox, job->limits.memory_bytes);
-            job->reserves_session = false;
-            job->session->package_tree = job->package_tree;
-            job->package_tree = NULL;
-        }
-        run_in(job, sandbox);
+        run_in_new_sandbox(job, sandbox);
     } else if (job->attempts < ATTEMPTS_AT_A_SANDBOX) {
         log_warning("no sandbox yet, trying again: %s", why->message);
         ask_for_sandbox(job);
@@ -314,6 +350,7 @@ void running_job_start(struct executor *executor, struct message *message, const
     struct running_job *job = xmalloc(sizeof(*job));
     struct job_limits limits = job_limits_of(&order->limits);
     bool needs_sandbox = order->session == 0 || order->op == OP_OPEN;
+    struct session_sandbox *session = needs_sandbox ? NULL : session_sandbox_find(executor, order->session);
 
     *job = (struct running_job){
         .executor = executor,
@@ -340,22 +377,20 @@ void running_job_start(struct executor *executor, struct message *message, const
         packages_take(&executor->packages, profile_of(job), order->request.packages, &job->package_request);
     } else if (needs_sandbox) {
         ask_for_sandbox(job);
-    } else if ((job->session = session_sandbox_find(executor, order->session))) {
-        job->limits.memory_bytes = MIN(limits.memory_bytes, job->session->memory_bytes);
-        session_sandbox_resume(job->session);
-        run_in(job, job->session->sandbox);
+    } else if (session) {
+        run_in_session(job, session);
     } else {
         job_end_refused(job, STATUS_INVALID,
                         "The session has ended, and its variables and files are gone. Open a new one.");
     }
 }
 
-struct running_job *running_job_find(const struct executor *executor, int64_t number, int64_t session)
+struct running_job *running_job_find(const struct executor *executor, int64_t number)
 {
     struct running_job *job;
 
     TAILQ_FOREACH (job, &executor->jobs, siblings)
-        if (session != 0 ? job->order->session == session : job->order->job == number)
+        if (job->order->job == number)
             break;
     return job;
 }
@@ -370,6 +405,20 @@ void running_job_cancel(struct running_job *job, bool end_session)
         kill_now(job, INTERVENTION_CANCEL, NULL);
     else
         interrupt(job, INTERVENTION_CANCEL);
+}
+
+bool running_job_cancel_session(struct executor *executor, int64_t session)
+{
+    bool has_job = false;
+
+    for (struct running_job *job = TAILQ_FIRST(&executor->jobs), *following; job; job = following) {
+        following = TAILQ_NEXT(job, siblings);
+        if (job->order->session != session)
+            continue;
+        has_job |= !job->is_beside;
+        running_job_cancel(job, true);
+    }
+    return has_job;
 }
 
 void running_job_answer_tool(struct running_job *job, int64_t call, struct message *answer)

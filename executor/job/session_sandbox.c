@@ -11,9 +11,11 @@ enum {
     IDLE_CPU_ALLOWANCE_US = 250 * US_PER_MS,
 };
 
-static void end(struct session_sandbox *session, const char *reason)
+static void end(void *context, const char *reason)
 {
-    if (!session->closed)
+    struct session_sandbox *session = context;
+
+    if (!session->closed && !session->is_closing)
         link_send_in_lane(session->executor->scheduler, session->tenant,
                           HEADER(session_ended_message, session->number, reason), NULL, 0, NULL);
     session_sandbox_delete(session);
@@ -72,19 +74,28 @@ void session_sandbox_pause(struct session_sandbox *session)
     denials_clear(&session->sandbox->denials);
     session->sandbox->listener = &listener;
     session->sandbox->context = session;
+    if (session->lasting_work) {
+        lasting_work_end_job(session->lasting_work);
+        return;
+    }
     session->sandbox->operations->pause(session->sandbox, true);
     timer_start(session->watchdog, FIRST_CHECK_US);
 }
 
-void session_sandbox_resume(struct session_sandbox *session)
+void session_sandbox_resume(struct session_sandbox *session, enum operation op)
 {
+    if (session->lasting_work) {
+        lasting_work_begin_job(session->lasting_work, op);
+        return;
+    }
     timer_stop(session->watchdog);
     session->sandbox->operations->pause(session->sandbox, false);
 }
 
 struct session_sandbox *session_sandbox_new(struct executor *executor, const struct job_message *order,
-                                            struct sandbox *sandbox, size_t memory_bytes)
+                                            struct sandbox *sandbox)
 {
+    struct job_limits limits = job_limits_of(&order->limits);
     struct session_sandbox *session = xmalloc(sizeof(*session));
 
     *session = (struct session_sandbox){
@@ -92,10 +103,12 @@ struct session_sandbox *session_sandbox_new(struct executor *executor, const str
         .number = order->session,
         .tenant = xstrdup(order->tenant),
         .sandbox = sandbox,
-        .memory_bytes = memory_bytes,
+        .memory_bytes = limits.memory_bytes,
         .late_output = {{.cap = LATE_OUTPUT_CAP}, {.cap = LATE_OUTPUT_CAP}},
         .watchdog = timer_new(executor->loop, on_watchdog, session),
     };
+    if (sandbox->is_workspace)
+        session->lasting_work = lasting_work_new(&(struct lasting_work_plan){executor, session->number, session->tenant, sandbox, limits, end, session});
     TAILQ_INSERT_TAIL(&executor->sessions, session, siblings);
     return session;
 }
@@ -119,6 +132,7 @@ void session_sandbox_delete(struct session_sandbox *session)
     else
         TAILQ_REMOVE(&executor->sessions, session, siblings);
     tenant_load_of(&executor->tenant_loads, session->tenant)->sessions--;
+    lasting_work_delete(session->lasting_work);
     session->sandbox->operations->destroy(session->sandbox);
     for (size_t i = 0; i < STREAM_COUNT; i++)
         buffer_release(&session->late_output[i]);
@@ -131,7 +145,7 @@ void session_sandbox_delete(struct session_sandbox *session)
 void session_sandbox_delete_all(struct executor *executor)
 {
     while (!TAILQ_EMPTY(&executor->sessions))
-        session_sandbox_close(TAILQ_FIRST(&executor->sessions));
+        session_sandbox_delete(TAILQ_FIRST(&executor->sessions));
     while (!TAILQ_EMPTY(&executor->closed_sessions))
         session_sandbox_delete_closed(executor);
 }
@@ -150,6 +164,9 @@ void session_sandbox_close(struct session_sandbox *session)
 {
     struct executor *executor = session->executor;
 
+    session->is_closing = session->lasting_work && lasting_work_ask_for_output(session->lasting_work);
+    if (session->is_closing)
+        return;
     TAILQ_REMOVE(&executor->sessions, session, siblings);
     TAILQ_INSERT_TAIL(&executor->closed_sessions, session, siblings);
     session->closed = true;

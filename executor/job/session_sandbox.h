@@ -1,7 +1,10 @@
-/* A sandbox that is kept between blocks. While no job has it, its processes are stopped, and watched. */
+/*
+ * A sandbox that is kept between blocks. While no job has it, its processes are stopped, and watched. Those of
+ * a workspace go on instead: see lasting_work.h.
+ */
 #pragma once
 
-#include "executor/job/executor.h"
+#include "executor/job/lasting_work.h"
 
 struct session_sandbox {
     TAILQ_ENTRY(session_sandbox) siblings;
@@ -12,6 +15,8 @@ struct session_sandbox {
     size_t memory_bytes; /* as opened; a block may ask for less */
     bool has_run_code;   /* from then on, nothing that its runner says is known to be the runner's */
     bool closed;
+    bool is_closing; /* and waits for its last output */
+    struct lasting_work *lasting_work; /* NULL unless it is a workspace */
     int64_t interrupt_count;
     struct buffer late_output[STREAM_COUNT]; /* written after its last block ended, for the next one */
     struct timer *watchdog;
@@ -20,7 +25,7 @@ struct session_sandbox {
 
 /* Takes over the sandbox, and one of its tenant's `sessions`. `order` is its `open`, and is not kept. */
 struct session_sandbox *session_sandbox_new(struct executor *executor, const struct job_message *order,
-                                            struct sandbox *sandbox, size_t memory_bytes);
+                                            struct sandbox *sandbox);
 struct session_sandbox *session_sandbox_find(const struct executor *executor, int64_t number);
 /* Destroys the sandbox. */
 void session_sandbox_delete(struct session_sandbox *session);
@@ -33,4 +38,4 @@ void session_sandbox_delete_closed(void *context);
 /* Takes the sandbox back from a job. */
 void session_sandbox_pause(struct session_sandbox *session);
 /* For a job, which must then set its own listener. */
-void session_sandbox_resume(struct session_sandbox *session);
+void session_sandbox_resume(struct session_sandbox *session, enum operation op);

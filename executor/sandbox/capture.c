@@ -9,9 +9,9 @@ void capture_add(struct capture *capture, struct bytes bytes)
     buffer_append(&capture->kept, bytes.data, bytes.length);
 }
 
-bool capture_is_cut(const struct capture *capture)
+int64_t capture_size_if_cut(const struct capture *capture)
 {
-    return capture->total > capture->kept.length;
+    return capture->total > capture->kept.length ? (int64_t)capture->total : 0;
 }
 
 bool capture_is_flooded(const struct capture *capture)
@@ -28,7 +28,7 @@ struct bytes capture_bytes(const struct capture *capture)
 {
     struct bytes kept = buffer_bytes(&capture->kept);
 
-    return capture_is_cut(capture) ? whole_characters(kept) : kept;
+    return capture_size_if_cut(capture) > 0 ? whole_characters(kept) : kept;
 }
 
 struct bytes capture_take_unstreamed(struct capture *capture, bool last)

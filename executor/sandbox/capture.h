@@ -11,7 +11,8 @@ struct capture {
 };
 
 void capture_add(struct capture *capture, struct bytes bytes);
-bool capture_is_cut(const struct capture *capture);
+/* Its true size if it was cut; else 0. */
+int64_t capture_size_if_cut(const struct capture *capture);
 bool capture_is_flooded(const struct capture *capture);
 /* What is kept. A character that the cut would split is left out. */
 struct bytes capture_bytes(const struct capture *capture);

@@ -11,6 +11,7 @@ void core_init(struct core *core)
     TAILQ_INIT(&core->jobs);
     TAILQ_INIT(&core->workers);
     TAILQ_INIT(&core->sessions.live);
+    TAILQ_INIT(&core->sessions.reporting);
     TAILQ_INIT(&core->sessions.ended);
     boosts_init(&core->boosts);
 }

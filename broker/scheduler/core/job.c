@@ -33,7 +33,7 @@ bool job_can_be_deferred(const struct job *job)
 
 bool job_has_source(const struct job *job)
 {
-    return job->request->op == OP_RUN || job->sources.count > 0;
+    return operation_has_code(job->request->op) || job->sources.count > 0;
 }
 
 struct parts job_list_parts(struct job *job, struct bytes first, struct bytes second,
@@ -66,6 +66,8 @@ static void enter_session(struct job *job, struct session *session, int64_t now_
     /* A client that closes wants the running block stopped. A pipeline that pushes one means "then close". */
     bool out_of_turn = op == OP_EXTEND || (op == OP_CLOSE && !job->arrival->pushed);
 
+    if (operation_is_process_control(op))
+        job->session_place.track = op == OP_WAIT ? TRACK_WAITS : TRACK_CONTROL;
     memcpy(job->session_id, session->id, sizeof(job->session_id));
     session_enter(session, out_of_turn ? NULL : &job->session_place, now_us);
 }
@@ -85,6 +87,7 @@ struct job *job_new(struct message *message, const struct request_message *arriv
         .arrival = arrival,
         .request = &arrival->request,
         .profile = arena_copy(&message->memory, bytes_of(plan->profile)).data,
+        .in_workspace = plan->in_workspace,
         .limits = plan->limits,
         .tenant = tenant,
         .account = plan->account,
@@ -93,7 +96,8 @@ struct job *job_new(struct message *message, const struct request_message *arriv
         .session_place.owner = job,
     };
     token_make(job->ticket);
-    find_sources(job);
+    if (!job->in_workspace)
+        find_sources(job);
     TAILQ_INIT(&job->replies);
     TAILQ_INSERT_TAIL(&tenant->core->jobs, job, next);
     table_put(&tenant->core->jobs_by_id, make_key(&key, tenant, job->request), job);

@@ -37,9 +37,10 @@ struct job {
     struct message *message;
     const struct request_message *arrival;
     const struct request *request;
-    struct texts sources; /* the uploads that end in .py */
+    struct texts sources; /* the uploads that end in .py; none in a workspace, where they are data */
     struct LIST_OF(struct bytes) source_contents;
     const char *profile;
+    bool in_workspace; /* as the profile was when the job came */
     struct limits limits;
 
     /* Its places in the other modules. */
@@ -96,6 +97,7 @@ struct job_plan {
     const char *profile;
     struct limits limits;
     struct session *session; /* or NULL */
+    bool in_workspace;
 };
 
 /* Takes over `message`, which `arrival` was read from. The job must get EVENT_ENTERED at once. */

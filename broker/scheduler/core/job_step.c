@@ -29,7 +29,7 @@ static bool is_behind(struct step *step)
 {
     const struct session_place *place = &step->job->session_place;
 
-    return place->session && TAILQ_FIRST(&place->session->places) != place;
+    return place->session && place->track != TRACK_WAITS && TAILQ_FIRST(&place->session->places[place->track]) != place;
 }
 
 /* Python would import such a file, and the gate cannot read it. */
@@ -37,7 +37,7 @@ static bool has_compiled_module(struct step *step)
 {
     FOR_EACH (file, step->job->request->files)
         if (fnmatch("*.pyc", file->name, 0) == 0 || fnmatch("*.so", file->name, 0) == 0)
-            return step->job->tenant->core->settings->gate;
+            return step->job->tenant->core->settings->gate && !step->job->in_workspace;
     return false;
 }
 
@@ -48,7 +48,7 @@ static bool has_no_source(struct step *step)
 
 static bool has_lost_profile(struct step *step)
 {
-    return !policy_profile(step->job->tenant, step->job->profile, IGNORE_ERROR);
+    return !policy_keeps_profile(step->job->tenant, step->job->profile, step->job->in_workspace);
 }
 
 static bool has_ending(struct step *step)
@@ -76,7 +76,7 @@ static bool needs_no_slot(struct step *step)
 static bool is_over_budget(struct step *step)
 {
     struct job *job = step->job;
-    unsigned budgets = BUDGET_AUDIT | (job->request->op == OP_RUN ? BUDGET_CPU : 0);
+    unsigned budgets = BUDGET_AUDIT | (operation_has_code(job->request->op) ? BUDGET_CPU : 0);
 
     if (job->request->op != OP_CLOSE)
         step->event.result = tenant_check_budgets(job->tenant, job->account, budgets, step->now_us);
@@ -483,7 +483,7 @@ static void describe_session(struct job *job, int64_t now_us)
 
     if (!*job->session_id || (op == OP_OPEN && !kept))
         return;
-    *state = (struct session_state){job->session_id, .state = kept ? "kept" : "ended"};
+    *state = (struct session_state){job->session_id, .state = kept ? "kept" : "ended", .restarted = kept && state->restarted};
     if (kept && (op == OP_OPEN || op == OP_EXTEND)) {
         int64_t left_ms = MAX((session->expires_us - now_us) / US_PER_MS, 0);
 

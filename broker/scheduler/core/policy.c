@@ -1,5 +1,6 @@
 #include "broker/scheduler/core/policy.h"
 
+#include <fnmatch.h>
 #include <math.h>
 #include <string.h>
 
@@ -22,6 +23,13 @@ const struct profile *policy_profile(const struct tenant *tenant, const char *na
         buffer_printf(&known, "%s%s", known.length ? ", " : "", *other);
     error_format(err, 0, "unknown profile \"%s\"; this tenant has: %s", name, buffer_bytes(&known).data);
     return NULL;
+}
+
+bool policy_keeps_profile(const struct tenant *tenant, const char *name, bool is_workspace)
+{
+    const struct profile *profile = policy_profile(tenant, name, IGNORE_ERROR);
+
+    return profile && profile->workspace == is_workspace;
 }
 
 const char *policy_default_profile(const struct tenant *tenant)
@@ -70,6 +78,57 @@ int policy_limits(const struct profile *profile, const struct request *request, 
     if (request->memory_mib > 0)
         out->memory_mib = request->memory_mib;
     return 0;
+}
+
+static bool names_path_outside(const struct request *request)
+{
+    const char *const paths[] = {request->path, request->to, request->after};
+
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        if (paths[i] && *paths[i] == '/')
+            return true;
+    FOR_EACH (file, request->files)
+        if (*file->name == '/')
+            return true;
+    return false;
+}
+
+/* NULL if any profile can do it. The three file operations could make a module of what the gate has not read. */
+static const char *why_workspace_is_needed(const struct request *request)
+{
+    enum operation op = request->op;
+
+    if (request->language == LANGUAGE_BASH)
+        return "a shell";
+    if (op == OP_START || operation_is_process_control(op) || op == OP_RENAME || op == OP_SYMLINK || op == OP_IMPORT)
+        return "this op";
+    if (request->cwd)
+        return "\"cwd\"";
+    return names_path_outside(request) ? "a path outside /workspace" : NULL;
+}
+
+static int check_shell_environment(json_t *env, struct error *err)
+{
+    static const char *const run_by_bash[] = {"BASH_ENV", "BASH_FUNC_*", "BASHOPTS", "SHELLOPTS", "PS4"};
+
+    JSON_FOR_EACH_MEMBER (name, value, env)
+        for (size_t i = 0; i < COUNT_OF(run_by_bash); i++)
+            if (fnmatch(run_by_bash[i], name, 0) == 0)
+                return error_set(err, "\"env\" cannot have %s, by which bash would run code that the gate has not read; set it in the command", name);
+    return 0;
+}
+
+int policy_check_workspace(const struct profile *profile, const struct request *request, struct error *err)
+{
+    const char *need = why_workspace_is_needed(request);
+
+    if (need && !profile->workspace)
+        return error_set(err, "%s needs a workspace, and the profile \"%s\" is none. Start lockgate with --workspace, or name a profile that has \"workspace: true\" in the config", need, profile->name);
+    if (request->op == OP_START && request->language != LANGUAGE_BASH)
+        return error_set(err, "op \"start\" takes only \"language\": \"bash\"; start Python as `python3 FILE`");
+    if (request->language == LANGUAGE_BASH && request->tools.count > 0)
+        return error_set(err, "\"tools\" can be called only from Python");
+    return profile->workspace ? check_shell_environment(request->env, err) : 0;
 }
 
 int policy_check_block(const struct request *opened, const struct request *request, struct error *err)

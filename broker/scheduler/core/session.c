@@ -9,7 +9,7 @@ enum {
 };
 
 struct session *session_new(struct tenant *tenant, struct account *account, const struct request *request,
-                            const char *profile)
+                            const struct profile *profile)
 {
     struct sessions *sessions = &tenant->core->sessions;
     struct session *session = xmalloc(sizeof(*session));
@@ -18,15 +18,18 @@ struct session *session_new(struct tenant *tenant, struct account *account, cons
         .number = ++tenant->core->last_number,
         .tenant = tenant,
         .account = account,
+        .is_workspace = profile->workspace,
+        .owes_report = profile->workspace,
         .user = xstrdup(request->user),
         .opened = {.memory_mib = request->memory_mib,
                    .idle_timeout = request->idle_timeout,
                    .lifetime = request->lifetime},
     };
-    session->opened.profile = arena_copy(&session->memory, bytes_of(profile)).data;
+    session->opened.profile = arena_copy(&session->memory, bytes_of(profile->name)).data;
     session->opened.packages = texts_copy(&session->memory, request->packages);
     token_make(session->id);
-    TAILQ_INIT(&session->places);
+    for (size_t i = 0; i < TRACK_COUNT; i++)
+        TAILQ_INIT(&session->places[i]);
     TAILQ_INSERT_TAIL(&sessions->live, session, next);
     table_put(&sessions->by_id, bytes_of(session->id), session);
     tenant->spending.sessions++;
@@ -49,6 +52,8 @@ void sessions_release(struct sessions *sessions)
 {
     while (!TAILQ_EMPTY(&sessions->live))
         session_delete(sessions, &sessions->live, TAILQ_FIRST(&sessions->live));
+    while (!TAILQ_EMPTY(&sessions->reporting))
+        session_delete(sessions, &sessions->reporting, TAILQ_FIRST(&sessions->reporting));
     while (!TAILQ_EMPTY(&sessions->ended))
         session_delete(sessions, &sessions->ended, TAILQ_FIRST(&sessions->ended));
 }
@@ -78,11 +83,31 @@ struct session *session_find(const struct tenant *tenant, const struct request *
     return NULL;
 }
 
+struct session *session_on_worker(const struct sessions *sessions, const struct worker *worker, int64_t number)
+{
+    const struct session_list *lists[] = {&sessions->reporting, &sessions->live};
+    struct session *session;
+
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        TAILQ_FOREACH (session, lists[i], next)
+            if (session->worker == worker && session->number == number)
+                return session;
+    return NULL;
+}
+
+static bool has_jobs(const struct session *session)
+{
+    for (size_t i = 0; i < TRACK_COUNT; i++)
+        if (!TAILQ_EMPTY(&session->places[i]))
+            return true;
+    return false;
+}
+
 /* The idle clock starts again, and stands still while the session has jobs. */
 static void set_deadline(struct session *session, int64_t now_us)
 {
     session->deadline_us = session->expires_us;
-    if (TAILQ_EMPTY(&session->places))
+    if (!has_jobs(session))
         session->deadline_us = MIN(session->expires_us, now_us + session->idle_us);
 }
 
@@ -112,7 +137,7 @@ void session_enter(struct session *session, struct session_place *place, int64_t
 {
     if (place) {
         place->session = session;
-        TAILQ_INSERT_TAIL(&session->places, place, next);
+        TAILQ_INSERT_TAIL(&session->places[place->track], place, next);
     }
     set_deadline(session, now_us);
 }
@@ -124,7 +149,7 @@ void session_leave(struct session_place *place, int64_t now_us)
     if (!session)
         return;
     place->session = NULL;
-    TAILQ_REMOVE(&session->places, place, next);
+    TAILQ_REMOVE(&session->places[place->track], place, next);
     set_deadline(session, now_us);
     if (session->phase == SESSION_OPENING)
         session_end(session, "it was never opened");
@@ -146,31 +171,51 @@ void session_expire(struct session *session)
     session_end(session, session->deadline_us < session->expires_us ? idle : "its lifetime was over");
 }
 
-void session_retire(struct session *session, struct session_places *orphans)
+static void leave_worker(struct session *session, struct session_list *list)
 {
     struct sessions *sessions = &session->tenant->core->sessions;
-    struct session_place *place;
 
-    TAILQ_FOREACH (place, &session->places, next)
-        place->session = NULL;
-    TAILQ_CONCAT(orphans, &session->places, next);
     if (session->worker)
         session->worker->sessions--;
     session->worker = NULL;
-    session->phase = SESSION_ENDED;
     session->opened = (struct request){0};
     arena_release(&session->memory);
-    gate_context_release(&session->context);
 
     /* Nobody was told the id of one that never opened. */
     if (!session->expires_us) {
-        session_delete(sessions, &sessions->live, session);
+        session_delete(sessions, list, session);
         return;
     }
-    TAILQ_REMOVE(&sessions->live, session, next);
+    TAILQ_REMOVE(list, session, next);
     TAILQ_INSERT_TAIL(&sessions->ended, session, next);
     if (sessions->ended_count < REMEMBERED_ENDINGS)
         sessions->ended_count++;
     else
         session_delete(sessions, &sessions->ended, TAILQ_FIRST(&sessions->ended));
+}
+
+void session_retire(struct session *session, struct session_places *orphans)
+{
+    struct sessions *sessions = &session->tenant->core->sessions;
+    struct session_place *place;
+
+    for (size_t i = 0; i < TRACK_COUNT; i++)
+        TAILQ_CONCAT(orphans, &session->places[i], next);
+    TAILQ_FOREACH (place, orphans, next)
+        place->session = NULL;
+    session->phase = SESSION_ENDED;
+    gate_context_release(&session->context);
+    if (!session->owes_report || !session->expires_us) {
+        leave_worker(session, &sessions->live);
+        return;
+    }
+    TAILQ_REMOVE(&sessions->live, session, next);
+    TAILQ_INSERT_TAIL(&sessions->reporting, session, next);
+}
+
+void session_stop_awaiting_report(struct session *session)
+{
+    session->owes_report = false;
+    if (session->phase == SESSION_ENDED)
+        leave_worker(session, &session->tenant->core->sessions.reporting);
 }

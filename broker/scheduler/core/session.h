@@ -16,10 +16,19 @@ enum session_phase {
     SESSION_ENDED,
 };
 
+/* The jobs of one track run one at a time, in the order sent, and never wait for another track's. */
+enum session_track {
+    TRACK_BLOCKS,  /* and file operations */
+    TRACK_CONTROL, /* of started processes */
+    TRACK_WAITS,   /* the exception: these all run at once */
+    TRACK_COUNT
+};
+
 /* A job's place in the session's order. */
 struct session_place {
     TAILQ_ENTRY(session_place) next;
     struct session *session; /* NULL while it has none */
+    enum session_track track;
     void *owner;
 };
 TAILQ_HEAD(session_places, session_place);
@@ -36,7 +45,9 @@ struct session {
     struct arena memory;   /* what that points to */
     struct gate_context context;
     struct worker *worker; /* NULL until its `open` runs */
-    struct session_places places;
+    struct session_places places[TRACK_COUNT];
+    bool is_workspace;
+    bool owes_report; /* its executor has yet to send a workspace's last one */
     bool close_asked;
     char *end_reason; /* continues "The session has ended: " */
     int64_t opened_us;
@@ -53,16 +64,19 @@ TAILQ_HEAD(session_list, session);
 struct sessions {
     struct table by_id;
     struct session_list live;
+    struct session_list reporting; /* those that have ended, and owe a report */
     struct session_list ended; /* the latest, only to tell their users why */
     size_t ended_count;
 };
 
 /* For a job with op `open`, which must enter it at once. */
 struct session *session_new(struct tenant *tenant, struct account *account, const struct request *request,
-                            const char *profile);
+                            const struct profile *profile);
 /* The open session that a request names, if it is that tenant's and user's. Else NULL, and a new refusal. */
 struct session *session_find(const struct tenant *tenant, const struct request *request,
                              struct result **refusal);
+/* The one with this number that is live or owes a report, if it is on that worker; else NULL. */
+struct session *session_on_worker(const struct sessions *sessions, const struct worker *worker, int64_t number);
 /* A new result for a job whose session is not there. `reason` may be NULL. */
 struct result *session_refuse(const char *id, const char *reason);
 void sessions_release(struct sessions *sessions);
@@ -80,3 +94,5 @@ void session_end(struct session *session, const char *reason);
 void session_expire(struct session *session);
 /* Follows session_end. Moves the places that were left to `orphans`. The session may be gone on return. */
 void session_retire(struct session *session, struct session_places *orphans);
+/* The last report has come, or never will. */
+void session_stop_awaiting_report(struct session *session);

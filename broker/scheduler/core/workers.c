@@ -35,6 +35,11 @@ struct worker *workers_find(const struct worker_list *workers, int64_t number)
     return worker;
 }
 
+bool worker_can_do(const struct worker *worker, const struct request *request)
+{
+    return worker->is_current || (request->op <= OP_REMOVE && !request->after && request->limit == 0);
+}
+
 /* However high the limits are, the slots of a host with half of its memory free can all be used. */
 int64_t worker_reservation_mib(const struct worker *worker, int64_t limit_mib)
 {

@@ -20,6 +20,7 @@ struct worker {
     struct arena memory;
     bool leaving;          /* it takes no new work, but its sessions go on */
     bool takes_names_part; /* see analyzer_client_pass_names */
+    bool is_current; /* it knows every operation of this release */
     int64_t slots;
     int64_t max_running;
     int64_t running;
@@ -46,6 +47,8 @@ struct demand {
 struct worker *worker_new(struct worker_list *workers, int64_t number, const char *name);
 void worker_delete(struct worker_list *workers, struct worker *worker);
 struct worker *workers_find(const struct worker_list *workers, int64_t number);
+/* For a job of a session that it has. */
+bool worker_can_do(const struct worker *worker, const struct request *request);
 /* What is set aside there for a working job with this limit. */
 int64_t worker_reservation_mib(const struct worker *worker, int64_t limit_mib);
 bool worker_has_memory(const struct worker *worker, int64_t needed_mib);

@@ -16,7 +16,7 @@ static void output_at_the_limit_is_whole(void **state)
 
     (void)state;
     capture_add(&capture, bytes_of("abcd"));
-    assert_false(capture_is_cut(&capture));
+    assert_int_equal(capture_size_if_cut(&capture), 0);
     assert_bytes(capture_bytes(&capture), "abcd");
     buffer_release(&capture.kept);
 }
@@ -27,7 +27,7 @@ static void a_cut_keeps_the_true_size_and_no_half_character(void **state)
 
     (void)state;
     capture_add(&capture, bytes_of("ab" EURO "z"));
-    assert_true(capture_is_cut(&capture));
+    assert_int_equal(capture_size_if_cut(&capture), capture.total);
     assert_int_equal(capture.total, 6);
     assert_bytes(capture_bytes(&capture), "ab");
     buffer_release(&capture.kept);
