@@ -7,15 +7,22 @@ import sys
 def main() -> None:
     gc.disable()  # nothing that loads here becomes garbage
     import _lockgate_jail
-    from lockgate_runner import preload, runner
+    from lockgate_runner import IN_WORKSPACE_PROFILE, preload, runner
 
     def tune() -> None:
         preload.load_common()
-        waiting.rehearse()
+        if isinstance(waiting, runner.Runner):
+            waiting.rehearse()
         gc.freeze()
 
     preload.load(sys.argv[1:])
-    waiting = runner.Runner(_lockgate_jail.flush_c_streams)
+    waiting: runner.Runner | Supervisor
+    if IN_WORKSPACE_PROFILE:
+        from lockgate_runner.workspace.supervisor import Supervisor
+
+        waiting = Supervisor(_lockgate_jail.flush_c_streams)
+    else:
+        waiting = runner.Runner(_lockgate_jail.flush_c_streams)
     preload.prepare_for_forks()
     gc.enable()
     channel_fd = _lockgate_jail.serve(tune)  # returns only in a jailed child

@@ -11,7 +11,7 @@ from os import O_CREAT, O_RDWR, O_WRONLY, fsdecode
 from os.path import abspath, basename, lexists
 from typing import Any, Callable
 
-from . import SCRATCH_FOLDERS, is_within
+from . import IN_WORKSPACE_PROFILE, SCRATCH_FOLDERS, is_within
 
 _MAX_ENTRIES = 100  # as in executor/sandbox/job_limits.h
 _MAX_NAME_LENGTH = 256
@@ -22,6 +22,7 @@ _OPTIONAL = (
     *("/usr", "/opt/lockgate", sys.prefix, sys.base_prefix),
     *("/etc/localtime", "/etc/timezone", "/etc/os-release", "/sys/fs/cgroup", "/sys/devices/system"),
 )
+_OWN_HOSTS = ("localhost", "sandbox", "127.0.0.1", *(("::1", "::", "0.0.0.0") if IN_WORKSPACE_PROFILE else ()))
 
 
 class Denials:
@@ -60,7 +61,7 @@ class Denials:
             "os.chdir": self._on_read,
             "sqlite3.connect": self._on_read,
             "socket.connect": self._on_connect,
-            "os.system": lambda command: self._count("program", fsdecode(command)),
+            "os.system": self._on_program,
             "os.exec": self._on_program,
             "os.posix_spawn": self._on_program,
             "subprocess.Popen": self._on_program,
@@ -110,9 +111,9 @@ class Denials:
             self._on_change(path)
 
     def _on_program(self, path: Any, *rest: object) -> None:
-        if basename(fsdecode(path)) != basename(sys.executable):
+        if not IN_WORKSPACE_PROFILE and basename(fsdecode(path)) != basename(sys.executable):
             self._count("program", fsdecode(path))
 
     def _on_lookup(self, host: Any, *rest: object) -> None:
-        if host and fsdecode(host) not in ("localhost", "sandbox", "127.0.0.1"):
+        if host and fsdecode(host) not in _OWN_HOSTS:
             self._count("host", fsdecode(host))

@@ -22,7 +22,7 @@ _SUBMODULES = {
     ),
 }
 
-_loaded: list[str] = []
+loaded: list[str] = []
 _generators: list[Any] = []
 
 
@@ -49,7 +49,7 @@ _EXERCISES = {"numpy": _use_numpy, "pandas": _use_pandas, "matplotlib": _use_mat
 
 def exercise() -> None:
     """Ordinary use of each library. The first time it triggers lazy imports; in a fork, the page faults."""
-    for name in _loaded:
+    for name in loaded:
         if name in _EXERCISES:
             _EXERCISES[name](sys.modules[name])
 
@@ -64,7 +64,7 @@ def load(names: list[str]) -> None:
         import_module(name)
         for submodule in _SUBMODULES.get(name, ()):
             import_module(f"{name}.{submodule}")
-    _loaded.extend(names)
+    loaded.extend(names)
     exercise()
 
 
@@ -87,7 +87,7 @@ def prepare_for_forks() -> None:
             )
     sys.stdout.flush()
     sys.stderr.flush()
-    if _loaded:
+    if loaded:
         gc.collect()
         _find_generators()
     gc.freeze()  # or each fork's first collection would copy every page

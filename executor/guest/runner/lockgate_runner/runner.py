@@ -6,16 +6,17 @@ docs/internals.md lists the messages, and protocol/runner_messages.h their field
 from __future__ import annotations
 
 from _signal import SIGRTMAX, signal  # type: ignore[import-not-found]
-from os import _exit, devnull, getpid, kill
+from os import _exit, devnull, environ, getpid, kill
 from os.path import isdir
 from traceback import extract_stack
 from types import FrameType
 from typing import Callable, NoReturn
 
-from . import PACKAGES, WORKSPACE, compiler, failures, files, preload, script, usage
+from . import IN_WORKSPACE_PROFILE, PACKAGES, WORKSPACE, compiler, failures, files, preload, restart, script, usage
 from .block import Interpreter
-from .channel import RESERVED_BYTES, Answer, Channel, Header, encode_json, parse_json
+from .channel import CHANNEL_FD, RESERVED_BYTES, Answer, Channel, Header, encode_json, parse_json
 from .denials import Denials
+from .edited_modules import EditedModules
 from .file_operations import FileOperations, uploads
 from .rich import Results, display
 from .tools import Tools
@@ -35,11 +36,14 @@ _SAMPLE_REQUEST = encode_json(
 class Runner:
     """Made before the first fork, so that a sandbox has nothing left to build."""
 
-    def __init__(self, flush_native_streams: Callable[[], object]) -> None:
+    def __init__(self, flush_native_streams: Callable[[], object], block_count: int = 0) -> None:
         self._flush_native_streams = flush_native_streams
         self._denials = Denials()
         self._limits = usage.ResourceLimits()
-        self._block_count = 0
+        self._block_count = block_count
+        self._has_import_path = False
+        self._edited_modules = EditedModules()
+        self._environment: dict[str, str] = {}  # of a session, as it opened
         self._stdin_is_set = False
         self._packages_pending = isdir(PACKAGES)
         self._request: Header = {}
@@ -48,10 +52,12 @@ class Runner:
         self._interrupt_deferred = False
         self._cpu_before_us = 0
         self._files = FileOperations()
-        self._handlers = {"run": self._run, "open": self._open, "write": self._write}
+        self._handlers = {"run": self._run, "open": self._open, "write": self._write, "restart": self._restart}
         script.prepare()
         signal(SIGRTMAX, self._on_interrupt)
         self._denials.watch()
+        if IN_WORKSPACE_PROFILE:
+            self._edited_modules.watch()
 
     def _connect(self, channel_fd: int) -> None:
         self._channel = Channel(channel_fd)
@@ -66,11 +72,16 @@ class Runner:
                 self._connect(nowhere.fileno())
                 self._send_done(self._run_sample(), [])
 
-    def serve(self, channel_fd: int) -> NoReturn:
+    def serve_after_restart(self, interrupt_count: int) -> NoReturn:
+        self._interrupt_count = interrupt_count
+        self._environment = dict(environ)
+        self.serve(CHANNEL_FD, {"type": "done", "exit_code": 0, "restarted": True})
+
+    def serve(self, channel_fd: int, greeting: Header | None = None) -> NoReturn:
         self._connect(channel_fd)
         exit_code = 1
         try:
-            self._channel.send({"type": "ready"})
+            self._channel.send(greeting or {"type": "ready"})
             while True:
                 self._request, parts = self._channel.receive()
                 if self._request["type"] == "warm":
@@ -165,11 +176,15 @@ class Runner:
 
     def _open(self, parts: list[memoryview]) -> Answer:
         script.set_environment(self._request.get("env") or {})
+        self._environment = dict(environ)
         return self._write(parts)
+
+    def _restart(self, parts: list[memoryview]) -> NoReturn:
+        restart.replace_interpreter(self._environment, self._block_count, self._interrupt_count)
 
     def _check_uploads(self, parts: list[memoryview]) -> Header | None:
         modules = [(name, content) for name, content in uploads(self._request, parts) if name.endswith(".py")]
-        seen = self._seen_names(parts) if modules else None
+        seen = self._seen_names(parts) if modules and not IN_WORKSPACE_PROFILE else None
         if seen is None:
             return None
         try:
@@ -191,7 +206,10 @@ class Runner:
     def _run(self, parts: list[memoryview]) -> Answer:
         request = self._request
         self._block_count += 1
-        if self._block_count == 1:
+        if IN_WORKSPACE_PROFILE:
+            self._edited_modules.forget()
+        if not self._has_import_path:
+            self._has_import_path = True
             script.choose_import_path(request["workspace_imports"])
         written, _ = self._write(parts)
         if written["exit_code"]:
@@ -212,7 +230,8 @@ class Runner:
             if collect is True and (request["keep"] or request.get("files") or path.startswith(WORKSPACE))
             else {}
         )
-        fields = self._execute(code)
+        with script.entering_folder(request):
+            fields = self._execute(code)
         if not collect:
             return fields, []
         found, contents = files.collect(before, None if collect is True else collect, request["files_bytes"])

@@ -9,8 +9,8 @@ import linecache
 import os
 import sys
 from _io import _IOBase
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from importlib.machinery import FileFinder
 from time import tzset
 from types import ModuleType
@@ -117,6 +117,33 @@ def set_stdin(content: memoryview) -> None:
         os.dup2(fd, 0)
     stdin: Any = open(0, encoding="utf-8", errors="surrogateescape", closefd=False)  # noqa: SIM115
     sys.stdin = sys.__stdin__ = stdin  # type: ignore[misc]
+
+
+def working_folder(request: dict[str, Any]) -> str:
+    """Raises what `cd` would."""
+    cwd: str = request.get("cwd") or "."
+    folder = os.path.join(WORKSPACE, cwd.removeprefix("~/") if cwd != "~" else ".")
+    try:
+        os.stat(f"{folder}/.")
+    except OSError as error:
+        error.filename = cwd
+        raise
+    return folder
+
+
+@contextmanager
+def entering_folder(request: dict[str, Any]) -> Iterator[None]:
+    """A block's `cwd` lasts for that block. Without one, a block's own chdir lasts."""
+    if "cwd" not in request:
+        yield
+        return
+    outer = os.getcwd()
+    os.chdir(working_folder(request))
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            os.chdir(outer)
 
 
 def set_environment(values: dict[str, str | None]) -> dict[str, str | None]:

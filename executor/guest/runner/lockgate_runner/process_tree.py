@@ -1,0 +1,95 @@
+"""Finds the processes that stem from one, also those that have left its session and lost their parent.
+
+This is for honest code. What keeps hostile code from outliving its sandbox is the pid namespace.
+"""
+
+from __future__ import annotations
+
+import os
+from _signal import SIGKILL  # type: ignore[import-not-found]
+from contextlib import suppress
+from time import CLOCK_BOOTTIME, clock_gettime, sleep
+
+# In the environment of all that a workspace's supervisor starts, with a number for each tree.
+MARK = "LOCKGATE_COMMAND"
+
+_PROCESS_FOLDERS = ("/proc/.processes", "/proc")  # see executor/guest/jail/spec.h
+_INIT = 1
+_STATE, _PARENT, _SESSION, _START = 0, 1, 3, 19  # in /proc/PID/stat, after the name
+_KILL_ROUNDS = 100
+_ROUND_SECONDS = 0.002
+
+
+def now_in_ticks() -> int:
+    return int(clock_gettime(CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK"))
+
+
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", 0) as file:
+            return file.read()
+    except OSError:  # it has just ended
+        return b""
+
+
+def _mark_of(folder: str) -> str | None:
+    _, found, rest = (b"\0" + _read(f"{folder}/environ")).partition(f"\0{MARK}=".encode())
+    return rest.partition(b"\0")[0].decode(errors="replace") if found else None
+
+
+class ProcessTree:
+    """`session` is its first process's, or 0 once that number may have gone to another.
+
+    With `since`, it also has the orphans without a mark that are younger than that.
+    """
+
+    def __init__(self, session: int, mark: str = "", since: int | None = None) -> None:
+        self._session = session
+        self._mark = mark
+        self._since = since
+
+    def _is_root(self, folder: str, status: list[bytes]) -> bool:
+        if self._session and int(status[_SESSION]) == self._session:
+            return True
+        if not self._mark:
+            return False
+        mark = _mark_of(folder)
+        if mark is not None or self._since is None:
+            return mark == self._mark
+        return int(status[_PARENT]) == _INIT and int(status[_START]) >= self._since
+
+    def members(self) -> set[int]:
+        top = next(filter(os.path.isdir, _PROCESS_FOLDERS))
+        children: dict[int, list[int]] = {}
+        pending = []
+        for pid in map(int, filter(str.isdigit, os.listdir(top))):
+            status = _read(f"{top}/{pid}/stat").rpartition(b")")[2].split()
+            if not status or status[_STATE] == b"Z":
+                continue
+            children.setdefault(int(status[_PARENT]), []).append(pid)
+            if self._is_root(f"{top}/{pid}", status):
+                pending.append(pid)
+        found = set()
+        while pending:
+            pid = pending.pop()
+            found.add(pid)
+            pending += children.pop(pid, ())
+        return found - {_INIT, os.getpid()}
+
+    def signal(self, number: int) -> bool:
+        """False if it has no process."""
+        members = self.members()
+        for pid in sorted(members):
+            with suppress(OSError):
+                os.kill(pid, number)
+        return bool(members)
+
+    def kill(self) -> None:
+        """Goes on until none is left, since they may be forking meanwhile."""
+        if self._session not in (0, os.getpid()):
+            with suppress(OSError):  # at one stroke, so that busy ones do not slow the search down
+                os.killpg(self._session, SIGKILL)
+        for _ in range(_KILL_ROUNDS):
+            if not self.signal(SIGKILL):
+                return
+            sleep(_ROUND_SECONDS)

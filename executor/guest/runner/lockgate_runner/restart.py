@@ -1,0 +1,31 @@
+"""Replaces a session's interpreter in its own process. A workspace's supervisor forks a new one instead."""
+
+from __future__ import annotations
+
+import _signal as signal  # type: ignore[import-not-found]
+import os
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+from . import WORKSPACE, preload, script
+from .channel import CHANNEL_FD, encode_json
+from .process_tree import ProcessTree
+
+_COMMAND = (sys.executable, os.path.join(os.path.dirname(os.path.dirname(__file__)), "restarted.py"))
+
+
+def replace_interpreter(environment: dict[str, str], block_count: int, interrupt_count: int) -> NoReturn:
+    """First undoes what an exec would carry over."""
+    script.flush()
+    for timer in (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF):
+        signal.setitimer(timer, 0)
+    ProcessTree(os.getpid()).kill()
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.chdir(WORKSPACE)
+    os.set_inheritable(CHANNEL_FD, True)
+    carried = encode_json([preload.loaded, block_count, interrupt_count])
+    os.execve(_COMMAND[0], [*_COMMAND, carried.decode()], environment)

@@ -1,0 +1,154 @@
+"""Starts bash. One is kept started ahead, because its start-up takes longer than all the rest of a job."""
+
+from __future__ import annotations
+
+import os
+from _signal import SIGKILL, SIGPIPE, SIGXFSZ  # type: ignore[import-not-found]
+from contextlib import suppress
+from errno import ENOENT
+from functools import partial
+from typing import Callable
+
+from .. import PACKAGES
+from ..channel import Header
+from ..process_tree import MARK, ProcessTree
+from ..script import working_folder
+from .children import Children
+from .loop import Callback, Loop, Reader, Writer
+
+# By this the executor knows the shell for lockgate's own, and leaves it out of `programs`.
+_PREFIX = ": lockgate; "
+_READ_AND_RUN = (
+    _PREFIX + 'read -r -N 2147483647 -u 3 lockgate_text; exec 3<&-; eval "unset lockgate_text; $lockgate_text"'
+)
+_MAX_ARGUMENT_BYTES = 100_000  # the kernel takes 128 KiB
+# A process that the shell did not wait for, as in `> >(tee log)`, has this long to finish its output.
+_STRAGGLER_SECONDS = 0.05
+_KIB = 1024
+_MICROSECONDS = 10**6
+
+
+def _quote(word: str) -> str:
+    return "'" + word.replace("'", "'\\''") + "'"
+
+
+def _prelude(request: Header) -> str:
+    """It shares the text's first line, so that lines keep their numbers."""
+    prelude = "SECONDS=0; "
+    if "cwd" in request:
+        prelude += f"cd -- {_quote(working_folder(request))} || exit; unset OLDPWD; "
+    if "rlimits" in request:  # no cgroup limits it
+        prelude += f"ulimit -d {request['rlimits']['memory_bytes'] // _KIB}; "
+        if request["rlimits"]["cpu_us"]:
+            prelude += f"ulimit -t {-(-request['rlimits']['cpu_us'] // _MICROSECONDS)}; "
+    return prelude
+
+
+class Shell:
+    """One bash, in a session of its own. Its owner sets the two callbacks."""
+
+    def __init__(self, loop: Loop, children: Children, environment: dict[str, str], command: str) -> None:
+        self.on_output: Callable[[int, bytes], None] = lambda stream, data: None
+        self.on_end: Callback = lambda: None
+        self.exit_code: int | None = None
+        self.has_ended = False  # it has exited, and its output has been passed on
+        self._loop = loop
+        self._mark = children.new_mark()
+        pipes: list[tuple[int, int]] = []
+        try:
+            pipes += (os.pipe() for _ in range(4 if command == _READ_AND_RUN else 3))
+            far = [pipe[number in (1, 2)] for number, pipe in enumerate(pipes)]
+            spawn = partial(_spawn, command, {**environment, MARK: self._mark}, far)
+            self.pid = children.start(spawn, self._on_exit)
+        except BaseException:
+            for fd in sum(pipes, ()):
+                os.close(fd)
+            raise
+        for fd in far:
+            os.close(fd)
+        self.stdin = Writer(loop, pipes[0][1])
+        self._readers = [Reader(loop, pipes[1 + i][0], partial(self._on_chunk, i)) for i in range(2)]
+        self._text = [Writer(loop, pipe[1]) for pipe in pipes[3:]]
+
+    def run(self, text: bytes) -> None:
+        for writer in self._text:
+            writer.write(text)
+            writer.finish()
+
+    def tree(self, since: int | None = None) -> ProcessTree:
+        return ProcessTree(self.pid if self.exit_code is None else 0, self._mark, since)
+
+    def _on_chunk(self, stream: int, data: bytes) -> None:
+        if data:
+            self.on_output(stream, data)
+        elif self.exit_code is not None and not any(reader.is_open for reader in self._readers):
+            self._end()
+
+    def _on_exit(self, exit_code: int) -> None:
+        for writer in (self.stdin, *self._text):
+            writer.close()
+        for reader in self._readers:
+            reader.drain()
+        self.exit_code = exit_code
+        if any(reader.is_open for reader in self._readers):
+            self._loop.call_later(_STRAGGLER_SECONDS, self._end)
+        else:
+            self._end()
+
+    def _end(self) -> None:
+        """The pipes are still read after this, or what is left in the background would die of SIGPIPE."""
+        if not self.has_ended:
+            self.has_ended = True
+            self._loop.cancel(self._end)
+            self.on_end()
+
+
+def _spawn(command: str, environment: dict[str, str], fds: list[int]) -> int:
+    try:
+        return os.posix_spawnp(
+            "bash",
+            ["bash", "-c", command, "bash"],
+            environment,
+            file_actions=[(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(fds)],
+            setsid=True,
+            setsigdef=(SIGPIPE, SIGXFSZ),  # Python ignores them
+        )
+    except FileNotFoundError:
+        raise FileNotFoundError(ENOENT, "This workspace has no bash. Its operator must install one") from None
+
+
+class Shells:
+    def __init__(self, loop: Loop, children: Children) -> None:
+        self._loop = loop
+        self._children = children
+        self._spare: Shell | None = None
+        # A program has nobody to hand its figures to.
+        self._environment = {**os.environ, "MPLBACKEND": "Agg", "SHELL": "/bin/bash"}
+        if os.path.isdir(PACKAGES):
+            self._environment.update(PYTHONPATH=PACKAGES, PATH=f"{PACKAGES}/bin:{os.environ['PATH']}")
+
+    def add_environment(self, values: dict[str, str]) -> None:
+        self._environment.update(values)
+        if values and self._spare and self._spare.exit_code is None:
+            os.kill(self._spare.pid, SIGKILL)
+            self._spare = None
+
+    def prepare(self) -> None:
+        if not self._spare or self._spare.exit_code is not None:
+            with suppress(OSError):  # the command that needs it will say why
+                self._spare = Shell(self._loop, self._children, self._environment, _READ_AND_RUN)
+
+    def start(self, request: Header, code: memoryview, *, lasting: bool = False) -> Shell:
+        """A `lasting` one gets its text as an argument. Then its last command takes its place and its signals."""
+        text = _prelude(request).encode() + code
+        environment = request.get("env") or {}
+        self._children.reap()
+        if lasting and len(text) < _MAX_ARGUMENT_BYTES:
+            command = _PREFIX + os.fsdecode(text)
+            return Shell(self._loop, self._children, {**self._environment, **environment}, command)
+        if self._spare and self._spare.exit_code is None and not environment:
+            shell, self._spare = self._spare, None
+        else:
+            shell = Shell(self._loop, self._children, {**self._environment, **environment}, _READ_AND_RUN)
+        shell.run(text)
+        return shell
