@@ -4,6 +4,7 @@ import shutil
 import pytest
 from audit_log import audit_log, postgres_log, postgres_server, sqlite_log  # noqa: F401
 from harness import Service, run_lockgate, scratch_folder
+from workspace_session import WorkspaceSession
 
 
 @pytest.fixture
@@ -43,3 +44,17 @@ def ungated():
     """The same with --no-gate."""
     with Service("--no-gate") as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def workspace_service():
+    """The same with --workspace."""
+    with Service("--workspace") as started:
+        yield started
+
+
+@pytest.fixture
+def workspace(workspace_service):
+    """An open session of that service."""
+    with WorkspaceSession(workspace_service) as session:
+        yield session

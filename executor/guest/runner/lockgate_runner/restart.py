@@ -12,10 +12,14 @@ from . import WORKSPACE, preload, script
 from .channel import CHANNEL_FD, encode_json
 from .process_tree import ProcessTree
 
-_COMMAND = (sys.executable, os.path.join(os.path.dirname(os.path.dirname(__file__)), "restarted.py"))
+# The new interpreter starts as the first did, so that it loads no file of the job's: without the user's site
+# folder, and with the session's variables under other names until it is up.
+OPENED_PREFIX = "LOCKGATE_OPENED_"
+_FIRST_ENVIRONMENT = dict(os.environ)
+_COMMAND = (sys.executable, "-s", os.path.join(os.path.dirname(os.path.dirname(__file__)), "restarted.py"))
 
 
-def replace_interpreter(environment: dict[str, str], block_count: int, interrupt_count: int) -> NoReturn:
+def replace_interpreter(opened: dict[str, str], block_count: int, interrupt_count: int) -> NoReturn:
     """First undoes what an exec would carry over."""
     script.flush()
     for timer in (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF):
@@ -28,4 +32,5 @@ def replace_interpreter(environment: dict[str, str], block_count: int, interrupt
     os.chdir(WORKSPACE)
     os.set_inheritable(CHANNEL_FD, True)
     carried = encode_json([preload.loaded, block_count, interrupt_count])
-    os.execve(_COMMAND[0], [*_COMMAND, carried.decode()], environment)
+    renamed = {OPENED_PREFIX + name: value for name, value in opened.items()}
+    os.execve(_COMMAND[0], [*_COMMAND, carried.decode()], {**_FIRST_ENVIRONMENT, **renamed})

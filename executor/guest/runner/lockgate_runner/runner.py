@@ -6,7 +6,7 @@ docs/internals.md lists the messages, and protocol/runner_messages.h their field
 from __future__ import annotations
 
 from _signal import SIGRTMAX, signal  # type: ignore[import-not-found]
-from os import _exit, devnull, environ, getpid, kill
+from os import _exit, devnull, getpid, kill
 from os.path import isdir
 from traceback import extract_stack
 from types import FrameType
@@ -72,9 +72,10 @@ class Runner:
                 self._connect(nowhere.fileno())
                 self._send_done(self._run_sample(), [])
 
-    def serve_after_restart(self, interrupt_count: int) -> NoReturn:
+    def serve_after_restart(self, environment: dict[str, str], interrupt_count: int) -> NoReturn:
         self._interrupt_count = interrupt_count
-        self._environment = dict(environ)
+        self._environment = environment
+        script.set_environment({**environment})
         self.serve(CHANNEL_FD, {"type": "done", "exit_code": 0, "restarted": True})
 
     def serve(self, channel_fd: int, greeting: Header | None = None) -> NoReturn:
@@ -175,8 +176,8 @@ class Runner:
         return {"exit_code": 0}, []
 
     def _open(self, parts: list[memoryview]) -> Answer:
-        script.set_environment(self._request.get("env") or {})
-        self._environment = dict(environ)
+        self._environment = self._request.get("env") or {}
+        script.set_environment({**self._environment})
         return self._write(parts)
 
     def _restart(self, parts: list[memoryview]) -> NoReturn:

@@ -84,6 +84,7 @@ class Interpreter:
         self._children = children
         self._fork: _Fork | None = None
         self._reply: Reply | None = None  # of the block that runs
+        self._is_in_session = False
         self._was_restarted = False  # and no block has been told yet
         self._late_output = [b"" for _ in STREAMS]
 
@@ -91,6 +92,7 @@ class Interpreter:
         self._children.reap()
         fork = self._fork = self._fork or _Fork(self._loop, self._children, self)
         self._reply = reply
+        self._is_in_session = request["keep"]
         self.block_count += 1
         for stream, data in enumerate(self._late_output):
             reply.output(stream, data)
@@ -162,6 +164,5 @@ class Interpreter:
         if fork is not self._fork:
             return
         self._fork = None
-        self._was_restarted = True
-        why = f"The interpreter ended with exit code {exit_code}. Its variables are gone, and the files are kept."
-        self._finish({"exit_code": exit_code, "error": {"name": "SystemExit", "value": why}}, [])
+        self._was_restarted = self._is_in_session
+        self._finish({"exit_code": exit_code}, [])

@@ -125,7 +125,7 @@ class Shells:
         # A program has nobody to hand its figures to.
         self._environment = {**os.environ, "MPLBACKEND": "Agg", "SHELL": "/bin/bash"}
         if os.path.isdir(PACKAGES):
-            self._environment.update(PYTHONPATH=PACKAGES, PATH=f"{PACKAGES}/bin:{os.environ['PATH']}")
+            self._environment.update(PYTHONPATH=PACKAGES, PATH=f"{os.environ['PATH']}:{PACKAGES}/bin")
 
     def add_environment(self, values: dict[str, str]) -> None:
         self._environment.update(values)
