@@ -10,7 +10,7 @@ from harness import BINARY, DEADLINE_SECONDS, ROOT
 from replaying import replay
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RULE_PAGES = {"rules", "rule-files", "patterns", "taint", "gate", "check"}
+RULE_PAGES = {"rules", "rule-files", "patterns", "taint", "gate", "check", "shell-rules"}
 
 
 def blocks(page, language):
