@@ -82,10 +82,10 @@ static void offer_slots(struct executor *executor)
         return;
     FOR_EACH (profile, executor->settings->profiles)
         *ARENA_APPEND(&memory, &names) = profile->name;
-    link_send(
-        executor->scheduler,
-        HEADER(slots_message, MIN(executor->settings->slots, max_running), max_running, .profiles = names, .operations = OP_FETCH),
-        NULL, 0);
+    link_send(executor->scheduler,
+              HEADER(slots_message, MIN(executor->settings->slots, max_running), max_running,
+                     .profiles = names, .operations = OP_FETCH),
+              NULL, 0);
     memory_report_send(executor->memory_report);
 }
 

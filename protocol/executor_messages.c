@@ -7,7 +7,8 @@ static MESSAGE_TYPE(job_message, "job", FIELD(job_message, job),
                     FIELD(job_message, tenant), FIELD(job_message, profile), FIELD(job_message, session),
                     FIELD_STRUCT(job_message, limits, limits_fields, .absent = REQUIRED),
                     FIELD(job_message, imports, .absent = AS_NULL), FIELD(job_message, names),
-                    FIELD(job_message, step_back, .absent = LEFT_OUT), FIELD(job_message, workspace, .absent = LEFT_OUT),
+                    FIELD(job_message, step_back, .absent = LEFT_OUT),
+                    FIELD(job_message, workspace, .absent = LEFT_OUT),
                     FIELD(job_message, result_apart, .absent = LEFT_OUT));
 MESSAGE_TYPE(cancel_message, "cancel", FIELD(cancel_message, job));
 MESSAGE_TYPE(close_message, "close", FIELD(close_message, session));
@@ -17,7 +18,9 @@ MESSAGE_TYPE(slots_message, "slots", FIELD(slots_message, count), FIELD(slots_me
              FIELD(slots_message, profiles), FIELD(slots_message, name), FIELD(slots_message, leaving),
              FIELD(slots_message, overdue), FIELD(slots_message, operations));
 MESSAGE_TYPE(suspend_message, "suspend", FIELD(suspend_message, session), FIELD(suspend_message, seconds));
-MESSAGE_TYPE(session_report_message, "session_report", FIELD(session_report_message, session), FIELD(session_report_message, cpu_us), FIELD(session_report_message, result, .absent = LEFT_OUT), FIELD(session_report_message, last));
+MESSAGE_TYPE(session_report_message, "session_report", FIELD(session_report_message, session),
+             FIELD(session_report_message, cpu_us), FIELD(session_report_message, result, .absent = LEFT_OUT),
+             FIELD(session_report_message, last));
 MESSAGE_TYPE(activity_message, "activity", FIELD(activity_message, job), FIELD(activity_message, waiting));
 MESSAGE_TYPE(memory_message, "memory", FIELD(memory_message, total_mib),
              FIELD(memory_message, available_mib));
@@ -38,7 +41,8 @@ json_t *job_message_write(const struct job_message *job)
 
     /* A command such as `git clone` changes more files than anybody wants back. */
     if (job->op == OP_RUN && !job->request.collect)
-        json_object_set_new(header, "collect", json_boolean(job->session == 0 || job->request.language == LANGUAGE_PYTHON));
+        json_object_set_new(header, "collect",
+                            json_boolean(job->session == 0 || job->request.language == LANGUAGE_PYTHON));
     return header;
 }
 

@@ -84,8 +84,8 @@ struct slots_message {
     struct texts profiles;
     /* From the gateway, for a worker. */
     const char *name;
-    bool leaving; /* it takes no new work, but its sessions go on */
-    bool overdue; /* and now they must end */
+    bool leaving;       /* it takes no new work, but its sessions go on */
+    bool overdue;       /* and now they must end */
     int64_t operations; /* it knows the jobs of enum operation below this; 0 from an earlier release */
 };
 extern const struct message_type slots_message;

@@ -124,8 +124,12 @@ static void admit(struct gateway *gateway, struct bytes route, const char *key,
 static void pass_offer_on(struct gateway *gateway, const struct peer *peer)
 {
     AUTO_ARENA struct arena memory = {0};
-    struct slots_message slots = {peer->offer.count, peer->offer.max_running, .name = peer->name,
-                                  .leaving = peer->offer.leaving, .overdue = peer->offer.overdue, .operations = peer->offer.operations};
+    struct slots_message slots = {peer->offer.count,
+                                  peer->offer.max_running,
+                                  .name = peer->name,
+                                  .leaving = peer->offer.leaving,
+                                  .overdue = peer->offer.overdue,
+                                  .operations = peer->offer.operations};
     struct error err;
 
     JSON_FOR_EACH_MEMBER (name, profile, peer->offer.profiles) {
@@ -151,8 +155,8 @@ static void take(struct gateway *gateway, struct peer *peer, struct message *mes
         peer->offer = *offer;
         json_incref(offer->profiles);
         pass_offer_on(gateway, peer);
-    } else if (message_is_among(
-                   message, WORDS("result", "output", "tool_call", "session_ended", "session_report", "activity", "memory"))) {
+    } else if (message_is_among(message, WORDS("result", "output", "tool_call", "session_ended",
+                                               "session_report", "activity", "memory"))) {
         link_send(gateway->scheduler, header_for_worker(json_incref(message->header), peer->number),
                   message->parts, message->part_count);
     } else if (!message_is(message, "ping")) {

@@ -72,7 +72,8 @@ static void offer(struct uplink *uplink)
         return;
     dial_send(uplink->dial,
               HEADER(offer_message, uplink->slots, uplink->flow_control ? uplink->max_running : 0,
-                     json_object_get(uplink->settings->source, "profiles"), uplink->leaving, uplink->overdue, .operations = OP_FETCH),
+                     json_object_get(uplink->settings->source, "profiles"), uplink->leaving, uplink->overdue,
+                     .operations = OP_FETCH),
               NULL, 0);
     report_memory(uplink);
 }

@@ -41,7 +41,8 @@ static void lose_job(struct job *job, const char *why)
 static void lose_worker(struct scheduler *scheduler, struct worker *worker)
 {
     dispatch_end_sessions(scheduler, worker, "its executor was lost");
-    for (struct session *session = TAILQ_FIRST(&scheduler->core.sessions.reporting), *following; session; session = following) {
+    for (struct session *session = TAILQ_FIRST(&scheduler->core.sessions.reporting), *following; session;
+         session = following) {
         following = TAILQ_NEXT(session, next);
         if (session->worker == worker)
             session_stop_awaiting_report(session);

@@ -43,7 +43,8 @@ static struct result *apply_policy(const struct request *request, struct job_pla
         policy_limits(profile, request, &plan->limits, &err) < 0)
         return result_invalid("%s", err.message);
     if (opened && !worker_can_do(plan->session->worker, request))
-        return result_invalid("this session's worker is of an earlier release, which cannot do this; upgrade it");
+        return result_invalid(
+            "this session's worker is of an earlier release, which cannot do this; upgrade it");
     plan->in_workspace = profile->workspace;
     if (opened && opened->memory_mib > 0)
         plan->limits.memory_mib = MIN(plan->limits.memory_mib, opened->memory_mib);
@@ -121,7 +122,8 @@ static void submit(struct pending_reply *reply, const struct request_message *ar
         return;
     }
     if (request->op == OP_OPEN)
-        plan.session = session_new(tenant, plan.account, request, policy_profile(tenant, plan.profile, IGNORE_ERROR));
+        plan.session =
+            session_new(tenant, plan.account, request, policy_profile(tenant, plan.profile, IGNORE_ERROR));
     dispatch_start(job_new(*message, arrival, &plan, now_us), reply);
     *message = NULL;
 }

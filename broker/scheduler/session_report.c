@@ -17,7 +17,8 @@ static struct message *make_last_wait(const struct session *session)
 
     AUTO_JSON json_t *fields = json_pack("{ss ss ss ss}", "op", operation_names[OP_WAIT], "id", id, "user",
                                          session->user, "session", session->id);
-    message->header = HEADER(request_message, .tenant = session->tenant->name, .digest = digest, .fields = fields);
+    message->header =
+        HEADER(request_message, .tenant = session->tenant->name, .digest = digest, .fields = fields);
     message->type = request_message.name;
     return message;
 }
@@ -48,7 +49,8 @@ static void record(struct session *session, struct account *account, struct mess
 void session_report_take(struct scheduler *scheduler, struct worker *worker, struct message *message)
 {
     const struct session_report_message *report = MESSAGE_AS(message, session_report_message);
-    struct session *session = report ? session_on_worker(&scheduler->core.sessions, worker, report->session) : NULL;
+    struct session *session =
+        report ? session_on_worker(&scheduler->core.sessions, worker, report->session) : NULL;
     int64_t now_us = clock_monotonic_us();
 
     if (!session || !session->owes_report)
@@ -68,6 +70,6 @@ void session_report_take(struct scheduler *scheduler, struct worker *worker, str
 
     AUTO_RESULT struct result *refusal = tenant_check_budgets(tenant, account, BUDGET_CPU, now_us);
     if (refusal)
-        scheduler_send_to_worker(tenant, worker, HEADER(suspend_message, session->number, refusal->retry_after),
-                                 NULL, 0, NULL);
+        scheduler_send_to_worker(
+            tenant, worker, HEADER(suspend_message, session->number, refusal->retry_after), NULL, 0, NULL);
 }

@@ -24,7 +24,7 @@ struct running_job {
 
     struct sandbox *sandbox;
     struct session_sandbox *session;
-    bool is_beside;        /* it has a side view of a workspace, and so neither `session` nor the power to end it */
+    bool is_beside; /* it has a side view of a workspace, and so neither `session` nor the power to end it */
     bool reserves_session; /* it counts among its tenant's `sessions`, and has none yet */
     struct egress *egress;
     int64_t start_us;

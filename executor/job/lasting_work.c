@@ -49,9 +49,10 @@ static void report(struct lasting_work *work, const struct result *result, bool 
                                   capture_bytes(&work->last_output[STREAM_STDERR])};
     AUTO_JSON json_t *written = result ? result_write(result) : NULL;
 
-    link_send_in_lane(work->plan.executor->scheduler, work->plan.tenant,
-                      HEADER(session_report_message, work->plan.session, work->unreported_cpu_us, written, last),
-                      parts, result ? COUNT_OF(parts) : 0, NULL);
+    link_send_in_lane(
+        work->plan.executor->scheduler, work->plan.tenant,
+        HEADER(session_report_message, work->plan.session, work->unreported_cpu_us, written, last), parts,
+        result ? COUNT_OF(parts) : 0, NULL);
     work->unreported_cpu_us = 0;
 }
 
@@ -109,7 +110,8 @@ static void report_end(struct lasting_work *work)
     struct sandbox *view = work->plan.main_view;
     const struct capture *output = work->last_output;
     AUTO_RESULT struct result *result = result_new();
-    bool has_news = workspace_has_record(view) || output[STREAM_STDOUT].total + output[STREAM_STDERR].total > 0;
+    bool has_news =
+        workspace_has_record(view) || output[STREAM_STDOUT].total + output[STREAM_STDERR].total > 0;
 
     settle(work);
     work->unreported_cpu_us += workspace_take_record(view, result);

@@ -17,7 +17,8 @@ enum {
     /* After an interrupt: to flush its output, or for a session to unwind and keep its state. */
     GRACE_US = 100 * US_PER_MS,
     SESSION_GRACE_US = 2 * US_PER_SECOND,
-    /* A supervisor gives its interpreter that long itself, and may share the processor with many busy processes. */
+    /* A supervisor gives its interpreter that long itself, and may share the processor with many busy
+     * processes. */
     WORKSPACE_GRACE_US = 15 * US_PER_SECOND,
     ATTEMPTS_AT_A_SANDBOX = 2,
 };
@@ -236,8 +237,8 @@ static void run_in(struct running_job *job, struct sandbox *sandbox)
     if (sandbox->proxy_port)
         job->egress =
             egress_open(job->executor->loop, &job->executor->launcher, sandbox, job->order->profile, false);
-    job->may_reject =
-        job->order->op == OP_RUN && job->order->request.language == LANGUAGE_PYTHON && json_is_array(job->order->names) && !(session && session->has_run_code);
+    job->may_reject = job->order->op == OP_RUN && job->order->request.language == LANGUAGE_PYTHON &&
+                      json_is_array(job->order->names) && !(session && session->has_run_code);
     send_request(job, profile, limit_by_runner);
     /* The supervisor ends a `wait` itself, and that is no failure. */
     timer_start(job->deadline, job->limits.timeout_us + (job->order->op == OP_WAIT ? WORKSPACE_GRACE_US : 0));

@@ -108,7 +108,8 @@ struct session_sandbox *session_sandbox_new(struct executor *executor, const str
         .watchdog = timer_new(executor->loop, on_watchdog, session),
     };
     if (sandbox->is_workspace)
-        session->lasting_work = lasting_work_new(&(struct lasting_work_plan){executor, session->number, session->tenant, sandbox, limits, end, session});
+        session->lasting_work = lasting_work_new(&(struct lasting_work_plan){
+            executor, session->number, session->tenant, sandbox, limits, end, session});
     TAILQ_INSERT_TAIL(&executor->sessions, session, siblings);
     return session;
 }

@@ -1,6 +1,6 @@
 /*
- * A sandbox that is kept between blocks. While no job has it, its processes are stopped, and watched. Those of
- * a workspace go on instead: see lasting_work.h.
+ * A sandbox that is kept between blocks. While no job has it, its processes are stopped, and watched. Those
+ * of a workspace go on instead: see lasting_work.h.
  */
 #pragma once
 
@@ -15,7 +15,7 @@ struct session_sandbox {
     size_t memory_bytes; /* as opened; a block may ask for less */
     bool has_run_code;   /* from then on, nothing that its runner says is known to be the runner's */
     bool closed;
-    bool is_closing; /* and waits for its last output */
+    bool is_closing;                   /* and waits for its last output */
     struct lasting_work *lasting_work; /* NULL unless it is a workspace */
     int64_t interrupt_count;
     struct buffer late_output[STREAM_COUNT]; /* written after its last block ended, for the next one */

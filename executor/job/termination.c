@@ -155,7 +155,10 @@ void termination_apply(const struct termination *end, const struct job_limits *l
 
     apply_status(end, limits, result);
     if (result->session.restarted && result->status != STATUS_OK && result->error.name.data)
-        result->error.value = bytes_of(arena_printf(&result->memory, "%s\nThe interpreter was restarted: its variables are gone, and the files are kept.", result->error.value.data));
+        result->error.value = bytes_of(
+            arena_printf(&result->memory,
+                         "%s\nThe interpreter was restarted: its variables are gone, and the files are kept.",
+                         result->error.value.data));
     if (traceback.data && result->error.name.data)
         result->error.traceback = traceback;
 }

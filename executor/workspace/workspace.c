@@ -257,7 +257,7 @@ int64_t workspace_take_record(struct sandbox *view, struct result *result)
     denials_clear(&view->denials);
 
     int64_t proxy_cpu_us = workspace->egress ? egress_take(workspace->egress, result) : 0;
-    programs_take(sandbox, result);
+    programs_take(&sandbox->programs, result);
     view->denials = sandbox->denials;
     sandbox->denials = (struct denials){0};
     return proxy_cpu_us;
@@ -267,7 +267,7 @@ bool workspace_has_record(const struct sandbox *main_view)
 {
     const struct workspace *workspace = workspace_of(main_view);
 
-    return workspace->sandbox->denials.count > 0 || programs_are_pending(workspace->sandbox) ||
+    return workspace->sandbox->denials.count > 0 || programs_pending(&workspace->sandbox->programs) ||
            (workspace->egress && egress_has_news(workspace->egress));
 }
 

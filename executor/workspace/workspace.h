@@ -18,13 +18,14 @@ struct sandbox *workspace_open_side_view(struct sandbox *main_view);
 /* Says whether a job has the main view. While one has, it alone takes the record. */
 void workspace_set_busy(struct sandbox *main_view, bool busy);
 /*
- * Moves the programs and connections since the last call to the result, and the denials to the view's. Returns
- * the proxy's CPU time in that while, in microseconds.
+ * Moves the programs and connections since the last call to the result, and the denials to the view's.
+ * Returns the proxy's CPU time in that while, in microseconds.
  */
 int64_t workspace_take_record(struct sandbox *view, struct result *result);
 bool workspace_has_record(const struct sandbox *main_view);
 
-/* Stops every process, as soon as the side views' jobs, which are interrupted, have ended; or continues them. */
+/* Stops every process, as soon as the side views' jobs, which are interrupted, have ended; or continues them.
+ */
 void workspace_suspend(struct sandbox *main_view, bool suspended);
 /* Whether they have been stopped by now. */
 bool workspace_is_suspended(const struct sandbox *main_view);

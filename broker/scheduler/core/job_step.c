@@ -29,7 +29,8 @@ static bool is_behind(struct step *step)
 {
     const struct session_place *place = &step->job->session_place;
 
-    return place->session && place->track != TRACK_WAITS && TAILQ_FIRST(&place->session->places[place->track]) != place;
+    return place->session && place->track != TRACK_WAITS &&
+           TAILQ_FIRST(&place->session->places[place->track]) != place;
 }
 
 /* Python would import such a file, and the gate cannot read it. */
@@ -483,7 +484,8 @@ static void describe_session(struct job *job, int64_t now_us)
 
     if (!*job->session_id || (op == OP_OPEN && !kept))
         return;
-    *state = (struct session_state){job->session_id, .state = kept ? "kept" : "ended", .restarted = kept && state->restarted};
+    *state = (struct session_state){job->session_id, .state = kept ? "kept" : "ended",
+                                    .restarted = kept && state->restarted};
     if (kept && (op == OP_OPEN || op == OP_EXTEND)) {
         int64_t left_ms = MAX((session->expires_us - now_us) / US_PER_MS, 0);
 

@@ -93,14 +93,16 @@ static bool names_path_outside(const struct request *request)
     return false;
 }
 
-/* NULL if any profile can do it. The three file operations could make a module of what the gate has not read. */
+/* NULL if any profile can do it. The three file operations could make a module of what the gate has not read.
+ */
 static const char *why_workspace_is_needed(const struct request *request)
 {
     enum operation op = request->op;
 
     if (request->language == LANGUAGE_BASH)
         return "a shell";
-    if (op == OP_START || operation_is_process_control(op) || op == OP_RENAME || op == OP_SYMLINK || op == OP_IMPORT)
+    if (op == OP_START || operation_is_process_control(op) || op == OP_RENAME || op == OP_SYMLINK ||
+        op == OP_IMPORT)
         return "this op";
     if (request->cwd)
         return "\"cwd\"";
@@ -114,7 +116,10 @@ static int check_shell_environment(json_t *env, struct error *err)
     JSON_FOR_EACH_MEMBER (name, value, env)
         for (size_t i = 0; i < COUNT_OF(run_by_bash); i++)
             if (fnmatch(run_by_bash[i], name, 0) == 0)
-                return error_set(err, "\"env\" cannot have %s, by which bash would run code that the gate has not read; set it in the command", name);
+                return error_set(err,
+                                 "\"env\" cannot have %s, by which bash would run code that the gate has not "
+                                 "read; set it in the command",
+                                 name);
     return 0;
 }
 
@@ -123,9 +128,13 @@ int policy_check_workspace(const struct profile *profile, const struct request *
     const char *need = why_workspace_is_needed(request);
 
     if (need && !profile->workspace)
-        return error_set(err, "%s needs a workspace, and the profile \"%s\" is none. Start lockgate with --workspace, or name a profile that has \"workspace: true\" in the config", need, profile->name);
+        return error_set(err,
+                         "%s needs a workspace, and the profile \"%s\" is none. Start lockgate with "
+                         "--workspace, or name a profile that has \"workspace: true\" in the config",
+                         need, profile->name);
     if (request->op == OP_START && request->language != LANGUAGE_BASH)
-        return error_set(err, "op \"start\" takes only \"language\": \"bash\"; start Python as `python3 FILE`");
+        return error_set(err,
+                         "op \"start\" takes only \"language\": \"bash\"; start Python as `python3 FILE`");
     if (request->language == LANGUAGE_BASH && request->tools.count > 0)
         return error_set(err, "\"tools\" can be called only from Python");
     return profile->workspace ? check_shell_environment(request->env, err) : 0;

@@ -5,7 +5,8 @@
 
 /* NULL, with the way out in `err`, when this tenant may not use the profile. */
 const struct profile *policy_profile(const struct tenant *tenant, const char *name, struct error *err);
-/* Whether a reload has left it, and of the same kind: what was judged for one kind must not run in the other. */
+/* Whether a reload has left it, and of the same kind: what was judged for one kind must not run in the other.
+ */
 bool policy_keeps_profile(const struct tenant *tenant, const char *name, bool is_workspace);
 /* The name of the profile that a request gets when it names none. */
 const char *policy_default_profile(const struct tenant *tenant);

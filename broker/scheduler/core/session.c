@@ -83,7 +83,8 @@ struct session *session_find(const struct tenant *tenant, const struct request *
     return NULL;
 }
 
-struct session *session_on_worker(const struct sessions *sessions, const struct worker *worker, int64_t number)
+struct session *session_on_worker(const struct sessions *sessions, const struct worker *worker,
+                                  int64_t number)
 {
     const struct session_list *lists[] = {&sessions->reporting, &sessions->live};
     struct session *session;

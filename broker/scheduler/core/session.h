@@ -65,7 +65,7 @@ struct sessions {
     struct table by_id;
     struct session_list live;
     struct session_list reporting; /* those that have ended, and owe a report */
-    struct session_list ended; /* the latest, only to tell their users why */
+    struct session_list ended;     /* the latest, only to tell their users why */
     size_t ended_count;
 };
 
@@ -76,7 +76,8 @@ struct session *session_new(struct tenant *tenant, struct account *account, cons
 struct session *session_find(const struct tenant *tenant, const struct request *request,
                              struct result **refusal);
 /* The one with this number that is live or owes a report, if it is on that worker; else NULL. */
-struct session *session_on_worker(const struct sessions *sessions, const struct worker *worker, int64_t number);
+struct session *session_on_worker(const struct sessions *sessions, const struct worker *worker,
+                                  int64_t number);
 /* A new result for a job whose session is not there. `reason` may be NULL. */
 struct result *session_refuse(const char *id, const char *reason);
 void sessions_release(struct sessions *sessions);

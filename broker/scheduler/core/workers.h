@@ -20,7 +20,7 @@ struct worker {
     struct arena memory;
     bool leaving;          /* it takes no new work, but its sessions go on */
     bool takes_names_part; /* see analyzer_client_pass_names */
-    bool is_current; /* it knows every operation of this release */
+    bool is_current;       /* it knows every operation of this release */
     int64_t slots;
     int64_t max_running;
     int64_t running;

@@ -4,7 +4,9 @@ import pytest
 from harness import Service
 from workspace_session import WorkspaceSession
 
-STUCK = "import signal, time\nsignal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())\ntime.sleep(100)"
+STUCK = (
+    "import signal, time\nsignal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())\ntime.sleep(100)"
+)
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +31,10 @@ def test_a_lost_interpreter_is_replaced_and_the_reply_says_so(small, code, field
         session.python("before = 1; open('kept', 'w').close()")
         server = session.start("sleep 100")
         reply = session.python(code, **fields)
-        assert (reply["status"], reply["session"]) == (status, {"id": session.id, "state": "kept", "restarted": True})
+        assert (reply["status"], reply["session"]) == (
+            status,
+            {"id": session.id, "state": "kept", "restarted": True},
+        )
         assert "variables are gone" in reply["error"]["value"]
         reply = session.python("import os; print(os.listdir()); before")
         assert (reply["stdout"], reply["error"]["name"]) == ("['kept']\n", "NameError")

@@ -14,8 +14,13 @@ def bash(service, code, *frames, **fields):
 
 
 def test_a_block_without_a_session_gets_its_uploads_and_returns_its_files(workspace_service):
-    reply = bash(workspace_service, "sort in > ../out; pwd; echo $HOME", b"b\na\n", cwd="src",
-                 files=[{"name": "src/in", "size": 4}])
+    reply = bash(
+        workspace_service,
+        "sort in > ../out; pwd; echo $HOME",
+        b"b\na\n",
+        cwd="src",
+        files=[{"name": "src/in", "size": 4}],
+    )
     assert (reply["status"], reply["exit_code"], reply["stdout"]) == ("ok", 0, "/home/user/src\n/home/user\n")
     assert (reply["files"], reply["frames"]) == ([{"name": "out", "size": 4}], [b"a\nb\n"])
     assert reply["programs"] == [{"argv": ["sort", "in"], "count": 1}]
@@ -46,8 +51,15 @@ def test_in_a_session_a_block_returns_only_the_files_that_it_is_asked_for(worksp
 @pytest.mark.parametrize("env", [{}, {"FRESH": "shell"}])
 def test_a_block_behaves_as_under_bash_c(workspace, scratch, code, env):
     environment = {"PATH": "/usr/bin:/bin", "LANG": "C.UTF-8"}
-    with subprocess.Popen(["bash", "-c", code], env=environment, cwd=scratch, text=True, stdin=subprocess.DEVNULL,
-                          stdout=subprocess.PIPE, stderr=subprocess.PIPE) as host:
+    with subprocess.Popen(
+        ["bash", "-c", code],
+        env=environment,
+        cwd=scratch,
+        text=True,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as host:
         printed = host.communicate()
     exit_code = host.returncode if host.returncode >= 0 else 128 - host.returncode
     reply = workspace.bash(code, env=env)
@@ -66,7 +78,9 @@ def test_a_large_block_and_a_large_input_arrive_whole(workspace):
 
 def test_the_environment_is_the_sessions_and_the_blocks(workspace_service):
     with WorkspaceSession(workspace_service, env={"A": "session", "B": "session"}) as session:
-        assert session.output("echo $A $B; export A=changed; cd /tmp", env={"B": "block"}) == "session block\n"
+        assert (
+            session.output("echo $A $B; export A=changed; cd /tmp", env={"B": "block"}) == "session block\n"
+        )
         assert session.output("echo $A $B $PWD") == "session session /home/user\n"
         assert session.python("import os; os.environ['A']")["text"] == "'session'"
 
@@ -82,7 +96,7 @@ def test_the_environment_cannot_bring_code_past_the_gate(workspace, workspace_se
 
 
 def test_cwd_is_any_folder_and_lasts_for_one_block(workspace):
-    workspace.output("mkdir \"it's \\$(here)\"; touch file")
+    workspace.output('mkdir "it\'s \\$(here)"; touch file')
     assert workspace.output("pwd", cwd="it's $(here)") == "/home/user/it's $(here)\n"
     assert workspace.output("pwd", cwd="/tmp") == "/tmp\n"
     assert workspace.python("import os; os.getcwd()", cwd="/usr")["text"] == "'/usr'"

@@ -7,8 +7,14 @@ from workspace_session import WorkspaceSession
 
 
 def test_a_process_takes_input_and_gives_its_output_once(workspace):
-    started = workspace.ok("start", language="bash", code="cat; echo $A $PWD >&2; exit 7", stdin="one\n",
-                           env={"A": "a"}, cwd="/tmp")
+    started = workspace.ok(
+        "start",
+        language="bash",
+        code="cat; echo $A $PWD >&2; exit 7",
+        stdin="one\n",
+        env={"A": "a"},
+        cwd="/tmp",
+    )
     process = started["process"]["id"]
     assert started["process"]["state"] == "running"
     assert workspace.wait(process, until="output")["stdout"] == "one\n"
@@ -52,8 +58,10 @@ def test_a_signal_reaches_the_whole_tree(workspace):
 
 
 def test_a_program_can_handle_its_signal_and_choose_its_exit_code(workspace):
-    workspace.write("server.py", "import time\ntry:\n print('up', flush=True); time.sleep(100)\n"
-                    "except KeyboardInterrupt:\n exit(5)")
+    workspace.write(
+        "server.py",
+        "import time\ntry:\n print('up', flush=True); time.sleep(100)\nexcept KeyboardInterrupt:\n exit(5)",
+    )
     process = workspace.start("python3 server.py")
     workspace.wait(process, until="output")
     workspace.ok("signal", process=process, signal="SIGINT")
@@ -94,7 +102,11 @@ def test_a_wait_streams_and_its_cancel_leaves_the_process(workspace):
     workspace.send("waiting", "wait", process=process, stream=True)
     assert workspace.dealer.receive(type="output")["text"] == "first\n"
     reply = workspace.dealer.ask(op="cancel", id="waiting")
-    assert (reply["status"], reply["stdout"], reply["process"]["state"]) == ("cancelled", "first\n", "running")
+    assert (reply["status"], reply["stdout"], reply["process"]["state"]) == (
+        "cancelled",
+        "first\n",
+        "running",
+    )
 
 
 def test_a_character_is_never_split_between_waits(workspace):
@@ -105,7 +117,9 @@ def test_a_character_is_never_split_between_waits(workspace):
 
 
 def test_unread_output_is_bounded_and_its_end_is_kept(serve):
-    with WorkspaceSession(serve("--workspace", config={"limits": {"output_kib": 4, "files_mib": 1}})) as session:
+    with WorkspaceSession(
+        serve("--workspace", config={"limits": {"output_kib": 4, "files_mib": 1}})
+    ) as session:
         reply = session.wait(session.start("head -c 9999996 /dev/zero | tr '\\0' x; echo end"))
         assert (reply["stdout"], reply["truncated"]) == ("x" * 4092 + "end\n", {"stdout": 10_000_000})
         deaf = session.start("sleep 100")

@@ -22,7 +22,12 @@ _OPTIONAL = (
     *("/usr", "/opt/lockgate", sys.prefix, sys.base_prefix),
     *("/etc/localtime", "/etc/timezone", "/etc/os-release", "/sys/fs/cgroup", "/sys/devices/system"),
 )
-_OWN_HOSTS = ("localhost", "sandbox", "127.0.0.1", *(("::1", "::", "0.0.0.0") if IN_WORKSPACE_PROFILE else ()))
+_OWN_HOSTS = (
+    "localhost",
+    "sandbox",
+    "127.0.0.1",
+    *(("::1", "::", "0.0.0.0") if IN_WORKSPACE_PROFILE else ()),
+)
 
 
 class Denials:

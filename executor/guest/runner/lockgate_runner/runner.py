@@ -12,7 +12,18 @@ from traceback import extract_stack
 from types import FrameType
 from typing import Callable, NoReturn
 
-from . import IN_WORKSPACE_PROFILE, PACKAGES, WORKSPACE, compiler, failures, files, preload, restart, script, usage
+from . import (
+    IN_WORKSPACE_PROFILE,
+    PACKAGES,
+    WORKSPACE,
+    compiler,
+    failures,
+    files,
+    preload,
+    restart,
+    script,
+    usage,
+)
 from .block import Interpreter
 from .channel import CHANNEL_FD, RESERVED_BYTES, Answer, Channel, Header, encode_json, parse_json
 from .denials import Denials
@@ -52,7 +63,12 @@ class Runner:
         self._interrupt_deferred = False
         self._cpu_before_us = 0
         self._files = FileOperations()
-        self._handlers = {"run": self._run, "open": self._open, "write": self._write, "restart": self._restart}
+        self._handlers = {
+            "run": self._run,
+            "open": self._open,
+            "write": self._write,
+            "restart": self._restart,
+        }
         script.prepare()
         signal(SIGRTMAX, self._on_interrupt)
         self._denials.watch()

@@ -13,7 +13,7 @@ from .. import preload, script
 from ..channel import CHANNEL_FD, Header, MessageBuffer, encode_message
 from ..process_tree import MARK, ProcessTree
 from ..runner import Runner
-from .children import Children, stop_watching_in_fork
+from .children import Children, stop_supervising_in_fork
 from .loop import Loop, Reader, Writer
 from .replies import STREAMS, Reply
 
@@ -56,7 +56,7 @@ class _Fork:
         return pid
 
     def _become_runner(self, owner: Interpreter, channel: int, outputs: tuple[int, ...]) -> NoReturn:
-        stop_watching_in_fork()
+        stop_supervising_in_fork()
         os.setsid()
         os.dup2(outputs[0], 1)
         os.dup2(outputs[1], 2)

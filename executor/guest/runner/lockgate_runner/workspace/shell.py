@@ -16,10 +16,12 @@ from ..script import working_folder
 from .children import Children
 from .loop import Callback, Loop, Reader, Writer
 
-# By this the executor knows the shell for lockgate's own, and leaves it out of `programs`.
+# By these two the executor knows the shell for lockgate's own, and leaves it out of `programs`.
+_BASH_PATHS = ("/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash")
 _PREFIX = ": lockgate; "
 _READ_AND_RUN = (
-    _PREFIX + 'read -r -N 2147483647 -u 3 lockgate_text; exec 3<&-; eval "unset lockgate_text; $lockgate_text"'
+    _PREFIX
+    + 'read -r -N 2147483647 -u 3 lockgate_text; exec 3<&-; eval "unset lockgate_text; $lockgate_text"'
 )
 _MAX_ARGUMENT_BYTES = 100_000  # the kernel takes 128 KiB
 # A process that the shell did not wait for, as in `> >(tee log)`, has this long to finish its output.
@@ -104,17 +106,17 @@ class Shell:
 
 
 def _spawn(command: str, environment: dict[str, str], fds: list[int]) -> int:
-    try:
-        return os.posix_spawnp(
-            "bash",
-            ["bash", "-c", command, "bash"],
-            environment,
-            file_actions=[(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(fds)],
-            setsid=True,
-            setsigdef=(SIGPIPE, SIGXFSZ),  # Python ignores them
-        )
-    except FileNotFoundError:
-        raise FileNotFoundError(ENOENT, "This workspace has no bash. Its operator must install one") from None
+    bash = next(filter(os.path.exists, _BASH_PATHS), None)
+    if not bash:
+        raise FileNotFoundError(ENOENT, "This workspace has no bash. Its operator must install one")
+    return os.posix_spawn(
+        bash,
+        ["bash", "-c", command, "bash"],
+        environment,
+        file_actions=[(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(fds)],
+        setsid=True,
+        setsigdef=(SIGPIPE, SIGXFSZ),  # Python ignores them
+    )
 
 
 class Shells:

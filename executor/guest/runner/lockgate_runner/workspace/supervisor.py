@@ -74,7 +74,9 @@ class Supervisor:
             self._interpreter.run(request, parts, reply)
             return
         self._files.write(request, parts)
-        ShellBlock(self._shells, request, parts, reply, self._shells.prepare if request["keep"] else lambda: None)
+        ShellBlock(
+            self._shells, request, parts, reply, self._shells.prepare if request["keep"] else lambda: None
+        )
 
     def _interrupt(self, request: Header, parts: list[memoryview], reply: Reply) -> None:
         """Its request may have been answered meanwhile."""
