@@ -3,12 +3,15 @@
 #include <limits.h>
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "common/json_scan.h"
 #include "common/text.h"
 #include "protocol/token.h"
 
 #define WORKSPACE "/workspace"
+#define HOME "/home/user"
+#define TEMPORARY "/tmp"
 /* Beyond any real limit, and small enough to count in microseconds or bytes. */
 #define MAX_AMOUNT 1e9
 
@@ -220,30 +223,71 @@ static int check_env(json_t *value, struct error *err)
     return 0;
 }
 
-/* Rewrites the path as one from the workspace, without "." parts; the workspace itself becomes "". */
+/* What follows `folder` and its slash in `path`; NULL if the path is not in it. */
+static const char *path_within(const char *path, const char *folder)
+{
+    size_t length = strlen(folder);
+
+    if (strncmp(path, folder, length) != 0 || (path[length] != '/' && path[length] != '\0'))
+        return NULL;
+    return path + length + (path[length] == '/');
+}
+
+/* Drops "." parts, doubled slashes and a last slash. */
+static int simplify_path(const char *path, struct buffer *out, struct error *err)
+{
+    const char *rest = path;
+
+    for (size_t length; *rest; rest += length + (rest[length] == '/')) {
+        length = strcspn(rest, "/");
+
+        struct bytes part = {rest, length};
+        if (length > NAME_MAX || bytes_equal(part, bytes_of("..")))
+            return error_set(err, "is %s, but no part of a path may be \"..\" or over %d bytes", path,
+                             NAME_MAX);
+        if (length > 0 && !bytes_equal(part, bytes_of(".")))
+            buffer_printf(out, "%s%.*s", out->length || *path == '/' ? "/" : "", (int)length, rest);
+    }
+    return 0;
+}
+
+/*
+ * Rewrites the path as one from the working folder, which itself becomes "". Only a path in /tmp stays
+ * absolute, for the scheduler to refuse outside a workspace.
+ */
 static int check_path(json_t *value, struct error *err)
 {
-    AUTO_BUFFER struct buffer normal = {0};
+    AUTO_BUFFER struct buffer simple = {0};
     const char *path = json_string_value(value);
-    size_t prefix = strlen(WORKSPACE);
 
     if (!is_c_string(value) || json_string_length(value) > MAX_PATH_LENGTH)
         return error_set(err, "must be a path of at most %d bytes, without NUL", MAX_PATH_LENGTH);
-    if (strncmp(path, WORKSPACE, prefix) == 0 && (path[prefix] == '/' || !path[prefix]))
-        path += prefix + (path[prefix] == '/');
-    else if (*path == '/')
-        return error_set(err, "is %s, which is outside " WORKSPACE, path);
-    for (size_t length; *path; path += length + (path[length] == '/')) {
-        length = strcspn(path, "/");
+    if (simplify_path(path, &simple, err) < 0)
+        return -1;
 
-        struct bytes part = {path, length};
-        if (length == 0 || length > NAME_MAX || bytes_equal(part, bytes_of("..")))
-            return error_set(err, "is %s, but no part of a path may be \"..\", empty or over %d bytes",
-                             json_string_value(value), NAME_MAX);
-        if (!bytes_equal(part, bytes_of(".")))
-            buffer_printf(&normal, "%s%.*s", normal.length ? "/" : "", (int)length, path);
-    }
-    json_string_set(value, buffer_bytes(&normal).data);
+    const char *whole = buffer_bytes(&simple).data;
+    const char *normal =
+        *path != '/' || path_within(whole, TEMPORARY) ? whole : path_within(whole, WORKSPACE);
+    if (!normal && !(normal = path_within(whole, HOME)))
+        return error_set(
+            err, "is %s, which is outside " WORKSPACE " (also " HOME ") and a workspace's " TEMPORARY, path);
+    return json_string_set(value, normal);
+}
+
+static int check_mode(json_t *value, struct error *err)
+{
+    if (!json_is_integer(value) || !is_whole(value, 0, ACCESSPERMS))
+        return error_set(err,
+                         "must be a number from 0 to %d (octal 777), such as 493 for octal 755. Set-uid, "
+                         "set-gid and sticky bits cannot be set",
+                         ACCESSPERMS);
+    return 0;
+}
+
+static int check_offset(json_t *value, struct error *err)
+{
+    if (!json_is_integer(value) || json_integer_value(value) < 0)
+        return error_set(err, "must be a whole number: the count of bytes in the pieces so far");
     return 0;
 }
 
@@ -251,9 +295,12 @@ static int check_file(json_t *file, json_t *seen, struct error *err)
 {
     json_t *name = json_object_get(file, "name");
     json_t *size = json_object_get(file, "size");
+    json_t *mode = json_object_get(file, "mode");
 
-    if (json_object_size(file) != 2 || !name || !is_whole(size, 0, INT32_MAX))
-        return error_set(err, "must be {\"name\": PATH, \"size\": BYTES}");
+    if (json_object_size(file) != (mode ? 3 : 2) || !name || !is_whole(size, 0, INT32_MAX))
+        return error_set(err, "must be {\"name\": PATH, \"size\": BYTES}, and may have a \"mode\"");
+    if (mode && !json_is_null(mode) && check_mode(mode, err) < 0)
+        return error_prefix(err, "mode");
     if (check_path(name, err) < 0)
         return error_prefix(err, "name");
     if (json_string_length(name) == 0)
@@ -379,8 +426,14 @@ json_t *request_describe(const struct request *request)
 
     JSON_FOR_EACH_MEMBER (name, value, request->env)
         json_array_append_new(env, json_string(name));
-    for (size_t i = 0; files && i < request->files.count; i++)
-        json_array_append_new(files, describe_content(request->contents[i], request->files.items[i].name));
+    for (size_t i = 0; files && i < request->files.count; i++) {
+        json_t *file = describe_content(request->contents[i], request->files.items[i].name);
+        json_t *mode = json_object_get(json_array_get(json_object_get(request->source, "files"), i), "mode");
+
+        if (json_is_integer(mode))
+            json_object_set(file, "mode", mode);
+        json_array_append_new(files, file);
+    }
     json_object_update_new(described,
                            json_pack("{so* so* so*}", "env", env, "stdin",
                                      request->stdin.length ? describe_content(request->stdin, NULL) : NULL,

@@ -5,7 +5,7 @@
 
 enum {
     MAX_LABEL_LENGTH = 256,
-    MAX_FILES = 4096
+    MAX_FILES = 10000
 };
 
 enum operation {
@@ -102,8 +102,8 @@ enum recipient {
     ROW(int64_t,        limit,        LIST,             0,          check_amount,  TO_LOG | TO_RUNNER)       \
     ROW(const char *,   to,           RENAME,           RENAME,     check_path,    TO_LOG | TO_RUNNER)       \
     ROW(const char *,   target,       SYMLINK,          SYMLINK,    check_folder,  TO_LOG | TO_RUNNER)       \
-    ROW(int64_t,        mode,         CHMOD,            CHMOD,      check_serial,  TO_LOG | TO_RUNNER)       \
-    ROW(int64_t,        offset,       EXPORT | IMPORT,  0,          check_serial,  TO_LOG | TO_RUNNER)       \
+    ROW(int64_t,        mode,         CHMOD,            CHMOD,      check_mode,    TO_LOG | TO_RUNNER)       \
+    ROW(int64_t,        offset,       EXPORT | IMPORT,  0,          check_offset,  TO_LOG | TO_RUNNER)       \
     ROW(bool,           more,         IMPORT,           0,          check_bool,    TO_LOG | TO_RUNNER)       \
     ROW(int64_t,        process,      ON_PROCESS,       ON_PROCESS, check_serial,  TO_LOG | TO_RUNNER)       \
     ROW(const char *,   until,        WAIT,             0,          check_until,   TO_LOG | TO_RUNNER)       \

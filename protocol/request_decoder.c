@@ -6,7 +6,8 @@
 #include "common/text.h"
 
 enum {
-    MAX_PARSED_SIZE = 1 * MIB, /* a tree takes many times the memory of its text */
+    MAX_PARSED_SIZE = 1 * MIB,    /* a tree takes many times the memory of its text */
+    MAX_FILE_LIST_SIZE = 2 * MIB, /* for MAX_FILES names of 170 bytes */
     MAX_META_SIZE = 4 * MIB,
     MAX_ESCAPE_GROWTH = 6 /* a byte written as \u0001 */
 };
@@ -19,8 +20,10 @@ static bool is_absent(struct bytes value)
 static int decode_parsed(struct decoded_request *request, const struct request_field *field,
                          struct bytes text, struct error *err)
 {
-    if (text.length > MAX_PARSED_SIZE)
-        return error_set(err, "is too large: the limit is %d bytes", MAX_PARSED_SIZE);
+    size_t limit = strcmp(field->field.name, "files") == 0 ? MAX_FILE_LIST_SIZE : MAX_PARSED_SIZE;
+
+    if (text.length > limit)
+        return error_set(err, "is too large: the limit is %zu bytes", limit);
 
     AUTO_JSON json_t *value = json_parse(text, err);
     if (!value)
@@ -160,6 +163,8 @@ static int check_combination(const struct decoded_request *request, enum sender 
                          operation_names[request->op]);
     if (request->op == OP_REMOVE && !*json_get_string(fields, "path"))
         return error_set(err, "\"path\" names the workspace itself, which cannot be removed");
+    if (request->op == OP_IMPORT && request->file_count != 1)
+        return error_set(err, "op \"import\" takes one file: the next piece of the tar stream");
     if (request->op == OP_START && !json_object_get(fields, "language"))
         return error_set(err,
                          "op \"start\" runs a shell command, and needs \"language\": \"bash\" to say so");

@@ -7,7 +7,8 @@ enum {
     /* A job carries on after a stream is cut, until it has written this many times what is kept. */
     OUTPUT_FLOOD_FACTOR = 16,
     /* The runner keeps within these; a message that does not is forged. */
-    MAX_RETURNED_FILES = 1000,
+    MAX_RETURNED_FILES = 10000,
+    MAX_OMITTED_FILES = 1000,
     MAX_LISTED_ENTRIES = 10000,
     MAX_LISTED_PROCESSES = 256,
     MAX_PROCESS_CODE_BYTES = 1024,

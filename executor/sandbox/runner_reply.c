@@ -76,7 +76,7 @@ static int check_processes(const struct runner_reply *reply, struct error *err)
 
 static int check_lists(const struct runner_reply *reply, struct error *err)
 {
-    if (reply->results.count > MAX_RICH_RESULTS || reply->omitted_files.count > MAX_RETURNED_FILES ||
+    if (reply->results.count > MAX_RICH_RESULTS || reply->omitted_files.count > MAX_OMITTED_FILES ||
         reply->entries.count > MAX_LISTED_ENTRIES)
         return error_set(err, "a list that is too long");
     FOR_EACH (item, reply->results)

@@ -1,44 +1,95 @@
-"""Answers the requests that work on files. files.py does the work."""
+"""Answers the requests that work on files. docs/files.md describes them."""
 
 from __future__ import annotations
 
+from errno import EPERM
 from typing import Callable
 
-from . import files
-from .channel import RESERVED_BYTES, Answer, Header
+from . import IN_WORKSPACE_PROFILE, files, listing, transfers
+from .channel import Answer, Header
 
 Handler = Callable[[Header, "list[memoryview]"], Answer]
+
+_FIRST_FILE_PART = 2  # after the code and stdin
 
 
 def uploads(request: Header, parts: list[memoryview]) -> list[tuple[str, memoryview]]:
     names = [file["name"] if isinstance(file, dict) else file for file in request.get("files") or ()]
-    return list(zip(names, parts[2:]))
+    return list(zip(names, parts[_FIRST_FILE_PART:]))
+
+
+def _refuse(request: Header, parts: list[memoryview]) -> Answer:
+    raise OSError(EPERM, f'op "{request["type"]}" needs a workspace profile')
 
 
 class FileOperations:
     """A handler raises what goes wrong. Only one of them runs at a time."""
 
     def __init__(self) -> None:
+        self._listings = listing.Listings()
+        self._transfers = transfers.Transfers()
+        # Each of these could make a module of an upload that the gate took for data.
+        in_workspace: dict[str, Handler] = {
+            "rename": self._rename,
+            "symlink": self._symlink,
+            "import": self._import,
+        }
         self.handlers: dict[str, Handler] = {
             "write": self.write,
             "read": self._read,
             "list": self._list,
             "remove": self._remove,
+            "stat": self._stat,
+            "mkdir": self._mkdir,
+            "chmod": self._chmod,
+            "export": self._export,
+            **(in_workspace if IN_WORKSPACE_PROFILE else dict.fromkeys(in_workspace, _refuse)),
         }
 
     def write(self, request: Header, parts: list[memoryview]) -> Answer:
-        for name, content in uploads(request, parts):
-            files.write(name, content)
+        for file, (name, content) in zip(request.get("files") or (), uploads(request, parts)):
+            files.write(name, content, file.get("mode") if isinstance(file, dict) else None)
         return {"exit_code": 0}, []
 
     def _read(self, request: Header, parts: list[memoryview]) -> Answer:
-        path = request["path"]
-        return {"exit_code": 0, "files": [path]}, [files.read(path, request["files_bytes"])]
+        content = files.read(request["path"], request["files_bytes"])
+        return {"exit_code": 0, "files": [files.name_in_reply(request["path"])]}, [content]
 
     def _list(self, request: Header, parts: list[memoryview]) -> Answer:
-        listing = files.list_entries(request.get("path") or "", request.get("depth") or 1, RESERVED_BYTES)
-        return {"exit_code": 0, **listing}, []
+        limit = int(request["limit"]) if "limit" in request else None
+        depth = int(request.get("depth", 1))
+        page = self._listings.page(request.get("path", ""), depth, request.get("after", ""), limit)
+        return {"exit_code": 0, **page}, []
 
     def _remove(self, request: Header, parts: list[memoryview]) -> Answer:
         files.remove(request["path"])
+        return {"exit_code": 0}, []
+
+    def _stat(self, request: Header, parts: list[memoryview]) -> Answer:
+        return {"exit_code": 0, "entries": [listing.describe(request["path"])]}, []
+
+    def _mkdir(self, request: Header, parts: list[memoryview]) -> Answer:
+        files.make_folders(request["path"])
+        return {"exit_code": 0}, []
+
+    def _chmod(self, request: Header, parts: list[memoryview]) -> Answer:
+        files.set_mode(request["path"], request["mode"])
+        return {"exit_code": 0}, []
+
+    def _rename(self, request: Header, parts: list[memoryview]) -> Answer:
+        transfers.rename(request["path"], request["to"])
+        return {"exit_code": 0}, []
+
+    def _symlink(self, request: Header, parts: list[memoryview]) -> Answer:
+        files.make_link(request["path"], request["target"])
+        return {"exit_code": 0}, []
+
+    def _export(self, request: Header, parts: list[memoryview]) -> Answer:
+        path, offset = request.get("path", ""), request.get("offset", 0)
+        fields, piece = self._transfers.export_piece(path, offset, request["files_bytes"])
+        return {"exit_code": 0, "files": ["workspace.tar"], **fields}, [piece]
+
+    def _import(self, request: Header, parts: list[memoryview]) -> Answer:
+        path, offset = request.get("path", ""), request.get("offset", 0)
+        self._transfers.import_piece(path, offset, parts[_FIRST_FILE_PART], request.get("more", False))
         return {"exit_code": 0}, []

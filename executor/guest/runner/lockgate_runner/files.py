@@ -1,170 +1,214 @@
-"""Files in and out of the workspace. No link is followed, and nothing but a regular file is opened."""
+"""Operations on single paths. Nothing but a regular file is opened, and folders.py decides about links."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from errno import EFBIG, EINVAL, EISDIR, ELOOP
+from contextlib import suppress
+from errno import EBUSY, EEXIST, EFBIG, EINVAL, EISDIR, ELOOP, ENOSPC
 from fnmatch import fnmatchcase
-from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
+from stat import S_IRWXU, S_ISDIR, S_ISLNK, S_ISREG
+from time import time_ns
 from typing import Any
 
-from . import WORKSPACE
+from . import IN_WORKSPACE_PROFILE
+from .folders import Cursor, Found, Place, Walk, change_mode, make_folder, sorted_names, status_of, write_at
 
 # As in executor/sandbox/job_limits.h and executor/sandbox/runner_reply.c.
-MAX_RETURNED_FILES = 1000
-MAX_LISTED_ENTRIES = 10000
-_MAX_PATH_BYTES = 1024
+MAX_RETURNED_FILES = 10000
+MAX_OMITTED_FILES = 1000
+MAX_PATH_BYTES = 1024
 
-_MAX_DEPTH = 64
-_FOLDER_FLAGS = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-_NANOSECONDS = 10**9
+PERMISSIONS = 0o777
+NANOSECONDS = 10**9
+BLOCK_BYTES = 512  # the unit of st_blocks
+UNPORTABLE = "The name is not portable"
+
+_MAX_NAMES_BYTES = 2 << 20  # of channel.RESERVED_BYTES
+_MAX_OMITTED_NAME_LENGTH = 256
+_CLOCK_TICK_NS = NANOSECONDS // 100
 
 Snapshot = dict[str, tuple[int, int, int]]
 
 
-class _Parent:
-    """The open folder that holds a path, and the path's last part. Errors name the whole path."""
-
-    def __init__(self, path: str, create: bool = False) -> None:
-        self._path = path
-        self._create = create
-        self._fd = -1
-
-    def __enter__(self) -> tuple[int, str]:
-        *folders, name = (self._path or ".").split("/")
-        self._fd = os.open(WORKSPACE, _FOLDER_FLAGS)
-        try:
-            for folder in folders:
-                if self._create and not os.access(folder, os.F_OK, dir_fd=self._fd, follow_symlinks=False):
-                    os.mkdir(folder, dir_fd=self._fd)
-                outer, self._fd = self._fd, os.open(folder, _FOLDER_FLAGS, dir_fd=self._fd)
-                os.close(outer)
-        except BaseException as error:
-            self.__exit__(None, error, None)
-            raise
-        return self._fd, name
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        os.close(self._fd)
-        if isinstance(error, OSError):
-            error.filename = self._path
-
-
-def _why_unreadable(mode: int) -> OSError | None:
-    if S_ISREG(mode):
-        return None
-    if S_ISDIR(mode):
-        return OSError(EISDIR, "Is a directory")
-    return OSError(ELOOP, "Is a symbolic link") if S_ISLNK(mode) else OSError(EINVAL, "Is not a regular file")
-
-
-def read(path: str, max_bytes: int) -> bytes:
-    with _Parent(path) as (folder, name):
-        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-        problem = _why_unreadable(status.st_mode)
-        if problem:
-            raise problem
-        if status.st_size > max_bytes:
-            raise OSError(EFBIG, f"File too large: {status.st_size} bytes, with room for {max_bytes}")
-        with open(os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder), "rb") as file:
-            return file.read(status.st_size)
-
-
-def write(path: str, content: memoryview) -> None:
-    """Replaces whatever has the name, a link included, unless that is a folder."""
-    with _Parent(path, create=True) as (folder, name):
-        if os.access(name, os.F_OK, dir_fd=folder, follow_symlinks=False):
-            os.unlink(name, dir_fd=folder)
-        with open(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=folder), "wb", 0) as file:
-            try:
-                while content:
-                    content = content[file.write(content) :]
-            except OSError:
-                os.unlink(name, dir_fd=folder)
-                raise
-            # Older than anything the job writes, however coarse the file system's clock.
-            earlier = os.fstat(file.fileno()).st_mtime_ns - _NANOSECONDS // 100
-            os.utime(file.fileno(), ns=(earlier, earlier))
-
-
-def _remove_at(folder: int, name: str) -> None:
-    if not S_ISDIR(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
-        os.unlink(name, dir_fd=folder)
-        return
-    inner = os.open(name, _FOLDER_FLAGS, dir_fd=folder)
-    try:
-        for child in os.listdir(inner):
-            _remove_at(inner, child)
-    finally:
-        os.close(inner)
-    if name != ".":
-        os.rmdir(name, dir_fd=folder)
-
-
-def remove(path: str) -> None:
-    with _Parent(path) as (folder, name):
-        _remove_at(folder, name)
-
-
-def _walk(path: str, depth: int) -> Iterator[tuple[str, os.stat_result]]:
-    """What vanishes meanwhile, or the job has made unreadable, is passed over."""
-    try:
-        names = sorted(os.listdir(f"{WORKSPACE}/{path}"))
-    except OSError:
-        return
-    for name in names:
-        inner = f"{path}/{name}" if path else name
-        try:
-            status = os.lstat(f"{WORKSPACE}/{inner}")
-        except OSError:
-            continue
-        yield inner, status
-        if depth > 1 and S_ISDIR(status.st_mode):
-            yield from _walk(inner, depth - 1)
-
-
-def _is_sendable(path: str) -> bool:
+def is_sendable(path: str) -> bool:
     """Whether the executor will accept the name."""
     parts = path.replace("\\", "/").split("/")
     plain = not any(character < " " or "\ud800" <= character <= "\udfff" for character in path)
     if path.encode(errors="replace")[1:2] == b":":  # a drive, on Windows
         return False
-    return plain and len(path.encode()) <= _MAX_PATH_BYTES and not {"", ".", ".."}.intersection(parts)
+    return plain and len(path.encode()) <= MAX_PATH_BYTES and not {"", ".", ".."}.intersection(parts)
 
 
-def _entry(path: str, status: os.stat_result) -> dict[str, Any]:
-    mode = status.st_mode
-    kind = "file" if S_ISREG(mode) else "dir" if S_ISDIR(mode) else "link" if S_ISLNK(mode) else "other"
-    return {
-        "name": path,
-        "type": kind,
-        "size": status.st_size,
-        "mode": S_IMODE(mode),
-        "modified": status.st_mtime,
-    }
+def name_in_reply(path: str) -> str:
+    """For a path that the client named, and so knows. One in /tmp loses its first slash."""
+    name = path.lstrip("/")
+    return name if is_sendable(name) else "unportable-name"
 
 
-def list_entries(path: str, depth: int, max_bytes: int) -> dict[str, Any]:
-    """A path that is not a folder lists itself."""
-    with _Parent(path) as (folder, name):
-        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
-    entries: list[dict[str, Any]] = []
-    total = 0
-    for found in _walk(path, min(depth, _MAX_DEPTH)) if S_ISDIR(status.st_mode) else [(path, status)]:
-        total += 1
-        max_bytes -= 6 * len(found[0]) + 128  # the most that its JSON can take
-        if len(entries) < MAX_LISTED_ENTRIES and max_bytes > 0 and _is_sendable(found[0]):
-            entries.append(_entry(*found))
-    return {"entries": entries, "truncated": {"entries": total} if total > len(entries) else {}}
+def omission(path: str, reason: str | None) -> dict[str, Any]:
+    return {"name": ascii(path)[1:-1][:_MAX_OMITTED_NAME_LENGTH], "reason": reason}
+
+
+def omitted_field(omitted: list[dict[str, Any]]) -> dict[str, Any]:
+    return {"omitted_files": omitted[:MAX_OMITTED_FILES]} if omitted else {}
+
+
+def _require_regular(mode: int) -> None:
+    if S_ISDIR(mode):
+        raise OSError(EISDIR, "Is a directory")
+    if S_ISLNK(mode):
+        raise OSError(ELOOP, "Is a symbolic link")
+    if not S_ISREG(mode):
+        raise OSError(EINVAL, "Is not a regular file")
+
+
+def open_regular(folder: int, name: str) -> tuple[int, os.stat_result]:
+    """Looks before it opens, since opening a FIFO wakes its writer, and again after, in case of a swap."""
+    _require_regular(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode)
+    fd = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    try:
+        status = os.fstat(fd)
+        _require_regular(status.st_mode)
+    except OSError:
+        os.close(fd)
+        raise
+    return fd, status
+
+
+def read(path: str, max_bytes: int, follow: bool = True) -> bytes:
+    with Place(path, follow=follow) as (folder, name):
+        fd, status = open_regular(folder, name)
+        with open(fd, "rb") as file:
+            if status.st_size > max_bytes:
+                raise OSError(EFBIG, f"File too large: {status.st_size} bytes, with room for {max_bytes}")
+            return file.read(status.st_size)
+
+
+def _create(folder: int, name: str, content: memoryview, mode: int | None) -> None:
+    fd = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW, 0o666, dir_fd=folder)
+    try:
+        write_at(fd, content, 0)
+        if mode is not None:
+            os.fchmod(fd, mode)
+        # The file system's clock is coarse. This time differs from that of the job's next write, which
+        # `collect` must notice. In a workspace it is also after that of its last one, which make must notice.
+        stamp = time_ns() if IN_WORKSPACE_PROFILE else os.fstat(fd).st_mtime_ns - _CLOCK_TICK_NS
+        os.utime(fd, ns=(stamp, stamp))
+    except OSError:
+        os.unlink(name, dir_fd=folder)
+        raise
+    finally:
+        os.close(fd)
+
+
+def _replace(folder: int, name: str, old: os.stat_result, content: memoryview, mode: int | None) -> None:
+    """A reader sees the old file or the new one. Only a disk with no room for both loses the old first."""
+    draft = f".lockgate-{os.urandom(8).hex()}"
+    try:
+        _create(folder, draft, content, mode)
+    except OSError as error:
+        disk = os.statvfs(folder)
+        room = disk.f_bavail * disk.f_frsize + old.st_blocks * BLOCK_BYTES
+        if error.errno != ENOSPC or old.st_nlink > 1 or len(content) > room:
+            raise
+        os.unlink(name, dir_fd=folder)
+        _create(folder, name, content, mode)
+        return
+    try:
+        os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+    except OSError:
+        os.unlink(draft, dir_fd=folder)
+        raise
+
+
+def _drop_bytecode(folder: int, module: str) -> None:
+    with suppress(OSError), Cursor(folder, "__pycache__") as cache:
+        for name in sorted_names(cache.fd):
+            if name.startswith(f"{module}.") and name.endswith(".pyc"):
+                os.unlink(name, dir_fd=cache.fd)
+
+
+def write(path: str, content: memoryview, mode: int | None = None) -> None:
+    """Replaces whatever has the name, unless that is a folder. Without `mode`, a file keeps its own."""
+    with Place(path, follow=True, create=True) as (folder, name):
+        old = status_of(folder, name)
+        if not old:
+            _create(folder, name, content, mode)
+            return
+        if S_ISDIR(old.st_mode):
+            raise OSError(EISDIR, "Is a directory")
+        if mode is None and S_ISREG(old.st_mode):
+            mode = old.st_mode & PERMISSIONS
+        _replace(folder, name, old, content, mode)
+        # Python knows a changed source by its size and its time in whole seconds, so it misses a quick edit.
+        if name.endswith(".py") and time_ns() - old.st_mtime_ns < 2 * NANOSECONDS:
+            _drop_bytecode(folder, name.removesuffix(".py"))
+
+
+def unlock(found: Found, needed: int = S_IRWXU) -> bool:
+    """Gives its owner these permissions. True if it lacked one."""
+    locked = found.status.st_mode & needed != needed
+    if locked:
+        change_mode(found.folder, found.name, found.status.st_mode & PERMISSIONS | needed)
+    return locked
+
+
+def remove_at(folder: int, name: str) -> None:
+    """Read-only folders go too: Go's module cache is made of them."""
+    if name == ".":
+        raise OSError(EBUSY, "The working folder and /tmp stay")
+    top = Found(folder, name, name, os.stat(name, dir_fd=folder, follow_symlinks=False))
+    if not top.is_folder:
+        os.unlink(name, dir_fd=folder)
+        return
+    unlock(top)
+    with Walk(folder, name) as walk:
+        for found in walk:
+            with suppress(FileNotFoundError):
+                if found.is_done:
+                    os.rmdir(found.name, dir_fd=found.folder)
+                elif found.is_folder:
+                    unlock(found)
+                    walk.enter(found)
+                else:
+                    os.unlink(found.name, dir_fd=found.folder)
+    os.rmdir(name, dir_fd=folder)
+
+
+def remove(path: str) -> None:
+    with Place(path) as (folder, name):
+        remove_at(folder, name)
+
+
+def make_folders(path: str) -> None:
+    with Place(path, follow=True, create=True) as (folder, name):
+        if make_folder(folder, name):
+            return
+        if not S_ISDIR(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
+            raise OSError(EEXIST, "Exists, and is not a folder")
+
+
+def set_mode(path: str, mode: int) -> None:
+    with Place(path, follow=True) as (folder, name):
+        change_mode(folder, name, mode & PERMISSIONS)
+
+
+def make_link(path: str, target: str) -> None:
+    with Place(path, create=True) as (folder, name):
+        os.symlink(target, name, dir_fd=folder)
 
 
 def snapshot() -> Snapshot:
-    return {
-        path: (status.st_ino, status.st_size, status.st_mtime_ns)
-        for path, status in _walk("", _MAX_DEPTH)
-        if not S_ISDIR(status.st_mode) and "__pycache__/" not in path
-    }
+    """What vanishes meanwhile, or the job has made unreadable, is passed over."""
+    stamps = {}
+    with suppress(OSError), Place("") as (folder, name), Walk(folder, name) as walk:
+        for found in walk:
+            status = found.status
+            if not found.is_folder:
+                stamps[found.path] = (status.st_ino, status.st_size, status.st_mtime_ns)
+            elif not found.is_done and found.name != "__pycache__" and len(found.path) < MAX_PATH_BYTES:
+                walk.enter(found)
+    return stamps
 
 
 def collect(
@@ -174,18 +218,20 @@ def collect(
     names: list[str] = []
     contents = []
     omitted = []
+    names_bytes = 0
     for path, stamp in snapshot().items():
         if before.get(path) == stamp if patterns is None else not any(fnmatchcase(path, p) for p in patterns):
             continue
         try:
-            if len(names) == MAX_RETURNED_FILES:
-                raise OSError(EINVAL, f"More than {MAX_RETURNED_FILES} files")
-            if not _is_sendable(path):
-                raise OSError(EINVAL, "The name is not portable")
-            contents.append(read(path, max_bytes))
+            if len(names) == MAX_RETURNED_FILES or names_bytes > _MAX_NAMES_BYTES:
+                raise OSError(EINVAL, f"More than {len(names)} files")
+            if not is_sendable(path):
+                raise OSError(EINVAL, UNPORTABLE)
+            contents.append(read(path, max_bytes, follow=False))
         except OSError as error:
-            omitted.append({"name": ascii(path)[1:-1][:256], "reason": error.strerror})
+            omitted.append(omission(path, error.strerror))
             continue
         names.append(path)
+        names_bytes += len(path.encode()) + path.count("\\") + path.count('"') + len('"",')
         max_bytes -= len(contents[-1])
-    return {"files": names, **({"omitted_files": omitted[:MAX_RETURNED_FILES]} if omitted else {})}, contents
+    return {"files": names, **omitted_field(omitted)}, contents
