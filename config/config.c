@@ -127,6 +127,10 @@ static int resolve_runtime(struct config_loader *loader, struct profile *profile
                      backend_names[profile->backend]);
         return config_locate(item, loader->err);
     }
+    if (profile->root) {
+        profile->python = keep(loader, xstrdup(python));
+        return 0;
+    }
     char *found = config_find_python(python, options->python ? loader->current_folder : loader->file_folder,
                                      loader->err);
     if (!found)
@@ -175,6 +179,9 @@ static int resolve_profile(struct config_loader *loader, struct profile *profile
         return -1;
     if (backend)
         profile->backend = names_find(backend_names, bytes_of(backend));
+    /* An image's is looked up on the workspace's PATH. */
+    if (profile->root && !yaml_item_get(item, "python"))
+        profile->python = "python3";
     profile->emulate |= loader->options->emulate;
     return resolve_runtime(loader, profile, item);
 }

@@ -31,7 +31,7 @@ static const struct field package_fields[] = {
 };
 
 const struct field profile_fields[] = {
-    FIELD(profile, python, .fallback = "/usr/bin/python3"),
+    FIELD(profile, python, .fallback = USUAL_PYTHON),
     FIELD(profile, backend, .fallback = "native", .names = backend_names),
     FIELD(profile, image, .absent = AS_NULL),
     FIELD(profile, runtime, .absent = AS_NULL),
@@ -143,6 +143,7 @@ static const struct field survey_fields[] = {
     FIELD(survey, python),
     FIELD(survey, loader),
     FIELD(survey, trees),
+    FIELD(survey, image_python),
     FIELD_LIST(survey, workspace, root_item_fields),
     FIELD(survey, proxy_variables),
     FIELD(survey, runtime),

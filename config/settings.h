@@ -3,6 +3,8 @@
 
 #include "protocol/limits.h"
 
+#define USUAL_PYTHON "/usr/bin/python3"
+
 #define AUTO_SETTINGS CLEANUP(settings_release)
 /* Declares `tenant`, and `endpoint` as a pointer to each of its endpoints in turn. */
 #define FOR_EACH_ENDPOINT(tenant, endpoint, settings)           \
@@ -78,7 +80,7 @@ enum root_item_kind {
     ITEM_FOLDER,
     ITEM_LINK,  /* `content` is the target */
     ITEM_FILE,  /* `content` is the file */
-    ITEM_IMAGE, /* `content` is a folder of an image, to be reached by no link */
+    ITEM_IMAGE, /* `content` is a file or a folder of an image, to be reached by no link */
     ITEM_DEVICE,
     ITEM_HOST, /* what the host has at that path, if anything, with the links that lead to it */
 };
@@ -93,10 +95,12 @@ struct root_items LIST_OF(struct root_item);
 
 /* What `serve` has found out on this host about one profile, so that no role need ask while jobs wait. */
 struct survey {
-    const char *name;                /* the profile's */
-    const char *python;              /* on the host, the interpreter itself and never a wrapper script */
-    const char *loader;              /* its ELF loader; "" if it is static, or in an image */
-    struct texts trees;              /* the host's paths that it needs; some may not exist */
+    const char *name;   /* the profile's */
+    const char *python; /* on the host, the interpreter itself and never a wrapper script */
+    const char *loader; /* its ELF loader; "" if it is static, or in an image */
+    struct texts trees; /* the host's paths that it needs; some may not exist */
+    const char
+        *image_python; /* with a `root`, the interpreter in it; natively, `python` is then the zygote's */
     struct root_items workspace;     /* none unless the profile is one */
     struct texts proxy_variables;    /* NAME=value, for the tools of a workspace that has a network */
     const char *runtime;             /* the path of the back end's program; "" for the native one */

@@ -1,4 +1,4 @@
-lockgate_library(executor EXCLUDE "/guest/[a-z]+/(guest_init|init|jail|module|spawn|workspace_proc)\\.c$"
+lockgate_library(executor EXCLUDE "/guest/[a-z]+/(exec_reader|guest_init|init|jail|module|spawn|workspace_proc)\\.c$"
   PACKAGES libevent_extra LINK lockgate_config)
 
 # What follows runs inside sandboxes, and is copied into each root from the runner folder.
@@ -16,11 +16,12 @@ set_target_properties(lockgate_jail PROPERTIES PREFIX "_" SUFFIX ".abi3.so" C_VI
   LIBRARY_OUTPUT_DIRECTORY ${runner_dir})
 
 # Static, because it is started once per job and the dynamic loader would triple the cost.
-add_executable(lockgate_init guest/jail/init.c)
+add_executable(lockgate_init guest/jail/init.c guest/jail/exec_reader.c)
 target_link_libraries(lockgate_init PRIVATE lockgate_flags)
 target_link_options(lockgate_init PRIVATE -static -s LINKER:--gc-sections)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64) # see bare_start.h
-  set_source_files_properties(guest/jail/init.c PROPERTIES COMPILE_OPTIONS -fno-stack-protector)
+  set_source_files_properties(guest/jail/init.c guest/jail/exec_reader.c PROPERTIES
+    COMPILE_OPTIONS "-fno-stack-protector;-ffreestanding")
   target_link_options(lockgate_init PRIVATE -nostdlib LINKER:--entry=bare_main,-z,noseparate-code)
 endif()
 set_target_properties(lockgate_init PROPERTIES OUTPUT_NAME init RUNTIME_OUTPUT_DIRECTORY ${runner_dir})

@@ -1,7 +1,9 @@
 #include "executor/backends/workspace_root.h"
 
 #include <glob.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/clock.h"
 #include "executor/guest/jail/spec.h"
@@ -21,6 +23,7 @@ static const struct root_item made_up[] = {
     {ITEM_FILE, "/etc/shells", "/bin/sh\n/bin/bash\n"},
     /* Without a name, git makes no commit. */
     {ITEM_FILE, "/etc/gitconfig", "[user]\n\tname = sandbox\n\temail = sandbox@localhost\n"},
+    {ITEM_LINK, SANDBOX_RUNNER_DIR "/bin/python", USUAL_PYTHON}, /* Debian has only python3 */
     {ITEM_LINK, "/etc/mtab", "/proc/self/mounts"},
     {ITEM_FILE, SANDBOX_EMPTY_FILE, ""},
     {ITEM_FOLDER, SANDBOX_EMPTY_DIR, ""},
@@ -55,23 +58,29 @@ static void add(struct root_items *items, struct arena *memory, struct root_item
     *ARENA_APPEND(memory, items) = item;
 }
 
-static void add_made_up(struct root_items *items, struct arena *memory)
+void workspace_root_begin(struct root_items *items, struct arena *memory)
 {
-    /* ps adds this to a process's start. Any job can work it out from the two clocks. */
-    long long boot_seconds = (clock_wall_us() - clock_monotonic_us()) / US_PER_SECOND;
-
     for (size_t i = 0; i < COUNT_OF(made_up); i++)
         add(items, memory, made_up[i]);
-    add(items, memory,
-        (struct root_item){ITEM_FILE, "/proc/stat",
-                           arena_printf(memory,
-                                        "cpu  0 0 0 1 0 0 0 0 0 0\ncpu0 0 0 0 1 0 0 0 0 0 0\nbtime %lld\n",
-                                        boot_seconds)});
+}
+
+void workspace_root_add_processors(struct root_items *items, double cpus, struct arena *memory)
+{
+    static const char idle[] = "0 0 0 1 0 0 0 0 0 0";
+    AUTO_BUFFER struct buffer text = {0};
+
+    buffer_printf(&text, "cpu  %s\n", idle);
+    for (int i = 0; i < MAX(cpus, MIN_SHOWN_CPUS); i++)
+        buffer_printf(&text, "cpu%d %s\n", i, idle);
+    /* ps adds this to a process's start. Any job can work it out from the two clocks. */
+    buffer_printf(&text, "btime %lld\n",
+                  (long long)((clock_wall_us() - clock_monotonic_us()) / US_PER_SECOND));
+    add(items, memory, (struct root_item){ITEM_FILE, "/proc/stat", arena_take(memory, buffer_take(&text))});
 }
 
 void workspace_root_of_host(struct root_items *items, struct arena *memory)
 {
-    add_made_up(items, memory);
+    workspace_root_begin(items, memory);
     for (size_t i = 0; i < COUNT_OF(host_patterns); i++) {
         CLEANUP(globfree) glob_t found = {0};
 
@@ -81,4 +90,17 @@ void workspace_root_of_host(struct root_items *items, struct arena *memory)
             if (names_find(hidden, bytes_of(*path)) < 0)
                 add(items, memory, (struct root_item){ITEM_HOST, arena_printf(memory, "%s", *path), ""});
     }
+}
+
+bool workspace_root_shows(struct root_items items, const char *path)
+{
+    FOR_EACH (item, items) {
+        AUTO_FREE char *resolved = item->kind == ITEM_HOST ? realpath(item->path, NULL) : NULL;
+        const char *source = item->kind == ITEM_IMAGE ? item->content : resolved;
+        size_t length = source ? strlen(source) : 0;
+
+        if (source && strncmp(path, source, length) == 0 && (path[length] == '/' || path[length] == '\0'))
+            return true;
+    }
+    return false;
 }

@@ -17,12 +17,13 @@
 
 static const uint64_t bind_attributes[] = {
     [ROOT_BIND] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY,
+    [ROOT_BIND_IMAGE] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY,
     [ROOT_BIND_DEVICE] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY,
     [ROOT_BIND_WRITABLE] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
 };
 
 /* By steps, since systemd's RestrictSUIDSGID forbids openat2. */
-static int open_folder_without_links(const char *absolute)
+static int open_without_links(const char *absolute, bool may_be_file)
 {
     AUTO_FREE char *steps = xstrdup(absolute);
     char *rest = steps;
@@ -31,7 +32,7 @@ static int open_folder_without_links(const char *absolute)
     for (const char *step; fd >= 0 && (step = strtok_r(NULL, "/", &rest));) {
         AUTO_CLOSE int above = fd;
 
-        fd = openat(above, step, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        fd = openat(above, step, O_PATH | (may_be_file && !*rest ? 0 : O_DIRECTORY) | O_NOFOLLOW | O_CLOEXEC);
     }
     return fd;
 }
@@ -42,7 +43,8 @@ static int detach_copy(const struct root_entry *entry, struct error *err)
     bool is_foreign = entry->content.length > 0;
     const char *source = is_foreign ? entry->content.data : entry->path;
     /* Packages are in folders of the executor's, which could put a link to anywhere on the way. */
-    AUTO_CLOSE int place = is_foreign ? open_folder_without_links(source) : open(source, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int place = is_foreign ? open_without_links(source, entry->kind == ROOT_BIND_IMAGE)
+                                      : open(source, O_PATH | O_CLOEXEC);
     AUTO_CLOSE int fd =
         place < 0 ? -1
                   : open_tree(place, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | AT_RECURSIVE | OPEN_TREE_CLOEXEC);
@@ -69,7 +71,7 @@ static int attach_copy(int source, const char *path, struct error *err)
 /* The plan puts nothing beneath a link or a bind, so these relative paths stay inside the new root. */
 static int make_entry(const struct root_entry *entry, int source, struct error *err)
 {
-    const char *path = entry->path + 1;
+    AUTO_FREE char *path = xasprintf(".%s%s", entry->is_nested ? SANDBOX_IMAGE_DIR : "", entry->path);
     AUTO_FREE char *copy = xstrdup(path);
 
     if (io_make_folders(AT_FDCWD, entry->kind == ROOT_FOLDER ? path : dirname(copy), 0755, err) < 0)

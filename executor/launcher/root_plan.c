@@ -14,8 +14,6 @@
 #include "executor/launcher/certificates.h"
 
 enum {
-    /* Code sizes pools by cpu_count() - 1 or // 2, so never show 1, or the host's: past the pid limit. */
-    MIN_SHOWN_CPUS = 2,
     MAX_LINK_HOPS = 40,
     LAST_LINKED_PID = 127
 };
@@ -237,7 +235,7 @@ static void add_items(struct root_plan *plan, struct root_items items)
     static const enum root_entry_kind kinds[] = {[ITEM_FOLDER] = ROOT_FOLDER,
                                                  [ITEM_LINK] = ROOT_LINK,
                                                  [ITEM_FILE] = ROOT_FILE,
-                                                 [ITEM_IMAGE] = ROOT_BIND,
+                                                 [ITEM_IMAGE] = ROOT_BIND_IMAGE,
                                                  [ITEM_DEVICE] = ROOT_BIND_DEVICE};
 
     FOR_EACH (item, items) {
@@ -263,8 +261,8 @@ int root_plan_make(struct root_plan *plan, const struct profile *profile, const 
     describe_machine(plan, &limits);
     if (root_plan_add_runner(plan, err) < 0)
         return -1;
-    FOR_EACH (tree, survey->trees)
-        root_plan_expose(plan, *tree);
+    for (size_t i = 0; !profile->root && i < survey->trees.count; i++)
+        root_plan_expose(plan, survey->trees.items[i]);
     if (!profile->workspace)
         link_first_processes(plan);
     return list_carried_paths(plan, err);
@@ -279,6 +277,16 @@ int root_plan_extend(struct root_plan *plan, const struct network_settings *netw
     /* The next entry would move this one. */
     struct buffer *bundle = network ? root_plan_add(plan, ROOT_FILE, SANDBOX_CERTIFICATES, "") : NULL;
     return bundle ? certificates_load(network->ca_file, bundle, err) : 0;
+}
+
+void root_plan_nest(struct root_plan *plan, struct root_plan *outer)
+{
+    plan->entries = xreallocarray(plan->entries, plan->count + outer->count, sizeof(*plan->entries));
+    for (size_t i = 0; i < plan->count; i++)
+        plan->entries[i].is_nested = true;
+    for (size_t i = 0; i < outer->count; i++)
+        plan->entries[plan->count++] = outer->entries[i];
+    outer->count = 0;
 }
 
 void root_plan_release(struct root_plan *plan)

@@ -10,6 +10,7 @@ enum root_entry_kind {
     ROOT_LINK, /* `content` is the target */
     ROOT_FILE, /* `content` is the file; all may read and execute it */
     ROOT_BIND, /* the host's file or folder at `content`, by no link, else of the same path; read-only */
+    ROOT_BIND_IMAGE,    /* the same, but `content` may be a file */
     ROOT_BIND_DEVICE,   /* as above, and usable as a device */
     ROOT_BIND_WRITABLE, /* only when a test switches the root off */
 };
@@ -18,6 +19,7 @@ struct root_entry {
     enum root_entry_kind kind;
     char *path; /* absolute; folders above it are implied */
     struct buffer content;
+    bool is_nested; /* beneath SANDBOX_IMAGE_DIR */
 };
 
 struct root_plan {
@@ -33,6 +35,9 @@ int root_plan_make(struct root_plan *plan, const struct profile *profile, const 
 /* Adds the certificates for a `network` section, and a folder of packages. Either may be absent. */
 int root_plan_extend(struct root_plan *plan, const struct network_settings *network, const char *packages,
                      struct error *err);
+/* Moves all that the plan holds to SANDBOX_IMAGE_DIR, and puts the root of `outer` around it. Empties that.
+ */
+void root_plan_nest(struct root_plan *plan, struct root_plan *outer);
 /* The first claim on a path wins. Returns the entry's content to fill in, or NULL. */
 struct buffer *root_plan_add(struct root_plan *plan, enum root_entry_kind kind, const char *path,
                              const char *content);

@@ -104,7 +104,7 @@ static int mount_scratch(const struct scratch_spec *spec, struct error *err)
 
     if (chroot(STAGE_ROOT) < 0)
         return error_system(err, "enter the sandbox's root");
-    if (scratch_mount(spec, 0, err) < 0)
+    if (scratch_mount(spec, 0, err) < 0 || (spec->is_workspace && scratch_mount_terminals(err) < 0))
         return -1;
     return fchdir(host_root) < 0 || chroot(".") < 0 ? error_system(err, "leave the sandbox's root") : 0;
 }

@@ -131,9 +131,11 @@ static char *find_packages(const struct chosen_profile *chosen, const struct pac
 
 /* Nothing is preloaded beside packages, which may hold another version. */
 static json_t *make_command(const struct profile *profile, const struct launcher_request *request,
-                            const char *python)
+                            const struct survey *survey)
 {
-    json_t *command = subprocess_words(WORDS(python, SANDBOX_RUNNER_DIR "/zygote.py"));
+    json_t *command = subprocess_words(
+        profile->root ? WORDS(survey->python, SANDBOX_RUNNER_DIR "/image_zygote.py", survey->image_python)
+                      : WORDS(survey->python, SANDBOX_RUNNER_DIR "/zygote.py"));
 
     if (request->packages.time_us != 0)
         return command;
@@ -151,14 +153,23 @@ static int write_plan(struct subprocess_plan *plan, struct zygote_setup *setup,
 {
     const struct profile *profile = chosen->profile;
     const struct survey *survey = chosen->survey;
+    CLEANUP(root_plan_release) struct root_plan outer = {0};
     AUTO_FREE char *packages = NULL;
 
     if ((request->packages.time_us != 0 && !(packages = find_packages(chosen, &request->packages, err))) ||
         root_plan_make(&plan->root, profile, survey, setup->missing_layers & LAYER_ROOT, err) < 0 ||
         root_plan_extend(&plan->root, profile->network, packages, err) < 0)
         return -1;
-    plan->command = make_command(profile, request, survey->python);
-    plan->environment = environment_new(survey->python, setup->has_proxy, profile->workspace);
+    /* The zygote confines each job, so it has the host's interpreter, and nothing of an image on its paths.
+     */
+    if (profile->root &&
+        root_plan_make(&outer, &(struct profile){.limits = profile->limits}, survey, false, err) < 0)
+        return -1;
+    if (profile->root)
+        root_plan_nest(&plan->root, &outer);
+    plan->command = make_command(profile, request, survey);
+    plan->environment = environment_new(profile->root ? survey->image_python : survey->python,
+                                        setup->has_proxy, profile->workspace);
     for (size_t i = 0; profile->workspace && i < survey->proxy_variables.count; i++)
         json_array_append_new(plan->environment, json_string(survey->proxy_variables.items[i]));
     plan->confinement = SUBPROCESS_ZYGOTE;
@@ -184,6 +195,7 @@ struct zygote_process *zygote_process_start(struct event_base *loop, const struc
 
     setup->missing_layers = facts->missing_layers;
     setup->processes = facts->has_controller[CGROUP_PIDS] ? 0 : (uint32_t)profile->limits.processes;
+    setup->has_image = profile->root != NULL;
     setup->has_proxy = profile->network != NULL;
     /* Without a user of its own, a job owns the namespace's /proc files, and could leave a mode on them. */
     setup->lends_network = facts->lends_network =

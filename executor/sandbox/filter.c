@@ -115,7 +115,7 @@ static const char *const workspace_allowed[] = {
     "rt_sigqueueinfo", "sync_file_range", "readahead", "capget", "ioprio_get", "sched_getattr",
     "sched_rr_get_interval",
     /* It has one user and no capability, so these can only set what is set already. make and bash do. */
-    "setuid", "setgid", "setreuid", "setregid", "setresuid", "setresgid", "setfsuid", "setfsgid",
+    "setuid", "setgid", "setreuid", "setregid", "setresuid", "setresgid", "setfsuid", "setfsgid", "capset",
 };
 
 static const struct probe workspace_probes[] = {
@@ -139,6 +139,7 @@ static const struct allowed_value workspace_values[] = {
     {"ioctl", 1, TIOCSCTTY}, {"ioctl", 1, TIOCNOTTY}, {"ioctl", 1, TIOCSPGRP}, {"ioctl", 1, TIOCGSID},
     {"ioctl", 1, TIOCSWINSZ}, {"ioctl", 1, TIOCOUTQ}, {"ioctl", 1, TIOCPKT},
     {"ioctl", 1, SIOCGIFCONF}, {"ioctl", 1, SIOCGIFFLAGS}, {"ioctl", 1, SIOCGIFINDEX}, {"ioctl", 1, SIOCGIFNAME},
+    {"ioctl", 1, SIOCGIFADDR}, {"ioctl", 1, SIOCGIFTXQLEN},
     {"madvise", 2, MADV_DONTFORK}, {"madvise", 2, MADV_DOFORK},
     {"prctl", 0, PR_SET_PDEATHSIG}, {"prctl", 0, PR_GET_PDEATHSIG}, {"prctl", 0, PR_SET_CHILD_SUBREAPER},
     {"prctl", 0, PR_GET_CHILD_SUBREAPER}, {"prctl", 0, PR_SET_NO_NEW_PRIVS},
@@ -242,7 +243,11 @@ static int add_loopback_rules(scmp_filter_ctx filter)
                                        IPV6_RECVPKTINFO};
     const struct scmp_arg_cmp routes[] = {SCMP_A0(SCMP_CMP_EQ, AF_NETLINK),
                                           SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE)};
-    int failed = add_rule(filter, SCMP_ACT_ALLOW, "socket", routes, COUNT_OF(routes));
+    /* ss asks for this first, and then reads /proc. */
+    const struct scmp_arg_cmp diagnosis[] = {SCMP_A0(SCMP_CMP_EQ, AF_NETLINK),
+                                             SCMP_A2(SCMP_CMP_EQ, NETLINK_SOCK_DIAG)};
+    int failed = add_rule(filter, SCMP_ACT_ALLOW, "socket", routes, COUNT_OF(routes)) ||
+                 add_rule(filter, SCMP_ACT_ERRNO(EPROTONOSUPPORT), "socket", diagnosis, COUNT_OF(diagnosis));
 
     for (size_t i = 0; i < COUNT_OF(families); i++)
         failed |= allow_socket(filter, families[i], SOCK_STREAM, IPPROTO_TCP) ||
@@ -332,12 +337,31 @@ int filter_build_kill_guard(pid_t supervisor, struct filter_program *out, struct
     return export_program(filter, failed, out, err);
 }
 
-int filter_build_init(struct filter_program *out, struct error *err)
+/* It may open files, but can read none, and it cannot answer a notification. */
+static int add_call_taking_rules(scmp_filter_ctx filter)
 {
-    static const char *const needed[] = {"read", "write", "kill", "exit_group"};
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
-    int failed = !filter;
+    static const char *const needed[] = {"ppoll",      "process_vm_readv", "openat", "openat2",
+                                         "readlinkat", "fstatfs",          "close",  "clock_gettime"};
+    static const struct allowed_value values[] = {{"recvmsg", 0, STDIN_FILENO},
+                                                  {"ioctl", 1, SECCOMP_IOCTL_NOTIF_RECV}};
+    int failed = 0;
 
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        failed |= add_rule(filter, SCMP_ACT_ALLOW, needed[i], NULL, 0);
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        failed |= add_value_rule(filter, SCMP_ACT_ALLOW, &values[i]);
+    return failed;
+}
+
+int filter_build_init(bool takes_calls, struct filter_program *out, struct error *err)
+{
+    static const char *const needed[] = {"kill", "exit_group"};
+    static const struct allowed_value on_socket[] = {{"read", 0, STDIN_FILENO}, {"write", 0, STDIN_FILENO}};
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
+    int failed = !filter || (takes_calls && add_call_taking_rules(filter));
+
+    for (size_t i = 0; !failed && i < COUNT_OF(on_socket); i++)
+        failed |= add_value_rule(filter, SCMP_ACT_ALLOW, &on_socket[i]);
     for (size_t i = 0; !failed && i < COUNT_OF(needed); i++)
         failed |= add_rule(filter, SCMP_ACT_ALLOW, needed[i], NULL, 0);
     return export_program(filter, failed, out, err);

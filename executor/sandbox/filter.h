@@ -18,7 +18,8 @@ struct filter_options {
 int filter_build_job(const struct filter_options *options, struct filter_program *out, struct error *err);
 /* To stack on a workspace's filter: kill() fails for the supervisor, for its group and for "everybody". */
 int filter_build_kill_guard(pid_t supervisor, struct filter_program *out, struct error *err);
-int filter_build_init(struct filter_program *out, struct error *err);
+/* `takes_calls` is as in struct init_setup. */
+int filter_build_init(bool takes_calls, struct filter_program *out, struct error *err);
 
 /* Whether a refused call ends the job: no ordinary program makes it, even to see if it is there. */
 bool filter_is_fatal(const char *syscall_name);

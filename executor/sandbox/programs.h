@@ -3,14 +3,13 @@
 #pragma once
 
 #include "common/table.h"
+#include "executor/guest/jail/spec.h"
 #include "protocol/result.h"
 
 /* The name in `sandbox.missing`, for a workspace whose record is not kept. */
 #define PROGRAM_RECORD "program-record"
 
 enum {
-    /* Of one start: its path and its arguments, each with its NUL. More is cut. */
-    MAX_PROGRAM_BYTES = 4096,
     /* Once the record has this many entries or bytes, further starts are listed without their arguments. */
     MAX_FULL_PROGRAMS = 1000,
     MAX_FULL_PROGRAMS_BYTES = 256 * 1024,

@@ -3,11 +3,13 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "common/process.h"
 #include "executor/backends/program.h"
 #include "executor/backends/workspace_root.h"
 #include "executor/launcher/certificates.h"
 #include "executor/launcher/runtimes/image_file.h"
 #include "executor/launcher/runtimes/runtime.h"
+#include "service/survey/image_survey.h"
 
 enum {
     MAX_ANSWER_SIZE = 16 * 1024,
@@ -47,6 +49,23 @@ static int check_microvm(const struct profile *profile, struct error *err)
     return profile->emulate ? 0 : microvm_find_kvm_group(&group, err);
 }
 
+/* A runtime starts the image's interpreter itself. The zygote does so for the native back end. */
+static int find_image_python(const struct profile *profile, struct survey *survey, struct arena *memory,
+                             struct error *err)
+{
+    CLEANUP(host_python_release) struct host_python python = {0};
+
+    if (image_survey(profile, survey, memory, err) < 0)
+        return -1;
+    survey->python = survey->image_python;
+    if (profile->backend != BACKEND_NATIVE)
+        return 0;
+    if (program_find_python(USUAL_PYTHON, &python, err) < 0)
+        return error_prefix(err, "a workspace with a `root` needs " USUAL_PYTHON " on the host too");
+    host_python_describe(&python, survey, memory);
+    return 0;
+}
+
 /* With an image, the interpreter is the one inside it. */
 static int find_python(const struct profile *profile, struct survey *survey, struct arena *memory,
                        struct error *err)
@@ -54,6 +73,8 @@ static int find_python(const struct profile *profile, struct survey *survey, str
     CLEANUP(host_python_release) struct host_python python = {0};
 
     survey->python = profile->python;
+    if (profile->root)
+        return find_image_python(profile, survey, memory, err);
     if (profile->backend == BACKEND_DOCKER)
         return check_container_image(profile, survey->runtime, err);
     if (profile->backend == BACKEND_MICROVM)
@@ -61,8 +82,11 @@ static int find_python(const struct profile *profile, struct survey *survey, str
     if (program_find_python(profile->python, &python, err) < 0)
         return -1;
     host_python_describe(&python, survey, memory);
-    if (profile->workspace)
-        workspace_root_of_host(&survey->workspace, memory);
+    if (!profile->workspace)
+        return 0;
+    workspace_root_of_host(&survey->workspace, memory);
+    if (!process_can_execute("/bin/bash"))
+        return error_set(err, "a workspace needs /bin/bash (install bash, or name an image with `root`)");
     return 0;
 }
 
@@ -102,6 +126,8 @@ int backend_survey(const struct profile *profile, struct survey *survey, struct 
     const struct runtime *runtime = runtime_of(profile);
     const char *name = backend_names[profile->backend];
 
+    if (profile->workspace)
+        workspace_root_add_processors(&survey->workspace, profile->limits.cpus, memory);
     if (profile->workspace && profile->network)
         survey->proxy_variables = list_proxy_variables(profile->network, memory);
     if (!runtime)

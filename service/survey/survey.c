@@ -1,5 +1,6 @@
 #include "service/survey/survey.h"
 
+#include <libgen.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -7,6 +8,7 @@
 
 #include "common/process.h"
 #include "config/schema.h"
+#include "executor/backends/workspace_root.h"
 #include "protocol/role.h"
 #include "service/child.h"
 #include "service/survey/backend_survey.h"
@@ -16,6 +18,18 @@ enum {
     ANSWER_FD = 3
 };
 
+/* It may not exist yet, but its folder does. */
+static int check_out_of_sight(const struct survey *survey, const char *path, struct error *err)
+{
+    AUTO_FREE char *copy = xstrdup(path);
+    AUTO_FREE char *resolved = realpath(access(path, F_OK) == 0 ? path : dirname(copy), NULL);
+
+    if (resolved && workspace_root_shows(survey->workspace, resolved))
+        return error_set(err, "its jobs would see %s, which holds keys (move it, for example to /var/lib)",
+                         path);
+    return 0;
+}
+
 static int survey_profiles(struct settings *found, json_t *borrowed, struct error *err)
 {
     FOR_EACH (profile, found->profiles) {
@@ -23,7 +37,9 @@ static int survey_profiles(struct settings *found, json_t *borrowed, struct erro
 
         *survey = (struct survey){.name = profile->name};
         if (backend_check_network(profile, err) < 0 ||
-            backend_survey(profile, survey, &found->memory, err) < 0)
+            backend_survey(profile, survey, &found->memory, err) < 0 ||
+            check_out_of_sight(survey, found->state, err) < 0 ||
+            check_out_of_sight(survey, found->server_key, err) < 0)
             return error_prefix(err, "profile %s", profile->name);
         if (profile->packages &&
             json_array_append_new(borrowed, package_survey(profile, survey, &found->memory, err)) < 0)
@@ -35,7 +51,8 @@ static int survey_profiles(struct settings *found, json_t *borrowed, struct erro
 /* A `failed` message, or settings that hold only `surveys`. */
 static json_t *write_answer(const struct settings *settings)
 {
-    struct settings found = {.profiles = settings->profiles};
+    struct settings found = {
+        .profiles = settings->profiles, .server_key = settings->server_key, .state = settings->state};
     AUTO_JSON json_t *borrowed = json_array();
     char **own_environment = environ;
     struct error err;

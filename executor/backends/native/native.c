@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "executor/backends/native/call_reports.h"
 #include "executor/backends/native/channel.h"
 #include "executor/backends/native/zygote.h"
 #include "executor/backends/registry.h"
@@ -32,10 +33,12 @@ struct native_sandbox {
     struct input init;
     struct input outputs[STREAM_COUNT];
     struct input seccomp;
+    struct call_reports *call_reports; /* in a workspace, in place of a watch on `seccomp` */
     int proxy_fd;
     struct cgroup_usage final_usage; /* from wait, for hosts without cgroups */
     struct message *ready;           /* held back until init is confined too */
     bool jailed;
+    bool runner_has_spoken;
     bool init_confined;
     bool exited;
     int exit_status;
@@ -72,6 +75,7 @@ static void destroy(struct sandbox *base)
 {
     struct native_sandbox *sandbox = (struct native_sandbox *)base;
 
+    call_reports_delete(sandbox->call_reports);
     input_close(&sandbox->init); /* init exits, and the kernel kills the rest */
     channel_delete(sandbox->channel);
     for (size_t i = 0; i < STREAM_COUNT; i++)
@@ -147,12 +151,30 @@ static void announce_if_ready(struct native_sandbox *sandbox)
 static void on_init_answer(void *context)
 {
     struct native_sandbox *sandbox = context;
-    char answer;
+    char reads_memory = 0;
 
     watch_pause(sandbox->init.watch, true);
     /* If init died instead, the zygote reports the sandbox as gone. */
-    sandbox->init_confined = read(sandbox->init.fd, &answer, 1) == 1;
+    sandbox->init_confined = read(sandbox->init.fd, &reads_memory, 1) == 1;
+    sandbox->base.programs.is_kept = reads_memory;
+    if (sandbox->base.is_workspace && !reads_memory)
+        missing_add(&sandbox->base.missing, PROGRAM_RECORD);
+    if (sandbox->base.is_workspace && sandbox->init_confined && sandbox->seccomp.fd >= 0)
+        sandbox->call_reports =
+            call_reports_new(sandbox->loop, &sandbox->base, sandbox->init.fd, sandbox->seccomp.fd);
     announce_if_ready(sandbox);
+}
+
+static void listen_for_calls(struct native_sandbox *sandbox, int listener_fd)
+{
+    char byte = 0;
+
+    sandbox->seccomp.fd = listener_fd;
+    /* If init does not get it, it never answers, and the sandbox is never used. */
+    if (sandbox->base.is_workspace)
+        io_send(sandbox->init.fd, &(struct iovec){&byte, 1}, 1, &(struct fd_list){{listener_fd}, 1});
+    else
+        input_watch(sandbox, &sandbox->seccomp, on_refusal);
 }
 
 /* The first message comes from jail.c, before any of the interpreter's code has run in the process. */
@@ -178,16 +200,18 @@ static void take_jail_report(struct native_sandbox *sandbox, struct message *mes
         sandbox->proxy_fd = fd_take(&message->fds.fds[taken++]);
     if (sandbox->lends_network && message->fds.count > taken)
         sandbox->resources.network_fd = fd_take(&message->fds.fds[taken++]);
-    if (message->fds.count > taken) {
-        sandbox->seccomp.fd = fd_take(&message->fds.fds[taken]);
-        input_watch(sandbox, &sandbox->seccomp, on_refusal);
-    }
+    if (message->fds.count > taken)
+        listen_for_calls(sandbox, fd_take(&message->fds.fds[taken]));
 }
 
 static void on_channel_message(void *context, struct message *received)
 {
     struct native_sandbox *sandbox = context;
 
+    /* What started before "ready", such as an image's interpreter, is no job's. */
+    if (sandbox->jailed && !sandbox->runner_has_spoken)
+        programs_clear(&sandbox->base.programs);
+    sandbox->runner_has_spoken = sandbox->jailed;
     if (sandbox->jailed && !sandbox->init_confined && !sandbox->ready) {
         sandbox->ready = received;
         return;

@@ -191,7 +191,8 @@ static int send_filter(struct zygote *zygote, struct error *err)
         return -1;
     /* If the zygote is gone already, its log says why. */
     io_send(zygote->socket_fd, &(struct iovec){filters, sizeof(*filters)}, 1, NULL);
-    return filter_build_init(&zygote->init_setup.filter, err);
+    zygote->init_setup.takes_calls = zygote->is_workspace && !(zygote->facts.missing_layers & LAYER_SECCOMP);
+    return filter_build_init(zygote->init_setup.takes_calls, &zygote->init_setup.filter, err);
 }
 
 struct sandbox_template *zygote_new(const struct template_spec *spec, struct error *err)

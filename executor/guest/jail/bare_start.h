@@ -5,30 +5,42 @@
  */
 #pragma once
 
+#include <errno.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+enum {
+    SYSCALL_ARGUMENTS = 6
+};
+
+/* A system call; the arguments that are left out are 0. A failure is its errno, negated. */
+#define bare_call(number, ...) bare_syscall(number, (const long[SYSCALL_ARGUMENTS]){__VA_ARGS__})
 
 #ifdef __x86_64__
 #define BARE_MAIN __attribute__((force_align_arg_pointer, noreturn)) void bare_main(void)
 
-/* A failure is a negative number. */
-static inline long bare_call(long number, long first, long second, long third, long fourth)
+static inline long bare_syscall(long number, const long arguments[SYSCALL_ARGUMENTS])
 {
-    register long in_r10 __asm__("r10") = fourth;
-    register long in_r8 __asm__("r8") = 0;
+    register long in_r10 __asm__("r10") = arguments[3];
+    register long in_r8 __asm__("r8") = arguments[4];
+    register long in_r9 __asm__("r9") = arguments[5];
 
     __asm__ volatile("syscall"
                      : "+a"(number)
-                     : "D"(first), "S"(second), "d"(third), "r"(in_r10), "r"(in_r8)
+                     : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(in_r10), "r"(in_r8),
+                       "r"(in_r9)
                      : "rcx", "r11", "memory");
     return number;
 }
 #else
 #define BARE_MAIN int main(void)
 
-static inline long bare_call(long number, long first, long second, long third, long fourth)
+static inline long bare_syscall(long number, const long arguments[SYSCALL_ARGUMENTS])
 {
-    return syscall(number, first, second, third, fourth, 0L);
+    long result =
+        syscall(number, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5]);
+
+    return result < 0 ? -errno : result;
 }
 #endif
 

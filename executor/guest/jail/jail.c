@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -143,8 +144,23 @@ static int open_proxy_port(struct jail *jail, struct error *err)
     return 0;
 }
 
+/* The kernel allows a new /proc only while the zygote's is still in sight. */
+static int enter_image(struct error *err)
+{
+    if (mount(SANDBOX_IMAGE_DIR, SANDBOX_IMAGE_DIR, NULL, MS_BIND | MS_REC, NULL) < 0)
+        return error_system(err, "mount the image");
+    if (workspace_proc_mount(SANDBOX_IMAGE_DIR, err) < 0)
+        return -1;
+    if (chdir(SANDBOX_IMAGE_DIR) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
+        umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
+        return error_system(err, "enter the image");
+    return 0;
+}
+
 static int mount_processes(struct jail *jail, struct error *err)
 {
+    if (jail->setup->has_image)
+        return enter_image(err);
     return jail->is_workspace ? workspace_proc_mount("", err)
                               : scratch_mount_processes(SANDBOX_PROCESS_DIR, false, err);
 }

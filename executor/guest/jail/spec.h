@@ -8,13 +8,15 @@
  *              network. It never sees a job's data. Reports exits to the executor, and exits when that
  *              hangs up.
  *   init       Pid 1 of one sandbox. The job's uid, no capabilities, four system calls. When the executor
- *              closes its socket it exits, and the kernel kills everything else in the sandbox.
+ *              closes its socket it exits, and the kernel kills everything else in the sandbox. In a
+ * workspace it has a few more, to take the job's notifications from seccomp and read what each execve names.
  *   job        A fork of the zygote, locked down by jail.c. Has stdout, stderr and the runner's channel.
  */
 #pragma once
 
 #include <limits.h>
 #include <linux/filter.h>
+#include <linux/seccomp.h>
 
 #include "common/error.h"
 
@@ -27,12 +29,15 @@
 /* A workspace's home and working folder. In any other sandbox it is a link to SANDBOX_WORKSPACE_DIR. */
 #define SANDBOX_USER_DIR "/home/user"
 #define SANDBOX_TERMINALS_DIR "/dev/pts"
+/* In the zygote of a profile with a `root`: what becomes each job's root. The zygote runs nothing from it. */
+#define SANDBOX_IMAGE_DIR "/run/image"
 /* What covers the kernel's own entries in a workspace's /proc, where the root has none of the same name. */
 #define SANDBOX_EMPTY_FILE "/proc/.empty"
 #define SANDBOX_EMPTY_DIR "/proc/.empty.d"
 /* After the interpreter's own folder. */
 #define WORKSPACE_PATH \
-    SANDBOX_USER_DIR "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+    SANDBOX_USER_DIR   \
+    "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:" SANDBOX_RUNNER_DIR "/bin"
 /* /proc itself is made up, and links to the process folders here. */
 #define SANDBOX_PROCESS_DIR "/proc/.processes"
 /* The most that oom_score_adj takes: when the host runs out of memory, jobs die before anything else. */
@@ -45,7 +50,10 @@ enum {
     JOB_OOM_SCORE_FD = 254, /* in a workspace: the main process's own oom_score_adj, open for writing */
     JOB_CHANNEL_FD = 255,
     SANDBOX_PROXY_PORT = 3128, /* on its loopback */
+    /* Code sizes pools by cpu_count() - 1 or // 2, so never show 1, or the host's: past the pid limit. */
+    MIN_SHOWN_CPUS = 2,
     FILTER_MAX_LENGTH = 1024,
+    MAX_PROGRAM_BYTES = 4096, /* of one execve: its path and its arguments, each with its NUL. More is cut. */
 };
 
 /* What a host may be unable to give, or a test may switch off. In the order of layer_names. */
@@ -83,6 +91,7 @@ struct zygote_setup {
     uint32_t missing_layers;
     uint32_t processes; /* as an rlimit; 0 when a cgroup does it */
     bool has_proxy;
+    bool has_image;
     bool lends_network; /* no IP socket can be opened, so "jailed" carries the namespace, for a later job */
     struct scratch_spec scratch;
     char interpreter[PATH_MAX];
@@ -120,10 +129,23 @@ struct zygote_report {
     int64_t peak_memory_kib;
 };
 
-/* Executor to init: this, then single bytes from enum init_command. Init answers one byte once confined. */
+/*
+ * Executor to init: this; with `takes_calls`, one byte with seccomp's listener; then single bytes from enum
+ * init_command. Init answers the first two together, with a byte that is 1 if it can read the job's memory.
+ */
 struct init_setup {
     uint32_t uid;
+    bool takes_calls;
     struct filter_program filter;
+};
+
+/* Init to executor, for each notification. The executor answers it, on its own copy of the listener. */
+struct call_report {
+    struct seccomp_notif call;
+    bool is_withdrawn; /* a signal came first, so there is nothing to answer */
+    int64_t cost_us;   /* init's processor time */
+    /* As programs_note takes it, and as long as the packet says. Empty unless a program is to be listed. */
+    char program[MAX_PROGRAM_BYTES];
 };
 
 enum init_command {

@@ -1,0 +1,11 @@
+/* A workspace's notifications from seccomp, as its init passes them on: records, answers and paces them. */
+#pragma once
+
+#include "common/loop.h"
+#include "executor/backends/backend.h"
+
+/* The sandbox and both descriptors stay the caller's, and must outlive it. */
+struct call_reports *call_reports_new(struct event_base *loop, struct sandbox *sandbox, int init_fd,
+                                      int listener_fd);
+/* Accepts NULL, and is safe in a call to the sandbox's listener. */
+void call_reports_delete(struct call_reports *reports);
