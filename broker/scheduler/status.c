@@ -19,6 +19,17 @@ static struct tenant_load describe_load(const struct tenant *tenant)
     return load;
 }
 
+/* Where it names none, they depend on the profile. These are its default one's. */
+static const char *digest_of_tenant_rules(const struct tenant *tenant)
+{
+    const struct profile *profile = policy_profile(tenant, policy_default_profile(tenant), IGNORE_ERROR);
+    const char *names[MAX_JOB_RULE_SETS] = {0};
+
+    if (profile)
+        settings_job_rules(tenant->settings, profile, names);
+    return settings_rules_digest(tenant->core->settings, names[0]);
+}
+
 void status_answer(struct pending_reply *reply)
 {
     const struct tenant *tenant = reply->tenant;
@@ -28,7 +39,7 @@ void status_answer(struct pending_reply *reply)
         .version = LOCKGATE_VERSION,
         .gate = settings->gate,
         .tenant = tenant->name,
-        .rules_digest = tenant->settings ? settings_rules_digest(settings, tenant->settings->rules) : NULL,
+        .rules_digest = digest_of_tenant_rules(tenant),
         .default_profile = policy_default_profile(tenant),
         .sessions = &settings->sessions,
         .slots = workers_count_slots(&tenant->core->workers),

@@ -1,24 +1,29 @@
 """One session of a workspace, over the wire."""
 
 import contextlib
+import uuid
 
 from harness import wait_until
 from wire import Dealer
 
 
 class WorkspaceSession(contextlib.AbstractContextManager):
-    def __init__(self, service, **fields):
+    def __init__(self, service, user="", **fields):
+        self.user = user
         self.dealer = Dealer(service)
-        self.id = self.dealer.open(**fields)
+        self.id = self.dealer.open(user=user, **fields)
 
     def __exit__(self, *exception):
         self.ask("close")
 
     def ask(self, op, *frames, **fields):
-        return self.dealer.ask(*frames, op=op, session=self.id, **fields)
+        return self.dealer.ask(*frames, op=op, session=self.id, user=self.user, **fields)
 
-    def send(self, id, op, **fields):
-        self.dealer.send(id=id, op=op, session=self.id, **fields)
+    def send(self, op, **fields):
+        """Returns the job's id."""
+        id = uuid.uuid4().hex
+        self.dealer.send(id=id, op=op, session=self.id, user=self.user, **fields)
+        return id
 
     def ok(self, op, *frames, **fields):
         reply = self.ask(op, *frames, **fields)

@@ -11,6 +11,7 @@ from harness import children, free_port, is_alive, receive, wait_until
 from host import require_root
 from wire import Dealer, audit_jobs
 from workers import Worker, Workers, wait_for_workers, worker_count
+from workspace_session import WorkspaceSession
 
 # Its value tells workers apart: forks of one warm interpreter share a hash seed.
 HOST_MARK = "hash('host')"
@@ -37,6 +38,35 @@ def test_a_job_waits_for_a_worker_and_has_every_feature_there(workers):
     assert dealer.ask(code="import os\nos.system('true')")["status"] == "rejected"
     dealer.hold("b")
     assert dealer.ask(op="cancel", id="b")["status"] == "cancelled"
+
+
+def test_a_workspace_on_a_worker_runs_and_is_recorded_to_its_end(workers):
+    profiles = {"default": {"workspace": True}}
+    broker = workers.broker(profiles=profiles)
+    workers.worker(broker, "--workspace")
+    with WorkspaceSession(broker) as session:
+        session.start("echo unread; touch printed; sleep 100")
+        assert session.output("until [ -e printed ]; do :; done; echo ran") == "ran\n"
+    (last,) = wait_until(lambda: [job for job in audit_jobs(broker) if job["op"] == "wait" and job["result"]])
+    assert last["result"]["stdout"] == "unread\n"
+
+
+def test_a_worker_of_an_earlier_release_gets_no_workspace_and_no_new_operation(workers):
+    broker = workers.broker(profiles={"default": {}, "coding": {"workspace": True}})
+    profiles = broker.status()["service"]["profiles"]
+    assert "workspace" not in profiles["default"]
+    del profiles["coding"]["workspace"]
+    worker = workers.stand_in(broker)
+    worker.send_json({"type": "hello", "protocol": 1, "name": "earlier"})
+    worker.send_json({"type": "slots", "count": 1, "profiles": profiles})
+    broker.wait_for_log("gets no jobs of the profile coding")
+    dealer = Dealer(broker)
+    dealer.send(id="open", op="open")
+    messages = (json.loads(worker.recv_multipart()[0]) for _ in range(20))
+    job = next(message["job"] for message in messages if message["type"] == "job")
+    worker.send_json({"type": "result", "job": job, "result": {"status": "ok", "sandbox": {"missing": []}}})
+    reply = dealer.ask(op="restart", session=dealer.result("open")["session"]["id"])
+    assert (reply["status"], "earlier release" in reply["error"]["value"]) == ("invalid", True)
 
 
 def test_sessions_spread_and_stay_on_their_worker(workers):

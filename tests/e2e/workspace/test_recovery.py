@@ -111,10 +111,10 @@ def test_an_edited_module_is_picked_up_by_the_next_command_and_block(workspace):
 
 
 def test_python_blocks_have_their_tools_results_and_threads_in_a_workspace(workspace):
-    workspace.send("a", "run", code="print('before'); price('tea') + 1", tools=["price"])
+    job = workspace.send("run", code="print('before'); price('tea') + 1", tools=["price"])
     call = workspace.dealer.receive(type="tool_call")
-    workspace.dealer.send(op="tool_result", id="a", call=call["call"], value=2)
-    reply = workspace.dealer.result("a")
+    workspace.dealer.send(op="tool_result", id=job, call=call["call"], value=2)
+    reply = workspace.dealer.result(job)
     assert (reply["stdout"], reply["text"]) == ("before\n", "3")
     port = workspace.python(
         "import http.server as h, threading\n"

@@ -107,9 +107,9 @@ def test_cwd_is_any_folder_and_lasts_for_one_block(workspace):
 
 
 def test_output_streams_and_a_cancel_keeps_the_session(workspace):
-    workspace.send("a", "run", language="bash", code="echo first; sleep 100", stream=True)
+    job = workspace.send("run", language="bash", code="echo first; sleep 100", stream=True)
     assert workspace.dealer.receive(type="output")["text"] == "first\n"
-    reply = workspace.dealer.ask(op="cancel", id="a")
+    reply = workspace.dealer.ask(op="cancel", id=job)
     assert (reply["status"], reply["stdout"], reply["session"]["state"]) == ("cancelled", "first\n", "kept")
     assert workspace.count("sleep") == 0
 

@@ -70,38 +70,38 @@ def test_a_program_can_handle_its_signal_and_choose_its_exit_code(workspace):
 
 def test_a_wait_holds_nothing_up(workspace):
     process = workspace.start("head -1")
-    workspace.send("waiting", "wait", process=process, timeout=80)
+    waiting = workspace.send("wait", process=process, timeout=80)
     workspace.write("a", "text")
     assert workspace.python("open('a').read()")["text"] == "'text'"
     assert workspace.output("cat a") == "text"
     workspace.ok("input", process=process, stdin="line\n")
-    assert workspace.dealer.result("waiting")["stdout"] == "line\n"
+    assert workspace.dealer.result(waiting)["stdout"] == "line\n"
 
 
 def test_a_process_can_be_controlled_while_a_block_runs(workspace):
     process = workspace.start("head -1 > answer; echo side")
-    workspace.send("block", "run", language="bash", code="until [ -e stop ]; do sleep 0.01; done; cat answer")
-    workspace.send("after", "read", path="answer")
+    block = workspace.send("run", language="bash", code="until [ -e stop ]; do sleep 0.01; done; cat answer")
+    after = workspace.send("read", path="answer")
     workspace.ok("input", process=process, stdin="main\n")
     assert workspace.wait(process)["stdout"] == "side\n"
     assert not workspace.dealer.has_unread()
-    assert workspace.dealer.ask(op="cancel", id="block")["stdout"] == ""
-    assert workspace.dealer.result("after")["frames"] == [b"main\n"]
+    assert workspace.dealer.ask(op="cancel", id=block)["stdout"] == ""
+    assert workspace.dealer.result(after)["frames"] == [b"main\n"]
 
 
 def test_inputs_keep_their_order(workspace):
     process = workspace.start("cat")
     pieces = [f"{number}" * (100_000 if number % 3 == 0 else 1) for number in range(10)]
     for number, piece in enumerate(pieces):
-        workspace.send(str(number), "input", process=process, stdin=piece, eof=number == 9)
+        workspace.send("input", process=process, stdin=piece, eof=number == 9)
     assert workspace.wait(process)["stdout"] == "".join(pieces)
 
 
 def test_a_wait_streams_and_its_cancel_leaves_the_process(workspace):
     process = workspace.start("echo first; sleep 100")
-    workspace.send("waiting", "wait", process=process, stream=True)
+    waiting = workspace.send("wait", process=process, stream=True)
     assert workspace.dealer.receive(type="output")["text"] == "first\n"
-    reply = workspace.dealer.ask(op="cancel", id="waiting")
+    reply = workspace.dealer.ask(op="cancel", id=waiting)
     assert (reply["status"], reply["stdout"], reply["process"]["state"]) == (
         "cancelled",
         "first\n",
@@ -143,7 +143,6 @@ def last_waits(service):
 def test_processes_end_with_the_session_and_what_they_did_is_recorded(serve, ending):
     service = serve("--workspace")
     session = WorkspaceSession(service, user="ana")
-    session.ask = lambda op, **fields: session.dealer.ask(op=op, session=session.id, user="ana", **fields)
     session.start("sleep 0.3; echo never read; setsid sleep 4321")
 
     def is_running():
@@ -160,7 +159,7 @@ def test_processes_end_with_the_session_and_what_they_did_is_recorded(serve, end
     if ending == "stop":
         assert service.stop() == 0
     else:
-        session.ok("close") if ending == "close" else session.ok("extend", idle_timeout=0.05)
+        session.ok(**({"op": "close"} if ending == "close" else {"op": "extend", "idle_timeout": 0.05}))
     (job,) = wait_until(lambda: [job for job in last_waits(service) if job["result"]])
     assert (job["user"], job["session"], job["result"]["stdout"]) == ("ana", session.id, "never read\n")
     assert {"argv": ["sleep", "4321"], "count": 1} in job["result"]["programs"]
@@ -169,10 +168,10 @@ def test_processes_end_with_the_session_and_what_they_did_is_recorded(serve, end
 
 
 def test_closing_a_session_answers_its_waits(workspace):
-    workspace.send("waiting", "wait", process=workspace.start("sleep 100"))
+    waiting = workspace.send("wait", process=workspace.start("sleep 100"))
     workspace.ok("processes")
     workspace.ok("close")
-    reply = workspace.dealer.result("waiting")
+    reply = workspace.dealer.result(waiting)
     assert reply["status"] in ("cancelled", "invalid")
     assert reply["session"]["state"] == "ended"
 
