@@ -16,11 +16,10 @@ def main() -> None:
         gc.freeze()
 
     preload.load(sys.argv[1:])
-    waiting: runner.Runner | Supervisor
     if IN_WORKSPACE_PROFILE:
         from lockgate_runner.workspace.supervisor import Supervisor
 
-        waiting = Supervisor(_lockgate_jail.flush_c_streams)
+        waiting: Supervisor | runner.Runner = Supervisor(_lockgate_jail.flush_c_streams)
     else:
         waiting = runner.Runner(_lockgate_jail.flush_c_streams)
     preload.prepare_for_forks()

@@ -70,7 +70,8 @@ def test_any_session_can_ask_for_a_restart(request, kind):
         for _ in range(2):
             child = session.python(
                 "import os, signal, time\n"
-                "before = 1; open('kept', 'w').close(); os.environ['LATER'] = 'x'; os.chdir('/tmp'); signal.alarm(50)\n"
+                "before = 1; open('kept', 'w').close(); os.environ['LATER'] = 'x'\n"
+                "os.chdir('/tmp'); signal.alarm(50)\n"
                 "if not (child := os.fork()): time.sleep(100)\n"
                 "child"
             )["text"]

@@ -1,4 +1,4 @@
-"""The supervisor's child processes: their marks, their ends, and their place in the kernel's choice to kill."""
+"""The supervisor's children: their marks, their ends, and their place in the kernel's choice to kill."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Descriptors and timers. asyncio would double an idle workspace's memory, and every fork would inherit it."""
+"""Descriptors and timers. asyncio would slow each job, and the interpreter's fork would inherit its state."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The answers to requests, of which several may be under way. executor/workspace/workspace.h has the other end."""
+"""The answers to requests, of which several may be under way. See executor/workspace/workspace.h."""
 
 from __future__ import annotations
 

@@ -141,7 +141,7 @@ class Shells:
                 self._spare = Shell(self._loop, self._children, self._environment, _READ_AND_RUN)
 
     def start(self, request: Header, code: memoryview, *, lasting: bool = False) -> Shell:
-        """A `lasting` one gets its text as an argument. Then its last command takes its place and its signals."""
+        """A `lasting` one gets its text as an argument, so that bash lets its last command take over."""
         text = _prelude(request).encode() + code
         environment = request.get("env") or {}
         self._children.reap()
