@@ -36,12 +36,12 @@ def command(name, *arguments):
     return [sys.executable, "-c", f"from lockgate._commands import {name}; {name}()", *map(str, arguments)]
 
 
-def examples(page, heading=None):
-    """The Python blocks of a page, or of one of its sections."""
+def examples(page, heading=None, language="python"):
+    """The blocks of a page, or of one of its sections."""
     text = (ROOT / page).read_text()
     if heading:
         text = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    return re.findall(r"^```python\n(.*?)^```$", text, re.M | re.S)
+    return re.findall(rf"^```{language}\n(.*?)^```$", text, re.M | re.S)
 
 
 def run_example(heading, **names):
@@ -55,8 +55,10 @@ def run_example(heading, **names):
     return names
 
 
-def audited(service):
-    done = run_lockgate("audit", "export", "--state", service.state)
+def audited(service, session=None):
+    """Each job with its code and result; or only a session's, without them."""
+    command = ["list", "--json", "--limit=0", "--session", session] if session else ["export"]
+    done = run_lockgate("audit", *command, "--state", service.state)
     assert done.returncode == 0, done.stderr
     return [json.loads(line) for line in done.stdout.splitlines()]
 

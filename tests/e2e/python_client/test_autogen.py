@@ -104,3 +104,27 @@ def test_a_saved_component_works_and_holds_no_secret(service):
             return await execute(loaded, CORRECTED)
 
     assert asyncio.run(main()).output == "42"
+
+
+@pytest.mark.filterwarnings("ignore:No approval function")
+def test_in_a_workspace_an_agent_runs_shell_beside_python(workspace_service, monkeypatch):
+    monkeypatch.setenv("LOCKGATE_ENDPOINT", workspace_service.endpoint)
+    blocks = "```sh\necho 6 > n\n```\n```python\nprint(int(open('n').read()) * 7)\n```"
+    model = ScriptedModel(blocks, "It is 42.")
+    run_example("AutoGen", model=model)
+    assert model.read[1][-1].endswith("\n42")
+
+
+def test_each_shell_label_runs_and_a_restart_leaves_nothing(workspace_service):
+    async def main():
+        async with LockgateCodeExecutor(workspace_service.endpoint) as executor:
+            for label in ("bash", "sh", " Shell"):
+                result = await execute(executor, "echo x >> log; exit 5", language=label)
+                assert result.exit_code == 5
+            assert (await execute(executor, "wc -l < log", language="sh")).output == "3"
+            assert "Python and shell" in (await execute(executor, "1", language="ruby")).output
+            assert "was restarted" in (await execute(executor, "import os; os._exit(1)")).output
+            await executor.restart()
+            assert await (await executor.sandbox()).files.list() == []
+
+    asyncio.run(main())

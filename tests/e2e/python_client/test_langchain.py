@@ -85,3 +85,55 @@ def test_the_model_is_told_of_an_ended_session_before_it_gets_a_new_one(tool):
 def test_a_service_that_is_down_is_the_applications_problem(scratch):
     with pytest.raises(ServiceUnavailable):
         LockgateTool(f"ipc://{scratch}/absent", connect_timeout=0.1).invoke(call("1"))
+
+
+def test_outside_a_workspace_the_tools_are_python_and_files(tool):
+    assert [each.name for each in tool.get_tools()] == ["python", "write_file", "read_file", "list_files"]
+    assert "no shell" in tool.description
+
+
+def test_the_documented_workspace_example(workspace_service, monkeypatch):
+    monkeypatch.setenv("LOCKGATE_ENDPOINT", workspace_service.endpoint)
+    steps = [
+        ("write_file", {"path": "greet.sh", "content": "read -r name; echo hello $name"}),
+        ("run_shell", {"command": "./greet.sh"}),
+        ("start_process", {"command": "bash greet.sh"}),
+        ("send_input", {"process": 1, "text": "you\n"}),
+        ("wait_process", {"process": 1}),
+        ("read_file", {"path": "absent"}),
+        ("restart_python", {}),
+    ]
+    calls = [{"name": name, "args": arguments, "id": name} for name, arguments in steps]
+    turns = [messages.AIMessage("", tool_calls=[each]) for each in calls]
+    model = ScriptedModel(responses=[*turns, messages.AIMessage("Done.")])
+    state = run_example("LangChain in a workspace", model=model)["state"]
+    told = {message.name: message for message in tool_messages(state)}
+    assert [name for name in told if told[name].status == "error"] == ["run_shell", "read_file"]
+    assert "Permission denied" in told["run_shell"].content
+    assert told["wait_process"].content == "hello you\nThe process exited with code 0."
+    assert "was restarted" in told["restart_python"].content
+
+
+def test_workspace_tools_share_each_threads_session_in_or_out_of_a_loop(workspace_service):
+    async def main(tools):
+        mine, other = ({"configurable": {"thread_id": name}} for name in "ab")
+        await tools["run_shell"].ainvoke({"command": "echo 42 > n"}, mine)
+        assert tools["python"].invoke({"code": "open('n').read()"}, mine) == "'42\\n'"
+        assert tools["list_files"].invoke({}, mine) == "n (3 bytes)"
+        assert tools["list_files"].invoke({}, other) == "The folder is empty."
+
+    with LockgateTool(workspace_service.endpoint) as python:
+        tools = {each.name: each for each in python.get_tools()}
+        assert "no shell" not in python.description
+        assert list(tools["run_shell"].args) == ["command", "cwd", "stdin", "timeout"]
+        asyncio.run(main(tools))
+
+
+def test_the_adapters_timeout_holds_for_shell_and_a_lost_service_raises(serve):
+    service = serve("--workspace")
+    with LockgateTool(service.endpoint, timeout=0.1, connect_timeout=0.5) as python:
+        (shell,) = [each for each in python.get_tools() if each.name == "run_shell"]
+        assert "0.1 s" in shell.invoke({"command": "sleep 200"})
+        service.stop()
+        with pytest.raises(ServiceUnavailable):
+            shell.invoke({"command": "true"})

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import os
+import re
 import shlex
 import subprocess
 
@@ -21,7 +22,7 @@ from client_support import (
     require,
     run_example,
 )
-from harness import DEADLINE_SECONDS, wait_until
+from harness import DEADLINE_SECONDS, ROOT, wait_until
 
 mcp = require("mcp")
 portals = require("anyio.from_thread")
@@ -150,3 +151,76 @@ def test_a_service_that_is_down_is_one_line_at_the_start(scratch):
     )
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert "not running" in done.stderr
+
+
+@pytest.fixture(scope="module")
+def coder(workspace_service):
+    with (
+        portals.start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(client_of(workspace_service)) as client,
+    ):
+        yield Host(portal, client)
+
+
+def test_a_workspace_has_the_documented_tools(coder):
+    tools = {tool.name: tool for tool in coder.portal.call(coder.client.list_tools).tools}
+    page = (ROOT / "docs/integrations.md").read_text().partition("\n## MCP\n")[2]
+    rows = "".join(line.split(" | ")[0] for line in page.splitlines() if line.startswith("| `"))
+    documented = {name: re.findall(r"\w+", words) for name, words in re.findall(r"`(\w+)\((.*?)\)`", rows)}
+    assert {
+        name: [word for word in tool.input_schema["properties"] if word != "session"]
+        for name, tool in tools.items()
+    } == documented
+    assert all(tool.description and "session" in tool.input_schema["properties"] for tool in tools.values())
+    assert "no shell" not in tools["run_python"].description
+
+
+def test_a_model_runs_commands_and_processes(coder):
+    assert coder.text("run_shell", command="pwd; cat", cwd="/tmp", stdin='{"a": 1}') == '/tmp\n{"a": 1}'
+    failed = coder.text("run_shell", command="echo why >&2; exit 7", fails=True)
+    assert failed == "why\nThe exit code was 7."
+    assert "Started process 1" in coder.text("start_process", command="cat; sleep 200")
+    coder.text("send_input", process=1, text="[1]\n", close=True)
+    assert coder.text("wait_process", process=1, until="output") == "[1]\nThe process is still running."
+    waiting = coder.start("wait_process", process=1, timeout=200)
+    assert coder.text("list_processes") == "1: running: 'cat; sleep 200'"
+    coder.text("signal_process", process=1)
+    assert waiting.result().content[0].text.endswith("The process exited with code 143.")
+    assert "no process 1" in coder.text("wait_process", process=1, session="other", fails=True)
+    assert "SyntaxError" in coder.text("start_process", command="if true; then", fails=True)
+
+
+def test_a_model_is_told_of_a_restart_and_keeps_its_files(coder):
+    coder.text("run_python", code="x = open('kept', 'w').write('yes')")
+    assert "was restarted" in coder.text("restart_python")
+    assert "NameError" in coder.text("run_python", code="x", fails=True)
+    assert "was restarted" in coder.text("run_python", code="import os; os._exit(1)", fails=True)
+    assert coder.text("read_file", path="kept") == "yes"
+
+
+def test_a_model_arranges_files_and_pages_through_a_folder(coder):
+    def text(tool, **arguments):
+        return coder.text(tool, session="files", **arguments)
+
+    text("write_file", path="broken.py", content="def (")
+    text("make_folder", path="src")
+    text("rename_file", path="broken.py", to="src/a.py")
+    text("chmod_file", path="src/a.py", mode="755")
+    text("make_link", path="src/b.py", target="a.py")
+    assert text("stat_file", path="src/a.py") == "src/a.py: file, 5 bytes, mode 755"
+    assert text("list_files", depth=2) == "src/\nsrc/a.py (5 bytes)\nsrc/b.py -> a.py"
+    text("remove_file", path="src")
+    text("run_shell", command="touch {1000..2001}")
+    assert text("list_files").endswith(
+        "\n1999 (0 bytes)\nThere are more. To go on, give this as `after`: 1999"
+    )
+    assert text("list_files", after="1999") == "2000 (0 bytes)\n2001 (0 bytes)"
+
+
+def test_the_workspace_flag_refuses_another_profile_at_the_start(service):
+    arguments = command("mcp", "--connect", service.endpoint, "--workspace")
+    done = subprocess.run(
+        arguments, env=package_env(), input="", capture_output=True, text=True, timeout=DEADLINE_SECONDS
+    )
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+    assert "not a workspace" in done.stderr

@@ -1,4 +1,4 @@
-"""Run model-written Python through a lockgate service.
+"""Run model-written Python and shell through a lockgate service.
 
 from lockgate import Sandbox
 
@@ -6,7 +6,7 @@ with Sandbox() as sandbox:
     print(sandbox.run_code("6 * 7").text)
 """
 
-from ._async import AsyncClient, AsyncFiles, AsyncSandbox
+from ._async import AsyncClient, AsyncFiles, AsyncProcess, AsyncSandbox
 from ._errors import (
     AuthenticationError,
     InvalidRequest,
@@ -17,12 +17,24 @@ from ._errors import (
     SessionEnded,
     StopExecution,
 )
-from ._execution import Entry, Execution, ExecutionError, Finding, Logs, OutputMessage, Result, TraceStep
-from ._sync import Client, Files, Sandbox
+from ._execution import (
+    Entry,
+    Execution,
+    ExecutionError,
+    Finding,
+    Logs,
+    OutputMessage,
+    Program,
+    Result,
+    TraceStep,
+)
+from ._processes import ProcessOutput
+from ._sync import Client, Files, Process, Sandbox
 
 __all__ = [
     "AsyncClient",
     "AsyncFiles",
+    "AsyncProcess",
     "AsyncSandbox",
     "AuthenticationError",
     "Client",
@@ -37,6 +49,9 @@ __all__ = [
     "NotAdmitted",
     "OperationFailed",
     "OutputMessage",
+    "Process",
+    "ProcessOutput",
+    "Program",
     "Result",
     "Sandbox",
     "ServiceUnavailable",

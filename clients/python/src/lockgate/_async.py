@@ -8,7 +8,9 @@ import contextlib
 import contextvars
 import inspect
 import os
-from collections.abc import AsyncGenerator, Iterable, Mapping
+import posixpath
+import threading
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Callable, Generic, Literal, TypeVar, overload
 
@@ -25,9 +27,9 @@ from ._exchange import (
     file_content,
     message_of,
     split_options,
-    split_path,
 )
 from ._execution import Entry, Execution, parse_entry, parse_execution
+from ._processes import ProcessOutput, ProcessState, signal_name
 from ._requests import (
     BatchOptions,
     BlockOptions,
@@ -36,10 +38,13 @@ from ._requests import (
     JobOptions,
     ServiceOptions,
     SessionOptions,
+    StartOptions,
+    WaitOptions,
     admitted,
     check_options,
     succeeded,
 )
+from ._transfer import Archive, Upload, import_requests, reading, write_all, writing
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -47,6 +52,7 @@ if TYPE_CHECKING:
     from ._sync import Sandbox
 
 _Item = TypeVar("_Item")
+_LOCK_POLL_SECONDS = 0.02
 
 
 class _Mailbox(Generic[_Item]):
@@ -67,6 +73,17 @@ class _Mailbox(Generic[_Item]):
 async def _locate(service: Service) -> None:
     if not service.is_located:
         await asyncio.to_thread(service.locate)
+
+
+@contextlib.asynccontextmanager
+async def _holding(lock: threading.Lock) -> AsyncIterator[None]:
+    """Threads and other loops share the lock, and a thread that waited for it could not be cancelled."""
+    while not lock.acquire(blocking=False):
+        await asyncio.sleep(_LOCK_POLL_SECONDS)
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 async def _call_back(callbacks: Iterable[Callback]) -> None:
@@ -131,6 +148,10 @@ async def _ask(service: Service, op: str, **fields: Any) -> Execution:
     return execution
 
 
+async def _status(service: Service) -> dict[str, Any]:
+    return dict(succeeded(await _ask(service, "status")).raw["service"])
+
+
 class AsyncClient:
     """`Client` for asyncio. Callbacks and tools may be coroutine functions."""
 
@@ -166,7 +187,7 @@ class AsyncClient:
         return await _ask(self._service, "cancel", id=id)
 
     async def status(self) -> dict[str, Any]:
-        return dict(succeeded(await _ask(self._service, "status")).raw["service"])
+        return await _status(self._service)
 
     async def close(self) -> None:
         self._service.cancel(self._service.running)
@@ -225,6 +246,18 @@ class AsyncSandbox:
         check_options(options, BlockOptions.__annotations__)
         return await _ask(self._service, "run", session=self.sandbox_id, code=code, **options)
 
+    async def start(self, code: str, **options: Unpack[StartOptions]) -> AsyncProcess:
+        check_options(options, StartOptions.__annotations__)
+        started = await self._operate("start", code=code, language="bash", **options)
+        return AsyncProcess(self, {**started.raw["process"], "code": code})
+
+    async def processes(self) -> list[AsyncProcess]:
+        listing = await self._operate("processes")
+        return [AsyncProcess(self, described) for described in listing.raw.get("processes", [])]
+
+    async def restart(self) -> None:
+        await self._operate("restart")
+
     async def cancel(self) -> None:
         self._service.cancel(self._service.running)
 
@@ -255,35 +288,104 @@ class AsyncSandbox:
             await self.close()
 
 
+class AsyncProcess(ProcessState):
+    """`Process` for asyncio."""
+
+    def __init__(self, sandbox: AsyncSandbox, described: Mapping[str, Any]) -> None:
+        super().__init__(described)
+        self._operate = sandbox._operate
+
+    async def wait(self, timeout: float | None = None, **options: Unpack[WaitOptions]) -> ProcessOutput:
+        check_options(options, WaitOptions.__annotations__)
+        return self._take(await self._operate("wait", process=self.id, timeout=timeout, **options))
+
+    async def send_input(self, text: str) -> None:
+        await self._operate("input", process=self.id, stdin=text)
+
+    async def close_input(self) -> None:
+        await self._operate("input", process=self.id, eof=True)
+
+    async def signal(self, signal: str | int = "SIGTERM") -> None:
+        await self._operate("signal", process=self.id, signal=signal_name(signal))
+
+
 class AsyncFiles:
     """`Files` for asyncio."""
 
     def __init__(self, sandbox: AsyncSandbox) -> None:
+        self._service = sandbox._service
         self._operate = sandbox._operate
 
     async def write(self, path: FilePath, data: FileData) -> None:
         await self._operate("write", files={path: data})
 
     async def write_files(self, files: Mapping[str, FileData]) -> None:
-        await self._operate("write", files=files)
+        upload = Upload(files)
+        status = await _status(self._service) if upload.is_large else None
+        for batch in upload.batches(status):
+            await self._operate("write", files=batch)
 
     @overload
     async def read(self, path: FilePath, format: Literal["text"] = "text") -> str: ...
     @overload
     async def read(self, path: FilePath, format: Literal["bytes"]) -> bytes: ...
     async def read(self, path: FilePath, format: str = "text") -> str | bytes:
-        return file_content(await self._operate("read", path=os.fspath(path)), format)
+        return file_content(await self._operate("read", path=path), format)
 
     async def list(self, path: FilePath = WORKSPACE, depth: int = 1) -> builtins.list[Entry]:
-        listing = await self._operate("list", path=os.fspath(path), depth=depth)
-        return [parse_entry(entry) for entry in listing.raw["entries"]]
+        return [entry async for entry in self.iterate(path, depth)]
+
+    async def iterate(
+        self, path: FilePath = WORKSPACE, depth: int = 1, *, after: str | None = None
+    ) -> AsyncIterator[Entry]:
+        while True:
+            page = (await self._operate("list", path=path, depth=depth, after=after)).raw
+            for entry in page["entries"]:
+                yield parse_entry(entry, os.fspath(path))
+            if not (after := page.get("next")):
+                return
+
+    async def stat(self, path: FilePath) -> Entry:
+        return parse_entry((await self._operate("stat", path=path)).raw["entries"][0], os.fspath(path))
 
     async def exists(self, path: FilePath) -> bool:
-        folder, name = split_path(path)
         try:
-            return not name or any(entry.name == name for entry in await self.list(folder))
+            await self.stat(posixpath.normpath(posixpath.join(WORKSPACE, path)))
         except (FileNotFoundError, NotADirectoryError):
             return False
+        return True
 
     async def remove(self, path: FilePath) -> None:
-        await self._operate("remove", path=os.fspath(path))
+        await self._operate("remove", path=path)
+
+    async def rename(self, path: FilePath, to: FilePath) -> None:
+        await self._operate("rename", path=path, to=to)
+
+    async def mkdir(self, path: FilePath) -> None:
+        await self._operate("mkdir", path=path)
+
+    async def chmod(self, path: FilePath, mode: int) -> None:
+        await self._operate("chmod", path=path, mode=mode)
+
+    async def symlink(self, path: FilePath, target: FilePath) -> None:
+        await self._operate("symlink", path=path, target=target)
+
+    async def export_tar(self, archive: Archive, path: FilePath = WORKSPACE) -> dict[str, str]:
+        omitted: dict[str, str] = {}
+        async with _holding(self._service.exporting):
+            with writing(archive) as stream:
+                offset, more = 0, True
+                while more:
+                    reply = await self._operate("export", path=path, offset=offset)
+                    (piece,) = reply.files.values()
+                    await asyncio.to_thread(write_all, stream, piece)
+                    omitted.update(reply.omitted_files)
+                    offset, more = offset + len(piece), reply.raw.get("more", False)
+        return omitted
+
+    async def import_tar(self, archive: Archive, path: FilePath = WORKSPACE) -> None:
+        async with _holding(self._service.importing):
+            with reading(archive) as stream:
+                requests = import_requests(stream)
+                while fields := await asyncio.to_thread(next, requests, None):
+                    await self._operate("import", path=path, **fields)

@@ -67,12 +67,16 @@ def mcp() -> None:
     parser = _parser("mcp", "Offer a lockgate sandbox to an MCP host, over stdio.")
     parser.add_argument("--user", metavar="NAME", help="the user named in quotas and the audit log")
     parser.add_argument("--profile", metavar="NAME", help="the service's profile to run in")
+    parser.add_argument(
+        "--workspace", action="store_true", help="fail unless that is a workspace; a private service has one"
+    )
     parser.add_argument("--idle-timeout", metavar="SECONDS", type=float, help="default: the longest allowed")
     arguments = parser.parse_args()
     service: ServiceOptions = {
         "key": arguments.key,
         "server_key": arguments.server_key,
         "user": arguments.user,
+        "workspace": arguments.workspace,
     }
     with _starting(parser, "mcp"):
         from .mcp import create_server
@@ -80,9 +84,10 @@ def mcp() -> None:
         client = Client(arguments.connect, **service)
         # A person takes far longer between turns than the service's defaults expect of a program.
         ceilings = client.status()["sessions"]
-    options = cast(SessionOptions, service)
-    options["profile"] = arguments.profile
-    options["idle_timeout"] = arguments.idle_timeout or ceilings["max_idle_timeout"]
-    options["lifetime"] = ceilings["max_lifetime"]
+        options = cast(SessionOptions, service)
+        options["profile"] = arguments.profile
+        options["idle_timeout"] = arguments.idle_timeout or ceilings["max_idle_timeout"]
+        options["lifetime"] = ceilings["max_lifetime"]
+        server = create_server(client.endpoint, options)
     with contextlib.suppress(KeyboardInterrupt):
-        create_server(client.endpoint, options).run("stdio")
+        server.run("stdio")

@@ -11,11 +11,12 @@ import threading
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Callable
 
-from ._async import AsyncSandbox
+from ._async import AsyncClient, AsyncSandbox
 from ._errors import LockgateError, SessionEnded
+from ._exchange import is_workspace, require_workspace, split_options
 from ._execution import Execution
 from ._requests import SessionOptions, check_options
-from ._sync import Sandbox
+from ._sync import Client, Sandbox
 
 # What a model needs to know about the sandbox, for tool descriptions.
 DESCRIPTION = (
@@ -23,6 +24,13 @@ DESCRIPTION = (
     "the value of the last expression come back, and matplotlib figures come back as images. There is no "
     "shell, and by default no network. Code that breaks a security rule is rejected with a hint: fix it and "
     "try again."
+)
+WORKSPACE_DESCRIPTION = (
+    "Run Python in an isolated Linux workspace, whose working folder is /home/user. Variables and imports "
+    "stay between calls, unless a result says that the interpreter was restarted. Shell commands see the "
+    "same files. Printed output and the value of the last expression come back, and matplotlib figures "
+    "come back as images. By default there is no network but localhost. Code that breaks a security rule "
+    "is rejected with a hint: fix it and try again."
 )
 
 
@@ -38,6 +46,18 @@ class Conversation:
         self._closes = 0
         self._lock = threading.Lock()  # for those two; never held while waiting
         self._opening = threading.Lock()
+
+    def is_workspace(self) -> bool:
+        """Asks the service about the profile, without opening a session."""
+        return self._judge(Client(self._endpoint, **split_options(self._options)[0]).status())
+
+    async def is_workspace_async(self) -> bool:
+        return self._judge(await AsyncClient(self._endpoint, **split_options(self._options)[0]).status())
+
+    def _judge(self, status: dict[str, Any]) -> bool:
+        if self._options.get("workspace"):
+            require_workspace(status, self._options.get("profile"))
+        return is_workspace(status, self._options.get("profile"))
 
     def sandbox(self) -> Sandbox:
         return self._open(self._closes)

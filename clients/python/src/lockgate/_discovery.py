@@ -14,7 +14,7 @@ import subprocess
 import tempfile
 import threading
 from pathlib import Path
-from typing import Callable
+from typing import Any, Callable
 
 from ._connection import Address, Call, Event, connection_to
 from ._errors import LockgateError, ServiceUnavailable
@@ -52,15 +52,19 @@ def _is_listening(path: Path) -> bool:
     return True
 
 
-def _require_gate(address: Address) -> None:
-    """A service that was merely found must not give less protection than a private one would."""
+def status_of(address: Address) -> dict[str, Any]:
     request = Request("status", None, {})
     events: queue.SimpleQueue[Event] = queue.SimpleQueue()
     connection_to(address).submit(Call(request.id, request.op, None, request.frames, events.put))
     event = events.get()
     if isinstance(event, LockgateError):
         raise event
-    if not event.header.get("service", {}).get("gate"):
+    return dict(event.header.get("service", {}))
+
+
+def _require_gate(address: Address) -> None:
+    """A service that was merely found must not give less protection than a private one would."""
+    if not status_of(address).get("gate"):
         raise LockgateError(
             f"the service at {address.endpoint} does not have its gate on; "
             "to use it all the same, pass that endpoint or set LOCKGATE_ENDPOINT"
@@ -83,7 +87,8 @@ def _find_binary() -> str:
 class _PrivateService:
     """This process's own service. It stops when its stdin closes, so it cannot outlive a crash."""
 
-    def __init__(self) -> None:
+    def __init__(self, *flags: str) -> None:
+        self._flags = flags
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._owner = 0
@@ -102,7 +107,7 @@ class _PrivateService:
 
     def _start(self) -> str:
         self.stop()
-        command = [_find_binary(), "serve", "--private"]
+        command = [_find_binary(), "serve", "--private", *self._flags]
         with tempfile.TemporaryFile() as log:
             # In a session of its own, so that Ctrl-C in a terminal interrupts a block, not the service.
             self._process = subprocess.Popen(
@@ -140,12 +145,14 @@ class _PrivateService:
 
 
 _private_service = _PrivateService()
+_private_workspace_service = _PrivateService("--workspace")
 atexit.register(_private_service.stop)
+atexit.register(_private_workspace_service.stop)
 
 
-def discover(address_of: Callable[[str], Address]) -> str:
+def discover(address_of: Callable[[str], Address], workspace: bool = False) -> str:
     path = next(filter(_is_listening, (_state_folder() / "jobs.sock", _SYSTEM_SOCKET)), None)
     if not path:
-        return _private_service.endpoint()
+        return (_private_workspace_service if workspace else _private_service).endpoint()
     _require_gate(address_of(f"ipc://{path}"))
     return f"ipc://{path}"

@@ -32,7 +32,7 @@ class NotAdmitted(LockgateError):
 
 
 class OperationFailed(LockgateError):
-    """Opening a session or moving a file ended with `status`, such as `rejected` for a `.py` upload."""
+    """An operation other than a block ended with `status`, such as `rejected` for a `.py` upload."""
 
     def __init__(self, message: str, status: str = "error") -> None:
         super().__init__(message)

@@ -7,19 +7,17 @@ import collections
 import contextlib
 import contextvars
 import os
-import posixpath
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Callable, Union
 
 from ._connection import Address, Call, Connection, Event, Message, Patience, connection_to
-from ._discovery import check_endpoint, discover
+from ._discovery import check_endpoint, discover, status_of
 from ._errors import InvalidRequest, LockgateError, StopExecution
 from ._execution import Execution, OutputMessage, parse_execution, shorten
 from ._keys import read_keys
 from ._requests import (
     BatchOptions,
-    FilePath,
     Request,
     ServiceOptions,
     check_options,
@@ -38,8 +36,8 @@ _WINDOWS_KEPT = 32
 _TOOL_ERROR_CHARACTERS = 10_000
 
 _CALLBACKS = ("on_stdout", "on_stderr", "on_result", "on_error")
-# A session runs these one at a time.
-_IN_TURN = ("run", "write", "read", "list", "remove")
+# A session runs all other operations one at a time.
+_OUT_OF_TURN = ("extend", "close", "wait", "input", "signal", "processes")
 # For each tool under way here: the session whose block waits for it, and its task or thread.
 _tool_runners: contextvars.ContextVar[tuple[tuple[str | None, object], ...]] = contextvars.ContextVar(
     "lockgate_tool_runners", default=()
@@ -60,19 +58,31 @@ class Service:
         self._endpoint = endpoint or os.environ.get("LOCKGATE_ENDPOINT") or None
         self._keys = read_keys(options.get("key"), options.get("server_key"))
         self._lock = threading.Lock()
+        self._wants_workspace = bool(options.get("workspace"))
+        self._status: dict[str, Any] | None = None  # only if a workspace is wanted
+        # A session has one tar stream each way, and a second would take the first one's place.
+        self.exporting, self.importing = threading.Lock(), threading.Lock()
         if self._endpoint is not None:
             check_endpoint(self._endpoint)
 
     @property
     def is_located(self) -> bool:
-        return self._endpoint is not None
+        return self._endpoint is not None and (self._status is not None or not self._wants_workspace)
 
     def locate(self) -> str:
         """The first call may block while a private service starts."""
-        if self._endpoint is None:
+        if self._endpoint is None or not self.is_located:
             with self._lock:
-                self._endpoint = self._endpoint or discover(self._address)
+                self._endpoint = self._endpoint or discover(self._address, self._wants_workspace)
+                if not self.is_located:
+                    self._status = status_of(self._address(self._endpoint))
         return self._endpoint
+
+    def check(self, request: Request) -> None:
+        """Locates the service, and refuses to make another sandbox where a workspace is wanted."""
+        self.locate()
+        if self._status is not None and request.makes_sandbox:
+            require_workspace(self._status, request.profile)
 
     def _address(self, endpoint: str) -> Address:
         connect_timeout = self._options.get("connect_timeout", CONNECT_TIMEOUT)
@@ -112,6 +122,19 @@ class Service:
         )
 
 
+def is_workspace(status: Mapping[str, Any], profile: str | None) -> bool:
+    return bool(status["profiles"].get(profile or status["default_profile"], {}).get("workspace"))
+
+
+def require_workspace(status: Mapping[str, Any], profile: str | None) -> None:
+    if is_workspace(status, profile):
+        return
+    others = ", ".join(repr(name) for name in status["profiles"] if is_workspace(status, name))
+    advice = f"name one as the profile: {others}" if others else "start it with `lockgate serve --workspace`"
+    name = profile or status["default_profile"]
+    raise InvalidRequest(f"the service's profile {name!r} is not a workspace; {advice}")
+
+
 def _task_or_thread() -> object:
     try:
         return asyncio.current_task()
@@ -124,16 +147,21 @@ class Exchange:
 
     def __init__(self, service: Service, op: str, options: Mapping[str, Any]) -> None:
         fields = dict(options)
-        if op == "run" and not isinstance(fields["code"], str):
+        if "code" in fields and not isinstance(fields["code"], str):
             raise TypeError(f"code must be a str, not {type(fields['code']).__name__}")
         self._session: str | None = fields.get("session")
-        if op in _IN_TURN and self._session and (self._session, _task_or_thread()) in _tool_runners.get():
+        if (
+            op not in _OUT_OF_TURN
+            and self._session
+            and (self._session, _task_or_thread()) in _tool_runners.get()
+        ):
             raise InvalidRequest(
                 "a tool cannot wait for its own session, whose block waits for the tool: "
                 "use a Client or another Sandbox"
             )
         self._service = service
         self._outcome: Event | None = None
+        self._is_sent = False
         self._abandoned = False
         self._callbacks = {name: fields.pop(name, None) for name in _CALLBACKS}
         self._streamed = {"stdout": 0, "stderr": 0}
@@ -153,6 +181,8 @@ class Exchange:
                 self._close_if_opened(event)
             deliver(event)
 
+        self._service.check(self.request)
+        self._is_sent = True
         self._service.send(self.request, track if self.request.op in ("open", "close") else deliver)
 
     def on_output(self, stream: str, text: str) -> list[Callback]:
@@ -213,7 +243,9 @@ class Exchange:
             service.cancel([request.id])
         elif self._outcome is not None:
             self._close_if_opened(self._outcome)
-        elif request.op == "open" and service.is_located:
+        elif request.op in ("start", "wait") and self._is_sent:
+            service.clean_up(Request("cancel", request.user, {"id": request.id}))
+        elif request.op == "open" and self._is_sent:
             service.clean_up(Request("cancel", request.user, {"id": request.id}), self._close_if_opened)
         elif request.op == "close":
             service.clean_up(request)
@@ -264,6 +296,7 @@ class Batch:
         self._order.append(index)
         try:
             request = Exchange(self._service, "run", {"code": None, **self._options, **fields}).request
+            self._service.check(request)
         except InvalidRequest as error:  # such as a lone surrogate in a model's text
             self._under_way[index] = ""
             reason = {"name": "Invalid", "value": str(error)}
@@ -297,12 +330,6 @@ def split_options(options: Mapping[str, Any]) -> tuple[ServiceOptions, dict[str,
     """Parts a session's options into the service's and those of the `open` request."""
     service: Any = {name: value for name, value in options.items() if name in ServiceOptions.__annotations__}
     return service, {name: value for name, value in options.items() if name not in service}
-
-
-def split_path(path: FilePath) -> tuple[str, str]:
-    """A path's folder and name; the name is empty for the working folder itself."""
-    absolute = posixpath.normpath(posixpath.join(WORKSPACE, path))
-    return (absolute, "") if absolute == WORKSPACE else posixpath.split(absolute)
 
 
 def file_content(execution: Execution, format: str) -> str | bytes:

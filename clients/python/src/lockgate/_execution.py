@@ -23,6 +23,7 @@ _FORMATS = {
 }
 
 FEEDBACK_CHARACTERS = 10_000
+RESTARTED = "The interpreter was restarted: its variables are gone, and the files are kept."
 _FINDINGS_SHOWN = 5
 
 
@@ -134,11 +135,23 @@ class Entry:
 
     name: str
     path: str
-    """From the working folder."""
+    """From the working folder, or absolute in /tmp."""
     type: str
     size: int
     mode: int
     modified: float
+    target: str | None = None
+    """Where a link leads."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """A program that was started in a workspace, `count` times with these arguments."""
+
+    argv: list[str]
+    count: int
+    path: str | None = None
+    """The file that ran, if `argv[0]` does not name it."""
 
 
 @dataclass(frozen=True)
@@ -167,6 +180,10 @@ class Execution:
     """True when the sandbox did not outlive this block."""
     raw: dict[str, Any] = field(repr=False)
     """The whole reply, as the wire protocol describes it."""
+    programs: list[Program] = field(default_factory=list, repr=False)
+    """What the block started, in a workspace."""
+    restarted: bool = field(default=False, repr=False)
+    """True when the session's interpreter has lost its variables. The files are kept."""
 
     @property
     def ok(self) -> bool:
@@ -180,9 +197,15 @@ class Execution:
     def printed(self) -> str:
         """Stdout, then stderr without the traceback that `error` holds, then a note on any cut."""
         traceback = self.error.traceback if self.error else ""
-        notes = [f"[{stream} was cut; it had {size} bytes]" for stream, size in self.truncated.items()]
+        cuts = {stream: size for stream, size in self.truncated.items() if stream != "programs"}
+        notes = [f"[{stream} was cut; it had {size} bytes]" for stream, size in cuts.items()]
         parts = [self.stdout, self.stderr.replace(traceback, ""), *notes]
         return "".join(part if part.endswith("\n") else f"{part}\n" for part in parts if part)
+
+    @property
+    def omitted_files(self) -> dict[str, str]:
+        """Why each file that did not come back stayed behind."""
+        return {file["name"]: file["reason"] for file in self.raw.get("omitted_files", [])}
 
     @property
     def images(self) -> list[tuple[str, str]]:
@@ -213,7 +236,9 @@ class Execution:
                 lines.append(f"... and {len(broken) - _FINDINGS_SHOWN} more.")
             return "\n".join(lines)
         lines = [self.error.traceback.rstrip()] if self.error.traceback else []
-        if self.error.value not in self.error.traceback or not lines:
+        if not lines and self.error.name == "SystemExit" and self.error.value == str(self.exit_code):
+            lines.append(f"The exit code was {self.exit_code}.")  # as of a shell block, which raises nothing
+        elif self.error.value not in self.error.traceback or not lines:
             lines.append(str(self.error))
         if self.denials:
             refused = ", ".join(f"{denial['kind']} {denial['name']}" for denial in self.denials)
@@ -224,12 +249,16 @@ class Execution:
             lines.append("The session has ended: its variables and files are gone.")
         return "\n".join(lines)
 
+    def notices(self) -> list[str]:
+        """What a model must be told even of a block that worked."""
+        return [RESTARTED] if self.restarted and RESTARTED not in self.explain() else []
+
     def feedback(self, limit: int = FEEDBACK_CHARACTERS) -> str:
         """Output, displayed values and any error as one text for a model, each cut to `limit` characters."""
         shown = "\n".join(filter(None, map(_describe, self.results))) or self.text or ""
         parts = [self.printed, shown, self.explain()]
         text = "\n".join(shorten(part.rstrip("\n"), limit) for part in parts if part.strip())
-        return text or "The code ran and printed nothing."
+        return "\n".join([text or "The code ran and printed nothing.", *self.notices()])
 
 
 def shorten(text: str, limit: int) -> str:
@@ -272,15 +301,19 @@ def _parse_finding(found: dict[str, Any]) -> Finding:
     )
 
 
-def parse_entry(entry: dict[str, Any]) -> Entry:
-    path = entry["name"]
+def parse_entry(entry: dict[str, Any], asked: str) -> Entry:
+    """`asked` is the request's path. The wire drops the slash of /tmp, which later calls need."""
+    parts = [part for part in asked.split("/") if part not in ("", ".")]
+    path = f"/{entry['name']}" if asked.startswith("/") and parts[:1] == ["tmp"] else entry["name"]
+    name = path.rpartition("/")[2]
     return Entry(
-        path.rpartition("/")[2], path, entry["type"], entry["size"], entry["mode"], entry["modified"]
+        name, path, entry["type"], entry["size"], entry["mode"], entry["modified"], entry.get("target")
     )
 
 
 def parse_execution(reply: dict[str, Any], frames: list[bytes]) -> Execution:
     error = reply.get("error")
+    session = reply.get("session") or {}
     return Execution(
         id=reply["id"],
         status=reply["status"],
@@ -297,6 +330,8 @@ def parse_execution(reply: dict[str, Any], frames: list[bytes]) -> Execution:
         denials=reply.get("denials") or [],
         usage=reply.get("usage") or {},
         meta=reply.get("meta"),
-        session_ended=(reply.get("session") or {}).get("state") == "ended",
+        session_ended=session.get("state") == "ended",
         raw=reply,
+        programs=[Program(ran["argv"], ran["count"], ran.get("path")) for ran in reply.get("programs", [])],
+        restarted=bool(session.get("restarted")),
     )

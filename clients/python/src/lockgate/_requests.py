@@ -9,7 +9,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
-from typing import IO, Any, Callable, TypedDict, TypeVar, Union
+from typing import IO, Any, Callable, Literal, TypedDict, TypeVar, Union
 
 from ._connection import REFUSALS
 from ._errors import InvalidRequest, NotAdmitted, OperationFailed, SessionEnded
@@ -23,12 +23,17 @@ FilePath = Union[str, "os.PathLike[str]"]
 _MAX_ID_BYTES = 256
 _MAX_DEPTH = 200
 
-_FILE_ERRORS = {
+_PATH_FIELDS = {"cwd", "path", "to", "target"}
+
+_OS_ERRORS = {
     "FileNotFoundError": errno.ENOENT,
     "FileExistsError": errno.EEXIST,
     "IsADirectoryError": errno.EISDIR,
     "NotADirectoryError": errno.ENOTDIR,
     "PermissionError": errno.EACCES,
+    "ProcessLookupError": errno.ESRCH,
+    "BrokenPipeError": errno.EPIPE,
+    "BlockingIOError": errno.EAGAIN,
     "OSError": errno.EIO,
 }
 
@@ -42,6 +47,7 @@ class ServiceOptions(TypedDict, total=False):
     connect_timeout: float
     silence_timeout: float
     retry_timeout: float
+    workspace: bool
 
 
 class _Setup(TypedDict, total=False):
@@ -57,6 +63,8 @@ class SessionOptions(ServiceOptions, _Setup, total=False):
 
 
 class _Input(TypedDict, total=False):
+    language: Literal["python", "bash"] | None
+    cwd: FilePath | None
     timeout: float | None
     stdin: str | None
     files: Mapping[str, FileData] | None
@@ -85,6 +93,22 @@ class BatchOptions(_Input, _Setup, total=False):
 
 class JobOptions(BatchOptions, _Interaction, total=False):
     """For one job in a sandbox of its own."""
+
+
+class StartOptions(TypedDict, total=False):
+    """For a process that lasts."""
+
+    cwd: FilePath | None
+    envs: Mapping[str, str] | None
+    stdin: str | None
+    id: str | None
+    meta: Any
+
+
+class WaitOptions(TypedDict, total=False):
+    until: Literal["exit", "output"] | None
+    on_stdout: Callable[[OutputMessage], Any] | None
+    on_stderr: Callable[[OutputMessage], Any] | None
 
 
 def check_options(given: Iterable[str], known: Iterable[str]) -> None:
@@ -140,6 +164,8 @@ class Request:
             raise InvalidRequest(f"an id must have 1 to {_MAX_ID_BYTES} bytes, and no NUL")
         if "envs" in header:
             header["env"] = dict(mapping_of("envs", header.pop("envs")))
+        for name in header.keys() & _PATH_FIELDS:
+            header[name] = os.fspath(header[name])
         given = mapping_of("files", header.pop("files", None))
         files = {os.fspath(name): file_bytes(data) for name, data in given.items()}
         if files:
@@ -149,6 +175,8 @@ class Request:
         self.id: str = header["id"]
         self.op = op
         self.user = user
+        self.profile: str | None = header.get("profile")
+        self.makes_sandbox = op == "open" or (op == "run" and "session" not in header)
         try:
             self.frames = [encode({"op": op, **header}), *files.values()]
         except (ValueError, RecursionError) as error:
@@ -172,8 +200,8 @@ def succeeded(execution: Execution) -> Execution:
         return execution
     if execution.session_ended and execution.status != "rejected":
         raise SessionEnded(error.value)
-    if execution.status == "error" and error.name in _FILE_ERRORS:
+    if execution.status == "error" and error.name in _OS_ERRORS:
         exception: OSError = getattr(builtins, error.name)(error.value)
-        exception.errno = _FILE_ERRORS[error.name]
+        exception.errno = _OS_ERRORS[error.name]
         raise exception
     raise OperationFailed(execution.explain(), execution.status)

@@ -6,8 +6,9 @@ import builtins
 import contextlib
 import inspect
 import os
+import posixpath
 import queue
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from ._connection import Event
@@ -23,9 +24,9 @@ from ._exchange import (
     file_content,
     message_of,
     split_options,
-    split_path,
 )
 from ._execution import Entry, Execution, parse_entry, parse_execution
+from ._processes import ProcessOutput, ProcessState, signal_name
 from ._requests import (
     BatchOptions,
     BlockOptions,
@@ -34,10 +35,13 @@ from ._requests import (
     JobOptions,
     ServiceOptions,
     SessionOptions,
+    StartOptions,
+    WaitOptions,
     admitted,
     check_options,
     succeeded,
 )
+from ._transfer import Archive, Upload, import_requests, reading, write_all, writing
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -81,6 +85,10 @@ def _ask(service: Service, op: str, **fields: Any) -> Execution:
     except BaseException:
         exchange.abandon()
         raise
+
+
+def _status(service: Service) -> dict[str, Any]:
+    return dict(succeeded(_ask(service, "status")).raw["service"])
 
 
 class Client:
@@ -133,7 +141,7 @@ class Client:
 
     def status(self) -> dict[str, Any]:
         """The service's version, settings and load."""
-        return dict(succeeded(_ask(self._service, "status")).raw["service"])
+        return _status(self._service)
 
     def close(self) -> None:
         """Cancels this client's jobs that are still under way."""
@@ -188,6 +196,21 @@ class Sandbox:
         check_options(options, BlockOptions.__annotations__)
         return _ask(self._service, "run", session=self.sandbox_id, code=code, **options)
 
+    def start(self, code: str, **options: Unpack[StartOptions]) -> Process:
+        """Starts shell text that keeps running between blocks. Only in a workspace."""
+        check_options(options, StartOptions.__annotations__)
+        started = self._operate("start", code=code, language="bash", **options)
+        return Process(self, {**started.raw["process"], "code": code})
+
+    def processes(self) -> list[Process]:
+        """Those that `start` has started in this session, from any client."""
+        listing = self._operate("processes")
+        return [Process(self, described) for described in listing.raw.get("processes", [])]
+
+    def restart(self) -> None:
+        """Starts Python afresh: its variables and imports go, and the files stay."""
+        self._operate("restart")
+
     def cancel(self) -> None:
         """Interrupts the blocks that this object has under way; their `run_code` returns as `cancelled`."""
         self._service.cancel(self._service.running)
@@ -219,37 +242,111 @@ class Sandbox:
             self.close()
 
 
+class Process(ProcessState):
+    """A process that `Sandbox.start` has started. No method waits for the session's running block."""
+
+    def __init__(self, sandbox: Sandbox, described: Mapping[str, Any]) -> None:
+        super().__init__(described)
+        self._operate = sandbox._operate
+
+    def wait(self, timeout: float | None = None, **options: Unpack[WaitOptions]) -> ProcessOutput:
+        """Returns when it exits, or after `timeout` seconds with `running` true. 0 only looks."""
+        check_options(options, WaitOptions.__annotations__)
+        return self._take(self._operate("wait", process=self.id, timeout=timeout, **options))
+
+    def send_input(self, text: str) -> None:
+        self._operate("input", process=self.id, stdin=text)
+
+    def close_input(self) -> None:
+        self._operate("input", process=self.id, eof=True)
+
+    def signal(self, signal: str | int = "SIGTERM") -> None:
+        """Reaches all that the process has started, too."""
+        self._operate("signal", process=self.id, signal=signal_name(signal))
+
+
 class Files:
     """A sandbox's working folder. Paths are relative to it; failures are the usual OSError subclasses."""
 
     def __init__(self, sandbox: Sandbox) -> None:
+        self._service = sandbox._service
         self._operate = sandbox._operate
 
     def write(self, path: FilePath, data: FileData) -> None:
-        """Makes the folders on the way. A `.py` file must pass the gate."""
+        """Makes the folders on the way. Outside a workspace, a `.py` file must pass the gate."""
         self._operate("write", files={path: data})
 
     def write_files(self, files: Mapping[str, FileData]) -> None:
-        self._operate("write", files=files)
+        """Any number of them. Those that one request cannot hold follow in others."""
+        upload = Upload(files)
+        status = _status(self._service) if upload.is_large else None
+        for batch in upload.batches(status):
+            self._operate("write", files=batch)
 
     @overload
     def read(self, path: FilePath, format: Literal["text"] = "text") -> str: ...
     @overload
     def read(self, path: FilePath, format: Literal["bytes"]) -> bytes: ...
     def read(self, path: FilePath, format: str = "text") -> str | bytes:
-        return file_content(self._operate("read", path=os.fspath(path)), format)
+        return file_content(self._operate("read", path=path), format)
 
     def list(self, path: FilePath = WORKSPACE, depth: int = 1) -> builtins.list[Entry]:
-        listing = self._operate("list", path=os.fspath(path), depth=depth)
-        return [parse_entry(entry) for entry in listing.raw["entries"]]
+        return list(self.iterate(path, depth))
+
+    def iterate(
+        self, path: FilePath = WORKSPACE, depth: int = 1, *, after: str | None = None
+    ) -> Iterator[Entry]:
+        """As `list`, but fetches a page at a time. `after` is the `path` of an entry to go on from."""
+        while True:
+            page = (self._operate("list", path=path, depth=depth, after=after)).raw
+            yield from (parse_entry(entry, os.fspath(path)) for entry in page["entries"])
+            if not (after := page.get("next")):
+                return
+
+    def stat(self, path: FilePath) -> Entry:
+        """Describes a link itself, not what it leads to."""
+        return parse_entry((self._operate("stat", path=path)).raw["entries"][0], os.fspath(path))
 
     def exists(self, path: FilePath) -> bool:
-        folder, name = split_path(path)
         try:
-            return not name or any(entry.name == name for entry in self.list(folder))
+            self.stat(posixpath.normpath(posixpath.join(WORKSPACE, path)))
         except (FileNotFoundError, NotADirectoryError):
             return False
+        return True
 
     def remove(self, path: FilePath) -> None:
         """Removes a file, or a folder with all that it holds."""
-        self._operate("remove", path=os.fspath(path))
+        self._operate("remove", path=path)
+
+    def rename(self, path: FilePath, to: FilePath) -> None:
+        self._operate("rename", path=path, to=to)
+
+    def mkdir(self, path: FilePath) -> None:
+        """Makes the folders on the way too."""
+        self._operate("mkdir", path=path)
+
+    def chmod(self, path: FilePath, mode: int) -> None:
+        self._operate("chmod", path=path, mode=mode)
+
+    def symlink(self, path: FilePath, target: FilePath) -> None:
+        """Makes `path` a link that leads to `target`."""
+        self._operate("symlink", path=path, target=target)
+
+    def export_tar(self, archive: Archive, path: FilePath = WORKSPACE) -> dict[str, str]:
+        """Saves a folder to a path on this host or a binary file. Returns what it left out, and why."""
+        omitted: dict[str, str] = {}
+        with self._service.exporting, writing(archive) as stream:
+            offset, more = 0, True
+            while more:
+                reply = self._operate("export", path=path, offset=offset)
+                (piece,) = reply.files.values()
+                write_all(stream, piece)
+                omitted.update(reply.omitted_files)
+                offset, more = offset + len(piece), reply.raw.get("more", False)
+        return omitted
+
+    def import_tar(self, archive: Archive, path: FilePath = WORKSPACE) -> None:
+        """Unpacks into a folder from a path on this host or a binary file, a piece at a time."""
+        with self._service.importing, reading(archive) as stream:
+            for fields in import_requests(stream):
+                self._operate("import", path=path, **fields)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 _PYTHON = ("", "py", "python", "python3", "ipython")
+_SHELL = ("bash", "sh", "shell")
 # As `lockgate run` exits.
 _EXIT_CODES = {
     "ok": 0,
@@ -46,7 +47,7 @@ class LockgateCodeExecutorConfig(BaseModel):
 
 
 class LockgateCodeExecutor(CodeExecutor, Component[LockgateCodeExecutorConfig]):
-    """Runs Python blocks in one session, and stops at the first that fails."""
+    """Runs blocks in one session, and stops at the first that fails. Shell blocks need a workspace."""
 
     component_config_schema = LockgateCodeExecutorConfig
     component_provider_override = "lockgate.autogen.LockgateCodeExecutor"
@@ -76,19 +77,31 @@ class LockgateCodeExecutor(CodeExecutor, Component[LockgateCodeExecutorConfig]):
         return LockgateCodeResult(exit_code, "\n".join(outputs), images)
 
     async def _execute(self, block: CodeBlock, token: CancellationToken) -> LockgateCodeResult:
-        if block.language.strip().lower() not in _PYTHON:
-            advice = f"Only Python runs here, not {block.language}. Do the same in a ```python block."
-            return LockgateCodeResult(_EXIT_CODES["rejected"], advice)
-        task = asyncio.ensure_future(self._conversation.run_async(block.code, timeout=self._config.timeout))
+        task = asyncio.ensure_future(self._run(block))
         token.link_future(task)
         try:
-            return _result_of(await task)
+            return await task
         except (InvalidRequest, NotAdmitted, SessionEnded) as error:
             return LockgateCodeResult(_EXIT_OTHER, str(error))
         except asyncio.CancelledError:
             if not token.is_cancelled():
                 raise
             return LockgateCodeResult(_EXIT_CODES["cancelled"], "Cancelled.")
+
+    async def _run(self, block: CodeBlock) -> LockgateCodeResult:
+        named = block.language.strip().lower()
+        if named in _PYTHON:
+            language = None
+        elif not await self._conversation.is_workspace_async():
+            advice = f"Only Python runs here, not {block.language}. Do the same in a ```python block."
+            return LockgateCodeResult(_EXIT_CODES["rejected"], advice)
+        elif named in _SHELL:
+            language = "bash"
+        else:
+            advice = f"Only Python and shell run here, not {block.language}. Use a ```python or ```sh block."
+            return LockgateCodeResult(_EXIT_CODES["rejected"], advice)
+        timeout = self._config.timeout
+        return _result_of(await self._conversation.run_async(block.code, language=language, timeout=timeout))
 
     async def start(self) -> None:
         try:
@@ -101,6 +114,7 @@ class LockgateCodeExecutor(CodeExecutor, Component[LockgateCodeExecutorConfig]):
         await self._conversation.close_async()
 
     async def restart(self) -> None:
+        """AutoGen calls this to reset the agent, so files and processes go with the variables."""
         await self.stop()
         await self.start()
 

@@ -2,33 +2,28 @@
 
 from __future__ import annotations
 
-import base64
-import binascii
 import contextlib
+import inspect
 import mimetypes
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from importlib import metadata
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent, ToolAnnotations
 from pydantic import Field
 
-from ._conversation import DESCRIPTION, Conversation, close_all
+from . import _tools
+from ._conversation import DESCRIPTION, WORKSPACE_DESCRIPTION, Conversation, close_all
 from ._errors import LockgateError
-from ._execution import shorten
 from ._requests import SessionOptions
 
 _DEFAULT_SESSION = "default"
-_FILE_CHARACTERS = 100_000
-_MAX_BINARY_BYTES = 4 << 20
 _MAX_SESSIONS = 16
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 _Session = Annotated[str, Field(description="Sessions with different names share no variables or files.")]
-_Path = Annotated[str, Field(description="Relative to the sandbox's working folder.")]
-_Encoding = Annotated[Literal["text", "base64"], Field(description="Use base64 for binary files.")]
 
 
 @contextlib.contextmanager
@@ -67,35 +62,40 @@ class _Tools:
         content += [ImageContent(data=data, mime_type=mime) for mime, data in execution.images]
         return CallToolResult(content=content, is_error=not execution.ok)
 
-    async def write_file(
-        self, path: _Path, content: str, encoding: _Encoding = "text", session: _Session = _DEFAULT_SESSION
-    ) -> str:
-        """Write a file in the sandbox, making its folders."""
-        with _told_to_the_model():
-            data = content.encode() if encoding == "text" else _from_base64(content)
-            async with self._conversation(session).using_async() as sandbox:
-                await sandbox.files.write(path, data)
-        return f"Wrote {len(data)} bytes to {path}."
-
     async def read_file(
-        self, path: _Path, encoding: _Encoding = "text", session: _Session = _DEFAULT_SESSION
+        self, path: _tools.Path, encoding: _tools.Encoding = "text", session: _Session = _DEFAULT_SESSION
     ) -> CallToolResult:
         """Read a file from the sandbox. A picture comes back as an image."""
+        mime = mimetypes.guess_type(path)[0] or ""
+        is_picture = encoding == "text" and mime in _IMAGE_TYPES
         with _told_to_the_model():
-            async with self._conversation(session).using_async() as sandbox:
-                data = await sandbox.files.read(path, "bytes")
-        return CallToolResult(content=[_file_content(path, data, encoding)])
+            text = await _tools.read_file(
+                self._conversation(session), path, "base64" if is_picture else encoding
+            )
+        return CallToolResult(
+            content=[ImageContent(data=text, mime_type=mime) if is_picture else TextContent(text=text)]
+        )
 
-    async def list_files(self, path: _Path = "/workspace", session: _Session = _DEFAULT_SESSION) -> str:
-        """List a folder of the sandbox."""
-        with _told_to_the_model():
-            async with self._conversation(session).using_async() as sandbox:
-                entries = await sandbox.files.list(path)
-        lines = [f"{e.path}/" if e.type == "dir" else f"{e.path} ({e.size} bytes)" for e in entries]
-        return shorten("\n".join(sorted(lines)), _FILE_CHARACTERS) or "The folder is empty."
+    def in_named_session(self, tool: _tools.Tool) -> Callable[..., Awaitable[CallToolResult]]:
+        """The tool with a last argument `session`, and the signature from which the SDK makes a schema."""
+
+        async def call(session: str, **arguments: Any) -> CallToolResult:
+            try:
+                with _told_to_the_model():
+                    text = await tool(self._conversation(session), **arguments)
+            except _tools.CommandFailed as failure:
+                return CallToolResult(content=[TextContent(text=str(failure))], is_error=True)
+            return CallToolResult(content=[TextContent(text=text)])
+
+        session = inspect.Parameter(
+            "session", inspect.Parameter.KEYWORD_ONLY, default=_DEFAULT_SESSION, annotation=_Session
+        )
+        vars(call)["__signature__"] = inspect.Signature([*_tools.parameters_of(tool), session])
+        call.__name__, call.__doc__ = tool.__name__, _tools.description_of(tool)
+        return call
 
     async def reset_session(self, session: _Session = _DEFAULT_SESSION) -> str:
-        """Destroy a session with its variables and files."""
+        """Destroy a session with all that it holds, its variables and files included."""
         if conversation := self._conversations.pop(session, None):
             await conversation.close_async()
         return f"The session {session!r} is empty."
@@ -108,30 +108,6 @@ class _Tools:
             close_all(self._conversations)
 
 
-def _from_base64(text: str) -> bytes:
-    try:
-        return base64.b64decode("".join(text.split()), validate=True)
-    except binascii.Error as error:
-        raise ToolError(f"The content is not base64: {error}") from None
-
-
-def _file_content(path: str, data: bytes, encoding: str) -> ContentBlock:
-    mime = mimetypes.guess_type(path)[0]
-    if encoding == "text" and mime not in _IMAGE_TYPES:
-        try:
-            return TextContent(text=shorten(data.decode(), _FILE_CHARACTERS))
-        except UnicodeDecodeError:
-            raise ToolError(f"{path} is not UTF-8 text; read it with the encoding base64.") from None
-    if len(data) > _MAX_BINARY_BYTES:
-        raise ToolError(f"{path} has {len(data)} bytes; at most {_MAX_BINARY_BYTES} can be returned.")
-    encoded = base64.b64encode(data).decode()
-    return (
-        ImageContent(data=encoded, mime_type=mime)
-        if mime and encoding == "text"
-        else TextContent(text=encoded)
-    )
-
-
 def create_server(endpoint: str | None, options: SessionOptions) -> MCPServer[None]:
     """One server's sessions are shared by all its callers, so give each person their own."""
     try:
@@ -141,9 +117,14 @@ def create_server(endpoint: str | None, options: SessionOptions) -> MCPServer[No
     tools = _Tools(endpoint, options)
     server = MCPServer("lockgate", version=version, lifespan=tools.lifespan, log_level="WARNING")
     reading = ToolAnnotations(read_only_hint=True)
-    server.add_tool(tools.run_python, description=DESCRIPTION, structured_output=False)
-    server.add_tool(tools.write_file, structured_output=False)
-    server.add_tool(tools.read_file, annotations=reading, structured_output=False)
-    server.add_tool(tools.list_files, annotations=reading, structured_output=False)
+    is_workspace = Conversation(endpoint, options).is_workspace()
+    description = WORKSPACE_DESCRIPTION if is_workspace else DESCRIPTION
+    server.add_tool(tools.run_python, description=description, structured_output=False)
+    for tool in _tools.offered(is_workspace):
+        server.add_tool(
+            tools.read_file if tool is _tools.read_file else tools.in_named_session(tool),
+            annotations=reading if tool in _tools.READ_ONLY else None,
+            structured_output=False,
+        )
     server.add_tool(tools.reset_session, structured_output=False)
     return server
