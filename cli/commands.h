@@ -12,5 +12,6 @@ int command_replay(int argc, char **argv);
 int command_rules(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_serve(int argc, char **argv);
+int command_session(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_worker(int argc, char **argv);

@@ -14,6 +14,7 @@
 
 static const struct command commands[] = {
     {"run", command_run, "gate, sandbox and record one program"},
+    {"session", command_session, "run blocks, start processes and move files in a session"},
     {"check", command_check, "apply the rules to files without running them"},
     {"serve", command_serve, "run the service"},
     {"status", command_status, "show what a running service is doing"},

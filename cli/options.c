@@ -149,7 +149,7 @@ static void print_commands(const struct command_group *group, FILE *stream)
     fprintf(stream, "Usage: lockgate %sCOMMAND [OPTIONS]\n\n%s\n\nCommands:\n", group->prefix,
             group->description);
     for (size_t i = 0; i < group->count; i++)
-        fprintf(stream, "  %-8s %s\n", group->commands[i].name, group->commands[i].summary);
+        fprintf(stream, "  %-9s %s\n", group->commands[i].name, group->commands[i].summary);
     fprintf(stream, "\nTry `lockgate %sCOMMAND --help`%s.\n", group->prefix,
             *group->prefix ? "" : ", or `lockgate --version`");
 }

@@ -12,6 +12,9 @@ int command_run(int argc, char **argv)
         .client.pipeline.slots = "1", .env = env.items, .files = files.items, .packages = packages.items};
     const struct flag flags[] = {
         {"code", "CODE", "the program itself", .value = &run.code, .letter = 'c'},
+        {"language", "NAME", "python, or in a workspace bash (the default for a FILE.sh)",
+         .value = &run.language},
+        {"cwd", "DIR", "the folder in the sandbox to run in", .value = &run.cwd},
         {"json", NULL, "print the whole reply as JSON", .on = &run.as_json},
         {"timeout", "SECONDS", "a wall-clock limit, within the profile's", .value = &run.timeout},
         {"memory-mib", "MIB", "a memory limit, within the profile's", .value = &run.memory_mib},
@@ -28,9 +31,8 @@ int command_run(int argc, char **argv)
     };
     const struct usage usage = {
         "run", "FILE | - | -c CODE",
-        "Gates, sandboxes and records one Python program, and passes its output on. It uses the service that "
-        "is\n"
-        "up in the state folder, or else starts one of its own for this job.\n\n"
+        "Gates, sandboxes and records one program, and passes its output on. It uses the service that is\n"
+        "up in the state folder, or else starts one of its own for this job. Shell needs --workspace.\n\n"
         "Exit codes: 0 ok, 1 the program failed, 2 usage, 124 timeout, 126 rejected, 137 limit or killed,\n"
         "130 cancelled, 125 anything else.",
         flags, COUNT_OF(flags)};

@@ -15,10 +15,18 @@ enum {
     CLIENT_NO_TIMEOUT = -1
 };
 
+enum client_purpose {
+    CLIENT_RUNS_JOBS,
+    /* A session outlasts the command, so these two need a service that is up. */
+    CLIENT_OPENS_SESSION,
+    CLIENT_JOINS_SESSION /* whose settings were checked when it opened */
+};
+
 struct client_options {
+    enum client_purpose purpose;
     struct pipeline_options pipeline;
     const char *tenant;     /* of the config; by default `local`, else the first */
-    const char *profile;    /* whose settings must match a running service's; by default the tenant's first */
+    const char *profile;    /* whose settings must match a running service's; by default the tenant's usual */
     const char *connect;    /* an endpoint to use instead of the state folder */
     const char *key;        /* a key file from `lockgate keygen`, for CURVE */
     const char *server_key; /* the service's public key, or a file that holds it */

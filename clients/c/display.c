@@ -1,6 +1,8 @@
 #include "clients/c/display.h"
 
+#include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "common/io.h"
@@ -9,6 +11,11 @@
 
 #define CONTROL_SEQUENCE "\x1b["
 #define note(...) command_fail(0, __VA_ARGS__)
+
+enum {
+    PROGRAMS_SHOWN = 10,
+    ARGUMENTS_SHOWN_BYTES = 200
+};
 
 static const char *const stream_names[] = {"stdout", "stderr"};
 
@@ -45,7 +52,7 @@ static void append_for_terminal(struct buffer *out, struct bytes text)
 }
 
 /* A terminal obeys what it is sent, so a job could otherwise set the clipboard or type into the shell. */
-static int write_text(int fd, struct bytes text, struct error *err)
+int display_write(int fd, struct bytes text, struct error *err)
 {
     AUTO_BUFFER struct buffer safe = {0};
 
@@ -60,7 +67,7 @@ static int write_text(int fd, struct bytes text, struct error *err)
 static int show(struct display *display, size_t stream, struct bytes text, struct error *err)
 {
     buffer_append(&display->shown[stream], text.data, text.length);
-    if (write_text(STDOUT_FILENO + (int)stream, text, err) < 0)
+    if (display_write(STDOUT_FILENO + (int)stream, text, err) < 0)
         return error_prefix(err, "%s", stream_names[stream]);
     return 0;
 }
@@ -107,10 +114,38 @@ static void note_denials(const json_t *denials)
              json_object_get(denial, "message") ? ": " : "", json_get_string(denial, "message"));
 }
 
+static void note_program(const struct program *program)
+{
+    AUTO_BUFFER struct buffer words = {.cap = ARGUMENTS_SHOWN_BYTES};
+    AUTO_BUFFER struct buffer shown = {0};
+
+    FOR_EACH (word, program->argv)
+        buffer_printf(&words, !**word || strchr(*word, ' ') ? " '%s'" : " %s", *word);
+    words.length -= text_incomplete_tail(buffer_bytes(&words));
+    text_append_printable(&shown, buffer_bytes(&words), false);
+    buffer_append_string(&shown, words.overflowed ? " ..." : "");
+    if (program->count > 1)
+        buffer_printf(&shown, " (%" PRId64 " times)", program->count);
+    note("started%s", buffer_bytes(&shown).data);
+}
+
+static void note_programs(const struct result *result)
+{
+    size_t shown = MIN(result->programs.count, PROGRAMS_SHOWN);
+
+    for (size_t i = 0; i < shown; i++)
+        note_program(&result->programs.items[i]);
+    if (shown < result->programs.count || result->truncated.programs > 0)
+        note("and more programs (see `lockgate audit show %s`)", result->id ? result->id : "");
+}
+
 static void note_losses(const struct reply *reply)
 {
     JSON_FOR_EACH_MEMBER (stream, value, json_object_get(reply->header, "truncated"))
-        note("%s was cut at the output limit; it was %.0f bytes", stream, json_number_value(value));
+        if (strcmp(stream, "programs") != 0 && strcmp(stream, "entries") != 0) /* counts, and not output */
+            note("%s was cut at the output limit; it was %.0f bytes", stream, json_number_value(value));
+    if (reply->result.session.restarted && reply->result.status == STATUS_OK) /* else the error says so */
+        note("the interpreter was restarted: its variables are gone, and the files are kept");
     FOR_EACH (file, reply->result.omitted_files)
         note("%s was not returned: %s", file->name.data, file->reason.data);
     FOR_EACH (protection, reply->result.sandbox.missing)
@@ -130,9 +165,9 @@ static void explain(const struct display *display, const struct reply *reply)
     if (strcmp(name, "SystemExit") == 0 || strcmp(name, "RuleViolation") == 0)
         return;
     if (traceback.length > 0 && !memmem(printed.data, printed.length, traceback.data, traceback.length)) {
-        write_text(STDERR_FILENO, traceback, IGNORE_ERROR);
+        display_write(STDERR_FILENO, traceback, IGNORE_ERROR);
         if (traceback.data[traceback.length - 1] != '\n')
-            write_text(STDERR_FILENO, bytes_of("\n"), IGNORE_ERROR);
+            display_write(STDERR_FILENO, bytes_of("\n"), IGNORE_ERROR);
     }
     if (strcmp(name, "SyntaxError") == 0 && !is_programs)
         note("%s: %s: %s", status, name, value);
@@ -152,6 +187,7 @@ int display_result(struct display *display, const struct reply *reply, struct er
     if (failed || isatty(STDERR_FILENO)) {
         note_findings(display, json_object_get(reply->header, "findings"));
         note_denials(json_object_get(reply->header, "denials"));
+        note_programs(&reply->result);
     }
     note_losses(reply);
     return 0;

@@ -8,6 +8,8 @@ struct run_options {
     struct client_options client;
     const char *code;    /* exactly one of this and `program` */
     const char *program; /* a path, or "-" for stdin */
+    const char *language;
+    const char *cwd;
     const char *input;
     const char *user;
     const char *id;

@@ -18,6 +18,7 @@
 #include "service/description.h"
 #include "service/running_settings.h"
 
+#define DEFAULT_PROFILE "default"
 #define READY "ready "
 #define MESSAGE_PREFIX "lockgate: "
 
@@ -77,6 +78,14 @@ struct job_policy {
     const struct profile *profile;
 };
 
+/* The one that a job gets, as the scheduler chooses it. */
+static const char *pick_profile(const struct tenant_settings *tenant, const char *wanted)
+{
+    if (wanted)
+        return wanted;
+    return texts_contain(tenant->profiles, DEFAULT_PROFILE) ? DEFAULT_PROFILE : tenant->profiles.items[0];
+}
+
 /* A tenant or profile that this config lacks is stood in for by its usual one. */
 static struct job_policy find_policy(const struct settings *config, const char *tenant_name,
                                      const char *profile_name)
@@ -87,7 +96,7 @@ static struct job_policy find_policy(const struct settings *config, const char *
     if (!policy.tenant)
         policy.tenant = config_pick_tenant(config, NULL, IGNORE_ERROR);
     if (!policy.profile)
-        policy.profile = MAP_FIND(config->profiles, policy.tenant->profiles.items[0]);
+        policy.profile = MAP_FIND(config->profiles, pick_profile(policy.tenant, NULL));
     return policy;
 }
 
@@ -96,20 +105,37 @@ static bool same_text(const char *a, const char *b)
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
+static bool same_rules(const struct job_policy *ours, const struct job_policy *theirs)
+{
+    const char *our_names[MAX_JOB_RULE_SETS];
+    const char *their_names[MAX_JOB_RULE_SETS];
+    size_t count = settings_job_rules(ours->tenant, ours->profile, our_names);
+
+    if (count != settings_job_rules(theirs->tenant, theirs->profile, their_names))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!same_text(settings_rules_digest(ours->config, our_names[i]),
+                       settings_rules_digest(theirs->config, their_names[i])))
+            return false;
+    return true;
+}
+
 /* NULL when the service would treat the job as a pipeline of our own would. */
 static const char *find_difference(const struct job_policy *ours, const struct job_policy *theirs,
                                    const struct pipeline_options *flags)
 {
     if (ours->config->gate != theirs->config->gate)
         return flags->no_gate ? "has its gate on" : "has its gate off";
-    if (!same_text(settings_rules_digest(ours->config, ours->tenant->rules),
-                   settings_rules_digest(theirs->config, theirs->tenant->rules)) ||
-        !same_text(settings_rules_digest(ours->config, ours->profile->rules),
-                   settings_rules_digest(theirs->config, theirs->profile->rules)))
+    if (ours->profile->workspace != theirs->profile->workspace)
+        return theirs->profile->workspace ? "would run this in a workspace"
+                                          : "would not run this in a workspace";
+    if (!same_rules(ours, theirs))
         return "has other rules";
     if (ours->profile->backend != theirs->profile->backend ||
         !same_text(ours->profile->image, theirs->profile->image))
         return "uses another back end or image";
+    if (!same_text(ours->profile->root, theirs->profile->root))
+        return "gives the workspace another root";
     if (!texts_equal(ours->profile->disable, theirs->profile->disable))
         return "has other protections switched off";
     if (flags->python && !same_text(ours->profile->python, theirs->profile->python))
@@ -121,7 +147,7 @@ static int require_same_policy(struct settings *config, const struct settings *s
                                const struct tenant_settings *tenant, const struct client_options *options,
                                struct error *err)
 {
-    const char *profile = options->profile ? options->profile : tenant->profiles.items[0];
+    const char *profile = pick_profile(tenant, options->profile);
 
     if (service_load_rules(config, err) < 0)
         return -1;
@@ -147,7 +173,8 @@ static int use_running(struct client_target *target, struct settings *config, co
         return -1;
     if (tenant->jobs.count == 0)
         return error_set(err, "the running service has no jobs socket for the tenant \"%s\"", tenant->name);
-    if (require_same_policy(config, service, tenant, options, err) < 0)
+    if (options->purpose != CLIENT_JOINS_SESSION &&
+        require_same_policy(config, service, tenant, options, err) < 0)
         return -1;
     target->endpoint = xstrdup(tenant->jobs.items[0]);
     if (tenant->client_keys.count == 0)
@@ -294,18 +321,37 @@ static int start_private(struct client_target *target, const struct client_optio
     return -1;
 }
 
+/* The flag changes one profile, and --profile or the tenant may choose another. */
+static int require_workspace(const struct settings *config, const struct client_options *options,
+                             struct error *err)
+{
+    const struct profile *profile = find_policy(config, options->tenant, options->profile).profile;
+
+    if (options->pipeline.workspace && !profile->workspace)
+        return error_set(
+            err,
+            "the profile \"%s\" is not a workspace, and --workspace changes only the default one "
+            "(add `workspace: true` to it in the config)",
+            profile->name);
+    return 0;
+}
+
 int target_open(struct client_target *target, const struct client_options *options, struct error *err)
 {
     if (options->connect)
         return use_named(target, options, err) < 0 ? blame_options(err) : 0;
 
     AUTO_SETTINGS struct settings *config = config_load(&options->pipeline, err);
-    if (!config)
+    if (!config || require_workspace(config, options, err) < 0)
         return blame_options(err);
 
     AUTO_SETTINGS struct settings *service = description_find(config->state);
     if (service)
         return use_running(target, config, service, options, err) < 0 ? blame_options(err) : 0;
+    if (options->purpose != CLIENT_RUNS_JOBS)
+        return error_set(
+            err, "a session needs a running service, and none is up in %s (start one with `lockgate serve`)",
+            config->state);
     return start_private(target, options, err);
 }
 
