@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "audit/chain/stored_result.h"
 #include "audit/query/timestamp.h"
 #include "common/clock.h"
 #include "common/paths.h"
@@ -109,24 +110,69 @@ static void append_excerpt(struct buffer *out, struct bytes code)
     buffer_append_string(out, excerpt.length < code.length ? "<small>&hellip;</small></pre>\n" : "</pre>\n");
 }
 
+static void append_titled(struct buffer *out, const char *title, struct bytes text)
+{
+    if (text.length == 0)
+        return;
+    buffer_printf(out, "<p>%s</p>\n", title);
+    append_excerpt(out, text);
+}
+
+/* What a workspace adds to the code. A `wait` has no code, only its process's output. */
+static void append_outcome(struct buffer *out, enum operation op, const json_t *result)
+{
+    AUTO_BUFFER struct buffer programs = {.cap = EXCERPT_BYTES + 1};
+
+    JSON_FOR_EACH (program, json_object_get(result, "programs")) {
+        JSON_FOR_EACH (word, json_object_get(program, "argv"))
+            buffer_printf(&programs, "%s%s", word_index > 0 ? " " : "",
+                          json_is_string(word) ? json_string_value(word) : "");
+        buffer_append_string(&programs, "\n");
+    }
+    append_titled(out, "Programs started:", buffer_bytes(&programs));
+    if (op == OP_WAIT) {
+        append_titled(out, "Stdout:", json_get_bytes(result, "stdout"));
+        append_titled(out, "Stderr:", json_get_bytes(result, "stderr"));
+    }
+}
+
+/* Nothing for a block of Python, the usual job. */
+static void append_kind(struct buffer *out, const struct details *admitted)
+{
+    if (details_is_end_of_workspace(admitted))
+        buffer_append_string(out, " &middot; the end of a workspace");
+    else if (details_operation(admitted) != OP_RUN)
+        append_text(out, " &middot; ", admitted->op, "");
+    if (details_language(admitted) != LANGUAGE_PYTHON)
+        append_text(out, " &middot; ", language_names[details_language(admitted)], "");
+}
+
 static int append_example(void *context, const struct recorded_job *job, struct error *err)
 {
     struct page *page = context;
     struct buffer *out = &page->out;
+    AUTO_DETAILS struct details admitted = details_read(&job->admit);
     AUTO_BODY struct body request = {0};
+    AUTO_BODY struct body reply = {0};
+    enum operation op = details_operation(&admitted);
 
-    if (body_load(page->db, job->admit.position, &request, err) < 0)
+    if (body_load(page->db, job->admit.position, &request, err) < 0 ||
+        body_load_first(page->db, job->finish.position, 1, &reply, err) < 0)
         return -1;
     buffer_printf(out, "<p>%s &middot; ", timestamp_format(job->admit.time_us, TIME_FORMAT).text);
     append_text(out, "<bdi>", job->admit.tenant, "</bdi>");
     if (job->admit.user[0])
         append_text(out, " / <bdi>", job->admit.user, "</bdi>");
+    append_kind(out, &admitted);
     append_text(out, " &middot; ", recorded_job_status(job), " &middot; ");
     buffer_printf(out, "<code>lockgate audit show --number %" PRId64 "</code></p>\n", job->admit.position);
-    if (request.count > 0)
+    if (operation_has_code(op) && request.count > 0)
         append_excerpt(out, request.parts[ADMIT_PART_CODE]);
-    else
+    else if (operation_has_code(op))
         buffer_append_string(out, "<p>Retention has removed its code.</p>\n");
+
+    AUTO_JSON json_t *result = stored_result_parse(body_part(&reply, 0));
+    append_outcome(out, op, result);
     return 0;
 }
 
@@ -201,6 +247,11 @@ static int build_page(struct page *page, const char *style, const struct filter 
     if (append_denials(page, err) < 0)
         return -1;
     fill_table(page, summary->rules, WORDS("name", "group", "message"), WORDS("jobs"));
+
+    size_t before_programs = fill(page, "{if programs}")->length;
+    fill_table(page, summary->programs, WORDS("name"), WORDS("jobs", "starts"));
+    if (json_object_size(summary->programs) == 0)
+        page->out.length = before_programs;
     fill_table(page, summary->users, WORDS("name", "group"), WORDS("jobs", "rejected", "denied", "cpu_us"));
     fill_table(page, summary->statuses, WORDS("name"), WORDS("jobs"));
     return 0;

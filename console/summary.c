@@ -3,11 +3,14 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "audit/chain/stored_result.h"
 #include "audit/query/timestamp.h"
 #include "common/clock.h"
 
 /* Far beyond any real job's, and small enough that no sum overflows. */
 #define MAX_JOB_CPU_MS 1e9
+#define MAX_JOB_STARTS INT32_MAX
+#define PROGRAMS_KEY "\"programs\""
 
 static const int64_t bucket_seconds[] = {1,
                                          5,
@@ -76,6 +79,33 @@ static void count_denials(struct summary *summary, const struct recorded_job *jo
     }
 }
 
+/* They are only in the result, so retention removes them. */
+static int count_programs(struct summary *summary, const struct recorded_job *job, struct error *err)
+{
+    AUTO_BODY struct body body = {0};
+
+    if (job->finish.position && body_load_first(summary->db, job->finish.position, 1, &body, err) < 0)
+        return -1;
+
+    struct bytes text = body_part(&body, 0);
+    if (!memmem(text.data, text.length, PROGRAMS_KEY, strlen(PROGRAMS_KEY)))
+        return 0;
+
+    AUTO_JSON json_t *result = stored_result_parse(text);
+    JSON_FOR_EACH (program, json_object_get(result, "programs")) {
+        const json_t *path = json_object_get(program, "path");
+        const char *name =
+            json_string_value(path ? path : json_array_get(json_object_get(program, "argv"), 0));
+        const char *slash = name ? strrchr(name, '/') : NULL;
+        int64_t starts = json_get_integer(program, "count");
+
+        name = slash ? slash + 1 : name;
+        add(count_job(summary->programs, job, "", name ? name : ""), "starts",
+            MAX(0, MIN(starts, MAX_JOB_STARTS)));
+    }
+    return 0;
+}
+
 static enum series gate_series(const struct recorded_job *job, const json_t *findings)
 {
     if (recorded_job_has_verdict(job, GATE_ALLOW))
@@ -105,7 +135,6 @@ static int count(void *context, const struct recorded_job *job, struct error *er
     int64_t bucket = MIN((time_us - summary->start_us) / summary->bucket_us, SUMMARY_MAX_BUCKETS - 1);
     double cpu_ms = json_get_number(ended.usage, "cpu_ms");
 
-    (void)err;
     summary->jobs++;
     for (size_t i = 0; i < COUNT_OF(series); i++) {
         summary->totals[series[i]]++;
@@ -122,7 +151,7 @@ static int count(void *context, const struct recorded_job *job, struct error *er
     add(user, "rejected", series[0] == SERIES_GATE_REJECTED);
     add(user, "denied", denied);
     add(user, "cpu_us", (int64_t)(MAX(0, MIN(cpu_ms, MAX_JOB_CPU_MS)) * US_PER_MS));
-    return 0;
+    return count_programs(summary, job, err);
 }
 
 static int note_time(void *time_us, const struct recorded_job *job, struct error *err)
@@ -150,7 +179,9 @@ int summary_gather(struct summary *summary, struct database *db, const struct fi
     int64_t oldest_us = 0;
     int64_t newest_us = 0;
 
+    summary->db = db;
     summary->statuses = json_object();
+    summary->programs = json_object();
     summary->rules = json_object();
     summary->users = json_object();
     summary->denials = json_object();
@@ -184,5 +215,6 @@ void summary_release(struct summary *summary)
     json_release(&summary->statuses);
     json_release(&summary->rules);
     json_release(&summary->users);
+    json_release(&summary->programs);
     json_release(&summary->denials);
 }

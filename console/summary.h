@@ -25,6 +25,7 @@ enum series {
 
 /* Start as {0}. */
 struct summary {
+    struct database *db;
     int64_t jobs;
     int64_t first_us;
     int64_t last_us;
@@ -40,6 +41,7 @@ struct summary {
     json_t *statuses; /* "" and a status */
     json_t *rules;    /* an action and a rule; it also has message */
     json_t *users;    /* a tenant and a user; also rejected, denied and cpu_us */
+    json_t *programs; /* "" and a program's name; also starts */
     json_t *denials;  /* a kind and a name; also examples, the numbers of the latest jobs */
 };
 

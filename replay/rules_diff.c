@@ -36,6 +36,7 @@ static struct verdict gate_again(struct diff_run *run, const struct record *job,
     const char *session = arena_printf(&memory, "%s\n%s\n%s", job->tenant, job->user, admitted->session);
     struct gate_request request = {
         .code = body->parts[ADMIT_PART_CODE],
+        .language = details_language(admitted),
         .files = body->count > ADMIT_PART_FIRST_SOURCE ? body->parts + ADMIT_PART_FIRST_SOURCE : NULL,
         .context = json_object_get(run->contexts, session),
         .in_session = *admitted->session,
@@ -118,7 +119,7 @@ static int compare_job(void *context, struct message *request, struct link *pare
         return error_set(err, "the request to the confined analyzer is malformed");
     AUTO_DETAILS struct details admitted = details_read(job);
     /* Only a job that submitted code counts, and only while retention has not removed that. */
-    if (body.count <= (string_is(admitted.op, operation_names[OP_RUN]) ? 0 : ADMIT_PART_FIRST_SOURCE))
+    if (body.count <= (operation_has_code(details_operation(&admitted)) ? 0 : ADMIT_PART_FIRST_SOURCE))
         return 0;
 
     AUTO_VERDICT struct verdict verdict = gate_again(run, job, &admitted, &body);

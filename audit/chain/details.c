@@ -97,3 +97,29 @@ void details_release(struct details *details)
 {
     json_release(&details->object);
 }
+
+enum operation details_operation(const struct details *details)
+{
+    int op = names_find(operation_names, bytes_of(details->op));
+
+    return op < 0 ? OP_COUNT : (enum operation)op;
+}
+
+static struct request recorded_request(const struct details *details)
+{
+    struct request request = {0};
+
+    stored_fields_read(FIELDS(FIELD(request, language, .names = language_names), FIELD(request, process)),
+                       details->request, &request);
+    return request;
+}
+
+enum language details_language(const struct details *details)
+{
+    return recorded_request(details).language;
+}
+
+bool details_is_end_of_workspace(const struct details *details)
+{
+    return details_operation(details) == OP_WAIT && recorded_request(details).process == 0;
+}

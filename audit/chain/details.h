@@ -5,6 +5,7 @@
 
 #include "audit/chain/body.h"
 #include "protocol/message.h"
+#include "protocol/request.h"
 
 #define AUTO_DETAILS CLEANUP(details_release)
 
@@ -60,6 +61,11 @@ void details_append(struct buffer *out, enum record_kind kind, const struct deta
  */
 struct details details_read(const struct record *record);
 struct stored_finding details_finding(const struct details *details, size_t index);
+/* Of an admit record. An operation that only a later release knows is OP_COUNT. */
+enum operation details_operation(const struct details *details);
+enum language details_language(const struct details *details);
+/* The job that the service adds when a workspace ends, with what no other result has reported. */
+bool details_is_end_of_workspace(const struct details *details);
 /* For a table with no list in it. */
 void stored_fields_read(const struct field *table, const json_t *object, void *out);
 void details_release(struct details *details);

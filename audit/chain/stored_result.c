@@ -81,3 +81,11 @@ struct bytes stored_result_split(struct bytes result, struct buffer *rest)
     buffer_append(rest, result.data, result.length);
     return bytes_of("");
 }
+
+json_t *stored_result_parse(struct bytes result)
+{
+    AUTO_BUFFER struct buffer text = {0};
+
+    stored_result_split(result, &text);
+    return json_parse(buffer_bytes(&text), IGNORE_ERROR);
+}

@@ -15,3 +15,5 @@ void stored_result_invent(struct buffer *out, const struct recorded_job *job, st
  * that text, and appends the result without it to `rest`.
  */
 struct bytes stored_result_split(struct bytes result, struct buffer *rest);
+/* A new object, without `meta`. NULL for none, and for damage, which is for `audit verify` to report. */
+json_t *stored_result_parse(struct bytes result);

@@ -90,16 +90,8 @@ static void append_rules(struct buffer *out, const struct details *admitted)
         buffer_printf(out, "+%zu", count - 1);
 }
 
-static void append_preview(struct buffer *out, const char *op, const struct body *request)
+static void append_first_line(struct buffer *out, const char *code)
 {
-    bool is_run = strcmp(op, operation_names[OP_RUN]) == 0;
-
-    if (!is_run || request->count == 0) {
-        buffer_printf(out, "(%s)", is_run ? "removed" : op);
-        return;
-    }
-
-    const char *code = request->parts[ADMIT_PART_CODE].data;
     code += strspn(code, " \t\r\n");
 
     struct bytes line = {code, MIN(strcspn(code, "\r\n"), PREVIEW_BYTES)};
@@ -108,6 +100,25 @@ static void append_preview(struct buffer *out, const char *op, const struct body
     code += line.length;
     if (code[strspn(code, " \t\r\n")])
         buffer_append_string(out, " ...");
+}
+
+static void append_preview(struct buffer *out, const struct details *admitted, const struct body *request)
+{
+    enum operation op = details_operation(admitted);
+    int64_t process = json_get_integer(admitted->request, "process");
+    const char *signal = json_get_string(admitted->request, "signal");
+
+    if (details_is_end_of_workspace(admitted)) {
+        buffer_append_string(out, "(end of the workspace)");
+    } else if (process != 0) {
+        buffer_printf(out, "(%s %" PRId64 "%s%s)", admitted->op, process, *signal ? " " : "", signal);
+    } else if (!operation_has_code(op)) {
+        buffer_printf(out, "(%s)", admitted->op);
+    } else {
+        if (op == OP_START || details_language(admitted) == LANGUAGE_BASH)
+            buffer_printf(out, "(%s) ", op == OP_START ? admitted->op : language_names[LANGUAGE_BASH]);
+        append_first_line(out, request->count > 0 ? request->parts[ADMIT_PART_CODE].data : "(removed)");
+    }
 }
 
 static int list_job(void *context, const struct recorded_job *job, struct error *err)
@@ -134,7 +145,7 @@ static int list_job(void *context, const struct recorded_job *job, struct error 
     if (recorded_job_has_verdict(job, GATE_NONE))
         buffer_append_string(&preview, "(refused)");
     else
-        append_preview(&preview, admitted.op, &request);
+        append_preview(&preview, &admitted, &request);
     add_row(listing, (const char *[]){number, time.text, job->admit.tenant, job->admit.user, job->admit.id,
                                       recorded_job_status(job), buffer_bytes(&rules).data,
                                       buffer_bytes(&preview).data});

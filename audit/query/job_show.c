@@ -12,6 +12,8 @@
 #include "audit/query/timestamp.h"
 #include "common/text.h"
 
+#define END_OF_WORKSPACE "the workspace ended, and the service recorded what no result had reported"
+
 struct showing {
     struct database *db;
     const struct show_options *options;
@@ -88,7 +90,7 @@ static void print_list(const char *title, const json_t *list)
     }
 }
 
-/* Numbered lines end where Python's do, so that they agree with the findings. */
+/* Numbered lines end where the gate's do, so that they agree with the findings. */
 static void print_block(const char *title, struct bytes text, bool numbered)
 {
     AUTO_BUFFER struct buffer shown = {0};
@@ -169,6 +171,8 @@ static void print_result(const json_t *result)
 {
     const json_t *error = json_object_get(result, "error");
 
+    print_list("Programs", json_object_get(result, "programs"));
+    print_list("Processes", json_object_get(result, "processes"));
     print_list("Network", json_object_get(result, "egress"));
     print_list("Packages", json_object_get(result, "packages"));
     print_block("Stdout", json_get_bytes(result, "stdout"), false);
@@ -189,21 +193,11 @@ static void print_result(const json_t *result)
     print_list("Files left out", json_object_get(result, "omitted_files"));
 }
 
-/* The result without its `meta`; NULL when there is none. */
-static json_t *parse_result(const struct job_content *content)
-{
-    AUTO_BUFFER struct buffer text = {0};
-
-    stored_result_split(body_part(&content->result, 0), &text);
-    /* Damage is for `audit verify` to report. */
-    return json_parse(buffer_bytes(&text), IGNORE_ERROR);
-}
-
 static void print_job(const struct recorded_job *job, const struct job_content *content)
 {
     AUTO_DETAILS struct details admitted = details_read(&job->admit);
     AUTO_DETAILS struct details ended = details_read(&job->finish);
-    AUTO_JSON json_t *result = parse_result(content);
+    AUTO_JSON json_t *result = stored_result_parse(body_part(&content->result, 0));
 
     printf("%-10s%" PRId64 "\n", "Job", job->admit.position);
     print_field("Id", job->admit.id);
@@ -211,6 +205,7 @@ static void print_job(const struct recorded_job *job, const struct job_content *
     print_field("User", job->admit.user);
     print_member_field("Session", admitted.object, "session");
     print_member_field("Op", admitted.object, "op");
+    print_field("Note", details_is_end_of_workspace(&admitted) ? END_OF_WORKSPACE : "");
     print_member_field("Profile", admitted.object, "profile");
     print_member_field("Request", admitted.object, "request");
     print_field("Admitted", timestamp_exact(job->admit.time_us).text);
@@ -221,6 +216,8 @@ static void print_job(const struct recorded_job *job, const struct job_content *
         print_safely("Runnable  sha256=", bytes_of(admitted.runnable_sha256), "\n");
     print_field("Status", recorded_job_status(job));
     print_member_field("Exit code", result, "exit_code");
+    print_member_field("Process", result, "process");
+    print_field("Python", json_get_bool(json_object_get(result, "session"), "restarted") ? "restarted" : "");
     print_member_field("Limit", result, "limit");
     print_member_field("Truncated", result, "truncated");
     print_member_field("Usage", ended.object, "usage");
@@ -248,7 +245,7 @@ static void print_raw(struct bytes content)
 static int print_part(const struct show_options *options, const struct job_content *content,
                       struct error *err)
 {
-    AUTO_JSON json_t *result = parse_result(content);
+    AUTO_JSON json_t *result = stored_result_parse(body_part(&content->result, 0));
     const json_t *files = json_object_get(result, "files");
 
     if (content->pruned && (options->code ? content->request.count : content->result.count) == 0)
