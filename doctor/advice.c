@@ -62,6 +62,19 @@ static const struct {
      "Only root can give jobs a user of their own, so they run as yours, inside their namespaces. Code that\n"
      "broke out through a kernel flaw could read your files and the audit keys. Run the service as root,\n"
      "or as a user that owns nothing else."},
+    {"program-record", "proc/sys/kernel/yama/ptrace_scope", "3\n",
+     "Yama lets no process read another's memory, so results have no `programs`. Set\n"
+     "kernel.yama.ptrace_scope to 2 or less in /etc/sysctl.d, and restart the host."},
+    {"program-record", ".", NULL,
+     "Results have no `programs`. The record needs seccomp's notifier, which gVisor lacks, and the right to\n"
+     "call process_vm_readv, which a container's filter or a security module can withhold."},
+    {"shell", ".", NULL,
+     "bash did not run a script in the working folder. Check that every user may read and run bash and its\n"
+     "libraries, in the host's /usr or in the profile's `root`."},
+    {"image", ".", NULL,
+     "A `root` is a folder with a whole system for this processor, with bash and Python 3.9 or later, that\n"
+     "every user may read. To make one from a container image:\n"
+     "  mkdir root && docker export $(docker create IMAGE) | tar -x -C root"},
     {"disabled", ".", NULL, "The profile's `disable` switches a protection off. It is for tests: remove it."},
 };
 

@@ -18,12 +18,20 @@
 #include "config/config.h"
 #include "config/schema.h"
 #include "doctor/advice.h"
+#include "executor/sandbox/programs.h"
 #include "service/survey/backend_survey.h"
+#include "service/survey/image_survey.h"
 
 enum {
     PROBE_MEMORY_MIB = 64
 };
 #define PROBE_TIMEOUT_SECONDS 0.2
+
+enum scope {
+    EVERYWHERE,
+    IN_WORKSPACES,
+    OUTSIDE_WORKSPACES,
+};
 
 static const struct protection {
     const char *name;
@@ -33,6 +41,7 @@ static const struct protection {
     enum status status; /* how its probe must end; with STATUS_OK, by printing "on" */
     bool unprobed;      /* a job cannot see it, so the supervisor's word counts */
     bool native_only;   /* another back end has a wall of its own in this place */
+    enum scope scope;
 } protections[] = {
     {"namespaces", "its own users, mounts, IPC and host name", .native_only = true},
     {"pid", "sees no other process", "pid", .native_only = true},
@@ -41,13 +50,22 @@ static const struct protection {
     {"uid", "a user that owns nothing on the host", "uid", "uid", .unprobed = true},
     {"capabilities", "no privileges, and no way to gain any", .native_only = true},
     {"seccomp", "only listed system calls", "seccomp", .native_only = true},
-    {"landlock", "no program but the interpreter", "landlock", "landlock", .native_only = true},
+    {"landlock", "no program but the interpreter", "landlock", "landlock", .native_only = true,
+     .scope = OUTSIDE_WORKSPACES},
+    {"landlock", "writes to nothing but scratch space", "landlock", "landlock", .native_only = true,
+     .scope = IN_WORKSPACES},
     {"memory", "one memory limit for all its processes", "cgroup[s-]?(memory)", "cgroups",
      .status = STATUS_LIMIT},
     {"processes", "a limit on processes and threads", "cgroup[s-]?(pids)", .fix = "cgroups"},
     {"cpu", "a share of the processors", "cgroup[s-]?(cpu)", "cgroups", .unprobed = true},
     {"disk", "scratch space of a fixed size", .missing = "disk"},
     {"timeout", "an end when its time is up", .status = STATUS_TIMEOUT},
+    {"shell", "bash, and programs in scratch space", .fix = "shell", .scope = IN_WORKSPACES},
+    {"loopback", "a loopback for its own servers", .scope = IN_WORKSPACES},
+    {"setuid", "set-uid files that give nothing", .scope = IN_WORKSPACES},
+    {"proc", "a /proc with nothing of the host", .native_only = true, .scope = IN_WORKSPACES},
+    {"programs", "a record of the programs that it starts", PROGRAM_RECORD, PROGRAM_RECORD, .unprobed = true,
+     .scope = IN_WORKSPACES},
 };
 
 struct protection_state {
@@ -68,6 +86,8 @@ struct diagnosis {
     const char *profile;
     enum backend_kind backend;
     const char *python;
+    bool workspace;
+    const char *root;    /* or NULL */
     const char *failure; /* why no job can run, or NULL */
     struct LIST_OF(struct protection_state) protections;
     struct LIST_OF(struct backend_state) backends;
@@ -80,6 +100,8 @@ static const struct field diagnosis_fields[] = {
     FIELD(diagnosis, profile),
     FIELD(diagnosis, backend, .names = backend_names),
     FIELD(diagnosis, python),
+    FIELD(diagnosis, workspace, .absent = LEFT_OUT),
+    FIELD(diagnosis, root, .absent = LEFT_OUT),
     FIELD(diagnosis, failure, .absent = AS_NULL),
     FIELD_LIST(diagnosis, protections,
                FIELDS(FIELD(protection_state, name), FIELD(protection_state, purpose),
@@ -156,7 +178,8 @@ static int probe_in(struct diagnosis *found, const char *state, const struct pro
         return -1;
 
     for (const struct protection *each = protections; each < protections + COUNT_OF(protections); each++) {
-        if (each->native_only && profile->backend != BACKEND_NATIVE)
+        if ((each->native_only && profile->backend != BACKEND_NATIVE) ||
+            each->scope == (profile->workspace ? OUTSIDE_WORKSPACES : IN_WORKSPACES))
             continue;
         AUTO_JSON json_t *request = make_request(each, &profile->limits, code, path);
         AUTO_REPLY struct reply *reply = client_request(client, request, NULL, 0, err);
@@ -214,7 +237,13 @@ static void examine(struct diagnosis *found, const struct profile *profile)
     if (!found->healthy) {
         found->failure = arena_printf(found->memory, "%s", err.message);
         found->protections.count = 0;
-        add_advice(found->advice, ADVICE_START);
+        bool is_root_sound =
+            !profile->root || image_survey(profile, &(struct survey){0}, found->memory, IGNORE_ERROR) == 0;
+
+        if (is_root_sound)
+            add_advice(found->advice, ADVICE_START);
+        if (profile->root)
+            add_advice(found->advice, "image");
     }
     FOR_EACH (protection, found->protections) {
         found->healthy &= protection->on;
@@ -233,8 +262,12 @@ static void print_text(const struct diagnosis *found)
     AUTO_BUFFER struct buffer text = {0};
     AUTO_BUFFER struct buffer shown = {0};
 
-    buffer_printf(&text, "Profile %s: %s on the %s back end\n\n", found->profile, found->python,
+    buffer_printf(&text, "Profile %s: %s on the %s back end\n", found->profile, found->python,
                   backend_names[found->backend]);
+    if (found->workspace)
+        buffer_printf(&text, "A workspace, with the programs of %s\n",
+                      found->root ? found->root : "the host's /usr");
+    buffer_append_string(&text, "\n");
     if (found->failure && *found->failure)
         buffer_printf(&text, "No job can run: %s\n", found->failure);
     FOR_EACH (each, found->protections)
@@ -266,6 +299,8 @@ int doctor_run(const struct pipeline_options *options, const char *name, bool as
     struct diagnosis found = {.profile = name,
                               .backend = profile->backend,
                               .python = profile->python,
+                              .workspace = profile->workspace,
+                              .root = profile->root,
                               .advice = advice,
                               .memory = &settings->memory};
     examine(&found, profile);

@@ -10,6 +10,8 @@ import time
 
 MIB = 1 << 20
 MOST_THREADS = 256
+NETLINK_DEVICE_EVENTS = 15
+PR_GET_NO_NEW_PRIVS = 39
 
 
 def is_new(*namespaces: str) -> bool:
@@ -40,16 +42,19 @@ def capabilities() -> bool:
 
 def seccomp() -> bool:
     try:
-        socket.socket(socket.AF_NETLINK, socket.SOCK_RAW).close()
+        socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_DEVICE_EVENTS).close()
     except OSError:
         return True
     return False
 
 
 def landlock() -> bool:
-    """The sandbox's init, which exits at once unless it is pid 1, is a program that only Landlock forbids."""
+    """Only Landlock forbids these. The sandbox's init exits at once unless it is pid 1."""
     try:
-        os.waitpid(os.posix_spawn("/opt/lockgate/init", ["init"], {}), 0)
+        if "LOCKGATE_WORKSPACE" in os.environ:
+            os.close(os.open("/proc/self/comm", os.O_WRONLY))
+        else:
+            os.waitpid(os.posix_spawn("/opt/lockgate/init", ["init"], {}), 0)
     except PermissionError:
         return True
     return False
@@ -78,6 +83,29 @@ def disk() -> bool:
 def timeout() -> bool:
     time.sleep(10)
     return False
+
+
+def shell() -> bool:
+    with open(os.open("probe.sh", os.O_WRONLY | os.O_CREAT, 0o700), "w") as script:
+        script.write("exit 0\n")
+    return os.waitpid(os.posix_spawnp("bash", ["bash", "-c", "./probe.sh"], os.environ), 0)[1] == 0
+
+
+def loopback() -> bool:
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.socket() as client:
+        return client.connect_ex(server.getsockname()) == 0
+
+
+def setuid() -> bool:
+    """With no_new_privs, neither a set-uid bit nor a file's capabilities take effect."""
+    import ctypes  # only workspaces need an interpreter that has it
+
+    return bool(ctypes.CDLL(None).prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 1)
+
+
+def proc() -> bool:
+    with open("/proc/cmdline") as boot_options:
+        return not boot_options.read() and not os.path.exists("/proc/sys/kernel/random/boot_id")
 
 
 print("on" if globals()[os.environ["PROBE"]]() else "off")

@@ -6,6 +6,7 @@
 #include <linux/fs.h>
 #include <linux/netlink.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <string.h>
@@ -145,6 +146,21 @@ static const struct allowed_value workspace_values[] = {
     {"prctl", 0, PR_GET_CHILD_SUBREAPER}, {"prctl", 0, PR_SET_NO_NEW_PRIVS},
 };
 
+/* What servers and clients set. None adds a protocol layer, a filter or a multicast group. */
+static const struct {
+    int level;
+    int name;
+} workspace_socket_options[] = {
+    {IPPROTO_TCP, TCP_NODELAY}, {IPPROTO_TCP, TCP_CORK}, {IPPROTO_TCP, TCP_QUICKACK}, {IPPROTO_TCP, TCP_MAXSEG},
+    {IPPROTO_TCP, TCP_KEEPIDLE}, {IPPROTO_TCP, TCP_KEEPINTVL}, {IPPROTO_TCP, TCP_KEEPCNT},
+    {IPPROTO_TCP, TCP_USER_TIMEOUT}, {IPPROTO_TCP, TCP_DEFER_ACCEPT}, {IPPROTO_TCP, TCP_FASTOPEN},
+    {IPPROTO_TCP, TCP_NOTSENT_LOWAT},
+    {IPPROTO_IP, IP_TOS}, {IPPROTO_IP, IP_TTL}, {IPPROTO_IP, IP_RECVERR}, {IPPROTO_IP, IP_PKTINFO},
+    {IPPROTO_IP, IP_MTU_DISCOVER}, {IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT},
+    {IPPROTO_IPV6, IPV6_V6ONLY}, {IPPROTO_IPV6, IPV6_TCLASS}, {IPPROTO_IPV6, IPV6_UNICAST_HOPS},
+    {IPPROTO_IPV6, IPV6_RECVERR}, {IPPROTO_IPV6, IPV6_RECVPKTINFO},
+};
+
 /* Tried in passing by cp, Go, Java and others, and refused without a word. */
 static const struct {
     struct allowed_value call;
@@ -186,26 +202,26 @@ static int add_job_rules(scmp_filter_ctx filter)
     return failed;
 }
 
+static int allow_socket_option(scmp_filter_ctx filter, int level, int name)
+{
+    const struct scmp_arg_cmp option[] = {SCMP_A1(SCMP_CMP_EQ, level), SCMP_A2(SCMP_CMP_EQ, name)};
+
+    return add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", option, COUNT_OF(option));
+}
+
 /*
  * All the usual ones but SO_LINGER: a job could pass such a socket to the executor, whose close would wait.
  * Unix sockets never linger.
  */
-static int add_tcp_option_rules(scmp_filter_ctx filter)
+static int add_socket_option_rules(scmp_filter_ctx filter)
 {
-    static const int levels[] = {IPPROTO_IP, IPPROTO_TCP};
     static const int options[] = {SO_BROADCAST, SO_KEEPALIVE, SO_OOBINLINE, SO_PASSCRED,
                                   SO_RCVBUF,    SO_RCVLOWAT,  SO_RCVTIMEO,  SO_REUSEADDR,
                                   SO_REUSEPORT, SO_SNDBUF,    SO_SNDTIMEO};
     int failed = 0;
 
-    for (size_t i = 0; i < COUNT_OF(levels); i++)
-        failed |= add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", &SCMP_A1(SCMP_CMP_EQ, levels[i]), 1);
-    for (size_t i = 0; i < COUNT_OF(options); i++) {
-        const struct scmp_arg_cmp option[] = {SCMP_A1(SCMP_CMP_EQ, SOL_SOCKET),
-                                              SCMP_A2(SCMP_CMP_EQ, options[i])};
-
-        failed |= add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", option, COUNT_OF(option));
-    }
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        failed |= allow_socket_option(filter, SOL_SOCKET, options[i]);
     return failed;
 }
 
@@ -232,33 +248,38 @@ static int allow_socket(scmp_filter_ctx filter, int family, int type, int protoc
 static int add_tcp_rules(scmp_filter_ctx filter)
 {
     return add_rule(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket", &SCMP_A0(SCMP_CMP_EQ, AF_INET6), 1) ||
-           allow_socket(filter, AF_INET, SOCK_STREAM, IPPROTO_TCP) || add_tcp_option_rules(filter);
+           allow_socket(filter, AF_INET, SOCK_STREAM, IPPROTO_TCP) || add_socket_option_rules(filter) ||
+           add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", &SCMP_A1(SCMP_CMP_EQ, IPPROTO_IP), 1) ||
+           add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", &SCMP_A1(SCMP_CMP_EQ, IPPROTO_TCP), 1);
 }
 
-/* With no capability, the routing socket can only list the namespace's interfaces, as servers do to start. */
+static int add_socket_rule(scmp_filter_ctx filter, uint32_t action, int family, int protocol)
+{
+    const struct scmp_arg_cmp kind[] = {SCMP_A0(SCMP_CMP_EQ, family), SCMP_A2(SCMP_CMP_EQ, protocol)};
+
+    return add_rule(filter, action, "socket", kind, COUNT_OF(kind));
+}
+
+/*
+ * With no capability, the routing socket can only list the namespace's interfaces, as servers do to start.
+ * Go tries multipath TCP first, and ss the socket for diagnosis.
+ */
 static int add_loopback_rules(scmp_filter_ctx filter)
 {
     static const int families[] = {AF_INET, AF_INET6};
-    static const int ipv6_options[] = {IPV6_V6ONLY, IPV6_TCLASS, IPV6_UNICAST_HOPS, IPV6_RECVERR,
-                                       IPV6_RECVPKTINFO};
-    const struct scmp_arg_cmp routes[] = {SCMP_A0(SCMP_CMP_EQ, AF_NETLINK),
-                                          SCMP_A2(SCMP_CMP_EQ, NETLINK_ROUTE)};
-    /* ss asks for this first, and then reads /proc. */
-    const struct scmp_arg_cmp diagnosis[] = {SCMP_A0(SCMP_CMP_EQ, AF_NETLINK),
-                                             SCMP_A2(SCMP_CMP_EQ, NETLINK_SOCK_DIAG)};
-    int failed = add_rule(filter, SCMP_ACT_ALLOW, "socket", routes, COUNT_OF(routes)) ||
-                 add_rule(filter, SCMP_ACT_ERRNO(EPROTONOSUPPORT), "socket", diagnosis, COUNT_OF(diagnosis));
+    int failed =
+        add_socket_rule(filter, SCMP_ACT_ALLOW, AF_NETLINK, NETLINK_ROUTE) ||
+        add_socket_rule(filter, SCMP_ACT_ERRNO(EPROTONOSUPPORT), AF_NETLINK, NETLINK_SOCK_DIAG) ||
+        add_rule(filter, SCMP_ACT_ERRNO(ENOPROTOOPT), "setsockopt", &SCMP_A1(SCMP_CMP_EQ, SOL_NETLINK), 1);
 
     for (size_t i = 0; i < COUNT_OF(families); i++)
         failed |= allow_socket(filter, families[i], SOCK_STREAM, IPPROTO_TCP) ||
-                  allow_socket(filter, families[i], SOCK_DGRAM, IPPROTO_UDP);
-    for (size_t i = 0; i < COUNT_OF(ipv6_options); i++) {
-        const struct scmp_arg_cmp option[] = {SCMP_A1(SCMP_CMP_EQ, IPPROTO_IPV6),
-                                              SCMP_A2(SCMP_CMP_EQ, ipv6_options[i])};
-
-        failed |= add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", option, COUNT_OF(option));
-    }
-    return failed || add_tcp_option_rules(filter);
+                  allow_socket(filter, families[i], SOCK_DGRAM, IPPROTO_UDP) ||
+                  add_socket_rule(filter, SCMP_ACT_ERRNO(EPROTONOSUPPORT), families[i], IPPROTO_MPTCP);
+    for (size_t i = 0; i < COUNT_OF(workspace_socket_options); i++)
+        failed |=
+            allow_socket_option(filter, workspace_socket_options[i].level, workspace_socket_options[i].name);
+    return failed || add_socket_option_rules(filter);
 }
 
 static int add_workspace_rules(scmp_filter_ctx filter)

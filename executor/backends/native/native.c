@@ -7,11 +7,13 @@
 #include "executor/backends/native/call_reports.h"
 #include "executor/backends/native/channel.h"
 #include "executor/backends/native/zygote.h"
+#include "executor/backends/program.h"
 #include "executor/backends/registry.h"
 #include "executor/backends/seccomp_notify.h"
 
 enum {
     OUTPUT_READ_SIZE = 64 * 1024,
+    EARLY_OUTPUT_CAP = 16 * 1024,
 };
 
 /* A descriptor that is read as input arrives. */
@@ -39,6 +41,7 @@ struct native_sandbox {
     struct message *ready;           /* held back until init is confined too */
     bool jailed;
     bool runner_has_spoken;
+    struct buffer early_output; /* of a workspace before that: why an image's interpreter did not start */
     bool init_confined;
     bool exited;
     int exit_status;
@@ -67,6 +70,7 @@ static void free_if_finished(struct native_sandbox *sandbox)
     sandbox_resources_remove(&sandbox->resources);
     denials_clear(&sandbox->base.denials);
     programs_clear(&sandbox->base.programs);
+    buffer_release(&sandbox->early_output);
     message_delete(sandbox->ready);
     free(sandbox);
 }
@@ -101,6 +105,8 @@ static size_t read_output(struct native_sandbox *sandbox, enum stream stream)
         input_close(output);
     if (count <= 0)
         return 0;
+    if (sandbox->base.is_workspace && !sandbox->runner_has_spoken)
+        buffer_append(&sandbox->early_output, chunk, (size_t)count);
     SANDBOX_TELL(&sandbox->base, on_output, stream, (struct bytes){chunk, (size_t)count});
     return (size_t)count;
 }
@@ -223,6 +229,20 @@ static void on_channel_message(void *context, struct message *received)
         take_jail_report(sandbox, message);
 }
 
+static void tell_exit(struct native_sandbox *sandbox)
+{
+    struct error err;
+
+    if (sandbox->base.is_workspace && !sandbox->runner_has_spoken)
+        drain(&sandbox->base);
+    if (sandbox->runner_has_spoken || sandbox->early_output.length == 0) {
+        SANDBOX_TELL(&sandbox->base, on_exit, sandbox->exit_status);
+        return;
+    }
+    program_explain("the workspace's interpreter", &sandbox->early_output, &err);
+    SANDBOX_TELL(&sandbox->base, on_failure, &err);
+}
+
 /* A job may close every descriptor and carry on; its exit then tells the rest. */
 static void on_channel_close(void *context, bool is_malformed)
 {
@@ -233,7 +253,7 @@ static void on_channel_close(void *context, bool is_malformed)
     if (is_malformed)
         SANDBOX_TELL(&sandbox->base, on_violation, FORGERY);
     else if (sandbox->exited)
-        SANDBOX_TELL(&sandbox->base, on_exit, sandbox->exit_status);
+        tell_exit(sandbox);
 }
 
 static void on_report(struct zygote_child *child, const struct zygote_report *report,
@@ -258,7 +278,7 @@ static void on_report(struct zygote_child *child, const struct zygote_report *re
         if (sandbox->channel)
             channel_end_input(sandbox->channel);
         else
-            SANDBOX_TELL(&sandbox->base, on_exit, sandbox->exit_status);
+            tell_exit(sandbox);
     } else if (report->event == ZYGOTE_SPAWN_FAILED) {
         error_format(&err, report->status, "cannot start a sandbox: %s", strerror(report->status));
         SANDBOX_TELL(&sandbox->base, on_failure, &err);
@@ -360,6 +380,7 @@ static struct sandbox *sandbox_new(struct sandbox_template *template, struct err
         .outputs = {{.fd = -1}, {.fd = -1}},
         .seccomp.fd = -1,
         .proxy_fd = -1,
+        .early_output.cap = EARLY_OUTPUT_CAP,
     };
     resource_cache_take(&zygote->cache, &sandbox->resources);
     if (zygote_spawn(zygote, &sandbox->child, &sandbox->resources, &fds, err) < 0) {

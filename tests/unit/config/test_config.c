@@ -1,5 +1,7 @@
 #include "tests/unit/unit.h"
 
+#include <string.h>
+
 #include "config/config.h"
 #include "config/schema.h"
 
@@ -108,6 +110,89 @@ static void flags_override_the_file(void **state)
     assert_int_equal(settings->profiles.items[0].backend, BACKEND_RUNC);
 }
 
+static void a_workspace_has_wider_limits_only_where_all_are_silent(void **state)
+{
+    AUTO_SETTINGS struct settings *settings =
+        load("profiles: {plain: {}, silent: {workspace: true, network: {upload_mib: 1}},\n"
+             "           own: {workspace: true, limits: {memory_mib: 512}}}\nlimits: {processes: 64}");
+    const struct profile *silent = MAP_FIND(settings->profiles, "silent");
+
+    (void)state;
+    assert_int_equal(silent->limits.memory_mib, 2048);
+    assert_int_equal(silent->limits.disk_mib, 1024);
+    assert_int_equal(silent->limits.processes, 64);
+    assert_int_equal(silent->network->connections, 4096);
+    assert_int_equal(silent->network->upload_mib, 1);
+    assert_int_equal(MAP_FIND(settings->profiles, "own")->limits.memory_mib, 512);
+    assert_int_equal(MAP_FIND(settings->profiles, "plain")->limits.disk_mib, 256);
+}
+
+static void the_workspace_flag_changes_only_the_default_profile(void **state)
+{
+    const struct pipeline_options flags = {.workspace = true};
+    struct error err;
+    AUTO_SETTINGS struct settings *named = resolve("profiles: {a: {}, default: {}}", flags, &err);
+    AUTO_SETTINGS struct settings *unnamed = resolve("profiles: {a: {}, b: {}}", flags, &err);
+
+    (void)state;
+    assert_true(!named->profiles.items[0].workspace && named->profiles.items[1].workspace);
+    assert_true(unnamed->profiles.items[0].workspace && !unnamed->profiles.items[1].workspace);
+    assert_int_equal(named->profiles.items[1].limits.processes, 256);
+}
+
+static void the_workspace_pack_stands_in_only_for_rules_that_nobody_named(void **state)
+{
+    static const struct {
+        const char *config;
+        const char *flag;
+        const char *expected[MAX_JOB_RULE_SETS];
+    } cases[] = {
+        {"profiles: {p: {workspace: true}}", NULL, {"workspace"}},
+        {"profiles: {p: {workspace: true, rules: /own}}", NULL, {"workspace", "/own"}},
+        {"profiles: {p: {workspace: true}}", "default", {"default"}},
+        {"profiles: {p: {workspace: true}}\nrules: default", NULL, {"default"}},
+        {"profiles: {p: {workspace: true}}\ntenants: {t: {rules: default}}", NULL, {"default"}},
+        {"profiles: {p: {}, q: {workspace: true}}", NULL, {"default"}},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct error err;
+        AUTO_SETTINGS struct settings *settings =
+            resolve(cases[i].config, (struct pipeline_options){.rules = cases[i].flag}, &err);
+        const char *names[MAX_JOB_RULE_SETS];
+        size_t count = settings_job_rules(settings->tenants.items, settings->profiles.items, names);
+
+        assert_int_equal(count, cases[i].expected[1] ? 2 : 1);
+        for (size_t j = 0; j < count; j++) {
+            assert_string_equal(names[j], cases[i].expected[j]);
+            assert_true(texts_contain(settings_rule_names(settings, &settings->memory), names[j]));
+        }
+    }
+}
+
+static void the_workspace_pack_is_neither_loaded_unasked_nor_set_by_a_file(void **state)
+{
+    AUTO_SETTINGS struct settings *settings = load("{}");
+    struct error err;
+
+    (void)state;
+    assert_false(texts_contain(settings_rule_names(settings, &settings->memory), "workspace"));
+    assert_null(resolve("tenants: {t: {workspace_rules: audit}}", (struct pipeline_options){0}, &err));
+    assert_non_null(strstr(err.message, "unknown key"));
+}
+
+static void only_a_workspace_takes_a_root(void **state)
+{
+    AUTO_SETTINGS struct settings *settings = load("profiles: {p: {workspace: true, root: image}}");
+
+    (void)state;
+    assert_string_equal(settings->profiles.items[0].root, "/etc/lockgate/image");
+    assert_string_equal(settings->profiles.items[0].python, "python3");
+    assert_refused("profiles: {p: {root: image}}",
+                   "c.yaml:1:22: only a workspace takes a \"root\" (add `workspace: true`)");
+}
+
 static void written_settings_read_back_the_same_as_a_share_and_as_a_file(void **state)
 {
     AUTO_SETTINGS struct settings *settings =
@@ -139,6 +224,11 @@ int main(void)
         cmocka_unit_test(a_value_and_its_ceiling_follow_the_one_that_was_given),
         cmocka_unit_test(a_mistake_is_placed_and_gets_a_suggestion),
         cmocka_unit_test(flags_override_the_file),
+        cmocka_unit_test(a_workspace_has_wider_limits_only_where_all_are_silent),
+        cmocka_unit_test(the_workspace_flag_changes_only_the_default_profile),
+        cmocka_unit_test(the_workspace_pack_stands_in_only_for_rules_that_nobody_named),
+        cmocka_unit_test(the_workspace_pack_is_neither_loaded_unasked_nor_set_by_a_file),
+        cmocka_unit_test(only_a_workspace_takes_a_root),
         cmocka_unit_test(written_settings_read_back_the_same_as_a_share_and_as_a_file),
     };
 
