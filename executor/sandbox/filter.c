@@ -172,12 +172,15 @@ static const struct {
 };
 // clang-format on
 
-/* A call that this architecture lacks needs no rule. */
+/* A call that this architecture lacks needs no rule, and libseccomp refuses one for the default action. */
 static int add_rule(scmp_filter_ctx filter, uint32_t action, const char *name,
                     const struct scmp_arg_cmp *conditions, unsigned count)
 {
     int number = seccomp_syscall_resolve_name(name);
+    uint32_t usual;
 
+    if (seccomp_attr_get(filter, SCMP_FLTATR_ACT_DEFAULT, &usual) == 0 && usual == action)
+        return 0;
     return number < 0 ? 0 : seccomp_rule_add_array(filter, action, number, count, conditions);
 }
 
