@@ -107,7 +107,7 @@ static void place_argument(struct argument *argument, const struct typed_field *
     bool is_fixed_at_open = row && op == OP_RUN && row->taken_by == (1U << OP_RUN | 1U << OP_OPEN);
 
     argument->row = row;
-    if (!row || is_fixed_at_open)
+    if (!row || is_fixed_at_open || (op == OP_START && strcmp(typed->name, "language") == 0))
         argument->place = NOWHERE;
     else if (typed->help)
         argument->place = AS_FLAG;

@@ -139,12 +139,14 @@ static void append_outcome(struct buffer *out, enum operation op, const json_t *
 /* Nothing for a block of Python, the usual job. */
 static void append_kind(struct buffer *out, const struct details *admitted)
 {
+    enum language language = details_request(admitted).language;
+
     if (details_is_end_of_workspace(admitted))
         buffer_append_string(out, " &middot; the end of a workspace");
     else if (details_operation(admitted) != OP_RUN)
         append_text(out, " &middot; ", admitted->op, "");
-    if (details_language(admitted) != LANGUAGE_PYTHON)
-        append_text(out, " &middot; ", language_names[details_language(admitted)], "");
+    if (language != LANGUAGE_PYTHON)
+        append_text(out, " &middot; ", language_names[language], "");
 }
 
 static int append_example(void *context, const struct recorded_job *job, struct error *err)

@@ -36,7 +36,7 @@ static struct verdict gate_again(struct diff_run *run, const struct record *job,
     const char *session = arena_printf(&memory, "%s\n%s\n%s", job->tenant, job->user, admitted->session);
     struct gate_request request = {
         .code = body->parts[ADMIT_PART_CODE],
-        .language = details_language(admitted),
+        .language = details_request(admitted).language,
         .files = body->count > ADMIT_PART_FIRST_SOURCE ? body->parts + ADMIT_PART_FIRST_SOURCE : NULL,
         .context = json_object_get(run->contexts, session),
         .in_session = *admitted->session,

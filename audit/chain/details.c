@@ -105,21 +105,17 @@ enum operation details_operation(const struct details *details)
     return op < 0 ? OP_COUNT : (enum operation)op;
 }
 
-static struct request recorded_request(const struct details *details)
+struct request details_request(const struct details *details)
 {
     struct request request = {0};
 
-    stored_fields_read(FIELDS(FIELD(request, language, .names = language_names), FIELD(request, process)),
+    stored_fields_read(FIELDS(FIELD(request, language, .names = language_names), FIELD(request, process),
+                              FIELD(request, signal)),
                        details->request, &request);
     return request;
 }
 
-enum language details_language(const struct details *details)
-{
-    return recorded_request(details).language;
-}
-
 bool details_is_end_of_workspace(const struct details *details)
 {
-    return details_operation(details) == OP_WAIT && recorded_request(details).process == 0;
+    return details_operation(details) == OP_WAIT && details_request(details).process == 0;
 }

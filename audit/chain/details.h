@@ -63,7 +63,8 @@ struct details details_read(const struct record *record);
 struct stored_finding details_finding(const struct details *details, size_t index);
 /* Of an admit record. An operation that only a later release knows is OP_COUNT. */
 enum operation details_operation(const struct details *details);
-enum language details_language(const struct details *details);
+/* Only its `language`, `process` and `signal`. */
+struct request details_request(const struct details *details);
 /* The job that the service adds when a workspace ends, with what no other result has reported. */
 bool details_is_end_of_workspace(const struct details *details);
 /* For a table with no list in it. */

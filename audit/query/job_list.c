@@ -105,17 +105,17 @@ static void append_first_line(struct buffer *out, const char *code)
 static void append_preview(struct buffer *out, const struct details *admitted, const struct body *request)
 {
     enum operation op = details_operation(admitted);
-    int64_t process = json_get_integer(admitted->request, "process");
-    const char *signal = json_get_string(admitted->request, "signal");
+    struct request asked = details_request(admitted);
 
     if (details_is_end_of_workspace(admitted)) {
         buffer_append_string(out, "(end of the workspace)");
-    } else if (process != 0) {
-        buffer_printf(out, "(%s %" PRId64 "%s%s)", admitted->op, process, *signal ? " " : "", signal);
+    } else if (asked.process != 0) {
+        buffer_printf(out, "(%s %" PRId64 "%s%s)", admitted->op, asked.process, *asked.signal ? " " : "",
+                      asked.signal);
     } else if (!operation_has_code(op)) {
         buffer_printf(out, "(%s)", admitted->op);
     } else {
-        if (op == OP_START || details_language(admitted) == LANGUAGE_BASH)
+        if (op == OP_START || asked.language == LANGUAGE_BASH)
             buffer_printf(out, "(%s) ", op == OP_START ? admitted->op : language_names[LANGUAGE_BASH]);
         append_first_line(out, request->count > 0 ? request->parts[ADMIT_PART_CODE].data : "(removed)");
     }
