@@ -46,6 +46,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self):
         self.body = self.read_body()
+        self.port = self.connection.getsockname()[1]
         self.server.requests.append(copy.copy(self))
         page = self.server.pages.get(unquote(self.path), (404, {}, b"not found"))
         page = page(self) if callable(page) else page

@@ -9,43 +9,16 @@ import random
 import subprocess
 import tarfile
 import threading
-import zipfile
 from urllib.parse import urlsplit
 
 import pytest
 import zmq
 from harness import receive, wait_until
 from pip._internal.models.index import PyPI as BuiltInIndex
+from publishing import add_wheel, publish
 from test_network import WEB, TestNetwork
 
 INDEX = "https://index.test/simple"
-HTML = {"Content-Type": "text/html"}
-
-
-def publish(test_network, name, file_name, content, host="files.test"):
-    test_network.pages[f"/files/{file_name}"] = content
-    page = test_network.pages.get(f"/simple/{name}/", (200, HTML, b""))[2]
-    link = f'<a href="{"//" + host if host else ""}/files/{file_name}">{file_name}</a>\n'
-    test_network.pages[f"/simple/{name}/"] = (200, HTML, page + link.encode())
-    return hashlib.sha256(content).hexdigest()
-
-
-def add_wheel(test_network, name, version, *requires, files=None, tag="py3-none-any", host="files.test"):
-    module = name.replace("-", "_")
-    info = f"{module}-{version}.dist-info"
-    lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
-    members = {
-        f"{module}/__init__.py": f"VERSION = {version!r}\n",
-        f"{info}/METADATA": "\n".join([*lines, *(f"Requires-Dist: {line}" for line in requires), ""]),
-        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
-        f"{info}/RECORD": "",
-        **(files or {}),
-    }
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-        for path, text in members.items():
-            archive.writestr(path, text)
-    return publish(test_network, name, f"{module}-{version}-{tag}.whl", content.getvalue(), host)
 
 
 def add_source(test_network, name, version):
