@@ -165,7 +165,7 @@ int ram_disk_make(struct buffer *out, const char *kernel, const char *modules, c
     for (const char *const *path = WORDS("/dev", "/root", "/cgroup"); *path; path++)
         add_entry(out, *path, S_IFDIR | S_IRWXU, bytes_of(""));
     add_list(out, GUEST_COMMAND_LIST, subprocess_words(WORDS(python, "-c", boot_code)));
-    add_list(out, GUEST_ENVIRONMENT_LIST, environment_new(python, false, false));
+    add_list(out, GUEST_ENVIRONMENT_LIST, environment_new(python, false, scratch->is_workspace));
     add_entry(out, GUEST_CARRIED_LIST, S_IFREG | S_IRUSR,
               (struct bytes){scratch->carried, sizeof(scratch->carried)});
     add_entry(out, "TRAILER!!!", 0, bytes_of(""));

@@ -61,6 +61,7 @@ static void destroy(struct sandbox *base)
     frame_reader_release(&sandbox->channel);
     buffer_release(&sandbox->log);
     denials_clear(&sandbox->base.denials);
+    programs_clear(&sandbox->base.programs);
     sandbox->destroyed = true;
     if (!sandbox->delivering)
         free(sandbox);
@@ -144,6 +145,9 @@ static void take_greeting(struct relayed_sandbox *sandbox, const json_t *hello)
         missing_add(&sandbox->base.missing, "landlock");
     if (!json_get_bool(hello, "refusals"))
         missing_add(&sandbox->base.missing, "syscall-denials");
+    sandbox->base.programs.is_kept = template->is_workspace && json_get_bool(hello, "programs");
+    if (template->is_workspace && !sandbox->base.programs.is_kept)
+        missing_add(&sandbox->base.missing, PROGRAM_RECORD);
     if (enforcer_of(sandbox) != ENFORCER_ENGINE)
         return;
     sandbox->engine_limits_memory =
@@ -170,12 +174,31 @@ static void take_usage(struct cgroup_usage *usage, const json_t *header)
     raise_count(&usage->refused_forks, header, "refused_forks");
 }
 
+/* A workspace may make any number of calls that come here, but only so fast. */
+static void pace_calls(struct relayed_sandbox *sandbox)
+{
+    int64_t wait_us =
+        sandbox->base.is_workspace ? seccomp_notify_pace(&sandbox->base, 0, clock_monotonic_us()) : 0;
+
+    if (wait_us > 0)
+        link_send(sandbox->stream, json_pack("{ss sI}", "type", "hold", "us", (json_int_t)wait_us), NULL, 0);
+}
+
+static void take_program(struct relayed_sandbox *sandbox, const struct message *message)
+{
+    pace_calls(sandbox);
+    if (sandbox->ready)
+        programs_note(&sandbox->base.programs, (uint32_t)json_get_integer(message->header, "pid"),
+                      message_part(message, 0));
+}
+
 static void take_refusal(struct relayed_sandbox *sandbox, struct bytes notification)
 {
     struct seccomp_notif call;
     struct seccomp_notif_resp answer;
 
     memcpy(&call, notification.data, sizeof(call));
+    pace_calls(sandbox);
     if (seccomp_notify_judge(&sandbox->base, &call, &answer))
         link_send(sandbox->stream, message_bare_header("deny"),
                   &(struct bytes){(const char *)&answer, sizeof(answer)}, 1);
@@ -239,6 +262,8 @@ static void on_relay_message(void *context, struct message *received)
     else if (message_is(message, "refused") &&
              message_part(message, 0).length == sizeof(struct seccomp_notif))
         take_refusal(sandbox, message_part(message, 0));
+    else if (message_is(message, "program") && sandbox->base.is_workspace)
+        take_program(sandbox, message);
     else if (message_is(message, "usage") && sandbox->template->metered)
         take_usage(&sandbox->reported, message->header);
     else if (message_is(message, "exit"))
@@ -332,7 +357,8 @@ static const struct sandbox_operations operations = {
 static void send_setup(struct relayed_sandbox *sandbox)
 {
     const struct relayed_template *template = sandbox->template;
-    const struct filter_program *filters[] = {&template->job_filter, &template->relay_filter};
+    const struct filter_program *filters[] = {&template->job_filter, &template->relay_filter,
+&template->kill_guard};
     const struct launcher_files *files = &template->runner_files;
     AUTO_FREE struct bytes *parts = xcalloc(COUNT_OF(filters) + files->count, sizeof(*parts));
     size_t count = 0;
@@ -379,6 +405,7 @@ static struct sandbox *sandbox_new(struct sandbox_template *base, struct error *
         .base = {.operations = &operations,
                  .backend = template->kind,
                  .handle = &sandbox->handle,
+                 .is_workspace = template->is_workspace,
                  .missing = template->missing},
         .template = template,
         .handle = sandbox_handle_empty(template->launcher),

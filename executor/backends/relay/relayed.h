@@ -16,12 +16,14 @@ struct relayed_template {
     struct template_facts facts;
     struct job_limits limits;
     struct missing_protections missing;
+    bool is_workspace;
     char *program; /* the runtime's path */
     /* The first message to each sandbox, for runner/boot.py. */
     json_t *settings;
     bool metered; /* the relay reads a cgroup inside, and reports its figures */
     struct filter_program job_filter;
     struct filter_program relay_filter; /* the job's too, where refusals cannot be listened to */
+    struct filter_program kill_guard;   /* empty, except in a workspace; the relay puts the pids in */
     struct launcher_files runner_files;
     size_t users; /* the pool, and each sandbox that is not destroyed yet */
 };

@@ -6,7 +6,9 @@
 #include "executor/sandbox/filter.h"
 
 enum {
-    RUNTIME_THREADS = 16
+    RUNTIME_THREADS = 16,
+    /* No process has it, and neither it nor its negation is anywhere else in a filter. */
+    PLACEHOLDER_PID = 0x5a6b7c1d
 };
 
 /* Such a sandbox has a root and a cgroup that are not the host's. */
@@ -45,8 +47,7 @@ static int64_t process_rlimit(const struct relayed_template *template)
                : 0;
 }
 
-static int write_settings(struct relayed_template *template, const struct template_spec *spec,
-                          struct error *err)
+static void write_settings(struct relayed_template *template, const struct template_spec *spec)
 {
     json_t *modules = json_array();
     json_t *files = json_array();
@@ -58,13 +59,22 @@ static int write_settings(struct relayed_template *template, const struct templa
     FOR_EACH (file, template->runner_files)
         json_array_append_new(files, json_string(file->path));
     template->metered = is_in_image(template);
-    template->settings =
-        json_pack("{ss so s[ss] so sb sI si}", "type", "setup", "preload", modules, "parts", "job_filter",
-                  "relay_filter", "files", files, "metered", template->metered, "processes",
-                  (json_int_t)process_rlimit(template), "seccomp_number", SYS_seccomp);
-    if (filter_build_job(&(struct filter_options){.notify = true}, &template->job_filter, err) < 0)
+    template->settings = json_pack(
+        "{ss so s[sss] so sb sb sI si si si si}", "type", "setup", "preload", modules, "parts", "job_filter",
+        "relay_filter", "kill_guard", "files", files, "metered", template->metered, "workspace",
+        template->is_workspace, "processes", (json_int_t)process_rlimit(template), "seccomp_number", SYS_seccomp,
+        "execve_number", SYS_execve, "execveat_number", SYS_execveat, "guarded_pid", PLACEHOLDER_PID);
+}
+
+static int build_filters(struct relayed_template *template, struct error *err)
+{
+    const struct filter_options job = {.notify = true, .workspace = template->is_workspace};
+    const struct filter_options relay = {.listens = true, .workspace = template->is_workspace};
+
+    if (filter_build_job(&job, &template->job_filter, err) < 0 ||
+        filter_build_job(&relay, &template->relay_filter, err) < 0)
         return -1;
-    return filter_build_job(&(struct filter_options){.listens = true}, &template->relay_filter, err);
+    return template->is_workspace ? filter_build_kill_guard(PLACEHOLDER_PID, &template->kill_guard, err) : 0;
 }
 
 struct sandbox_template *relayed_template_new(const struct template_spec *spec, struct error *err)
@@ -85,16 +95,18 @@ struct sandbox_template *relayed_template_new(const struct template_spec *spec, 
         .handle = reply.handle,
         .facts = reply.facts,
         .limits = job_limits_of(&spec->profile->limits),
+        .is_workspace = spec->profile->workspace,
         .program = xstrdup(survey->runtime),
         .users = 1,
     };
     list_missing(template, spec->profile);
     if ((is_in_image(template) &&
          launcher_read_files(spec->launcher, request, &template->runner_files, err) < 0) ||
-        write_settings(template, spec, err) < 0) {
+        build_filters(template, err) < 0) {
         relayed_template_delete((struct sandbox_template *)template);
         return NULL;
     }
+    write_settings(template, spec);
     return (struct sandbox_template *)template;
 }
 

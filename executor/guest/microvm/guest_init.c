@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "common/io.h"
+#include "executor/guest/jail/loopback.h"
 #include "executor/guest/jail/scratch.h"
 #include "executor/guest/microvm/contract.h"
 
@@ -73,6 +74,14 @@ static int read_lists(struct guest *guest, struct error *err)
     return read_list(GUEST_CARRIED_LIST, &guest->carried, err);
 }
 
+static bool is_workspace(const struct guest *guest)
+{
+    for (char *const *variable = guest->environment.items; *variable; variable++)
+        if (strcmp(*variable, "LOCKGATE_WORKSPACE=1") == 0)
+            return true;
+    return false;
+}
+
 /* Which depends on which differs between kernels, so one that lacks a symbol gets another turn. */
 static int load_modules(struct guest *guest, struct error *err)
 {
@@ -123,26 +132,31 @@ static int connect_stream(struct guest *guest, struct error *err)
     return 0;
 }
 
+static int bind_devices(const char *const *devices, struct error *err)
+{
+    for (; *devices; devices++) {
+        AUTO_FREE char *target = xasprintf(ROOT "%s", *devices);
+
+        if (mount(*devices, target, NULL, MS_BIND, NULL) < 0)
+            return error_system(err, "mount %s", *devices);
+    }
+    return 0;
+}
+
 static int mount_root(struct guest *guest, struct error *err)
 {
     int disk = open_device(DISK, O_RDONLY); /* only to wait for it */
     AUTO_FREE char *runner_options = xasprintf("size=%zu,uid=%d", RUNNER_SPACE_BYTES, SANDBOX_UID);
 
-    (void)guest;
     fd_close(&disk);
     if (mount(DISK, ROOT, "erofs", MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
         return error_system(err, "mount " DISK);
     if (mount("proc", ROOT "/proc", "proc", INERT, NULL) < 0 ||
         mount("runner", ROOT SANDBOX_RUNNER_DIR, "tmpfs", INERT, runner_options) < 0)
         return error_system(err, "mount /proc and " SANDBOX_RUNNER_DIR);
-    for (const char *const *device = WORDS("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"); *device;
-         device++) {
-        AUTO_FREE char *target = xasprintf(ROOT "%s", *device);
-
-        if (mount(*device, target, NULL, MS_BIND, NULL) < 0)
-            return error_system(err, "mount %s", *device);
-    }
-    return 0;
+    if (bind_devices(WORDS("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"), err) < 0)
+        return -1;
+    return is_workspace(guest) ? bind_devices(WORDS("/dev/tty", "/dev/full"), err) : 0;
 }
 
 /* The job can read its cgroup. Only the relay can change it, by the descriptor that is opened here. */
@@ -163,7 +177,8 @@ static int enter_cgroup(struct guest *guest, struct error *err)
 
 static int enter_root(struct guest *guest, struct error *err)
 {
-    struct scratch_spec scratch = {.size_bytes = strtoull(parameter(GUEST_DISK), NULL, DECIMAL)};
+    struct scratch_spec scratch = {.size_bytes = strtoull(parameter(GUEST_DISK), NULL, DECIMAL),
+ .is_workspace = is_workspace(guest)};
 
     memcpy(scratch.carried, guest->carried.text, sizeof(scratch.carried));
     if (chdir(ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
@@ -179,6 +194,13 @@ static int enter_root(struct guest *guest, struct error *err)
     return 0;
 }
 
+static int equip_workspace(struct guest *guest, struct error *err)
+{
+    if (!is_workspace(guest))
+        return 0;
+    return loopback_raise(err) < 0 ? -1 : scratch_mount_terminals(err);
+}
+
 static int become_relay(struct guest *guest, struct error *err)
 {
     if (setresuid(SANDBOX_UID, SANDBOX_UID, SANDBOX_UID) < 0)
@@ -189,7 +211,7 @@ static int become_relay(struct guest *guest, struct error *err)
 
 /* Order matters: each step leaves something behind that an earlier one needs. */
 static int (*const steps[])(struct guest *guest, struct error *err) = {
-    read_lists, load_modules, connect_stream, mount_root, enter_cgroup, enter_root, become_relay,
+    read_lists, load_modules, connect_stream, mount_root, enter_cgroup, enter_root, equip_workspace, become_relay,
 };
 
 int main(void)

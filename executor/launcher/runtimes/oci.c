@@ -11,14 +11,15 @@ static void add_bind(json_t *mounts, const char *path, const char *const *option
                                             subprocess_words(options)));
 }
 
-static json_t *make_mounts(bool has_own_devices)
+static json_t *make_mounts(const struct runtime_plan *plan, bool has_own_devices)
 {
-    static const char *const scratch[] = {SANDBOX_SCRATCH_DIR, SANDBOX_WORKSPACE_DIR, "/tmp"};
+    const char *const scratch[] = {SANDBOX_SCRATCH_DIR, runtime_plan_working_folder(plan), "/tmp"};
+    const char *execution = plan->profile->workspace ? "exec" : "noexec";
     json_t *mounts = json_pack("[{ss ss ss so}]", "destination", "/proc", "type", "proc", "source", "proc",
                                "options", subprocess_words(WORDS("nosuid", "nodev", "noexec")));
 
     for (size_t i = 0; i < COUNT_OF(scratch); i++)
-        add_bind(mounts, scratch[i], WORDS("rbind", "rw", "nosuid", "nodev", "noexec"));
+        add_bind(mounts, scratch[i], WORDS("rbind", "rw", "nosuid", "nodev", execution));
     if (!has_own_devices)
         add_bind(mounts, "/dev", WORDS("rbind"));
     return mounts;
@@ -47,10 +48,10 @@ static int write_bundle(struct runtime_plan *plan, bool has_own_devices, const c
     runtime_plan_name_root_user(plan);
     json_t *process =
         json_pack("{so so ss s{si si} s{} sb}", "args", relay, "env", plan->child.environment, "cwd",
-                  SANDBOX_WORKSPACE_DIR, "user", "uid", 0, "gid", 0, "capabilities", "noNewPrivileges", true);
+                  runtime_plan_working_folder(plan), "user", "uid", 0, "gid", 0, "capabilities", "noNewPrivileges", true);
     AUTO_JSON json_t *config =
         json_pack("{ss so s{ss sb} ss so so}", "ociVersion", "1.0.2", "process", process, "root", "path",
-                  STAGE_ROOT, "readonly", true, "hostname", "sandbox", "mounts", make_mounts(has_own_devices),
+                  STAGE_ROOT, "readonly", true, "hostname", "sandbox", "mounts", make_mounts(plan, has_own_devices),
                   "linux", make_linux_section());
     json_append(&text, config);
     plan->child.oci_config = buffer_take(&text);

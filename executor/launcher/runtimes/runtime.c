@@ -12,13 +12,26 @@ json_t *runtime_plan_command(const struct runtime_plan *plan, const char *const 
     return command;
 }
 
+const char *runtime_plan_working_folder(const struct runtime_plan *plan)
+{
+    return plan->profile->workspace ? SANDBOX_USER_DIR : SANDBOX_WORKSPACE_DIR;
+}
+
 void runtime_plan_name_root_user(struct runtime_plan *plan)
 {
+    const char *home_and_shell =
+        plan->profile->workspace ? SANDBOX_USER_DIR ":/bin/bash" : SANDBOX_HOME_DIR ":/nonexistent";
+
+    /* These would take it for a root that can give files away, or harm the system. */
+    if (plan->profile->workspace) {
+        json_array_append_new(plan->child.environment, json_string("TAR_OPTIONS=--no-same-owner"));
+        json_array_append_new(plan->child.environment, json_string("PIP_ROOT_USER_ACTION=ignore"));
+    }
     for (size_t i = 0; i < plan->child.root.count; i++) {
         struct root_entry *entry = &plan->child.root.entries[i];
 
         if (strcmp(entry->path, "/etc/passwd") == 0)
-            buffer_append_string(&entry->content, "root:x:0:0:root:" SANDBOX_HOME_DIR ":/nonexistent\n");
+            buffer_printf(&entry->content, "root:x:0:0:root:%s\n", home_and_shell);
         else if (strcmp(entry->path, "/etc/group") == 0)
             buffer_append_string(&entry->content, "root:x:0:\n");
     }

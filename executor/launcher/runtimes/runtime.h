@@ -52,6 +52,8 @@ void runtime_plan_release(struct runtime_plan *plan);
 /* The runtime's path, then the NULL-ended `words`, then the list `rest`, which it takes over and may be NULL.
  */
 json_t *runtime_plan_command(const struct runtime_plan *plan, const char *const *words, json_t *rest);
+/* Where the job's own files go. */
+const char *runtime_plan_working_folder(const struct runtime_plan *plan);
 /* For a runtime whose jobs have uid 0, so that code can look its own user up. */
 void runtime_plan_name_root_user(struct runtime_plan *plan);
 /* For a runtime that takes a root from the host: plans it, and gives the command that starts the relay. */

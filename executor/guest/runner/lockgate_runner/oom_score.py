@@ -9,6 +9,7 @@ from struct import pack
 from .confine import call
 
 _LANDLOCK_CREATE, _LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT = 444, 445, 446
+_SCORE_FD = 254  # as in executor/guest/jail/spec.h
 _LANDLOCK_PATH_RULE = 1
 _LANDLOCK_WRITE_AND_REFER = 1 << 1 | 1 << 13
 
@@ -16,6 +17,12 @@ _LANDLOCK_WRITE_AND_REFER = 1 << 1 | 1 << 13
 def raise_to_most() -> None:
     with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:  # gVisor may have none
         score.write("1000")
+
+
+def keep_open() -> None:
+    """For a workspace's supervisor, which keeps itself below its children."""
+    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        os.dup2(score.fileno(), _SCORE_FD, inheritable=False)
 
 
 def lock() -> None:

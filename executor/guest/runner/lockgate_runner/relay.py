@@ -14,9 +14,10 @@ import select
 from collections import deque
 from contextlib import suppress
 from struct import Struct
+from time import monotonic
 from typing import Any, NoReturn
 
-from . import WORKSPACE, confine, oom_score, preload
+from . import IN_WORKSPACE_PROFILE, WORKSPACE, confine, oom_score, preload, program_starts
 from .channel import Channel
 from .meter import Meter
 
@@ -27,15 +28,40 @@ _STALL_SECONDS = 0.2
 _CHANNEL_FD = 255  # as in executor/guest/jail/spec.h
 _EVERY_OTHER_PROCESS = -1
 _DESCRIPTOR = Struct("i")
-_NOTIFICATION_SIZE = 80
+_NOTIFICATION = Struct("=QI4xi12x6Q")  # its id, the pid, the call's number and its arguments
+_ANSWER = Struct("=Q12xI")  # the id, and flags
+_CONTINUE = 1
+_MICROSECONDS = 10**6
 _RECEIVE_NOTIFICATION, _ANSWER_NOTIFICATION = 0xC0502100, 0xC0182101
 
 Settings = dict[str, Any]
 
 
-def _become_runner(channel: int, outputs: list[int], settings: Settings, landlock: int) -> NoReturn:
-    from .runner import Runner
+def _prepare_workspace(settings: Settings) -> None:
+    oom_score.keep_open()
+    # The sandbox would end with any of these.
+    for pid in {1, os.getppid(), os.getpid()}:
+        confine.guard_against_kill(settings["kill_guard"], settings["guarded_pid"], pid)
+    own_programs = f"{WORKSPACE}/.local/bin"
+    if own_programs not in os.get_exec_path():  # a container image brings its own PATH
+        os.environ["PATH"] = os.pathsep.join([own_programs, *os.get_exec_path()])
 
+
+def _serve_jobs() -> NoReturn:
+    def flush_native_streams() -> None:
+        confine.libc.fflush(None)
+
+    if IN_WORKSPACE_PROFILE:
+        from .workspace.supervisor import Supervisor
+
+        Supervisor(flush_native_streams).serve(_CHANNEL_FD)
+    else:
+        from .runner import Runner
+
+        Runner(flush_native_streams).serve(_CHANNEL_FD)
+
+
+def _become_runner(channel: int, outputs: list[int], settings: Settings, landlock: int) -> NoReturn:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(outputs[0], 1)
     os.dup2(outputs[1], 2)
@@ -44,9 +70,11 @@ def _become_runner(channel: int, outputs: list[int], settings: Settings, landloc
     os.setsid()
     confine.set_traceable(True)  # or its own /proc/self would be root's
     oom_score.raise_to_most()
+    if IN_WORKSPACE_PROFILE:
+        _prepare_workspace(settings)
     if landlock:
         oom_score.lock()
-        confine.execute_only_python(landlock)
+        confine.restrict_programs(landlock)
     to_relay = _socket.socket(fileno=_CHANNEL_FD)
     listener = confine.load_notifying_filter(settings["job_filter"], settings["seccomp_number"])
     if listener is None:
@@ -57,13 +85,23 @@ def _become_runner(channel: int, outputs: list[int], settings: Settings, landloc
         os.close(listener)  # whoever holds it could let the refused calls through
     to_relay.detach()
     preload.load(settings["preload"])
-    Runner(lambda: confine.libc.fflush(None)).serve(_CHANNEL_FD)
+    _serve_jobs()
 
 
 class _Relay:
     def __init__(
-        self, runner_pid: int, channel: int, outputs: list[int], refusals: int | None, meter: Meter | None
+        self,
+        settings: Settings,
+        runner_pid: int,
+        channel: int,
+        outputs: list[int],
+        refusals: int | None,
+        meter: Meter | None,
     ) -> None:
+        self._start_readers = {
+            settings["execve_number"]: program_starts.read_execve,
+            settings["execveat_number"]: program_starts.read_execveat,
+        }
         self._from_executor = Channel(0)
         self._to_executor = Channel(1)
         self._runner_pid = runner_pid
@@ -72,6 +110,8 @@ class _Relay:
         self._refusals = refusals
         self._meter = meter
         self._unsent: deque[memoryview] = deque()
+        self._moved_at = 0.0  # when the runner last took some of that, or more of it came
+        self._calls_held_until = 0.0
         self._open = {channel, *outputs}
         self._child_ended, wake_up = os.pipe()
         for fd in (*self._open, wake_up):
@@ -83,44 +123,61 @@ class _Relay:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def serve(self, landlock: bool) -> NoReturn:
-        limits = self._meter.limits() if self._meter else None
+        has_listener = self._refusals is not None
         self._to_executor.send(
-            {"type": "hello", "landlock": landlock, "refusals": self._refusals is not None, "limits": limits}
+            {
+                "type": "hello",
+                "landlock": landlock,
+                "refusals": has_listener,
+                "programs": IN_WORKSPACE_PROFILE and has_listener and program_starts.can_read(self._runner_pid),
+                "limits": self._meter.limits() if self._meter else None,
+            }
         )
         self._reap()
         while True:
-            writing = [self._channel] if self._unsent else []
-            # An upload waits outside while the runner is taking it in, or it would count twice.
-            if len(self._unsent) < _CHUNKS_AHEAD or not select.select([], writing, [], _STALL_SECONDS)[1]:
-                for fd in select.select([0, self._child_ended, *self._open], writing, [])[0]:
-                    if fd == 0:
-                        self._obey(*self._from_executor.receive())
-                    elif fd == self._child_ended:
-                        os.read(fd, _CHUNK_SIZE)
-                        self._reap()
-                    elif fd == self._refusals:
-                        self._report_refusal(fd)
-                    else:
-                        self._forward(fd)
+            for fd in self._wait():
+                if fd == 0:
+                    self._obey(*self._from_executor.receive())
+                elif fd == self._child_ended:
+                    os.read(fd, _CHUNK_SIZE)
+                    self._reap()
+                elif fd == self._refusals:
+                    self._take_call(fd)
+                else:
+                    self._forward(fd)
             self._feed_runner()
+
+    def _wait(self) -> list[int]:
+        """The descriptors that can be read."""
+        now = monotonic()
+        not_before = {self._refusals: self._calls_held_until}
+        if len(self._unsent) >= _CHUNKS_AHEAD:
+            # An upload waits outside while the runner is taking it in, or it would count twice.
+            not_before[0] = self._moved_at + _STALL_SECONDS
+        reading = [fd for fd in (0, self._child_ended, *self._open) if not_before.get(fd, now) <= now]
+        timeout = min((time - now for time in not_before.values() if time > now), default=None)
+        return select.select(reading, [self._channel] if self._unsent else [], [], timeout)[0]
 
     def _obey(self, command: dict[str, Any], parts: list[memoryview]) -> None:
         kind = command["type"]
         with suppress(ProcessLookupError, FileNotFoundError):  # the process or its call has just ended
             if kind == "channel":
                 self._unsent.append(parts[0])
+                self._moved_at = monotonic()
             elif kind == "interrupt":
                 os.kill(self._runner_pid, signal.SIGRTMAX)
             elif kind == "pause":
                 os.kill(_EVERY_OTHER_PROCESS, signal.SIGSTOP if command["paused"] else signal.SIGCONT)
             elif kind == "deny":
                 confine.call("ioctl", self._refusals, _ANSWER_NOTIFICATION, bytes(parts[0]))
+            elif kind == "hold":
+                self._calls_held_until = monotonic() + command["us"] / _MICROSECONDS
             elif kind == "measure":
                 self._report_usage()
             elif kind == "limit" and self._meter:
                 self._meter.limit_memory(command["memory_bytes"])
 
-    def _report_refusal(self, fd: int) -> None:
+    def _take_call(self, fd: int) -> None:
         """Receiving blocks when there is nothing, and select reports a hang-up as readable too."""
         pending = select.poll()
         pending.register(fd, select.POLLIN)
@@ -128,19 +185,32 @@ class _Relay:
             if not events & select.POLLIN:
                 self._open.discard(fd)
                 return
-            refused = ctypes.create_string_buffer(_NOTIFICATION_SIZE)
+            notification = ctypes.create_string_buffer(_NOTIFICATION.size)
             try:
-                confine.call("ioctl", fd, _RECEIVE_NOTIFICATION, refused)
+                confine.call("ioctl", fd, _RECEIVE_NOTIFICATION, notification)
             except OSError:  # a signal interrupted the caller
                 return
-            self._catch_up()
-            self._to_executor.send({"type": "refused"}, [refused.raw])
+            if not (IN_WORKSPACE_PROFILE and self._let_program_start(*_NOTIFICATION.unpack(notification.raw))):
+                self._catch_up()
+                self._to_executor.send({"type": "refused"}, [notification.raw])
+
+    def _let_program_start(self, call_id: int, pid: int, number: int, *arguments: int) -> bool:
+        """False for any other call. The executor's answer could be stuck behind an upload, so none is awaited."""
+        if number not in self._start_readers:
+            return False
+        start = self._start_readers[number](pid, arguments)
+        if start:
+            self._to_executor.send({"type": "program", "pid": pid}, [start])
+        with suppress(FileNotFoundError):  # it has just been killed
+            confine.call("ioctl", self._refusals, _ANSWER_NOTIFICATION, _ANSWER.pack(call_id, _CONTINUE))
+        return True
 
     def _feed_runner(self) -> None:
         try:
             while self._unsent:
                 rest = self._unsent[0][os.write(self._channel, self._unsent[0]) :]
                 self._unsent.popleft()
+                self._moved_at = monotonic()
                 if rest:
                     self._unsent.appendleft(rest)
         except BlockingIOError:
@@ -192,12 +262,15 @@ class _Relay:
 
 def main(settings: Settings) -> NoReturn:
     confine.require_a_sandbox()
+    confine.require_profile(settings["workspace"])
     meter = Meter() if settings["metered"] else None
     landlock = confine.landlock_version()
     os.chdir(WORKSPACE)
     os.umask(0o022)
     confine.set_limits(settings["processes"])
     confine.set_traceable(False)
+    if IN_WORKSPACE_PROFILE:
+        confine.adopt_orphans()
     near, far = _socket.socketpair()
     readers, writers = map(list, zip(os.pipe(), os.pipe()))
     pid = os.fork()
@@ -210,6 +283,6 @@ def main(settings: Settings) -> NoReturn:
     passed = near.recvmsg(1, _socket.CMSG_SPACE(_DESCRIPTOR.size))[1]
     refusals = _DESCRIPTOR.unpack(passed[0][2])[0] if passed else None
     try:
-        _Relay(pid, near.detach(), readers, refusals, meter).serve(landlock > 0)
+        _Relay(settings, pid, near.detach(), readers, refusals, meter).serve(landlock > 0)
     except (EOFError, ConnectionError):  # the executor is done with it, and the kernel ends the rest
         os._exit(0)
