@@ -30,6 +30,15 @@ SEARCH_PATH = f"{os.environ['PATH']}:/usr/sbin"
 EVERYDAY = {case["name"]: case for case in CASES}
 SLOWEST_REPLY_MS = 600_000
 IMAGE_NAME = "localhost/lockgate-test"
+WORKSPACE_IMAGE_NAME = "localhost/lockgate-test-workspace"
+TOOLS = ["bash", "cat", "chmod", "env", "id", "pgrep", "ps", "sleep", "tar", "gcc", "as", "ld"]
+# fmt: off
+COMPILER_FILES = [
+    "liblto_plugin.so", "Scrt1.o", "crti.o", "crtn.o", "crtbeginS.o", "crtendS.o", "libgcc.a", "libgcc_s.so",
+    "libgcc_s.so.1", "libc.so", "libc_nonshared.a",
+]
+# fmt: on
+SET_UID_ID = "/usr/bin/set-uid-id"
 
 # The engine gets its own processes, network and /run, so it finds no other engine and leaves nothing behind.
 # It would also raise two of the kernel's settings if it could.
@@ -106,6 +115,25 @@ def start_archive(paths):
     return subprocess.Popen(
         [*command, *(path[1:] for path in paths)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     )
+
+
+def make_toolchain_root(folder):
+    """A small root of this host's Python, shell and C compiler, with a set-uid copy of `id`."""
+
+    def ask_gcc(question):
+        return os.path.normpath(subprocess.check_output(["gcc", f"-print-{question}"], text=True).strip())
+
+    programs = [f"/usr/bin/{tool}" for tool in TOOLS]
+    programs += [ask_gcc(f"prog-name={name}") for name in ("cc1", "collect2")]
+    libraries = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", *programs], text=True))
+    compiler_files = [ask_gcc(f"file-name={name}") for name in COMPILER_FILES]
+    folder.mkdir(mode=0o755)
+    with start_archive(sorted({*python_paths(False), *programs, *libraries, *compiler_files})) as archive:
+        subprocess.run(["tar", "--extract", "--directory", folder], stdin=archive.stdout, check=True)
+    set_uid = folder / SET_UID_ID[1:]
+    shutil.copy("/usr/bin/id", set_uid)
+    set_uid.chmod(0o4755)
+    return folder
 
 
 def own_cgroups():
@@ -232,6 +260,23 @@ def prepared(name, with_packages=False):
             runtime.profile.update(image=IMAGE_NAME)
             runtime.env = runtime.engine.env
         yield runtime
+
+
+def workspace_profile(runtime, root):
+    """On the host's programs; or, where the back end needs an image, on one that is made from `root`."""
+    profile = {**runtime.profile, "workspace": True}
+    if runtime.name == "microvm":
+        profile["image"] = runtime.folder / "workspace.img"
+        flags = ["--workspace", "--root", root, "--kernel", guest_kernel(), "--output", profile["image"]]
+        done = run_lockgate("image", "build", *flags, timeout=600)
+        assert done.returncode == 0, done.stderr
+    if runtime.name == "docker":
+        profile["image"] = WORKSPACE_IMAGE_NAME
+        with subprocess.Popen(
+            ["tar", "--create", "--directory", root, "."], stdout=subprocess.PIPE
+        ) as archive:
+            runtime.engine.docker("import", "-", WORKSPACE_IMAGE_NAME, stdin=archive.stdout)
+    return profile
 
 
 def assert_everyday(service, runtime, name, **fields):

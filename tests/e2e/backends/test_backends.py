@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 import runtimes
-from harness import Service, children
+from harness import Service, children, scratch_folder
 from runtimes import assert_everyday
+from workspace_session import WorkspaceSession
 
 ATTACKS = "read-shadow,connect-out,append-to-file"
 PROBES = """
@@ -25,6 +26,26 @@ for probe in (
     except (OSError, KeyError):
         print("refused")
 """
+PROGRAM = r"""
+int printf(const char *, ...), prctl(int, long, long, long, long);
+int main(void) { enum { GET_NO_NEW_PRIVS = 39 }; printf("%d\n", prctl(GET_NO_NEW_PRIVS, 0, 0, 0, 0)); }
+"""
+SERVER = """python3 -c '
+import socket
+with socket.create_server(("127.0.0.1", 8000)) as server:
+    print("listening", flush=True)
+    while True:
+        server.accept()[0].sendall(b"served\\n")
+'"""
+CALL = "cat < /dev/tcp/127.0.0.1/8000"
+
+
+@pytest.fixture(scope="module")
+def toolchain_root():
+    folder = scratch_folder()
+    folder.chmod(0o755)
+    yield runtimes.make_toolchain_root(folder / "root")
+    shutil.rmtree(folder)
 
 
 @pytest.fixture(scope="module", params=runtimes.PROGRAMS)
@@ -90,3 +111,71 @@ print(open("/proc/self/oom_score_adj").read().strip())
             "files": [{"name": "in", "size": len(text)}],
         }
         assert service.request(request, text.encode())["text"] == repr(text)
+
+
+def workspace_service(runtime, profile):
+    limits = {"timeout": 300, "memory_mib": 256, "disk_mib": 64}
+    config = {"slots": 1, "profiles": {"default": {**profile, "limits": limits}}}
+    return Service("--no-gate", config=config, env=runtime.env)
+
+
+def assert_set_uid_does_nothing(workspace):
+    own, set_uid = workspace.output(f"id -u; {runtimes.SET_UID_ID} -u").split()
+    assert own == set_uid
+
+
+def test_a_workspace_runs_commands_programs_and_servers(runtime, toolchain_root):
+    profile = runtimes.workspace_profile(runtime, toolchain_root)
+    with workspace_service(runtime, profile) as service, WorkspaceSession(service) as workspace:
+        assert workspace.output('echo "$PWD" ~; test -O .') == "/home/user /home/user\n"
+        workspace.write("program.c", PROGRAM)
+        built = workspace.bash("gcc -o program program.c && chmod u+s program; ./absent; env ./program 'a b'")
+        assert (built["stdout"], built["sandbox"]["backend"]) == ("1\n", runtime.name), built
+        if runtime.name == "gvisor":
+            assert "program-record" in built["sandbox"]["missing"] and "programs" not in built
+        else:
+            started = {tuple(program["argv"]): program["count"] for program in built["programs"]}
+            assert started[("gcc", "-o", "program", "program.c")] == started[("./program", "a b")] == 1
+            assert ("./absent",) not in started and "program-record" not in built["sandbox"]["missing"]
+        if "image" in profile:
+            assert_set_uid_does_nothing(workspace)
+
+        server = workspace.start(SERVER)
+        assert workspace.wait(server, until="output")["stdout"] == "listening\n"
+        assert workspace.bash("sleep 100 & sleep 100", timeout=1)["status"] == "timeout"
+        workspace.await_count("sleep", 0)
+        # Each of these would end the supervisor or the relay.
+        assert (
+            workspace.output("for pid in $PPID -$PPID -1 1; do kill -9 $pid || echo no; done") == "no\n" * 4
+        )
+        assert workspace.output(CALL) == "served\n"
+        assert workspace.python("import os; os.isatty(os.openpty()[1])")["text"] == "True"
+        if runtime.name != "gvisor":  # there, the host's kernel can only kill the whole sandbox
+            assert workspace.bash("python3 -c 'bytearray(b\"x\") * 2**29'")["status"] == "limit"
+            assert workspace.output(CALL) == "served\n"
+        if runtime.name != "microvm":  # it has a kernel of its own, and takes long to start
+            with WorkspaceSession(service) as other:
+                assert "Connection refused" in other.bash(CALL)["stderr"]
+
+
+def test_a_workspace_takes_a_root_or_says_why_not(runtime, toolchain_root, lockgate):
+    config = runtime.folder / "root.yaml"
+    profile = {**runtime.profile, "workspace": True, "root": str(toolchain_root)}
+    if runtime.name in ("bubblewrap", "runc", "gvisor"):
+        with workspace_service(runtime, profile) as service, WorkspaceSession(service) as workspace:
+            assert workspace.output("cd /workspace; pwd -P; type -t git gcc || :") == "/home/user\nfile\n"
+            assert_set_uid_does_nothing(workspace)
+        return
+    config.write_text(json.dumps({"profiles": {"default": profile}}))
+    done = lockgate("run", "--config", config, "-c", "print('ran')", env=runtime.env)
+    assert done.stdout == "" and "takes no `root`" in done.stderr
+
+
+def test_an_image_that_cannot_be_a_workspace_is_refused(runtime, lockgate):
+    words = {"docker": "has no bash", "microvm": "lockgate image build --workspace"}
+    if runtime.name not in words:
+        pytest.skip("this back end takes no image")
+    config = runtime.folder / "unfit.yaml"
+    config.write_text(json.dumps({"profiles": {"default": {**runtime.profile, "workspace": True}}}))
+    done = lockgate("run", "--config", config, "-c", "print('ran')", env=runtime.env, timeout=300)
+    assert done.stdout == "" and words[runtime.name] in done.stderr

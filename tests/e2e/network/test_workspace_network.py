@@ -9,6 +9,7 @@ import pytest
 from harness import wait_until
 from publishing import add_npm_package, add_repository, add_wheel
 from test_network import WEB, TestNetwork
+from workspace_session import WorkspaceSession
 
 HOSTS = ["index.test", "git.test", "registry.test"]
 ALLOWED = [f"{host}:{port}" for host in HOSTS for port in (80, 443)]
@@ -20,44 +21,23 @@ NPM = "npm install --no-audit --no-fund --no-update-notifier --cache ./cache"
 BY_EITHER_SCHEME = pytest.mark.parametrize(("scheme", "port"), [("https", 443), ("http", 80)])
 
 # Sends a request for each line of its input, all over one connection.
-KEPT_CONNECTION = """python3 -u -c '
-import sys, requests_by_line
-requests_by_line.serve(sys.stdin)'"""
 REQUESTS_BY_LINE = """
+import sys
 from http.client import HTTPException, HTTPSConnection
-def serve(lines):
-    connection = HTTPSConnection("127.0.0.1", 3128)
-    connection.set_tunnel("git.test")
-    for line in lines:
-        try:
-            connection.request("GET", "/")
-            print(connection.getresponse().read().decode())
-        except (OSError, HTTPException):
-            print("cut")
-            return
+connection = HTTPSConnection("127.0.0.1", 3128)
+connection.set_tunnel("git.test")
+for line in sys.stdin:
+    try:
+        connection.request("GET", "/")
+        print(connection.getresponse().read().decode() + "\\n", end="")
+    except (OSError, HTTPException):
+        print("cut\\n", end="")
+        break
 """
 
 
-class Workspace:
-    def __init__(self, service, **fields):
-        self.service = service
-        opened = service.request({"op": "open", **fields})
-        assert opened["status"] == "ok", opened
-        self.session = opened["session"]["id"]
-
-    def ask(self, op, **fields):
-        return self.service.request({"op": op, "session": self.session, **fields})
-
-    def attempt(self, code):
-        return self.ask("run", language="bash", code=code)
-
-    def run(self, code):
-        result = self.attempt(code)
-        assert result["status"] == "ok", result
-        return result
-
-    def close(self):
-        self.ask("close")
+def run(workspace, code):
+    return workspace.ok("run", language="bash", code=code)
 
 
 class KeptConnection:
@@ -66,15 +46,15 @@ class KeptConnection:
     def __init__(self, workspace):
         self.workspace = workspace
         self.attempts = []
-        workspace.run(f"cat > requests_by_line.py <<'END'{REQUESTS_BY_LINE}END")
-        self.process = workspace.ask("start", language="bash", code=KEPT_CONNECTION)["process"]["id"]
+        workspace.write("requests_by_line.py", REQUESTS_BY_LINE)
+        self.process = workspace.start("python3 -u requests_by_line.py")
 
     def fetch(self):
         results = [self.workspace.ask("input", process=self.process, stdin="\n")]
         while not "".join(result["stdout"] for result in results).endswith("\n"):
             assert len(results) < 4, results
             results.append(self.workspace.ask("wait", process=self.process, until="output"))
-        results.append(self.workspace.run("true"))
+        results.append(run(self.workspace, "true"))
         self.attempts += [attempt for result in results for attempt in result.get("egress", [])]
         return "".join(result["stdout"] for result in results).strip()
 
@@ -113,14 +93,14 @@ def service(network):
 
 @pytest.fixture
 def workspace(service):
-    with contextlib.closing(Workspace(service)) as opened:
+    with WorkspaceSession(service) as opened:
         yield opened
 
 
 @pytest.fixture(scope="module")
 def with_venv(service):
-    with contextlib.closing(Workspace(service)) as opened:
-        opened.run("python3 -m venv venv")
+    with WorkspaceSession(service) as opened:
+        run(opened, "python3 -m venv venv")
         yield opened
 
 
@@ -138,11 +118,12 @@ def assert_refused(result, port):
 @BY_EITHER_SCHEME
 def test_pip_installs_into_a_virtual_environment_from_an_allowed_index(with_venv, scheme, port):
     trust = "--trusted-host index.test --trusted-host other.test" if scheme == "http" else ""
-    refused = with_venv.attempt(f"{PIP} {trust} --retries 0 -i {scheme}://other.test/simple top-{scheme}")
+    refused = with_venv.bash(f"{PIP} {trust} --retries 0 -i {scheme}://other.test/simple top-{scheme}")
     assert_refused(refused, port)
-    result = with_venv.run(
+    result = run(
+        with_venv,
         f"{PIP} {trust} -i {scheme}://index.test/simple top-{scheme} &&"
-        f"venv/bin/python -c 'import top_{scheme}, bottom_{scheme} as b; print(b.VERSION)'"
+        f"venv/bin/python -c 'import top_{scheme}, bottom_{scheme} as b; print(b.VERSION)'",
     )
     assert (result["stdout"], result["denials"]) == ("2.0\n", [])
     assert reached(result) == {("index.test", port, "allowed")}
@@ -153,11 +134,12 @@ def test_git_clones_from_and_pushes_to_an_allowed_host(network, workspace, schem
     origin = add_repository(
         network, scheme, {"README": b"cloned\n", "data": random.Random(1).randbytes(1 << 20)}
     )
-    assert_refused(workspace.attempt(f"git clone {scheme}://other.test/{scheme}.git"), port)
+    assert_refused(workspace.bash(f"git clone {scheme}://other.test/{scheme}.git"), port)
     # git sends more than 1 MiB in chunks, after a request that only tries the server.
-    result = workspace.run(
+    result = run(
+        workspace,
         f"git clone -q {scheme}://git.test/{scheme}.git copy && cd copy && cat README &&"
-        "head -c 2000000 /dev/urandom > data && git commit -qam second && git push -q origin HEAD:pushed"
+        "head -c 2000000 /dev/urandom > data && git commit -qam second && git push -q origin HEAD:pushed",
     )
     assert (result["stdout"], result["denials"]) == ("cloned\n", [])
     assert reached(result) == {("git.test", port, "allowed")}
@@ -170,25 +152,27 @@ def test_git_clones_from_and_pushes_to_an_allowed_host(network, workspace, schem
 def test_npm_installs_many_packages_from_an_allowed_registry(workspace, scheme, port):
     if not shutil.which("npm", path="/usr/local/bin:/usr/bin"):
         pytest.skip("this host's npm is not under /usr, so a workspace lacks it")
-    assert_refused(workspace.attempt(f"{NPM} --fetch-retries 0 --registry {scheme}://other.test tree"), port)
-    result = workspace.run(
-        f"{NPM} --fetch-retries 0 --registry {scheme}://registry.test tree >&2 && node -p 'require(\"tree\")'"
+    assert_refused(workspace.bash(f"{NPM} --fetch-retries 0 --registry {scheme}://other.test tree"), port)
+    result = run(
+        workspace,
+        f"{NPM} --fetch-retries 0 --registry {scheme}://registry.test tree >&2 && node -p 'require(\"tree\")'",
     )
     assert (result["stdout"], result["denials"]) == (f"{len(LEAVES)}\n", [])
     assert reached(result) == {("registry.test", port, "allowed")}
 
 
 def test_calls_to_the_workspaces_own_loopback_do_not_go_to_the_proxy(workspace):
-    workspace.run("echo own > page")
-    server = workspace.ask("start", language="bash", code="python3 -u -m http.server 8000")["process"]["id"]
+    run(workspace, "echo own > page")
+    server = workspace.start("python3 -u -m http.server 8000")
     assert "Serving" in workspace.ask("wait", process=server, until="output")["stdout"]
-    result = workspace.run(
+    result = run(
+        workspace,
         """for host in localhost 127.0.0.1 0.0.0.0; do
             curl -fsS http://$host:8000/page
-            python3 -c "import urllib.request as u; print(u.urlopen('http://$host:8000/page').read().decode(), end='')"
-        done"""
+            python3 -c "import urllib.request as u; print(*u.urlopen('http://$host:8000/page'))"
+        done""",
     )
-    assert (result["stdout"], result["egress"]) == ("own\n" * 6, [])
+    assert (result["stdout"], result["egress"]) == ("own\nb'own\\n'\n" * 3, [])
 
 
 def test_an_allowed_loopback_address_is_the_hosts(network):
@@ -198,9 +182,9 @@ def test_an_allowed_loopback_address_is_the_hosts(network):
 
 
 def test_each_block_has_the_caps_anew(service):
-    with contextlib.closing(Workspace(service, profile="tight")) as workspace:
+    with WorkspaceSession(service, profile="tight") as workspace:
         for _ in range(3):
-            result = workspace.run("for i in 1 2 3; do curl -so /dev/null -w '%{http_code} ' git.test; done")
+            result = run(workspace, "for i in 1 2 3; do curl -so /dev/null -w '%{http_code} ' git.test; done")
             assert result["stdout"] == "200 200 403 "
             assert [attempt["outcome"] for attempt in result["egress"]] == [
                 "allowed",
@@ -213,14 +197,14 @@ def test_what_a_process_does_between_jobs_is_in_the_next_result(network, workspa
     network.forget()
     started = workspace.ask("start", language="bash", code="sleep 0.2; curl -s other.test git.test")
     wait_until(lambda: network.requests)
-    result = workspace.run("true")
+    result = run(workspace, "true")
     attempts = [*started["egress"], *result["egress"]]
     assert [(each["host"], each["outcome"]) for each in attempts][:2] == [
         ("other.test", "not-listed"),
         ("git.test", "allowed"),
     ]
     assert "other.test:80" in [denial["name"] for denial in [*started["denials"], *result["denials"]]]
-    assert "other.test:80" not in [denial["name"] for denial in workspace.run("true")["denials"]]
+    assert "other.test:80" not in [denial["name"] for denial in run(workspace, "true")["denials"]]
 
 
 def test_a_connection_outlasts_blocks_and_reloads_until_its_host_is_taken_off_the_list(
@@ -238,7 +222,7 @@ def test_a_connection_outlasts_blocks_and_reloads_until_its_host_is_taken_off_th
     try:
         assert service.reload({"profiles": profiles_of(network, "index.test:443"), "slots": 2})
         assert kept.fetch() == "cut"
-        result = workspace.run("curl -s https://git.test; curl -s https://index.test")
+        result = run(workspace, "curl -s https://git.test; curl -s https://index.test")
         assert result["stdout"] == "hello"
         assert reached(result) == {("git.test", 443, "not-listed"), ("index.test", 443, "allowed")}
     finally:
@@ -248,6 +232,6 @@ def test_a_connection_outlasts_blocks_and_reloads_until_its_host_is_taken_off_th
 def test_programs_that_a_shell_starts_see_the_packages_that_were_asked_for(service):
     code = "python3 -c 'import tool; print(tool.VERSION)'; tool 2>&1"
     assert service.run(code, language="bash", packages=["tool==1.0"])["stdout"] == "1.0\nLinux\n"
-    with contextlib.closing(Workspace(service, packages=["tool==1.0"])) as workspace:
-        assert workspace.attempt(code)["stdout"] == "1.0\nLinux\n"
+    with WorkspaceSession(service, packages=["tool==1.0"]) as workspace:
+        assert workspace.bash(code)["stdout"] == "1.0\nLinux\n"
     assert "No module named 'tool'" in service.run(code, language="bash")["stderr"]

@@ -12,6 +12,7 @@ from struct import pack
 from . import IN_WORKSPACE_PROFILE
 
 _OPEN_FILES = (4096, 16384) if IN_WORKSPACE_PROFILE else (1024, 4096)
+_SHELL_FOLDERS = ("/usr/local/bin", "/usr/bin", "/bin")
 _PR_SET_DUMPABLE, _PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 4, 22, 36, 38
 _SECCOMP_MODE_FILTER = 2
 _SECCOMP_SET_MODE_FILTER, _SECCOMP_NEW_LISTENER, _SECCOMP_WAIT_KILLABLE = 1, 8, 32
@@ -53,6 +54,10 @@ def require_profile(workspace: bool) -> None:
             "the profile is a workspace, and the image is not (run `lockgate image build --workspace`)"
             if workspace
             else "the image is for a workspace, and the profile is not one"
+        )
+    if workspace and not any(os.access(f"{folder}/bash", os.X_OK) for folder in _SHELL_FOLDERS):
+        raise SystemExit(
+            f"a workspace needs a shell, and the image has no bash in {', '.join(_SHELL_FOLDERS)}"
         )
 
 
@@ -126,5 +131,7 @@ def load_notifying_filter(instructions: bytes, seccomp_number: int) -> int | Non
     # From Linux 5.19, a signal need not interrupt an execve that is being recorded.
     for more in (_SECCOMP_WAIT_KILLABLE, 0) if IN_WORKSPACE_PROFILE else (0,):
         with suppress(OSError):
-            return call("syscall", seccomp_number, _SECCOMP_SET_MODE_FILTER, _SECCOMP_NEW_LISTENER | more, program)
+            return call(
+                "syscall", seccomp_number, _SECCOMP_SET_MODE_FILTER, _SECCOMP_NEW_LISTENER | more, program
+            )
     return None

@@ -129,7 +129,9 @@ class _Relay:
                 "type": "hello",
                 "landlock": landlock,
                 "refusals": has_listener,
-                "programs": IN_WORKSPACE_PROFILE and has_listener and program_starts.can_read(self._runner_pid),
+                "programs": IN_WORKSPACE_PROFILE
+                and has_listener
+                and program_starts.can_read(self._runner_pid),
                 "limits": self._meter.limits() if self._meter else None,
             }
         )
@@ -190,7 +192,9 @@ class _Relay:
                 confine.call("ioctl", fd, _RECEIVE_NOTIFICATION, notification)
             except OSError:  # a signal interrupted the caller
                 return
-            if not (IN_WORKSPACE_PROFILE and self._let_program_start(*_NOTIFICATION.unpack(notification.raw))):
+            if not (
+                IN_WORKSPACE_PROFILE and self._let_program_start(*_NOTIFICATION.unpack(notification.raw))
+            ):
                 self._catch_up()
                 self._to_executor.send({"type": "refused"}, [notification.raw])
 
