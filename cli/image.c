@@ -6,40 +6,78 @@
 #include "cli/commands.h"
 #include "config/config.h"
 #include "executor/backends/microvm/image_build.h"
+#include "service/survey/image_survey.h"
 
-static int build(const struct pipeline_options *options, const char *profile_name,
-                 struct image_sources *sources, const char *output)
+struct image_options {
+    struct pipeline_options pipeline;
+    struct image_sources sources;
+    const char *output;
+    const char *profile;
+    const char *root;
+    bool workspace;
+};
+
+/* The profile that the image is for, as far as its root goes. */
+static struct profile describe_root(const struct profile *profile, const struct image_options *options)
 {
-    struct error err;
-    AUTO_SETTINGS struct settings *settings = config_load(options, &err);
-    const struct profile *profile = settings ? config_find_profile(settings, profile_name, &err) : NULL;
-    AUTO_FREE char *python = profile ? image_find_python(profile, options, &err) : NULL;
+    const char *root = options->root ? options->root : profile->root;
+    const char *python_in_root = profile->root ? profile->python : "python3";
 
-    if (!python)
+    return (struct profile){.python = options->pipeline.python ? options->pipeline.python : python_in_root,
+                            .workspace = profile->workspace || options->workspace || root,
+                            .root = root,
+                            .limits = profile->limits};
+}
+
+static int build(const struct image_options *options)
+{
+    struct pipeline_options pipeline = options->pipeline;
+    struct image_sources sources = options->sources;
+    AUTO_ARENA struct arena memory = {0};
+    struct survey root = {0};
+    struct error err;
+
+    if (options->root)
+        pipeline.python = NULL; /* it is in the root, and not on this host */
+    AUTO_SETTINGS struct settings *settings = config_load(&pipeline, &err);
+    const struct profile *profile = settings ? config_find_profile(settings, options->profile, &err) : NULL;
+    if (!profile)
         return command_fail(EXIT_USAGE, "%s", err.message);
 
-    sources->python = python;
-    sources->limits = &profile->limits;
-    if (image_build(sources, output, &err) < 0)
+    struct profile described = describe_root(profile, options);
+    sources.profile = &described;
+    sources.root = described.root ? &root : NULL;
+    if (!described.root)
+        sources.python = arena_take(&memory, image_find_python(profile, &pipeline, &err));
+    else if (image_survey(&described, &root, &memory, &err) == 0)
+        sources.python = root.image_python;
+    if (!sources.python)
+        return command_fail(EXIT_USAGE, "%s", err.message);
+    if (image_build(&sources, options->output, &err) < 0)
         return command_fail(EXIT_FAILURE, "%s", err.message);
-    fprintf(stderr, "Built an image with %s. Use it with: --backend microvm --image %s\n", python, output);
+    fprintf(stderr, "Built an image with %s. Use it with: %s--backend microvm --image %s\n", sources.python,
+            described.workspace ? "--workspace " : "", options->output);
     return EXIT_SUCCESS;
 }
 
 int command_image(int argc, char **argv)
 {
-    struct pipeline_options options = {0};
-    struct image_sources sources = {0};
-    const char *output = NULL;
-    const char *profile = NULL;
+    struct image_options options = {0};
     const struct flag flags[] = {
-        {"output", "PATH", "the image to write", .value = &output, .letter = 'o'},
-        {"config", "FILE", "the config file", .value = &options.config},
-        {"profile", "NAME", "the profile whose interpreter goes in (default: default)", .value = &profile},
-        {"python", "PATH", "the interpreter or virtual environment, instead", .value = &options.python},
-        {"kernel", "PATH", "the guest's kernel (default: the newest in /boot)", .value = &sources.kernel},
+        {"output", "PATH", "the image to write", .value = &options.output, .letter = 'o'},
+        {"config", "FILE", "the config file", .value = &options.pipeline.config},
+        {"profile", "NAME", "the profile whose interpreter goes in (default: default)",
+         .value = &options.profile},
+        {"python", "PATH", "the interpreter or virtual environment, instead",
+         .value = &options.pipeline.python},
+        {"workspace", NULL, "for a workspace: with a shell, and all of this host's /usr",
+         .on = &options.workspace},
+        {"root", "DIR", "for a workspace: with this unpacked image in place of the host's programs",
+         .value = &options.root},
+        {"kernel", "PATH", "the guest's kernel (default: the newest in /boot)",
+         .value = &options.sources.kernel},
         {"modules", "DIR", "its modules (default: lib/modules/VERSION beside its boot/)",
-         .value = &sources.modules},
+         .value = &options.sources.modules},
     };
     const struct usage usage = {
         "image", "build",
@@ -48,7 +86,9 @@ int command_image(int argc, char **argv)
         flags, COUNT_OF(flags)};
     int first = options_parse(&usage, argc, argv);
 
-    if (argc - first != 1 || strcmp(argv[first], "build") != 0 || !output)
+    if (argc - first != 1 || strcmp(argv[first], "build") != 0 || !options.output)
         return command_fail(EXIT_USAGE, "say what to build, as in: lockgate image build --output python.img");
-    return build(&options, profile ? profile : "default", &sources, output);
+    if (!options.profile)
+        options.profile = "default";
+    return build(&options);
 }

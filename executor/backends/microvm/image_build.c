@@ -1,4 +1,7 @@
-/* The image's file system: the root that other back ends mount, less the libraries Python does not load. */
+/*
+ * The image's file system: the root that other back ends mount. Unless it is for a workspace, the libraries
+ * that Python does not load are left out.
+ */
 #include "executor/backends/microvm/image_build.h"
 
 #include <fcntl.h>
@@ -13,6 +16,7 @@
 #include "common/paths.h"
 #include "executor/backends/microvm/ram_disk.h"
 #include "executor/backends/program.h"
+#include "executor/backends/workspace_root.h"
 #include "executor/launcher/runtimes/image_file.h"
 #include "executor/launcher/runtimes/runtime.h"
 
@@ -25,7 +29,6 @@ enum {
 
 static const char *const too_broad[] = {"/usr/lib",       "/usr/lib64",        "/lib", "/lib64",
                                         "/usr/local/lib", "/etc/alternatives", NULL};
-static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"};
 
 static int narrow_trees(struct host_python *python, struct error *err)
 {
@@ -56,11 +59,10 @@ static int narrow_trees(struct host_python *python, struct error *err)
 /* The guest mounts its own devices on these, so the image needs only empty files. */
 static int uncover_devices(const struct subprocess_plan *plan, struct error *err)
 {
-    (void)plan;
-    for (size_t i = 0; i < COUNT_OF(devices); i++) {
-        AUTO_FREE char *path = xasprintf(STAGE_ROOT "%s", devices[i]);
+    for (size_t i = 0; i < plan->root.count; i++) {
+        AUTO_FREE char *path = xasprintf(STAGE_ROOT "%s", plan->root.entries[i].path);
 
-        if (umount2(path, MNT_DETACH) < 0)
+        if (plan->root.entries[i].kind == ROOT_BIND_DEVICE && umount2(path, MNT_DETACH) < 0)
             return error_system(err, "unmount %s", path);
     }
     return 0;
@@ -122,23 +124,36 @@ static int seal(int fd, const struct bytes pieces[IMAGE_PIECE_COUNT], struct err
     return 0;
 }
 
-static int fill(const struct image_sources *sources, int fd, struct error *err)
+static int survey_host(const struct image_sources *sources, struct survey *survey, struct arena *memory,
+                       struct error *err)
 {
     CLEANUP(host_python_release) struct host_python python = {0};
+    bool is_workspace = sources->profile->workspace;
+
+    if (program_find_python(sources->python, &python, err) < 0 ||
+        (!is_workspace && narrow_trees(&python, err) < 0))
+        return -1;
+    host_python_describe(&python, survey, memory);
+    if (is_workspace)
+        workspace_root_of_host(&survey->workspace, memory);
+    return 0;
+}
+
+static int fill(const struct image_sources *sources, int fd, struct error *err)
+{
     CLEANUP(subprocess_plan_release) struct subprocess_plan plan = {0};
     AUTO_FREE char *kernel_path = ram_disk_find_kernel(sources, err);
     AUTO_BUFFER struct buffer kernel = {.cap = MAX_KERNEL_SIZE};
     AUTO_BUFFER struct buffer ram_disk = {0};
     AUTO_ARENA struct arena memory = {0};
-    struct profile profile = {.limits = *sources->limits};
-    struct survey survey = {0};
+    struct survey survey = {.python = sources->python};
 
+    if (sources->root)
+        survey.workspace = sources->root->workspace;
     if (!kernel_path || read_kernel(kernel_path, &kernel, err) < 0 ||
-        program_find_python(sources->python, &python, err) < 0 || narrow_trees(&python, err) < 0)
-        return -1;
-    host_python_describe(&python, &survey, &memory);
-    if (root_plan_make(&plan.root, &profile, &survey, false, err) < 0 ||
-        ram_disk_make(&ram_disk, kernel_path, sources->modules, python.path, &plan.root.scratch, err) < 0 ||
+        (!sources->root && survey_host(sources, &survey, &memory, err) < 0) ||
+        root_plan_make(&plan.root, sources->profile, &survey, false, err) < 0 ||
+        ram_disk_make(&ram_disk, kernel_path, sources->modules, survey.python, &plan.root.scratch, err) < 0 ||
         write_file_system(&plan, fd, err) < 0)
         return -1;
     return seal(fd, (struct bytes[]){buffer_bytes(&kernel), buffer_bytes(&ram_disk)}, err);

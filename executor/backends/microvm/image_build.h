@@ -4,10 +4,11 @@
 #include "config/config.h"
 
 struct image_sources {
-    const char *python;
-    const char *kernel;  /* NULL for the newest in /boot */
-    const char *modules; /* NULL for that kernel's folder in /lib/modules */
-    const struct limits *limits;
+    const struct profile *profile;
+    const struct survey *root; /* of the unpacked image that a workspace's is made from; or NULL */
+    const char *python;        /* the host's; with a `root`, the one in it */
+    const char *kernel;        /* NULL for the newest in /boot */
+    const char *modules;       /* NULL for that kernel's folder in /lib/modules */
 };
 
 /* The profile's interpreter on this host, for the caller to free; NULL if there is none. */

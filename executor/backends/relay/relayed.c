@@ -358,7 +358,7 @@ static void send_setup(struct relayed_sandbox *sandbox)
 {
     const struct relayed_template *template = sandbox->template;
     const struct filter_program *filters[] = {&template->job_filter, &template->relay_filter,
-&template->kill_guard};
+                                              &template->kill_guard};
     const struct launcher_files *files = &template->runner_files;
     AUTO_FREE struct bytes *parts = xcalloc(COUNT_OF(filters) + files->count, sizeof(*parts));
     size_t count = 0;

@@ -60,10 +60,11 @@ static void write_settings(struct relayed_template *template, const struct templ
         json_array_append_new(files, json_string(file->path));
     template->metered = is_in_image(template);
     template->settings = json_pack(
-        "{ss so s[sss] so sb sb sI si si si si}", "type", "setup", "preload", modules, "parts", "job_filter",
-        "relay_filter", "kill_guard", "files", files, "metered", template->metered, "workspace",
-        template->is_workspace, "processes", (json_int_t)process_rlimit(template), "seccomp_number", SYS_seccomp,
-        "execve_number", SYS_execve, "execveat_number", SYS_execveat, "guarded_pid", PLACEHOLDER_PID);
+        "{ss so s[sss] so sb sb sb sI si si si si}", "type", "setup", "preload", modules, "parts",
+        "job_filter", "relay_filter", "kill_guard", "files", files, "metered", template->metered, "workspace",
+        template->is_workspace, "in_container", template->facts.enforcer == ENFORCER_ENGINE, "processes",
+        (json_int_t)process_rlimit(template), "seccomp_number", SYS_seccomp, "execve_number", SYS_execve,
+        "execveat_number", SYS_execveat, "guarded_pid", PLACEHOLDER_PID);
 }
 
 static int build_filters(struct relayed_template *template, struct error *err)

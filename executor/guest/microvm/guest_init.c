@@ -178,7 +178,7 @@ static int enter_cgroup(struct guest *guest, struct error *err)
 static int enter_root(struct guest *guest, struct error *err)
 {
     struct scratch_spec scratch = {.size_bytes = strtoull(parameter(GUEST_DISK), NULL, DECIMAL),
- .is_workspace = is_workspace(guest)};
+                                   .is_workspace = is_workspace(guest)};
 
     memcpy(scratch.carried, guest->carried.text, sizeof(scratch.carried));
     if (chdir(ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)
@@ -211,7 +211,8 @@ static int become_relay(struct guest *guest, struct error *err)
 
 /* Order matters: each step leaves something behind that an earlier one needs. */
 static int (*const steps[])(struct guest *guest, struct error *err) = {
-    read_lists, load_modules, connect_stream, mount_root, enter_cgroup, enter_root, equip_workspace, become_relay,
+    read_lists,   load_modules, connect_stream,  mount_root,
+    enter_cgroup, enter_root,   equip_workspace, become_relay,
 };
 
 int main(void)

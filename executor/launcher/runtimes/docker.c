@@ -39,7 +39,8 @@ static void add_scratch(json_t *command, const struct runtime_plan *plan)
     const struct {
         const char *path;
         size_t divisor;
-    } folders[] = {{runtime_plan_working_folder(plan), 2}, {"/tmp", 4}, {"/dev/shm", 8}, {SANDBOX_HOME_DIR, 8}};
+    } folders[] = {
+        {runtime_plan_working_folder(plan), 2}, {"/tmp", 4}, {"/dev/shm", 8}, {SANDBOX_HOME_DIR, 8}};
 
     for (size_t i = 0; i < COUNT_OF(folders); i++)
         add_tmpfs(command, folders[i].path, plan->profile->workspace ? WORKSPACE_TMPFS : INERT_TMPFS,
@@ -70,8 +71,8 @@ static int write_plan(struct runtime_plan *plan, struct error *err)
         plan,
         WORDS("run", "--name", SUBPROCESS_NAME_ARGUMENT, "--rm", "--interactive", "--pull=never",
               "--log-driver=none", "--network=none", "--read-only", "--cap-drop=ALL",
-              "--security-opt=no-new-privileges", "--init=false", "--no-healthcheck", "--user", NOBODY_AND_GROUP,
-              "--hostname=sandbox", "--workdir=/", "--entrypoint", python),
+              "--security-opt=no-new-privileges", "--init=false", "--no-healthcheck", "--user",
+              NOBODY_AND_GROUP, "--hostname=sandbox", "--workdir=/", "--entrypoint", python),
         NULL);
 
     (void)err;

@@ -46,13 +46,13 @@ static int write_bundle(struct runtime_plan *plan, bool has_own_devices, const c
     if (!relay)
         return -1;
     runtime_plan_name_root_user(plan);
-    json_t *process =
-        json_pack("{so so ss s{si si} s{} sb}", "args", relay, "env", plan->child.environment, "cwd",
-                  runtime_plan_working_folder(plan), "user", "uid", 0, "gid", 0, "capabilities", "noNewPrivileges", true);
+    json_t *process = json_pack("{so so ss s{si si} s{} sb}", "args", relay, "env", plan->child.environment,
+                                "cwd", runtime_plan_working_folder(plan), "user", "uid", 0, "gid", 0,
+                                "capabilities", "noNewPrivileges", true);
     AUTO_JSON json_t *config =
         json_pack("{ss so s{ss sb} ss so so}", "ociVersion", "1.0.2", "process", process, "root", "path",
-                  STAGE_ROOT, "readonly", true, "hostname", "sandbox", "mounts", make_mounts(plan, has_own_devices),
-                  "linux", make_linux_section());
+                  STAGE_ROOT, "readonly", true, "hostname", "sandbox", "mounts",
+                  make_mounts(plan, has_own_devices), "linux", make_linux_section());
     json_append(&text, config);
     plan->child.oci_config = buffer_take(&text);
     plan->child.environment =

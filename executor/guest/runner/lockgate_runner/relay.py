@@ -37,27 +37,36 @@ _RECEIVE_NOTIFICATION, _ANSWER_NOTIFICATION = 0xC0502100, 0xC0182101
 Settings = dict[str, Any]
 
 
-def _prepare_workspace(settings: Settings) -> None:
+def _protect_supervisor(settings: Settings) -> None:
     oom_score.keep_open()
     # The sandbox would end with any of these.
     for pid in {1, os.getppid(), os.getpid()}:
         confine.guard_against_kill(settings["kill_guard"], settings["guarded_pid"], pid)
-    own_programs = f"{WORKSPACE}/.local/bin"
-    if own_programs not in os.get_exec_path():  # a container image brings its own PATH
-        os.environ["PATH"] = os.pathsep.join([own_programs, *os.get_exec_path()])
 
 
-def _serve_jobs() -> NoReturn:
+def _take_variables_of_image(in_container: bool) -> None:
+    from . import image_environment
+
+    if in_container:  # the engine has set them, PATH among them
+        os.environ["PATH"] = os.pathsep.join([f"{WORKSPACE}/.local/bin", *os.get_exec_path()])
+    else:
+        image_environment.apply()
+
+
+def _serve_jobs(settings: Settings) -> NoReturn:
     def flush_native_streams() -> None:
         confine.libc.fflush(None)
 
     if IN_WORKSPACE_PROFILE:
         from .workspace.supervisor import Supervisor
 
+        _take_variables_of_image(settings["in_container"])
+        preload.load(settings["preload"])
         Supervisor(flush_native_streams).serve(_CHANNEL_FD)
     else:
         from .runner import Runner
 
+        preload.load(settings["preload"])
         Runner(flush_native_streams).serve(_CHANNEL_FD)
 
 
@@ -71,7 +80,7 @@ def _become_runner(channel: int, outputs: list[int], settings: Settings, landloc
     confine.set_traceable(True)  # or its own /proc/self would be root's
     oom_score.raise_to_most()
     if IN_WORKSPACE_PROFILE:
-        _prepare_workspace(settings)
+        _protect_supervisor(settings)
     if landlock:
         oom_score.lock()
         confine.restrict_programs(landlock)
@@ -84,8 +93,7 @@ def _become_runner(channel: int, outputs: list[int], settings: Settings, landloc
         to_relay.sendmsg([b"."], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, _DESCRIPTOR.pack(listener))])
         os.close(listener)  # whoever holds it could let the refused calls through
     to_relay.detach()
-    preload.load(settings["preload"])
-    _serve_jobs()
+    _serve_jobs(settings)
 
 
 class _Relay:
