@@ -127,6 +127,7 @@ def make_toolchain_root(folder):
     programs += [ask_gcc(f"prog-name={name}") for name in ("cc1", "collect2")]
     libraries = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", *programs], text=True))
     compiler_files = [ask_gcc(f"file-name={name}") for name in COMPILER_FILES]
+    compiler_files.append("/usr/include/stdc-predef.h")
     folder.mkdir(mode=0o755)
     with start_archive(sorted({*python_paths(False), *programs, *libraries, *compiler_files})) as archive:
         subprocess.run(["tar", "--extract", "--directory", folder], stdin=archive.stdout, check=True)

@@ -37,6 +37,7 @@ with socket.create_server(("127.0.0.1", 8000)) as server:
     while True:
         server.accept()[0].sendall(b"served\\n")
 '"""
+USE_512_MIB = "python3 -c '[bytearray([1]) * 2**24 for _ in range(32)]'"
 CALL = "cat < /dev/tcp/127.0.0.1/8000"
 
 
@@ -130,7 +131,7 @@ def test_a_workspace_runs_commands_programs_and_servers(runtime, toolchain_root)
         assert workspace.output('echo "$PWD" ~; test -O .') == "/home/user /home/user\n"
         workspace.write("program.c", PROGRAM)
         built = workspace.bash("gcc -o program program.c && chmod u+s program; ./absent; env ./program 'a b'")
-        assert (built["stdout"], built["sandbox"]["backend"]) == ("1\n", runtime.name), built
+        assert (built["stdout"], built["sandbox"]["backend"]) == ("1\n", runtime.name), built["stderr"]
         if runtime.name == "gvisor":
             assert "program-record" in built["sandbox"]["missing"] and "programs" not in built
         else:
@@ -151,7 +152,7 @@ def test_a_workspace_runs_commands_programs_and_servers(runtime, toolchain_root)
         assert workspace.output(CALL) == "served\n"
         assert workspace.python("import os; os.isatty(os.openpty()[1])")["text"] == "True"
         if runtime.name != "gvisor":  # there, the host's kernel can only kill the whole sandbox
-            assert workspace.bash("python3 -c 'bytearray(b\"x\") * 2**29'")["status"] == "limit"
+            assert workspace.bash(USE_512_MIB)["status"] == "limit"
             assert workspace.output(CALL) == "served\n"
         if runtime.name != "microvm":  # it has a kernel of its own, and takes long to start
             with WorkspaceSession(service) as other:
