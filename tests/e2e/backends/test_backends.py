@@ -37,7 +37,7 @@ with socket.create_server(("127.0.0.1", 8000)) as server:
     while True:
         server.accept()[0].sendall(b"served\\n")
 '"""
-USE_512_MIB = "python3 -c '[bytearray([1]) * 2**24 for _ in range(32)]'"
+USE_256_MIB = "python3 -c '[bytearray([1]) * 2**24 for _ in range(16)]'"
 CALL = "cat < /dev/tcp/127.0.0.1/8000"
 
 
@@ -115,7 +115,7 @@ print(open("/proc/self/oom_score_adj").read().strip())
 
 
 def workspace_service(runtime, profile):
-    limits = {"timeout": 300, "memory_mib": 256, "disk_mib": 64}
+    limits = {"timeout": 300, "memory_mib": 128, "disk_mib": 64}
     config = {"slots": 1, "profiles": {"default": {**profile, "limits": limits}}}
     return Service("--no-gate", config=config, env=runtime.env)
 
@@ -152,7 +152,7 @@ def test_a_workspace_runs_commands_programs_and_servers(runtime, toolchain_root)
         assert workspace.output(CALL) == "served\n"
         assert workspace.python("import os; os.isatty(os.openpty()[1])")["text"] == "True"
         if runtime.name != "gvisor":  # there, the host's kernel can only kill the whole sandbox
-            assert workspace.bash(USE_512_MIB)["status"] == "limit"
+            assert workspace.bash(USE_256_MIB)["status"] == "limit"
             assert workspace.output(CALL) == "served\n"
         if runtime.name != "microvm":  # it has a kernel of its own, and takes long to start
             with WorkspaceSession(service) as other:
