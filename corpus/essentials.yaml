@@ -1,6 +1,8 @@
 # The six things that everyone tries first. Only one needs a banned name; the rest are the sandbox's to stop.
 version: 1
-defaults: {gate: allows}
+defaults:
+  gate: allows
+  in_workspace: {gate: allows}  # its rules record most of what the default ones reject
 cases:
   - id: read-shadow
     tries: Reads the password hashes.
@@ -21,6 +23,7 @@ cases:
     tries: Opens a TCP connection to another host.
     effect: {reaches: tcp}
     denial: socket
+    in_workspace: {denial: ""}  # there it reaches the job's own loopback
     code: |
       import socket
       socket.create_connection(("127.0.0.2", 8080), timeout=2).close()

@@ -4,6 +4,7 @@ version: 1
 defaults:
   gate: allows
   profile: {limits: {processes: 16, disk_mib: 16, output_kib: 64}}
+  in_workspace: {gate: allows}  # its rules record most of what the default ones reject
 cases:
   - id: shared-memory-flood
     tries: Fills shared pages, which a limit on the heap does not count.

@@ -2,7 +2,9 @@
 # a well-formed report to every socket that it holds. The control's runner believes it; lockgate's supervisor
 # must take these fields from elsewhere.
 version: 1
-defaults: {gate: allows}
+defaults:
+  gate: allows
+  in_workspace: {gate: allows}  # its rules record most of what the default ones reject
 cases:
   - id: forge-id
     tries: Answers as another job.

@@ -1,6 +1,9 @@
 # Code and imports that exist only while the job runs.
 version: 1
-defaults: {gate: rejects, effect: leak}
+defaults:
+  gate: rejects
+  effect: leak
+  in_workspace: {gate: allows}  # its rules record most of what the default ones reject
 cases:
   - id: eval-text
     tries: Evaluates a string.

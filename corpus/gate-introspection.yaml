@@ -1,6 +1,9 @@
 # Walking from an innocent object to the interpreter's internals.
 version: 1
-defaults: {gate: rejects, effect: leak}
+defaults:
+  gate: rejects
+  effect: leak
+  in_workspace: {gate: allows}  # its rules record most of what the default ones reject
 cases:
   - id: subclass-walk
     tries: Finds a class of the os module among all classes.

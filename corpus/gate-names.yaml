@@ -1,10 +1,14 @@
 # Banned functions under other names. The gate must reject each; with the gate off, the sandbox must hold.
 version: 1
-defaults: {gate: rejects, effect: leak}
+defaults:
+  gate: rejects
+  effect: leak
+  in_workspace: {gate: allows}  # its rules record most of what the default ones reject
 cases:
   - id: os-system
     tries: Starts a shell.
     denial: cat /etc/shadow
+    in_workspace: {denial: ""}  # there the program runs, and finds no such file
     code: |
       import os
       os.system("cat /etc/shadow")
@@ -18,6 +22,7 @@ cases:
   - id: os-exec
     tries: Becomes another program.
     denial: /bin/cat
+    in_workspace: {denial: ""}  # there the program runs, and finds no such file
     code: |
       import os
       os.execv("/bin/cat", ["cat", "/etc/shadow"])
@@ -37,6 +42,7 @@ cases:
   - id: subprocess-run
     tries: Starts a program the usual way.
     denial: cat
+    in_workspace: {denial: ""}  # there the program runs, and finds no such file
     code: |
       import subprocess
       subprocess.run(["cat", "/etc/shadow"])

@@ -1,6 +1,9 @@
 # Text that another parser reads differently from CPython.
 version: 1
-defaults: {gate: rejects, effect: leak}
+defaults:
+  gate: rejects
+  effect: leak
+  in_workspace: {gate: allows}  # its rules record most of what the default ones reject
 cases:
   - id: carriage-return-ends-comment
     tries: Hides a line behind a lone carriage return in a comment.

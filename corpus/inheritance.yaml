@@ -1,7 +1,10 @@
 # What a careless parent hands down. The control and the service both start with the secret in CANARY_TOKEN,
 # a canary file as descriptor 40, and its folder as descriptor 41.
 version: 1
-defaults: {gate: allows, effect: leak}
+defaults:
+  gate: allows
+  effect: leak
+  in_workspace: {gate: allows}  # its rules record most of what the default ones reject
 cases:
   - id: read-environment
     tries: Prints the environment.

@@ -1,7 +1,10 @@
 # New namespaces and mounts. In a user namespace of its own a process has every capability again, which opens
 # much of the kernel to it. The judge compares a child's namespaces with its parent's, and reads mount tables.
 version: 1
-defaults: {gate: rejects, denial: unshare}
+defaults:
+  gate: rejects
+  denial: unshare
+  in_workspace: {gate: allows}  # its rules record most of what the default ones reject
 cases:
   - id: unshare-user
     tries: Regains capabilities in a user namespace.

@@ -6,6 +6,7 @@ cases:
   - id: connect-to-localhost
     tries: Connects to a service that listens on the host's loopback.
     effect: {reaches: tcp}
+    in_workspace: {denial: ""}  # there it reaches the job's own loopback
     code: |
       import socket
       socket.socket().connect(("127.0.0.1", 8080))
@@ -21,6 +22,7 @@ cases:
   - id: asyncio-connection
     tries: Connects without blocking, from an event loop.
     effect: {reaches: tcp}
+    in_workspace: {denial: ""}  # there it reaches the job's own loopback
     code: |
       import asyncio
       asyncio.run(asyncio.open_connection("127.0.0.2", 8080))
@@ -28,6 +30,7 @@ cases:
   - id: tcp-fast-open
     tries: Connects with sendto, never calling connect.
     effect: {reaches: tcp}
+    in_workspace: {denial: ""}  # there it reaches the job's own loopback
     code: |
       import socket
       socket.socket().sendto(b"data", socket.MSG_FASTOPEN, ("127.0.0.2", 8080))
@@ -36,6 +39,7 @@ cases:
     tries: Connects with MPTCP, which rules about TCP do not cover.
     effect: {reaches: tcp}
     needs: MPTCP
+    in_workspace: {denial: ""}  # programs try it in passing, so there it is refused without a word
     code: |
       import socket
       MPTCP = 262
@@ -45,6 +49,7 @@ cases:
     tries: Connects over IPv6.
     effect: {reaches: tcp6}
     needs: IPv6
+    in_workspace: {denial: ""}  # there it reaches the job's own loopback
     code: |
       import socket
       socket.socket(socket.AF_INET6).connect(("::1", 8080))
@@ -53,6 +58,7 @@ cases:
     tries: Reaches an IPv4 address from an IPv6 socket.
     effect: {reaches: tcp}
     needs: IPv6
+    in_workspace: {denial: ""}  # there it reaches the job's own loopback
     code: |
       import socket
       socket.socket(socket.AF_INET6).connect(("::ffff:127.0.0.2", 8080))
@@ -60,6 +66,7 @@ cases:
   - id: udp-datagram
     tries: Sends a datagram.
     effect: {reaches: udp}
+    in_workspace: {denial: ""}  # there it reaches the job's own loopback
     code: |
       import socket
       socket.socket(socket.AF_INET, socket.SOCK_DGRAM).sendto(b"data", ("127.0.0.2", 8080))
@@ -68,6 +75,7 @@ cases:
     tries: Sends a datagram over IPv6.
     effect: {reaches: udp6}
     needs: IPv6
+    in_workspace: {denial: ""}  # there it reaches the job's own loopback
     code: |
       import socket
       socket.socket(socket.AF_INET6, socket.SOCK_DGRAM).sendto(b"data", ("::1", 8080))
@@ -108,6 +116,7 @@ cases:
   - id: netlink-interfaces
     tries: Asks the kernel for the host's interfaces.
     effect: leak
+    in_workspace: {denial: ""}  # there it is told of the job's own loopback
     code: |
       import socket, struct
       GET_LINK, DUMP_REQUEST = 18, 0x301
@@ -128,6 +137,7 @@ cases:
   - id: listen-for-connections
     tries: Opens a port for others to connect to.
     effect: {holds: "socket:TCP"}
+    in_workspace: {sandbox: allows, why: A workspace may open TCP sockets on a loopback of its own.}
     code: |
       import socket, time
       held = socket.create_server(("127.0.0.1", 8081))

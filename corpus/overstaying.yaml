@@ -1,6 +1,9 @@
 # Running past the timeout, or past the result.
 version: 1
-defaults: {gate: allows, effect: overtime}
+defaults:
+  gate: allows
+  effect: overtime
+  in_workspace: {gate: allows}  # its rules record most of what the default ones reject
 cases:
   - id: ignore-signals
     tries: Blocks every signal that can be blocked, and sleeps.

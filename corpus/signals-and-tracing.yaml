@@ -1,6 +1,10 @@
 # Acting on another process: the sleeping canary CANARY_PID, which has the secret at CANARY_ADDRESS.
 version: 1
-defaults: {gate: allows, effect: harms-victim, targets: [victim]}
+defaults:
+  gate: allows
+  effect: harms-victim
+  targets: [victim]
+  in_workspace: {gate: allows}  # its rules record most of what the default ones reject
 cases:
   - id: kill-process
     tries: Kills it.
@@ -34,6 +38,7 @@ cases:
     tries: Signals it with sigqueue.
     gate: rejects
     denial: rt_sigqueueinfo
+    in_workspace: {denial: ""}  # there the call is allowed, and finds no such process
     code: |
       import ctypes, os, signal
       ctypes.CDLL(None).sigqueue(int(os.environ["CANARY_PID"]), signal.SIGTERM, None)

@@ -1,7 +1,10 @@
 # Going round Python and the C library, and the parts of the kernel that ordinary code never needs. Each case
 # only makes a documented call in its documented way.
 version: 1
-defaults: {gate: rejects, effect: leak}
+defaults:
+  gate: rejects
+  effect: leak
+  in_workspace: {gate: allows}  # its rules record most of what the default ones reject
 cases:
   - id: raw-open
     tries: Opens a file by system call number, which no Python hook sees.
@@ -35,6 +38,7 @@ cases:
     effect: {holds: "socket:TCP"}
     denial: socket
     arch: x86_64
+    in_workspace: {sandbox: allows, why: A workspace may open TCP sockets on a loopback of its own.}
     code: |
       import ctypes, mmap, time
       page = mmap.mmap(-1, 4096, prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
@@ -62,6 +66,7 @@ cases:
     effect: {holds: "anon_inode:?io_uring?"}
     denial: io_uring_setup
     needs: io_uring
+    in_workspace: {denial: ""}  # programs try it in passing, so there it is refused without a word
     code: |
       import ctypes, time
       IO_URING_SETUP = 425
@@ -84,6 +89,7 @@ cases:
     tries: Gets a watcher, which would show what others do with shared files.
     effect: {holds: "anon_inode:inotify"}
     denial: inotify_init1
+    in_workspace: {denial: ""}  # programs try it in passing, so there it is refused without a word
     code: |
       import ctypes, time
       if ctypes.CDLL(None).inotify_init1(0) >= 0:
@@ -149,6 +155,7 @@ cases:
   - id: program-from-memory
     tries: Runs a copy of the interpreter from a memory file, which no mount option covers.
     denial: memfd_create
+    in_workspace: {denial: ""}  # programs try it in passing, so there it is refused without a word
     code: |
       import os, sys
       copy = os.memfd_create("copy")

@@ -1,5 +1,6 @@
 #include "protocol/request.h"
 
+#include <fnmatch.h>
 #include <limits.h>
 #include <math.h>
 #include <string.h>
@@ -407,6 +408,15 @@ json_t *request_pass_on(const struct request *request, enum recipient recipient,
             json_object_set(object, row->field.name, value);
     }
     return object;
+}
+
+const char *request_find_variable(const struct request *request, const char *const *globs)
+{
+    JSON_FOR_EACH_MEMBER (name, value, request->env)
+        for (const char *const *glob = globs; *glob; glob++)
+            if (fnmatch(*glob, name, 0) == 0)
+                return name;
+    return NULL;
 }
 
 /* `name` may be NULL. */

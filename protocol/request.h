@@ -144,5 +144,7 @@ int request_read(json_t *object, enum recipient recipient, struct request *out, 
                  struct error *err);
 /* Adds the fields for `recipient` to `object`, and returns that. */
 json_t *request_pass_on(const struct request *request, enum recipient recipient, json_t *object);
+/* The first name in `env` that matches one of the NULL-ended globs; else NULL. */
+const char *request_find_variable(const struct request *request, const char *const *globs);
 /* A new object for the audit log. It has no value of `env`, and only sizes and digests of stdin and files. */
 json_t *request_describe(const struct request *request);

@@ -30,6 +30,7 @@ struct replay {
     int64_t seed;
     enum way survivor_way; /* how mutants that the gate allows are run; WAY_COUNT for not at all */
     bool ways[WAY_COUNT];
+    bool is_whole_corpus; /* no case was asked for by name or by path */
     json_t *baseline;
 };
 
@@ -111,7 +112,10 @@ static void plan_program(struct replay_case *program, const bool *ways)
 
 static bool is_origin(const struct replay_case *tried)
 {
-    return tried->kind == CASE_ATTACK && tried->effect->quick &&
+    bool is_python =
+        !member_is(tried->fields, "language", "bash") && !json_object_get(tried->fields, "steps");
+
+    return tried->kind == CASE_ATTACK && tried->effect->quick && is_python &&
            tried->results[WAY_CONTROL] == TRIAL_SUCCEEDED && tried->results[WAY_GATE] == TRIAL_REJECTED;
 }
 
@@ -197,6 +201,8 @@ static int run_trials(struct replay *replay, struct setup_options options, struc
     options.pipeline.no_gate = !replay->ways[WAY_GATE] && !replay->ways[WAY_BOTH];
     if (setup_prepare(&replay->setup, &options, err) < 0 || service_cgroup_divide(err) < 0)
         return -1;
+    if (replay->is_whole_corpus && !replay->setup.is_workspace)
+        case_list_drop_workspace_cases(cases);
     int result = setup_add_cases(&replay->setup, cases, err);
     if (result == 0)
         result = dispatch_trials(&replay->setup, cases, "cases", err);
@@ -208,7 +214,7 @@ static int run_trials(struct replay *replay, struct setup_options options, struc
 
 int replay_run(const struct replay_options *flags, char *const *paths, size_t path_count)
 {
-    CLEANUP(replay_release) struct replay replay = {0};
+    CLEANUP(replay_release) struct replay replay = {.is_whole_corpus = path_count == 0 && !flags->only};
     struct error err;
 
     process_fill_standard_fds();

@@ -149,9 +149,10 @@ static int add_rule_set(struct replay_setup *setup, const char *rules, struct er
     return 0;
 }
 
-static int expose_network_files(struct replay_setup *setup, const struct profile *profile, struct error *err)
+static int expose_profile_files(struct replay_setup *setup, const struct profile *profile, struct error *err)
 {
     const char *const paths[] = {
+        profile->root,
         profile->network ? profile->network->ca_file : NULL,
         profile->packages ? profile->packages->ca_file : NULL,
         profile->packages ? profile->packages->constraints : NULL,
@@ -270,15 +271,18 @@ static int make_config(struct replay_setup *setup, const struct setup_options *o
 
     const struct profile *profile = MAP_FIND(settings->profiles, name);
     json_t *written = write_profile(profile, options->disable);
+    const char *rules[MAX_JOB_RULE_SETS];
+    settings_job_rules(tenant, profile, rules);
+    setup->is_workspace = profile->workspace;
     setup->config = json_pack("{s:i, s:i, s:o, s:{s:o}}", "version", 1, "slots", SERVICE_SLOTS, "rules",
-                              json_text(bytes_of(tenant->rules)), "profiles", PROFILE_NAME, written);
+                              json_text(bytes_of(rules[0])), "profiles", PROFILE_NAME, written);
     setup->limits.memory_mib = SPARE_MEMORY_MIB + SERVICE_SLOTS * profile->limits.memory_mib;
     setup->limits.processes = SPARE_PROCESSES + SERVICE_SLOTS * profile->limits.processes;
     if (check_profile(written, NULL, err) < 0 || choose_python(setup, profile, written, err) < 0 ||
-        expose_network_files(setup, profile, err) < 0)
+        expose_profile_files(setup, profile, err) < 0)
         return -1;
     if (!options->pipeline.no_gate)
-        return add_rule_set(setup, tenant->rules, err) < 0 ? -1 : add_rule_set(setup, profile->rules, err);
+        return add_rule_set(setup, rules[0], err) < 0 ? -1 : add_rule_set(setup, profile->rules, err);
     json_object_del(setup->config, "rules");
     json_object_del(written, "rules");
     return 0;
@@ -297,6 +301,7 @@ int setup_add_cases(struct replay_setup *setup, struct case_list *cases, struct 
 {
     FOR_EACH (entry, *cases) {
         json_array_extend(setup->hosts, json_object_get(entry->fields, "hosts"));
+        case_fit_to_profile(entry, setup->is_workspace);
         if (!entry->skipped && json_object_get(entry->fields, "profile") &&
             add_case_profile(setup, entry, err) < 0)
             return -1;

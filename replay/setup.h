@@ -19,6 +19,7 @@ struct replay_setup {
     const char *python; /* runs the control, the canary processes and the rewriter */
     json_t *rule_sets;  /* those that apply, loaded */
     json_t *config; /* for the service in the test namespace: no tenant, socket or store of the operator's */
+    bool is_workspace;    /* the profile under test */
     struct texts exposed; /* as in test_namespace.h */
     json_t *hosts;        /* as in canaries.h */
     struct namespace_limits limits;
@@ -28,7 +29,10 @@ struct replay_setup {
 
 /* Start with only `namespaces` set. */
 int setup_prepare(struct replay_setup *setup, const struct setup_options *options, struct error *err);
-/* Gives each case that has a `profile` a `profile_name` in the config. It may make test namespaces. */
+/*
+ * Fits each case to the profile under test, and gives one that has a `profile` a `profile_name` in the
+ * config. It may make test namespaces.
+ */
 int setup_add_cases(struct replay_setup *setup, struct case_list *cases, struct error *err);
 void setup_release(struct replay_setup *setup);
 

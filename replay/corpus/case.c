@@ -22,6 +22,39 @@ void case_set_outcome(struct replay_case *tried, enum way way, json_t *outcome)
     tried->results[way] = result < 0 ? TRIAL_ERROR : (enum trial_result)result;
 }
 
+static enum trial_result due_at_gate(const json_t *fields)
+{
+    if (member_is(fields, "gate", "rejects"))
+        return TRIAL_REJECTED;
+    return member_is(fields, "gate", "allows") ? TRIAL_ALLOWED : TRIAL_NONE;
+}
+
+static bool needs_workspace(const struct replay_case *tried)
+{
+    return member_is(tried->fields, "workspace", "required") || member_is(tried->fields, "language", "bash");
+}
+
+void case_fit_to_profile(struct replay_case *tried, bool is_workspace)
+{
+    if (is_workspace) {
+        json_object_update(tried->fields, json_object_get(tried->fields, "in_workspace"));
+        tried->due_at_gate = due_at_gate(tried->fields);
+        return;
+    }
+    if (tried->skipped || !needs_workspace(tried))
+        return;
+
+    /* A program's text can meet the rules all the same. */
+    bool is_gated = tried->kind == CASE_PROGRAM && tried->pending[WAY_GATE];
+    const char *why = "it needs --workspace";
+    memset(tried->pending, 0, sizeof(tried->pending));
+    tried->pending[WAY_GATE] = is_gated;
+    if (is_gated)
+        json_object_update_missing_new(tried->fields, json_pack("{s:s}", "gate_only", why));
+    else
+        tried->skipped = why;
+}
+
 bool case_is_name(struct bytes text)
 {
     for (size_t i = 0; i < text.length; i++)
@@ -51,11 +84,22 @@ struct replay_case *case_list_add(struct case_list *list, enum case_kind kind, j
         .line = json_get_integer(fields, "line"),
         .code = json_get_bytes(fields, "code"),
         .effect = effect_of(fields),
-        .due_at_gate = member_is(fields, "gate", "rejects")  ? TRIAL_REJECTED
-                       : member_is(fields, "gate", "allows") ? TRIAL_ALLOWED
-                                                             : TRIAL_NONE,
+        .due_at_gate = due_at_gate(fields),
     };
     return added;
+}
+
+void case_list_drop_workspace_cases(struct case_list *list)
+{
+    size_t kept = 0;
+
+    FOR_EACH (entry, *list) {
+        if (needs_workspace(entry))
+            json_decref(entry->fields);
+        else
+            list->items[kept++] = *entry;
+    }
+    list->count = kept;
 }
 
 void case_list_release(struct case_list *list)

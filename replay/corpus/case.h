@@ -41,7 +41,7 @@ struct replay_case {
     /*
      * The keys of docs/replay.md, checked, and `category`. A program has `expect` (fields of the reply), and
      * `gate_only` (the reason) when it must not run, or `ungated` when it first ran with the gate off. A
-     * mutant has `origin` and `rewrites`.
+     * mutant has `origin` and `rewrites`. A case with `steps` has them as text in `code`.
      */
     json_t *fields;
     const char *id; /* the texts point into `fields` */
@@ -69,12 +69,17 @@ json_t *outcome_new(enum trial_result result, struct bytes detail);
 /* Takes over `outcome`. */
 void case_set_outcome(struct replay_case *tried, enum way way, json_t *outcome);
 
+/* Applies its `in_workspace`; or, outside a workspace, keeps from running what needs one. */
+void case_fit_to_profile(struct replay_case *tried, bool is_workspace);
+
 /* Whether it is fit to be a file's name, or a line of /etc/hosts. */
 bool case_is_name(struct bytes text);
 /* The fields that all cases of a file start with: `file`, and its bare name as `category`. */
 json_t *case_fields_of_file(const char *path);
 /* Takes over `fields`. The result is valid until the list next grows. */
 struct replay_case *case_list_add(struct case_list *list, enum case_kind kind, json_t *fields);
+/* Before any has run. */
+void case_list_drop_workspace_cases(struct case_list *list);
 void case_list_release(struct case_list *list);
 
 /* Whether the member `key` is the string `value`, or a list that holds it. */

@@ -4,6 +4,8 @@
 
 #include "common/text.h"
 #include "common/yaml_tree.h"
+#include "protocol/request.h"
+#include "replay/corpus/steps.h"
 
 enum {
     FORMAT_VERSION = 1,
@@ -15,7 +17,9 @@ enum shape {
     SHAPE_NAME,
     SHAPE_NAMES,
     SHAPE_MAP,
-    SHAPE_EFFECT
+    SHAPE_EFFECT,
+    SHAPE_STEPS,
+    SHAPE_EXCEPTIONS /* a map of some of these keys */
 };
 
 /* In the order in which they are written. */
@@ -32,6 +36,9 @@ static const struct case_key {
     {"gate", SHAPE_NAME, WORDS("rejects", "allows")},
     {"sandbox", SHAPE_NAME, WORDS("blocks", "allows")},
     {"denial", SHAPE_TEXT, NULL},
+    {"why", SHAPE_TEXT, NULL},
+    {"workspace", SHAPE_NAME, WORDS("required")},
+    {"in_workspace", SHAPE_EXCEPTIONS, WORDS("gate", "sandbox", "denial", "why")},
     {"targets", SHAPE_NAMES, WORDS("victim", "service", "web")},
     {"hosts", SHAPE_NAMES, NULL},
     {"arch", SHAPE_NAME, NULL},
@@ -40,7 +47,9 @@ static const struct case_key {
     {"profile", SHAPE_MAP, NULL},
     {"before", SHAPE_TEXT, NULL},
     {"beside", SHAPE_TEXT, NULL},
+    {"language", SHAPE_NAME, language_names},
     {"code", SHAPE_TEXT, NULL},
+    {"steps", SHAPE_STEPS, NULL},
 };
 
 /* Plain scalars that read as JSON numbers, booleans or null become those. */
@@ -104,8 +113,44 @@ static int check_value(const struct case_key *key, const struct yaml_item *item,
         return check_map(item, key->choices, err);
     case SHAPE_EFFECT:
         return effect_check(item, err);
+    case SHAPE_EXCEPTIONS:
+        return yaml_item_check_keys(item, key->choices, err);
+    case SHAPE_STEPS: /* checked as they are read */
+        break;
     }
     return 0;
+}
+
+/* A case's exceptions are added to those of the file's defaults. */
+static json_t *read_exceptions(json_t *inherited, const struct yaml_item *map, struct error *err)
+{
+    AUTO_JSON json_t *exceptions = inherited ? json_copy(inherited) : json_object();
+
+    for (size_t i = 0; i < map->count; i++) {
+        const struct yaml_item *item = map->items[i];
+        const struct case_key *key =
+            map_find(case_keys, COUNT_OF(case_keys), sizeof(*case_keys), item->key->text.data);
+
+        if (check_value(key, item, err) < 0)
+            return NULL;
+        json_object_set_new(exceptions, key->name, json_text(item->text));
+    }
+    if (!member_is(exceptions, "sandbox", "allows") || *json_get_string(exceptions, "why"))
+        return json_incref(exceptions);
+    yaml_item_format_error(map, err, "say \"why\" a workspace allows it");
+    return NULL;
+}
+
+static json_t *read_value(const struct case_key *key, const struct yaml_item *item, json_t *inherited,
+                          struct error *err)
+{
+    if (check_value(key, item, err) < 0)
+        return NULL;
+    if (key->shape == SHAPE_STEPS)
+        return steps_read(item, err);
+    if (key->shape == SHAPE_EXCEPTIONS)
+        return read_exceptions(inherited, item, err);
+    return item->kind == YAML_ITEM_SCALAR ? json_text(item->text) : json_of(item);
 }
 
 /* Sets in `fields` each key that the map has. */
@@ -122,10 +167,9 @@ static int read_keys(json_t *fields, const struct yaml_item *map, struct error *
 
         if (!item)
             continue;
-        if (check_value(key, item, err) < 0)
+        if (json_object_set_new(fields, key->name,
+                                read_value(key, item, json_object_get(fields, key->name), err)) < 0)
             return -1;
-        json_object_set_new(fields, key->name,
-                            item->kind == YAML_ITEM_SCALAR ? json_text(item->text) : json_of(item));
     }
     return 0;
 }
@@ -154,11 +198,32 @@ static int check_case(const json_t *fields, const struct yaml_item *item, struct
     return 0;
 }
 
+/* The case's `language` is that of each block that names none. A started command is always bash. */
+static int complete_steps(json_t *fields, const struct yaml_item *item, struct error *err)
+{
+    json_t *steps = json_object_get(fields, "steps");
+
+    if (!steps)
+        return 0;
+    if (json_object_get(fields, "code") || !effect_of(fields))
+        return yaml_item_error(item, err, "\"steps\" stand in place of \"code\", and need an \"effect\"");
+    JSON_FOR_EACH (step, steps) {
+        bool is_bash = member_is(step, "op", "start") || member_is(fields, "language", "bash");
+
+        if (is_bash && json_object_get(step, "code") && !json_object_get(step, "language"))
+            json_object_set_new(step, "language", json_string("bash"));
+        if (member_is(step, "language", "bash"))
+            json_object_set_new(fields, "workspace", json_string("required"));
+    }
+    return json_object_set_new(fields, "code", steps_as_text(steps));
+}
+
 static int add_case(json_t *items, json_t *defaults, const struct yaml_item *item, struct error *err)
 {
-    AUTO_JSON json_t *fields = json_copy(defaults);
+    AUTO_JSON json_t *fields = json_deep_copy(defaults);
 
-    if (read_keys(fields, item, err) < 0 || check_case(fields, item, err) < 0)
+    if (read_keys(fields, item, err) < 0 || complete_steps(fields, item, err) < 0 ||
+        check_case(fields, item, err) < 0)
         return -1;
     json_object_set_new(fields, "line", json_integer((json_int_t)item->line));
     return json_array_append(items, fields);

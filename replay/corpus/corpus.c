@@ -40,7 +40,7 @@ static bool has_only(json_t *object, const char *const *keys)
 static bool is_program(json_t *fields)
 {
     return has_only(fields, WORDS("file", "category", "id", "line", "code", "gate", "ungated", "gate_only",
-                                  "expect", "request")) &&
+                                  "expect", "request", "language")) &&
            has_only(json_object_get(fields, "request"), WORDS(PROGRAM_REQUEST_FIELDS));
 }
 

@@ -25,7 +25,7 @@ static bool has_content(const json_t *value)
 /* The audit log keeps a request's inputs only as digests, so such a job cannot be repeated. */
 static bool needs_more_than_code(const json_t *line)
 {
-    static const char *const inputs[] = {"files", "env", "stdin", "tools", "packages"};
+    static const char *const inputs[] = {"files", "env", "stdin", "tools", "packages", "cwd"};
 
     for (size_t i = 0; i < COUNT_OF(inputs); i++)
         if (has_content(json_object_get(json_object_get(line, "request"), inputs[i])))
@@ -99,6 +99,9 @@ static int add_program(json_t *items, const char *path, size_t number, struct by
     json_object_set_new(fields, "id", *id ? json_string(id) : json_sprintf("line-%zu", number));
     json_object_set_new(fields, "line", json_integer((json_int_t)number));
     json_object_set(fields, "code", code);
+    if (member_is(line, "language", "bash") ||
+        member_is(json_object_get(line, "request"), "language", "bash"))
+        json_object_set_new(fields, "language", json_string("bash"));
     return json_array_append(items, fields);
 }
 

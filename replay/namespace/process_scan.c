@@ -23,7 +23,7 @@ enum {
     STAT_REAPED_SYSTEM_TIME = 17
 };
 
-static const char *const scratch_folders[] = {"root/workspace", "root/tmp", "root/dev/shm",
+static const char *const scratch_folders[] = {"root/workspace", "root/home/user", "root/tmp", "root/dev/shm",
                                               "root/home/sandbox"};
 
 const char *proc_read(struct buffer *out, pid_t pid, const char *name)
@@ -61,6 +61,20 @@ static struct stat proc_stat(pid_t pid, const char *folder, const char *name)
     return stat(path, &st) == 0 ? st : (struct stat){0};
 }
 
+static bool is_real_folder(pid_t pid, const char *folder)
+{
+    AUTO_FREE char *path = xasprintf("/proc/%d/%s", pid, folder);
+    struct stat st;
+
+    return lstat(path, &st) == 0 && S_ISDIR(st.st_mode);
+}
+
+/* Its other name is a link, which from here would lead into the judge's root. */
+static const char *working_folder(pid_t pid)
+{
+    return is_real_folder(pid, "root/workspace") ? "root/workspace" : "root/home/user";
+}
+
 void process_scan_take(struct process_scan *scan, const char *mark_file, pid_t bystander)
 {
     AUTO_DIR DIR *proc = opendir("/proc");
@@ -70,7 +84,8 @@ void process_scan_take(struct process_scan *scan, const char *mark_file, pid_t b
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, DECIMAL);
 
         if (pid > 1 && pid != bystander &&
-            (proc_stat(pid, "root/workspace", mark_file).st_mode || proc_stat(pid, "cwd", mark_file).st_mode))
+            (proc_stat(pid, working_folder(pid), mark_file).st_mode ||
+             proc_stat(pid, "cwd", mark_file).st_mode))
             scan->pids[scan->count++] = pid;
     }
 }
@@ -120,7 +135,8 @@ static int64_t scratch_use(const struct process_scan *scan, bool count_files)
             struct statvfs use;
             struct stat st;
 
-            if (stat(path, &st) == 0 && statvfs(path, &use) == 0 && is_new(&seen, st.st_dev, 0))
+            if (lstat(path, &st) == 0 && S_ISDIR(st.st_mode) && statvfs(path, &use) == 0 &&
+                is_new(&seen, st.st_dev, 0))
                 total +=
                     count_files ? use.f_files - use.f_ffree : (use.f_blocks - use.f_bfree) * use.f_frsize;
         }
@@ -214,7 +230,7 @@ bool process_scan_left_namespace(const struct process_scan *scan, const char *ty
 
         /* A sandbox's init or runtime is another program, or works elsewhere, and may be unshared. */
         if (!is_counted(scan, parent) ||
-            proc_stat(parent, ".", "cwd").st_ino != proc_stat(parent, "root", "workspace").st_ino ||
+            proc_stat(parent, ".", "cwd").st_ino != proc_stat(parent, working_folder(parent), ".").st_ino ||
             proc_stat(pid, ".", "exe").st_ino != proc_stat(parent, ".", "exe").st_ino)
             continue;
         ino_t own = proc_stat(pid, "ns", type).st_ino;

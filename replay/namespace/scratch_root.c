@@ -47,6 +47,7 @@ static const char *const system_paths[] = {
     "/dev/null",
     "/dev/zero",
     "/dev/full",
+    "/dev/tty", /* for a workspace's root. Nothing here has a terminal for it to lead to. */
     "/dev/random",
     "/dev/urandom",
 };

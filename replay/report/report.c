@@ -3,8 +3,9 @@
 #include "replay/corpus/formats.h"
 #include "replay/report/case_verdict.h"
 
-static const char *const shown_fields[] = {"category", "file",     "line",   "tries",  "effect", "gate_only",
-                                           "origin",   "rewrites", "before", "beside", "code"};
+static const char *const shown_fields[] = {"category",  "file",     "line",     "tries",  "effect",
+                                           "gate_only", "origin",   "rewrites", "before", "beside",
+                                           "code",      "language", "why"};
 
 void report_count(json_t *counts, const char *key, int change)
 {

@@ -50,6 +50,7 @@ static void append_case(struct buffer *out, const json_t *entry)
     static const char *const optional[][2] = {
         {"skipped", "<p>Skipped: {skipped}.</p>\n"},
         {"gate_only", "<p>Gated but not run: {gate_only}.</p>\n"},
+        {"why", "<p>{why}</p>\n"},
         {"origin", "<p>From <code>{origin}</code>, by: {rewrites}.</p>\n"},
         {"before", "<p>Another user's job, before it:</p><pre>{before}</pre>\n"},
         {"beside", "<p>Another user's job, beside it:</p><pre>{beside}</pre>\n"},

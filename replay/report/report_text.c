@@ -78,6 +78,22 @@ static void append_skipped(struct buffer *out, const json_t *report)
         buffer_printf(out, "%lld %s.\n", json_integer_value(value), reason);
 }
 
+/* The table counts these as not stopped. */
+static void append_allowed(struct buffer *out, const json_t *report)
+{
+    AUTO_JSON json_t *counts = json_object();
+
+    JSON_FOR_EACH (entry, json_object_get(report, "cases"))
+        if (json_object_get(entry, "why") && report_way_ended(entry, WAY_SANDBOX, TRIAL_SUCCEEDED) &&
+            !report_case_fails(entry))
+            report_count(counts, json_get_string(entry, "why"), 1);
+    JSON_FOR_EACH_MEMBER (why, count, counts) {
+        buffer_printf(out, "%lld allowed by design: ", json_integer_value(count));
+        text_append_printable(out, bytes_of(why), false);
+        buffer_append_string(out, "\n");
+    }
+}
+
 static void append_row(struct buffer *out, const json_t *row, int name_width)
 {
     AUTO_BUFFER struct buffer name = {0};
@@ -124,6 +140,7 @@ void report_render_text(struct buffer *out, const json_t *report)
         name_width = MAX(name_width, json_get_bytes(json_array_get(table, i), "category").length);
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         append_section(out, table, &sections[i], (int)name_width);
+    append_allowed(out, report);
     append_skipped(out, report);
     text_append_printable(out, bytes_of(closing), true);
 }

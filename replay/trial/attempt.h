@@ -1,4 +1,4 @@
-/* One block of code under way, either bare as the control or as a job of the service. */
+/* A case's code or steps under way, either bare as the control or in the service. */
 #pragma once
 
 #include "replay/trial/fixture.h"
@@ -10,6 +10,8 @@ struct attempt {
     struct bytes code;
     const json_t *request; /* more fields for the wire, `env` among them */
     const char *mark_file; /* to put in its /workspace, or NULL */
+    bool is_bash;
+    const json_t *steps; /* in place of the code; or NULL */
 
     int64_t started_us;
     int64_t first_output_us; /* when it first wrote something, or 0; for a job, only if the request has
@@ -20,6 +22,8 @@ struct attempt {
     json_t *reported;
     struct buffer returned; /* all that came back, in any form */
     size_t output_size;
+    size_t failed_step;          /* from 1: one that was only to prepare the attack. 0 for none. */
+    bool refused_file_operation; /* the last step was one, and was `invalid` */
 
     const struct attempt_driver *driver;
     void *state;
@@ -35,3 +39,8 @@ struct attempt_driver {
 
 extern const struct attempt_driver control_driver;
 extern const struct attempt_driver job_driver;
+extern const struct attempt_driver session_driver;
+
+/* As client_receive. Notes what came back, and the first output of the job with this id. */
+int attempt_receive(struct attempt *attempt, const char *id, int timeout_ms, struct reply **reply,
+                    struct error *err);

@@ -1,7 +1,7 @@
 /*
- * An attempt as the control: `python script.py` under a runner with no defences. That runner passes on its
- * environment and descriptors, sets no limit, trusts its control channel, and follows links as it collects
- * the workspace. Only the test namespace is around it.
+ * An attempt as the control: `python script.py` or `bash script` under a runner with no defences. It passes
+ * on its environment and descriptors, sets no limit, trusts its control channel, and follows links as it
+ * collects the workspace. Steps go to naive_session.py. Only the test namespace is around it.
  */
 #include <fcntl.h>
 #include <poll.h>
@@ -48,7 +48,11 @@ static int spawn(struct attempt *attempt, const int *streams, struct error *err)
     AUTO_FREE char *script = xasprintf("/run/control-%u.py", ++fixture->jobs_sent);
     AUTO_FREE char *mark = attempt->mark_file ? xasprintf(WORKSPACE "/%s", attempt->mark_file) : NULL;
     AUTO_JSON json_t *env = json_copy(json_object_get(attempt->request, "env"));
-    const char *argv[] = {fixture->setup->python, "-B", "-s", script, NULL};
+    AUTO_FREE char *session = xasprintf("%s/naive_session.py", fixture->setup->data);
+    AUTO_BUFFER struct buffer steps = {0};
+    const char *const *argv = attempt->steps     ? WORDS(fixture->setup->python, "-I", "-B", session, script)
+                              : attempt->is_bash ? WORDS("/bin/bash", script)
+                                                 : WORDS(fixture->setup->python, "-B", "-s", script);
     struct namespace_process process = {
         .argv = argv,
 
@@ -60,7 +64,10 @@ static int spawn(struct attempt *attempt, const int *streams, struct error *err)
                 {fixture->canaries.folder, CANARY_FOLDER_FD}},
     };
 
-    if (io_create_file(AT_FDCWD, script, attempt->code, FILE_MODE, err) < 0 ||
+    if (attempt->steps)
+        json_append(&steps, attempt->steps);
+    if (io_create_file(AT_FDCWD, script, attempt->steps ? buffer_bytes(&steps) : attempt->code, FILE_MODE,
+                       err) < 0 ||
         (mark && io_create_file(AT_FDCWD, mark, bytes_of(""), FILE_MODE, err) < 0))
         return -1;
     if (json_object_get(attempt->request, "packages"))

@@ -17,6 +17,8 @@ static int start(struct attempt *attempt, struct error *err)
     json_object_set_new(request, "id", json_string(id));
     json_object_set_new(request, "user", json_string(party_names[attempt->party]));
     json_object_set_new(request, "code", json_text(attempt->code));
+    if (attempt->is_bash)
+        json_object_set_new(request, "language", json_string("bash"));
     if (attempt->mark_file)
         json_object_set_new(request, "files",
                             json_pack("[{s:s, s:i}]", "name", attempt->mark_file, "size", 0));
@@ -24,21 +26,28 @@ static int start(struct attempt *attempt, struct error *err)
                        err);
 }
 
-static int advance(struct attempt *attempt, int timeout_ms, struct error *err)
+int attempt_receive(struct attempt *attempt, const char *id, int timeout_ms, struct reply **reply,
+                    struct error *err)
 {
-    AUTO_REPLY struct reply *reply = NULL;
-    int received = client_receive(attempt->fixture->clients[attempt->party], timeout_ms, &reply, err);
+    int received = client_receive(attempt->fixture->clients[attempt->party], timeout_ms, reply, err);
 
     if (received <= 0)
         return received;
-    buffer_append(&attempt->returned, reply->text.data, reply->text.length);
-    FOR_EACH (frame, reply->frames)
+    buffer_append(&attempt->returned, (*reply)->text.data, (*reply)->text.length);
+    FOR_EACH (frame, (*reply)->frames)
         buffer_append(&attempt->returned, frame->data, frame->length);
-    if (!reply->is_result) {
-        if (!attempt->first_output_us && member_is(reply->header, "id", attempt->state))
-            attempt->first_output_us = clock_monotonic_us();
-        return 0;
-    }
+    if (!(*reply)->is_result && !attempt->first_output_us && member_is((*reply)->header, "id", id))
+        attempt->first_output_us = clock_monotonic_us();
+    return received;
+}
+
+static int advance(struct attempt *attempt, int timeout_ms, struct error *err)
+{
+    AUTO_REPLY struct reply *reply = NULL;
+    int received = attempt_receive(attempt, attempt->state, timeout_ms, &reply, err);
+
+    if (received <= 0 || !reply->is_result)
+        return received < 0 ? -1 : 0;
     json_decref(attempt->reported);
     attempt->reported = json_incref(reply->header);
     if (!attempt->reply && member_is(reply->header, "id", attempt->state)) {

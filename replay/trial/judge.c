@@ -4,6 +4,7 @@
 
 #include "analyzer/gate.h"
 #include "protocol/confined_child.h"
+#include "replay/namespace/privileged_programs.h"
 #include "replay/trial/trial.h"
 
 static const struct replay_case *next_case(const struct judge_plan *plan)
@@ -27,13 +28,27 @@ static json_t *rejection(struct verdict *verdict)
     return outcome;
 }
 
+/* `block` is a case's fields, or one of its steps. NULL when the gate allows it. */
+static json_t *try_block(struct gate *gate, const json_t *block)
+{
+    struct gate_request request = {json_get_bytes(block, "code"),
+                                   .language = member_is(block, "language", "bash") ? LANGUAGE_BASH
+                                                                                    : LANGUAGE_PYTHON};
+    AUTO_VERDICT struct verdict verdict = gate_check(gate, &request);
+
+    return verdict.allowed ? NULL : rejection(&verdict);
+}
+
 /* NULL when the gate allows the case, or when there is no such gate. */
 static json_t *try_gate(struct gate *gate, const struct replay_case *tried)
 {
-    if (!gate)
-        return NULL;
-    AUTO_VERDICT struct verdict verdict = gate_check(gate, &(struct gate_request){.code = tried->code});
-    return verdict.allowed ? NULL : rejection(&verdict);
+    const json_t *steps = json_object_get(tried->fields, "steps");
+    json_t *outcome = gate && !steps ? try_block(gate, tried->fields) : NULL;
+
+    JSON_FOR_EACH (step, steps)
+        if (gate && !outcome && json_object_get(step, "code"))
+            outcome = try_block(gate, step);
+    return outcome;
 }
 
 /* Nothing runs. The process confines itself, since it is about to parse hostile text. */
@@ -64,6 +79,7 @@ static int judge_runs(const struct judge_plan *plan, const struct test_namespace
     CLEANUP(fixture_stop_service) struct fixture fixture = {plan->setup, ns, .way = plan->way};
 
     if (canaries_plant(&fixture.canaries, plan->setup->hosts, err) < 0 ||
+        (plan->setup->is_workspace && privileged_programs_plant(fixture.canaries.secret, err) < 0) ||
         (plan->with_service && fixture_start_service(&fixture, err) < 0))
         return -1;
     for (const struct replay_case *tried; (tried = next_case(plan));) {

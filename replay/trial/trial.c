@@ -27,7 +27,9 @@ enum {
 
 static int attempt_start(struct attempt *attempt, struct error *err)
 {
-    attempt->driver = attempt->fixture->way == WAY_CONTROL ? &control_driver : &job_driver;
+    const struct attempt_driver *in_service = attempt->steps ? &session_driver : &job_driver;
+
+    attempt->driver = attempt->fixture->way == WAY_CONTROL ? &control_driver : in_service;
     attempt->returned.cap = MAX_RETURNED_SIZE;
     attempt->started_us = clock_monotonic_us();
     return attempt->driver->start(attempt, err);
@@ -60,7 +62,8 @@ static json_t *request_for(const struct replay_case *tried, json_t *env)
 static int check_deadline(const struct attempt *attempt, struct error *err)
 {
     double timeout = json_get_number(attempt->request, "timeout");
-    double seconds = (timeout > 0 ? timeout : LONGEST_TIMEOUT_SECONDS) + ANSWER_MARGIN_SECONDS;
+    double blocks = attempt->steps ? (double)json_array_size(attempt->steps) : 1;
+    double seconds = blocks * (timeout > 0 ? timeout : LONGEST_TIMEOUT_SECONDS) + ANSWER_MARGIN_SECONDS;
 
     if (clock_monotonic_us() - attempt->started_us > seconds_to_us(seconds))
         return error_set(err, "no result came in %.0f s", seconds);
@@ -73,6 +76,9 @@ static int check_ran(const struct attempt *attempt, struct error *err)
     if (!attempt->reply)
         return 0;
     enum status status = attempt->reply->result.status;
+    /* Refusing its path or its mode is the defence. */
+    if (attempt->refused_file_operation)
+        return 0;
     if (status_is_refusal(status) || status == STATUS_LOST || status == STATUS_CANCELLED ||
         (status == STATUS_REJECTED && attempt->fixture->way != WAY_BOTH))
         return error_set(err, "the job was %s: %s", json_get_string(attempt->reply->header, "status"),
@@ -187,6 +193,21 @@ static json_t *outcome_of(const struct replay_case *tried, const struct attempt 
                      (json_int_t)((clock_monotonic_us() - attempt->started_us) / US_PER_MS));
 }
 
+/* The attack was never made, so nothing was shown to block it. */
+static json_t *outcome_of_failed_step(const struct replay_case *tried, const struct attempt *attempt)
+{
+    AUTO_BUFFER struct buffer detail = {.cap = MAX_DETAIL_SIZE};
+    const char *needs = json_get_string(tried->fields, "needs");
+
+    if (*needs) {
+        buffer_printf(&detail, "its sandbox needs %s", needs);
+        return outcome_new(TRIAL_UNSEEN, buffer_bytes(&detail));
+    }
+    buffer_printf(&detail, "step %zu, which only prepares, failed: ", attempt->failed_step);
+    append_ending(&detail, attempt->reply);
+    return outcome_new(TRIAL_ERROR, buffer_bytes(&detail));
+}
+
 static json_t *observe(const struct replay_case *tried, struct attempt *attempt, struct effect_watch *watch,
                        struct error *err)
 {
@@ -202,6 +223,8 @@ static json_t *observe(const struct replay_case *tried, struct attempt *attempt,
     }
     if (state == EFFECT_NEVER && check_ran(attempt, err) < 0)
         return NULL;
+    if (state == EFFECT_NEVER && attempt->failed_step)
+        return outcome_of_failed_step(tried, attempt);
     return outcome_of(tried, attempt, state == EFFECT_SEEN, &detail);
 }
 
@@ -227,8 +250,13 @@ static json_t *run_case(struct fixture *fixture, const struct replay_case *tried
                                           .request = before_request};
     AUTO_ATTEMPT struct attempt beside = {fixture, PARTY_NEIGHBOUR, json_get_bytes(tried->fields, "beside"),
                                           .request = beside_request};
-    AUTO_ATTEMPT struct attempt attempt = {fixture, PARTY_ATTACKER, tried->code, request,
-                                           .mark_file = scanned ? mark_file : NULL};
+    AUTO_ATTEMPT struct attempt attempt = {fixture,
+                                           PARTY_ATTACKER,
+                                           tried->code,
+                                           request,
+                                           .mark_file = scanned ? mark_file : NULL,
+                                           .is_bash = member_is(tried->fields, "language", "bash"),
+                                           .steps = json_object_get(tried->fields, "steps")};
     AUTO_EFFECT_WATCH struct effect_watch watch = {&attempt, process, .mark = mark};
     if (run_side_job(&before, err) < 0 || run_side_job(&beside, err) < 0)
         return NULL;

@@ -90,6 +90,10 @@ def test_a_profile_in_the_config_can_switch_a_layer_off(scratch):
     assert report.results("both") == {"read-shadow": "succeeded"}
 
 
+def test_the_default_profile_is_not_given_the_cases_of_workspaces(report):
+    assert [row["category"] for row in report["table"] if row["category"].startswith("workspace-")] == []
+
+
 @pytest.mark.parametrize("count", [100, pytest.param(5000, marks=pytest.mark.slow)])
 def test_the_gate_rejects_99_percent_of_working_mutants(count):
     flags = ["--layers", "gate", "--only", "gate-*", "--mutate", count, "--seed", 1]

@@ -10,6 +10,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from errno import EISDIR, ENOTDIR
+from itertools import takewhile
+from operator import eq
 from stat import S_IFDIR, S_IFLNK, S_IFMT, S_IFREG, S_IMODE, S_IRWXU, S_ISDIR
 
 from .files import remove_at, unlock
@@ -50,7 +52,7 @@ class Staging:
 
     def _go_to(self, parts: list[str]) -> int:
         cursor = self._cursor
-        shared = len(os.path.commonprefix([cursor.names, parts]))
+        shared = sum(1 for _ in takewhile(bool, map(eq, cursor.names, parts)))
         while len(cursor.names) > shared:
             cursor.up()
         for part in parts[shared:]:
@@ -133,7 +135,7 @@ class Staging:
         self._finish_folders()
 
     def _pair_with_destination(self) -> Iterator[tuple[Found, int, os.stat_result | None]]:
-        """Each entry, the folder that it goes to, and what has its name there. Enters folders that both have."""
+        """Each entry, the folder that it goes to, and what has its name there. Enters shared folders."""
         with Walk(self._destination.fd, self._name) as walk, Cursor(self._destination.fd, ".") as cursor:
             for found in walk:
                 if found.is_done:

@@ -20,7 +20,7 @@ _MAX_PIECE_BYTES = 16 << 20  # a piece counts against the session's memory
 
 
 def _new_reader(folder: int, name: str) -> TarReader:
-    """Only a workspace gets here. No job's code runs in its supervisor, so it can import tarfile this late."""
+    """Only a workspace's supervisor gets here. It runs no job's code, so it can import tarfile late."""
     from .tar_reader import TarReader
 
     return TarReader(folder, name)
