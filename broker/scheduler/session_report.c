@@ -15,8 +15,11 @@ static struct message *make_last_wait(const struct session *session)
     token_make(id);
     digest_bytes(bytes_of(id), digest);
 
-    AUTO_JSON json_t *fields = json_pack("{ss ss ss ss}", "op", operation_names[OP_WAIT], "id", id, "user",
-                                         session->user, "session", session->id);
+    AUTO_JSON json_t *fields = fields_write(
+        FIELDS(FIELD(request, op, .names = operation_names), FIELD(request, id), FIELD(request, user),
+               FIELD(request, session)),
+        &(struct request){.op = OP_WAIT, .id = id, .user = session->user, .session = session->id},
+        json_object());
     message->header =
         HEADER(request_message, .tenant = session->tenant->name, .digest = digest, .fields = fields);
     message->type = request_message.name;

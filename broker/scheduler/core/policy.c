@@ -1,6 +1,5 @@
 #include "broker/scheduler/core/policy.h"
 
-#include <fnmatch.h>
 #include <math.h>
 #include <string.h>
 
@@ -109,18 +108,17 @@ static const char *why_workspace_is_needed(const struct request *request)
     return names_path_outside(request) ? "a path outside /workspace" : NULL;
 }
 
-static int check_shell_environment(json_t *env, struct error *err)
+static int check_shell_environment(const struct request *request, struct error *err)
 {
-    static const char *const run_by_bash[] = {"BASH_ENV", "BASH_FUNC_*", "BASHOPTS", "SHELLOPTS", "PS4"};
+    const char *name =
+        request_find_variable(request, WORDS("BASH_ENV", "BASH_FUNC_*", "BASHOPTS", "SHELLOPTS", "PS4"));
 
-    JSON_FOR_EACH_MEMBER (name, value, env)
-        for (size_t i = 0; i < COUNT_OF(run_by_bash); i++)
-            if (fnmatch(run_by_bash[i], name, 0) == 0)
-                return error_set(err,
-                                 "\"env\" cannot have %s, by which bash would run code that the gate has not "
-                                 "read; set it in the command",
-                                 name);
-    return 0;
+    if (!name)
+        return 0;
+    return error_set(err,
+                     "\"env\" cannot have %s, by which bash would run code that the gate has not read; set "
+                     "it in the command",
+                     name);
 }
 
 int policy_check_workspace(const struct profile *profile, const struct request *request, struct error *err)
@@ -137,7 +135,7 @@ int policy_check_workspace(const struct profile *profile, const struct request *
                          "op \"start\" takes only \"language\": \"bash\"; start Python as `python3 FILE`");
     if (request->language == LANGUAGE_BASH && request->tools.count > 0)
         return error_set(err, "\"tools\" can be called only from Python");
-    return profile->workspace ? check_shell_environment(request->env, err) : 0;
+    return profile->workspace ? check_shell_environment(request, err) : 0;
 }
 
 int policy_check_block(const struct request *opened, const struct request *request, struct error *err)

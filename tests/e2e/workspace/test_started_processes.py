@@ -109,6 +109,14 @@ def test_a_wait_streams_and_its_cancel_leaves_the_process(workspace):
     )
 
 
+def test_a_cancelled_wait_leaves_its_output_to_the_next(workspace):
+    process = workspace.start("echo kept; touch printed; sleep 100")
+    waiting = workspace.send("wait", process=process)
+    workspace.output("until [ -e printed ]; do :; done")
+    assert workspace.dealer.ask(op="cancel", id=waiting)["stdout"] == ""
+    assert workspace.wait(process, until="output")["stdout"] == "kept\n"
+
+
 def test_a_character_is_never_split_between_waits(workspace):
     process = workspace.start(r"printf 'a\xc3'; read -r; printf '\xa9'")
     assert workspace.wait(process, until="output")["stdout"] == "a"

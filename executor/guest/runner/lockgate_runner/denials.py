@@ -33,6 +33,7 @@ _OWN_HOSTS = (
 class Denials:
     def __init__(self) -> None:
         self.wrote_files = False
+        self.is_counting = False  # what the runner itself asks for between blocks is no denial
         self._counts: dict[tuple[str, str], int] = {}
 
     def watch(self) -> None:
@@ -40,7 +41,7 @@ class Denials:
 
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
             handler = find_handler(event)
-            if handler:
+            if handler and self.is_counting:
                 try:
                     handler(*arguments)
                 except (OSError, TypeError, ValueError):  # the call itself will say what is wrong with it

@@ -185,8 +185,8 @@ class Runner:
         refusal = self._check_uploads(parts)
         if refusal:
             return refusal, []
-        for name, content in uploads(self._request, parts):
-            files.write(name, content)
+        self._files.write(self._request, parts)
+        for name, _ in uploads(self._request, parts):
             if self._request["workspace_imports"]:
                 script.make_way_for(name)
         return {"exit_code": 0}, []
@@ -261,7 +261,7 @@ class Runner:
         script.define(self._tools.offer(request.get("tools") or [], request["report_bytes"]))
         if request["announce"]:
             self._channel.send({"type": "started"})
-        self._interruptible = True
+        self._interruptible = self._denials.is_counting = True
         try:
             if self._packages_pending:  # only now, since packages bring code of their own
                 self._packages_pending = False
@@ -273,7 +273,7 @@ class Runner:
             if not request["keep"]:
                 script.finalize(self._denials.wrote_files)
         finally:
-            self._interruptible = False
+            self._interruptible = self._denials.is_counting = False
             if request["keep"]:
                 self._tools.withdraw()
                 script.set_environment(outer_environment)

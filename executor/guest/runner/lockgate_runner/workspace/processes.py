@@ -75,7 +75,7 @@ class _Wait:
         self._sent = [0, 0]
         self._dropped = [0, 0]
         process.waits.append(self)
-        reply.on_interrupt(self._finish)
+        reply.on_interrupt(lambda: self._finish(leave_output=True))  # its caller may have gone
         loop.call_later(request.get("timeout", request["timeout_us"] / _MICROSECONDS), self._finish)
         self.advance()
 
@@ -83,7 +83,7 @@ class _Wait:
         ready = self._process.ready_bytes()
         # A result holds only so much. What is left stays for the next `wait`.
         if any(sent and sent + more > self._request["output_bytes"] for sent, more in zip(self._sent, ready)):
-            self._finish(is_full=True)
+            self._finish(leave_output=True)
         elif self._process.shell.has_ended or (any(ready) and self._request.get("until") == "output"):
             self._finish()
         elif self._request.get("stream"):
@@ -96,10 +96,10 @@ class _Wait:
             self._dropped[stream] += dropped
             self._reply.output(stream, data)
 
-    def _finish(self, is_full: bool = False) -> None:
+    def _finish(self, leave_output: bool = False) -> None:
         self._loop.cancel(self._finish)
         self._process.waits.remove(self)
-        if not is_full:
+        if not leave_output:
             self._send_output()
         sizes = zip(STREAMS, self._sent, self._dropped)
         truncated = {name: sent + dropped for name, sent, dropped in sizes if dropped}
