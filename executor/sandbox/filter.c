@@ -22,6 +22,8 @@
 #define IOCTL_TCSETS2 0x402c542bU
 #define IOCTL_TCSETSW2 0x402c542cU
 #define IOCTL_TCSETSF2 0x402c542dU
+#define ADVICE_COLLAPSE 25
+#define ADVICE_GUARD_INSTALL 102
 
 #define NAMESPACE_FLAGS                                                                           \
     (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | \
@@ -114,7 +116,7 @@ static const struct allowed_value {
 static const char *const workspace_allowed[] = {
     "timer_create", "timer_settime", "timer_gettime", "timer_getoverrun", "timer_delete", "signalfd", "signalfd4",
     "rt_sigqueueinfo", "sync_file_range", "readahead", "capget", "ioprio_get", "sched_getattr",
-    "sched_rr_get_interval",
+    "sched_rr_get_interval", "fchmodat2",
     /* It has one user and no capability, so these can only set what is set already. make and bash do. */
     "setuid", "setgid", "setreuid", "setregid", "setresuid", "setresgid", "setfsuid", "setfsgid", "capset",
 };
@@ -128,6 +130,9 @@ static const struct probe workspace_probes[] = {
     {"removexattr", ENOTSUP}, {"lremovexattr", ENOTSUP}, {"fremovexattr", ENOTSUP},
     {"mlock", EPERM}, {"mlock2", EPERM}, {"munlock", EPERM}, {"setgroups", EPERM},
     {"name_to_handle_at", ENOTSUP},
+    /* An image's C library may be newer than the host's, and falls back only on this error. */
+    {"getxattrat", ENOSYS}, {"listxattrat", ENOSYS}, {"setxattrat", ENOSYS}, {"removexattrat", ENOSYS},
+    {"statmount", ENOSYS}, {"listmount", ENOSYS}, {"futex_waitv", ENOSYS}, {"mseal", ENOSYS},
     /* These two succeed, and do nothing: its own files are in memory, and the host's are not its to flush. */
     {"sync", 0}, {"syncfs", 0},
 };
@@ -144,6 +149,7 @@ static const struct allowed_value workspace_values[] = {
     {"madvise", 2, MADV_DONTFORK}, {"madvise", 2, MADV_DOFORK},
     {"prctl", 0, PR_SET_PDEATHSIG}, {"prctl", 0, PR_GET_PDEATHSIG}, {"prctl", 0, PR_SET_CHILD_SUBREAPER},
     {"prctl", 0, PR_GET_CHILD_SUBREAPER}, {"prctl", 0, PR_SET_NO_NEW_PRIVS},
+    {"prctl", 0, PR_GET_SECUREBITS}, {"prctl", 0, PR_GET_KEEPCAPS}, {"prctl", 0, PR_CAP_AMBIENT},
 };
 
 /* What servers and clients set. None adds a protocol layer, a filter or a multicast group. */
@@ -168,6 +174,7 @@ static const struct {
 } workspace_probe_values[] = {
     {{"ioctl", 1, FICLONE}, EOPNOTSUPP}, {{"ioctl", 1, FS_IOC_GETFLAGS}, ENOTTY}, {{"ioctl", 1, FS_IOC_FIEMAP}, EOPNOTSUPP},
     {{"fcntl", 1, F_SETPIPE_SZ}, EPERM}, {{"prctl", 0, PR_SET_VMA}, EINVAL},
+    {{"madvise", 2, ADVICE_GUARD_INSTALL}, EINVAL}, {{"madvise", 2, ADVICE_COLLAPSE}, EINVAL},
     {{"prctl", 0, PR_SET_DUMPABLE}, EPERM}, /* it would hide a process from the supervisor */
 };
 // clang-format on

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <unistd.h>
 
 #include "common/io.h"
 #include "executor/guest/jail/scratch.h"
@@ -28,6 +29,15 @@ static bool is_about_the_host(const struct dirent *entry)
     return entry->d_name[0] != '.' && !isdigit((unsigned char)entry->d_name[0]) && entry->d_type != DT_LNK;
 }
 
+/* It is out of sight by now, but still lists the processes of every sandbox. */
+static int detach_zygotes_proc(int made_up_fd, struct error *err)
+{
+    if (fchdir(made_up_fd) < 0 || umount2(strrchr(SANDBOX_PROCESS_DIR, '/') + 1, MNT_DETACH) < 0 ||
+        chdir("/") < 0)
+        return error_system(err, "detach " SANDBOX_PROCESS_DIR);
+    return 0;
+}
+
 int workspace_proc_mount(const char *root, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("%s/proc", root);
@@ -35,7 +45,7 @@ int workspace_proc_mount(const char *root, struct error *err)
 
     if (made_up_fd < 0)
         return error_system(err, "open %s", path);
-    if (scratch_mount_processes(path, true, err) < 0)
+    if (scratch_mount_processes(path, true, err) < 0 || (!*root && detach_zygotes_proc(made_up_fd, err) < 0))
         return -1;
     AUTO_DIR DIR *real = opendir(path);
     if (!real)

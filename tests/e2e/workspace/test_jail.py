@@ -158,6 +158,7 @@ def test_proc_has_every_process_of_the_sandbox_and_no_other(jail):
     late, *listed = reply["stdout"].split()
     assert int(late) > 200 and late in listed
     assert "No such file" in reply["stderr"]
+    assert output(jail, "awk '$3 == \"proc\" {print $2}' /proc/mounts") == "/proc\n"
 
 
 @pytest.mark.parametrize("kind", ["SOCK_STREAM", "SOCK_DGRAM"])
