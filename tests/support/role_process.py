@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import struct
 import subprocess
@@ -110,7 +111,14 @@ def execution_settings(state, *flags):
     done = run_lockgate("serve", "--check", "--state", state, *flags)
     assert done.returncode == 0, done.stderr
     settings = json.loads(done.stdout)
-    surveys = {name: {"python": profile["python"]} for name, profile in settings["profiles"].items()}
+    libraries = ["/usr/lib", "/usr/lib64", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternatives"]
+    (loader,) = re.findall(
+        r"^\s*(/\S+) \(", subprocess.check_output(["ldd", "/bin/sh"], text=True), re.MULTILINE
+    )
+    surveys = {
+        name: {"python": profile["python"], "loader": loader, "trees": [*libraries, profile["python"]]}
+        for name, profile in settings["profiles"].items()
+    }
     return {**settings, "state": str(state), "slots": 1, "generation": 1, "surveys": surveys}
 
 

@@ -26,8 +26,8 @@ from replaying import cgroups_made_by
 from role_process import RoleProcess, execution_settings
 
 MIB = 1 << 20
-# A zygote waits for a struct filter_program. This one allows all, and no code is ever sent to run under it.
-FILTER = struct.pack("H2xHBBI", 1, 0x06, 0, 0, 0x7FFF0000).ljust(4 + 8 * 1024, b"\0")
+# A zygote waits for a struct job_filters. These allow all, and no code is ever sent to run under them.
+FILTER = struct.pack("H2xHBBI", 1, 0x06, 0, 0, 0x7FFF0000).ljust(4 + 8 * 1024, b"\0") * 2
 CONFIG = {
     "limits": {"memory_mib": 64},
     "profiles": {"default": {}, "stocked": {"packages": {"allow": ["plain"]}}},

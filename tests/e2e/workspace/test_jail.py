@@ -60,20 +60,22 @@ def test_a_job_has_a_home_a_login_shell_and_room_for_descriptors(jail):
 
 
 def test_the_default_profile_beside_it_gains_nothing(jail):
-    code = "import os; print(os.getcwd(), [p for p in ('/bin/sh', '/dev/pts', '/proc/uptime') if os.path.exists(p)])"
+    code = "import os; print(os.getcwd(), [*filter(os.path.exists, ['/bin/sh', '/dev/pts', '/proc/uptime'])])"
     reply = jail.run(code, profile="plain")
     assert (reply["stdout"], "programs" in reply) == ("/workspace []\n", False)
     assert error_of(jail, "socket.socket()", profile="plain") == errno.EPERM
 
 
 ORDINARY = {
-    "files": "mkdir d; echo hi > d/f; cp -a d e; tar czf t e; tar xpf t -C /tmp; install -m755 d/f g; cat g > h;"
-    "sed -i s/h/j/ h; sync; flock l true; timeout 5 nice awk 'BEGIN{}'; which ls; df .; perl -e 'fork and wait'",
+    "files": "mkdir d; echo hi > d/f; cp -a d e; tar czf t e; tar xpf t -C /tmp; install -m755 d/f g;"
+    "cat g > h; sed -i s/h/j/ h; sync; flock l true; timeout 5 nice awk 'BEGIN{}'; which ls; df .;"
+    "perl -e 'fork and wait'",
     "git": "git init -q r; cd r; touch f; git add f; git commit -qm x; git clone -q . ../s; git gc -q",
     "cc": "echo 'int main(){}' > a.c; cc a.c -o /tmp/a; /tmp/a; cp /tmp/a /dev/shm/a; /dev/shm/a",
-    "processes": "sleep 9 & ps -ef; top -bn1; free; uptime; pgrep -f sleep; cat /proc/$!/status; ip a; kill $!",
+    "processes": "sleep 9 & ps -ef; top -bn1; free; uptime; pgrep -f sleep; ls /proc/$!; ip a; kill $!",
     "node": """node -e 'os.networkInterfaces(); child_process.execSync("true");
-        const s = net.createServer(c => c.end()).listen(0, () => net.connect(s.address().port, () => s.close()))'""",
+        const s = net.createServer(c => c.end());
+        s.listen(0, () => net.connect(s.address().port, () => s.close()))'""",
     "python": """python3 -c 'import asyncio, multiprocessing, pty
 multiprocessing.Pool(2).map(abs, [1])
 asyncio.run(asyncio.start_server(print, "localhost", 0))

@@ -74,9 +74,9 @@ def image():
 @pytest.fixture(scope="module")
 def rooted(image):
     profile = {"workspace": True, "root": image, "preload": ["colorsys"]}
-    with Service("--no-gate", config={"profiles": {"default": profile}}) as service:
-        with WorkspaceSession(service) as session:
-            yield session
+    config = {"profiles": {"default": profile}}
+    with Service("--no-gate", config=config) as service, WorkspaceSession(service) as session:
+        yield session
 
 
 def test_a_job_has_the_images_programs_and_variables_and_none_of_the_hosts(rooted):
