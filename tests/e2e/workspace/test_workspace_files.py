@@ -322,6 +322,12 @@ def test_a_workspace_that_nearly_fills_its_scratch_space_is_saved_and_resumed(wo
         assert other.read("data") == content
 
 
+def test_an_import_that_runs_out_of_time_stops_and_keeps_the_session(session):
+    archive = gzip.compress(archive_of(*(member(str(n), format=tarfile.GNU_FORMAT) for n in range(5000))))
+    assert session.unpack(archive, timeout=0.01)["status"] == "timeout"
+    assert session.names() == []
+
+
 def test_a_deep_tree_is_imported(session):
     assert session.unpack(archive_of(member("d/" * 1500 + "bottom", b"x")))["status"] == "ok"
     assert session.script("find . -name bottom -printf %d") == "1501"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from errno import EPERM
+from time import monotonic
 from typing import Callable
 
 from . import IN_WORKSPACE_PROFILE, files, listing, transfers
@@ -11,11 +12,17 @@ from .channel import Answer, Header
 Handler = Callable[[Header, "list[memoryview]"], Answer]
 
 _FIRST_FILE_PART = 2  # after the code and stdin
+_MICROSECONDS = 10**6
 
 
 def uploads(request: Header, parts: list[memoryview]) -> list[tuple[str, memoryview]]:
     names = [file["name"] if isinstance(file, dict) else file for file in request.get("files") or ()]
     return list(zip(names, parts[_FIRST_FILE_PART:]))
+
+
+def _deadline(request: Header) -> float:
+    seconds: float = request.get("timeout") or request.get("timeout_us", float("inf")) / _MICROSECONDS
+    return monotonic() + seconds
 
 
 def _refuse(request: Header, parts: list[memoryview]) -> Answer:
@@ -77,7 +84,7 @@ class FileOperations:
         return {"exit_code": 0}, []
 
     def _rename(self, request: Header, parts: list[memoryview]) -> Answer:
-        transfers.rename(request["path"], request["to"])
+        transfers.rename(request["path"], request["to"], _deadline(request))
         return {"exit_code": 0}, []
 
     def _symlink(self, request: Header, parts: list[memoryview]) -> Answer:
@@ -91,5 +98,6 @@ class FileOperations:
 
     def _import(self, request: Header, parts: list[memoryview]) -> Answer:
         path, offset = request.get("path", ""), request.get("offset", 0)
-        self._transfers.import_piece(path, offset, parts[_FIRST_FILE_PART], request.get("more", False))
+        piece, more = parts[_FIRST_FILE_PART], request.get("more", False)
+        self._transfers.import_piece(path, offset, piece, more, _deadline(request))
         return {"exit_code": 0}, []

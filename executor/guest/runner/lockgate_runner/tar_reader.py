@@ -9,9 +9,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Generator, Iterator
-from errno import ENOSPC
+from errno import ENOSPC, ETIMEDOUT
 from stat import S_ISGID, S_ISUID
 from tarfile import TarFile, TarInfo
+from time import monotonic
 from typing import Any, Callable
 
 from .files import BLOCK_BYTES, NANOSECONDS
@@ -172,8 +173,11 @@ class TarReader:
         self._steps.close()
         self._staging.close()
 
-    def feed(self, piece: memoryview) -> None:
+    def feed(self, piece: memoryview, deadline: float) -> None:
+        """Nothing interrupts a file operation, and one that runs far past its time ends the session."""
         for chunk in self._decompressor.chunks(piece):
+            if monotonic() > deadline:
+                raise OSError(ETIMEDOUT, os.strerror(ETIMEDOUT))
             self._unpacked_bytes += len(chunk)
             if self._max_bytes and self._unpacked_bytes > self._max_bytes:
                 raise ArchiveError("The archive unpacks to far more than the scratch space can hold.")

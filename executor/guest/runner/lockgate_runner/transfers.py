@@ -68,8 +68,8 @@ class _Import:
             self._remove_if_empty = make_folder(folder, name)
             self._reader = _new_reader(folder, name)
 
-    def give(self, piece: memoryview, more: bool) -> None:
-        self._reader.feed(piece)
+    def give(self, piece: memoryview, more: bool, deadline: float) -> None:
+        self._reader.feed(piece, deadline)
         self.offset += len(piece)
         if not more:
             self._reader.finish()
@@ -104,14 +104,14 @@ class Transfers:
             self._end_export()
         return fields, piece
 
-    def import_piece(self, path: str, offset: int, piece: memoryview, more: bool) -> None:
+    def import_piece(self, path: str, offset: int, piece: memoryview, more: bool, deadline: float) -> None:
         if offset == 0:
             self._end_import()
             self._import = _Import(path)
         _check_offset("import", self._import, path, offset)
         assert self._import
         try:
-            self._import.give(piece, more)
+            self._import.give(piece, more, deadline)
         except BaseException:
             self._end_import()
             raise
@@ -143,7 +143,7 @@ def _check_replaceable(source: Found, folder: int, name: str) -> None:
                 raise OSError(ENOTEMPTY, os.strerror(ENOTEMPTY))
 
 
-def _move_between_mounts(source: Found, folder: int, name: str) -> None:
+def _move_between_mounts(source: Found, folder: int, name: str, deadline: float) -> None:
     """The working folder and /tmp are two mounts, so this copies, as mv does."""
     _check_replaceable(source, folder, name)
     writer = TarWriter()
@@ -152,14 +152,14 @@ def _move_between_mounts(source: Found, folder: int, name: str) -> None:
         closing(writer.stream(source._replace(path=name))) as chunks,
     ):
         for chunk in chunks:
-            reader.feed(memoryview(chunk))
+            reader.feed(memoryview(chunk), deadline)
         if writer.omitted:
             raise OSError(EXDEV, "Cannot copy {name} to another mount. {reason}".format(**writer.omitted[0]))
         reader.finish()
     remove_at(source.folder, source.name)
 
 
-def rename(path: str, to: str) -> None:
+def rename(path: str, to: str, deadline: float) -> None:
     """Replaces a file, a link or an empty folder. The folders on the way to `to` are made."""
     try:
         with Place(path) as (source_folder, source_name):
@@ -172,7 +172,9 @@ def rename(path: str, to: str) -> None:
                 except OSError as error:
                     if error.errno != EXDEV:
                         raise
-                    _move_between_mounts(Found(source_folder, source_name, path, status), folder, name)
+                    _move_between_mounts(
+                        Found(source_folder, source_name, path, status), folder, name, deadline
+                    )
     except OSError as error:
         error.filename, error.filename2 = path, to
         raise
