@@ -33,10 +33,11 @@ void findings_add_fault(struct verdict *verdict, const struct unit *unit)
         .rule = is_syntax ? RULE_ID_SYNTAX : RULE_ID_LIMIT,
         .action = ACTION_REJECT,
         .message = text_copy_repaired(&verdict->memory, unit->fault_cause.message),
-        .hint = is_syntax ? python_syntax_hint(unit)
-                          : "Make the code smaller or simpler, and send data as a file.",
+        .hint = "Make the code smaller or simpler, and send data as a file.",
     };
 
+    if (is_syntax)
+        finding.hint = unit->is_shell ? "Correct the command and send it again." : python_syntax_hint(unit);
     if (verdict->findings.count != MAX_ALL_FINDINGS)
         add_finding(verdict, unit,
                     source_locate(&unit->source, &(struct source_cursor){0}, unit->fault_offset), finding);
@@ -78,8 +79,9 @@ static void add_resolved(struct verdict *verdict, const struct unit *unit, struc
 {
     static const char *const notes[] = {
         [CERTAINTY_GUESS] = " (perhaps)", [CERTAINTY_LIKELY] = " (likely)", [CERTAINTY_SURE] = ""};
-    struct bytes text = {unit->source.text.data + hit->span.start,
-                         MIN(hit->span.end - hit->span.start, MAX_QUOTED)};
+    size_t end = MIN(hit->span.end, unit->source.text.length);
+    size_t start = MIN(hit->span.start, end);
+    struct bytes text = {buffer_bytes(&unit->source.text).data + start, MIN(end - start, MAX_QUOTED)};
     struct arena *memory = &verdict->memory;
 
     text.length = text_valid_length(text);
@@ -177,7 +179,8 @@ void findings_add_hits(struct verdict *verdict, const struct matcher *matcher,
         struct position position = source_locate(&unit->source, &cursor, hit->span.start);
 
         if (!hit->rule) {
-            bool is_new = hit == hits || hit[-1].rule || hit[-1].node != hit->node;
+            bool is_new = hit == hits || hit[-1].rule || hit[-1].node != hit->node ||
+                          hit[-1].span.start != hit->span.start;
 
             if (is_new || hit[-1].name != hit->name)
                 add_resolved(verdict, unit, position, hit, is_new);

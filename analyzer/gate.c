@@ -7,11 +7,12 @@
 #include "analyzer/python/front_end.h"
 #include "analyzer/python/names/session_context.h"
 #include "analyzer/rules/pattern_rules.h"
-#include "protocol/runnable.h"
+#include "analyzer/shell_check.h"
 
 struct gate {
     unsigned char key[INTERNER_KEY_SIZE];
     struct parser *parser; /* NULL when the gate is off */
+    struct shell_grammar *shell_grammar;
     struct rule_index rules;
     struct pattern_rules *patterns;
 };
@@ -36,6 +37,7 @@ struct gate *gate_new(const json_t *rule_set, struct error *err)
         return NULL;
     }
     struct gate *gate = xcalloc(1, sizeof(*gate));
+    gate->shell_grammar = shell_grammar_new();
     randombytes_buf(gate->key, sizeof(gate->key));
     if (rule_set &&
         (rule_index_open(&gate->rules, rule_set, err) < 0 ||
@@ -49,6 +51,7 @@ void gate_release(struct gate **gate)
     if (!*gate)
         return;
     parser_delete((*gate)->parser);
+    shell_grammar_delete((*gate)->shell_grammar);
     pattern_rules_delete((*gate)->patterns);
     rule_index_release(&(*gate)->rules);
     free(*gate);
@@ -96,18 +99,22 @@ static int apply_rules(struct gate_run *run, struct unit *unit)
     return unit->fault ? -1 : 0;
 }
 
+static struct unit new_unit(struct gate_run *run, struct arena *arena)
+{
+    return (struct unit){.arena = arena,
+                         .strings = {.arena = arena, .key = run->gate->key},
+                         .pairs.arena = arena,
+                         .budget = &run->budget};
+}
+
 /* `file` is NULL for the block. */
 static void check_unit(struct gate_run *run, const char *file, struct bytes text)
 {
     struct verdict *verdict = run->verdict;
     AUTO_ARENA struct arena arena = {0};
-    CLEANUP(python_release)
-    struct unit unit = {.file = file,
-                        .arena = &arena,
-                        .strings = {.arena = &arena, .key = run->gate->key},
-                        .pairs.arena = &arena,
-                        .budget = &run->budget};
+    CLEANUP(python_release) struct unit unit = new_unit(run, &arena);
 
+    unit.file = file;
     python_read(&unit, text);
     struct texts imports = python_list_imports(&unit);
     FOR_EACH (module, imports)
@@ -121,16 +128,18 @@ static void check_unit(struct gate_run *run, const char *file, struct bytes text
         buffer_append(&verdict->runnable, buffer_bytes(&unit.source.text).data, unit.source.text.length);
 }
 
+/* A shell block leaves nothing in the session's interpreter, and so has no context. */
 static void check_shell(struct gate_run *run)
 {
-    AUTO_RUNNABLE struct runnable runnable = runnable_from_block(LANGUAGE_BASH, run->request->code);
-    struct unit unit = {.source.text = runnable.text};
+    struct gate *gate = run->gate;
+    struct shell_check check = {gate->shell_grammar, gate->parser, &gate->rules, gate->patterns};
+    AUTO_ARENA struct arena arena = {0};
+    CLEANUP(shell_release) struct unit unit = new_unit(run, &arena);
 
-    buffer_append(&run->verdict->runnable, buffer_bytes(&runnable.text).data, runnable.text.length);
-    if (!run->gate->parser)
-        return;
-    unit_set_fault(&unit, FAULT_LIMIT, 0, "the gate cannot read shell");
-    findings_add_fault(run->verdict, &unit);
+    shell_read(&unit, run->request->code);
+    if (gate->parser && (unit.fault || shell_check_run(&check, &unit, run->request, run->verdict) < 0))
+        findings_add_fault(run->verdict, &unit);
+    buffer_append(&run->verdict->runnable, buffer_bytes(&unit.source.text).data, unit.source.text.length);
 }
 
 struct verdict gate_check(struct gate *gate, const struct gate_request *request)

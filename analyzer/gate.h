@@ -1,4 +1,5 @@
-/* The gate, in this process: Python source in, verdict out. The `analyzer` role is a thin shell around it. */
+/* The gate, in this process: Python or shell in, verdict out. The `analyzer` role is a thin shell around it.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -17,6 +18,8 @@ struct rule_index;
 struct gate_request {
     struct bytes code;      /* the block; may be empty */
     enum language language; /* of the block */
+    struct bytes input;     /* a shell block's stdin, which it may hand to a shell or to Python */
+    bool input_is_whole;    /* no more can follow it */
     /* A file is read as CPython's importer reads it: its coding cookie counts, and no fence or indent is
      * removed. */
     struct texts file_names;

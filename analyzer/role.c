@@ -131,7 +131,7 @@ static void on_message(void *context, struct message *message)
     const struct analyze_message *asked = MESSAGE_AS(message, analyze_message);
     const struct drop_context_message *drop = MESSAGE_AS(message, drop_context_message);
 
-    if (asked && message->part_count == ANALYZE_PART_FIRST_FILE + asked->files.count) {
+    if (asked && message->part_count == ANALYZE_PART_FIRST_FILE + asked->files.count + asked->has_input) {
         struct task *task = xmalloc(sizeof(*task));
 
         *task = (struct task){.analyzer = analyzer, .analysis = {.message = message, .asked = asked}};

@@ -32,7 +32,7 @@ struct budget {
 
 enum fault {
     FAULT_NONE,
-    FAULT_SYNTAX, /* not Python, or not Python that can be read safely */
+    FAULT_SYNTAX, /* not valid, or not in a form that can be read safely */
     FAULT_LIMIT,
 };
 
@@ -63,7 +63,8 @@ struct source_cursor {
 
 struct unit {
     const char *file; /* NULL for the block */
-    bool is_pattern;  /* the text is a rule's pattern, with metavariables and ellipses */
+    bool is_shell;
+    bool is_pattern; /* the text is a rule's pattern, with metavariables and ellipses */
     struct arena *arena;
     struct interner strings;
     struct pair_map pairs;

@@ -7,9 +7,10 @@ static const char *const formats[] = {
     [CHECK_AS_TEXT] = "text", [CHECK_AS_JSON] = "json", [CHECK_AS_SARIF] = "sarif", NULL};
 
 static const char description[] =
-    "Applies the rules to Python code without running it: in scripts, notebooks (.ipynb), Markdown (.md)\n"
-    "and JSON lines (.jsonl). A folder stands for the .py and .ipynb files beneath it, outside hidden\n"
-    "folders, and - for stdin. Exits 0 if all are allowed, 1 if one is rejected, 2 on an error.";
+    "Applies the rules to Python or shell without running it: in scripts, notebooks (.ipynb), Markdown\n"
+    "(.md) and JSON lines (.jsonl). A folder stands for the .py and .ipynb files beneath it, or with\n"
+    "--language bash the .sh files, outside hidden folders; - stands for stdin. Without --rules, shell\n"
+    "meets the workspace pack. Exits 0 if all are allowed, 1 if one is rejected, 2 on an error.";
 
 int command_check(int argc, char **argv)
 {
@@ -18,6 +19,7 @@ int command_check(int argc, char **argv)
     const struct flag flags[] = {
         RULES_FLAG(&options.rules),
         {"format", "NAME", "text (the default), json (one line for each file) or sarif", .value = &format},
+        {"language", "NAME", "python, or bash (the default for a FILE.sh)", .value = &options.language},
         WAIVER_FLAGS(&options),
     };
     const struct usage usage = {"check", "FILE...", description, flags, COUNT_OF(flags)};

@@ -51,7 +51,10 @@ static int rules_test(int argc, char **argv)
 static int rules_explain(int argc, char **argv)
 {
     struct check_options options = {.format = CHECK_AS_EXPLANATION};
-    const struct flag flags[] = {RULES_FLAG(&options.rules), WAIVER_FLAGS(&options)};
+    const struct flag flags[] = {
+        RULES_FLAG(&options.rules),
+        {"language", "NAME", "python, or bash (the default for a FILE.sh)", .value = &options.language},
+        WAIVER_FLAGS(&options)};
     const struct usage usage = {
         "rules explain", "FILE",
         "Shows what each name in a file's code may stand for, and which rules fire. It reads what\n"

@@ -15,9 +15,9 @@
 #define MAX_CONTEXT_CHANGES_SIZE (8 * MIB)
 
 enum analyze_part {
-    ANALYZE_PART_CODE,    /* may be empty */
-    ANALYZE_PART_CHANGES, /* from `old_version` to `version` */
-    ANALYZE_PART_FIRST_FILE
+    ANALYZE_PART_CODE,      /* may be empty */
+    ANALYZE_PART_CHANGES,   /* from `old_version` to `version` */
+    ANALYZE_PART_FIRST_FILE /* after the files, if `has_input`: the stdin of a shell block */
 };
 
 struct analyze_message {
@@ -25,6 +25,8 @@ struct analyze_message {
     const char *tenant;
     const char *user;       /* for waivers */
     enum language language; /* of the code */
+    bool has_input;
+    bool input_stays_open;  /* later requests may add to its stdin */
     struct texts rule_sets; /* by name; all of them apply */
     bool gate;              /* if false, the block is only normalised and is always allowed */
     struct texts files;     /* the uploads that end in .py */

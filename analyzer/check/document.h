@@ -14,7 +14,8 @@ enum dialect {
 struct block {
     struct excerpt code; /* of the document */
     enum dialect dialect;
-    bool is_unlabelled;    /* nothing says that it is Python */
+    bool is_shell;
+    bool is_unlabelled;    /* nothing says that it is code */
     bool is_doubtful;      /* readers differ on whether it is a block at all */
     size_t cell;           /* in a notebook, from 1; else 0 */
     struct bytes session;  /* blocks with the same one see each other's names; empty for none */
@@ -31,6 +32,7 @@ struct document {
     /* For a part that may hold code and cannot be read. Returns the same. */
     bool (*on_error)(void *context, size_t offset, const char *cause);
     void *context;
+    bool wants_shell; /* blocks that name no language are shell, and Markdown has only those of shell */
 };
 
 void notebook_read(const struct document *document);

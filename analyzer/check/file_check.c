@@ -264,6 +264,7 @@ static bool on_block(void *context, struct block *block)
     struct block_run at = {run, &placed, .session = session};
     struct gate_request request = run->check->request;
 
+    request.language = block->is_shell ? LANGUAGE_BASH : LANGUAGE_PYTHON;
     request.code = placed.python.text;
     request.original = placed.code.text;
     request.context = block->context;
@@ -292,7 +293,9 @@ static void check_script(struct file_run *run, struct bytes file)
     struct gate_request request = run->check->request;
 
     /* The gate finds the same bad byte, and gives its place. */
-    if (file.length >= file_kind_max_bytes(FILE_SCRIPT) || encoding_decode(file, &decoded, IGNORE_ERROR) < 0)
+    if (file.length >= file_kind_max_bytes(FILE_SCRIPT) ||
+        (request.language == LANGUAGE_BASH && !encoding_is_utf16(file)) ||
+        encoding_decode(file, &decoded, IGNORE_ERROR) < 0)
         request.code = file;
     else
         request.code = buffer_bytes(&decoded);
@@ -323,7 +326,8 @@ static void check_document(struct file_run *run, enum file_kind kind, struct byt
         return;
     }
     run->file.text = encoding_is_utf16(file) ? buffer_bytes(&decoded) : file;
-    readers[kind](&(struct document){run->file.text, on_block, on_error, run});
+    readers[kind](&(struct document){run->file.text, on_block, on_error, run,
+                                     run->check->request.language == LANGUAGE_BASH});
 }
 
 struct file_verdict file_check_run(const struct file_check *check, enum file_kind kind, struct bytes file)

@@ -10,8 +10,7 @@
 #define RULE_ID_UNCHECKED "unchecked-block"
 #define MESSAGE_COMMAND "This IPython command may start a program or run code that the rules cannot see."
 #define HINT_COMMAND "Write it in Python, or remove it."
-#define MESSAGE_UNCHECKED \
-    "This fenced block names no language and is not valid Python, so it was not checked."
+#define MESSAGE_UNCHECKED "This fenced block names no language and does not parse, so it was not checked."
 #define HINT_UNCHECKED "Name its language after the opening fence, as in ```python or ```text."
 
 struct placed_finding {
@@ -23,7 +22,7 @@ struct placed_finding {
 
 struct file_check {
     struct gate *gate;
-    struct gate_request request; /* what all its blocks share: the user, the tenant and `explain` */
+    struct gate_request request; /* what all its blocks share: the language, user, tenant and `explain` */
     /* What these get lasts only for the call. */
     void (*on_finding)(void *context, const struct placed_finding *placed);
     void (*on_resolved)(void *context, struct position in_file, const struct resolved_expression *expression);

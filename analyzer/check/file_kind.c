@@ -14,6 +14,7 @@
 
 static const char *const *const extensions[FILE_UNMARKED] = {
     [FILE_SCRIPT] = WORDS("py"),
+    [FILE_SHELL_SCRIPT] = WORDS("sh", "bash"),
     [FILE_NOTEBOOK] = WORDS("ipynb"),
     [FILE_MARKDOWN] = WORDS("md", "markdown", "mdx", "qmd", "rmd"),
     [FILE_JSON_LINES] = WORDS("jsonl", "ndjson"),

@@ -5,6 +5,7 @@
 
 enum file_kind {
     FILE_SCRIPT,
+    FILE_SHELL_SCRIPT,
     FILE_NOTEBOOK,
     FILE_MARKDOWN,
     FILE_JSON_LINES,

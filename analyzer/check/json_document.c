@@ -240,7 +240,13 @@ static int read_line(struct json_reader *reader, struct bytes line, struct block
     buffer_append_string(session, "\"");
     if (starts_with(members[SESSION], "\"") && json_scan_unescape(members[SESSION], session))
         block->session = buffer_bytes(session);
-    if (check_language(reader, members[LANGUAGE]) < 0)
+    block->is_shell = reader->document->wants_shell &&
+                      (members[LANGUAGE].length == 0 || json_scan_equals(members[LANGUAGE], "bash") ||
+                       json_scan_equals(members[LANGUAGE], "sh"));
+    if (!block->is_shell && json_scan_equals(members[LANGUAGE], "bash"))
+        return refuse(reader, members[LANGUAGE],
+                      "the language is \"bash\"; to check shell, give --language bash");
+    if (!block->is_shell && check_language(reader, members[LANGUAGE]) < 0)
         return -1;
     return append_string(reader, members[CODE], &block->code);
 }

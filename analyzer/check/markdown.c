@@ -21,6 +21,7 @@ enum {
 
 /* Besides any that holds "python". */
 static const char *const python_labels[] = {"py", "py2", "py3", "tool_code", "code-cell", NULL};
+static const char *const shell_labels[] = {"bash", "sh", "shell", "shellscript", NULL};
 static const char *const prompt_labels[] = {"pycon", "python-repl", "doctest", NULL};
 
 struct fenced_block {
@@ -33,6 +34,7 @@ struct markdown_reader {
     struct line_index lines; /* of the document */
     struct LIST_OF(struct fenced_block) blocks;
     struct arena memory;
+    bool wants_shell;
 };
 
 /* The language in `python title="a"`, `{python, echo=FALSE}`, `{.python}` or `python:a.py`. */
@@ -111,13 +113,16 @@ static void add_block(struct markdown_reader *reader, const char *outline, cmark
     bool has_prompts = label.length == 0 ? strncmp(code, ">>>", strlen(">>>")) == 0
                                          : names_contain_any_case(prompt_labels, label);
     bool may_be_python = label.length == 0 || has_prompts || is_python(label);
-    if (!*code || !may_be_python || !is_fenced(reader, outline, node))
+    bool may_be_shell = label.length == 0 || names_contain_any_case(shell_labels, label);
+    if (!*code || !(reader->wants_shell ? may_be_shell : may_be_python) || !is_fenced(reader, outline, node))
         return;
 
     struct fenced_block *fenced = ARENA_APPEND(&reader->memory, &reader->blocks);
     *fenced = (struct fenced_block){.block = {.dialect = has_prompts ? DIALECT_PROMPTS : DIALECT_MAGICS,
                                               .is_unlabelled = label.length == 0,
                                               .session = DOCUMENT_SESSION}};
+    if (reader->wants_shell)
+        fenced->block = (struct block){.is_shell = true, .is_unlabelled = label.length == 0};
     copy_code(reader, outline, node, fenced);
 }
 
@@ -234,7 +239,8 @@ static void reader_release(struct markdown_reader *reader)
 
 void markdown_read(const struct document *document)
 {
-    CLEANUP(reader_release) struct markdown_reader reader = {.lines.text = document->text};
+    CLEANUP(reader_release)
+    struct markdown_reader reader = {.lines.text = document->text, .wants_shell = document->wants_shell};
     AUTO_FREE char *outline = xmemdup(document->text);
     size_t fault;
     const char *cause = make_outline(document->text, outline, &fault);

@@ -20,7 +20,7 @@ static const char *const action_severities[] = {
     [ACTION_REJECT] = "HIGH", [ACTION_WARN] = "MEDIUM", [ACTION_LOG] = "LOW"};
 
 static const struct rule built_in_rules[] = {
-    {RULE_ID_SYNTAX, ACTION_REJECT, "The code is not valid Python.", .hint = "Correct the code."},
+    {RULE_ID_SYNTAX, ACTION_REJECT, "The code does not parse.", .hint = "Correct the code."},
     {RULE_ID_LIMIT, ACTION_REJECT, "The code is too large or too complex to check.",
      .hint = "Make the code smaller or simpler."},
     {RULE_ID_COMMAND, ACTION_REJECT, MESSAGE_COMMAND, .hint = HINT_COMMAND},
@@ -83,17 +83,23 @@ static json_t *describe_rule(const struct rule *rule)
                      score_of(rule));
 }
 
-json_t *sarif_new(const struct rule_index *index)
+/* Two sets may have the same rule. */
+static void describe_rules(const struct rule_index *index, json_t *by_id)
+{
+    for (size_t i = 0; index && i < index->rule_count; i++)
+        if (!json_object_get(by_id, index->rules[i].id))
+            json_object_set_new(by_id, index->rules[i].id, describe_rule(&index->rules[i]));
+}
+
+json_t *sarif_new(const struct rule_index *index, const struct rule_index *more)
 {
     AUTO_JSON json_t *by_id = json_object();
     json_t *rules = json_array();
 
     for (size_t i = 0; i < COUNT_OF(built_in_rules); i++)
         json_object_set_new(by_id, built_in_rules[i].id, describe_rule(&built_in_rules[i]));
-    /* Two sets may have the same rule. */
-    for (size_t i = 0; i < index->rule_count; i++)
-        if (!json_object_get(by_id, index->rules[i].id))
-            json_object_set_new(by_id, index->rules[i].id, describe_rule(&index->rules[i]));
+    describe_rules(index, by_id);
+    describe_rules(more, by_id);
     JSON_FOR_EACH_MEMBER (id, rule, by_id)
         json_array_append(rules, rule);
     return json_pack("{ss ss s[{s{s{ss ss so}} ss s[{sb s[]}] s[]}]}", "$schema", SCHEMA, "version", "2.1.0",

@@ -22,8 +22,11 @@
 #define UNREADABLE "unreadable" /* the error */
 #define FINISH "finish"
 
+#define SHELL_PACK "workspace"
+
 struct checker {
     json_t *rule_set;
+    json_t *shell_rule_set;      /* if that differs */
     struct script_report report; /* only a child opens it */
     struct child_pool children;
     struct printer printer;
@@ -35,7 +38,7 @@ static int prepare(void *context, struct error *err)
 {
     struct checker *checker = context;
 
-    return script_report_open(&checker->report, checker->rule_set, err);
+    return script_report_open(&checker->report, checker->rule_set, checker->shell_rule_set, err);
 }
 
 static int answer(void *context, struct message *request, struct link *parent, struct error *err)
@@ -68,12 +71,29 @@ static int receive(void *context, struct message *message, struct error *err)
     return printer_receive(&((struct checker *)context)->printer, message, err);
 }
 
-static int checker_start(struct checker *checker, struct error *err)
+/* Where no rules are named, shell meets the pack of the only profiles that run it. */
+static int load_rules(struct checker *checker, const char *const *paths, size_t count, struct error *err)
 {
+    const struct check_options *options = &checker->report.options;
     AUTO_ARENA struct arena memory = {0};
+    size_t shell_count = 0;
 
-    if (!(checker->rule_set =
-              rule_set_load_all(rule_sources_split(checker->report.options.rules, &memory), err)))
+    for (size_t i = 0; i < count && !options->rules; i++)
+        shell_count += check_language_of(options, paths[i]) == LANGUAGE_BASH;
+    checker->rule_set = rule_set_load_all(
+        rule_sources_split(shell_count == count ? SHELL_PACK : options->rules, &memory), err);
+    if (checker->rule_set && shell_count > 0 && shell_count < count)
+        return (checker->shell_rule_set = rule_set_load(SHELL_PACK, err)) ? 0 : -1;
+    return checker->rule_set ? 0 : -1;
+}
+
+static int checker_start(struct checker *checker, const char *const *paths, size_t count, struct error *err)
+{
+    const char *language = checker->report.options.language;
+
+    if (language && names_find(language_names, bytes_of(language)) < 0)
+        return error_set(err, "--language takes python or bash, not \"%s\"", language);
+    if (load_rules(checker, paths, count, err) < 0)
         return -1;
     /* A SARIF log is one document, which one child builds. */
     checker->children = (struct child_pool){
@@ -86,6 +106,7 @@ static void checker_release(struct checker *checker)
 {
     child_pool_release(&checker->children);
     json_decref(checker->rule_set);
+    json_decref(checker->shell_rule_set);
 }
 
 /* The run goes on. From here down, a function fails only when the child has. */
@@ -116,10 +137,11 @@ static int check_file(struct checker *checker, const char *path, struct error *e
 
     /* Much data is valid Python, and would be allowed. */
     if (kind == FILE_DATA) {
-        error_format(&cause, 0,
-                     "%s: a %s file is data, not code; the files that can be checked are Python, .ipynb, .md "
-                     "and .jsonl",
-                     path, strrchr(path, '.'));
+        error_format(
+            &cause, 0,
+            "%s: a %s file is data, not code; the files that can be checked are Python, .sh, .ipynb, .md "
+            "and .jsonl",
+            path, strrchr(path, '.'));
         return report_unreadable(checker, &cause, err);
     }
 
@@ -143,18 +165,19 @@ static int compare_entries(const FTSENT **a, const FTSENT **b)
 }
 
 /* A link to a file counts, and a broken one is an error. A pipe would never end. */
-static bool is_script(const FTSENT *entry)
+static bool is_script(const FTSENT *entry, bool wants_shell)
 {
     enum file_kind kind = file_kind_of(entry->fts_name);
     struct stat status;
 
-    return (kind == FILE_SCRIPT || kind == FILE_NOTEBOOK) &&
+    return (wants_shell ? kind == FILE_SHELL_SCRIPT : kind == FILE_SCRIPT || kind == FILE_NOTEBOOK) &&
            (stat(entry->fts_path, &status) < 0 || S_ISREG(status.st_mode));
 }
 
 static int check_folder(struct checker *checker, char *path, struct error *err)
 {
     FTS *walk = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, compare_entries);
+    bool wants_shell = check_language_of(&checker->report.options, path) == LANGUAGE_BASH;
     size_t before = checker->checked;
     struct error cause;
     int result = 0;
@@ -165,7 +188,7 @@ static int check_folder(struct checker *checker, char *path, struct error *err)
         } else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR) {
             error_format(&cause, 0, "read %s: %s", entry->fts_path, strerror(entry->fts_errno));
             result = report_unreadable(checker, &cause, err);
-        } else if (is_script(entry)) {
+        } else if (is_script(entry, wants_shell)) {
             result = check_file(checker, entry->fts_path, err);
         }
     }
@@ -173,9 +196,8 @@ static int check_folder(struct checker *checker, char *path, struct error *err)
         fts_close(walk);
     if (result < 0 || checker->checked > before)
         return result;
-    error_format(&cause, 0,
-                 "%s holds no .py or .ipynb file that can be read (name .md and .jsonl files one by one)",
-                 path);
+    error_format(&cause, 0, "%s holds no %s file that can be read (name .md and .jsonl files one by one)",
+                 path, wants_shell ? ".sh" : ".py or .ipynb");
     return report_unreadable(checker, &cause, err);
 }
 
@@ -196,7 +218,7 @@ int script_check_all(const struct check_options *options, char **paths, size_t c
 {
     CLEANUP(checker_release) struct checker checker = {.report.options = *options};
     struct error err;
-    int result = checker_start(&checker, &err);
+    int result = checker_start(&checker, (const char *const *)paths, count, &err);
 
     for (size_t i = 0; i < count && result == 0; i++)
         result = check_path(&checker, paths[i], &err);
@@ -219,7 +241,7 @@ int script_explain(const struct check_options *options, const char *path)
     CLEANUP(checker_release) struct checker checker = {.report.options = *options};
     struct error err;
 
-    if (checker_start(&checker, &err) < 0 || check_file(&checker, path, &err) < 0 ||
+    if (checker_start(&checker, &path, 1, &err) < 0 || check_file(&checker, path, &err) < 0 ||
         child_pool_wait(&checker.children, &err) < 0)
         return printer_fail(&err);
     return printer_finish(&checker.printer, has_failed(&checker) ? GATE_EXIT_ERROR : 0);

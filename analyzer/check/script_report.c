@@ -14,14 +14,26 @@ struct file_report {
     struct buffer findings_text; /* an explanation shows them after the names */
     json_t *findings;
     json_t *errors;
+    struct gate *gate;
 };
 
-int script_report_open(struct script_report *report, const json_t *rule_set, struct error *err)
+enum language check_language_of(const struct check_options *options, const char *path)
 {
-    if (!(report->gate = gate_new(rule_set, err)))
+    bool is_shell = options->language ? string_is(options->language, language_names[LANGUAGE_BASH])
+                                      : file_kind_of(path) == FILE_SHELL_SCRIPT;
+
+    return is_shell ? LANGUAGE_BASH : LANGUAGE_PYTHON;
+}
+
+int script_report_open(struct script_report *report, const json_t *rule_set, const json_t *shell_rule_set,
+                       struct error *err)
+{
+    if (!(report->gate = gate_new(rule_set, err)) ||
+        (shell_rule_set && !(report->shell_gate = gate_new(shell_rule_set, err))))
         return -1;
     if (report->options.format == CHECK_AS_SARIF)
-        report->sarif = sarif_new(gate_rules(report->gate));
+        report->sarif =
+            sarif_new(gate_rules(report->gate), report->shell_gate ? gate_rules(report->shell_gate) : NULL);
     return 0;
 }
 
@@ -60,7 +72,7 @@ static void on_finding(void *context, const struct placed_finding *placed)
     if (file->report->options.format == CHECK_AS_JSON)
         json_array_append_new(file->findings, finding_json(file->kind, placed));
     else if (file->report->sarif)
-        sarif_add_finding(file->report->sarif, gate_rules(file->report->gate), file->name, placed);
+        sarif_add_finding(file->report->sarif, gate_rules(file->gate), file->name, placed);
     else
         finding_text_append(&file->findings_text, file->name, placed);
 }
@@ -104,7 +116,7 @@ static enum file_kind kind_of(const char *path, struct bytes content)
     AUTO_BUFFER struct buffer decoded = {0};
 
     if (kind != FILE_UNMARKED)
-        return kind;
+        return kind == FILE_SHELL_SCRIPT ? FILE_SCRIPT : kind;
     /* It has been cut short, and must stay too large. */
     if (content.length >= file_kind_max_bytes(kind))
         return FILE_SCRIPT;
@@ -120,15 +132,19 @@ bool script_report_add(struct script_report *report, const char *path, struct by
 {
     const struct check_options *options = &report->options;
     AUTO_JSON json_t *findings = json_array();
+    enum language language = check_language_of(options, path);
     struct file_report found = {report,
                                 string_is(path, "-") ? "<stdin>" : path,
                                 kind_of(path, file),
                                 out,
                                 .findings = findings,
-                                .errors = errors};
+                                .errors = errors,
+                                .gate = language == LANGUAGE_BASH && report->shell_gate ? report->shell_gate
+                                                                                        : report->gate};
     struct file_check check = {
-        .gate = report->gate,
-        .request = {.user = options->user,
+        .gate = found.gate,
+        .request = {.language = language,
+                    .user = options->user,
                     .tenant = options->tenant,
                     .explain = options->format == CHECK_AS_EXPLANATION},
         .on_finding = on_finding,

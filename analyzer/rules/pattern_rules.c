@@ -14,9 +14,12 @@ struct pattern_rule {
     const struct formula *formula;
 };
 
+struct pattern_rule_list LIST_OF(struct pattern_rule);
+
 struct pattern_rules {
     struct formula_set *formulas;
-    struct LIST_OF(struct pattern_rule) rules;
+    struct pattern_rule_list rules;
+    struct pattern_rule_list shell_rules;
     struct LIST_OF(const struct taint_rule *) taint_rules;
     struct arena arena;
 };
@@ -49,7 +52,10 @@ static int add_rule(struct pattern_rules *rules, const struct rule *rule, struct
         formula_new(rules->formulas, rule->definition, json_object_get(rule->definition, "options"), err);
     if (!formula)
         return error_prefix(err, "rule %s", rule->id);
-    *ARENA_APPEND(&rules->arena, &rules->rules) = (struct pattern_rule){rule, formula};
+    if (formula_is_for(rule->definition, LANGUAGE_PYTHON))
+        *ARENA_APPEND(&rules->arena, &rules->rules) = (struct pattern_rule){rule, formula};
+    if (formula_is_for(rule->definition, LANGUAGE_BASH))
+        *ARENA_APPEND(&rules->arena, &rules->shell_rules) = (struct pattern_rule){rule, formula};
     return 0;
 }
 
@@ -103,6 +109,25 @@ static void add_hits(struct matcher *matcher, struct search *search, const struc
     }
 }
 
+static void run_formulas(struct pattern_rule_list rules, struct matcher *matcher, struct search *search)
+{
+    FOR_EACH (entry, rules) {
+        if (search->unit->fault || !formula_could_match(entry->formula, search))
+            continue;
+        search_start_rule(search, entry->rule->id);
+        add_hits(matcher, search, entry->rule, formula_run(entry->formula, search, MAY_MATCH));
+    }
+}
+
+void pattern_rules_apply_to_shell(const struct pattern_rules *rules, struct matcher *matcher,
+                                  const struct shell_outline *outline)
+{
+    CLEANUP(search_close) struct search search;
+
+    search_open_shell(&search, matcher->unit, outline, formula_set_vocabulary(rules->formulas));
+    run_formulas(rules->shell_rules, matcher, &search);
+}
+
 int pattern_rules_apply(const struct pattern_rules *rules, struct matcher *matcher, const json_t *context,
                         json_t *change)
 {
@@ -113,12 +138,7 @@ int pattern_rules_apply(const struct pattern_rules *rules, struct matcher *match
 
     CLEANUP(search_close) struct search search;
     search_open(&search, unit, &matcher->resolver, formula_set_vocabulary(rules->formulas));
-    FOR_EACH (entry, rules->rules) {
-        if (unit->fault || !formula_could_match(entry->formula, &search))
-            continue;
-        search_start_rule(&search, entry->rule->id);
-        add_hits(matcher, &search, entry->rule, formula_run(entry->formula, &search, MAY_MATCH));
-    }
+    run_formulas(rules->rules, matcher, &search);
     if (rules->taint_rules.count > 0 && !unit->fault) {
         CLEANUP(taint_close) struct taint_program program;
 

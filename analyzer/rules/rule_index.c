@@ -15,6 +15,8 @@ static const struct field rule_fields[] = {
     FIELD(rule, cwe),
     FIELD(rule, except),
     FIELD(rule, except_exactly),
+    FIELD(rule, commands),
+    FIELD(rule, does),
     {0},
 };
 
@@ -65,6 +67,8 @@ static int add_rule(struct rule_index *index, const json_t *definition, struct e
     for (size_t matcher = 0; matcher < GLOB_MATCHER_COUNT; matcher++)
         JSON_FOR_EACH (item, json_object_get(definition, glob_matcher_keys[matcher]))
             add_glob(index, &index->globs[matcher], json_string_value(item), rule);
+    JSON_FOR_EACH (item, json_object_get(definition, "runs-output-of"))
+        *ARENA_APPEND(&index->arena, &rule->runs_output_of) = json_string_value(item);
     JSON_FOR_EACH (item, json_object_get(definition, "calls"))
         add_call(index, rule, item);
     if (query.length > 0 && !(rule->query = query_new(query, err)))

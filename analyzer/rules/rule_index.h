@@ -19,6 +19,12 @@ enum glob_matcher {
 };
 #define GLOB_MATCHER_KEYS "names", "imports", "attributes", "escapes"
 
+/* The matchers of shell that are a list of globs. */
+#define COMMAND_MATCHER_KEYS "commands", "runs-output-of"
+/* Among them, the name of a command whose name cannot be worked out. */
+#define COMMAND_UNKNOWN "?"
+#define DOES_ENDLESS_FORKING "endless-forking"
+
 struct rule {
     const char *id;
     enum action action;
@@ -29,6 +35,9 @@ struct rule {
     struct texts except_exactly; /* from an override: these spare nothing beneath them */
     unsigned unless;             /* a LOOKALIKE_BIT for each kind that it lets through */
     struct tree_query *query;
+    struct texts commands;
+    struct texts runs_output_of;
+    struct texts does;
     const json_t *definition;
     size_t number; /* its place in the index */
 };

@@ -18,6 +18,8 @@ static json_t *run_test(struct gate *gate, const json_t *test)
     bool is_annotated = json_object_get(test, "lines");
     AUTO_VERDICT struct verdict verdict =
         gate_check(gate, &(struct gate_request){.code = json_get_bytes(test, "code"),
+                                                .language = json_get_bool(test, "is_shell") ? LANGUAGE_BASH
+                                                                                            : LANGUAGE_PYTHON,
                                                 .lists_all_findings = is_annotated});
     bool should_match = json_get_bool(test, "matches");
 

@@ -7,21 +7,26 @@ void analyzer_client_send(struct scheduler *scheduler, struct job *job)
 {
     const struct settings *settings = scheduler->core.settings;
     const struct profile *profile = MAP_FIND(settings->profiles, job->profile);
-    const char *rule_sets[] = {job->tenant->settings->rules, profile->rules};
-    bool both = profile->rules && strcmp(profile->rules, rule_sets[0]) != 0;
+    const char *rule_sets[MAX_JOB_RULE_SETS];
+    size_t set_count = settings_job_rules(job->tenant->settings, profile, rule_sets);
+    bool has_input =
+        settings->gate && job->request->language == LANGUAGE_BASH && job->request->stdin.length > 0;
     struct session *session = settings->gate ? job->session_place.session : NULL;
     struct gate_context *context = session ? &session->context : &(struct gate_context){0};
-    size_t count = ANALYZE_PART_FIRST_FILE + job->sources.count;
+    size_t count = ANALYZE_PART_FIRST_FILE + job->sources.count + has_input;
     AUTO_FREE struct bytes *parts = xcalloc(count, sizeof(*parts));
 
     parts[ANALYZE_PART_CODE] = job->request->code;
     parts[ANALYZE_PART_CHANGES] = gate_context_unsent(context);
     for (size_t i = 0; i < job->sources.count; i++)
         parts[ANALYZE_PART_FIRST_FILE + i] = job->source_contents.items[i];
+    if (has_input)
+        parts[count - 1] = job->request->stdin;
     link_send_in_lane(scheduler->analyzer, job->tenant->name,
                       HEADER(analyze_message, .job = job->number, .tenant = job->tenant->name,
                              .language = job->request->language, .user = job->request->user,
-                             .rule_sets = {rule_sets, both ? 2 : 1}, .gate = settings->gate,
+                             .has_input = has_input, .input_stays_open = job->request->op == OP_START,
+                             .rule_sets = {rule_sets, set_count}, .gate = settings->gate,
                              .files = job->sources, .session = session ? session->number : 0,
                              .old_version = context->sent_version, .version = context->version),
                       parts, count, job->message);

@@ -1,4 +1,4 @@
-# Defines lockgate_tree_sitter: the tree-sitter library and its Python grammar.
+# Defines lockgate_tree_sitter: the tree-sitter library and its grammars for Python and bash.
 # System copies are used when they are new enough. Otherwise the makers' npm packages are fetched once into a cache
 # that all build folders share, checked against their digests, and compiled here.
 
@@ -46,17 +46,20 @@ function(lockgate_fetch_npm name version digest folder_variable)
   file(RENAME ${LOCKGATE_DOWNLOADS}/${writer}.part ${LOCKGATE_DOWNLOADS}/${file} RESULT ignored)
 endfunction()
 
-pkg_check_modules(system_tree_sitter QUIET IMPORTED_TARGET GLOBAL tree-sitter>=0.25.1 tree-sitter-python>=0.25.0)
+pkg_check_modules(system_tree_sitter QUIET IMPORTED_TARGET GLOBAL tree-sitter>=0.25.1 tree-sitter-python>=0.25.0
+  tree-sitter-bash>=0.25.1)
 if(system_tree_sitter_FOUND)
   add_library(lockgate_tree_sitter ALIAS PkgConfig::system_tree_sitter)
   return()
 endif()
 
 lockgate_fetch_npm(tree-sitter 0.25.1 07aeba8dd71630e7e72b2d4ca3bd2680c3471824100cc5ebff44e78a6ed0b6d3 runtime)
-lockgate_fetch_npm(tree-sitter-python 0.25.0 63b76b3fa8181fd79eaad4abcdb21e2babcb504dbfc7710a89934fa456d26096 grammar)
+lockgate_fetch_npm(tree-sitter-python 0.25.0 63b76b3fa8181fd79eaad4abcdb21e2babcb504dbfc7710a89934fa456d26096 python)
+lockgate_fetch_npm(tree-sitter-bash 0.25.1 d4b2819508ea97cb8953fff7e304a610d443007bd395c8f03a15de9a8ae4a6f9 bash)
 set(runtime ${runtime}/vendor/tree-sitter/lib)
 
-add_library(lockgate_tree_sitter STATIC ${runtime}/src/lib.c ${grammar}/src/parser.c ${grammar}/src/scanner.c)
+add_library(lockgate_tree_sitter STATIC ${runtime}/src/lib.c
+  ${python}/src/parser.c ${python}/src/scanner.c ${bash}/src/parser.c ${bash}/src/scanner.c)
 target_include_directories(lockgate_tree_sitter SYSTEM PUBLIC ${runtime}/include PRIVATE ${runtime}/src)
 target_compile_definitions(lockgate_tree_sitter PRIVATE _DEFAULT_SOURCE TREE_SITTER_HIDE_SYMBOLS)
 target_compile_options(lockgate_tree_sitter PRIVATE -w -fstack-protector-strong -fno-semantic-interposition)

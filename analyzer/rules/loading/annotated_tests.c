@@ -8,6 +8,7 @@
 
 #include "analyzer/globs.h"
 #include "analyzer/python/encoding.h"
+#include "analyzer/rules/loading/rule_yaml.h"
 #include "analyzer/unit.h"
 #include "protocol/runnable.h"
 
@@ -121,10 +122,20 @@ static bool expects_a_finding(const json_t *lines)
     return false;
 }
 
+static bool has_rule_for(const json_t *rules, enum language language)
+{
+    JSON_FOR_EACH (rule, rules)
+        if (rule_yaml_is_for(rule, language))
+            return true;
+    return false;
+}
+
 static void add_tests(struct annotated_tests *found, json_t *place, json_t *code, json_t *expected)
 {
+    bool is_shell = !glob_matches("*.py", bytes_of(json_string_value(place)));
+
     JSON_FOR_EACH_MEMBER (id, rules, (json_t *)found->own)
-        if (!json_object_get(expected, id))
+        if (!json_object_get(expected, id) && has_rule_for(rules, is_shell ? LANGUAGE_BASH : LANGUAGE_PYTHON))
             json_object_set_new(expected, id, json_object());
     JSON_FOR_EACH_MEMBER (id, lines, expected) {
         json_t *own = json_object_get(found->own, id);
@@ -137,7 +148,8 @@ static void add_tests(struct annotated_tests *found, json_t *place, json_t *code
             json_array_append_new(found->warnings, json_sprintf("%s: no line is marked \"# ruleid: %s\"",
                                                                 json_string_value(place), id));
         json_array_append_new(found->tests,
-                              json_pack("{ss sO sO so sO}", "rule", id, "place", place, "code", code, "rules",
+                              json_pack("{ss sb sO sO so sO}", "rule", id, "is_shell", is_shell, "place",
+                                        place, "code", code, "rules",
                                         rules ? json_incref(rules) : json_array(), "lines", lines));
     }
 }
@@ -149,7 +161,8 @@ static int read_file(const char *path, struct annotated_tests *found, struct err
     AUTO_BUFFER struct buffer decoded = {0};
     struct stat status;
 
-    if (glob_matches("*.fixed.py", bytes_of(path)) || (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
+    if (glob_matches_any(WORDS("*.fixed.py", "*.fixed.sh", "*.fixed.bash"), bytes_of(path)) ||
+        (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
         return 0;
     if (buffer_read_file(&file, AT_FDCWD, path, err) < 0)
         return -1;
@@ -167,7 +180,7 @@ static int read_file(const char *path, struct annotated_tests *found, struct err
 /* a.b.py is a test of a.yaml, unless there is an a.b.yaml. */
 static bool belongs_to_another(const char *path, const char *rule_file)
 {
-    int length = (int)(strlen(path) - strlen(".py"));
+    int length = (int)(strrchr(path, '.') - path);
     AUTO_FREE char *its_own = xasprintf("%.*s%s", length, path, strrchr(rule_file, '.'));
 
     return !string_is(its_own, rule_file) && access(its_own, F_OK) == 0;
@@ -175,7 +188,8 @@ static bool belongs_to_another(const char *path, const char *rule_file)
 
 int annotated_tests_read(const char *rule_file, struct annotated_tests *found, struct error *err)
 {
-    static const char *const endings[] = {".py", ".*.py", "/*.py"};
+    static const char *const endings[] = {".py",   ".*.py", "/*.py",   ".sh",    ".*.sh",
+                                          "/*.sh", ".bash", ".*.bash", "/*.bash"};
     AUTO_BUFFER struct buffer stem = {0};
     CLEANUP(globfree) glob_t paths = {0};
 

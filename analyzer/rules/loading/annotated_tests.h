@@ -1,8 +1,9 @@
 /*
- * Semgrep's tests: Python files beside a rule file, where a comment such as `# ruleid: no-sleep` says what is
- * expected on the next line. A test is one rule's run over one such file:
+ * Semgrep's tests: Python or shell files beside a rule file, where a comment such as `# ruleid: no-sleep`
+ * says what is expected on the next line. A test is one rule's run over one such file:
  *
- *     {"rule", "place", "code", "rules": [definitions], "lines": {LINE: true, or false where either will do}}
+ *     {"rule", "is_shell", "place", "code", "rules": [definitions], "lines": {LINE: true, or false where
+ * either will do}}
  */
 #pragma once
 

@@ -17,11 +17,13 @@ enum rule_language {
     RULE_LANGUAGE_PYTHON,
     RULE_LANGUAGE_GENERIC,
     RULE_LANGUAGE_REGEX,
+    RULE_LANGUAGE_BASH,
 };
 static const char *const *const rule_language_names[] = {
     [RULE_LANGUAGE_PYTHON] = WORDS("python", "python2", "python3", "py"),
     [RULE_LANGUAGE_GENERIC] = WORDS("generic"),
     [RULE_LANGUAGE_REGEX] = WORDS("regex", "none"),
+    [RULE_LANGUAGE_BASH] = WORDS("bash", "sh"),
 };
 
 /* What an operator stands within. It is passed by value. */
@@ -30,6 +32,7 @@ struct reader {
     struct error *err;
     enum rule_language language;
     enum generic_use use;
+    bool is_for_shell; /* the rule is for nothing else */
     unsigned depth;
     bool has_subject; /* within metavariable-pattern, where the metavariable is a positive term */
 };
@@ -264,8 +267,9 @@ static json_t *read_pattern(struct reader reader, const struct yaml_item *item)
     if (reader.language == RULE_LANGUAGE_REGEX)
         return refuse(reader, item, "\"%s\" is not supported in the language regex; use \"pattern-regex\"",
                       key_of(item));
-    return reader.language == RULE_LANGUAGE_GENERIC ? read_generic_pattern(reader, item)
-                                                    : read_source(reader, item, "pattern");
+    return reader.language == RULE_LANGUAGE_GENERIC
+               ? read_generic_pattern(reader, item)
+               : read_source(reader, item, reader.is_for_shell ? "shell" : "pattern");
 }
 
 static json_t *read_either(struct reader reader, const struct yaml_item *list)
@@ -289,17 +293,24 @@ static json_t *read_all(struct reader reader, const struct yaml_item *list)
     return refuse(reader, list, "\"patterns\" needs something to match, such as a \"pattern\"");
 }
 
+static bool lists_language(const struct yaml_item *list, enum rule_language language)
+{
+    for (size_t i = 0; i < rule_yaml_count(list); i++)
+        if (names_contain_any_case(rule_language_names[language], rule_yaml_entry(list, i)->text))
+            return true;
+    return false;
+}
+
 static int choose_language(struct reader *reader, const struct yaml_item *list)
 {
     if (!list)
         return 0;
     for (reader->language = 0; reader->language < COUNT_OF(rule_language_names); reader->language++)
-        for (size_t i = 0; i < rule_yaml_count(list); i++)
-            if (names_contain_any_case(rule_language_names[reader->language], rule_yaml_entry(list, i)->text))
-                return 0;
-    return yaml_item_error(list, reader->err, "\"%s\": \"%s\" is not supported; use python, regex or generic",
-                           key_of(list),
-                           rule_yaml_count(list) > 0 ? rule_yaml_entry(list, 0)->text.data : "");
+        if (lists_language(list, reader->language))
+            return 0;
+    return yaml_item_error(
+        list, reader->err, "\"%s\": \"%s\" is not supported; use python, bash, regex or generic",
+        key_of(list), rule_yaml_count(list) > 0 ? rule_yaml_entry(list, 0)->text.data : "");
 }
 
 static json_t *read_language(struct reader reader, const struct yaml_item *item)
@@ -311,9 +322,15 @@ static json_t *read_language(struct reader reader, const struct yaml_item *item)
 
 static json_t *read_metavariable_pattern(struct reader reader, const struct yaml_item *item)
 {
+    const struct yaml_item *language = yaml_item_get(item, "language");
+
     reader.has_subject = true;
-    if (choose_language(&reader, yaml_item_get(item, "language")) < 0)
+    if (choose_language(&reader, language) < 0)
         return NULL;
+    if (language && reader.language == (reader.is_for_shell ? RULE_LANGUAGE_PYTHON : RULE_LANGUAGE_BASH))
+        return refuse(reader, language,
+                      "\"language\": \"%s\" is not supported in a rule for another language",
+                      language->text.data);
     return read_map(reader, item,
                     KEYS({"metavariable", read_metavariable, true}, {"language", read_language, false}),
                     formula_keys);
@@ -341,6 +358,8 @@ static json_t *read_type(struct reader reader, const struct yaml_item *item)
     struct yaml_item typed = *item;
     const char *type;
 
+    if (reader.is_for_shell)
+        return refuse(reader, item, "\"metavariable-type\" is not supported for shell");
     if (yaml_item_string(item, &type, reader.err) < 0)
         return NULL;
     AUTO_FREE char *pattern = xasprintf("($_: %s)", string_is(type, "string") ? "str" : type);
@@ -461,8 +480,35 @@ static const struct yaml_item *find_any(const struct yaml_item *map, const char 
     return NULL;
 }
 
-int formula_yaml_read(const struct yaml_item *item, json_t *rule, json_t *queries, struct error *err)
+static bool has_python_pattern(const json_t *queries, size_t first)
 {
+    for (size_t i = first; i < json_array_size(queries); i++)
+        if (string_is(json_get_string(json_array_get(queries, i), "kind"), "pattern"))
+            return true;
+    return false;
+}
+
+/* Regular expressions can be for both languages, and a pattern is for one. Without the key it is Python. */
+static void set_languages(struct reader reader, const struct yaml_item *list, bool needs_python, json_t *rule,
+                          json_t *warnings)
+{
+    bool lists_shell = lists_language(list, RULE_LANGUAGE_BASH);
+
+    if (reader.is_for_shell)
+        json_object_set_new(rule, "languages", json_pack("[s]", "bash"));
+    else if (!needs_python && (lists_shell || reader.language != RULE_LANGUAGE_PYTHON))
+        json_object_set_new(rule, "languages", json_pack("[ss]", "python", "bash"));
+    else if (lists_shell)
+        rule_yaml_warn(warnings, list,
+                       "the patterns of rule \"%s\" apply only to Python; write another rule for shell",
+                       json_get_string(rule, "id"));
+}
+
+int formula_yaml_read(const struct yaml_item *item, json_t *rule, json_t *queries, json_t *warnings,
+                      struct error *err)
+{
+    const struct yaml_item *languages = yaml_item_get(item, "languages");
+    size_t first_query = json_array_size(queries);
     struct reader reader = {.queries = queries, .err = err};
     const struct yaml_item *mode = yaml_item_get(item, "mode");
     bool is_taint = mode && string_is(mode->text.data, "taint");
@@ -474,10 +520,15 @@ int formula_yaml_read(const struct yaml_item *item, json_t *rule, json_t *querie
     if (stray)
         return yaml_item_error(stray->key, err, "\"%s\" %s \"mode: taint\"", key_of(stray),
                                is_taint ? "cannot stand beside" : "needs");
-    if (choose_language(&reader, yaml_item_get(item, "languages")) < 0 ||
+    if (choose_language(&reader, languages) < 0 ||
         option_yaml_read(yaml_item_get(item, "options"), rule, err) < 0)
         return -1;
-    if (is_taint)
-        return read_taint(reader, item, rule);
-    return copy_operator(reader, item, formula_keys, rule) < 0 ? -1 : 0;
+    reader.is_for_shell = reader.language == RULE_LANGUAGE_BASH;
+    if (is_taint && reader.is_for_shell)
+        return yaml_item_error(mode, err,
+                               "\"mode: taint\" is not supported for shell; see \"runs-output-of\"");
+    if ((is_taint ? read_taint(reader, item, rule) : copy_operator(reader, item, formula_keys, rule)) < 0)
+        return -1;
+    set_languages(reader, languages, is_taint || has_python_pattern(queries, first_query), rule, warnings);
+    return 0;
 }

@@ -11,4 +11,5 @@
 /* As rule_yaml_check_keys, but it says where an operator belongs. */
 int formula_yaml_check_keys(const struct yaml_item *map, const char *const *known, struct error *err);
 /* Adds those that the rule has to `rule`, and their texts, not yet compiled, to `queries`. */
-int formula_yaml_read(const struct yaml_item *item, json_t *rule, json_t *queries, struct error *err);
+int formula_yaml_read(const struct yaml_item *item, json_t *rule, json_t *queries, json_t *warnings,
+                      struct error *err);

@@ -12,7 +12,7 @@ enum {
     OCTAL = 8
 };
 
-static const char *const glob_keys[] = {GLOB_MATCHER_KEYS, "except", NULL};
+static const char *const glob_keys[] = {GLOB_MATCHER_KEYS, COMMAND_MATCHER_KEYS, "except", NULL};
 static const char *const call_keys[] = {"name", "position", "keyword", "matches", "equals", "is", NULL};
 static const char *const argument_kinds[] = {"string", "computed", NULL};
 static const char *const lookalikes[] = {LOOKALIKE_WORDS, NULL};
@@ -41,8 +41,26 @@ static int check_glob(const struct yaml_item *item, const char *key, struct erro
     return 0;
 }
 
+static int check_command_glob(const struct yaml_item *item, struct error *err)
+{
+    if (item->text.length > 0 && item->text.length <= NAME_MAX_LENGTH && !strpbrk(item->text.data, " \t\n"))
+        return 0;
+    return yaml_item_error(item, err,
+                           "\"%s\" is not the name of a command; to match arguments, use a \"pattern\"",
+                           item->text.data);
+}
+
+const char *matcher_yaml_find(const json_t *rule, const char *const *keys)
+{
+    while (*keys && !json_object_get(rule, *keys))
+        keys++;
+    return *keys;
+}
+
 int matcher_yaml_read_globs(const struct yaml_item *list, const char *key, json_t *rule, struct error *err)
 {
+    bool names_commands = string_in(key, WORDS(COMMAND_MATCHER_KEYS)) ||
+                          (string_is(key, "except") && matcher_yaml_find(rule, WORDS(COMMAND_MATCHER_KEYS)));
     const char *text;
 
     if (rule_yaml_count(list) > 0)
@@ -50,7 +68,8 @@ int matcher_yaml_read_globs(const struct yaml_item *list, const char *key, json_
     for (size_t i = 0; i < rule_yaml_count(list); i++) {
         const struct yaml_item *item = rule_yaml_entry(list, i);
 
-        if (yaml_item_string(item, &text, err) < 0 || check_glob(item, key, err) < 0)
+        if (yaml_item_string(item, &text, err) < 0 ||
+            (names_commands ? check_command_glob(item, err) : check_glob(item, key, err)) < 0)
             return -1;
         json_array_append_new(json_object_get(rule, key), json_text(item->text));
     }
@@ -137,6 +156,17 @@ static int read_calls(const struct yaml_item *list, json_t *rule, struct error *
     return 0;
 }
 
+static int read_does(const struct yaml_item *list, json_t *rule, struct error *err)
+{
+    for (size_t i = 0; i < rule_yaml_count(list); i++) {
+        if (!rule_yaml_read_choice(rule_yaml_entry(list, i), WORDS(DOES_ENDLESS_FORKING),
+                                   DOES_ENDLESS_FORKING, err))
+            return -1;
+        json_object_set_new(rule, "does", json_pack("[s]", DOES_ENDLESS_FORKING));
+    }
+    return 0;
+}
+
 int matcher_yaml_read(const struct yaml_item *item, json_t *rule, json_t *queries, struct error *err)
 {
     const struct yaml_item *query = yaml_item_get(item, "query");
@@ -145,6 +175,7 @@ int matcher_yaml_read(const struct yaml_item *item, json_t *rule, json_t *querie
         if (matcher_yaml_read_globs(yaml_item_get(item, *key), *key, rule, err) < 0)
             return -1;
     if (read_calls(yaml_item_get(item, "calls"), rule, err) < 0 ||
+        read_does(yaml_item_get(item, "does"), rule, err) < 0 ||
         matcher_yaml_read_unless(yaml_item_get(item, "unless"), rule, err) < 0 ||
         rule_yaml_copy_text(item, "query", rule, err) < 0)
         return -1;

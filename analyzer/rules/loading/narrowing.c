@@ -5,7 +5,7 @@
 #include "analyzer/globs.h"
 #include "analyzer/rules/loading/matcher_yaml.h"
 
-static const char *const glob_keys[] = {GLOB_MATCHER_KEYS, NULL};
+static const char *const glob_keys[] = {GLOB_MATCHER_KEYS, COMMAND_MATCHER_KEYS, NULL};
 
 /* Every glob by which the rule matches a name. */
 static json_t *list_globs(const json_t *rule)
@@ -38,8 +38,11 @@ static bool may_overlap(const char *a, const char *b)
 
 static bool may_spare(const char *exception, const json_t *globs)
 {
+    const char *slash = strrchr(exception, '/');
+
     JSON_FOR_EACH (glob, globs)
-        if (may_overlap(exception, json_string_value(glob)))
+        if (may_overlap(exception, json_string_value(glob)) ||
+            (slash && may_overlap(slash + 1, json_string_value(glob))))
             return true;
     return false;
 }
@@ -78,8 +81,9 @@ int narrowing_apply(const struct yaml_item *list, json_t *rule, struct error *er
 {
     const char *id = json_get_string(rule, "id");
     AUTO_JSON json_t *globs = list_globs(rule);
-    AUTO_JSON json_t *read = json_object();
+    AUTO_JSON json_t *read = json_copy(rule);
 
+    json_object_del(read, "except");
     if (matcher_yaml_read_globs(list, "except", read, err) < 0)
         return -1;
     if (json_array_size(globs) == 0)

@@ -80,17 +80,28 @@ static int read_weaknesses(const struct yaml_item *item, json_t *rule, struct er
     return 0;
 }
 
-/* Whether the glob asks for an ending, such as *.html, that no file of Python has. */
-static bool is_for_other_files(const struct yaml_item *glob)
+bool rule_yaml_is_for(const json_t *rule, enum language language)
+{
+    bool has_shell_matcher = matcher_yaml_find(rule, WORDS(SHELL_MATCHER_KEYS));
+
+    if (language == LANGUAGE_BASH)
+        return has_shell_matcher || formula_is_for(rule, language);
+    return formula_is_for(rule, language) &&
+           (!has_shell_matcher || matcher_yaml_find(rule, WORDS(PYTHON_MATCHER_KEYS, FORMULA_KEYS, "mode")));
+}
+
+/* Whether the glob asks for an ending, such as *.html, that no file of the rule's languages has. */
+static bool is_for_other_files(const struct yaml_item *glob, const json_t *rule)
 {
     const char *ending = strrchr(glob->text.data, '.');
 
     return ending && ending > glob->text.data && ending[-1] == '*' && !strpbrk(ending, "*?[{/") &&
-           !string_in(ending, WORDS(".py", ".pyi", ".pyw", ".ipynb", ".md", ".jsonl"));
+           !string_in(ending, WORDS(".py", ".pyi", ".pyw", ".ipynb", ".md", ".jsonl")) &&
+           !(string_in(ending, WORDS(".sh", ".bash")) && rule_yaml_is_for(rule, LANGUAGE_BASH));
 }
 
 /* A block has no path, and the code's author names its files. So `paths` spares no code. */
-static int check_paths(const struct yaml_item *item, json_t *warnings, struct error *err)
+static int check_paths(const struct yaml_item *item, const json_t *rule, json_t *warnings, struct error *err)
 {
     const struct yaml_item *paths = yaml_item_get(item, "paths");
     const struct yaml_item *include = yaml_item_get(paths, "include");
@@ -101,7 +112,7 @@ static int check_paths(const struct yaml_item *item, json_t *warnings, struct er
     if (yaml_item_check_keys(paths, WORDS("include", "exclude"), err) < 0)
         return -1;
     for (size_t i = 0; i < rule_yaml_count(include); i++)
-        others += is_for_other_files(rule_yaml_entry(include, i));
+        others += is_for_other_files(rule_yaml_entry(include, i), rule);
     if (others > 0 && others == rule_yaml_count(include))
         return yaml_item_error(include, err,
                                "\"paths\" includes no Python, and other files are not supported");
@@ -110,7 +121,17 @@ static int check_paths(const struct yaml_item *item, json_t *warnings, struct er
     return 0;
 }
 
-static int read_tests(const struct yaml_item *map, json_t *id, json_t *tests, struct error *err)
+/* In a rule for both languages, a fence marks a test as shell. */
+static enum language language_of_test(const json_t *rule, struct bytes code)
+{
+    bool is_fenced = starts_with(code, "```bash") || starts_with(code, "```sh");
+
+    return !rule_yaml_is_for(rule, LANGUAGE_PYTHON) || (is_fenced && rule_yaml_is_for(rule, LANGUAGE_BASH))
+               ? LANGUAGE_BASH
+               : LANGUAGE_PYTHON;
+}
+
+static int read_tests(const struct yaml_item *map, const json_t *rule, json_t *tests, struct error *err)
 {
     const char *code;
 
@@ -123,10 +144,12 @@ static int read_tests(const struct yaml_item *map, json_t *id, json_t *tests, st
             const struct yaml_item *item = rule_yaml_entry(list, i);
 
             if (yaml_item_string(item, &code, err) < 0)
-                return yaml_item_error(item, err, "a test is Python code as text; put it in quotes");
+                return yaml_item_error(item, err, "a test is code as text; put it in quotes");
             json_array_append_new(tests,
-                                  json_pack("{sO sb so so}", "rule", id, "matches", key == test_keys, "code",
-                                            json_text(item->text), "place", rule_yaml_place(item)));
+                                  json_pack("{sO sb sb so so}", "rule", json_object_get(rule, "id"),
+                                            "is_shell", language_of_test(rule, item->text) == LANGUAGE_BASH,
+                                            "matches", key == test_keys, "code", json_text(item->text),
+                                            "place", rule_yaml_place(item)));
         }
     }
     return 0;
@@ -151,6 +174,23 @@ static int check_id(const struct yaml_item *rule, struct error *err)
     return 0;
 }
 
+static int check_language(const struct yaml_item *item, const json_t *rule, struct error *err)
+{
+    const char *for_python = matcher_yaml_find(rule, WORDS(PYTHON_MATCHER_KEYS, "unless"));
+    const char *for_shell = matcher_yaml_find(rule, WORDS(SHELL_MATCHER_KEYS));
+    const struct yaml_item *languages = yaml_item_get(item, "languages");
+
+    if (for_python && !formula_is_for(rule, LANGUAGE_PYTHON))
+        return yaml_item_error(yaml_item_get(item, for_python)->key, err,
+                               "\"%s\" is for Python; in a rule for shell use \"commands\" or a \"pattern\"",
+                               for_python);
+    if (for_shell && !formula_is_for(rule, LANGUAGE_BASH) &&
+        (languages || matcher_yaml_find(rule, WORDS(FORMULA_KEYS))))
+        return yaml_item_error(yaml_item_get(item, for_shell)->key, err, "\"%s\" needs \"languages: [bash]\"",
+                               for_shell);
+    return 0;
+}
+
 static int check_has_matcher(const struct yaml_item *item, const json_t *rule, struct error *err)
 {
     for (const char *const *key = matcher_keys; *key; key++)
@@ -158,7 +198,7 @@ static int check_has_matcher(const struct yaml_item *item, const json_t *rule, s
             return 0;
     return yaml_item_error(item, err,
                            "this rule needs a matcher: pattern, patterns, pattern-either, pattern-regex, "
-                           "names, imports, attributes, escapes, calls or query");
+                           "names, imports, attributes, escapes, calls or query; or for shell, commands");
 }
 
 /* Beside a query alone it does nothing either, but files that have it there must go on loading. */
@@ -182,9 +222,10 @@ static int read_rule(const struct yaml_item *item, json_t *rule, struct rule_ext
         rule_yaml_copy_sentence(item, "message", rule, err) < 0 ||
         rule_yaml_copy_sentence(item, "hint", rule, err) < 0 || read_weaknesses(item, rule, err) < 0 ||
         matcher_yaml_read(item, rule, extras.queries, err) < 0 ||
-        formula_yaml_read(item, rule, extras.queries, err) < 0 || check_has_matcher(item, rule, err) < 0 ||
-        check_exceptions(item, rule, err) < 0 || check_paths(item, extras.warnings, err) < 0 ||
-        read_tests(yaml_item_get(item, "tests"), json_object_get(rule, "id"), extras.tests, err) < 0)
+        formula_yaml_read(item, rule, extras.queries, extras.warnings, err) < 0 ||
+        check_language(item, rule, err) < 0 || check_has_matcher(item, rule, err) < 0 ||
+        check_exceptions(item, rule, err) < 0 || check_paths(item, rule, extras.warnings, err) < 0 ||
+        read_tests(yaml_item_get(item, "tests"), rule, extras.tests, err) < 0)
         return -1;
     unbound_names_warn(item, extras.warnings);
     return 0;

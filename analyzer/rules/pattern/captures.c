@@ -191,7 +191,8 @@ const struct way *ways_capture(struct attempt *attempt, struct capture capture, 
 
         if (!earlier)
             found = add_way(attempt, prepend(attempt->search, capture, way->captures), found);
-        else if (is_same_code(attempt->search, earlier, &capture))
+        else if (!(attempt->strictness == MUST_MATCH && (earlier->is_uncertain || capture.is_uncertain)) &&
+                 is_same_code(attempt->search, earlier, &capture))
             found = way == given && !way->next ? given : add_way(attempt, way->captures, found);
     }
     return found;

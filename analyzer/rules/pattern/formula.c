@@ -3,14 +3,17 @@
 
 #include "analyzer/rules/pattern/formula_tree.h"
 #include "analyzer/rules/pattern/vocabulary.h"
+#include "analyzer/rules/shell/shell_pattern.h"
 
 struct formula_set {
     struct arena arena;
     struct parser *parser; /* made when it is first needed */
+    struct shell_grammar *shell_grammar;
     struct vocabulary vocabulary;
     struct globs *watched;
     struct arena *watched_arena;
     struct LIST_OF(struct pattern *) patterns;
+    struct LIST_OF(struct shell_pattern *) shell_patterns;
     struct LIST_OF(struct regex *) regexes;
 };
 
@@ -18,6 +21,7 @@ struct builder {
     struct formula_set *set;
     const struct pattern_options *options;
     struct error *err;
+    bool is_for_shell;
 };
 
 struct formula_set *formula_set_new(struct globs *watched, struct arena *watched_arena)
@@ -25,6 +29,7 @@ struct formula_set *formula_set_new(struct globs *watched, struct arena *watched
     struct formula_set *set = xcalloc(1, sizeof(*set));
 
     vocabulary_open(&set->vocabulary, &set->arena);
+    set->shell_grammar = shell_grammar_new();
     set->watched = watched;
     set->watched_arena = watched_arena;
     return set;
@@ -36,9 +41,12 @@ void formula_set_delete(struct formula_set *set)
         return;
     FOR_EACH (pattern, set->patterns)
         pattern_delete(*pattern);
+    FOR_EACH (pattern, set->shell_patterns)
+        shell_pattern_delete(*pattern);
     FOR_EACH (regex, set->regexes)
         regex_delete(*regex);
     parser_delete(set->parser);
+    shell_grammar_delete(set->shell_grammar);
     arena_release(&set->arena);
     free(set);
 }
@@ -62,6 +70,14 @@ static struct pattern *add_pattern(const struct builder *builder, const json_t *
         return NULL;
     return *ARENA_APPEND(&set->arena, &set->patterns) =
                (is_comparison ? comparison_parse : pattern_new)(set->parser, text_of(text), builder->err);
+}
+
+static struct shell_pattern *add_shell_pattern(const struct builder *builder, const json_t *text)
+{
+    struct formula_set *set = builder->set;
+
+    return *ARENA_APPEND(&set->arena, &set->shell_patterns) =
+               shell_pattern_new(set->shell_grammar, text_of(text), builder->err);
 }
 
 static struct regex *add_regex(const struct builder *builder, const json_t *text, unsigned options)
@@ -118,6 +134,18 @@ static const struct formula *build_regex(const struct builder *builder, const js
 
     formula->regex = add_regex(builder, text, REGEX_MULTILINE);
     return formula->regex ? formula : NULL;
+}
+
+static const struct formula *build_shell_pattern(const struct builder *builder, const json_t *text)
+{
+    struct formula *formula = new_formula(builder, FORMULA_PATTERN);
+
+    if (!(formula->shell_pattern = add_shell_pattern(builder, text)))
+        return NULL;
+    FOR_EACH (name, formula->shell_pattern->names)
+        *ARENA_APPEND(&builder->set->arena, &formula->words) =
+            vocabulary_add(&builder->set->vocabulary, *name);
+    return formula;
 }
 
 /* `parts` is a list, or one formula. */
@@ -207,12 +235,21 @@ static const struct formula *build(const struct builder *builder, const json_t *
         return build_group(builder, FORMULA_INSIDE, value);
     if ((value = json_object_get(definition, "pattern-regex")))
         return build_regex(builder, value);
+    if (builder->is_for_shell)
+        return build_shell_pattern(builder, definition);
 
     struct formula *formula = new_formula(builder, FORMULA_PATTERN);
     if (!(formula->pattern = add_pattern(builder, definition, false)))
         return NULL;
     index_pattern(builder->set, formula);
     return formula;
+}
+
+bool formula_is_for(const json_t *definition, enum language language)
+{
+    const json_t *languages = json_object_get(definition, "languages");
+
+    return languages ? json_has_string(languages, language_names[language]) : language == LANGUAGE_PYTHON;
 }
 
 const struct formula *formula_new(struct formula_set *set, const json_t *definition, const json_t *options,
@@ -228,13 +265,18 @@ const struct formula *formula_new(struct formula_set *set, const json_t *definit
         .commutative_boolop = json_get_bool(options, "commutative_boolop"),
         .symmetric_eq = json_get_bool(options, "symmetric_eq"),
     };
-    return build(&(struct builder){set, chosen, err}, definition);
+    return build(&(struct builder){set, chosen, err, !formula_is_for(definition, LANGUAGE_PYTHON)},
+                 definition);
 }
 
 int formula_check_text(struct formula_set *set, const char *key, struct bytes text, struct error *err)
 {
     struct builder builder = {.set = set, .err = err};
     AUTO_JSON json_t *string = json_text(text);
+
+    if (string_is(key, "shell"))
+        return add_shell_pattern(&builder, string) ? 0 : -1;
+
     bool compiles = string_is(key, "regex")
                         ? add_regex(&builder, string, 0) != NULL
                         : add_pattern(&builder, string, string_is(key, "comparison")) != NULL;

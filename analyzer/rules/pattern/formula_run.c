@@ -4,6 +4,7 @@
 #include "analyzer/rules/pattern/expression.h"
 #include "analyzer/rules/pattern/find.h"
 #include "analyzer/rules/pattern/formula_tree.h"
+#include "analyzer/rules/shell/shell_find.h"
 #include "common/text.h"
 
 enum {
@@ -279,6 +280,15 @@ static void filter_by_formula(const struct formula_search *context, const struct
     }
 }
 
+static bool reads_a_guess(const struct condition *condition, const struct capture *captures)
+{
+    for (; captures; captures = captures->next)
+        if (captures->is_uncertain &&
+            (condition->comparison.expression || string_is(captures->name, condition->metavariable)))
+            return true;
+    return false;
+}
+
 static struct matches filter(const struct formula_search *context, struct matches matches,
                              const struct condition *condition)
 {
@@ -290,6 +300,8 @@ static struct matches filter(const struct formula_search *context, struct matche
 
         if (!unit_spend(context->search->unit, 1))
             break;
+        if (context->strictness == MUST_MATCH && reads_a_guess(condition, match->captures))
+            continue;
         if (condition->regex && subject)
             filter_by_regex(context, condition, match, *subject, &out);
         else if (condition->formula && subject)
@@ -388,8 +400,12 @@ static struct matches run(const struct formula_search *context, const struct for
         return run_all(context, formula);
     if (formula->kind == FORMULA_REGEX)
         return run_regex(context, formula->regex);
-    matches = formula->kind == FORMULA_PATTERN ? pattern_find(&attempt, context->within)
-                                               : run_either(context, formula);
+    if (formula->kind != FORMULA_PATTERN)
+        matches = run_either(context, formula);
+    else if (formula->shell_pattern)
+        matches = shell_pattern_find(&attempt, formula->shell_pattern, context->within);
+    else
+        matches = pattern_find(&attempt, context->within);
     matches_sort(matches);
     return matches;
 }

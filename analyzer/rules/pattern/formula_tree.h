@@ -26,7 +26,8 @@ struct formula {
     const struct pattern_options *options;
 
     const struct pattern *pattern;
-    struct LIST_OF(size_t) words; /* the numbers of those that it needs */
+    const struct shell_pattern *shell_pattern; /* in its place, in a rule for shell */
+    struct LIST_OF(size_t) words;              /* the numbers of those that it needs */
     struct regex *regex;
 
     struct LIST_OF(const struct formula *) positives; /* those of FORMULA_INSIDE last */

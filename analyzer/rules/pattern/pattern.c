@@ -131,8 +131,7 @@ static int parse_completed(struct pattern *pattern, struct parser *parser, struc
     return -1;
 }
 
-/* The text between the slashes of "=~/regex/flags", with the flags set inside it. */
-static struct regex *compile_string_regex(struct bytes text, struct error *err)
+struct regex *pattern_compile_string_regex(struct bytes text, struct error *err)
 {
     const char *start = text.data + strlen(REGEX_START);
     const char *end = strrchr(start, '/');
@@ -171,7 +170,7 @@ static int read_string(struct pattern *pattern, const struct node *node, struct 
     }
     if (starts_with(buffer_bytes(&written), REGEX_START)) {
         literal->kind = LITERAL_REGEX;
-        literal->regex = compile_string_regex(buffer_bytes(&written), err);
+        literal->regex = pattern_compile_string_regex(buffer_bytes(&written), err);
         return literal->regex ? 0 : -1;
     }
     literal->kind = bytes_equal(buffer_bytes(&written), bytes_of(ELLIPSIS)) ? LITERAL_ANY_TEXT

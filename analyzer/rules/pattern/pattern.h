@@ -34,6 +34,8 @@ struct pattern {
 
 struct pattern *pattern_new(struct parser *parser, struct bytes text, struct error *err);
 void pattern_delete(struct pattern *pattern);
+/* From the text =~/regex/flags. */
+struct regex *pattern_compile_string_regex(struct bytes text, struct error *err);
 
 static inline const struct literal *pattern_literal(const struct pattern *pattern, const struct node *node)
 {

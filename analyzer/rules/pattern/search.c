@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "analyzer/bash/outline.h"
 #include "analyzer/python/names/proofs/tampering.h"
 #include "analyzer/rules/pattern/vocabulary.h"
 
@@ -74,6 +75,16 @@ void search_open(struct search *search, struct unit *unit, struct resolver *reso
                   .earlier_binds_globals = earlier & TAMPERING_GLOBAL_STATEMENT},
         .folding = {.scopes = &resolver->flow.scopes, .order = &search->order},
     };
+}
+
+void search_open_shell(struct search *search, struct unit *unit, const struct shell_outline *outline,
+                       const struct vocabulary *vocabulary)
+{
+    bool *has_word = vocabulary_find_words(vocabulary, unit);
+
+    if (outline->has_glob_name)
+        memset(has_word, true, vocabulary->count);
+    *search = (struct search){.unit = unit, .outline = outline, .has_word = has_word};
 }
 
 void search_start_rule(struct search *search, const char *id)

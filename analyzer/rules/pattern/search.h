@@ -21,6 +21,7 @@ struct capture {
     struct node *last;  /* the same, unless it is a run of arguments, operands or statements */
     struct span span;
     struct bytes text; /* as written; or a string's content, a regex's group, or a part of a resolved name */
+    bool is_uncertain; /* in shell: the text is only a guess, and so excuses nothing */
     const struct capture *next;
 };
 
@@ -42,11 +43,13 @@ struct matches LIST_OF(struct match);
 
 struct nodes LIST_OF(struct node *);
 struct vocabulary;
+struct shell_outline;
 
 struct search {
     struct unit *unit;
-    struct resolver *resolver; /* has run */
-    struct arena scratch;      /* holds matches and captures. It is emptied after each rule. */
+    struct resolver *resolver;           /* has run */
+    const struct shell_outline *outline; /* in its place, for a shell block */
+    struct arena scratch;                /* holds matches and captures. It is emptied after each rule. */
 
     /* The rest is for this folder. */
     size_t scratch_size;
@@ -63,6 +66,8 @@ struct search {
 
 void search_open(struct search *search, struct unit *unit, struct resolver *resolver,
                  const struct vocabulary *vocabulary);
+void search_open_shell(struct search *search, struct unit *unit, const struct shell_outline *outline,
+                       const struct vocabulary *vocabulary);
 /* Empties the scratch arena, and gives the rule its steps. */
 void search_start_rule(struct search *search, const char *id);
 void search_close(struct search *search);

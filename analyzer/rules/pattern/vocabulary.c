@@ -42,7 +42,7 @@ static void mark_parts(void *context, struct bytes dotted)
 }
 
 /* The lexer and the resolver have interned all of those. */
-const bool *vocabulary_find_words(const struct vocabulary *vocabulary, struct unit *unit)
+bool *vocabulary_find_words(const struct vocabulary *vocabulary, struct unit *unit)
 {
     struct word_search search = {vocabulary, arena_allocate(unit->arena, vocabulary->count * sizeof(bool))};
 

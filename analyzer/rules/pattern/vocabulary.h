@@ -17,4 +17,4 @@ size_t vocabulary_add(struct vocabulary *vocabulary, const char *word);
  * For each number, whether the unit has that word: as a name, as an attribute that a string names, or as a
  * part of what a name resolves to. The resolver must have run. In the unit's arena.
  */
-const bool *vocabulary_find_words(const struct vocabulary *vocabulary, struct unit *unit);
+bool *vocabulary_find_words(const struct vocabulary *vocabulary, struct unit *unit);

@@ -1,0 +1,294 @@
+#include "analyzer/bash/commands/interpreters.h"
+
+#include "analyzer/bash/commands/code.h"
+#include "analyzer/bash/commands/options.h"
+#include "analyzer/bash/commands/streams.h"
+#include "analyzer/bash/commands/variables.h"
+
+enum interpreter_kind {
+    INTERPRETER_BASH,
+    INTERPRETER_SH,
+    INTERPRETER_OTHER_SHELL, /* its text is read as bash, which is only a guess */
+    INTERPRETER_PYTHON,
+    INTERPRETER_OTHER,
+};
+
+static const struct interpreter {
+    const char *const *names; /* without a version */
+    enum interpreter_kind kind;
+    struct option_syntax syntax;
+    const char *code_letters;  /* the value is the program */
+    const char *other_letters; /* the program is elsewhere, or there is none */
+} interpreters[] = {
+    {WORDS("bash", "rbash"), .kind = INTERPRETER_BASH},
+    {WORDS("sh", "dash", "ash", "hush", "posh"), .kind = INTERPRETER_SH},
+    {WORDS("zsh", "ksh", "mksh", "yash", "fish", "csh", "tcsh"), .kind = INTERPRETER_OTHER_SHELL},
+    {WORDS("python", "pypy", "ipython"),
+     INTERPRETER_PYTHON,
+     {"cmWX", .long_options = WORDS("-=check-hash-based-pycs", "V:version", "h:help")},
+     "c",
+     "mVh"},
+    {WORDS("perl"), INTERPRETER_OTHER, {"eEI", "CdDFimMx", .long_options = WORDS("v:version")}, "eE", "cvV"},
+    {WORDS("ruby"), INTERPRETER_OTHER, {"eCEIr", "FiWx", .long_options = WORDS("v:version")}, "e", "cv"},
+    {WORDS("node", "nodejs"),
+     INTERPRETER_OTHER,
+     {"er", .long_options = WORDS("e=eval", "r=require", "r=import", "-=input-type", "v:version", "c:check")},
+     "e",
+     "cv"},
+    {WORDS("php"), INTERPRETER_OTHER, {.valued = "BcdEFrRS"}, "BErR", "FlSv"},
+    {WORDS("lua", "luajit", "Rscript"), INTERPRETER_OTHER, {.valued = "el"}, "e", "v"},
+    {WORDS("tclsh", "pwsh", "julia", "irb", "expect"), INTERPRETER_OTHER, {.valued = "ce"}, "ce", "v"},
+};
+
+/* One for all of a shell's options: -o takes the next word even when other letters follow it. */
+static const struct option_syntax shell_syntax = {
+    .long_options = WORDS("i=rcfile", "i=init-file", "l:login", "l:debugger", "n:version", "n:help"),
+    .takes_plus = true};
+
+static const struct interpreter *find_interpreter(const struct shell_invocation *invocation)
+{
+    const char *name = invocation->name;
+
+    for (const struct interpreter *each = interpreters; each < interpreters + COUNT_OF(interpreters);
+         each++) {
+        for (const char *const *known = each->names; *known; known++) {
+            size_t length = strlen(*known);
+
+            if (strncmp(name, *known, length) == 0 &&
+                (!name[length] || (strchr("0123456789", name[length]) && !strchr(name + length, '_'))))
+                return each;
+            if (invocation->argv.items[0].is_glob && shell_invocation_may_be(invocation, *known))
+                return each;
+        }
+    }
+    return NULL;
+}
+
+/* The stream that holds the script, whose path is NULL for the input. NULL for a file. */
+static struct shell_stream *open_script(struct shell_walker *walker, const struct shell_call *call,
+                                        const struct shell_value *path)
+{
+    if (!path || shell_value_is(path, "-"))
+        return shell_descriptor(walker, call->setting, "0");
+    return shell_stream_at(walker, call->setting, path);
+}
+
+/* The commands of a script on the input share that input, and get the rest of the script if they read it. */
+static void run_script(struct shell_walker *walker, const struct shell_call *call,
+                       struct shell_setting *setting, const struct shell_value *path,
+                       enum shell_runner runner)
+{
+    struct shell_stream *stream = open_script(walker, call, path);
+    struct span span = call->invocation->span;
+
+    if (!stream) {
+        (runner == RUN_HERE ? shell_note_unknown_here : shell_note_unknown)(walker, span);
+        shell_stream_write(walker, call, NULL);
+        return;
+    }
+    struct shell_value code = shell_stream_read(stream, setting);
+    if (stream == shell_descriptor(walker, setting, "0")) {
+        struct shell_value rest = shell_value_unknown(walker, span, NULL);
+        struct shell_stream *input = shell_stream_of(walker, setting, &rest);
+
+        input->is_script = true;
+        shell_descriptor_set(walker, setting, "0", input);
+    }
+    if (path && path->is_uncertain && path->substitutions.count == 0)
+        shell_value_doubt(&code, 0);
+    /* Nothing of the block shows what is in it. */
+    if (shell_value_is_only_gaps(&code))
+        code = shell_value_unknown(walker, span, code.flow);
+    shell_run_code(walker, setting, &code, span, runner);
+}
+
+void shell_follow_source(struct shell_walker *walker, const struct shell_call *call)
+{
+    struct shell_setting setting = *call->setting;
+    struct shell_values words = shell_values_after(call->argv, 1);
+
+    if (words.count > 0 && shell_value_is(&words.items[0], "--"))
+        words = shell_values_after(words, 1);
+    if (words.count > 1)
+        setting.arguments = words;
+    if (words.count > 0 && shell_value_is(&words.items[0], "-"))
+        shell_note_unknown_here(walker, call->invocation->span);
+    else if (words.count > 0)
+        run_script(walker, call, &setting, &words.items[0], RUN_HERE);
+}
+
+struct shell_options {
+    bool has_code;
+    bool reads_input;
+    bool runs_nothing;
+    bool runs_more; /* than its text shows */
+    struct shell_values operands;
+};
+
+static struct shell_options read_shell_options(struct shell_walker *walker, const struct shell_call *call)
+{
+    struct option_reader reader = {walker, &shell_syntax, .rest = shell_values_after(call->argv, 1)};
+    struct shell_options found = {0};
+    struct shell_option option;
+    size_t names = 0;
+    bool has_plus = false;
+
+    while (shell_next_option(&reader, &option)) {
+        found.has_code = found.has_code || option.letter == 'c';
+        found.reads_input = found.reads_input || option.letter == 's';
+        found.runs_nothing = found.runs_nothing || option.letter == 'n';
+        /* Start-up files, history, assignments among the arguments, and options that change the syntax. */
+        found.runs_more = found.runs_more || letters_have("ilHkO", option.letter);
+        has_plus = has_plus || option.is_plus;
+        for (names += letters_have("oO", option.letter);
+             reader.offset == 0 && names > 0 && reader.rest.count > 0; names--) {
+            found.runs_more =
+                found.runs_more || reader.rest.items[0].is_uncertain ||
+                !string_in(shell_value_text(&reader.rest.items[0]),
+                           WORDS("pipefail", "errexit", "nounset", "xtrace", "noglob", "posix"));
+            reader.rest = shell_values_after(reader.rest, 1);
+        }
+    }
+    if (!reader.has_ended && reader.rest.count > 0 &&
+        string_in(shell_value_text(&reader.rest.items[0]), WORDS("-", "+"))) {
+        found.runs_more = found.runs_more || shell_value_is(&reader.rest.items[0], "+");
+        reader.rest = shell_values_after(reader.rest, 1);
+    }
+    found.runs_more = found.runs_more || reader.is_uncertain;
+    found.runs_nothing = found.runs_nothing && !has_plus && !found.runs_more;
+    found.operands = reader.rest;
+    return found;
+}
+
+static void follow_shell(struct shell_walker *walker, const struct shell_call *call,
+                         enum interpreter_kind kind)
+{
+    struct shell_options options = read_shell_options(walker, call);
+    struct shell_values operands = options.operands;
+    struct shell_setting setting = *call->setting;
+    enum shell_runner runner = kind == INTERPRETER_SH ? RUN_BY_SH : RUN_BY_BASH;
+
+    if (options.runs_more || kind == INTERPRETER_OTHER_SHELL)
+        shell_note_unknown(walker, call->invocation->span);
+    setting.guesses += kind == INTERPRETER_OTHER_SHELL;
+    setting.arguments = options.has_code ? shell_values_after(operands, 1) : operands;
+    if (options.runs_nothing) {
+        shell_stream_write(walker, call, NULL);
+        return;
+    }
+    if (options.has_code && operands.count > 0)
+        shell_run_code(walker, &setting, &operands.items[0], call->invocation->span, runner);
+    else if (!options.has_code && !options.reads_input && operands.count > 0)
+        run_script(walker, call, &setting, &operands.items[0], runner);
+
+    bool may_lack_operands =
+        operands.count == 0 || (operands.items[0].may_split && !operands.items[0].is_glob);
+    if (options.reads_input || (!options.has_code && may_lack_operands)) {
+        setting.arguments = (struct shell_values){0};
+        run_script(walker, call, &setting, NULL, runner);
+    }
+}
+
+static bool has_gap_as_statement(const char *text)
+{
+    char last = '\n';
+
+    for (; *text; text++) {
+        if (*text == *SHELL_GAP && strchr("\n;", last))
+            return true;
+        last = (char)(*text == ' ' || *text == '\t' ? last : *text);
+    }
+    return false;
+}
+
+static bool mentions_any(const char *text, const char *const *words)
+{
+    for (; *words; words++)
+        if (strstr(text, *words))
+            return true;
+    return false;
+}
+
+static void run_program(struct shell_walker *walker, const struct shell_call *call,
+                        const struct interpreter *interpreter, const struct shell_value *code)
+{
+    struct span span = call->invocation->span;
+    const char *text = shell_value_text(code);
+
+    if (!shell_spend(walker->work, code->text.length))
+        return;
+    shell_note_substitutions(walker, code, span);
+    if (has_gap_as_statement(text))
+        shell_note(walker, NOTE_RUNS, span, code->flow);
+    if (mentions_any(text, WORDS("exec(sys.stdin", "exec(open(0", "exec(input(", "exec(compile(sys.stdin",
+                                 "eval <STDIN>", "eval(<STDIN>", "eval STDIN.read", "eval(STDIN.read")))
+        shell_note(walker, NOTE_RUNS, span, shell_descriptor(walker, call->setting, "0")->content.flow);
+    if (interpreter->kind != INTERPRETER_PYTHON)
+        return;
+    if (code->is_uncertain)
+        shell_note_unknown(walker, span);
+    /* Python 2 and IPython have syntax of their own. */
+    bool is_other_python = starts_with(bytes_of(call->invocation->name), "python2") ||
+                           starts_with(bytes_of(call->invocation->name), "ipython");
+    if (is_other_python)
+        shell_note_unknown(walker, span);
+    if (code->text.length > 0 && !shell_value_is_only_gaps(code))
+        *ARENA_APPEND(walker->arena, &walker->outline->python) =
+            (struct shell_python){code->text, code->is_uncertain || call->setting->guesses > 0 ||
+                                                  is_other_python || call->argv.items[0].is_uncertain};
+}
+
+static void run_stream(struct shell_walker *walker, const struct shell_call *call,
+                       const struct interpreter *interpreter, const struct shell_value *path)
+{
+    const struct shell_stream *stream = open_script(walker, call, path);
+
+    if (!stream)
+        return;
+
+    struct shell_value code = shell_stream_read(stream, call->setting);
+    run_program(walker, call, interpreter, &code);
+}
+
+static void follow_program(struct shell_walker *walker, const struct shell_call *call,
+                           const struct interpreter *interpreter)
+{
+    struct option_reader reader = {walker, &interpreter->syntax, .rest = shell_values_after(call->argv, 1)};
+    bool is_python = interpreter->kind == INTERPRETER_PYTHON;
+    struct shell_option option;
+    bool has_program = false;
+    bool is_interactive = false;
+
+    while (!(is_python && has_program) && shell_next_option(&reader, &option)) {
+        bool is_code = letters_have(interpreter->code_letters, option.letter) && option.has_value;
+
+        if (is_code)
+            run_program(walker, call, interpreter, &option.value);
+        has_program = has_program || is_code || letters_have(interpreter->other_letters, option.letter);
+        is_interactive = is_interactive || (is_python && option.letter == 'i');
+        /* It skips the first line. */
+        reader.is_uncertain = reader.is_uncertain || (is_python && option.letter == 'x');
+    }
+    if (is_python && (reader.is_uncertain || is_interactive))
+        shell_note_unknown(walker, call->invocation->span);
+    if (is_interactive) {
+        struct shell_value lines = shell_descriptor(walker, call->setting, "0")->content;
+
+        shell_value_doubt(&lines, 0);
+        run_program(walker, call, interpreter, &lines);
+    } else if (!has_program) {
+        run_stream(walker, call, interpreter, reader.rest.count > 0 ? &reader.rest.items[0] : NULL);
+    }
+    shell_stream_write(walker, call, NULL);
+}
+
+bool shell_follow_interpreter(struct shell_walker *walker, const struct shell_call *call)
+{
+    const struct interpreter *interpreter = find_interpreter(call->invocation);
+
+    if (interpreter && interpreter->kind <= INTERPRETER_OTHER_SHELL)
+        follow_shell(walker, call, interpreter->kind);
+    else if (interpreter)
+        follow_program(walker, call, interpreter);
+    return interpreter;
+}
