@@ -251,7 +251,7 @@ int root_plan_make(struct root_plan *plan, const struct profile *profile, const 
 {
     struct job_limits limits = job_limits_of(&profile->limits);
 
-    *plan = (struct root_plan){.scratch = {limits.disk_bytes, profile->workspace}};
+    *plan = (struct root_plan){.scratch = {limits.disk_bytes, .is_workspace = profile->workspace}};
     if (whole_host)
         expose_whole_host(plan);
     if (profile->workspace)

@@ -16,6 +16,7 @@
 
 #include <limits.h>
 #include <linux/filter.h>
+#include <linux/limits.h>
 #include <linux/seccomp.h>
 
 #include "common/error.h"
