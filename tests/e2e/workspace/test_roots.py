@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import Service, scratch_folder
+from host import skip_or_fail_in_ci
 from workspace_session import WorkspaceSession
 
 PYTHON = Path("/usr/bin/python3").resolve()
@@ -113,6 +114,27 @@ def test_an_images_accounts_and_keys_are_hidden_and_it_is_read_only(rooted):
     assert rooted.output("cat /etc/passwd").startswith("sandbox:")
     for path in ("/etc/tool.conf", "/opt/tool/new", "/new"):
         assert "Read-only" in rooted.bash(f": > {path}")["stderr"]
+
+
+def test_a_runtime_takes_a_root_too(serve, image):
+    if not shutil.which("bwrap"):
+        skip_or_fail_in_ci("bubblewrap is not installed")
+    profile = {"workspace": True, "root": image, "backend": "bubblewrap"}
+    service = serve("--no-gate", config={"profiles": {"default": profile}})
+    reply = service.run("tool; cat /out/secret", language="bash")
+    assert (reply["stdout"], reply["exit_code"]) == ("tool /opt/tool\n", 1)
+
+
+def test_a_reload_changes_the_root_only_for_new_sessions(serve, image):
+    profile = {"workspace": True, "root": image, "network": {"allow": ["example.org:443"]}}
+    service = serve("--no-gate", config={"profiles": {"default": profile}})
+    with WorkspaceSession(service) as old:
+        assert service.reload({"profiles": {"default": {"workspace": True}}})
+        assert old.output('tool; read -r line < "$SSL_CERT_FILE"; echo "$line"').splitlines() == [
+            "tool /opt/tool",
+            "-----BEGIN CERTIFICATE-----",
+        ]
+        assert service.run("tool", language="bash")["exit_code"] == 127
 
 
 def doctor(lockgate, scratch, **profile):
