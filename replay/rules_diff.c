@@ -37,6 +37,8 @@ static struct verdict gate_again(struct diff_run *run, const struct record *job,
     struct gate_request request = {
         .code = body->parts[ADMIT_PART_CODE],
         .language = details_request(admitted).language,
+        .input = bytes_of(""),
+        .input_is_whole = details_operation(admitted) != OP_START,
         .files = body->count > ADMIT_PART_FIRST_SOURCE ? body->parts + ADMIT_PART_FIRST_SOURCE : NULL,
         .context = json_object_get(run->contexts, session),
         .in_session = *admitted->session,
@@ -123,6 +125,10 @@ static int compare_job(void *context, struct message *request, struct link *pare
         return 0;
 
     AUTO_VERDICT struct verdict verdict = gate_again(run, job, &admitted, &body);
+    /* The gate reads a shell's input too. The log lacks it, and it may be why the job was rejected. */
+    if (verdict.allowed && string_is(job->label, "reject") &&
+        details_request(&admitted).language == LANGUAGE_BASH && json_object_get(admitted.request, "stdin"))
+        return 0;
     if (verdict.allowed == !string_is(job->label, "reject")) {
         printer_send(parent, PRINTED_NO_VERDICT, &out);
         return 0;

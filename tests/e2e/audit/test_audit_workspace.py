@@ -89,6 +89,17 @@ def test_rules_diff_reads_shell_as_shell_and_counts_a_start(log, scratch):
     assert (change["id"], change["new"], change["findings"][0]["rule"]) == ("started", "reject", "no-sleep")
 
 
+def test_rules_diff_does_not_allow_what_was_rejected_for_an_input_that_it_lacks(serve):
+    service = serve("--workspace")
+    statuses = [
+        service.run("bash", language="bash", stdin=text)["status"]
+        for text in ("mount none /mnt", "true", None)
+    ]
+    assert statuses == ["rejected", "ok", "ok"]
+    diff = run_lockgate("rules", "diff", "--state", service.state, "--rules", "workspace")
+    assert diff.stdout.startswith("0 of 2 verdicts would change")
+
+
 def test_the_report_counts_programs(log):
     assert "<tr><td>true<td class=n>1<td class=n>2\n" in log.output("report")
 

@@ -277,6 +277,9 @@ def test_a_failed_transfer_says_why_and_leaves_the_earlier_archive(sandbox, scra
     assert (os.listdir(scratch), (scratch / "saved.tar").read_text()) == (["saved.tar"], "earlier")
     with pytest.raises(OperationFailed, match="ArchiveError"):
         sandbox.files.import_tar(scratch / "saved.tar")
+    for transfer in (sandbox.files.export_tar, sandbox.files.import_tar):
+        with pytest.raises(InvalidRequest, match="timeout"):
+            transfer(scratch / "saved.tar", timeout=10**6)
     for wrong in (io.StringIO(), b"content"):
         with pytest.raises(TypeError, match="binary mode"):
             sandbox.files.import_tar(wrong)

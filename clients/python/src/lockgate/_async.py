@@ -370,22 +370,26 @@ class AsyncFiles:
     async def symlink(self, path: FilePath, target: FilePath) -> None:
         await self._operate("symlink", path=path, target=target)
 
-    async def export_tar(self, archive: Archive, path: FilePath = WORKSPACE) -> dict[str, str]:
+    async def export_tar(
+        self, archive: Archive, path: FilePath = WORKSPACE, *, timeout: float | None = None
+    ) -> dict[str, str]:
         omitted: dict[str, str] = {}
         async with _holding(self._service.exporting):
             with writing(archive) as stream:
                 offset, more = 0, True
                 while more:
-                    reply = await self._operate("export", path=path, offset=offset)
+                    reply = await self._operate("export", path=path, offset=offset, timeout=timeout)
                     (piece,) = reply.files.values()
                     await asyncio.to_thread(write_all, stream, piece)
                     omitted.update(reply.omitted_files)
                     offset, more = offset + len(piece), reply.raw.get("more", False)
         return omitted
 
-    async def import_tar(self, archive: Archive, path: FilePath = WORKSPACE) -> None:
+    async def import_tar(
+        self, archive: Archive, path: FilePath = WORKSPACE, *, timeout: float | None = None
+    ) -> None:
         async with _holding(self._service.importing):
             with reading(archive) as stream:
                 requests = import_requests(stream)
                 while fields := await asyncio.to_thread(next, requests, None):
-                    await self._operate("import", path=path, **fields)
+                    await self._operate("import", path=path, timeout=timeout, **fields)

@@ -332,21 +332,25 @@ class Files:
         """Makes `path` a link that leads to `target`."""
         self._operate("symlink", path=path, target=target)
 
-    def export_tar(self, archive: Archive, path: FilePath = WORKSPACE) -> dict[str, str]:
+    def export_tar(
+        self, archive: Archive, path: FilePath = WORKSPACE, *, timeout: float | None = None
+    ) -> dict[str, str]:
         """Saves a folder to a path on this host or a binary file. Returns what it left out, and why."""
         omitted: dict[str, str] = {}
         with self._service.exporting, writing(archive) as stream:
             offset, more = 0, True
             while more:
-                reply = self._operate("export", path=path, offset=offset)
+                reply = self._operate("export", path=path, offset=offset, timeout=timeout)
                 (piece,) = reply.files.values()
                 write_all(stream, piece)
                 omitted.update(reply.omitted_files)
                 offset, more = offset + len(piece), reply.raw.get("more", False)
         return omitted
 
-    def import_tar(self, archive: Archive, path: FilePath = WORKSPACE) -> None:
+    def import_tar(
+        self, archive: Archive, path: FilePath = WORKSPACE, *, timeout: float | None = None
+    ) -> None:
         """Unpacks into a folder from a path on this host or a binary file, a piece at a time."""
         with self._service.importing, reading(archive) as stream:
             for fields in import_requests(stream):
-                self._operate("import", path=path, **fields)
+                self._operate("import", path=path, timeout=timeout, **fields)
