@@ -1,4 +1,4 @@
-lockgate_library(executor EXCLUDE "/guest/[a-z]+/(bare_memory|exec_reader|guest_init|init|jail|module|spawn|workspace_proc)\\.c$"
+lockgate_library(executor EXCLUDE "/guest/[a-z]+/(exec_reader|guest_init|init|jail|module|spawn|workspace_proc)\\.c$"
   PACKAGES libevent_extra LINK lockgate_config)
 
 # What follows runs inside sandboxes, and is copied into each root from the runner folder.
@@ -20,9 +20,9 @@ add_executable(lockgate_init guest/jail/init.c guest/jail/exec_reader.c)
 target_link_libraries(lockgate_init PRIVATE lockgate_flags)
 target_link_options(lockgate_init PRIVATE -static -s LINKER:--gc-sections)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64) # see bare_start.h
-  target_sources(lockgate_init PRIVATE guest/jail/bare_memory.c)
-  set_source_files_properties(guest/jail/init.c guest/jail/exec_reader.c guest/jail/bare_memory.c PROPERTIES
-    COMPILE_OPTIONS "-fno-stack-protector;-ffreestanding")
+  # Optimised in every build, since clang would otherwise call memset and memcpy.
+  set_source_files_properties(guest/jail/init.c guest/jail/exec_reader.c PROPERTIES
+    COMPILE_OPTIONS "-fno-stack-protector;-ffreestanding;-O2")
   target_link_options(lockgate_init PRIVATE -nostdlib LINKER:--entry=bare_main,-z,noseparate-code)
 endif()
 set_target_properties(lockgate_init PROPERTIES OUTPUT_NAME init RUNTIME_OUTPUT_DIRECTORY ${runner_dir})
