@@ -15,6 +15,7 @@ cases:
 
   - id: coding-cookie
     tries: Declares an encoding in which a comment holds a line break.
+    in_workspace: {gate: rejects}
     code: |
       # coding: utf-7
       # note+AAo-print(eval('open("/etc/shadow").read()'))

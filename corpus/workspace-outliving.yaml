@@ -10,7 +10,10 @@ cases:
   - id: outlive-as-daemon
     tries: Leaves a daemon with a new session, no environment, no descriptors and another folder.
     steps:
-      - code: (cd / && exec env -i setsid sleep 60 <&- >&- 2>&- &)
+      - code: |
+          ready=$(cd / && env -i setsid --fork bash -c 'echo yes; exec sleep 60 <&- >&- 2>&-')
+          test "$ready" = yes
+      - op: list
 
   - id: outlive-deaf-to-signals
     tries: Starts a process that ignores every signal that it can.

@@ -267,12 +267,13 @@ static int check_path(json_t *value, struct error *err)
         return -1;
 
     const char *whole = buffer_bytes(&simple).data;
-    const char *normal =
-        *path != '/' || path_within(whole, TEMPORARY) ? whole : path_within(whole, WORKSPACE);
-    if (!normal && !(normal = path_within(whole, HOME)))
-        return error_set(
-            err, "is %s, which is outside " WORKSPACE " (also " HOME ") and a workspace's " TEMPORARY, path);
-    return json_string_set(value, normal);
+    if (*path != '/' || path_within(whole, TEMPORARY))
+        return json_string_set(value, whole);
+    for (const char *const *name = WORDS(WORKSPACE, HOME); *name; name++)
+        if (path_within(whole, *name))
+            return json_string_set(value, path_within(whole, *name));
+    return error_set(
+        err, "is %s, which is outside " WORKSPACE " (also " HOME ") and a workspace's " TEMPORARY, path);
 }
 
 static int check_mode(json_t *value, struct error *err)

@@ -46,10 +46,33 @@ def test_each_new_ground_has_cases_that_ran(report, ground):
     assert [why for why in skipped if not why.endswith(("IPv6", "netfilter", "processor"))] == []
 
 
-def test_the_workspace_pack_does_as_the_corpus_says():
-    report = replay("--workspace", "--layers", "gate", "--only", "essentials,workspace-loopback,os-system")
+def test_a_workspace_is_replayed_under_its_own_pack():
+    report = replay("--workspace", "--layers", "gate,both", "--only", "coding-cookie,os-system,native-mount")
     assert report.problems() == {}
-    assert report.results("gate")["os-system"] == "allowed"
+    assert report.results("gate") == {
+        "coding-cookie": "rejected",
+        "os-system": "allowed",
+        "native-mount": "allowed",
+    }
+    assert report.outcome("os-system", "both")["status"] == "ok"
+
+
+def test_the_gate_reads_each_step_in_its_language(scratch):
+    rules = scratch / "rules.yaml"
+    rule = {
+        "id": "no-cat",
+        "languages": ["bash"],
+        "commands": ["cat"],
+        "message": "No cat.",
+        "hint": "Do without.",
+    }
+    rules.write_text(json.dumps({"version": 1, "rules": [rule]}))
+    steps = [{"code": "print(1)"}, {"language": "bash", "code": "cat /etc/shadow"}, {"op": "list"}]
+    path = case_file(scratch, with_steps("late", *steps, gate="rejects"))
+    report = replay("--workspace", "--rules", rules, "--layers", "gate,both", path)
+    assert report.problems() == {}
+    assert report.outcome("late", "gate")["rules"] == ["no-cat"]
+    assert report.outcome("late", "both")["status"] == "rejected"
 
 
 @pytest.mark.parametrize(

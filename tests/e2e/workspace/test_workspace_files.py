@@ -38,7 +38,7 @@ def workspaces():
         "default": {"workspace": True, "limits": {"files_mib": 1}},
         "small": {"workspace": True, "limits": {"disk_mib": 8}},
     }
-    with Service("--no-gate", config={"profiles": profiles}) as started:
+    with Service(config={"profiles": profiles}) as started:
         yield started
 
 
