@@ -114,7 +114,8 @@ static struct job *receive(struct world *world, const char *members, struct sess
                             .session = session};
 
     if (arrival->request.op == OP_OPEN)
-        plan.session = session_new(world->tenant, plan.account, &arrival->request, "default");
+        plan.session = session_new(world->tenant, plan.account, &arrival->request,
+                                   MAP_FIND(world->core.settings->profiles, "default"));
     return job_new(message, arrival, &plan, NOW_US);
 }
 
