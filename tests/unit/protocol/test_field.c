@@ -145,9 +145,9 @@ static void each_hop_gets_only_the_fields_that_are_meant_for_it(void **state)
     assert_int_equal(request.memory_mib, 64);
     assert_string_equal(request.tools.items[0], "f");
     expect_json(request_pass_on(&request, TO_EXECUTOR, json_object()),
-                "{'env':{'KEY':'secret'},'stream':false,'tools':['f'],'packages':[]}");
+                "{'timeout':5.0,'env':{'KEY':'secret'},'stream':false,'tools':['f'],'packages':[]}");
     expect_json(request_pass_on(&request, TO_RUNNER, json_object()),
-                "{'env':{'KEY':'secret'},'tools':['f']}");
+                "{'timeout':5.0,'env':{'KEY':'secret'},'tools':['f']}");
     expect_json(request_describe(&request),
                 "{'timeout':5.0,'memory_mib':64,'env':['KEY'],'stream':false,'tools':['f'],'packages':[]}");
 }
