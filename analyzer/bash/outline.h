@@ -74,15 +74,18 @@ struct shell_python {
     bool is_guess;
 };
 
+/* A connection that a redirection opens. */
+struct shell_socket {
+    const char *device; /* /dev/tcp or /dev/udp */
+    struct data_flow *flow;
+};
+
 struct shell_outline {
     struct LIST_OF(struct shell_step *) steps;
     struct LIST_OF(const struct shell_invocation *) invocations;
     struct LIST_OF(struct shell_note) notes;
     struct LIST_OF(struct shell_python) python;
-    struct LIST_OF(struct {
-        const char *device;
-        struct data_flow *flow;
-    }) sockets; /* /dev/tcp and /dev/udp */
+    struct LIST_OF(struct shell_socket) sockets;
     bool has_glob_name;
 };
 

@@ -15,6 +15,8 @@ sys.path.insert(0, str(ROOT / "tests/support"))
 
 import launcher_requests as launcher  # noqa: E402
 from programs import generate  # noqa: E402
+from shell_cases import read_cases  # noqa: E402
+from shell_programs import Generator  # noqa: E402
 
 
 def sources():
@@ -53,6 +55,17 @@ def patterns_and_code(count=300):
         yield chr(number % 6) + "\0".join((pattern, other, code))
 
 
+def shell_blocks():
+    """As fuzz_shell.c reads them. Some have an input, and a pattern that is likely to match."""
+    chance, generator = random.Random(1), Generator(seed=1)
+    files = [read_cases(name) for name in ("shell-pack.txt", "shell-allow-list.txt")]
+    blocks = [block for groups in files for cases in groups.values() for block in cases]
+    holes = ["$X", "$Y", "...", "$...Z", "a$X", "'=~/a/'"]
+    for block in blocks + [generator.commands(1) for _ in range(100)]:
+        pattern = re.sub(r"(?<= )[-\w]+", lambda word: chance.choice([word[0], *holes]), block)
+        yield chance.choice([block, f"{block}\0{chance.choice(blocks)}\0{pattern}"])
+
+
 def documents():
     for code in sources()[:50]:
         yield json.dumps({"cells": [{"cell_type": "code", "source": [code]}]})
@@ -88,6 +101,7 @@ def program_name(source_name):
 
 SEEDS = {
     "fuzz_source.c": sources(),
+    "fuzz_shell.c": shell_blocks(),
     "fuzz_rules.c": rule_files(),
     "fuzz_documents.c": documents(),
     "fuzz_pattern.c": patterns_and_code(),

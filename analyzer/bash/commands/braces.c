@@ -146,7 +146,7 @@ static void expand_sequence(struct brace_run *run, struct brace_pieces pieces, s
         }
         piece.term = sequence.is_letters ? arena_printf(run->walker->arena, "%c", (char)term)
                                          : arena_printf(run->walker->arena, "%0*lld", sequence.width, term);
-        expand_with(run, pieces, span_between(open, open + strlen("{s}")), (struct brace_pieces){&piece, 1},
+        expand_with(run, pieces, span_between(open, open + SEQUENCE_PARTS), (struct brace_pieces){&piece, 1},
                     groups);
     }
 }
@@ -210,8 +210,10 @@ struct brace_expansion shell_expand_braces(struct shell_walker *walker, const st
 
     FOR_EACH (part, word->parts) {
         pieces.items[pieces.count++].part = part;
-        if (may_join_expansion(word, part))
-            *(part->kind == PART_TEXT ? &run.result.makes_syntax : &may_join) = true;
+        if (may_join_expansion(word, part)) {
+            may_join = true;
+            run.result.makes_syntax = run.result.makes_syntax || part->kind == PART_TEXT;
+        }
     }
     expand(&run, pieces, 0, 0);
     if (may_join && run.result.words.count > 1)

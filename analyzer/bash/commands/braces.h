@@ -3,6 +3,10 @@
 
 #include "analyzer/bash/commands/walker.h"
 
+enum {
+    SEQUENCE_PARTS = 3 /* two braces, and the text between them */
+};
+
 /* A part of the word, or a term of a sequence. */
 struct brace_piece {
     const struct shell_part *part;

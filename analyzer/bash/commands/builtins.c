@@ -1,5 +1,7 @@
 #include "analyzer/bash/commands/builtins.h"
 
+#include <strings.h>
+
 #include "analyzer/bash/commands/code.h"
 #include "analyzer/bash/commands/effects.h"
 #include "analyzer/bash/commands/interpreters.h"
@@ -72,17 +74,22 @@ static void run_later(struct builtin_call *builtin, const struct shell_value *co
 
     later.overlaps++;
     later.conditions++;
+    shell_share_script_input(builtin->walker, &later, builtin->span);
     shell_run_code(builtin->walker, &later, code, builtin->span, RUN_HERE);
 }
 
 static void run_trap(struct builtin_call *builtin)
 {
     struct shell_values operands = builtin->operands;
+    bool is_unknown = builtin->is_uncertain;
 
-    if (builtin->is_uncertain)
+    /* One for DEBUG runs within other commands' pipes. */
+    FOR_EACH (operand, operands)
+        is_unknown =
+            is_unknown || operand->is_uncertain || strcasecmp(shell_value_text(operand), "DEBUG") == 0;
+    if (is_unknown)
         shell_note_unknown_here(builtin->walker, builtin->span);
-    if (!find_option(builtin, "lp") && operands.count > 0 &&
-        (operands.count > 1 || operands.items->may_split) && !shell_value_is(operands.items, "-"))
+    if (!find_option(builtin, "lp") && operands.count > 1 && !shell_value_is(operands.items, "-"))
         run_later(builtin, operands.items);
 }
 
@@ -107,46 +114,61 @@ static void run_alias(struct builtin_call *builtin)
     }
 }
 
+/* Whether the call is the builtin for certain, and does nothing but assign. */
+static bool surely_assigns(const struct builtin_call *builtin, bool only_marks)
+{
+    const struct shell_call *call = builtin->call;
+    const char *name = call->invocation->name;
+
+    return !call->is_wrapped && !call->is_alternative && shell_value_is(call->argv.items, name) &&
+           call->step->redirections.count + builtin->options.count == 0 &&
+           (!string_is(name, "local") || call->setting->function) &&
+           (only_marks || !call->setting->is_posix) && !shell_may_be_function(builtin->walker, name);
+}
+
+/* A value in parentheses is parsed once more if the variable is an array. */
+static void check_quoted_array(struct builtin_call *builtin, struct shell_variable *variable,
+                               const struct shell_value *operand, size_t value_start)
+{
+    struct shell_site site = site_of(builtin);
+    bool may_be_list = shell_value_text(operand)[value_start] == '(' ||
+                       (operand->may_be_text && operand->certain_length <= value_start);
+
+    if (!may_be_list || shell_word_is_array(operand->word) ||
+        shell_variable_lacks(builtin->walker, variable, FACT_ARRAY))
+        return;
+    shell_note_unknown_here(builtin->walker, operand->span);
+    shell_walk_reexpanded(&site, operand);
+}
+
 static void run_declare(struct builtin_call *builtin)
 {
     struct shell_walker *walker = builtin->walker;
-    const struct shell_call *call = builtin->call;
-    const char *name = call->invocation->name;
+    const char *name = builtin->call->invocation->name;
     bool only_marks = string_in(name, WORDS("export", "readonly"));
-    bool is_sure = !call->is_wrapped && !call->is_alternative && shell_value_is(call->argv.items, name) &&
-                   !shell_variable(walker, bytes_of(name))->function && call->step->redirections.count == 0 &&
-                   (string_is(name, "local") ? call->setting->function != NULL : true) &&
-                   (only_marks || !call->setting->is_posix) && builtin->options.count == 0;
-    struct shell_site site = site_of(builtin);
+    const struct shell_region *region =
+        surely_assigns(builtin, only_marks) ? builtin->call->setting->region : NULL;
+    bool names_functions = find_option(builtin, "fF");
+    unsigned facts = (find_option(builtin, "aAlucIr") ? FACT_CHANGES : 0U) |
+                     (find_option(builtin, "aA") ? FACT_ARRAY : 0U);
 
     /* With -n a name leads to another variable, and with -i each value is arithmetic. */
     if (!only_marks && find_option(builtin, "ni"))
         shell_note_unknown_here(walker, builtin->span);
     FOR_EACH (operand, builtin->operands) {
-        if (find_option(builtin, "fF") && !operand->is_uncertain)
-            continue;
-        struct shell_variable *variable =
-            shell_assign(walker, operand, is_sure ? call->setting->region : NULL);
-        size_t start = strcspn(shell_value_text(operand), "=");
+        const char *equals = strchr(shell_value_text(operand), '=');
+        struct shell_variable *variable = names_functions && !equals && !operand->is_uncertain
+                                              ? NULL
+                                              : shell_assign(walker, operand, region);
 
         if (!variable)
             continue;
-        if (start == operand->text.length && !only_marks)
+        shell_variable_add_facts(walker, variable, facts);
+        if (equals)
+            check_quoted_array(builtin, variable, operand, (size_t)(equals + 1 - shell_value_text(operand)));
+        else if (!string_is(name, "export"))
             shell_variable_set(walker, variable,
                                (struct shell_value){.is_uncertain = true, .span = operand->span}, NULL);
-        if (find_option(builtin, "aAlucI") || (start == operand->text.length && string_is(name, "readonly")))
-            shell_variable_add_facts(walker, variable,
-                                     FACT_CHANGES | (find_option(builtin, "aA") ? FACT_ARRAY : 0U));
-        /* A value in parentheses is parsed once more if the variable is an array. */
-        bool is_list =
-            operand->word && operand->word->parts.items[operand->word->parts.count - 1].kind == PART_ARRAY;
-        bool may_be_list =
-            start < operand->text.length && (shell_value_text(operand)[start + 1] == '(' ||
-                                             (operand->may_be_text && operand->certain_length <= start + 1));
-        if (!is_list && may_be_list && !shell_variable_lacks(walker, variable, FACT_ARRAY)) {
-            shell_note_unknown_here(walker, operand->span);
-            shell_walk_reexpanded(&site, operand);
-        }
     }
 }
 
@@ -178,35 +200,44 @@ static void run_read(struct builtin_call *builtin)
                            NULL);
 }
 
-/* printf -v and wait -p. */
-static void run_with_result(struct builtin_call *builtin)
+/* For the value of printf's -v, or of wait's -p. */
+static void set_result(struct builtin_call *builtin, struct shell_value result)
 {
-    bool is_printf = string_is(builtin->call->invocation->name, "printf");
-    const struct shell_value *first = builtin->operands.items;
-    bool is_number = builtin->options.count == 0 && first && !first->may_be_text;
+    result.may_be_text = true;
+    FOR_EACH (option, builtin->options)
+        if (option->has_value)
+            set_named(builtin, &option->value, result, 0);
+}
 
-    if (builtin->is_uncertain && !is_number &&
-        (!first || builtin->operands.count > 1 || first->may_split || !is_printf))
-        shell_note_unknown_here(builtin->walker, builtin->span);
-    FOR_EACH (option, builtin->options) {
-        if (!option->has_value)
-            continue;
-        struct shell_value result = shell_format(builtin->walker, builtin->operands);
-
-        result.may_be_text = true;
-        set_named(builtin, &option->value, result, 0);
-    }
-    /* Its %n sets the variable that an argument names. */
-    for (const char *at = is_printf && first ? shell_value_text(first) : ""; (at = strchr(at, '%'));
-         at += *at != '\0') {
+/* Whether it has %n, which sets the variable that an argument names. */
+static bool counts_into_variable(const char *format)
+{
+    for (const char *at = format; (at = strchr(at, '%')); at += *at != '\0') {
         at += 1 + strspn(at + 1, "-+ #'.*0123456789hjlLtz");
-        if (*at == 'n') {
-            shell_note_unknown_here(builtin->walker, builtin->span);
-            break;
-        }
+        if (*at == 'n')
+            return true;
     }
-    if (is_printf && first && first->may_be_text && builtin->operands.count > 1)
+    return false;
+}
+
+static void run_printf(struct builtin_call *builtin)
+{
+    const struct shell_value *format = builtin->operands.items;
+    bool has_arguments = format && (builtin->operands.count > 1 || format->may_split);
+
+    if ((builtin->is_uncertain && builtin->options.count > 0) ||
+        (has_arguments && (format->may_be_text || counts_into_variable(shell_value_text(format)))))
         shell_note_unknown_here(builtin->walker, builtin->span);
+    if (builtin->options.count > 0)
+        set_result(builtin, shell_format(builtin->walker, builtin->operands));
+}
+
+static void run_wait(struct builtin_call *builtin)
+{
+    if (builtin->is_uncertain &&
+        (builtin->options.count > 0 || (builtin->operands.count > 0 && builtin->operands.items->may_be_text)))
+        shell_note_unknown_here(builtin->walker, builtin->span);
+    set_result(builtin, shell_value_unknown(builtin->walker, builtin->span, NULL));
 }
 
 static void run_getopts(struct builtin_call *builtin)
@@ -260,21 +291,28 @@ static void run_test(struct builtin_call *builtin)
     }
 }
 
-/* With these, bash takes arguments for assignments, or changes a line before it parses it. */
+/* Some options change how bash reads a command. */
 static void run_set(struct builtin_call *builtin)
 {
-    struct shell_values words = shell_values_after(builtin->call->argv, 1);
-    bool is_unknown = builtin->is_uncertain || find_option(builtin, "kH");
+    struct shell_values words = builtin->call->argv;
+    bool is_unknown = false;
+    size_t first = 1;
 
-    FOR_EACH (word, words) {
-        if (shell_value_is(word, "--") && !word->is_uncertain)
+    for (; first < words.count; first++) {
+        const struct shell_value *word = &words.items[first];
+        const char *text = shell_value_text(word);
+        bool is_option = text[0] == '-' || text[0] == '+';
+
+        is_unknown = is_unknown || (word->is_uncertain && (is_option || word->certain_length == 0)) ||
+                     (is_option && strpbrk(text, "BHk")) ||
+                     string_in(text, WORDS("braceexpand", "histexpand", "history", "keyword", "posix"));
+        if (string_is(text, "--"))
             break;
-        is_unknown = is_unknown || word->is_uncertain ||
-                     string_in(shell_value_text(word), WORDS("keyword", "histexpand", "history")) ||
-                     (shell_value_text(word)[0] == '-' && strpbrk(shell_value_text(word), "kH"));
     }
     if (is_unknown)
         shell_note_unknown_here(builtin->walker, builtin->span);
+    if (first < words.count || builtin->options.count == 0)
+        builtin->walker->set_arguments = shell_values_after(words, first < words.count ? first : 0);
 }
 
 static void run_shopt(struct builtin_call *builtin)
@@ -327,8 +365,8 @@ static const struct builtin {
     {WORDS("declare", "typeset", "local", "export", "readonly"), run_declare, .syntax.takes_plus = true},
     {WORDS("read"), run_read, .syntax.valued = "adinNptu"},
     {WORDS("mapfile", "readarray"), run_read, .syntax.valued = "cCdnOsu"},
-    {WORDS("printf"), run_with_result, .syntax.valued = "v"},
-    {WORDS("wait"), run_with_result, .syntax.valued = "p"},
+    {WORDS("printf"), run_printf, .syntax.valued = "v"},
+    {WORDS("wait"), run_wait, .syntax.valued = "p"},
     {WORDS("getopts"), .run = run_getopts},
     {WORDS("unset"), .run = run_unset},
     {WORDS("let"), .run = run_let},

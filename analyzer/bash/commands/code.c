@@ -77,7 +77,7 @@ struct shell_step *shell_run_code(struct shell_walker *walker, const struct shel
         unit_set_fault(walker->unit, FAULT_SYNTAX,
                        placed_text_locate(&code->text, span_between(reader.error_offset, 0)).start, "%s",
                        reader.error.message);
-    if (code->is_uncertain || !parses)
+    if (code->is_uncertain || !parses || (inner.is_posix && reader.has_weak_quotes))
         (runner == RUN_HERE ? shell_note_unknown_here : shell_note_unknown)(walker, span);
     if (!parses)
         shell_note(walker, NOTE_RUNS, span, code->flow);

@@ -7,6 +7,7 @@
 #include "analyzer/bash/commands/variables.h"
 #include "analyzer/bash/syntax/escapes.h"
 #include "analyzer/bash/syntax/script.h"
+#include "analyzer/globs.h"
 
 #define NUMBER_BYTES "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_#@" SHELL_GAP
 
@@ -290,6 +291,10 @@ void shell_walk_word(const struct shell_site *site, const struct shell_word *wor
 
     if (!shell_enter(work, site->step->span.start))
         return;
+    /* As in {name[subscript]}>file, which sets that element. */
+    if (glob_matches("{*[*]}", shell_word_spelling(word)) &&
+        strchr("<>\\", word->text->data[word->range.end]))
+        shell_note_unknown_here(site->walker, shell_word_span(word));
     FOR_EACH (part, word->parts)
         if (shell_spend(work, 1))
             walk_part(site, word, part);

@@ -152,6 +152,8 @@ static struct shell_value guess_argument(struct fields *fields, const char *name
     struct shell_values arguments = fields->expansion->site.setting->arguments;
     size_t number = strtoul(name, NULL, DECIMAL);
 
+    if (arguments.count <= 1 && !string_is(name, "0"))
+        arguments = fields->walker->set_arguments;
     if (!isdigit((unsigned char)*name))
         return shell_values_join(fields->walker, shell_values_after(arguments, 1), SHELL_ELEMENT_BREAK);
     return number < arguments.count ? arguments.items[number]
@@ -354,7 +356,7 @@ static void expand_braces(struct fields *fields)
         fields->field =
             (struct shell_value){.is_uncertain = true,
                                  .may_split = true,
-                                 .may_be_text = braces.has_more_text || word->parts.count > strlen("{s}")};
+                                 .may_be_text = braces.has_more_text || word->parts.count > SEQUENCE_PARTS};
         end_word(fields, fields->out->count);
     }
 }

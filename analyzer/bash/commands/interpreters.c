@@ -42,8 +42,15 @@ static const struct interpreter {
 
 /* One for all of a shell's options: -o takes the next word even when other letters follow it. */
 static const struct option_syntax shell_syntax = {
-    .long_options = WORDS("i=rcfile", "i=init-file", "l:login", "l:debugger", "n:version", "n:help"),
-    .takes_plus = true};
+    .long_options = WORDS("i=rcfile", "i=init-file", "l:login", "l:debugger", "l:posix"), .takes_plus = true};
+
+/* As in python3.13t. */
+static bool is_version(const char *text)
+{
+    size_t length = strspn(text, "0123456789.");
+
+    return !text[length] || (length > 0 && text[0] != '.' && !text[length + 1]);
+}
 
 static const struct interpreter *find_interpreter(const struct shell_invocation *invocation)
 {
@@ -54,8 +61,7 @@ static const struct interpreter *find_interpreter(const struct shell_invocation 
         for (const char *const *known = each->names; *known; known++) {
             size_t length = strlen(*known);
 
-            if (strncmp(name, *known, length) == 0 &&
-                (!name[length] || (strchr("0123456789", name[length]) && !strchr(name + length, '_'))))
+            if (strncmp(name, *known, length) == 0 && is_version(name + length))
                 return each;
             if (invocation->argv.items[0].is_glob && shell_invocation_may_be(invocation, *known))
                 return each;
@@ -68,7 +74,7 @@ static const struct interpreter *find_interpreter(const struct shell_invocation 
 static struct shell_stream *open_script(struct shell_walker *walker, const struct shell_call *call,
                                         const struct shell_value *path)
 {
-    if (!path || shell_value_is(path, "-"))
+    if (!path)
         return shell_descriptor(walker, call->setting, "0");
     return shell_stream_at(walker, call->setting, path);
 }
@@ -87,13 +93,8 @@ static void run_script(struct shell_walker *walker, const struct shell_call *cal
         return;
     }
     struct shell_value code = shell_stream_read(stream, setting);
-    if (stream == shell_descriptor(walker, setting, "0")) {
-        struct shell_value rest = shell_value_unknown(walker, span, NULL);
-        struct shell_stream *input = shell_stream_of(walker, setting, &rest);
-
-        input->is_script = true;
-        shell_descriptor_set(walker, setting, "0", input);
-    }
+    if (stream == shell_descriptor(walker, setting, "0"))
+        shell_share_script_input(walker, setting, span);
     if (path && path->is_uncertain && path->substitutions.count == 0)
         shell_value_doubt(&code, 0);
     /* Nothing of the block shows what is in it. */
@@ -111,9 +112,7 @@ void shell_follow_source(struct shell_walker *walker, const struct shell_call *c
         words = shell_values_after(words, 1);
     if (words.count > 1)
         setting.arguments = words;
-    if (words.count > 0 && shell_value_is(&words.items[0], "-"))
-        shell_note_unknown_here(walker, call->invocation->span);
-    else if (words.count > 0)
+    if (words.count > 0)
         run_script(walker, call, &setting, &words.items[0], RUN_HERE);
 }
 
@@ -125,37 +124,47 @@ struct shell_options {
     struct shell_values operands;
 };
 
+/* Bash takes its long options with one dash too. */
+static void skip_long_options(struct option_reader *reader)
+{
+    while (reader->rest.count > 0 &&
+           string_in(shell_value_text(reader->rest.items),
+                     WORDS("-norc", "-noprofile", "-verbose", "-posix", "-login", "-debug", "-debugger"))) {
+        reader->is_uncertain = true;
+        reader->rest = shell_values_after(reader->rest, 1);
+    }
+}
+
 static struct shell_options read_shell_options(struct shell_walker *walker, const struct shell_call *call)
 {
     struct option_reader reader = {walker, &shell_syntax, .rest = shell_values_after(call->argv, 1)};
-    struct shell_options found = {0};
+    struct shell_options found = {.runs_nothing =
+                                      reader.rest.count > 0 && string_in(shell_value_text(reader.rest.items),
+                                                                         WORDS("-n", "--version", "--help"))};
     struct shell_option option;
     size_t names = 0;
-    bool has_plus = false;
 
-    while (shell_next_option(&reader, &option)) {
+    for (skip_long_options(&reader); shell_next_option(&reader, &option); skip_long_options(&reader)) {
         found.has_code = found.has_code || option.letter == 'c';
         found.reads_input = found.reads_input || option.letter == 's';
-        found.runs_nothing = found.runs_nothing || option.letter == 'n';
-        /* Start-up files, history, assignments among the arguments, and options that change the syntax. */
-        found.runs_more = found.runs_more || letters_have("ilHkO", option.letter);
-        has_plus = has_plus || option.is_plus;
-        for (names += letters_have("oO", option.letter);
-             reader.offset == 0 && names > 0 && reader.rest.count > 0; names--) {
-            found.runs_more =
-                found.runs_more || reader.rest.items[0].is_uncertain ||
-                !string_in(shell_value_text(&reader.rest.items[0]),
-                           WORDS("pipefail", "errexit", "nounset", "xtrace", "noglob", "posix"));
+        found.runs_nothing = found.runs_nothing && !option.is_plus;
+        /* Start-up files, and options that change how a command is read. */
+        found.runs_more = found.runs_more || letters_have("ilBHkO", option.letter);
+        names += letters_have("oO", option.letter);
+        for (; reader.offset == 0 && names > 0 && reader.rest.count > 0; names--) {
+            found.runs_more = found.runs_more || reader.rest.items->is_uncertain ||
+                              !string_in(shell_value_text(reader.rest.items),
+                                         WORDS("pipefail", "errexit", "nounset", "xtrace", "noglob"));
             reader.rest = shell_values_after(reader.rest, 1);
         }
     }
     if (!reader.has_ended && reader.rest.count > 0 &&
-        string_in(shell_value_text(&reader.rest.items[0]), WORDS("-", "+"))) {
-        found.runs_more = found.runs_more || shell_value_is(&reader.rest.items[0], "+");
+        string_in(shell_value_text(reader.rest.items), WORDS("-", "+"))) {
+        found.runs_more = found.runs_more || shell_value_is(reader.rest.items, "+");
         reader.rest = shell_values_after(reader.rest, 1);
     }
     found.runs_more = found.runs_more || reader.is_uncertain;
-    found.runs_nothing = found.runs_nothing && !has_plus && !found.runs_more;
+    found.runs_nothing = found.runs_nothing && !found.runs_more;
     found.operands = reader.rest;
     return found;
 }
@@ -277,7 +286,9 @@ static void follow_program(struct shell_walker *walker, const struct shell_call 
         shell_value_doubt(&lines, 0);
         run_program(walker, call, interpreter, &lines);
     } else if (!has_program) {
-        run_stream(walker, call, interpreter, reader.rest.count > 0 ? &reader.rest.items[0] : NULL);
+        run_stream(walker, call, interpreter,
+                   reader.rest.count > 0 && !shell_value_is(reader.rest.items, "-") ? reader.rest.items
+                                                                                    : NULL);
     }
     shell_stream_write(walker, call, NULL);
 }

@@ -20,7 +20,8 @@ static const char *const instant_commands[] = {":",     "true",  "false", "echo"
                                                "cd",    "pwd",   "set",   "export", "local",
                                                "unset", "umask", "mkdir", "disown", NULL};
 /* They can take a part of their input and leave the rest. */
-static const char *const partial_readers[] = {"read", "mapfile", "readarray", "head", "dd", "od", NULL};
+static const char *const partial_readers[] = {"read", "mapfile", "readarray", "head", "dd",
+                                              "od",   "sed",     "stdbuf",    NULL};
 
 static const char *find_name(struct shell_walker *walker, const struct shell_value *program)
 {
@@ -98,9 +99,12 @@ static bool follow_function(struct shell_walker *walker, const struct shell_call
                    WORDS("eval", "exec", ".", "source", "trap", "set", "export", "readonly", "unset")) &&
         shell_variable_lacks(walker, variable, FACT_UNSET);
     if (!walk_call(walker, call, variable->function)) {
+        struct shell_stream *input = shell_descriptor(walker, call->setting, "0");
+
+        shell_value_doubt(&input->content, 0);
         shell_stream_write(walker, call, NULL);
-        /* Its definition was walked with the variables and functions of the shell that made it. */
-        if (!is_certain)
+        /* Its definition was walked with another input, and perhaps another shell's variables. */
+        if (!is_certain || input->is_script)
             shell_note_unknown(walker, call->step->span);
     }
     return is_certain;

@@ -157,7 +157,7 @@ void shell_write_output(struct shell_walker *walker, const struct shell_call *ca
         if ((*redirect)->kind != REDIRECT_DOCUMENT && (*redirect)->kind != REDIRECT_STRING)
             shell_value_doubt(&text, 0);
     if (is_known && (!shell_invocation_is_plain(call->invocation) ||
-                     shell_variable(walker, bytes_of(call->invocation->name))->function))
+                     shell_may_be_function(walker, call->invocation->name)))
         shell_value_doubt(&text, 0);
     shell_stream_write(walker, call, is_known ? &text : NULL);
 }

@@ -4,6 +4,7 @@
 #include "analyzer/bash/commands/streams.h"
 #include "analyzer/bash/commands/variables.h"
 #include "analyzer/bash/syntax/clauses.h"
+#include "analyzer/globs.h"
 
 static struct shell_value read_document(struct shell_expansion *expansion,
                                         const struct shell_redirect *redirect)
@@ -63,7 +64,7 @@ static void walk_assignments(const struct shell_site *site, const struct shell_r
 {
     const struct shell_command *syntax = site->step->syntax;
     bool is_read = syntax->words.count > 0 && shell_word_is_in(syntax->words.items[0], WORDS("read")) &&
-                   !shell_variable(site->walker, bytes_of("read"))->function;
+                   !shell_may_be_function(site->walker, "read");
 
     FOR_EACH (word, syntax->assignments) {
         struct shell_expansion expansion = {.site = *site};
@@ -77,6 +78,8 @@ static void walk_assignments(const struct shell_site *site, const struct shell_r
             expansion.choice++;
         } while (has_more_guesses(&expansion));
         *ARENA_APPEND(site->walker->arena, &site->step->assignments) = values.items[0];
+        if (glob_matches_any(WORDS("PS4=*", "BASH_ENV=*"), shell_word_spelling(*word)))
+            shell_walk_reexpanded(site, values.items);
         if (is_read && starts_with(shell_word_spelling(*word), "IFS="))
             continue;
         for (size_t i = values.count; i-- > 0;)
@@ -84,25 +87,31 @@ static void walk_assignments(const struct shell_site *site, const struct shell_r
     }
 }
 
-/* NAME=VALUE stays whole only after a `declare` or the like that is sure to be one. */
+/* After eval and let, only an array's NAME=(...) stays whole. */
 static void expand_words(struct shell_expansion *expansion, struct shell_values *argv)
 {
     const struct shell_command *syntax = expansion->site.step->syntax;
 
-    FOR_EACH (word, syntax->words) {
-        struct shell_word split = **word;
+    FOR_EACH (each, syntax->words) {
+        struct shell_word *word = *each;
 
-        split.is_assignment = false;
-        if (!(*word)->is_assignment || !shell_word_is_in(syntax->words.items[0], WORDS("eval", "let"))) {
-            shell_expand(expansion, *word, argv);
-            continue;
+        if (word->is_assignment && !shell_word_is_array(word) &&
+            shell_word_is_in(syntax->words.items[0], WORDS("eval", "let"))) {
+            word = ARENA_NEW(expansion->site.walker->arena, struct shell_word);
+            *word = **each;
+            word->is_assignment = false;
         }
-        struct shell_word *kept = ARENA_NEW(expansion->site.walker->arena, struct shell_word);
-        bool is_array = split.parts.items[split.parts.count - 1].kind == PART_ARRAY;
-
-        *kept = split;
-        shell_expand(expansion, is_array ? *word : kept, argv);
+        shell_expand(expansion, word, argv);
     }
+}
+
+static bool may_be_exec(struct shell_values argv)
+{
+    FOR_EACH (word, argv)
+        if (!string_in(shell_value_text(word), WORDS("command", "builtin")) &&
+            shell_value_text(word)[0] != '-')
+            return shell_value_is(word, "exec");
+    return false;
 }
 
 void shell_walk_simple(struct shell_walker *walker, const struct shell_setting *setting,
@@ -130,9 +139,8 @@ void shell_walk_simple(struct shell_walker *walker, const struct shell_setting *
                        (struct shell_call){&redirected, step, *argv, .is_alternative = argv > choices.items});
 
     struct shell_values argv = choices.items[0];
-    if (argv.count > 0 &&
-        (shell_value_is(&argv.items[argv.count - 1], "exec") || shell_value_is(argv.items, "exec")))
-        shell_descriptors_keep(walker, setting, &redirected);
+    if (may_be_exec(argv))
+        shell_descriptors_keep(walker, setting, &redirected, step->span);
     /* $(< file) */
     if (argv.count == 0 && syntax->redirects.count > 0) {
         data_flow_connect(walker->arena, shell_descriptor(walker, &redirected, "0")->content.flow,

@@ -67,6 +67,14 @@ void shell_descriptor_set(struct shell_walker *walker, struct shell_setting *set
     setting->descriptors = descriptor;
 }
 
+void shell_share_script_input(struct shell_walker *walker, struct shell_setting *setting, struct span span)
+{
+    struct shell_stream *input = new_unknown(walker, setting, span);
+
+    input->is_script = true;
+    shell_descriptor_set(walker, setting, "0", input);
+}
+
 void shell_stream_add_named_pipe(struct shell_walker *walker, const struct shell_setting *setting,
                                  const struct shell_value *path)
 {
@@ -152,9 +160,8 @@ static struct shell_stream *open_file(struct shell_walker *walker, const struct 
 
     stream = stream ? stream : new_unknown(walker, setting, path->span);
     if (starts_with(text, "/dev/tcp/") || starts_with(text, "/dev/udp/"))
-        *ARENA_APPEND(walker->arena, &walker->outline->sockets) =
-            (__typeof__(*walker->outline->sockets.items)){
-                starts_with(text, "/dev/tcp/") ? "/dev/tcp" : "/dev/udp", stream->content.flow};
+        *ARENA_APPEND(walker->arena, &walker->outline->sockets) = (struct shell_socket){
+            starts_with(text, "/dev/tcp/") ? "/dev/tcp" : "/dev/udp", stream->content.flow};
     return stream;
 }
 
@@ -163,11 +170,11 @@ static const char *copied_descriptor(struct shell_walker *walker, const struct s
 {
     const char *text = shell_value_text(target);
     size_t digits = strspn(text, "0123456789");
-    const struct shell_word *word = target->word;
 
-    if (word && word->parts.count > 0 && target->is_uncertain && !target->may_be_text &&
-        word->parts.items[word->parts.count - 1].kind == PART_PARAMETER)
-        return word->parts.items[word->parts.count - 1].parameter->name;
+    if (target->word && shell_value_is_only_gaps(target))
+        FOR_EACH (part, target->word->parts)
+            if (part->kind == PART_PARAMETER)
+                return part->parameter->name;
     if (text[digits + (text[digits] == '-')])
         return NULL;
     return arena_copy(walker->arena, (struct bytes){text, digits}).data;
@@ -207,17 +214,20 @@ void shell_redirect(struct shell_walker *walker, struct shell_setting *setting,
 }
 
 void shell_descriptors_keep(struct shell_walker *walker, const struct shell_setting *setting,
-                            const struct shell_setting *changed)
+                            const struct shell_setting *changed, struct span span)
 {
     for (const struct shell_descriptor *each = changed->descriptors; each != setting->descriptors;
          each = each->next) {
-        struct shell_value *old = &shell_descriptor(walker, setting, each->name)->content;
+        struct shell_stream *replaced = shell_descriptor(walker, setting, each->name);
+        struct shell_value *old = &replaced->content;
         const struct shell_value *new = &each->stream->content;
 
         data_flow_connect(walker->arena, new->flow, old->flow);
         data_flow_connect(walker->arena, old->flow, new->flow);
         if (old == new)
             continue;
+        if (replaced->is_script)
+            shell_note_unknown(walker, span);
         shell_value_doubt(old, 0);
         old->text = (struct placed_text){0};
         if (shell_spend(walker->work, new->text.length))

@@ -6,7 +6,7 @@
 struct shell_stream {
     struct shell_value content; /* its flow is never NULL */
     bool is_captured;           /* something in the block reads what is written to it */
-    bool is_script;             /* a shell is reading its commands from it */
+    bool is_script;             /* a shell may be reading its commands from it */
     size_t writers;
     size_t readers;
     unsigned overlaps; /* these two are those of the setting where it was made */
@@ -17,6 +17,8 @@ struct shell_stream *shell_stream_of(struct shell_walker *walker, const struct s
                                      const struct shell_value *content);
 /* An empty one, which takes what commands write. */
 struct shell_stream *shell_stream_new_pipe(struct shell_walker *walker, const struct shell_setting *setting);
+/* Gives the setting an input that its commands share with a shell. */
+void shell_share_script_input(struct shell_walker *walker, struct shell_setting *setting, struct span span);
 /* The stream that a path leads to, or NULL for a file of which nothing is known. */
 struct shell_stream *shell_stream_at(struct shell_walker *walker, const struct shell_setting *setting,
                                      const struct shell_value *path);
@@ -36,4 +38,4 @@ void shell_redirect(struct shell_walker *walker, struct shell_setting *setting,
                     const struct shell_redirection *redirection);
 /* For `exec` without a command: what `changed` has beyond `setting` holds for later commands too. */
 void shell_descriptors_keep(struct shell_walker *walker, const struct shell_setting *setting,
-                            const struct shell_setting *changed);
+                            const struct shell_setting *changed, struct span span);

@@ -7,12 +7,34 @@
 
 #define DIGITS "0123456789"
 
+enum {
+    MAX_EXTENDED_LENGTH = 2048 /* past it, the guess after += is only what was added */
+};
+
 /* These choose what a name runs, or hold code that a shell or the dynamic loader runs. */
-static const char *const steering_names[] = {
-    "PATH",           "SHELL",           "ENV",        "BASH_ENV",   "BASH_CMDS", "BASH_ALIASES",
-    "BASH_FUNC_*",    "BASHOPTS",        "SHELLOPTS",  "EXECIGNORE", "PS0",       "PS4",
-    "LD_PRELOAD",     "LD_AUDIT",        "GCONV_PATH", "TEXTDOMAIN", "LOCPATH",   "BASH_COMPAT",
-    "PROMPT_COMMAND", "LD_LIBRARY_PATH", NULL};
+static const char *const steering_names[] = {"PATH",
+                                             "SHELL",
+                                             "ENV",
+                                             "BASH_ENV",
+                                             "BASH_CMDS",
+                                             "BASH_ALIASES",
+                                             "BASH_FUNC_*",
+                                             "BASHOPTS",
+                                             "SHELLOPTS",
+                                             "EXECIGNORE",
+                                             "PS0",
+                                             "PS4",
+                                             "LD_PRELOAD",
+                                             "LD_AUDIT",
+                                             "GCONV_PATH",
+                                             "TEXTDOMAIN",
+                                             "LOCPATH",
+                                             "BASH_COMPAT",
+                                             "PROMPT_COMMAND",
+                                             "LD_LIBRARY_PATH",
+                                             "POSIXLY_CORRECT",
+                                             "BASH_XTRACEFD",
+                                             NULL};
 /* Bash keeps a number in each, and takes what is assigned to some for arithmetic. */
 static const char *const number_names[] = {
     "RANDOM", "SRANDOM",      "SECONDS",    "LINENO",  "OPTIND",  "UID",   "EUID",
@@ -82,6 +104,11 @@ bool shell_variable_is_certain(struct shell_walker *walker, const struct shell_s
 {
     return shell_region_holds(variable->region, setting) &&
            shell_variable_lacks(walker, variable, FACT_CHANGES);
+}
+
+bool shell_may_be_function(struct shell_walker *walker, const char *name)
+{
+    return !shell_variable_lacks(walker, shell_variable(walker, bytes_of(name)), FACT_FUNCTION);
 }
 
 /* One in capitals that the block has not set yet may come from the environment. */
@@ -199,7 +226,7 @@ struct shell_variable *shell_assign(struct shell_walker *walker, const struct sh
     if (equals[-1] == '+')
         shell_value_doubt(&value, 0);
     if (equals[-1] == '+' && variable->guess_count > 0 &&
-        variable->guesses[0]->text.length < SHELL_ITEM_WORK * SHELL_MAX_GUESSES) {
+        variable->guesses[0]->text.length < MAX_EXTENDED_LENGTH) {
         struct shell_value both[] = {*variable->guesses[0], value};
 
         value = shell_values_join(walker, (struct shell_values){both, COUNT_OF(both)},

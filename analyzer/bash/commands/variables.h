@@ -18,8 +18,9 @@ enum shell_fact {
     FACT_CHANGES = 1 << 1, /* it may have several values, or one that is not known */
     FACT_TEXT = 1 << 2,    /* it may be other than a number */
     FACT_ARRAY = 1 << 3,
-    FACT_UNSET = 1 << 4, /* which may remove a function of that name */
-    FACT_ALL = (1 << 5) - 1
+    FACT_UNSET = 1 << 4,    /* which may remove a function of that name */
+    FACT_FUNCTION = 1 << 5, /* a function may have the name */
+    FACT_ALL = (1 << 6) - 1
 };
 
 struct shell_variable {
@@ -39,6 +40,7 @@ bool shell_variable_lacks(struct shell_walker *walker, struct shell_variable *va
 void shell_variable_add_facts(struct shell_walker *walker, struct shell_variable *variable, unsigned facts);
 bool shell_variable_is_certain(struct shell_walker *walker, const struct shell_setting *setting,
                                struct shell_variable *variable);
+bool shell_may_be_function(struct shell_walker *walker, const char *name);
 /* Whether it holds a number, or nothing. */
 bool shell_variable_is_number(struct shell_walker *walker, struct shell_variable *variable);
 

@@ -6,6 +6,10 @@
 #include "analyzer/bash/commands/variables.h"
 #include "analyzer/bash/syntax/clauses.h"
 
+enum {
+    TEST_OF_ONE_WORD = 3 /* [ word ] */
+};
+
 /* A list on its way. */
 struct list_walk {
     struct shell_walker *walker;
@@ -32,7 +36,7 @@ static bool always_gives(const struct shell_command *command, bool outcome)
         return false;
     if (command->kind == SHELL_ARITHMETIC || (command->kind == SHELL_TEST && command->words.count == 1))
         return outcome && shell_word_is_in(first, WORDS("1", " 1 ", "true"));
-    if (command->words.count == strlen("[1]") && shell_word_is_in(first, WORDS("[")))
+    if (command->words.count == TEST_OF_ONE_WORD && shell_word_is_in(first, WORDS("[")))
         return outcome && shell_word_is_in(command->words.items[1], WORDS("1", "true"));
     return command->kind == SHELL_SIMPLE &&
            shell_word_is_in(first, outcome ? WORDS(":", "true", "/bin/true") : WORDS("false", "/bin/false"));
@@ -157,6 +161,7 @@ static void define(struct shell_walker *walker, const struct shell_command *body
     bool is_valid = !strpbrk(variable->name, "'\"\\$`/=({" SHELL_GAP);
 
     variable->function = body;
+    shell_variable_add_facts(walker, variable, FACT_FUNCTION);
     if (is_valid && (!variable->function_region || variable->function_region->has_ended ||
                      variable->function_region->shell != region->shell))
         variable->function_region = region;
@@ -293,12 +298,15 @@ static void define_row(struct shell_walker *walker, const struct shell_setting *
         define(walker, command, setting->region);
 }
 
-/* An error in an expansion or an assignment drops the rest of a script's line, and the next line runs. */
+/*
+ * An error in an expansion or an assignment drops the rest of a script's line, and the next line runs. So
+ * what a line defines is sure to last only if nothing comes before it there, as in `a=1` or `export a=1`.
+ */
 static bool survives_errors(const struct shell_command *first_on_line)
 {
-    return first_on_line->assignments.count +
-               (first_on_line->words.count > 2 ? 2 : first_on_line->words.count > 0) <=
-           1;
+    return first_on_line->words.count > 0
+               ? first_on_line->assignments.count == 0 && first_on_line->words.count <= 2
+               : first_on_line->assignments.count <= 1;
 }
 
 static struct shell_step *walk_list(struct shell_walker *walker, const struct shell_setting *setting,

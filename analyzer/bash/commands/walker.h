@@ -79,6 +79,7 @@ struct shell_walker {
     size_t exits;     /* how many of exit, return and break it has passed */
     size_t call_work; /* spent on walking functions again, for their calls */
     bool has_named_pipes;
+    struct shell_values set_arguments; /* from the latest `set`, after a word in place of $0 */
 };
 
 /* A new region of the setting's shell. */

@@ -13,7 +13,7 @@ static const struct wrapper wrappers[] = {
     {"toybox", .syntax = {0}},
     {"nohup", .syntax = {0}},
     {"setsid", .syntax = {0}},
-    {"unbuffer", .syntax = {0}},
+    {"unbuffer", .traits = WRAPPER_OPAQUE},
     {"chronic", .syntax = {0}},
     {"env",
      {"uCSa", .long_options = WORDS("u=unset", "C=chdir", "S=split-string", "a=argv0")},

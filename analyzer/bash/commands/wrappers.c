@@ -114,7 +114,8 @@ static void read_options(struct wrapping *wrapping)
         while (shell_next_option(options, &option))
             apply_option(wrapping, &option);
         if (options->rest.count == 0 || wrapping->walker->unit->fault ||
-            !((wrapping->traits & WRAPPER_PERMUTES) || shell_value_is(&options->rest.items[0], "-")))
+            !((wrapping->traits & WRAPPER_PERMUTES) ||
+              ((wrapping->traits & WRAPPER_ASSIGNS) && shell_value_is(&options->rest.items[0], "-"))))
             return;
         options->rest = shell_values_after(options->rest, 1);
     }
@@ -224,9 +225,9 @@ static bool may_end_action(const struct shell_value *word)
     return shell_value_is(word, ";") || shell_value_is(word, "+") || !shell_value_starts_surely(word, 1);
 }
 
-/* Starts the command of the action that `words` begin with, and returns how many of them that took. */
-static size_t start_action(struct shell_walker *walker, const struct shell_call *call,
-                           struct shell_values words)
+/* Starts the command of the action that `words` begin with. */
+static void start_action(struct shell_walker *walker, const struct shell_call *call,
+                         struct shell_values words)
 {
     struct shell_values argv = {0};
     struct shell_setting setting = *call->setting;
@@ -235,15 +236,17 @@ static size_t start_action(struct shell_walker *walker, const struct shell_call 
     FOR_EACH (word, words) {
         struct shell_value path = shell_value_unknown(walker, word->span, NULL);
 
-        if (shell_value_is(word, ";") ||
-            (shell_value_is(word, "+") && word > words.items && shell_value_is(word - 1, "{}")))
+        if (shell_value_is(word, "+") && word > words.items && shell_value_is(word - 1, "{}")) {
+            argv.items[argv.count - 1].may_split = true;
+            break;
+        }
+        if (shell_value_is(word, ";") || !shell_spend(walker->work, 2 * sizeof(*word)))
             break;
         *ARENA_APPEND(walker->arena, &argv) = fill(walker, word, "{}", &path);
     }
     setting.overlaps++;
     repeated.setting = &setting;
     start(walker, &repeated, argv);
-    return argv.count;
 }
 
 static void follow_find(struct shell_walker *walker, const struct shell_call *call)
@@ -261,9 +264,10 @@ static void follow_find(struct shell_walker *walker, const struct shell_call *ca
     if (is_unknown)
         shell_note_unknown(walker, call->invocation->span);
     shell_stream_write(walker, call, NULL);
-    for (size_t i = 0; i < words.count; i++)
+    /* Even within an action: its -exec may only have been the value of a test. */
+    for (size_t i = 0; i < words.count && !walker->unit->fault; i++)
         if (string_in(shell_value_text(&words.items[i]), WORDS("-exec", "-execdir", "-ok", "-okdir")))
-            i += start_action(walker, call, shell_values_after(words, i + 1));
+            start_action(walker, call, shell_values_after(words, i + 1));
 }
 
 bool shell_follow_wrapper(struct shell_walker *walker, const struct shell_call *call)

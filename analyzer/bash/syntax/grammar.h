@@ -3,7 +3,7 @@
  *
  * That grammar cuts words, comments and here-documents in other places than bash does: it refuses valid text,
  * and takes some commands for plain text. So it reads only a plain rendering, in which each simple command is
- * one letter, and which keeps the reserved words and the operators.
+ * one letter, and which keeps the reserved words and the brackets.
  */
 #pragma once
 

@@ -22,6 +22,7 @@ struct shell_reader {
     /* Reads the commands of a substitution, and its closing parenthesis. It lets words call back up. */
     int (*read_commands)(struct shell_reader *reader, struct shell_command **first);
     bool uses_extensions;
+    bool has_weak_quotes;   /* dash pairs up some of those, and not others */
     size_t complete_length; /* of the lines that a shell would have run by now */
     size_t error_offset;
     struct error error;

@@ -66,9 +66,8 @@ static const struct transition {
 };
 
 /*
- * Each before those that it starts with. The grammar binds | less tightly than && in some places, and tries
- * every way to group a pipeline. So all that join two commands are rendered alike, and the command keeps
- * which.
+ * Each before those that it starts with. The grammar reads a | b | c && d as a | (b | c && d). So all are
+ * rendered alike, and each command keeps the one that follows it.
  */
 static const struct {
     const char *text;

@@ -121,6 +121,12 @@ static inline struct bytes shell_text_in(const struct placed_text *text, struct 
     return (struct bytes){placed_text_bytes(text).data + range.start, range.end - range.start};
 }
 
+/* NAME=(...), with nothing after it. Accepts NULL. */
+static inline bool shell_word_is_array(const struct shell_word *word)
+{
+    return word && word->parts.count > 0 && word->parts.items[word->parts.count - 1].kind == PART_ARRAY;
+}
+
 /* As it is written, with its quotes. */
 static inline struct bytes shell_word_spelling(const struct shell_word *word)
 {

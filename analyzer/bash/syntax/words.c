@@ -112,10 +112,13 @@ int shell_read_arithmetic(struct shell_reader *reader, struct shell_word **word)
     *word = new_word(reader);
     if (read_until(reader, *word, "()", "", QUOTING_WEAK) < 0)
         return -1;
-    if (!shell_accept(reader, "))")) {
+
+    size_t end = reader->at;
+    if (!shell_accept(reader, "))"))
         *word = NULL;
-        reader->at = start;
-    }
+    else if (reader->at > end + strlen("))"))
+        return shell_error(reader, end, "write these two parentheses side by side");
+    reader->at = *word ? reader->at : start;
     return 0;
 }
 
@@ -129,19 +132,35 @@ static int read_brackets(struct shell_reader *reader, struct shell_word *word, s
     return add_part(reader, word, part);
 }
 
+/* For $((a) | b). Bash finds its end by counting parentheses, even in a comment or a here-document. */
+static int read_starting_subshell(struct shell_reader *reader, struct shell_part *part)
+{
+    size_t start = reader->at;
+
+    if (read_until(reader, new_word(reader), "()", "", QUOTING_WEAK) < 0)
+        return -1;
+
+    size_t end = reader->at + 1;
+    reader->at = start;
+    if (reader->read_commands(reader, &part->commands) < 0)
+        return -1;
+    return reader->at == end ? 0 : shell_error(reader, part->range.start, "put a space after this $(");
+}
+
 /* After the opening parenthesis. */
 static int read_substitution(struct shell_reader *reader, struct shell_word *word, struct shell_part part)
 {
     size_t start = reader->at;
+    bool is_doubled = shell_accept(reader, "(");
 
-    if (part.kind == PART_OUTPUT && shell_accept(reader, "(") &&
-        shell_read_arithmetic(reader, &part.inner) < 0)
+    if (is_doubled && part.kind == PART_OUTPUT && shell_read_arithmetic(reader, &part.inner) < 0)
         return -1;
     if (part.inner) {
         part.kind = PART_ARITHMETIC;
     } else {
         reader->at = start;
-        if (reader->read_commands(reader, &part.commands) < 0)
+        if ((is_doubled ? read_starting_subshell(reader, &part)
+                        : reader->read_commands(reader, &part.commands)) < 0)
             return -1;
     }
     part.range.end = (uint32_t)reader->at;
@@ -277,7 +296,7 @@ static int read_special(struct shell_reader *reader, struct shell_word *word, en
     if (first == '"' && (!is_quoted || is_weak))
         return read_double_quoted(reader, word);
     if (first == '\'' && is_weak && !reader->is_posix) {
-        reader->uses_extensions = true;
+        reader->uses_extensions = reader->has_weak_quotes = true;
         return read_raw(reader, word,
                         (struct shell_part){PART_WEAK_QUOTES, .is_quoted = true, .is_weak = true});
     }
