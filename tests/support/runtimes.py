@@ -31,7 +31,7 @@ EVERYDAY = {case["name"]: case for case in CASES}
 SLOWEST_REPLY_MS = 600_000
 IMAGE_NAME = "localhost/lockgate-test"
 WORKSPACE_IMAGE_NAME = "localhost/lockgate-test-workspace"
-TOOLS = ["bash", "cat", "chmod", "env", "id", "pgrep", "ps", "sleep", "tar", "gcc", "as", "ld"]
+TOOLS = ["bash", "cat", "chmod", "env", "id", "ls", "pgrep", "sleep", "stat", "gcc", "as", "ld"]
 # fmt: off
 COMPILER_FILES = [
     "liblto_plugin.so", "Scrt1.o", "crti.o", "crtn.o", "crtbeginS.o", "crtendS.o", "libgcc.a", "libgcc_s.so",

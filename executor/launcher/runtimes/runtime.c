@@ -43,5 +43,7 @@ json_t *runtime_plan_use_host_python(struct runtime_plan *plan, struct error *er
         return NULL;
     plan->child.confinement = SUBPROCESS_STAGED;
     plan->child.environment = environment_new(plan->python, false, plan->profile->workspace);
+    if (plan->profile->workspace) /* or `ps` would show all of the code */
+        return subprocess_words(WORDS(plan->python, SANDBOX_RUNNER_DIR "/boot.py"));
     return json_pack("[o s s]", json_string_nocheck(plan->python), "-c", plan->boot_code);
 }

@@ -130,6 +130,8 @@ def test_a_workspace_runs_commands_programs_and_servers(runtime, toolchain_root)
     with workspace_service(runtime, profile) as service, WorkspaceSession(service) as workspace:
         assert workspace.output('echo "$PWD" ~; test -O .') == "/home/user /home/user\n"
         workspace.write("program.c", PROGRAM)
+        listing = workspace.bash("ls -l . /dev > /dev/null && stat -c %s program.c")
+        assert (listing["stdout"], listing["stderr"]) == (f"{len(PROGRAM)}\n", "")
         built = workspace.bash("gcc -o program program.c && chmod u+s program; ./absent; env ./program 'a b'")
         assert (built["stdout"], built["sandbox"]["backend"]) == ("1\n", runtime.name), built["stderr"]
         if runtime.name == "gvisor":

@@ -44,13 +44,14 @@ def _protect_supervisor(settings: Settings) -> None:
         confine.guard_against_kill(settings["kill_guard"], settings["guarded_pid"], pid)
 
 
-def _take_variables_of_image(in_container: bool) -> None:
-    from . import image_environment
+def _prepare_environment(in_container: bool) -> None:
+    from . import image_environment, old_gvisor
 
     if in_container:  # the engine has set them, PATH among them
         os.environ["PATH"] = os.pathsep.join([f"{WORKSPACE}/.local/bin", *os.get_exec_path()])
     else:
         image_environment.apply()
+    old_gvisor.repair_statx()
 
 
 def _serve_jobs(settings: Settings) -> NoReturn:
@@ -60,7 +61,7 @@ def _serve_jobs(settings: Settings) -> NoReturn:
     if IN_WORKSPACE_PROFILE:
         from .workspace.supervisor import Supervisor
 
-        _take_variables_of_image(settings["in_container"])
+        _prepare_environment(settings["in_container"])
         preload.load(settings["preload"])
         Supervisor(flush_native_streams).serve(_CHANNEL_FD)
     else:
