@@ -13,7 +13,8 @@ enum {
     MIN_REPORTED_CPU_US = 10 * US_PER_MS,
     /* Stopping is not instant, and neither is the kernel's work on behalf of what was stopped. */
     SUSPENDED_CPU_ALLOWANCE_US = 250 * US_PER_MS,
-    LAST_OUTPUT_PATIENCE_US = 250 * US_PER_MS,
+    /* The supervisor may share the processor with many busy processes. */
+    LAST_OUTPUT_PATIENCE_US = 2 * US_PER_SECOND,
     /* As for jobs that outnumber the slots: see job_activity.c. */
     WEIGHT_DIVISOR = 8,
 };
@@ -190,6 +191,7 @@ bool lasting_work_ask_for_output(struct lasting_work *work)
     if (!work->has_started_processes || work->last_view)
         return false;
     resume(work);
+    sandbox_handle_divide_weight(work->plan.main_view->handle, 1);
     work->last_view = workspace_open_side_view(work->plan.main_view);
     work->last_view->listener = &listener;
     work->last_view->context = work;

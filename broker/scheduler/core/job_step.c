@@ -77,9 +77,12 @@ static bool needs_no_slot(struct step *step)
 static bool is_over_budget(struct step *step)
 {
     struct job *job = step->job;
-    unsigned budgets = BUDGET_AUDIT | (operation_has_code(job->request->op) ? BUDGET_CPU : 0);
+    enum operation op = job->request->op;
+    /* Any job lets all of a workspace's processes run. */
+    bool computes = operation_has_code(op) || op == OP_RESTART || (job->in_workspace && op != OP_EXTEND);
+    unsigned budgets = BUDGET_AUDIT | (computes ? BUDGET_CPU : 0);
 
-    if (job->request->op != OP_CLOSE)
+    if (op != OP_CLOSE)
         step->event.result = tenant_check_budgets(job->tenant, job->account, budgets, step->now_us);
     return step->event.result;
 }

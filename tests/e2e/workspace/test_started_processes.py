@@ -1,7 +1,12 @@
 """Processes that last between blocks, over the wire."""
 
+import contextlib
+import os
+import signal
+import time
+
 import pytest
-from harness import descendants, state_of, wait_until
+from harness import children, descendants, state_of, suspend, wait_until
 from wire import assert_sound_chain, audit_jobs
 from workspace_session import WorkspaceSession
 
@@ -195,3 +200,31 @@ def test_work_between_jobs_is_charged_and_stops_when_the_quota_is_spent(serve):
     assert session.bash("true")["status"] == "throttled"
     assert session.dealer.status()["load"]["cpu_seconds"] > 0.3
     wait_until(lambda: sum(state_of(pid) == "T" for pid in descendants(service.process.pid)) >= 2)
+
+
+def test_requests_that_were_queued_in_time_do_not_keep_a_workspace_running_past_its_quota(serve):
+    quota = {"cpu_seconds": 0.5, "cpu_window": 86400}
+    session = WorkspaceSession(serve("--workspace", config={"tenants": {"local": {"quota": quota}}}))
+    session.send("run", code="import time\nwhile time.process_time() < 0.6: pass")
+    queued = [session.send(op) for op in ("list", "restart")]
+    assert [session.dealer.result(job)["status"] for job in queued] == ["throttled"] * 2
+
+
+def test_unread_output_is_recorded_although_the_supervisor_is_slow(serve):
+    service = serve("--workspace")
+    session = WorkspaceSession(service)
+    session.start("echo never read; touch printed")
+    session.output("until [ -e printed ]; do :; done")
+    session.ok("processes")
+    (supervisor,) = (
+        pid
+        for pid in descendants(service.process.pid)
+        if os.path.exists(f"/proc/{pid}/cwd/printed") and children(pid)
+    )
+    suspend(supervisor)
+    session.ok("close")
+    time.sleep(0.5)
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(supervisor, signal.SIGCONT)
+    (job,) = wait_until(lambda: [job for job in last_waits(service) if job["result"]], timeout=10)
+    assert job["result"]["stdout"] == "never read\n"
