@@ -7,6 +7,11 @@
 #include "executor/sandbox/programs.h"
 #include "protocol/runner_messages.h"
 
+enum {
+    /* A few may be under way when a view is closed. */
+    MAX_STRAY_MESSAGES = 10000
+};
+
 struct view {
     struct sandbox base;
     LIST_ENTRY(view) siblings;
@@ -19,6 +24,8 @@ struct workspace {
     LIST_HEAD(, view) side_views;
     int64_t last_number;
     struct view *addressee; /* of the supervisor's messages; NULL if it has been closed */
+    bool has_just_turned;   /* the last of those was `view` */
+    size_t stray_messages;
     struct sandbox *sandbox;
     struct egress *egress;
     bool busy;
@@ -45,6 +52,20 @@ static struct view *find_view(struct workspace *workspace, int64_t number)
     return view;
 }
 
+/* A job's limits bound the messages that do something for it. Nothing else would bound the rest. */
+static bool is_stray(const struct workspace *workspace, const struct message *message, bool turns,
+                     bool is_output)
+{
+    const struct view *view = workspace->addressee;
+
+    if (turns)
+        return workspace->has_just_turned;
+    if (!view)
+        return true;
+    return is_output &&
+           (message_part(message, 0).length == 0 || (view == &workspace->main && !workspace->busy));
+}
+
 static void on_message(void *context, struct message *message)
 {
     struct workspace *workspace = context;
@@ -52,7 +73,11 @@ static void on_message(void *context, struct message *message)
     const struct supervisor_output *output = MESSAGE_AS(message, supervisor_output);
     struct view *view = workspace->addressee;
 
-    if (change)
+    workspace->stray_messages += is_stray(workspace, message, change, output);
+    workspace->has_just_turned = change;
+    if (workspace->stray_messages > MAX_STRAY_MESSAGES)
+        SANDBOX_TELL(&workspace->main.base, on_violation, FORGERY);
+    else if (change)
         workspace->addressee = find_view(workspace, change->view);
     else if (view && output)
         SANDBOX_TELL(&view->base, on_output, output->stream, message_part(message, 0));
