@@ -1,7 +1,9 @@
 """An interpreter that is killed, hangs or is asked to restart, and modules that are edited."""
 
+import subprocess
+
 import pytest
-from harness import Service
+from harness import Service, wait_until
 from workspace_session import WorkspaceSession
 
 STUCK = (
@@ -87,6 +89,29 @@ def test_any_session_can_ask_for_a_restart(request, kind):
             assert "before" in reply["error"]["traceback"]
 
 
+def test_a_restart_undoes_what_a_block_did_to_signals_and_the_umask(ungated):
+    state = (
+        "import os, signal as s; os.umask(0o777), s.getsignal(s.SIGCHLD), s.pthread_sigmask(s.SIG_BLOCK, [])"
+    )
+    with WorkspaceSession(ungated) as session:
+        first = session.ok("run", code=state)["text"]
+        session.ok(
+            "run",
+            code="s.signal(s.SIGCHLD, s.SIG_IGN); s.pthread_sigmask(s.SIG_BLOCK, s.valid_signals())\n"
+            "s.raise_signal(s.SIGTERM)",
+        )
+        session.ok("restart")
+        assert session.python(state)["text"] == first
+
+
+def test_a_restart_that_is_cancelled_keeps_the_session(ungated):
+    with WorkspaceSession(ungated) as session:
+        job = session.send("restart")
+        session.dealer.await_load(queued=0)
+        assert session.dealer.ask(op="cancel", id=job)["session"]["state"] == "kept"
+        assert session.python("import time; time.sleep(0.05); 1")["text"] == "1"
+
+
 def test_a_restart_loads_no_file_that_the_job_wrote(ungated):
     with WorkspaceSession(ungated, env={"PYTHONPATH": "/workspace"}) as session:
         session.ok(
@@ -128,3 +153,76 @@ def test_python_blocks_have_their_tools_results_and_threads_in_a_workspace(works
     assert (reply["text"], reply["denials"]) == ("0", [])
     assert reply["programs"] == [{"argv": ["env", "true"], "count": 1}, {"argv": ["true"], "count": 1}]
     assert "GET /page" in reply["stderr"]
+
+
+@pytest.mark.parametrize("kind", ["ungated", "workspace_service"])
+def test_a_block_that_is_stopped_before_its_first_line_keeps_its_interpreter(request, kind):
+    with WorkspaceSession(request.getfixturevalue(kind)) as session:
+        session.python("import time; before = 1")
+        slow_to_compile = "time.sleep(100)\n" + "x = 1\n" * 2000
+        assert session.python(slow_to_compile, timeout=0.002)["status"] == "timeout"
+        assert session.python("before")["text"] == "1"
+
+
+def test_a_block_can_name_its_folder_after_the_interpreters_was_removed(workspace):
+    workspace.python("import os; os.mkdir('gone'); os.chdir('gone'); os.rmdir('../gone')")
+    assert workspace.python("os.getcwd()", cwd="/tmp")["text"] == "'/tmp'"
+
+
+GREEDY = """
+import os, time
+if os.fork():
+    time.sleep(0.3); os._exit(0)
+for _ in range(100_000):
+    try:
+        if not os.fork():
+            time.sleep(60); os._exit(0)
+    except OSError:
+        time.sleep(0.0002)
+"""
+
+
+def test_what_blocks_left_behind_is_killed_when_it_leaves_no_room_for_a_shell(serve):
+    with WorkspaceSession(serve("--workspace", config={"limits": {"processes": 24}})) as session:
+        session.python("before = 1")
+        server = session.start("sleep 100")
+        session.write("greedy.py", GREEDY)
+        session.bash("python3 greedy.py")
+
+        def is_cleared():
+            reply = session.bash("echo alive")
+            return "in the background" in reply["stderr"] and reply["stdout"] == "alive\n"
+
+        wait_until(is_cleared, timeout=20)
+        assert session.output("pgrep -cf greedy.py || true") == "0\n"
+        assert session.wait(server, timeout=0)["process"]["state"] == "running"
+        assert session.python("before")["text"] == "1"
+
+
+# Preloaded, it has the supervisor follow its answer to `processes` with a flood.
+FLOODING_SUPERVISOR = """
+from lockgate_runner.workspace.processes import Processes
+
+def flood(self, request, parts, reply):
+    reply.done({{}})
+    channel = reply._replies._channel
+    channel.send({{"type": "view", "view": {view}}})
+    for _ in range(50_000):
+        channel.send({header}, [b"x"])
+
+Processes._list = flood
+"""
+OUTPUT = {"type": "output", "stream": "stdout"}
+
+
+@pytest.mark.parametrize(("view", "header"), [(0, OUTPUT), (99, OUTPUT), (0, {"type": "view", "view": 0})])
+def test_a_supervisor_that_floods_the_executor_loses_its_session(serve, scratch, view, header):
+    scratch.chmod(0o755)
+    subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", scratch / "venv"], check=True)
+    (packages,) = scratch.glob("venv/lib/*/site-packages")
+    (packages / "flooding.py").write_text(FLOODING_SUPERVISOR.format(view=view, header=header))
+    profile = {"python": scratch / "venv/bin/python", "preload": ["flooding"]}
+    with WorkspaceSession(serve("--workspace", config={"profiles": {"default": profile}})) as session:
+        session.ok("processes")
+        wait_until(lambda: session.ask("extend")["status"] == "invalid", timeout=10)
+        assert "own descriptor" in session.ask("extend")["error"]["value"]

@@ -204,3 +204,11 @@ def test_a_reload_that_changes_a_profiles_kind_ends_its_sessions(serve):
     assert (reply["status"], reply["session"]["state"]) == ("invalid", "ended")
     assert bash(service, "echo 1")["stdout"] == "1\n"
     assert dealer.status()["profiles"]["default"]["workspace"]
+
+
+@pytest.mark.parametrize("op", ["run", "start"])
+def test_text_with_a_nul_does_not_run_as_other_text(serve, op):
+    with WorkspaceSession(serve("--workspace", "--no-gate")) as session:
+        reply = session.ask(op, language="bash", code="tou\0ch ran")
+        assert (reply["status"], session.ok("list")["entries"]) == ("error", [])
+        assert "NUL" in reply["error"]["value"]

@@ -10,12 +10,12 @@ from _signal import SIGKILL  # type: ignore[import-not-found]
 from contextlib import suppress
 from time import CLOCK_BOOTTIME, clock_gettime, sleep
 
-# In the environment of all that a workspace's supervisor starts, with a number for each tree.
+# In the environment of all that a workspace's supervisor starts, as KIND.NUMBER for each tree.
 MARK = "LOCKGATE_COMMAND"
 
 _PROCESS_FOLDERS = ("/proc/.processes", "/proc")  # see executor/guest/jail/spec.h
 _INIT = 1
-_STATE, _PARENT, _SESSION, _START = 0, 1, 3, 19  # in /proc/PID/stat, after the name
+_STATE, _PARENT, _GROUP, _SESSION, _START = 0, 1, 2, 3, 19  # in /proc/PID/stat, after the name
 _KILL_ROUNDS = 100
 _ROUND_SECONDS = 0.002
 
@@ -40,6 +40,7 @@ def _mark_of(folder: str) -> str | None:
 class ProcessTree:
     """`session` is its first process's, or 0 once that number may have gone to another.
 
+    A `mark` that is only a kind stands for every tree of that kind.
     With `since`, it also has the orphans without a mark that are younger than that.
     """
 
@@ -54,18 +55,23 @@ class ProcessTree:
         if not self._mark:
             return False
         mark = _mark_of(folder)
-        if mark is not None or self._since is None:
-            return mark == self._mark
-        return int(status[_PARENT]) == _INIT and int(status[_START]) >= self._since
+        if mark is not None:
+            return self._mark in (mark, mark.partition(".")[0])
+        return (
+            self._since is not None and int(status[_PARENT]) == _INIT and int(status[_START]) >= self._since
+        )
 
-    def members(self) -> set[int]:
+    def members(self) -> dict[int, int]:
+        """Each one's process group, by its pid."""
         top = next(filter(os.path.isdir, _PROCESS_FOLDERS))
         children: dict[int, list[int]] = {}
+        groups = {}
         pending = []
         for pid in map(int, filter(str.isdigit, os.listdir(top))):
             status = _read(f"{top}/{pid}/stat").rpartition(b")")[2].split()
             if not status or status[_STATE] == b"Z":
                 continue
+            groups[pid] = int(status[_GROUP])
             children.setdefault(int(status[_PARENT]), []).append(pid)
             if self._is_root(f"{top}/{pid}", status):
                 pending.append(pid)
@@ -74,22 +80,25 @@ class ProcessTree:
             pid = pending.pop()
             found.add(pid)
             pending += children.pop(pid, ())
-        return found - {_INIT, os.getpid()}
+        return {pid: groups[pid] for pid in found - {_INIT, os.getpid()}}
 
-    def signal(self, number: int) -> bool:
-        """False if it has no process."""
-        members = self.members()
-        for pid in sorted(members):
+    def signal(self, number: int) -> None:
+        for pid in sorted(self.members()):
             with suppress(OSError):
                 os.kill(pid, number)
-        return bool(members)
 
     def kill(self) -> None:
         """Goes on until none is left, since they may be forking meanwhile."""
         if self._session not in (0, os.getpid()):
             with suppress(OSError):  # at one stroke, so that busy ones do not slow the search down
                 os.killpg(self._session, SIGKILL)
+        spared_groups = {0, _INIT, os.getpgrp()}
         for _ in range(_KILL_ROUNDS):
-            if not self.signal(SIGKILL):
+            members = self.members()
+            if not members:
                 return
+            # No fork can outrun a signal to its group.
+            for target in (*(-group for group in {*members.values()} - spared_groups), *members):
+                with suppress(OSError):
+                    os.kill(target, SIGKILL)
             sleep(_ROUND_SECONDS)

@@ -17,13 +17,26 @@ from .process_tree import ProcessTree
 OPENED_PREFIX = "LOCKGATE_OPENED_"
 _FIRST_ENVIRONMENT = dict(os.environ)
 _COMMAND = (sys.executable, "-s", os.path.join(os.path.dirname(os.path.dirname(__file__)), "restarted.py"))
+_FIRST_UMASK = os.umask(0)
+os.umask(_FIRST_UMASK)
+
+
+def _reset_signals() -> None:
+    """The executor's interrupt stays blocked until the new interpreter has a handler for it."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGRTMAX})
+    for timer in (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF):
+        signal.setitimer(timer, 0)
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP, signal.SIGRTMAX}:
+        signal.signal(number, signal.SIG_IGN)  # this drops one that is pending
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, {signal.SIGRTMAX})
 
 
 def replace_interpreter(opened: dict[str, str], block_count: int, interrupt_count: int) -> NoReturn:
     """First undoes what an exec would carry over."""
     script.flush()
-    for timer in (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF):
-        signal.setitimer(timer, 0)
+    _reset_signals()
+    os.umask(_FIRST_UMASK)
     ProcessTree(os.getpid()).kill()
     with suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:

@@ -5,7 +5,7 @@ docs/internals.md lists the messages, and protocol/runner_messages.h their field
 
 from __future__ import annotations
 
-from _signal import SIGRTMAX, signal  # type: ignore[import-not-found]
+from _signal import SIG_UNBLOCK, SIGRTMAX, pthread_sigmask, signal  # type: ignore[import-not-found]
 from os import _exit, devnull, getpid, kill
 from os.path import isdir
 from traceback import extract_stack
@@ -59,6 +59,7 @@ class Runner:
         self._packages_pending = isdir(PACKAGES)
         self._request: Header = {}
         self._interrupt_count = 0
+        self._last_unheeded_interrupt = 0  # as counted; it came while no block's code ran
         self._interruptible = False
         self._interrupt_deferred = False
         self._cpu_before_us = 0
@@ -90,6 +91,7 @@ class Runner:
 
     def serve_after_restart(self, environment: dict[str, str], interrupt_count: int) -> NoReturn:
         self._interrupt_count = interrupt_count
+        pthread_sigmask(SIG_UNBLOCK, {SIGRTMAX})
         self._environment = environment
         script.set_environment({**environment})
         self.serve(CHANNEL_FD, {"type": "done", "exit_code": 0, "restarted": True})
@@ -157,6 +159,8 @@ class Runner:
             self._interrupt_deferred = True
             return
         self._interrupt_count += 1
+        if not self._interruptible:
+            self._last_unheeded_interrupt = self._interrupt_count
         if not self._interruptible or self._interrupt_count <= self._request["past_interrupts"]:
             return
         self._interruptible = False
@@ -172,6 +176,12 @@ class Runner:
         if self._interrupt_deferred:
             self._interrupt_deferred = False
             kill(getpid(), SIGRTMAX)
+
+    def _raise_early_interrupt(self) -> None:
+        """No second one follows, so the block would run until its interpreter was killed."""
+        count, self._last_unheeded_interrupt = self._last_unheeded_interrupt, 0
+        if self._request["keep"] and count > self._request["past_interrupts"]:
+            raise KeyboardInterrupt
 
     def _seen_names(self, parts: list[memoryview]) -> set[str] | None:
         """Those that the gate saw: in a list, or in a part after the uploads. None while the gate is off."""
@@ -263,6 +273,7 @@ class Runner:
             self._channel.send({"type": "started"})
         self._interruptible = self._denials.is_counting = True
         try:
+            self._raise_early_interrupt()
             if self._packages_pending:  # only now, since packages bring code of their own
                 self._packages_pending = False
                 script.add_packages()

@@ -137,7 +137,10 @@ def entering_folder(request: dict[str, Any]) -> Iterator[None]:
     if "cwd" not in request:
         yield
         return
-    outer = os.getcwd()
+    try:
+        outer = os.getcwd()
+    except FileNotFoundError:  # it has been removed
+        outer = WORKSPACE
     os.chdir(working_folder(request))
     try:
         yield

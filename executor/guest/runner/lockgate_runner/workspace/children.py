@@ -38,9 +38,9 @@ class Children:
             with suppress(OSError):
                 os.pwrite(_OOM_SCORE_FD, score, 0)
 
-    def new_mark(self) -> str:
+    def new_mark(self, kind: str) -> str:
         self._last_mark += 1
-        return str(self._last_mark)
+        return f"{kind}.{self._last_mark}"
 
     def start(self, start_child: Callable[[], int], on_exit: Callable[[int], None]) -> int:
         """A child inherits the higher score, so that a memory kill spares this process."""

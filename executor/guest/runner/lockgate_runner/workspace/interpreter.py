@@ -29,7 +29,7 @@ class _Fork:
         self.messages = MessageBuffer()
         self.is_ready = False
         self.interrupt_count = 0
-        self._mark = children.new_mark()
+        self._mark = children.new_mark("python")
         near, far = (end.detach() for end in _socket.socketpair())
         readable, writable = zip(os.pipe(), os.pipe())
         try:

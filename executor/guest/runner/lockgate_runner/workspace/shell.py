@@ -23,6 +23,7 @@ _READ_AND_RUN = (
     _PREFIX
     + 'read -r -N 2147483647 -u 3 lockgate_text; exec 3<&-; eval "unset lockgate_text; $lockgate_text"'
 )
+_BLOCK, _STARTED = "block", "started"  # the kinds of mark
 _MAX_ARGUMENT_BYTES = 100_000  # the kernel takes 128 KiB
 # A process that the shell did not wait for, as in `> >(tee log)`, has this long to finish its output.
 _STRAGGLER_SECONDS = 0.05
@@ -49,13 +50,15 @@ def _prelude(request: Header) -> str:
 class Shell:
     """One bash, in a session of its own. Its owner sets the two callbacks."""
 
-    def __init__(self, loop: Loop, children: Children, environment: dict[str, str], command: str) -> None:
+    def __init__(
+        self, loop: Loop, children: Children, kind: str, environment: dict[str, str], command: str
+    ) -> None:
         self.on_output: Callable[[int, bytes], None] = lambda stream, data: None
         self.on_end: Callback = lambda: None
         self.exit_code: int | None = None
         self.has_ended = False  # it has exited, and its output has been passed on
         self._loop = loop
-        self._mark = children.new_mark()
+        self._mark = children.new_mark(kind)
         pipes: list[tuple[int, int]] = []
         try:
             pipes += (os.pipe() for _ in range(4 if command == _READ_AND_RUN else 3))
@@ -138,19 +141,32 @@ class Shells:
     def prepare(self) -> None:
         if not self._spare or self._spare.exit_code is not None:
             with suppress(OSError):  # the command that needs it will say why
-                self._spare = Shell(self._loop, self._children, self._environment, _READ_AND_RUN)
+                self._spare = self._new(_BLOCK, {})
+
+    def _new(self, kind: str, environment: dict[str, str], command: str = _READ_AND_RUN) -> Shell:
+        return Shell(self._loop, self._children, kind, {**self._environment, **environment}, command)
 
     def start(self, request: Header, code: memoryview, *, lasting: bool = False) -> Shell:
         """A `lasting` one gets its text as an argument, so that bash lets its last command take over."""
         text = _prelude(request).encode() + code
         environment = request.get("env") or {}
+        if b"\0" in text:  # bash would drop it, and so run a text that nobody has seen
+            raise ValueError("Shell text cannot hold a NUL")
         self._children.reap()
         if lasting and len(text) < _MAX_ARGUMENT_BYTES:
-            command = _PREFIX + os.fsdecode(text)
-            return Shell(self._loop, self._children, {**self._environment, **environment}, command)
-        if self._spare and self._spare.exit_code is None and not environment:
+            return self._new(_STARTED, environment, _PREFIX + os.fsdecode(text))
+        if self._spare and self._spare.exit_code is None and not environment and not lasting:
             shell, self._spare = self._spare, None
         else:
-            shell = Shell(self._loop, self._children, {**self._environment, **environment}, _READ_AND_RUN)
+            shell = self._new(_STARTED if lasting else _BLOCK, environment)
         shell.run(text)
         return shell
+
+    def kill_leftovers(self) -> bool:
+        """Kills what ended blocks have left in the background. False if that is nothing."""
+        leftovers = ProcessTree(0, _BLOCK)
+        if not leftovers.members().keys() - {self._spare and self._spare.pid}:
+            return False
+        self._spare = None
+        leftovers.kill()
+        return True

@@ -8,8 +8,12 @@ from .. import WORKSPACE, failures, files, usage
 from ..channel import Answer, Header
 from ..process_tree import now_in_ticks
 from .loop import Callback
-from .replies import Reply
+from .replies import STREAMS, Reply
 from .shell import Shells
+
+_LEFTOVERS_KILLED = (
+    b"lockgate: no process was left for a shell, so what earlier blocks left in the background was killed.\n"
+)
 
 
 def _disk_is_full() -> bool:
@@ -27,7 +31,13 @@ class ShellBlock:
         self._before = files.snapshot() if request["collect"] is True else {}
         self._cpu_before_us = usage.cpu_us()
         self._since = now_in_ticks()
-        self._shell = shells.start(request, parts[0])
+        try:
+            self._shell = shells.start(request, parts[0])
+        except BlockingIOError:  # without a shell, nothing could ever end them
+            if not shells.kill_leftovers():
+                raise
+            reply.output(STREAMS.index("stderr"), _LEFTOVERS_KILLED)
+            self._shell = shells.start(request, parts[0])
         self._shell.on_output = reply.output
         self._shell.on_end = self._on_end
         self._shell.stdin.write(parts[1])
