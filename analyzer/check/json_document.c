@@ -240,13 +240,15 @@ static int read_line(struct json_reader *reader, struct bytes line, struct block
     buffer_append_string(session, "\"");
     if (starts_with(members[SESSION], "\"") && json_scan_unescape(members[SESSION], session))
         block->session = buffer_bytes(session);
-    block->is_shell = reader->document->wants_shell &&
-                      (members[LANGUAGE].length == 0 || json_scan_equals(members[LANGUAGE], "bash") ||
-                       json_scan_equals(members[LANGUAGE], "sh"));
-    if (!block->is_shell && json_scan_equals(members[LANGUAGE], "bash"))
-        return refuse(reader, members[LANGUAGE],
-                      "the language is \"bash\"; to check shell, give --language bash");
-    if (!block->is_shell && check_language(reader, members[LANGUAGE]) < 0)
+
+    struct bytes language = members[LANGUAGE];
+    bool names_shell = starts_with(language, "\"") &&
+                       (json_scan_equals(language, "bash") || json_scan_equals(language, "sh"));
+    block->is_shell = reader->document->wants_shell && (names_shell || language.length == 0);
+    if (names_shell && !block->is_shell)
+        return refuse(reader, language, "the language is %.*s; to check shell, give --language bash",
+                      (int)language.length, language.data);
+    if (!block->is_shell && check_language(reader, language) < 0)
         return -1;
     return append_string(reader, members[CODE], &block->code);
 }

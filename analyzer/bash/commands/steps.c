@@ -43,6 +43,9 @@ void shell_walk_redirects(struct shell_walker *walker, struct shell_setting *set
     struct shell_expansion expansion = {.site = {walker, setting, step}};
 
     FOR_EACH (redirect, step->syntax->redirects) {
+        if (!shell_spend(walker->work, sizeof(struct shell_redirection)))
+            return;
+
         struct shell_redirection redirection = {*redirect, read_target(&expansion, *redirect)};
 
         *ARENA_APPEND(walker->arena, &step->redirections) = redirection;

@@ -50,7 +50,7 @@ struct shell_stream *shell_descriptor(struct shell_walker *walker, const struct 
                                       const char *name)
 {
     for (const struct shell_descriptor *each = setting->descriptors; each; each = each->next) {
-        walker->work->done++;
+        walker->work->done += sizeof(*each);
         if (string_is(each->name, name))
             return each->stream;
     }
@@ -216,8 +216,8 @@ void shell_redirect(struct shell_walker *walker, struct shell_setting *setting,
 void shell_descriptors_keep(struct shell_walker *walker, const struct shell_setting *setting,
                             const struct shell_setting *changed, struct span span)
 {
-    for (const struct shell_descriptor *each = changed->descriptors; each != setting->descriptors;
-         each = each->next) {
+    for (const struct shell_descriptor *each = changed->descriptors;
+         each != setting->descriptors && shell_spend(walker->work, 1); each = each->next) {
         struct shell_stream *replaced = shell_descriptor(walker, setting, each->name);
         struct shell_value *old = &replaced->content;
         const struct shell_value *new = &each->stream->content;

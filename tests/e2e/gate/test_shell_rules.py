@@ -271,6 +271,20 @@ def test_shell_fences_are_checked_only_when_asked_for(lockgate, rules):
     assert "a.md:5:3: reject" in done.stdout and "syntax-error" not in done.stdout
 
 
+def test_json_lines_are_shell_unless_they_name_python(lockgate, rules):
+    lines = [
+        {"code": "ls -l a"},
+        {"code": "ls -l a", "language": "sh"},
+        {"code": "f(1)", "language": "python"},
+    ]
+    path = rules("".join(json.dumps(line) + "\n" for line in lines), "a.jsonl")
+    assert lockgate("check", "--language", "bash", path).returncode == 0
+    done = lockgate("check", path)
+    assert done.returncode == 2 and "give --language bash" in done.stderr
+    done = lockgate("check", "--language", "bash", rules('{"code": "ls", "language": 1}', "b.jsonl"))
+    assert done.returncode == 2 and "must be a JSON string" in done.stderr
+
+
 def test_explain_shows_each_commands_arguments(lockgate):
     done = lockgate("rules", "explain", "--language", "bash", "-", input="env A=1 'l's \"$x\"/a {b,c}")
     assert "-> [ls] [$x/a] [b] [c]" in done.stdout
