@@ -114,7 +114,12 @@ print(open("/proc/self/oom_score_adj").read().strip())
         assert service.request(request, text.encode())["text"] == repr(text)
 
 
-def workspace_service(runtime, profile):
+@pytest.fixture(scope="module")
+def workspace_profile(runtime, toolchain_root):
+    return runtimes.workspace_profile(runtime, toolchain_root)
+
+
+def serve_workspace(runtime, profile):
     limits = {"timeout": 300, "memory_mib": 128, "disk_mib": 64}
     config = {"slots": 1, "profiles": {"default": {**profile, "limits": limits}}}
     return Service("--no-gate", config=config, env=runtime.env)
@@ -125,13 +130,14 @@ def assert_set_uid_does_nothing(workspace):
     assert own == set_uid
 
 
-def test_a_workspace_runs_commands_programs_and_servers(runtime, toolchain_root):
-    profile = runtimes.workspace_profile(runtime, toolchain_root)
-    with workspace_service(runtime, profile) as service, WorkspaceSession(service) as workspace:
+def test_a_workspace_runs_commands_programs_and_servers(runtime, workspace_profile):
+    with serve_workspace(runtime, workspace_profile) as service, WorkspaceSession(service) as workspace:
         assert workspace.output('echo "$PWD" ~; test -O .') == "/home/user /home/user\n"
         workspace.write("program.c", PROGRAM)
         listing = workspace.bash("ls -l . /dev > /dev/null && stat -c %s program.c")
         assert (listing["stdout"], listing["stderr"]) == (f"{len(PROGRAM)}\n", "")
+        assert workspace.ok("stat", path="/workspace/program.c")["entries"][0]["size"] == len(PROGRAM)
+        assert workspace.output("pwd", cwd="/workspace") in ("/home/user\n", "/workspace\n")
         built = workspace.bash("gcc -o program program.c && chmod u+s program; ./absent; env ./program 'a b'")
         assert (built["stdout"], built["sandbox"]["backend"]) == ("1\n", runtime.name), built["stderr"]
         if runtime.name == "gvisor":
@@ -140,7 +146,7 @@ def test_a_workspace_runs_commands_programs_and_servers(runtime, toolchain_root)
             started = {tuple(program["argv"]): program["count"] for program in built["programs"]}
             assert started[("gcc", "-o", "program", "program.c")] == started[("./program", "a b")] == 1
             assert ("./absent",) not in started and "program-record" not in built["sandbox"]["missing"]
-        if "image" in profile:
+        if "image" in workspace_profile:
             assert_set_uid_does_nothing(workspace)
 
         server = workspace.start(SERVER)
@@ -165,7 +171,7 @@ def test_a_workspace_takes_a_root_or_says_why_not(runtime, toolchain_root, lockg
     config = runtime.folder / "root.yaml"
     profile = {**runtime.profile, "workspace": True, "root": str(toolchain_root)}
     if runtime.name in ("bubblewrap", "runc", "gvisor"):
-        with workspace_service(runtime, profile) as service, WorkspaceSession(service) as workspace:
+        with serve_workspace(runtime, profile) as service, WorkspaceSession(service) as workspace:
             assert workspace.output("cd /workspace; pwd -P; type -t git gcc || :") == "/home/user\nfile\n"
             assert_set_uid_does_nothing(workspace)
         return
@@ -174,11 +180,19 @@ def test_a_workspace_takes_a_root_or_says_why_not(runtime, toolchain_root, lockg
     assert done.stdout == "" and "takes no `root`" in done.stderr
 
 
-def test_an_image_that_cannot_be_a_workspace_is_refused(runtime, lockgate):
-    words = {"docker": "has no bash", "microvm": "lockgate image build --workspace"}
-    if runtime.name not in words:
+def test_an_image_of_the_wrong_kind_is_refused(runtime, workspace_profile, lockgate):
+    plain_as_workspace = {**runtime.profile, "workspace": True}
+    mismatches = {
+        "docker": [(plain_as_workspace, "has no bash")],
+        "microvm": [
+            (plain_as_workspace, "lockgate image build --workspace"),
+            ({**workspace_profile, "workspace": False}, "the image is for a workspace"),
+        ],
+    }
+    if runtime.name not in mismatches:
         pytest.skip("this back end takes no image")
     config = runtime.folder / "unfit.yaml"
-    config.write_text(json.dumps({"profiles": {"default": {**runtime.profile, "workspace": True}}}))
-    done = lockgate("run", "--config", config, "-c", "print('ran')", env=runtime.env, timeout=300)
-    assert done.stdout == "" and words[runtime.name] in done.stderr
+    for profile, words in mismatches[runtime.name]:
+        config.write_text(json.dumps({"profiles": {"default": profile}}, default=str))
+        done = lockgate("run", "--config", config, "-c", "print('ran')", env=runtime.env, timeout=300)
+        assert done.stdout == "" and words in done.stderr

@@ -129,6 +129,7 @@ class _Relay:
             self._open.add(refusals)
         signal.set_wakeup_fd(wake_up, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.siginterrupt(signal.SIGCHLD, False)  # or an answer to the kernel could fail with EINTR
         signal.signal(signal.SIGINT, signal.SIG_IGN)
 
     def serve(self, landlock: bool) -> NoReturn:
