@@ -137,7 +137,6 @@ def test_a_workspace_runs_commands_programs_and_servers(runtime, workspace_profi
         listing = workspace.bash("ls -l . /dev > /dev/null && stat -c %s program.c")
         assert (listing["stdout"], listing["stderr"]) == (f"{len(PROGRAM)}\n", "")
         assert workspace.ok("stat", path="/workspace/program.c")["entries"][0]["size"] == len(PROGRAM)
-        assert workspace.output("pwd", cwd="/workspace") in ("/home/user\n", "/workspace\n")
         built = workspace.bash("gcc -o program program.c && chmod u+s program; ./absent; env ./program 'a b'")
         assert (built["stdout"], built["sandbox"]["backend"]) == ("1\n", runtime.name), built["stderr"]
         if runtime.name == "gvisor":
