@@ -21,7 +21,7 @@ struct runner_request {
     bool announce; /* say `started` before the code runs */
     bool workspace_imports;
     bool stream;
-    int64_t timeout_us;
+    int64_t timeout_us; /* for a supervisor, which no interrupt reaches while it works on files */
     int64_t past_interrupts;
     int64_t output_bytes;
     int64_t report_bytes;

@@ -31,7 +31,8 @@ static void record(struct session *session, struct account *account, struct mess
 {
     struct result *result = result_read(written, IGNORE_ERROR);
 
-    if (!result || result->status != STATUS_OK || result->files.count > 0) {
+    if (!result || (result->status != STATUS_OK && result->status != STATUS_KILLED) ||
+        result->files.count > 0) {
         log_error("the executor on %s sent a malformed report of a session", session->worker->name);
         result_delete(result);
         return;

@@ -27,6 +27,7 @@ struct lasting_work {
     int64_t unreported_cpu_us;
     int64_t suspended_until_us; /* 0 unless it is to be suspended */
     int64_t suspended_cpu_us;
+    struct result *last_result;
     struct sandbox *last_view; /* through which the last output comes */
     struct capture last_output[STREAM_COUNT];
 };
@@ -100,6 +101,7 @@ struct lasting_work *lasting_work_new(const struct lasting_work_plan *plan)
         .plan = *plan,
         .meter = timer_new(plan->executor->loop, on_meter, work),
         .has_job = true,
+        .last_result = result_new(),
         .last_output = {{.kept.cap = plan->limits.output_bytes}, {.kept.cap = plan->limits.output_bytes}},
     };
     timer_repeat(work->meter, METER_PERIOD_US);
@@ -110,9 +112,9 @@ static void report_end(struct lasting_work *work)
 {
     struct sandbox *view = work->plan.main_view;
     const struct capture *output = work->last_output;
-    AUTO_RESULT struct result *result = result_new();
-    bool has_news =
-        workspace_has_record(view) || output[STREAM_STDOUT].total + output[STREAM_STDERR].total > 0;
+    struct result *result = work->last_result;
+    bool has_news = result->status != STATUS_OK || workspace_has_record(view) ||
+                    output[STREAM_STDOUT].total + output[STREAM_STDERR].total > 0;
 
     settle(work);
     work->unreported_cpu_us += workspace_take_record(view, result);
@@ -133,6 +135,7 @@ void lasting_work_delete(struct lasting_work *work)
         work->last_view->operations->destroy(work->last_view);
     for (size_t i = 0; i < STREAM_COUNT; i++)
         buffer_release(&work->last_output[i].kept);
+    result_delete(work->last_result);
     timer_free(work->meter);
     free(work);
 }
@@ -164,6 +167,11 @@ void lasting_work_suspend(struct lasting_work *work, double seconds)
         settle(work);
     work->suspended_until_us = clock_monotonic_us() + seconds_to_us(seconds);
     workspace_suspend(work->plan.main_view, true);
+}
+
+void lasting_work_note_violation(struct lasting_work *work, const char *what)
+{
+    result_fail(work->last_result, STATUS_KILLED, NULL, "The session was ended: its code %s.", what);
 }
 
 static void on_last_output(void *context, enum stream stream, struct bytes bytes)

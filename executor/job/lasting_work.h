@@ -30,5 +30,7 @@ void lasting_work_begin_job(struct lasting_work *work, enum operation op);
 void lasting_work_end_job(struct lasting_work *work);
 /* Stops its processes for that long, or until the next job. It ends if they run all the same. */
 void lasting_work_suspend(struct lasting_work *work, double seconds);
+/* The sandbox is about to be destroyed for this, which continues "its code". The last report says so. */
+void lasting_work_note_violation(struct lasting_work *work, const char *what);
 /* Asks for the output that no `wait` has taken. If it returns true, `on_end` follows shortly. */
 bool lasting_work_ask_for_output(struct lasting_work *work);

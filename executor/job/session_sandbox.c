@@ -21,10 +21,20 @@ static void end(void *context, const char *reason)
     session_sandbox_delete(session);
 }
 
+static void on_violation(void *context, const char *what)
+{
+    struct session_sandbox *session = context;
+    AUTO_FREE char *reason = xasprintf("its code %s", what);
+
+    if (session->lasting_work)
+        lasting_work_note_violation(session->lasting_work, what);
+    end(session, reason);
+}
+
 static void on_message(void *context, struct message *message)
 {
     (void)message;
-    end(context, "its code " FORGERY);
+    on_violation(context, FORGERY);
 }
 
 static void on_output(void *context, enum stream stream, struct bytes bytes)
@@ -41,13 +51,6 @@ static void on_exit_while_idle(void *context, int status)
 
     (void)status;
     end(context, was_killed ? "its interpreter was killed when memory ran out" : "its interpreter exited");
-}
-
-static void on_violation(void *context, const char *what)
-{
-    AUTO_FREE char *reason = xasprintf("its code %s", what);
-
-    end(context, reason);
 }
 
 static void on_failure(void *context, const struct error *why)

@@ -180,6 +180,19 @@ def test_processes_end_with_the_session_and_what_they_did_is_recorded(serve, end
     assert_sound_chain(service)
 
 
+def test_a_forbidden_call_between_blocks_ends_the_session_and_is_recorded_as_killed(
+    workspace, workspace_service
+):
+    workspace.start("sleep 0.5; python3 -c 'import ctypes; ctypes.CDLL(None).swapoff(b\"/none\")'")
+    (job,) = wait_until(
+        lambda: [
+            job for job in last_waits(workspace_service) if job["session"] == workspace.id and job["result"]
+        ]
+    )
+    assert (job["result"]["status"], job["result"]["denials"][0]["name"]) == ("killed", "swapoff")
+    assert "swapoff" in workspace.bash("true")["error"]["value"]
+
+
 def test_closing_a_session_answers_its_waits(workspace):
     waiting = workspace.send("wait", process=workspace.start("sleep 100"))
     workspace.ok("processes")
