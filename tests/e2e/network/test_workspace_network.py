@@ -14,10 +14,11 @@ from workspace_session import WorkspaceSession
 HOSTS = ["index.test", "git.test", "registry.test"]
 ALLOWED = [f"{host}:{port}" for host in HOSTS for port in (80, 443)]
 # Over plain HTTP, each takes two connections: more in all than a profile that is no workspace allows.
-LEAVES = [f"leaf-{number}" for number in range(130)]
+LEAF_COUNTS = {"http": 130, "https": 20}
+LEAVES = [f"leaf-{number}" for number in range(max(LEAF_COUNTS.values()))]
 NOT_LISTED = "other.test:{port} is not on the network allow-list"
 PIP = "venv/bin/pip install --quiet --no-cache-dir --disable-pip-version-check"
-NPM = "npm install --no-audit --no-fund --no-update-notifier --cache ./cache"
+NPM = "npm install --no-audit --no-fund --no-update-notifier --fetch-retries 0 --cache ./cache"
 BY_EITHER_SCHEME = pytest.mark.parametrize(("scheme", "port"), [("https", 443), ("http", 80)])
 
 # Sends a request for each line of its input, all over one connection.
@@ -70,9 +71,9 @@ def network():
         add_wheel(test_network, "tool", "1.0", files=script, host=None)
         for leaf in LEAVES:
             add_npm_package(test_network, leaf, "module.exports = 1")
-        add_npm_package(
-            test_network, "tree", f"module.exports = {LEAVES}.map(n => require(n)).length", *LEAVES
-        )
+        for scheme, count in LEAF_COUNTS.items():
+            source = f"module.exports = {LEAVES[:count]}.map(name => require(name)).length"
+            add_npm_package(test_network, f"tree-{scheme}", source, *LEAVES[:count])
         yield test_network
 
 
@@ -152,12 +153,12 @@ def test_git_clones_from_and_pushes_to_an_allowed_host(network, workspace, schem
 def test_npm_installs_many_packages_from_an_allowed_registry(workspace, scheme, port):
     if not shutil.which("npm", path="/usr/local/bin:/usr/bin"):
         pytest.skip("this host's npm is not under /usr, so a workspace lacks it")
-    assert_refused(workspace.bash(f"{NPM} --fetch-retries 0 --registry {scheme}://other.test tree"), port)
+    assert_refused(workspace.bash(f"{NPM} --registry {scheme}://other.test tree"), port)
     result = run(
         workspace,
-        f"{NPM} --fetch-retries 0 --registry {scheme}://registry.test tree >&2 && node -p 'require(\"tree\")'",
+        f"{NPM} --registry {scheme}://registry.test tree-{scheme} >&2 &&node -p 'require(\"tree-{scheme}\")'",
     )
-    assert (result["stdout"], result["denials"]) == (f"{len(LEAVES)}\n", [])
+    assert (result["stdout"], result["denials"]) == (f"{LEAF_COUNTS[scheme]}\n", [])
     assert reached(result) == {("registry.test", port, "allowed")}
 
 

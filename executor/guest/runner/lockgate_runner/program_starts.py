@@ -72,7 +72,7 @@ def _cannot_start(folder: bytes, path: bytes) -> bool:
         pass
     except OSError:
         return False
-    # A link such as /proc/self or /dev/fd leads elsewhere for that process. The root's own, such as /bin, do not.
+    # A link such as /proc/self leads elsewhere for that process. One in the root, such as /bin, does not.
     for _ in range(_MAX_DEPTH):
         if not path or os.path.dirname(path) == b"/":
             return True

@@ -209,7 +209,7 @@ class _Relay:
                 self._to_executor.send({"type": "refused"}, [notification.raw])
 
     def _let_program_start(self, call_id: int, pid: int, number: int, *arguments: int) -> bool:
-        """False for any other call. The executor's answer could be stuck behind an upload, so none is awaited."""
+        """False for any other call. It answers by itself: the executor's word could be behind an upload."""
         if number not in self._start_readers:
             return False
         start = self._start_readers[number](pid, arguments)
