@@ -38,10 +38,12 @@ rules:
     cwe: 912
     message: Giving a network connection control of a shell is not allowed.
     hint: Send each command as a block of its own.
-    runs-output-of: [/dev/tcp, /dev/udp, nc, nc.*, ncat, netcat, socat, telnet, openssl]
+    runs-output-of: [/dev/tcp, /dev/udp, nc, nc.*, ncat, netcat, socat, telnet, openssl s_client, openssl s_server]
     pattern-either:
       - pattern: "'=~/^(nc|ncat|netcat)(\\.\\w+)?$/' ... '=~/^(-[46CDdklnrtuvz]*[ce]|--(sh-|lua-)?e(x|xe|xec)?(=|$))/' ..."
-      - pattern: socat ... '=~/(?i)^(shell\b|(exec|system):[\s"\x27]*(\S*\/)?((ba|da|z|k|a|c|tc|fi)?sh|python[\d.]*)(\s+-[il]+)*[\s"\x27]*(,|$))/' ...
+      - pattern: "'=~/^(ba|da|z|k|a)?sh$/' ... -i ... > '=~/^.dev.(tcp|udp)./'"
+      - pattern: "'=~/^(ba|da|z|k|a)?sh$/' ... -i ... | '=~/^(nc|ncat|netcat|telnet)$/' ..."
+      - pattern: socat ... '=~/(?i)^(shell\b|(exec|system):[\s"\x27]*(\S*\/)?((ba|da|z|k|a|c|tc|fi)?sh|python[\d.]*)(\s+(-[il]+|--[a-z]+))*[\s"\x27]*(,|$))/' ...
       - patterns:
           - pattern-either:
               - pattern: $PROGRAM ... $CODE ...

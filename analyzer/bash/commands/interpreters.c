@@ -1,9 +1,15 @@
 #include "analyzer/bash/commands/interpreters.h"
 
+#include <ctype.h>
+
 #include "analyzer/bash/commands/code.h"
 #include "analyzer/bash/commands/options.h"
 #include "analyzer/bash/commands/streams.h"
 #include "analyzer/bash/commands/variables.h"
+
+enum {
+    MAX_EVALUATED_LENGTH = 48
+};
 
 enum interpreter_kind {
     INTERPRETER_BASH,
@@ -210,11 +216,21 @@ static bool has_gap_as_statement(const char *text)
     return false;
 }
 
-static bool mentions_any(const char *text, const char *const *words)
+/* As exec(sys.stdin.read()) and eval <STDIN> do. */
+static bool evaluates_input(const char *text)
 {
-    for (; *words; words++)
-        if (strstr(text, *words))
+    for (const char *at = text; (at = strchr(at, 'e')); at++) {
+        char rest[MAX_EVALUATED_LENGTH + 1] = {0};
+
+        if ((strncmp(at, "exec", strlen("exec")) != 0 && strncmp(at, "eval", strlen("eval")) != 0) ||
+            (at > text && (isalnum((unsigned char)at[-1]) || strchr("_.", at[-1]))) ||
+            !strchr("( <", at[strlen("eval")]))
+            continue;
+        memcpy(rest, at, strnlen(at, MAX_EVALUATED_LENGTH));
+        rest[strcspn(rest, ";\n")] = '\0';
+        if (strcasestr(rest, "stdin") || strstr(rest, "open(0") || strstr(rest, "input("))
             return true;
+    }
     return false;
 }
 
@@ -229,8 +245,7 @@ static void run_program(struct shell_walker *walker, const struct shell_call *ca
     shell_note_substitutions(walker, code, span);
     if (has_gap_as_statement(text))
         shell_note(walker, NOTE_RUNS, span, code->flow);
-    if (mentions_any(text, WORDS("exec(sys.stdin", "exec(open(0", "exec(input(", "exec(compile(sys.stdin",
-                                 "eval <STDIN>", "eval(<STDIN>", "eval STDIN.read", "eval(STDIN.read")))
+    if (evaluates_input(text))
         shell_note(walker, NOTE_RUNS, span, shell_descriptor(walker, call->setting, "0")->content.flow);
     if (interpreter->kind != INTERPRETER_PYTHON)
         return;

@@ -8,6 +8,7 @@
 #include "analyzer/bash/commands/streams.h"
 #include "analyzer/bash/commands/variables.h"
 #include "analyzer/bash/commands/wrappers.h"
+#include "analyzer/bash/syntax/clauses.h"
 
 enum {
     /* A function's definition is always walked. These bound only what is added for its calls. */
@@ -16,9 +17,9 @@ enum {
 };
 
 /* They read no input, and take no time. */
-static const char *const instant_commands[] = {":",     "true",  "false", "echo",   "printf",
-                                               "cd",    "pwd",   "set",   "export", "local",
-                                               "unset", "umask", "mkdir", "disown", NULL};
+static const char *const instant_commands[] = {":",     "true",   "false",  "echo",  "printf", "cd",
+                                               "pwd",   "set",    "export", "local", "unset",  "umask",
+                                               "mkdir", "disown", "test",   "[",     NULL};
 /* They can take a part of their input and leave the rest. */
 static const char *const partial_readers[] = {"read", "mapfile", "readarray", "head", "dd",
                                               "od",   "sed",     "stdbuf",    NULL};
@@ -136,6 +137,17 @@ static void connect_inputs(struct shell_walker *walker, const struct shell_call 
     }
 }
 
+/* A script that always starts itself again, as `$0 | $0 &` does. */
+static bool always_restarts(const struct shell_walker *walker, const struct shell_call *call)
+{
+    const struct shell_setting *setting = call->setting;
+    const struct shell_word *word = call->argv.items->word;
+
+    return word && shell_word_is_in(word, WORDS("$0", "\"$0\"", "./$0")) && setting->forks > 0 &&
+           setting->conditions + walker->exits == 0 && !setting->function &&
+           setting->region->shell == walker->first_shell;
+}
+
 /* Words that are not known may be none at all, as in `$SUDO make`. */
 static void follow_unknown(struct shell_walker *walker, const struct shell_call *call)
 {
@@ -143,6 +155,8 @@ static void follow_unknown(struct shell_walker *walker, const struct shell_call 
     struct shell_call rest = *call;
 
     shell_note_unknown_here(walker, program->span);
+    if (always_restarts(walker, call))
+        shell_note(walker, NOTE_FORKING, call->step->span, NULL);
     if (!shell_value_is_only_gaps(program))
         return;
     shell_note(walker, NOTE_RUNS, call->invocation->span, program->flow);

@@ -1,5 +1,7 @@
 #include "analyzer/bash/commands/output.h"
 
+#include <sodium.h>
+
 #include "analyzer/bash/commands/streams.h"
 #include "analyzer/bash/commands/variables.h"
 #include "analyzer/bash/syntax/escapes.h"
@@ -119,6 +121,27 @@ static bool concatenate(struct shell_walker *walker, const struct shell_call *ca
     return true;
 }
 
+/* A guess at what `base64 -d` makes of its input. False unless that is text. */
+static bool decode(struct shell_walker *walker, const struct shell_call *call, struct shell_value *out)
+{
+    struct bytes text = placed_text_bytes(&shell_descriptor(walker, call->setting, "0")->content.text);
+    size_t length = 0;
+
+    if (call->argv.count < 2 || !strpbrk(shell_value_text(&call->argv.items[1]), "dD") ||
+        !shell_can_spare(walker->work, text.length))
+        return false;
+
+    char *decoded = arena_allocate(walker->arena, text.length);
+    walker->work->done += text.length;
+    if (sodium_base642bin((unsigned char *)decoded, text.length, text.data, text.length, "=\n", &length, NULL,
+                          sodium_base64_VARIANT_ORIGINAL_NO_PADDING) < 0 ||
+        length == 0 || memchr(decoded, '\0', length))
+        return false;
+    placed_text_insert(walker->arena, &out->text, (struct bytes){decoded, length}, call->invocation->span);
+    shell_value_doubt(out, 0);
+    return true;
+}
+
 static bool guess_output(struct shell_walker *walker, const struct shell_call *call, struct shell_value *out)
 {
     const char *name = call->invocation->name;
@@ -133,6 +156,8 @@ static bool guess_output(struct shell_walker *walker, const struct shell_call *c
         return !has_option || shell_value_is(words.items, "--");
     } else if (string_is(name, "cat")) {
         return concatenate(walker, call, out);
+    } else if (string_is(name, "base64")) {
+        return decode(walker, call, out);
     } else if (string_is(name, "tee")) {
         *out = shell_descriptor(walker, call->setting, "0")->content;
         shell_value_doubt(out, 0);

@@ -7,7 +7,8 @@
 #include "analyzer/bash/syntax/clauses.h"
 
 enum {
-    TEST_OF_ONE_WORD = 3 /* [ word ] */
+    TEST_OF_ONE_WORD = 3, /* [ word ] */
+    TEST_OF_TWO_WORDS = 5 /* [ word = word ] */
 };
 
 /* A list on its way. */
@@ -38,6 +39,10 @@ static bool always_gives(const struct shell_command *command, bool outcome)
         return outcome && shell_word_is_in(first, WORDS("1", " 1 ", "true"));
     if (command->words.count == TEST_OF_ONE_WORD && shell_word_is_in(first, WORDS("[")))
         return outcome && shell_word_is_in(command->words.items[1], WORDS("1", "true"));
+    if (command->words.count == TEST_OF_TWO_WORDS && shell_word_is_in(first, WORDS("[")))
+        return outcome && shell_word_is_in(command->words.items[2], WORDS("=", "==", "-eq")) &&
+               bytes_equal(shell_word_spelling(command->words.items[1]),
+                           shell_word_spelling(command->words.items[3]));
     return command->kind == SHELL_SIMPLE &&
            shell_word_is_in(first, outcome ? WORDS(":", "true", "/bin/true") : WORDS("false", "/bin/false"));
 }
@@ -346,6 +351,7 @@ void shell_walk(struct shell_walker *walker, const struct shell_command *first,
     walker->walk_function = walk_function;
     walker->invoke = shell_invoke;
     open_region(walker, &setting);
+    walker->first_shell = setting.region->shell;
     placed_text_add(walker->arena, &name.text, bytes_of("bash"), 0);
     *ARENA_APPEND(walker->arena, &setting.arguments) = name;
     shell_descriptor_set(walker, &setting, "0", shell_stream_of(walker, &setting, input));

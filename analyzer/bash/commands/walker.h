@@ -76,8 +76,9 @@ struct shell_walker {
     unsigned relied_facts;
     bool is_stale;
 
-    size_t exits;     /* how many of exit, return and break it has passed */
-    size_t call_work; /* spent on walking functions again, for their calls */
+    size_t exits;            /* how many of exit, return and break it has passed */
+    size_t call_work;        /* spent on walking functions again, for their calls */
+    const void *first_shell; /* the block's own, as in struct shell_region */
     bool has_named_pipes;
     struct shell_values set_arguments; /* from the latest `set`, after a word in place of $0 */
 };

@@ -41,9 +41,14 @@ static int check_glob(const struct yaml_item *item, const char *key, struct erro
     return 0;
 }
 
-static int check_command_glob(const struct yaml_item *item, struct error *err)
+static int check_command_glob(const struct yaml_item *item, const char *key, struct error *err)
 {
-    if (item->text.length > 0 && item->text.length <= NAME_MAX_LENGTH && !strpbrk(item->text.data, " \t\n"))
+    const char *text = item->text.data;
+    const char *blank = strpbrk(text, " \t\n");
+    bool has_subcommand = string_is(key, "runs-output-of") && blank && blank > text && *blank == ' ' &&
+                          blank[1] && !strpbrk(blank + 1, " \t\n");
+
+    if (*text && item->text.length <= NAME_MAX_LENGTH && (!blank || has_subcommand))
         return 0;
     return yaml_item_error(item, err,
                            "\"%s\" is not the name of a command; to match arguments, use a \"pattern\"",
@@ -69,7 +74,7 @@ int matcher_yaml_read_globs(const struct yaml_item *list, const char *key, json_
         const struct yaml_item *item = rule_yaml_entry(list, i);
 
         if (yaml_item_string(item, &text, err) < 0 ||
-            (names_commands ? check_command_glob(item, err) : check_glob(item, key, err)) < 0)
+            (names_commands ? check_command_glob(item, key, err) : check_glob(item, key, err)) < 0)
             return -1;
         json_array_append_new(json_object_get(rule, key), json_text(item->text));
     }

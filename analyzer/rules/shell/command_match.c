@@ -59,18 +59,35 @@ static bool is_excepted(const struct rule *rule, const struct shell_invocation *
     return false;
 }
 
-static bool names_invocation(struct texts globs, const struct shell_invocation *invocation)
+/* As in "openssl s_client". */
+static bool names_subcommand(const char *glob, const struct shell_invocation *invocation)
+{
+    const char *space = strchr(glob, ' ');
+
+    return invocation->argv.count > 1 &&
+           bytes_equal((struct bytes){glob, (size_t)(space - glob)}, bytes_of(invocation->name)) &&
+           glob_matches(space + 1, placed_text_bytes(&invocation->argv.items[1].text));
+}
+
+static bool glob_names(const char *glob, const struct shell_invocation *invocation)
 {
     const struct shell_value *program = &invocation->argv.items[0];
 
-    if (invocation->is_function || (program->is_uncertain && !*invocation->name))
+    if (strchr(glob, ' '))
+        return names_subcommand(glob, invocation);
+    if (strchr(glob, '/'))
+        return glob_matches(glob, placed_text_bytes(&program->text));
+    return glob_matches(glob, bytes_of(invocation->name)) ||
+           (program->is_glob && shell_invocation_may_be(invocation, glob));
+}
+
+static bool names_invocation(struct texts globs, const struct shell_invocation *invocation)
+{
+    if (invocation->is_function || (invocation->argv.items->is_uncertain && !*invocation->name))
         return false;
-    FOR_EACH (glob, globs) {
-        if (strchr(*glob, '/') ? glob_matches(*glob, placed_text_bytes(&program->text))
-                               : glob_matches(*glob, bytes_of(invocation->name)) ||
-                                     (program->is_glob && shell_invocation_may_be(invocation, *glob)))
-            return !string_is(*glob, COMMAND_UNKNOWN) || !program->is_glob;
-    }
+    FOR_EACH (glob, globs)
+        if (glob_names(*glob, invocation))
+            return true;
     return false;
 }
 
