@@ -94,6 +94,13 @@ static inline const char *shell_value_text(const struct shell_value *value)
     return placed_text_bytes(&value->text).data;
 }
 
+/* All but the first `count`. */
+static inline struct shell_values shell_values_after(struct shell_values values, size_t count)
+{
+    return count < values.count ? (struct shell_values){values.items + count, values.count - count}
+                                : (struct shell_values){0};
+}
+
 /* Whether it may be the program of that name. */
 bool shell_invocation_may_be(const struct shell_invocation *invocation, const char *name);
 /* Whether its name is certain, and has no folder or one of the system's, such as /usr/bin. */

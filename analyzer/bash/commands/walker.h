@@ -121,10 +121,3 @@ static inline bool shell_value_is_only_gaps(const struct shell_value *value)
 {
     return value->text.length > 0 && strspn(shell_value_text(value), SHELL_GAP) == value->text.length;
 }
-
-/* All but the first `count`. */
-static inline struct shell_values shell_values_after(struct shell_values values, size_t count)
-{
-    return count < values.count ? (struct shell_values){values.items + count, values.count - count}
-                                : (struct shell_values){0};
-}

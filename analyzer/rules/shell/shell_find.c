@@ -70,7 +70,8 @@ static const struct way *match_values(struct finder *finder, struct shell_words 
     struct attempt *attempt = finder->attempt;
     const struct word_pattern *wanted =
         words.count > 0 ? shell_pattern_word(finder->pattern, words.items[0]) : NULL;
-    struct shell_words later = {words.items + (words.count > 0), words.count - (words.count > 0)};
+    struct shell_words later =
+        words.count > 0 ? (struct shell_words){words.items + 1, words.count - 1} : words;
     bool is_run = wanted && wanted->kind == WORD_PATTERN_RUN;
     const struct way *found = NULL;
 
@@ -91,9 +92,7 @@ static const struct way *match_values(struct finder *finder, struct shell_words 
             ways = match_value(finder, words.items[0], &values.items[i], given);
         if (ways)
             found = ways_join(attempt, found,
-                              match_values(finder, later,
-                                           (struct shell_values){values.items + taken, values.count - taken},
-                                           ways));
+                              match_values(finder, later, shell_values_after(values, taken), ways));
         if (!is_run && i < values.count && !may_vanish(finder, &values.items[i]))
             break;
     }
@@ -170,7 +169,7 @@ static const struct way *match_invocation(struct finder *finder, const struct sh
     if (name->kind != WORD_PATTERN_RUN && name->kind != WORD_PATTERN_SUBSTITUTION) {
         given = shell_match_name(finder->attempt, name, invocation, given);
         words = (struct shell_words){words.items + 1, words.count - 1};
-        values = (struct shell_values){values.items + 1, values.count - 1};
+        values = shell_values_after(values, 1);
     }
     given = match_values(finder, words, values, given);
     return given ? match_extras(finder, wanted, invocation->step, given) : NULL;
