@@ -39,6 +39,7 @@ COMPILER_FILES = [
 ]
 # fmt: on
 SET_UID_ID = "/usr/bin/set-uid-id"
+PRIVATE_TEXT = b"for its owner alone"
 
 # The engine gets its own processes, network and /run, so it finds no other engine and leaves nothing behind.
 # It would also raise two of the kernel's settings if it could.
@@ -118,7 +119,7 @@ def start_archive(paths):
 
 
 def make_toolchain_root(folder):
-    """A small root of this host's Python, shell and C compiler, with a set-uid copy of `id`."""
+    """A small root of this host's Python, shell and C compiler, with a set-uid `id` and private files."""
 
     def ask_gcc(question):
         return os.path.normpath(subprocess.check_output(["gcc", f"-print-{question}"], text=True).strip())
@@ -134,6 +135,13 @@ def make_toolchain_root(folder):
     set_uid = folder / SET_UID_ID[1:]
     shutil.copy("/usr/bin/id", set_uid)
     set_uid.chmod(0o4755)
+    for name, mode in (("own", 0o755), ("closed", 0o700), ("foreign", 0o700)):
+        private = folder / "usr/share" / name
+        private.mkdir(mode)
+        (private / "file").write_bytes(PRIVATE_TEXT)
+    (folder / "usr/share/own/file").chmod(0o600)
+    if os.geteuid() == 0:
+        os.chown(folder / "usr/share/foreign", 1, 1)
     return folder
 
 

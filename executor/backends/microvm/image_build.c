@@ -5,6 +5,7 @@
 #include "executor/backends/microvm/image_build.h"
 
 #include <fcntl.h>
+#include <fts.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,6 +69,42 @@ static int uncover_devices(const struct subprocess_plan *plan, struct error *err
     return 0;
 }
 
+static bool is_private(const struct stat *st)
+{
+    mode_t needed = S_ISDIR(st->st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
+
+    return !S_ISLNK(st->st_mode) && (st->st_mode & needed) != needed;
+}
+
+/* No job could read these, mkfs.erofs may be unable to, and every user of the host can read the image. */
+static int cover_private_files(struct error *err)
+{
+    FTS *walk = fts_open((char *[]){STAGE_ROOT, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    int result = 0;
+
+    if (!walk)
+        return error_system(err, "list the image's files");
+    for (FTSENT *entry; result == 0 && (entry = fts_read(walk));) {
+        if (entry->fts_info == FTS_DP || entry->fts_info == FTS_NS || !is_private(entry->fts_statp))
+            continue;
+        const char *empty =
+            S_ISDIR(entry->fts_statp->st_mode) ? STAGE_ROOT SANDBOX_EMPTY_DIR : STAGE_ROOT SANDBOX_EMPTY_FILE;
+
+        fts_set(walk, entry, FTS_SKIP);
+        if (mount(empty, entry->fts_path, NULL, MS_BIND, NULL) < 0)
+            result = error_system(err, "leave out %s", entry->fts_path + strlen(STAGE_ROOT));
+    }
+    fts_close(walk);
+    return result;
+}
+
+static int finish_stage(const struct subprocess_plan *plan, struct error *err)
+{
+    if (uncover_devices(plan, err) < 0)
+        return -1;
+    return plan->root.scratch.is_workspace ? cover_private_files(err) : 0;
+}
+
 /* mkfs.erofs runs on a stage, where the root is made of mounts, so nothing is copied twice. */
 static int write_file_system(struct subprocess_plan *plan, int fd, struct error *err)
 {
@@ -82,7 +119,7 @@ static int write_file_system(struct subprocess_plan *plan, int fd, struct error 
         subprocess_words(WORDS(program, "--quiet", "--all-root", "-x-1", "/proc/self/fd/3", STAGE_ROOT));
     plan->confinement = SUBPROCESS_STAGED;
     plan->keeps_user = true;
-    plan->finish_stage = uncover_devices;
+    plan->finish_stage = finish_stage;
     plan->fds = (struct fd_list){{fcntl(fd, F_DUPFD_CLOEXEC, 0)}, 1};
     return program_run(plan, -1, &log, err);
 }

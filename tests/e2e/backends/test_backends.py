@@ -195,3 +195,11 @@ def test_an_image_of_the_wrong_kind_is_refused(runtime, workspace_profile, lockg
         config.write_text(json.dumps({"profiles": {"default": profile}}, default=str))
         done = lockgate("run", "--config", config, "-c", "print('ran')", env=runtime.env, timeout=300)
         assert done.stdout == "" and words in done.stderr
+
+
+def test_a_microvms_image_holds_nothing_that_only_some_users_could_read(runtime, workspace_profile):
+    if runtime.name != "microvm":
+        pytest.skip("lockgate builds no image for this back end")
+    image = workspace_profile["image"].read_bytes()
+    assert b"def guard_against_kill" in image  # files are stored as they are
+    assert runtimes.PRIVATE_TEXT not in image
