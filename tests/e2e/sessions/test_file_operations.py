@@ -72,10 +72,11 @@ def test_mkdir_makes_parents_and_accepts_only_a_folder_in_its_place(session):
     assert session.error("mkdir", path="file/x").startswith("NotADirectoryError")
 
 
-def test_an_upload_takes_its_mode_or_keeps_the_old_one(ungated, session):
+def test_an_upload_takes_its_mode_and_never_that_of_the_file_it_replaces(ungated, session):
     session.upload("script", b"1", mode=0o750)
+    assert session.stat("script")["mode"] == 0o750
     session.upload("script", b"22")
-    assert (session.stat("script")["mode"], session.read("script")) == (0o750, b"22")
+    assert (session.stat("script")["mode"], session.read("script")) == (0o644, b"22")
     for mode in (0, 0o600):
         session.ok("chmod", path="script", mode=mode)
         assert session.stat("script")["mode"] == mode
@@ -197,3 +198,25 @@ def test_export_is_not_disturbed_by_the_modules_of_the_job(session):
     reply = session.ok("export")
     assert list(members_of(reply["frames"][0])) == ["stat.py", "struct.py", "tarfile.py"]
     assert [omitted["name"] for omitted in reply["omitted_files"]] == ["pipe"]
+
+
+def test_an_export_ends_where_no_file_may_leave(serve):
+    with FileSession(serve(config={"limits": {"files_mib": 0}})) as session:
+        assert "files_mib" in session.error("export")
+
+
+def test_collect_searches_only_the_folders_that_a_glob_can_match(session):
+    for name in ("out/deep/a.txt", "outer/b.txt", "other/c.txt", "node_modules/d.txt"):
+        session.upload(name)
+    session.printed(
+        "import sys\nreads = []\nsys.addaudithook(lambda event, _: event == 'os.listdir' and reads.append(1))"
+    )
+
+    def collected(code, collect):
+        return [file["name"] for file in session.ok("run", code=code, collect=collect)["files"]]
+
+    assert collected("1", ["out/*.txt"]) == ["out/deep/a.txt"]
+    assert session.printed("print(len(reads))") == "3\n"
+    assert collected("1", ["ou?er/*", "other/c.txt"]) == ["other/c.txt", "outer/b.txt"]
+    assert collected("1", ["[o]ut/deep/*"]) == ["out/deep/a.txt"]
+    assert collected("open('node_modules/e', 'w').close()", True) == ["node_modules/e"]

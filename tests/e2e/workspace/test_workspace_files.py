@@ -224,6 +224,7 @@ def test_a_wrong_offset_is_an_error_and_loses_nothing(session):
     session.give(first, path="copy", more=True)
     assert f"has got to {MIB}" in session.give(second, path="copy", offset=5)["error"]["value"]
     assert list(members_of(session.export())) == ["copy", "file"]
+    assert "unfinished import" in session.ok("export", path="copy")["omitted_files"][0]["reason"]
     assert session.give(second, path="copy", offset=MIB)["status"] == "ok"
     assert session.script("cmp file copy/file; ls -A copy") == "file\n"
 
@@ -266,6 +267,11 @@ HOSTILE = {
     "one file again": (gzip.compress(member("a", bytes(2 * MIB))) * 45, "far more"),
     "one name again": (gzip.compress(member(".", type=tarfile.DIRTYPE) * 10001), "repeat"),
     "endless end": (gzip.compress(archive_of(GOOD) + bytes(17 * MIB)), "after its end"),
+    "zeroed header": (archive_of(GOOD, bytes(1024), member("lost")), "data after its end"),
+    "two archives": (
+        gzip.compress(archive_of(GOOD) + bytes(2 * MIB) + archive_of(GOOD)),
+        "data after its end",
+    ),
     "cut in a file": (archive_of(GOOD)[:1540], "cut short"),
     "cut between members": (GOOD, "cut short"),
     "cut gzip": (gzip.compress(archive_of(GOOD))[:-4], "cut short"),
@@ -331,3 +337,37 @@ def test_an_import_that_runs_out_of_time_stops_and_keeps_the_session(session):
 def test_a_deep_tree_is_imported(session):
     assert session.unpack(archive_of(member("d/" * 1500 + "bottom", b"x")))["status"] == "ok"
     assert session.script("find . -name bottom -printf %d") == "1501"
+
+
+def test_a_write_that_does_not_fit_keeps_a_file_that_a_program_holds_open(workspaces):
+    with FileSession(workspaces, profile="small") as session:
+        session.upload("data", b"1" * 5 * MIB)
+        session.wait(session.start("exec 3< data; echo; sleep 100"), until="output")
+        assert session.upload("data", bytes(5 * MIB))["limit"] == "disk"
+        assert session.read("data") == b"1" * 5 * MIB
+
+
+def test_an_export_goes_on_when_the_folders_around_it_are_moved(session):
+    session.script("mkdir -p a/b; head -c 3000000 /dev/urandom > a/b/large; touch a/c z")
+    pieces = session.pieces()
+    first = next(pieces)
+    session.script("mv a/b /home/user/moved; mv a renamed")
+    assert list(members_of(first + b"".join(pieces))) == ["a", "a/b", "a/b/large", "a/c", "z"]
+
+
+def test_an_export_names_a_file_that_becomes_a_folder_under_it(session):
+    session.script("mkdir d; touch e")
+    swap = (
+        "import ctypes, time\nlibc, end = ctypes.CDLL(None), time.time() + 60\nprint(flush=True)\n"
+        "while time.time() < end: libc.renameat2(-100, b'd', -100, b'e', 2)"
+    )
+    session.upload("/tmp/swap.py", swap.encode())
+    session.wait(session.start("python3 /tmp/swap.py"), until="output")
+    for _ in range(100):
+        assert all("another kind" in file["reason"] for file in session.ok("export").get("omitted_files", []))
+
+
+def test_the_folders_of_tools_come_back_only_by_a_glob(session):
+    code = "import os\nfor d in ('src', '.git', 'web/node_modules'): os.makedirs(d); open(d + '/f', 'w')"
+    assert [file["name"] for file in session.python(code)["files"]] == ["src/f"]
+    assert len(session.python("1", collect=["*"])["files"]) == 3

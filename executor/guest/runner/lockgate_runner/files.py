@@ -26,6 +26,8 @@ UNPORTABLE = "The name is not portable"
 _MAX_NAMES_BYTES = 2 << 20  # of channel.RESERVED_BYTES
 _MAX_OMITTED_NAME_LENGTH = 256
 _CLOCK_TICK_NS = NANOSECONDS // 100
+# Tools keep these for themselves. They can hold far more files than the project does.
+_TOOL_FOLDERS = (".cache", ".git", ".npm", "node_modules", "site-packages") if IN_WORKSPACE_PROFILE else ()
 
 Snapshot = dict[str, tuple[int, int, int]]
 
@@ -102,14 +104,17 @@ def _create(folder: int, name: str, content: memoryview, mode: int | None) -> No
 
 
 def _replace(folder: int, name: str, old: os.stat_result, content: memoryview, mode: int | None) -> None:
-    """A reader sees the old file or the new one. Only a disk with no room for both loses the old first."""
+    """A reader sees the old file or the new one. Outside a workspace, the old one may have to go first.
+
+    In a workspace a running program may hold it open, or take the room, and then both would be lost.
+    """
     draft = f".lockgate-{os.urandom(8).hex()}"
     try:
         _create(folder, draft, content, mode)
     except OSError as error:
         disk = os.statvfs(folder)
         room = disk.f_bavail * disk.f_frsize + old.st_blocks * BLOCK_BYTES
-        if error.errno != ENOSPC or old.st_nlink > 1 or len(content) > room:
+        if IN_WORKSPACE_PROFILE or error.errno != ENOSPC or old.st_nlink > 1 or len(content) > room:
             raise
         os.unlink(name, dir_fd=folder)
         _create(folder, name, content, mode)
@@ -129,7 +134,7 @@ def _drop_bytecode(folder: int, module: str) -> None:
 
 
 def write(path: str, content: memoryview, mode: int | None = None) -> None:
-    """Replaces whatever has the name, unless that is a folder. Without `mode`, a file keeps its own."""
+    """Replaces whatever has the name, unless that is a folder. In a workspace, a file keeps its mode."""
     with Place(path, follow=True, create=True) as (folder, name):
         old = status_of(folder, name)
         if not old:
@@ -137,7 +142,7 @@ def write(path: str, content: memoryview, mode: int | None = None) -> None:
             return
         if S_ISDIR(old.st_mode):
             raise OSError(EISDIR, "Is a directory")
-        if mode is None and S_ISREG(old.st_mode):
+        if mode is None and IN_WORKSPACE_PROFILE and S_ISREG(old.st_mode):
             mode = old.st_mode & PERMISSIONS
         _replace(folder, name, old, content, mode)
         # Python knows a changed source by its size and its time in whole seconds, so it misses a quick edit.
@@ -198,7 +203,20 @@ def make_link(path: str, target: str) -> None:
         os.symlink(target, name, dir_fd=folder)
 
 
-def snapshot() -> Snapshot:
+def _may_match_inside(folder: str, pattern: str) -> bool:
+    fixed = pattern.partition("*")[0].partition("?")[0].partition("[")[0]
+    return fixed.startswith(f"{folder}/") or f"{folder}/".startswith(fixed)
+
+
+def _is_searched(folder: Found, patterns: list[str] | None) -> bool:
+    if folder.name == "__pycache__" or len(folder.path) >= MAX_PATH_BYTES:
+        return False
+    if patterns is None:
+        return folder.name not in _TOOL_FOLDERS
+    return any(_may_match_inside(folder.path, pattern) for pattern in patterns)
+
+
+def snapshot(patterns: list[str] | None = None) -> Snapshot:
     """What vanishes meanwhile, or the job has made unreadable, is passed over."""
     stamps = {}
     with suppress(OSError), Place("") as (folder, name), Walk(folder, name) as walk:
@@ -206,7 +224,7 @@ def snapshot() -> Snapshot:
             status = found.status
             if not found.is_folder:
                 stamps[found.path] = (status.st_ino, status.st_size, status.st_mtime_ns)
-            elif not found.is_done and found.name != "__pycache__" and len(found.path) < MAX_PATH_BYTES:
+            elif not found.is_done and _is_searched(found, patterns):
                 walk.enter(found)
     return stamps
 
@@ -219,7 +237,7 @@ def collect(
     contents = []
     omitted = []
     names_bytes = 0
-    for path, stamp in snapshot().items():
+    for path, stamp in snapshot(patterns).items():
         if before.get(path) == stamp if patterns is None else not any(fnmatchcase(path, p) for p in patterns):
             continue
         try:

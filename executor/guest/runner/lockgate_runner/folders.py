@@ -1,7 +1,7 @@
 """Finds paths and walks trees by descriptors, one part at a time, so that the kernel follows no link.
 
 The job's processes may change the tree at any moment. A link that is swapped in makes the next step fail.
-Nothing here recurses, and a walk holds three descriptors however deep it is.
+Nothing here recurses, and a walk holds a bounded number of descriptors however deep it is.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from . import IN_WORKSPACE_PROFILE, WORKSPACE
 
 _FOLDER_FLAGS = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 _MAX_LINKS = 40  # as in the kernel
+_HELD_LEVELS = 16
 
 # The folders that file operations stay in, by each of their names.
 _ROOTS = {"/workspace": WORKSPACE, WORKSPACE: WORKSPACE, **({"/tmp": "/tmp"} if IN_WORKSPACE_PROFILE else {})}
@@ -75,12 +76,16 @@ def sorted_names(folder: int) -> list[str]:
 
 
 class Cursor:
-    """An open folder, `fd`, that moves down from its top and up again. `names` is its way from the top."""
+    """An open folder, `fd`, that moves down from its top and up again. `names` is its way from the top.
+
+    The first levels stay open, so the way back to them holds whatever a running program renames.
+    """
 
     def __init__(self, folder: int | None, name: str) -> None:
-        self.fd = self._top = os.open(name, _FOLDER_FLAGS, dir_fd=folder)
+        self.fd = os.open(name, _FOLDER_FLAGS, dir_fd=folder)
         self.names: list[str] = []
-        self._above: list[Identity] = []
+        self._held: list[int] = []  # the folders above this one, from the top
+        self._deeper: list[Identity] = []  # the rest of those
 
     def __enter__(self) -> Cursor:
         return self
@@ -89,28 +94,31 @@ class Cursor:
         self.close()
 
     def close(self) -> None:
-        self._move_to(self._top)
-        os.close(self._top)
+        for fd in (*self._held, self.fd):
+            os.close(fd)
 
     def _move_to(self, fd: int) -> None:
-        if self.fd != self._top:
-            os.close(self.fd)
+        os.close(self.fd)
         self.fd = fd
 
     def down(self, name: str) -> None:
-        here = identity(os.fstat(self.fd))
-        self._move_to(os.open(name, _FOLDER_FLAGS, dir_fd=self.fd))
+        inner = os.open(name, _FOLDER_FLAGS, dir_fd=self.fd)
+        if len(self._held) < _HELD_LEVELS:
+            self._held.append(self.fd)
+            self.fd = inner
+        else:
+            self._deeper.append(identity(os.fstat(self.fd)))
+            self._move_to(inner)
         self.names.append(name)
-        self._above.append(here)
 
     def up(self) -> None:
         self.names.pop()
-        expected = self._above.pop()
-        if self.names and self._try_parent(expected):
-            return
-        self._move_to(self._top)
-        for name in self.names:
-            self._move_to(os.open(name, _FOLDER_FLAGS, dir_fd=self.fd))
+        if not self._deeper:
+            self._move_to(self._held.pop())
+        elif not self._try_parent(self._deeper.pop()):
+            self._move_to(os.dup(self._held[-1]))
+            for name in self.names[_HELD_LEVELS - 1 :]:
+                self._move_to(os.open(name, _FOLDER_FLAGS, dir_fd=self.fd))
 
     def _try_parent(self, expected: Identity) -> bool:
         """If this folder has been moved, its ".." is somewhere else."""

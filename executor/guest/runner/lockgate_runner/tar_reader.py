@@ -222,7 +222,16 @@ class TarReader:
             except OSError as error:
                 raise OSError(error.errno, f"{error.strerror}, at the archive's member {shown}") from None
         self._has_ended = True
-        yield from self._copy(_MAX_TRAILING_BYTES)
+        yield from self._read_end()
+
+    def _read_end(self) -> _Step:
+        """A header that damage has zeroed looks like the end, and the members after it would be lost."""
+        size = 0
+        while (size := size + len(self._buffer)) <= _MAX_TRAILING_BYTES:
+            if self._buffer.count(0) < len(self._buffer):
+                raise ArchiveError("The archive has data after its end: it is damaged, or two are joined.")
+            self._buffer.clear()
+            yield
         raise ArchiveError(f"The archive goes on for {_MAX_TRAILING_BYTES} bytes after its end.")
 
     def _read_headers(self) -> Generator[None, None, tuple[TarInfo, int]]:

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack
-from errno import ENAMETOOLONG, ENXIO
+from contextlib import ExitStack, suppress
+from errno import EINVAL, EISDIR, ELOOP, ENAMETOOLONG, ENXIO
 from stat import S_IMODE, S_IRUSR, S_ISLNK, S_ISREG, S_ISVTX, S_IXUSR
 from struct import Struct
 from typing import Any
@@ -117,7 +117,9 @@ class TarWriter:
             for found in walk:
                 if found.is_done:
                     entered.pop().close()
-                elif not found.name.startswith(STAGING_PREFIX):
+                elif found.name.startswith(STAGING_PREFIX):
+                    self.omitted.append(omission(found.path, "Has the name of an unfinished import"))
+                else:
                     yield from self._member(found)
                     if found.is_folder:
                         _enter(walk, found, entered)
@@ -137,6 +139,10 @@ class TarWriter:
                 yield from self._file(found)
         except FileNotFoundError:  # a running program has just removed it
             return
+        except OSError as error:
+            if error.errno not in (EINVAL, EISDIR, ELOOP):  # these come before its header
+                raise
+            self.omitted.append(omission(found.path, "Was replaced by another kind of file meanwhile"))
 
     def _file(self, found: Found) -> Iterator[bytes]:
         with ExitStack() as stack:
@@ -181,7 +187,7 @@ def _unlock_until_closed(found: Found, stack: ExitStack) -> None:
 
 
 def _enter(walk: Walk, found: Found, entered: list[ExitStack]) -> None:
-    with ExitStack() as level:
+    with suppress(FileNotFoundError), ExitStack() as level:
         _unlock_until_closed(found, level)
         if walk.enter(found):
             entered.append(level.pop_all())

@@ -16,7 +16,8 @@ from .tar_writer import TarWriter
 if TYPE_CHECKING:
     from .tar_reader import TarReader
 
-_MAX_PIECE_BYTES = 16 << 20  # a piece counts against the session's memory
+# A piece counts against the session's memory. As in executor/sandbox/runner_reply.c.
+_MAX_PIECE_BYTES = 16 << 20
 
 
 def _new_reader(folder: int, name: str) -> TarReader:
@@ -90,6 +91,8 @@ class Transfers:
         self._import: _Import | None = None
 
     def export_piece(self, path: str, offset: int, max_bytes: int) -> tuple[dict[str, Any], bytes]:
+        if max_bytes == 0:
+            raise ValueError("The profile's files_mib is 0, so no file can leave the sandbox")
         if offset == 0:
             self._end_export()
             self._export = _Export(path)
