@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "clients/c/call.h"
@@ -17,6 +18,9 @@
 /* Every profile that takes files at all takes this much in one request. */
 #define PIECE_SIZE (1 * MIB)
 #define MAX_RETRY_SECONDS 10.0
+/* The sandbox says whether more follows, and a hostile one would say so for ever. */
+#define MAX_PAGES 100
+#define SPARE_ARCHIVE_SIZE (64 * MIB)
 
 /* For one request of several, which a rate limit should only slow. Each gets an id of its own. */
 static struct reply *await_piece(struct call *call, json_t *request, const struct bytes *frame)
@@ -148,24 +152,59 @@ static int report(struct call *call, enum operation op, const struct reply *repl
     return call_report(call, reply);
 }
 
-/* Asks for each piece of an export, or each page of a listing. */
-static int fetch_all(struct call *call, enum operation op, json_t *request)
+static int list_all(struct call *call, json_t *request)
 {
-    for (size_t offset = 0;;) {
+    for (int page = 0; page < MAX_PAGES; page++) {
         AUTO_REPLY struct reply *reply = await_piece(call, request, NULL);
 
         if (!reply)
             return call_failure_code(call);
 
-        const struct result *result = &reply->result;
-        int exit_code = report(call, op, reply);
-        if (exit_code != EXIT_SUCCESS || call->cannot_write || !(result->more || result->next))
+        int exit_code = report(call, OP_LIST, reply);
+        if (exit_code != EXIT_SUCCESS || call->cannot_write || !reply->result.next)
             return exit_code;
+        json_object_set_new(request, "after", json_string(reply->result.next));
+    }
+    return command_fail(EXIT_KILLED, "the listing has more than %d pages; --after goes on from its last name",
+                        MAX_PAGES);
+}
+
+/* The most that any of the tenant's profiles could import. */
+static size_t largest_archive(const struct reply *status)
+{
+    json_t *profiles = json_object_get(json_object_get(status->header, "service"), "profiles");
+    int64_t disk_mib = 0;
+
+    JSON_FOR_EACH_MEMBER (name, profile, profiles)
+        disk_mib = MAX(disk_mib, json_get_integer(json_object_get(profile, "limits"), "disk_mib"));
+    return 2 * (size_t)disk_mib * MIB + SPARE_ARCHIVE_SIZE;
+}
+
+static int export_archive(struct call *call, json_t *request)
+{
+    AUTO_JSON json_t *question =
+        json_pack("{ss sO*}", "op", "status", "user", json_object_get(request, "user"));
+    AUTO_REPLY struct reply *status = await_piece(call, question, NULL);
+
+    if (!status || status->result.status != STATUS_OK)
+        return status ? call_report(call, status) : call_failure_code(call);
+
+    size_t max_size = largest_archive(status);
+    for (size_t offset = 0;;) {
+        AUTO_REPLY struct reply *reply = await_piece(call, request, NULL);
+
+        if (!reply)
+            return call_failure_code(call);
         offset += reply->frames.count > 0 ? reply->frames.items[0].length : 0;
-        if (result->next)
-            json_object_set_new(request, "after", json_string(result->next));
-        else
-            json_object_set_new(request, "offset", json_integer((json_int_t)offset));
+        if (offset > max_size)
+            return command_fail(EXIT_KILLED,
+                                "the archive is over %zu MiB, more than any profile could import",
+                                max_size / MIB);
+
+        int exit_code = report(call, OP_EXPORT, reply);
+        if (exit_code != EXIT_SUCCESS || call->cannot_write || !reply->result.more)
+            return exit_code;
+        json_object_set_new(request, "offset", json_integer((json_int_t)offset));
     }
 }
 
@@ -218,7 +257,9 @@ int session_command_run(const struct client_options *options, enum operation op,
         return write_file(&call, request);
     if (op == OP_IMPORT)
         return import_archive(&call, request);
-    if (op == OP_EXPORT || (op == OP_LIST && !json_object_get(request, "limit")))
-        return fetch_all(&call, op, request);
+    if (op == OP_EXPORT)
+        return export_archive(&call, request);
+    if (op == OP_LIST && !json_object_get(request, "limit"))
+        return list_all(&call, request);
     return ask_once(&call, op, request);
 }

@@ -16,6 +16,9 @@ enum {
 };
 
 #define MAX_MEASURE (INT64_C(1) << 50)
+#define MAX_PIECE_SIZE (16 * MIB)
+#define MAX_PAGE_SIZE \
+    (2 * MIB + MAX_PATH_LENGTH + MAX_TARGET_LENGTH) /* it ends with the entry that fills it */
 
 static const char *const entry_types[] = {"file", "dir", "link", "other", NULL};
 
@@ -108,6 +111,23 @@ static int check_files(const json_t *names, const struct message *done, size_t m
     return total > max_bytes ? error_set(err, "files over the limit") : 0;
 }
 
+/* A client asks for pages and pieces until the last, so each must be of a size that lets it bound them all.
+ */
+static int check_continuation(const struct runner_reply *reply, const struct message *done, size_t max_bytes,
+                              struct error *err)
+{
+    size_t piece_size = done->part_count == 1 ? done->parts[0].length : 0;
+    size_t page_size = 0;
+
+    FOR_EACH (entry, reply->entries)
+        page_size += entry->name.length + entry->target.length;
+    if (page_size > MAX_PAGE_SIZE || (reply->next.data && page_size == 0))
+        return error_set(err, "a malformed page");
+    if (reply->more && (piece_size == 0 || piece_size < MIN(max_bytes, (size_t)MAX_PIECE_SIZE)))
+        return error_set(err, "a short piece that is not the last");
+    return 0;
+}
+
 static void copy_lists(const struct runner_reply *reply, const struct message *done, struct result *result)
 {
     result->results = reply->results;
@@ -166,7 +186,8 @@ const struct runner_reply *runner_reply_read(struct message *done, const struct 
         return NULL;
     }
     if (check_lists(reply, err) < 0 || check_processes(reply, err) < 0 ||
-        check_files(reply->files, done, limits->files_bytes, err) < 0)
+        check_files(reply->files, done, limits->files_bytes, err) < 0 ||
+        check_continuation(reply, done, limits->files_bytes, err) < 0)
         return NULL;
     copy_lists(reply, done, result);
     copy_processes(reply, result);

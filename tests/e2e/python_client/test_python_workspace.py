@@ -23,6 +23,7 @@ from lockgate import (
     InvalidRequest,
     OperationFailed,
     Sandbox,
+    _requests,
 )
 
 MIB = 1 << 20
@@ -306,3 +307,19 @@ def test_any_session_restarts_but_only_a_workspace_has_a_shell(service):
             bash(sandbox, "true")
         with pytest.raises(InvalidRequest, match="workspace"):
             sandbox.start("true")
+
+
+def test_exists_works_with_a_service_that_has_no_stat(sandbox, monkeypatch):
+    encode = _requests.encode
+    monkeypatch.setattr(_requests, "encode", lambda header: encode(header).replace(b'"stat"', b'"unknown"'))
+    sandbox.files.write("a/b", "")
+    assert [sandbox.files.exists(path) for path in ("", "a", "a/b", "a/c", "a/b/c")] == [True] * 3 + [
+        False
+    ] * 2
+    with pytest.raises(InvalidRequest, match="outside"):
+        sandbox.files.exists("/etc")
+
+
+def test_an_archive_that_cannot_be_made_is_named_in_the_error(sandbox, scratch):
+    with pytest.raises(FileNotFoundError, match="absent/saved"):
+        sandbox.files.export_tar(scratch / "absent" / "saved.tar")

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Callable, Generic, Literal, TypeVar, overload
 
 from ._connection import Event
-from ._errors import LockgateError, SessionEnded
+from ._errors import InvalidRequest, LockgateError, SessionEnded
 from ._exchange import (
     CONCURRENCY,
     WORKSPACE,
@@ -44,7 +44,18 @@ from ._requests import (
     check_options,
     succeeded,
 )
-from ._transfer import Archive, Upload, import_requests, reading, write_all, writing
+from ._transfer import (
+    MAX_PAGES,
+    Archive,
+    Upload,
+    check_archive_size,
+    import_requests,
+    largest_archive,
+    reading,
+    too_many_pages,
+    write_all,
+    writing,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -338,19 +349,24 @@ class AsyncFiles:
     async def iterate(
         self, path: FilePath = WORKSPACE, depth: int = 1, *, after: str | None = None
     ) -> AsyncIterator[Entry]:
-        while True:
+        for _ in range(MAX_PAGES):
             page = (await self._operate("list", path=path, depth=depth, after=after)).raw
             for entry in page["entries"]:
                 yield parse_entry(entry, os.fspath(path))
             if not (after := page.get("next")):
                 return
+        raise too_many_pages(after)
 
     async def stat(self, path: FilePath) -> Entry:
         return parse_entry((await self._operate("stat", path=path)).raw["entries"][0], os.fspath(path))
 
     async def exists(self, path: FilePath) -> bool:
+        path = posixpath.normpath(posixpath.join(WORKSPACE, path))
         try:
-            await self.stat(posixpath.normpath(posixpath.join(WORKSPACE, path)))
+            try:
+                await self._operate("stat", path=path)
+            except InvalidRequest:  # an older service has no `stat`; a bad path fails again
+                await self._operate("list", path=path)
         except (FileNotFoundError, NotADirectoryError):
             return False
         return True
@@ -371,15 +387,23 @@ class AsyncFiles:
         await self._operate("symlink", path=path, target=target)
 
     async def export_tar(
-        self, archive: Archive, path: FilePath = WORKSPACE, *, timeout: float | None = None
+        self,
+        archive: Archive,
+        path: FilePath = WORKSPACE,
+        *,
+        timeout: float | None = None,
+        max_bytes: int | None = None,
     ) -> dict[str, str]:
         omitted: dict[str, str] = {}
+        if max_bytes is None:
+            max_bytes = largest_archive(await _status(self._service))
         async with _holding(self._service.exporting):
             with writing(archive) as stream:
                 offset, more = 0, True
                 while more:
                     reply = await self._operate("export", path=path, offset=offset, timeout=timeout)
                     (piece,) = reply.files.values()
+                    check_archive_size(offset + len(piece), max_bytes)
                     await asyncio.to_thread(write_all, stream, piece)
                     omitted.update(reply.omitted_files)
                     offset, more = offset + len(piece), reply.raw.get("more", False)

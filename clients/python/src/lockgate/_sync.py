@@ -12,7 +12,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from ._connection import Event
-from ._errors import LockgateError, SessionEnded
+from ._errors import InvalidRequest, LockgateError, SessionEnded
 from ._exchange import (
     CONCURRENCY,
     WORKSPACE,
@@ -41,7 +41,18 @@ from ._requests import (
     check_options,
     succeeded,
 )
-from ._transfer import Archive, Upload, import_requests, reading, write_all, writing
+from ._transfer import (
+    MAX_PAGES,
+    Archive,
+    Upload,
+    check_archive_size,
+    import_requests,
+    largest_archive,
+    reading,
+    too_many_pages,
+    write_all,
+    writing,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -297,19 +308,24 @@ class Files:
         self, path: FilePath = WORKSPACE, depth: int = 1, *, after: str | None = None
     ) -> Iterator[Entry]:
         """As `list`, but fetches a page at a time. `after` is the `path` of an entry to go on from."""
-        while True:
+        for _ in range(MAX_PAGES):
             page = (self._operate("list", path=path, depth=depth, after=after)).raw
             yield from (parse_entry(entry, os.fspath(path)) for entry in page["entries"])
             if not (after := page.get("next")):
                 return
+        raise too_many_pages(after)
 
     def stat(self, path: FilePath) -> Entry:
         """Describes a link itself, not what it leads to."""
         return parse_entry((self._operate("stat", path=path)).raw["entries"][0], os.fspath(path))
 
     def exists(self, path: FilePath) -> bool:
+        path = posixpath.normpath(posixpath.join(WORKSPACE, path))
         try:
-            self.stat(posixpath.normpath(posixpath.join(WORKSPACE, path)))
+            try:
+                self._operate("stat", path=path)
+            except InvalidRequest:  # an older service has no `stat`; a bad path fails again
+                self._operate("list", path=path)
         except (FileNotFoundError, NotADirectoryError):
             return False
         return True
@@ -333,15 +349,23 @@ class Files:
         self._operate("symlink", path=path, target=target)
 
     def export_tar(
-        self, archive: Archive, path: FilePath = WORKSPACE, *, timeout: float | None = None
+        self,
+        archive: Archive,
+        path: FilePath = WORKSPACE,
+        *,
+        timeout: float | None = None,
+        max_bytes: int | None = None,
     ) -> dict[str, str]:
         """Saves a folder to a path on this host or a binary file. Returns what it left out, and why."""
         omitted: dict[str, str] = {}
+        if max_bytes is None:
+            max_bytes = largest_archive(_status(self._service))
         with self._service.exporting, writing(archive) as stream:
             offset, more = 0, True
             while more:
                 reply = self._operate("export", path=path, offset=offset, timeout=timeout)
                 (piece,) = reply.files.values()
+                check_archive_size(offset + len(piece), max_bytes)
                 write_all(stream, piece)
                 omitted.update(reply.omitted_files)
                 offset, more = offset + len(piece), reply.raw.get("more", False)

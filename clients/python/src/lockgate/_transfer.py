@@ -1,4 +1,4 @@
-"""Moving more than one request can hold: many files, and tar streams. No waiting for the service."""
+"""Moving more than one request can hold: many files, listings and tar streams. No waiting for the service."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from typing import IO, Any, Union
 
+from ._errors import OperationFailed
 from ._requests import FileData, FilePath, file_bytes, mapping_of
 
 Archive = Union[FilePath, IO[bytes]]
@@ -20,6 +21,26 @@ MIB = 1 << 20
 _MAX_FILES = 10_000
 _MAX_LIST_BYTES = 2 * MIB
 _ENTRY_BYTES = len('{"name":,"size":2147483647},')
+
+# The sandbox says whether more follows, and a hostile one would say so for ever.
+MAX_PAGES = 100
+_SPARE_ARCHIVE_BYTES = 64 * MIB
+
+
+def too_many_pages(after: str | None) -> OperationFailed:
+    advice = f"iterate(..., after={after!r}) goes on from there"
+    return OperationFailed(f"The listing has more than {MAX_PAGES} pages; {advice}.", "limit")
+
+
+def largest_archive(status: Mapping[str, Any]) -> int:
+    """The most that any of the tenant's profiles could import."""
+    disk_mib: int = max(profile["limits"]["disk_mib"] for profile in status["profiles"].values())
+    return 2 * disk_mib * MIB + _SPARE_ARCHIVE_BYTES
+
+
+def check_archive_size(size: int, max_bytes: int) -> None:
+    if size > max_bytes:
+        raise OperationFailed(f"The archive is over {max_bytes} bytes; max_bytes can allow more.", "limit")
 
 
 class Upload:
@@ -66,7 +87,11 @@ def writing(archive: Archive) -> Iterator[IO[bytes]]:
             yield stream
     else:
         path = os.path.realpath(archive)
-        descriptor, partial = tempfile.mkstemp(prefix=".lockgate-", dir=os.path.dirname(path))
+        try:
+            descriptor, partial = tempfile.mkstemp(prefix=".lockgate-", dir=os.path.dirname(path))
+        except OSError as error:
+            error.filename = os.fspath(archive)
+            raise
         try:
             with open(descriptor, "wb") as stream:
                 yield stream

@@ -35,13 +35,11 @@ static bool is_accepted(const char *members)
 
 static void pages_links_and_processes_reach_the_result(void **state)
 {
-    AUTO_JSON json_t *result =
-        result_of("\"next\": \"a/b\", \"more\": true, \"restarted\": true, \"processes\": [], " LINK(
-            "\"name\": \"a/b\", \"target\": \"../../c\"") ", " PROCESS("\"exit_code\": 255"));
+    AUTO_JSON json_t *result = result_of("\"next\": \"a/b\", \"restarted\": true, \"processes\": [], " LINK(
+        "\"name\": \"a/b\", \"target\": \"../../c\"") ", " PROCESS("\"exit_code\": 255"));
 
     (void)state;
     assert_string_equal(json_get_string(result, "next"), "a/b");
-    assert_true(json_get_bool(result, "more"));
     assert_true(json_get_bool(json_object_get(result, "session"), "restarted"));
     assert_true(json_is_array(json_object_get(result, "processes")));
     assert_int_equal(json_get_integer(json_object_get(result, "process"), "exit_code"), 255);
@@ -52,8 +50,9 @@ static void pages_links_and_processes_reach_the_result(void **state)
 static void forged_pages_links_and_processes_are_refused(void **state)
 {
     (void)state;
-    assert_false(is_accepted("\"next\": \"../a\""));
-    assert_false(is_accepted("\"next\": \"/tmp/a\""));
+    assert_false(is_accepted("\"next\": \"../a\", " LINK("\"name\": \"a\"")));
+    assert_false(is_accepted("\"next\": \"/tmp/a\", " LINK("\"name\": \"a\"")));
+    assert_false(is_accepted("\"next\": \"a\", \"entries\": []"));
     assert_false(is_accepted(LINK("\"name\": \"/tmp/a\"")));
     assert_false(is_accepted(LINK("\"name\": \"a\", \"target\": \"b\\u0000c\"")));
     assert_false(is_accepted(PROCESS("\"exit_code\": 256")));
@@ -61,6 +60,46 @@ static void forged_pages_links_and_processes_are_refused(void **state)
     assert_false(is_accepted(PROCESS("\"pid\": -1")));
     assert_false(is_accepted("\"processes\": [{\"id\": 0}]"));
     assert_false(is_accepted("\"processes\": [{\"id\": 1, \"state\": \"asleep\"}]"));
+}
+
+static bool takes_piece_with_more(const char *piece, size_t files_bytes)
+{
+    AUTO_JSON json_t *header =
+        json_pack("{ss si sb s[s]}", "type", "done", "exit_code", 0, "more", true, "files", "a.tar");
+    AUTO_RESULT struct result *result = result_new();
+    struct denials denials = {0};
+    struct bytes part = bytes_of(piece);
+    struct message done = {.header = header, .type = "done", .parts = &part, .part_count = 1};
+    struct job_limits limits = {.files_bytes = files_bytes};
+    bool taken = runner_reply_read(&done, &limits, result, &denials, IGNORE_ERROR) && result->more;
+
+    arena_release(&done.memory);
+    return taken;
+}
+
+static void only_the_last_piece_of_an_export_may_be_short(void **state)
+{
+    (void)state;
+    assert_true(takes_piece_with_more("ab", 2));
+    assert_false(takes_piece_with_more("a", 2));
+    assert_false(takes_piece_with_more("", 0));
+}
+
+static bool accepts_page(size_t count)
+{
+    AUTO_BUFFER struct buffer members = {0};
+
+    buffer_append_string(&members, "\"entries\": [");
+    for (size_t i = 1; i <= count; i++)
+        buffer_printf(&members, "{\"type\": \"file\", \"name\": \"%01000zu\"}%s", i, i < count ? "," : "]");
+    return is_accepted(buffer_bytes(&members).data);
+}
+
+static void the_names_of_a_page_are_bounded(void **state)
+{
+    (void)state;
+    assert_true(accepts_page(2000));
+    assert_false(accepts_page(2200));
 }
 
 static bool accepts_processes(size_t count, int code_length)
@@ -87,6 +126,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pages_links_and_processes_reach_the_result),
         cmocka_unit_test(forged_pages_links_and_processes_are_refused),
+        cmocka_unit_test(only_the_last_piece_of_an_export_may_be_short),
+        cmocka_unit_test(the_names_of_a_page_are_bounded),
         cmocka_unit_test(the_list_of_processes_is_bounded),
     };
 
