@@ -203,6 +203,8 @@ static int execute(struct run *run)
     if (!reply)
         return call_failure_code(&run->call);
     exit_code = call_report(&run->call, reply);
+    if (!run->options->input)
+        request_note_unused_input(run->request);
     if (run->options->output && !run->call.cannot_write && save_files(run->output_fd, reply, &err) < 0)
         return command_fail(EXIT_OTHER, "%s: %s", run->options->output, err.message);
     return exit_code;

@@ -236,6 +236,8 @@ static int ask_once(struct call *call, enum operation op, json_t *request)
         return call_failure_code(call);
 
     int exit_code = report(call, op, reply);
+    if (op == OP_RUN && !json_object_get(request, "stdin"))
+        request_note_unused_input(request);
     return op == OP_WAIT && exit_code == EXIT_SUCCESS ? report_process(call, &reply->result.process)
                                                       : exit_code;
 }

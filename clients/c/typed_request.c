@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "analyzer/python/encoding.h"
@@ -124,6 +125,15 @@ int request_pass_input(json_t *request, struct error *err)
     if (is_shell(request) ? shell_may_read_input(code) && input_begins() : python_may_read_input(code))
         return request_load_input(request, "-", err);
     return 0;
+}
+
+void request_note_unused_input(const json_t *request)
+{
+    int waiting_bytes;
+
+    if (is_shell(request) && !isatty(STDIN_FILENO) && ioctl(STDIN_FILENO, FIONREAD, &waiting_bytes) == 0 &&
+        waiting_bytes > 0)
+        command_fail(0, "the command got none of the input that is waiting (--stdin - passes it on)");
 }
 
 int request_set_environment(json_t *request, const char *const *entries, struct error *err)

@@ -17,6 +17,8 @@ int request_load_code(json_t *request, const char *path, struct error *err);
 int request_load_input(json_t *request, const char *path, struct error *err);
 /* `stdin` from this command's own, if that is no terminal and the request's code may read it. */
 int request_pass_input(json_t *request, struct error *err);
+/* Tells of input that shell text did not get. Call it after the job, when a slow writer has had time. */
+void request_note_unused_input(const json_t *request);
 /* Both take a NULL-ended list, and set nothing for an empty one. Each entry of the first is NAME=VALUE. */
 int request_set_environment(json_t *request, const char *const *entries, struct error *err);
 void request_set_list(json_t *request, const char *key, const char *const *items);

@@ -94,6 +94,15 @@ def test_piped_input_reaches_a_reader_and_an_open_pipe_holds_nothing_up(bash):
     assert "no input came" in silent.stderr and "no input came" not in piped.stderr
 
 
+def test_input_that_a_command_does_not_get_is_mentioned(bash, session, scratch):
+    (scratch / "input").write_text("unused")
+    with open(scratch / "input") as stdin:
+        assert "--stdin -" in bash("true", stdin=stdin).stderr
+        assert "--stdin -" in session("run", "--language", "bash", "true", stdin=stdin).stderr
+        assert "--stdin -" not in bash("true", "--stdin", "/dev/null", stdin=stdin).stderr
+        assert "--stdin -" not in bash("cat", stdin=stdin).stderr
+
+
 def test_shell_outside_a_workspace_says_how_to_get_one(lockgate, service):
     done = lockgate("run", "--state", service.state, "--language", "bash", "-c", "echo 1")
     assert (done.returncode, done.stdout) == (125, "")
