@@ -120,6 +120,7 @@ def test_workspace_tools_share_each_threads_session_in_or_out_of_a_loop(workspac
         await tools["run_shell"].ainvoke({"command": "echo 42 > n"}, mine)
         assert tools["python"].invoke({"code": "open('n').read()"}, mine) == "'42\\n'"
         assert tools["list_files"].invoke({}, mine) == "n (3 bytes)"
+        assert tools["read_file"].invoke({"path": "~/n"}, mine) == "42\n"
         assert tools["list_files"].invoke({}, other) == "The folder is empty."
 
     with LockgateTool(workspace_service.endpoint) as python:

@@ -224,3 +224,9 @@ def test_the_workspace_flag_refuses_another_profile_at_the_start(service):
     )
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert "not a workspace" in done.stderr
+
+
+def test_a_tilde_is_the_working_folder(coder):
+    coder.text("write_file", path="~/src/a", content="found", session="tilde")
+    assert coder.text("run_shell", command="cat a ~/src/a", cwd="~/src", session="tilde") == "foundfound"
+    assert coder.text("list_files", path="~", session="tilde") == "src/"

@@ -12,7 +12,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from ._async import AsyncProcess
 from ._conversation import Conversation
@@ -24,11 +24,21 @@ _MAX_BINARY_BYTES = 4 << 20
 _MAX_ENTRIES = 1000
 _OCTAL = 8
 
+
+def _expand_home(path: str) -> str:
+    """Else a folder named ~ is made, and the `rm -r ~` that tidies it away takes all the work."""
+    return f".{path[1:]}" if path.partition("/")[0] == "~" else path
+
+
 Tool = Callable[..., Awaitable[str]]
-Path = Annotated[str, Field(description="Relative to the sandbox's working folder.")]
+Path = Annotated[
+    str, AfterValidator(_expand_home), Field(description="Relative to the sandbox's working folder.")
+]
 Encoding = Annotated[Literal["text", "base64"], Field(description="Use base64 for binary files.")]
 _Command = Annotated[str, Field(description="Bash text, of one or more lines.")]
-_Folder = Annotated[str, Field(description="The folder to run in; by default /home/user.")]
+_Folder = Annotated[
+    str, AfterValidator(_expand_home), Field(description="The folder to run in; by default /home/user.")
+]
 _Process = Annotated[int, Field(description="The number that start_process gave.")]
 
 
