@@ -1,6 +1,8 @@
 #include "service/survey/backend_survey.h"
 
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "common/clock.h"
 #include "common/process.h"
@@ -66,6 +68,31 @@ static int find_image_python(const struct profile *profile, struct survey *surve
     return 0;
 }
 
+static bool is_link_in_usr(const struct root_item *item)
+{
+    struct stat st;
+
+    return item->kind == ITEM_HOST && strncmp(item->path, "/usr/", strlen("/usr/")) == 0 &&
+           lstat(item->path, &st) == 0 && S_ISLNK(st.st_mode);
+}
+
+/* A root is given what a link leads to, so one such as /usr/local/mysql would show a folder outside /usr. */
+static void drop_links_out_of_usr(struct root_items *items, struct arena *memory)
+{
+    struct root_items kept = {0};
+
+    FOR_EACH (item, *items)
+        if (!is_link_in_usr(item))
+            *ARENA_APPEND(memory, &kept) = *item;
+    FOR_EACH (item, *items) {
+        AUTO_FREE char *target = is_link_in_usr(item) ? realpath(item->path, NULL) : NULL;
+
+        if (target && workspace_root_shows(kept, target))
+            *ARENA_APPEND(memory, &kept) = *item;
+    }
+    *items = kept;
+}
+
 /* With an image, the interpreter is the one inside it. */
 static int find_python(const struct profile *profile, struct survey *survey, struct arena *memory,
                        struct error *err)
@@ -85,6 +112,7 @@ static int find_python(const struct profile *profile, struct survey *survey, str
     if (!profile->workspace)
         return 0;
     workspace_root_of_host(&survey->workspace, memory);
+    drop_links_out_of_usr(&survey->workspace, memory);
     if (!process_can_execute("/bin/bash"))
         return error_set(err, "a workspace needs /bin/bash (install bash, or name an image with `root`)");
     return 0;

@@ -3,9 +3,11 @@
 #include <libgen.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "common/endpoint.h"
 #include "common/process.h"
 #include "config/schema.h"
 #include "executor/backends/workspace_root.h"
@@ -18,16 +20,30 @@ enum {
     ANSWER_FD = 3
 };
 
-/* It may not exist yet, but its folder does. */
+/* It may not exist yet, and nor may the folders above it. */
 static int check_out_of_sight(const struct survey *survey, const char *path, struct error *err)
 {
     AUTO_FREE char *copy = xstrdup(path);
-    AUTO_FREE char *resolved = realpath(access(path, F_OK) == 0 ? path : dirname(copy), NULL);
+    char *existing = copy;
 
+    while (access(existing, F_OK) < 0 && strrchr(existing, '/') > existing)
+        existing = dirname(existing);
+    AUTO_FREE char *resolved = realpath(existing, NULL);
     if (resolved && workspace_root_shows(survey->workspace, resolved))
-        return error_set(err, "its jobs would see %s, which holds keys (move it, for example to /var/lib)",
-                         path);
+        return error_set(err, "its jobs would see %s (move it, for example to /var/lib)", path);
     return 0;
+}
+
+/* A read-only mount does not keep a job from connecting to a socket. */
+static int check_keys_and_sockets(const struct survey *survey, const struct settings *settings,
+                                  struct error *err)
+{
+    FOR_EACH_ENDPOINT (tenant, endpoint, settings)
+        if (endpoint_path(*endpoint) && check_out_of_sight(survey, endpoint_path(*endpoint), err) < 0)
+            return -1;
+    return check_out_of_sight(survey, settings->state, err) < 0
+               ? -1
+               : check_out_of_sight(survey, settings->server_key, err);
 }
 
 static int survey_profiles(struct settings *found, json_t *borrowed, struct error *err)
@@ -38,8 +54,7 @@ static int survey_profiles(struct settings *found, json_t *borrowed, struct erro
         *survey = (struct survey){.name = profile->name};
         if (backend_check_network(profile, err) < 0 ||
             backend_survey(profile, survey, &found->memory, err) < 0 ||
-            check_out_of_sight(survey, found->state, err) < 0 ||
-            check_out_of_sight(survey, found->server_key, err) < 0)
+            check_keys_and_sockets(survey, found, err) < 0)
             return error_prefix(err, "profile %s", profile->name);
         if (profile->packages &&
             json_array_append_new(borrowed, package_survey(profile, survey, &found->memory, err)) < 0)
@@ -51,8 +66,10 @@ static int survey_profiles(struct settings *found, json_t *borrowed, struct erro
 /* A `failed` message, or settings that hold only `surveys`. */
 static json_t *write_answer(const struct settings *settings)
 {
-    struct settings found = {
-        .profiles = settings->profiles, .server_key = settings->server_key, .state = settings->state};
+    struct settings found = {.profiles = settings->profiles,
+                             .tenants = settings->tenants,
+                             .server_key = settings->server_key,
+                             .state = settings->state};
     AUTO_JSON json_t *borrowed = json_array();
     char **own_environment = environ;
     struct error err;
