@@ -8,7 +8,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import Service, scratch_folder
+import runtimes
+from harness import ROOT, Service, scratch_folder
 from host import skip_or_fail_in_ci
 from workspace_session import WorkspaceSession
 
@@ -135,6 +136,30 @@ def test_a_reload_changes_the_root_only_for_new_sessions(serve, image):
             "-----BEGIN CERTIFICATE-----",
         ]
         assert service.run("tool", language="bash")["exit_code"] == 127
+
+
+def test_the_manuals_recipe_makes_a_root_and_writes_through_none_of_its_links(serve, scratch, image):
+    manual = (ROOT / "docs/workspace-roots.md").read_text()
+    recipe = manual.partition("```sh\n")[2].partition("```")[0]
+    recipe = recipe.replace("sudo ", "").replace("/srv/roots", f"{scratch}/roots")
+    write(scratch, "canary", "the host's")
+    write(scratch, "build/Dockerfile", "FROM base\nENV PATH=/opt/tool/bin TOOL_HOME='a b'")
+    (scratch / "etc").mkdir(mode=0o755)
+    (scratch / "etc/environment").symlink_to(scratch / "canary")
+    base = ["-C", image, "usr", "bin", "lib", "lib64", "opt/tool", "-C", scratch, "etc"]
+    subprocess.run(["tar", "-cf", scratch / "base.tar", *base], check=True)
+    engine = runtimes.Engine(scratch)
+    try:
+        engine.start()
+        engine.docker("import", scratch / "base.tar", "base")
+        options = {"cwd": scratch / "build", "env": {**os.environ, **engine.env}, "timeout": 120}
+        subprocess.run(["bash", "-e", "-o", "pipefail", "-c", recipe], check=True, **options)
+    finally:
+        engine.stop()
+    assert (scratch / "canary").read_text() == "the host's"
+    profile = {"workspace": True, "root": scratch / "roots/go"}
+    service = serve("--no-gate", config={"profiles": {"default": profile}})
+    assert service.run("tool", language="bash")["stdout"] == "tool a b\n"
 
 
 def doctor(lockgate, scratch, **profile):
