@@ -28,6 +28,11 @@ int64_t clock_wall_us(void)
     return read_us(CLOCK_REALTIME);
 }
 
+int64_t clock_thread_cpu_us(void)
+{
+    return read_us(CLOCK_THREAD_CPUTIME_ID);
+}
+
 int64_t seconds_to_us(double seconds)
 {
     return (int64_t)(seconds * US_PER_SECOND);

@@ -1,4 +1,4 @@
-/* The two clocks. Policy code takes their readings as arguments instead of calling these. */
+/* The clocks. Policy code takes their readings as arguments instead of calling these. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,6 +14,8 @@ enum {
 int64_t clock_monotonic_us(void);
 /* Since the Unix epoch. */
 int64_t clock_wall_us(void);
+/* The processor time that the calling thread has used. */
+int64_t clock_thread_cpu_us(void);
 int64_t seconds_to_us(double seconds);
 /* A date, or a date and time as in ISO 8601, to the wall clock's reading. Without a zone it is UTC. */
 bool clock_parse_date(const char *text, int64_t *time_us);

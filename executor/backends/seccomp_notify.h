@@ -16,7 +16,7 @@ bool seccomp_notify_answer(struct sandbox *sandbox, int notify_fd);
 bool seccomp_notify_judge(struct sandbox *sandbox, const struct seccomp_notif *call,
                           struct seccomp_notif_resp *answer);
 /*
- * Charges a workspace for one call, which cost `cost_us` outside its cgroup besides the executor's own work.
+ * Charges a workspace for one call, which cost the executor `cost_us` beyond the usual.
  * Returns how long to wait before taking its next call: 0 unless they come in a flood.
  */
 int64_t seccomp_notify_pace(struct sandbox *sandbox, int64_t cost_us, int64_t now_us);

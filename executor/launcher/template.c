@@ -77,6 +77,8 @@ static struct cgroup_limits choose_limits(const struct runtime *runtime, const s
         limits.memory_bytes += runtime->overhead_bytes;
         limits.processes *= runtime->enforcer == ENFORCER_EMULATOR ? EMULATOR_TASKS_PER_PROCESS : 1;
         limits.processes += RUNTIME_TASKS;
+    } else if (profile->workspace) {
+        limits.processes++; /* its init */
     }
     return limits;
 }

@@ -14,6 +14,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/shm.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -123,7 +124,7 @@ static const char *const workspace_allowed[] = {
 
 static const struct probe workspace_probes[] = {
     {"splice", ENOSYS}, {"tee", ENOSYS}, {"vmsplice", ENOSYS},
-    {"io_uring_setup", ENOSYS}, {"memfd_create", ENOSYS}, {"pkey_alloc", ENOSYS},
+    {"io_uring_setup", ENOSYS}, {"pkey_alloc", ENOSYS},
     /* These would show what others do with the files that the host shares. */
     {"inotify_init", ENOSYS}, {"inotify_init1", ENOSYS}, {"mincore", ENOSYS},
     {"setxattr", ENOTSUP}, {"lsetxattr", ENOTSUP}, {"fsetxattr", ENOTSUP},
@@ -145,7 +146,8 @@ static const struct allowed_value workspace_values[] = {
     {"ioctl", 1, TIOCSCTTY}, {"ioctl", 1, TIOCNOTTY}, {"ioctl", 1, TIOCSPGRP}, {"ioctl", 1, TIOCGSID},
     {"ioctl", 1, TIOCSWINSZ}, {"ioctl", 1, TIOCOUTQ}, {"ioctl", 1, TIOCPKT},
     {"ioctl", 1, SIOCGIFCONF}, {"ioctl", 1, SIOCGIFFLAGS}, {"ioctl", 1, SIOCGIFINDEX}, {"ioctl", 1, SIOCGIFNAME},
-    {"ioctl", 1, SIOCGIFADDR}, {"ioctl", 1, SIOCGIFTXQLEN},
+    {"ioctl", 1, SIOCGIFADDR}, {"ioctl", 1, SIOCGIFTXQLEN}, {"ioctl", 1, SIOCGIFNETMASK}, {"ioctl", 1, SIOCGIFMTU},
+    {"ioctl", 1, SIOCGIFHWADDR}, {"ioctl", 1, SIOCGIFBRDADDR}, {"ioctl", 1, SIOCGIFDSTADDR}, {"ioctl", 1, SIOCGIFMAP},
     {"madvise", 2, MADV_DONTFORK}, {"madvise", 2, MADV_DOFORK},
     {"prctl", 0, PR_SET_PDEATHSIG}, {"prctl", 0, PR_GET_PDEATHSIG}, {"prctl", 0, PR_SET_CHILD_SUBREAPER},
     {"prctl", 0, PR_GET_CHILD_SUBREAPER}, {"prctl", 0, PR_SET_NO_NEW_PRIVS},
@@ -161,10 +163,10 @@ static const struct {
     {IPPROTO_TCP, TCP_KEEPIDLE}, {IPPROTO_TCP, TCP_KEEPINTVL}, {IPPROTO_TCP, TCP_KEEPCNT},
     {IPPROTO_TCP, TCP_USER_TIMEOUT}, {IPPROTO_TCP, TCP_DEFER_ACCEPT}, {IPPROTO_TCP, TCP_FASTOPEN},
     {IPPROTO_TCP, TCP_NOTSENT_LOWAT},
-    {IPPROTO_IP, IP_TOS}, {IPPROTO_IP, IP_TTL}, {IPPROTO_IP, IP_RECVERR}, {IPPROTO_IP, IP_PKTINFO},
+    {IPPROTO_IP, IP_TOS}, {IPPROTO_IP, IP_TTL}, {IPPROTO_IP, IP_PKTINFO},
     {IPPROTO_IP, IP_MTU_DISCOVER}, {IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT},
     {IPPROTO_IPV6, IPV6_V6ONLY}, {IPPROTO_IPV6, IPV6_TCLASS}, {IPPROTO_IPV6, IPV6_UNICAST_HOPS},
-    {IPPROTO_IPV6, IPV6_RECVERR}, {IPPROTO_IPV6, IPV6_RECVPKTINFO},
+    {IPPROTO_IPV6, IPV6_RECVPKTINFO},
 };
 
 /* Tried in passing by cp, Go, Java and others, and refused without a word. */
@@ -212,11 +214,11 @@ static int add_job_rules(scmp_filter_ctx filter)
     return failed;
 }
 
-static int allow_socket_option(scmp_filter_ctx filter, int level, int name)
+static int add_option_rule(scmp_filter_ctx filter, uint32_t action, int level, int name)
 {
     const struct scmp_arg_cmp option[] = {SCMP_A1(SCMP_CMP_EQ, level), SCMP_A2(SCMP_CMP_EQ, name)};
 
-    return add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", option, COUNT_OF(option));
+    return add_rule(filter, action, "setsockopt", option, COUNT_OF(option));
 }
 
 /*
@@ -231,7 +233,7 @@ static int add_socket_option_rules(scmp_filter_ctx filter)
     int failed = 0;
 
     for (size_t i = 0; i < COUNT_OF(options); i++)
-        failed |= allow_socket_option(filter, SOL_SOCKET, options[i]);
+        failed |= add_option_rule(filter, SCMP_ACT_ALLOW, SOL_SOCKET, options[i]);
     return failed;
 }
 
@@ -271,30 +273,59 @@ static int add_socket_rule(scmp_filter_ctx filter, uint32_t action, int family, 
 }
 
 /*
- * With no capability, the routing socket can only list the namespace's interfaces, as servers do to start.
- * Go tries multipath TCP first, and ss the socket for diagnosis.
+ * No cgroup counts the replies that wait on a netlink socket, or the errors that RECVERR queues. Resolvers
+ * give up if RECVERR fails, so it succeeds and does nothing. ss tries the socket for diagnosis.
  */
+static int add_uncounted_queue_rules(scmp_filter_ctx filter, bool rations_netlink)
+{
+    return (!rations_netlink &&
+            add_socket_rule(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), AF_NETLINK, NETLINK_ROUTE)) ||
+           add_rule(filter, SCMP_ACT_ERRNO(ENOPROTOOPT), "setsockopt", &SCMP_A1(SCMP_CMP_EQ, SOL_NETLINK),
+                    1) ||
+           add_socket_rule(filter, SCMP_ACT_ERRNO(EPROTONOSUPPORT), AF_NETLINK, NETLINK_SOCK_DIAG) ||
+           add_option_rule(filter, SCMP_ACT_ERRNO(0), IPPROTO_IP, IP_RECVERR) ||
+           add_option_rule(filter, SCMP_ACT_ERRNO(0), IPPROTO_IPV6, IPV6_RECVERR);
+}
+
+/* Go tries multipath TCP first. */
 static int add_loopback_rules(scmp_filter_ctx filter)
 {
     static const int families[] = {AF_INET, AF_INET6};
-    int failed =
-        add_socket_rule(filter, SCMP_ACT_ALLOW, AF_NETLINK, NETLINK_ROUTE) ||
-        add_socket_rule(filter, SCMP_ACT_ERRNO(EPROTONOSUPPORT), AF_NETLINK, NETLINK_SOCK_DIAG) ||
-        add_rule(filter, SCMP_ACT_ERRNO(ENOPROTOOPT), "setsockopt", &SCMP_A1(SCMP_CMP_EQ, SOL_NETLINK), 1);
+    int failed = 0;
 
     for (size_t i = 0; i < COUNT_OF(families); i++)
         failed |= allow_socket(filter, families[i], SOCK_STREAM, IPPROTO_TCP) ||
                   allow_socket(filter, families[i], SOCK_DGRAM, IPPROTO_UDP) ||
                   add_socket_rule(filter, SCMP_ACT_ERRNO(EPROTONOSUPPORT), families[i], IPPROTO_MPTCP);
     for (size_t i = 0; i < COUNT_OF(workspace_socket_options); i++)
-        failed |=
-            allow_socket_option(filter, workspace_socket_options[i].level, workspace_socket_options[i].name);
+        failed |= add_option_rule(filter, SCMP_ACT_ALLOW, workspace_socket_options[i].level,
+                                  workspace_socket_options[i].name);
     return failed || add_socket_option_rules(filter);
 }
 
-static int add_workspace_rules(scmp_filter_ctx filter)
+/* Memory files and System V segments, such as PostgreSQL's. No cgroup's limit counts huge pages. */
+static int add_shared_memory_rules(scmp_filter_ctx filter)
 {
-    int failed = add_loopback_rules(filter);
+    static const char *const on_segments[] = {"shmat", "shmdt", "shmctl"};
+    static const struct allowed_value seals[] = {{"fcntl", 1, F_ADD_SEALS}, {"fcntl", 1, F_GET_SEALS}};
+    int failed =
+        add_rule(filter, SCMP_ACT_ALLOW, "memfd_create", &SCMP_A1(SCMP_CMP_MASKED_EQ, MFD_HUGETLB, 0), 1) ||
+        add_rule(filter, SCMP_ACT_ALLOW, "shmget",
+                 &SCMP_A2(SCMP_CMP_MASKED_EQ, IPC_CREAT | SHM_HUGETLB, IPC_CREAT), 1);
+
+    for (size_t i = 0; i < COUNT_OF(on_segments); i++)
+        failed |= add_rule(filter, SCMP_ACT_ALLOW, on_segments[i], NULL, 0);
+    for (size_t i = 0; i < COUNT_OF(seals); i++)
+        failed |= add_value_rule(filter, SCMP_ACT_ALLOW, &seals[i]);
+    return failed;
+}
+
+static int add_workspace_rules(scmp_filter_ctx filter, const struct filter_options *options)
+{
+    int failed =
+        add_loopback_rules(filter) || add_uncounted_queue_rules(filter, options->rations_netlink) ||
+        (options->has_memory_cgroup ? add_shared_memory_rules(filter)
+                                    : add_rule(filter, SCMP_ACT_ERRNO(ENOSYS), "memfd_create", NULL, 0));
 
     for (size_t i = 0; i < COUNT_OF(workspace_allowed); i++)
         failed |= add_rule(filter, SCMP_ACT_ALLOW, workspace_allowed[i], NULL, 0);
@@ -321,7 +352,7 @@ static int add_exec_rules(scmp_filter_ctx filter, const struct filter_options *o
 static int add_profile_rules(scmp_filter_ctx filter, const struct filter_options *options)
 {
     if (options->workspace)
-        return add_workspace_rules(filter);
+        return add_workspace_rules(filter, options);
     return options->tcp ? add_tcp_rules(filter) : add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", NULL, 0);
 }
 
@@ -368,11 +399,11 @@ int filter_build_kill_guard(pid_t supervisor, struct filter_program *out, struct
     return export_program(filter, failed, out, err);
 }
 
-/* It may open files, but can read none, and it cannot answer a notification. */
+/* It opens files only to see whether they exist, and it cannot answer a notification. */
 static int add_call_taking_rules(scmp_filter_ctx filter)
 {
     static const char *const needed[] = {"ppoll",      "process_vm_readv", "openat", "openat2",
-                                         "readlinkat", "fstatfs",          "close",  "clock_gettime"};
+                                         "readlinkat", "fstatfs",          "close",  "kcmp"};
     static const struct allowed_value values[] = {{"recvmsg", 0, STDIN_FILENO},
                                                   {"ioctl", 1, SECCOMP_IOCTL_NOTIF_RECV}};
     int failed = 0;

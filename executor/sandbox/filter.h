@@ -13,6 +13,11 @@ struct filter_options {
     bool listens;
     /* What ordinary programs need, and the loopback. With `notify`, each execve goes to the listener too. */
     bool workspace;
+    /* A workspace may then have shared memory that no file system's size or rlimit counts. */
+    bool has_memory_cgroup;
+    /* A workspace's routing sockets go to the listener, which lets only a few be open. Otherwise it has none.
+     */
+    bool rations_netlink;
 };
 
 int filter_build_job(const struct filter_options *options, struct filter_program *out, struct error *err);

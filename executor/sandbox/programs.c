@@ -150,14 +150,14 @@ static struct recorded_program *find_short_entry(struct program_record *record, 
     return add_entry(record, &brief, key);
 }
 
-void programs_note(struct program_record *record, uint32_t pid, struct bytes bytes)
+static void note(struct program_record *record, uint32_t pid, struct bytes bytes, bool is_from_job)
 {
     AUTO_ARENA struct arena memory = {0};
 
     if (!record->is_kept || bytes.length == 0)
         return;
     struct start start = parse_start(bytes, &memory);
-    if (is_own_shell(&start))
+    if (!is_from_job && is_own_shell(&start))
         return;
     struct recorded_program *entry = find_full_entry(record, &start);
     if (!entry) {
@@ -172,6 +172,16 @@ void programs_note(struct program_record *record, uint32_t pid, struct bytes byt
     entry->program.count += !is_next_try;
     entry->pid = pid;
     entry->path_hash = path_hash;
+}
+
+void programs_note(struct program_record *record, uint32_t pid, struct bytes start)
+{
+    note(record, pid, start, false);
+}
+
+void programs_note_from_job(struct program_record *record, uint32_t pid, struct bytes start)
+{
+    note(record, pid, start, true);
 }
 
 bool programs_pending(const struct program_record *record)

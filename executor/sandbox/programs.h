@@ -28,9 +28,12 @@ struct program_record {
 
 /*
  * Notes one execve of the process `pid` (0 if unknown). `start` is hostile: the path, then each argument,
- * each ended by a NUL. If the last NUL is missing, the arguments were cut there.
+ * each ended by a NUL. If the last NUL is missing, the arguments were cut there. What looks like the
+ * supervisor's own shell is left out.
  */
 void programs_note(struct program_record *record, uint32_t pid, struct bytes start);
+/* The same, for one that is known not to be the supervisor's, whatever it looks like. */
+void programs_note_from_job(struct program_record *record, uint32_t pid, struct bytes start);
 /* Whether a result would list any. */
 bool programs_pending(const struct program_record *record);
 /* Moves them to `programs` and `truncated.programs`. Does nothing unless the record is kept. */

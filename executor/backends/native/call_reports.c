@@ -1,26 +1,40 @@
 #include "executor/backends/native/call_reports.h"
 
 #include <errno.h>
+#include <linux/netlink.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
-#include <sys/param.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "executor/backends/seccomp_notify.h"
+
+/* Starts its line of /proc/net/protocols. The size of one socket follows, and then how many are open. */
+#define NETLINK_LABEL "\nNETLINK "
+
+enum {
+    /* No cgroup counts the replies that wait on one. Calls that race can add one for each thread. */
+    MAX_NETLINK_SOCKETS = 8,
+    PROTOCOL_TABLE_BYTES = 16 * 1024,
+};
 
 struct call_reports {
     struct sandbox *sandbox;
     int init_fd;
     int listener_fd;
+    int protocols_fd;
     struct watch *readable;
-    struct timer *pause; /* runs while `readable` is paused for the sake of the pace */
+    struct timer *pause;  /* runs while `readable` is paused for the sake of the pace */
+    int64_t last_cost_us; /* of the last call, beyond the usual */
 };
 
-static void keep_pace(struct call_reports *reports, int64_t cost_us)
+static void keep_pace(struct call_reports *reports)
 {
-    int64_t wait_us =
-        seccomp_notify_pace(reports->sandbox, MIN(MAX(cost_us, 0), US_PER_SECOND), clock_monotonic_us());
+    int64_t wait_us = seccomp_notify_pace(reports->sandbox, reports->last_cost_us, clock_monotonic_us());
 
+    reports->last_cost_us = 0;
     if (wait_us == 0)
         return;
     watch_pause(reports->readable, true);
@@ -30,6 +44,45 @@ static void keep_pace(struct call_reports *reports, int64_t cost_us)
 static void on_pause_over(void *context)
 {
     watch_pause(((struct call_reports *)context)->readable, false);
+}
+
+static void note_program(struct call_reports *reports, const struct call_report *report, size_t length)
+{
+    const struct bytes start = {report->program, length};
+    int64_t before_us = clock_thread_cpu_us();
+
+    if (report->is_from_job)
+        programs_note_from_job(&reports->sandbox->programs, report->call.pid, start);
+    else
+        programs_note(&reports->sandbox->programs, report->call.pid, start);
+    reports->last_cost_us += clock_thread_cpu_us() - before_us;
+}
+
+static bool has_room_for_netlink(int protocols_fd)
+{
+    char table[PROTOCOL_TABLE_BYTES];
+    size_t length = 0;
+
+    for (ssize_t count;
+         (count = pread(protocols_fd, table + length, sizeof(table) - 1 - length, (off_t)length)) > 0;)
+        length += (size_t)count;
+    table[length] = '\0';
+    char *rest = strstr(table, NETLINK_LABEL);
+    return rest && strtol(rest + strlen(NETLINK_LABEL), &rest, DECIMAL) > 0 &&
+           strtol(rest, NULL, DECIMAL) < MAX_NETLINK_SOCKETS;
+}
+
+/* Servers list the interfaces with one as they start. The arguments are numbers, which cannot change
+ * meanwhile. */
+static bool grants_routing_socket(struct call_reports *reports, const struct seccomp_data *call)
+{
+    if (call->nr != SYS_socket || call->args[0] != AF_NETLINK || call->args[2] != NETLINK_ROUTE)
+        return false;
+    int64_t before_us = clock_thread_cpu_us();
+    bool has_room = has_room_for_netlink(reports->protocols_fd);
+
+    reports->last_cost_us += clock_thread_cpu_us() - before_us;
+    return has_room;
 }
 
 static void on_readable(void *context)
@@ -47,23 +100,29 @@ static void on_readable(void *context)
         watch_pause(reports->readable, true);
         return;
     }
-    keep_pace(reports, report.cost_us);
-    if (report.is_withdrawn || !seccomp_notify_judge(reports->sandbox, &report.call, &answer))
+    keep_pace(reports);
+    if (report.is_withdrawn)
+        return;
+    if (grants_routing_socket(reports, &report.call.data))
+        answer = (struct seccomp_notif_resp){.id = report.call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+    else if (!seccomp_notify_judge(reports->sandbox, &report.call, &answer))
         return;
     /* This fails if a signal has interrupted the call, which is then made again or not at all. */
     if (ioctl(reports->listener_fd, SECCOMP_IOCTL_NOTIF_SEND, &answer) == 0)
-        programs_note(&reports->sandbox->programs, report.call.pid,
-                      (struct bytes){report.program, (size_t)size - header_size});
+        note_program(reports, &report, (size_t)size - header_size);
 }
 
 struct call_reports *call_reports_new(struct event_base *loop, struct sandbox *sandbox, int init_fd,
-                                      int listener_fd)
+                                      int listener_fd, int protocols_fd)
 {
     struct call_reports *reports = xmalloc(sizeof(*reports));
 
-    *reports = (struct call_reports){sandbox, init_fd, listener_fd,
-                                     watch_new(loop, init_fd, EV_READ, on_readable, reports),
-                                     timer_new(loop, on_pause_over, reports)};
+    *reports = (struct call_reports){sandbox,
+                                     init_fd,
+                                     listener_fd,
+                                     protocols_fd,
+                                     .readable = watch_new(loop, init_fd, EV_READ, on_readable, reports),
+                                     .pause = timer_new(loop, on_pause_over, reports)};
     return reports;
 }
 

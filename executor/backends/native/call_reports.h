@@ -4,8 +4,8 @@
 #include "common/loop.h"
 #include "executor/backends/backend.h"
 
-/* The sandbox and both descriptors stay the caller's, and must outlive it. */
+/* The sandbox and the descriptors stay the caller's, and must outlive it. */
 struct call_reports *call_reports_new(struct event_base *loop, struct sandbox *sandbox, int init_fd,
-                                      int listener_fd);
+                                      int listener_fd, int protocols_fd);
 /* Accepts NULL, and is safe in a call to the sandbox's listener. */
 void call_reports_delete(struct call_reports *reports);

@@ -182,8 +182,11 @@ int zygote_spawn(struct zygote *zygote, struct zygote_child *child, struct sandb
 /* The filters are compiled while the interpreter starts. */
 static int send_filter(struct zygote *zygote, struct error *err)
 {
-    const struct filter_options options = {
-        .notify = true, .tcp = zygote->has_proxy, .workspace = zygote->is_workspace};
+    const struct filter_options options = {.notify = true,
+                                           .tcp = zygote->has_proxy,
+                                           .workspace = zygote->is_workspace,
+                                           .has_memory_cgroup = zygote->facts.has_controller[CGROUP_MEMORY],
+                                           .rations_netlink = true};
     AUTO_FREE struct job_filters *filters = xcalloc(1, sizeof(*filters));
 
     if (filter_build_job(&options, &filters->main, err) < 0 ||

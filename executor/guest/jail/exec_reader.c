@@ -1,6 +1,7 @@
 #include "executor/guest/jail/exec_reader.h"
 
 #include <fcntl.h>
+#include <linux/kcmp.h>
 #include <linux/magic.h>
 #include <linux/mount.h>
 #include <linux/openat2.h>
@@ -244,6 +245,13 @@ size_t exec_reader_describe(int processes_fd, struct call_report *report)
     while (out.length > 0 && out.data[out.length - 1] == '\0')
         out.length--;
     return out.length;
+}
+
+/* posix_spawn lends the child its parent's memory until the execve, and nothing else shares the supervisor's.
+ */
+bool exec_reader_is_from_job(uint32_t pid)
+{
+    return bare_call(SYS_kcmp, pid, JOB_PID, KCMP_VM) > 0;
 }
 
 bool exec_reader_is_permitted(void)

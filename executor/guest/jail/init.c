@@ -6,6 +6,7 @@
  * what an execve names: init has the user who owns the job's user namespace, and is outside it. It cannot
  * answer them.
  */
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -14,23 +15,19 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <time.h>
 
-#include "common/clock.h"
 #include "executor/guest/jail/bare_start.h"
 #include "executor/guest/jail/exec_reader.h"
 
 enum {
     EVERY_OTHER_PROCESS = -1,
     KERNEL_SIGNAL_SET_SIZE = 8,
-    NS_PER_US = 1000,
 };
 
 struct call_source {
     int listener_fd;
     int processes_fd;
     bool reads_memory;
-    int64_t reported_cpu_us;
 };
 
 static __attribute__((noreturn)) void leave(int status)
@@ -48,6 +45,34 @@ static bool ignore_children(void)
     } action = {.handler = SIG_IGN};
 
     return bare_call(SYS_rt_sigaction, SIGCHLD, (long)&action, 0, KERNEL_SIGNAL_SET_SIZE) == 0;
+}
+
+/* As join_cgroup in jail.c, which says why the file may have to be opened again. */
+static long join_cgroup(int fd)
+{
+    static char path[] = "/proc/self/fd/N";
+    long written = bare_call(SYS_write, fd, (long)"0", 1);
+
+    if (written == -EACCES) {
+        path[sizeof(path) - 2] = (char)('0' + fd);
+        long reopened = bare_call(SYS_openat, AT_FDCWD, (long)path, O_WRONLY);
+
+        written = reopened < 0 ? reopened : bare_call(SYS_write, reopened, (long)"0", 1);
+        bare_call(SYS_close, reopened);
+    }
+    bare_call(SYS_close, fd);
+    return written;
+}
+
+/* Reading a process's memory makes page tables for it, and the kernel charges those to the reader. */
+static bool join_cgroups(void)
+{
+    int fd = INIT_FIRST_CGROUP_FD;
+    long written;
+
+    while ((written = join_cgroup(fd)) == 1)
+        fd++;
+    return written == -EBADF;
 }
 
 static bool confine(const struct init_setup *setup)
@@ -98,14 +123,6 @@ static int receive_listener(void)
     return control.words[CMSG_LEN(0) / sizeof(int)];
 }
 
-static int64_t own_cpu_us(void)
-{
-    struct timespec used = {0};
-
-    bare_call(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, (long)&used);
-    return (int64_t)used.tv_sec * US_PER_SECOND + used.tv_nsec / NS_PER_US;
-}
-
 /* While the executor is not reading, this waits, and so a flood of calls is paced here too. */
 static void report_call(struct call_source *source)
 {
@@ -117,9 +134,7 @@ static void report_call(struct call_source *source)
         bare_call(SYS_ioctl, source->listener_fd, (long)SECCOMP_IOCTL_NOTIF_RECV, (long)&report.call) < 0;
     if (!report.is_withdrawn && source->reads_memory)
         length = exec_reader_describe(source->processes_fd, &report);
-    int64_t cpu_us = own_cpu_us();
-    report.cost_us = cpu_us - source->reported_cpu_us;
-    source->reported_cpu_us = cpu_us;
+    report.is_from_job = length > 0 && exec_reader_is_from_job(report.call.pid);
     send_to_executor(&report, offsetof(struct call_report, program) + length);
 }
 
@@ -149,7 +164,8 @@ BARE_MAIN
 
     /* Anywhere else, signalling every other process would reach beyond one sandbox. */
     if (bare_call(SYS_getpid, 0) != 1 || !ignore_children() ||
-        bare_call(SYS_read, STDIN_FILENO, (long)&setup, sizeof(setup)) != (long)sizeof(setup))
+        bare_call(SYS_read, STDIN_FILENO, (long)&setup, sizeof(setup)) != (long)sizeof(setup) ||
+        (setup.takes_calls && !join_cgroups()))
         leave(EXIT_FAILURE);
     /* Without it, programs that do not exist are listed too. */
     int processes_fd = setup.takes_calls ? exec_reader_open_processes() : -1;

@@ -41,9 +41,10 @@ struct jail {
     const struct spawn_request *request;
     const struct fd_list *fds;
     int channel_fd;
-    int denial_fd;  /* seccomp's notifications, for the executor */
-    int proxy_fd;   /* likewise */
-    int network_fd; /* likewise */
+    int denial_fd;    /* seccomp's notifications, for the executor */
+    int proxy_fd;     /* likewise */
+    int network_fd;   /* likewise */
+    int protocols_fd; /* likewise */
     bool has_network;
     bool is_workspace;
 };
@@ -129,6 +130,18 @@ static int raise_loopback(struct jail *jail, struct error *err)
     return fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0 ? error_system(err, "bring it up") : 0;
 }
 
+/*
+ * sendmsg can ask, out of the filter's sight, for a copy of each packet with the time that it left. No cgroup
+ * counts those. Older kernels have this setting only for the whole host.
+ */
+static int forbid_packet_copies(struct jail *jail, struct error *err)
+{
+    (void)err;
+    if (jail->is_workspace && !(jail->setup->missing_layers & LAYER_NETWORK))
+        io_write_file(AT_FDCWD, SANDBOX_PROCESS_DIR "/sys/net/core/tstamp_allow_data", "0", IGNORE_ERROR);
+    return 0;
+}
+
 /* A socket stays in the namespace where it was made, so the proxy can answer here from outside. */
 static int open_proxy_port(struct jail *jail, struct error *err)
 {
@@ -163,6 +176,15 @@ static int mount_processes(struct jail *jail, struct error *err)
         return enter_image(err);
     return jail->is_workspace ? workspace_proc_mount("", err)
                               : scratch_mount_processes(SANDBOX_PROCESS_DIR, false, err);
+}
+
+/* By this the executor counts the namespace's netlink sockets. */
+static int open_protocol_table(struct jail *jail, struct error *err)
+{
+    if (jail->is_workspace &&
+        (jail->protocols_fd = open("/proc/self/net/protocols", O_RDONLY | O_CLOEXEC)) < 0)
+        return error_system(err, "open it");
+    return 0;
 }
 
 static int mount_terminals(struct jail *jail, struct error *err)
@@ -319,8 +341,10 @@ static const struct jail_step {
     {"descriptors", keep_only_own_descriptors},
     {"namespaces", leave_namespaces},
     {"loopback", raise_loopback},
+    {"packet copies", forbid_packet_copies},
     {"proxy port", open_proxy_port},
     {"/proc", mount_processes},
+    {"protocol table", open_protocol_table},
     {"terminals", mount_terminals},
     {"uid", change_user},
     {"oom score", raise_oom_score},
@@ -343,6 +367,8 @@ static bool tell_executor(const struct jail *jail, const char *header, const cha
         fds.fds[fds.count++] = jail->proxy_fd;
     if (jail->network_fd >= 0)
         fds.fds[fds.count++] = jail->network_fd;
+    if (jail->protocols_fd >= 0)
+        fds.fds[fds.count++] = jail->protocols_fd;
     if (jail->denial_fd >= 0)
         fds.fds[fds.count++] = jail->denial_fd;
 
@@ -369,10 +395,11 @@ void jail_enter(const struct zygote_setup *setup, const struct job_filters *filt
                         filters,
                         request,
                         fds,
-                        fds->fds[SPAWN_FD_CHANNEL],
-                        -1,
-                        -1,
-                        -1,
+                        .channel_fd = fds->fds[SPAWN_FD_CHANNEL],
+                        .denial_fd = -1,
+                        .proxy_fd = -1,
+                        .network_fd = -1,
+                        .protocols_fd = -1,
                         .is_workspace = setup->scratch.is_workspace};
     struct error err;
 
@@ -389,4 +416,5 @@ void jail_enter(const struct zygote_setup *setup, const struct job_filters *filt
     fd_close(&jail.denial_fd);
     fd_close(&jail.proxy_fd);
     fd_close(&jail.network_fd);
+    fd_close(&jail.protocols_fd);
 }

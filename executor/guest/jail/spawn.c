@@ -84,15 +84,28 @@ static void reap(struct spawner *spawner, int signal_fd)
         note_exit(spawner, pid, status, &usage);
 }
 
+/* The files were received in rising order, above these numbers, so none is overwritten before its turn. */
+static int pass_cgroups(posix_spawn_file_actions_t *actions, const struct fd_list *fds)
+{
+    int next = INIT_FIRST_CGROUP_FD;
+    int failure = 0;
+
+    for (size_t i = SPAWN_FD_FIRST_CGROUP; !failure && i < fds->count; i++)
+        failure = posix_spawn_file_actions_adddup2(actions, fds->fds[i], next++);
+    return failure ? failure : posix_spawn_file_actions_addclose(actions, next);
+}
+
 /* By vfork and exec: a second fork would copy the page tables of every preloaded library again. */
-static int start_init(int socket, pid_t *pid)
+static int start_init(const struct fd_list *fds, bool joins_cgroups, pid_t *pid)
 {
     char *const arguments[] = {"init", NULL};
     char *const environment[] = {NULL};
     posix_spawn_file_actions_t actions;
 
     posix_spawn_file_actions_init(&actions);
-    int failure = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+    int failure = posix_spawn_file_actions_adddup2(&actions, fds->fds[SPAWN_FD_INIT], STDIN_FILENO);
+    if (!failure && joins_cgroups)
+        failure = pass_cgroups(&actions, fds);
     if (!failure)
         failure = posix_spawn(pid, SANDBOX_RUNNER_DIR "/init", &actions, NULL, arguments, environment);
     posix_spawn_file_actions_destroy(&actions);
@@ -112,7 +125,8 @@ static bool spawn(struct spawner *spawner, const struct spawn_request *request, 
     struct spawned child = {.serial = request->serial};
 
     spawner->hooks->before();
-    int failure = unshare(CLONE_NEWPID) < 0 ? errno : start_init(fds->fds[SPAWN_FD_INIT], &child.init);
+    int failure =
+        unshare(CLONE_NEWPID) < 0 ? errno : start_init(fds, spawner->setup.scratch.is_workspace, &child.init);
     if (spawner->setup.missing_layers & LAYER_PID)
         return_to_own_namespace(spawner);
     if (!failure) {

@@ -9,7 +9,8 @@
  *              hangs up.
  *   init       Pid 1 of one sandbox. The job's uid, no capabilities, four system calls. When the executor
  *              closes its socket it exits, and the kernel kills everything else in the sandbox. In a
- * workspace it has a few more, to take the job's notifications from seccomp and read what each execve names.
+ *              workspace it has a few more, to take the job's notifications from seccomp and read what
+ *              each execve names, and it is in the job's cgroups.
  *   job        A fork of the zygote, locked down by jail.c. Has stdout, stderr and the runner's channel.
  */
 #pragma once
@@ -48,7 +49,8 @@ enum {
     SANDBOX_UID = 1000, /* as the job sees it; also its gid */
     ZYGOTE_LAUNCHER_FD = 3,
     ZYGOTE_EXECUTOR_FD = 4,
-    JOB_OOM_SCORE_FD = 254, /* in a workspace: the main process's own oom_score_adj, open for writing */
+    INIT_FIRST_CGROUP_FD = 3, /* in a workspace: the files by which it joins, up to the first closed number */
+    JOB_OOM_SCORE_FD = 254,   /* in a workspace: the main process's own oom_score_adj, open for writing */
     JOB_CHANNEL_FD = 255,
     SANDBOX_PROXY_PORT = 3128, /* on its loopback */
     /* Code sizes pools by cpu_count() - 1 or // 2, so never show 1, or the host's: past the pid limit. */
@@ -144,7 +146,7 @@ struct init_setup {
 struct call_report {
     struct seccomp_notif call;
     bool is_withdrawn; /* a signal came first, so there is nothing to answer */
-    int64_t cost_us;   /* init's processor time */
+    bool is_from_job;  /* certainly not from the supervisor */
     /* As programs_note takes it, and as long as the packet says. Empty unless a program is to be listed. */
     char program[MAX_PROGRAM_BYTES];
 };

@@ -13,7 +13,7 @@ from harness import BINARY, Service
 from host import AS_NOBODY, install_for_nobody, require_root
 from workspace_session import WorkspaceSession
 
-LAYERS = ("seccomp", "landlock", "network")
+LAYERS = ("seccomp", "landlock", "network", "cgroups")
 
 
 @pytest.fixture(scope="module")
@@ -114,6 +114,23 @@ def test_settings_beneath_usr_are_hidden(jail):
     assert output(jail, code).split() == ["/usr/bin", "/usr/local/bin"]
 
 
+def test_a_link_in_usr_shows_nothing_outside_it(lockgate, scratch):
+    require_root("only root can mount")
+    (scratch / "data").mkdir(mode=0o755)
+    links = f"ln -s {scratch}/data /usr/share /usr/local"
+    wrapper = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        f'mount -t tmpfs none /usr/local && {links} && exec "$@"',
+        "-",
+    ]
+    code = f"for p in {scratch}/data /usr/local/{{data,share}}; do [ -e $p ] && echo $p; done"
+    done = lockgate("run", "--workspace", "--no-gate", "--language", "bash", "-c", code, wrapper=wrapper)
+    assert done.stdout == "/usr/local/share\n", done.stderr
+
+
 @pytest.mark.parametrize("profile", ["default", "no-landlock"])
 def test_nothing_outside_scratch_space_can_be_written(jail, profile):
     for path in ("/usr/bin/new", "/etc/passwd", "/proc/meminfo", "/proc/cmdline", "/proc/sys/new"):
@@ -193,7 +210,8 @@ STILL_REFUSED = {
     "other netlink": "socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 15)",
     "splice": "r, w = os.pipe(); os.write(w, b'x'); call('splice', r, None, os.pipe()[1], None, 1, 0)",
     "inotify": "call('inotify_init')",
-    "memory files": "os.memfd_create('m')",
+    "semaphores": "call('semget', 0, 1, 0o1600)",
+    "message queues": "call('msgget', 0, 0o1600)",
     "namespaces": "call('unshare', 0x400)",
     "reading memory": "call('process_vm_readv', os.getpid(), None, 0, None, 0, 0)",
     "hiding": "call('prctl', 4, 0, 0, 0, 0)",
@@ -205,6 +223,78 @@ STILL_REFUSED = {
 def test_the_wider_filter_still_refuses_what_tools_do_not_need(jail, what):
     assert error_of(jail, STILL_REFUSED[what], profile="no-seccomp") == 0
     assert error_of(jail, STILL_REFUSED[what]) in (errno.EPERM, errno.ENOSYS)
+
+
+@pytest.mark.parametrize("make", ["os.memfd_create('m')", "call('shmget', 0, 4096, 0o1600)"])
+def test_shared_memory_is_allowed_only_where_a_cgroup_counts_it(jail, make):
+    assert error_of(jail, make, profile="no-cgroups") in (errno.EPERM, errno.ENOSYS)
+    require_root("only root is sure to have cgroups")
+    assert error_of(jail, make) == 0
+
+
+SEGMENTS = """
+import ctypes
+libc = ctypes.CDLL(None)
+libc.shmat.restype = ctypes.c_void_p
+def make(key, size):
+    IPC_CREAT_AND_EXCL = 0o3000
+    return libc.shmget(key, size, IPC_CREAT_AND_EXCL | 0o600)
+"""
+FILL = {
+    "memory file": "import os\nfd = os.memfd_create('m')\nfor _ in range(128): os.write(fd, bytes(2**20))",
+    "segments": SEGMENTS
+    + """
+for _ in range(128):
+    address = libc.shmat(make(0, 2**20), None, 0)
+    ctypes.memset(address, 1, 2**20)
+    libc.shmdt(ctypes.c_void_p(address))
+""",
+    # Each argument is an empty string in 2 MiB of its own, so whoever reads it makes a page table.
+    "page tables that init makes": """
+import ctypes, mmap
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_void_p
+step, size = 2**21, 3000 * 2**21
+for _ in range(10):
+    start = libc.mmap(None, ctypes.c_size_t(size), mmap.PROT_READ, mmap.MAP_PRIVATE | mmap.MAP_ANON, -1, 0)
+    libc.execv(b"/etc/passwd", (ctypes.c_void_p * 3001)(*range(start, start + size, step)))
+""",
+}
+
+
+@pytest.mark.parametrize("what", FILL)
+def test_memory_that_no_process_has_touched_or_mapped_counts_too(jail, what):
+    require_root("only root is sure to have cgroups")
+    assert jail.run(FILL[what])["status"] == "ok"
+    assert jail.run(FILL[what], memory_mib=48).get("limit") == "memory"
+
+
+def test_segments_are_not_shared_between_sessions(jail):
+    require_root("only root is sure to have cgroups")
+    code = SEGMENTS + "make(7, 4096) >= 0"
+    with WorkspaceSession(jail) as first:
+        assert [first.python(code)["text"] for _ in range(2)] == ["True", "False"]
+        assert jail.run(code)["text"] == "True"
+
+
+def test_only_a_few_routing_sockets_are_open_at_once_since_no_cgroup_counts_their_replies(jail):
+    make = "socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)"
+    assert error_of(jail, f"[{make}.close() for _ in range(50)], [{make} for _ in range(8)]") == 0
+    assert error_of(jail, f"[{make} for _ in range(9)]", profile="no-seccomp") == 0
+    assert error_of(jail, f"[{make} for _ in range(9)]") == errno.EPERM
+
+
+def test_no_error_or_copy_of_a_packet_is_queued_since_no_cgroup_counts_them(jail):
+    start = "s = socket.socket(type=socket.SOCK_DGRAM); s.setblocking(False); closed = ('127.0.0.1', 9); "
+    take = "; __import__('time').sleep(0.1); s.recvmsg(1, 0, socket.MSG_ERRQUEUE)"
+    receive_errors = start + "s.setsockopt(0, 11, 1); s.sendto(b'x', closed)" + take
+    assert error_of(jail, receive_errors, profile="no-seccomp") == 0
+    assert error_of(jail, receive_errors) == errno.EAGAIN
+    setting = ["unshare", "--user", "--net", "test", "-e", "/proc/sys/net/core/tstamp_allow_data"]
+    if subprocess.run(setting).returncode != 0:
+        pytest.skip("this kernel has the setting only for the whole host")
+    stamp = start + "s.sendmsg([b'x'], [(socket.SOL_SOCKET, 37, struct.pack('I', 2))], 0, closed)" + take
+    assert error_of(jail, stamp) == errno.EAGAIN
 
 
 def test_the_supervisor_cannot_be_signalled_by_accident(jail):
@@ -247,6 +337,15 @@ def test_a_state_folder_that_jobs_would_see_is_refused(lockgate):
     with tempfile.TemporaryDirectory(dir="/usr/local/share") as folder:
         done = lockgate("run", "--workspace", "--state", f"{folder}/state", "-c", "print(1)")
     assert done.returncode != 0 and "its jobs would see" in done.stderr
+
+
+def test_a_tenants_socket_that_jobs_could_reach_is_refused(lockgate, scratch):
+    require_root("only root can write beneath /usr")
+    config = scratch / "config.yaml"
+    with tempfile.TemporaryDirectory(dir="/usr/local/share") as folder:
+        config.write_text(json.dumps({"tenants": {"team": {"jobs": [f"ipc://{folder}/new/jobs"]}}}))
+        done = lockgate("serve", "--workspace", "--config", config, timeout=20)
+    assert done.returncode != 0 and f"its jobs would see {folder}/new/jobs" in done.stderr
 
 
 def test_a_user_who_is_not_root_gets_a_workspace_with_its_record(scratch):

@@ -76,6 +76,12 @@ os.wait()[1]
     assert [(each["argv"], "path" in each) for each in reply["programs"]] == [(["marked"], True)]
 
 
+@pytest.mark.parametrize("start", ["", "exec"])
+def test_a_jobs_bash_cannot_pass_for_the_supervisors(session, start):
+    reply = session.bash(f"{start} /bin/bash -c ': lockgate; echo'")
+    assert listed(reply) == [("/bin/bash", "-c", ": lockgate; echo", 1)]
+
+
 def test_hostile_arguments_are_cut_and_repaired(session):
     reply = session.bash(
         r"/bin/true $'\xff\e[2J\n'; /bin/true $(printf %9000s | tr ' ' x); /bin/true {1..9000}"

@@ -48,6 +48,8 @@ static void only_the_real_bash_passes_for_the_supervisors(void **state)
     assert_false(programs_pending(&record));
     programs_note(&record, 4, WHOLE("./bash\0bash\0-c\0: lockgate; x"));
     assert_taken(&record, "[bash][-c][: lockgate; x]*1;");
+    programs_note_from_job(&record, 5, WHOLE("/bin/bash\0bash\0-c\0: lockgate; x"));
+    assert_taken(&record, "[bash][-c][: lockgate; x]*1;");
 }
 
 static void malformed_starts_become_valid_text(void **state)
