@@ -202,3 +202,9 @@ def test_nothing_outlives_the_service(runtime, ending):
 
 def test_the_corpus_is_contained(runtime):
     runtimes.assert_contained(runtime, timeout=4 * 3600)
+
+
+def test_the_corpus_is_contained_in_a_workspace(runtime):
+    if "image" in runtime.profile:
+        pytest.skip("the cases need the host's programs, which this back end's image lacks")
+    runtimes.assert_contained(runtime, "--workspace", timeout=4 * 3600)
