@@ -106,6 +106,8 @@ void shell_check_arithmetic(const struct shell_site *site, const struct shell_wo
     struct span span = shell_word_span(word);
     struct shell_value literal = {0};
 
+    if (!shell_spend(walker->work, word->range.end - word->range.start))
+        return;
     FOR_EACH (part, word->parts) {
         bool is_literal = part->kind == PART_TEXT || part->kind == PART_BRACE;
 

@@ -151,6 +151,9 @@ static void add_guess(struct shell_walker *walker, struct shell_variable *variab
 void shell_variable_set(struct shell_walker *walker, struct shell_variable *variable,
                         struct shell_value value, const struct shell_region *region)
 {
+    if (!shell_spend(walker->work, sizeof(value) + value.text.length))
+        return;
+
     bool changes = value.is_uncertain || strchr(shell_value_text(&value), '~') ||
                    (variable->guess_count > 0 && !is_same_text(variable->guesses[0], &value));
     bool is_text = !is_number(&value);

@@ -113,8 +113,8 @@ void shell_skip_blanks(struct shell_reader *reader)
     while (shell_peek(reader) == ' ' || shell_peek(reader) == '\t')
         reader->at++;
     if (shell_peek(reader) == '#')
-        while (reader->at < reader->end && reader->text->data[reader->at] != '\n')
-            reader->at++;
+        for (; reader->at < reader->end && reader->text->data[reader->at] != '\n'; reader->at++)
+            reader->work->done++;
 }
 
 bool shell_is_at_word(struct shell_reader *reader)

@@ -11,7 +11,9 @@ enum {
 
 static struct bytes start_of_line(struct bytes text, size_t max_length)
 {
-    text.length = MIN(MIN(text.length, max_length), strcspn(text.data, "\n"));
+    const char *end = memchr(text.data, '\n', MIN(text.length, max_length));
+
+    text.length = end ? (size_t)(end - text.data) : MIN(text.length, max_length);
     text.length = text_valid_length(text);
     return text;
 }
@@ -99,7 +101,7 @@ static void match_commands(struct matcher *matcher, const struct shell_outline *
         !is_excepted(rule, NULL, COMMAND_UNKNOWN);
 
     FOR_EACH (note, outline->notes)
-        if (names_unknown && note->kind == NOTE_UNKNOWN)
+        if (names_unknown && note->kind == NOTE_UNKNOWN && unit_step(matcher->unit))
             fire_at(matcher, rule, note->span);
     FOR_EACH (each, outline->invocations) {
         const struct shell_invocation *invocation = *each;
