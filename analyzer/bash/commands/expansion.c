@@ -1,6 +1,7 @@
 #include "analyzer/bash/commands/expansion.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -97,14 +98,15 @@ static void finish_literal(struct fields *fields, size_t start, bool is_quoted)
 static void list_separators(struct fields *fields, bool *is_certain, char separators[MAX_SEPARATORS])
 {
     struct shell_variable *variable = shell_variable(fields->walker, bytes_of("IFS"));
-    size_t length = strlen(strcpy(separators, *is_certain ? BLANKS : BLANKS SHELL_ELEMENT_BREAK));
+    const char *usual = *is_certain ? BLANKS : BLANKS SHELL_ELEMENT_BREAK;
+    bool is_set = !shell_variable_lacks(fields->walker, variable, FACT_SET);
+    bool has_guess = is_set && variable->guess_count > 0 && !variable->guesses[0]->is_uncertain;
 
-    if (shell_variable_lacks(fields->walker, variable, FACT_SET))
-        return;
-    *is_certain = false;
-    fields->field.may_be_text = true;
-    if (variable->guess_count > 0 && !variable->guesses[0]->is_uncertain)
-        strncat(separators, shell_value_text(variable->guesses[0]), MAX_SEPARATORS - 1 - length);
+    snprintf(separators, MAX_SEPARATORS, "%s%.*s", usual,
+             (int)(MAX_SEPARATORS - sizeof(BLANKS SHELL_ELEMENT_BREAK)),
+             has_guess ? shell_value_text(variable->guesses[0]) : "");
+    *is_certain = *is_certain && !is_set;
+    fields->field.may_be_text = fields->field.may_be_text || is_set;
 }
 
 /* Appends what an expansion gives. `is_list` is for "$@" and its like, which split within quotes too. */
@@ -118,7 +120,7 @@ static void add_result(struct fields *fields, struct shell_value result, bool is
     if (fields->out && !is_quoted)
         list_separators(fields, &is_certain, separators);
     else if (fields->out && is_list)
-        strcpy(separators, SHELL_ELEMENT_BREAK);
+        separators[0] = *SHELL_ELEMENT_BREAK;
     if (!shell_can_spare(fields->walker->work, text.length * (*separators ? SHELL_ITEM_WORK : 1)) ||
         (text.length > MAX_JOINED_LENGTH && field->text.length > MAX_JOINED_LENGTH) ||
         (!is_certain && text.length == 0)) {
@@ -186,7 +188,7 @@ static void add_parameter(struct fields *fields, const struct shell_word *word, 
     bool is_plain = !parameter->prefix && !parameter->subscript && !parameter->operand;
     bool is_list = string_is(parameter->name, "@") || parameter->prefix == '!' ||
                    (parameter->subscript && starts_with(shell_word_spelling(parameter->subscript), "@"));
-    bool has_default = parameter->operand && strpbrk(parameter->operation, "-=+");
+    const struct shell_word *fallback = strpbrk(parameter->operation, "-=+") ? parameter->operand : NULL;
     struct shell_value value = {0};
 
     if (variable)
@@ -199,18 +201,18 @@ static void add_parameter(struct fields *fields, const struct shell_word *word, 
     value.may_be_text =
         value.is_uncertain && ((variable && !(*variable->facts & FACT_SET) && !parameter->prefix) ||
                                !shell_parameter_is_number(walker, word, parameter));
-    if (parameter->prefix || (parameter->operand && !has_default && !strchr(parameter->operation, '?')))
+    if (parameter->prefix || (parameter->operand && !fallback && !strchr(parameter->operation, '?')))
         value.text = (struct placed_text){0};
-    if (has_default &&
+    if (fallback &&
         (strchr(parameter->operation, '+') || value.text.length == 0 || shell_value_is_only_gaps(&value))) {
-        struct shell_value operand = shell_expand_whole(fields->expansion, parameter->operand);
+        struct shell_value operand = shell_expand_whole(fields->expansion, fallback);
 
         value.text = operand.text;
         value.flow = data_flow_join(walker->arena, value.flow, operand.flow);
     }
     /* Its operand may hold a list. */
-    is_list = is_list || (has_default && memchr(word->text->data + part->range.start, '@',
-                                                part->range.end - part->range.start));
+    is_list = is_list || (fallback && memchr(word->text->data + part->range.start, '@',
+                                             part->range.end - part->range.start));
     add_result(fields, value, part->is_quoted, is_list);
 }
 

@@ -74,6 +74,8 @@ static size_t count_starting_before(struct matches matches, size_t offset)
 static const struct match *next_around(struct search *search, const struct span_index *index,
                                        const struct match *inner, size_t *left)
 {
+    if (!index->matches.items)
+        return NULL;
     if (*left == SIZE_MAX)
         *left = count_starting_before(index->matches, (size_t)inner->span.start + 1);
     while (*left > 0 && index->furthest_end[*left - 1] >= inner->span.end && unit_spend(search->unit, 1)) {
@@ -283,8 +285,8 @@ static void filter_by_formula(const struct formula_search *context, const struct
 static bool reads_a_guess(const struct condition *condition, const struct capture *captures)
 {
     for (; captures; captures = captures->next)
-        if (captures->is_uncertain &&
-            (condition->comparison.expression || string_is(captures->name, condition->metavariable)))
+        if (captures->is_uncertain && (condition->comparison.expression || !condition->metavariable ||
+                                       string_is(captures->name, condition->metavariable)))
             return true;
     return false;
 }

@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "analyzer/globs.h"
+
 struct capture shell_capture_of(struct attempt *attempt, struct shell_values values)
 {
     struct search *search = attempt->search;
@@ -110,7 +112,7 @@ const struct way *shell_match_name(struct attempt *attempt, const struct word_pa
     if (attempt->strictness == MAY_MATCH && text && !strchr(text, '/'))
         return shell_invocation_may_be(invocation, text) ? given : NULL;
     FOR_EACH (piece, word->pieces)
-        wants_path = wants_path || piece->kind == PIECE_VARIABLE || strchr(piece->text.data, '/');
+        wants_path = wants_path || piece->kind == PIECE_VARIABLE || glob_matches("*/*", piece->text);
     if (wants_path)
         return shell_match_text(attempt, word,
                                 shell_capture_of(attempt, (struct shell_values){invocation->argv.items, 1}),

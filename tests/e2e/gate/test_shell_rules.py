@@ -11,9 +11,9 @@ version: 1
 rules:
   - id: programs
     commands: ["*"]
-    except: [ls, cat, grep, python3, ./run.sh, "tools/*", sh, bash, env, timeout, xargs, find, flock, echo, printf, cd, ":",
-             "true", "false", test, "[", read, mapfile, export, declare, local, readonly, unset, let, set, eval, exec,
-             trap, source, ., command, hash, alias]
+    except: [ls, cat, grep, python3, ./run.sh, "tools/*", sh, bash, env, timeout, xargs, find, flock,
+             echo, printf, cd, ":", "true", "false", test, "[", read, mapfile, export, declare, local,
+             readonly, unset, let, set, eval, exec, trap, source, ., command, hash, alias]
 """
 ALLOW_LIST_CASES = read_cases("shell-allow-list.txt")
 
@@ -135,7 +135,8 @@ MATCHERS = [
 @pytest.mark.parametrize(("keys", "matches", "passes"), MATCHERS, ids=[case[1][0] for case in MATCHERS])
 def test_a_matcher_fires_on_what_it_describes(lockgate, rules, keys, matches, passes):
     found = rejections_of(lockgate, matches + passes, "--rules", rules(rule_file(**keys)))
-    assert dict(zip(matches + passes, found)) == dict.fromkeys(matches, {"a"}) | dict.fromkeys(passes, set())
+    expected = [(block, {"a"}) for block in matches] + [(block, set()) for block in passes]
+    assert list(zip(matches + passes, found)) == expected
 
 
 def test_a_message_quotes_its_metavariables(lockgate, rules):
