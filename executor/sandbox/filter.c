@@ -276,10 +276,11 @@ static int add_socket_rule(scmp_filter_ctx filter, uint32_t action, int family, 
  * No cgroup counts the replies that wait on a netlink socket, or the errors that RECVERR queues. Resolvers
  * give up if RECVERR fails, so it succeeds and does nothing. ss tries the socket for diagnosis.
  */
-static int add_uncounted_queue_rules(scmp_filter_ctx filter, bool rations_netlink)
+static int add_uncounted_queue_rules(scmp_filter_ctx filter, const struct filter_options *options)
 {
-    return (!rations_netlink &&
-            add_socket_rule(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), AF_NETLINK, NETLINK_ROUTE)) ||
+    uint32_t unrationed = options->has_own_kernel ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EAFNOSUPPORT);
+
+    return (!options->rations_netlink && add_socket_rule(filter, unrationed, AF_NETLINK, NETLINK_ROUTE)) ||
            add_rule(filter, SCMP_ACT_ERRNO(ENOPROTOOPT), "setsockopt", &SCMP_A1(SCMP_CMP_EQ, SOL_NETLINK),
                     1) ||
            add_socket_rule(filter, SCMP_ACT_ERRNO(EPROTONOSUPPORT), AF_NETLINK, NETLINK_SOCK_DIAG) ||
@@ -323,7 +324,7 @@ static int add_shared_memory_rules(scmp_filter_ctx filter)
 static int add_workspace_rules(scmp_filter_ctx filter, const struct filter_options *options)
 {
     int failed =
-        add_loopback_rules(filter) || add_uncounted_queue_rules(filter, options->rations_netlink) ||
+        add_loopback_rules(filter) || add_uncounted_queue_rules(filter, options) ||
         (options->has_memory_cgroup ? add_shared_memory_rules(filter)
                                     : add_rule(filter, SCMP_ACT_ERRNO(ENOSYS), "memfd_create", NULL, 0));
 

@@ -18,6 +18,8 @@ struct filter_options {
     /* A workspace's routing sockets go to the listener, which lets only a few be open. Otherwise it has none.
      */
     bool rations_netlink;
+    /* The sandbox's kernel is limited as a whole, so a workspace's routing sockets need no ration. */
+    bool has_own_kernel;
 };
 
 int filter_build_job(const struct filter_options *options, struct filter_program *out, struct error *err);

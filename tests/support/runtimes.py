@@ -140,6 +140,8 @@ def make_toolchain_root(folder):
         private.mkdir(mode)
         (private / "file").write_bytes(PRIVATE_TEXT)
     (folder / "usr/share/own/file").chmod(0o600)
+    os.mkfifo(folder / "usr/fifo")
+    (folder / "usr/fifo").chmod(0o666)
     if os.geteuid() == 0:
         os.chown(folder / "usr/share/foreign", 1, 1)
     return folder

@@ -186,10 +186,13 @@ static void pace_calls(struct relayed_sandbox *sandbox)
 
 static void take_program(struct relayed_sandbox *sandbox, const struct message *message)
 {
+    uint32_t pid = (uint32_t)json_get_integer(message->header, "pid");
+
     pace_calls(sandbox);
-    if (sandbox->ready)
-        programs_note(&sandbox->base.programs, (uint32_t)json_get_integer(message->header, "pid"),
-                      message_part(message, 0));
+    if (sandbox->ready && json_get_bool(message->header, "from_job"))
+        programs_note_from_job(&sandbox->base.programs, pid, message_part(message, 0));
+    else if (sandbox->ready)
+        programs_note(&sandbox->base.programs, pid, message_part(message, 0));
 }
 
 static void take_refusal(struct relayed_sandbox *sandbox, struct bytes notification)

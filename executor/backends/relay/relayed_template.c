@@ -60,18 +60,28 @@ static void write_settings(struct relayed_template *template, const struct templ
         json_array_append_new(files, json_string(file->path));
     template->metered = is_in_image(template);
     template->settings = json_pack(
-        "{ss so s[sss] so sb sb sb sI si si si si}", "type", "setup", "preload", modules, "parts",
+        "{ss so s[sss] so sb sb sb sI si si si si si}", "type", "setup", "preload", modules, "parts",
         "job_filter", "relay_filter", "kill_guard", "files", files, "metered", template->metered, "workspace",
         template->is_workspace, "in_container", template->facts.enforcer == ENFORCER_ENGINE, "processes",
         (json_int_t)process_rlimit(template), "seccomp_number", SYS_seccomp, "execve_number", SYS_execve,
-        "execveat_number", SYS_execveat, "guarded_pid", PLACEHOLDER_PID);
+        "execveat_number", SYS_execveat, "socket_number", SYS_socket, "guarded_pid", PLACEHOLDER_PID);
 }
 
 static int build_filters(struct relayed_template *template, struct error *err)
 {
-    const struct filter_options job = {.notify = true, .workspace = template->is_workspace};
-    const struct filter_options relay = {.listens = true, .workspace = template->is_workspace};
+    enum enforcer enforcer = template->facts.enforcer;
+    /* An engine's memory limit is not known to hold until a sandbox has started. */
+    struct filter_options relay = {
+        .workspace = template->is_workspace,
+        .has_memory_cgroup = enforcer == ENFORCER_GUEST || template->facts.has_controller[CGROUP_MEMORY],
+    };
 
+    relay.has_own_kernel =
+        relay.has_memory_cgroup && (enforcer == ENFORCER_GUEST || enforcer == ENFORCER_EMULATOR);
+    struct filter_options job = relay;
+
+    job.notify = relay.listens = true;
+    job.rations_netlink = !job.has_own_kernel;
     if (filter_build_job(&job, &template->job_filter, err) < 0 ||
         filter_build_job(&relay, &template->relay_filter, err) < 0)
         return -1;

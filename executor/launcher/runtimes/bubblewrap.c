@@ -12,6 +12,8 @@ static int write_plan(struct runtime_plan *plan, struct error *err)
               "--new-session", "--as-pid-1", "--dev-bind", STAGE_ROOT, "/", "--proc", "/proc", "--tmpfs",
               "/proc/sys", "--remount-ro", "/proc/sys", "--"),
         relay);
+    if (plan->profile->workspace) /* after --unshare-all */
+        json_array_insert_new(plan->child.command, 2, json_string("--share-net"));
     return 0;
 }
 

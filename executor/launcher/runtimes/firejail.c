@@ -7,14 +7,13 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "executor/guest/jail/loopback.h"
 #include "executor/launcher/runtimes/runtime.h"
 
 #define STATE_DIR "/run/firejail"
 
 static int enter_root(const struct subprocess_plan *plan, struct error *err)
 {
-    if (plan->root.scratch.is_workspace && loopback_raise(err) < 0)
+    if (runtime_prepare_network(plan, err) < 0)
         return -1;
     if (mount("/proc", STAGE_ROOT "/proc", NULL, MS_BIND | MS_REC, NULL) < 0 ||
         mount("state", STAGE_ROOT STATE_DIR, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m") < 0)

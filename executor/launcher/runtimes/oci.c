@@ -25,11 +25,12 @@ static json_t *make_mounts(const struct runtime_plan *plan, bool has_own_devices
     return mounts;
 }
 
-static json_t *make_linux_section(void)
+static json_t *make_linux_section(bool uses_stage_network)
 {
     json_t *namespaces = json_array();
 
-    for (const char *const *type = WORDS("pid", "mount", "ipc", "uts", "network"); *type; type++)
+    for (const char *const *type = WORDS("pid", "mount", "ipc", "uts", uses_stage_network ? NULL : "network");
+         *type; type++)
         json_array_append_new(namespaces, json_pack("{ss}", "type", *type));
     return json_pack("{so so}", "namespaces", namespaces, "maskedPaths",
                      subprocess_words(WORDS("/proc/sys", "/proc/keys", "/proc/key-users", "/proc/timer_list",
@@ -49,10 +50,10 @@ static int write_bundle(struct runtime_plan *plan, bool has_own_devices, const c
     json_t *process = json_pack("{so so ss s{si si} s{} sb}", "args", relay, "env", plan->child.environment,
                                 "cwd", runtime_plan_working_folder(plan), "user", "uid", 0, "gid", 0,
                                 "capabilities", "noNewPrivileges", true);
-    AUTO_JSON json_t *config =
-        json_pack("{ss so s{ss sb} ss so so}", "ociVersion", "1.0.2", "process", process, "root", "path",
-                  STAGE_ROOT, "readonly", true, "hostname", "sandbox", "mounts",
-                  make_mounts(plan, has_own_devices), "linux", make_linux_section());
+    AUTO_JSON json_t *config = json_pack("{ss so s{ss sb} ss so so}", "ociVersion", "1.0.2", "process",
+                                         process, "root", "path", STAGE_ROOT, "readonly", true, "hostname",
+                                         "sandbox", "mounts", make_mounts(plan, has_own_devices), "linux",
+                                         make_linux_section(plan->profile->workspace && !has_own_devices));
     json_append(&text, config);
     plan->child.oci_config = buffer_take(&text);
     plan->child.environment =

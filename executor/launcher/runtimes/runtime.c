@@ -1,6 +1,9 @@
 #include "executor/launcher/runtimes/runtime.h"
 
+#include <fcntl.h>
 #include <string.h>
+
+#include "executor/guest/jail/loopback.h"
 
 json_t *runtime_plan_command(const struct runtime_plan *plan, const char *const *words, json_t *rest)
 {
@@ -37,11 +40,21 @@ void runtime_plan_name_root_user(struct runtime_plan *plan)
     }
 }
 
+int runtime_prepare_network(const struct subprocess_plan *plan, struct error *err)
+{
+    if (!plan->root.scratch.is_workspace)
+        return 0;
+    /* As forbid_packet_copies in executor/guest/jail/jail.c. */
+    io_write_file(AT_FDCWD, "/proc/sys/net/core/tstamp_allow_data", "0", IGNORE_ERROR);
+    return loopback_raise(err);
+}
+
 json_t *runtime_plan_use_host_python(struct runtime_plan *plan, struct error *err)
 {
     if (root_plan_make(&plan->child.root, plan->profile, plan->survey, false, err) < 0)
         return NULL;
     plan->child.confinement = SUBPROCESS_STAGED;
+    plan->child.finish_stage = runtime_prepare_network;
     plan->child.environment = environment_new(plan->python, false, plan->profile->workspace);
     if (plan->profile->workspace) /* or `ps` would show all of the code */
         return subprocess_words(WORDS(plan->python, SANDBOX_RUNNER_DIR "/boot.py"));

@@ -56,5 +56,7 @@ json_t *runtime_plan_command(const struct runtime_plan *plan, const char *const 
 const char *runtime_plan_working_folder(const struct runtime_plan *plan);
 /* For a runtime whose jobs have uid 0, so that code can look its own user up. */
 void runtime_plan_name_root_user(struct runtime_plan *plan);
+/* A workspace uses the network namespace of its stage, which no other sandbox has. */
+int runtime_prepare_network(const struct subprocess_plan *plan, struct error *err);
 /* For a runtime that takes a root from the host: plans it, and gives the command that starts the relay. */
 json_t *runtime_plan_use_host_python(struct runtime_plan *plan, struct error *err);

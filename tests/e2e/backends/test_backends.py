@@ -1,6 +1,7 @@
 """A sample of the everyday cases and the corpus on each other back end. test_backends_in_full.py has all."""
 
 import json
+import shlex
 import shutil
 import socket
 from pathlib import Path
@@ -38,6 +39,8 @@ with socket.create_server(("127.0.0.1", 8000)) as server:
         server.accept()[0].sendall(b"served\\n")
 '"""
 USE_256_MIB = "python3 -c '[bytearray([1]) * 2**24 for _ in range(16)]'"
+IMITATION = ["bash", "-c", ": lockgate; true"]  # as the supervisor's own shell begins
+MANY_ROUTING_SOCKETS = "len([socket.socket(socket.AF_NETLINK, socket.SOCK_RAW) for _ in range(20)])"
 CALL = "cat < /dev/tcp/127.0.0.1/8000"
 
 
@@ -145,6 +148,7 @@ def test_a_workspace_runs_commands_programs_and_servers(runtime, workspace_profi
             started = {tuple(program["argv"]): program["count"] for program in built["programs"]}
             assert started[("gcc", "-o", "program", "program.c")] == started[("./program", "a b")] == 1
             assert ("./absent",) not in started and "program-record" not in built["sandbox"]["missing"]
+            assert [each["argv"] for each in workspace.bash(shlex.join(IMITATION))["programs"]] == [IMITATION]
         if "image" in workspace_profile:
             assert_set_uid_does_nothing(workspace)
 
@@ -158,6 +162,14 @@ def test_a_workspace_runs_commands_programs_and_servers(runtime, workspace_profi
         )
         assert workspace.output(CALL) == "served\n"
         assert workspace.python("import os; os.isatty(os.openpty()[1])")["text"] == "True"
+        assert workspace.python("import socket; (1, 'lo') in socket.if_nameindex()")["text"] == "True"
+        has_own_kernel = runtime.name in ("gvisor", "microvm")
+        assert workspace.python(MANY_ROUTING_SOCKETS)["status"] == ("ok" if has_own_kernel else "error")
+        shared = workspace.python("os.memfd_create('shared')")
+        has_cgroup = runtime.name != "docker" and not {"cgroups", "cgroup-memory"} & {
+            *shared["sandbox"]["missing"]
+        }
+        assert (shared["status"] == "ok") == (has_cgroup or runtime.name == "microvm")
         if runtime.name != "gvisor":  # there, the host's kernel can only kill the whole sandbox
             assert workspace.bash(USE_256_MIB)["status"] == "limit"
             assert workspace.output(CALL) == "served\n"
@@ -173,6 +185,8 @@ def test_a_workspace_takes_a_root_or_says_why_not(runtime, toolchain_root, lockg
         with serve_workspace(runtime, profile) as service, WorkspaceSession(service) as workspace:
             assert workspace.output("cd /workspace; pwd -P; type -t git gcc || :") == "/home/user\nfile\n"
             assert_set_uid_does_nothing(workspace)
+            opened = workspace.bash("exec 3<> /usr/fifo")
+            assert opened["status"] == "error" or "landlock" in opened["sandbox"]["missing"]
         return
     config.write_text(json.dumps({"profiles": {"default": profile}}))
     done = lockgate("run", "--config", config, "-c", "print('ran')", env=runtime.env)

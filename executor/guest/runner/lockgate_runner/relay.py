@@ -17,7 +17,7 @@ from struct import Struct
 from time import monotonic
 from typing import Any, NoReturn
 
-from . import IN_WORKSPACE_PROFILE, WORKSPACE, confine, oom_score, preload, program_starts
+from . import IN_WORKSPACE_PROFILE, WORKSPACE, confine, oom_score, preload, program_starts, routing_sockets
 from .channel import Channel
 from .meter import Meter
 
@@ -111,6 +111,7 @@ class _Relay:
             settings["execve_number"]: program_starts.read_execve,
             settings["execveat_number"]: program_starts.read_execveat,
         }
+        self._socket_number = settings["socket_number"]
         self._from_executor = Channel(0)
         self._to_executor = Channel(1)
         self._runner_pid = runner_pid
@@ -202,19 +203,18 @@ class _Relay:
                 confine.call("ioctl", fd, _RECEIVE_NOTIFICATION, notification)
             except OSError:  # a signal interrupted the caller
                 return
-            if not (
-                IN_WORKSPACE_PROFILE and self._let_program_start(*_NOTIFICATION.unpack(notification.raw))
-            ):
+            if not (IN_WORKSPACE_PROFILE and self._let_through(*_NOTIFICATION.unpack(notification.raw))):
                 self._catch_up()
                 self._to_executor.send({"type": "refused"}, [notification.raw])
 
-    def _let_program_start(self, call_id: int, pid: int, number: int, *arguments: int) -> bool:
-        """False for any other call. It answers by itself: the executor's word could be behind an upload."""
-        if number not in self._start_readers:
+    def _let_through(self, call_id: int, pid: int, number: int, *arguments: int) -> bool:
+        """False for a refused call. It answers by itself: the executor's word could be behind an upload."""
+        if number in self._start_readers:
+            if start := self._start_readers[number](pid, arguments):
+                from_job = program_starts.imitates_own_shell(start, pid, self._runner_pid)
+                self._to_executor.send({"type": "program", "pid": pid, "from_job": from_job}, [start])
+        elif number != self._socket_number or not routing_sockets.may_open(arguments):
             return False
-        start = self._start_readers[number](pid, arguments)
-        if start:
-            self._to_executor.send({"type": "program", "pid": pid}, [start])
         with suppress(FileNotFoundError):  # it has just been killed
             confine.call("ioctl", self._refusals, _ANSWER_NOTIFICATION, _ANSWER.pack(call_id, _CONTINUE))
         return True
