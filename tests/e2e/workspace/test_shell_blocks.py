@@ -99,6 +99,7 @@ def test_cwd_is_any_folder_and_lasts_for_one_block(workspace):
     workspace.output('mkdir "it\'s \\$(here)"; touch file')
     assert workspace.output("pwd", cwd="it's $(here)") == "/home/user/it's $(here)\n"
     assert workspace.output("pwd", cwd="/tmp") == "/tmp\n"
+    assert {workspace.output("pwd", cwd=cwd) for cwd in ("~", "~/", "/workspace", ".")} == {"/home/user\n"}
     assert workspace.python("import os; os.getcwd()", cwd="/usr")["text"] == "'/usr'"
     assert workspace.python("os.getcwd()")["text"] == "'/home/user'"
     for run in (workspace.bash, workspace.python):

@@ -57,9 +57,8 @@ class ProcessTree:
         mark = _mark_of(folder)
         if mark is not None:
             return self._mark in (mark, mark.partition(".")[0])
-        return (
-            self._since is not None and int(status[_PARENT]) == _INIT and int(status[_START]) >= self._since
-        )
+        is_orphan = int(status[_PARENT]) in (_INIT, os.getppid() or _INIT)  # a relay may adopt them
+        return self._since is not None and is_orphan and int(status[_START]) >= self._since
 
     def members(self) -> dict[int, int]:
         """Each one's process group, by its pid."""

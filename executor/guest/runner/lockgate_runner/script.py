@@ -122,7 +122,8 @@ def set_stdin(content: memoryview) -> None:
 def working_folder(request: dict[str, Any]) -> str:
     """Raises what `cd` would."""
     cwd: str = request.get("cwd") or "."
-    folder = os.path.join(WORKSPACE, cwd.removeprefix("~/") if cwd != "~" else ".")
+    alias = next((name for name in ("~", "/workspace") if is_within(cwd, (name,))), None)
+    folder = WORKSPACE + cwd.removeprefix(alias) if alias else os.path.join(WORKSPACE, cwd)
     try:
         os.stat(f"{folder}/.")
     except OSError as error:
