@@ -40,6 +40,9 @@ char shell_peek(struct shell_reader *reader)
         reader->at += 2;
         reader->work->done++; /* a look ahead may pass it many times */
     }
+    /* Bash adds a line end to a script or a here-string. */
+    if (reader->at + 1 == reader->end && text[reader->at] == '\\')
+        reader->at++;
     return (char)(reader->at < reader->end ? text[reader->at] : '\0');
 }
 

@@ -265,14 +265,12 @@ static int read_expansion(struct shell_reader *reader, struct shell_word *word, 
     return add_part(reader, word, part);
 }
 
-/* After the backslash. */
+/* After the backslash, which is not the last byte. */
 static int read_escaped(struct shell_reader *reader, struct shell_word *word, enum quoting quoting)
 {
     const char *escapable = quoting == QUOTING_DOCUMENT ? "$`\\" : "$`\\\"";
     size_t start = reader->at;
 
-    if (start == reader->end)
-        return add_text(reader, word, start - 1, true);
     reader->at++;
     bool is_dropped = quoting == QUOTING_NONE || strchr(escapable, reader->text->data[start]);
     return add_text(reader, word, is_dropped ? start : start - 1, true);
