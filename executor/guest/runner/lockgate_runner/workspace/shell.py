@@ -1,4 +1,4 @@
-"""Starts bash. One is kept started ahead, because its start-up takes longer than all the rest of a job."""
+"""Starts bash. Some are kept started ahead, because a start-up takes longer than all the rest of a job."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ _BLOCK, _STARTED = "block", "started"  # the kinds of mark
 _MAX_ARGUMENT_BYTES = 100_000  # the kernel takes 128 KiB
 # A process that the shell did not wait for, as in `> >(tee log)`, has this long to finish its output.
 _STRAGGLER_SECONDS = 0.05
+_SPARES = 2
+_RESULT_SECONDS = 0.005  # by then the last block's result has usually reached the client
 _KIB = 1024
 _MICROSECONDS = 10**6
 
@@ -126,7 +128,7 @@ class Shells:
     def __init__(self, loop: Loop, children: Children) -> None:
         self._loop = loop
         self._children = children
-        self._spare: Shell | None = None
+        self._spares: list[Shell] = []
         # A program has nobody to hand its figures to.
         self._environment = {**os.environ, "MPLBACKEND": "Agg", "SHELL": "/bin/bash"}
         if os.path.isdir(PACKAGES):
@@ -134,14 +136,22 @@ class Shells:
 
     def add_environment(self, values: dict[str, str]) -> None:
         self._environment.update(values)
-        if values and self._spare and self._spare.exit_code is None:
-            os.kill(self._spare.pid, SIGKILL)
-            self._spare = None
+        while values and self._live_spares():
+            os.kill(self._spares.pop().pid, SIGKILL)
 
-    def prepare(self) -> None:
-        if not self._spare or self._spare.exit_code is not None:
-            with suppress(OSError):  # the command that needs it will say why
-                self._spare = self._new(_BLOCK, {})
+    def _live_spares(self) -> list[Shell]:
+        self._spares = [spare for spare in self._spares if spare.exit_code is None]
+        return self._spares
+
+    def prepare(self, count: int = _SPARES) -> None:
+        with suppress(OSError):  # the command that needs one will say why
+            for _ in range(count - len(self._live_spares())):
+                self._spares.append(self._new(_BLOCK, {}))
+
+    def prepare_after_reply(self) -> None:
+        """Starting one now would compete with the result, so unless none is left, that waits."""
+        self.prepare(1)
+        self._loop.call_later(_RESULT_SECONDS, self.prepare)
 
     def _new(self, kind: str, environment: dict[str, str], command: str = _READ_AND_RUN) -> Shell:
         return Shell(self._loop, self._children, kind, {**self._environment, **environment}, command)
@@ -155,8 +165,8 @@ class Shells:
         self._children.reap()
         if lasting and len(text) < _MAX_ARGUMENT_BYTES:
             return self._new(_STARTED, environment, _PREFIX + os.fsdecode(text))
-        if self._spare and self._spare.exit_code is None and not environment and not lasting:
-            shell, self._spare = self._spare, None
+        if self._live_spares() and not environment and not lasting:
+            shell = self._spares.pop(0)
         else:
             shell = self._new(_STARTED if lasting else _BLOCK, environment)
         shell.run(text)
@@ -165,8 +175,8 @@ class Shells:
     def kill_leftovers(self) -> bool:
         """Kills what ended blocks have left in the background. False if that is nothing."""
         leftovers = ProcessTree(0, _BLOCK)
-        if not leftovers.members().keys() - {self._spare and self._spare.pid}:
+        if not leftovers.members().keys() - {spare.pid for spare in self._spares}:
             return False
-        self._spare = None
+        self._spares = []
         leftovers.kill()
         return True

@@ -60,7 +60,7 @@ class Supervisor:
 
     def _warm(self, request: Header, parts: list[memoryview], reply: Reply) -> None:
         preload.exercise()
-        self._shells.prepare()
+        self._shells.prepare(1)
         reply.send({"type": "ready"})
 
     def _open(self, request: Header, parts: list[memoryview], reply: Reply) -> None:
@@ -75,7 +75,11 @@ class Supervisor:
             return
         self._files.write(request, parts)
         ShellBlock(
-            self._shells, request, parts, reply, self._shells.prepare if request["keep"] else lambda: None
+            self._shells,
+            request,
+            parts,
+            reply,
+            self._shells.prepare_after_reply if request["keep"] else lambda: None,
         )
 
     def _interrupt(self, request: Header, parts: list[memoryview], reply: Reply) -> None:
