@@ -1,6 +1,7 @@
 #include "executor/backends/seccomp_notify.h"
 
 #include <errno.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
@@ -17,7 +18,29 @@ enum {
     PACE_FACTOR = 5,
     BURST_US = US_PER_SECOND,
     SHORTEST_WAIT_US = 5 * US_PER_MS,
+    MEMORY_PER_SOCKET_BYTES = 64 * 1024, /* its receive buffer: see guest/jail/loopback.h */
+    UDP_SHARE = 4,                       /* a UDP socket's is the host's default, usually 208 KiB */
 };
+
+int64_t seccomp_notify_max_sockets(size_t memory_bytes)
+{
+    return (int64_t)(memory_bytes / MEMORY_PER_SOCKET_BYTES);
+}
+
+static bool opens_udp_socket(const struct seccomp_data *call)
+{
+    return call->nr == SYS_socket && (call->args[0] == AF_INET || call->args[0] == AF_INET6) &&
+           (call->args[1] & ~(uint64_t)(SOCK_CLOEXEC | SOCK_NONBLOCK)) == SOCK_DGRAM &&
+           (call->args[2] == 0 || call->args[2] == IPPROTO_UDP);
+}
+
+int64_t seccomp_notify_ration(const struct sandbox *sandbox, const struct seccomp_data *call)
+{
+    if (!sandbox->is_workspace || (call->nr != SYS_connect && !opens_udp_socket(call)))
+        return -1;
+    int64_t most = seccomp_notify_max_sockets(sandbox->handle->memory_bytes);
+    return call->nr == SYS_connect ? most : most / UDP_SHARE;
+}
 
 /* False for a fatal call, which is left unanswered. */
 static bool decide(struct sandbox *sandbox, const struct seccomp_notif *call,
@@ -34,6 +57,8 @@ static bool decide(struct sandbox *sandbox, const struct seccomp_notif *call,
     denials_add(&sandbox->denials, DENIAL_SYSCALL, bytes_of(name), 1);
     /* ENOSYS makes a C library that is newer than libseccomp fall back to an older call. */
     *answer = (struct seccomp_notif_resp){.id = call->id, .error = known ? -EPERM : -ENOSYS};
+    if (seccomp_notify_ration(sandbox, &call->data) >= 0) /* the back end has found it used up */
+        answer->error = -ENOBUFS;
     if (!filter_is_fatal(name))
         return true;
     AUTO_FREE char *what = xasprintf("made the forbidden system call %s", name);

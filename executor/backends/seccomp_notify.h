@@ -16,6 +16,16 @@ bool seccomp_notify_answer(struct sandbox *sandbox, int notify_fd);
 bool seccomp_notify_judge(struct sandbox *sandbox, const struct seccomp_notif *call,
                           struct seccomp_notif_resp *answer);
 /*
+ * Linux charges nobody for a connection until it is accepted, or for the copies of packets that sendmsg can
+ * ask for, and cgroup v1 refuses no accept. All of that is within some socket's receive buffer. So a
+ * workspace may connect only while its network namespace has at most this many sockets. A connection that is
+ * still being made has one already, so only calls that race can add more.
+ */
+int64_t seccomp_notify_max_sockets(size_t memory_bytes);
+/* The same bound for one call: lower for a new UDP socket, and negative for a call that is not rationed so.
+ */
+int64_t seccomp_notify_ration(const struct sandbox *sandbox, const struct seccomp_data *call);
+/*
  * Charges a workspace for one call, which cost the executor `cost_us` beyond the usual.
  * Returns how long to wait before taking its next call: 0 unless they come in a flood.
  */

@@ -12,9 +12,6 @@
 #include "common/io.h"
 #include "executor/guest/jail/scratch.h"
 
-/* Any folder that exists will do: it is covered only in this mount namespace. */
-#define BUILD_DIR "/dev"
-
 static const uint64_t bind_attributes[] = {
     [ROOT_BIND] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY,
     [ROOT_BIND_IMAGE] = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_RDONLY,

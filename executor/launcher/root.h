@@ -3,6 +3,8 @@
 
 #include "executor/launcher/root_plan.h"
 
+#define BUILD_DIR "/dev" /* any folder that exists: it is covered only in the child's mount namespace */
+
 /*
  * Takes hold of the host's paths as the service's user, then becomes root of its user namespace, which on
  * the host is a user that owns nothing. Afterwards nothing else of the host's files is in reach.

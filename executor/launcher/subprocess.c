@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
-#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -26,7 +25,6 @@
 #include "executor/launcher/root.h"
 #include "protocol/users.h"
 
-#define BUILD_DIR "/dev" /* any folder that exists; it is uncovered again */
 #define CGROUP_DIR "/sys/fs/cgroup"
 #define HOSTNAME "sandbox"
 #define NAMESPACES (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS)

@@ -53,7 +53,7 @@ static const char *const allowed[] = {
     "symlink", "symlinkat", "mknod", "mknodat", "truncate", "umask", "chmod", "fchmod", "fchmodat", "chown",
     "fchown", "lchown", "fchownat", "utime", "utimes", "utimensat", "futimesat",
     /* sockets, of the families below */
-    "bind", "listen", "accept", "accept4", "connect", "shutdown", "getsockname", "getpeername", "getsockopt",
+    "bind", "listen", "accept", "accept4", "shutdown", "getsockname", "getpeername", "getsockopt",
     "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg", "recvmmsg",
     /* processes and threads */
     "fork", "vfork", "exit", "exit_group", "wait4", "waitid", "pidfd_open", "futex", "set_robust_list",
@@ -223,14 +223,17 @@ static int add_option_rule(scmp_filter_ctx filter, uint32_t action, int level, i
 
 /*
  * All the usual ones but SO_LINGER: a job could pass such a socket to the executor, whose close would wait.
- * Unix sockets never linger.
+ * Unix sockets never linger. Setting a fixed size succeeds and does nothing, since servers give up if it
+ * fails.
  */
-static int add_socket_option_rules(scmp_filter_ctx filter)
+static int add_socket_option_rules(scmp_filter_ctx filter, bool fixes_receive_buffer, bool fixes_send_buffer)
 {
-    static const int options[] = {SO_BROADCAST, SO_KEEPALIVE, SO_OOBINLINE, SO_PASSCRED,
-                                  SO_RCVBUF,    SO_RCVLOWAT,  SO_RCVTIMEO,  SO_REUSEADDR,
-                                  SO_REUSEPORT, SO_SNDBUF,    SO_SNDTIMEO};
-    int failed = 0;
+    static const int options[] = {SO_BROADCAST, SO_KEEPALIVE, SO_OOBINLINE, SO_PASSCRED, SO_RCVLOWAT,
+                                  SO_RCVTIMEO,  SO_REUSEADDR, SO_REUSEPORT, SO_SNDTIMEO};
+    int failed = add_option_rule(filter, fixes_receive_buffer ? SCMP_ACT_ERRNO(0) : SCMP_ACT_ALLOW,
+                                 SOL_SOCKET, SO_RCVBUF) ||
+                 add_option_rule(filter, fixes_send_buffer ? SCMP_ACT_ERRNO(0) : SCMP_ACT_ALLOW, SOL_SOCKET,
+                                 SO_SNDBUF);
 
     for (size_t i = 0; i < COUNT_OF(options); i++)
         failed |= add_option_rule(filter, SCMP_ACT_ALLOW, SOL_SOCKET, options[i]);
@@ -260,7 +263,8 @@ static int allow_socket(scmp_filter_ctx filter, int family, int type, int protoc
 static int add_tcp_rules(scmp_filter_ctx filter)
 {
     return add_rule(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket", &SCMP_A0(SCMP_CMP_EQ, AF_INET6), 1) ||
-           allow_socket(filter, AF_INET, SOCK_STREAM, IPPROTO_TCP) || add_socket_option_rules(filter) ||
+           allow_socket(filter, AF_INET, SOCK_STREAM, IPPROTO_TCP) ||
+           add_socket_option_rules(filter, false, false) ||
            add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", &SCMP_A1(SCMP_CMP_EQ, IPPROTO_IP), 1) ||
            add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", &SCMP_A1(SCMP_CMP_EQ, IPPROTO_TCP), 1);
 }
@@ -280,7 +284,7 @@ static int add_uncounted_queue_rules(scmp_filter_ctx filter, const struct filter
 {
     uint32_t unrationed = options->has_own_kernel ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EAFNOSUPPORT);
 
-    return (!options->rations_netlink && add_socket_rule(filter, unrationed, AF_NETLINK, NETLINK_ROUTE)) ||
+    return (!options->rations_sockets && add_socket_rule(filter, unrationed, AF_NETLINK, NETLINK_ROUTE)) ||
            add_rule(filter, SCMP_ACT_ERRNO(ENOPROTOOPT), "setsockopt", &SCMP_A1(SCMP_CMP_EQ, SOL_NETLINK),
                     1) ||
            add_socket_rule(filter, SCMP_ACT_ERRNO(EPROTONOSUPPORT), AF_NETLINK, NETLINK_SOCK_DIAG) ||
@@ -289,19 +293,23 @@ static int add_uncounted_queue_rules(scmp_filter_ctx filter, const struct filter
 }
 
 /* Go tries multipath TCP first. */
-static int add_loopback_rules(scmp_filter_ctx filter)
+static int add_loopback_rules(scmp_filter_ctx filter, const struct filter_options *options)
 {
     static const int families[] = {AF_INET, AF_INET6};
+    bool rations_sockets = options->rations_sockets;
     int failed = 0;
 
     for (size_t i = 0; i < COUNT_OF(families); i++)
         failed |= allow_socket(filter, families[i], SOCK_STREAM, IPPROTO_TCP) ||
-                  allow_socket(filter, families[i], SOCK_DGRAM, IPPROTO_UDP) ||
+                  (!rations_sockets && allow_socket(filter, families[i], SOCK_DGRAM, IPPROTO_UDP)) ||
                   add_socket_rule(filter, SCMP_ACT_ERRNO(EPROTONOSUPPORT), families[i], IPPROTO_MPTCP);
     for (size_t i = 0; i < COUNT_OF(workspace_socket_options); i++)
         failed |= add_option_rule(filter, SCMP_ACT_ALLOW, workspace_socket_options[i].level,
                                   workspace_socket_options[i].name);
-    return failed || add_socket_option_rules(filter);
+    /* A connection that no cgroup counts yet has its listener's receive buffer. */
+    return failed ||
+           add_socket_option_rules(filter, rations_sockets, rations_sockets && !options->has_memory_cgroup) ||
+           (!rations_sockets && add_rule(filter, SCMP_ACT_ALLOW, "connect", NULL, 0));
 }
 
 /* Memory files and System V segments, such as PostgreSQL's. No cgroup's limit counts huge pages. */
@@ -324,7 +332,7 @@ static int add_shared_memory_rules(scmp_filter_ctx filter)
 static int add_workspace_rules(scmp_filter_ctx filter, const struct filter_options *options)
 {
     int failed =
-        add_loopback_rules(filter) || add_uncounted_queue_rules(filter, options) ||
+        add_loopback_rules(filter, options) || add_uncounted_queue_rules(filter, options) ||
         (options->has_memory_cgroup ? add_shared_memory_rules(filter)
                                     : add_rule(filter, SCMP_ACT_ERRNO(ENOSYS), "memfd_create", NULL, 0));
 
@@ -354,7 +362,8 @@ static int add_profile_rules(scmp_filter_ctx filter, const struct filter_options
 {
     if (options->workspace)
         return add_workspace_rules(filter, options);
-    return options->tcp ? add_tcp_rules(filter) : add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", NULL, 0);
+    return add_rule(filter, SCMP_ACT_ALLOW, "connect", NULL, 0) ||
+           (options->tcp ? add_tcp_rules(filter) : add_rule(filter, SCMP_ACT_ALLOW, "setsockopt", NULL, 0));
 }
 
 /* Releases the filter. */

@@ -15,9 +15,11 @@ struct filter_options {
     bool workspace;
     /* A workspace may then have shared memory that no file system's size or rlimit counts. */
     bool has_memory_cgroup;
-    /* A workspace's routing sockets go to the listener, which lets only a few be open. Otherwise it has none.
+    /*
+     * A workspace's connect, and its UDP and routing sockets, go to the listener, which rations them. Its
+     * receive buffers keep their size. Otherwise it has no routing sockets.
      */
-    bool rations_netlink;
+    bool rations_sockets;
     /* The sandbox's kernel is limited as a whole, so a workspace's routing sockets need no ration. */
     bool has_own_kernel;
 };

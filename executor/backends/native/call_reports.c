@@ -13,18 +13,21 @@
 
 /* Starts its line of /proc/net/protocols. The size of one socket follows, and then how many are open. */
 #define NETLINK_LABEL "\nNETLINK "
+/* Starts /proc/net/sockstat. The count has sockets that are not accepted yet, even after a reset. */
+#define SOCKETS_LABEL "sockets: used "
 
 enum {
     /* No cgroup counts the replies that wait on one. Calls that race can add one for each thread. */
     MAX_NETLINK_SOCKETS = 8,
     PROTOCOL_TABLE_BYTES = 16 * 1024,
+    SOCKSTAT_LINE_BYTES = 32,
 };
 
 struct call_reports {
     struct sandbox *sandbox;
     int init_fd;
     int listener_fd;
-    int protocols_fd;
+    struct socket_counts counts;
     struct watch *readable;
     struct timer *pause;  /* runs while `readable` is paused for the sake of the pace */
     int64_t last_cost_us; /* of the last call, beyond the usual */
@@ -72,14 +75,26 @@ static bool has_room_for_netlink(int protocols_fd)
            strtol(rest, NULL, DECIMAL) < MAX_NETLINK_SOCKETS;
 }
 
-/* Servers list the interfaces with one as they start. The arguments are numbers, which cannot change
- * meanwhile. */
-static bool grants_routing_socket(struct call_reports *reports, const struct seccomp_data *call)
+static bool has_at_most(int64_t sockets, int sockstat_fd)
 {
-    if (call->nr != SYS_socket || call->args[0] != AF_NETLINK || call->args[2] != NETLINK_ROUTE)
+    char line[SOCKSTAT_LINE_BYTES] = "";
+
+    return pread(sockstat_fd, line, sizeof(line) - 1, 0) > 0 &&
+           strncmp(line, SOCKETS_LABEL, strlen(SOCKETS_LABEL)) == 0 &&
+           strtoll(line + strlen(SOCKETS_LABEL), NULL, DECIMAL) <= sockets;
+}
+
+/* Servers list the interfaces with a routing socket. The arguments are numbers, which cannot change. */
+static bool grants_rationed_call(struct call_reports *reports, const struct seccomp_data *call)
+{
+    bool is_routing = call->nr == SYS_socket && call->args[0] == AF_NETLINK && call->args[2] == NETLINK_ROUTE;
+    int64_t max_sockets = seccomp_notify_ration(reports->sandbox, call);
+
+    if (!is_routing && max_sockets < 0)
         return false;
     int64_t before_us = clock_thread_cpu_us();
-    bool has_room = has_room_for_netlink(reports->protocols_fd);
+    bool has_room = is_routing ? has_room_for_netlink(reports->counts.protocols_fd)
+                               : has_at_most(max_sockets, reports->counts.sockstat_fd);
 
     reports->last_cost_us += clock_thread_cpu_us() - before_us;
     return has_room;
@@ -103,7 +118,7 @@ static void on_readable(void *context)
     keep_pace(reports);
     if (report.is_withdrawn)
         return;
-    if (grants_routing_socket(reports, &report.call.data))
+    if (grants_rationed_call(reports, &report.call.data))
         answer = (struct seccomp_notif_resp){.id = report.call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
     else if (!seccomp_notify_judge(reports->sandbox, &report.call, &answer))
         return;
@@ -113,14 +128,14 @@ static void on_readable(void *context)
 }
 
 struct call_reports *call_reports_new(struct event_base *loop, struct sandbox *sandbox, int init_fd,
-                                      int listener_fd, int protocols_fd)
+                                      int listener_fd, struct socket_counts counts)
 {
     struct call_reports *reports = xmalloc(sizeof(*reports));
 
     *reports = (struct call_reports){sandbox,
                                      init_fd,
                                      listener_fd,
-                                     protocols_fd,
+                                     counts,
                                      .readable = watch_new(loop, init_fd, EV_READ, on_readable, reports),
                                      .pause = timer_new(loop, on_pause_over, reports)};
     return reports;

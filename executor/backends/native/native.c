@@ -35,8 +35,8 @@ struct native_sandbox {
     struct input init;
     struct input outputs[STREAM_COUNT];
     struct input seccomp;
-    struct call_reports *call_reports; /* in a workspace, in place of a watch on `seccomp` */
-    int protocols_fd;                  /* in a workspace: its /proc/net/protocols */
+    struct call_reports *call_reports;  /* in a workspace, in place of a watch on `seccomp` */
+    struct socket_counts socket_counts; /* in a workspace */
     int proxy_fd;
     struct cgroup_usage final_usage; /* from wait, for hosts without cgroups */
     struct message *ready;           /* held back until init is confined too */
@@ -81,7 +81,8 @@ static void destroy(struct sandbox *base)
     struct native_sandbox *sandbox = (struct native_sandbox *)base;
 
     call_reports_delete(sandbox->call_reports);
-    fd_close(&sandbox->protocols_fd);
+    fd_close(&sandbox->socket_counts.protocols_fd);
+    fd_close(&sandbox->socket_counts.sockstat_fd);
     input_close(&sandbox->init); /* init exits, and the kernel kills the rest */
     channel_delete(sandbox->channel);
     for (size_t i = 0; i < STREAM_COUNT; i++)
@@ -169,7 +170,7 @@ static void on_init_answer(void *context)
         missing_add(&sandbox->base.missing, PROGRAM_RECORD);
     if (sandbox->base.is_workspace && sandbox->init_confined && sandbox->seccomp.fd >= 0)
         sandbox->call_reports = call_reports_new(sandbox->loop, &sandbox->base, sandbox->init.fd,
-                                                 sandbox->seccomp.fd, sandbox->protocols_fd);
+                                                 sandbox->seccomp.fd, sandbox->socket_counts);
     announce_if_ready(sandbox);
 }
 
@@ -208,8 +209,10 @@ static void take_jail_report(struct native_sandbox *sandbox, struct message *mes
         sandbox->proxy_fd = fd_take(&message->fds.fds[taken++]);
     if (sandbox->lends_network && message->fds.count > taken)
         sandbox->resources.network_fd = fd_take(&message->fds.fds[taken++]);
-    if (sandbox->base.is_workspace && message->fds.count > taken)
-        sandbox->protocols_fd = fd_take(&message->fds.fds[taken++]);
+    if (sandbox->base.is_workspace && message->fds.count > taken + 1) {
+        sandbox->socket_counts.protocols_fd = fd_take(&message->fds.fds[taken++]);
+        sandbox->socket_counts.sockstat_fd = fd_take(&message->fds.fds[taken++]);
+    }
     if (message->fds.count > taken)
         listen_for_calls(sandbox, fd_take(&message->fds.fds[taken]));
 }
@@ -377,13 +380,13 @@ static struct sandbox *sandbox_new(struct sandbox_template *template, struct err
         .loop = zygote->loop,
         .has_memory_controller = zygote->facts.has_controller[CGROUP_MEMORY],
         .lends_network = zygote->facts.lends_network,
-        .report_fd_count = (size_t)zygote->has_proxy + zygote->facts.lends_network + zygote->is_workspace +
-                           !(zygote->facts.missing_layers & LAYER_SECCOMP),
+        .report_fd_count = (size_t)zygote->has_proxy + zygote->facts.lends_network +
+                           (zygote->is_workspace ? 2 : 0) + !(zygote->facts.missing_layers & LAYER_SECCOMP),
         .resources = {sandbox_handle_empty(zygote->launcher), -1},
         .init.fd = -1,
         .outputs = {{.fd = -1}, {.fd = -1}},
         .seccomp.fd = -1,
-        .protocols_fd = -1,
+        .socket_counts = {-1, -1},
         .proxy_fd = -1,
         .early_output.cap = EARLY_OUTPUT_CAP,
     };

@@ -186,7 +186,7 @@ static int send_filter(struct zygote *zygote, struct error *err)
                                            .tcp = zygote->has_proxy,
                                            .workspace = zygote->is_workspace,
                                            .has_memory_cgroup = zygote->facts.has_controller[CGROUP_MEMORY],
-                                           .rations_netlink = true};
+                                           .rations_sockets = true};
     AUTO_FREE struct job_filters *filters = xcalloc(1, sizeof(*filters));
 
     if (filter_build_job(&options, &filters->main, err) < 0 ||

@@ -336,15 +336,21 @@ static int limit_memory(struct sandbox *base, size_t bytes, bool *by_runner, str
 {
     struct relayed_sandbox *sandbox = (struct relayed_sandbox *)base;
     const struct relayed_template *template = sandbox->template;
+    bool has_changed = bytes != sandbox->memory_bytes;
 
+    sandbox->memory_bytes = bytes;
+    if (has_changed && base->is_workspace)
+        link_send(sandbox->stream,
+                  json_pack("{ss sI}", "type", "ration", "max_sockets",
+                            (json_int_t)seccomp_notify_max_sockets(bytes)),
+                  NULL, 0);
     *by_runner = false;
     if (enforcer_of(sandbox) == ENFORCER_ENGINE) {
         *by_runner = !sandbox->engine_limits_memory || bytes < template->limits.memory_bytes;
     } else if (enforcer_of(sandbox) != ENFORCER_GUEST) {
         *by_runner = !template->facts.has_controller[CGROUP_MEMORY];
         return sandbox_handle_limit_memory(&sandbox->handle, bytes, err);
-    } else if (bytes != sandbox->memory_bytes) {
-        sandbox->memory_bytes = bytes;
+    } else if (has_changed) {
         link_send(sandbox->stream,
                   json_pack("{ss sI}", "type", "limit", "memory_bytes",
                             (json_int_t)bytes + (json_int_t)RELAY_MEMORY_BYTES),

@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 
 #include "executor/backends/relay/relayed.h"
+#include "executor/backends/seccomp_notify.h"
 #include "executor/sandbox/filter.h"
 
 enum {
@@ -60,11 +61,13 @@ static void write_settings(struct relayed_template *template, const struct templ
         json_array_append_new(files, json_string(file->path));
     template->metered = is_in_image(template);
     template->settings = json_pack(
-        "{ss so s[sss] so sb sb sb sI si si si si si}", "type", "setup", "preload", modules, "parts",
+        "{ss so s[sss] so sb sb sb sI si si si si si si sI}", "type", "setup", "preload", modules, "parts",
         "job_filter", "relay_filter", "kill_guard", "files", files, "metered", template->metered, "workspace",
         template->is_workspace, "in_container", template->facts.enforcer == ENFORCER_ENGINE, "processes",
         (json_int_t)process_rlimit(template), "seccomp_number", SYS_seccomp, "execve_number", SYS_execve,
-        "execveat_number", SYS_execveat, "socket_number", SYS_socket, "guarded_pid", PLACEHOLDER_PID);
+        "execveat_number", SYS_execveat, "socket_number", SYS_socket, "connect_number", SYS_connect,
+        "guarded_pid", PLACEHOLDER_PID, "max_sockets",
+        (json_int_t)seccomp_notify_max_sockets(template->limits.memory_bytes));
 }
 
 static int build_filters(struct relayed_template *template, struct error *err)
@@ -81,7 +84,7 @@ static int build_filters(struct relayed_template *template, struct error *err)
     struct filter_options job = relay;
 
     job.notify = relay.listens = true;
-    job.rations_netlink = !job.has_own_kernel;
+    job.rations_sockets = !job.has_own_kernel;
     if (filter_build_job(&job, &template->job_filter, err) < 0 ||
         filter_build_job(&relay, &template->relay_filter, err) < 0)
         return -1;

@@ -5,12 +5,10 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/seccomp.h>
-#include <net/if.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
@@ -20,6 +18,7 @@
 
 #include "common/confinement/landlock.h"
 #include "common/confinement/privileges.h"
+#include "executor/guest/jail/loopback.h"
 #include "executor/guest/jail/scratch.h"
 #include "executor/guest/jail/workspace_proc.h"
 
@@ -45,6 +44,7 @@ struct jail {
     int proxy_fd;     /* likewise */
     int network_fd;   /* likewise */
     int protocols_fd; /* likewise */
+    int sockstat_fd;  /* likewise */
     bool has_network;
     bool is_workspace;
 };
@@ -122,24 +122,9 @@ static int leave_namespaces(struct jail *jail, struct error *err)
 
 static int raise_loopback(struct jail *jail, struct error *err)
 {
-    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP};
-
     if (!(jail->setup->has_proxy || jail->is_workspace) || jail->setup->missing_layers & LAYER_NETWORK)
         return 0;
-    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    return fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0 ? error_system(err, "bring it up") : 0;
-}
-
-/*
- * sendmsg can ask, out of the filter's sight, for a copy of each packet with the time that it left. No cgroup
- * counts those. Older kernels have this setting only for the whole host.
- */
-static int forbid_packet_copies(struct jail *jail, struct error *err)
-{
-    (void)err;
-    if (jail->is_workspace && !(jail->setup->missing_layers & LAYER_NETWORK))
-        io_write_file(AT_FDCWD, SANDBOX_PROCESS_DIR "/sys/net/core/tstamp_allow_data", "0", IGNORE_ERROR);
-    return 0;
+    return jail->is_workspace ? loopback_raise_for_workspace(SANDBOX_PROCESS_DIR, err) : loopback_raise(err);
 }
 
 /* A socket stays in the namespace where it was made, so the proxy can answer here from outside. */
@@ -178,12 +163,13 @@ static int mount_processes(struct jail *jail, struct error *err)
                               : scratch_mount_processes(SANDBOX_PROCESS_DIR, false, err);
 }
 
-/* By this the executor counts the namespace's netlink sockets. */
-static int open_protocol_table(struct jail *jail, struct error *err)
+/* By these the executor counts the namespace's sockets. */
+static int open_socket_counts(struct jail *jail, struct error *err)
 {
     if (jail->is_workspace &&
-        (jail->protocols_fd = open("/proc/self/net/protocols", O_RDONLY | O_CLOEXEC)) < 0)
-        return error_system(err, "open it");
+        ((jail->protocols_fd = open("/proc/self/net/protocols", O_RDONLY | O_CLOEXEC)) < 0 ||
+         (jail->sockstat_fd = open("/proc/self/net/sockstat", O_RDONLY | O_CLOEXEC)) < 0))
+        return error_system(err, "open them");
     return 0;
 }
 
@@ -341,10 +327,9 @@ static const struct jail_step {
     {"descriptors", keep_only_own_descriptors},
     {"namespaces", leave_namespaces},
     {"loopback", raise_loopback},
-    {"packet copies", forbid_packet_copies},
     {"proxy port", open_proxy_port},
     {"/proc", mount_processes},
-    {"protocol table", open_protocol_table},
+    {"socket counts", open_socket_counts},
     {"terminals", mount_terminals},
     {"uid", change_user},
     {"oom score", raise_oom_score},
@@ -369,6 +354,8 @@ static bool tell_executor(const struct jail *jail, const char *header, const cha
         fds.fds[fds.count++] = jail->network_fd;
     if (jail->protocols_fd >= 0)
         fds.fds[fds.count++] = jail->protocols_fd;
+    if (jail->sockstat_fd >= 0)
+        fds.fds[fds.count++] = jail->sockstat_fd;
     if (jail->denial_fd >= 0)
         fds.fds[fds.count++] = jail->denial_fd;
 
@@ -400,6 +387,7 @@ void jail_enter(const struct zygote_setup *setup, const struct job_filters *filt
                         .proxy_fd = -1,
                         .network_fd = -1,
                         .protocols_fd = -1,
+                        .sockstat_fd = -1,
                         .is_workspace = setup->scratch.is_workspace};
     struct error err;
 
@@ -417,4 +405,5 @@ void jail_enter(const struct zygote_setup *setup, const struct job_filters *filt
     fd_close(&jail.proxy_fd);
     fd_close(&jail.network_fd);
     fd_close(&jail.protocols_fd);
+    fd_close(&jail.sockstat_fd);
 }

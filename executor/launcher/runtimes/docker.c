@@ -1,6 +1,7 @@
 /* The docker command, or one that takes its flags, on an image of the user's. The engine keeps the limits. */
 #include <string.h>
 
+#include "executor/guest/jail/loopback.h"
 #include "executor/launcher/runtimes/runtime.h"
 
 #define NOBODY "65534"
@@ -19,6 +20,8 @@ enum {
 static const char *const proxy_variables[] = {"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY",   "ALL_PROXY",
                                               "NO_PROXY",   "http_proxy",  "https_proxy", "ftp_proxy",
                                               "all_proxy",  "no_proxy"};
+/* On cgroup v1, an engine does not even count what waits to be sent. */
+static const char *const tcp_settings[] = {WORKSPACE_TCP_SETTINGS, "tcp_wmem=4096 16384 131072"};
 
 static void add_flag(json_t *command, const char *flag, json_t *value)
 {
@@ -80,6 +83,8 @@ static int write_plan(struct runtime_plan *plan, struct error *err)
     add_flag(command, "--memory-swap", json_sprintf("%zu", memory_bytes));
     add_flag(command, "--pids-limit", json_sprintf("%lld", (long long)limits->processes + 1));
     add_flag(command, "--cpu-quota", json_sprintf("%.0f", limits->cpus * CPU_PERIOD_US));
+    for (size_t i = 0; plan->profile->workspace && i < COUNT_OF(tcp_settings); i++)
+        add_flag(command, "--sysctl", json_sprintf("net.ipv4.%s", tcp_settings[i]));
     add_scratch(command, plan);
     add_environment(command, python, plan->profile->workspace);
     add_flag(command, "--", json_string(plan->profile->image));

@@ -38,6 +38,9 @@ static int write_plan(struct runtime_plan *plan, struct error *err)
     plan->child.finish_stage = enter_root;
     /* Otherwise it takes the stage for a sandbox of its own, and makes none. */
     json_array_append_new(plan->child.environment, json_string("container=lxc"));
+    AUTO_JSON json_t *hidden = runtime_list_hidden_proc(plan->profile->workspace);
+    JSON_FOR_EACH (path, hidden)
+        json_array_insert_new(relay, 0, json_sprintf("--blacklist=%s", json_string_value(path)));
     /* No --net=none: the stage has no network, and that flag needs helpers that the stage's root owns. */
     plan->child.command =
         runtime_plan_command(plan,

@@ -25,16 +25,18 @@ static json_t *make_mounts(const struct runtime_plan *plan, bool has_own_devices
     return mounts;
 }
 
-static json_t *make_linux_section(bool uses_stage_network)
+static json_t *make_linux_section(bool is_runc_workspace)
 {
     json_t *namespaces = json_array();
 
-    for (const char *const *type = WORDS("pid", "mount", "ipc", "uts", uses_stage_network ? NULL : "network");
+    for (const char *const *type = WORDS("pid", "mount", "ipc", "uts", is_runc_workspace ? NULL : "network");
          *type; type++)
         json_array_append_new(namespaces, json_pack("{ss}", "type", *type));
-    return json_pack("{so so}", "namespaces", namespaces, "maskedPaths",
-                     subprocess_words(WORDS("/proc/sys", "/proc/keys", "/proc/key-users", "/proc/timer_list",
-                                            "/proc/kcore", "/proc/sysrq-trigger")));
+    json_t *masked = is_runc_workspace
+                         ? runtime_list_hidden_proc(true)
+                         : subprocess_words(WORDS("/proc/sys", "/proc/keys", "/proc/key-users",
+                                                  "/proc/timer_list", "/proc/kcore", "/proc/sysrq-trigger"));
+    return json_pack("{so so}", "namespaces", namespaces, "maskedPaths", masked);
 }
 
 /* The stage has one user, so the job is its root, with no capability. */

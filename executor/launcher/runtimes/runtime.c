@@ -1,6 +1,7 @@
 #include "executor/launcher/runtimes/runtime.h"
 
-#include <fcntl.h>
+#include <fnmatch.h>
+#include <glob.h>
 #include <string.h>
 
 #include "executor/guest/jail/loopback.h"
@@ -42,11 +43,21 @@ void runtime_plan_name_root_user(struct runtime_plan *plan)
 
 int runtime_prepare_network(const struct subprocess_plan *plan, struct error *err)
 {
-    if (!plan->root.scratch.is_workspace)
-        return 0;
-    /* As forbid_packet_copies in executor/guest/jail/jail.c. */
-    io_write_file(AT_FDCWD, "/proc/sys/net/core/tstamp_allow_data", "0", IGNORE_ERROR);
-    return loopback_raise(err);
+    return plan->root.scratch.is_workspace ? loopback_raise_for_workspace("/proc", err) : 0;
+}
+
+json_t *runtime_list_hidden_proc(bool is_workspace)
+{
+    /* What ps, top and free need, and the links into a process's folder. */
+    static const char shown[] = "/proc/@(cpuinfo|loadavg|meminfo|stat|uptime|vmstat|*self/|mounts|net/)";
+    json_t *paths = json_array();
+    CLEANUP(globfree) glob_t all = {0};
+
+    if (is_workspace && glob("/proc/[!0-9]*", GLOB_MARK, NULL, &all) == 0)
+        for (char **path = all.gl_pathv; *path; path++)
+            if (fnmatch(shown, *path, FNM_EXTMATCH) != 0)
+                json_array_append_new(paths, json_string_nocheck(*path));
+    return paths;
 }
 
 json_t *runtime_plan_use_host_python(struct runtime_plan *plan, struct error *err)

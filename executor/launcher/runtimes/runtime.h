@@ -58,5 +58,7 @@ const char *runtime_plan_working_folder(const struct runtime_plan *plan);
 void runtime_plan_name_root_user(struct runtime_plan *plan);
 /* A workspace uses the network namespace of its stage, which no other sandbox has. */
 int runtime_prepare_network(const struct subprocess_plan *plan, struct error *err);
+/* The entries of /proc that would tell a workspace about the host. A folder's path ends in a slash. */
+json_t *runtime_list_hidden_proc(bool is_workspace);
 /* For a runtime that takes a root from the host: plans it, and gives the command that starts the relay. */
 json_t *runtime_plan_use_host_python(struct runtime_plan *plan, struct error *err);

@@ -11,6 +11,7 @@ import runtimes
 from harness import Service, children, scratch_folder
 from runtimes import assert_everyday
 from workspace_session import WorkspaceSession
+from workspace_sockets import assert_sockets_are_rationed
 
 ATTACKS = "read-shadow,connect-out,append-to-file"
 PROBES = """
@@ -41,6 +42,16 @@ with socket.create_server(("127.0.0.1", 8000)) as server:
 USE_256_MIB = "python3 -c '[bytearray([1]) * 2**24 for _ in range(16)]'"
 IMITATION = ["bash", "-c", ": lockgate; true"]  # as the supervisor's own shell begins
 MANY_ROUTING_SOCKETS = "len([socket.socket(socket.AF_NETLINK, socket.SOCK_RAW) for _ in range(20)])"
+FILL_SEND_BUFFER = """
+import socket
+server = socket.create_server(("127.0.0.1", 0))
+client = socket.create_connection(server.getsockname())
+client.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**20)
+client.send(bytes(2**21), socket.MSG_DONTWAIT)
+"""
+LIST_PROC = """cd /proc; for entry in [a-z]*; do
+    [ -L $entry ] || if [ -d $entry ]; then ls $entry; else read -n 1 < $entry && echo $entry; fi
+done"""
 CALL = "cat < /dev/tcp/127.0.0.1/8000"
 
 
@@ -149,6 +160,8 @@ def test_a_workspace_runs_commands_programs_and_servers(runtime, workspace_profi
             assert started[("gcc", "-o", "program", "program.c")] == started[("./program", "a b")] == 1
             assert ("./absent",) not in started and "program-record" not in built["sandbox"]["missing"]
             assert [each["argv"] for each in workspace.bash(shlex.join(IMITATION))["programs"]] == [IMITATION]
+            replaced = workspace.python(f"import os; os.execvp('bash', {IMITATION})")
+            assert [each["argv"] for each in replaced["programs"]] == [IMITATION]
         if "image" in workspace_profile:
             assert_set_uid_does_nothing(workspace)
 
@@ -176,6 +189,24 @@ def test_a_workspace_runs_commands_programs_and_servers(runtime, workspace_profi
         if runtime.name != "microvm":  # it has a kernel of its own, and takes long to start
             with WorkspaceSession(service) as other:
                 assert "Connection refused" in other.bash(CALL)["stderr"]
+
+
+def test_a_workspaces_sockets_are_rationed_on_the_hosts_kernel(runtime, workspace_profile):
+    if runtime.name in ("gvisor", "microvm"):
+        pytest.skip("its sockets are in its own, limited memory")
+    with serve_workspace(runtime, workspace_profile) as service:
+        assert_sockets_are_rationed(service, accepts=False)
+        if runtime.name == "docker":  # on cgroup v1, nothing else would bound it
+            assert int(service.run(FILL_SEND_BUFFER)["text"]) < 2**18
+
+
+def test_a_workspaces_proc_has_little_of_the_host(runtime, workspace_profile):
+    if runtime.name not in ("bubblewrap", "firejail", "runc"):
+        pytest.skip("/proc is the engine's, or that of the sandbox's own kernel")
+    with serve_workspace(runtime, workspace_profile) as service, WorkspaceSession(service) as workspace:
+        shown = workspace.bash(LIST_PROC)["stdout"].split()
+        assert shown == ["cpuinfo", "loadavg", "meminfo", "stat", "uptime", "vmstat"]
+        workspace.output("set -e; ps -ef; top -bn1; free; uptime; df .")
 
 
 def test_a_workspace_takes_a_root_or_says_why_not(runtime, toolchain_root, lockgate):

@@ -10,12 +10,12 @@ from contextlib import suppress
 from ctypes import c_int
 from stat import S_ISREG
 
+from .channel import CHANNEL_FD
+
 _MAX_BYTES = 4096  # as in executor/sandbox/programs.h
 _POINTER_SIZE = 8
 _MAX_DEPTH = 32
 _OWN_SCRIPT = b"\0: lockgate;"  # as in executor/sandbox/programs.c
-_PARENT, _FLAGS = 1, 6  # in /proc/PID/stat, after the name
-_HAS_NOT_EXECUTED = 0x40
 _AT_FDCWD = -100
 _ANY_MAY_EXECUTE = 0o111
 _UNREADABLE = b"?"  # with no NUL after it, so that it shows as cut
@@ -31,13 +31,13 @@ def can_read(pid: int) -> bool:
 
 
 def imitates_own_shell(start: bytes, pid: int, supervisor_pid: int) -> bool:
-    """The supervisor's shells are left out of the record. Each is the first program of a child of its."""
+    """The supervisor's shells are left out of the record. Until it starts, each still holds its channel."""
     if _OWN_SCRIPT not in start:
         return False
-    with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
-        status = file.read().rpartition(b")")[2].split()
-        return int(status[_PARENT]) != supervisor_pid or not int(status[_FLAGS]) & _HAS_NOT_EXECUTED
-    return False
+    with suppress(OSError):
+        own, supervisors = (os.readlink(f"/proc/{each}/fd/{CHANNEL_FD}") for each in (pid, supervisor_pid))
+        return own != supervisors
+    return True
 
 
 def read_execve(pid: int, arguments: tuple[int, ...]) -> bytes | None:

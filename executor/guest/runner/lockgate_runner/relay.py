@@ -17,9 +17,10 @@ from struct import Struct
 from time import monotonic
 from typing import Any, NoReturn
 
-from . import IN_WORKSPACE_PROFILE, WORKSPACE, confine, oom_score, preload, program_starts, routing_sockets
+from . import IN_WORKSPACE_PROFILE, WORKSPACE, confine, oom_score, preload, program_starts
 from .channel import Channel
 from .meter import Meter
+from .socket_ration import SocketRation
 
 _CHUNK_SIZE = 1 << 16
 _CHUNKS_PER_DRAIN = 16  # more than a pipe or socket holds, and an end to a writer that never stops
@@ -111,7 +112,7 @@ class _Relay:
             settings["execve_number"]: program_starts.read_execve,
             settings["execveat_number"]: program_starts.read_execveat,
         }
-        self._socket_number = settings["socket_number"]
+        self._socket_ration = SocketRation(settings)
         self._from_executor = Channel(0)
         self._to_executor = Channel(1)
         self._runner_pid = runner_pid
@@ -185,6 +186,8 @@ class _Relay:
                 confine.call("ioctl", self._refusals, _ANSWER_NOTIFICATION, bytes(parts[0]))
             elif kind == "hold":
                 self._calls_held_until = monotonic() + command["us"] / _MICROSECONDS
+            elif kind == "ration":
+                self._socket_ration.max_sockets = command["max_sockets"]
             elif kind == "measure":
                 self._report_usage()
             elif kind == "limit" and self._meter:
@@ -213,7 +216,7 @@ class _Relay:
             if start := self._start_readers[number](pid, arguments):
                 from_job = program_starts.imitates_own_shell(start, pid, self._runner_pid)
                 self._to_executor.send({"type": "program", "pid": pid, "from_job": from_job}, [start])
-        elif number != self._socket_number or not routing_sockets.may_open(arguments):
+        elif not self._socket_ration.grants(number, arguments):
             return False
         with suppress(FileNotFoundError):  # it has just been killed
             confine.call("ioctl", self._refusals, _ANSWER_NOTIFICATION, _ANSWER.pack(call_id, _CONTINUE))
