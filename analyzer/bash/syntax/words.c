@@ -385,11 +385,23 @@ static int add_joined(struct shell_reader *reader, struct shell_word *word, size
     return 0;
 }
 
+/* As in the pattern $NAME=$VALUE. */
+static bool is_at_assigned_metavariable(const struct shell_reader *reader)
+{
+    struct shell_reader ahead = *reader;
+
+    return shell_accept(&ahead, "$") && *shell_read_name(&ahead, false) && shell_peek(&ahead) == '=';
+}
+
 /* As much of NAME[SUBSCRIPT]=(ELEMENTS) as there is. */
 static int read_assignment(struct shell_reader *reader, struct shell_word *word, enum word_place place)
 {
     size_t start = reader->at;
 
+    if (reader->is_pattern && place == WORD_PREFIX && is_at_assigned_metavariable(reader)) {
+        word->is_assignment = true;
+        return 0;
+    }
     if (place != WORD_ELEMENT &&
         (isdigit((unsigned char)shell_peek(reader)) || !*shell_read_name(reader, false)))
         return 0;

@@ -296,6 +296,28 @@ static const struct way *match_list(struct finder *finder, const struct shell_co
     return match_list(finder, NULL, run, given);
 }
 
+static void find_in_value(struct finder *finder, const struct shell_word *wanted, struct shell_value *value)
+{
+    if (attempt_step(finder->attempt) && value->substitutions.count > 0)
+        add_matches(finder, value->span, match_value(finder, wanted, value, &way_start));
+}
+
+/* For a pattern that is only a substitution, which may be in any word. */
+static void find_substitution(struct finder *finder, const struct shell_word *wanted)
+{
+    FOR_EACH (invocation, finder->outline->invocations)
+        FOR_EACH (value, (*invocation)->argv)
+            find_in_value(finder, wanted, value);
+    FOR_EACH (step, finder->outline->steps) {
+        FOR_EACH (value, (*step)->assignments)
+            find_in_value(finder, wanted, value);
+        FOR_EACH (value, (*step)->words)
+            find_in_value(finder, wanted, value);
+        FOR_EACH (redirection, (*step)->redirections)
+            find_in_value(finder, wanted, &redirection->target);
+    }
+}
+
 struct matches shell_pattern_find(struct attempt *attempt, const struct shell_pattern *pattern,
                                   const struct capture *within)
 {
@@ -306,6 +328,11 @@ struct matches shell_pattern_find(struct attempt *attempt, const struct shell_pa
         wanted = wanted->next;
     if (wanted->kind == SHELL_SIMPLE && !wanted->next && wanted->joint <= JOINT_LINE &&
         !takes_any_words(&finder, wanted)) {
+        if (wanted->words.count + wanted->assignments.count + wanted->redirects.count == 1 &&
+            shell_pattern_word(pattern, wanted->words.items[0])->substitution) {
+            find_substitution(&finder, wanted->words.items[0]);
+            return finder.found;
+        }
         FOR_EACH (invocation, finder.outline->invocations)
             if (attempt_step(attempt))
                 add_matches(&finder, (*invocation)->span,

@@ -6,6 +6,7 @@
 #include "analyzer/bash/syntax/escapes.h"
 #include "analyzer/bash/syntax/script.h"
 #include "analyzer/compare.h"
+#include "analyzer/globs.h"
 #include "analyzer/rules/pattern/pattern.h"
 
 #define METAVARIABLE_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
@@ -60,6 +61,18 @@ static int add_part(struct shell_pattern *pattern, const struct shell_word *word
     return 0;
 }
 
+/* NAME=... and --option="..." take any value. Elsewhere in a word, as in ./..., the dots are text. */
+static void open_value(struct shell_pattern *pattern, struct word_pattern *word)
+{
+    struct word_piece *last = word->pieces.count > 0 ? &word->pieces.items[word->pieces.count - 1] : NULL;
+
+    if (!last || last->kind != PIECE_TEXT || !glob_matches("*=" ELLIPSIS, last->text))
+        return;
+    last->text =
+        arena_copy(&pattern->arena, (struct bytes){last->text.data, last->text.length - strlen(ELLIPSIS)});
+    add_piece(pattern, word, PIECE_METAVARIABLE, METAVARIABLE_ANY);
+}
+
 static int compile_word(struct shell_pattern *pattern, const struct shell_word *word, struct error *err)
 {
     struct word_pattern *out = ARENA_NEW(&pattern->arena, struct word_pattern);
@@ -87,6 +100,7 @@ static int compile_word(struct shell_pattern *pattern, const struct shell_word *
             return -1;
     if (out->substitution && out->pieces.count > 0)
         return error_set(err, "make the substitution in %s a word of its own", spelling.data);
+    open_value(pattern, out);
     return 0;
 }
 
