@@ -181,8 +181,11 @@ static void run_read(struct builtin_call *builtin)
         &shell_descriptor(walker, builtin->call->setting,
                           descriptor ? shell_value_text(&descriptor->value) : "0")
              ->content;
+    const struct shell_option *delimiter = find_option(builtin, "d");
+    /* After -d '' it reads all of the input. */
+    const char ends[] = {(char)(delimiter ? shell_value_text(&delimiter->value)[0] : '\n'), '\0'};
     struct shell_value line =
-        shell_value_slice(walker, input, span_between(0, strcspn(shell_value_text(input), "\n")));
+        shell_value_slice(walker, input, span_between(0, strcspn(shell_value_text(input), ends)));
 
     line.may_be_text = true;
     if (builtin->is_uncertain || (reads_lines && find_option(builtin, "C")))

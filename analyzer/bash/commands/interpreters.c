@@ -1,11 +1,13 @@
 #include "analyzer/bash/commands/interpreters.h"
 
 #include <ctype.h>
+#include <sys/param.h>
 
 #include "analyzer/bash/commands/code.h"
 #include "analyzer/bash/commands/options.h"
 #include "analyzer/bash/commands/streams.h"
 #include "analyzer/bash/commands/variables.h"
+#include "analyzer/globs.h"
 
 enum {
     MAX_EVALUATED_LENGTH = 48
@@ -25,6 +27,7 @@ static const struct interpreter {
     struct option_syntax syntax;
     const char *code_letters;  /* the value is the program */
     const char *other_letters; /* the program is elsewhere, or there is none */
+    const char *subcommand;    /* it may come before the program, as in `deno run` */
 } interpreters[] = {
     {WORDS("bash", "rbash"), .kind = INTERPRETER_BASH},
     {WORDS("sh", "dash", "ash", "hush", "posh"), .kind = INTERPRETER_SH},
@@ -32,18 +35,44 @@ static const struct interpreter {
     {WORDS("python", "pypy", "ipython"),
      INTERPRETER_PYTHON,
      {"cmWX", .long_options = WORDS("-=check-hash-based-pycs", "V:version", "h:help")},
-     "c",
-     "mVh"},
-    {WORDS("perl"), INTERPRETER_OTHER, {"eEI", "CdDFimMx", .long_options = WORDS("v:version")}, "eE", "cvV"},
-    {WORDS("ruby"), INTERPRETER_OTHER, {"eCEIr", "FiWx", .long_options = WORDS("v:version")}, "e", "cv"},
-    {WORDS("node", "nodejs"),
+     .code_letters = "c",
+     .other_letters = "mVh"},
+    {WORDS("perl"),
+     INTERPRETER_OTHER,
+     {"eEI", "CdDFimMx", .long_options = WORDS("v:version")},
+     .code_letters = "eE",
+     .other_letters = "cvV"},
+    {WORDS("ruby"),
+     INTERPRETER_OTHER,
+     {"eCEIr", "FiWx", .long_options = WORDS("v:version")},
+     .code_letters = "e",
+     .other_letters = "cv"},
+    {WORDS("node", "nodejs", "tsx", "ts-node"),
      INTERPRETER_OTHER,
      {"er", .long_options = WORDS("e=eval", "r=require", "r=import", "-=input-type", "v:version", "c:check")},
+     .code_letters = "e",
+     .other_letters = "cv"},
+    {WORDS("deno", "bun"),
+     INTERPRETER_OTHER,
+     {"ce", .long_options = WORDS("e=eval", "c=config", "-=ext", "v:version")},
      "e",
-     "cv"},
-    {WORDS("php"), INTERPRETER_OTHER, {.valued = "BcdEFrRS"}, "BErR", "FlSv"},
-    {WORDS("lua", "luajit", "Rscript"), INTERPRETER_OTHER, {.valued = "el"}, "e", "v"},
-    {WORDS("tclsh", "pwsh", "julia", "irb", "expect"), INTERPRETER_OTHER, {.valued = "ce"}, "ce", "v"},
+     "vV",
+     "run"},
+    {WORDS("php"),
+     INTERPRETER_OTHER,
+     {.valued = "BcdEFrRS"},
+     .code_letters = "BErR",
+     .other_letters = "FlSv"},
+    {WORDS("lua", "luajit", "Rscript"),
+     INTERPRETER_OTHER,
+     {.valued = "el"},
+     .code_letters = "e",
+     .other_letters = "v"},
+    {WORDS("tclsh", "pwsh", "julia", "irb", "expect"),
+     INTERPRETER_OTHER,
+     {.valued = "ce"},
+     .code_letters = "ce",
+     .other_letters = "v"},
 };
 
 /* One for all of a shell's options: -o takes the next word even when other letters follow it. */
@@ -204,16 +233,39 @@ static void follow_shell(struct shell_walker *walker, const struct shell_call *c
     }
 }
 
-static bool has_gap_as_statement(const char *text)
+/* The length of the string literal at the start of the text, or 0. Only triple quotes span lines. */
+static size_t measure_string(const char *text)
 {
+    if (*text != '"' && *text != '\'')
+        return 0;
+
+    size_t quotes = text[1] == *text && text[2] == *text ? strlen("'''") : 1;
+    size_t at = quotes;
+    for (; text[at] && (quotes > 1 || text[at] != '\n'); at += text[at] == '\\' && text[at + 1] ? 2 : 1)
+        if (strncmp(text + at, text, quotes) == 0)
+            return at + quotes;
+    return at;
+}
+
+enum gap_place {
+    GAP_IN_STRING, /* or there is none */
+    GAP_AS_OPERAND,
+    GAP_AS_STATEMENT,
+};
+
+/* Of the gap that is most like code. */
+static enum gap_place find_gap_place(const char *text)
+{
+    enum gap_place place = GAP_IN_STRING;
     char last = '\n';
 
-    for (; *text; text++) {
+    for (; *text; text += MAX(measure_string(text), 1)) {
         if (*text == *SHELL_GAP && strchr("\n;", last))
-            return true;
+            return GAP_AS_STATEMENT;
+        place = *text == *SHELL_GAP ? GAP_AS_OPERAND : place;
         last = (char)(*text == ' ' || *text == '\t' ? last : *text);
     }
-    return false;
+    return place;
 }
 
 /* As exec(sys.stdin.read()) and eval <STDIN> do. */
@@ -242,8 +294,14 @@ static void run_program(struct shell_walker *walker, const struct shell_call *ca
 
     if (!shell_spend(walker->work, code->text.length))
         return;
-    shell_note_substitutions(walker, code, span);
-    if (has_gap_as_statement(text))
+
+    /* A response in a string is data, as in json.loads('$(curl URL)'), unless the program may run a string.
+     */
+    enum gap_place place = find_gap_place(text);
+    if (place != GAP_IN_STRING ||
+        glob_matches_any(WORDS("*exec*", "*eval*", "*system*"), placed_text_bytes(&code->text)))
+        shell_note_substitutions(walker, code, span);
+    if (place == GAP_AS_STATEMENT)
         shell_note(walker, NOTE_RUNS, span, code->flow);
     if (evaluates_input(text))
         shell_note(walker, NOTE_RUNS, span, shell_descriptor(walker, call->setting, "0")->content.flow);
@@ -274,6 +332,16 @@ static void run_stream(struct shell_walker *walker, const struct shell_call *cal
     run_program(walker, call, interpreter, &code);
 }
 
+/* Options may stand on both sides of the subcommand. */
+static bool next_option(struct option_reader *reader, const struct interpreter *interpreter,
+                        struct shell_option *option)
+{
+    if (interpreter->subcommand && reader->rest.count > 0 &&
+        shell_value_is(reader->rest.items, interpreter->subcommand))
+        reader->rest = shell_values_after(reader->rest, 1);
+    return shell_next_option(reader, option);
+}
+
 static void follow_program(struct shell_walker *walker, const struct shell_call *call,
                            const struct interpreter *interpreter)
 {
@@ -283,7 +351,7 @@ static void follow_program(struct shell_walker *walker, const struct shell_call 
     bool has_program = false;
     bool is_interactive = false;
 
-    while (!(is_python && has_program) && shell_next_option(&reader, &option)) {
+    while (!(is_python && has_program) && next_option(&reader, interpreter, &option)) {
         bool is_code = letters_have(interpreter->code_letters, option.letter) && option.has_value;
 
         if (is_code)

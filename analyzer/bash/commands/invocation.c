@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "analyzer/bash/commands/builtins.h"
+#include "analyzer/bash/commands/downloads.h"
 #include "analyzer/bash/commands/interpreters.h"
 #include "analyzer/bash/commands/output.h"
 #include "analyzer/bash/commands/streams.h"
@@ -23,6 +24,7 @@ static const char *const instant_commands[] = {":",     "true",   "false",  "ech
 /* They can take a part of their input and leave the rest. */
 static const char *const partial_readers[] = {"read", "mapfile", "readarray", "head", "dd",
                                               "od",   "sed",     "stdbuf",    NULL};
+static const char *const file_printers[] = {"cat", "zcat", "gunzip", "base64", "head", "tail", "sed", NULL};
 
 static const char *find_name(struct shell_walker *walker, const struct shell_value *program)
 {
@@ -127,14 +129,28 @@ static void connect_inputs(struct shell_walker *walker, const struct shell_call 
         setting->loop->is_paced = true;
     if (call->is_wrapped)
         return;
+
+    /* Most programs that are given a saved file print something else, as `which` and `dirname` do. */
+    bool reads_files = (walker->has_named_pipes && !is_instant) ||
+                       (walker->has_saved_files && string_in(call->invocation->name, file_printers));
     FOR_EACH (argument, call->argv) {
-        const struct shell_stream *stream =
-            walker->has_named_pipes && !is_instant ? shell_stream_at(walker, setting, argument) : NULL;
+        const struct shell_stream *stream = reads_files ? shell_stream_at(walker, setting, argument) : NULL;
 
         data_flow_connect(walker->arena, argument->flow, call->step->output);
         if (stream)
             data_flow_connect(walker->arena, stream->content.flow, call->step->output);
     }
+}
+
+/* A name without a slash is looked up in PATH, and so is not the file of that name here. */
+static void note_saved_program(struct shell_walker *walker, const struct shell_call *call)
+{
+    const struct shell_value *program = &call->argv.items[0];
+    const struct shell_stream *file =
+        strpbrk(shell_value_text(program), "/" SHELL_GAP) ? shell_stream_saved_at(walker, program) : NULL;
+
+    if (file)
+        shell_note(walker, NOTE_RUNS, call->invocation->span, file->content.flow);
 }
 
 /* A script that always starts itself again, as `$0 | $0 &` does. */
@@ -189,6 +205,8 @@ void shell_invoke(struct shell_walker *walker, struct shell_call call)
     invocation->is_function = !call.is_wrapped && follow_function(walker, &call);
     if (!invocation->is_function) {
         connect_inputs(walker, &call);
+        note_saved_program(walker, &call);
+        shell_follow_download(walker, &call);
         if (!shell_follow_builtin(walker, &call) && !shell_follow_wrapper(walker, &call) &&
             !shell_follow_interpreter(walker, &call))
             shell_write_output(walker, &call);

@@ -162,7 +162,8 @@ static bool guess_output(struct shell_walker *walker, const struct shell_call *c
         *out = shell_descriptor(walker, call->setting, "0")->content;
         shell_value_doubt(out, 0);
     } else if (string_in(name, WORDS("which", "command", "type", "realpath")) && words.count > 0) {
-        *out = words.items[words.count - 1];
+        shell_value_append(walker, out, &words.items[words.count - 1]);
+        placed_text_add(walker->arena, &out->text, bytes_of("\n"), call->invocation->span.end);
         shell_value_doubt(out, 0);
     } else {
         return false;

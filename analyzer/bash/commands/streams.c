@@ -1,5 +1,7 @@
 #include "analyzer/bash/commands/streams.h"
 
+#include <limits.h>
+
 #include "analyzer/bash/commands/variables.h"
 #include "analyzer/globs.h"
 
@@ -10,6 +12,7 @@ struct shell_descriptor {
 };
 
 static const char named_pipe_key;
+static const char saved_file_key;
 static const char descriptor_key;
 
 struct shell_stream *shell_stream_of(struct shell_walker *walker, const struct shell_setting *setting,
@@ -84,6 +87,54 @@ void shell_stream_add_named_pipe(struct shell_walker *walker, const struct shell
     walker->has_named_pipes = true;
 }
 
+/* One slot for ./a and a, a//b and a/b, ${a} and $a. NULL for what names no particular file. */
+static void **saved_file_slot(struct shell_walker *walker, const struct shell_value *path)
+{
+    AUTO_BUFFER struct buffer spelling = {0};
+    char name[PATH_MAX];
+    size_t length = 0;
+
+    if (path->text.length == 0 || path->text.length >= sizeof(name))
+        return NULL;
+    shell_value_spell(path, walker->unit, &spelling);
+    if (!shell_spend(walker->work, SHELL_ITEM_WORK + spelling.length) || spelling.length >= sizeof(name))
+        return NULL;
+    for (const char *at = buffer_bytes(&spelling).data; *at; at++) {
+        bool starts_part = length == 0 || name[length - 1] == '/';
+
+        if (starts_part && at[0] == '.' && at[1] == '/')
+            at++;
+        else if (!strchr("{}", *at) && !(*at == '/' && starts_part && length > 0))
+            name[length++] = *at;
+    }
+
+    struct bytes key = {name, length};
+    /* $1 is another file in each function. */
+    if (glob_matches_any(WORDS("-", "/dev/null", "/dev/std*", "$1", "$2", "$3"), key))
+        return NULL;
+    return slot_of(walker, &saved_file_key, key);
+}
+
+void shell_stream_save(struct shell_walker *walker, const struct shell_setting *setting,
+                       const struct shell_value *path, struct data_flow *data)
+{
+    void **slot = saved_file_slot(walker, path);
+
+    if (!slot)
+        return;
+
+    struct shell_stream *stream = *slot = *slot ? *slot : new_unknown(walker, setting, path->span);
+    data_flow_connect(walker->arena, data, stream->content.flow);
+    walker->has_saved_files = true;
+}
+
+struct shell_stream *shell_stream_saved_at(struct shell_walker *walker, const struct shell_value *path)
+{
+    void **slot = walker->has_saved_files ? saved_file_slot(walker, path) : NULL;
+
+    return slot ? *slot : NULL;
+}
+
 static struct shell_stream *device_at(struct shell_walker *walker, const struct shell_setting *setting,
                                       const struct shell_value *path)
 {
@@ -117,9 +168,9 @@ struct shell_stream *shell_stream_at(struct shell_walker *walker, const struct s
 
     struct shell_stream *stream =
         strchr(shell_value_text(path), '/') ? device_at(walker, setting, path) : NULL;
-    if (stream || !walker->has_named_pipes)
-        return stream;
-    return *slot_of(walker, &named_pipe_key, placed_text_bytes(&path->text));
+    if (!stream && walker->has_named_pipes)
+        stream = *slot_of(walker, &named_pipe_key, placed_text_bytes(&path->text));
+    return stream ? stream : shell_stream_saved_at(walker, path);
 }
 
 struct shell_value shell_stream_read(const struct shell_stream *stream, const struct shell_setting *setting)
@@ -158,7 +209,13 @@ static struct shell_stream *open_file(struct shell_walker *walker, const struct 
     struct shell_stream *stream = shell_stream_at(walker, setting, path);
     struct bytes text = placed_text_bytes(&path->text);
 
-    stream = stream ? stream : new_unknown(walker, setting, path->span);
+    if (!stream) {
+        struct shell_value *kept = ARENA_NEW(walker->arena, struct shell_value);
+
+        *kept = *path;
+        stream = new_unknown(walker, setting, path->span);
+        stream->path = kept;
+    }
     if (starts_with(text, "/dev/tcp/") || starts_with(text, "/dev/udp/"))
         *ARENA_APPEND(walker->arena, &walker->outline->sockets) = (struct shell_socket){
             starts_with(text, "/dev/tcp/") ? "/dev/tcp" : "/dev/udp", stream->content.flow};

@@ -4,9 +4,10 @@
 #include "analyzer/bash/commands/walker.h"
 
 struct shell_stream {
-    struct shell_value content; /* its flow is never NULL */
-    bool is_captured;           /* something in the block reads what is written to it */
-    bool is_script;             /* a shell may be reading its commands from it */
+    struct shell_value content;     /* its flow is never NULL */
+    const struct shell_value *path; /* of a file that a redirection opened, or NULL */
+    bool is_captured;               /* something in the block reads what is written to it */
+    bool is_script;                 /* a shell may be reading its commands from it */
     size_t writers;
     size_t readers;
     unsigned overlaps; /* these two are those of the setting where it was made */
@@ -24,6 +25,11 @@ struct shell_stream *shell_stream_at(struct shell_walker *walker, const struct s
                                      const struct shell_value *path);
 void shell_stream_add_named_pipe(struct shell_walker *walker, const struct shell_setting *setting,
                                  const struct shell_value *path);
+/* From here on, the file at that path may hold the data. Paths are compared as the block spells them. */
+void shell_stream_save(struct shell_walker *walker, const struct shell_setting *setting,
+                       const struct shell_value *path, struct data_flow *data);
+/* NULL unless shell_stream_save has had that path. */
+struct shell_stream *shell_stream_saved_at(struct shell_walker *walker, const struct shell_value *path);
 /* Its content for the latest reader. That is a guess if another reader may have taken a part. */
 struct shell_value shell_stream_read(const struct shell_stream *stream, const struct shell_setting *setting);
 /* `text` is NULL if the call's output is not known. */

@@ -80,6 +80,7 @@ struct shell_walker {
     size_t call_work;        /* spent on walking functions again, for their calls */
     const void *first_shell; /* the block's own, as in struct shell_region */
     bool has_named_pipes;
+    bool has_saved_files;
     struct shell_values set_arguments; /* from the latest `set`, after a word in place of $0 */
 };
 

@@ -91,7 +91,7 @@ static const struct wrapper wrappers[] = {
     {"uv",
      {"pw", .long_options = WORDS("w=with", "p=python", "-=project", "-=directory", "-=extra", "-=group")},
      .subcommand = "run",
-     .traits = WRAPPER_OPAQUE},
+     .traits = WRAPPER_OPAQUE | WRAPPER_RUNS_PYTHON},
     {"poetry", .subcommand = "run", .traits = WRAPPER_OPAQUE},
     {"pipenv", .subcommand = "run", .traits = WRAPPER_OPAQUE},
     {"conda",

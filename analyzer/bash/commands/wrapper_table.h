@@ -10,6 +10,7 @@ enum wrapper_trait {
     WRAPPER_PERMUTES = 1 << 3,     /* options may follow operands, which are no command */
     WRAPPER_APPENDS = 1 << 4,      /* it adds arguments from its input */
     WRAPPER_OPAQUE = 1 << 5,       /* it has more ways to start a command than are followed here */
+    WRAPPER_RUNS_PYTHON = 1 << 6,  /* in place of a command it takes a Python file, or - for its input */
 };
 
 /* Each string of letters lists options, and may be NULL. */

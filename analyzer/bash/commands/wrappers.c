@@ -4,6 +4,7 @@
 #include "analyzer/bash/commands/streams.h"
 #include "analyzer/bash/commands/variables.h"
 #include "analyzer/bash/commands/wrapper_table.h"
+#include "analyzer/globs.h"
 
 /* One wrapper's arguments, as far as they have been read. */
 struct wrapping {
@@ -215,6 +216,13 @@ static void start_command(struct wrapping *wrapping)
         start_shell_code(wrapping, &code);
     } else if (wrapping->traits & WRAPPER_APPENDS) {
         start_with_input(wrapping);
+    } else if ((wrapping->traits & WRAPPER_RUNS_PYTHON) &&
+               glob_matches_any(WORDS("-", "*.py"), placed_text_bytes(&rest.items->text))) {
+        struct shell_values argv = {0};
+
+        *ARENA_APPEND(walker->arena, &argv) = constant(walker, "python", wrapping->call->invocation->span);
+        append_all(walker, &argv, rest);
+        start(walker, wrapping->call, argv);
     } else {
         start(walker, wrapping->call, rest);
     }

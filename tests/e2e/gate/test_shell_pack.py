@@ -37,6 +37,12 @@ def test_the_way_a_block_is_saved_changes_no_verdict(lockgate, save):
     assert rejections_of(lockgate, [save(block) for block in blocks]) == rejections_of(lockgate, blocks)
 
 
+@pytest.mark.parametrize("reader", ["cat > a.py", "python3 -", "node"])
+def test_a_here_document_of_a_megabyte_is_allowed(lockgate, reader):
+    body = "db = connect(os.dup2(a, 1), 'sh_', \"b\")  # while it is open\n" * 17_000
+    assert rejections_of(lockgate, [f"{reader} <<'E'\n{body}E"]) == [set()]
+
+
 def test_the_default_rules_and_unknown_commands_are_only_recorded(lockgate):
     (findings,) = findings_of(lockgate, ["$tool; python3 -c 'import ctypes'"])
     assert [(each["rule"], each["action"]) for each in findings] == [
