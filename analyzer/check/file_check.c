@@ -184,8 +184,11 @@ static void report_verdict(struct block_run *at, const struct verdict *verdict)
 
 static void report_unchecked(struct block_run *at)
 {
-    static const struct finding warning = {RULE_ID_UNCHECKED, ACTION_WARN, .message = MESSAGE_UNCHECKED,
-                                           .hint = HINT_UNCHECKED};
+    const struct finding warning = {RULE_ID_UNCHECKED, ACTION_WARN,
+                                    .message = at->run->check->request.language == LANGUAGE_BASH
+                                                   ? MESSAGE_UNCHECKED_SHELL
+                                                   : MESSAGE_UNCHECKED,
+                                    .hint = HINT_UNCHECKED};
     size_t start = strspn(at->block->code.text.data, " \t\n");
 
     report(at, &warning, placed_block_start_at(at->block, start), (struct place){0});

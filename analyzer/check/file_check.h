@@ -10,7 +10,10 @@
 #define RULE_ID_UNCHECKED "unchecked-block"
 #define MESSAGE_COMMAND "This IPython command may start a program or run code that the rules cannot see."
 #define HINT_COMMAND "Write it in Python, or remove it."
-#define MESSAGE_UNCHECKED "This fenced block names no language and does not parse, so it was not checked."
+#define MESSAGE_UNCHECKED \
+    "This fenced block names no language and is not valid Python, so it was not checked."
+#define MESSAGE_UNCHECKED_SHELL \
+    "This fenced block names no language and is not valid shell, so it was not checked."
 #define HINT_UNCHECKED "Name its language after the opening fence, as in ```python or ```text."
 
 struct placed_finding {

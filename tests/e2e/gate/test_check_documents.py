@@ -350,6 +350,7 @@ def test_only_a_block_marked_as_python_must_parse(check):
     assert places_of(check("a.md", "```python\nx = = 1\n```")) == [("syntax-error", 2, 5)]
     report = check("a.md", "```\n$ make all\n```")
     assert (report["verdict"], places_of(report)) == ("allow", [("unchecked-block", 2, 1)])
+    assert "is not valid Python" in report["findings"][0]["message"]
     assert check("a.md", "```\n$ make all\n```\n<br>")["findings"] == report["findings"]
 
 
