@@ -12,6 +12,8 @@ from load import Client, Program
 
 TRUE = Program("true", "true", "")
 PROGRAM = Program("/bin/true", "/bin/true", "")
+# Only the way through the service and the two commits.
+NO_CODE = Program("no code", "", "")
 PAUSE_SECONDS = 0.02
 QUICK_TURNS = 4
 SESSIONS = 30
@@ -22,7 +24,8 @@ def open_workspace(service):
     session = service.request({"op": "open"})["session"]["id"]
 
     def run(program):
-        client.send(session=session, language="bash", code=program.code)
+        fields = {"op": "processes"} if program is NO_CODE else {"language": "bash", "code": program.code}
+        client.send(session=session, **fields)
         program.check(client.receive())
 
     return run
@@ -36,6 +39,7 @@ def latency(sheet, options, service):
     run = open_workspace(service)
     turns = [
         *[("lockgate", run, TRUE), ("lockgate, /bin/true", run, PROGRAM)] * QUICK_TURNS,
+        *[("lockgate, no code", run, NO_CODE)] * QUICK_TURNS,
         ("bubblewrap", in_bubblewrap, TRUE),
     ]
     samples = collections.defaultdict(list)

@@ -47,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     CLEANUP(line_index_release) struct line_index file = {.text = {(const char *)data, size}};
-    struct document document = {file.text, on_block, on_error, &file};
+    struct document document = {file.text, on_block, on_error, &file, .wants_shell = size % 2};
 
     notebook_is_recognised(file.text);
     json_lines_are_recognised(file.text);
