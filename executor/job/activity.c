@@ -55,6 +55,15 @@ void activity_assume(struct activity *activity, int64_t now_us, bool waiting)
     activity->waiting = waiting;
 }
 
+int64_t activity_rivals_per_slot(int64_t rivals, int64_t slots)
+{
+    int64_t count = 1;
+
+    while (count * MAX(slots, 1) < rivals)
+        count *= 2;
+    return count;
+}
+
 bool check_budget_is_spent(const struct check_budget *budget, int64_t now_us)
 {
     return (budget->full_us - now_us) / CHECK_SHARE >= CHECK_BURST_US;

@@ -25,6 +25,15 @@ void activity_sample(struct activity *activity, int64_t now_us, int64_t cpu_us, 
 /* In place of a sample, where no cgroup of the host measures the job. */
 void activity_assume(struct activity *activity, int64_t now_us, bool waiting);
 
+enum {
+    /* A tenant's sandboxes that have no slots of their own together weigh this much less than `slots` jobs.
+     */
+    CROWD_DIVISOR = 8
+};
+
+/* Rounded up to a power of two, which keeps the changes of weight few. */
+int64_t activity_rivals_per_slot(int64_t rivals, int64_t slots);
+
 /* The time that one tenant's calls of `is_asleep` may take: a twentieth, after a burst. Start as {0}. */
 struct check_budget {
     int64_t full_us; /* when it will be full again */

@@ -6,7 +6,6 @@ enum {
     /* Once a job at work is this old, none has low priority, or a busy host could make it miss its timeout.
      */
     LOW_PRIORITY_US = 100 * US_PER_MS,
-    CROWD_DIVISOR = 8,
 };
 
 /*
@@ -38,16 +37,14 @@ static void update_cpu_priority(struct executor *executor)
 /*
  * A tenant's jobs that outnumber the slots together weigh an eighth of `slots` jobs: each one that wakes can
  * take the processor from another tenant's. All that wait may wake at once, long before a sample shows it, so
- * each of those is weighed as if they had. Powers of two keep the changes few.
+ * each of those is weighed as if they had.
  */
 static void update_weight(struct running_job *job, bool has_just_woken)
 {
     const struct tenant_load *load = job->load;
     int64_t rivals = job->activity.waiting || has_just_woken ? load->jobs : load->jobs - load->waiting;
-    int64_t divisor = 1;
+    int64_t divisor = activity_rivals_per_slot(rivals, job->executor->settings->slots);
 
-    while (divisor * MAX(job->executor->settings->slots, 1) < rivals)
-        divisor *= 2;
     if (divisor > 1)
         divisor *= CROWD_DIVISOR;
     sandbox_handle_divide_weight(job->sandbox->handle, (uint64_t)divisor);

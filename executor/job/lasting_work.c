@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "executor/job/activity.h"
 #include "executor/sandbox/capture.h"
 #include "executor/workspace/workspace.h"
 #include "protocol/runner_messages.h"
@@ -15,8 +16,6 @@ enum {
     SUSPENDED_CPU_ALLOWANCE_US = 250 * US_PER_MS,
     /* The supervisor may share the processor with many busy processes. */
     LAST_OUTPUT_PATIENCE_US = 2 * US_PER_SECOND,
-    /* As for jobs that outnumber the slots: see job_activity.c. */
-    WEIGHT_DIVISOR = 8,
 };
 
 struct lasting_work {
@@ -63,11 +62,9 @@ static void lower_weight(struct lasting_work *work)
 {
     struct executor *executor = work->plan.executor;
     int64_t sessions = tenant_load_of(&executor->tenant_loads, work->plan.tenant)->sessions;
-    int64_t divisor = 1;
+    int64_t divisor = activity_rivals_per_slot(sessions, executor->settings->slots);
 
-    while (divisor * MAX(executor->settings->slots, 1) < sessions)
-        divisor *= 2;
-    sandbox_handle_divide_weight(work->plan.main_view->handle, (uint64_t)(divisor * WEIGHT_DIVISOR));
+    sandbox_handle_divide_weight(work->plan.main_view->handle, (uint64_t)(divisor * CROWD_DIVISOR));
 }
 
 static void resume(struct lasting_work *work)

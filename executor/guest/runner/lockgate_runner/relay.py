@@ -18,7 +18,7 @@ from time import monotonic
 from typing import Any, NoReturn
 
 from . import IN_WORKSPACE_PROFILE, WORKSPACE, confine, oom_score, preload, program_starts
-from .channel import Channel
+from .channel import CHANNEL_FD, Channel
 from .meter import Meter
 from .socket_ration import SocketRation
 
@@ -26,7 +26,6 @@ _CHUNK_SIZE = 1 << 16
 _CHUNKS_PER_DRAIN = 16  # more than a pipe or socket holds, and an end to a writer that never stops
 _CHUNKS_AHEAD = 16
 _STALL_SECONDS = 0.2
-_CHANNEL_FD = 255  # as in executor/guest/jail/spec.h
 _EVERY_OTHER_PROCESS = -1
 _DESCRIPTOR = Struct("i")
 _NOTIFICATION = Struct("=QI4xi12x6Q")  # its id, the pid, the call's number and its arguments
@@ -64,20 +63,20 @@ def _serve_jobs(settings: Settings) -> NoReturn:
 
         _prepare_environment(settings["in_container"])
         preload.load(settings["preload"])
-        Supervisor(flush_native_streams).serve(_CHANNEL_FD)
+        Supervisor(flush_native_streams).serve(CHANNEL_FD)
     else:
         from .runner import Runner
 
         preload.load(settings["preload"])
-        Runner(flush_native_streams).serve(_CHANNEL_FD)
+        Runner(flush_native_streams).serve(CHANNEL_FD)
 
 
 def _become_runner(channel: int, outputs: list[int], settings: Settings, landlock: int) -> NoReturn:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(outputs[0], 1)
     os.dup2(outputs[1], 2)
-    os.dup2(channel, _CHANNEL_FD, inheritable=False)
-    os.closerange(3, _CHANNEL_FD)
+    os.dup2(channel, CHANNEL_FD, inheritable=False)
+    os.closerange(3, CHANNEL_FD)
     os.setsid()
     confine.set_traceable(True)  # or its own /proc/self would be root's
     oom_score.raise_to_most()
@@ -86,7 +85,7 @@ def _become_runner(channel: int, outputs: list[int], settings: Settings, landloc
     if landlock:
         oom_score.lock()
         confine.restrict_programs(landlock)
-    to_relay = _socket.socket(fileno=_CHANNEL_FD)
+    to_relay = _socket.socket(fileno=CHANNEL_FD)
     listener = confine.load_notifying_filter(settings["job_filter"], settings["seccomp_number"])
     if listener is None:
         confine.load_filter(settings["relay_filter"])
