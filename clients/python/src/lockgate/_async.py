@@ -266,8 +266,8 @@ class AsyncSandbox:
         listing = await self._operate("processes")
         return [AsyncProcess(self, described) for described in listing.raw.get("processes", [])]
 
-    async def restart(self) -> None:
-        await self._operate("restart")
+    async def restart(self, *, context: str | None = None) -> None:
+        await self._operate("restart", context=context)
 
     async def cancel(self) -> None:
         self._service.cancel(self._service.running)
@@ -327,64 +327,77 @@ class AsyncFiles:
         self._service = sandbox._service
         self._operate = sandbox._operate
 
-    async def write(self, path: FilePath, data: FileData) -> None:
-        await self._operate("write", files={path: data})
+    async def write(self, path: FilePath, data: FileData, *, concurrent: bool = False) -> None:
+        await self._operate("write", files={path: data}, concurrent=concurrent)
 
-    async def write_files(self, files: Mapping[str, FileData]) -> None:
+    async def write_files(self, files: Mapping[str, FileData], *, concurrent: bool = False) -> None:
         upload = Upload(files)
         status = await _status(self._service) if upload.is_large else None
         for batch in upload.batches(status):
-            await self._operate("write", files=batch)
+            await self._operate("write", files=batch, concurrent=concurrent)
 
     @overload
-    async def read(self, path: FilePath, format: Literal["text"] = "text") -> str: ...
+    async def read(
+        self, path: FilePath, format: Literal["text"] = "text", *, concurrent: bool = False
+    ) -> str: ...
     @overload
-    async def read(self, path: FilePath, format: Literal["bytes"]) -> bytes: ...
-    async def read(self, path: FilePath, format: str = "text") -> str | bytes:
-        return file_content(await self._operate("read", path=path), format)
+    async def read(self, path: FilePath, format: Literal["bytes"], *, concurrent: bool = False) -> bytes: ...
+    async def read(self, path: FilePath, format: str = "text", *, concurrent: bool = False) -> str | bytes:
+        return file_content(await self._operate("read", path=path, concurrent=concurrent), format)
 
-    async def list(self, path: FilePath = WORKSPACE, depth: int = 1) -> builtins.list[Entry]:
-        return [entry async for entry in self.iterate(path, depth)]
+    async def list(
+        self, path: FilePath = WORKSPACE, depth: int = 1, *, concurrent: bool = False
+    ) -> builtins.list[Entry]:
+        return [entry async for entry in self.iterate(path, depth, concurrent=concurrent)]
 
     async def iterate(
-        self, path: FilePath = WORKSPACE, depth: int = 1, *, after: str | None = None
+        self,
+        path: FilePath = WORKSPACE,
+        depth: int = 1,
+        *,
+        after: str | None = None,
+        concurrent: bool = False,
     ) -> AsyncIterator[Entry]:
         for _ in range(MAX_PAGES):
-            page = (await self._operate("list", path=path, depth=depth, after=after)).raw
+            page = (
+                await self._operate("list", path=path, depth=depth, after=after, concurrent=concurrent)
+            ).raw
             for entry in page["entries"]:
                 yield parse_entry(entry, os.fspath(path))
             if not (after := page.get("next")):
                 return
         raise too_many_pages(after)
 
-    async def stat(self, path: FilePath) -> Entry:
-        return parse_entry((await self._operate("stat", path=path)).raw["entries"][0], os.fspath(path))
+    async def stat(self, path: FilePath, *, concurrent: bool = False) -> Entry:
+        return parse_entry(
+            (await self._operate("stat", path=path, concurrent=concurrent)).raw["entries"][0], os.fspath(path)
+        )
 
-    async def exists(self, path: FilePath) -> bool:
+    async def exists(self, path: FilePath, *, concurrent: bool = False) -> bool:
         path = posixpath.normpath(posixpath.join(WORKSPACE, path))
         try:
             try:
-                await self._operate("stat", path=path)
+                await self._operate("stat", path=path, concurrent=concurrent)
             except InvalidRequest:  # an older service has no `stat`; a bad path fails again
-                await self._operate("list", path=path)
+                await self._operate("list", path=path, concurrent=concurrent)
         except (FileNotFoundError, NotADirectoryError):
             return False
         return True
 
-    async def remove(self, path: FilePath) -> None:
-        await self._operate("remove", path=path)
+    async def remove(self, path: FilePath, *, concurrent: bool = False) -> None:
+        await self._operate("remove", path=path, concurrent=concurrent)
 
-    async def rename(self, path: FilePath, to: FilePath) -> None:
-        await self._operate("rename", path=path, to=to)
+    async def rename(self, path: FilePath, to: FilePath, *, concurrent: bool = False) -> None:
+        await self._operate("rename", path=path, to=to, concurrent=concurrent)
 
-    async def mkdir(self, path: FilePath) -> None:
-        await self._operate("mkdir", path=path)
+    async def mkdir(self, path: FilePath, *, concurrent: bool = False) -> None:
+        await self._operate("mkdir", path=path, concurrent=concurrent)
 
-    async def chmod(self, path: FilePath, mode: int) -> None:
-        await self._operate("chmod", path=path, mode=mode)
+    async def chmod(self, path: FilePath, mode: int, *, concurrent: bool = False) -> None:
+        await self._operate("chmod", path=path, mode=mode, concurrent=concurrent)
 
-    async def symlink(self, path: FilePath, target: FilePath) -> None:
-        await self._operate("symlink", path=path, target=target)
+    async def symlink(self, path: FilePath, target: FilePath, *, concurrent: bool = False) -> None:
+        await self._operate("symlink", path=path, target=target, concurrent=concurrent)
 
     async def export_tar(
         self,
@@ -393,6 +406,7 @@ class AsyncFiles:
         *,
         timeout: float | None = None,
         max_bytes: int | None = None,
+        concurrent: bool = False,
     ) -> dict[str, str]:
         omitted: dict[str, str] = {}
         if max_bytes is None:
@@ -401,7 +415,9 @@ class AsyncFiles:
             with writing(archive) as stream:
                 offset, more = 0, True
                 while more:
-                    reply = await self._operate("export", path=path, offset=offset, timeout=timeout)
+                    reply = await self._operate(
+                        "export", path=path, offset=offset, timeout=timeout, concurrent=concurrent
+                    )
                     (piece,) = reply.files.values()
                     check_archive_size(offset + len(piece), max_bytes)
                     await asyncio.to_thread(write_all, stream, piece)
@@ -410,10 +426,15 @@ class AsyncFiles:
         return omitted
 
     async def import_tar(
-        self, archive: Archive, path: FilePath = WORKSPACE, *, timeout: float | None = None
+        self,
+        archive: Archive,
+        path: FilePath = WORKSPACE,
+        *,
+        timeout: float | None = None,
+        concurrent: bool = False,
     ) -> None:
         async with _holding(self._service.importing):
             with reading(archive) as stream:
                 requests = import_requests(stream)
                 while fields := await asyncio.to_thread(next, requests, None):
-                    await self._operate("import", path=path, timeout=timeout, **fields)
+                    await self._operate("import", path=path, timeout=timeout, concurrent=concurrent, **fields)

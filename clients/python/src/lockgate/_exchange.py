@@ -36,7 +36,7 @@ _WINDOWS_KEPT = 32
 _TOOL_ERROR_CHARACTERS = 10_000
 
 _CALLBACKS = ("on_stdout", "on_stderr", "on_result", "on_error")
-# A session runs all other operations one at a time.
+# A session runs all other operations one at a time, unless they are `concurrent`.
 _OUT_OF_TURN = ("extend", "close", "wait", "input", "signal", "processes")
 # For each tool under way here: the session whose block waits for it, and its task or thread.
 _tool_runners: contextvars.ContextVar[tuple[tuple[str | None, object], ...]] = contextvars.ContextVar(
@@ -150,14 +150,11 @@ class Exchange:
         if "code" in fields and not isinstance(fields["code"], str):
             raise TypeError(f"code must be a str, not {type(fields['code']).__name__}")
         self._session: str | None = fields.get("session")
-        if (
-            op not in _OUT_OF_TURN
-            and self._session
-            and (self._session, _task_or_thread()) in _tool_runners.get()
-        ):
+        takes_turn = op not in _OUT_OF_TURN and not fields.get("concurrent")
+        if takes_turn and self._session and (self._session, _task_or_thread()) in _tool_runners.get():
             raise InvalidRequest(
                 "a tool cannot wait for its own session, whose block waits for the tool: "
-                "use a Client or another Sandbox"
+                "use a Client or another Sandbox, or give a file operation concurrent=True"
             )
         self._service = service
         self._outcome: Event | None = None

@@ -55,6 +55,7 @@ class _Setup(TypedDict, total=False):
     envs: Mapping[str, str] | None
     memory_mib: int | None
     packages: Sequence[str] | None
+    network: bool | None
 
 
 class SessionOptions(ServiceOptions, _Setup, total=False):
@@ -84,6 +85,7 @@ class _Interaction(TypedDict, total=False):
 class BlockOptions(_Input, _Interaction, total=False):
     """For one block of a session."""
 
+    context: str | None
     envs: Mapping[str, str] | None
 
 
@@ -103,6 +105,7 @@ class StartOptions(TypedDict, total=False):
     stdin: str | None
     id: str | None
     meta: Any
+    concurrent: bool
 
 
 class WaitOptions(TypedDict, total=False):
@@ -162,6 +165,8 @@ class Request:
             raise TypeError(f"id must be a str, not {type(header['id']).__name__}")
         if "\0" in header["id"] or not 0 < len(header["id"].encode(errors="replace")) <= _MAX_ID_BYTES:
             raise InvalidRequest(f"an id must have 1 to {_MAX_ID_BYTES} bytes, and no NUL")
+        if header.get("concurrent") is False:  # an older service does not know the field
+            del header["concurrent"]
         if "envs" in header:
             header["env"] = dict(mapping_of("envs", header.pop("envs")))
         for name in header.keys() & _PATH_FIELDS:

@@ -218,9 +218,9 @@ class Sandbox:
         listing = self._operate("processes")
         return [Process(self, described) for described in listing.raw.get("processes", [])]
 
-    def restart(self) -> None:
-        """Starts Python afresh: its variables and imports go, and the files stay."""
-        self._operate("restart")
+    def restart(self, *, context: str | None = None) -> None:
+        """Starts Python afresh, or drops one `context`: its variables and imports go, and the files stay."""
+        self._operate("restart", context=context)
 
     def cancel(self) -> None:
         """Interrupts the blocks that this object has under way; their `run_code` returns as `cancelled`."""
@@ -277,76 +277,88 @@ class Process(ProcessState):
 
 
 class Files:
-    """A sandbox's working folder. Paths are relative to it; failures are the usual OSError subclasses."""
+    """A sandbox's working folder. Paths are relative to it; failures are the usual OSError subclasses.
+
+    A call waits for the session's running block, unless it has `concurrent=True`.
+    """
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._service = sandbox._service
         self._operate = sandbox._operate
 
-    def write(self, path: FilePath, data: FileData) -> None:
+    def write(self, path: FilePath, data: FileData, *, concurrent: bool = False) -> None:
         """Makes the folders on the way. Outside a workspace, a `.py` file must pass the gate."""
-        self._operate("write", files={path: data})
+        self._operate("write", files={path: data}, concurrent=concurrent)
 
-    def write_files(self, files: Mapping[str, FileData]) -> None:
+    def write_files(self, files: Mapping[str, FileData], *, concurrent: bool = False) -> None:
         """Any number of them. Those that one request cannot hold follow in others."""
         upload = Upload(files)
         status = _status(self._service) if upload.is_large else None
         for batch in upload.batches(status):
-            self._operate("write", files=batch)
+            self._operate("write", files=batch, concurrent=concurrent)
 
     @overload
-    def read(self, path: FilePath, format: Literal["text"] = "text") -> str: ...
+    def read(self, path: FilePath, format: Literal["text"] = "text", *, concurrent: bool = False) -> str: ...
     @overload
-    def read(self, path: FilePath, format: Literal["bytes"]) -> bytes: ...
-    def read(self, path: FilePath, format: str = "text") -> str | bytes:
-        return file_content(self._operate("read", path=path), format)
+    def read(self, path: FilePath, format: Literal["bytes"], *, concurrent: bool = False) -> bytes: ...
+    def read(self, path: FilePath, format: str = "text", *, concurrent: bool = False) -> str | bytes:
+        return file_content(self._operate("read", path=path, concurrent=concurrent), format)
 
-    def list(self, path: FilePath = WORKSPACE, depth: int = 1) -> builtins.list[Entry]:
-        return list(self.iterate(path, depth))
+    def list(
+        self, path: FilePath = WORKSPACE, depth: int = 1, *, concurrent: bool = False
+    ) -> builtins.list[Entry]:
+        return list(self.iterate(path, depth, concurrent=concurrent))
 
     def iterate(
-        self, path: FilePath = WORKSPACE, depth: int = 1, *, after: str | None = None
+        self,
+        path: FilePath = WORKSPACE,
+        depth: int = 1,
+        *,
+        after: str | None = None,
+        concurrent: bool = False,
     ) -> Iterator[Entry]:
         """As `list`, but fetches a page at a time. `after` is the `path` of an entry to go on from."""
         for _ in range(MAX_PAGES):
-            page = (self._operate("list", path=path, depth=depth, after=after)).raw
+            page = (self._operate("list", path=path, depth=depth, after=after, concurrent=concurrent)).raw
             yield from (parse_entry(entry, os.fspath(path)) for entry in page["entries"])
             if not (after := page.get("next")):
                 return
         raise too_many_pages(after)
 
-    def stat(self, path: FilePath) -> Entry:
+    def stat(self, path: FilePath, *, concurrent: bool = False) -> Entry:
         """Describes a link itself, not what it leads to."""
-        return parse_entry((self._operate("stat", path=path)).raw["entries"][0], os.fspath(path))
+        return parse_entry(
+            (self._operate("stat", path=path, concurrent=concurrent)).raw["entries"][0], os.fspath(path)
+        )
 
-    def exists(self, path: FilePath) -> bool:
+    def exists(self, path: FilePath, *, concurrent: bool = False) -> bool:
         path = posixpath.normpath(posixpath.join(WORKSPACE, path))
         try:
             try:
-                self._operate("stat", path=path)
+                self._operate("stat", path=path, concurrent=concurrent)
             except InvalidRequest:  # an older service has no `stat`; a bad path fails again
-                self._operate("list", path=path)
+                self._operate("list", path=path, concurrent=concurrent)
         except (FileNotFoundError, NotADirectoryError):
             return False
         return True
 
-    def remove(self, path: FilePath) -> None:
+    def remove(self, path: FilePath, *, concurrent: bool = False) -> None:
         """Removes a file, or a folder with all that it holds."""
-        self._operate("remove", path=path)
+        self._operate("remove", path=path, concurrent=concurrent)
 
-    def rename(self, path: FilePath, to: FilePath) -> None:
-        self._operate("rename", path=path, to=to)
+    def rename(self, path: FilePath, to: FilePath, *, concurrent: bool = False) -> None:
+        self._operate("rename", path=path, to=to, concurrent=concurrent)
 
-    def mkdir(self, path: FilePath) -> None:
+    def mkdir(self, path: FilePath, *, concurrent: bool = False) -> None:
         """Makes the folders on the way too."""
-        self._operate("mkdir", path=path)
+        self._operate("mkdir", path=path, concurrent=concurrent)
 
-    def chmod(self, path: FilePath, mode: int) -> None:
-        self._operate("chmod", path=path, mode=mode)
+    def chmod(self, path: FilePath, mode: int, *, concurrent: bool = False) -> None:
+        self._operate("chmod", path=path, mode=mode, concurrent=concurrent)
 
-    def symlink(self, path: FilePath, target: FilePath) -> None:
+    def symlink(self, path: FilePath, target: FilePath, *, concurrent: bool = False) -> None:
         """Makes `path` a link that leads to `target`."""
-        self._operate("symlink", path=path, target=target)
+        self._operate("symlink", path=path, target=target, concurrent=concurrent)
 
     def export_tar(
         self,
@@ -355,6 +367,7 @@ class Files:
         *,
         timeout: float | None = None,
         max_bytes: int | None = None,
+        concurrent: bool = False,
     ) -> dict[str, str]:
         """Saves a folder to a path on this host or a binary file. Returns what it left out, and why."""
         omitted: dict[str, str] = {}
@@ -363,7 +376,9 @@ class Files:
         with self._service.exporting, writing(archive) as stream:
             offset, more = 0, True
             while more:
-                reply = self._operate("export", path=path, offset=offset, timeout=timeout)
+                reply = self._operate(
+                    "export", path=path, offset=offset, timeout=timeout, concurrent=concurrent
+                )
                 (piece,) = reply.files.values()
                 check_archive_size(offset + len(piece), max_bytes)
                 write_all(stream, piece)
@@ -372,9 +387,14 @@ class Files:
         return omitted
 
     def import_tar(
-        self, archive: Archive, path: FilePath = WORKSPACE, *, timeout: float | None = None
+        self,
+        archive: Archive,
+        path: FilePath = WORKSPACE,
+        *,
+        timeout: float | None = None,
+        concurrent: bool = False,
     ) -> None:
         """Unpacks into a folder from a path on this host or a binary file, a piece at a time."""
         with self._service.importing, reading(archive) as stream:
             for fields in import_requests(stream):
-                self._operate("import", path=path, timeout=timeout, **fields)
+                self._operate("import", path=path, timeout=timeout, concurrent=concurrent, **fields)
