@@ -241,8 +241,10 @@ def test_e2b_leaves_no_session_when_a_sandbox_is_killed_while_a_context_opens(se
 
     async def main():
         sandbox = await registry.create("ada", "base", 300, {}, None)
-        context = await sandbox.add_context("/workspace")
-        work = sandbox.add_context("/workspace/new") if action == "add" else sandbox.restart(context)
+        context = await sandbox.contexts.add("/workspace")
+        work = (
+            sandbox.contexts.add("/workspace/new") if action == "add" else sandbox.contexts.restart(context)
+        )
         opening = asyncio.ensure_future(work)
         for _ in range(10_000):
             await asyncio.sleep(0)
@@ -261,7 +263,7 @@ def test_e2b_leaves_no_session_when_a_kill_is_cancelled(service):
 
     async def main():
         sandbox = await registry.create("ada", "base", 300, {}, None)
-        await sandbox.add_context("/workspace")
+        await sandbox.contexts.add("/workspace")
         killing = asyncio.ensure_future(sandbox.kill())
         await asyncio.sleep(0)
         await cancel(killing)

@@ -17,7 +17,8 @@ from .._errors import LockgateError
 from .._execution import Execution, OutputMessage
 from . import paths
 from .bodies import Fields, bad_request, not_supported
-from .sandboxes import DEFAULT_CONTEXT, Context, HostedSandbox, Registry, gone
+from .contexts import DEFAULT_CONTEXT, Context
+from .sandboxes import HostedSandbox, Registry, gone
 
 _PYTHON = ("python", "python3", "py")
 
@@ -86,7 +87,7 @@ class _ExecutionStream(Response):
             await emit(_output_event(message))
 
         try:
-            async with self._sandbox.sharing_files(self._context):
+            async with self._sandbox.contexts.sharing_files(self._context):
                 self._context.executions += 1
                 await emit({"type": "number_of_executions", "execution_count": self._context.executions})
                 execution = await self._context.session.run_code(
@@ -112,9 +113,9 @@ def _require_python(fields: Fields) -> None:
 
 
 def _context(sandbox: HostedSandbox, id: str) -> Context:
-    if id not in sandbox.contexts:
+    if id not in sandbox.contexts.by_id:
         raise HTTPException(HTTPStatus.NOT_FOUND, f"Context {id} not found")
-    return sandbox.contexts[id]
+    return sandbox.contexts.by_id[id]
 
 
 def _describe(context: Context) -> dict[str, str]:
@@ -133,21 +134,21 @@ async def create_context(request: Request) -> Response:
     sandbox = Registry.of(request).by_token(request)
     fields = await Fields.of(request)
     _require_python(fields)
-    context = await sandbox.add_context(paths.to_workspace(fields.get("cwd", str) or "~"))
+    context = await sandbox.contexts.add(paths.to_workspace(fields.get("cwd", str) or "~"))
     if await request.is_disconnected():  # nobody will learn its id
-        await sandbox.remove_context(context)
+        await sandbox.contexts.remove(context)
         raise ClientDisconnect
     return JSONResponse(_describe(context))
 
 
 async def list_contexts(request: Request) -> Response:
     sandbox = Registry.of(request).by_token(request)
-    return JSONResponse([_describe(context) for context in sandbox.contexts.values()])
+    return JSONResponse([_describe(context) for context in sandbox.contexts.by_id.values()])
 
 
 async def restart_context(request: Request) -> Response:
     sandbox = Registry.of(request).by_token(request)
-    await sandbox.restart(_context(sandbox, request.path_params["id"]))
+    await sandbox.contexts.restart(_context(sandbox, request.path_params["id"]))
     return Response(status_code=HTTPStatus.NO_CONTENT)
 
 
@@ -156,7 +157,7 @@ async def remove_context(request: Request) -> Response:
     context = _context(sandbox, request.path_params["id"])
     if context.id == DEFAULT_CONTEXT:
         raise bad_request("the default context holds the sandbox's files: restart it instead")
-    await sandbox.remove_context(context)
+    await sandbox.contexts.remove(context)
     return Response(status_code=HTTPStatus.NO_CONTENT)
 
 

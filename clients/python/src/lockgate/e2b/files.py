@@ -23,7 +23,7 @@ from .._exchange import WORKSPACE
 from .._execution import Entry
 from . import bodies, paths
 from .bodies import Fields, bad_request, not_supported
-from .sandboxes import HostedSandbox, Registry, make_folder
+from .sandboxes import HostedSandbox, Registry
 
 _MULTIPART_OVERHEAD_BYTES = 1 << 20
 _TYPES = {
@@ -137,7 +137,7 @@ async def make_dir(request: Request) -> Response:
     existing = await _find(session, path)
     if existing and existing.type == "dir":
         raise HTTPException(HTTPStatus.CONFLICT, f"{paths.to_home(path)} exists already")
-    await make_folder(session, path)
+    await session.files.mkdir(path)
     return await _entry_response(session, path)
 
 
