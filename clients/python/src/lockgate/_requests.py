@@ -70,6 +70,7 @@ class _Input(TypedDict, total=False):
     stdin: str | None
     files: Mapping[str, FileData] | None
     collect: bool | Sequence[str] | None
+    rich: bool | None
     meta: Any
 
 
