@@ -1,6 +1,7 @@
 /*
  * Between the broker and the scheduler. A `ref` is the broker's number for one request, on this link only.
- * All that is about a tenant travels in its lane (link.h).
+ * All that is about a tenant travels in its lane (link.h). The http role has a link of its own, and uses it
+ * as a broker with no push and no results sockets would.
  */
 #pragma once
 
@@ -24,6 +25,13 @@ struct window {
 void window_add(struct window *window, int64_t size);
 void window_remove(struct window *window, int64_t size);
 
+/* The roles that bring requests. */
+enum frontend_kind {
+    FRONTEND_BROKER,
+    FRONTEND_HTTP,
+    FRONTEND_COUNT
+};
+
 /* From the broker */
 
 /* For op tool_result, which gets no reply, the first is the answer's JSON. */
@@ -45,11 +53,12 @@ struct request_message {
     const char *digest;
     const char *fault; /* why it is malformed, if it is; then it was pushed, and only id and meta are left */
     json_t *fields;    /* the checked request without its raw parts */
-    struct request request; /* those and the parts, once read */
+    struct request request;      /* those and the parts, once read */
+    enum frontend_kind frontend; /* not sent: the scheduler knows it by the link */
 };
 extern const struct message_type request_message;
 /* As MESSAGE_AS, and fills `request`. */
-const struct request_message *request_message_read(struct message *message);
+struct request_message *request_message_read(struct message *message);
 
 /* Whether the tenant's results socket can take a message. */
 struct consumer_message {
@@ -87,6 +96,7 @@ struct reply_message {
     int64_t ref;
     bool more; /* it is output or a tool call, and the request goes on */
     bool droppable;
+    bool not_found; /* if it is `invalid`, then because there is no such job or session */
 };
 extern const struct message_type reply_message;
 

@@ -97,7 +97,7 @@ static void send_taken(struct job *job)
 {
     struct pending_reply *first = TAILQ_FIRST(&job->replies);
 
-    if (job->arrival->pushed && first && first->arrival.ref == job->submitter_ref)
+    if (job->arrival->pushed && first && first->is_submitter)
         pending_reply_send(first, NULL, 0, NULL);
 }
 
@@ -328,8 +328,8 @@ static void repeat_tool_calls(struct job *job)
 {
     if (job->state != JOB_RUNNING)
         return;
-    if (link_lane_backlog(scheduler_of(job->tenant)->broker, job->tenant->name) > MAX_COPIED_BYTES ||
-        job->tenant->unread || throttle_paces(job->tenant))
+    if (scheduler_count_unsent(job->tenant) > MAX_COPIED_BYTES || job->tenant->unread ||
+        throttle_paces(job->tenant))
         timer_start(job->timer, REPEAT_RETRY_US);
     else
         tool_calls_repeat(job);
@@ -356,7 +356,7 @@ static void on_timer(void *context)
 void dispatch_start(struct job *job, struct pending_reply *reply)
 {
     if (reply) {
-        job->submitter_ref = reply->arrival.ref;
+        reply->is_submitter = true;
         pending_reply_move(reply, &job->replies);
     }
     job->defers = scheduler_of(job->tenant)->drain != DRAIN_NONE && job_can_be_deferred(job);

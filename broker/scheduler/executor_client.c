@@ -93,13 +93,13 @@ static void on_session_ended(struct scheduler *scheduler, const struct worker *w
 
 static void on_output(struct job *job, enum stream stream, struct bytes chunk)
 {
-    const struct pending_reply *reply = TAILQ_FIRST(&job->replies);
+    struct pending_reply *reply = TAILQ_FIRST(&job->replies);
     AUTO_BUFFER struct buffer text = {0};
 
     /* Once a chunk is left out, so are all later ones: a stream has no gap. The result has everything. */
-    if (link_lane_backlog(scheduler_of(job->tenant)->broker, job->tenant->name) > MAX_BROKER_BACKLOG / 2)
-        job->submitter_ref = 0;
-    if (!reply || reply->arrival.ref != job->submitter_ref || !job->request->stream)
+    if (reply && scheduler_count_unsent(job->tenant) > MAX_BROKER_BACKLOG / 2)
+        reply->is_submitter = false;
+    if (!reply || !reply->is_submitter || !job->request->stream)
         return;
 
     AUTO_JSON json_t *event = HEADER(output_event, job->request->id, stream, chunk);

@@ -20,6 +20,8 @@ enum {
     MAX_UNRECORDED = 256
 };
 
+static const char *const frontend_names[FRONTEND_COUNT] = {"broker", "http"};
+
 /* Fills in the plan's session, profile and limits, or returns a new `invalid` result. */
 static struct result *apply_policy(const struct request *request, struct job_plan *plan, int64_t now_us)
 {
@@ -105,6 +107,7 @@ static void submit(struct pending_reply *reply, const struct request_message *ar
     struct result *refusal = apply_policy(request, &plan, now_us);
 
     if (refusal) {
+        reply->not_found = request->session && !plan.session;
         /* It may repeat a request that was valid when it ran, in a session that has ended since. */
         result_query_start(reply, refusal);
         return;
@@ -143,7 +146,7 @@ static void on_request(struct tenant *tenant, const struct request_message *arri
     struct job *job = names_job ? job_find(tenant, request) : NULL;
 
     if (!arrival->resumed && !deferred_cursor)
-        window_add(&tenant->uncredited[arrival->pushed], arrival->size);
+        window_add(&tenant->uncredited[arrival->frontend][arrival->pushed], arrival->size);
     throttle_on_work(tenant, (struct bulk_work){.moved_bytes = (*message)->body_size}, clock_monotonic_us());
     if (request->op == OP_TOOL_RESULT) {
         if (job)
@@ -173,69 +176,100 @@ static void on_request(struct tenant *tenant, const struct request_message *arri
         submit(reply, arrival, message);
 }
 
-static void on_message(void *context, struct message *received)
+/* False for a message of another kind. */
+static bool on_pipeline_message(struct scheduler *scheduler, struct message *message)
 {
-    struct scheduler *scheduler = context;
-    struct core *core = &scheduler->core;
-    AUTO_MESSAGE struct message *message = received;
-    const struct request_message *arrival = request_message_read(message);
     const struct consumer_message *consumer = MESSAGE_AS(message, consumer_message);
     const struct delivery_message *receipt = MESSAGE_AS(message, delivery_message);
-    const struct congestion_message *congestion = MESSAGE_AS(message, congestion_message);
 
-    scheduler_wake(context);
-    if (arrival)
-        on_request(tenant_named(core, arrival->tenant), arrival, &message, 0);
-    else if (consumer)
-        result_delivery_on_consumer(tenant_named(core, consumer->tenant), consumer->ready);
+    if (consumer)
+        result_delivery_on_consumer(tenant_named(&scheduler->core, consumer->tenant), consumer->ready);
     else if (receipt)
-        result_delivery_on_receipt(tenant_named(core, receipt->tenant), receipt);
-    else if (congestion)
-        tenant_named(core, congestion->tenant)->unread = congestion->congested;
+        result_delivery_on_receipt(tenant_named(&scheduler->core, receipt->tenant), receipt);
     else if (message_is(message, "pushes_stopped"))
         scheduler->pushes_stopped = true;
     else
-        log_warning("unexpected message %s from the broker", message->type);
+        return false;
+    return true;
+}
+
+static void set_unread(struct tenant *tenant, enum frontend_kind kind, bool unread)
+{
+    tenant->unread = unread ? tenant->unread | 1U << kind : tenant->unread & ~(1U << kind);
+}
+
+static void on_message(void *context, struct message *received)
+{
+    const struct frontend_link *from = context;
+    struct core *core = &from->scheduler->core;
+    bool is_broker = from->kind == FRONTEND_BROKER;
+    AUTO_MESSAGE struct message *message = received;
+    struct request_message *arrival = request_message_read(message);
+    const struct congestion_message *congestion = MESSAGE_AS(message, congestion_message);
+
+    scheduler_wake(from->scheduler);
+    if (arrival && (is_broker || !arrival->pushed)) {
+        arrival->frontend = from->kind;
+        on_request(tenant_named(core, arrival->tenant), arrival, &message, 0);
+    } else if (congestion) {
+        set_unread(tenant_named(core, congestion->tenant), from->kind, congestion->congested);
+    } else if (!is_broker || !on_pipeline_message(from->scheduler, message)) {
+        log_warning("unexpected message %s from the %s role", message->type, frontend_names[from->kind]);
+    }
 }
 
 /* Jobs go on. Their clients reconnect, and repeat the request or fetch by id. */
 static void on_close(void *context, const struct error *why)
 {
-    struct scheduler *scheduler = context;
+    struct frontend_link *from = context;
+    struct scheduler *scheduler = from->scheduler;
     struct tenant *tenant;
-    struct job *job;
 
-    link_drop(&scheduler->broker, "broker", why);
+    link_drop(&from->link, frontend_names[from->kind], why);
     for (struct pending_reply *reply = LIST_FIRST(&scheduler->replies), *following; reply;
          reply = following) {
         following = LIST_NEXT(reply, next);
+        if (reply->arrival.frontend != from->kind)
+            continue;
         reply->arrival.ref = 0;
         /* A pushed request has no client to ask again, so it must still reach the log. */
         if (!reply->arrival.pushed)
             pending_reply_delete(reply);
     }
-    TAILQ_FOREACH (job, &scheduler->core.jobs, next)
-        job->submitter_ref = 0;
     LIST_FOREACH (tenant, &scheduler->core.tenants, next) {
-        tenant->uncredited[false] = tenant->uncredited[true] = (struct window){0};
-        tenant->unread = false;
-        result_delivery_on_broker_lost(tenant);
+        tenant->uncredited[from->kind][false] = tenant->uncredited[from->kind][true] = (struct window){0};
+        set_unread(tenant, from->kind, false);
+        if (from->kind == FRONTEND_BROKER)
+            result_delivery_on_broker_lost(tenant);
     }
     scheduler_wake(scheduler);
 }
 
-void intake_attach(struct scheduler *scheduler, int fd)
+static void attach(struct scheduler *scheduler, enum frontend_kind kind, int fd)
 {
-    on_close(scheduler, NULL);
-    scheduler->broker = link_to_role(scheduler->loop, fd, on_message, on_close, scheduler);
+    struct frontend_link *frontend = &scheduler->frontends[kind];
+
+    *frontend = (struct frontend_link){scheduler, kind, frontend->link};
+    on_close(frontend, NULL);
+    frontend->link = link_to_role(scheduler->loop, fd, on_message, on_close, frontend);
+}
+
+void intake_attach_broker(struct scheduler *scheduler, int fd)
+{
+    attach(scheduler, FRONTEND_BROKER, fd);
     if (scheduler->drain != DRAIN_NONE)
         intake_stop_pushes(scheduler);
+}
+
+void intake_attach_http(struct scheduler *scheduler, int fd)
+{
+    attach(scheduler, FRONTEND_HTTP, fd);
 }
 
 void intake_stop_pushes(struct scheduler *scheduler)
 {
     scheduler->pushes_stopped = false;
-    link_send(scheduler->broker, message_bare_header("stop_pushes"), NULL, 0);
+    link_send(scheduler->frontends[FRONTEND_BROKER].link, message_bare_header("stop_pushes"), NULL, 0);
 }
 
 /* The job is in the store without a result: it has just come here, or another broker has it. */
@@ -308,39 +342,47 @@ static void resume_deferred(struct tenant *tenant, int64_t now_us)
                                             .on_answer = on_resumed, .context = tenant});
 }
 
-static void give_credit(struct tenant *tenant, bool pushed, int64_t count, int64_t size)
+static void give_credit(struct tenant *tenant, enum frontend_kind kind, bool pushed, struct window credit)
 {
-    link_send(scheduler_of(tenant)->broker, HEADER(credit_message, tenant->name, pushed, count, size), NULL,
-              0);
-    tenant->uncredited[pushed].count -= count;
-    tenant->uncredited[pushed].size -= size;
+    link_send(scheduler_of(tenant)->frontends[kind].link,
+              HEADER(credit_message, tenant->name, pushed, credit.count, credit.size), NULL, 0);
+    tenant->uncredited[kind][pushed].count -= credit.count;
+    tenant->uncredited[kind][pushed].size -= credit.size;
+}
+
+static void advance_credit(struct tenant *tenant, enum frontend_kind kind, int64_t now_us)
+{
+    bool slow = tenant->refused_at_us && now_us < tenant->refused_at_us + SLOW_US;
+    bool step_is_due = now_us >= tenant->next_credit_us[kind];
+
+    for (int pushed = 0; pushed <= 1; pushed++) {
+        struct window owed = tenant->uncredited[kind][pushed];
+
+        if (owed.count < WINDOW_REQUESTS / 2 && owed.size < WINDOW_SIZE / 2)
+            continue;
+        if (pushed && !takes_pushed_jobs(tenant, now_us))
+            continue;
+        if (!slow || (pushed && scheduler_of(tenant)->drain != DRAIN_NONE)) {
+            give_credit(tenant, kind, pushed, owed);
+            continue;
+        }
+        if (step_is_due) {
+            give_credit(tenant, kind, pushed,
+                        (struct window){MIN(owed.count, WINDOW_REQUESTS / SLOW_STEPS),
+                                        MIN(owed.size, WINDOW_SIZE / SLOW_STEPS)});
+            tenant->next_credit_us[kind] = now_us + SLOW_US / SLOW_STEPS;
+        }
+        scheduler_wake_at(scheduler_of(tenant), tenant->next_credit_us[kind]);
+    }
 }
 
 void intake_advance(struct tenant *tenant, int64_t now_us)
 {
-    bool slow = tenant->refused_at_us && now_us < tenant->refused_at_us + SLOW_US;
-    bool step_is_due = now_us >= tenant->next_credit_us;
     bool gives_way =
         scheduler_of(tenant)->drain == DRAIN_NONE && (throttle_holds_back(tenant) || throttle_paces(tenant));
 
     result_queries_advance(tenant, await_result, now_us);
     resume_deferred(tenant, now_us);
-    for (int pushed = 0; pushed <= 1; pushed++) {
-        struct window owed = tenant->uncredited[pushed];
-
-        if (owed.count < WINDOW_REQUESTS / 2 && owed.size < WINDOW_SIZE / 2)
-            continue;
-        if ((pushed && !takes_pushed_jobs(tenant, now_us)) || gives_way)
-            continue;
-        if (!slow || (pushed && scheduler_of(tenant)->drain != DRAIN_NONE)) {
-            give_credit(tenant, pushed, owed.count, owed.size);
-            continue;
-        }
-        if (step_is_due) {
-            give_credit(tenant, pushed, MIN(owed.count, WINDOW_REQUESTS / SLOW_STEPS),
-                        MIN(owed.size, WINDOW_SIZE / SLOW_STEPS));
-            tenant->next_credit_us = now_us + SLOW_US / SLOW_STEPS;
-        }
-        scheduler_wake_at(scheduler_of(tenant), tenant->next_credit_us);
-    }
+    for (enum frontend_kind kind = 0; kind < FRONTEND_COUNT && !gives_way; kind++)
+        advance_credit(tenant, kind, now_us);
 }

@@ -84,9 +84,9 @@ void pending_reply_prepare(struct pending_reply *reply, struct result *result)
 
 void pending_reply_send_event(const struct pending_reply *reply, struct bytes text, bool droppable)
 {
-    scheduler_send_to_broker(reply->tenant,
-                             HEADER(reply_message, reply->arrival.ref, .more = true, .droppable = droppable),
-                             &text, 1, NULL);
+    scheduler_send_to_frontend(
+        reply->tenant, reply->arrival.frontend,
+        HEADER(reply_message, reply->arrival.ref, .more = true, .droppable = droppable), &text, 1, NULL);
 }
 
 void pending_reply_send(struct pending_reply *reply, const struct bytes *parts, size_t part_count,
@@ -96,8 +96,9 @@ void pending_reply_send(struct pending_reply *reply, const struct bytes *parts, 
     struct audit_query kept = {.tenant = tenant->name, .cursor = reply->deferred_cursor};
 
     if (reply->arrival.ref)
-        scheduler_send_to_broker(tenant, HEADER(reply_message, .ref = reply->arrival.ref), parts, part_count,
-                                 owner);
+        scheduler_send_to_frontend(tenant, reply->arrival.frontend,
+                                   HEADER(reply_message, reply->arrival.ref, .not_found = reply->not_found),
+                                   parts, part_count, owner);
     if (kept.cursor)
         audit_client_tell(&scheduler_of(tenant)->audit, tenant->name, message_header(&forget_message, &kept));
     pending_reply_delete(reply);

@@ -1,6 +1,6 @@
 /*
- * A client's request that awaits its one answer. A job outlives these: they all go with the broker, and any
- * number can join a job by its id. One whose job is not in this process is answered from the audit store.
+ * A client's request that awaits its one answer. A job outlives these: they all go with their front end, and
+ * any number can join a job by its id. One whose job is not in this process is answered from the audit store.
  */
 #pragma once
 
@@ -14,6 +14,8 @@ struct pending_reply {
     struct request_message arrival; /* without a payload; of its request, only what a query needs */
     struct arena memory;            /* what that points to */
     bool counted;                   /* in the tenant's `replies` */
+    bool is_submitter;              /* it brought its job, and so it alone gets the output */
+    bool not_found;                 /* see reply_message */
     struct buffer answer;           /* see pending_reply_prepare */
     enum status answer_status;
     /* For one that was pushed. */

@@ -56,8 +56,9 @@ static void on_claimed(void *context, const struct audit_answer *answer, struct 
     } else {
         tenant->delivery->unconfirmed++;
         throttle_on_work(tenant, (struct bulk_work){.moved_bytes = stored->body_size}, clock_monotonic_us());
-        scheduler_send_to_broker(tenant, HEADER(delivery_message, tenant->name, .cursor = answer->cursor),
-                                 stored->parts, stored->part_count, stored);
+        scheduler_send_to_frontend(tenant, FRONTEND_BROKER,
+                                   HEADER(delivery_message, tenant->name, .cursor = answer->cursor),
+                                   stored->parts, stored->part_count, stored);
     }
 }
 

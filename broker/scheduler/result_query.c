@@ -90,6 +90,7 @@ static void on_fetched(void *context, const struct audit_answer *answer, struct 
     bool goes_by_delivery = reply->arrival.pushed && reply->arrival.resumed;
 
     charge_query(reply, stored);
+    reply->not_found |= !operation_is_job(reply->arrival.request.op) && answer->outcome != OUTCOME_RUNNING;
     if (answer->outcome == OUTCOME_DONE)
         pending_reply_send(reply, stored->parts, goes_by_delivery ? 0 : stored->part_count, stored);
     else if (answer->outcome == OUTCOME_RUNNING)
@@ -164,8 +165,7 @@ void result_queries_advance(struct tenant *tenant, void (*on_unfinished)(struct 
     struct scheduler *scheduler = scheduler_of(tenant);
 
     wake_followers(tenant);
-    if (!TAILQ_EMPTY(&tenant->queries) &&
-        link_lane_backlog(scheduler->broker, tenant->name) > MAX_UNSENT_ANSWERS) {
+    if (!TAILQ_EMPTY(&tenant->queries) && scheduler_count_unsent(tenant) > MAX_UNSENT_ANSWERS) {
         scheduler_wake_at(scheduler, now_us + UNSENT_POLL_US);
         return;
     }

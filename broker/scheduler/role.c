@@ -38,7 +38,7 @@ static bool has_pushed_request(const struct scheduler *scheduler)
 
 static void update_congestion(struct scheduler *scheduler, struct tenant *tenant, int64_t now_us)
 {
-    bool is_unsent = link_lane_backlog(scheduler->broker, tenant->name) > MAX_BROKER_BACKLOG;
+    bool is_unsent = scheduler_count_unsent(tenant) > MAX_BROKER_BACKLOG;
 
     if (is_unsent)
         scheduler_wake_at(scheduler, now_us + BROKER_RETRY_US);
@@ -64,7 +64,7 @@ static void on_wake(void *context)
     struct scheduler *scheduler = context;
     int64_t now_us = clock_monotonic_us();
     int64_t throttle_ends_us = throttle_advance(&scheduler->core, now_us);
-    bool busy = scheduler->broker && !scheduler->pushes_stopped;
+    bool busy = scheduler->frontends[FRONTEND_BROKER].link && !scheduler->pushes_stopped;
     struct tenant *tenant;
 
     if (throttle_ends_us)
@@ -205,11 +205,9 @@ static void scheduler_attach(void *context, const char *peer, int fd)
         const char *peer;
         void (*attach)(struct scheduler *scheduler, int fd);
     } peers[] = {
-        {"broker", intake_attach},
-        {"analyzer", analyzer_client_attach},
-        {"audit", attach_audit},
-        {"executor", executor_client_attach},
-        {"gateway", executor_client_attach_gateway},
+        {"broker", intake_attach_broker},     {"http", intake_attach_http},
+        {"analyzer", analyzer_client_attach}, {"audit", attach_audit},
+        {"executor", executor_client_attach}, {"gateway", executor_client_attach_gateway},
         {"monitor", status_attach},
     };
 
@@ -231,7 +229,8 @@ static void scheduler_stop(void *context)
     struct tenant *tenant;
 
     link_flush(scheduler->audit.link, FLUSH_TIMEOUT_MS);
-    link_flush(scheduler->broker, FLUSH_TIMEOUT_MS);
+    for (size_t kind = 0; kind < FRONTEND_COUNT; kind++)
+        link_flush(scheduler->frontends[kind].link, FLUSH_TIMEOUT_MS);
     while (!TAILQ_EMPTY(&scheduler->core.jobs))
         dispatch(TAILQ_FIRST(&scheduler->core.jobs), (struct job_event){.kind = EVENT_SHUTDOWN});
     while (!LIST_EMPTY(&scheduler->replies))
@@ -247,7 +246,8 @@ static void scheduler_stop(void *context)
     link_delete(scheduler->executor);
     link_delete(scheduler->gateway);
     link_delete(scheduler->analyzer);
-    link_delete(scheduler->broker);
+    for (size_t kind = 0; kind < FRONTEND_COUNT; kind++)
+        link_delete(scheduler->frontends[kind].link);
     link_delete(scheduler->monitor);
     timer_free(scheduler->wake);
     timer_free(scheduler->alarm);

@@ -46,8 +46,18 @@ void scheduler_send_to_worker(const struct tenant *tenant, const struct worker *
                       owner);
 }
 
-void scheduler_send_to_broker(const struct tenant *tenant, json_t *header, const struct bytes *parts,
-                              size_t part_count, struct message *owner)
+void scheduler_send_to_frontend(const struct tenant *tenant, enum frontend_kind kind, json_t *header,
+                                const struct bytes *parts, size_t part_count, struct message *owner)
 {
-    link_send_in_lane(scheduler_of(tenant)->broker, tenant->name, header, parts, part_count, owner);
+    link_send_in_lane(scheduler_of(tenant)->frontends[kind].link, tenant->name, header, parts, part_count,
+                      owner);
+}
+
+size_t scheduler_count_unsent(const struct tenant *tenant)
+{
+    size_t size = 0;
+
+    for (size_t kind = 0; kind < FRONTEND_COUNT; kind++)
+        size += link_lane_backlog(scheduler_of(tenant)->frontends[kind].link, tenant->name);
+    return size;
 }

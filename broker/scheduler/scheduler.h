@@ -2,7 +2,7 @@
  * The scheduler: core/ decides, and the files beside this one do its I/O. From the top down:
  *
  *   role.c             starts whatever can start; everything else only asks for that with scheduler_wake
- *   intake.c           the link to the broker: checks each request, and makes a job of it
+ *   intake.c           the links to the front ends: checks each request, and makes a job of it
  *   analyzer_client.c  the link to the analyzer
  *   executor_client.c  the links to the executor and the gateway
  *   dispatch.c         gives a job an event, and sends what its step returns
@@ -16,7 +16,7 @@
 #include "broker/scheduler/core/core.h"
 #include "common/background.h"
 
-/* While more than this of a tenant's is unsent to the broker, none of its jobs starts. */
+/* While more than this of a tenant's is unsent to the front ends, none of its jobs starts. */
 #define MAX_BROKER_BACKLOG (64 * MIB)
 
 enum {
@@ -31,11 +31,17 @@ enum drain {
     DRAIN_OVERDUE
 };
 
+struct frontend_link {
+    struct scheduler *scheduler;
+    enum frontend_kind kind;
+    struct link *link;
+};
+
 struct scheduler {
     struct core core; /* first, for scheduler_of */
     struct role *role;
     struct event_base *loop;
-    struct link *broker; /* each link is NULL while its peer is down */
+    struct frontend_link frontends[FRONTEND_COUNT]; /* each link is NULL while its peer is down */
     struct link *analyzer;
     struct link *executor;
     struct link *gateway;
@@ -64,6 +70,8 @@ void scheduler_do(const struct tenant *tenant, struct background **handle, size_
 /* As link_send_in_lane, to this host's executor or through the gateway. */
 void scheduler_send_to_worker(const struct tenant *tenant, const struct worker *worker, json_t *header,
                               const struct bytes *parts, size_t part_count, struct message *owner);
-/* The same, to the broker. */
-void scheduler_send_to_broker(const struct tenant *tenant, json_t *header, const struct bytes *parts,
-                              size_t part_count, struct message *owner);
+/* The same, to a front end. */
+void scheduler_send_to_frontend(const struct tenant *tenant, enum frontend_kind kind, json_t *header,
+                                const struct bytes *parts, size_t part_count, struct message *owner);
+/* The bytes for this tenant's clients that wait on the links to the front ends. */
+size_t scheduler_count_unsent(const struct tenant *tenant);

@@ -72,7 +72,6 @@ struct job {
 
     /* Kept by the files outside this folder. */
     struct reply_list replies;
-    int64_t submitter_ref; /* the request that brought it, which alone gets its output; 0 for none */
     struct timer *timer;
     struct audit_request *audit_request;
     void (*on_audit_answer)(void *job, const struct audit_answer *answer, struct message *message);

@@ -63,14 +63,14 @@ struct tenant {
     bool has_new_result;         /* of a pushed job, since those last asked */
     int64_t open_queries;
     size_t last_query_size;
-    bool unread;              /* as the broker last said: see congestion_message */
+    unsigned unread;          /* 1 << each front end that has last said so: see congestion_message */
     struct window unrecorded; /* pushed requests whose refusal or deferral is being stored */
     struct audit_request *resume_request;
     int64_t resume_cursor; /* of the last deferred job that was taken up again */
     bool resumed_all;
-    struct window uncredited[2]; /* by whether they were pushed */
-    int64_t refused_at_us;       /* for its load; 0 for never */
-    int64_t next_credit_us;
+    struct window uncredited[FRONTEND_COUNT][2]; /* by whether they were pushed */
+    int64_t refused_at_us;                       /* for its load; 0 for never */
+    int64_t next_credit_us[FRONTEND_COUNT];
     struct result_delivery *delivery;
 };
 
