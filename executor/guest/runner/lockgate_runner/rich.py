@@ -102,6 +102,15 @@ def _forms(value: Any) -> dict[str, Any]:
     return {mime: data for mime, data in forms.items() if data is not None}
 
 
+def _with_iso_dates(forms: dict[str, Any]) -> dict[str, Any]:
+    def cell(value: Any) -> Any:
+        return value.isoformat() if type(value).__name__ in ("Timestamp", "datetime") else value
+
+    if TABLE in forms:
+        forms[TABLE] = {key: list(map(cell, column)) for key, column in forms[TABLE].items()}
+    return forms
+
+
 def _text(value: object) -> str:
     try:
         return repr(value)
@@ -112,21 +121,41 @@ def _text(value: object) -> str:
 class Results:
     """The rich results of one block."""
 
-    def __init__(self, text_bytes: int, total_bytes: int) -> None:
+    def __init__(self, text_bytes: int, total_bytes: int, is_rich: bool = False) -> None:
         self.text: str | None = None
-        self.items: list[dict[str, Any]] = []
+        self.is_rich = is_rich
+        self._items: list[dict[str, Any]] = []
         self.truncated: dict[str, int] = {}
         self._text_bytes = text_bytes
         self._bytes_left = total_bytes
         self._values_left = _MAX_VALUES
         self._offered_bytes = 0
         self._shown_figures: list[object] = []
+        self._extras: list[tuple[dict[str, Any], dict[str, Any]]] = []  # a result's data, and more for it
+        self._extra_bytes = 0
+        if is_rich:
+            from .display_hooks import install  # other blocks need not load it
+
+            install()
+
+    @property
+    def is_cut(self) -> bool:
+        return "results" in self.truncated
+
+    @property
+    def items(self) -> list[dict[str, Any]]:
+        """For the block's end. Extra forms get only the room that is left, so they displace nothing."""
+        for data, forms in self._extras:
+            if self._fits(forms):
+                data.update(forms)
+        self._extras.clear()
+        return self._items
 
     def _fits(self, data: object) -> bool:
         size = len(encode_json(data))
         count = _value_count(data)
         self._offered_bytes += size
-        if size > self._bytes_left or count > self._values_left or len(self.items) == _MAX_RESULTS:
+        if size > self._bytes_left or count > self._values_left or len(self._items) == _MAX_RESULTS:
             self.truncated["results"] = self._offered_bytes
             return False
         self._bytes_left -= size
@@ -140,21 +169,40 @@ class Results:
         return encoded[: self._text_bytes].decode("utf-8", "ignore")
 
     def add(self, value: object, main: bool = False) -> None:
-        text = self._cut(_text(value), "text" if main else "results")
+        whole_text = _text(value)
+        text = self._cut(whole_text, "text" if main else "results")
         if main and self._fits(text):
             self.text = text
         try:
-            forms = plain(_forms(value))
+            forms = plain(_with_iso_dates(_forms(value)) if self.is_rich else _forms(value))
         except Exception as error:
             print(f"Cannot display a {type(value).__name__}: {error}", file=sys.stderr)
             forms = {}
         if "image/png" in forms:
             self._shown_figures.append(value)
-        data = {
-            mime: form for mime, form in {"text/plain": text, **forms}.items() if self._fits({mime: form})
-        }
+        data = self.add_forms({"text/plain": text, **forms}, main)
+        if data and self.is_rich and len(text) == len(whole_text):
+            self._offer_extras(value, data)
+
+    def add_forms(self, forms: dict[str, Any], main: bool = False) -> dict[str, Any]:
+        """Returns those that fit."""
+        data = {mime: form for mime, form in forms.items() if self._fits({mime: form})}
         if data:
-            self.items.append({"main": main, "data": data})
+            self._items.append({"main": main, "data": data})
+        return data
+
+    def _offer_extras(self, value: object, data: dict[str, Any]) -> None:
+        if self._extra_bytes > self._bytes_left:
+            return
+        try:
+            from .extra_forms import extra_forms
+
+            forms = {mime: plain(form) for mime, form in extra_forms(value).items() if mime not in data}
+        except Exception:  # the value has been shown, and nobody asked for this form by name
+            return
+        if forms:
+            self._extras.append((data, forms))
+            self._extra_bytes += len(encode_json(forms))
 
     def add_figures(self) -> None:
         """Shows and closes pyplot's open figures, as a notebook does."""
@@ -177,9 +225,12 @@ class Display:
     def __init__(self) -> None:
         self.results = Results(0, 0)
 
-    def __call__(self, *values: object, **notebook_options: object) -> None:
+    def __call__(self, *values: object, raw: bool = False, **notebook_options: object) -> None:
         for value in values:
-            self.results.add(value)
+            if raw and self.results.is_rich and isinstance(value, Mapping):
+                self.results.add_forms(plain(value))
+            else:
+                self.results.add(value)
 
 
 display = Display()
