@@ -98,6 +98,7 @@ static void check(struct analysis *analysis, struct gate *gate, bool briefly)
         .file_names = analysis->asked->files,
         .files = message->parts + ANALYZE_PART_FIRST_FILE,
         .context = analysis->context ? analysis->context->json : NULL,
+        .shares_interpreter = analysis->asked->shares_interpreter,
         .wants_change = !needs_whole_context(analysis->context),
         .give_up_at_us = briefly ? clock_monotonic_us() + BRIEF_US : 0,
         .is_cancelled = &analysis->is_cancelled,

@@ -78,6 +78,7 @@ static int apply_rules(struct gate_run *run, struct unit *unit)
         .index = &run->gate->rules,
         .explain = run->request->explain && !unit->file,
         .resolver.in_session = run->in_session,
+        .resolver.shares_interpreter = run->request->shares_interpreter,
     };
 
     session_context_use(&matcher.resolver, unit, context, run->change);

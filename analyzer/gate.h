@@ -26,6 +26,8 @@ struct gate_request {
     const struct bytes *files; /* one for each name */
     const json_t *context; /* from the verdict on the session's last admitted block; NULL or null for none */
     bool in_session;       /* fill the verdict's `context`; implied by a context */
+    /* Earlier blocks may have other globals than this one, and yet functions that it can reach. */
+    bool shares_interpreter;
     bool wants_change;     /* fill it with only the block's change to the context; see session_context.h */
     int64_t give_up_at_us; /* on the monotonic clock; 0 for never */
     const atomic_bool *is_cancelled; /* once this is true it gives up too; may be NULL */

@@ -84,7 +84,7 @@ static void offer_slots(struct executor *executor)
         *ARENA_APPEND(&memory, &names) = profile->name;
     link_send(executor->scheduler,
               HEADER(slots_message, MIN(executor->settings->slots, max_running), max_running,
-                     .profiles = names, .operations = OP_FETCH),
+                     .profiles = names, .operations = OP_FETCH, .revision = EXECUTOR_REVISION),
               NULL, 0);
     memory_report_send(executor->memory_report);
 }

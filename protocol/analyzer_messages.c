@@ -8,6 +8,7 @@ MESSAGE_TYPE(analyze_message, "analyze", FIELD(analyze_message, job), FIELD(anal
              FIELD(analyze_message, gate, .absent = REQUIRED),
              FIELD(analyze_message, files, .absent = LEFT_OUT),
              FIELD(analyze_message, session, .absent = LEFT_OUT),
+             FIELD(analyze_message, shares_interpreter, .absent = LEFT_OUT),
              FIELD(analyze_message, old_version, .absent = LEFT_OUT),
              FIELD(analyze_message, version, .absent = LEFT_OUT));
 

@@ -26,12 +26,13 @@ struct analyze_message {
     const char *user;       /* for waivers */
     enum language language; /* of the code */
     bool has_input;
-    bool input_stays_open;  /* later requests may add to its stdin */
-    struct texts rule_sets; /* by name; all of them apply */
-    bool gate;              /* if false, the block is only normalised and is always allowed */
-    struct texts files;     /* the uploads that end in .py */
-    int64_t session;        /* 0 for none. A session has one job at the gate at a time. */
-    int64_t old_version;    /* 0 to start from an empty context */
+    bool input_stays_open;   /* later requests may add to its stdin */
+    struct texts rule_sets;  /* by name; all of them apply */
+    bool gate;               /* if false, the block is only normalised and is always allowed */
+    struct texts files;      /* the uploads that end in .py */
+    int64_t session;         /* 0 for none. A session has one job at the gate at a time. */
+    bool shares_interpreter; /* as in struct gate_request */
+    int64_t old_version;     /* 0 to start from an empty context */
     int64_t version;
 };
 extern const struct message_type analyze_message;

@@ -16,7 +16,7 @@ MESSAGE_TYPE(tool_result_message, "tool_result", FIELD(tool_result_message, job)
              FIELD(tool_result_message, call));
 MESSAGE_TYPE(slots_message, "slots", FIELD(slots_message, count), FIELD(slots_message, max_running),
              FIELD(slots_message, profiles), FIELD(slots_message, name), FIELD(slots_message, leaving),
-             FIELD(slots_message, overdue), FIELD(slots_message, operations));
+             FIELD(slots_message, overdue), FIELD(slots_message, operations), FIELD(slots_message, revision));
 MESSAGE_TYPE(suspend_message, "suspend", FIELD(suspend_message, session), FIELD(suspend_message, seconds));
 MESSAGE_TYPE(session_report_message, "session_report", FIELD(session_report_message, session),
              FIELD(session_report_message, cpu_us), FIELD(session_report_message, result, .absent = LEFT_OUT),

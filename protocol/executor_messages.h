@@ -30,7 +30,7 @@ enum job_part {
     JOB_PART_FIRST_FILE
 };
 
-/* Only while a slot is free, and one at a time for a session, but for those that control processes. */
+/* Only while there is room. Outside a workspace, a session has one at a time. */
 struct job_message {
     int64_t job;
     enum operation op;
@@ -77,6 +77,12 @@ extern const struct message_type tool_result_message;
 
 /* From the executor */
 
+/* An executor ignores a field that it does not know, so a job that relies on one needs a certain revision. */
+enum {
+    REVISION_CONTEXTS = 1, /* `context`, `network`, and several working jobs in one workspace */
+    EXECUTOR_REVISION = REVISION_CONTEXTS
+};
+
 /* First on a link, and after each reload. */
 struct slots_message {
     int64_t count;
@@ -87,6 +93,7 @@ struct slots_message {
     bool leaving;       /* it takes no new work, but its sessions go on */
     bool overdue;       /* and now they must end */
     int64_t operations; /* it knows the jobs of enum operation below this; 0 from an earlier release */
+    int64_t revision;
 };
 extern const struct message_type slots_message;
 

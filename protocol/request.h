@@ -84,6 +84,9 @@ enum recipient {
     ROW(struct bytes,   meta,         ANY,              0,          NULL,          TO_SCHEDULER)             \
     ROW(const char *,   session,      RUN | IN_SESSION, IN_SESSION, check_name,    TO_SCHEDULER)             \
     ROW(const char *,   profile,      RUN | OPEN,       0,          check_name,    TO_SCHEDULER)             \
+    ROW(const char *,   context,      RUN | RESTART,    0,          check_name,    TO_LOG | TO_RUNNER)       \
+    ROW(bool,           concurrent,   ON_FILES | START, 0,          check_bool,    TO_LOG)                   \
+    ROW(json_t *,       network,      RUN | OPEN,       0,          check_bool,    TO_LOG | TO_RUNNER)       \
     ROW(double,         timeout,      TIMED,            0,          check_seconds, TO_LOG | TO_RUNNER)       \
     ROW(int64_t,        memory_mib,   RUN | OPEN,       0,          check_amount,  TO_LOG)                   \
     ROW(struct bytes,   stdin,        CODE | INPUT,     0,          NULL,          TO_SCHEDULER)             \
@@ -94,6 +97,7 @@ enum recipient {
     ROW(struct texts,   tools,        RUN,              0,          check_tools,   TO_LOG | TO_RUNNER)       \
     ROW(struct texts,   packages,     RUN | OPEN,       0,          check_names,   TO_LOG | TO_EXECUTOR)     \
     ROW(json_t *,       collect,      RUN,              0,          check_collect, TO_LOG | TO_RUNNER)       \
+    ROW(bool,           rich,         RUN,              0,          check_bool,    TO_LOG | TO_RUNNER)       \
     ROW(double,         idle_timeout, OPEN | EXTEND,    0,          check_seconds, TO_LOG)                   \
     ROW(double,         lifetime,     OPEN | EXTEND,    0,          check_seconds, TO_LOG)                   \
     ROW(const char *,   path,         ON_PATH | ON_TREE, ON_PATH,   check_path,    TO_LOG | TO_RUNNER)       \

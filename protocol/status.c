@@ -43,6 +43,7 @@ static const struct field profile_status_fields[] = {
     FIELD_STRUCT(profile_status, limits, limits_fields),
     FIELD(profile_status, rules_digest, .absent = AS_NULL),
     FIELD(profile_status, workspace),
+    FIELD(profile_status, network),
     {0},
 };
 
@@ -55,6 +56,7 @@ const struct field service_status_fields[] = {
     FIELD_MAP(service_status, profiles, profile_status_fields),
     FIELD_POINTER(service_status, sessions, session_limits_fields),
     FIELD(service_status, slots),
+    FIELD(service_status, max_running),
     FIELD(service_status, draining),
     FIELD_STRUCT(service_status, load, tenant_load_fields),
     {0},

@@ -49,6 +49,7 @@ struct profile_status {
     struct limits limits;
     const char *rules_digest;
     bool workspace;
+    bool network;
 };
 
 struct service_status {
@@ -60,6 +61,7 @@ struct service_status {
     struct LIST_OF(struct profile_status) profiles;
     const struct session_limits *sessions;
     int64_t slots;
+    int64_t max_running;
     bool draining;
     struct tenant_load load;
 };

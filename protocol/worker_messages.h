@@ -26,7 +26,8 @@ struct offer_message {
     json_t *profiles;    /* by name, with every setting, even one that this release does not know */
     bool leaving;
     bool overdue;
-    int64_t operations; /* as in slots_message */
+    int64_t operations; /* these two are as in slots_message */
+    int64_t revision;
 };
 extern const struct message_type offer_message;
 

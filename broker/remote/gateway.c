@@ -129,7 +129,8 @@ static void pass_offer_on(struct gateway *gateway, const struct peer *peer)
                                   .name = peer->name,
                                   .leaving = peer->offer.leaving,
                                   .overdue = peer->offer.overdue,
-                                  .operations = peer->offer.operations};
+                                  .operations = peer->offer.operations,
+                                  .revision = peer->offer.revision};
     struct error err;
 
     JSON_FOR_EACH_MEMBER (name, profile, peer->offer.profiles) {

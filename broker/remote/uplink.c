@@ -73,7 +73,7 @@ static void offer(struct uplink *uplink)
     dial_send(uplink->dial,
               HEADER(offer_message, uplink->slots, uplink->flow_control ? uplink->max_running : 0,
                      json_object_get(uplink->settings->source, "profiles"), uplink->leaving, uplink->overdue,
-                     .operations = OP_FETCH),
+                     .operations = OP_FETCH, .revision = EXECUTOR_REVISION),
               NULL, 0);
     report_memory(uplink);
 }

@@ -11,7 +11,8 @@ void analyzer_client_send(struct scheduler *scheduler, struct job *job)
     size_t set_count = settings_job_rules(job->tenant->settings, profile, rule_sets);
     bool has_input =
         settings->gate && job->request->language == LANGUAGE_BASH && job->request->stdin.length > 0;
-    struct session *session = settings->gate ? job->session_place.session : NULL;
+    struct session *session =
+        settings->gate && job->session_place.uses_gate_context ? job->session_place.session : NULL;
     struct gate_context *context = session ? &session->context : &(struct gate_context){0};
     size_t count = ANALYZE_PART_FIRST_FILE + job->sources.count + has_input;
     AUTO_FREE struct bytes *parts = xcalloc(count, sizeof(*parts));
@@ -28,6 +29,7 @@ void analyzer_client_send(struct scheduler *scheduler, struct job *job)
                              .has_input = has_input, .input_stays_open = job->request->op == OP_START,
                              .rule_sets = {rule_sets, set_count}, .gate = settings->gate,
                              .files = job->sources, .session = session ? session->number : 0,
+                             .shares_interpreter = session && session->shares_interpreter,
                              .old_version = context->sent_version, .version = context->version),
                       parts, count, job->message);
     job->needs_kept_context = context->sent_version > 0;

@@ -213,14 +213,10 @@ static void on_session_deadline(void *context)
 /* One is enough, since that job's step comes back here. */
 static void give_turn(const struct session *session)
 {
-    for (size_t i = 0; i < TRACK_COUNT; i++) {
-        const struct session_place *first = TAILQ_FIRST(&session->places[i]);
+    const struct session_place *next = session_order_find_next(&session->order);
 
-        if (first && ((struct job *)first->owner)->state == JOB_AWAITING_TURN) {
-            dispatch(first->owner, (struct job_event){.kind = EVENT_TURN});
-            return;
-        }
-    }
+    if (next)
+        dispatch(next->owner, (struct job_event){.kind = EVENT_TURN});
 }
 
 /* Acts on what a step of one of its jobs did to it. */

@@ -68,6 +68,7 @@ static void on_slots(struct scheduler *scheduler, int64_t number, const struct s
     /* Both came with one release. */
     worker->takes_names_part = number == 0 || offer->max_running > 0;
     worker->is_current = offer->operations >= OP_FETCH;
+    worker->revision = offer->revision;
     worker->slots = MIN(MAX(offer->count, 0), MAX_WORKER_SLOTS);
     worker->max_running = offer->max_running > 0 ? MIN(offer->max_running, MAX_WORKER_SLOTS) : worker->slots;
     if (worker->slots == 0)

@@ -40,6 +40,7 @@ static struct result *apply_policy(const struct request *request, struct job_pla
 
     const struct profile *profile = policy_profile(tenant, plan->profile, &err);
     if (!profile || (opened && policy_check_block(opened, request, &err) < 0) ||
+        policy_check_context(plan->session, request, &err) < 0 ||
         policy_check_workspace(profile, request, &err) < 0 ||
         policy_check_lifetime(&tenant->core->settings->sessions, request, age_seconds, &err) < 0 ||
         policy_limits(profile, request, &plan->limits, &err) < 0)

@@ -43,6 +43,7 @@ void status_answer(struct pending_reply *reply)
         .default_profile = policy_default_profile(tenant),
         .sessions = &settings->sessions,
         .slots = workers_count_slots(&tenant->core->workers),
+        .max_running = workers_count_max_running(&tenant->core->workers),
         .draining = scheduler_of(tenant)->drain != DRAIN_NONE,
         .load = describe_load(tenant),
     };
@@ -51,8 +52,9 @@ void status_answer(struct pending_reply *reply)
         const struct profile *profile = MAP_FIND(settings->profiles, tenant->settings->profiles.items[i]);
 
         *ARENA_APPEND(&result->memory, &status.profiles) =
-            (struct profile_status){profile->name, backend_names[profile->backend], profile->limits,
-                                    settings_rules_digest(settings, profile->rules), profile->workspace};
+            (struct profile_status){profile->name,      backend_names[profile->backend],
+                                    profile->limits,    settings_rules_digest(settings, profile->rules),
+                                    profile->workspace, profile->network != NULL};
     }
 
     AUTO_JSON json_t *service = fields_write(service_status_fields, &status, json_object());

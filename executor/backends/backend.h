@@ -86,7 +86,7 @@ struct sandbox {
     int64_t calls_paid_until_us;    /* for that pace; see seccomp_notify.h */
     struct program_record programs; /* taken by its owners */
     struct cgroup_usage settled;    /* usage up to now that is no job's; kept by its owners */
-    const int *proxy_port; /* the socket that listens inside it, for executor/egress/; NULL for none */
+    int *proxy_port; /* the socket that listens inside it, for executor/egress/; NULL for none */
 };
 
 struct template_spec {

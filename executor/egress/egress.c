@@ -158,6 +158,13 @@ struct egress *egress_open(struct event_base *loop, struct launcher_client *laun
     return egress;
 }
 
+void egress_forbid(struct sandbox *sandbox)
+{
+    if (sandbox->proxy_port)
+        fd_close(sandbox->proxy_port);
+    sandbox->proxy_port = NULL;
+}
+
 static void stop_proxy(struct egress *egress)
 {
     link_delete(egress->control); /* which ends it too, should it be out of a signal's reach */

@@ -16,6 +16,8 @@ struct egress;
  */
 struct egress *egress_open(struct event_base *loop, struct launcher_client *launcher, struct sandbox *sandbox,
                            const char *profile, bool installer);
+/* Instead: closes that socket, so that nothing can ever serve it. Accepts a sandbox that has none. */
+void egress_forbid(struct sandbox *sandbox);
 /*
  * For an egress that outlasts a job. Adds what has happened since the last call to the result's `egress` and
  * the sandbox's denials, and renews the limits that hold for one block. Connections stay open. Returns the

@@ -74,8 +74,11 @@ static void on_sampling(void *context)
     struct running_job *job = context;
     struct activity *activity = &job->activity;
     bool was_waiting = activity->waiting;
-    int64_t cpu_us = sandbox_handle_cpu_us(job->sandbox->handle);
 
+    if (!job->sandbox->handle) /* another job has ended its workspace */
+        return;
+
+    int64_t cpu_us = sandbox_handle_cpu_us(job->sandbox->handle);
     if (cpu_us >= 0)
         activity_sample(activity, clock_monotonic_us(), cpu_us, is_asleep, job);
     else
@@ -90,7 +93,7 @@ void job_activity_watch(struct running_job *job)
 {
     job->activity = activity_start(job->start_us, job->sandbox->settled.cpu_us);
     /* With a slot, a `wait` for a busy process could keep out the `signal` that would end it. */
-    if (job->is_beside) {
+    if (job_only_controls_processes(job)) {
         job->activity.waiting = true;
         report_change(job);
         return;
@@ -103,7 +106,7 @@ void job_activity_unwatch(struct running_job *job)
 {
     timer_free(job->sampling);
     job->sampling = NULL;
-    if (job->sandbox && !job->is_beside)
+    if (job->sandbox && job->sandbox->handle)
         sandbox_handle_divide_weight(job->sandbox->handle, 1);
 }
 

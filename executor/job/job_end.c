@@ -46,6 +46,22 @@ static void stop_watching(struct running_job *job)
     job_activity_unwatch(job);
 }
 
+static bool ends_its_session(const struct running_job *job)
+{
+    return job->order->session != 0 && job->ends_session && !job_only_controls_processes(job);
+}
+
+/* While another job has the main view, the workspace lasts until the scheduler closes it. */
+static void close_side_view(struct running_job *job)
+{
+    struct session_sandbox *session =
+        ends_its_session(job) ? session_sandbox_find(job->executor, job->order->session) : NULL;
+
+    job->sandbox->operations->destroy(job->sandbox);
+    if (session && workspace_main_view_is_idle(session->sandbox))
+        session_sandbox_delete(session);
+}
+
 static void let_sandbox_go(struct running_job *job)
 {
     egress_close(job->egress, NULL);
@@ -53,6 +69,8 @@ static void let_sandbox_go(struct running_job *job)
         session_sandbox_pause(job->session);
     else if (job->session)
         session_sandbox_delete(job->session);
+    else if (job->sandbox && job->is_beside)
+        close_side_view(job);
     else if (job->sandbox && job->has_replied && !job->sandbox->is_workspace)
         pool_manager_discard(job->executor->pools, job->sandbox);
     else if (job->sandbox)
@@ -120,10 +138,9 @@ static struct bytes *list_parts(const struct running_job *job, size_t *count)
 static void send_and_release(struct running_job *job, const struct bytes *parts, size_t count,
                              struct message *owner)
 {
-    bool session_ended = job->order->session != 0 && job->ends_session && !job->is_beside;
-
     job_tell_scheduler(
-        job, HEADER(result_message, job->order->job, job->written, session_ended, .apart = !job->written),
+        job,
+        HEADER(result_message, job->order->job, job->written, ends_its_session(job), .apart = !job->written),
         parts, count, owner);
     release(job);
 }
@@ -305,7 +322,8 @@ static void finish(struct running_job *job, struct termination end)
     struct cgroup_usage total = sandbox->operations->usage(sandbox);
     end.usage = job_usage(job, total);
     end.usage.cpu_us += proxy_cpu_us;
-    end.may_reject = job->may_reject;
+    /* Code that has started beside it could have forged the refusal. */
+    end.may_reject = job->may_reject && (!job->session || job->session->code_count == 1);
     /* Of two reasons to step in, the graver is the one that an auditor must see. */
     if (end.intervention != INTERVENTION_VIOLATION && job->intervention != INTERVENTION_NONE)
         end.intervention = job->intervention;
@@ -314,7 +332,7 @@ static void finish(struct running_job *job, struct termination end)
     describe_run(job, &end, job->result);
     job->is_measured = true;
     job->has_replied = end.reply != NULL;
-    job->ends_session |= !job->session;
+    job->ends_session |= job->order->session == 0;
     send_result(job);
 }
 

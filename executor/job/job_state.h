@@ -24,7 +24,7 @@ struct running_job {
 
     struct sandbox *sandbox;
     struct session_sandbox *session;
-    bool is_beside; /* it has a side view of a workspace, and so neither `session` nor the power to end it */
+    bool is_beside;        /* it has a side view of a workspace, and so no `session` */
     bool reserves_session; /* it counts among its tenant's `sessions`, and has none yet */
     struct egress *egress;
     int64_t start_us;
@@ -62,6 +62,12 @@ struct running_job {
 static inline bool job_has_ended(const struct running_job *job)
 {
     return job->background || job->awaits_check;
+}
+
+/* Such a job holds no slot, measures nothing and cannot end its session. */
+static inline bool job_only_controls_processes(const struct running_job *job)
+{
+    return job->is_beside && operation_is_process_control(job->order->op);
 }
 
 static inline void job_tell_scheduler(const struct running_job *job, json_t *header,

@@ -21,7 +21,6 @@ enum {
 struct lasting_work {
     struct lasting_work_plan plan;
     struct timer *meter;
-    bool has_job; /* at the main view, whose usage is then that job's */
     bool has_started_processes;
     int64_t unreported_cpu_us;
     int64_t suspended_until_us; /* 0 unless it is to be suspended */
@@ -31,7 +30,8 @@ struct lasting_work {
     struct capture last_output[STREAM_COUNT];
 };
 
-/* Returns the CPU time since the last job or the last call. */
+/* Returns the CPU time that no job has had since the last call. While a job has the main view, that is its.
+ */
 static int64_t settle(struct lasting_work *work)
 {
     struct sandbox *view = work->plan.main_view;
@@ -76,7 +76,7 @@ static void resume(struct lasting_work *work)
 static void on_meter(void *context)
 {
     struct lasting_work *work = context;
-    int64_t cpu_us = work->has_job ? 0 : settle(work);
+    int64_t cpu_us = workspace_main_view_is_idle(work->plan.main_view) ? settle(work) : 0;
 
     if (work->suspended_until_us && clock_monotonic_us() >= work->suspended_until_us)
         resume(work);
@@ -97,7 +97,6 @@ struct lasting_work *lasting_work_new(const struct lasting_work_plan *plan)
     *work = (struct lasting_work){
         .plan = *plan,
         .meter = timer_new(plan->executor->loop, on_meter, work),
-        .has_job = true,
         .last_result = result_new(),
         .last_output = {{.kept.cap = plan->limits.output_bytes}, {.kept.cap = plan->limits.output_bytes}},
     };
@@ -137,27 +136,28 @@ void lasting_work_delete(struct lasting_work *work)
     free(work);
 }
 
-void lasting_work_begin_job(struct lasting_work *work, enum operation op)
+struct sandbox *lasting_work_begin_job(struct lasting_work *work, enum operation op)
 {
+    struct sandbox *main_view = work->plan.main_view;
+
     resume(work);
     work->has_started_processes |= op == OP_START;
     if (operation_is_process_control(op))
-        return;
-    settle(work);
-    work->has_job = true;
-    workspace_set_busy(work->plan.main_view, true);
-    sandbox_handle_divide_weight(work->plan.main_view->handle, 1);
+        return workspace_take_view(main_view, VIEW_IDLE);
+    if (workspace_main_view_is_idle(main_view))
+        settle(work);
+    sandbox_handle_divide_weight(main_view->handle, 1);
+    return workspace_take_view(main_view, op == OP_RUN ? VIEW_BLOCK : VIEW_OPERATION);
 }
 
 void lasting_work_end_job(struct lasting_work *work)
 {
-    work->has_job = false;
-    workspace_set_busy(work->plan.main_view, false);
+    workspace_return_main_view(work->plan.main_view);
 }
 
 void lasting_work_suspend(struct lasting_work *work, double seconds)
 {
-    if (work->has_job || work->last_view)
+    if (!workspace_is_idle(work->plan.main_view) || work->last_view)
         return;
     /* What it used before this is not held against it. */
     if (!workspace_is_suspended(work->plan.main_view))
@@ -197,7 +197,7 @@ bool lasting_work_ask_for_output(struct lasting_work *work)
         return false;
     resume(work);
     sandbox_handle_divide_weight(work->plan.main_view->handle, 1);
-    work->last_view = workspace_open_side_view(work->plan.main_view);
+    work->last_view = workspace_take_view(work->plan.main_view, VIEW_IDLE);
     work->last_view->listener = &listener;
     work->last_view->context = work;
     work->last_view->operations->send(work->last_view, message_bare_header("last_output"), NULL, 0, NULL);

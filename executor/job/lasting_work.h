@@ -24,8 +24,8 @@ struct lasting_work *lasting_work_new(const struct lasting_work_plan *plan);
 /* Sends the last report. Call it before the sandbox is destroyed. Accepts NULL. */
 void lasting_work_delete(struct lasting_work *work);
 
-/* Before each job, which may be one that takes a side view. */
-void lasting_work_begin_job(struct lasting_work *work, enum operation op);
+/* Before each job. Returns its view: the main one, or a side view that it must destroy. */
+struct sandbox *lasting_work_begin_job(struct lasting_work *work, enum operation op);
 /* The main view's job has ended. */
 void lasting_work_end_job(struct lasting_work *work);
 /* Stops its processes for that long, or until the next job. It ends if they run all the same. */

@@ -197,7 +197,7 @@ static void send_request(struct running_job *job, const struct profile *profile,
     const struct job_limits *limits = &job->limits;
     struct runner_request request = {
         .op = job->order->op,
-        .keep = job->session != NULL,
+        .keep = job->order->session != 0,
         .announce = job->may_reject,
         .workspace_imports = profile && profile->workspace_imports,
         .stream = job->order->request.stream,
@@ -227,7 +227,7 @@ static void run_in(struct running_job *job, struct sandbox *sandbox)
     job->start_us = clock_monotonic_us();
     sandbox->listener = &listener;
     sandbox->context = job;
-    if ((job->is_beside || (session && session->has_run_code)) && kill_if_not_reading(job))
+    if ((job->is_beside || (session && session->code_count > 0)) && kill_if_not_reading(job))
         return;
     if (sandbox->operations->limit_memory(sandbox, job->limits.memory_bytes, &limit_by_runner, &err) < 0) {
         job_end_without_reply(job, (struct termination){.intervention = INTERVENTION_MEMORY},
@@ -238,7 +238,8 @@ static void run_in(struct running_job *job, struct sandbox *sandbox)
         job->egress =
             egress_open(job->executor->loop, &job->executor->launcher, sandbox, job->order->profile, false);
     job->may_reject = job->order->op == OP_RUN && job->order->request.language == LANGUAGE_PYTHON &&
-                      json_is_array(job->order->names) && !(session && session->has_run_code);
+                      json_is_array(job->order->names) && !job->is_beside &&
+                      !(session && session->code_count > 0);
     send_request(job, profile, limit_by_runner);
     /* The supervisor ends a `wait` itself, and that is no failure. */
     timer_start(job->deadline, job->limits.timeout_us + (job->order->op == OP_WAIT ? WORKSPACE_GRACE_US : 0));
@@ -246,7 +247,7 @@ static void run_in(struct running_job *job, struct sandbox *sandbox)
     job_activity_watch(job);
     if (!session || !operation_has_code(job->order->op))
         return;
-    session->has_run_code = true;
+    session->code_count++;
     for (size_t i = 0; i < STREAM_COUNT; i++) {
         on_output(job, (enum stream)i, buffer_bytes(&session->late_output[i]));
         buffer_release(&session->late_output[i]);
@@ -278,6 +279,8 @@ static void run_in_new_sandbox(struct running_job *job, struct sandbox *sandbox)
 {
     struct executor *executor = job->executor;
 
+    if (json_is_false(job->order->request.network))
+        egress_forbid(sandbox);
     if (sandbox->is_workspace)
         sandbox = workspace_new(executor->loop, &executor->launcher, sandbox, job->order->profile);
     if (job->order->op == OP_OPEN) {
@@ -291,15 +294,15 @@ static void run_in_new_sandbox(struct running_job *job, struct sandbox *sandbox)
 
 static void run_in_session(struct running_job *job, struct session_sandbox *session)
 {
-    session_sandbox_resume(session, job->order->op);
-    job->is_beside = session->sandbox->is_workspace && operation_is_process_control(job->order->op);
-    if (job->is_beside) {
-        run_in(job, workspace_open_side_view(session->sandbox));
-        return;
-    }
-    job->session = session;
+    struct sandbox *sandbox = session_sandbox_resume(session, job->order->op);
+
+    job->is_beside = sandbox != session->sandbox;
+    if (job->is_beside)
+        session->code_count += operation_has_code(job->order->op);
+    else
+        job->session = session;
     job->limits.memory_bytes = MIN(job->limits.memory_bytes, session->memory_bytes);
-    run_in(job, session->sandbox);
+    run_in(job, sandbox);
 }
 
 static void on_sandbox(void *context, struct sandbox *sandbox, const struct error *why)
@@ -416,7 +419,7 @@ bool running_job_cancel_session(struct executor *executor, int64_t session)
         following = TAILQ_NEXT(job, siblings);
         if (job->order->session != session)
             continue;
-        has_job |= !job->is_beside;
+        has_job |= !job_only_controls_processes(job);
         running_job_cancel(job, true);
     }
     return has_job;

@@ -85,14 +85,13 @@ void session_sandbox_pause(struct session_sandbox *session)
     timer_start(session->watchdog, FIRST_CHECK_US);
 }
 
-void session_sandbox_resume(struct session_sandbox *session, enum operation op)
+struct sandbox *session_sandbox_resume(struct session_sandbox *session, enum operation op)
 {
-    if (session->lasting_work) {
-        lasting_work_begin_job(session->lasting_work, op);
-        return;
-    }
+    if (session->lasting_work)
+        return lasting_work_begin_job(session->lasting_work, op);
     timer_stop(session->watchdog);
     session->sandbox->operations->pause(session->sandbox, false);
+    return session->sandbox;
 }
 
 struct session_sandbox *session_sandbox_new(struct executor *executor, const struct job_message *order,

@@ -13,7 +13,8 @@ struct session_sandbox {
     char *tenant;
     struct sandbox *sandbox;
     size_t memory_bytes; /* as opened; a block may ask for less */
-    bool has_run_code;   /* from then on, nothing that its runner says is known to be the runner's */
+    int64_t
+        code_count; /* of the jobs that ran code. From the first on, what its runner says may be forged. */
     bool closed;
     bool is_closing;                   /* and waits for its last output */
     struct lasting_work *lasting_work; /* NULL unless it is a workspace */
@@ -37,5 +38,5 @@ void session_sandbox_delete_closed(void *context);
 
 /* Takes the sandbox back from a job. */
 void session_sandbox_pause(struct session_sandbox *session);
-/* For a job, which must then set its own listener. */
-void session_sandbox_resume(struct session_sandbox *session, enum operation op);
+/* Returns the sandbox, or a workspace's side view, for a job that must then set its own listener. */
+struct sandbox *session_sandbox_resume(struct session_sandbox *session, enum operation op);

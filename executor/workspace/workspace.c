@@ -1,6 +1,7 @@
 #include "executor/workspace/workspace.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 
 #include "executor/egress/egress.h"
@@ -17,6 +18,8 @@ struct view {
     LIST_ENTRY(view) siblings;
     struct workspace *workspace; /* NULL once that has ended */
     int64_t number;              /* 0 for the main view */
+    enum view_use use;
+    int64_t cpu_us; /* as its usage shows it */
 };
 
 struct workspace {
@@ -28,7 +31,7 @@ struct workspace {
     size_t stray_messages;
     struct sandbox *sandbox;
     struct egress *egress;
-    bool busy;
+    int64_t shared_cpu_us; /* the sandbox's CPU time, as far as views have been given it */
     bool wants_suspension;
     bool suspended;
 };
@@ -36,6 +39,16 @@ struct workspace {
 static struct workspace *workspace_of(const struct sandbox *view)
 {
     return ((const struct view *)view)->workspace;
+}
+
+static enum view_use highest_use(const struct workspace *workspace)
+{
+    enum view_use highest = workspace->main.use;
+    const struct view *view;
+
+    LIST_FOREACH (view, &workspace->side_views, siblings)
+        highest = MAX(highest, view->use);
+    return highest;
 }
 
 /* From the sandbox */
@@ -63,7 +76,42 @@ static bool is_stray(const struct workspace *workspace, const struct message *me
     if (!view)
         return true;
     return is_output &&
-           (message_part(message, 0).length == 0 || (view == &workspace->main && !workspace->busy));
+           (message_part(message, 0).length == 0 || (view == &workspace->main && view->use == VIEW_IDLE));
+}
+
+/* Who hears of the sandbox's end. A job's result can say what happened, so one that works comes first. */
+static struct sandbox *find_owner(struct workspace *workspace)
+{
+    enum view_use highest = highest_use(workspace);
+    struct view *view;
+
+    if (workspace->main.use != VIEW_IDLE || highest == VIEW_IDLE)
+        return &workspace->main.base;
+    LIST_FOREACH (view, &workspace->side_views, siblings)
+        if (view->use == highest)
+            break;
+    return &view->base;
+}
+
+static void on_exit_of_supervisor(void *context, int status)
+{
+    struct sandbox *owner = find_owner(context);
+
+    SANDBOX_TELL(owner, on_exit, status);
+}
+
+static void on_violation(void *context, const char *what)
+{
+    struct sandbox *owner = find_owner(context);
+
+    SANDBOX_TELL(owner, on_violation, what);
+}
+
+static void on_failure(void *context, const struct error *why)
+{
+    struct sandbox *owner = find_owner(context);
+
+    SANDBOX_TELL(owner, on_failure, why);
 }
 
 static void on_message(void *context, struct message *message)
@@ -76,7 +124,7 @@ static void on_message(void *context, struct message *message)
     workspace->stray_messages += is_stray(workspace, message, change, output);
     workspace->has_just_turned = change;
     if (workspace->stray_messages > MAX_STRAY_MESSAGES)
-        SANDBOX_TELL(&workspace->main.base, on_violation, FORGERY);
+        on_violation(workspace, FORGERY);
     else if (change)
         workspace->addressee = find_view(workspace, change->view);
     else if (view && output)
@@ -89,21 +137,6 @@ static void on_message(void *context, struct message *message)
 static void on_output(void *context, enum stream stream, struct bytes bytes)
 {
     SANDBOX_TELL(&((struct workspace *)context)->main.base, on_output, stream, bytes);
-}
-
-static void on_exit_of_supervisor(void *context, int status)
-{
-    SANDBOX_TELL(&((struct workspace *)context)->main.base, on_exit, status);
-}
-
-static void on_violation(void *context, const char *what)
-{
-    SANDBOX_TELL(&((struct workspace *)context)->main.base, on_violation, what);
-}
-
-static void on_failure(void *context, const struct error *why)
-{
-    SANDBOX_TELL(&((struct workspace *)context)->main.base, on_failure, why);
 }
 
 /* To the sandbox */
@@ -163,12 +196,40 @@ static int keep_memory_limit(struct sandbox *view, size_t bytes, bool *by_runner
     return 0;
 }
 
-static struct cgroup_usage read_usage(struct sandbox *view)
+/*
+ * Divides the CPU time since the last call among the views with the highest use, so that all of it is charged
+ * once. While all are idle it is the main view's. Returns the sandbox's usage.
+ */
+static struct cgroup_usage share_cpu_time(struct workspace *workspace)
 {
-    struct sandbox *sandbox = workspace_of(view)->sandbox;
+    struct cgroup_usage usage = workspace->sandbox->operations->usage(workspace->sandbox);
+    int64_t unshared_us = MAX(usage.cpu_us - workspace->shared_cpu_us, 0);
+    enum view_use highest = highest_use(workspace);
+    int64_t sharers = workspace->main.use == highest;
+    struct view *view;
 
-    sandbox->settled = view->settled;
-    return sandbox->operations->usage(sandbox);
+    LIST_FOREACH (view, &workspace->side_views, siblings)
+        sharers += highest != VIEW_IDLE && view->use == highest;
+
+    int64_t share_us = unshared_us / MAX(sharers, 1);
+    LIST_FOREACH (view, &workspace->side_views, siblings)
+        view->cpu_us += view->use == highest ? share_us : 0;
+    workspace->main.cpu_us += workspace->main.use == highest ? share_us : 0;
+    workspace->shared_cpu_us += share_us * sharers;
+    return usage;
+}
+
+static struct cgroup_usage read_usage(struct sandbox *base)
+{
+    struct view *view = (struct view *)base;
+    struct cgroup_usage usage = base->settled;
+
+    if (view->workspace) {
+        view->workspace->sandbox->settled = base->settled;
+        usage = share_cpu_time(view->workspace);
+    }
+    usage.cpu_us = view->cpu_us;
+    return usage;
 }
 
 static struct cgroup_usage no_usage(struct sandbox *view)
@@ -191,8 +252,10 @@ static void destroy(struct sandbox *main_view)
     struct workspace *workspace = workspace_of(main_view);
     struct view *view;
 
-    LIST_FOREACH (view, &workspace->side_views, siblings)
+    LIST_FOREACH (view, &workspace->side_views, siblings) {
         view->workspace = NULL;
+        view->base.handle = NULL;
+    }
     egress_close(workspace->egress, NULL);
     workspace->sandbox->operations->destroy(workspace->sandbox);
     denials_clear(&main_view->denials);
@@ -218,7 +281,11 @@ static const struct sandbox_operations main_operations = {
     send_request, backlog, drain, interrupt, stay_running, limit_memory, read_usage, destroy,
 };
 
-static const struct sandbox_operations side_operations = {
+static const struct sandbox_operations working_side_operations = {
+    send_request, backlog, drain, interrupt, stay_running, limit_memory, read_usage, close_side_view,
+};
+
+static const struct sandbox_operations idle_side_operations = {
     send_request, backlog, drain, interrupt, stay_running, keep_memory_limit, no_usage, close_side_view,
 };
 
@@ -239,10 +306,11 @@ struct sandbox *workspace_new(struct event_base *loop, struct launcher_client *l
                                                      on_violation, on_failure};
     struct workspace *workspace = xmalloc(sizeof(*workspace));
 
-    *workspace = (struct workspace){.addressee = &workspace->main, .sandbox = sandbox, .busy = true};
+    *workspace = (struct workspace){.addressee = &workspace->main, .sandbox = sandbox};
     workspace->main = view_of(workspace, &main_operations);
     workspace->main.base.handle = sandbox->handle;
     workspace->main.base.settled = sandbox->settled;
+    workspace->main.use = VIEW_BLOCK;
     sandbox->listener = &listener;
     sandbox->context = workspace;
     if (sandbox->proxy_port)
@@ -250,27 +318,51 @@ struct sandbox *workspace_new(struct event_base *loop, struct launcher_client *l
     return &workspace->main.base;
 }
 
-struct sandbox *workspace_open_side_view(struct sandbox *main_view)
+static struct view *open_side_view(struct workspace *workspace, enum view_use use)
 {
-    struct workspace *workspace = workspace_of(main_view);
     struct view *view = xmalloc(sizeof(*view));
 
-    *view = view_of(workspace, &side_operations);
+    *view = view_of(workspace, use == VIEW_IDLE ? &idle_side_operations : &working_side_operations);
     view->number = ++workspace->last_number;
+    if (use != VIEW_IDLE) {
+        view->base.handle = workspace->sandbox->handle;
+        view->base.settled = share_cpu_time(workspace);
+        view->cpu_us = view->base.settled.cpu_us;
+    }
     LIST_INSERT_HEAD(&workspace->side_views, view, siblings);
+    return view;
+}
+
+struct sandbox *workspace_take_view(struct sandbox *main_view, enum view_use use)
+{
+    struct workspace *workspace = workspace_of(main_view);
+    bool takes_main = use != VIEW_IDLE && workspace->main.use == VIEW_IDLE;
+    struct view *view = takes_main ? &workspace->main : open_side_view(workspace, use);
+
+    view->use = use;
     return &view->base;
 }
 
-void workspace_set_busy(struct sandbox *main_view, bool busy)
+void workspace_return_main_view(struct sandbox *main_view)
 {
-    workspace_of(main_view)->busy = busy;
+    workspace_of(main_view)->main.use = VIEW_IDLE;
+}
+
+bool workspace_main_view_is_idle(const struct sandbox *main_view)
+{
+    return workspace_of(main_view)->main.use == VIEW_IDLE;
+}
+
+bool workspace_is_idle(const struct sandbox *main_view)
+{
+    return highest_use(workspace_of(main_view)) == VIEW_IDLE;
 }
 
 int64_t workspace_take_record(struct sandbox *view, struct result *result)
 {
     struct workspace *workspace = workspace_of(view);
 
-    if (!workspace || (workspace->busy && view != &workspace->main.base)) {
+    if (!workspace || ((struct view *)view)->use < highest_use(workspace)) {
         result->programs.items = arena_allocate(&result->memory, 0);
         return 0;
     }

@@ -27,6 +27,7 @@ struct resolver {
     void (*on_reference)(void *context, const struct reference *reference);
     void *context;
     bool in_session;
+    bool shares_interpreter; /* as in struct gate_request */
     const json_t *remembered_stars;
     const json_t *remembered_paths;
     const json_t *new_paths; /* from this request's earlier files */

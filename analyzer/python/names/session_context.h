@@ -1,6 +1,7 @@
 /*
  * What one block leaves for the next, and an uploaded file for the block. It only ever grows, since the gate
- * cannot know how far a block ran.
+ * cannot know how far a block ran. So one serves all of a session's `context`s: to each, a block of another
+ * is one that stopped before its first line.
  *
  *     {"globals": {NAME: {"names", "assigned", "texts", "elements", "numbers", "singletons"}},
  *      "paths": {NAME: {PATH: escapes}}, "taint": {as in rules/taint/session/memory.h},

@@ -185,6 +185,9 @@ static void root_write(struct taint_run *run, struct taint_root *root, const str
     struct junction *handler = frame->jumps[JUMP_RAISE];
     const struct slots *slot = slots_find(frame->state.slots, root);
 
+    /* The root also stands for another context's global of that name, which keeps what it has. */
+    if (root->is_global && run->program->search->resolver->shares_interpreter)
+        value = value_join(run->pool, root_read(run, root), value);
     if (root->is_global && !root->is_written && value && !value_covers(root_code(run, root), value)) {
         root->is_written = true;
         FOR_EACH (reader, root->readers)

@@ -78,7 +78,7 @@ static enum fair_access has_slot(void *context, const char *name, const char *la
 {
     struct core *core = context;
     const struct tenant *tenant = tenant_named(core, name);
-    struct demand demand = core_describe_demand(tenant, lane);
+    struct demand demand = core_describe_demand(tenant, workers_profile_of_lane(lane));
     const struct worker *worker = workers_find_for_lane(&core->workers, lane, &demand);
 
     if (!worker || tenant->congested || throttle_paces(tenant) ||

@@ -66,10 +66,10 @@ static void enter_session(struct job *job, struct session *session, int64_t now_
     /* A client that closes wants the running block stopped. A pipeline that pushes one means "then close". */
     bool out_of_turn = op == OP_EXTEND || (op == OP_CLOSE && !job->arrival->pushed);
 
-    if (operation_is_process_control(op))
-        job->session_place.track = op == OP_WAIT ? TRACK_WAITS : TRACK_CONTROL;
+    /* Shell text binds nothing in an interpreter. */
+    job->session_place.uses_gate_context = job_has_source(job) && job->request->language == LANGUAGE_PYTHON;
     memcpy(job->session_id, session->id, sizeof(job->session_id));
-    session_enter(session, out_of_turn ? NULL : &job->session_place, now_us);
+    session_enter(session, out_of_turn ? NULL : &job->session_place, job->request, now_us);
 }
 
 struct job *job_new(struct message *message, const struct request_message *arrival,

@@ -29,8 +29,7 @@ static bool is_behind(struct step *step)
 {
     const struct session_place *place = &step->job->session_place;
 
-    return place->session && place->track != TRACK_WAITS &&
-           TAILQ_FIRST(&place->session->places[place->track]) != place;
+    return place->session && session_order_must_wait(&place->session->order, place);
 }
 
 /* Python would import such a file, and the gate cannot read it. */
@@ -99,6 +98,7 @@ static struct worker *choose_worker(const struct job *job)
     struct demand demand = core_describe_demand(job->tenant, job->profile);
 
     demand.for_session = session;
+    demand.needs_narrowing = json_is_false(job->request->network);
     return session && session->worker ? session->worker
                                       : workers_choose(&job->tenant->core->workers, &demand);
 }
@@ -194,6 +194,14 @@ static void charge_gate(struct step *step, int64_t cpu_us)
     tenant_charge(job->tenant, job->account, (struct charge){.cpu_seconds = (double)cpu_us / US_PER_SECOND},
                   step->now_us);
     throttle_on_work(job->tenant, (struct bulk_work){.gate_us = cpu_us}, step->now_us);
+}
+
+static void take_turn(struct step *step)
+{
+    struct session_place *place = &step->job->session_place;
+
+    if (place->session)
+        session_order_give_turn(&place->session->order, place);
 }
 
 static void retry_alone(struct step *step)
@@ -346,9 +354,10 @@ static void take_slot(struct step *step)
     job->worker->sessions += !session->worker;
     session->worker = job->worker;
     /* Only now, since a block that never runs binds nothing. */
-    if (job->analysis)
+    if (job->analysis && job->session_place.uses_gate_context)
         gate_context_add(&session->context, message_part(job->analysis, VERDICT_PART_CHANGE),
                          job->verdict.replaces_context);
+    session_order_note_start(&session->order, &job->session_place, job->request->op);
 }
 
 static void take_report(struct step *step)
@@ -400,8 +409,8 @@ static const struct transition {
     /* clang-format off */
     {BEFORE_START,          EVENT_ENTERED,       defers,              NULL,             JOB_DEFERRING, SEND_DEFER},
     {IN(JOB_RECEIVED),      EVENT_ENTERED,       is_behind,           NULL,             JOB_AWAITING_TURN, 0},
-    {IN(JOB_RECEIVED),      EVENT_ENTERED,       NULL,                NULL,             JOB_AWAITING_GATE, 0},
-    {IN(JOB_AWAITING_TURN), EVENT_TURN,          NULL,                NULL,             JOB_AWAITING_GATE, 0},
+    {IN(JOB_RECEIVED),      EVENT_ENTERED,       NULL,                take_turn,        JOB_AWAITING_GATE, 0},
+    {IN(JOB_AWAITING_TURN), EVENT_TURN,          NULL,                take_turn,        JOB_AWAITING_GATE, 0},
     {IN(JOB_AWAITING_GATE), EVENT_GATE_FREE,     NULL,                NULL,             JOB_AT_GATE,       0},
 
     {IN(JOB_AT_GATE),       EVENT_ENTERED,       cannot_pay_gate,     set_ending,       JOB_GATED,     0},
@@ -497,10 +506,19 @@ static void describe_session(struct job *job, int64_t now_us)
     }
 }
 
+static char *choose_lane(const struct job *job)
+{
+    const struct session *session = job->session_place.session;
+
+    if (session && session->worker)
+        return workers_lane_of_worker(session->worker,
+                                      session_order_overtakes(&session->order, &job->session_place));
+    return workers_lane_of_profile(job->profile, json_is_false(job->request->network));
+}
+
 static void enter_state(struct job *job, enum job_state state, int64_t now_us)
 {
     struct tenant *tenant = job->tenant;
-    struct session *session = job->session_place.session;
     bool has_new_result = job->result && job->state < JOB_FINISHING;
 
     tenant->admitting += (state == JOB_ADMITTING) - (job->state == JOB_ADMITTING);
@@ -515,7 +533,7 @@ static void enter_state(struct job *job, enum job_state state, int64_t now_us)
     if (state == JOB_AWAITING_GATE || state == JOB_AT_GATE)
         gate_queue_enter(job);
     if (state == JOB_QUEUED) {
-        AUTO_FREE char *lane = workers_lane(session ? session->worker : NULL, job->profile);
+        AUTO_FREE char *lane = choose_lane(job);
 
         fair_push(tenant->core->slot_queue, &job->turn, tenant->name, lane, job->account->user);
     }

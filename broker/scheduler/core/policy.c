@@ -65,6 +65,11 @@ int policy_limits(const struct profile *profile, const struct request *request, 
         files_size += (size_t)file->size;
     if (request->packages.count > 0 && !profile->packages)
         return error_set(err, "\"packages\" cannot be used: this profile allows none");
+    if (json_is_true(request->network) && !profile->network)
+        return error_set(err,
+                         "\"network\" cannot be true: the profile \"%s\" has none. Name one that has a "
+                         "\"network\" in the config",
+                         profile->name);
     if (check_ceiling("timeout", request->timeout, most->max_timeout, err) < 0 ||
         check_ceiling("memory_mib", (double)request->memory_mib, (double)most->memory_mib, err) < 0 ||
         check_size("\"code\" is", request->code.length, (size_t)most->code_kib * KIB, err) < 0 ||
@@ -103,7 +108,7 @@ static const char *why_workspace_is_needed(const struct request *request)
     if (op == OP_START || operation_is_process_control(op) || op == OP_RENAME || op == OP_SYMLINK ||
         op == OP_IMPORT)
         return "this op";
-    if (request->cwd)
+    if (request->cwd && !request->context)
         return "\"cwd\"";
     return names_path_outside(request) ? "a path outside /workspace" : NULL;
 }
@@ -149,10 +154,29 @@ int policy_check_block(const struct request *opened, const struct request *reque
     else if (request->packages.items &&
              !(opened->packages.items && texts_equal(request->packages, opened->packages)))
         changed = "packages";
+    else if (request->network && !json_equal(request->network, opened->network))
+        changed = "network";
     if (!changed)
         return 0;
     return error_set(err, "\"%s\" is fixed when a session opens: leave it out, or open another session",
                      changed);
+}
+
+int policy_check_context(const struct session *session, const struct request *request, struct error *err)
+{
+    if (!request->context)
+        return 0;
+    if (!session)
+        return error_set(err, "\"context\" needs a \"session\": send op \"open\" first");
+    if (request->language != LANGUAGE_PYTHON)
+        return error_set(err,
+                         "\"context\" is only for Python: each shell block has a new shell, so leave it out");
+    if (!session_order_has_room(&session->order, request))
+        return error_set(err,
+                         "this session has %d contexts, which is the most; drop one by sending op "
+                         "\"restart\" with its \"context\"",
+                         MAX_NAMED_CONTEXTS);
+    return 0;
 }
 
 int policy_check_lifetime(const struct session_limits *limits, const struct request *request,

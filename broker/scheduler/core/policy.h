@@ -1,7 +1,7 @@
 /* What the operator's settings allow a request. A request can only narrow them. */
 #pragma once
 
-#include "broker/scheduler/core/tenant.h"
+#include "broker/scheduler/core/session.h"
 
 /* NULL, with the way out in `err`, when this tenant may not use the profile. */
 const struct profile *policy_profile(const struct tenant *tenant, const char *name, struct error *err);
@@ -18,6 +18,8 @@ int policy_limits(const struct profile *profile, const struct request *request, 
 int policy_check_workspace(const struct profile *profile, const struct request *request, struct error *err);
 /* Fails if a block asks for something that was fixed, otherwise, by the request that `opened` its session. */
 int policy_check_block(const struct request *opened, const struct request *request, struct error *err);
+/* Fails if the request cannot have its `context`. `session` may be NULL. */
+int policy_check_context(const struct session *session, const struct request *request, struct error *err);
 /* Fails if `idle_timeout` or `lifetime` is more than a session of this age may have. */
 int policy_check_lifetime(const struct session_limits *limits, const struct request *request,
                           double age_seconds, struct error *err);

@@ -22,14 +22,14 @@ struct session *session_new(struct tenant *tenant, struct account *account, cons
         .owes_report = profile->workspace,
         .user = xstrdup(request->user),
         .opened = {.memory_mib = request->memory_mib,
+                   .network = json_boolean(profile->network && !json_is_false(request->network)),
                    .idle_timeout = request->idle_timeout,
                    .lifetime = request->lifetime},
     };
     session->opened.profile = arena_copy(&session->memory, bytes_of(profile->name)).data;
     session->opened.packages = texts_copy(&session->memory, request->packages);
     token_make(session->id);
-    for (size_t i = 0; i < TRACK_COUNT; i++)
-        TAILQ_INIT(&session->places[i]);
+    session_order_init(&session->order, profile->workspace);
     TAILQ_INSERT_TAIL(&sessions->live, session, next);
     table_put(&sessions->by_id, bytes_of(session->id), session);
     tenant->spending.sessions++;
@@ -39,8 +39,11 @@ struct session *session_new(struct tenant *tenant, struct account *account, cons
 
 static void session_delete(struct sessions *sessions, struct session_list *list, struct session *session)
 {
+    struct session_places orphans = TAILQ_HEAD_INITIALIZER(orphans);
+
     TAILQ_REMOVE(list, session, next);
     table_remove(&sessions->by_id, bytes_of(session->id));
+    session_order_release(&session->order, &orphans);
     arena_release(&session->memory);
     gate_context_release(&session->context);
     free(session->end_reason);
@@ -96,19 +99,11 @@ struct session *session_on_worker(const struct sessions *sessions, const struct 
     return NULL;
 }
 
-static bool has_jobs(const struct session *session)
-{
-    for (size_t i = 0; i < TRACK_COUNT; i++)
-        if (!TAILQ_EMPTY(&session->places[i]))
-            return true;
-    return false;
-}
-
 /* The idle clock starts again, and stands still while the session has jobs. */
 static void set_deadline(struct session *session, int64_t now_us)
 {
     session->deadline_us = session->expires_us;
-    if (!has_jobs(session))
+    if (session_order_is_empty(&session->order))
         session->deadline_us = MIN(session->expires_us, now_us + session->idle_us);
 }
 
@@ -134,11 +129,17 @@ void session_open(struct session *session, int64_t now_us)
     session_renew(session, session->opened.idle_timeout, session->opened.lifetime, now_us);
 }
 
-void session_enter(struct session *session, struct session_place *place, int64_t now_us)
+void session_enter(struct session *session, struct session_place *place, const struct request *request,
+                   int64_t now_us)
 {
+    /* Any other sandbox takes one job at a time. */
+    bool takes_several =
+        session->is_workspace && session->worker && session->worker->revision >= REVISION_CONTEXTS;
+
     if (place) {
         place->session = session;
-        TAILQ_INSERT_TAIL(&session->places[place->track], place, next);
+        session->shares_interpreter |= !session->is_workspace && request->op == OP_RUN && request->context;
+        session_order_add(&session->order, place, request, request->concurrent && takes_several);
     }
     set_deadline(session, now_us);
 }
@@ -150,7 +151,7 @@ void session_leave(struct session_place *place, int64_t now_us)
     if (!session)
         return;
     place->session = NULL;
-    TAILQ_REMOVE(&session->places[place->track], place, next);
+    session_order_remove(&session->order, place);
     set_deadline(session, now_us);
     if (session->phase == SESSION_OPENING)
         session_end(session, "it was never opened");
@@ -200,8 +201,7 @@ void session_retire(struct session *session, struct session_places *orphans)
     struct sessions *sessions = &session->tenant->core->sessions;
     struct session_place *place;
 
-    for (size_t i = 0; i < TRACK_COUNT; i++)
-        TAILQ_CONCAT(orphans, &session->places[i], next);
+    session_order_release(&session->order, orphans);
     TAILQ_FOREACH (place, orphans, next)
         place->session = NULL;
     session->phase = SESSION_ENDED;

@@ -1,10 +1,12 @@
 /*
- * A session: whose it is, where its sandbox is, how long it may live, and the order of its jobs. One job at a
- * time goes to the gate, since each block is checked with what the last one bound.
+ * A session: whose it is, where its sandbox is, and how long it may live. The gate has one memory of it,
+ * which all of its contexts share and which only grows, so nothing in one of them makes the gate forget
+ * another's names.
  */
 #pragma once
 
 #include "broker/scheduler/core/gate_context.h"
+#include "broker/scheduler/core/session_order.h"
 #include "broker/scheduler/core/tenant.h"
 #include "broker/scheduler/core/workers.h"
 #include "protocol/token.h"
@@ -15,23 +17,6 @@ enum session_phase {
     SESSION_ENDING, /* its sandbox and its jobs have yet to be stopped; see session_retire */
     SESSION_ENDED,
 };
-
-/* The jobs of one track run one at a time, in the order sent, and never wait for another track's. */
-enum session_track {
-    TRACK_BLOCKS,  /* and file operations */
-    TRACK_CONTROL, /* of started processes */
-    TRACK_WAITS,   /* the exception: these all run at once */
-    TRACK_COUNT
-};
-
-/* A job's place in the session's order. */
-struct session_place {
-    TAILQ_ENTRY(session_place) next;
-    struct session *session; /* NULL while it has none */
-    enum session_track track;
-    void *owner;
-};
-TAILQ_HEAD(session_places, session_place);
 
 struct session {
     TAILQ_ENTRY(session) next;
@@ -45,9 +30,10 @@ struct session {
     struct arena memory;   /* what that points to */
     struct gate_context context;
     struct worker *worker; /* NULL until its `open` runs */
-    struct session_places places[TRACK_COUNT];
+    struct session_order order;
     bool is_workspace;
-    bool owes_report; /* its executor has yet to send a workspace's last one */
+    bool shares_interpreter; /* it is no workspace, and has been sent a block with a `context` */
+    bool owes_report;        /* its executor has yet to send a workspace's last one */
     bool close_asked;
     char *end_reason; /* continues "The session has ended: " */
     int64_t opened_us;
@@ -87,7 +73,8 @@ void session_open(struct session *session, int64_t now_us);
 /* Each span is in seconds, and 0 leaves it as it is. */
 void session_renew(struct session *session, double idle_timeout, double lifetime, int64_t now_us);
 /* With a NULL `place`, only the idle clock starts again. */
-void session_enter(struct session *session, struct session_place *place, int64_t now_us);
+void session_enter(struct session *session, struct session_place *place, const struct request *request,
+                   int64_t now_us);
 /* Accepts a place that is in no session. A session that has not opened ends when its `open` leaves. */
 void session_leave(struct session_place *place, int64_t now_us);
 void session_end(struct session *session, const char *reason);

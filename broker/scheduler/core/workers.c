@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* A lane is a profile's name or, for a job in a session, this and its worker's number. */
-#define WORKER_LANE '#'
+/* A lane is a profile's name, or starts with one of these. */
+#define NARROWING_LANE '!'   /* and the profile's name */
+#define WORKER_LANE '#'      /* and the number of the session's worker */
+#define SHARED_SLOT_LANE '+' /* likewise */
 
 struct worker *worker_new(struct worker_list *workers, int64_t number, const char *name)
 {
@@ -37,6 +39,8 @@ struct worker *workers_find(const struct worker_list *workers, int64_t number)
 
 bool worker_can_do(const struct worker *worker, const struct request *request)
 {
+    if (worker->revision < REVISION_CONTEXTS && request->context)
+        return false;
     return worker->is_current || (request->op <= OP_REMOVE && !request->after && request->limit == 0);
 }
 
@@ -55,7 +59,7 @@ static bool has_room(const struct worker *worker, const struct demand *demand)
 {
     int64_t kept_for_rivals =
         demand->has_rivals ? MIN(worker->slots, worker->max_running - worker->slots) : 0;
-    bool may_share_slot = demand->has_rivals && !demand->tenant_works;
+    bool may_share_slot = demand->shares_slot || (demand->has_rivals && !demand->tenant_works);
 
     if (worker->running >= worker->max_running || (worker->busy >= worker->slots && !may_share_slot))
         return false;
@@ -84,6 +88,7 @@ struct worker *workers_choose(const struct worker_list *workers, const struct de
 
     TAILQ_FOREACH (worker, workers, next) {
         if (worker->leaving || !has_room(worker, demand) ||
+            (demand->needs_narrowing && worker->revision < REVISION_CONTEXTS) ||
             (worker->number != 0 && !texts_contain(worker->profiles, demand->profile)))
             continue;
         if (!best || suits_better(worker, best, demand))
@@ -102,6 +107,16 @@ int64_t workers_count_slots(const struct worker_list *workers)
     return count;
 }
 
+int64_t workers_count_max_running(const struct worker_list *workers)
+{
+    const struct worker *worker;
+    int64_t count = 0;
+
+    TAILQ_FOREACH (worker, workers, next)
+        count += worker->max_running;
+    return count;
+}
+
 int64_t workers_count_free_slots(const struct worker_list *workers)
 {
     const struct worker *worker;
@@ -114,17 +129,31 @@ int64_t workers_count_free_slots(const struct worker_list *workers)
     return count;
 }
 
-char *workers_lane(const struct worker *worker, const char *profile)
+char *workers_lane_of_profile(const char *profile, bool needs_narrowing)
 {
-    return worker ? xasprintf("%c%" PRId64, WORKER_LANE, worker->number) : xstrdup(profile);
+    return needs_narrowing ? xasprintf("%c%s", NARROWING_LANE, profile) : xstrdup(profile);
+}
+
+char *workers_lane_of_worker(const struct worker *worker, bool shares_slot)
+{
+    return xasprintf("%c%" PRId64, shares_slot ? SHARED_SLOT_LANE : WORKER_LANE, worker->number);
+}
+
+const char *workers_profile_of_lane(const char *lane)
+{
+    return lane + (lane[0] == NARROWING_LANE);
 }
 
 struct worker *workers_find_for_lane(const struct worker_list *workers, const char *lane,
                                      const struct demand *demand)
 {
-    if (lane[0] != WORKER_LANE)
-        return workers_choose(workers, demand);
+    struct demand in_lane = *demand;
+
+    in_lane.needs_narrowing = lane[0] == NARROWING_LANE;
+    in_lane.shares_slot = lane[0] == SHARED_SLOT_LANE;
+    if (lane[0] != WORKER_LANE && lane[0] != SHARED_SLOT_LANE)
+        return workers_choose(workers, &in_lane);
 
     struct worker *worker = workers_find(workers, strtoll(lane + 1, NULL, DECIMAL));
-    return worker && has_room(worker, demand) ? worker : NULL;
+    return worker && has_room(worker, &in_lane) ? worker : NULL;
 }

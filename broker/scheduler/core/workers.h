@@ -21,6 +21,7 @@ struct worker {
     bool leaving;          /* it takes no new work, but its sessions go on */
     bool takes_names_part; /* see analyzer_client_pass_names */
     bool is_current;       /* it knows every operation of this release */
+    int64_t revision;      /* as in slots_message */
     int64_t slots;
     int64_t max_running;
     int64_t running;
@@ -37,6 +38,8 @@ struct demand {
     const char *profile;
     int64_t memory_mib;
     bool for_session;
+    bool needs_narrowing; /* it is to have no network, which an earlier release would ignore */
+    bool shares_slot;     /* with its session's block, whose processors it shares too */
     /* So that no tenant can keep another out, one with no job there yet has a little more room. */
     bool has_rivals;
     bool tenant_runs;
@@ -55,10 +58,15 @@ bool worker_has_memory(const struct worker *worker, int64_t needed_mib);
 /* The least loaded of those with room; NULL if there is none. */
 struct worker *workers_choose(const struct worker_list *workers, const struct demand *demand);
 int64_t workers_count_slots(const struct worker_list *workers);
+int64_t workers_count_max_running(const struct worker_list *workers);
 int64_t workers_count_free_slots(const struct worker_list *workers);
 
-/* The lane (fair.h) of a job that must run on `worker` or, with NULL, may run on any. The caller frees it. */
-char *workers_lane(const struct worker *worker, const char *profile);
+/* The lane (fair.h) of a job that may run on any worker, or that must run on this one. The caller frees it.
+ */
+char *workers_lane_of_profile(const char *profile, bool needs_narrowing);
+char *workers_lane_of_worker(const struct worker *worker, bool shares_slot);
+/* For a worker's lane, a name that no profile has. */
+const char *workers_profile_of_lane(const char *lane);
 /* Where the next job of that lane would run; NULL if it has to wait. */
 struct worker *workers_find_for_lane(const struct worker_list *workers, const char *lane,
                                      const struct demand *demand);

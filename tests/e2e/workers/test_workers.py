@@ -69,6 +69,45 @@ def test_a_worker_of_an_earlier_release_gets_no_workspace_and_no_new_operation(w
     assert (reply["status"], "earlier release" in reply["error"]["value"]) == ("invalid", True)
 
 
+def test_a_worker_that_would_ignore_network_context_or_concurrent_is_not_given_them(workers):
+    broker = workers.broker(profiles={"default": {"workspace": True}}, drain_timeout=0.1)
+    worker = workers.stand_in(broker)
+    worker.send_json({"type": "hello", "protocol": 1, "name": "earlier"})
+    profiles = broker.status()["service"]["profiles"]
+    worker.send_json({"type": "slots", "count": 4, "profiles": profiles, "operations": 21})
+    messages = (json.loads(worker.recv_multipart()[0]) for _ in range(40))
+    jobs = (message for message in messages if message["type"] == "job")
+    dealer = Dealer(broker)
+
+    def finish(job):
+        result = {"status": "ok", "sandbox": {"missing": []}}
+        worker.send_json({"type": "result", "job": job["job"], "result": result})
+
+    dealer.send(id="closed-run", code="1", network=False)
+    dealer.send(id="closed-open", op="open", network=False)
+    dealer.send(id="open", op="open")
+    opening = next(jobs)
+    assert (opening["op"], "network" in opening) == ("open", False)
+    finish(opening)
+    session = dealer.result("open")["session"]["id"]
+    assert "earlier release" in dealer.ask(code="1", session=session, context="a")["error"]["value"]
+
+    dealer.send(id="block", code="1", session=session)
+    block = next(jobs)
+    dealer.send(id="list", op="list", session=session, concurrent=True)
+    dealer.send(id="processes", op="processes", session=session)
+    control = next(jobs)
+    finish(block)
+    listing = next(jobs)
+    assert [control["op"], listing["op"]] == ["processes", "list"]
+    finish(control)
+    finish(listing)
+
+    workers.worker(broker, config={"drain_timeout": 0.1, "profiles": {"default": {"workspace": True}}})
+    assert [dealer.result(id)["status"] for id in ("closed-run", "closed-open")] == ["ok", "ok"]
+    worker.send_json({"type": "session_report", "session": opening["session"], "last": True})
+
+
 def test_sessions_spread_and_stay_on_their_worker(workers):
     broker = workers.broker()
     first, _ = (workers.worker(broker, "--slots=1") for _ in range(2))

@@ -21,6 +21,12 @@ _FIRST_UMASK = os.umask(0)
 os.umask(_FIRST_UMASK)
 
 
+def forget_proxy() -> None:
+    """In this interpreter, and in those that replace it."""
+    script.forget_proxy(os.environ)
+    script.forget_proxy(_FIRST_ENVIRONMENT)
+
+
 def _reset_signals() -> None:
     """The executor's interrupt stays blocked until the new interpreter has a handler for it."""
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGRTMAX})

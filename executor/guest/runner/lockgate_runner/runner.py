@@ -24,8 +24,8 @@ from . import (
     script,
     usage,
 )
-from .block import Interpreter
 from .channel import CHANNEL_FD, RESERVED_BYTES, Answer, Channel, Header, encode_json, parse_json
+from .contexts import Contexts
 from .denials import Denials
 from .edited_modules import EditedModules
 from .file_operations import FileOperations, uploads
@@ -79,8 +79,7 @@ class Runner:
     def _connect(self, channel_fd: int) -> None:
         self._channel = Channel(channel_fd)
         self._tools = Tools(self._channel, self._raise_deferred_interrupt)
-        self._interpreter = Interpreter()
-        script.make_main()
+        self._contexts = Contexts()
 
     def rehearse(self) -> None:
         """For an interpreter that will be forked: does now what each fork would have to do."""
@@ -136,6 +135,8 @@ class Runner:
         self._cpu_before_us = usage.cpu_us()
         if "rlimits" in self._request:
             self._limits.apply(self._request["rlimits"]["memory_bytes"], self._request["rlimits"]["cpu_us"])
+        if asks_for_no_network(self._request):
+            restart.forget_proxy()
         try:
             if self._request["type"] in self._handlers:
                 return self._handlers[self._request["type"]](parts)
@@ -206,7 +207,11 @@ class Runner:
         script.set_environment({**self._environment})
         return self._write(parts)
 
-    def _restart(self, parts: list[memoryview]) -> NoReturn:
+    def _restart(self, parts: list[memoryview]) -> Answer:
+        name = self._request.get("context")
+        if self._contexts.has_other_than(name):
+            self._contexts.drop(name)
+            return {"exit_code": 0, "restarted": True}, []
         restart.replace_interpreter(self._environment, self._block_count, self._interrupt_count)
 
     def _check_uploads(self, parts: list[memoryview]) -> Header | None:
@@ -232,7 +237,8 @@ class Runner:
 
     def _run(self, parts: list[memoryview]) -> Answer:
         request = self._request
-        self._block_count += 1
+        self._block_count = request.get("block_number", self._block_count + 1)
+        self._contexts.enter(request.get("context"))
         if IN_WORKSPACE_PROFILE:
             self._edited_modules.forget()
         if not self._has_import_path:
@@ -266,7 +272,9 @@ class Runner:
 
     def _execute(self, code: compiler.Block) -> Header:
         request = self._request
-        results = display.results = Results(request["output_bytes"], request["report_bytes"] - RESERVED_BYTES)
+        results = display.results = Results(
+            request["output_bytes"], request["report_bytes"] - RESERVED_BYTES, request.get("rich", False)
+        )
         outer_environment = script.set_environment(request.get("env") or {})
         script.define(self._tools.offer(request.get("tools") or [], request["report_bytes"]))
         if request["announce"]:
@@ -277,7 +285,7 @@ class Runner:
             if self._packages_pending:  # only now, since packages bring code of their own
                 self._packages_pending = False
                 script.add_packages()
-            fields = self._interpreter.run(code)
+            fields = self._contexts.interpreter.run(code)
             if not request["keep"]:
                 script.wait_for_threads()
             results.add_figures()
@@ -289,6 +297,11 @@ class Runner:
                 self._tools.withdraw()
                 script.set_environment(outer_environment)
         return {**fields, "text": results.text, "results": results.items, "truncated": results.truncated}
+
+
+def asks_for_no_network(request: Header) -> bool:
+    """Only a sandbox's first request counts: a session's later ones may repeat the field."""
+    return request.get("network") is False and (request["type"] == "open" or not request["keep"])
 
 
 def _refusal(error: Exception, path: str = "") -> Header:

@@ -9,7 +9,7 @@ import linecache
 import os
 import sys
 from _io import _IOBase
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, MutableMapping
 from contextlib import contextmanager, suppress
 from importlib.machinery import FileFinder
 from time import tzset
@@ -20,6 +20,7 @@ from . import HOME, PACKAGES, SCRATCH_FOLDERS, WORKSPACE, is_within
 from .rich import display
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 _RUNNER_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
 
@@ -122,7 +123,7 @@ def set_stdin(content: memoryview) -> None:
 def working_folder(request: dict[str, Any]) -> str:
     """Raises what `cd` would."""
     cwd: str = request.get("cwd") or "."
-    alias = next((name for name in ("~", "/workspace") if is_within(cwd, (name,))), None)
+    alias = next((name for name in ("~", "/workspace", "/home/user") if is_within(cwd, (name,))), None)
     folder = WORKSPACE + cwd.removeprefix(alias) if alias else os.path.join(WORKSPACE, cwd)
     try:
         os.stat(f"{folder}/.")
@@ -161,6 +162,12 @@ def set_environment(values: dict[str, str | None]) -> dict[str, str | None]:
     if "TZ" in values:
         tzset()
     return before
+
+
+def forget_proxy(environment: MutableMapping[str, str]) -> bool:
+    """For a job without network, whose errors should name the host that it wants. False if there was none."""
+    removed = [environment.pop(name) for name in _PROXY_VARIABLES if name in environment]
+    return bool(removed)
 
 
 def flush(streams: Iterable[Any] = ()) -> None:

@@ -65,7 +65,7 @@ class _Fork:
         os.closerange(CHANNEL_FD + 1, getrlimit(RLIMIT_NOFILE)[0])
         script.set_environment({**owner.environment, MARK: self._mark})
         preload.reseed()
-        Runner(owner.flush_native_streams, owner.block_count).serve(CHANNEL_FD)
+        Runner(owner.flush_native_streams).serve(CHANNEL_FD)
 
     def send(self, header: Header, parts: list[memoryview]) -> None:
         for piece in encode_message(header, parts):
@@ -76,10 +76,17 @@ class _Fork:
 
 
 class Interpreter:
-    def __init__(self, loop: Loop, children: Children, flush_native_streams: Callable[[], object]) -> None:
+    """One context."""
+
+    def __init__(
+        self,
+        loop: Loop,
+        children: Children,
+        flush_native_streams: Callable[[], object],
+        environment: dict[str, str],
+    ) -> None:
         self.flush_native_streams = flush_native_streams
-        self.environment: dict[str, str] = {}
-        self.block_count = 0
+        self.environment = environment
         self._loop = loop
         self._children = children
         self._fork: _Fork | None = None
@@ -93,7 +100,6 @@ class Interpreter:
         fork = self._fork = self._fork or _Fork(self._loop, self._children, self)
         self._reply = reply
         self._is_in_session = request["keep"]
-        self.block_count += 1
         for stream, data in enumerate(self._late_output):
             reply.output(stream, data)
         self._late_output = [b"" for _ in STREAMS]
@@ -101,15 +107,14 @@ class Interpreter:
         fork.send({**request, "past_interrupts": fork.interrupt_count}, parts)
         reply.on_interrupt(partial(self._interrupt, fork))
 
-    def pass_tool_result(self, request: Header, parts: list[memoryview], reply: Reply) -> None:
-        if self._fork:
+    def pass_tool_result(self, request: Header, parts: list[memoryview]) -> None:
+        """Unless it is for another's block."""
+        if self._fork and self._reply and self._reply.view == request["view"]:
             self._fork.send(request, parts)
 
-    def restart(self, request: Header, parts: list[memoryview], reply: Reply) -> None:
+    def end(self) -> None:
         self._kill()
         self._fork = None
-        self._was_restarted = False
-        reply.done({"restarted": True})
 
     def _kill(self) -> None:
         if self._fork:
@@ -166,3 +171,30 @@ class Interpreter:
         self._fork = None
         self._was_restarted = self._is_in_session
         self._finish({"exit_code": exit_code}, [])
+
+
+class Interpreters:
+    """One for each context. The scheduler bounds their number, and gives each one request at a time."""
+
+    def __init__(self, loop: Loop, children: Children, flush_native_streams: Callable[[], object]) -> None:
+        self.environment: dict[str, str] = {}  # of the session
+        self._new = partial(Interpreter, loop, children, flush_native_streams)
+        self._by_context: dict[str | None, Interpreter] = {}
+        self._block_count = 0  # of all of them, since each block gets a file that is named by its number
+
+    def run(self, request: Header, parts: list[memoryview], reply: Reply) -> None:
+        context = request.pop("context", None)
+        if context not in self._by_context:
+            self._by_context[context] = self._new(self.environment)
+        self._block_count += 1
+        self._by_context[context].run({**request, "block_number": self._block_count}, parts, reply)
+
+    def pass_tool_result(self, request: Header, parts: list[memoryview], reply: Reply) -> None:
+        for interpreter in self._by_context.values():
+            interpreter.pass_tool_result(request, parts)
+
+    def restart(self, request: Header, parts: list[memoryview], reply: Reply) -> None:
+        interpreter = self._by_context.pop(request.get("context"), None)
+        if interpreter:
+            interpreter.end()
+        reply.done({"restarted": True})

@@ -26,19 +26,19 @@ class Replies:
 class Reply:
     def __init__(self, replies: Replies, view: int) -> None:
         self._replies = replies
-        self._view = view
+        self.view = view
 
     def on_interrupt(self, callback: Callback) -> None:
         """The executor's word that time is up or the job is cancelled, until this is done."""
-        self._replies.on_interrupt[self._view] = callback
+        self._replies.on_interrupt[self.view] = callback
 
     def send(self, header: Header, parts: Sequence[bytes] = ()) -> None:
-        self._replies.send(self._view, header, parts)
+        self._replies.send(self.view, header, parts)
 
     def output(self, stream: int, data: bytes) -> None:
         if data:
             self.send({"type": "output", "stream": STREAMS[stream]}, [data])
 
     def done(self, fields: Header, parts: Sequence[bytes] = ()) -> None:
-        self._replies.on_interrupt.pop(self._view, None)
+        self._replies.on_interrupt.pop(self.view, None)
         self.send({"exit_code": 0, **fields, "type": "done"}, parts)

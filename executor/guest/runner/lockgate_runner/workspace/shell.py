@@ -12,7 +12,7 @@ from typing import Callable
 from .. import PACKAGES
 from ..channel import Header
 from ..process_tree import MARK, ProcessTree
-from ..script import working_folder
+from ..script import forget_proxy, working_folder
 from .children import Children
 from .loop import Callback, Loop, Reader, Writer
 
@@ -136,7 +136,15 @@ class Shells:
 
     def add_environment(self, values: dict[str, str]) -> None:
         self._environment.update(values)
-        while values and self._live_spares():
+        if values:
+            self._kill_spares()
+
+    def forget_proxy(self) -> None:
+        if forget_proxy(self._environment):
+            self._kill_spares()
+
+    def _kill_spares(self) -> None:
+        while self._live_spares():
             os.kill(self._spares.pop().pid, SIGKILL)
 
     def _live_spares(self) -> list[Shell]:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from os import _exit
+from os import _exit, environ
 from typing import Callable, NoReturn
 
-from .. import failures, preload
+from .. import failures, preload, script
 from ..channel import Channel, Header
 from ..file_operations import FileOperations
+from ..runner import asks_for_no_network
 from .children import Children
-from .interpreter import Interpreter
+from .interpreter import Interpreters
 from .loop import Loop
 from .processes import Processes
 from .replies import Replies, Reply
@@ -31,7 +32,7 @@ class Supervisor:
         self._replies = Replies(self._channel)
         self._files = FileOperations()
         self._shells = Shells(loop, children)
-        self._interpreter = Interpreter(loop, children, self._flush_native_streams)
+        self._interpreters = Interpreters(loop, children, self._flush_native_streams)
         self._handlers: dict[str, Handler] = {
             **dict.fromkeys(self._files.handlers, self._work_on_files),
             **Processes(loop, self._shells).handlers,
@@ -39,8 +40,8 @@ class Supervisor:
             "open": self._open,
             "run": self._run,
             "interrupt": self._interrupt,
-            "tool_result": self._interpreter.pass_tool_result,
-            "restart": self._interpreter.restart,
+            "tool_result": self._interpreters.pass_tool_result,
+            "restart": self._interpreters.restart,
         }
         loop.watch(channel_fd, self._take_request)
         try:
@@ -54,6 +55,9 @@ class Supervisor:
         request, parts = self._channel.receive()
         reply = Reply(self._replies, request.get("view", 0))
         try:
+            if asks_for_no_network(request):
+                script.forget_proxy(environ)
+                self._shells.forget_proxy()
             self._handlers[request["type"]](request, parts, reply)
         except Exception as error:
             reply.done(failures.describe(error))
@@ -64,14 +68,14 @@ class Supervisor:
         reply.send({"type": "ready"})
 
     def _open(self, request: Header, parts: list[memoryview], reply: Reply) -> None:
-        self._interpreter.environment = request.get("env") or {}
-        self._shells.add_environment(self._interpreter.environment)
+        self._interpreters.environment = request.get("env") or {}
+        self._shells.add_environment(self._interpreters.environment)
         self._shells.prepare()
         reply.done({})
 
     def _run(self, request: Header, parts: list[memoryview], reply: Reply) -> None:
         if request.get("language") != "bash":
-            self._interpreter.run(request, parts, reply)
+            self._interpreters.run(request, parts, reply)
             return
         self._files.write(request, parts)
         ShellBlock(

@@ -1,0 +1,159 @@
+"""Jobs that run beside a workspace's block: those of other contexts, and those with `concurrent`."""
+
+import uuid
+
+import pytest
+from file_session import FileSession
+from harness import Service, wait_until
+from wire import audit_jobs
+
+SPIN_UNTIL_GO = "import os\nopen('spinning', 'w').close()\nwhile not os.path.exists('go'): pass"
+BURN = "import time\nend = time.process_time() + {seconds}\nwhile time.process_time() < end: pass"
+FORBIDDEN_CALL = "import ctypes\nctypes.CDLL(None).delete_module(b'lockgate-canary', 0)"
+
+
+@pytest.fixture
+def session(workspace_service):
+    with FileSession(workspace_service) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def one_slot():
+    profiles = {"default": {"workspace": True}, "brief": {"workspace": True, "limits": {"cpu_seconds": 1}}}
+    with Service("--no-gate", config={"slots": 1, "profiles": profiles}) as service:
+        yield service
+
+
+def hold(session, code="pause()", **fields):
+    """Returns the id of a block that runs until it is released."""
+    id = uuid.uuid4().hex
+    session.dealer.hold(id, code, session=session.id, **fields)
+    return id
+
+
+def hold_on_side_view(session, code):
+    """The same, for a block that has started beside another and has outlasted it."""
+    first, second = hold(session), hold(session, code, context="b")
+    session.dealer.release(first)
+    return second
+
+
+def test_blocks_of_different_contexts_run_at_once_and_get_their_own_output_and_answers(session):
+    contexts = (None, "a", "b")
+    held = [hold(session, f"print({each!r})\nprint(pause())", context=each) for each in contexts]
+    for index in (1, 0, 2):
+        assert session.dealer.release(held[index], value=index)["stdout"] == f"{contexts[index]}\n{index}\n"
+
+
+def test_a_shell_block_runs_beside_a_named_context(session):
+    held = hold(session, context="a")
+    assert session.output("echo beside") == "beside\n"
+    session.dealer.release(held)
+
+
+def test_blocks_of_one_context_run_in_the_order_sent(session):
+    held = hold(session, "pause()\nx = 1", context="a")
+    second = session.send("run", code="x", context="a")
+    session.ok("run", code="1", context="b")
+    session.dealer.release(held)
+    assert session.dealer.result(second)["text"] == "1"
+
+
+def test_a_plain_file_operation_keeps_its_place_among_the_blocks_of_every_context(session):
+    held = hold(session, "pause()\nopen('made', 'w').close()", context="a")
+    rename = session.send("rename", path="made", to="renamed")
+    later = session.send("run", code="open('renamed').close()", context="b")
+    assert session.ok("list", concurrent=True)["entries"] == []
+    session.dealer.release(held)
+    assert [session.dealer.result(id)["status"] for id in (rename, later)] == ["ok", "ok"]
+
+
+def test_every_file_operation_and_start_can_pass_a_running_block(session):
+    held = hold(session, "pause()\nopen('new/b').read()")
+    queued = session.send("stat", path="new/b")
+    piece = session.ok("export", concurrent=True)["frames"][0]
+    session.ok("write", b"text", files=[{"name": "a", "size": 4}], concurrent=True)
+    session.ok("import", piece, files=[{"name": "piece", "size": len(piece)}], concurrent=True)
+    for op, fields in [
+        ("mkdir", {"path": "new"}),
+        ("rename", {"path": "a", "to": "new/b"}),
+        ("chmod", {"path": "new/b", "mode": 0o600}),
+        ("symlink", {"path": "link", "target": "new/b"}),
+        ("stat", {"path": "link"}),
+        ("list", {}),
+        ("read", {"path": "link"}),
+        ("remove", {"path": "link"}),
+    ]:
+        session.ok(op, concurrent=True, **fields)
+    assert session.wait(session.start("cat new/b", concurrent=True))["stdout"] == "text"
+    assert session.error("read", path="missing", concurrent=True).startswith("FileNotFoundError")
+    assert not session.dealer.has_unread()
+    assert session.dealer.release(held)["text"] == "'text'"
+    assert session.dealer.result(queued)["status"] == "ok"
+
+
+def test_a_busy_block_in_the_only_slot_keeps_out_no_concurrent_job(one_slot):
+    with FileSession(one_slot) as session:
+        block = session.send("run", code=SPIN_UNTIL_GO, timeout=20)
+        wait_until(lambda: session.ask("stat", path="spinning", concurrent=True)["status"] == "ok")
+        assert session.wait(session.start("echo beside", concurrent=True))["stdout"] == "beside\n"
+        session.ok("mkdir", path="go", concurrent=True)
+        assert session.dealer.result(block)["status"] == "ok"
+
+
+def test_a_blocks_programs_are_not_given_to_a_file_operation_beside_it(session):
+    held = hold(session, "import os\nos.system('exec /bin/true')\npause()")
+    assert session.ok("list", concurrent=True)["programs"] == []
+    assert ["/bin/true"] in [program["argv"] for program in session.dealer.release(held)["programs"]]
+
+
+def test_cancelling_restarting_or_crashing_one_context_leaves_another_running(session):
+    steady = hold(session, "x = 1\npause()\nx", context="steady")
+    cancelled = hold(session, "y = 2\npause()", context="b")
+    assert session.dealer.ask(op="cancel", id=cancelled)["status"] == "cancelled"
+    assert session.python("y", context="b")["text"] == "2"
+    assert session.python("import os\nos.abort()", context="b")["session"]["restarted"]
+    session.ok("restart", context="b")
+    session.ok("restart")
+    reply = session.dealer.release(steady)
+    assert (reply["text"], reply["session"].get("restarted")) == ("1", None)
+
+
+def test_cpu_time_of_blocks_that_overlap_is_counted_once(session):
+    first = hold(session, context="a")
+    burned = session.python(BURN.format(seconds=0.4), context="b")["usage"]["cpu_ms"]
+    assert 400 <= burned + session.dealer.release(first)["usage"]["cpu_ms"] < 800
+
+
+def test_a_block_that_started_beside_another_has_the_limit_on_cpu_time(one_slot):
+    with FileSession(one_slot, profile="brief") as session:
+        reply = session.dealer.release(hold_on_side_view(session, "pause()\nwhile True: pass"))
+        assert (reply["status"], reply["limit"], reply["session"]["state"]) == ("limit", "cpu", "kept")
+
+
+def test_a_block_that_started_beside_another_has_the_limit_on_memory(workspace_service):
+    with FileSession(workspace_service, memory_mib=100) as session:
+        reply = session.dealer.release(hold_on_side_view(session, "pause()\nx = b'1' * (300 << 20)"))
+        assert (reply["status"], reply["limit"], reply["session"]["state"]) == ("limit", "memory", "kept")
+
+
+def test_a_block_that_started_beside_another_is_killed_for_a_forbidden_call(one_slot):
+    session = FileSession(one_slot)
+    reply = session.dealer.release(hold_on_side_view(session, f"pause()\n{FORBIDDEN_CALL}"))
+    assert (reply["status"], reply["session"]["state"]) == ("killed", "ended")
+    assert [job["status"] for job in audit_jobs(one_slot) if job["id"] == reply["id"]] == ["killed"]
+
+
+@pytest.mark.parametrize("main_is_running", [True, False])
+def test_close_ends_every_running_block_and_wait(workspace_service, main_is_running):
+    session = FileSession(workspace_service)
+    waits = [session.send("wait", process=session.start("sleep 600"), timeout=300)]
+    stubborn = "import signal\nsignal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())\npause()"
+    blocks = [hold(session, stubborn, context=context) for context in (None, "a", "b")]
+    if not main_is_running:
+        session.dealer.release(blocks.pop(0))
+    session.ok("close")
+    replies = [session.dealer.result(id) for id in (*waits, *blocks)]
+    assert {(reply["status"], reply["session"]["state"]) for reply in replies} == {("cancelled", "ended")}
+    assert session.dealer.ask(code="1")["status"] == "ok"
