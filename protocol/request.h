@@ -116,6 +116,7 @@ enum recipient {
     ROW(int64_t,        cursor,       RESULTS,          0,          check_serial,  TO_SCHEDULER)             \
     ROW(int64_t,        call,         ANSWER,           ANSWER,     check_serial,  TO_SCHEDULER)             \
     ROW(struct bytes,   value,        ANSWER,           0,          NULL,          TO_SCHEDULER)             \
+    ROW(struct bytes,   types,        ANSWER,           0,          NULL,          TO_SCHEDULER)             \
     ROW(struct bytes,   error,        ANSWER,           0,          check_string,  TO_SCHEDULER)             \
     ROW(bool,           stop,         ANSWER,           0,          check_bool,    TO_SCHEDULER)
 #define REQUEST_MEMBER(type, name, ...) type name;

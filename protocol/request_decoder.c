@@ -175,20 +175,26 @@ static int check_combination(const struct decoded_request *request, enum sender 
 }
 
 /* An answer that is too large becomes the tool's error, since the job would otherwise wait for it in vain. */
-static void build_answer(struct decoded_request *request, struct bytes value, size_t limit)
+static void build_answer(struct decoded_request *request, const struct json_members *members, size_t limit)
 {
+    struct bytes value = json_members_get(members, "value");
+    struct bytes types = json_members_get(members, "types");
     const json_t *failure = json_object_get(request->fields, "error");
     struct buffer *answer = &request->code;
 
     if (failure) {
         buffer_append_string(answer, "{\"error\":");
         json_append(answer, failure);
-    } else if (value.length > limit) {
+    } else if (value.length + types.length > limit) {
         buffer_printf(answer, "{\"error\":\"the tool's answer is too large: the limit is %zu bytes\"", limit);
     } else {
         value = is_absent(value) ? bytes_of("null") : value;
         buffer_append_string(answer, "{\"value\":");
         buffer_append(answer, value.data, value.length);
+        if (!is_absent(types)) {
+            buffer_append_string(answer, ",\"types\":");
+            buffer_append(answer, types.data, types.length);
+        }
     }
     buffer_append_string(answer, json_get_bool(request->fields, "stop") ? ",\"stop\":true}" : "}");
     json_object_del(request->fields, "error");
@@ -220,7 +226,7 @@ int request_decode(const struct bytes *frames, size_t frame_count, enum sender s
         check_combination(out, sender, err) < 0)
         return -1;
     if (out->op == OP_TOOL_RESULT)
-        build_answer(out, json_members_get(&members, "value"), limits->files_size);
+        build_answer(out, &members, limits->files_size);
     json_object_set_new(out->fields, "op", json_string(operation_names[out->op]));
     json_object_del(out->fields, "v");
     return 0;

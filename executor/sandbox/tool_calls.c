@@ -12,10 +12,11 @@ enum {
 struct tool_arguments {
     json_t *args;
     json_t *kwargs;
+    json_t *types; /* optional: which of those values stand for ones that JSON lacks */
 };
 
 static const struct field argument_fields[] = {
-    FIELD(tool_arguments, args), FIELD(tool_arguments, kwargs), {0}};
+    FIELD(tool_arguments, args), FIELD(tool_arguments, kwargs), FIELD(tool_arguments, types), {0}};
 
 static bool is_allowed(const struct tool_calls *calls, struct bytes name)
 {
@@ -31,8 +32,8 @@ bool tool_arguments_are_valid(struct bytes text)
     /* The text is passed on as it is, so large integers stay exact. */
     AUTO_JSON json_t *parsed = json_loadb(
         text.data, text.length, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
-    return json_object_size(parsed) == 2 &&
-           fields_read(argument_fields, parsed, &arguments, NULL, IGNORE_ERROR) == 0 &&
+    return fields_read(argument_fields, parsed, &arguments, NULL, IGNORE_ERROR) == 0 &&
+           json_object_size(parsed) == (json_is_object(arguments.types) ? 3 : 2) &&
            json_is_array(arguments.args) && json_is_object(arguments.kwargs);
 }
 

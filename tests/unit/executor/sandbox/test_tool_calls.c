@@ -36,6 +36,8 @@ static void numbers_must_grow_and_arguments_have_their_shape(void **state)
     assert_false(admits(&calls, 2, bytes_of("search"), NO_ARGUMENTS));
     assert_false(admits(&calls, 3, bytes_of("search"), "{\"args\":{},\"kwargs\":{}}"));
     assert_false(admits(&calls, 3, bytes_of("search"), "{\"args\":[],\"kwargs\":{},\"id\":1}"));
+    assert_false(admits(&calls, 3, bytes_of("search"), "{\"args\":[],\"kwargs\":{},\"types\":1}"));
+    assert_true(admits(&calls, 3, bytes_of("search"), "{\"args\":[],\"kwargs\":{},\"types\":{}}"));
 }
 
 int main(void)
