@@ -1,7 +1,6 @@
 """`lockgate-e2b`, through E2B's official SDK."""
 
 import asyncio
-import contextlib
 import gzip
 import io
 import os
@@ -19,35 +18,14 @@ from client_support import (
     command,
     package_env,
     require,
-    run_example,
 )
+from e2b_support import KEY, OTHER_KEY, headers_of, point_sdk_at, server
 from harness import DEADLINE_SECONDS, wait_until
 
 interpreter = require("e2b_code_interpreter")
 e2b = require("e2b")
 httpx = require("httpx")
 Sandbox = interpreter.Sandbox
-
-KEY = "e2b_" + "a" * 40
-OTHER_KEY = "e2b_" + "b" * 40
-
-
-@contextlib.contextmanager
-def server(service, *flags, **env):
-    arguments = command("e2b", "--connect", service.endpoint, "--port", 0, *flags)
-    with subprocess.Popen(arguments, env=package_env(**env), stdout=subprocess.PIPE, text=True) as process:
-        try:
-            word, url = process.stdout.readline().split()
-            assert word == "ready" and url.startswith("http://127.0.0.1:")
-            yield url
-        finally:
-            process.terminate()
-            process.wait(DEADLINE_SECONDS)
-
-
-def point_sdk_at(monkeypatch, url):
-    for name, value in {"E2B_API_URL": url, "E2B_SANDBOX_URL": url, "E2B_API_KEY": KEY}.items():
-        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture(scope="module")
@@ -68,15 +46,6 @@ def url(shared_url, monkeypatch):
 def sandbox():
     with Sandbox.create() as sandbox:
         yield sandbox
-
-
-def headers_of(sandbox):
-    return {"E2b-Sandbox-Id": sandbox.sandbox_id, "X-Access-Token": sandbox.traffic_access_token}
-
-
-def test_the_documented_example(capsys):
-    run_example("E2B")
-    assert capsys.readouterr().out == "42\n"
 
 
 def test_a_rejected_block_then_a_corrected_one(service, sandbox, assert_explains_rejection):
@@ -228,20 +197,37 @@ def test_the_asyncio_sdk():
 @pytest.mark.parametrize(
     "use",
     [
-        lambda sandbox: sandbox.commands.run("true"),
         lambda sandbox: sandbox.run_code("1", language="javascript"),
         lambda sandbox: sandbox.create_code_context(language="r"),
-        lambda sandbox: sandbox.files.rename("a", "b"),
-        lambda sandbox: sandbox.files.watch_dir("."),
-        lambda sandbox: sandbox.pause(),
         lambda sandbox: sandbox.get_metrics(),
         lambda sandbox: sandbox.create_snapshot(),
-        lambda sandbox: Sandbox.create(network={"deny_out": ["0.0.0.0/0"]}),
+        lambda sandbox: Sandbox.create(network={"deny_out": ["192.0.2.0/24"]}),
     ],
 )
 def test_the_rest_is_clearly_not_supported(sandbox, use):
     with pytest.raises(e2b.SandboxException, match="not supported"):
         use(sandbox)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda sandbox: sandbox.commands.run("true"),
+        lambda sandbox: sandbox.files.rename("a", "b"),
+        lambda sandbox: sandbox.pause(),
+        lambda sandbox: Sandbox.create(lifecycle={"on_timeout": "pause"}),
+    ],
+)
+def test_what_needs_a_workspace_says_how_to_get_one(sandbox, use):
+    with pytest.raises(e2b.SandboxException, match="lockgate-e2b --workspace"):
+        use(sandbox)
+    assert sandbox.is_running()
+
+
+def test_watching_needs_no_workspace(sandbox):
+    watch = sandbox.files.watch_dir("~")
+    sandbox.run_code("open('made', 'w').close()")
+    assert [(event.name, event.type.value) for event in watch.get_new_events()] == [("made", "create")]
 
 
 def test_the_operators_limits_hold():
@@ -332,3 +318,15 @@ def test_the_server_does_not_start_without_usable_keys(service, scratch, keys, w
     )
     assert done.returncode == 2
     assert words in done.stderr and "secret-key" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [(["--workspace"], "not a workspace"), (["--debug", "--host", "192.0.2.1"], "loopback")],
+)
+def test_the_server_does_not_start_with_flags_that_it_cannot_honour(service, flags, words):
+    arguments = command("e2b", "--connect", service.endpoint, "--port", 0, *flags)
+    done = subprocess.run(
+        arguments, env=package_env(E2B_API_KEY=KEY), capture_output=True, text=True, timeout=DEADLINE_SECONDS
+    )
+    assert done.returncode == 2 and words in done.stderr

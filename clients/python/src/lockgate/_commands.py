@@ -9,12 +9,14 @@ from collections.abc import Iterator
 from typing import cast
 
 from ._errors import LockgateError
+from ._exchange import require_workspace
 from ._requests import ServiceOptions, SessionOptions
 from ._sync import Client
 
 _EXIT_FAILURE = 1
 _EXIT_USAGE = 2
 _E2B_PORT = 3000
+_PAUSED_MIB = 4096
 _MAX_PORT = 65535
 
 
@@ -44,23 +46,54 @@ def _starting(parser: argparse.ArgumentParser, extra: str) -> Iterator[None]:
         parser.exit(_EXIT_FAILURE, f"{parser.prog}: {error}\n")
 
 
-def e2b() -> None:
+def _e2b_parser() -> argparse.ArgumentParser:
     parser = _parser("e2b", "Serve E2B's HTTP API from a lockgate service. Callers must send E2B_API_KEY.")
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
-    parser.add_argument("--port", type=int, default=_E2B_PORT, help="0 picks one (default: %(default)s)")
+    parser.add_argument("--port", type=int, help=f"0 picks one (default: {_E2B_PORT})")
     parser.add_argument("--keys", metavar="FILE", help="`KEY: USER` lines or JSON, instead of E2B_API_KEY")
+    parser.add_argument(
+        "--workspace",
+        action="store_true",
+        help="fail unless the default profile is a workspace, which commands need; a private service has one",
+    )
+    parser.add_argument(
+        "--paused-mib",
+        metavar="MIB",
+        type=int,
+        default=_PAUSED_MIB,
+        help="room in TMPDIR for each user's paused sandboxes (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--debug",
+        action="store_true",
+        help="for an SDK with E2B_DEBUG=true: open one shared sandbox, without a key, to all on this host",
+    )
+    return parser
+
+
+def e2b() -> None:
+    parser = _e2b_parser()
     arguments = parser.parse_args()
-    if not 0 <= arguments.port <= _MAX_PORT:
+    if not 0 <= (arguments.port or 0) <= _MAX_PORT:
         parser.error(f"--port must be from 0 to {_MAX_PORT}")
+    if arguments.paused_mib < 0:
+        parser.error("--paused-mib cannot be negative")
     options: ServiceOptions = {"key": arguments.key, "server_key": arguments.server_key}
     with _starting(parser, "e2b"):
-        from .e2b import keys, server
+        from .e2b import debug, keys, sandboxes, server
 
-        api_keys = keys.load(arguments.keys, os.environ.get("E2B_API_KEY"))
-        client = Client(arguments.connect, **options)
-        client.status()
-        listener = server.listen(arguments.host, arguments.port)
-    server.serve(server.create_app(client.endpoint, options, api_keys), listener)
+        api_keys = keys.load(arguments.keys, os.environ.get("E2B_API_KEY"), is_optional=arguments.debug)
+        if arguments.debug and not debug.is_loopback(arguments.host):
+            raise ValueError("--debug asks for no key, so --host must be a loopback address")
+        client = Client(arguments.connect, **{**options, "workspace": arguments.workspace})
+        status = client.status()
+        if arguments.workspace:
+            require_workspace(status, None)
+        usual_ports = [_E2B_PORT, *(debug.PORTS if arguments.debug else ())]
+        ports = usual_ports if arguments.port is None else [arguments.port]
+        listeners = [server.listen(arguments.host, port) for port in ports]
+    registry = sandboxes.Registry(client.endpoint, options, api_keys, arguments.paused_mib, arguments.debug)
+    server.serve(server.create_app(registry), listeners)
 
 
 def mcp() -> None:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
+import base64
+import contextlib
 import json
 import zlib
 from collections.abc import AsyncGenerator
@@ -9,9 +12,10 @@ from http import HTTPStatus
 from typing import Any, TypeVar
 
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
-_MAX_JSON_BYTES = 8 << 20
+MAX_JSON_BYTES = 8 << 20
+_SKIP_SECONDS = 2
 _GZIP_WBITS = zlib.MAX_WBITS | 16
 
 _Value = TypeVar("_Value")
@@ -27,7 +31,7 @@ def not_supported(what: str) -> HTTPException:
 
 async def chunks(request: Request, limit: int) -> AsyncGenerator[bytes, None]:
     """The body, unpacked if it is gzip. Neither form may pass `limit` bytes."""
-    encoding = request.headers.get("content-encoding", "identity")
+    encoding = request.headers.get("content-encoding", "").lower() or "identity"
     if encoding not in ("identity", "gzip"):
         raise not_supported(f"Content-Encoding {encoding}")
     unpacker = zlib.decompressobj(_GZIP_WBITS) if encoding == "gzip" else None
@@ -50,6 +54,17 @@ async def read(request: Request, limit: int) -> bytes:
     return b"".join([chunk async for chunk in chunks(request, limit)])
 
 
+async def skip(request: Request) -> None:
+    """Before a refusal: a caller that is still sending would report a broken connection instead."""
+
+    async def skip_all() -> None:
+        async for _ in request.stream():
+            continue
+
+    with contextlib.suppress(asyncio.TimeoutError, ClientDisconnect, RuntimeError):  # the last: all was read
+        await asyncio.wait_for(skip_all(), _SKIP_SECONDS)
+
+
 class Fields:
     """A JSON object whose members are checked as they are read. Null counts as absent."""
 
@@ -58,8 +73,12 @@ class Fields:
 
     @classmethod
     async def of(cls, request: Request) -> Fields:
+        return cls.parse(await read(request, MAX_JSON_BYTES))
+
+    @classmethod
+    def parse(cls, data: bytes) -> Fields:
         try:
-            members = json.loads(await read(request, _MAX_JSON_BYTES) or b"{}")
+            members = json.loads(data or b"{}")
         except (ValueError, RecursionError) as error:
             raise bad_request(f"the body is not JSON: {error}") from None
         if not isinstance(members, dict):
@@ -77,6 +96,23 @@ class Fields:
         if value is None:
             raise bad_request(f"{name} is missing")
         return value
+
+    def nested(self, name: str) -> Fields:
+        return Fields(self.get(name, dict) or {})
+
+    def words(self, name: str) -> list[str]:
+        words = self.get(name, list) or []
+        if not all(isinstance(word, str) for word in words):
+            raise bad_request(f"the items of {name} must be strings")
+        return words
+
+    def binary(self, name: str) -> bytes:
+        """Base64 in either alphabet, with or without padding, as protobuf's JSON allows."""
+        text = (self.get(name, str) or "").rstrip("=")
+        try:
+            return base64.b64decode(text + "=" * (-len(text) % 4), "-_", validate=True)
+        except ValueError:
+            raise bad_request(f"{name} must be base64") from None
 
     def texts(self, name: str) -> dict[str, str]:
         mapping = self.get(name, dict) or {}

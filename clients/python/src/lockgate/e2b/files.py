@@ -1,15 +1,13 @@
-"""The routes under E2B_SANDBOX_URL that move files. The caller shows the sandbox's token.
-
-Content goes by plain HTTP; the rest is Connect RPC in its JSON form.
-"""
+"""The routes that move a file's content. The caller shows the sandbox's token, or a signed URL."""
 
 from __future__ import annotations
 
-import datetime
+import asyncio
+import gzip
 import posixpath
-import stat
+import re
+import urllib.parse
 from http import HTTPStatus
-from typing import Any
 
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
@@ -18,59 +16,52 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from .._async import AsyncSandbox
-from .._exchange import WORKSPACE
-from .._execution import Entry
-from . import bodies, paths
-from .bodies import Fields, bad_request, not_supported
+from .._errors import OperationFailed
+from . import bodies, metadata, paths
+from .bodies import bad_request
 from .sandboxes import HostedSandbox, Registry
 
 _MULTIPART_OVERHEAD_BYTES = 1 << 20
-_TYPES = {
-    "file": ("FILE_TYPE_FILE", stat.S_IFREG),
-    "dir": ("FILE_TYPE_DIRECTORY", stat.S_IFDIR),
-    "link": ("FILE_TYPE_SYMLINK", stat.S_IFLNK),
-    "other": ("FILE_TYPE_UNSPECIFIED", 0),
-}
+_MAX_PARTS = 10_000
+_GZIP_LEVEL = 1
 
 
-def _describe(entry: Entry) -> dict[str, Any]:
-    type_name, type_bits = _TYPES[entry.type]
-    mode = stat.S_IMODE(entry.mode)
-    try:
-        modified = datetime.datetime.fromtimestamp(entry.modified, datetime.timezone.utc).isoformat()
-    except (OverflowError, ValueError, OSError):  # a block can set any time
-        modified = None
-    return {
-        "name": entry.name,
-        "type": type_name,
-        "path": paths.to_home(entry.path),
-        "size": str(entry.size),
-        "mode": mode,
-        "permissions": stat.filemode(type_bits | mode),
-        "owner": "user",
-        "group": "user",
-        "modifiedTime": modified,
-    }
-
-
-def _sandbox_for_content(request: Request) -> HostedSandbox:
-    if "signature" in request.query_params:
-        raise not_supported("A signed URL")
-    return Registry.of(request).by_token(request)
+def _wants_gzip(request: Request) -> bool:
+    """HTTP libraries offer it unasked, among others. It is used where the caller names nothing else."""
+    accepted = {}
+    for item in request.headers.get("accept-encoding", "").lower().split(","):
+        name, _, weight = item.partition(";")
+        accepted[name.strip()] = not re.fullmatch(r"\s*q=0(\.0*)?\s*", weight)
+    takes_plain, takes_gzip = (accepted.get(name, accepted.get("*")) for name in ("identity", "gzip"))
+    if takes_plain is False and not takes_gzip:
+        raise HTTPException(HTTPStatus.NOT_ACCEPTABLE, "the encodings on offer are identity and gzip")
+    return takes_plain is False or accepted == {"gzip": True}
 
 
 async def download(request: Request) -> Response:
-    session = _sandbox_for_content(request).session
-    data = await session.files.read(paths.to_workspace(request.query_params.get("path", "")), "bytes")
-    return Response(
-        data, media_type="application/octet-stream", headers={"X-Content-Type-Options": "nosniff"}
-    )
+    sandbox = Registry.of(request).by_token(request)
+    path, wants_gzip = paths.reachable(request.query_params.get("path", "")), _wants_gzip(request)
+    try:
+        data = await sandbox.session.files.read(path, "bytes", concurrent=False)
+    except NotADirectoryError:
+        raise FileNotFoundError(f"{path} does not exist") from None
+    # A browser must not show the file: all sandboxes share this server's origin.
+    headers = {
+        "Content-Disposition": f"attachment; filename*=UTF-8''{urllib.parse.quote(posixpath.basename(path))}",
+        "X-Content-Type-Options": "nosniff",
+        "Cache-Control": "no-store",
+    }
+    if wants_gzip:
+        data = await asyncio.to_thread(gzip.compress, data, _GZIP_LEVEL)
+        headers["Content-Encoding"] = "gzip"
+    return Response(data, media_type="application/octet-stream", headers=headers)
 
 
 async def _read_form(request: Request, limit: int) -> list[tuple[str, bytes]]:
     try:
-        form = await MultiPartParser(request.headers, bodies.chunks(request, limit)).parse()
+        form = await MultiPartParser(
+            request.headers, bodies.chunks(request, limit), max_files=_MAX_PARTS
+        ).parse()
     except (MultiPartException, ValueError) as error:
         raise bad_request(f"the upload is malformed: {error}") from None
     try:
@@ -80,79 +71,46 @@ async def _read_form(request: Request, limit: int) -> list[tuple[str, bytes]]:
         await form.close()
 
 
-async def upload(request: Request) -> Response:
-    sandbox = _sandbox_for_content(request)
-    limit = int(sandbox.limits["files_mib"] * 2**20)
+async def _read_upload(request: Request, limit: int) -> dict[str, bytes]:
     path = request.query_params.get("path", "")
-    if request.headers.get("content-type", "").startswith("multipart/form-data"):
-        parts = await _read_form(request, limit + _MULTIPART_OVERHEAD_BYTES)
-        if path and len(parts) == 1:
-            parts = [(path, parts[0][1])]
-    else:
+    if not request.headers.get("content-type", "").startswith("multipart/form-data"):
         parts = [(path, await bodies.read(request, limit))]
-    files = {paths.to_workspace(name): data for name, data in parts}
-    if not files or WORKSPACE in files:
+    else:
+        parts = await _read_form(request, limit + _MULTIPART_OVERHEAD_BYTES)
+        if path and len(parts) > 1:  # a signature covers only that path
+            raise bad_request("an upload with a path takes one file")
+    files = {paths.reachable(path or name): data for name, data in parts}
+    if not files or paths.HOME in files:
         raise bad_request("an upload needs a file and its path")
-    await sandbox.session.files.write_files(files)
-    names = [paths.to_home(name) for name in files]
-    return JSONResponse([{"name": posixpath.basename(name), "type": "file", "path": name} for name in names])
+    return files
 
 
-async def _target(request: Request) -> tuple[AsyncSandbox, str, Fields]:
-    session = Registry.of(request).by_token(request).session
-    fields = await Fields.of(request)
-    return session, paths.to_workspace(fields.get("path", str) or ""), fields
+async def _write(sandbox: HostedSandbox, files: dict[str, bytes], noted: dict[str, str]) -> None:
+    if noted:
+        sandbox.file_metadata.check_room(list(files))
+    async with sandbox.changing_files(*files) as change:
+        try:
+            await sandbox.session.files.write_files(files, concurrent=False)
+        except OperationFailed as error:
+            if error.status != "limit":
+                raise
+            raise HTTPException(HTTPStatus.INSUFFICIENT_STORAGE, str(error)) from None
+        for path, data in files.items():
+            sandbox.file_metadata.replace(path, noted)
+            change.wrote(path, len(data))
 
 
-async def _find(session: AsyncSandbox, path: str) -> Entry | None:
-    if path == WORKSPACE:
-        return Entry("user", path, "dir", 0, 0o755, 0)
-    folder, name = posixpath.split(path)
-    try:
-        return next((entry for entry in await session.files.list(folder) if entry.name == name), None)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-
-
-async def _entry_response(session: AsyncSandbox, path: str) -> Response:
-    entry = await _find(session, path)
-    if entry is None:
-        raise FileNotFoundError(f"{paths.to_home(path)} does not exist")
-    return JSONResponse({"entry": _describe(entry)})
-
-
-async def list_folder(request: Request) -> Response:
-    session, path, fields = await _target(request)
-    entries = await session.files.list(path, fields.count("depth") or 1)
-    return JSONResponse({"entries": [_describe(entry) for entry in sorted(entries, key=lambda e: e.path)]})
-
-
-async def stat_path(request: Request) -> Response:
-    session, path, _ = await _target(request)
-    return await _entry_response(session, path)
-
-
-async def make_dir(request: Request) -> Response:
-    session, path, _ = await _target(request)
-    existing = await _find(session, path)
-    if existing and existing.type == "dir":
-        raise HTTPException(HTTPStatus.CONFLICT, f"{paths.to_home(path)} exists already")
-    await session.files.mkdir(path)
-    return await _entry_response(session, path)
-
-
-async def remove(request: Request) -> Response:
-    session, path, _ = await _target(request)
-    if await _find(session, path):  # as with E2B, removing what is not there succeeds
-        await session.files.remove(path)
-    return JSONResponse({})
+async def upload(request: Request) -> Response:
+    sandbox = Registry.of(request).by_token(request)
+    noted = metadata.of_upload(request.headers)
+    async with sandbox.uploads:
+        files = await _read_upload(request, int(sandbox.limits["files_mib"] * 2**20))
+        await _write(sandbox, files, noted)
+    common = {"type": "file", "metadata": noted} if noted else {"type": "file"}
+    return JSONResponse([{"name": posixpath.basename(path), "path": path, **common} for path in files])
 
 
 ROUTES = [
     Route("/files", download, methods=["GET"]),
     Route("/files", upload, methods=["POST"]),
-    Route("/filesystem.Filesystem/ListDir", list_folder, methods=["POST"]),
-    Route("/filesystem.Filesystem/Stat", stat_path, methods=["POST"]),
-    Route("/filesystem.Filesystem/MakeDir", make_dir, methods=["POST"]),
-    Route("/filesystem.Filesystem/Remove", remove, methods=["POST"]),
 ]

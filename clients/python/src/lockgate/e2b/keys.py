@@ -52,9 +52,11 @@ def _read(path: str) -> dict[str, str]:
     return users
 
 
-def load(path: str | None, single_key: str | None) -> ApiKeys:
+def load(path: str | None, single_key: str | None, *, is_optional: bool = False) -> ApiKeys:
     if path:
         return ApiKeys(_read(path))
     if single_key and single_key.strip():
         return ApiKeys({single_key.strip(): DEFAULT_USER})
+    if is_optional:
+        return ApiKeys({})
     raise ValueError("set E2B_API_KEY to the key that callers must send, or list several with --keys FILE")

@@ -3,68 +3,59 @@
 from __future__ import annotations
 
 import contextlib
-import math
+import resource
 import socket
 from collections.abc import AsyncIterator
-from http import HTTPStatus
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from .._errors import InvalidRequest, LockgateError, NotAdmitted, OperationFailed, SessionEnded
-from .._requests import ServiceOptions
-from . import control, execute, files
-from .bodies import not_supported
-from .keys import ApiKeys
-from .sandboxes import Registry, gone
+from . import bodies, connect, control, errors, execute, files, filesystem, processes
+from .sandboxes import Registry
 
 _SHUTDOWN_SECONDS = 3
 # Longer than the SDK keeps an idle connection, so that it never sends on one that is being closed.
 _KEEP_ALIVE_SECONDS = 330
 
-# The first match counts.
-_STATUSES: list[tuple[type[Exception], HTTPStatus]] = [
-    (InvalidRequest, HTTPStatus.BAD_REQUEST),
-    (NotAdmitted, HTTPStatus.TOO_MANY_REQUESTS),
-    (OperationFailed, HTTPStatus.BAD_REQUEST),
-    (LockgateError, HTTPStatus.SERVICE_UNAVAILABLE),
-    (FileNotFoundError, HTTPStatus.NOT_FOUND),
-    (OSError, HTTPStatus.BAD_REQUEST),
-    (ClientDisconnect, HTTPStatus.BAD_REQUEST),
-]
+
+async def _error_response(request: Request, cause: Exception) -> Response:
+    error = errors.for_http(cause)
+    await bodies.skip(request)
+    if connect.is_call(request):
+        return connect.error_response(request, error)
+    body = {"code": error.status_code, "message": errors.message_of(error)}
+    return JSONResponse(body, error.status_code, error.headers)
 
 
-async def _error_response(_: Request, error: Exception) -> Response:
-    if isinstance(error, SessionEnded):
-        error = gone(HTTPStatus.BAD_GATEWAY)
-    if not isinstance(error, HTTPException):
-        status = next(status for kind, status in _STATUSES if isinstance(error, kind))
-        wait = error.retry_after if isinstance(error, NotAdmitted) else None
-        error = HTTPException(status, str(error), {"Retry-After": str(math.ceil(wait))} if wait else None)
-    message = error.detail.encode(errors="replace").decode()
-    return JSONResponse({"code": error.status_code, "message": message}, error.status_code, error.headers)
+def _admitting(route: Route) -> Route:
+    """The route, for only those callers who may enter the sandbox."""
+
+    async def endpoint(request: Request) -> Response:
+        await Registry.of(request).admit(request)
+        response: Response = await route.endpoint(request)
+        return response
+
+    return Route(route.path, endpoint, methods=route.methods)
 
 
 async def _anything_else(request: Request) -> Response:
-    raise not_supported(f"{request.method} /{request.path_params['path']}")
+    raise bodies.not_supported(f"{request.method} /{request.path_params['path']}")
 
 
-def create_app(endpoint: str, options: ServiceOptions, keys: ApiKeys) -> Starlette:
-    registry = Registry(endpoint, options, keys)
-
+def create_app(registry: Registry) -> Starlette:
     @contextlib.asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
         yield
         await registry.close()
 
     rest = Route("/{path:path}", _anything_else, methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
+    inside = [*execute.ROUTES, *files.ROUTES, *filesystem.ROUTES, *processes.ROUTES]
     app = Starlette(
-        routes=[*control.ROUTES, *execute.ROUTES, *files.ROUTES, rest],
-        exception_handlers=dict.fromkeys([HTTPException, *(kind for kind, _ in _STATUSES)], _error_response),
+        routes=[*control.ROUTES, *map(_admitting, inside), rest],
+        exception_handlers=dict.fromkeys(errors.EXPECTED, _error_response),
         lifespan=lifespan,
     )
     app.state.registry = registry
@@ -78,8 +69,11 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def serve(app: Starlette, listener: socket.socket) -> None:
-    """Prints `ready URL`, and serves until SIGINT or SIGTERM."""
+def serve(app: Starlette, listeners: list[socket.socket]) -> None:
+    """Prints `ready URL` for the first listener, and serves until SIGINT or SIGTERM."""
+    # Each command and watch holds a connection, and each paused sandbox two files.
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     config = uvicorn.Config(
         app,
         log_level="warning",
@@ -88,7 +82,7 @@ def serve(app: Starlette, listener: socket.socket) -> None:
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
-    host, port = listener.getsockname()[:2]
+    host, port = listeners[0].getsockname()[:2]
     print(f"ready http://{f'[{host}]' if ':' in host else host}:{port}", flush=True)
     with contextlib.suppress(KeyboardInterrupt):
-        uvicorn.Server(config).run([listener])
+        uvicorn.Server(config).run(listeners)
