@@ -237,10 +237,10 @@ def test_e2b_leaves_no_session_when_it_stops_while_one_opens(service, e2b):
 @pytest.mark.parametrize("action", ["add", "restart"])
 def test_e2b_leaves_no_session_when_a_sandbox_is_killed_while_a_context_opens(service, action):
     require("starlette")
-    registry = require("lockgate.e2b.sandboxes").Registry(service.endpoint, {}, None)
+    registry = require("lockgate.e2b.registry").Registry(service.endpoint, {}, None)
 
     async def main():
-        sandbox = await registry.create("ada", "base", 300, {}, None)
+        sandbox = await registry.create("ada", None)
         context = await sandbox.contexts.add("/workspace")
         work = (
             sandbox.contexts.add("/workspace/new") if action == "add" else sandbox.contexts.restart(context)
@@ -259,10 +259,10 @@ def test_e2b_leaves_no_session_when_a_sandbox_is_killed_while_a_context_opens(se
 
 def test_e2b_leaves_no_session_when_a_kill_is_cancelled(service):
     require("starlette")
-    registry = require("lockgate.e2b.sandboxes").Registry(service.endpoint, {}, None)
+    registry = require("lockgate.e2b.registry").Registry(service.endpoint, {}, None)
 
     async def main():
-        sandbox = await registry.create("ada", "base", 300, {}, None)
+        sandbox = await registry.create("ada", None)
         await sandbox.contexts.add("/workspace")
         killing = asyncio.ensure_future(sandbox.kill())
         await asyncio.sleep(0)

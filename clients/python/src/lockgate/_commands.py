@@ -80,7 +80,8 @@ def e2b() -> None:
         parser.error("--paused-mib cannot be negative")
     options: ServiceOptions = {"key": arguments.key, "server_key": arguments.server_key}
     with _starting(parser, "e2b"):
-        from .e2b import debug, keys, sandboxes, server
+        from .e2b import debug, keys, server
+        from .e2b.registry import Registry
 
         api_keys = keys.load(arguments.keys, os.environ.get("E2B_API_KEY"), is_optional=arguments.debug)
         if arguments.debug and not debug.is_loopback(arguments.host):
@@ -92,7 +93,7 @@ def e2b() -> None:
         usual_ports = [_E2B_PORT, *(debug.PORTS if arguments.debug else ())]
         ports = usual_ports if arguments.port is None else [arguments.port]
         listeners = [server.listen(arguments.host, port) for port in ports]
-    registry = sandboxes.Registry(client.endpoint, options, api_keys, arguments.paused_mib, arguments.debug)
+    registry = Registry(client.endpoint, options, api_keys, arguments.paused_mib, arguments.debug)
     server.serve(server.create_app(registry), listeners)
 
 

@@ -21,7 +21,8 @@ from starlette.routing import Route
 from .._errors import SessionEnded
 from .bodies import Fields, bad_request, not_supported
 from .errors import gone
-from .sandboxes import DEFAULT_SECONDS, HostedSandbox, Order, Registry
+from .registry import Registry
+from .sandboxes import DEFAULT_SECONDS, HostedSandbox, Order
 
 _PAGE_SIZE = 100
 # The SDK picks features by this version: it is the first with all of watching, and file metadata.

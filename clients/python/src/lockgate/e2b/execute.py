@@ -18,7 +18,9 @@ from .._execution import Execution, OutputMessage
 from . import paths
 from .bodies import Fields, bad_request, not_supported
 from .contexts import DEFAULT_CONTEXT, Context
-from .sandboxes import HostedSandbox, Registry, gone
+from .errors import gone
+from .registry import Registry
+from .sandboxes import HostedSandbox
 
 _PYTHON = ("python", "python3", "py")
 

@@ -19,7 +19,8 @@ from starlette.routing import Route
 from .._errors import OperationFailed
 from . import bodies, metadata, paths
 from .bodies import bad_request
-from .sandboxes import HostedSandbox, Registry
+from .registry import Registry
+from .sandboxes import HostedSandbox
 
 _MULTIPART_OVERHEAD_BYTES = 1 << 20
 _MAX_PARTS = 10_000

@@ -15,7 +15,8 @@ from .bodies import Fields, bad_request
 from .connect import Emit, Message
 from .entries import Describer
 from .errors import outlasting_refusal
-from .sandboxes import HostedSandbox, Registry
+from .registry import Registry
+from .sandboxes import HostedSandbox
 from .watchers import Watcher
 
 _MAX_LISTED_ENTRIES = 100_000

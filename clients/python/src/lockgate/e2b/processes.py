@@ -17,7 +17,8 @@ from .bodies import Fields, bad_request
 from .commands import Command, Commands, Launch
 from .connect import Emit, Message
 from .output import Reader
-from .sandboxes import HostedSandbox, Registry
+from .registry import Registry
+from .sandboxes import HostedSandbox
 
 _BASH = ("bash", "/bin/bash", "/usr/bin/bash")
 _TEXT_FOLLOWS = (["-l", "-c"], ["--login", "-c"], ["-lc"], ["-c"])

@@ -14,7 +14,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from . import bodies, connect, control, errors, execute, files, filesystem, processes
-from .sandboxes import Registry
+from .registry import Registry
 
 _SHUTDOWN_SECONDS = 3
 # Longer than the SDK keeps an idle connection, so that it never sends on one that is being closed.
