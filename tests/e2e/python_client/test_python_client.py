@@ -241,7 +241,7 @@ def test_a_tool_runs_here_and_its_call_is_audited(service, client):
     [
         (lambda: 1 / 0, "ZeroDivisionError"),
         (lambda: object(), "not JSON"),
-        (lambda: float("inf"), "not JSON"),
+        (lambda: range(10**12), "too large"),
         (lambda: "\ud800", "not JSON"),
         (lambda: json.loads("[" * 300 + "]" * 300), "nest"),
         (lambda: {}["x" * 2_000_000], "KeyError"),

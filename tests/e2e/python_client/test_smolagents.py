@@ -140,6 +140,32 @@ def test_library_values_come_out(agent_for):
     assert plain == {"index": [0, 1], "columns": ["a"], "data": [[1], [2]]}
 
 
+def test_a_tool_takes_and_returns_numbers_that_json_lacks_and_numpys_values(agent_for):
+    got = []
+
+    @smolagents.tool
+    def note(values: list) -> float:
+        """Takes anything.
+
+        Args:
+            values: Any values.
+        """
+        got.extend(values)
+        return float("-inf")
+
+    code = (
+        "import collections, numpy as np, pandas as pd\n"
+        "day = np.datetime64('2025-01-02', 'ns')\n"
+        "scalars = [np.float32('nan'), np.longdouble(2), day, np.timedelta64(10**9, 'ns'), {np.int8(1): 2}]\n"
+        "lists = [np.array([day]), np.ma.array([1, 2], mask=[0, 1]), pd.Index([3]), collections.deque([4])]\n"
+        "final_answer(repr(note(scalars + lists)))"
+    )
+    assert agent_for(code, tools=[note]).run("task") == "-inf"
+    day = datetime.datetime(2025, 1, 2)
+    assert repr(got[:5]) == repr([float("nan"), 2.0, day, datetime.timedelta(seconds=1), {1: 2}])
+    assert list(map(list, got[5:])) == [[day], [1, None], [3], [4]]
+
+
 def test_after_a_session_dies_the_model_is_told_and_gets_its_tools_and_arguments_back(agent_for):
     agent = agent_for("import os\nos._exit(1)", "final_answer(given)")
     assert agent.run("task", additional_args={"given": 42}) == 42

@@ -26,6 +26,7 @@ from ._execution import (
     OutputMessage,
     Program,
     Result,
+    Table,
     TraceStep,
 )
 from ._processes import ProcessOutput
@@ -57,5 +58,6 @@ __all__ = [
     "ServiceUnavailable",
     "SessionEnded",
     "StopExecution",
+    "Table",
     "TraceStep",
 ]

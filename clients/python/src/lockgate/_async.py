@@ -24,6 +24,7 @@ from ._exchange import (
     Callback,
     Exchange,
     Service,
+    arguments_of,
     file_content,
     message_of,
     split_options,
@@ -116,8 +117,9 @@ async def _call_tool(exchange: Exchange, call: dict[str, Any]) -> None:
     """A plain function gets a thread, so that it cannot stall the loop."""
 
     def start() -> Any:
+        args, kwargs = arguments_of(call)
         with exchange.running_tool():
-            return tool(*call["args"], **call["kwargs"])
+            return tool(*args, **kwargs)
 
     try:
         tool = exchange.tools[call["name"]]

@@ -17,6 +17,7 @@ from ._errors import InvalidRequest, LockgateError, StopExecution
 from ._execution import Execution, OutputMessage, parse_execution, shorten
 from ._keys import read_keys
 from ._requests import (
+    MAX_DEPTH,
     BatchOptions,
     Request,
     ServiceOptions,
@@ -25,6 +26,7 @@ from ._requests import (
     file_bytes,
     mapping_of,
 )
+from ._tool_values import restore, simplify
 
 CONNECT_TIMEOUT = 2.0
 SILENCE_TIMEOUT = 15.0
@@ -34,6 +36,8 @@ WORKSPACE = "/workspace"
 # One slow job holds back the results behind it. This many windows of them are kept before sending pauses.
 _WINDOWS_KEPT = 32
 _TOOL_ERROR_CHARACTERS = 10_000
+# Of a tool's result that is not JSON as it is: an array or a range can be far larger as a list.
+_MAX_TOOL_VALUES = 10_000_000
 
 _CALLBACKS = ("on_stdout", "on_stderr", "on_result", "on_error")
 # A session runs all other operations one at a time, unless they are `concurrent`.
@@ -142,6 +146,19 @@ def _task_or_thread() -> object:
         return threading.current_thread()
 
 
+def _encode_answer(header: dict[str, Any]) -> bytes:
+    try:
+        return encode(header)
+    except (TypeError, ValueError):
+        return encode(simplify(header, _MAX_TOOL_VALUES, MAX_DEPTH))
+
+
+def arguments_of(call: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """Only these are restored, since the job's `types` could name any member of the call."""
+    restored = restore({name: call.get(name) for name in ("args", "kwargs", "types")})
+    return restored["args"], restored["kwargs"]
+
+
 class Exchange:
     """One request, with the output and tool calls that come before its result."""
 
@@ -225,8 +242,8 @@ class Exchange:
         else:
             header["value"] = value
         try:
-            answer = encode(header)
-        except (TypeError, ValueError, RecursionError) as problem:
+            answer = _encode_answer(header)
+        except Exception as problem:  # the value's own methods may raise anything
             self.answer(call, error=TypeError(f"the result of {call['name']} is not JSON: {problem}"))
             return
         self._answers[call["call"]] = answer

@@ -21,6 +21,7 @@ _FORMATS = {
     "javascript": "application/javascript",
     "data": "application/vnd.lockgate.table+json",
 }
+_TABLE_LABELS = "application/vnd.lockgate.table-labels+json"
 
 FEEDBACK_CHARACTERS = 10_000
 RESTARTED = "The interpreter was restarted: its variables are gone, and the files are kept."
@@ -100,6 +101,38 @@ class Finding:
         return f"{place}: {self.message} [rule {self.rule}]" + (f" Hint: {self.hint}" if self.hint else "")
 
 
+@dataclass(frozen=True)
+class Table:
+    """A DataFrame's first rows with its own labels, which may repeat. In a MultiIndex, each is a tuple."""
+
+    columns: list[Any]
+    index: list[Any]
+    rows: list[list[Any]]
+    keys: list[str]
+    """For each of `columns`, its key in `Result.data`."""
+    column_names: list[Any]
+    index_names: list[Any]
+    """The name of each level, or None."""
+
+
+def _labels(listed: list[Any]) -> list[Any]:
+    return [tuple(label) if isinstance(label, list) else label for label in listed]
+
+
+def _parse_table(data: Any, labels: Any) -> Table:
+    if labels is None:
+        index = list(range(len(next(iter(data.values()), []))))
+        labels = {"columns": list(data), "keys": list(data), "index": index}
+    keys, columns, index = list(labels["keys"]), _labels(labels["columns"]), _labels(labels["index"])
+    cells = [data[key] for key in keys]
+    # One key many times over would make a table far larger than the reply.
+    if not len(set(keys)) == len(keys) == len(columns) or any(len(each) != len(index) for each in cells):
+        raise ValueError("the labels do not fit the data")
+    rows = [[each[place] for each in cells] for place in range(len(index))]
+    names = (_labels(labels.get(member, [None])) for member in ("column_names", "index_names"))
+    return Table(columns, index, rows, keys, *names)
+
+
 @dataclass(frozen=True, repr=False)
 class Result:
     """One displayed value, such as a figure or the last expression. `png`, `jpeg` and `pdf` are base64."""
@@ -115,11 +148,19 @@ class Result:
     json: Any = None
     javascript: str | None = None
     data: dict[str, list[Any]] | None = None
-    """A DataFrame's values, by column."""
+    """A DataFrame's values, by column. Row labels are columns too, unless they are unnamed integers."""
     is_main_result: bool = False
     """True for the block's last expression."""
     extra: dict[str, Any] | None = None
     """Any other formats, by MIME type."""
+
+    @property
+    def table(self) -> Table | None:
+        """None unless this is a DataFrame. Any object of a block can claim to be one, with any data."""
+        try:
+            return _parse_table(self.data, (self.extra or {}).get(_TABLE_LABELS))
+        except (AttributeError, LookupError, TypeError, ValueError):
+            return None
 
     def formats(self) -> list[str]:
         """The names of the attributes that hold something."""

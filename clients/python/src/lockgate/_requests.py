@@ -21,7 +21,7 @@ FilePath = Union[str, "os.PathLike[str]"]
 
 # The service's limits. It could not say which request broke one of these, so they are checked here.
 _MAX_ID_BYTES = 256
-_MAX_DEPTH = 200
+MAX_DEPTH = 200
 
 _PATH_FIELDS = {"cwd", "path", "to", "target"}
 
@@ -126,12 +126,12 @@ def check_options(given: Iterable[str], known: Iterable[str]) -> None:
 
 def _check_depth(value: Any) -> None:
     level = [value]
-    for _ in range(_MAX_DEPTH):
+    for _ in range(MAX_DEPTH):
         members = (item for outer in level for item in (outer.values() if isinstance(outer, dict) else outer))
         level = [item for item in members if isinstance(item, (dict, list, tuple))]
         if not level:
             return
-    raise ValueError(f"it is nested more than {_MAX_DEPTH} deep")
+    raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
 
 
 def encode(header: dict[str, Any]) -> bytes:

@@ -21,6 +21,7 @@ from ._exchange import (
     Callback,
     Exchange,
     Service,
+    arguments_of,
     file_content,
     message_of,
     split_options,
@@ -65,8 +66,9 @@ def _call_back(callbacks: Iterable[Callback]) -> None:
 
 def _call_tool(exchange: Exchange, call: dict[str, Any]) -> None:
     try:
+        args, kwargs = arguments_of(call)
         with exchange.running_tool():
-            value = exchange.tools[call["name"]](*call["args"], **call["kwargs"])
+            value = exchange.tools[call["name"]](*args, **kwargs)
     except Exception as error:
         exchange.answer(call, error=error)
     else:

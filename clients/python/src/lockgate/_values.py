@@ -17,7 +17,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set, ValuesView
 from typing import Any, Callable
 
 _TAG = "$type"
@@ -35,7 +35,7 @@ def _library(value: object) -> set[str]:
     return {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(value).mro()}
 
 
-def _base64(data: bytes | bytearray) -> str:
+def _base64(data: bytes | bytearray | memoryview) -> str:
     return base64.b64encode(data).decode()
 
 
@@ -43,6 +43,25 @@ def _png(save: Callable[..., Any]) -> str:
     buffer = io.BytesIO()
     save(buffer, format="png")
     return _base64(buffer.getvalue())
+
+
+def _numpy_item(value: Any) -> Any:
+    """`item` gives a long double back as it is, and a bare count for nanoseconds."""
+    kind, item = value.dtype.kind, value.item()
+    if value.dtype.names:
+        return tuple(value[name] for name in value.dtype.names)
+    if kind in "mM" and value.dtype.name.endswith(("[ns]", "[ps]", "[fs]", "[as]")):
+        item = value.astype(f"{kind}8[us]").item()
+    if kind in "mM" and isinstance(item, int):
+        return str(value)
+    return float(value) if kind == "f" else complex(value) if kind == "c" else item
+
+
+def _numpy_items(array: Any) -> list[Any]:
+    """With their type. A masked item is None, which no array of numbers can hold."""
+    if array.dtype.kind in "mMV":
+        return [list(array) if array.ndim else array[()], "object"]
+    return [array.tolist(), "object" if "numpy.MaskedArray" in _library(array) else array.dtype.name]
 
 
 def _take_apart_library_value(value: Any) -> tuple[str, Any] | None:
@@ -53,17 +72,22 @@ def _take_apart_library_value(value: Any) -> tuple[str, Any] | None:
     if "matplotlib.Figure" in kinds:
         return "image", _png(value.savefig)
     if "numpy.ndarray" in kinds:
-        return "array", [value.tolist(), value.dtype.name]
+        return ("plain", None) if "numpy.MaskedConstant" in kinds else ("array", _numpy_items(value))
     if "numpy.generic" in kinds:
-        return "plain", value.item()
+        return "plain", _numpy_item(value)
     if "pandas.DataFrame" in kinds:
-        return "table", value.to_dict("split")
+        rows = [list(row[1:]) for row in value.itertuples(name=None)]
+        return "table", {"index": value.index.tolist(), "columns": value.columns.tolist(), "data": rows}
     if "pandas.Series" in kinds:
         return "series", {"data": value.tolist(), "index": value.index.tolist(), "name": value.name}
     if kinds & {"pandas.NAType", "pandas.NaTType"}:
         return "plain", None
     if "pydantic.BaseModel" in kinds:
         return "plain", value.model_dump()
+    if kinds & {"pandas.Period", "pandas.Interval", "uuid.UUID"}:
+        return "plain", str(value)
+    if "enum.Enum" in kinds:
+        return "plain", value.value
     return None
 
 
@@ -76,7 +100,7 @@ def _take_apart(value: Any) -> tuple[str, Any] | None:
         (int, "int", hex),
         (float, "float", str),
         (complex, "complex", str),
-        ((bytes, bytearray), "bytes", _base64),
+        ((bytes, bytearray, memoryview), "bytes", _base64),
         (tuple, "tuple", list),
         (set, "set", list),
         (frozenset, "frozenset", list),
@@ -95,7 +119,9 @@ def _take_apart(value: Any) -> tuple[str, Any] | None:
             return tag, simplify(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return "plain", dataclasses.asdict(value)
-    return None
+    if hasattr(value, "tolist"):
+        return "plain", value.tolist()
+    return ("plain", list(value)) if isinstance(value, (Sequence, Set, ValuesView)) else None
 
 
 def encode(value: Any, fallback: Callable[[Any], str] | None = None) -> Any:
@@ -131,6 +157,14 @@ def _array(content: list[Any]) -> Any:
     return numpy.array(items, dtype=dtype if _NUMBER_DTYPE.fullmatch(dtype) else "object")
 
 
+def _labels(labels: list[Any]) -> Any:
+    """Tuples of one length make a MultiIndex. pandas would pad ragged ones, each to the longest."""
+    import pandas
+
+    lengths = {len(label) if isinstance(label, tuple) else 0 for label in labels}
+    return pandas.Index(labels, tupleize_cols=len(lengths) == 1)
+
+
 def _table(content: dict[str, Any]) -> Any:
     rows, index, columns = content["data"], content["index"], content["columns"]
     # pandas would repeat a lone value over every row and column.
@@ -138,13 +172,13 @@ def _table(content: dict[str, Any]) -> Any:
         raise ValueError("a table's rows must match its index and its columns")
     import pandas
 
-    return pandas.DataFrame(rows, index=index, columns=columns)
+    return pandas.DataFrame(rows, index=_labels(index), columns=_labels(columns))
 
 
 def _series(content: dict[str, Any]) -> Any:
     import pandas
 
-    return pandas.Series(content["data"], index=content["index"], name=content["name"])
+    return pandas.Series(content["data"], index=_labels(content["index"]), name=content["name"])
 
 
 def _decimal(text: str) -> decimal.Decimal:

@@ -10,8 +10,7 @@ from math import isfinite
 from typing import Any
 
 from .channel import encode_json
-
-TABLE = "application/vnd.lockgate.table+json"
+from .tables import key_text, table_forms
 
 _METHODS = {
     "_repr_html_": "text/html",
@@ -29,12 +28,6 @@ _MAX_RESULTS = 1000
 _MAX_VALUES = 200_000
 _MAX_DEPTH = 40
 _INT64 = range(-(2**63), 2**63)
-_TABLE_ROWS = 10_000
-_TABLE_CELLS = 50_000
-
-
-def _key(key: object) -> str:
-    return str(key).encode("utf-8", "replace").decode().replace("\0", "?")
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -48,7 +41,7 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, (bytes, bytearray)):
         return b2a_base64(value, newline=False).decode()
     if depth < _MAX_DEPTH and isinstance(value, Mapping):
-        return {_key(key): plain(item, depth + 1) for key, item in value.items()}
+        return {key_text(key): plain(item, depth + 1) for key, item in value.items()}
     if depth < _MAX_DEPTH and isinstance(value, (list, tuple)):
         return [plain(item, depth + 1) for item in value]
     if depth < _MAX_DEPTH and type(value).__module__ == "numpy" and hasattr(value, "tolist"):
@@ -64,14 +57,6 @@ def _value_count(value: object) -> int:
 def _is_instance(value: object, module: str, name: str) -> bool:
     kind = getattr(sys.modules.get(module), name, None)
     return isinstance(kind, type) and isinstance(value, kind)
-
-
-def _table(frame: Any) -> dict[str, list[Any]]:
-    """The first rows, by column. An index that means something, as after groupby, is a column too."""
-    frame = frame.head(min(_TABLE_ROWS, _TABLE_CELLS // max(frame.shape[1], 1)))
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()
-    return {str(name): frame.iloc[:, place].tolist() for place, name in enumerate(frame.columns)}
 
 
 def _png(figure: Any) -> bytes:
@@ -98,7 +83,7 @@ def _forms(value: Any) -> dict[str, Any]:
         if mime not in forms:
             forms[mime] = _ask(value, method)
     if _is_instance(value, "pandas", "DataFrame"):
-        forms[TABLE] = _table(value)
+        forms.update(table_forms(value))
     return {mime: data for mime, data in forms.items() if data is not None}
 
 

@@ -7,6 +7,7 @@ from os import getpid
 from typing import Any, Callable
 
 from .channel import Channel, encode_json, parse_json
+from .tool_values import restore, simplify
 
 # The executor takes a call past these for a forgery: see executor/sandbox/tool_calls.c.
 _MAX_VALUES = 200_000
@@ -40,6 +41,17 @@ def _check(arguments: object) -> None:
             value = list(value.values())
         if isinstance(value, list):
             pending += [(item, depth + 1) for item in value]
+
+
+def _encode(arguments: dict[str, Any]) -> bytes:
+    try:
+        encoded = encode_json(arguments)
+    except (TypeError, ValueError):
+        encoded = encode_json(simplify(arguments, _MAX_VALUES, _MAX_DEPTH))
+    # The round trip leaves only JSON's own types, and merges keys such as 1 and "1".
+    plain = parse_json(encoded.decode())
+    _check(plain)
+    return encode_json(plain)
 
 
 class Tools:
@@ -77,10 +89,7 @@ class Tools:
         return call
 
     def _call(self, name: str, args: object, kwargs: object) -> Any:
-        # The round trip leaves only JSON's own types, and merges keys such as 1 and "1".
-        arguments = parse_json(encode_json({"args": args, "kwargs": kwargs}).decode())
-        _check(arguments)
-        encoded = encode_json(arguments)
+        encoded = _encode({"args": args, "kwargs": kwargs})
         if getpid() != self._pid:
             raise ToolError("Tools can be called only from the main process. Use threads instead.")
         with self._turn:
@@ -89,7 +98,10 @@ class Tools:
             raise BlockStopped
         if answer.get("error") is not None:
             raise ToolError(answer["error"])
-        return answer.get("value")
+        try:
+            return restore(answer).get("value")
+        except ValueError as error:
+            raise ToolError(f"The answer of {name} cannot be read: {error}") from None
 
     def _exchange(self, name: str, encoded: bytes) -> Any:
         if name not in self._names:

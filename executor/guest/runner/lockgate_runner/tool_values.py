@@ -1,0 +1,1 @@
+../../../../clients/python/src/lockgate/_tool_values.py
