@@ -6,8 +6,8 @@ from harness import BINARY
 @pytest.fixture(autouse=True)
 def own_surroundings(monkeypatch, scratch):
     """No test may find the service of the person who runs it."""
-    for name in ("LOCKGATE_ENDPOINT", "LOCKGATE_KEY", "LOCKGATE_SERVER_KEY"):
-        monkeypatch.delenv(name, raising=False)
+    for name in ("ENDPOINT", "KEY", "SERVER_KEY", "TOKEN", "CA_FILE"):
+        monkeypatch.delenv(f"LOCKGATE_{name}", raising=False)
     monkeypatch.setenv("XDG_STATE_HOME", str(scratch))
     monkeypatch.setenv("LOCKGATE_BINARY", str(BINARY))
 

@@ -105,7 +105,7 @@ def test_a_peer_that_is_not_lockgate_raises(scratch, reply):
 
 
 @pytest.mark.parametrize(
-    "endpoint", ["/run/jobs.sock", "http://localhost:1", "tcp://host", "ipc:///" + "x" * 200]
+    "endpoint", ["/run/jobs.sock", "ftp://localhost:1", "tcp://host", "ipc:///" + "x" * 200]
 )
 def test_a_malformed_endpoint_raises_at_once(endpoint):
     with pytest.raises(ValueError, match=r"endpoint|longer"):

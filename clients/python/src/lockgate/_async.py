@@ -14,7 +14,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Callable, Generic, Literal, TypeVar, overload
 
-from ._connection import Event
+from ._calls import Event
 from ._errors import InvalidRequest, LockgateError, SessionEnded
 from ._exchange import (
     CONCURRENCY,

@@ -6,7 +6,6 @@ import atexit
 import contextlib
 import os
 import queue
-import re
 import select
 import shutil
 import socket
@@ -16,22 +15,16 @@ import threading
 from pathlib import Path
 from typing import Any, Callable
 
-from ._connection import Address, Call, Event, connection_to
+from ._address import Address
+from ._calls import Call, Event
+from ._connection import connection_to
 from ._errors import LockgateError, ServiceUnavailable
 from ._requests import Request
 
 _START_SECONDS = 60
 _STOP_SECONDS = 15
 _LOG_TAIL_BYTES = 2000
-_MAX_SOCKET_PATH_BYTES = 107
 _SYSTEM_SOCKET = Path("/run/lockgate/jobs.sock")
-
-
-def check_endpoint(endpoint: str) -> None:
-    if not isinstance(endpoint, str) or not re.fullmatch(r"ipc://.+|tcp://.+:\d+", endpoint):
-        raise ValueError(f"{endpoint!r} is not an endpoint: use ipc:///path/to/jobs.sock or tcp://host:port")
-    if endpoint.startswith("ipc://") and len(os.fsencode(endpoint[len("ipc://") :])) > _MAX_SOCKET_PATH_BYTES:
-        raise ValueError(f"the path of {endpoint} is longer than {_MAX_SOCKET_PATH_BYTES} bytes")
 
 
 def _state_folder() -> Path:

@@ -12,7 +12,7 @@ class ServiceUnavailable(LockgateError, ConnectionError):
 
 
 class AuthenticationError(ServiceUnavailable):
-    """The service refused this client's CURVE key, or its lack of one."""
+    """The service refused this client's key or token, or its lack of one; or its certificate is not valid."""
 
 
 class InvalidRequest(LockgateError, ValueError):

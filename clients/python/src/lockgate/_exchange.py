@@ -6,16 +6,17 @@ import asyncio
 import collections
 import contextlib
 import contextvars
-import os
+import dataclasses
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Callable, Union
 
-from ._connection import Address, Call, Connection, Event, Message, Patience, connection_to
-from ._discovery import check_endpoint, discover, status_of
+from ._address import Address, address_of
+from ._calls import Call, Event, Message, Patience
+from ._connection import Connection, connection_to
+from ._discovery import discover, status_of
 from ._errors import InvalidRequest, LockgateError, StopExecution
 from ._execution import Execution, OutputMessage, parse_execution, shorten
-from ._keys import read_keys
 from ._requests import (
     MAX_DEPTH,
     BatchOptions,
@@ -28,8 +29,6 @@ from ._requests import (
 )
 from ._tool_values import restore, simplify
 
-CONNECT_TIMEOUT = 2.0
-SILENCE_TIMEOUT = 15.0
 RETRY_TIMEOUT = 10.0
 CONCURRENCY = 32
 WORKSPACE = "/workspace"
@@ -40,10 +39,8 @@ _TOOL_ERROR_CHARACTERS = 10_000
 _MAX_TOOL_VALUES = 10_000_000
 
 _CALLBACKS = ("on_stdout", "on_stderr", "on_result", "on_error")
-# A session runs all other operations one at a time, unless they are `concurrent`.
-_OUT_OF_TURN = ("extend", "close", "wait", "input", "signal", "processes")
-# For each tool under way here: the session whose block waits for it, and its task or thread.
-_tool_runners: contextvars.ContextVar[tuple[tuple[str | None, object], ...]] = contextvars.ContextVar(
+# For each tool under way here: the exchange whose block waits for it, and its task or thread.
+_tool_runners: contextvars.ContextVar[tuple[tuple[Exchange, object], ...]] = contextvars.ContextVar(
     "lockgate_tool_runners", default=()
 )
 
@@ -58,46 +55,52 @@ class Service:
         check_options(options, ServiceOptions.__annotations__)
         self.user = options.get("user")
         self.running: set[str] = set()
-        self._options = options
-        self._endpoint = endpoint or os.environ.get("LOCKGATE_ENDPOINT") or None
-        self._keys = read_keys(options.get("key"), options.get("server_key"))
+        self._address = address_of(endpoint, options)
+        self._retry_timeout = options.get("retry_timeout", RETRY_TIMEOUT)
         self._lock = threading.Lock()
         self._wants_workspace = bool(options.get("workspace"))
-        self._status: dict[str, Any] | None = None  # only if a workspace is wanted
+        self._status: dict[str, Any] | None = None  # only once it is needed
+        self._opening: Request | None = None
         # A session has one tar stream each way, and a second would take the first one's place.
         self.exporting, self.importing = threading.Lock(), threading.Lock()
-        if self._endpoint is not None:
-            check_endpoint(self._endpoint)
 
     @property
     def is_located(self) -> bool:
-        return self._endpoint is not None and (self._status is not None or not self._wants_workspace)
+        return bool(self._address.endpoint) and (self._status is not None or not self._wants_workspace)
 
     def locate(self) -> str:
         """The first call may block while a private service starts."""
-        if self._endpoint is None or not self.is_located:
+        if not self.is_located:
             with self._lock:
-                self._endpoint = self._endpoint or discover(self._address, self._wants_workspace)
+                if not self._address.endpoint:
+                    self._address = self._at(discover(self._at, self._wants_workspace))
                 if not self.is_located:
-                    self._status = status_of(self._address(self._endpoint))
-        return self._endpoint
+                    self._status = status_of(self._address)
+        return self._address.endpoint
 
     def check(self, request: Request) -> None:
         """Locates the service, and refuses to make another sandbox where a workspace is wanted."""
         self.locate()
-        if self._status is not None and request.makes_sandbox:
+        if request.op == "open":
+            self._opening = request
+        if self._status is not None and self._wants_workspace and request.makes_sandbox:
             require_workspace(self._status, request.profile)
 
-    def _address(self, endpoint: str) -> Address:
-        connect_timeout = self._options.get("connect_timeout", CONNECT_TIMEOUT)
-        silence_timeout = self._options.get("silence_timeout", SILENCE_TIMEOUT)
-        return Address(endpoint, connect_timeout, silence_timeout, *self._keys)
+    def may_be_workspace(self) -> bool:
+        """Of this client's session. The profile of one that it has only joined is not known."""
+        status = self._status = self._status or status_of(self._address)
+        profiles = [self._opening.profile] if self._opening else status["profiles"]
+        return any(is_workspace(status, profile) for profile in profiles)
+
+    def _at(self, endpoint: str) -> Address:
+        return dataclasses.replace(self._address, endpoint=endpoint)
 
     def connection(self) -> Connection:
-        return connection_to(self._address(self.locate()))
+        self.locate()
+        return connection_to(self._address)
 
     def patience(self) -> Patience:
-        return Patience(self._options.get("retry_timeout", RETRY_TIMEOUT))
+        return Patience(self._retry_timeout)
 
     def send(
         self, request: Request, deliver: Callable[[Event], None], patience: Patience | None = None
@@ -110,8 +113,9 @@ class Service:
         connection = self.connection()
         if request.op == "run":
             self.running.add(request.id)
+        patience = patience or self.patience()
         connection.submit(
-            Call(request.id, request.op, self.user, request.frames, track, patience or self.patience())
+            Call(request.id, request.op, self.user, request.frames, track, patience, request.turn)
         )
 
     def cancel(self, ids: Iterable[str]) -> None:
@@ -167,12 +171,6 @@ class Exchange:
         if "code" in fields and not isinstance(fields["code"], str):
             raise TypeError(f"code must be a str, not {type(fields['code']).__name__}")
         self._session: str | None = fields.get("session")
-        takes_turn = op not in _OUT_OF_TURN and not fields.get("concurrent")
-        if takes_turn and self._session and (self._session, _task_or_thread()) in _tool_runners.get():
-            raise InvalidRequest(
-                "a tool cannot wait for its own session, whose block waits for the tool: "
-                "use a Client or another Sandbox, or give a file operation concurrent=True"
-            )
         self._service = service
         self._outcome: Event | None = None
         self._is_sent = False
@@ -187,6 +185,21 @@ class Exchange:
         fields["tools"] = list(self.tools) or None
         fields["stream"] = True if self._callbacks["on_stdout"] or self._callbacks["on_stderr"] else None
         self.request = Request(op, service.user, fields)
+        if any(
+            self._would_wait_for(block)
+            for block, runner in _tool_runners.get()
+            if runner is _task_or_thread()
+        ):
+            raise InvalidRequest(
+                "a tool cannot wait for its own session, whose block waits for the tool: use a Client or "
+                "another Sandbox; or in a workspace another `context`, or `concurrent=True`"
+            )
+
+    def _would_wait_for(self, block: Exchange) -> bool:
+        mine, theirs = self.request.turn, block.request.turn
+        if not mine or not theirs or self._session != block._session or self.request.op == "input":
+            return False
+        return mine.waits_for(theirs) or not block._service.may_be_workspace()
 
     def send(self, deliver: Callable[[Event], None]) -> None:
         def track(event: Event) -> None:
@@ -224,7 +237,7 @@ class Exchange:
 
     @contextlib.contextmanager
     def running_tool(self) -> Iterator[None]:
-        token = _tool_runners.set((*_tool_runners.get(), (self._session, _task_or_thread())))
+        token = _tool_runners.set((*_tool_runners.get(), (self, _task_or_thread())))
         try:
             yield
         finally:

@@ -11,9 +11,10 @@ import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, Any, Callable, Literal, TypedDict, TypeVar, Union
 
-from ._connection import REFUSALS
+from ._calls import REFUSALS
 from ._errors import InvalidRequest, NotAdmitted, OperationFailed, SessionEnded
 from ._execution import Execution, ExecutionError, OutputMessage, Result
+from ._turns import turn_of
 
 _Value = TypeVar("_Value")
 FileData = Union[str, bytes, bytearray, memoryview, IO[str], IO[bytes]]
@@ -44,6 +45,8 @@ class ServiceOptions(TypedDict, total=False):
     user: str | None
     key: FilePath | None
     server_key: FilePath | None
+    token: str | None
+    ca_file: FilePath | None
     connect_timeout: float
     silence_timeout: float
     retry_timeout: float
@@ -183,6 +186,7 @@ class Request:
         self.user = user
         self.profile: str | None = header.get("profile")
         self.makes_sandbox = op == "open" or (op == "run" and "session" not in header)
+        self.turn = turn_of(op, header)
         try:
             self.frames = [encode({"op": op, **header}), *files.values()]
         except (ValueError, RecursionError) as error:

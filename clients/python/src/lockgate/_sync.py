@@ -11,7 +11,7 @@ import queue
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from ._connection import Event
+from ._calls import Event
 from ._errors import InvalidRequest, LockgateError, SessionEnded
 from ._exchange import (
     CONCURRENCY,
@@ -281,7 +281,7 @@ class Process(ProcessState):
 class Files:
     """A sandbox's working folder. Paths are relative to it; failures are the usual OSError subclasses.
 
-    A call waits for the session's running block, unless it has `concurrent=True`.
+    A call waits for the session's running block. In a workspace, one with `concurrent=True` does not.
     """
 
     def __init__(self, sandbox: Sandbox) -> None:

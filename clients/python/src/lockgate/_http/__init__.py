@@ -1,0 +1,1 @@
+"""Calls over HTTP: `worker` says what to send when, `pool` and `channel` move it, `messages` translates."""
