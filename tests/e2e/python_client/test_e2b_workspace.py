@@ -240,6 +240,24 @@ def test_git(sandbox):
     assert sandbox.git.status("project").is_clean
 
 
+def test_files_and_commands_do_not_wait_for_running_code():
+    async def use(sandbox):
+        started = asyncio.Event()
+        block = asyncio.ensure_future(sandbox.run_code(ENDLESS, on_stdout=lambda _: started.set()))
+        await started.wait()
+        await sandbox.files.make_dir("d")
+        await sandbox.files.write("d/a", "a")
+        await sandbox.files.rename("d/a", "d/b")
+        assert [entry.name for entry in await sandbox.files.list("d")] == ["b"]
+        assert await sandbox.files.read("d/b") == (await sandbox.commands.run("cat d/b")).stdout == "a"
+        await sandbox.files.remove("d")
+        assert not block.done()
+        assert await sandbox.pause()
+        await asyncio.gather(block, return_exceptions=True)
+
+    in_async_sandbox(use)
+
+
 def test_tmp_links_and_what_is_no_folder(sandbox):
     files = sandbox.files
     assert files.write("/tmp/d/a", "a").path == "/tmp/d/a"

@@ -234,7 +234,7 @@ class Commands:
     async def _start(self, text: str, launch: Launch) -> tuple[Command, Reader]:
         cwd = launch.cwd or None
         try:
-            process = await self._session.start(text, cwd=cwd, envs=launch.envs or None, concurrent=False)
+            process = await self._session.start(text, cwd=cwd, envs=launch.envs or None, concurrent=True)
         except (FileNotFoundError, NotADirectoryError) as error:
             raise bad_request(f"the command cannot start: {error}") from None
         except BlockingIOError:

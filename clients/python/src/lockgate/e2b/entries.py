@@ -29,7 +29,7 @@ _MAX_LINK_LOOKUPS = 64
 
 async def find(session: AsyncSandbox, path: str) -> Entry | None:
     try:
-        return await session.files.stat(path, concurrent=False)
+        return await session.files.stat(path, concurrent=True)
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -40,7 +40,7 @@ async def within(session: AsyncSandbox, folder: str, depth: int | None, limit: i
     count = 0  # a hostile sandbox may repeat a name
     try:
         async for entry in session.files.iterate(
-            folder, min(depth or _MAX_DEPTH, _MAX_DEPTH), concurrent=False
+            folder, min(depth or _MAX_DEPTH, _MAX_DEPTH), concurrent=True
         ):
             found[paths.to_home(entry.path)] = entry
             if (count := count + 1) > limit:

@@ -43,7 +43,7 @@ async def download(request: Request) -> Response:
     sandbox = Registry.of(request).by_token(request)
     path, wants_gzip = paths.reachable(request.query_params.get("path", "")), _wants_gzip(request)
     try:
-        data = await sandbox.session.files.read(path, "bytes", concurrent=False)
+        data = await sandbox.session.files.read(path, "bytes", concurrent=True)
     except NotADirectoryError:
         raise FileNotFoundError(f"{path} does not exist") from None
     # A browser must not show the file: all sandboxes share this server's origin.
@@ -91,7 +91,7 @@ async def _write(sandbox: HostedSandbox, files: dict[str, bytes], noted: dict[st
         sandbox.file_metadata.check_room(list(files))
     async with sandbox.changing_files(*files) as change:
         try:
-            await sandbox.session.files.write_files(files, concurrent=False)
+            await sandbox.session.files.write_files(files, concurrent=True)
         except OperationFailed as error:
             if error.status != "limit":
                 raise

@@ -60,7 +60,7 @@ async def make_folder(request: Request) -> Response:
             raise HTTPException(HTTPStatus.CONFLICT, f"{path} exists already")
         raise bad_request(f"{path} exists already, and is not a directory")
     async with sandbox.changing_files(path) as change:
-        await sandbox.session.files.mkdir(path, concurrent=False)
+        await sandbox.session.files.mkdir(path, concurrent=True)
         change.made_folder(path)
     return JSONResponse({"entry": await _describe(sandbox, path)})
 
@@ -70,7 +70,7 @@ async def move(request: Request) -> Response:
     sandbox.require_workspace("Renaming")
     source, destination = (paths.reachable(fields.require(name, str)) for name in ("source", "destination"))
     async with sandbox.changing_files(source, destination) as change:
-        await sandbox.session.files.rename(source, destination, concurrent=False)
+        await sandbox.session.files.rename(source, destination, concurrent=True)
         sandbox.file_metadata.move(source, destination)
         change.moved(source, destination)
     return JSONResponse({"entry": await _describe(sandbox, destination)})
@@ -81,7 +81,7 @@ async def remove(request: Request) -> Response:
     path = _path(fields)
     async with sandbox.changing_files(path) as change:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):  # as with E2B, that succeeds
-            await sandbox.session.files.remove(path, concurrent=False)
+            await sandbox.session.files.remove(path, concurrent=True)
         sandbox.file_metadata.remove(path)
         change.removed(path)
     return JSONResponse({})

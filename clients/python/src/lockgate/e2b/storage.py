@@ -51,7 +51,7 @@ class Storage:
         room = self._mib_per_user * _MIB - sum(each.size for each in self._saved[saved.user])
         archive = saved.archives[folder] = tempfile.TemporaryFile()  # noqa: SIM115
         try:
-            await session.files.export_tar(archive, folder, max_bytes=room, concurrent=False)
+            await session.files.export_tar(archive, folder, max_bytes=room, concurrent=True)
             archive.flush()
         except OperationFailed as error:
             if error.status != "limit":

@@ -49,7 +49,7 @@ async def read_name(command: Command, reader: Reader) -> str:
 async def resize(session: AsyncSandbox, command: Command, pty: Fields) -> None:
     if not command.terminal:
         raise bad_request("the command has no terminal")
-    resizing = await session.start(f"stty -F {command.terminal} {_size(pty)}", concurrent=False)
+    resizing = await session.start(f"stty -F {command.terminal} {_size(pty)}", concurrent=True)
     done = await resizing.wait(_RESIZE_SECONDS)
     if done.exit_code != 0:
         raise bad_request(f"the terminal was not resized: {done.stderr[:_MAX_GREETING_CHARACTERS].strip()}")
