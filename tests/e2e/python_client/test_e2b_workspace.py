@@ -316,16 +316,33 @@ def test_metadata_follows_its_file(url, sandbox):
     ],
 )
 def test_a_download_is_encoded_as_asked(url, sandbox, accepted, status, encoding):
-    sandbox.files.write("a", "text", gzip=True)
+    text = "text" * 600_000
+    sandbox.files.write("a", text, gzip=True)
     response = httpx.get(f"{url}/files?path=a", headers={**headers_of(sandbox), "Accept-Encoding": accepted})
     assert (response.status_code, response.headers.get("content-encoding")) == (status, encoding)
-    assert status != 200 or response.text == "text"
+    assert status != 200 or response.text == text
 
 
 def test_an_upload_that_unpacks_past_the_limit_is_refused(url, sandbox):
     headers = {**headers_of(sandbox), "Content-Encoding": "gzip"}
     response = httpx.post(f"{url}/files?path=a", content=gzip.compress(bytes(65 << 20), 1), headers=headers)
     assert response.status_code == 413
+
+
+def test_unfinished_transfers_are_bounded_for_each_user():
+    transfers = require("lockgate.e2b.transfers").Transfers()
+    with (
+        transfers.holding("ada") as first,
+        transfers.holding("ada") as second,
+        transfers.holding("bob") as bob,
+    ):
+        first(1 << 30)
+        bob(1 << 30)
+        with pytest.raises(Exception, match="1024 MiB"):
+            second(1)
+    with transfers.holding("ada") as first, transfers.holding("ada") as second:
+        first(1)
+        second(1)
 
 
 def test_a_signed_url_opens_one_file_of_one_sandbox_one_way_for_a_time(sandbox):

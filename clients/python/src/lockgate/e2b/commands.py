@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import Any, Callable
 
 from .._async import AsyncProcess, AsyncSandbox
-from .._errors import LockgateError
+from .._errors import LockgateError, OperationFailed
 from .._execution import OutputMessage
 from . import output
 from .bodies import bad_request
@@ -188,6 +188,9 @@ class Command:
                     pause = await self._follow_once(pause)
         except (LockgateError, OSError) as error:
             self.failure = error
+            if isinstance(error, OperationFailed):  # nobody could list or kill it after this
+                with contextlib.suppress(LockgateError, OSError):
+                    await self.process.signal("SIGKILL")
         finally:
             if timer:
                 timer.cancel()

@@ -7,7 +7,9 @@ import gzip
 import posixpath
 import re
 import urllib.parse
+from collections.abc import AsyncGenerator
 from http import HTTPStatus
+from typing import Callable
 
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
@@ -15,6 +17,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from .._errors import OperationFailed
 from . import bodies, metadata, paths
@@ -25,6 +28,7 @@ from .sandboxes import HostedSandbox
 _MULTIPART_OVERHEAD_BYTES = 1 << 20
 _MAX_PARTS = 10_000
 _GZIP_LEVEL = 1
+_PIECE_BYTES = 1 << 20
 
 
 def _wants_gzip(request: Request) -> bool:
@@ -37,6 +41,23 @@ def _wants_gzip(request: Request) -> bool:
     if takes_plain is False and not takes_gzip:
         raise HTTPException(HTTPStatus.NOT_ACCEPTABLE, "the encodings on offer are identity and gzip")
     return takes_plain is False or accepted == {"gzip": True}
+
+
+class _Download(Response):
+    """Sent as fast as the caller reads, and counted as held until then."""
+
+    def __init__(self, sandbox: HostedSandbox, data: bytes, headers: dict[str, str]) -> None:
+        super().__init__(data, media_type="application/octet-stream", headers=headers)
+        self._sandbox = sandbox
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self._sandbox.transfers.holding(self._sandbox.user) as count:
+            count(len(self.body))
+            await send({"type": "http.response.start", "status": HTTPStatus.OK, "headers": self.raw_headers})
+            for start in range(0, len(self.body), _PIECE_BYTES):
+                piece = self.body[start : start + _PIECE_BYTES]
+                await send({"type": "http.response.body", "body": piece, "more_body": True})
+            await send({"type": "http.response.body", "body": b""})
 
 
 async def download(request: Request) -> Response:
@@ -55,14 +76,12 @@ async def download(request: Request) -> Response:
     if wants_gzip:
         data = await asyncio.to_thread(gzip.compress, data, _GZIP_LEVEL)
         headers["Content-Encoding"] = "gzip"
-    return Response(data, media_type="application/octet-stream", headers=headers)
+    return _Download(sandbox, data, headers)
 
 
-async def _read_form(request: Request, limit: int) -> list[tuple[str, bytes]]:
+async def _read_form(request: Request, body: AsyncGenerator[bytes, None]) -> list[tuple[str, bytes]]:
     try:
-        form = await MultiPartParser(
-            request.headers, bodies.chunks(request, limit), max_files=_MAX_PARTS
-        ).parse()
+        form = await MultiPartParser(request.headers, body, max_files=_MAX_PARTS).parse()
     except (MultiPartException, ValueError) as error:
         raise bad_request(f"the upload is malformed: {error}") from None
     try:
@@ -72,12 +91,17 @@ async def _read_form(request: Request, limit: int) -> list[tuple[str, bytes]]:
         await form.close()
 
 
-async def _read_upload(request: Request, limit: int) -> dict[str, bytes]:
+async def _read_upload(request: Request, limit: int, count: Callable[[int], None]) -> dict[str, bytes]:
+    async def body(limit: int) -> AsyncGenerator[bytes, None]:
+        async for chunk in bodies.chunks(request, limit):
+            count(len(chunk))
+            yield chunk
+
     path = request.query_params.get("path", "")
     if not request.headers.get("content-type", "").startswith("multipart/form-data"):
-        parts = [(path, await bodies.read(request, limit))]
+        parts = [(path, b"".join([chunk async for chunk in body(limit)]))]
     else:
-        parts = await _read_form(request, limit + _MULTIPART_OVERHEAD_BYTES)
+        parts = await _read_form(request, body(limit + _MULTIPART_OVERHEAD_BYTES))
         if path and len(parts) > 1:  # a signature covers only that path
             raise bad_request("an upload with a path takes one file")
     files = {paths.reachable(path or name): data for name, data in parts}
@@ -105,8 +129,9 @@ async def upload(request: Request) -> Response:
     sandbox = Registry.of(request).by_token(request)
     noted = metadata.of_upload(request.headers)
     async with sandbox.uploads:
-        files = await _read_upload(request, int(sandbox.limits["files_mib"] * 2**20))
-        await _write(sandbox, files, noted)
+        with sandbox.transfers.holding(sandbox.user) as count:
+            files = await _read_upload(request, int(sandbox.limits["files_mib"] * 2**20), count)
+            await _write(sandbox, files, noted)
     common = {"type": "file", "metadata": noted} if noted else {"type": "file"}
     return JSONResponse([{"name": posixpath.basename(path), "path": path, **common} for path in files])
 

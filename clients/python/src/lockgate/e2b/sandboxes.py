@@ -23,6 +23,7 @@ from .commands import Commands, LongWaits
 from .contexts import Contexts
 from .metadata import Metadata
 from .storage import Saved, Storage
+from .transfers import Transfers
 from .watchers import Change, Watchers
 
 DEFAULT_SECONDS = 300
@@ -57,6 +58,7 @@ class Host:
 
     endpoint: str
     storage: Storage
+    transfers: Transfers = field(default_factory=Transfers)
     long_waits: LongWaits = field(default_factory=LongWaits)
 
 
@@ -78,6 +80,7 @@ class HostedSandbox:
         self.limits: dict[str, Any] = status["profiles"][options["profile"]]["limits"]
         self.memory_mib: int = order.memory_mib or self.limits["memory_mib"]
         self.file_metadata = Metadata()
+        self.transfers = host.transfers
         self.uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
         self._ceilings: dict[str, float] = status["sessions"]
         self._opened_at = time.monotonic()
@@ -228,7 +231,7 @@ class HostedSandbox:
         await session.extend(**self._lease(self._seconds_for_copying()))
         try:
             await commands.signal_all("SIGSTOP")
-            return await self._host.storage.save(self.user, session)
+            return await self._host.storage.save(self.user, session, self.limits["max_timeout"])
         except BaseException:
             with contextlib.suppress(LockgateError):
                 await commands.signal_all("SIGCONT")
@@ -263,7 +266,7 @@ class HostedSandbox:
             session = await self._open(max(seconds, self._seconds_for_copying()))
             await on_failure.enter_async_context(session)
             try:
-                await saved.restore(session)
+                await saved.restore(session, self.limits["max_timeout"])
                 await session.extend(**self._lease(min(seconds, self._most_seconds())))
             finally:
                 if self.is_killed:  # which has closed the archives

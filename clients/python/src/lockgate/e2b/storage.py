@@ -34,10 +34,10 @@ class Saved:
         self.archives: dict[str, IO[bytes]] = {}
         self.size = 0
 
-    async def restore(self, session: AsyncSandbox) -> None:
+    async def restore(self, session: AsyncSandbox, timeout: float) -> None:
         for folder, archive in self.archives.items():
             archive.seek(0)
-            await session.files.import_tar(archive, folder)
+            await session.files.import_tar(archive, folder, timeout=timeout)
 
 
 class Storage:
@@ -47,11 +47,11 @@ class Storage:
         # One at a time for each user, so that each knows how much room is left.
         self._turns: dict[str, asyncio.Lock] = collections.defaultdict(asyncio.Lock)
 
-    async def _export(self, saved: Saved, session: AsyncSandbox, folder: str) -> None:
+    async def _export(self, saved: Saved, session: AsyncSandbox, folder: str, timeout: float) -> None:
         room = self._mib_per_user * _MIB - sum(each.size for each in self._saved[saved.user])
         archive = saved.archives[folder] = tempfile.TemporaryFile()  # noqa: SIM115
         try:
-            await session.files.export_tar(archive, folder, max_bytes=room, concurrent=True)
+            await session.files.export_tar(archive, folder, timeout=timeout, max_bytes=room, concurrent=True)
             archive.flush()
         except OperationFailed as error:
             if error.status != "limit":
@@ -60,8 +60,8 @@ class Storage:
             raise _no_room(f"a user's paused sandboxes may hold {self._mib_per_user} MiB; {advice}") from None
         saved.size += archive.tell()
 
-    async def save(self, user: str, session: AsyncSandbox) -> Saved:
-        """The caller must discard it."""
+    async def save(self, user: str, session: AsyncSandbox, timeout: float) -> Saved:
+        """The caller must discard it. `timeout` is for each piece of an archive."""
         async with self._turns[user]:
             if len(self._saved[user]) >= _MAX_PAUSED:
                 raise _no_room(f"a user may have {_MAX_PAUSED} paused sandboxes; kill one first")
@@ -69,7 +69,7 @@ class Storage:
             self._saved[user].add(saved)
             try:
                 for folder in (paths.HOME, paths.TMP):
-                    await self._export(saved, session, folder)
+                    await self._export(saved, session, folder, timeout)
             except BaseException:
                 self.discard(saved)
                 raise
