@@ -25,11 +25,22 @@ def _parser(name: str, description: str) -> argparse.ArgumentParser:
     parser.add_argument(
         "--connect",
         metavar="ENDPOINT",
-        help="the service (default: LOCKGATE_ENDPOINT, else your running service, else a private one)",
+        help="the service: ipc://, tcp://, or an http(s):// URL whose token is in LOCKGATE_TOKEN "
+        "(default: LOCKGATE_ENDPOINT, else your running service, else a private one)",
     )
+    parser.add_argument("--ca-file", metavar="FILE", help="the certificates to trust for an https:// service")
     parser.add_argument("--key", metavar="FILE", help="this client's CURVE key file")
     parser.add_argument("--server-key", metavar="KEY", help="the service's public key, or a file with it")
     return parser
+
+
+def _service_options(arguments: argparse.Namespace) -> ServiceOptions:
+    return {"key": arguments.key, "server_key": arguments.server_key, "ca_file": arguments.ca_file}
+
+
+def _endpoint(arguments: argparse.Namespace, client: Client) -> str:
+    """As it was given, since the client's lacks a URL's password. Not for printing."""
+    return arguments.connect or os.environ.get("LOCKGATE_ENDPOINT") or client.endpoint
 
 
 @contextlib.contextmanager
@@ -78,7 +89,7 @@ def e2b() -> None:
         parser.error(f"--port must be from 0 to {_MAX_PORT}")
     if arguments.paused_mib < 0:
         parser.error("--paused-mib cannot be negative")
-    options: ServiceOptions = {"key": arguments.key, "server_key": arguments.server_key}
+    options = _service_options(arguments)
     with _starting(parser, "e2b"):
         from .e2b import debug, keys, server
         from .e2b.registry import Registry
@@ -93,7 +104,9 @@ def e2b() -> None:
         usual_ports = [_E2B_PORT, *(debug.PORTS if arguments.debug else ())]
         ports = usual_ports if arguments.port is None else [arguments.port]
         listeners = [server.listen(arguments.host, port) for port in ports]
-    registry = Registry(client.endpoint, options, api_keys, arguments.paused_mib, arguments.debug)
+    registry = Registry(
+        _endpoint(arguments, client), options, api_keys, arguments.paused_mib, arguments.debug
+    )
     server.serve(server.create_app(registry), listeners)
 
 
@@ -106,12 +119,8 @@ def mcp() -> None:
     )
     parser.add_argument("--idle-timeout", metavar="SECONDS", type=float, help="default: the longest allowed")
     arguments = parser.parse_args()
-    service: ServiceOptions = {
-        "key": arguments.key,
-        "server_key": arguments.server_key,
-        "user": arguments.user,
-        "workspace": arguments.workspace,
-    }
+    service = _service_options(arguments)
+    service.update({"user": arguments.user, "workspace": arguments.workspace})
     with _starting(parser, "mcp"):
         from .mcp import create_server
 
@@ -122,6 +131,6 @@ def mcp() -> None:
         options["profile"] = arguments.profile
         options["idle_timeout"] = arguments.idle_timeout or ceilings["max_idle_timeout"]
         options["lifetime"] = ceilings["max_lifetime"]
-        server = create_server(client.endpoint, options)
+        server = create_server(_endpoint(arguments, client), options)
     with contextlib.suppress(KeyboardInterrupt):
         server.run("stdio")
