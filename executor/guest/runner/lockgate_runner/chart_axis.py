@@ -49,9 +49,10 @@ class Axis:
     def _scale(self) -> str:
         if self._has_dates:
             return "datetime"
-        labels = [label for label in self._labels if label]
-        has_words = bool(labels) and not any(map(_NUMBER.match, labels))
-        if "Category" in self._converter or (has_words and all(tick.is_integer() for tick in self._ticks)):
+        are_words = [
+            tick.is_integer() and not _NUMBER.match(name) for tick, name in self._names.items() if name
+        ]
+        if "Category" in self._converter or (are_words and all(are_words)):
             return "categorical"
         return str(self._axis.get_scale())
 

@@ -64,6 +64,7 @@ def find_boxes(axes: Any, across: int) -> list[dict[str, Any]]:
         _Line(points[:, across].tolist(), points[:, 1 - across].tolist(), line.get_linestyle() == "None")
         for line in axes.lines
         for points in [line.get_xydata()]
+        if len(points) and (points == points).all()  # the lines of a box without data are empty or NaN
     ]
     starts: list[int] = []
     for index, (low, high) in enumerate(zip(lines, lines[1:])):
