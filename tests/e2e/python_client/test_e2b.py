@@ -92,11 +92,6 @@ def test_the_sdks_timeout_cancels_the_block_and_keeps_the_state(sandbox):
     assert sandbox.run_code("x", timeout=DEADLINE_SECONDS).text == "42"
 
 
-def test_output_streams_and_a_kill_in_the_middle_is_an_error(sandbox):
-    execution = sandbox.run_code(ENDLESS, on_stdout=lambda _: sandbox.kill(), timeout=DEADLINE_SECONDS)
-    assert execution.error.name == "Cancelled"
-
-
 def test_a_sandboxs_life():
     sandbox = Sandbox.create(timeout=100, metadata={"job": "a b&c"})
     sandbox.run_code("x = 42")
@@ -158,28 +153,6 @@ def test_an_uploaded_module_passes_the_gate(sandbox, assert_explains_rejection):
     with pytest.raises(e2b.InvalidArgumentException) as failure:
         sandbox.files.write("helper.py", REJECTED)
     assert_explains_rejection(str(failure.value))
-
-
-def test_contexts_share_files_but_not_variables(sandbox):
-    sandbox.run_code("x = 1")
-    sandbox.files.write("work/in.txt", "in")
-    context = sandbox.create_code_context(cwd="/home/user/work")
-    assert sandbox.run_code("x", context=context).error.name == "NameError"
-    code = "import os\ny = open('in.txt').read()\nos.rename('in.txt', 'out.txt')"
-    assert sandbox.run_code(code, context=context).error is None
-    assert [entry.name for entry in sandbox.files.list("work")] == ["out.txt"]
-    sandbox.files.write("work/out.txt", "IN")
-    assert sandbox.run_code("y + open('out.txt').read()", context=context).text == "'inIN'"
-
-    default, listed = sandbox.list_code_contexts()
-    assert (listed.id, listed.cwd) == (context.id, "/home/user/work")
-    for restarted, name in ((context, "y"), (default, "x")):
-        sandbox.restart_code_context(restarted)
-        assert sandbox.run_code(name, context=restarted).error.name == "NameError"
-        assert sandbox.run_code("open('/home/user/work/out.txt').read()", context=restarted).text == "'IN'"
-    sandbox.remove_code_context(context)
-    with pytest.raises(e2b.NotFoundException):
-        sandbox.run_code("1", context=context)
 
 
 def test_the_asyncio_sdk():

@@ -1,129 +1,164 @@
-"""A sandbox's code contexts, which share files but not variables.
-
-The default one runs in the sandbox's session. Each other is a session of its own that mirrors the files:
-changes are copied in before a block and back after it.
-"""
+"""A sandbox's code contexts. All run in its one session, so they share its files and nothing else."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import posixpath
 import secrets
-from collections.abc import AsyncIterator, Awaitable
-from dataclasses import dataclass, field
-from typing import Callable
+from collections.abc import AsyncIterator, Collection
+from http import HTTPStatus
+from typing import TYPE_CHECKING
+
+from starlette.exceptions import HTTPException
 
 from .._async import AsyncSandbox
-from .._errors import OperationFailed, SessionEnded
-from .._exchange import WORKSPACE
-from .._execution import Entry
-from . import paths
+from .._errors import InvalidRequest, OperationFailed
+from .._execution import Execution
+from .._requests import BlockOptions, succeeded
 from .bodies import bad_request
+from .cell_text import Language
+from .paths import HOME
+from .shell_state import ShellState
 
-DEFAULT_CONTEXT = "default"
-_MIRROR_DEPTH = 32
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
-Snapshot = dict[str, Entry]
+_MAX_CONTEXTS = 31  # with the default one, as many as the service allows a session
+# Python's default has a name on the wire too, or shell blocks would wait for its cells.
+_DEFAULT_IDS: dict[Language, str] = {"python": "default", "bash": "default-bash"}
+# E2B runs code as root. A sandbox here has one user, and so one home.
+_HOMES = ("~", "/root")
+
+# An interpreter that has the name is in its folder already, or where a cell has since moved it.
+_ENTER = """\
+try:
+    _lockgate_os
+except NameError:
+    import os as _lockgate_os
+    _lockgate_os.chdir({folder!r})
+"""
+_ASK_FOLDER = "import os as _lockgate_os\n_lockgate_os.getcwdb().hex()"
 
 
-@dataclass
+def _folder_of(cwd: str) -> str:
+    for home in _HOMES:
+        if cwd == home or cwd.startswith(f"{home}/"):
+            cwd = HOME + cwd.removeprefix(home)
+    return posixpath.normpath("/" + posixpath.join(HOME, cwd).lstrip("/"))
+
+
 class Context:
-    id: str
-    cwd: str
-    session: AsyncSandbox
-    executions: int = 0
-    mirrored: Snapshot = field(default_factory=dict)
-    """The default context's files, as they were when last copied here."""
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    def __init__(self, session: AsyncSandbox, id: str, language: Language, cwd: str) -> None:
+        self.id = id
+        self.language = language
+        self.folder = _folder_of(cwd)
+        self.cwd = posixpath.normpath(cwd) if cwd.startswith("/") else self.folder
+        """As the caller knows it."""
+        self.executions = 0
+        self.shell = ShellState(self.folder)
+        self._session = session
+        self._has_interpreter = False
+        self._is_in_folder = False  # for certain
+        self._lock = asyncio.Lock()
+        self._cells: set[asyncio.Task[object]] = set()
 
+    @contextlib.asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """Wraps one cell. `reset` cancels its task."""
+        task = asyncio.current_task()
+        assert task
+        self._cells.add(task)
+        try:
+            async with self._lock:
+                self.executions += 1
+                yield
+        finally:
+            self._cells.discard(task)
 
-async def _snapshot(session: AsyncSandbox) -> Snapshot:
-    entries = await session.files.list(depth=_MIRROR_DEPTH)
-    return {entry.path: entry for entry in entries if entry.type in ("file", "dir")}
+    async def enter_folder(self) -> None:
+        if self.language == "bash":
+            succeeded(await self._session.run_code("", language="bash", cwd=self.folder))
+        elif self.folder != HOME and not self._is_in_folder:
+            self._has_interpreter = True
+            code = _ENTER.format(folder=self.folder)
+            succeeded(await self._session.run_code(code, context=self.id, collect=False))
 
+    async def run_python(self, code: str, **options: Unpack[BlockOptions]) -> Execution:
+        await self.enter_folder()
+        # A block that is cancelled can lose its interpreter, and then no result says so.
+        self._has_interpreter, self._is_in_folder = True, False
+        options.update({"context": self.id, "collect": False})
+        execution = await self._session.run_code(code, **options)
+        self._is_in_folder = not execution.restarted
+        return execution
 
-async def _mirror(source: AsyncSandbox, target: AsyncSandbox, before: Snapshot) -> Snapshot:
-    """Repeats in `target` what has changed in `source` since `before`."""
-    now = await _snapshot(source)
-    for path, old in before.items():
-        if path not in now or now[path].type != old.type:
-            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                await target.files.remove(path)
-    for path, entry in now.items():
-        if entry.type == "dir":
-            if path not in before or before[path].type != "dir":
-                await target.files.mkdir(path)
-        elif entry != before.get(path):
-            try:
-                await target.files.write(path, await source.files.read(path, "bytes"))
-            except OperationFailed as error:
-                # A `.py` file that the gate refuses stays where it was made; the refusal is audited.
-                if error.status != "rejected":
-                    raise
-    return now
+    async def current_folder(self) -> str:
+        """Of the Python interpreter."""
+        if not self._has_interpreter:
+            return self.folder
+        answer = succeeded(await self.run_python(_ASK_FOLDER))
+        try:
+            return bytes.fromhex((answer.text or "").strip("'")).decode()
+        except ValueError:
+            raise OperationFailed("the working folder's name is not UTF-8", "error") from None
+
+    async def reset(self) -> None:
+        """Ends its cells and forgets all that they defined."""
+        for cell in self._cells:
+            cell.cancel()
+        async with self._lock:
+            self.executions, self.shell, self._is_in_folder = 0, ShellState(self.folder), False
+            if self._has_interpreter:
+                await self._session.restart(context=self.id)
+                self._has_interpreter = False
 
 
 class Contexts:
-    """They last until the sandbox is paused or killed."""
+    def __init__(self, env_names: Collection[str]) -> None:
+        self.env_names = env_names
+        self.by_id: dict[str, Context] = {}
 
-    def __init__(self, session: AsyncSandbox, open_session: Callable[[], Awaitable[AsyncSandbox]]) -> None:
-        self.by_id = {DEFAULT_CONTEXT: Context(DEFAULT_CONTEXT, WORKSPACE, session)}
+    def move_to(self, session: AsyncSandbox) -> None:
+        """When the sandbox starts or resumes. Its contexts stay, but Python's variables are gone."""
         self._session = session
-        self._open_session = open_session
+        for old in list(self.by_id.values()):
+            self.by_id[old.id] = Context(session, old.id, old.language, old.cwd)
+            self.by_id[old.id].shell = old.shell
+        self.default("python")
 
-    async def _enter(self, session: AsyncSandbox, cwd: str) -> None:
-        if cwd != WORKSPACE:
-            await session.files.mkdir(cwd)
-            moved = await session.run_code(f"from os import chdir\nchdir({cwd!r})\ndel chdir", collect=False)
-            if not moved.ok:
-                raise bad_request(f"cannot work in {paths.to_home(cwd)}: {moved.explain()}")
+    def default(self, language: Language) -> Context:
+        id = _DEFAULT_IDS[language]
+        if id not in self.by_id:
+            self.by_id[id] = Context(self._session, id, language, HOME)
+        return self.by_id[id]
 
-    async def add(self, cwd: str) -> Context:
-        await self._session.extend()
-        async with contextlib.AsyncExitStack() as on_failure:
-            session = await on_failure.enter_async_context(await self._open_session())
-            await self._enter(session, cwd)
-            if DEFAULT_CONTEXT not in self.by_id:
-                raise SessionEnded("the sandbox was killed")
-            on_failure.pop_all()
-        context = Context(secrets.token_hex(16), cwd, session)
+    def find(self, id: str) -> Context:
+        if id not in self.by_id:
+            raise HTTPException(HTTPStatus.NOT_FOUND, f"Context {id} not found")
+        return self.by_id[id]
+
+    async def add(self, language: Language, cwd: str) -> Context:
+        if len(self.by_id.keys() - _DEFAULT_IDS.values()) >= _MAX_CONTEXTS:
+            raise bad_request(f"a sandbox may have {_MAX_CONTEXTS} contexts: remove one first")
+        context = Context(self._session, secrets.token_hex(16), language, cwd)
         self.by_id[context.id] = context
+        try:
+            if context.folder != HOME:
+                await self._prepare_folder(context)
+        except BaseException:
+            await asyncio.shield(self.remove(context))
+            raise
         return context
+
+    async def _prepare_folder(self, context: Context) -> None:
+        try:
+            with contextlib.suppress(InvalidRequest):  # only some folders can be made, but any entered
+                await self._session.files.mkdir(context.folder, concurrent=True)
+            await context.enter_folder()
+        except OSError as error:
+            raise bad_request(f"cannot work in {context.cwd}: {error}") from None
 
     async def remove(self, context: Context) -> None:
         self.by_id.pop(context.id, None)
-        await context.session.close()
-
-    async def restart(self, context: Context) -> None:
-        """Forgets the variables and keeps the files."""
-        await context.session.cancel()
-        async with context.lock:
-            await context.session.restart()
-            await self._enter(context.session, context.cwd)
-            context.executions = 0
-
-    @contextlib.asynccontextmanager
-    async def sharing_files(self, context: Context) -> AsyncIterator[None]:
-        """Wraps one block."""
-        async with context.lock:
-            if context.id == DEFAULT_CONTEXT:
-                yield
-                return
-            context.mirrored = await _mirror(self._session, context.session, context.mirrored)
-            before = await _snapshot(context.session)
-            try:
-                yield
-            finally:
-                with contextlib.suppress(SessionEnded):  # the block's own result says so
-                    await _mirror(context.session, self._session, before)
-
-    async def extend(self, lease: dict[str, float]) -> None:
-        for context in list(self.by_id.values())[1:]:
-            with contextlib.suppress(SessionEnded):
-                await context.session.extend(**lease)
-
-    async def close(self) -> None:
-        self.by_id.pop(DEFAULT_CONTEXT, None)
-        async with contextlib.AsyncExitStack() as closing:  # one that fails or is cancelled skips no other
-            while self.by_id:
-                closing.push_async_callback(self.by_id.popitem()[1].session.close)
+        await context.reset()

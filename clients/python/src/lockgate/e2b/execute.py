@@ -7,138 +7,111 @@ import json
 from http import HTTPStatus
 from typing import Any
 
-from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from .._errors import LockgateError
-from .._execution import Execution, OutputMessage
-from . import paths
+from .._errors import LockgateError, SessionEnded
+from . import events
 from .bodies import Fields, bad_request, not_supported
-from .contexts import DEFAULT_CONTEXT, Context
+from .cell_text import Language
+from .cells import Cell
+from .contexts import Context
 from .errors import gone
 from .registry import Registry
 from .sandboxes import HostedSandbox
 
-_PYTHON = ("python", "python3", "py")
-
-
-def _closing_events(execution: Execution) -> list[dict[str, Any]]:
-    events = [
-        {"type": "result", "is_main_result": result.is_main_result, "extra": result.extra}
-        | {name: getattr(result, name) for name in result.formats()}
-        for result in execution.results
-    ]
-    for stream, size in execution.truncated.items():
-        note = OutputMessage(f"[{stream} was cut; it had {size} bytes]\n", error=True)
-        events.append(_output_event(note))
-    if error := execution.error:
-        # Programs show a model either `value` or `traceback`, so a rejection's hint goes in both.
-        explanation = execution.explain()
-        value = explanation.removeprefix(f"{error.name}: ") if execution.status != "error" else error.value
-        events.append({"type": "error", "name": error.name, "value": value, "traceback": explanation})
-    return events
-
-
-def _output_event(message: OutputMessage) -> dict[str, Any]:
-    return {"type": "stderr" if message.error else "stdout", "text": message, "timestamp": message.timestamp}
+_LANGUAGES: dict[str, Language] = {
+    **dict.fromkeys(("", "python", "python3", "py"), "python"),
+    **dict.fromkeys(("bash", "sh", "shell"), "bash"),
+}
+# Proxies, and Node's own client, give up on a response that is silent for minutes.
+_KEEP_ALIVE_SECONDS = 30
 
 
 class _ExecutionStream(Response):
     """One JSON object a line.
 
-    To the SDK a stream that merely ends is a success, so every failure sends an `error` event. Its timeout
-    is only a disconnect, so a disconnect cancels the block.
+    To the SDK a stream that merely ends is a success, so every failure sends an `error` event. Only if the
+    sandbox is stopped is the connection broken off, which the SDK reports as a kill. Its timeout is only a
+    disconnect, so a disconnect cancels the cell.
     """
 
-    def __init__(self, sandbox: HostedSandbox, context: Context, code: str, envs: dict[str, str]) -> None:
+    def __init__(self, cell: Cell, stopped: asyncio.Future[str]) -> None:
         super().__init__()
-        self._sandbox = sandbox
-        self._context = context
-        self._code = code
-        self._envs = envs
+        self._cell = cell
+        self._stopped = stopped
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def disconnected() -> None:
             while (await receive())["type"] != "http.disconnect":
                 continue
 
-        headers = [(b"content-type", b"application/x-ndjson"), (b"x-accel-buffering", b"no")]
-        await send({"type": "http.response.start", "status": HTTPStatus.OK, "headers": headers})
-        running = asyncio.create_task(self._stream(send))
-        watching = asyncio.create_task(disconnected())
-        try:
-            await asyncio.wait([running, watching], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            watching.cancel()
-            running.cancel()
-        await asyncio.wait([running])
-        if not running.cancelled():
-            running.result()  # a bug here breaks the connection, which the SDK does report
-            await send({"type": "http.response.body", "body": b""})
-
-    async def _stream(self, send: Send) -> None:
-        async def emit(event: dict[str, Any]) -> None:
+        async def emit(event: events.Event) -> None:
             # ASCII only: the SDK also ends lines at U+2028 and its kind.
             line = json.dumps(event, ensure_ascii=True).encode() + b"\n"
             await send({"type": "http.response.body", "body": line, "more_body": True})
 
-        async def emit_output(message: OutputMessage) -> None:
-            await emit(_output_event(message))
-
+        headers = [(b"content-type", b"application/x-ndjson"), (b"x-accel-buffering", b"no")]
+        await send({"type": "http.response.start", "status": HTTPStatus.OK, "headers": headers})
+        running = asyncio.create_task(self._cell.run(emit))
+        watching = asyncio.create_task(disconnected())
+        ends: list[asyncio.Future[Any]] = [running, watching, self._stopped]
         try:
-            async with self._sandbox.contexts.sharing_files(self._context):
-                self._context.executions += 1
-                await emit({"type": "number_of_executions", "execution_count": self._context.executions})
-                execution = await self._context.session.run_code(
-                    self._code,
-                    envs=self._envs,
-                    timeout=self._sandbox.limits["max_timeout"],
-                    collect=False,
-                    on_stdout=emit_output,
-                    on_stderr=emit_output,
-                )
-                for event in _closing_events(execution):
-                    await emit(event)
-        except (LockgateError, OSError) as error:
-            name = type(error).__name__
-            await emit({"type": "error", "name": name, "value": str(error), "traceback": f"{name}: {error}"})
+            while not any(end.done() for end in ends):
+                done, _ = await asyncio.wait(ends, timeout=_KEEP_ALIVE_SECONDS, return_when="FIRST_COMPLETED")
+                if not done:
+                    await emit({"type": "keepalive"})
+            has_ended = running.done()
+        finally:
+            watching.cancel()
+            running.cancel()
+        await asyncio.wait([running])
+        error = None if running.cancelled() else running.exception()
+        if not has_ended or isinstance(error, SessionEnded):
+            return
+        if running.cancelled():
+            await emit(events.error("ContextRestarting", "The context was restarted or removed."))
+        elif isinstance(error, (LockgateError, OSError)):
+            await emit(events.error(type(error).__name__, str(error)))
+        elif error:
+            raise error  # a bug breaks the connection, which the SDK does report
         await emit({"type": "end_of_execution"})
+        await send({"type": "http.response.body", "body": b""})
 
 
-def _require_python(fields: Fields) -> None:
-    language = fields.get("language", str)
-    if language and language.lower() not in _PYTHON:
-        raise not_supported(f"The language {language} (only Python runs here)")
-
-
-def _context(sandbox: HostedSandbox, id: str) -> Context:
-    if id not in sandbox.contexts.by_id:
-        raise HTTPException(HTTPStatus.NOT_FOUND, f"Context {id} not found")
-    return sandbox.contexts.by_id[id]
+def _language(sandbox: HostedSandbox, fields: Fields) -> Language:
+    name = fields.get("language", str) or ""
+    language = _LANGUAGES.get(name.strip().lower())
+    if language is None:
+        raise not_supported(f"The language {name} (only Python and Bash run here)")
+    if language == "bash" and not sandbox.is_workspace:
+        raise not_supported("Bash outside a workspace (start lockgate with --workspace)")
+    return language
 
 
 def _describe(context: Context) -> dict[str, str]:
-    return {"id": context.id, "language": "python", "cwd": paths.to_home(context.cwd)}
+    return {"id": context.id, "language": context.language, "cwd": context.cwd}
 
 
 async def execute(request: Request) -> Response:
     sandbox = Registry.of(request).by_token(request)
     fields = await Fields.of(request)
-    _require_python(fields)
-    context = _context(sandbox, fields.get("context_id", str) or DEFAULT_CONTEXT)
-    return _ExecutionStream(sandbox, context, fields.require("code", str), fields.texts("env_vars"))
+    code, envs, id = fields.require("code", str), fields.texts("env_vars"), fields.get("context_id", str)
+    if id and fields.get("language", str):
+        raise bad_request("give context_id or language, and not both")
+    context = sandbox.contexts.find(id) if id else sandbox.contexts.default(_language(sandbox, fields))
+    return _ExecutionStream(Cell(sandbox, context, code, envs), sandbox.stopped)
 
 
 async def create_context(request: Request) -> Response:
     sandbox = Registry.of(request).by_token(request)
     fields = await Fields.of(request)
-    _require_python(fields)
-    context = await sandbox.contexts.add(paths.to_workspace(fields.get("cwd", str) or "~"))
+    contexts = sandbox.contexts
+    context = await contexts.add(_language(sandbox, fields), fields.get("cwd", str) or "~")
     if await request.is_disconnected():  # nobody will learn its id
-        await sandbox.contexts.remove(context)
+        await contexts.remove(context)
         raise ClientDisconnect
     return JSONResponse(_describe(context))
 
@@ -149,17 +122,14 @@ async def list_contexts(request: Request) -> Response:
 
 
 async def restart_context(request: Request) -> Response:
-    sandbox = Registry.of(request).by_token(request)
-    await sandbox.contexts.restart(_context(sandbox, request.path_params["id"]))
+    contexts = Registry.of(request).by_token(request).contexts
+    await contexts.find(request.path_params["id"]).reset()
     return Response(status_code=HTTPStatus.NO_CONTENT)
 
 
 async def remove_context(request: Request) -> Response:
-    sandbox = Registry.of(request).by_token(request)
-    context = _context(sandbox, request.path_params["id"])
-    if context.id == DEFAULT_CONTEXT:
-        raise bad_request("the default context holds the sandbox's files: restart it instead")
-    await sandbox.contexts.remove(context)
+    contexts = Registry.of(request).by_token(request).contexts
+    await contexts.remove(contexts.find(request.path_params["id"]))
     return Response(status_code=HTTPStatus.NO_CONTENT)
 
 

@@ -79,6 +79,7 @@ class HostedSandbox:
         self.is_workspace = is_workspace(status, options["profile"])
         self.limits: dict[str, Any] = status["profiles"][options["profile"]]["limits"]
         self.memory_mib: int = order.memory_mib or self.limits["memory_mib"]
+        self.contexts = Contexts(list(order.envs))
         self.file_metadata = Metadata()
         self.transfers = host.transfers
         self.uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
@@ -143,7 +144,7 @@ class HostedSandbox:
         lifetime = max(seconds, min(seconds + _GRACE_SECONDS, self._most_seconds()))
         return {"lifetime": lifetime, "idle_timeout": min(lifetime, self._ceilings["max_idle_timeout"])}
 
-    async def _open(self, seconds: float | None = None) -> AsyncSandbox:
+    async def _open(self, seconds: float) -> AsyncSandbox:
         options: Any = {**self._options, **self._lease(seconds or max(self.ends_at - time.time(), 1))}
         return await AsyncSandbox.create(self._host.endpoint, **options)
 
@@ -183,7 +184,7 @@ class HostedSandbox:
 
     def _run_in(self, session: AsyncSandbox, seconds: float) -> None:
         self._session = session
-        self.contexts = Contexts(self._session, self._open)
+        self.contexts.move_to(session)
         self.watchers = Watchers(session)
         self.commands = Commands(
             session, self._host.long_waits, self.limits["max_timeout"], self.watchers.stir
@@ -198,7 +199,6 @@ class HostedSandbox:
         await self.session.extend(**self._lease(seconds))
         self.ends_at = time.time() + seconds
         self._set_timer()
-        await self.contexts.extend(self._lease(seconds))
 
     def set_retention(self, seconds: int | None) -> None:
         self.order.retention_seconds = seconds
@@ -218,10 +218,7 @@ class HostedSandbox:
         self.ends_at = time.time()
         self.stopped.set_result(how)
         self.commands.close()
-        try:
-            await self._session.close()
-        finally:
-            await self.contexts.close()
+        await self._session.close()
 
     async def _save(self) -> Saved:
         """Commands stand still meanwhile, so that no file is saved half-written."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import resource
 import socket
 from collections.abc import AsyncIterator
@@ -16,6 +17,8 @@ from starlette.routing import Route
 from . import bodies, connect, control, errors, execute, files, filesystem, processes
 from .registry import Registry
 
+# What uvicorn logs when a cell's stream is broken off on purpose, for a sandbox that has stopped.
+_BROKEN_OFF = "ASGI callable returned without completing response."
 _SHUTDOWN_SECONDS = 3
 # Longer than the SDK keeps an idle connection, so that it never sends on one that is being closed.
 _KEEP_ALIVE_SECONDS = 330
@@ -74,6 +77,7 @@ def serve(app: Starlette, listeners: list[socket.socket]) -> None:
     # Each command and watch holds a connection, and each paused sandbox two files.
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    logging.getLogger("uvicorn.error").addFilter(lambda record: record.msg != _BROKEN_OFF)
     config = uvicorn.Config(
         app,
         log_level="warning",
