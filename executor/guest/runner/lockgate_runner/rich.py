@@ -10,7 +10,7 @@ from math import isfinite
 from typing import Any
 
 from .channel import encode_json
-from .tables import key_text, table_forms
+from .tables import TABLE, key_text, table_forms
 
 _METHODS = {
     "_repr_html_": "text/html",
