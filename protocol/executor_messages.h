@@ -30,7 +30,7 @@ enum job_part {
     JOB_PART_FIRST_FILE
 };
 
-/* Only while there is room. Outside a workspace, a session has one at a time. */
+/* Only while there is room. Outside a workspace, a session has one, and one more that is `concurrent`. */
 struct job_message {
     int64_t job;
     enum operation op;
@@ -79,7 +79,7 @@ extern const struct message_type tool_result_message;
 
 /* An executor ignores a field that it does not know, so a job that relies on one needs a certain revision. */
 enum {
-    REVISION_CONTEXTS = 1, /* `context`, `network`, and several working jobs in one workspace */
+    REVISION_CONTEXTS = 1, /* `context`, `network`, and several working jobs in one session */
     EXECUTOR_REVISION = REVISION_CONTEXTS
 };
 

@@ -356,6 +356,11 @@ enum {
     ON_JOB = 1 << OP_FETCH | 1 << OP_CANCEL | ANSWER,
 };
 
+bool operation_is_on_files(enum operation op)
+{
+    return ON_FILES & 1U << op;
+}
+
 #define REQUEST_ROW(type, name, taken_by, needed_by, check, recipients, ...) \
     {FIELD(request, name, .absent = LEFT_OUT, __VA_ARGS__), taken_by, needed_by, check, recipients},
 

@@ -45,6 +45,8 @@ extern const char *const operation_names[OP_COUNT + 1];
 bool operation_is_job(enum operation op);
 /* Whether it brings `code`, which passes the gate and then runs. */
 bool operation_has_code(enum operation op);
+/* Whether it reads, writes or arranges a session's files. */
+bool operation_is_on_files(enum operation op);
 /* Whether it looks after started processes, and so need not wait for the session's block to end. */
 bool operation_is_process_control(enum operation op);
 

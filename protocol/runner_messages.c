@@ -28,6 +28,8 @@ json_t *runner_request_write(const struct runner_request *request)
     return request->request ? request_pass_on(request->request, TO_RUNNER, header) : header;
 }
 
+const struct field runner_offer_fields[] = {FIELD(runner_offer, beside), {0}};
+
 MESSAGE_TYPE(runner_tool_result, "tool_result", FIELD(runner_tool_result, call),
              FIELD(runner_tool_result, final, .absent = LEFT_OUT));
 MESSAGE_TYPE(runner_tool_call, "tool_call", FIELD(runner_tool_call, call), FIELD(runner_tool_call, name));

@@ -33,6 +33,12 @@ struct runner_request {
 };
 json_t *runner_request_write(const struct runner_request *request);
 
+/* Added to a request that comes in the course of a block. See executor/job/waiting_view.h. */
+struct runner_offer {
+    bool beside;
+};
+extern const struct field runner_offer_fields[];
+
 /* Part: as from the scheduler. */
 struct runner_tool_result {
     int64_t call;

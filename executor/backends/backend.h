@@ -70,6 +70,8 @@ struct sandbox_operations {
     struct cgroup_usage (*usage)(struct sandbox *sandbox);
     /* Kills it all. No listener is called afterwards, and the pointer is no longer valid. */
     void (*destroy)(struct sandbox *sandbox);
+    /* Signals the runner to look at its channel in the course of a block. A view has none. */
+    void (*notify)(struct sandbox *sandbox);
 };
 
 /* The first member of each back end's own structure. */

@@ -91,13 +91,15 @@ static void on_sampling(void *context)
 
 void job_activity_watch(struct running_job *job)
 {
+    bool was_waiting = job->activity.waiting;
+
     job->activity = activity_start(job->start_us, job->sandbox->settled.cpu_us);
     /* With a slot, a `wait` for a busy process could keep out the `signal` that would end it. */
-    if (job_only_controls_processes(job)) {
-        job->activity.waiting = true;
+    job->activity.waiting = job_only_controls_processes(job) || job->has_waiting_view;
+    if (job->activity.waiting != was_waiting)
         report_change(job);
+    if (job->activity.waiting)
         return;
-    }
     job->sampling = timer_new(job->executor->loop, on_sampling, job);
     timer_start(job->sampling, activity_period_us(&job->activity));
 }

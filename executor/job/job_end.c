@@ -51,14 +51,14 @@ static bool ends_its_session(const struct running_job *job)
     return job->order->session != 0 && job->ends_session && !job_only_controls_processes(job);
 }
 
-/* While another job has the main view, the workspace lasts until the scheduler closes it. */
+/* While another job has the session's sandbox, that lasts until the scheduler closes it. */
 static void close_side_view(struct running_job *job)
 {
     struct session_sandbox *session =
         ends_its_session(job) ? session_sandbox_find(job->executor, job->order->session) : NULL;
 
     job->sandbox->operations->destroy(job->sandbox);
-    if (session && workspace_main_view_is_idle(session->sandbox))
+    if (session && session->lasting_work && workspace_main_view_is_idle(session->sandbox))
         session_sandbox_delete(session);
 }
 

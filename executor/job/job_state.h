@@ -24,7 +24,8 @@ struct running_job {
 
     struct sandbox *sandbox;
     struct session_sandbox *session;
-    bool is_beside;        /* it has a side view of a workspace, and so no `session` */
+    bool is_beside; /* it has a workspace's side view or a waiting view, and so no `session` */
+    bool has_waiting_view;
     bool reserves_session; /* it counts among its tenant's `sessions`, and has none yet */
     struct egress *egress;
     int64_t start_us;

@@ -41,13 +41,19 @@ static void kill_now(struct running_job *job, enum intervention intervention, co
     job_end_without_reply(job, (struct termination){.intervention = intervention, .detail = detail}, false);
 }
 
+static bool is_reading(const struct running_job *job)
+{
+    return job->sandbox->operations->backlog(job->sandbox) <=
+           job->limits.reply_bytes + job->limits.files_bytes;
+}
+
 /*
  * Ask before each answer and each request, since a session's backlog outlives its blocks. The runner reads
  * one answer before it makes the next call, from however many threads, so one of any size passes.
  */
 static bool kill_if_not_reading(struct running_job *job)
 {
-    if (job->sandbox->operations->backlog(job->sandbox) <= job->limits.reply_bytes + job->limits.files_bytes)
+    if (is_reading(job))
         return false;
     kill_now(job, INTERVENTION_VIOLATION, "left too much of what lockgate sent it unread");
     return true;
@@ -144,8 +150,11 @@ static void take_tool_call(struct running_job *job, const struct runner_tool_cal
 static void on_message(void *context, struct message *message)
 {
     struct running_job *job = context;
-    const struct runner_tool_call *call = tool_calls_admit(&job->tool_calls, message);
 
+    if (job->session && waiting_view_take_message(job->session->waiting, message))
+        return;
+
+    const struct runner_tool_call *call = tool_calls_admit(&job->tool_calls, message);
     if (message_is(message, "started") && job->may_reject)
         job->may_reject = false;
     else if (message_is(message, "done") || !message->header) /* no other has a large header */
@@ -305,6 +314,50 @@ static void run_in_session(struct running_job *job, struct session_sandbox *sess
     run_in(job, sandbox);
 }
 
+/* The other job's timeout bounds the wait, and its sandbox is not this job's to end. So it has no deadline.
+ */
+static void wait_for_session(struct running_job *job, struct session_sandbox *session, loop_callback *on_free)
+{
+    job->sandbox = waiting_view_new(job->executor->loop, session->sandbox, &session->waiting, on_free);
+    job->sandbox->listener = &listener;
+    job->sandbox->context = job;
+    job->is_beside = job->has_waiting_view = true;
+    job->start_us = clock_monotonic_us();
+    job_activity_watch(job);
+    if (session->job_op == OP_RUN && operation_is_on_files(job->order->op) && is_reading(job))
+        send_request(job, profile_of(job), false);
+}
+
+static void end_while_waiting(struct running_job *job)
+{
+    job_end_without_reply(job, (struct termination){.intervention = INTERVENTION_CANCEL}, true);
+}
+
+/* At first, and again when a job that it has waited for has ended. */
+static void enter_session(void *context)
+{
+    struct running_job *job = context;
+    struct session_sandbox *session = session_sandbox_find(job->executor, job->order->session);
+
+    if (job->intervention == INTERVENTION_CANCEL) {
+        end_while_waiting(job);
+        return;
+    }
+    if (job->has_waiting_view)
+        job->sandbox->operations->destroy(job->sandbox);
+    job->sandbox = NULL;
+    job->is_beside = job->has_waiting_view = false;
+    if (!session)
+        job_end_refused(job, STATUS_INVALID,
+                        "The session has ended, and its variables and files are gone. Open a new one.");
+    else if (session->waiting)
+        job_end_refused(job, STATUS_INVALID, "The session was given more jobs at once than it can take.");
+    else if (session->has_job)
+        wait_for_session(job, session, enter_session);
+    else
+        run_in_session(job, session);
+}
+
 static void on_sandbox(void *context, struct sandbox *sandbox, const struct error *why)
 {
     struct running_job *job = context;
@@ -354,7 +407,6 @@ void running_job_start(struct executor *executor, struct message *message, const
     struct running_job *job = xmalloc(sizeof(*job));
     struct job_limits limits = job_limits_of(&order->limits);
     bool needs_sandbox = order->session == 0 || order->op == OP_OPEN;
-    struct session_sandbox *session = needs_sandbox ? NULL : session_sandbox_find(executor, order->session);
 
     *job = (struct running_job){
         .executor = executor,
@@ -381,11 +433,8 @@ void running_job_start(struct executor *executor, struct message *message, const
         packages_take(&executor->packages, profile_of(job), order->request.packages, &job->package_request);
     } else if (needs_sandbox) {
         ask_for_sandbox(job);
-    } else if (session) {
-        run_in_session(job, session);
     } else {
-        job_end_refused(job, STATUS_INVALID,
-                        "The session has ended, and its variables and files are gone. Open a new one.");
+        enter_session(job);
     }
 }
 
@@ -407,8 +456,12 @@ void running_job_cancel(struct running_job *job, bool end_session)
         job_end_refused(job, STATUS_CANCELLED, "The caller cancelled the job before it ran.");
     else if (end_session)
         kill_now(job, INTERVENTION_CANCEL, NULL);
-    else
+    else if (!job->has_waiting_view)
         interrupt(job, INTERVENTION_CANCEL);
+    else if (waiting_view_has_offered(job->sandbox)) /* the answer may be on its way */
+        job->intervention = INTERVENTION_CANCEL;
+    else
+        end_while_waiting(job);
 }
 
 bool running_job_cancel_session(struct executor *executor, int64_t session)
@@ -419,7 +472,7 @@ bool running_job_cancel_session(struct executor *executor, int64_t session)
         following = TAILQ_NEXT(job, siblings);
         if (job->order->session != session)
             continue;
-        has_job |= !job_only_controls_processes(job);
+        has_job |= !job_only_controls_processes(job) && !job->has_waiting_view;
         running_job_cancel(job, true);
     }
     return has_job;

@@ -81,6 +81,8 @@ void session_sandbox_pause(struct session_sandbox *session)
         lasting_work_end_job(session->lasting_work);
         return;
     }
+    session->has_job = false;
+    waiting_view_release(session->waiting);
     session->sandbox->operations->pause(session->sandbox, true);
     timer_start(session->watchdog, FIRST_CHECK_US);
 }
@@ -89,6 +91,8 @@ struct sandbox *session_sandbox_resume(struct session_sandbox *session, enum ope
 {
     if (session->lasting_work)
         return lasting_work_begin_job(session->lasting_work, op);
+    session->has_job = true;
+    session->job_op = op;
     timer_stop(session->watchdog);
     session->sandbox->operations->pause(session->sandbox, false);
     return session->sandbox;
@@ -135,6 +139,7 @@ void session_sandbox_delete(struct session_sandbox *session)
     else
         TAILQ_REMOVE(&executor->sessions, session, siblings);
     tenant_load_of(&executor->tenant_loads, session->tenant)->sessions--;
+    waiting_view_release(session->waiting);
     lasting_work_delete(session->lasting_work);
     session->sandbox->operations->destroy(session->sandbox);
     for (size_t i = 0; i < STREAM_COUNT; i++)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "executor/job/lasting_work.h"
+#include "executor/job/waiting_view.h"
 
 struct session_sandbox {
     TAILQ_ENTRY(session_sandbox) siblings;
@@ -18,6 +19,10 @@ struct session_sandbox {
     bool closed;
     bool is_closing;                   /* and waits for its last output */
     struct lasting_work *lasting_work; /* NULL unless it is a workspace */
+    /* These three are for one that is no workspace. */
+    bool has_job;
+    enum operation job_op;
+    struct waiting_view *waiting; /* of a second job; or NULL */
     int64_t interrupt_count;
     struct buffer late_output[STREAM_COUNT]; /* written after its last block ended, for the next one */
     struct timer *watchdog;

@@ -278,15 +278,15 @@ static void close_side_view(struct sandbox *base)
 }
 
 static const struct sandbox_operations main_operations = {
-    send_request, backlog, drain, interrupt, stay_running, limit_memory, read_usage, destroy,
+    send_request, backlog, drain, interrupt, stay_running, limit_memory, read_usage, destroy, NULL,
 };
 
 static const struct sandbox_operations working_side_operations = {
-    send_request, backlog, drain, interrupt, stay_running, limit_memory, read_usage, close_side_view,
+    send_request, backlog, drain, interrupt, stay_running, limit_memory, read_usage, close_side_view, NULL,
 };
 
 static const struct sandbox_operations idle_side_operations = {
-    send_request, backlog, drain, interrupt, stay_running, keep_memory_limit, no_usage, close_side_view,
+    send_request, backlog, drain, interrupt, stay_running, keep_memory_limit, no_usage, close_side_view, NULL,
 };
 
 static struct view view_of(struct workspace *workspace, const struct sandbox_operations *operations)

@@ -129,17 +129,20 @@ void session_open(struct session *session, int64_t now_us)
     session_renew(session, session->opened.idle_timeout, session->opened.lifetime, now_us);
 }
 
+/* The gate has judged a running block by the modules uploaded before it, so a later one must wait. */
+static bool may_be_concurrent(const struct session *session, const struct session_place *place,
+                              const struct request *request)
+{
+    return request->concurrent && !place->uses_gate_context && session->worker->revision >= REVISION_CONTEXTS;
+}
+
 void session_enter(struct session *session, struct session_place *place, const struct request *request,
                    int64_t now_us)
 {
-    /* Any other sandbox takes one job at a time. */
-    bool takes_several =
-        session->is_workspace && session->worker && session->worker->revision >= REVISION_CONTEXTS;
-
     if (place) {
         place->session = session;
         session->shares_interpreter |= !session->is_workspace && request->op == OP_RUN && request->context;
-        session_order_add(&session->order, place, request, request->concurrent && takes_several);
+        session_order_add(&session->order, place, request, may_be_concurrent(session, place, request));
     }
     set_deadline(session, now_us);
 }

@@ -319,6 +319,11 @@ static void interrupt(struct sandbox *base)
     command_init(base, INIT_INTERRUPT);
 }
 
+static void notify(struct sandbox *base)
+{
+    command_init(base, INIT_NOTIFY);
+}
+
 static void pause_all(struct sandbox *base, bool paused)
 {
     base->refusal_count = 0;
@@ -346,7 +351,7 @@ static struct cgroup_usage read_usage(struct sandbox *base)
 }
 
 static const struct sandbox_operations operations = {
-    send_to_runner, backlog, drain, interrupt, pause_all, limit_memory, read_usage, destroy,
+    send_to_runner, backlog, drain, interrupt, pause_all, limit_memory, read_usage, destroy, notify,
 };
 
 static void connect_sandbox(struct native_sandbox *sandbox, const struct zygote *zygote, struct fd_list *fds)

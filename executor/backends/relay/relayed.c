@@ -320,6 +320,11 @@ static void interrupt(struct sandbox *base)
     link_send(((struct relayed_sandbox *)base)->stream, message_bare_header("interrupt"), NULL, 0);
 }
 
+static void notify(struct sandbox *base)
+{
+    link_send(((struct relayed_sandbox *)base)->stream, message_bare_header("notify"), NULL, 0);
+}
+
 static void pause_all(struct sandbox *base, bool paused)
 {
     struct relayed_sandbox *sandbox = (struct relayed_sandbox *)base;
@@ -360,7 +365,7 @@ static int limit_memory(struct sandbox *base, size_t bytes, bool *by_runner, str
 }
 
 static const struct sandbox_operations operations = {
-    send_to_runner, backlog, drain, interrupt, pause_all, limit_memory, read_usage, destroy,
+    send_to_runner, backlog, drain, interrupt, pause_all, limit_memory, read_usage, destroy, notify,
 };
 
 static void send_setup(struct relayed_sandbox *sandbox)

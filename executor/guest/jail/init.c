@@ -103,6 +103,8 @@ static void obey_executor(void)
         leave(EXIT_SUCCESS);
     if (command == INIT_INTERRUPT)
         bare_call(SYS_kill, JOB_PID, JOB_INTERRUPT_SIGNAL);
+    else if (command == INIT_NOTIFY)
+        bare_call(SYS_kill, JOB_PID, JOB_NOTICE_SIGNAL);
     else
         bare_call(SYS_kill, EVERY_OTHER_PROCESS, command == INIT_PAUSE ? SIGSTOP : SIGCONT);
 }

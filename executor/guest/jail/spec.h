@@ -153,10 +153,12 @@ struct call_report {
 
 enum init_command {
     INIT_INTERRUPT = 'i',
+    INIT_NOTIFY = 'n',
     INIT_PAUSE = 'p',
     INIT_RESUME = 'r',
 };
 
-/* The job's main process is always the second in its namespace. The runner handles this signal. */
+/* The job's main process is always the second in its namespace. The runner handles these signals. */
 #define JOB_PID 2
 #define JOB_INTERRUPT_SIGNAL (_NSIG - 1) /* SIGRTMAX, which is a call to the C library */
+#define JOB_NOTICE_SIGNAL SIGURG         /* it does no harm to a job that has reset its handlers */

@@ -10,6 +10,7 @@ import pytest
 import runtimes
 from harness import Service, children, scratch_folder
 from runtimes import assert_everyday
+from wire import Dealer
 from workspace_session import WorkspaceSession
 from workspace_sockets import assert_sockets_are_rationed
 
@@ -69,6 +70,16 @@ def runtime(request):
         yield prepared
 
 
+def assert_a_context_gets_a_file_that_it_waits_for(service, session):
+    dealer = Dealer(service)
+    code = "import os, time\npause()\nprint(flush=True)\nwhile not os.path.exists('go'): time.sleep(0.01)"
+    dealer.hold("waiting", code, session=session, context="other", stream=True, collect=False)
+    dealer.send(op="tool_result", id="waiting", call=1)
+    dealer.receive(type="output")
+    assert dealer.ask(op="mkdir", path="go", session=session, concurrent=True)["status"] == "ok"
+    assert dealer.result("waiting")["status"] == "ok"
+
+
 def test_ordinary_code_runs_and_the_tests_own_canaries_are_out_of_reach(runtime):
     canary = runtime.folder / "canary"
     canary.write_text("secret")
@@ -83,6 +94,7 @@ def test_ordinary_code_runs_and_the_tests_own_canaries_are_out_of_reach(runtime)
         code = PROBES.format(path=str(canary), address=listener.getsockname())
         assert service.run(code, session=session)["stdout"] == "refused\n" * 5
         assert service.run("os.getcwd()", session=session)["text"] == "'/workspace'"
+        assert_a_context_gets_a_file_that_it_waits_for(service, session)
     assert canary.read_text() == "secret"
 
 
@@ -174,6 +186,7 @@ def test_a_workspace_runs_commands_programs_and_servers(runtime, workspace_profi
             workspace.output("for pid in $PPID -$PPID -1 1; do kill -9 $pid || echo no; done") == "no\n" * 4
         )
         assert workspace.output(CALL) == "served\n"
+        assert_a_context_gets_a_file_that_it_waits_for(service, workspace.id)
         assert workspace.python("import os; os.isatty(os.openpty()[1])")["text"] == "True"
         assert workspace.python("import socket; (1, 'lo') in socket.if_nameindex()")["text"] == "True"
         has_own_kernel = runtime.name in ("gvisor", "microvm")

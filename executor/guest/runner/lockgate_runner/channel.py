@@ -70,11 +70,21 @@ class Channel:
             rest = rest[count:]
         return whole
 
-    def receive(self) -> tuple[Header, list[memoryview]]:
-        return _decode(self._read(_PREFIX.unpack(self._read(_PREFIX.size))[0]))
+    def _read_size(self) -> int:
+        size: int = _PREFIX.unpack(self._read(_PREFIX.size))[0]
+        return size
 
-    def send(self, header: Header, parts: Sequence[bytes] = ()) -> None:
+    def _read_message(self, size: int) -> tuple[Header, list[memoryview]]:
+        return _decode(self._read(size))
+
+    def receive(self) -> tuple[Header, list[memoryview]]:
+        return self._read_message(self._read_size())
+
+    def send(self, header: Header, parts: Sequence[bytes] = (), introduction: Header | None = None) -> None:
+        """No other thread's message comes between the introduction and this one."""
         pieces = encode_message(header, parts)
+        if introduction:
+            pieces[:0] = encode_message(introduction, ())
         with self._sending:
             for piece in pieces:
                 rest = memoryview(piece)

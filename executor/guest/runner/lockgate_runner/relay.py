@@ -179,6 +179,8 @@ class _Relay:
                 self._moved_at = monotonic()
             elif kind == "interrupt":
                 os.kill(self._runner_pid, signal.SIGRTMAX)
+            elif kind == "notify":
+                os.kill(self._runner_pid, signal.SIGURG)
             elif kind == "pause":
                 os.kill(_EVERY_OTHER_PROCESS, signal.SIGSTOP if command["paused"] else signal.SIGCONT)
             elif kind == "deny":

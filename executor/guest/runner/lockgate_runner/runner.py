@@ -5,7 +5,7 @@ docs/internals.md lists the messages, and protocol/runner_messages.h their field
 
 from __future__ import annotations
 
-from _signal import SIG_UNBLOCK, SIGRTMAX, pthread_sigmask, signal  # type: ignore[import-not-found]
+from _signal import SIG_UNBLOCK, SIGRTMAX, SIGURG, pthread_sigmask, signal  # type: ignore[import-not-found]
 from os import _exit, devnull, getpid, kill
 from os.path import isdir
 from traceback import extract_stack
@@ -24,7 +24,8 @@ from . import (
     script,
     usage,
 )
-from .channel import CHANNEL_FD, RESERVED_BYTES, Answer, Channel, Header, encode_json, parse_json
+from .block_channel import BlockChannel
+from .channel import CHANNEL_FD, RESERVED_BYTES, Answer, Header, encode_json, parse_json
 from .contexts import Contexts
 from .denials import Denials
 from .edited_modules import EditedModules
@@ -75,9 +76,11 @@ class Runner:
         self._denials.watch()
         if IN_WORKSPACE_PROFILE:
             self._edited_modules.watch()
+        else:
+            signal(SIGURG, lambda number, frame: self._channel.look_for_offer())
 
     def _connect(self, channel_fd: int) -> None:
-        self._channel = Channel(channel_fd)
+        self._channel = BlockChannel(channel_fd, self._answer_offer, self._raise_deferred_interrupt)
         self._tools = Tools(self._channel, self._raise_deferred_interrupt)
         self._contexts = Contexts()
 
@@ -145,6 +148,16 @@ class Runner:
             self._interruptible = False
             return failures.describe(error), []
 
+    def _answer_offer(self, request: Header, parts: list[memoryview]) -> Answer:
+        """In the course of a block. The scheduler keeps back an upload that the gate has to read."""
+        was_counting, self._denials.is_counting = self._denials.is_counting, False
+        try:
+            return self._files.handlers[request["type"]](request, parts)
+        except Exception as error:
+            return failures.describe(error), []
+        finally:
+            self._denials.is_counting = was_counting
+
     def _send_done(self, fields: Header, contents: list[bytes]) -> None:
         script.flush()
         self._flush_native_streams()
@@ -156,7 +169,7 @@ class Runner:
 
     def _on_interrupt(self, number: int, frame: FrameType | None) -> None:
         """The executor's: time is up, or the job is cancelled."""
-        if self._interruptible and self._channel.is_sending:
+        if self._interruptible and (self._channel.is_sending or self._channel.is_working):
             self._interrupt_deferred = True
             return
         self._interrupt_count += 1
@@ -281,6 +294,7 @@ class Runner:
             self._channel.send({"type": "started"})
         self._interruptible = self._denials.is_counting = True
         try:
+            self._channel.takes_offers = request["keep"]
             self._raise_early_interrupt()
             if self._packages_pending:  # only now, since packages bring code of their own
                 self._packages_pending = False
@@ -292,7 +306,7 @@ class Runner:
             if not request["keep"]:
                 script.finalize(self._denials.wrote_files)
         finally:
-            self._interruptible = self._denials.is_counting = False
+            self._interruptible = self._denials.is_counting = self._channel.takes_offers = False
             if request["keep"]:
                 self._tools.withdraw()
                 script.set_environment(outer_environment)
