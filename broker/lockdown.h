@@ -1,12 +1,13 @@
-/* How the roles that hold ZeroMQ sockets confine themselves. */
+/* How the roles that face the network confine themselves. */
 #pragma once
 
 #include "common/error.h"
 #include "protocol/users.h"
 
 enum socket_use {
-    SOCKETS_LISTEN, /* it can listen on TCP, which a reload needs, but not open or connect to anything */
-    SOCKETS_CONNECT /* it can connect, but not listen or open anything */
+    SOCKETS_LISTEN,    /* it can listen on TCP, which a reload needs, but not open or connect to anything */
+    SOCKETS_CONNECT,   /* it can connect, but not listen or open anything */
+    SOCKETS_SERVE_HTTP /* as the first, without what ZeroMQ needs */
 };
 
 /* Call it before ZeroMQ starts its threads. */

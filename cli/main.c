@@ -22,13 +22,13 @@ static const struct command commands[] = {
     {"rules", command_rules, "test, explain and compare rule sets"},
     {"replay", command_replay, "replay a corpus and see which layer stops what"},
     {"doctor", command_doctor, "show which protections this host gives"},
-    {"keygen", command_keygen, "make a CURVE key pair"},
+    {"keygen", command_keygen, "make a CURVE key pair or an HTTP token"},
     {"worker", command_worker, "offer this host's sandboxes to a service elsewhere"},
     {"image", command_image, "build the image for the microvm back end"},
 };
 
 static const struct role_type *const roles[] = {
-    &analyzer_role, &audit_role,   &broker_role, &executor_role,  &gateway_role,
+    &analyzer_role, &audit_role,   &broker_role, &executor_role,  &gateway_role, &http_role,
     &launcher_role, &monitor_role, &proxy_role,  &scheduler_role, &uplink_role,
 };
 

@@ -13,6 +13,7 @@ int command_serve(int argc, char **argv)
     const struct flag flags[] = {
         PIPELINE_FLAGS(&options.pipeline),
         {"slots", "N", "jobs that run at once (default: one per core)", .value = &options.pipeline.slots},
+        {"http", "IP:PORT", "the tenant `local` also serves HTTP there", .value = &options.pipeline.http},
         {"check", NULL, "only read the config and the rules, and print the settings", .on = &check_only},
         {"private", NULL, "serve one parent process on a socket of its own, until stdin closes",
          .on = &private},
@@ -29,6 +30,8 @@ int command_serve(int argc, char **argv)
     options_parse(&usage, argc, argv);
     if (options.tenant && !private)
         return command_fail(EXIT_USAGE, "--tenant goes with --private; a service serves every tenant");
+    if (options.pipeline.http && private)
+        return command_fail(EXIT_USAGE, "--private serves only its parent process, so it takes no --http");
     if (check_only)
         return service_print_settings(&options.pipeline, &err) < 0
                    ? command_fail(EXIT_USAGE, "%s", err.message)

@@ -185,3 +185,12 @@ const char *text_copy_repaired(struct arena *arena, const char *text)
     text_append_repaired(&repaired, bytes_of(text));
     return arena_copy(arena, buffer_bytes(&repaired)).data;
 }
+
+struct bytes text_skip_mark(struct bytes text)
+{
+    struct bytes mark = bytes_of("\xef\xbb\xbf");
+
+    if (text.length < mark.length || memcmp(text.data, mark.data, mark.length) != 0)
+        return text;
+    return (struct bytes){text.data + mark.length, text.length - mark.length};
+}

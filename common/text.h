@@ -6,6 +6,8 @@
 
 /* The length of the longest valid UTF-8 prefix; all of it when the text is valid. */
 size_t text_valid_length(struct bytes text);
+/* Without the byte order mark that some editors put first. */
+struct bytes text_skip_mark(struct bytes text);
 /* How many bytes at the end begin a character that is not complete yet: 0 to 3. */
 size_t text_incomplete_tail(struct bytes text);
 /* Appends the text with U+FFFD for each byte that is not UTF-8. */

@@ -12,6 +12,7 @@
 #include "common/table.h"
 #include "common/text.h"
 #include "config/curve_key.h"
+#include "config/http_settings.h"
 #include "config/read.h"
 #include "config/state_folder.h"
 
@@ -237,6 +238,24 @@ static int resolve_sockets(struct config_loader *loader, struct tenant_settings 
     return 0;
 }
 
+static int resolve_http(struct config_loader *loader, struct tenant_settings *tenant,
+                        const struct yaml_item *item)
+{
+    if (loader->options->http && strcmp(tenant->name, "local") == 0) {
+        tenant->http = (struct texts){0};
+        *ARENA_APPEND(&loader->settings->memory, &tenant->http) = loader->options->http;
+        item = NULL;
+    }
+    for (size_t i = 0; i < tenant->http.count; i++) {
+        AUTO_FREE char *endpoint = http_settings_check(tenant, tenant->http.items[i], loader->err);
+
+        if (!endpoint || claim_endpoint(loader, tenant, endpoint) < 0)
+            return item ? config_locate(entry_at(item, i), loader->err) : error_prefix(loader->err, "--http");
+        tenant->http.items[i] = keep(loader, xstrdup(endpoint + strlen(TCP_SCHEME)));
+    }
+    return 0;
+}
+
 static bool has_workspace(const struct settings *settings, const struct tenant_settings *tenant)
 {
     FOR_EACH (name, tenant->profiles)
@@ -258,7 +277,8 @@ static int resolve_tenant(struct config_loader *loader, struct tenant_settings *
     for (enum socket_kind kind = 0; kind < SOCKET_KIND_COUNT; kind++)
         if (resolve_sockets(loader, tenant, kind, yaml_item_get(item, socket_kind_names[kind])) < 0)
             return -1;
-    if (resolve_tenant_profiles(loader, &tenant->profiles, yaml_item_get(item, "profiles")) < 0)
+    if (resolve_http(loader, tenant, yaml_item_get(item, "http")) < 0 ||
+        resolve_tenant_profiles(loader, &tenant->profiles, yaml_item_get(item, "profiles")) < 0)
         return -1;
     if (!has_named_rules && has_workspace(loader->settings, tenant))
         tenant->workspace_rules = WORKSPACE_PACK;
@@ -330,6 +350,10 @@ static int resolve_top_level(struct config_loader *loader)
 
         (named ? named : settings->profiles.items)->workspace = true;
     }
+    if (options->http && !MAP_FIND(settings->tenants, "local"))
+        return error_set(
+            loader->err,
+            "--http is for the tenant \"local\", and the config has none: give one of its tenants an `http`");
     if (!*settings->server_key)
         settings->server_key = keep(loader, config_path(settings->state, "server.key"));
     return resolve_slots(loader);

@@ -25,6 +25,19 @@ bool key_is_valid(const char *text)
            zmq_z85_decode(key, text);
 }
 
+int key_file_write(const char *path, struct bytes secret, struct error *err)
+{
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+
+    if (fd < 0)
+        return error_system(err, "create %s", path);
+    if (io_write_all(fd, secret, err) < 0 || (fsync(fd) < 0 && error_system(err, "sync") < 0)) {
+        unlink(path);
+        return error_prefix(err, "%s", path);
+    }
+    return 0;
+}
+
 int key_file_create(const char *path, struct key_pair *keys, struct error *err)
 {
     if (zmq_curve_keypair(keys->public, keys->secret) < 0)
@@ -34,14 +47,7 @@ int key_file_create(const char *path, struct key_pair *keys, struct error *err)
         xasprintf("#   A ZeroMQ CURVE key pair. Keep this file secret.\n\nmetadata\ncurve\n"
                   "    public-key = \"%s\"\n    secret-key = \"%s\"\n",
                   keys->public, keys->secret);
-    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    if (fd < 0)
-        return error_system(err, "create %s", path);
-    if (io_write_all(fd, bytes_of(text), err) < 0 || (fsync(fd) < 0 && error_system(err, "sync") < 0)) {
-        unlink(path);
-        return error_prefix(err, "%s", path);
-    }
-    return 0;
+    return key_file_write(path, bytes_of(text), err);
 }
 
 /* Copies the key that starts `text`, or leaves "". */

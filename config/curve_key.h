@@ -14,7 +14,9 @@ struct key_pair {
 };
 
 bool key_is_valid(const char *text);
-/* Makes a pair and a file for it that only its owner can read. Never replaces a file: that is EEXIST. */
+/* Makes a file that only its owner can read. Never replaces one: that is EEXIST. */
+int key_file_write(const char *path, struct bytes secret, struct error *err);
+/* Makes a pair, and such a file for it. */
 int key_file_create(const char *path, struct key_pair *keys, struct error *err);
 /* Fails unless the file has both halves, and they belong together. */
 int key_file_read(const char *path, struct key_pair *keys, struct error *err);

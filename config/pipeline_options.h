@@ -12,6 +12,7 @@ struct pipeline_options {
     const char *backend;
     const char *image;
     const char *slots;
+    const char *http; /* only `serve` takes it */
     bool emulate;
     bool workspace;
     bool no_gate;

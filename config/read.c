@@ -10,6 +10,7 @@
 #include "config/address.h"
 #include "config/curve_key.h"
 #include "config/destination.h"
+#include "config/http_token.h"
 #include "config/pin.h"
 #include "config/rule_sources.h"
 
@@ -112,6 +113,8 @@ static int check_text(const struct field *field, const char *text, struct error 
                              "a public key is the %d characters that `lockgate keygen` prints, in quotes",
                              KEY_LENGTH);
         return 0;
+    case SYNTAX_TOKEN_DIGEST:
+        return http_token_check_digest(text, err);
     default:
         return 0;
     }

@@ -63,12 +63,22 @@ static const struct field quota_fields[] = {
     {0},
 };
 
+static const struct field tls_fields[] = {
+    FIELD(tls_files, certificate, .syntax = SYNTAX_PATH),
+    FIELD(tls_files, key, .syntax = SYNTAX_PATH),
+    {0},
+};
+
 const struct field tenant_fields[] = {
     FIELD(tenant_settings, jobs, .syntax = SYNTAX_ENDPOINT),
     FIELD(tenant_settings, push, .syntax = SYNTAX_ENDPOINT),
     FIELD(tenant_settings, results, .syntax = SYNTAX_ENDPOINT),
     FIELD(tenant_settings, socket_group, .absent = AS_NULL, .syntax = SYNTAX_GROUP),
     FIELD(tenant_settings, client_keys, .fallback = "[]", .syntax = SYNTAX_PUBLIC_KEY),
+    FIELD(tenant_settings, http, .fallback = "[]", .syntax = SYNTAX_ADDRESS),
+    FIELD(tenant_settings, http_tokens, .fallback = "[]", .syntax = SYNTAX_TOKEN_DIGEST),
+    FIELD_POINTER(tenant_settings, tls, tls_fields, .absent = AS_NULL),
+    FIELD(tenant_settings, behind_tls_proxy, .fallback = "false"),
     FIELD(tenant_settings, rules, .syntax = SYNTAX_RULES),
     FIELD(tenant_settings, workspace_rules, .absent = LEFT_OUT, .syntax = SYNTAX_DERIVED),
     FIELD(tenant_settings, profiles, .syntax = SYNTAX_NAME),
@@ -163,6 +173,7 @@ const struct field added_fields[] = {
     FIELD(settings, private),
     FIELD(settings, tenant_names),
     FIELD_STRUCT(settings, curve, FIELDS(FIELD(curve_keys, public), FIELD(curve_keys, secret))),
+    FIELD_MAP(settings, tls_identities, FIELDS(FIELD(tls_identity, certificate), FIELD(tls_identity, key))),
     FIELD_POINTER(settings, uplink, uplink_fields),
     FIELD(settings, rule_sets),
     FIELD(settings, rule_digests),

@@ -19,6 +19,7 @@ enum syntax {
     SYNTAX_SUBNET,
     SYNTAX_PIN, /* name==version, or a bare name */
     SYNTAX_PUBLIC_KEY,
+    SYNTAX_TOKEN_DIGEST,
     SYNTAX_GROUP,   /* of users on this host */
     SYNTAX_DERIVED, /* config.c works it out, and no file can set it */
 };

@@ -128,6 +128,19 @@ enum socket_kind {
     SOCKET_KIND_COUNT
 };
 
+/* In PEM. */
+struct tls_files {
+    const char *certificate;
+    const char *key;
+};
+
+/* What a tenant's `tls` files hold. */
+struct tls_identity {
+    const char *name; /* the tenant's */
+    const char *certificate;
+    const char *key;
+};
+
 struct tenant_settings {
     const char *name;
     union {
@@ -138,6 +151,10 @@ struct tenant_settings {
     };
     const char *socket_group; /* or NULL */
     struct texts client_keys;
+    struct texts http;        /* IP:PORT */
+    struct texts http_tokens; /* their digests: see http_token.h */
+    struct tls_files *tls;    /* or NULL */
+    bool behind_tls_proxy;
     const char *rules;
     const char *workspace_rules; /* in place of `rules` in its workspaces, if nobody named those; or NULL */
     struct texts profiles;
@@ -211,9 +228,10 @@ struct settings {
     const char *instance;                  /* names this pipeline among those that share the state folder */
     const char *scratch;
     const char *status_folder;
-    bool private;                   /* a pipeline for one command */
-    struct texts tenant_names;      /* for a role that may not see more of them */
-    struct curve_keys curve;        /* the server's; "" unless a socket needs them */
+    bool private;              /* a pipeline for one command */
+    struct texts tenant_names; /* for a role that may not see more of them */
+    struct curve_keys curve;   /* the server's; "" unless a socket needs them */
+    struct LIST_OF(struct tls_identity) tls_identities;
     struct uplink_settings *uplink; /* NULL except on a worker */
     json_t *rule_sets;              /* by a tenant's or profile's `rules`: what rule_set_load returned */
     json_t *rule_digests;           /* by the same names */

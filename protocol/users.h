@@ -27,6 +27,7 @@ enum role_user {
     USER_GATEWAY,
     USER_UPLINK,
     USER_MONITOR,
+    USER_HTTP,
     USER_END
 };
 

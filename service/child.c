@@ -31,6 +31,8 @@ static const struct {
     const char *const *variables;
 } roles[ROLE_COUNT] = {
     [ROLE_BROKER] = {"broker", ADMITTING, WORDS("gate", "tenants", "profiles", "queue", "curve"), NULL},
+    [ROLE_HTTP] = {"http", PIPELINE_SERVICE,
+                   WORDS("gate", "tenants", "profiles", "queue", "sessions", "tls_identities"), NULL},
     [ROLE_GATEWAY] = {"gateway", PIPELINE_SERVICE, WORDS("workers", "profiles", "curve"), NULL},
     [ROLE_MONITOR] = {"monitor", PIPELINE_SERVICE | PIPELINE_WORKER, WORDS("status_folder", "metrics"), NULL},
     [ROLE_AUDIT] = {"audit", ADMITTING, WORDS("state", "instance", "scratch", "audit"),

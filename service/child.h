@@ -14,6 +14,7 @@ enum pipeline_kind {
 /* In the order that they take new settings: the likeliest to refuse first, the one that uses them last. */
 enum role_index {
     ROLE_BROKER,
+    ROLE_HTTP,
     ROLE_GATEWAY,
     ROLE_MONITOR,
     ROLE_AUDIT,

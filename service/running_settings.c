@@ -7,6 +7,7 @@
 #include "common/log.h"
 #include "config/config.h"
 #include "config/curve_key.h"
+#include "config/http_settings.h"
 #include "config/rule_sources.h"
 #include "config/schema.h"
 #include "service/description.h"
@@ -32,7 +33,7 @@ int service_print_settings(const struct pipeline_options *options, struct error 
     static const char *const added[] = {"state", "gate", "rule_digests", NULL};
     AUTO_SETTINGS struct settings *settings = config_load(options, err);
 
-    if (!settings || service_load_rules(settings, err) < 0)
+    if (!settings || service_load_rules(settings, err) < 0 || http_settings_load_tls(settings, err) < 0)
         return -1;
     if (settings->audit.postgres) /* it may hold a password */
         settings->audit.postgres = "(not shown)";
@@ -71,7 +72,7 @@ static int narrow_to_tenant(struct running_settings *running, struct settings *s
         return -1;
     settings->tenants.count = 1;
     *tenant = *picked;
-    tenant->jobs = tenant->push = tenant->results = tenant->client_keys = (struct texts){0};
+    tenant->jobs = tenant->push = tenant->results = tenant->client_keys = tenant->http = (struct texts){0};
     *ARENA_APPEND(&settings->memory, &tenant->jobs) = arena_take(&settings->memory, endpoint);
     tenant->socket_group = settings->metrics = NULL;
     /* Its one client has gone when it stops, so there is nobody to finish jobs for. */
@@ -97,7 +98,7 @@ int running_settings_complete(struct running_settings *running, struct settings 
     if (kind == PIPELINE_WORKER)
         settings->tenants.count = 0;
     if ((settings->private && narrow_to_tenant(running, settings, err) < 0) ||
-        load_server_key(settings, err) < 0)
+        load_server_key(settings, err) < 0 || http_settings_load_tls(settings, err) < 0)
         return -1;
     FOR_EACH (tenant, settings->tenants)
         *ARENA_APPEND(&settings->memory, &settings->tenant_names) = tenant->name;

@@ -202,6 +202,9 @@ static void announce(struct supervisor *supervisor)
     FOR_EACH (tenant, settings->tenants)
         FOR_EACH (endpoint, tenant->jobs)
             printf(" %s", *endpoint);
+    FOR_EACH (tenant, settings->tenants)
+        FOR_EACH (address, tenant->http)
+            printf(" %s://%s", tenant->tls ? "https" : "http", *address);
     putchar('\n');
     fflush(stdout);
 }
@@ -261,9 +264,9 @@ static void on_restart(void *context)
 /* The slowest go first, and get on with it while the rules are read. */
 static void start_roles(struct supervisor *supervisor)
 {
-    static const enum role_index order[] = {ROLE_LAUNCHER, ROLE_EXECUTOR, ROLE_AUDIT,
-                                            ROLE_ANALYZER, ROLE_BROKER,   ROLE_SCHEDULER,
-                                            ROLE_UPLINK,   ROLE_GATEWAY,  ROLE_MONITOR};
+    static const enum role_index order[] = {ROLE_LAUNCHER, ROLE_EXECUTOR,  ROLE_AUDIT,  ROLE_ANALYZER,
+                                            ROLE_BROKER,   ROLE_SCHEDULER, ROLE_UPLINK, ROLE_HTTP,
+                                            ROLE_GATEWAY,  ROLE_MONITOR};
     const size_t without_rules = 3;
     struct error err;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/port.h"
-#include "protocol/request_decoder.h"
+#include "broker/submission.h"
 
 struct arrival {
     /* Filled by the caller. */
@@ -15,13 +15,7 @@ struct arrival {
 
     /* Filled by decoding. */
     bool decoded;
-    bool valid;
-    struct error fault;
-    bool named; /* the client chose its id; a job or a refusal gets one anyway */
-    enum operation op;
-    json_t *fields;
-    char digest[DIGEST_SIZE]; /* of a job; else "" */
-    struct message *payload;  /* its parts are those of enum request_part */
+    struct submission submission;
 
     struct background *decoding;
     struct port *port;

@@ -1,5 +1,4 @@
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "broker/frontend/frontend.h"
@@ -12,46 +11,32 @@ enum {
     HANG_UP_US = 5 * US_PER_SECOND
 };
 
-/* A request that the scheduler has yet to answer. It holds enough to ask the next scheduler, but no payload.
- */
+/* A request that the scheduler has yet to answer. */
 struct pending {
     TAILQ_ENTRY(pending) next;
     int64_t ref;
     struct tenant_listener *listener;
     struct envelope client; /* no frames: it was pushed */
-    json_t *fields;
-    struct bytes meta;
-    struct arena memory; /* for `client` and `meta` */
-    char digest[DIGEST_SIZE];
-    const char *fault; /* or NULL */
-    bool output_cut;   /* a chunk was dropped, so later ones are too: a stream has no gaps */
+    struct arena memory;    /* for that */
+    struct submission submission;
+    bool output_cut; /* a chunk was dropped, so later ones are too: a stream has no gaps */
 };
 
-static struct pending *pending_new(struct tenant_listener *listener, const struct arrival *arrival)
+/* Takes over the arrival's submission. */
+static struct pending *pending_new(struct tenant_listener *listener, struct arrival *arrival)
 {
     struct frontend *frontend = listener->frontend;
     const struct envelope *from = &arrival->from;
     struct pending *pending = xmalloc(sizeof(*pending));
 
-    *pending = (struct pending){.ref = ++frontend->last_ref, .listener = listener};
+    *pending = (struct pending){
+        .ref = ++frontend->last_ref, .listener = listener, .submission = arrival->submission};
+    arrival->submission = (struct submission){0};
     struct bytes *frames = arena_allocate(&pending->memory, from->count * sizeof(*frames));
     for (size_t i = 0; i < from->count; i++)
         frames[i] = arena_copy(&pending->memory, from->frames[i]);
     pending->client = (struct envelope){
         frames, from->count, arena_copy(&pending->memory, bytes_of(from->key)).data, from->connection};
-    pending->meta = arena_copy(&pending->memory, arrival->payload->parts[PART_META]);
-    memcpy(pending->digest, arrival->digest, sizeof(pending->digest));
-    if (!arrival->valid)
-        pending->fault = arena_take(&pending->memory, xstrdup(arrival->fault.message));
-    if (!arrival->valid || operation_is_job(arrival->op)) {
-        bool has_op = arrival->op < OP_COUNT && operation_is_job(arrival->op);
-
-        pending->fields = json_pack("{ss sO sO}", "op", operation_names[has_op ? arrival->op : OP_RUN], "id",
-                                    json_object_get(arrival->fields, "id"), "user",
-                                    json_object_get(arrival->fields, "user"));
-    } else {
-        pending->fields = json_incref(arrival->fields);
-    }
     TAILQ_INSERT_TAIL(&frontend->pending, pending, next);
     table_put(&frontend->pending_by_ref, TABLE_KEY(pending->ref), pending);
     return pending;
@@ -62,62 +47,52 @@ static void pending_delete(struct frontend *frontend, struct pending *pending)
     TAILQ_REMOVE(&frontend->pending, pending, next);
     table_remove(&frontend->pending_by_ref, TABLE_KEY(pending->ref));
     arena_release(&pending->memory);
-    json_decref(pending->fields);
+    submission_release(&pending->submission);
     free(pending);
 }
 
-/* Consumes `result`. */
-static void refuse(struct tenant_listener *listener, const struct envelope *to, const json_t *fields,
-                   struct bytes meta, struct result *result)
+static struct submission_route route_of(const struct tenant_listener *listener, int64_t ref,
+                                        const struct envelope *client)
 {
-    AUTO_BUFFER struct buffer encoded = {0};
+    return (struct submission_route){listener->frontend->scheduler, listener->name, ref,
+                                     .pushed = client->count == 0};
+}
 
-    result_encode_reply(&encoded, result, json_string_value(json_object_get(fields, "id")),
-                        listener->frontend->settings->gate, meta);
-    result_delete(result);
+/* Consumes `result`. */
+static void refuse(struct tenant_listener *listener, const struct envelope *to,
+                   const struct submission *submission, struct result *result)
+{
+    AUTO_MESSAGE struct message *message =
+        submission_refuse(submission, result, listener->frontend->settings->gate);
 
-    struct bytes frame = buffer_bytes(&encoded);
-    AUTO_MESSAGE struct message *message = message_of_parts(&frame, 1);
     tenant_listener_send(listener, to, message, false);
 }
 
-static void forward(struct tenant_socket *socket, const struct arrival *arrival)
+static void forward(struct tenant_socket *socket, struct arrival *arrival)
 {
     struct tenant_listener *listener = socket->listener;
-    struct pending *pending =
-        arrival->valid && arrival->op == OP_TOOL_RESULT ? NULL : pending_new(listener, arrival);
-    json_t *fields = arrival->valid ? arrival->fields : pending->fields;
-    struct message *payload = arrival->payload;
-    int64_t size = (int64_t)(json_dumpb(fields, NULL, 0, JSON_COMPACT) + payload->body_size +
-                             parts_size(arrival->from.frames, arrival->from.count));
+    bool gets_reply = arrival->submission.fault || arrival->submission.op != OP_TOOL_RESULT;
+    struct pending *pending = gets_reply ? pending_new(listener, arrival) : NULL;
 
-    window_add(&socket->unsettled, size);
     if (arrival->sender == SENDER_PUSH)
         listener->last_push_us = clock_monotonic_us();
-    link_send_in_lane(listener->frontend->scheduler, listener->name,
-                      HEADER(request_message, .ref = pending ? pending->ref : 0, .tenant = listener->name,
-                             .pushed = arrival->from.count == 0, .named = arrival->named, .size = size,
-                             .digest = arrival->digest, .fault = pending ? pending->fault : NULL,
-                             .fields = fields),
-                      payload->parts, payload->part_count, payload);
+    submission_send(pending ? &pending->submission : &arrival->submission,
+                    route_of(listener, pending ? pending->ref : 0, &arrival->from),
+                    parts_size(arrival->from.frames, arrival->from.count), &socket->unsettled);
 }
 
 void relay_request(struct tenant_socket *socket, struct arrival *arrival)
 {
     struct tenant_listener *listener = socket->listener;
-    struct bytes meta = arrival->payload->parts[PART_META];
-    bool is_answer = arrival->op == OP_TOOL_RESULT;
+    const struct submission *submission = &arrival->submission;
 
     /* The refusal of a pushed request is recorded, since nobody may be there to hear it. */
-    if (listener->frontend->scheduler && (arrival->valid || arrival->sender == SENDER_PUSH))
+    if (listener->frontend->scheduler && (!submission->fault || arrival->sender == SENDER_PUSH))
         forward(socket, arrival);
-    /* With its id, the refusal of a tool's answer would pass for the result of the job. */
-    else if (!arrival->valid)
-        refuse(listener, &arrival->from, is_answer ? NULL : arrival->fields, meta,
-               result_invalid("%s", arrival->fault.message));
-    else if (!is_answer)
-        refuse(listener, &arrival->from, arrival->fields, meta,
-               result_unavailable("the service is stopping"));
+    else if (submission->fault)
+        refuse(listener, &arrival->from, submission, result_invalid("%s", submission->fault));
+    else if (submission->op != OP_TOOL_RESULT)
+        refuse(listener, &arrival->from, submission, result_unavailable("the service is stopping"));
 }
 
 static void on_reply(struct frontend *frontend, const struct reply_message *reply, struct message *message)
@@ -219,28 +194,15 @@ void relay_attach(struct frontend *frontend, int fd)
     frontend->scheduler = link_to_role(role_loop(frontend->role), fd, on_message, on_close, frontend);
     LIST_FOREACH (listener, &frontend->tenants, next)
         tenant_listener_restart(listener);
-    TAILQ_FOREACH (pending, &frontend->pending, next) {
-        const struct bytes parts[] = {
-            [PART_CODE] = bytes_of(""), [PART_STDIN] = bytes_of(""), [PART_META] = pending->meta};
-
-        link_send_in_lane(frontend->scheduler, pending->listener->name,
-                          HEADER(request_message, .ref = pending->ref, .tenant = pending->listener->name,
-                                 .pushed = pending->client.count == 0, .resumed = true,
-                                 .digest = pending->digest, .fault = pending->fault,
-                                 .fields = pending->fields),
-                          parts, COUNT_OF(parts), NULL);
-    }
+    TAILQ_FOREACH (pending, &frontend->pending, next)
+        submission_resume(&pending->submission, route_of(pending->listener, pending->ref, &pending->client));
 }
 
 void relay_abandon(struct frontend *frontend)
 {
     on_close(frontend, NULL);
     for (struct pending *pending; (pending = TAILQ_FIRST(&frontend->pending));) {
-        /* Not `lost`: that is a final answer, and only the audit log can give one. */
-        refuse(
-            pending->listener, &pending->client, pending->fields, pending->meta,
-            result_unavailable("the service stopped before it could answer; send the request again with the "
-                               "same id, which never runs a job twice"));
+        refuse(pending->listener, &pending->client, &pending->submission, submission_abandoned());
         pending_delete(frontend, pending);
     }
 }

@@ -1,7 +1,6 @@
 #include "broker/role.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "broker/frontend/frontend.h"
 #include "broker/lockdown.h"
@@ -11,17 +10,6 @@ enum {
     DRAIN_US = 2 * US_PER_SECOND,
     DRAIN_POLL_US = 2 * US_PER_MS
 };
-
-static struct request_limits largest_limits(const struct settings *settings)
-{
-    struct request_limits largest = {0};
-
-    FOR_EACH (profile, settings->profiles) {
-        largest.code_size = MAX(largest.code_size, (size_t)profile->limits.code_kib * KIB);
-        largest.files_size = MAX(largest.files_size, (size_t)profile->limits.files_mib * MIB);
-    }
-    return largest;
-}
 
 static bool allows_key(void *context, const char *domain, const char *key)
 {
@@ -38,7 +26,7 @@ static int broker_reload(void *context, json_t *share, struct error *err)
 
     if (!settings)
         return -1;
-    frontend->limits = largest_limits(settings);
+    frontend->limits = submission_limits(settings);
     if (tenant_listeners_configure(frontend, settings, err) == 0)
         return 0;
     frontend->limits = before;

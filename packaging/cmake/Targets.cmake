@@ -22,7 +22,7 @@ endfunction()
 # lockgate_copy_data(NAME SOURCE): the files of SOURCE, as the folder NAME of the build's and the installed data.
 # They are copied, because a test namespace's user may not be able to read the checkout.
 function(lockgate_copy_data name source)
-  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${source} ${source}/*.py ${source}/*.css ${source}/*.html ${source}/*.yaml)
+  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${source} ${source}/*.py ${source}/*.json ${source}/*.css ${source}/*.html ${source}/*.yaml)
   file(REMOVE_RECURSE ${LOCKGATE_DATA_DIR}/${name})
   foreach(file IN LISTS files)
     configure_file(${source}/${file} ${LOCKGATE_DATA_DIR}/${name}/${file} COPYONLY NO_SOURCE_PERMISSIONS)

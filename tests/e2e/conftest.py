@@ -4,6 +4,7 @@ import shutil
 import pytest
 from audit_log import audit_log, postgres_log, postgres_server, sqlite_log  # noqa: F401
 from harness import Service, run_lockgate, scratch_folder
+from http_service import HttpService
 from workspace_session import WorkspaceSession
 
 
@@ -58,3 +59,17 @@ def workspace(workspace_service):
     """An open session of that service."""
     with WorkspaceSession(workspace_service) as session:
         yield session
+
+
+@pytest.fixture
+def serve_http():
+    """As `serve`, with the arguments of HttpService."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *flags, **options: stack.enter_context(HttpService(*flags, **options))
+
+
+@pytest.fixture(scope="session")
+def http_service():
+    """A shared service on HTTP, with the profiles `default` and `coding`, which is a workspace."""
+    with HttpService(config={"profiles": {"default": {}, "coding": {"workspace": True}}}) as started:
+        yield started

@@ -21,7 +21,7 @@ ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "tests" / "fixtures"
 SUPPORT = ROOT / "tests" / "support"
 BINARY = Path(os.environ.get("LOCKGATE_BINARY", ROOT / "build" / "lockgate")).resolve()
-ROLES = ("analyzer", "audit", "broker", "executor", "gateway", "launcher", "scheduler")
+ROLES = ("analyzer", "audit", "broker", "executor", "gateway", "http", "launcher", "scheduler")
 
 # Its freed memory waits in quarantine, so there LeakSanitizer gives the verdict when the service stops.
 SANITIZED = BINARY.exists() and b"__asan_init" in BINARY.read_bytes()

@@ -182,7 +182,7 @@ def test_only_the_proxy_and_the_uplink_can_connect_and_only_by_tcp(either, role)
         assert process.call(tracing.SENDMSG, NO_FD, 0, socket.MSG_FASTOPEN) == "EPERM"
         assert process.call(tracing.SENDTO, NO_FD, 0, 0, socket.MSG_FASTOPEN) == "EPERM"
         made = [kind for kind in SOCKETS if process.gets_descriptor(tracing.SOCKET, *SOCKETS[kind])]
-    assert made == (["tcp"] if connects or role in ("broker", "gateway", "monitor") else [])
+    assert made == (["tcp"] if connects or role in ("broker", "gateway", "http", "monitor") else [])
 
 
 def test_the_executor_can_open_only_its_cache(either):

@@ -15,6 +15,7 @@ static const struct {
 } secrets[] = {
     {"server-secret", ROLE(BROKER) | ROLE(GATEWAY)},
     {"database-password", ROLE(AUDIT)},
+    {"tls-secret", ROLE(HTTP)},
     {"rule-text", ROLE(ANALYZER)},
     {"uplink-secret", ROLE(UPLINK)},
 };
@@ -26,6 +27,8 @@ static struct settings *settings_with_secrets(void)
 
     assert_non_null(settings);
     settings->curve = (struct curve_keys){"server-public", "server-secret"};
+    *ARENA_APPEND(&settings->memory, &settings->tls_identities) =
+        (struct tls_identity){"local", "tls-public", "tls-secret"};
     settings->audit.postgres = "database-password";
     settings->uplink = ARENA_NEW(&settings->memory, struct uplink_settings);
     settings->uplink->secret = "uplink-secret";
