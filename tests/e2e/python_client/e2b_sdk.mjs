@@ -1,7 +1,5 @@
 // Uses E2B's JavaScript SDK against lockgate-e2b. test_e2b_javascript.py runs it, and checks what it prints.
-import { createRequire } from "node:module";
-
-const { Sandbox } = createRequire(`${process.argv[2]}/`)("@e2b/code-interpreter");
+import { Sandbox } from "@e2b/code-interpreter";
 
 const failureOf = (promise) => promise.then(() => null, (error) => error);
 

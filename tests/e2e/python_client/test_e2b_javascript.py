@@ -50,7 +50,13 @@ def test_the_javascript_sdk_runs_code_commands_and_files(workspace_service, pack
     with server(workspace_service, E2B_API_KEY=KEY) as url:
         env = {"PATH": os.environ["PATH"], "E2B_API_URL": url, "E2B_SANDBOX_URL": url, "E2B_API_KEY": KEY}
         done = subprocess.run(
-            ["node", SCRIPT, packages], env=env, capture_output=True, text=True, timeout=DEADLINE_SECONDS
+            ["node", "--input-type=module"],
+            input=SCRIPT.read_text(),
+            cwd=packages,
+            env=env,
+            capture_output=True,
+            text=True,
+            timeout=DEADLINE_SECONDS,
         )
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == {
