@@ -131,7 +131,9 @@ def test_the_number_of_contexts_is_bounded(sandbox):
 def test_a_bash_context_keeps_its_folder_variables_and_functions(sandbox):
     first = """```bash
     cd /tmp; export A='x"y'; b=$'1\\n2'; list=(p 'q r'); declare -A map=([k]=v); unset LANG
-    greet() { cat <<END
+    shopt -s extglob
+    is_ab() { case $1 in @(a|b)) ;; *) false; esac; }
+    greet() { is_ab a && cat <<END
     hello $1
     END
     }

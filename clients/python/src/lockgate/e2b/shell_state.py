@@ -19,6 +19,7 @@ _DECLARATION = re.compile(
     r"""declare -[-\w]+ (\w+)((?:=(?:"(?:\\.|[^"\\])*"|\$'(?:\\.|[^'\\])*'|\$(?!')|[^\n"$])*)?)\n""",
     re.DOTALL,
 )
+_EXTENDED_GLOB = re.compile(r"[@?*+!]\(")
 _SET_BY_BASH = re.compile(
     r"BASH(_.*|PID|OPTS)?|EPOCH(REALTIME|SECONDS)|S?RANDOM|_|DIRSTACK|FUNCNAME|GROUPS|HISTCMD|LINENO"
     r"|PIPESTATUS|PWD|SECONDS|SHELLOPTS"
@@ -88,5 +89,6 @@ class ShellState:
             **{name: f"unset {name}" for name in fresh if name not in final},
             **{name: text for name, text in final.items() if text != fresh.get(name)},
         }
-        self._functions = functions
+        # Without this option bash could not read such a function again.
+        self._functions = ("shopt -s extglob\n" if _EXTENDED_GLOB.search(functions) else "") + functions
         self.folder = folder or self.folder
