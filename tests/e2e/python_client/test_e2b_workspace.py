@@ -366,7 +366,9 @@ def test_a_signed_url_opens_one_file_of_one_sandbox_one_way_for_a_time(sandbox):
             web.get(changed(download, signature_expiration=10**12)),
             web.get(changed(download, signature="é")),
             web.get(changed(sandbox.download_url("a", use_signature_expiration=-5), signature_expiration="")),
-            web.post(changed(sandbox.download_url("a:write:x"), path="a", username="x:read:"), content=b""),
+            web.post(
+                changed(sandbox.download_url("a:write:x"), path="a", username="x:read:"), auth=("user", "")
+            ),
             web.post(download.replace("/files", "/filesystem.Filesystem/Stat"), json={"path": name}),
         ]
         assert [response.status_code for response in refused] == [401] * len(refused)
@@ -562,6 +564,22 @@ def test_a_write_during_a_pause_is_kept_or_refused():
             assert isinstance(outcome, e2b.TimeoutException) or await sandbox.files.exists(outcome.path)
 
     in_async_sandbox(use)
+
+
+def test_a_pause_waits_for_a_write_that_has_begun(service):
+    registry = require("lockgate.e2b.registry").Registry(service.endpoint, {}, None, PAUSED_MIB)
+
+    async def main():
+        sandbox = await registry.create("ada", None)
+        async with sandbox.changing_files("/home/user/late"):
+            pausing = asyncio.ensure_future(sandbox.pause())
+            await asyncio.wait([pausing], timeout=0.5)
+            await sandbox.session.files.write("late", "kept")
+        assert await pausing and await sandbox.resume(DEADLINE_SECONDS)
+        assert await sandbox.session.files.read("late") == "kept"
+        await registry.close()
+
+    asyncio.run(main())
 
 
 def test_a_sandbox_pauses_when_its_time_is_up_resumes_on_a_call_and_is_dropped_in_the_end():
