@@ -203,7 +203,7 @@ async def connect(sandbox: HostedSandbox, fields: Fields) -> Response:
     if fields.count("memoryMB") not in (None, sandbox.memory_mib) or (fields.count("cpuCount") or 1) > 1:
         raise not_supported("Resizing a sandbox")
     seconds = fields.count("timeout")
-    if await sandbox.resume(seconds or DEFAULT_SECONDS):
+    if await sandbox.resume(seconds):
         return _with_token(sandbox, HTTPStatus.CREATED)
     if seconds and time.time() + seconds > sandbox.ends_at:
         await sandbox.set_timeout(seconds)
@@ -212,7 +212,7 @@ async def connect(sandbox: HostedSandbox, fields: Fields) -> Response:
 
 @_on_sandbox
 async def resume(sandbox: HostedSandbox, fields: Fields) -> Response:
-    if not await sandbox.resume(fields.count("timeout") or DEFAULT_SECONDS):
+    if not await sandbox.resume(fields.count("timeout")):
         raise HTTPException(HTTPStatus.CONFLICT, "The sandbox is running already")
     return _with_token(sandbox, HTTPStatus.CREATED)
 

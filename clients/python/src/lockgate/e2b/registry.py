@@ -20,7 +20,7 @@ from . import debug, signatures
 from .bodies import bad_request
 from .errors import gone
 from .keys import ApiKeys, same_secret
-from .sandboxes import DEFAULT_SECONDS, Host, HostedSandbox, Order
+from .sandboxes import Host, HostedSandbox, Order
 from .storage import Storage
 
 _DEFAULT_TEMPLATES = ("base", "code-interpreter-v1")
@@ -113,7 +113,7 @@ class Registry:
         _require_known_account(request)
         await sandbox.settled()
         if sandbox.order.resumes_on_call and request.scope["path"] != "/health":
-            await sandbox.resume(max(sandbox.order.seconds, DEFAULT_SECONDS))
+            await sandbox.resume(None)
         if sandbox.stopped.done():
             raise gone(HTTPStatus.BAD_GATEWAY, "paused" if sandbox.is_paused else "killed")
         sandbox.watchers.stir()

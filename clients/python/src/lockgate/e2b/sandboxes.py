@@ -254,17 +254,19 @@ class HostedSandbox:
                 self._set_timer()
         return True
 
-    async def resume(self, seconds: int) -> bool:
+    async def resume(self, seconds: float | None) -> bool:
         """False if it was running already. If its files cannot be restored, it stays paused."""
         async with self._changing_state, contextlib.AsyncExitStack() as on_failure:
             if not (saved := self._saved):
                 return False
             self._opened_at = time.monotonic()
+            seconds = seconds or min(max(self.order.seconds, DEFAULT_SECONDS), self._most_seconds())
             session = await self._open(max(seconds, self._seconds_for_copying()))
             await on_failure.enter_async_context(session)
             try:
                 await saved.restore(session, self.limits["max_timeout"])
-                await session.extend(**self._lease(min(seconds, self._most_seconds())))
+                seconds = min(seconds, self._most_seconds())
+                await session.extend(**self._lease(seconds))
             finally:
                 if self.is_killed:  # which has closed the archives
                     raise SessionEnded("the sandbox was killed")
