@@ -197,6 +197,12 @@ def test_what_needs_a_workspace_says_how_to_get_one(sandbox, use):
     assert sandbox.is_running()
 
 
+def test_a_running_block_gets_the_file_that_it_waits_for(sandbox):
+    code = "import os, time\nprint('go', flush=True)\nwhile not os.path.exists('a'): time.sleep(0.01)"
+    done = sandbox.run_code(code, on_stdout=lambda _: sandbox.files.write("a", ""), timeout=DEADLINE_SECONDS)
+    assert done.error is None
+
+
 def test_watching_needs_no_workspace(sandbox):
     watch = sandbox.files.watch_dir("~")
     sandbox.run_code("open('made', 'w').close()")

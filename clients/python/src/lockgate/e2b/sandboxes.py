@@ -145,7 +145,7 @@ class HostedSandbox:
         return {"lifetime": lifetime, "idle_timeout": min(lifetime, self._ceilings["max_idle_timeout"])}
 
     async def _open(self, seconds: float) -> AsyncSandbox:
-        options: Any = {**self._options, **self._lease(seconds or max(self.ends_at - time.time(), 1))}
+        options: Any = {**self._options, **self._lease(seconds)}
         return await AsyncSandbox.create(self._host.endpoint, **options)
 
     def _set_timer(self) -> None:
