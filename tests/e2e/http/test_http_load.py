@@ -1,0 +1,159 @@
+"""Slow, huge and many requests, and roles that die under them."""
+
+import json
+import os
+import resource
+import select
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from http.client import IncompleteRead
+from pathlib import Path
+
+import pytest
+from harness import SANITIZED, free_port, wait_until
+from http_service import is_closed, read_response
+from wire import audit_jobs
+
+MIB = 1 << 20
+RUN = {"code": "6 * 7"}
+
+
+def peak_mib(service):
+    status = Path(f"/proc/{service.role_pid('http')}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) // 1024
+
+
+def result_of(connection):
+    return json.loads(read_response(connection)[1])
+
+
+def test_a_thousand_clients_at_once_all_get_their_own_answer(http_service):
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # Most are rejected, which takes the same way through this role and no sandbox.
+    codes = ["1" if number % 20 == 0 else "import ctypes" for number in range(1000)]
+    connections = [http_service.send({"code": code, "meta": number}) for number, code in enumerate(codes)]
+
+    for number, connection in enumerate(connections):
+        with connection:
+            result = result_of(connection)
+        assert (result["meta"], result["status"]) == (number, "ok" if codes[number] == "1" else "rejected")
+
+
+def test_a_huge_body_is_refused_before_it_is_sent(http_service):
+    status, body = read_response(http_service.send(b"{", size=1 << 40))
+
+    assert (status, json.loads(body)["status"]) == (413, "invalid")
+
+
+def test_a_client_that_sends_it_all_first_still_reads_the_refusal(http_service):
+    connection = http_service.send(bytes(70 * MIB), line="PUT /v1/sessions/a/files/b")
+
+    assert b"the limit is 67108864 bytes" in read_response(connection)[1]
+
+
+def test_a_chunked_body_is_bounded_too(serve_http):
+    service = serve_http(config={"limits": {"files_mib": 1}})
+    endless = service.connect()
+    endless.sendall(b"PUT /v1/sessions/a/files/b HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n")
+
+    assert service.http.put("/v1/sessions/a/files/b", content=iter([bytes(MIB), b"1"])).status_code == 413
+    with pytest.raises(ConnectionError):
+        for _ in range(200):
+            endless.sendall(b"100000\r\n" + bytes(MIB) + b"\r\n")
+
+
+def test_silent_and_half_sent_connections_make_way(serve_http):
+    service = serve_http(config={"queue": {"connections": 8}})
+    kept_alive = service.send(RUN)
+    assert result_of(kept_alive)["text"] == "42"
+    strangers = [service.connect() for _ in range(7)]
+    for connection in strangers[::2]:
+        connection.sendall(b"POST /v1/run HTTP/1.1\r\nHost: loc")
+
+    assert service.post(**RUN).json()["text"] == "42"
+    assert select.select([kept_alive, *strangers], [], [], 0)[0] == [strangers[0]]
+
+
+def test_a_half_sent_body_never_runs_and_holds_up_no_one(serve_http):
+    service = serve_http()
+    body = json.dumps({"code": "1", "id": "half"}).encode()
+    waiting, gone = service.send(body, size=len(body) + 1), service.send(body, size=len(body) + 1)
+    gone.close()
+
+    assert service.post(code="2", id="whole").status_code == 200
+    assert [job["id"] for job in audit_jobs(service)] == ["whole"]
+    waiting.sendall(b" ")
+    assert result_of(waiting)["text"] == "1"
+
+
+def test_large_uploads_wait_their_turn_and_a_stalled_one_is_cut(serve_http):
+    other = f"127.0.0.1:{free_port()}"
+    service = serve_http(config={"queue": {"mib": 4}, "tenants": {"other": {"http": other}}})
+    stalled = service.send(bytes(2 * MIB), size=3 * MIB)
+    body = b'{"code": "6 * 7"' + b" " * (8 * MIB) + b"}"
+    before = peak_mib(service)
+
+    with ThreadPoolExecutor(16) as pool:
+        uploads = [pool.submit(lambda: result_of(service.send(body))) for _ in range(16)]
+        assert service.post(**RUN).json()["text"] == "42"
+        assert service.http.post(f"http://{other}/v1/run", json={**RUN, "stdin": "x" * MIB}).status_code == 200
+        assert {upload.result()["status"] for upload in uploads} <= {"ok", "unavailable"}
+    assert is_closed(stalled)
+    assert SANITIZED or peak_mib(service) - before < 64
+
+
+def test_unread_answers_are_bounded_and_stop_the_tenant_only_until_they_are_cut(serve_http):
+    service = serve_http(config={"queue": {"mib": 4}})
+    service.post(code="open('a', 'wb').write(bytes(16 << 20))", id="large")
+    stalled = service.send(b"", line="GET /v1/jobs/large")
+    select.select([stalled], [], [])
+    # A refusal returns its `meta`, so congestion alone would not keep these from piling up.
+    one_too_many = service.send({"meta": "x" * MIB})
+
+    with pytest.raises(ConnectionError):
+        read_response(one_too_many)
+    assert service.post(**RUN).json()["text"] == "42"
+    with pytest.raises((ConnectionError, IncompleteRead)):
+        read_response(stalled)
+    assert service.http.get("/v1/jobs/large").json()["files"][0]["size"] == 16 * MIB
+
+
+def test_jobs_carry_on_when_either_front_end_dies(serve_http):
+    service = serve_http()
+    request = {"code": "wait()", "tools": ["wait"], "id": "kept"}
+    connection = service.send(request)
+    service.wait_for_load(running=1)
+    service.kill_role("broker")
+    service.http.post("/v1/jobs/kept/tool_result", json={"call": 1, "value": 1})
+    assert b'"status":"ok"' in read_response(connection)[1]
+
+    connection = service.send({**request, "id": "cut"})
+    service.wait_for_load(running=1)
+    service.kill_role("http")
+    assert is_closed(connection)
+    wait_until(lambda: service.status()["service"]["roles"]["http"] | {"pid": 0} == {"pid": 0, "ready": True, "restarts": 1})
+    assert result_of(service.send({"op": "cancel", "id": "cut"}))["status"] == "cancelled"
+
+
+def test_a_waiting_client_hears_that_the_scheduler_lost_its_job(serve_http):
+    service = serve_http()
+    connection = service.send({"code": "while True: pass"})
+    service.wait_for_load(running=1)
+    service.kill_role("scheduler")
+
+    assert result_of(connection)["status"] == "lost"
+    assert service.post(**RUN).json()["text"] == "42"
+
+
+def test_a_stop_answers_the_jobs_in_hand(serve_http):
+    service = serve_http(config={"drain_timeout": 60})
+    connection = service.send({"code": "wait()", "tools": ["wait"], "id": "last"})
+    service.send(b"{", size=2)
+    service.wait_for_load(running=1)
+    os.kill(service.process.pid, signal.SIGTERM)
+    wait_until(lambda: service.post(**RUN).status_code == 503)
+    service.http.post("/v1/jobs/last/tool_result", json={"call": 1})
+
+    assert b'"status":"ok"' in read_response(connection)[1]
+    assert service.process.wait() == 0
