@@ -34,6 +34,8 @@ static const struct typed_field {
     {"signal", "SIGNAL", NULL, NULL},
     {"language", "NAME", "python or bash", NULL},
     {"cwd", "DIR", "the folder to run in", NULL},
+    {"context", "NAME", "whose variables: a context of the session", NULL},
+    {"concurrent", NULL, "do not wait for a running block", NULL},
     {"timeout", "SECONDS", "a wall-clock limit, within the profile's", NULL},
     {"until", "EVENT", "exit (the default) or output", NULL},
     {"stdin", "FILE", "the program's input; - is this command's", NULL},

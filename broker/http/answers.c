@@ -120,6 +120,36 @@ void answer_file(const struct call *call, const struct wire_reply *reply, struct
     buffer_append(&out->body, reply->message->parts[1].data, reply->message->parts[1].length);
 }
 
+/*
+ * In JSON the first two can only be spacing, as in `meta` or a tool's arguments, and they would end an event.
+ * The others can only be in a string, and many clients take them for the end of a line too.
+ */
+static const struct {
+    const char *raw;
+    const char *written;
+} line_breaks[] = {
+    {"\n", ""}, {"\r", ""}, {"\xc2\x85", "\\u0085"}, {"\xe2\x80\xa8", "\\u2028"}, {"\xe2\x80\xa9", "\\u2029"},
+};
+
+static void append_as_one_line(struct buffer *out, struct bytes text)
+{
+    size_t copied = 0;
+
+    for (size_t at = 0; at < text.length; at++) {
+        for (size_t i = 0; i < COUNT_OF(line_breaks); i++) {
+            const char *raw = line_breaks[i].raw;
+
+            if (text.data[at] != *raw || strlen(raw) > text.length - at ||
+                memcmp(text.data + at, raw, strlen(raw)) != 0)
+                continue;
+            buffer_append(out, text.data + copied, at - copied);
+            buffer_append_string(out, line_breaks[i].written);
+            copied = at + strlen(raw);
+        }
+    }
+    buffer_append(out, text.data + copied, text.length - copied);
+}
+
 void answer_append_event(struct buffer *out, struct bytes message)
 {
     struct bytes type = answer_find_member(message, "type");
@@ -128,14 +158,6 @@ void answer_append_event(struct buffer *out, struct bytes message)
                                                     : "result";
 
     buffer_printf(out, "event: %s\ndata: ", name);
-    /* In JSON a line break can only be spacing, as in `meta` or a tool's arguments. Here it would end the
-     * event. */
-    size_t start = out->length;
-    buffer_append(out, message.data, message.length);
-    for (char *at = out->data + start; at < out->data + out->length; at++)
-        if (*at == '\n' || *at == '\r')
-            *at = ' ';
-    while (out->length > start && out->data[out->length - 1] == ' ')
-        out->length--;
+    append_as_one_line(out, message);
     buffer_append_string(out, "\n\n");
 }

@@ -117,7 +117,7 @@ static const char *find_tool(const struct job *job, struct bytes name)
     return NULL;
 }
 
-/* Takes just these two members, so that the job cannot add an `id` or a `name` of its own to the message. */
+/* Takes just these members, so that the job cannot add an `id` or a `name` of its own to the message. */
 static bool append_arguments(struct buffer *out, struct bytes text)
 {
     struct json_members members;
@@ -127,10 +127,15 @@ static bool append_arguments(struct buffer *out, struct bytes text)
 
     struct bytes args = json_members_get(&members, "args");
     struct bytes kwargs = json_members_get(&members, "kwargs");
+    struct bytes types = json_members_get(&members, "types");
     buffer_append_string(out, "\"args\":");
     buffer_append(out, args.data, args.length);
     buffer_append_string(out, ",\"kwargs\":");
     buffer_append(out, kwargs.data, kwargs.length);
+    if (types.length > 0) {
+        buffer_append_string(out, ",\"types\":");
+        buffer_append(out, types.data, types.length);
+    }
     return args.data[0] == '[' && kwargs.data[0] == '{';
 }
 

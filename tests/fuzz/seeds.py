@@ -93,6 +93,35 @@ def launcher_sessions():
         yield b"".join(steps)
 
 
+def http_requests():
+    """As fuzz_http.c reads them."""
+    files = [{"name": "a", "content": "YQ==", "mode": 420}]
+    result = {
+        "type": "result",
+        "status": "ok",
+        "exit_code": 0,
+        "stdout": "",
+        "files": [{"name": "a", "size": 4}],
+    }
+    requests = [
+        ("POST", "/v1/run", "user", "a", "Host", "[::1]:80", {"code": "1", "files": files}),
+        ("POST", "/v1/sessions/a/processes/1/wait", "timeout", "1", "Content-Length", "2", {}),
+        ("PUT", "/v1/sessions/a/files/b%2Fc", "mode", "420", "Authorization", "Basic YTpi", ""),
+        ("GET", "/v1/sessions/a/files/b", "", "", "Authorization", "Bearer a", ""),
+        (
+            "POST",
+            "/run_code",
+            "",
+            "",
+            "Origin",
+            "",
+            {"code": "1", "language": "python", "files": {"a": "YQ=="}},
+        ),
+    ]
+    for *head, body in requests:
+        yield b"\xff".join(piece.encode() for piece in (*head, json.dumps(body), json.dumps(result)))
+
+
 def program_name(source_name):
     """As tests/CMakeLists.txt names it. Fails if there is no such fuzzer, rather than leave it unseeded."""
     (source,) = FUZZERS.rglob(source_name)
@@ -106,6 +135,7 @@ SEEDS = {
     "fuzz_documents.c": documents(),
     "fuzz_pattern.c": patterns_and_code(),
     "fuzz_launcher.c": launcher_sessions(),
+    "fuzz_http.c": http_requests(),
 }
 for source_name, texts in SEEDS.items():
     folder = Path(sys.argv[1], program_name(source_name))

@@ -51,6 +51,19 @@ def test_each_yaml_example_is_accepted(page, lockgate, scratch):
             assert done.returncode == 0, done.stderr
 
 
+@pages_with("shell")
+def test_the_curl_examples_print_what_the_page_shows(page, serve_http):
+    """They run in one shell. In what is shown, " ... " stands for any text."""
+    lines = "".join(blocks(page, "shell")).replace("127.0.0.1:8080", serve_http().address).splitlines()
+    script = "\n".join(line[2:] for line in lines if line.startswith("$ "))
+    shown = "".join(f"{line}\n" for line in lines if not line.startswith("$ "))
+    printed = subprocess.check_output(
+        ["bash", "-ec", script], env={"PATH": os.defpath}, text=True, timeout=DEADLINE_SECONDS
+    )
+
+    assert re.fullmatch(".*".join(map(re.escape, re.split(r" \.\.\. ?", shown))), printed), printed
+
+
 def test_the_readmes_zeromq_example_prints_42(serve, scratch):
     serve(state=scratch / ".local/state/lockgate")
     (example,) = blocks(ROOT / "README.md", "py")
