@@ -41,12 +41,14 @@ def _is_numbered(index: Any) -> bool:
 def _label_columns(frame: Any, columns: list[tuple[Any, list[Any]]]) -> list[tuple[Any, list[Any]]]:
     """Each level of the index that is not a column already, under the label that reset_index gives it."""
     index, depth = frame.index, frame.columns.nlevels
+    rows = index.tolist()
     found = []
     for level, name in enumerate([] if _is_numbered(index) else index.names):
         label = name if name is not None else "index" if index.nlevels == 1 else f"level_{level}"
         if depth > 1 and not isinstance(label, tuple):
             label = (label, *[""] * (depth - 1))
-        values = index.get_level_values(level).tolist()
+        # Not get_level_values, which takes a number for a level's name if there is one.
+        values = [row[level] for row in rows] if hasattr(index, "levels") else rows
         # By their text, since NaN differs from itself and pandas' NA cannot be compared.
         if not any(str(other) == str(label) and str(cells) == str(values) for other, cells in columns):
             found.append((label, values))
