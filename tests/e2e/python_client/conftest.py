@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 from client_support import REJECTED
 from harness import BINARY
@@ -10,6 +12,14 @@ def own_surroundings(monkeypatch, scratch):
         monkeypatch.delenv(f"LOCKGATE_{name}", raising=False)
     monkeypatch.setenv("XDG_STATE_HOME", str(scratch))
     monkeypatch.setenv("LOCKGATE_BINARY", str(BINARY))
+
+
+@pytest.fixture(params=["zeromq", "http"])
+def reached(request, http_service):
+    """A shared service, whose `endpoint` is that of each transport in turn. Its workspace is `coding`."""
+    view = copy.copy(http_service)
+    view.endpoint = view.url if request.param == "http" else view.endpoint
+    return view
 
 
 @pytest.fixture(scope="session")

@@ -17,8 +17,8 @@ from lockgate import AsyncClient, Client, InvalidRequest, NotAdmitted, StopExecu
 
 
 @pytest.fixture
-def client(service):
-    with Client(service.endpoint) as client:
+def client(reached):
+    with Client(reached.endpoint) as client:
         yield client
 
 
@@ -224,15 +224,15 @@ def test_a_forked_child_can_use_its_parents_client(client):
     assert client.run_code("2").text == "2"
 
 
-def test_a_tool_runs_here_and_its_call_is_audited(service, client):
+def test_a_tool_runs_here_and_its_call_is_audited(reached, client):
     def look_up(name, *, times):
         return {"name": name * times, "pid": os.getpid(), "nul": "\0", "big": 2**70}
 
     execution = client.run_code("look_up('ab', times=2)", tools={"look_up": look_up})
     assert execution.text == repr(look_up("ab", times=2))
-    shown = run_lockgate("audit", "show", execution.id, "--state", service.state).stdout
+    shown = run_lockgate("audit", "show", execution.id, "--state", reached.state).stdout
     assert "abab" in shown or shown.count("look_up") > 2
-    (record,) = [job for job in audited(service) if job["id"] == execution.id]
+    (record,) = [job for job in audited(reached) if job["id"] == execution.id]
     assert "tool_call" in json.dumps(record)
 
 
@@ -273,7 +273,7 @@ def test_the_blocking_client_refuses_a_coroutine_tool(client):
         client.run_code("1", tools={"wait": asyncio.sleep})
 
 
-def test_asyncio_runs_jobs_side_by_side_with_coroutine_tools_and_callbacks(service):
+def test_asyncio_runs_jobs_side_by_side_with_coroutine_tools_and_callbacks(reached):
     pieces = []
 
     async def shout(text):
@@ -284,7 +284,7 @@ def test_asyncio_runs_jobs_side_by_side_with_coroutine_tools_and_callbacks(servi
         pieces.append(piece)
 
     async def main():
-        async with AsyncClient(service.endpoint) as client:
+        async with AsyncClient(reached.endpoint) as client:
             tools = {"shout": shout, "size": len}
             single = client.run_code("print(shout('hi'), size('abc'))", tools=tools, on_stdout=note)
             return await asyncio.gather(single, client.map(f"{n} + 1" for n in range(20)))
@@ -294,9 +294,9 @@ def test_asyncio_runs_jobs_side_by_side_with_coroutine_tools_and_callbacks(servi
     assert [result.text for result in batch] == [str(n + 1) for n in range(20)]
 
 
-def test_cancelling_a_task_cancels_its_job(service):
+def test_cancelling_a_task_cancels_its_job(reached):
     async def main():
-        client, id, started = AsyncClient(service.endpoint), new_id(), asyncio.Event()
+        client, id, started = AsyncClient(reached.endpoint), new_id(), asyncio.Event()
         options = {"id": id, "timeout": ENDLESS_TIMEOUT, "on_stdout": lambda _: started.set()}
         task = asyncio.create_task(client.run_code(ENDLESS, **options))
         await asyncio.wait_for(started.wait(), DEADLINE_SECONDS)

@@ -11,8 +11,8 @@ TIMEOUT = 20
 AWAIT_FILE = "import os, time\nwhile not os.path.exists({!r}): time.sleep(0.005)"
 
 
-def test_a_context_has_its_own_variables_until_it_is_dropped(service):
-    with Sandbox(service.endpoint) as sandbox:
+def test_a_context_has_its_own_variables_until_it_is_dropped(reached):
+    with Sandbox(reached.endpoint) as sandbox:
         for context in (None, "a", "b"):
             sandbox.run_code(f"x = {context!r}", context=context)
         sandbox.restart(context="a")
@@ -23,17 +23,17 @@ def test_a_context_has_its_own_variables_until_it_is_dropped(service):
         assert sandbox.run_code("x").ok
 
 
-def test_network_reaches_the_service(service):
-    client = Client(service.endpoint)
+def test_network_reaches_the_service(reached):
+    client = Client(reached.endpoint)
     assert client.run_code("1", network=False).ok
     assert client.map(["1"], network=True)[0].status == "invalid"
     with pytest.raises(InvalidRequest, match="network"):
-        Sandbox(service.endpoint, network=True)
+        Sandbox(reached.endpoint, network=True)
 
 
-def test_requests_that_are_sent_together_take_effect_in_that_order(workspace_service):
+def test_requests_that_are_sent_together_take_effect_in_that_order(reached):
     async def main():
-        async with AsyncSandbox(workspace_service.endpoint) as sandbox:
+        async with AsyncSandbox(reached.endpoint, profile="coding") as sandbox:
             steps = [sandbox.files.write("large", bytes(4 << 20)), sandbox.files.rename("large", "moved")]
             steps += [sandbox.run_code("seen = [len(open('moved').read())]")]
             steps += [sandbox.run_code(f"seen.append({n})") for n in range(20)]
@@ -46,15 +46,15 @@ def test_requests_that_are_sent_together_take_effect_in_that_order(workspace_ser
 
 
 def test_concurrent_calls_and_other_contexts_pass_a_running_block_and_a_waiting_one_can_be_cancelled(
-    workspace_service,
+    reached,
 ):
     async def main():
-        async with AsyncSandbox(workspace_service.endpoint) as sandbox:
+        async with AsyncSandbox(reached.endpoint, profile="coding") as sandbox:
             running = asyncio.create_task(sandbox.run_code(AWAIT_FILE.format("go"), timeout=TIMEOUT))
             waiting = asyncio.create_task(sandbox.run_code("open('ran', 'w')", id=sandbox.sandbox_id))
             await asyncio.sleep(0)
             assert (await sandbox.run_code("1", context="other")).ok
-            cancelled = await asyncio.to_thread(Client(workspace_service.endpoint).cancel, sandbox.sandbox_id)
+            cancelled = await asyncio.to_thread(Client(reached.endpoint).cancel, sandbox.sandbox_id)
             assert cancelled.status == (await waiting).status == "cancelled"
             await sandbox.files.write("note", "hi", concurrent=True)
             assert await sandbox.files.read("note", concurrent=True) == "hi" and not running.done()
@@ -64,7 +64,7 @@ def test_concurrent_calls_and_other_contexts_pass_a_running_block_and_a_waiting_
     asyncio.run(main())
 
 
-def test_a_tool_can_use_its_own_workspace_beside_its_block(workspace_service):
+def test_a_tool_can_use_its_own_workspace_beside_its_block(reached):
     def use():
         files, archive, beside = sandbox.files, io.BytesIO(), {"concurrent": True}
         files.mkdir("a", **beside)
@@ -78,14 +78,19 @@ def test_a_tool_can_use_its_own_workspace_beside_its_block(workspace_service):
         assert files.exists("d", **beside) and files.stat("b", **beside).mode == 0o600
         return [entry.name for entry in files.list(**beside)], sandbox.run_code("1", context="other").text
 
-    with Sandbox(workspace_service.endpoint) as sandbox:
+    with Sandbox(reached.endpoint, profile="coding") as sandbox:
         execution = sandbox.run_code("use()", tools={"use": use}, timeout=TIMEOUT)
         assert execution.text == "[['b', 'd'], '1']", execution.feedback()
         refused = sandbox.run_code("use()", tools={"use": sandbox.files.list}, context="a", timeout=TIMEOUT)
         assert "own session" in refused.error.value
 
 
-def test_outside_a_workspace_a_tool_is_told_that_it_cannot(service):
-    with Sandbox(service.endpoint) as sandbox:
-        for tool in lambda: sandbox.files.list(concurrent=True), lambda: sandbox.run_code("1", context="a"):
+def test_outside_a_workspace_a_tool_is_told_what_would_wait(reached):
+    with Sandbox(reached.endpoint) as sandbox:
+        tools = {"f": lambda: sandbox.files.write("a.txt", "hi", concurrent=True)}
+        assert sandbox.run_code("f(); open('a.txt').read()", tools=tools, timeout=TIMEOUT).text == "'hi'"
+        for tool in (
+            lambda: sandbox.files.write("a.py", "", concurrent=True),
+            lambda: sandbox.run_code("1", context="a"),
+        ):
             assert "own session" in sandbox.run_code("f()", tools={"f": tool}, timeout=TIMEOUT).error.value

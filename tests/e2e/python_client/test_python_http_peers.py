@@ -1,5 +1,6 @@
 """The client over HTTP, against what is not the service: proxies, other servers and broken ones."""
 
+import asyncio
 import base64
 import contextlib
 import email.utils
@@ -14,7 +15,7 @@ import traceback
 import pytest
 from harness import DEADLINE_SECONDS, wait_until
 from http_peers import Peer, make_certificate, response
-from lockgate import AuthenticationError, Client, InvalidRequest, NotAdmitted, ServiceUnavailable
+from lockgate import AsyncClient, AuthenticationError, Client, InvalidRequest, NotAdmitted, ServiceUnavailable
 from lockgate._turns import Turn, TurnQueue
 
 TOKEN = "s3cret-t0ken"
@@ -243,6 +244,26 @@ def test_the_environments_proxy_gets_a_tunnel_and_never_a_request_for_loopback(
         Client(f"https://{REMOTE}")
     monkeypatch.setenv("no_proxy", ".invalid")
     assert Client(f"https://{REMOTE}")._service._address.http.proxy is None
+
+
+def test_plain_http_to_another_host_goes_through_the_environments_proxy(peer, monkeypatch):
+    proxy = peer(ok)
+    monkeypatch.setenv("HTTP_PROXY", proxy.url)
+    assert Client(f"http://{REMOTE}:8080/a").run_code("1").ok
+    assert proxy.requests[0].line == f"POST http://{REMOTE}:8080/a/v1/run HTTP/1.1"
+
+
+def test_a_name_that_is_not_found_ends_every_call_of_an_id(monkeypatch):
+    def not_found(*_, **__):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    async def main():
+        client = AsyncClient(f"http://{REMOTE}", **IMPATIENT)
+        runs = asyncio.gather(*(client.run_code("1", id="same") for _ in range(2)), return_exceptions=True)
+        return await asyncio.wait_for(runs, DEADLINE_SECONDS)
+
+    monkeypatch.setattr(socket, "getaddrinfo", not_found)
+    assert ["not known" in str(error) for error in asyncio.run(main())] == [True, True]
 
 
 def test_a_connection_is_kept_and_one_that_the_server_closes_is_replaced(peer):

@@ -22,12 +22,12 @@ date,region,units,price
 
 
 @pytest.fixture
-def sandbox(service):
-    with Sandbox(service.endpoint) as sandbox:
+def sandbox(reached):
+    with Sandbox(reached.endpoint) as sandbox:
         yield sandbox
 
 
-def test_upload_a_csv_explore_it_plot_it_and_download_the_result(service, sandbox, assert_explains_rejection):
+def test_upload_a_csv_explore_it_plot_it_and_download_the_result(reached, sandbox, assert_explains_rejection):
     def turn(code):
         execution = sandbox.run_code(code, timeout=DEADLINE_SECONDS)
         assert execution.ok, execution.feedback()
@@ -62,7 +62,7 @@ def test_upload_a_csv_explore_it_plot_it_and_download_the_result(service, sandbo
         assert (south / north, west / north) == pytest.approx((3, 2), rel=0.03)
     assert sandbox.files.read("totals.csv") == "region,revenue\nNorth,100.0\nSüd,300.0\nWest,200.0\n"
     assert turn("len(df)").images == []
-    assert "plt.savefig" in next(job["code"] for job in audited(service) if job["id"] == plotted.id)
+    assert "plt.savefig" in next(job["code"] for job in audited(reached) if job["id"] == plotted.id)
 
 
 def test_the_repr_protocol_fills_a_result(sandbox):
@@ -123,9 +123,9 @@ def test_an_uploaded_module_passes_the_gate(sandbox, assert_explains_rejection):
     assert sandbox.run_code("import helper\nhelper.ANSWER").text == "42"
 
 
-def test_a_blocks_environment_does_not_outlast_it(service):
+def test_a_blocks_environment_does_not_outlast_it(reached):
     code = "import os\nos.environ.get('A'), os.environ.get('B')"
-    with Sandbox(service.endpoint, envs={"A": "session"}) as sandbox:
+    with Sandbox(reached.endpoint, envs={"A": "session"}) as sandbox:
         assert sandbox.run_code(code, envs={"A": "a", "B": "b"}).text == "('a', 'b')"
         assert sandbox.run_code(code).text == "('session', None)"
 
@@ -171,12 +171,12 @@ def test_a_session_expires(sandbox):
         sandbox.run_code("1")
 
 
-def test_only_its_own_user_can_join_a_session(service):
-    with Sandbox(service.endpoint, user="ada") as sandbox:
+def test_only_its_own_user_can_join_a_session(reached):
+    with Sandbox(reached.endpoint, user="ada") as sandbox:
         sandbox.run_code("x = 42")
-        assert Sandbox.connect(sandbox.sandbox_id, service.endpoint, user="ada").run_code("x").text == "42"
+        assert Sandbox.connect(sandbox.sandbox_id, reached.endpoint, user="ada").run_code("x").text == "42"
         with pytest.raises(SessionEnded):
-            Sandbox.connect(sandbox.sandbox_id, service.endpoint, user="bob")
+            Sandbox.connect(sandbox.sandbox_id, reached.endpoint, user="bob")
 
 
 def test_a_tool_belongs_to_the_block_that_was_given_it(sandbox):
@@ -185,12 +185,12 @@ def test_a_tool_belongs_to_the_block_that_was_given_it(sandbox):
     assert sandbox.run_code("kept()").error.name == "ToolError"
 
 
-def test_asyncio_has_the_same_session(service):
+def test_asyncio_has_the_same_session(reached):
     async def main():
-        async with AsyncSandbox(service.endpoint) as sandbox:
+        async with AsyncSandbox(reached.endpoint) as sandbox:
             await sandbox.files.write("in.txt", "21")
             await sandbox.run_code("n = int(open('in.txt').read())")
-            twin = await AsyncSandbox.connect(sandbox.sandbox_id, service.endpoint)
+            twin = await AsyncSandbox.connect(sandbox.sandbox_id, reached.endpoint)
             await twin.run_code(
                 "import asyncio\nawait asyncio.sleep(0)\nopen('out.txt', 'w').write(str(n * 2))"
             )
@@ -199,6 +199,6 @@ def test_asyncio_has_the_same_session(service):
             assert [entry.name for entry in await sandbox.files.list()] == ["out.txt"]
         assert not await twin.is_running()
         with pytest.raises(RuntimeError, match="not open"):
-            await AsyncSandbox(service.endpoint).run_code("1")
+            await AsyncSandbox(reached.endpoint).run_code("1")
 
     asyncio.run(main())

@@ -1,4 +1,4 @@
-"""Shell blocks, processes and files in a workspace. Each test runs on `Sandbox` and on `AsyncSandbox`."""
+"""Shell blocks, processes and files in a workspace. Each test runs on `Sandbox`, `AsyncSandbox` and HTTP."""
 
 import asyncio
 import inspect
@@ -14,7 +14,8 @@ from pathlib import PurePosixPath
 
 import pytest
 from client_support import audited
-from harness import DEADLINE_SECONDS, Service, wait_until
+from harness import DEADLINE_SECONDS, wait_until
+from http_service import HttpService
 from lockgate import (
     AsyncFiles,
     AsyncProcess,
@@ -69,14 +70,15 @@ def loop():
 def mixed():
     """Its default profile is no workspace, and one request holds 1 MiB of files."""
     config = {"limits": {"files_mib": 1}, "profiles": {"default": {}, "coding": {"workspace": True}}}
-    with Service(config=config) as service:
+    with HttpService(config=config) as service:
         yield service
 
 
-@pytest.fixture(params=["blocking", "asyncio"])
+@pytest.fixture(params=["blocking", "asyncio", "http"])
 def sandbox(request, mixed, loop):
-    with Sandbox(mixed.endpoint, profile="coding", workspace=True) as opened:
-        yield opened if request.param == "blocking" else Blocking(AsyncSandbox.of(opened), loop)
+    endpoint = mixed.url if request.param == "http" else mixed.endpoint
+    with Sandbox(endpoint, profile="coding", workspace=True) as opened:
+        yield Blocking(AsyncSandbox.of(opened), loop) if request.param == "asyncio" else opened
 
 
 def bash(sandbox, code, **options):

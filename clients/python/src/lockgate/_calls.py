@@ -109,15 +109,15 @@ class Worker(abc.ABC):
     def _send_due(self) -> None:
         now = time.monotonic()
         for id in list(self._unsent):
+            del self._unsent[id]  # first: a call may end as it is sent, and the next of its id is then due
             calls = self.calls.get(id, [])
             due = [call for call in calls if not call.sent and (call is calls[0] or call.joins(calls[0]))]
             for call in due:
                 if call.retry_at > now:
+                    self._unsent[id] = None
                     break
                 call.sent = True
                 self._send(call)
-            else:
-                del self._unsent[id]
 
     def _take(self, call: Call, message: Message) -> None:
         header = message.header

@@ -192,12 +192,12 @@ class Exchange:
         ):
             raise InvalidRequest(
                 "a tool cannot wait for its own session, whose block waits for the tool: use a Client or "
-                "another Sandbox; or in a workspace another `context`, or `concurrent=True`"
+                "another Sandbox, `concurrent=True` for a file call, or in a workspace another `context`"
             )
 
     def _would_wait_for(self, block: Exchange) -> bool:
         mine, theirs = self.request.turn, block.request.turn
-        if not mine or not theirs or self._session != block._session or self.request.op == "input":
+        if not mine or not theirs or self._session != block._session or mine.passes_anywhere:
             return False
         return mine.waits_for(theirs) or not block._service.may_be_workspace()
 

@@ -281,7 +281,7 @@ class Process(ProcessState):
 class Files:
     """A sandbox's working folder. Paths are relative to it; failures are the usual OSError subclasses.
 
-    A call waits for the session's running block. In a workspace, one with `concurrent=True` does not.
+    A call waits for the session's running block, unless it has `concurrent=True`.
     """
 
     def __init__(self, sandbox: Sandbox) -> None:

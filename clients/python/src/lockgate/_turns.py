@@ -17,6 +17,8 @@ class Turn(NamedTuple):
     """Requests in different queues do not wait for each other."""
     context: str | None = None
     """With one, a request does not wait for those of other contexts."""
+    passes_anywhere: bool = False
+    """Whether it passes a running block outside a workspace too. A module must wait there, for the gate."""
 
     def waits_for(self, earlier: Turn) -> bool:
         is_apart = None not in (self.context, earlier.context) and self.context != earlier.context
@@ -28,9 +30,12 @@ def turn_of(op: str, fields: Mapping[str, Any]) -> Turn | None:
         return None
     session = (str(fields.get("user", "")), str(fields["session"]))
     if op == "input":
-        return Turn((*session, op, str(fields.get("process"))))
+        return Turn((*session, op, str(fields.get("process"))), passes_anywhere=True)
     if fields.get("concurrent"):
-        return Turn((*session, "concurrent"))
+        has_module = op == "write" and any(
+            str(file["name"]).endswith(".py") for file in fields.get("files", ())
+        )
+        return Turn((*session, "module" if has_module else "concurrent"), passes_anywhere=not has_module)
     return Turn(session, str(fields.get("context", "")) if op in _IN_A_CONTEXT else None)
 
 

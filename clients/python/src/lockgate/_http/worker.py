@@ -22,7 +22,7 @@ from .._turns import TurnQueue
 from .messages import result_of
 from .pool import Attempt, Pool
 
-_MAX_CONNECTIONS = 4096
+_MAX_CONNECTIONS = 2048  # half of what a service takes by default
 _MAX_OPENING = 32
 # These end or feed what is under way, so they must not wait for it to free a connection.
 _URGENT = ("tool_result", "cancel", "close", "extend", "signal", "input", "status")
