@@ -3,12 +3,13 @@
 import asyncio
 import base64
 import gzip
+import hashlib
 import io
 
 import pytest
 from client_support import ENDLESS, audited, examples, require
 from e2b_support import KEY, OTHER_KEY, STREAM_TYPE, frame, headers_of, point_sdk_at, server, unframe
-from harness import DEADLINE_SECONDS, Service, wait_until
+from harness import DEADLINE_SECONDS, Service, free_port, wait_until
 
 interpreter = require("e2b_code_interpreter")
 e2b = require("e2b")
@@ -108,7 +109,7 @@ def test_the_gate_and_the_log_get_the_callers_own_text(service, sandbox):
 
 
 def test_a_timeout_kills_a_command_even_with_no_caller_attached(sandbox):
-    detached = sandbox.commands.run(FOR_EVER, background=True, timeout=1)
+    detached = sandbox.commands.run(FOR_EVER, background=True, timeout=2)
     detached.disconnect()
     with pytest.raises(e2b.TimeoutException):
         sandbox.commands.run(FOR_EVER, timeout=0.3)
@@ -499,7 +500,7 @@ def test_a_streamed_watch():
         ]
         assert deepest.entry.type == e2b.FileType.DIR
         await watch.stop()
-        await sandbox.files.watch_dir("w", events.put, on_exit=exits.put, timeout=0.5)
+        await sandbox.files.watch_dir("w", events.put, on_exit=exits.put, timeout=1.5)
         assert isinstance(await exits.get(), e2b.TimeoutException)
         with pytest.raises(e2b.FileNotFoundException):
             await sandbox.files.watch_dir("absent", events.put)
@@ -625,3 +626,17 @@ def test_the_sdks_debug_mode_needs_the_flag_and_reaches_no_other_sandbox(service
             assert httpx.get(download, headers=headers).status_code == 403
         with Sandbox.create() as private, pytest.raises(e2b.AuthenticationException):
             Sandbox.connect(private.sandbox_id, debug=True).files.list("~")
+
+
+def test_the_service_may_be_reached_over_http_with_a_token(serve, monkeypatch):
+    token, address = "t" * 40, f"127.0.0.1:{free_port()}"
+    digest = hashlib.sha256(token.encode()).hexdigest()
+    serve(
+        "--workspace", config={"tenants": {"local": {"http": address, "http_tokens": [f"sha256:{digest}"]}}}
+    )
+    with server(None, "--connect", f"http://:{token}@{address}", E2B_API_KEY=KEY) as url:
+        point_sdk_at(monkeypatch, url)
+        with Sandbox.create() as sandbox:
+            sandbox.files.write("a", "kept")
+            sandbox.pause()
+            assert sandbox.connect().commands.run("cat a").stdout == "kept"
