@@ -41,10 +41,19 @@ static void kill_now(struct running_job *job, enum intervention intervention, co
     job_end_without_reply(job, (struct termination){.intervention = intervention, .detail = detail}, false);
 }
 
+/* The requests of the session's other jobs may be unread too. The scheduler bounds those. */
 static bool is_reading(const struct running_job *job)
 {
-    return job->sandbox->operations->backlog(job->sandbox) <=
-           job->limits.reply_bytes + job->limits.files_bytes;
+    size_t backlog = job->sandbox->operations->backlog(job->sandbox);
+    size_t allowed = job->limits.reply_bytes + job->limits.files_bytes;
+    const struct running_job *other;
+
+    if (backlog <= allowed || job->order->session == 0)
+        return backlog <= allowed;
+    TAILQ_FOREACH (other, &job->executor->jobs, siblings)
+        if (other != job && other->order->session == job->order->session)
+            allowed += other->message->body_size;
+    return backlog <= allowed;
 }
 
 /*

@@ -22,7 +22,7 @@ struct session *session_new(struct tenant *tenant, struct account *account, cons
         .owes_report = profile->workspace,
         .user = xstrdup(request->user),
         .opened = {.memory_mib = request->memory_mib,
-                   .network = json_boolean(profile->network && !json_is_false(request->network)),
+                   .network = json_boolean(!json_is_false(request->network)),
                    .idle_timeout = request->idle_timeout,
                    .lifetime = request->lifetime},
     };

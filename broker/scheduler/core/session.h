@@ -26,7 +26,7 @@ struct session {
     char *user;
     struct account *account; /* until it ends */
     enum session_phase phase;
-    struct request opened; /* always with `profile`, and never with `env` */
+    struct request opened; /* always with `profile` and `network`, and never with `env` */
     struct arena memory;   /* what that points to */
     struct gate_context context;
     struct worker *worker; /* NULL until its `open` runs */

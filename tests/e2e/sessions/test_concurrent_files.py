@@ -1,4 +1,4 @@
-"""File operations with `concurrent` outside a workspace, where the block's own interpreter carries them out."""
+"""`concurrent` file operations outside a workspace, where the block's own interpreter carries them out."""
 
 import random
 import uuid
@@ -14,7 +14,8 @@ WAYS_TO_WAIT = {
     "joining": "import threading\ndef wait():\n    while not os.path.exists('go'): time.sleep(0.01)\n"
     "thread = threading.Thread(target=wait)\nthread.start()\nthread.join()",
     "awaiting": "import asyncio\nwhile not os.path.exists('go'): await asyncio.sleep(0.01)",
-    "without-a-recursion-limit": "import sys\nsys.setrecursionlimit(2**31 - 1)\nwhile not os.access('go', 0): pass",
+    "without-a-recursion-limit": "import sys\nsys.setrecursionlimit(2**31 - 1)\n"
+    "while not os.access('go', 0): pass",
     "deep-in-recursion": "import sys\ndef down(n):\n    if n: return down(n - 1)\n"
     "    while not os.access('go', 0): pass\ndown(sys.getrecursionlimit() - 25)",
 }

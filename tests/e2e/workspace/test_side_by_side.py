@@ -1,10 +1,13 @@
 """Jobs that run beside a workspace's block: those of other contexts, and those with `concurrent`."""
 
+import os
+import signal
 import uuid
+from pathlib import Path
 
 import pytest
 from file_session import FileSession
-from harness import Service, wait_until
+from harness import Service, descendants, wait_until
 from wire import audit_jobs
 
 SPIN_UNTIL_GO = "import os\nopen('spinning', 'w').close()\nwhile not os.path.exists('go'): pass"
@@ -37,6 +40,13 @@ def hold_on_side_view(session, code):
     first, second = hold(session), hold(session, code, context="b")
     session.dealer.release(first)
     return second
+
+
+def find_supervisor(service, mark):
+    """Of the workspace that has this file, and has run nothing but its spare shells."""
+    inside = [pid for pid in descendants(service.process.pid) if os.path.exists(f"/proc/{pid}/cwd/{mark}")]
+    (supervisor,) = (pid for pid in inside if Path(f"/proc/{pid}/comm").read_text() == "lockgate\n")
+    return supervisor
 
 
 def test_blocks_of_different_contexts_run_at_once_and_get_their_own_output_and_answers(session):
@@ -106,6 +116,22 @@ def test_a_blocks_programs_are_not_given_to_a_file_operation_beside_it(session):
     held = hold(session, "import os\nos.system('exec /bin/true')\npause()")
     assert session.ok("list", concurrent=True)["programs"] == []
     assert ["/bin/true"] in [program["argv"] for program in session.dealer.release(held)["programs"]]
+
+
+def test_uploads_of_many_contexts_may_pile_up_while_the_supervisor_is_held_up(serve):
+    profile = {"workspace": True, "limits": {"files_mib": 4, "output_kib": 1, "memory_mib": 256}}
+    service = serve("--no-gate", config={"slots": 8, "profiles": {"default": profile}})
+    with FileSession(service) as session:
+        session.write("mark", "")
+        supervisor = find_supervisor(service, "mark")
+        os.kill(supervisor, signal.SIGSTOP)
+        for context in "abcdefgh":
+            files = [{"name": context, "size": 4 << 20}]
+            fields = {"code": "1", "context": context, "files": files, "collect": False}
+            session.dealer.send(bytes(4 << 20), id=context, session=session.id, **fields)
+        session.dealer.await_load(running=8)
+        os.kill(supervisor, signal.SIGCONT)
+        assert {session.dealer.result(id)["status"] for id in "abcdefgh"} == {"ok"}
 
 
 def test_cancelling_restarting_or_crashing_one_context_leaves_another_running(session):

@@ -69,8 +69,8 @@ class Contexts:
     def drop(self, name: str | None) -> None:
         """Its globals are let go, and never cleared.
 
-        One of its functions may live on in a module, and the gate may have let that use a global which hides a
-        builtin.
+        One of its functions may live on in a module, and the gate may have let that use a global which
+        hides a builtin.
         """
         self._parked.pop(name, None)
         if name == self._name:
