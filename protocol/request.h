@@ -113,7 +113,7 @@ enum recipient {
     ROW(bool,           more,         IMPORT,           0,          check_bool,    TO_LOG | TO_RUNNER)       \
     ROW(int64_t,        process,      ON_PROCESS,       ON_PROCESS, check_serial,  TO_LOG | TO_RUNNER)       \
     ROW(const char *,   until,        WAIT,             0,          check_until,   TO_LOG | TO_RUNNER)       \
-    ROW(bool,           eof,          INPUT,            0,          check_bool,    TO_LOG | TO_RUNNER)       \
+    ROW(bool,           eof,          START | INPUT,    0,          check_bool,    TO_LOG | TO_RUNNER)       \
     ROW(const char *,   signal,       SIGNAL,           0,          check_signal,  TO_LOG | TO_RUNNER)       \
     ROW(int64_t,        cursor,       RESULTS,          0,          check_serial,  TO_SCHEDULER)             \
     ROW(int64_t,        call,         ANSWER,           ANSWER,     check_serial,  TO_SCHEDULER)             \

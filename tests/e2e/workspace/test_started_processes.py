@@ -33,6 +33,17 @@ def test_a_process_takes_input_and_gives_its_output_once(workspace):
     assert workspace.ask("input", process=process, stdin="late")["error"]["name"] == "BrokenPipeError"
 
 
+def test_a_start_can_close_its_input(workspace):
+    process = workspace.start("cat", stdin="all", eof=True)
+    reply = workspace.wait(process)
+    assert (reply["stdout"], reply["process"]["state"]) == ("all", "exited")
+
+
+def test_the_gate_reads_the_last_line_of_an_input_that_is_closed(workspace):
+    reply = workspace.ask("start", language="bash", code="python3 -", stdin="def (", eof=True)
+    assert (reply["status"], reply["error"]["name"]) == ("rejected", "SyntaxError")
+
+
 def test_processes_are_listed(workspace):
     assert workspace.ok("processes")["processes"] == []
     workspace.wait(workspace.start("exit 2"))

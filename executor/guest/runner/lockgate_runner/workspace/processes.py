@@ -152,6 +152,8 @@ class Processes:
         shell.on_output = keep
         shell.on_end = process.wake_waits
         shell.stdin.write(parts[1])
+        if request.get("eof"):
+            shell.stdin.finish()
         reply.done({"process": process.describe()})
 
     def _wait(self, request: Header, parts: list[memoryview], reply: Reply) -> None:
