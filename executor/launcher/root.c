@@ -70,19 +70,15 @@ static int make_entry(const struct root_entry *entry, int source, struct error *
 {
     AUTO_FREE char *path = xasprintf(".%s%s", entry->is_nested ? SANDBOX_IMAGE_DIR : "", entry->path);
     AUTO_FREE char *copy = xstrdup(path);
+    bool is_runners = strncmp(entry->path, SANDBOX_RUNNER_DIR, strlen(SANDBOX_RUNNER_DIR)) == 0;
 
     if (io_make_folders(AT_FDCWD, entry->kind == ROOT_FOLDER ? path : dirname(copy), 0755, err) < 0)
         return -1;
-    switch (entry->kind) {
-    case ROOT_FOLDER:
-        return 0;
-    case ROOT_LINK:
+    if (entry->kind == ROOT_LINK)
         return symlink(entry->content.data, path) < 0 ? error_system(err, "link %s", path) : 0;
-    case ROOT_FILE:
-        return io_create_file(AT_FDCWD, path, buffer_bytes(&entry->content), 0755, err);
-    default:
-        return attach_copy(source, path, err);
-    }
+    if (entry->kind == ROOT_FILE)
+        return io_create_file(AT_FDCWD, path, buffer_bytes(&entry->content), is_runners ? 0755 : 0644, err);
+    return entry->kind == ROOT_FOLDER ? 0 : attach_copy(source, path, err);
 }
 
 int root_build(const struct root_plan *plan, const char *folder, struct error *err)

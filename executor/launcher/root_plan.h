@@ -8,7 +8,7 @@
 enum root_entry_kind {
     ROOT_FOLDER,
     ROOT_LINK, /* `content` is the target */
-    ROOT_FILE, /* `content` is the file; all may read and execute it */
+    ROOT_FILE, /* `content` is the file; all may read it, and execute the runner's */
     ROOT_BIND, /* the host's file or folder at `content`, by no link, else of the same path; read-only */
     ROOT_BIND_IMAGE,    /* the same, but `content` may be a file */
     ROOT_BIND_DEVICE,   /* as above, and usable as a device */
