@@ -91,6 +91,8 @@ def test_a_worker_that_would_ignore_network_context_or_concurrent_is_not_given_t
     finish(opening)
     session = dealer.result("open")["session"]["id"]
     assert "earlier release" in dealer.ask(code="1", session=session, context="a")["error"]["value"]
+    start = {"op": "start", "language": "bash", "code": "cat", "eof": True}
+    assert "earlier release" in dealer.ask(session=session, **start)["error"]["value"]
 
     dealer.send(id="block", code="1", session=session)
     block = next(jobs)
