@@ -70,6 +70,14 @@ def test_what_is_too_large_raises_in_the_caller_or_in_the_block(secured):
         assert error.name == "ToolError" and "too large" in error.value
 
 
+def test_a_job_is_the_same_over_both_transports(http_service):
+    code, options = "import os\nos.urandom(8)", {"id": uuid.uuid4().hex, "files": {"é": b"\xff", "empty": ""}}
+    first, second = (
+        Client(each).run_code(code, **options) for each in (http_service.url, http_service.endpoint)
+    )
+    assert first == second
+
+
 def test_a_job_behind_a_proxy_outlives_a_cut_and_a_timeout_and_runs_once(http_service):
     calls, pieces, id = [], [], uuid.uuid4().hex
 

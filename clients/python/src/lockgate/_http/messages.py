@@ -64,7 +64,7 @@ def http_request(http: HttpAddress, frames: Sequence[bytes]) -> bytes:
         "Authorization": http.authorization,
         "Proxy-Authorization": proxy.authorization if proxy else None,
         "User-Agent": "lockgate-python",
-        "Accept": f"{_JSON}, {_EVENT_STREAM}",
+        "Accept": "*/*",  # naming events would ask for a stream, whatever the request says
         "Accept-Encoding": "identity",
         "Content-Type": _JSON,
         "Content-Length": str(len(body)),
