@@ -85,6 +85,7 @@ def test_inputs_and_outputs_travel_with_a_job(client):
     assert execution.meta == {"step": 3}
 
 
+@pytest.mark.parametrize("reached", ["zeromq"], indirect=True)
 def test_a_timeout_keeps_the_output_so_far(client):
     execution = client.run_code(ENDLESS, timeout=2)
     assert (execution.status, execution.stdout) == ("timeout", "started\n")

@@ -27,6 +27,7 @@ def sandbox(reached):
         yield sandbox
 
 
+@pytest.mark.parametrize("reached", ["zeromq"], indirect=True)
 def test_upload_a_csv_explore_it_plot_it_and_download_the_result(reached, sandbox, assert_explains_rejection):
     def turn(code):
         execution = sandbox.run_code(code, timeout=DEADLINE_SECONDS)

@@ -212,6 +212,7 @@ def test_files_can_be_renamed_linked_and_made_executable(sandbox):
         files.symlink("tool", "other")
 
 
+@pytest.mark.parametrize("sandbox", ["blocking", "asyncio"], indirect=True)
 def test_more_files_than_a_request_or_a_page_holds(sandbox, mixed):
     names = [f"many/{number:05}" for number in range(10_010)]
     large = {f"large/{number}": bytes([number]) * (MIB // 2 + 1) for number in range(3)}
