@@ -56,15 +56,6 @@ static struct line line_around(struct bytes text, size_t offset)
     return line_from(text, newline ? (size_t)(newline - text.data) + 1 : 0);
 }
 
-struct bytes runnable_skip_mark(struct bytes text)
-{
-    struct bytes mark = bytes_of("\xef\xbb\xbf");
-
-    if (text.length < mark.length || memcmp(text.data, mark.data, mark.length) != 0)
-        return text;
-    return (struct bytes){text.data + mark.length, text.length - mark.length};
-}
-
 /* CPython ends a line at \r too, even inside a comment or a string. */
 void runnable_append_lines(struct buffer *out, struct bytes text)
 {
@@ -266,7 +257,7 @@ struct runnable runnable_from_block(enum language language, struct bytes block)
 {
     struct runnable runnable = {0};
 
-    runnable_append_lines(&runnable.text, runnable_skip_mark(block));
+    runnable_append_lines(&runnable.text, text_skip_mark(block));
 
     struct bytes text = buffer_bytes(&runnable.text);
     struct fence fence = find_fence(language, text);

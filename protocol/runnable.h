@@ -38,6 +38,5 @@ void runnable_release(struct runnable *runnable);
 /* Whether `text` is exactly the block's runnable text. */
 bool runnable_matches(enum language language, struct bytes block, struct bytes text);
 
-/* The first two changes, which CPython itself makes to a file that it imports. */
-struct bytes runnable_skip_mark(struct bytes text);
+/* With text_skip_mark, the changes that CPython itself makes to a file that it imports. */
 void runnable_append_lines(struct buffer *out, struct bytes text);

@@ -4,8 +4,8 @@
 
 #include "analyzer/check/line_index.h"
 #include "analyzer/compare.h"
+#include "common/text.h"
 #include "protocol/field.h"
-#include "protocol/runnable.h"
 
 #define BLANKS " \t"
 #define DIGITS "0123456789"
@@ -484,7 +484,7 @@ void ipython_translate(struct bytes block, enum dialect dialect, const json_t *c
                        struct translation *out)
 {
     struct translator translator = {block, context, .out = out};
-    size_t start = block.length - runnable_skip_mark(block).length;
+    size_t start = block.length - text_skip_mark(block).length;
 
     /* A block that is too large has been cut short, and must stay too large. */
     if (block.length > UNIT_MAX_BYTES)

@@ -5,7 +5,7 @@
 #include "analyzer/check/line_index.h"
 #include "analyzer/compare.h"
 #include "common/json_scan.h"
-#include "protocol/runnable.h"
+#include "common/text.h"
 
 enum {
     MAX_LANGUAGE_LENGTH = 32
@@ -139,7 +139,7 @@ static int find_cells(struct json_reader *reader, struct bytes *cells)
         COUNT
     };
     struct bytes members[COUNT];
-    struct bytes text = runnable_skip_mark(reader->document->text);
+    struct bytes text = text_skip_mark(reader->document->text);
 
     if (check_syntax(reader, text) < 0 || find_members(reader, without_leading_space(text),
                                                        WORDS("cells", "worksheets", "metadata"), members) < 0)
@@ -208,7 +208,7 @@ bool notebook_is_recognised(struct bytes text)
 {
     size_t fault;
 
-    text = without_leading_space(runnable_skip_mark(text));
+    text = without_leading_space(text_skip_mark(text));
     if (!starts_with(text, "{") || json_scan_check(text, &fault, IGNORE_ERROR) < 0)
         return false;
     for (struct json_member member = {0}; json_scan_next(text, &member);)
@@ -257,7 +257,7 @@ static int read_line(struct json_reader *reader, struct bytes line, struct block
 static struct bytes line_at(struct bytes text, size_t start)
 {
     return without_leading_space(
-        runnable_skip_mark((struct bytes){text.data + start, line_end(text, start) - start}));
+        text_skip_mark((struct bytes){text.data + start, line_end(text, start) - start}));
 }
 
 bool json_lines_are_recognised(struct bytes text)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "protocol/runnable.h"
+#include "common/text.h"
 
 enum {
     LANDMARK_SPACING = 256,
@@ -62,7 +62,7 @@ static void advance(struct bytes text, struct landmark *at)
 static void place_landmarks(struct line_index *index)
 {
     struct bytes text = index->text;
-    struct landmark at = {text.length - runnable_skip_mark(text).length, {1, 1}};
+    struct landmark at = {text.length - text_skip_mark(text).length, {1, 1}};
 
     if (index->landmarks)
         return;

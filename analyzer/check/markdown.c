@@ -8,8 +8,8 @@
 #include "analyzer/check/document.h"
 #include "analyzer/check/line_index.h"
 #include "analyzer/compare.h"
+#include "common/text.h"
 #include "protocol/field.h"
-#include "protocol/runnable.h"
 
 enum {
     MAX_BLOCKS = 100000,
@@ -129,7 +129,7 @@ static void add_block(struct markdown_reader *reader, const char *outline, cmark
 /* Returns false if there are too many. */
 static bool find_blocks(struct markdown_reader *reader, const char *outline)
 {
-    struct bytes text = runnable_skip_mark((struct bytes){outline, reader->lines.text.length});
+    struct bytes text = text_skip_mark((struct bytes){outline, reader->lines.text.length});
     cmark_node *root = cmark_parse_document(text.data, text.length, CMARK_OPT_DEFAULT);
     cmark_iter *walk = cmark_iter_new(root);
     size_t limit = reader->blocks.count + MAX_BLOCKS;
@@ -183,7 +183,7 @@ static const char *make_outline(struct bytes text, char *outline, size_t *at)
     if ((*at = strlen(outline)) < text.length)
         return "this file holds a null byte; save it as UTF-8";
     make_plain(outline, '[');
-    for (*at = text.length - runnable_skip_mark(text).length; *at < text.length; *at = line_next(text, *at)) {
+    for (*at = text.length - text_skip_mark(text).length; *at < text.length; *at = line_next(text, *at)) {
         size_t column = 0;
 
         if (++lines > MAX_LINES)

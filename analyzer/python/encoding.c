@@ -5,7 +5,6 @@
 
 #include "analyzer/globs.h"
 #include "common/text.h"
-#include "protocol/runnable.h"
 
 /*
  * Only encodings in which each ASCII byte stands for itself and no other byte stands for ASCII. With utf-7,
@@ -153,7 +152,7 @@ int encoding_decode(struct bytes file, struct buffer *out, struct error *err)
     if (encoding_is_utf16(file))
         return decode_utf16(file, out, err);
 
-    struct bytes text = runnable_skip_mark(file);
+    struct bytes text = text_skip_mark(file);
     enum encoding encoding = text.length < file.length ? ENCODING_UTF8 : encoding_named(find_cookie(text));
     if (encoding == ENCODING_LATIN1 || encoding == ENCODING_WINDOWS) {
         for (size_t i = 0; i < text.length; i++) {

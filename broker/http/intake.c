@@ -196,7 +196,9 @@ static void decode(void *context)
     struct error err;
 
     if (call->route->read(call, &wire, &err) < 0)
-        submission_fail(&exchange->submission, call->route->body == BODY_JSON ? buffer_bytes(&call->body) : bytes_of(""), err.message);
+        submission_fail(&exchange->submission,
+                        call->route->body == BODY_JSON ? buffer_bytes(&call->body) : bytes_of(""),
+                        err.message);
     else
         submission_decode(&exchange->submission, wire.frames.items, wire.frames.count, SENDER_DEALER,
                           &limits);

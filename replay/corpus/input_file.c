@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "protocol/runnable.h"
+#include "common/text.h"
 
 /* The types of the requests, and their parts. A file may be larger than a message can be. */
 #define PIECE "piece" /* more of the content */
@@ -79,6 +79,6 @@ int input_file_expect_json(const char *path, struct bytes *text, struct error *e
 {
     if (memchr(text->data, '\0', text->length))
         return error_set(err, "%s holds NUL bytes (if it is UTF-16, save it as UTF-8)", path);
-    *text = runnable_skip_mark(*text);
+    *text = text_skip_mark(*text);
     return 0;
 }

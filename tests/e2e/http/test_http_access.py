@@ -31,7 +31,9 @@ def guarded():
         yield service
 
 
-@pytest.mark.parametrize("host", ["localhost", "LOCALHOST:1", "127.0.0.1", "127.8.8.8:80", "[::1]", "[::1]:8080"])
+@pytest.mark.parametrize(
+    "host", ["localhost", "LOCALHOST:1", "127.0.0.1", "127.8.8.8:80", "[::1]", "[::1]:8080"]
+)
 def test_without_a_token_loopbacks_names_are_served(http_service, host):
     assert http_service.http.post("/v1/run", json=RUN, headers={"Host": host}).status_code == 200
 
@@ -41,14 +43,28 @@ def test_without_a_token_loopbacks_names_are_served(http_service, host):
     [
         *[
             ({"Host": host}, 403)
-            for host in ["a.test", "localhost.a.test", "127.0.0.1.a.test:80", "localhost:80@a.test", "0.0.0.0", "*", ""]
+            for host in [
+                "a.test",
+                "localhost.a.test",
+                "127.0.0.1.a.test:80",
+                "localhost:80@a.test",
+                "0.0.0.0",
+                "*",
+                "",
+            ]
         ],
         *[({"Origin": origin}, 403) for origin in ["https://a.test", "null", "http://localhost", ""]],
         ({"Origin": "https://a.test", **bearer("made-up")}, 403),
         ({"Sec-Fetch-Site": "cross-site"}, 403),
         *[
             ({"Content-Type": kind}, 415)
-            for kind in ["text/plain", "text/plain; application/json", "multipart/form-data", "application/jsonx", ""]
+            for kind in [
+                "text/plain",
+                "text/plain; application/json",
+                "multipart/form-data",
+                "application/jsonx",
+                "",
+            ]
         ],
         ({"Content-Encoding": "gzip"}, 415),
     ],
@@ -123,7 +139,9 @@ def test_only_a_tenants_own_tokens_get_in(guarded, path, options):
 def test_a_client_that_waits_for_the_challenge_gets_in(guarded):
     passwords = urllib.request.HTTPPasswordMgrWithDefaultRealm()
     passwords.add_password(None, guarded.url, "me", "ours")
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPBasicAuthHandler(passwords))
+    opener = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPBasicAuthHandler(passwords)
+    )
 
     assert json.load(opener.open(f"{guarded.url}/v1/status"))["status"] == "ok"
 
@@ -143,7 +161,9 @@ def test_a_token_is_asked_for_on_each_request_of_a_connection(guarded):
 
 
 def test_tenants_share_no_jobs_or_sessions_over_http(guarded):
-    session = guarded.http.post("/v1/sessions", json={"id": "opened"}, headers=bearer("ours")).json()["session"]["id"]
+    session = guarded.http.post("/v1/sessions", json={"id": "opened"}, headers=bearer("ours")).json()[
+        "session"
+    ]["id"]
 
     for path in ("/v1/jobs/opened", f"/v1/sessions/{session}/list"):
         assert guarded.http.get(path, headers=bearer("ours")).status_code == 200
@@ -161,7 +181,9 @@ def test_a_reload_revokes_a_token_on_live_connections(serve_http):
         revoked, kept = events(revoked), events(kept)
         next(revoked)
         call = next(kept)
-        assert service.reload(service.settings({"http_tokens": [digest("kept"), digest("new")]}, {"drain_timeout": 0}))
+        assert service.reload(
+            service.settings({"http_tokens": [digest("kept"), digest("new")]}, {"drain_timeout": 0})
+        )
 
         with pytest.raises(httpx.TransportError):
             next(revoked)
@@ -199,7 +221,10 @@ def test_keygen_makes_a_token_that_the_service_never_holds(lockgate, serve_http,
         ({"http": "127.0.0.1:1", "http_tokens": digest("")}, "an empty token"),
         ({"http": "127.0.0.1:1", "tls": {"key": "a"}}, "needs both"),
         ({"http": "127.0.0.1:1", "tls": {"certificate": "none.crt", "key": "a"}}, "none.crt"),
-        ({"http": "127.0.0.1:1", "tls": {"certificate": "c.yaml", "key": "a"}}, "has no CERTIFICATE in PEM form"),
+        (
+            {"http": "127.0.0.1:1", "tls": {"certificate": "c.yaml", "key": "a"}},
+            "has no CERTIFICATE in PEM form",
+        ),
     ],
 )
 def test_an_unsafe_or_faulty_config_is_refused(lockgate, scratch, tenant, complaint):
@@ -213,11 +238,15 @@ def test_an_unsafe_or_faulty_config_is_refused(lockgate, scratch, tenant, compla
 
 def test_off_loopback_a_token_and_tls_or_the_operators_word_are_enough(lockgate, scratch):
     for protection in ({"behind_tls_proxy": True}, {"tls": make_certificate(scratch)}):
-        (scratch / "c.yaml").write_text(json.dumps({"tenants": {"local": {"http_tokens": digest("a"), **protection}}}))
+        (scratch / "c.yaml").write_text(
+            json.dumps({"tenants": {"local": {"http_tokens": digest("a"), **protection}}})
+        )
         done = lockgate("serve", "--check", "--config", scratch / "c.yaml", "--http", ANY_ADDRESS)
 
         assert json.loads(done.stdout)["tenants"]["local"]["http"] == [ANY_ADDRESS]
-    assert "--http: 0.0.0.0:8443 is not loopback" in lockgate("serve", "--check", "--http", ANY_ADDRESS).stderr
+    assert (
+        "--http: 0.0.0.0:8443 is not loopback" in lockgate("serve", "--check", "--http", ANY_ADDRESS).stderr
+    )
 
 
 def connect_tls(service, certificate):

@@ -55,7 +55,9 @@ def test_a_client_that_sends_it_all_first_still_reads_the_refusal(http_service):
 def test_a_chunked_body_is_bounded_too(serve_http):
     service = serve_http(config={"limits": {"files_mib": 1}})
     endless = service.connect()
-    endless.sendall(b"PUT /v1/sessions/a/files/b HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n")
+    endless.sendall(
+        b"PUT /v1/sessions/a/files/b HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"
+    )
 
     assert service.http.put("/v1/sessions/a/files/b", content=iter([bytes(MIB), b"1"])).status_code == 413
     with pytest.raises(ConnectionError):
@@ -97,7 +99,9 @@ def test_large_uploads_wait_their_turn_and_a_stalled_one_is_cut(serve_http):
     with ThreadPoolExecutor(16) as pool:
         uploads = [pool.submit(lambda: result_of(service.send(body))) for _ in range(16)]
         assert service.post(**RUN).json()["text"] == "42"
-        assert service.http.post(f"http://{other}/v1/run", json={**RUN, "stdin": "x" * MIB}).status_code == 200
+        assert (
+            service.http.post(f"http://{other}/v1/run", json={**RUN, "stdin": "x" * MIB}).status_code == 200
+        )
         assert {upload.result()["status"] for upload in uploads} <= {"ok", "unavailable"}
     assert is_closed(stalled)
     assert SANITIZED or peak_mib(service) - before < 64
@@ -132,7 +136,12 @@ def test_jobs_carry_on_when_either_front_end_dies(serve_http):
     service.wait_for_load(running=1)
     service.kill_role("http")
     assert is_closed(connection)
-    wait_until(lambda: service.status()["service"]["roles"]["http"] | {"pid": 0} == {"pid": 0, "ready": True, "restarts": 1})
+    wait_until(
+        lambda: (
+            service.status()["service"]["roles"]["http"] | {"pid": 0}
+            == {"pid": 0, "ready": True, "restarts": 1}
+        )
+    )
     assert result_of(service.send({"op": "cancel", "id": "cut"}))["status"] == "cancelled"
 
 

@@ -171,7 +171,9 @@ def test_output_streams_while_the_job_runs_and_cancel_ends_it(http):
 
 
 def test_accept_asks_for_events_and_no_line_break_ends_one(http):
-    body = b"{\"code\": \"print(1, chr(0x85), chr(0x2028)); open('a', 'w').write('a')\", \"meta\": [1,\r\n\n2]}"
+    body = (
+        b"{\"code\": \"print(1, chr(0x85), chr(0x2028)); open('a', 'w').write('a')\", \"meta\": [1,\r\n\n2]}"
+    )
     with http.stream(
         "POST", "/v1/run", content=body, headers={**JSON, "Accept": "text/event-stream"}
     ) as answer:
