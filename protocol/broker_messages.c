@@ -10,7 +10,8 @@ MESSAGE_TYPE(congestion_message, "congestion", FIELD(congestion_message, tenant)
 MESSAGE_TYPE(delivery_message, "delivery", FIELD(delivery_message, tenant), FIELD(delivery_message, cursor),
              FIELD(delivery_message, sent));
 MESSAGE_TYPE(reply_message, "reply", FIELD(reply_message, ref), FIELD(reply_message, more),
-             FIELD(reply_message, droppable), FIELD(reply_message, not_found, .absent = LEFT_OUT));
+             FIELD(reply_message, droppable), FIELD(reply_message, not_found, .absent = LEFT_OUT),
+             FIELD(reply_message, conflict, .absent = LEFT_OUT));
 MESSAGE_TYPE(credit_message, "credit", FIELD(credit_message, tenant), FIELD(credit_message, pushed),
              FIELD(credit_message, count), FIELD(credit_message, size));
 

@@ -97,6 +97,7 @@ struct reply_message {
     bool more; /* it is output or a tool call, and the request goes on */
     bool droppable;
     bool not_found; /* if it is `invalid`, then because there is no such job or session */
+    bool conflict;  /* or because its id is taken, or its session cannot do it */
 };
 extern const struct message_type reply_message;
 

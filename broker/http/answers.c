@@ -91,6 +91,24 @@ void answer_job(const struct call *call, const struct wire_reply *reply, struct 
     answer_as_on_the_wire(call, reply, out);
     if (out->status == MHD_HTTP_BAD_REQUEST && reply->not_found)
         out->status = MHD_HTTP_NOT_FOUND;
+    else if (out->status == MHD_HTTP_BAD_REQUEST && reply->conflict)
+        out->status = MHD_HTTP_CONFLICT;
+}
+
+void answer_next_result(const struct call *call, const struct wire_reply *reply, struct answer *out)
+{
+    struct bytes result = reply->message->parts[0];
+
+    if (answer_find_member(result, "end").length > 0) {
+        *out = (struct answer){.status = MHD_HTTP_NO_CONTENT};
+        return;
+    }
+    answer_job(call, reply, out);
+    /* A pushed job may have been refused, but this request has not. */
+    if (answer_find_member(result, "cursor").length > 0) {
+        out->status = MHD_HTTP_OK;
+        out->retry_after = 0;
+    }
 }
 
 void answer_operation(const struct call *call, const struct wire_reply *reply, struct answer *out)

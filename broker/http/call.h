@@ -21,6 +21,7 @@ struct call {
     const struct route *route;
     struct settings *settings; /* as they were when it came */
     const struct tenant_settings *tenant;
+    const struct openapi *openapi;
     struct LIST_OF(struct parameter) parameters;
     bool accepts_events;
     struct buffer body;  /* released once it has been read */
@@ -39,6 +40,7 @@ struct wire_request {
 struct wire_reply {
     const struct message *message;
     bool not_found; /* see reply_message */
+    bool conflict;
 };
 
 struct answer {

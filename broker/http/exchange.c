@@ -22,6 +22,7 @@ struct exchange *exchange_new(struct http_tenant *tenant, struct http_connection
     *call = (struct call){0};
     exchange->call.settings = settings_hold(frontend->settings);
     exchange->call.tenant = tenant->settings;
+    exchange->call.openapi = frontend->openapi;
     snprintf(exchange->token, sizeof(exchange->token), "%s", token);
     TAILQ_INSERT_TAIL(&frontend->exchanges, exchange, next);
     if (!timer_is_running(frontend->tick))
@@ -185,8 +186,9 @@ static void encode(void *context)
     struct exchange *exchange = context;
     struct answer *answer = &exchange->answer;
 
-    exchange->call.route->write(&exchange->call, &(struct wire_reply){exchange->result, exchange->not_found},
-                                answer);
+    exchange->call.route->write(
+        &exchange->call, &(struct wire_reply){exchange->result, exchange->not_found, exchange->conflict},
+        answer);
     exchange->wants_events &= exchange->is_streaming || answer->status == MHD_HTTP_OK;
     if (exchange->wants_events) {
         AUTO_BUFFER struct buffer result = answer->body;
@@ -255,6 +257,7 @@ static void on_event(struct exchange *exchange, const struct message *message, b
 void exchange_on_reply(struct exchange *exchange, const struct reply_message *reply, struct message *message)
 {
     exchange->not_found = reply->not_found;
+    exchange->conflict = reply->conflict;
     if (message->part_count == 0)
         exchange_cut(exchange);
     else if (reply->more)

@@ -53,6 +53,7 @@ struct http_frontend {
     struct role *role;
     struct microhttpd library;
     struct settings *settings;
+    struct openapi *openapi;
     size_t max_fds;
     LIST_HEAD(, http_tenant) tenants;
 
@@ -88,6 +89,7 @@ struct exchange {
     int64_t silent_since_us;
     struct message *result; /* while it is being turned into `answer` */
     bool not_found;
+    bool conflict;
     struct answer answer;
 };
 

@@ -7,6 +7,9 @@
 #include "common/text.h"
 #include "protocol/request.h"
 
+#define BASE64_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
+#define BASE64_SPACING " \r\n"
+
 static int append_string(struct buffer *text, struct bytes string, struct error *err)
 {
     AUTO_JSON json_t *value = json_stringn(string.data, string.length);
@@ -70,8 +73,10 @@ int request_add_file(struct wire_request *request, struct bytes string, struct e
 
     size_t room = (encoded.length / 4 + 1) * 3;
     unsigned char *content = arena_allocate(&request->memory, room);
-    if (sodium_base642bin(content, room, buffer_bytes(&encoded).data, encoded.length, " \r\n", &size, NULL,
-                          sodium_base64_VARIANT_ORIGINAL) < 0)
+    /* Some releases of libsodium skip a NUL, and take a byte beyond ASCII for a slash. */
+    if (strspn(buffer_bytes(&encoded).data, BASE64_CHARACTERS BASE64_SPACING) < encoded.length ||
+        sodium_base642bin(content, room, buffer_bytes(&encoded).data, encoded.length, BASE64_SPACING, &size,
+                          NULL, sodium_base64_VARIANT_ORIGINAL) < 0)
         return error_set(err, "is not base64, with + and / and padding");
     *ARENA_APPEND(&request->memory, &request->frames) = (struct bytes){(const char *)content, size};
     return 0;

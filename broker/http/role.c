@@ -5,6 +5,7 @@
 
 #include "broker/http/access.h"
 #include "broker/http/http.h"
+#include "broker/http/openapi.h"
 #include "broker/lockdown.h"
 
 enum {
@@ -91,6 +92,7 @@ static int http_reload(void *context, json_t *share, struct error *err)
 
     if (!settings || http_ports_configure(frontend, settings, err) < 0)
         return -1;
+    openapi_configure(frontend->openapi, settings);
     TAILQ_FOREACH (exchange, &frontend->exchanges, next)
         if (!access_admits(exchange->tenant->settings, exchange->token))
             exchange_cut(exchange);
@@ -102,6 +104,7 @@ static void http_stop(void *context)
     struct http_frontend *frontend = context;
 
     http_ports_delete(frontend);
+    openapi_delete(frontend->openapi);
     link_delete(frontend->scheduler);
     timer_free(frontend->tick);
     timer_free(frontend->drain_timer);
@@ -118,7 +121,8 @@ static void *http_start(struct role *role, json_t *share, struct error *err)
     *frontend = (struct http_frontend){
         .role = role, .max_fds = files.rlim_cur, .tick = timer_new(role_loop(role), on_tick, frontend)};
     TAILQ_INIT(&frontend->exchanges);
-    if (microhttpd_load(&frontend->library, err) < 0 ||
+    frontend->openapi = openapi_load(err);
+    if (!frontend->openapi || microhttpd_load(&frontend->library, err) < 0 ||
         lockdown_for_sockets(USER_HTTP, SOCKETS_SERVE_HTTP, err) < 0 ||
         http_reload(frontend, share, err) < 0) {
         http_stop(frontend);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "broker/http/answers.h"
+#include "broker/http/openapi.h"
 #include "broker/http/requests.h"
 
 #define JOB "/v1/jobs/{id}"
@@ -13,8 +14,10 @@
 const struct route routes[] = {
     {"POST",   "/v1/run",               BODY_JSON, NULL,          request_from_json, answer_as_on_the_wire},
     {"GET",    "/v1/status",            BODY_NONE, "status",      request_from_json, answer_job},
-    {"GET",    "/v1/results",           BODY_NONE, "results",     request_from_json, answer_job},
+    {"GET",    "/v1/results",           BODY_NONE, "results",     request_from_json, answer_next_result},
+    {"GET",    "/v1/openapi.json",      BODY_NONE, NULL,          NULL,              openapi_answer},
 
+    {"PUT",    JOB,                     BODY_JSON, "run",         request_from_json, answer_job},
     {"GET",    JOB,                     BODY_NONE, "fetch",       request_from_json, answer_job},
     {"POST",   JOB "/cancel",           BODY_JSON, "cancel",      request_from_json, answer_job},
     {"POST",   JOB "/tool_result",      BODY_JSON, "tool_result", request_from_json, answer_job},

@@ -37,7 +37,7 @@ static void answer_from_earlier(struct job *job, enum audit_outcome outcome)
 {
     for (struct pending_reply *reply; (reply = TAILQ_FIRST(&job->replies));) {
         if (outcome == OUTCOME_CONFLICT && operation_is_job(reply->arrival.request.op))
-            pending_reply_answer(reply, result_conflict(job->request->id));
+            pending_reply_answer(reply, result_conflict(reply));
         else
             result_query_start(reply, result_unavailable("another broker had this job, and did not run it"));
     }
@@ -369,9 +369,9 @@ void dispatch_join(struct job *job, struct pending_reply *reply)
     if (repeats && strcmp(reply->arrival.digest, job->arrival->digest) != 0) {
         /* Until this job is admitted, it may be the one that reuses an id. */
         if (job->state >= JOB_QUEUED)
-            pending_reply_answer(reply, result_conflict(job->request->id));
+            pending_reply_answer(reply, result_conflict(reply));
         else
-            result_query_start(reply, result_conflict(job->request->id));
+            result_query_start(reply, result_conflict(reply));
         return;
     }
     if (pending_reply_may_wait(reply)) {

@@ -109,6 +109,7 @@ static void submit(struct pending_reply *reply, const struct request_message *ar
 
     if (refusal) {
         reply->not_found = request->session && !plan.session;
+        reply->conflict = plan.session != NULL;
         /* It may repeat a request that was valid when it ran, in a session that has ended since. */
         result_query_start(reply, refusal);
         return;

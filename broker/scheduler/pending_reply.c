@@ -97,7 +97,8 @@ void pending_reply_send(struct pending_reply *reply, const struct bytes *parts, 
 
     if (reply->arrival.ref)
         scheduler_send_to_frontend(tenant, reply->arrival.frontend,
-                                   HEADER(reply_message, reply->arrival.ref, .not_found = reply->not_found),
+                                   HEADER(reply_message, reply->arrival.ref, .not_found = reply->not_found,
+                                          .conflict = reply->conflict),
                                    parts, part_count, owner);
     if (kept.cursor)
         audit_client_tell(&scheduler_of(tenant)->audit, tenant->name, message_header(&forget_message, &kept));

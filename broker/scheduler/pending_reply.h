@@ -16,6 +16,7 @@ struct pending_reply {
     bool counted;                   /* in the tenant's `replies` */
     bool is_submitter;              /* it brought its job, and so it alone gets the output */
     bool not_found;                 /* see reply_message */
+    bool conflict;                  /* likewise */
     struct buffer answer;           /* see pending_reply_prepare */
     enum status answer_status;
     /* For one that was pushed. */

@@ -15,9 +15,11 @@ enum {
     LARGE_ANSWER_SIZE = 256 * 1024
 };
 
-struct result *result_conflict(const char *id)
+struct result *result_conflict(struct pending_reply *reply)
 {
-    return result_invalid("the id \"%s\" was used for a different request; give each request its own id", id);
+    reply->conflict = true;
+    return result_invalid("the id \"%s\" was used for a different request; give each request its own id",
+                          reply->arrival.request.id);
 }
 
 static void on_timer(void *context)
@@ -96,7 +98,7 @@ static void on_fetched(void *context, const struct audit_answer *answer, struct 
     else if (answer->outcome == OUTCOME_RUNNING)
         reply->on_unfinished(reply);
     else if (answer->outcome == OUTCOME_CONFLICT)
-        pending_reply_answer(reply, result_conflict(id));
+        pending_reply_answer(reply, result_conflict(reply));
     else if (reply->answer.length > 0)
         pending_reply_answer(reply, NULL);
     else

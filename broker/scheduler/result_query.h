@@ -16,4 +16,4 @@ void result_query_retry(struct pending_reply *reply, int64_t delay_us);
 void result_queries_advance(struct tenant *tenant, void (*on_unfinished)(struct pending_reply *reply),
                             int64_t now_us);
 /* A new refusal of an id that another request has used. */
-struct result *result_conflict(const char *id);
+struct result *result_conflict(struct pending_reply *reply);
