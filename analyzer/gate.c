@@ -102,7 +102,8 @@ static int apply_rules(struct gate_run *run, struct unit *unit)
 
 static struct unit new_unit(struct gate_run *run, struct arena *arena)
 {
-    return (struct unit){.arena = arena,
+    return (struct unit){.is_script = run->request->is_script,
+                         .arena = arena,
                          .strings = {.arena = arena, .key = run->gate->key},
                          .pairs.arena = arena,
                          .budget = &run->budget};

@@ -18,6 +18,7 @@ struct rule_index;
 struct gate_request {
     struct bytes code;      /* the block; may be empty */
     enum language language; /* of the block */
+    bool is_script;         /* the block keeps a fence or an indent */
     struct bytes input;     /* a shell block's stdin, which it may hand to a shell or to Python */
     bool input_is_whole;    /* no more can follow it */
     /* A file is read as CPython's importer reads it: its coding cookie counts, and no fence or indent is

@@ -64,6 +64,7 @@ struct source_cursor {
 struct unit {
     const char *file; /* NULL for the block */
     bool is_shell;
+    bool is_script;  /* as in struct gate_request */
     bool is_pattern; /* the text is a rule's pattern, with metavariables and ellipses */
     struct arena *arena;
     struct interner strings;

@@ -53,6 +53,7 @@ const char *const operation_names[OP_COUNT + 1] = {
 };
 
 const char *const language_names[] = {"python", "bash", NULL};
+const char *const run_as_names[] = {"block", "script", "pytest", NULL};
 
 bool operation_is_job(enum operation op)
 {
@@ -149,6 +150,11 @@ static int check_choice(const json_t *value, const char *const *choices, struct 
 static int check_language(json_t *value, struct error *err)
 {
     return check_choice(value, language_names, err);
+}
+
+static int check_run_as(json_t *value, struct error *err)
+{
+    return check_choice(value, run_as_names, err);
 }
 
 static int check_until(json_t *value, struct error *err)

@@ -58,6 +58,16 @@ enum language {
 /* By value, and NULL-ended. */
 extern const char *const language_names[];
 
+enum run_as {
+    RUN_AS_BLOCK,
+    /* These two take the text as a file holds it, and run only outside a session. */
+    RUN_AS_SCRIPT,
+    RUN_AS_PYTEST
+};
+
+/* By value, and NULL-ended. */
+extern const char *const run_as_names[];
+
 /* Who gets a field besides the scheduler. It is an allow-list, so that none is stored by accident. */
 enum recipient {
     TO_SCHEDULER = 0,
@@ -77,6 +87,8 @@ enum recipient {
     ROW(struct bytes,   code,         CODE,             CODE,       NULL,          TO_SCHEDULER)             \
     ROW(enum language,  language,     CODE,             0,          check_language, TO_LOG | TO_RUNNER,      \
         .names = language_names)                                                                             \
+    ROW(enum run_as,    run_as,       RUN,              0,          check_run_as,  TO_LOG | TO_RUNNER,       \
+        .names = run_as_names)                                                                               \
     ROW(const char *,   cwd,          CODE,             0,          check_folder,  TO_LOG | TO_RUNNER)       \
     ROW(int64_t,        v,            ANY,              0,          check_version, TO_SCHEDULER)             \
     ROW(enum operation, op,           ANY,              0,          check_name,    TO_SCHEDULER,             \

@@ -6,6 +6,16 @@
 #define AUTO_RESULT CLEANUP(result_release)
 /* For `unavailable`, where nothing better is known. */
 #define DEFAULT_RETRY_SECONDS 1.0
+/* How `error.value` begins, for endings that no other field tells from their like. */
+#define HOST_OUT_OF_MEMORY "The host ran out of memory"
+#define GATE_STOPPED "The gate stopped while it was checking this code"
+#define GATE_READ_OTHER_TEXT "The gate checked a text other than the code that was sent"
+#define ENDED_BY_SIGNAL "The interpreter was ended by signal"
+
+enum {
+    /* As shells report a death by signal. */
+    SIGNAL_EXIT_BASE = 128
+};
 
 enum status {
     STATUS_OK,

@@ -253,12 +253,17 @@ static bool is_utf8(struct bytes text)
     return text_valid_length(text) == text.length;
 }
 
-struct runnable runnable_from_block(enum language language, struct bytes block)
+struct runnable runnable_from_script(struct bytes script)
 {
     struct runnable runnable = {0};
 
-    runnable_append_lines(&runnable.text, text_skip_mark(block));
+    runnable_append_lines(&runnable.text, text_skip_mark(script));
+    return runnable;
+}
 
+struct runnable runnable_from_block(enum language language, struct bytes block)
+{
+    struct runnable runnable = runnable_from_script(block);
     struct bytes text = buffer_bytes(&runnable.text);
     struct fence fence = find_fence(language, text);
     struct bytes margin = fence.width == 0 ? find_margin(text) : bytes_of("");
@@ -291,5 +296,14 @@ bool runnable_matches(enum language language, struct bytes block, struct bytes t
 {
     AUTO_RUNNABLE struct runnable runnable = runnable_from_block(language, block);
 
+    return bytes_equal(buffer_bytes(&runnable.text), text);
+}
+
+bool runnable_matches_request(const struct request *request, struct bytes text)
+{
+    if (request->run_as == RUN_AS_BLOCK)
+        return runnable_matches(request->language, request->code, text);
+
+    AUTO_RUNNABLE struct runnable runnable = runnable_from_script(request->code);
     return bytes_equal(buffer_bytes(&runnable.text), text);
 }

@@ -11,7 +11,8 @@
  *      its content. Shell loses the indent only if every line that is not blank has it, the lines that end
  *      here-documents among them.
  *
- * Text that is not UTF-8, or holds a NUL, cannot run, and gets only the first two.
+ * Text that is not UTF-8, or holds a NUL, cannot run, and gets only the first two. So does a script: a
+ * request with a `run_as` other than `block`.
  */
 #pragma once
 
@@ -34,9 +35,11 @@ struct runnable {
 
 /* `block` is untrusted. Takes time and memory in proportion to it. */
 struct runnable runnable_from_block(enum language language, struct bytes block);
+struct runnable runnable_from_script(struct bytes script);
 void runnable_release(struct runnable *runnable);
 /* Whether `text` is exactly the block's runnable text. */
 bool runnable_matches(enum language language, struct bytes block, struct bytes text);
+bool runnable_matches_request(const struct request *request, struct bytes text);
 
 /* With text_skip_mark, the changes that CPython itself makes to a file that it imports. */
 void runnable_append_lines(struct buffer *out, struct bytes text);

@@ -37,6 +37,7 @@ static struct verdict gate_again(struct diff_run *run, const struct record *job,
     struct gate_request request = {
         .code = body->parts[ADMIT_PART_CODE],
         .language = details_request(admitted).language,
+        .is_script = details_request(admitted).run_as != RUN_AS_BLOCK,
         .input = bytes_of(""),
         .input_is_whole = details_operation(admitted) != OP_START,
         .files = body->count > ADMIT_PART_FIRST_SOURCE ? body->parts + ADMIT_PART_FIRST_SOURCE : NULL,

@@ -15,7 +15,8 @@ enum {
 
 void shell_read(struct unit *unit, struct bytes block)
 {
-    struct runnable runnable = runnable_from_block(LANGUAGE_BASH, block);
+    struct runnable runnable =
+        unit->is_script ? runnable_from_script(block) : runnable_from_block(LANGUAGE_BASH, block);
     struct bytes text = buffer_bytes(&runnable.text);
     size_t valid = text_valid_length(text);
 

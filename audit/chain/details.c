@@ -110,7 +110,7 @@ struct request details_request(const struct details *details)
     struct request request = {0};
 
     stored_fields_read(FIELDS(FIELD(request, language, .names = language_names), FIELD(request, process),
-                              FIELD(request, signal)),
+                              FIELD(request, signal), FIELD(request, run_as, .names = run_as_names)),
                        details->request, &request);
     return request;
 }

@@ -26,7 +26,7 @@ void analyzer_client_send(struct scheduler *scheduler, struct job *job)
     link_send_in_lane(scheduler->analyzer, job->tenant->name,
                       HEADER(analyze_message, .job = job->number, .tenant = job->tenant->name,
                              .language = job->request->language, .user = job->request->user,
-                             .has_input = has_input,
+                             .is_script = job->request->run_as != RUN_AS_BLOCK, .has_input = has_input,
                              .input_stays_open = job->request->op == OP_START && !job->request->eof,
                              .rule_sets = {rule_sets, set_count}, .gate = settings->gate,
                              .files = job->sources, .session = session ? session->number : 0,

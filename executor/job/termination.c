@@ -6,11 +6,6 @@
 
 #include "common/clock.h"
 
-/* As shells report a death by signal. */
-enum {
-    SIGNAL_EXIT_BASE = 128
-};
-
 /* A cgroup that meets its own limit has a peak all but equal to it. */
 #define NEAR_THE_LIMIT 0.9
 
@@ -48,11 +43,10 @@ static void fail_on_memory(struct result *result, struct cgroup_usage usage, con
         return;
     }
     result->limit = LIMIT_MEMORY;
-    result_fail(
-        result, STATUS_LIMIT, NULL,
-        "The host ran out of memory, and stopped the code when it had used %zu of its %zu MiB. Try again "
-        "later, or work on less data at a time.",
-        (size_t)usage.peak_memory_bytes / MIB, limits->memory_bytes / MIB);
+    result_fail(result, STATUS_LIMIT, NULL,
+                HOST_OUT_OF_MEMORY ", and stopped the code when it had used %zu of its %zu MiB. Try again "
+                                   "later, or work on less data at a time.",
+                (size_t)usage.peak_memory_bytes / MIB, limits->memory_bytes / MIB);
 }
 
 static void apply_intervention(const struct termination *end, const struct job_limits *limits,
@@ -118,8 +112,8 @@ static void apply_failure(const struct termination *end, const struct job_limits
     else if (signal_number == SIGSYS)
         result_fail(result, STATUS_KILLED, NULL, "The code was killed: it made a forbidden system call.");
     else if (signal_number)
-        result_fail(result, STATUS_ERROR, "SystemExit", "The interpreter was ended by signal %d (%s).",
-                    signal_number, strsignal(signal_number));
+        result_fail(result, STATUS_ERROR, "SystemExit", ENDED_BY_SIGNAL " %d (%s).", signal_number,
+                    strsignal(signal_number));
     else if (!result->error.name.data)
         result_fail(result, STATUS_ERROR, "SystemExit", "%d", exit_code_of(end));
     else

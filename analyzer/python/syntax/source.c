@@ -41,7 +41,8 @@ static int check_size(struct unit *unit, struct bytes text)
 
 int source_read_block(struct unit *unit, struct bytes block)
 {
-    struct runnable runnable = runnable_from_block(LANGUAGE_PYTHON, block);
+    struct runnable runnable =
+        unit->is_script ? runnable_from_script(block) : runnable_from_block(LANGUAGE_PYTHON, block);
     size_t label_length = runnable.foreign_fence.label_length;
 
     unit->source = (struct source){runnable.text, runnable.margin, runnable.outdent};

@@ -98,7 +98,7 @@ static struct worker *choose_worker(const struct job *job)
     struct demand demand = core_describe_demand(job->tenant, job->profile);
 
     demand.for_session = session;
-    demand.needs_narrowing = json_is_false(job->request->network);
+    demand.needs_current = workers_must_be_current(job->request);
     return session && session->worker ? session->worker
                                       : workers_choose(&job->tenant->core->workers, &demand);
 }
@@ -219,8 +219,8 @@ static void reject_unchecked(struct step *step)
 {
     charge_gate(step, INT64_MAX);
     reject(step->job, NULL,
-           "The gate stopped while it was checking this code, so the code did not run. Send it again under a "
-           "new id; if that fails too, make it smaller or simpler.");
+           GATE_STOPPED ", so the code did not run. Send it again under a "
+                        "new id; if that fails too, make it smaller or simpler.");
 }
 
 static void refuse_changed(struct step *step)
@@ -235,8 +235,8 @@ static void reject_other_text(struct job *job)
     job->verdict = (struct verdict_message){0};
     job->analysed_other_text = true;
     reject(job, NULL,
-           "The gate checked a text other than the code that was sent, so the code did not run. This is a "
-           "fault in the service, not in the code: tell its operator.");
+           GATE_READ_OTHER_TEXT ", so the code did not run. This is a "
+                                "fault in the service, not in the code: tell its operator.");
 }
 
 /* Any doubt rejects. The analyzer reads hostile text, so its word does not decide which text runs. */
@@ -255,7 +255,7 @@ static void take_verdict(struct step *step)
     charge_gate(step, job->verdict.cpu_us);
     if (!job->verdict.allowed || job->verdict.lacks_context)
         reject(job, job->verdict.error.name.data, job->verdict.error.value.data);
-    else if (!runnable_matches(job->request->language, job->request->code, analysed))
+    else if (!runnable_matches_request(job->request, analysed))
         reject_other_text(job);
     else if (session && !gate_context_has_room(&session->context, change, job->verdict.replaces_context))
         reject(job, NULL, "The session has too many global names. Open a new one.");
@@ -513,7 +513,7 @@ static char *choose_lane(const struct job *job)
     if (session && session->worker)
         return workers_lane_of_worker(session->worker,
                                       session_order_overtakes(&session->order, &job->session_place));
-    return workers_lane_of_profile(job->profile, json_is_false(job->request->network));
+    return workers_lane_of_profile(job->profile, workers_must_be_current(job->request));
 }
 
 static void enter_state(struct job *job, enum job_state state, int64_t now_us)

@@ -105,6 +105,8 @@ static const char *why_workspace_is_needed(const struct request *request)
 
     if (request->language == LANGUAGE_BASH)
         return "a shell";
+    if (request->run_as == RUN_AS_PYTEST) /* its settings, in an upload, can have it run any file */
+        return "pytest";
     if (op == OP_START || operation_is_process_control(op) || op == OP_RENAME || op == OP_SYMLINK ||
         op == OP_IMPORT)
         return "this op";
@@ -140,6 +142,8 @@ int policy_check_workspace(const struct profile *profile, const struct request *
                          "op \"start\" takes only \"language\": \"bash\"; start Python as `python3 FILE`");
     if (request->language == LANGUAGE_BASH && request->tools.count > 0)
         return error_set(err, "\"tools\" can be called only from Python");
+    if (request->language == LANGUAGE_BASH && request->run_as == RUN_AS_PYTEST)
+        return error_set(err, "\"run_as\": \"pytest\" is only for Python");
     return profile->workspace ? check_shell_environment(request, err) : 0;
 }
 
@@ -147,6 +151,9 @@ int policy_check_block(const struct request *opened, const struct request *reque
 {
     const char *changed = NULL;
 
+    if (request->run_as != RUN_AS_BLOCK)
+        return error_set(err, "\"run_as\": \"%s\" needs a sandbox of its own: leave out \"session\"",
+                         run_as_names[request->run_as]);
     if (request->profile && strcmp(request->profile, opened->profile) != 0)
         changed = "profile";
     else if (request->memory_mib && request->memory_mib != opened->memory_mib)

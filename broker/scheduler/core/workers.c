@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 /* A lane is a profile's name, or starts with one of these. */
-#define NARROWING_LANE '!'   /* and the profile's name */
+#define CURRENT_LANE '!'     /* and the profile's name */
 #define WORKER_LANE '#'      /* and the number of the session's worker */
 #define SHARED_SLOT_LANE '+' /* likewise */
 
@@ -43,6 +43,11 @@ bool worker_can_do(const struct worker *worker, const struct request *request)
         (request->context || (request->op == OP_START && request->eof)))
         return false;
     return worker->is_current || (request->op <= OP_REMOVE && !request->after && request->limit == 0);
+}
+
+bool workers_must_be_current(const struct request *request)
+{
+    return json_is_false(request->network) || request->run_as != RUN_AS_BLOCK;
 }
 
 /* However high the limits are, the slots of a host with half of its memory free can all be used. */
@@ -89,7 +94,7 @@ struct worker *workers_choose(const struct worker_list *workers, const struct de
 
     TAILQ_FOREACH (worker, workers, next) {
         if (worker->leaving || !has_room(worker, demand) ||
-            (demand->needs_narrowing && worker->revision < REVISION_CONTEXTS) ||
+            (demand->needs_current && worker->revision < REVISION_CONTEXTS) ||
             (worker->number != 0 && !texts_contain(worker->profiles, demand->profile)))
             continue;
         if (!best || suits_better(worker, best, demand))
@@ -130,9 +135,9 @@ int64_t workers_count_free_slots(const struct worker_list *workers)
     return count;
 }
 
-char *workers_lane_of_profile(const char *profile, bool needs_narrowing)
+char *workers_lane_of_profile(const char *profile, bool needs_current)
 {
-    return needs_narrowing ? xasprintf("%c%s", NARROWING_LANE, profile) : xstrdup(profile);
+    return needs_current ? xasprintf("%c%s", CURRENT_LANE, profile) : xstrdup(profile);
 }
 
 char *workers_lane_of_worker(const struct worker *worker, bool shares_slot)
@@ -142,7 +147,7 @@ char *workers_lane_of_worker(const struct worker *worker, bool shares_slot)
 
 const char *workers_profile_of_lane(const char *lane)
 {
-    return lane + (lane[0] == NARROWING_LANE);
+    return lane + (lane[0] == CURRENT_LANE);
 }
 
 struct worker *workers_find_for_lane(const struct worker_list *workers, const char *lane,
@@ -150,7 +155,7 @@ struct worker *workers_find_for_lane(const struct worker_list *workers, const ch
 {
     struct demand in_lane = *demand;
 
-    in_lane.needs_narrowing = lane[0] == NARROWING_LANE;
+    in_lane.needs_current = lane[0] == CURRENT_LANE;
     in_lane.shares_slot = lane[0] == SHARED_SLOT_LANE;
     if (lane[0] != WORKER_LANE && lane[0] != SHARED_SLOT_LANE)
         return workers_choose(workers, &in_lane);

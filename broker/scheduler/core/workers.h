@@ -38,8 +38,8 @@ struct demand {
     const char *profile;
     int64_t memory_mib;
     bool for_session;
-    bool needs_narrowing; /* it is to have no network, which an earlier release would ignore */
-    bool shares_slot;     /* with its session's block, whose processors it shares too */
+    bool needs_current; /* see workers_must_be_current */
+    bool shares_slot;   /* with its session's block, whose processors it shares too */
     /* So that no tenant can keep another out, one with no job there yet has a little more room. */
     bool has_rivals;
     bool tenant_runs;
@@ -52,6 +52,8 @@ void worker_delete(struct worker_list *workers, struct worker *worker);
 struct worker *workers_find(const struct worker_list *workers, int64_t number);
 /* For a job of a session that it has. */
 bool worker_can_do(const struct worker *worker, const struct request *request);
+/* Whether it has a field that a worker of an earlier release would ignore, and must not. */
+bool workers_must_be_current(const struct request *request);
 /* What is set aside there for a working job with this limit. */
 int64_t worker_reservation_mib(const struct worker *worker, int64_t limit_mib);
 bool worker_has_memory(const struct worker *worker, int64_t needed_mib);
@@ -63,7 +65,7 @@ int64_t workers_count_free_slots(const struct worker_list *workers);
 
 /* The lane (fair.h) of a job that may run on any worker, or that must run on this one. The caller frees it.
  */
-char *workers_lane_of_profile(const char *profile, bool needs_narrowing);
+char *workers_lane_of_profile(const char *profile, bool needs_current);
 char *workers_lane_of_worker(const struct worker *worker, bool shares_slot);
 /* For a worker's lane, a name that no profile has. */
 const char *workers_profile_of_lane(const char *lane);

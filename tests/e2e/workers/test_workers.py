@@ -84,6 +84,7 @@ def test_a_worker_that_would_ignore_network_context_or_concurrent_is_not_given_t
         worker.send_json({"type": "result", "job": job["job"], "result": result})
 
     dealer.send(id="closed-run", code="1", network=False)
+    dealer.send(id="script", code="1", run_as="script")
     dealer.send(id="closed-open", op="open", network=False)
     dealer.send(id="open", op="open")
     opening = next(jobs)
@@ -106,7 +107,7 @@ def test_a_worker_that_would_ignore_network_context_or_concurrent_is_not_given_t
     finish(listing)
 
     workers.worker(broker, config={"drain_timeout": 0.1, "profiles": {"default": {"workspace": True}}})
-    assert [dealer.result(id)["status"] for id in ("closed-run", "closed-open")] == ["ok", "ok"]
+    assert [dealer.result(id)["status"] for id in ("closed-run", "script", "closed-open")] == ["ok"] * 3
     worker.send_json({"type": "session_report", "session": opening["session"], "last": True})
 
 

@@ -59,6 +59,11 @@ def compile_block(source: str, path: str) -> Block:
             gc.enable()
 
 
+def compile_script(source: str, path: str) -> Block:
+    """It has no last expression, and no `await` outside a function."""
+    return (compile(source, path, "exec", dont_inherit=True),)
+
+
 def _compile_whole(source: str, path: str) -> CodeType:
     code: Any
     try:

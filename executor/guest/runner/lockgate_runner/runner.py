@@ -16,6 +16,7 @@ from . import (
     IN_WORKSPACE_PROFILE,
     PACKAGES,
     WORKSPACE,
+    as_program,
     compiler,
     failures,
     files,
@@ -78,6 +79,10 @@ class Runner:
             self._edited_modules.watch()
         else:
             signal(SIGURG, lambda number, frame: self._channel.look_for_offer())
+
+    @property
+    def _is_program(self) -> bool:
+        return self._request.get("run_as") in ("script", "pytest")
 
     def _connect(self, channel_fd: int) -> None:
         self._channel = BlockChannel(channel_fd, self._answer_offer, self._raise_deferred_interrupt)
@@ -183,7 +188,9 @@ class Runner:
         # No exception, which the job could catch: its time is over.
         stack = "".join(failures.without_runner(extract_stack(frame)).format())
         traceback = failures.shorten(f"Traceback (most recent call last):\n{stack}")
-        self._send_done({"exit_code": 1, "error": {"name": "Interrupted", "traceback": traceback}}, [])
+        fields = {"exit_code": 1, "error": {"name": "Interrupted", "traceback": traceback}}
+        names_files = self._is_program and isinstance(self._request.get("collect"), list)
+        self._send_done(*(self._add_files(fields, {}) if names_files else (fields, [])))
         _exit(1)
 
     def _raise_deferred_interrupt(self) -> None:
@@ -241,7 +248,7 @@ class Runner:
 
     def _compile(self, source: str, path: str, seen: set[str] | None) -> compiler.Block | Header:
         try:
-            code = compiler.compile_block(source, path)
+            code = (compiler.compile_script if self._is_program else compiler.compile_block)(source, path)
             if seen is not None:
                 compiler.check_names(code, seen)
         except (SyntaxError, ValueError, RecursionError, compiler.UnseenNameError) as error:
@@ -261,13 +268,14 @@ class Runner:
         if written["exit_code"]:
             return written, []
         source = str(parts[0], "utf-8")
-        path = script.save(source, f"block_{self._block_count}.py" if request["keep"] else "main.py")
+        name = f"block_{self._block_count}.py" if request["keep"] else "main.py"
+        path = script.save(source, name, self._is_program)
         code = self._compile(source, path, self._seen_names(parts))
         if isinstance(code, dict):
             return code, []
         if parts[1] or self._stdin_is_set:
             self._stdin_is_set = True
-            script.set_stdin(parts[1])
+            script.set_stdin(parts[1], "\n" if self._is_program else None)
         parts.clear()  # the uploads would count against the job's memory twice
 
         collect = request.get("collect", True)
@@ -278,9 +286,14 @@ class Runner:
         )
         with script.entering_folder(request):
             fields = self._execute(code)
+        return self._add_files(fields, before)
+
+    def _add_files(self, fields: Header, before: files.Snapshot) -> Answer:
+        collect = self._request.get("collect", True)
         if not collect:
             return fields, []
-        found, contents = files.collect(before, None if collect is True else collect, request["files_bytes"])
+        patterns = None if collect is True else collect
+        found, contents = files.collect(before, patterns, self._request["files_bytes"])
         return {**fields, **found}, contents
 
     def _execute(self, code: compiler.Block) -> Header:
@@ -299,10 +312,14 @@ class Runner:
             if self._packages_pending:  # only now, since packages bring code of their own
                 self._packages_pending = False
                 script.add_packages()
-            fields = self._contexts.interpreter.run(code)
+            if self._is_program:
+                fields = as_program.run(code[0], with_pytest=request["run_as"] == "pytest")
+            else:
+                fields = self._contexts.interpreter.run(code)
             if not request["keep"]:
                 script.wait_for_threads()
-            results.add_figures()
+            if not self._is_program:
+                results.add_figures()
             if not request["keep"]:
                 script.finalize(self._denials.wrote_files)
         finally:

@@ -72,10 +72,14 @@ def add_packages() -> None:
     site.addsitedir(PACKAGES)
 
 
-def save(source: str, name: str) -> str:
+def save(source: str, name: str, is_program: bool = False) -> str:
     """Gives the block a file, for tracebacks, `inspect` and spawned workers. Returns its path."""
+    if is_program:  # always beside the uploads, under a name that the program has no use for
+        name = f"tmp_{name}"
+        while os.path.lexists(f"{WORKSPACE}/{name}"):
+            name = f"_{name}"
     # Code that looks beside its own file expects the uploads there. Other code expects an empty folder.
-    beside_uploads = "__file__" in source and not os.path.lexists(f"{WORKSPACE}/{name}")
+    beside_uploads = (is_program or "__file__" in source) and not os.path.lexists(f"{WORKSPACE}/{name}")
     path = f"{WORKSPACE if beside_uploads else HOME}/{name}"
     content = source.encode()
     # The mark keeps a coding cookie from making other text of it when it is read again.
@@ -107,7 +111,7 @@ def define(values: dict[str, Any]) -> None:
     vars(sys.modules["__main__"]).update(values)
 
 
-def set_stdin(content: memoryview) -> None:
+def set_stdin(content: memoryview, newline: str | None) -> None:
     """A file, not a pipe: nobody has to feed it, and reading past its end never waits."""
     path = f"/tmp/stdin-{os.urandom(8).hex()}"  # gVisor has no O_TMPFILE
     fd = os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
@@ -116,7 +120,8 @@ def set_stdin(content: memoryview) -> None:
         file.write(content)
         file.seek(0)
         os.dup2(fd, 0)
-    stdin: Any = open(0, encoding="utf-8", errors="surrogateescape", closefd=False)  # noqa: SIM115
+    stdin: Any = open(0, encoding="utf-8", errors="surrogateescape", newline=newline, closefd=False)  # noqa: SIM115
+    stdin.buffer.raw.name = "<stdin>"
     sys.stdin = sys.__stdin__ = stdin  # type: ignore[misc]
 
 
