@@ -5,6 +5,7 @@
 #include "broker/http/answers.h"
 #include "broker/http/openapi.h"
 #include "broker/http/requests.h"
+#include "broker/http/sandbox_fusion.h"
 
 #define JOB "/v1/jobs/{id}"
 #define SESSION "/v1/sessions/{session}"
@@ -46,6 +47,9 @@ const struct route routes[] = {
     {"POST",   PROCESS "/wait",         BODY_JSON, "wait",        request_from_json, answer_operation},
     {"POST",   PROCESS "/input",        BODY_JSON, "input",       request_from_json, answer_operation},
     {"POST",   PROCESS "/signal",       BODY_JSON, "signal",      request_from_json, answer_operation},
+
+    {"POST",   "/run_code",             BODY_JSON, NULL,          sandbox_fusion_read, sandbox_fusion_write},
+    {"GET",    "/v1/ping",              BODY_NONE, NULL,          NULL,              sandbox_fusion_ping},
     {0},
 };
 /* clang-format on */
