@@ -156,15 +156,17 @@ static bool is_string_list(struct bytes value)
 }
 
 static const struct member_rule member_rules[MEMBER_COUNT] = {
-    [COMPILE_TIMEOUT] = {"compile_timeout", is_number, "float_type", "a number of seconds"},
-    [RUN_TIMEOUT] = {"run_timeout", is_number, "float_type", "a number of seconds"},
-    [MEMORY_LIMIT] = {"memory_limit_MB", is_whole_number, "int_type", "a whole number"},
+    [COMPILE_TIMEOUT] = {"compile_timeout", is_number, "float_type", "a number of seconds",
+                         .is_required = false},
+    [RUN_TIMEOUT] = {"run_timeout", is_number, "float_type", "a number of seconds", .is_required = false},
+    [MEMORY_LIMIT] = {"memory_limit_MB", is_whole_number, "int_type", "a whole number", .is_required = false},
     [CODE] = {"code", is_string, "string_type", "a string", .is_required = true},
-    [STDIN] = {"stdin", is_string_or_null, "string_type", "a string or null"},
+    [STDIN] = {"stdin", is_string_or_null, "string_type", "a string or null", .is_required = false},
     [LANGUAGE] = {"language", is_language, "literal_error",
                   "one of SandboxFusion's names for a language, such as \"python\"", .is_required = true},
-    [FILES] = {"files", is_file_map, "dict_type", "an object from paths to base64 or null"},
-    [FETCH_FILES] = {"fetch_files", is_string_list, "list_type", "a list of paths"},
+    [FILES] = {"files", is_file_map, "dict_type", "an object from paths to base64 or null",
+               .is_required = false},
+    [FETCH_FILES] = {"fetch_files", is_string_list, "list_type", "a list of paths", .is_required = false},
 };
 
 static int check_syntax(struct bytes text, struct error *err)

@@ -1,4 +1,4 @@
-"""Tests graded a second through POST /run_code, with the config of docs/grading.md, and what each adds to the log."""
+"""Tests graded a second by /run_code, with the config of docs/grading.md, and their size in the log."""
 
 import json
 import re

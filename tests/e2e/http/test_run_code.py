@@ -1,4 +1,4 @@
-"""SandboxFusion's POST /run_code. Its server runs `python FILE`, so that is what the answers are compared with."""
+"""SandboxFusion's POST /run_code. Its server runs `python FILE`, so answers are compared with that."""
 
 import base64
 import json
@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sandbox_fusion
+from harness import wait_until
 from http_service import HttpService, digest
 from wire import audit_jobs
 
@@ -68,7 +69,7 @@ SCRIPTS = {
     "empty": "",
     "no echo": "class A:\n    def __repr__(self):\n        print('shown')\nA()",
     "no display": "display(1)",
-    "main": "import os, sys\nprint(__name__, sys.argv == [__file__], os.path.dirname(__file__) == os.getcwd())",
+    "main": "import os, sys\nprint(__name__, sys.argv == [__file__], os.listdir())",
     "exception": "def f():\n    print('é\\0', 1 / 0)\nprint('before')\nf()",
     "chained": "try:\n    {}['k']\nexcept KeyError as error:\n    raise ValueError('v') from error",
     "suggestion": "prnt(1)",
@@ -106,7 +107,7 @@ SCRIPTS = {
     ),
     "unittest": "import io, unittest\nclass T(unittest.TestCase):\n    def test(self):\n        self.fail()\n"
     "unittest.main(testRunner=unittest.TextTestRunner(io.StringIO()))",
-    "star imports and globals": "from sys import *\nfrom builtins import *\nf = 1\nprint(globals()['f'], eval('2'))",
+    "a wrapper": "from sys import *\nfrom builtins import *\nf = 1\nprint(globals()['f'], eval('2'))",
     "mark and CRLF": "\ufeffif 1:\r\n    print('''a\r\nb''')\r\n",
 }
 
@@ -322,7 +323,8 @@ def test_pytest_runs_in_a_workspace(grader, value, return_code, words):
 def test_a_body_is_read_as_pydantic_reads_it(grader):
     unknown = "".join(f'"extra{n}": [NaN, {{"code": 1}}],' for n in range(100))
     body = (
-        f'{{{unknown} "code": 1, "id": "same", "stream": true, "profile": "none", "stdin": null, "language": "python",'
+        f'{{{unknown} "code": 1, "id": "same", "stream": true, "profile": "none", '
+        '"stdin": null, "language": "python",'
         '"run_timeout": " 1e1 ", "compile_timeout": true, "memory_limit_MB": 256.0, "c\\u006fde": "print(1)"}'
     )
     response = grader.http.post("/run_code", content=body, headers={**JSON, "Accept": "text/event-stream"})
@@ -429,6 +431,15 @@ def test_a_refusal_for_load_is_a_504_which_is_what_trainers_retry(serve_http):
         None,
     )
     assert int(second.headers["retry-after"]) > 1
+
+
+def test_a_job_that_was_ended_from_outside_is_not_graded(grader):
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(post, grader, "import time\ntime.sleep(60)", "user=ended", run_timeout=60)
+        (job,) = wait_until(lambda: [job for job in audit_jobs(grader) if job["user"] == "ended"])
+        grader.post(op="cancel", id=job["id"], user="ended")
+
+    assert (pending.result().status_code, pending.result().json()["status"]) == (504, "SandboxError")
 
 
 def test_the_official_client_runs_code_with_a_token_in_the_url(serve_http, monkeypatch):

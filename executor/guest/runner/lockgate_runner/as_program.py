@@ -31,7 +31,7 @@ def _widen_stack() -> None:
 
 
 def _discount_frames(frame: FrameType | None) -> None:
-    """Leaves the runner's frames out of the recursion limit, which a program may set to just what it needs."""
+    """Leaves the runner's frames out of the recursion limit, which a program may set with none to spare."""
     get_limit, set_limit = sys.getrecursionlimit, sys.setrecursionlimit
     depth = 1  # for `exec`
     while frame:
