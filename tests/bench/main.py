@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 from figures import Sheet
 
 USUAL = ("jobs", "http", "workspace", "footprint", "growth", "gate")
-LONG = ("fairness", "isolation", "audit", "ceiling", "backends", "programs")
+LONG = ("fairness", "isolation", "audit", "ceiling", "backends", "programs", "grading")
 
 
 def hardware():
