@@ -14,7 +14,11 @@ from typing import Any, TypeVar
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
+from .transfers import hold
+
 MAX_JSON_BYTES = 8 << 20
+# Once parsed, an empty list or object takes some twenty times the room of its text.
+_MAX_JSON_VALUES = 10_000
 _SKIP_SECONDS = 2
 _GZIP_WBITS = zlib.MAX_WBITS | 16
 
@@ -45,6 +49,7 @@ async def chunks(request: Request, limit: int) -> AsyncGenerator[bytes, None]:
         produced += len(data)
         if max(received, produced) > limit:
             raise HTTPException(413, f"the body is larger than {limit} bytes")
+        hold(request, len(data))
         yield data
     if unpacker and (not unpacker.eof or unpacker.unused_data):
         raise bad_request("the body is not one whole gzip stream")
@@ -65,6 +70,15 @@ async def skip(request: Request) -> None:
         await asyncio.wait_for(skip_all(), _SKIP_SECONDS)
 
 
+def _check_value_count(members: dict[str, Any]) -> None:
+    values: list[Any] = [members]
+    for value in values:  # which grows meanwhile
+        if isinstance(value, (dict, list)):
+            if len(values) + len(value) > _MAX_JSON_VALUES:
+                raise HTTPException(413, f"the body has more than {_MAX_JSON_VALUES} values")
+            values += value.values() if isinstance(value, dict) else value
+
+
 class Fields:
     """A JSON object whose members are checked as they are read. Null counts as absent."""
 
@@ -83,6 +97,7 @@ class Fields:
             raise bad_request(f"the body is not JSON: {error}") from None
         if not isinstance(members, dict):
             raise bad_request("the body must be a JSON object")
+        _check_value_count(members)
         return cls(members)
 
     def get(self, name: str, kind: type[_Value]) -> _Value | None:

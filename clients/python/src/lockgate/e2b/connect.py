@@ -21,6 +21,7 @@ from starlette.types import Receive, Scope, Send
 
 from . import errors
 from .bodies import MAX_JSON_BYTES, Fields, bad_request, not_supported
+from .transfers import hold
 
 Message = dict[str, Any]
 Emit = Callable[[Message], Awaitable[None]]
@@ -86,9 +87,12 @@ async def message(request: Request) -> Fields:
 async def messages(request: Request) -> AsyncGenerator[Fields, None]:
     """Those of a streaming call, as they arrive."""
     _require_json(request)
-    pending = bytearray()
+    pending, held = bytearray(), 0
     async for chunk in request.stream():
         pending += chunk
+        if len(pending) > held:
+            hold(request, len(pending) - held)
+            held = len(pending)
         while len(pending) >= _PREFIX.size:
             flags, size = _PREFIX.unpack_from(pending)
             if flags:

@@ -9,7 +9,6 @@ import re
 import urllib.parse
 from collections.abc import AsyncGenerator
 from http import HTTPStatus
-from typing import Callable
 
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
@@ -24,6 +23,7 @@ from . import bodies, metadata, paths
 from .bodies import bad_request
 from .registry import Registry
 from .sandboxes import HostedSandbox
+from .transfers import hold
 
 _MULTIPART_OVERHEAD_BYTES = 1 << 20
 _MAX_PARTS = 10_000
@@ -44,20 +44,16 @@ def _wants_gzip(request: Request) -> bool:
 
 
 class _Download(Response):
-    """Sent as fast as the caller reads, and counted as held until then."""
+    """Sent as fast as the caller reads, so that the connection's buffer holds no second copy."""
 
-    def __init__(self, sandbox: HostedSandbox, data: bytes, headers: dict[str, str]) -> None:
-        super().__init__(data, media_type="application/octet-stream", headers=headers)
-        self._sandbox = sandbox
+    media_type = "application/octet-stream"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with self._sandbox.transfers.holding(self._sandbox.user) as count:
-            count(len(self.body))
-            await send({"type": "http.response.start", "status": HTTPStatus.OK, "headers": self.raw_headers})
-            for start in range(0, len(self.body), _PIECE_BYTES):
-                piece = self.body[start : start + _PIECE_BYTES]
-                await send({"type": "http.response.body", "body": piece, "more_body": True})
-            await send({"type": "http.response.body", "body": b""})
+        await send({"type": "http.response.start", "status": HTTPStatus.OK, "headers": self.raw_headers})
+        for start in range(0, len(self.body), _PIECE_BYTES):
+            piece = self.body[start : start + _PIECE_BYTES]
+            await send({"type": "http.response.body", "body": piece, "more_body": True})
+        await send({"type": "http.response.body", "body": b""})
 
 
 async def download(request: Request) -> Response:
@@ -67,6 +63,7 @@ async def download(request: Request) -> Response:
         data = await sandbox.session.files.read(path, "bytes", concurrent=True)
     except NotADirectoryError:
         raise FileNotFoundError(f"{path} does not exist") from None
+    hold(request, len(data))
     # A browser must not show the file: all sandboxes share this server's origin.
     headers = {
         "Content-Disposition": f"attachment; filename*=UTF-8''{urllib.parse.quote(posixpath.basename(path))}",
@@ -76,7 +73,7 @@ async def download(request: Request) -> Response:
     if wants_gzip:
         data = await asyncio.to_thread(gzip.compress, data, _GZIP_LEVEL)
         headers["Content-Encoding"] = "gzip"
-    return _Download(sandbox, data, headers)
+    return _Download(data, headers=headers)
 
 
 async def _read_form(request: Request, body: AsyncGenerator[bytes, None]) -> list[tuple[str, bytes]]:
@@ -91,17 +88,12 @@ async def _read_form(request: Request, body: AsyncGenerator[bytes, None]) -> lis
         await form.close()
 
 
-async def _read_upload(request: Request, limit: int, count: Callable[[int], None]) -> dict[str, bytes]:
-    async def body(limit: int) -> AsyncGenerator[bytes, None]:
-        async for chunk in bodies.chunks(request, limit):
-            count(len(chunk))
-            yield chunk
-
+async def _read_upload(request: Request, limit: int) -> dict[str, bytes]:
     path = request.query_params.get("path", "")
     if not request.headers.get("content-type", "").startswith("multipart/form-data"):
-        parts = [(path, b"".join([chunk async for chunk in body(limit)]))]
+        parts = [(path, await bodies.read(request, limit))]
     else:
-        parts = await _read_form(request, body(limit + _MULTIPART_OVERHEAD_BYTES))
+        parts = await _read_form(request, bodies.chunks(request, limit + _MULTIPART_OVERHEAD_BYTES))
         if path and len(parts) > 1:  # a signature covers only that path
             raise bad_request("an upload with a path takes one file")
     files = {paths.reachable(path or name): data for name, data in parts}
@@ -129,9 +121,8 @@ async def upload(request: Request) -> Response:
     sandbox = Registry.of(request).by_token(request)
     noted = metadata.of_upload(request.headers)
     async with sandbox.uploads:
-        with sandbox.transfers.holding(sandbox.user) as count:
-            files = await _read_upload(request, int(sandbox.limits["files_mib"] * 2**20), count)
-            await _write(sandbox, files, noted)
+        files = await _read_upload(request, int(sandbox.limits["files_mib"] * 2**20))
+        await _write(sandbox, files, noted)
     common = {"type": "file", "metadata": noted} if noted else {"type": "file"}
     return JSONResponse([{"name": posixpath.basename(path), "path": path, **common} for path in files])
 

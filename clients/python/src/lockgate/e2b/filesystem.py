@@ -17,6 +17,7 @@ from .entries import Describer
 from .errors import outlasting_refusal
 from .registry import Registry
 from .sandboxes import HostedSandbox
+from .transfers import hold
 from .watchers import Watcher
 
 _MAX_LISTED_ENTRIES = 100_000
@@ -49,7 +50,9 @@ async def list_folder(request: Request) -> Response:
         sandbox.session, _path(fields), fields.count("depth") or 1, _MAX_LISTED_ENTRIES
     )
     describer = Describer(sandbox.session, sandbox.file_metadata, found)
-    return JSONResponse({"entries": [await describer.describe(*each) for each in found.items()]})
+    response = JSONResponse({"entries": [await describer.describe(*each) for each in found.items()]})
+    hold(request, len(response.body))
+    return response
 
 
 async def make_folder(request: Request) -> Response:

@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
 from .bodies import bad_request
-from .paths import is_within
+from .paths import is_within, renamed
 
 _HEADER_PREFIX = "x-metadata-"
 # E2B's limits, which count the prefix of its extended attributes.
@@ -61,4 +61,4 @@ class Metadata:
     def move(self, source: str, destination: str) -> None:
         moved = self.remove(source)
         self.remove(destination)
-        self._by_path.update({destination + old[len(source) :]: each for old, each in moved.items()})
+        self._by_path.update(renamed(moved, source, destination))

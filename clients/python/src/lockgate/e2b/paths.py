@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import posixpath
+from typing import TypeVar
 
 from .._exchange import WORKSPACE
 from .bodies import bad_request
 
 HOME = "/home/user"
 TMP = "/tmp"
+# More than the service takes in a request, or shows in a listing.
+_MAX_CHARACTERS = 2048
+
+_Value = TypeVar("_Value")
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -35,12 +40,12 @@ def reachable(path: str) -> str:
     return found
 
 
-def to_workspace(path: str) -> str:
-    """The same, by the name that the working folder has in every profile."""
-    found = reachable(path)
-    return WORKSPACE + found[len(HOME) :] if is_within(found, HOME) else found
-
-
 def to_home(path: str) -> str:
-    """The reverse, for an absolute path or one from the working folder."""
+    """For a path from the service: absolute, or from the working folder."""
     return absolute(posixpath.join(WORKSPACE, path))
+
+
+def renamed(by_path: dict[str, _Value], source: str, destination: str) -> dict[str, _Value]:
+    """The paths are within `source`. Those that grow too long are left out, or renames could fill memory."""
+    moved = ((destination + path[len(source) :], value) for path, value in by_path.items())
+    return {path: value for path, value in moved if len(path) <= _MAX_CHARACTERS}

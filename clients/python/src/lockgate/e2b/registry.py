@@ -22,6 +22,7 @@ from .errors import gone
 from .keys import ApiKeys, same_secret
 from .sandboxes import Host, HostedSandbox, Order
 from .storage import Storage
+from .transfers import Transfers
 
 _DEFAULT_TEMPLATES = ("base", "code-interpreter-v1")
 
@@ -44,6 +45,7 @@ class Registry:
         self, endpoint: str, options: ServiceOptions, keys: ApiKeys, paused_mib: int = 0, debugs: bool = False
     ) -> None:
         self._host = Host(endpoint, Storage(paused_mib))
+        self._transfers = Transfers()
         self._options = options
         self._keys = keys
         self._sandboxes: dict[str, HostedSandbox] = {}
@@ -61,6 +63,7 @@ class Registry:
         user = self._keys.user_of(request.headers.get("x-api-key", ""))
         if user is None:
             raise HTTPException(HTTPStatus.UNAUTHORIZED, "The API key is missing or wrong")
+        self._transfers.charge_to(user, request)
         return user
 
     def _all(self) -> list[HostedSandbox]:
@@ -111,6 +114,7 @@ class Registry:
         """Comes before each route into a sandbox, and leaves that sandbox for `by_token`."""
         sandbox = await self._identify(request)
         _require_known_account(request)
+        self._transfers.charge_to(sandbox.user, request)
         await sandbox.settled()
         if sandbox.order.resumes_on_call and request.scope["path"] != "/health":
             await sandbox.resume(None)

@@ -23,7 +23,6 @@ from .commands import Commands, LongWaits
 from .contexts import Contexts
 from .metadata import Metadata
 from .storage import Saved, Storage
-from .transfers import Transfers
 from .watchers import Change, Watchers
 
 DEFAULT_SECONDS = 300
@@ -58,7 +57,6 @@ class Host:
 
     endpoint: str
     storage: Storage
-    transfers: Transfers = field(default_factory=Transfers)
     long_waits: LongWaits = field(default_factory=LongWaits)
 
 
@@ -81,7 +79,6 @@ class HostedSandbox:
         self.memory_mib: int = order.memory_mib or self.limits["memory_mib"]
         self.contexts = Contexts(list(order.envs))
         self.file_metadata = Metadata()
-        self.transfers = host.transfers
         self.uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
         self._ceilings: dict[str, float] = status["sessions"]
         self._opened_at = time.monotonic()

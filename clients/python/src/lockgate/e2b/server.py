@@ -10,11 +10,12 @@ from collections.abc import AsyncIterator
 
 import uvicorn
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from . import bodies, connect, control, errors, execute, files, filesystem, processes
+from . import bodies, connect, control, errors, execute, files, filesystem, processes, transfers
 from .registry import Registry
 
 # What uvicorn logs when a cell's stream is broken off on purpose, for a sandbox that has stopped.
@@ -58,6 +59,7 @@ def create_app(registry: Registry) -> Starlette:
     inside = [*execute.ROUTES, *files.ROUTES, *filesystem.ROUTES, *processes.ROUTES]
     app = Starlette(
         routes=[*control.ROUTES, *map(_admitting, inside), rest],
+        middleware=[Middleware(transfers.releasing)],
         exception_handlers=dict.fromkeys(errors.EXPECTED, _error_response),
         lifespan=lifespan,
     )

@@ -18,7 +18,7 @@ from starlette.exceptions import HTTPException
 
 from .._async import AsyncSandbox
 from .._execution import Entry
-from . import entries
+from . import entries, paths
 from .errors import too_many
 from .paths import is_within
 
@@ -132,7 +132,7 @@ class Watcher:
             self.states.pop(destination, None)
         self.note_made(destination, _State())
         if self._sees(destination):
-            self.states.update({destination + old[len(source) :]: state for old, state in moved.items()})
+            self.states.update(paths.renamed(moved, source, destination))
 
 
 class Change:
@@ -176,8 +176,8 @@ class Watchers:
         self._stirred = asyncio.Event()
 
     @contextlib.asynccontextmanager
-    async def changing(self, *paths: str) -> AsyncIterator[Change]:
-        affected = [each for each in self._by_id.values() if any(map(each.is_affected_by, paths))]
+    async def changing(self, *changed: str) -> AsyncIterator[Change]:
+        affected = [each for each in self._by_id.values() if any(map(each.is_affected_by, changed))]
         async with self._turn if affected else contextlib.AsyncExitStack():
             yield Change(affected)
         self.stir()
