@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import textwrap
-from collections.abc import Awaitable
-from typing import Callable
 
 from .._errors import OperationFailed, SessionEnded
 from .._execution import Execution, OutputMessage
@@ -16,8 +14,7 @@ from .cell_text import Part, parts_of, unwrapped
 from .contexts import Context
 from .paths import HOME
 from .sandboxes import HostedSandbox
-
-Emit = Callable[[events.Event], Awaitable[None]]
+from .streams import Emit
 
 _FOLDER_ERRORS = ("FileNotFoundError", "NotADirectoryError", "PermissionError")
 

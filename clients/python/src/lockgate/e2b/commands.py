@@ -10,6 +10,7 @@ from __future__ import annotations
 import asyncio
 import codecs
 import contextlib
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Callable
@@ -25,7 +26,8 @@ from .output import Reader
 _MAX_READERS = 512
 # Commands are listed as they were given, and the service knows up to 256 at once.
 _MAX_LISTED_CHARACTERS = 64 << 10
-_LONG_WAIT_SECONDS = 60
+_LONG_WAIT_SECONDS = 20
+_GIVING_WAY_SECONDS = 600
 _FIRST_PAUSE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 1
 _UNREAD_PAUSE_SECONDS = 60
@@ -39,13 +41,18 @@ class LongWaits:
     def __init__(self) -> None:
         self._limit = 0
         self._taken = 0
+        self._none_until = 0.0
 
     def fit_to(self, status: dict[str, Any]) -> None:
         self._limit = status.get("max_running", status["slots"]) // 2
 
+    def give_way(self) -> None:
+        """The service does not tell its quotas, and waits that fill one would shut out even a kill."""
+        self._none_until = time.monotonic() + _GIVING_WAY_SECONDS
+
     @property
     def has_room(self) -> bool:
-        return self._taken < self._limit
+        return self._taken < self._limit and time.monotonic() >= self._none_until
 
     @contextlib.contextmanager
     def taking_one(self) -> Iterator[None]:

@@ -10,21 +10,17 @@ import asyncio
 import json
 import re
 import struct
-from collections.abc import AsyncGenerator, Awaitable
+from collections.abc import AsyncGenerator
 from http import HTTPStatus
-from typing import Any, Callable
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.types import Receive, Scope, Send
 
-from . import errors
+from . import errors, streams
 from .bodies import MAX_JSON_BYTES, Fields, bad_request, not_supported
+from .streams import Message, Produce
 from .transfers import hold
-
-Message = dict[str, Any]
-Emit = Callable[[Message], Awaitable[None]]
 
 _SERVICES = ("/process.Process/", "/filesystem.Filesystem/")
 _STREAM_TYPE = "application/connect+json"
@@ -138,50 +134,23 @@ def timeout_of(request: Request) -> float | None:
     return _number(request, "Connect-Timeout-Ms") / _MS_PER_SECOND or None
 
 
-class Stream(Response):
-    """Sends what `produce` emits, until it ends, the time is up, the sandbox stops or the caller hangs up."""
+class Stream(streams.Stream):
+    """Its last message holds the error, if there was one."""
 
-    def __init__(
-        self,
-        request: Request,
-        stopped: asyncio.Future[str],
-        produce: Callable[[Emit], Awaitable[None]],
-        keepalive: Message,
-    ) -> None:
-        super().__init__()
-        self._stopped = stopped
-        self._produce = produce
-        self._keepalive = keepalive
-        self._timeout = timeout_of(request)
-        self._keepalive_seconds = _number(request, "Keepalive-Ping-Interval") or _KEEPALIVE_SECONDS
+    content_type = _STREAM_TYPE
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def emit(message: Message) -> None:
-            await send({"type": "http.response.body", "body": _frame(message), "more_body": True})
+    def __init__(self, request: Request, produce: Produce, keepalive: Message) -> None:
+        super().__init__(request, produce)
+        self.keepalive = keepalive
+        self.keepalive_seconds = _number(request, "Keepalive-Ping-Interval") or _KEEPALIVE_SECONDS
+        self.timeout = timeout_of(request)
 
-        async def disconnected() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                continue
+    def encode(self, message: Message) -> bytes:
+        return _frame(message)
 
-        async def keep_alive() -> None:
-            while True:
-                await asyncio.sleep(self._keepalive_seconds)
-                await emit(self._keepalive)
-
-        headers = [(b"content-type", _STREAM_TYPE.encode()), (b"x-accel-buffering", b"no")]
-        await send({"type": "http.response.start", "status": HTTPStatus.OK, "headers": headers})
-        producing = asyncio.ensure_future(self._produce(emit))
-        tasks = [producing, asyncio.ensure_future(disconnected()), asyncio.ensure_future(keep_alive())]
-        ends: list[asyncio.Future[Any]] = [*tasks, self._stopped]
-        try:
-            await asyncio.wait(ends, timeout=self._timeout, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in tasks:
-                task.cancel()
-        await asyncio.wait(tasks)
+    def ending(self, producing: asyncio.Future[None], was_cut_short: bool) -> bytes:
         error = self._error_of(producing)
-        end = {"error": _describe(error)} if error else {}
-        await send({"type": "http.response.body", "body": _frame(end, _END_OF_STREAM)})
+        return _frame({"error": _describe(error)} if error else {}, _END_OF_STREAM)
 
     def _error_of(self, producing: asyncio.Future[None]) -> HTTPException | None:
         try:
@@ -191,4 +160,4 @@ class Stream(Response):
             error = HTTPException(HTTPStatus.GATEWAY_TIMEOUT, "the call's time is up")
         except errors.EXPECTED as failure:
             error = errors.for_http(failure)
-        return errors.gone(HTTPStatus.BAD_GATEWAY, self._stopped.result()) if self._stopped.done() else error
+        return errors.gone(HTTPStatus.BAD_GATEWAY, self.stopped.result()) if self.stopped.done() else error

@@ -46,6 +46,8 @@ def for_http(error: Exception) -> HTTPException:
         return error
     if isinstance(error, SessionEnded):
         return gone(HTTPStatus.BAD_GATEWAY)
+    if isinstance(error, OperationFailed) and error.status in ("cancelled", "lost"):  # not by the caller
+        return HTTPException(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
     status = next(status for kind, status in _STATUSES if isinstance(error, kind))
     wait = error.retry_after if isinstance(error, NotAdmitted) else None
     return HTTPException(status, str(error), {"Retry-After": str(math.ceil(wait))} if wait else None)

@@ -5,12 +5,10 @@ from __future__ import annotations
 import asyncio
 import json
 from http import HTTPStatus
-from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
 
 from .._errors import LockgateError, SessionEnded
 from . import events
@@ -21,6 +19,7 @@ from .contexts import Context
 from .errors import gone
 from .registry import Registry
 from .sandboxes import HostedSandbox
+from .streams import Message, Stream
 
 _LANGUAGES: dict[str, Language] = {
     **dict.fromkeys(("", "python", "python3", "py"), "python"),
@@ -30,7 +29,7 @@ _LANGUAGES: dict[str, Language] = {
 _KEEP_ALIVE_SECONDS = 30
 
 
-class _ExecutionStream(Response):
+class _ExecutionStream(Stream):
     """One JSON object a line.
 
     To the SDK a stream that merely ends is a success, so every failure sends an `error` event. Only if the
@@ -38,47 +37,29 @@ class _ExecutionStream(Response):
     disconnect, so a disconnect cancels the cell.
     """
 
-    def __init__(self, cell: Cell, stopped: asyncio.Future[str]) -> None:
-        super().__init__()
-        self._cell = cell
-        self._stopped = stopped
+    content_type = "application/x-ndjson"
+    keepalive_seconds = _KEEP_ALIVE_SECONDS
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def disconnected() -> None:
-            while (await receive())["type"] != "http.disconnect":
-                continue
+    def __init__(self, request: Request, cell: Cell) -> None:
+        super().__init__(request, cell.run)
+        self.keepalive = {"type": "keepalive"}
 
-        async def emit(event: events.Event) -> None:
-            # ASCII only: the SDK also ends lines at U+2028 and its kind.
-            line = json.dumps(event, ensure_ascii=True).encode() + b"\n"
-            await send({"type": "http.response.body", "body": line, "more_body": True})
+    def encode(self, message: Message) -> bytes:
+        # ASCII only: the SDK also ends lines at U+2028 and its kind.
+        return json.dumps(message, ensure_ascii=True).encode() + b"\n"
 
-        headers = [(b"content-type", b"application/x-ndjson"), (b"x-accel-buffering", b"no")]
-        await send({"type": "http.response.start", "status": HTTPStatus.OK, "headers": headers})
-        running = asyncio.create_task(self._cell.run(emit))
-        watching = asyncio.create_task(disconnected())
-        ends: list[asyncio.Future[Any]] = [running, watching, self._stopped]
-        try:
-            while not any(end.done() for end in ends):
-                done, _ = await asyncio.wait(ends, timeout=_KEEP_ALIVE_SECONDS, return_when="FIRST_COMPLETED")
-                if not done:
-                    await emit({"type": "keepalive"})
-            has_ended = running.done()
-        finally:
-            watching.cancel()
-            running.cancel()
-        await asyncio.wait([running])
-        error = None if running.cancelled() else running.exception()
-        if not has_ended or isinstance(error, SessionEnded):
-            return
-        if running.cancelled():
-            await emit(events.error("ContextRestarting", "The context was restarted or removed."))
+    def ending(self, producing: asyncio.Future[None], was_cut_short: bool) -> bytes | None:
+        error = None if producing.cancelled() else producing.exception()
+        if was_cut_short or isinstance(error, SessionEnded):
+            return None
+        last = []
+        if producing.cancelled():
+            last.append(events.error("ContextRestarting", "The context was restarted or removed."))
         elif isinstance(error, (LockgateError, OSError)):
-            await emit(events.error(type(error).__name__, str(error)))
+            last.append(events.error(type(error).__name__, str(error)))
         elif error:
             raise error  # a bug breaks the connection, which the SDK does report
-        await emit({"type": "end_of_execution"})
-        await send({"type": "http.response.body", "body": b""})
+        return b"".join(map(self.encode, [*last, {"type": "end_of_execution"}]))
 
 
 def _language(sandbox: HostedSandbox, fields: Fields) -> Language:
@@ -102,7 +83,7 @@ async def execute(request: Request) -> Response:
     if id and fields.get("language", str):
         raise bad_request("give context_id or language, and not both")
     context = sandbox.contexts.find(id) if id else sandbox.contexts.default(_language(sandbox, fields))
-    return _ExecutionStream(Cell(sandbox, context, code, envs), sandbox.stopped)
+    return _ExecutionStream(request, Cell(sandbox, context, code, envs))
 
 
 async def create_context(request: Request) -> Response:

@@ -12,11 +12,11 @@ from starlette.routing import Route
 
 from . import connect, entries, paths
 from .bodies import Fields, bad_request
-from .connect import Emit, Message
 from .entries import Describer
 from .errors import outlasting_refusal
 from .registry import Registry
 from .sandboxes import HostedSandbox
+from .streams import Emit, Message
 from .transfers import hold
 from .watchers import Watcher
 
@@ -126,7 +126,7 @@ async def watch(request: Request) -> Response:
         finally:
             watchers.remove(watcher)
 
-    return connect.Stream(request, sandbox.stopped, produce, {"keepalive": {}})
+    return connect.Stream(request, produce, {"keepalive": {}})
 
 
 async def create_watcher(request: Request) -> Response:

@@ -15,10 +15,10 @@ from .._errors import OperationFailed, SessionEnded
 from . import connect, terminals
 from .bodies import Fields, bad_request
 from .commands import Command, Commands, Launch
-from .connect import Emit, Message
 from .output import Reader
 from .registry import Registry
 from .sandboxes import HostedSandbox
+from .streams import Emit, Message
 
 _BASH = ("bash", "/bin/bash", "/usr/bin/bash")
 _TEXT_FOLLOWS = (["-l", "-c"], ["--login", "-c"], ["-lc"], ["-c"])
@@ -123,7 +123,7 @@ async def start(request: Request) -> Response:
         finally:
             commands.detach(command, reader)
 
-    return connect.Stream(request, sandbox.stopped, produce, _KEEPALIVE)
+    return connect.Stream(request, produce, _KEEPALIVE)
 
 
 async def attach(request: Request) -> Response:
@@ -138,7 +138,7 @@ async def attach(request: Request) -> Response:
         finally:
             commands.detach(command, reader)
 
-    return connect.Stream(request, sandbox.stopped, produce, _KEEPALIVE)
+    return connect.Stream(request, produce, _KEEPALIVE)
 
 
 async def list_commands(request: Request) -> Response:

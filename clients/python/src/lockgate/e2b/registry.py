@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from .._async import AsyncClient
-from .._errors import LockgateError
+from .._errors import LockgateError, NotAdmitted, SessionEnded
 from .._exchange import Service
 from .._requests import ServiceOptions, SessionOptions
 from . import debug, signatures
@@ -127,6 +127,14 @@ class Registry:
         """The sandbox that the request's token or signature opens."""
         sandbox: HostedSandbox = request.state.sandbox
         return sandbox
+
+    async def learn_from(self, request: Request, failure: BaseException) -> None:
+        """A call that has failed may show that its sandbox is gone, or that waits fill a quota."""
+        if isinstance(failure, NotAdmitted) and '"concurrency"' in str(failure):
+            self._host.long_waits.give_way()
+        elif isinstance(failure, SessionEnded) and hasattr(request.state, "sandbox"):
+            with contextlib.suppress(LockgateError):
+                await self.by_token(request).is_running()
 
     async def create(self, user: str, order: Order | None) -> HostedSandbox:
         """With no order, it lasts as long as the operator allows."""

@@ -27,6 +27,7 @@ _KEEP_ALIVE_SECONDS = 330
 
 async def _error_response(request: Request, cause: Exception) -> Response:
     error = errors.for_http(cause)
+    await Registry.of(request).learn_from(request, cause)
     await bodies.skip(request)
     if connect.is_call(request):
         return connect.error_response(request, error)
