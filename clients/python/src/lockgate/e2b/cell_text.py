@@ -54,6 +54,15 @@ def unwrapped(code: str, language: Language) -> str:
     return "\n" * fence[1].count("\n") + (body if is_closed else code[fence.end() :])
 
 
+def dedented(code: str) -> str:
+    """Unlike `textwrap.dedent`, it keeps the blanks of a line that has nothing else, as in a patch."""
+    first = _FIRST_STATEMENT.search(code)
+    margin, lines = first[1] if first else "", code.split("\n")
+    if any(line.strip() and not line.startswith(margin) for line in lines):
+        return code
+    return "\n".join(line.removeprefix(margin) for line in lines)
+
+
 def _commands(code: str) -> Iterator[re.Match[str]]:
     """Those that stand as statements of the cell itself: not in a string, a bracket or an indented block."""
     first = _FIRST_STATEMENT.search(code)

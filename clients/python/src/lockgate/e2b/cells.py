@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import textwrap
 
 from .._errors import OperationFailed, SessionEnded
 from .._execution import Execution, OutputMessage
 from .._requests import BlockOptions
 from . import events
 from .bodies import bad_request
-from .cell_text import Part, parts_of, unwrapped
+from .cell_text import Part, dedented, parts_of, unwrapped
 from .contexts import Context
 from .paths import HOME
 from .sandboxes import HostedSandbox
@@ -99,7 +98,7 @@ class Cell:
     async def _run_bash(self) -> None:
         shell = self._context.shell
         prefix = shell.prefix(self._sandbox_envs, self._envs)
-        text = prefix + textwrap.dedent(unwrapped(self._code, "bash"))
+        text = prefix + dedented(unwrapped(self._code, "bash"))
         execution = await self._run_shell(text, shell.folder)
         if execution.ok or _has_only_exited(execution):
             await self._keep_shell_state()

@@ -162,7 +162,10 @@ class HostedSandbox:
     async def _expire(self) -> None:
         with contextlib.suppress(*errors.EXPECTED):
             if self.is_paused:
-                await self.kill()
+                if self.expires_at and time.time() >= self.expires_at:
+                    await self.kill()
+                else:  # the timer was set while it ran
+                    self._set_timer()
             elif time.time() >= self.ends_at:
                 await self.time_out()
             else:  # its files would go with a session that the service ends as idle
@@ -213,6 +216,7 @@ class HostedSandbox:
         if self.stopped.done():
             return
         self.ends_at = time.time()
+        self._set_timer()
         self.stopped.set_result(how)
         self.commands.close()
         await self._session.close()
@@ -245,10 +249,7 @@ class HostedSandbox:
                 self._host.storage.discard(saved)
                 raise SessionEnded("the sandbox was killed")
             self._saved = saved
-            try:
-                await self._stop("paused")
-            finally:
-                self._set_timer()
+            await self._stop("paused")
         return True
 
     async def resume(self, seconds: float | None) -> bool:

@@ -28,7 +28,8 @@ def _size(pty: Fields) -> str:
 def around(words: list[str], pty: Fields) -> str:
     """Shell text that prints a new terminal's name, and runs a program in it."""
     inside = f"stty {_size(pty)}; tty; exec {shlex.join(words)}"
-    return f"script -qefc {shlex.quote(inside)} /dev/null"
+    # `script` gives that text to $SHELL, and the caller's could be a program that the gate has not seen.
+    return f"SHELL=/bin/bash script -qefc {shlex.quote(inside)} /dev/null"
 
 
 async def read_name(command: Command, reader: Reader) -> str:
