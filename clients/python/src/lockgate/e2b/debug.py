@@ -13,6 +13,7 @@ USER = "e2b-debug"
 PORTS = (49983, 49999)
 """Where the SDK looks for files and commands, and for `run_code`."""
 _SANDBOX_ID = "debug_sandbox_id"
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip", "via")
 
 
 def is_loopback(host: str) -> bool:
@@ -29,8 +30,9 @@ def missing_token(request: Request) -> HTTPException:
 
 
 def require_local_program(request: Request) -> None:
-    """A web page can make a browser call loopback, too."""
+    """A web page can make a browser call loopback, too, and a proxy calls it for other hosts."""
     host = re.sub(":[0-9]+$", "", request.headers.get("host", "")).strip("[]")
     is_from_page = "origin" in request.headers or request.headers.get("sec-fetch-site", "none") != "none"
-    if is_from_page or not is_loopback(host):
+    is_forwarded = any(name in request.headers for name in _PROXY_HEADERS)
+    if is_from_page or is_forwarded or not is_loopback(host):
         raise HTTPException(HTTPStatus.FORBIDDEN, "The debug sandbox is only for programs on this host")
