@@ -149,6 +149,12 @@ def test_a_bash_context_keeps_its_folder_variables_and_functions(sandbox):
     assert bash(sandbox, "echo $PWD ${A-none}") == "/home/user none\n"
 
 
+def test_a_bash_cell_keeps_the_blanks_of_a_here_document(sandbox):
+    for margin in ("", "  "):
+        cell = "".join(f"{margin}{line}\n" for line in ("cat <<END", "-a", " ", "END"))
+        assert bash(sandbox, cell) == "-a\n \n"
+
+
 def test_a_bash_context_takes_environments_and_keeps_them_out_of_the_log(workspace_service, sandbox):
     bash(sandbox, "A=own  # in this sandbox")
     envs = {"A": "passing-" + "secret", "GIVEN": "12"}

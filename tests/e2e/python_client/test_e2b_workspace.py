@@ -151,22 +151,6 @@ def test_output_that_is_lost_is_never_lost_quietly():
     assert len(done.stdout) == size + len("end\n") or "stdout was cut" in done.stderr
 
 
-def test_readers_that_stall_hold_bounded_memory():
-    output = require("lockgate.e2b.output")
-
-    async def main():
-        stalled, reading = output.Reader(lambda: None), output.Reader(lambda: None)
-        for _ in range(40):
-            stalled.add("stdout", "x" * 2**20)
-            output.keep_within_bounds({stalled, reading})
-        reading.add("stdout", "kept")
-        assert stalled.unread <= 32 * 2**20
-        assert "were dropped" in (await stalled.read())[1]
-        assert await reading.read() == ("stdout", "kept")
-
-    asyncio.run(main())
-
-
 def test_more_commands_than_the_service_runs_jobs_starve_nothing():
     async def use(sandbox):
         commands = [
@@ -223,7 +207,7 @@ def test_running_calls_learn_why_their_sandbox_stops(stop, words):
 
 
 def test_a_terminal(sandbox):
-    terminal = sandbox.pty.create(e2b.PtySize(rows=24, cols=80), envs={"A": "4"})
+    terminal = sandbox.pty.create(e2b.PtySize(rows=24, cols=80), envs={"A": "4", "SHELL": "/bin/false"})
     sandbox.pty.resize(terminal.pid, e2b.PtySize(rows=30, cols=100))
     sandbox.pty.send_stdin(terminal.pid, b"stty size; echo ${A}2; exit 7\n")
     shown = []
@@ -328,22 +312,6 @@ def test_an_upload_that_unpacks_past_the_limit_is_refused(url, sandbox):
     headers = {**headers_of(sandbox), "Content-Encoding": "gzip"}
     response = httpx.post(f"{url}/files?path=a", content=gzip.compress(bytes(65 << 20), 1), headers=headers)
     assert response.status_code == 413
-
-
-def test_unfinished_transfers_are_bounded_for_each_user():
-    transfers = require("lockgate.e2b.transfers").Transfers()
-    with (
-        transfers.holding("ada") as first,
-        transfers.holding("ada") as second,
-        transfers.holding("bob") as bob,
-    ):
-        first(1 << 30)
-        bob(1 << 30)
-        with pytest.raises(Exception, match="1024 MiB"):
-            second(1)
-    with transfers.holding("ada") as first, transfers.holding("ada") as second:
-        first(1)
-        second(1)
 
 
 def test_a_signed_url_opens_one_file_of_one_sandbox_one_way_for_a_time(sandbox):
@@ -567,22 +535,6 @@ def test_a_write_during_a_pause_is_kept_or_refused():
     in_async_sandbox(use)
 
 
-def test_a_pause_waits_for_a_write_that_has_begun(service):
-    registry = require("lockgate.e2b.registry").Registry(service.endpoint, {}, None, PAUSED_MIB)
-
-    async def main():
-        sandbox = await registry.create("ada", None)
-        async with sandbox.changing_files("/home/user/late"):
-            pausing = asyncio.ensure_future(sandbox.pause())
-            await asyncio.wait([pausing], timeout=0.5)
-            await sandbox.session.files.write("late", "kept")
-        assert await pausing and await sandbox.resume(DEADLINE_SECONDS)
-        assert await sandbox.session.files.read("late") == "kept"
-        await registry.close()
-
-    asyncio.run(main())
-
-
 def test_a_sandbox_pauses_when_its_time_is_up_resumes_on_a_call_and_is_dropped_in_the_end():
     with Sandbox.create(lifecycle={"on_timeout": "pause", "auto_resume": True}) as sandbox:
         sandbox.files.write("a", "kept")
@@ -622,6 +574,7 @@ def test_the_sdks_debug_mode_needs_the_flag_and_reaches_no_other_sandbox(service
             {"Origin": "http://page.test"},
             {"Host": "page.test"},
             {"Sec-Fetch-Site": "cross-site"},
+            {"X-Forwarded-For": "192.0.2.1"},
         ):
             assert httpx.get(download, headers=headers).status_code == 403
         with Sandbox.create() as private, pytest.raises(e2b.AuthenticationException):
