@@ -284,7 +284,7 @@ static int check_path(json_t *value, struct error *err)
 
 static int check_mode(json_t *value, struct error *err)
 {
-    if (!json_is_integer(value) || !is_whole(value, 0, ACCESSPERMS))
+    if (!is_whole(value, 0, ACCESSPERMS))
         return error_set(err,
                          "must be a number from 0 to %d (octal 777), such as 493 for octal 755. Set-uid, "
                          "set-gid and sticky bits cannot be set",
@@ -317,6 +317,8 @@ static int check_file(json_t *file, json_t *seen, struct error *err)
         return error_set(err, "repeats the name %s", json_string_value(name));
     json_object_set_new(seen, json_string_value(name), json_true());
     json_object_set_new(file, "size", json_integer((json_int_t)json_number_value(size)));
+    if (json_is_real(mode))
+        json_object_set_new(file, "mode", json_integer((json_int_t)json_real_value(mode)));
     return 0;
 }
 

@@ -1,5 +1,6 @@
 #include "protocol/request_decoder.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "common/json_scan.h"
@@ -17,6 +18,14 @@ static bool is_absent(struct bytes value)
     return value.length == 0 || bytes_equal(value, bytes_of("null"));
 }
 
+/* JSON has one kind of number, and some languages write 2 as 2.0. */
+static bool is_whole_real(const json_t *value)
+{
+    double number = json_real_value(value);
+
+    return json_is_real(value) && number == floor(number) && fabs(number) < (double)INT64_MAX;
+}
+
 static int decode_parsed(struct decoded_request *request, const struct request_field *field,
                          struct bytes text, struct error *err)
 {
@@ -28,6 +37,12 @@ static int decode_parsed(struct decoded_request *request, const struct request_f
     AUTO_JSON json_t *value = json_parse(text, err);
     if (!value)
         return error_prefix(err, "cannot be read");
+    if (field->field.kind == KIND_INTEGER && is_whole_real(value)) {
+        json_t *integer = json_integer((json_int_t)json_real_value(value));
+
+        json_decref(value);
+        value = integer;
+    }
     if (field->check(value, err) < 0)
         return -1;
     json_object_set(request->fields, field->field.name, value);
