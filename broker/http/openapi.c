@@ -75,6 +75,7 @@ static json_t *narrow_to_profile(const json_t *general, const struct profile *pr
         return schema;
     }
     set_keyword(fields, "language", "enum", json_pack("[sn]", "python"));
+    set_keyword(fields, "run_as", "enum", json_pack("[ssn]", "block", "script"));
     set_keyword(fields, "cwd", "enum", json_pack("[n]"));
     set_keyword(fields, "files", "$ref", json_string(SCHEMAS "FilesOutsideWorkspace"));
     return schema;

@@ -20,6 +20,7 @@ struct sandbox_fusion_call {
     /* For a body that breaks the schema: pydantic's name for the fault, and the field, if it is in one. */
     const char *fault_type;
     const char *fault_field;
+    bool fault_is_in_query;
 
     bool is_shell;
     bool timeout_was_lowered;

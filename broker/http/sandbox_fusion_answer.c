@@ -88,9 +88,9 @@ static void append_text(struct buffer *out, struct bytes text)
 static void write_fault(const struct sandbox_fusion_call *state, const struct report *report,
                         struct answer *out)
 {
-    AUTO_JSON json_t *body =
-        json_pack("{s[{ss s[ss*] so}]}", "detail", "type", state->fault_type, "loc", "body",
-                  state->fault_field, "msg", json_text(json_get_bytes(report->error, "value")));
+    AUTO_JSON json_t *body = json_pack("{s[{ss s[ss*] so}]}", "detail", "type", state->fault_type, "loc",
+                                       state->fault_is_in_query ? "query" : "body", state->fault_field, "msg",
+                                       json_text(json_get_bytes(report->error, "value")));
 
     out->status = MHD_HTTP_UNPROCESSABLE_CONTENT;
     json_append(&out->body, body);

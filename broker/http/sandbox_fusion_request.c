@@ -8,7 +8,7 @@
 #include "common/json_scan.h"
 #include "common/table.h"
 #include "common/text.h"
-#include "protocol/request.h"
+#include "protocol/request_decoder.h"
 
 #define DEFAULT_TIMEOUT_SECONDS 10.0
 /* The wire has no timeout of 0. */
@@ -217,10 +217,31 @@ static int read_body(struct bytes text, struct body *out, struct sandbox_fusion_
 
 /* The URL and the limits */
 
+static bool is_known(const struct parameter *parameter)
+{
+    return names_find(WORDS("profile", "user", "network"), parameter->name) >= 0;
+}
+
+/* Tries the parameters in a request that has nothing else, so that a fault can only be theirs. */
+static int check_parameters(const struct call *call, struct error *err)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_REQUEST struct decoded_request request = {0};
+
+    buffer_append_string(&text, "{\"code\":\"\"");
+    FOR_EACH (parameter, call->parameters)
+        if (is_known(parameter) && request_append_parameter(&text, parameter, err) < 0)
+            return -1;
+    buffer_append_string(&text, "}");
+
+    const struct bytes frame = buffer_bytes(&text);
+    return request_decode(&frame, 1, SENDER_DEALER, &(struct request_limits){0}, &request, err);
+}
+
 static int append_parameters(const struct call *call, struct buffer *text, struct error *err)
 {
     FOR_EACH (parameter, call->parameters) {
-        if (names_find(WORDS("profile", "user", "network"), parameter->name) < 0)
+        if (!is_known(parameter))
             return error_set(err, "the URL's query may have only profile, user and network");
         if (request_append_parameter(text, parameter, err) < 0)
             return -1;
@@ -382,6 +403,11 @@ int sandbox_fusion_read(struct call *call, struct wire_request *out, struct erro
     call->state = state;
     if (read_body(text_skip_mark(buffer_bytes(&call->body)), &body, state, err) < 0)
         return -1;
+    if (check_parameters(call, err) < 0) {
+        state->fault_type = "value_error";
+        state->fault_is_in_query = true;
+        return -1;
+    }
 
     const struct language_rule *language = find_language(body.members[LANGUAGE]);
     if (!language)
