@@ -106,6 +106,11 @@ def test_a_saved_component_works_and_holds_no_secret(service):
     assert asyncio.run(main()).output == "42"
 
 
+def test_a_saved_component_holds_no_token():
+    for options in ({"endpoint": "https://:hunter2@localhost"}, {"token": "hunter2"}):
+        assert "hunter2" not in LockgateCodeExecutor(**options).dump_component().model_dump_json()
+
+
 @pytest.mark.filterwarnings("ignore:No approval function")
 def test_in_a_workspace_an_agent_runs_shell_beside_python(workspace_service, monkeypatch):
     monkeypatch.setenv("LOCKGATE_ENDPOINT", workspace_service.endpoint)

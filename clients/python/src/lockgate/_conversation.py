@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import os
 import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any, Callable
 
+from ._address import without_password
 from ._async import AsyncClient, AsyncSandbox
 from ._errors import LockgateError, SessionEnded
 from ._exchange import is_workspace, require_workspace, split_options
@@ -136,6 +138,16 @@ class Conversation:
         if sandbox := self._give_up():
             with contextlib.suppress(LockgateError):
                 await AsyncSandbox.of(sandbox).close()
+
+
+def without_secrets(endpoint: str | None, options: Mapping[str, Any]) -> tuple[str | None, dict[str, Any]]:
+    """As a framework may store and share them: without a token, a secret key or the sandbox's environment."""
+    kept = {
+        name: os.fspath(value) if isinstance(value, os.PathLike) else value
+        for name, value in options.items()
+        if name not in ("envs", "key", "token")
+    }
+    return endpoint and without_password(endpoint), kept
 
 
 def close_all(conversations: dict[Any, Conversation]) -> None:

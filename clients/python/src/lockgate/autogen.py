@@ -11,7 +11,7 @@ from autogen_core.code_executor import CodeBlock, CodeExecutor, CodeResult
 from pydantic import BaseModel
 
 from ._async import AsyncSandbox
-from ._conversation import Conversation
+from ._conversation import Conversation, without_secrets
 from ._errors import InvalidRequest, NotAdmitted, SessionEnded
 from ._execution import Execution
 from ._requests import SessionOptions
@@ -55,7 +55,8 @@ class LockgateCodeExecutor(CodeExecutor, Component[LockgateCodeExecutorConfig]):
     def __init__(
         self, endpoint: str | None = None, *, timeout: float | None = None, **options: Unpack[SessionOptions]
     ) -> None:
-        self._config = LockgateCodeExecutorConfig(endpoint=endpoint, timeout=timeout, options=dict(options))
+        shown, kept = without_secrets(endpoint, options)
+        self._config = LockgateCodeExecutorConfig(endpoint=shown, timeout=timeout, options=kept)
         self._conversation = Conversation(endpoint, options)
 
     async def sandbox(self) -> AsyncSandbox:
@@ -119,9 +120,7 @@ class LockgateCodeExecutor(CodeExecutor, Component[LockgateCodeExecutorConfig]):
         await self.start()
 
     def _to_config(self) -> LockgateCodeExecutorConfig:
-        """Leaves out the secret key and the sandbox's environment: such configs get stored and shared."""
-        kept = {name: value for name, value in self._config.options.items() if name not in ("key", "envs")}
-        return self._config.model_copy(update={"options": kept})
+        return self._config
 
     @classmethod
     def _from_config(cls, config: LockgateCodeExecutorConfig) -> Self:
