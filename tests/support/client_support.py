@@ -44,9 +44,9 @@ def examples(page, heading=None, language="python"):
     return re.findall(rf"^```{language}\n(.*?)^```$", text, re.M | re.S)
 
 
-def run_example(heading, **names):
-    """Runs a section of docs/integrations.md, given the names that it leaves to the reader."""
-    blocks = examples("docs/integrations.md", heading)
+def run_example(heading, page="docs/integrations.md", **names):
+    """Runs a section of a page, given the names that it leaves to the reader."""
+    blocks = examples(page, heading)
     assert blocks
     for number, block in enumerate(blocks):
         path = f"<{heading} {number}>"
@@ -90,3 +90,17 @@ def bar_heights(data, colour=RED):
 def assert_red_plot(data):
     low, high = bar_heights(data)
     assert high / low == pytest.approx(2, rel=0.05)
+
+
+# A workspace's rules that refuse something harmless, so that a test whose gate failed would do no harm.
+TEAM_RULES = """
+version: 1
+extends: workspace
+rules:
+  - {id: no-whoami, message: Do not ask who you are., hint: Use echo., commands: [whoami]}
+  - {id: no-host-name, message: Do not ask where you are., hint: Use print., names: [platform.node]}
+"""
+
+
+def assert_names_rule(text, rule="no-whoami", hint="Use echo."):
+    assert rule in text and hint in text and len(text) < 500

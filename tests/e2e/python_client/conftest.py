@@ -1,8 +1,8 @@
 import copy
 
 import pytest
-from client_support import REJECTED
-from harness import BINARY
+from client_support import REJECTED, TEAM_RULES
+from harness import BINARY, Service
 
 
 @pytest.fixture(autouse=True)
@@ -35,3 +35,15 @@ def assert_explains_rejection(service):
         assert len(text) < 800
 
     return check
+
+
+@pytest.fixture(scope="session")
+def team_service():
+    """Workspaces with TEAM_RULES. The profile `small` has low limits, and `plain` is no workspace."""
+    small = {"timeout": 1, "max_timeout": 1, "files_mib": 1, "output_kib": 64, "code_kib": 16, "disk_mib": 16}
+    profiles = {"default": {"workspace": True}, "small": {"workspace": True, "limits": small}, "plain": {}}
+    started = Service(config={})
+    (started.folder / "team.yaml").write_text(TEAM_RULES)
+    started.write_config({"rules": started.folder / "team.yaml", "profiles": profiles})
+    with started:
+        yield started

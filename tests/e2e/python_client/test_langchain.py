@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from client_support import CORRECTED, RED_PLOT, REJECTED, assert_red_plot, require, run_example
+from client_support import CORRECTED, RED_PLOT, REJECTED, assert_red_plot, examples, require, run_example
 from lockgate import ServiceUnavailable
 
 agents = require("langchain.agents")
@@ -44,6 +44,7 @@ def test_the_documented_example_with_a_rejected_block_then_a_corrected_one(
     rejected, corrected = tool_messages(state)
     assert (rejected.status, corrected.status, corrected.content) == ("error", "success", "42")
     assert_explains_rejection(rejected.content)
+    assert examples("docs/integrations.md", language="text") == [f"{rejected.content}\n"]
 
 
 def test_an_asyncio_agent_gets_text_and_the_plot_is_an_artifact(tool):
