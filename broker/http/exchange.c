@@ -39,17 +39,25 @@ void exchange_move(struct exchange *exchange, struct exchange_list *list)
         TAILQ_INSERT_TAIL(list, exchange, in_list);
 }
 
+/* With timer_fire_soon, a flood of requests that are refused here would keep the loop from all else. */
+void exchange_wake_tenant(struct http_tenant *tenant)
+{
+    if (!timer_is_running(tenant->wake))
+        timer_start(tenant->wake, 0);
+}
+
 void exchange_release_input(struct exchange *exchange)
 {
     struct http_tenant *tenant = exchange->tenant;
 
     exchange_move(exchange, NULL);
     tenant->input_size -= exchange->input_size;
-    exchange->input_size = 0;
+    tenant->reserved_size -= exchange->reserved_size;
+    exchange->input_size = exchange->reserved_size = 0;
     if (tenant->favoured == exchange)
         tenant->favoured = NULL;
     if (!TAILQ_EMPTY(&tenant->paused) || !TAILQ_EMPTY(&tenant->queue))
-        timer_fire_soon(tenant->wake);
+        exchange_wake_tenant(tenant);
 }
 
 static void stop_waiting(struct exchange *exchange)
@@ -70,10 +78,10 @@ static void release_result(struct exchange *exchange)
 
 void exchange_cut(struct exchange *exchange)
 {
-    release_result(exchange);
     exchange_release_input(exchange);
     stop_waiting(exchange);
-    http_connection_cut(exchange->connection);
+    if (exchange->connection)
+        http_connection_cut(exchange->connection);
 }
 
 void exchange_delete(struct exchange *exchange)
@@ -88,6 +96,14 @@ void exchange_delete(struct exchange *exchange)
     arena_release(&exchange->call.memory);
     settings_release(&exchange->call.settings);
     free(exchange);
+}
+
+/* To wait for the thread would hold up every tenant. A body keeps its turn and its budget meanwhile. */
+void exchange_end(struct exchange *exchange)
+{
+    exchange->connection = NULL;
+    if (!exchange->background)
+        exchange_delete(exchange);
 }
 
 /* Unread answers */
@@ -202,6 +218,10 @@ static void on_encoded(void *context)
 {
     struct exchange *exchange = context;
 
+    if (!exchange->connection) {
+        exchange_delete(exchange);
+        return;
+    }
     release_result(exchange);
     if (exchange->wants_events)
         send_events(exchange, &exchange->answer.body, false);
@@ -213,6 +233,7 @@ static void on_encoded(void *context)
 static void finish(struct exchange *exchange, struct message *result)
 {
     stop_waiting(exchange);
+    submission_release(&exchange->submission);
     if (!has_room_for(exchange, result)) {
         exchange_cut(exchange);
         return;

@@ -44,6 +44,7 @@ struct http_tenant {
     struct exchange_list queue;  /* whole, and on their way to the scheduler; the first may be decoded */
     struct exchange *favoured;   /* may go on over the budget */
     size_t input_size;           /* of the bodies that the scheduler has not had yet */
+    size_t reserved_size;        /* promised to medium ones, over the budget */
     size_t encoding_size;        /* of the replies that are being turned into answers */
     struct window unsettled;     /* passed on, and not credited yet */
     bool congested;              /* as the scheduler last heard */
@@ -72,10 +73,12 @@ struct exchange {
     TAILQ_ENTRY(exchange) in_list;
     struct exchange_list *list; /* where it waits, if anywhere */
     struct http_tenant *tenant;
-    struct http_connection *connection;
+    struct http_connection *connection; /* NULL if it has ended while `background` works */
     char token[HTTP_TOKEN_DIGEST_SIZE];
     struct call call;
-    size_t input_size;   /* its part of the tenant's */
+    int64_t stated_size; /* of the body; or HTTP_CHUNKED */
+    size_t input_size;   /* these two are its part of the tenant's */
+    size_t reserved_size;
     size_t surplus_size; /* of a body that turned out too large */
     struct background *background;
 
@@ -113,7 +116,12 @@ void http_intake_advance(void *tenant);
 /* Takes over `call`. */
 struct exchange *exchange_new(struct http_tenant *tenant, struct http_connection *connection,
                               struct call *call, const char *token);
+/* Waits for its thread, if it has one. */
 void exchange_delete(struct exchange *exchange);
+/* Its connection has no more use for it. Deletes it, or leaves that to its thread's end. */
+void exchange_end(struct exchange *exchange);
+/* Has http_intake_advance called, after the loop has looked at its descriptors. */
+void exchange_wake_tenant(struct http_tenant *tenant);
 /* To the end of `list`, or with NULL out of any. */
 void exchange_move(struct exchange *exchange, struct exchange_list *list);
 /* Gives back its part of the budget for bodies. */

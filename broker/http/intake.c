@@ -12,6 +12,9 @@
 enum {
     /* The part of queue.mib that bodies may take up. */
     INPUT_SHARE = 4,
+    /* Bodies that state a size up to this have a further part, so that they wait for no large one. */
+    MEDIUM_BODY_SIZE = MIB,
+    MEDIUM_SHARE = 16,
     /* Beyond the code and the files: `meta`, the list of files, and the other fields. */
     OTHER_FIELDS_SIZE = 8 * MIB,
     /* Both the files, in base64, and stdin can be of the full size. */
@@ -58,14 +61,11 @@ static unsigned check_body(const struct http_head *head, const struct call *call
 
 /* Returns 0, or the HTTP status of a refusal. */
 static unsigned check_head(const struct http_tenant *tenant, const struct http_head *head, struct call *call,
-                           char token[HTTP_TOKEN_DIGEST_SIZE], struct buffer *allowed, struct error *err)
+                           int64_t size, char token[HTTP_TOKEN_DIGEST_SIZE], struct buffer *allowed,
+                           struct error *err)
 {
-    int64_t size = 0;
-
-    if (http_head_check(head, &size, err) < 0)
-        return MHD_HTTP_BAD_REQUEST;
-
     unsigned status = access_check(tenant->settings, head, token, err);
+
     if (status)
         return status;
     if (!routes_find(head, call, allowed)) {
@@ -88,13 +88,20 @@ static void *on_head(void *owner, struct http_connection *connection, const stru
     struct call call = {0};
     char token[HTTP_TOKEN_DIGEST_SIZE];
     struct error err;
-    unsigned status = check_head(tenant, head, &call, token, &allowed, &err);
+    int64_t size = 0;
+    unsigned status = http_head_check(head, &size, &err) < 0
+                          ? MHD_HTTP_BAD_REQUEST
+                          : check_head(tenant, head, &call, size, token, &allowed, &err);
     const struct http_pair challenge = {"WWW-Authenticate",
                                         "Basic realm=\"lockgate\", Bearer realm=\"lockgate\""};
     const struct http_pair methods = {"Allow", allowed.data};
 
-    if (status == 0)
-        return exchange_new(tenant, connection, &call, token);
+    if (status == 0) {
+        struct exchange *exchange = exchange_new(tenant, connection, &call, token);
+
+        exchange->stated_size = size;
+        return exchange;
+    }
     exchange_turn_away(tenant, connection, status, err.message,
                        status == MHD_HTTP_UNAUTHORIZED         ? &challenge
                        : status == MHD_HTTP_METHOD_NOT_ALLOWED ? &methods
@@ -105,9 +112,23 @@ static void *on_head(void *owner, struct http_connection *connection, const stru
 
 /* The body */
 
-static bool has_memory(const struct http_tenant *tenant)
+static size_t queue_size(const struct http_tenant *tenant)
 {
-    return tenant->input_size <= (size_t)tenant->frontend->settings->queue.mib * MIB / INPUT_SHARE;
+    return (size_t)tenant->frontend->settings->queue.mib * MIB;
+}
+
+/* All of its size at once, so that it never has to wait again. */
+static bool reserve_medium(struct exchange *exchange)
+{
+    struct http_tenant *tenant = exchange->tenant;
+
+    if (exchange->reserved_size == 0 && exchange->stated_size != HTTP_CHUNKED &&
+        exchange->stated_size <= MEDIUM_BODY_SIZE &&
+        tenant->reserved_size <= queue_size(tenant) / MEDIUM_SHARE) {
+        exchange->reserved_size = (size_t)exchange->stated_size;
+        tenant->reserved_size += exchange->reserved_size;
+    }
+    return exchange->reserved_size > 0;
 }
 
 /* Over the budget one body at a time is still read, or all could be left waiting for each other. */
@@ -115,7 +136,8 @@ static bool may_read_on(struct exchange *exchange)
 {
     struct http_tenant *tenant = exchange->tenant;
 
-    if (exchange->input_size <= SMALL_BODY_SIZE || has_memory(tenant))
+    if (exchange->input_size <= SMALL_BODY_SIZE || tenant->input_size <= queue_size(tenant) / INPUT_SHARE ||
+        reserve_medium(exchange))
         return true;
     if (!tenant->favoured)
         tenant->favoured = exchange;
@@ -153,7 +175,7 @@ static void on_body(void *request, struct bytes piece)
     }
     exchange->input_size += piece.length;
     tenant->input_size += piece.length;
-    if (exchange->list || may_read_on(exchange))
+    if (exchange->list || (int64_t)exchange->input_size == exchange->stated_size || may_read_on(exchange))
         return;
     exchange_move(exchange, &tenant->paused);
     http_connection_pause(exchange->connection, true);
@@ -174,13 +196,13 @@ static void on_whole(void *request)
         exchange_respond(exchange->connection, &exchange->answer, NULL);
     } else {
         exchange_move(exchange, &exchange->tenant->queue);
-        timer_fire_soon(exchange->tenant->wake);
+        exchange_wake_tenant(exchange->tenant);
     }
 }
 
 static void on_done(void *request)
 {
-    exchange_delete(request);
+    exchange_end(request);
 }
 
 const struct http_handlers http_intake_handlers = {on_head, on_body, on_whole, on_done};
@@ -212,7 +234,9 @@ static void on_decoded(void *context)
     background_free(exchange->background);
     exchange->background = NULL;
     exchange->is_decoded = true;
-    timer_fire_soon(exchange->tenant->wake);
+    exchange_wake_tenant(exchange->tenant);
+    if (!exchange->connection)
+        exchange_delete(exchange);
 }
 
 /* A large one is decoded in the background, so that it holds up no other tenant. */
@@ -264,17 +288,17 @@ void http_intake_advance(void *context)
     /* One at a time, and then the loop's other work: a malformed one uses up none of the window. */
     if ((exchange = TAILQ_FIRST(&tenant->queue)) && may_pass_on(tenant) && finish_decoding(exchange)) {
         exchange_release_input(exchange);
-        timer_stop(tenant->wake);
         if (exchange->submission.fault)
             exchange_refuse(exchange, result_invalid("%s", exchange->submission.fault));
         else if (!tenant->frontend->scheduler)
             exchange_refuse(exchange, result_unavailable("the service is stopping"));
         else
             forward(exchange);
-        if (!TAILQ_EMPTY(&tenant->queue))
-            timer_start(tenant->wake, 0);
     }
-    while ((exchange = TAILQ_FIRST(&tenant->paused)) && may_read_on(exchange)) {
+    for (struct exchange *following = TAILQ_FIRST(&tenant->paused); (exchange = following);) {
+        following = TAILQ_NEXT(exchange, in_list);
+        if (!may_read_on(exchange))
+            continue;
         exchange_move(exchange, NULL);
         http_connection_pause(exchange->connection, false);
     }

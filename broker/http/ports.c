@@ -188,9 +188,15 @@ int http_ports_configure(struct http_frontend *frontend, struct settings *settin
 
 void http_ports_delete(struct http_frontend *frontend)
 {
-    for (struct http_tenant *tenant; (tenant = LIST_FIRST(&frontend->tenants));) {
+    struct http_tenant *tenant;
+
+    LIST_FOREACH (tenant, &frontend->tenants, next) {
         tenant->settings = NULL;
         close_old_ports(tenant, &(struct settings){0});
+    }
+    while (!TAILQ_EMPTY(&frontend->exchanges))
+        exchange_delete(TAILQ_FIRST(&frontend->exchanges));
+    while ((tenant = LIST_FIRST(&frontend->tenants))) {
         LIST_REMOVE(tenant, next);
         timer_free(tenant->wake);
         free(tenant->name);

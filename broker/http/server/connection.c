@@ -165,11 +165,12 @@ enum MHD_Result http_connection_on_request(void *context, struct MHD_Connection 
                                            const char *method, const char *version, const char *piece,
                                            size_t *piece_size, void **own)
 {
-    const struct http_connections *set = context;
+    struct http_connections *set = context;
     struct http_connection *connection =
         set->library->get_connection_info(inner, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 
     (void)version;
+    set->quiet_runs = 0;
     if (connection->is_cut)
         return MHD_NO;
     if (!*own) {
@@ -181,6 +182,12 @@ enum MHD_Result http_connection_on_request(void *context, struct MHD_Connection 
         count_progress(connection, *piece_size);
         set->handlers->on_body(connection->request, (struct bytes){piece, *piece_size});
         *piece_size = 0;
+    } else if (!connection->has_ended) {
+        /*
+         * The library calls again. Suspended now, it would begin with a read when it is resumed, and drop the
+         * answer of a client that has closed its sending half.
+         */
+        connection->has_ended = true;
     } else if (!connection->is_whole) {
         connection->is_whole = true;
         set->handlers->on_whole(connection->request);
@@ -211,7 +218,7 @@ void http_connection_on_completed(void *context, struct MHD_Connection *inner, v
         set->library->destroy_response(connection->response);
     connection->output = NULL;
     connection->response = NULL;
-    connection->is_whole = false;
+    connection->has_ended = connection->is_whole = false;
     if (connection->request) {
         set->handlers->on_done(connection->request);
         enter(connection, PHASE_IDLE);
@@ -234,6 +241,7 @@ static ssize_t read_output(void *context, uint64_t position, char *out, size_t r
     struct http_connection *connection = context;
 
     (void)position;
+    connection->set->quiet_runs = 0;
     if (connection->is_cut)
         return MHD_CONTENT_READER_END_WITH_ERROR;
 

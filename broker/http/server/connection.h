@@ -40,7 +40,8 @@ struct http_connections {
     struct timer *run; /* has the library do what it can */
     TAILQ_HEAD(, http_connection) all;
     size_t count;
-    size_t held_size; /* of all of them */
+    size_t held_size;  /* of all of them */
+    size_t quiet_runs; /* that the library has asked for in a row, without calling back */
 };
 
 struct http_connection {
@@ -56,6 +57,7 @@ struct http_connection {
 
     bool is_suspended;
     bool is_cut;
+    bool has_ended; /* its request has, and on_whole comes next */
     bool is_whole;
     bool refused_early; /* its client may still be sending */
     struct watch *discarding;
@@ -76,7 +78,7 @@ enum MHD_Result http_connection_on_request(void *context, struct MHD_Connection 
 void http_connection_on_completed(void *context, struct MHD_Connection *inner, void **own,
                                   enum MHD_RequestTerminationCode why);
 
-/* Stops or goes on reading the body. One more piece may come after a pause. */
+/* Stops or goes on reading the body. What the library has read already may still come. */
 void http_connection_pause(struct http_connection *connection, bool paused);
 /* Takes over the content of `body`. With `more`, the rest comes by http_connection_send. */
 void http_connection_respond(struct http_connection *connection, unsigned status, struct http_pairs headers,

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +16,11 @@
 enum {
     ACCEPTS_PER_TURN = 32,
     ACCEPT_RETRY_US = 20 * US_PER_MS,
+    /* Before version 1.0, the library asks to run without end once a chunk's size line fills its buffer. */
+    MAX_QUIET_RUNS = 256,
+    QUIET_RUN_US = 20 * US_PER_MS,
+    /* Left alone, the kernel takes megabytes of an answer, and a client that reads them seems to stall. */
+    MAX_UNSENT_SIZE = 128 * KIB,
     PATROL_US = 250 * US_PER_MS,
     QUIET_US = 60 * US_PER_SECOND
 };
@@ -38,9 +45,21 @@ static bool is_overdue(const struct http_connection *connection, bool in_the_way
            now_us - connection->since_us > seconds * US_PER_SECOND;
 }
 
+/* The library does not watch a suspended connection. Its client may only have closed its sending half. */
+static bool is_abandoned(const struct http_connection *connection, int64_t now_us)
+{
+    struct tcp_info info;
+    socklen_t size = sizeof(info);
+
+    return connection->phase == PHASE_WAITING && now_us - connection->since_us > US_PER_SECOND &&
+           getsockopt(connection->fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
+           info.tcpi_state != TCP_ESTABLISHED;
+}
+
 static void on_patrol(void *context)
 {
     struct http_server *server = context;
+    bool is_full = server->connections.count >= server->max_connections;
     int64_t now_us = clock_monotonic_us();
     struct http_connection *connection;
 
@@ -48,7 +67,7 @@ static void on_patrol(void *context)
         bool holds_memory = (connection->phase == PHASE_RECEIVING && server->input_is_short) ||
                             (connection->phase == PHASE_SENDING && server->output_is_short);
 
-        if (is_overdue(connection, holds_memory, now_us))
+        if (is_overdue(connection, holds_memory, now_us) || (is_full && is_abandoned(connection, now_us)))
             http_connection_cut(connection);
     }
     if (server->connections.count > 0)
@@ -58,12 +77,18 @@ static void on_patrol(void *context)
 static void on_ready(void *context)
 {
     struct http_server *server = context;
-    const struct microhttpd *library = server->connections.library;
-    MHD_UNSIGNED_LONG_LONG delay_ms;
+    struct http_connections *set = &server->connections;
+    MHD_UNSIGNED_LONG_LONG delay_ms; /* always 0, since the library is given no timeouts */
 
-    library->run(server->daemon);
-    if (library->get_timeout(server->daemon, &delay_ms) == MHD_YES)
-        timer_start(server->connections.run, (int64_t)delay_ms * US_PER_MS);
+    timer_stop(set->run);
+    set->library->run(server->daemon);
+
+    bool was_resumed = timer_is_running(set->run);
+    bool has_work = set->library->get_timeout(server->daemon, &delay_ms) == MHD_YES;
+    set->quiet_runs = has_work && !was_resumed ? set->quiet_runs + 1 : 0;
+    /* Even 0 lets the loop look at its other descriptors first. */
+    if (has_work || was_resumed)
+        timer_start(set->run, set->quiet_runs < MAX_QUIET_RUNS ? 0 : QUIET_RUN_US);
 }
 
 /* Accepting */
@@ -115,6 +140,7 @@ static bool accept_one(struct http_server *server)
             accept_later(server, strerror(errno));
         return false;
     }
+    setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MAX_UNSENT_SIZE}, sizeof(int));
     /* It closes the socket if it fails. */
     server->connections.library->add_connection(server->daemon, fd, (struct sockaddr *)&address, size);
     return true;

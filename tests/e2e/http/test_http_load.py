@@ -5,13 +5,15 @@ import os
 import resource
 import select
 import signal
+import socket
+import struct
 from concurrent.futures import ThreadPoolExecutor
 from http.client import IncompleteRead
 from pathlib import Path
 
 import pytest
-from harness import SANITIZED, free_port, wait_until
-from http_service import is_closed, read_response
+from harness import DEADLINE_SECONDS, SANITIZED, free_port, state_of, wait_until
+from http_service import HttpService, is_closed, read_response
 from wire import audit_jobs
 
 MIB = 1 << 20
@@ -25,6 +27,18 @@ def peak_mib(service):
 
 def result_of(connection):
     return json.loads(read_response(connection)[1])
+
+
+@pytest.fixture(scope="module")
+def cramped():
+    with HttpService(config={"queue": {"mib": 4, "connections": 8}, "drain_timeout": 0}) as service:
+        yield service
+
+
+def encode_run(fields):
+    body = json.dumps(fields)
+    head = "POST /v1/run HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    return f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode()
 
 
 def test_a_thousand_clients_at_once_all_get_their_own_answer(http_service):
@@ -87,6 +101,79 @@ def test_a_half_sent_body_never_runs_and_holds_up_no_one(serve_http):
     assert [job["id"] for job in audit_jobs(service)] == ["whole"]
     waiting.sendall(b" ")
     assert result_of(waiting)["text"] == "1"
+
+
+def test_a_client_that_closes_its_sending_half_gets_its_answer(cramped):
+    with cramped.connect(), cramped.send(RUN) as connection:
+        connection.shutdown(socket.SHUT_WR)
+
+        assert result_of(connection)["text"] == "42"
+
+
+def test_a_flood_of_malformed_requests_holds_up_no_other_address(serve_http):
+    ports = free_port(), free_port()
+    service = serve_http(tenant={"http": [f"127.0.0.1:{port}" for port in ports]})
+    service.port = ports[0]
+    floods = [service.send({}) for _ in range(40)]
+    for connection in floods:
+        assert read_response(connection)[0] == 400
+    pid = service.suspend_role("http")
+    # Only the first request to bring this id can run.
+    for connection in floods:
+        connection.sendall(encode_run([]) * 20 + encode_run({"id": "first", "code": "'flood'"}))
+    with socket.create_connection(("127.0.0.1", ports[1]), DEADLINE_SECONDS) as other:
+        other.sendall(encode_run(["x" * 30_000]) * 4 + encode_run({"id": "first", **RUN}))
+        os.kill(pid, signal.SIGCONT)
+
+        with other.makefile("rb") as answers:
+            assert b'"text":"42"' in next(line for line in answers if b'"id":"first"' in line)
+
+
+def test_an_endless_line_in_a_chunked_body_does_not_keep_the_role_busy(cramped):
+    pid = cramped.role_pid("http")
+    with cramped.connect() as connection:
+        connection.sendall(b"PUT /v1/sessions/a/files/b HTTP/1.1\r\nHost: localhost\r\n")
+        connection.sendall(b"Transfer-Encoding: chunked\r\n\r\n1;" + b"x" * 40_000)
+        with cramped.send(RUN) as other:
+            assert result_of(other)["text"] == "42"
+
+        wait_until(lambda: state_of(pid) == "S", timeout=20)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+def test_a_medium_body_does_not_wait_for_a_large_one(cramped):
+    with (
+        cramped.send(bytes(16 * MIB), size=17 * MIB) as stalled,
+        cramped.send({**RUN, "stdin": "x" * 200_000}) as medium,
+    ):
+        assert result_of(medium)["text"] == "42"
+        stalled.sendall(bytes(MIB))
+        assert read_response(stalled)[0] == 400
+
+
+def test_little_of_an_unread_answer_waits_in_the_kernel(cramped):
+    """There it is in no budget, and a client that reads it cannot be told from one that has stalled."""
+    with cramped.send({"code": "open('a', 'wb').write(bytes(2 << 20))"}) as connection:
+        select.select([connection], [], [])
+        with cramped.send(RUN) as other:
+            result_of(other)
+        ends = [f"0100007F:{port:04X}" for port in (cramped.port, connection.getsockname()[1])]
+        rows = map(str.split, Path("/proc/net/tcp").read_text().splitlines())
+        unsent = next(int(row[4].partition(":")[0], 16) for row in rows if row[1:3] == ends)
+
+        assert unsent < MIB // 2
+        assert result_of(connection)["files"][0]["size"] == 2 * MIB
+
+
+def test_clients_that_hang_up_make_way_and_their_job_goes_on(cramped):
+    request = {"code": "import time; time.sleep(600)", "id": "left"}
+    connections = [cramped.send(request) for _ in range(8)]
+    cramped.wait_for_load(running=1)
+    for connection in connections:
+        connection.close()
+
+    with cramped.send({"op": "cancel", "id": "left"}) as connection:
+        assert result_of(connection)["status"] == "cancelled"
 
 
 def test_large_uploads_wait_their_turn_and_a_stalled_one_is_cut(serve_http):
