@@ -153,7 +153,10 @@ static void on_acceptable(void *context)
     /* One that is cut frees its place before this is called again. */
     if (server->connections.count >= server->max_connections && !make_room(server))
         accept_later(server, "that is all that queue.connections and the limit on open files allow");
-    for (int i = 0; i < ACCEPTS_PER_TURN && server->connections.count < server->max_connections; i++)
+
+    /* Since version 1.0, the library shows a new connection only when it next runs. */
+    size_t count = server->connections.count;
+    for (size_t i = 0; i < ACCEPTS_PER_TURN && count + i < server->max_connections; i++)
         if (!accept_one(server))
             break;
     timer_fire_soon(server->connections.run);
@@ -208,7 +211,10 @@ struct http_server *http_server_new(const struct http_server_options *options, i
     struct http_server *server = xmalloc(sizeof(*server));
     struct event_base *loop = options->loop;
 
-    *server = (struct http_server){.connections = {options->library, options->handlers, options->owner, loop},
+    *server = (struct http_server){.connections = {.library = options->library,
+                                                   .handlers = options->handlers,
+                                                   .owner = options->owner,
+                                                   .loop = loop},
                                    .listener = listener};
     TAILQ_INIT(&server->connections.all);
     server->daemon = start_daemon(server, options);

@@ -100,7 +100,8 @@ def test_json_needs_its_content_type_which_may_have_parameters(http_service):
 def test_a_head_that_a_proxy_could_read_otherwise_ends_the_connection(http_service, headers):
     connection = http_service.send(RUN, headers=headers)
 
-    assert read_response(connection)[0] == 400
+    # The latest libmicrohttpd refuses an unknown coding itself.
+    assert read_response(connection)[0] in ((400, 501) if "gzip" in headers else (400,))
     assert is_closed(connection)
 
 
