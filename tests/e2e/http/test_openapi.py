@@ -1,4 +1,4 @@
-"""The OpenAPI document against the service. tests/unit/broker/http/test_openapi.c checks it against the tables."""
+"""The OpenAPI document against the service. The unit test test_openapi.c checks it against the tables."""
 
 import json
 import os
@@ -137,7 +137,7 @@ def test_a_tenant_sees_its_own_profiles_and_tokens_also_after_a_reload(serve_htt
     assert '"coding"' not in before.text
     assert "security" not in before.json()
     assert after["security"] == SHIPPED["security"]
-    assert after["info"]["version"] == service.status()["version"]
+    assert after["info"]["version"] == service.status()["service"]["version"]
     assert [fits(each, "Block", {"code": "", "language": "bash"}) for each in (before.json(), after)] == [
         False,
         True,
@@ -215,9 +215,16 @@ def test_a_malformed_query_of_run_code_is_422(http_service, query):
 
 def test_a_short_run_of_schemathesis_finds_nothing(serve_http, tmp_path):
     service = serve_http("--workspace", tenant={"http_tokens": [digest(TOKEN)]})
-    options = ["--phases", "examples,fuzzing,stateful", "--max-examples", "3", "--report", "har"]
+    options = [
+        "--phases",
+        "examples,fuzzing,stateful",
+        "--max-examples",
+        "3",
+        "--report-har-path",
+        "calls.har",
+    ]
     run_schemathesis(service, tmp_path, "--auth", f"anyone:{TOKEN}", *options)
-    calls = json.loads(next(tmp_path.rglob("*.har")).read_text())["log"]["entries"]
+    calls = json.loads((tmp_path / "calls.har").read_text())["log"]["entries"]
 
     assert any(
         "/v1/sessions/" in call["request"]["url"] for call in calls if call["response"]["status"] == 200
