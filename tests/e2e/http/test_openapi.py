@@ -88,7 +88,7 @@ def upload(name="a", content=""):
 def test_the_schema_of_a_block_takes_just_what_each_profile_does(serve_http):
     service = serve_http(config={"profiles": PROFILES})
     document = service.http.get("/v1/openapi.json").json()
-    paths = ["", ".", "./", "..", "a/../b", "...", "..a", "./a//b/.", "/", "/a", "/tmp", "//./tmp/a", "/tmpx"]
+    paths = ["", ".", "./", "..", "a/../b", "...", "..a", "./a//b/.", "/", "/a", "/tmp/a", "//./tmp/a", "/tmpx"]
     paths += ["/workspace", "/workspace/a", "/home", "/home/./user/a", "a\0", "a" * 255, "a" * 256]
     contents = [
         "YQ==",
