@@ -338,6 +338,35 @@ static void toggle_slot(struct step *step)
     set_working(step->job, !step->job->works);
 }
 
+static char *choose_lane(const struct job *job)
+{
+    const struct session *session = job->session_place.session;
+
+    if (session && session->worker)
+        return workers_lane_of_worker(session->worker,
+                                      session_order_shares_slot(&session->order, &job->session_place));
+    return workers_lane_of_profile(job->profile, workers_must_be_current(job->request));
+}
+
+static void queue_for_slot(struct job *job)
+{
+    AUTO_FREE char *lane = choose_lane(job);
+
+    fair_push(job->tenant->core->slot_queue, &job->turn, job->tenant->name, lane, job->account->user);
+}
+
+/* Or it would wait for the slot that its session has just got, whose block may be waiting for it. */
+static void requeue_concurrent_job(const struct session *session)
+{
+    const struct session_place *first = TAILQ_FIRST(&session->order.tracks[TRACK_CONCURRENT]);
+    struct job *job = first ? first->owner : NULL;
+
+    if (!job || job->state != JOB_QUEUED)
+        return;
+    fair_release(job->tenant->core->slot_queue, &job->turn, 0);
+    queue_for_slot(job);
+}
+
 static void take_slot(struct step *step)
 {
     struct job *job = step->job;
@@ -358,6 +387,8 @@ static void take_slot(struct step *step)
         gate_context_add(&session->context, message_part(job->analysis, VERDICT_PART_CHANGE),
                          job->verdict.replaces_context);
     session_order_note_start(&session->order, &job->session_place, job->request->op);
+    if (job->session_place.track >= TRACK_OPERATIONS)
+        requeue_concurrent_job(session);
 }
 
 static void take_report(struct step *step)
@@ -506,16 +537,6 @@ static void describe_session(struct job *job, int64_t now_us)
     }
 }
 
-static char *choose_lane(const struct job *job)
-{
-    const struct session *session = job->session_place.session;
-
-    if (session && session->worker)
-        return workers_lane_of_worker(session->worker,
-                                      session_order_overtakes(&session->order, &job->session_place));
-    return workers_lane_of_profile(job->profile, workers_must_be_current(job->request));
-}
-
 static void enter_state(struct job *job, enum job_state state, int64_t now_us)
 {
     struct tenant *tenant = job->tenant;
@@ -532,11 +553,8 @@ static void enter_state(struct job *job, enum job_state state, int64_t now_us)
 
     if (state == JOB_AWAITING_GATE || state == JOB_AT_GATE)
         gate_queue_enter(job);
-    if (state == JOB_QUEUED) {
-        AUTO_FREE char *lane = choose_lane(job);
-
-        fair_push(tenant->core->slot_queue, &job->turn, tenant->name, lane, job->account->user);
-    }
+    if (state == JOB_QUEUED)
+        queue_for_slot(job);
     if (state == JOB_FINISHING && (job->request->op == OP_OPEN || job->request->op == OP_CLOSE))
         throttle_on_work(tenant, (struct bulk_work){.sessions = 1}, now_us);
     if (state >= JOB_RUNNING)

@@ -96,9 +96,17 @@ bool session_order_is_empty(const struct session_order *order)
     return !find_earliest(order, TRACK_CONCURRENT);
 }
 
-bool session_order_overtakes(const struct session_order *order, const struct session_place *place)
+bool session_order_shares_slot(const struct session_order *order, const struct session_place *place)
 {
-    return place->track < TRACK_OPERATIONS && find_earliest(order, TRACK_OPERATIONS);
+    if (place->track >= TRACK_OPERATIONS)
+        return false;
+    for (size_t track = TRACK_OPERATIONS; track < TRACK_COUNT; track++) {
+        const struct session_place *first = TAILQ_FIRST(&order->tracks[track]);
+
+        if (first && (first->has_started || place->track != TRACK_CONCURRENT))
+            return true;
+    }
+    return false;
 }
 
 /* Whether the job waits for the earlier jobs of that track. */
@@ -142,9 +150,9 @@ void session_order_give_turn(struct session_order *order, struct session_place *
         order->gate_context_user = place;
 }
 
-void session_order_note_start(struct session_order *order, const struct session_place *place,
-                              enum operation op)
+void session_order_note_start(struct session_order *order, struct session_place *place, enum operation op)
 {
+    place->has_started = true;
     if (order->gate_context_user == place)
         order->gate_context_user = NULL;
     if (place->track >= TRACK_FIRST_CONTEXT)

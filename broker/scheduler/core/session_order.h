@@ -35,6 +35,7 @@ struct session_place {
     bool is_close;
     bool uses_gate_context; /* it is checked against what earlier jobs bound, and may add to that */
     bool has_turn;
+    bool has_started;
     void *owner;
 };
 TAILQ_HEAD(session_places, session_place);
@@ -67,13 +68,15 @@ void session_order_add(struct session_order *order, struct session_place *place,
                        const struct request *request, bool is_concurrent);
 void session_order_remove(struct session_order *order, struct session_place *place);
 bool session_order_is_empty(const struct session_order *order);
-/* Whether the job is one that does not wait for blocks, and the session has a job that it would pass. */
-bool session_order_overtakes(const struct session_order *order, const struct session_place *place);
+/*
+ * Whether the job may start without a free slot, beside one of the ordered tracks. A concurrent job can use
+ * the processor for all of its timeout, so for it that one must have started.
+ */
+bool session_order_shares_slot(const struct session_order *order, const struct session_place *place);
 
 bool session_order_must_wait(const struct session_order *order, const struct session_place *place);
 /* The earliest that lacks its turn and need not wait for it; NULL if there is none. */
 struct session_place *session_order_find_next(const struct session_order *order);
 void session_order_give_turn(struct session_order *order, struct session_place *place);
 /* The job has gone to its sandbox. */
-void session_order_note_start(struct session_order *order, const struct session_place *place,
-                              enum operation op);
+void session_order_note_start(struct session_order *order, struct session_place *place, enum operation op);

@@ -112,6 +112,20 @@ def test_a_busy_block_in_the_only_slot_keeps_out_no_concurrent_job(one_slot):
         assert session.dealer.result(block)["status"] == "ok"
 
 
+def test_a_block_that_only_waits_for_a_slot_has_none_to_share_until_it_starts(one_slot):
+    with FileSession(one_slot) as rival, FileSession(one_slot) as session:
+        rival.send("run", code=SPIN_UNTIL_GO, timeout=20)
+        wait_until(lambda: rival.ask("stat", path="spinning", concurrent=True)["status"] == "ok")
+        block = session.send("run", code=SPIN_UNTIL_GO, timeout=20)
+        session.ok("extend")  # by now the block is ahead in the queue
+        making = session.send("mkdir", path="go", concurrent=True)
+        for _ in range(5):  # time enough for it to be carried out
+            rival.ok("list", concurrent=True)
+        assert not session.dealer.has_unread()
+        rival.ok("mkdir", path="go", concurrent=True)
+        assert [session.dealer.result(id)["status"] for id in (making, block)] == ["ok", "ok"]
+
+
 def test_a_blocks_programs_are_not_given_to_a_file_operation_beside_it(session):
     held = hold(session, "import os\nos.system('exec /bin/true')\npause()")
     assert session.ok("list", concurrent=True)["programs"] == []
