@@ -279,9 +279,11 @@ static void describe_run(struct running_job *job, const struct termination *end,
     struct sandbox *sandbox = job->sandbox;
     struct cgroup_usage usage = end->usage;
 
-    if (end->reply && sandbox->settled.cpu_us == 0)
+    /* The runner's word counts only on a host that cannot measure. These views just have no usage. */
+    bool may_ask_runner = end->reply && !job->has_waiting_view && !job_only_controls_processes(job);
+    if (may_ask_runner && sandbox->settled.cpu_us == 0)
         usage.cpu_us = end->reply->cpu_us;
-    if (end->reply && usage.peak_memory_bytes == 0)
+    if (may_ask_runner && usage.peak_memory_bytes == 0)
         usage.peak_memory_bytes = end->reply->peak_memory_bytes;
     result->usage.wall_ms = (double)(job->end_us - job->start_us) / US_PER_MS;
     result->usage.cpu_ms = (double)usage.cpu_us / US_PER_MS;

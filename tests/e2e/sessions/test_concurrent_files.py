@@ -150,6 +150,19 @@ def test_an_answer_that_nobody_asked_for_is_a_forgery(ungated):
     assert FileSession(ungated).python(f"import os, struct\nos.write(255, {frame})")["status"] == "killed"
 
 
+def test_a_block_cannot_make_up_the_usage_of_an_operation(session):
+    claim = "{'exit_code': 0, 'cpu_us': 10**12, 'peak_memory_bytes': 10**12}"
+    code = (
+        "import sys\nframe = sys._getframe()\n"
+        "while not hasattr(frame.f_locals.get('self'), '_files'): frame = frame.f_back\n"
+        f"frame.f_locals['self']._files.handlers['stat'] = lambda *_: ({claim}, [])\npause()"
+    )
+    block = hold(session, code)
+    usage = session.ok("stat", path="missing", concurrent=True)["usage"]
+    assert (usage["cpu_ms"], usage["peak_memory_kib"]) == (0, 0)
+    session.dealer.release(block)
+
+
 def test_a_module_is_not_uploaded_under_a_block_that_the_gate_has_judged_without_it(service):
     with FileSession(service) as session:
         block = hold(session, "pause()\nimport helper\nhelper.tools.system")
