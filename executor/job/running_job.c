@@ -481,7 +481,8 @@ bool running_job_cancel_session(struct executor *executor, int64_t session)
         following = TAILQ_NEXT(job, siblings);
         if (job->order->session != session)
             continue;
-        has_job |= !job_only_controls_processes(job) && !job->has_waiting_view;
+        /* One that has let its view go, and only waits to send its result, will not end the sandbox. */
+        has_job |= job->sandbox && !job_only_controls_processes(job) && !job->has_waiting_view;
         running_job_cancel(job, true);
     }
     return has_job;
