@@ -314,8 +314,9 @@ static void finish(struct running_job *job, struct termination end)
     if (!end.reply && !launcher_is_alive(&job->executor->launcher))
         return;
 
-    int64_t proxy_cpu_us = sandbox->is_workspace ? workspace_take_record(sandbox, job->result)
-                                                 : egress_close(job->egress, job->result);
+    int64_t proxy_cpu_us = sandbox->is_workspace
+                               ? workspace_take_record(sandbox, job->result, ends_its_session(job))
+                               : egress_close(job->egress, job->result);
     job->egress = NULL;
     sandbox->operations->drain(sandbox);
     job_stream_output(job, true);

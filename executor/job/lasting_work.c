@@ -113,7 +113,7 @@ static void report_end(struct lasting_work *work)
                     output[STREAM_STDOUT].total + output[STREAM_STDERR].total > 0;
 
     settle(work);
-    work->unreported_cpu_us += workspace_take_record(view, result);
+    work->unreported_cpu_us += workspace_take_record(view, result, true);
     result->denials = view->denials;
     result->sandbox = (struct isolation){backend_names[view->backend],
                                          .missing = {view->missing.names, view->missing.count}};

@@ -358,11 +358,11 @@ bool workspace_is_idle(const struct sandbox *main_view)
     return highest_use(workspace_of(main_view)) == VIEW_IDLE;
 }
 
-int64_t workspace_take_record(struct sandbox *view, struct result *result)
+int64_t workspace_take_record(struct sandbox *view, struct result *result, bool is_last)
 {
     struct workspace *workspace = workspace_of(view);
 
-    if (!workspace || ((struct view *)view)->use < highest_use(workspace)) {
+    if (!workspace || (!is_last && ((struct view *)view)->use < highest_use(workspace))) {
         result->programs.items = arena_allocate(&result->memory, 0);
         return 0;
     }

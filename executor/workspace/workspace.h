@@ -30,9 +30,10 @@ bool workspace_is_idle(const struct sandbox *main_view);
 
 /*
  * Moves the programs and connections since the last call to the result, and the denials to the view's.
- * Returns the proxy's CPU time in that while, in microseconds.
+ * Returns the proxy's CPU time in that while, in microseconds. A view leaves all this to one with a higher
+ * use, unless `is_last` says that the sandbox is about to end.
  */
-int64_t workspace_take_record(struct sandbox *view, struct result *result);
+int64_t workspace_take_record(struct sandbox *view, struct result *result, bool is_last);
 bool workspace_has_record(const struct sandbox *main_view);
 
 /* Stops every process, as soon as the side views' jobs, which are interrupted, have ended; or continues them.

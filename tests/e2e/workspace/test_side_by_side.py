@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from file_session import FileSession
-from harness import Service, descendants, wait_until
+from harness import Service, descendants, suspend, wait_until
 from wire import audit_jobs
 
 SPIN_UNTIL_GO = "import os\nopen('spinning', 'w').close()\nwhile not os.path.exists('go'): pass"
@@ -183,6 +183,26 @@ def test_a_block_that_started_beside_another_is_killed_for_a_forbidden_call(one_
     reply = session.dealer.release(hold_on_side_view(session, f"pause()\n{FORBIDDEN_CALL}"))
     assert (reply["status"], reply["session"]["state"]) == ("killed", "ended")
     assert [job["status"] for job in audit_jobs(one_slot) if job["id"] == reply["id"]] == ["killed"]
+
+
+def test_the_record_is_kept_when_the_session_ends_under_a_file_operation(one_slot):
+    session = FileSession(one_slot)
+    session.write("late-mark", "")
+    supervisor = find_supervisor(one_slot, "late-mark")
+    folder = Path(f"/proc/{supervisor}/cwd")
+    code = "pause()\nimport os\nos.system('exec /bin/true')\nos.mkdir('spinning')\n"
+    code += f"while not os.path.getsize('late-mark'): pass\n{FORBIDDEN_CALL}"
+    block = hold_on_side_view(session, code)
+    session.dealer.send(op="tool_result", id=block, call=1)
+    wait_until((folder / "spinning").exists)
+    suspend(supervisor)
+    listing = session.send("list", concurrent=True)
+    session.dealer.await_load(running=2)
+    os.truncate(folder / "late-mark", 1)
+    replies = [session.dealer.result(id) for id in (block, listing)]
+    assert sorted(reply["status"] for reply in replies) == ["cancelled", "killed"]
+    assert ["/bin/true"] in [program["argv"] for reply in replies for program in reply["programs"]]
+    assert "delete_module" in [denial["name"] for reply in replies for denial in reply["denials"]]
 
 
 @pytest.mark.parametrize("main_is_running", [True, False])
