@@ -26,7 +26,7 @@ def response(status, body=b"", kind="text/html", **headers):
     """A dict as the body is sent as JSON."""
     if isinstance(body, dict):
         body, kind = json.dumps(body).encode(), "application/json"
-    headers = {"Content-Type": kind, "Content-Length": len(body), **headers}
+    headers = {"Content_Type": kind, "Content_Length": len(body), **headers}
     lines = [f"HTTP/1.1 {status}", *(f"{name.replace('_', '-')}: {text}" for name, text in headers.items())]
     return "\r\n".join([*lines, "", ""]).encode() + body
 

@@ -8,11 +8,14 @@ import json
 import random
 import socket
 import ssl
+import subprocess
+import sys
 import threading
 import time
 import traceback
 
 import pytest
+from client_support import package_env
 from harness import DEADLINE_SECONDS, wait_until
 from http_peers import Peer, make_certificate, response
 from lockgate import AsyncClient, AuthenticationError, Client, InvalidRequest, NotAdmitted, ServiceUnavailable
@@ -151,6 +154,7 @@ def page(status, **headers):
         (STREAM + b"zz\r\n", ServiceUnavailable, "malformed"),
         (response("200 OK", Content_Length=-1), ServiceUnavailable, "malformed"),
         (b"HTTP/1.1 200 OK\r\n" + b"a: b\r\n" * 20_000, ServiceUnavailable, "too long"),
+        (f"HTTP/1.1 200 OK\r\nBearer {TOKEN}\r\n\r\n".encode(), ServiceUnavailable, "malformed"),
         (b"SSH-2.0", ServiceUnavailable, "does not answer in HTTP"),
         (b"", ServiceUnavailable, "stopped answering"),
         (None, ServiceUnavailable, "hangs up without an answer"),
@@ -285,6 +289,20 @@ def test_a_request_that_got_no_result_is_sent_again_as_it_was(peer, first):
     server = peer(at_first(first, first))
     assert Client(server.url).run_code("1").ok
     assert len(server.sent("run")) == 3 and len({request.body for request in server.sent("run")}) == 1
+
+
+@pytest.mark.parametrize("part", [STREAM[:20], STREAM + b"9\r\ndata", response("200 OK", {"a": 1})[:-1]])
+def test_an_answer_that_is_cut_short_is_asked_for_again(peer, part):
+    server = peer(lambda request: ok(request) if server.requests[1:] else request.connection.sendall(part))
+    assert Client(server.url).run_code("1").ok
+
+
+def test_only_an_http_endpoint_needs_h11():
+    code = "import sys; sys.modules['h11'] = None; import lockgate; lockgate.Client(sys.argv[1]).status()"
+    with Peer(ok) as server:
+        command = [sys.executable, "-c", code, server.url]
+        done = subprocess.run(command, env=package_env(), capture_output=True, timeout=DEADLINE_SECONDS)
+    assert b"in status" in done.stderr and b"import of h11 halted" in done.stderr
 
 
 def test_a_request_that_is_always_cut_fails_alone(peer):

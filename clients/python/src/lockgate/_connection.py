@@ -18,14 +18,17 @@ import time
 from ._address import Address
 from ._calls import IDLE_SECONDS, MIN_RETRY_SECONDS, Call, Event, Worker
 from ._errors import ServiceUnavailable
-from ._http.worker import HttpWorker
 from ._zeromq import ZeroMqWorker
 
 _EXIT_SECONDS = 2.0
 
 
 def _new_worker(address: Address) -> Worker:
-    return HttpWorker(address, address.http) if address.http else ZeroMqWorker(address)
+    if not address.http:
+        return ZeroMqWorker(address)
+    from ._http.worker import HttpWorker  # with h11, which no other endpoint needs
+
+    return HttpWorker(address, address.http)
 
 
 class Connection:
@@ -69,17 +72,17 @@ class Connection:
             time.sleep(MIN_RETRY_SECONDS)
 
     def _start(self) -> None:
+        worker = _new_worker(self._address)  # here, so that a failure reaches the caller
         read_fd, write_fd = os.pipe()
         os.set_blocking(write_fd, False)
-        thread = threading.Thread(target=self._serve, args=(read_fd, write_fd), name="lockgate", daemon=True)
+        thread = threading.Thread(target=self._serve, args=(worker, read_fd, write_fd), name="lockgate", daemon=True)
         try:
             thread.start()
         finally:
             if thread in threading.enumerate():  # Ctrl-C can come while `start` waits for it
                 self._wake_fd = write_fd
 
-    def _serve(self, read_fd: int, write_fd: int) -> None:
-        worker = _new_worker(self._address)
+    def _serve(self, worker: Worker, read_fd: int, write_fd: int) -> None:
         busy_at = time.monotonic()
         while time.monotonic() - busy_at < IDLE_SECONDS or not self._retire():
             try:

@@ -1,19 +1,21 @@
 """One HTTP/1.1 connection, without blocking, so that a single thread can serve a thousand of them.
 
-`http.client` would need a thread for each. A step that may wait is a generator, which yields the selector
-events that it waits for. A connection that fails raises OSError.
+h11 reads and writes the protocol, and this file moves its bytes. A step that may wait is a generator, which
+yields the selector events that it waits for. A connection that fails raises OSError.
 """
 
 from __future__ import annotations
 
 import errno
 import os
-import re
 import socket
 import ssl
 from collections.abc import Generator
+from http import HTTPStatus
 from selectors import EVENT_READ, EVENT_WRITE
 from typing import Any, Callable, NamedTuple, TypeVar
+
+import h11
 
 _Value = TypeVar("_Value")
 Step = Generator[int, None, _Value]
@@ -21,9 +23,6 @@ Step = Generator[int, None, _Value]
 _PIECE_BYTES = 256 << 10
 _MAX_HEAD_BYTES = 64 << 10
 _VERSION = b"HTTP/1."
-_STATUS_LINE = re.compile(r"HTTP/1\.(\d) +([1-9]\d\d)(?: (.*))?")
-_FIRST_FINAL_STATUS = 200
-_WITHOUT_BODY = (204, 304)
 # A quiet block's connection may be dropped on the way without a word, while others still work.
 _KEEPALIVE = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 _NOT_YET = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
@@ -38,27 +37,14 @@ class Head(NamedTuple):
     reason: str
     headers: dict[str, str]
     """By their names in lower case."""
-    keeps_alive: bool
 
     @property
     def media_type(self) -> str:
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-def _parse_head(lines: list[str]) -> Head:
-    match = _STATUS_LINE.fullmatch(lines[0])
-    if not match:
-        raise NotHttp("its status line is malformed")
-    fields = (line.partition(":") for line in lines[1:])
-    headers = {name.strip().lower(): value.strip() for name, _, value in fields}
-    keeps_alive = match[1] != "0" and "close" not in headers.get("connection", "").lower()
-    return Head(int(match[2]), match[3] or "", headers, keeps_alive)
-
-
-def _size(text: str, base: int) -> int:
-    if not re.fullmatch(r"[0-9a-fA-F]{1,16}" if base == 16 else r"[0-9]{1,19}", text):
-        raise NotHttp("the length of its body is malformed")
-    return int(text, base)
+def _new_parser() -> h11.Connection:
+    return h11.Connection(h11.CLIENT, max_incomplete_event_size=_MAX_HEAD_BYTES)
 
 
 class Channel:
@@ -70,14 +56,14 @@ class Channel:
         for name, value in _KEEPALIVE.items():
             if hasattr(socket, name):
                 self._socket.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
-        self._unread = bytearray()
-        self._is_reusable = True
+        self._http = _new_parser()
+        self._is_sent_whole = False
         self.fd = self._socket.fileno()
 
     @property
     def is_reusable(self) -> bool:
         """Once a response has been read to its end."""
-        return self._is_reusable and not self._unread
+        return self._is_sent_whole and self._http.their_state is h11.DONE and not self._unread()
 
     def close(self) -> None:
         self._socket.close()
@@ -91,8 +77,9 @@ class Channel:
             raise OSError(code, os.strerror(code))
 
     def start_tls(self, context: ssl.SSLContext, host: str) -> Step[None]:
-        if self._unread:  # else a proxy's own words would pass for the service's
+        if self._unread():  # else a proxy's own words would pass for the service's
             raise NotHttp("it sent data before the TLS handshake")
+        self._http = _new_parser()  # a tunnel starts afresh
         secured = context.wrap_socket(self._socket, server_hostname=host, do_handshake_on_connect=False)
         self._socket = secured
         while True:
@@ -101,8 +88,27 @@ class Channel:
             except _NOT_YET as wait:
                 yield EVENT_WRITE if isinstance(wait, ssl.SSLWantWriteError) else EVENT_READ
 
-    def send(self, data: bytes) -> Step[None]:
-        """Stops short at an answer: a server may refuse a request without reading it, and hang up."""
+    def ask(self, request: h11.Request, body: bytes = b"") -> Step[None]:
+        if self._http.their_state is h11.DONE:
+            self._http.start_next_cycle()
+        events = (request, h11.Data(body), h11.EndOfMessage())
+        self._is_sent_whole = yield from self._send(b"".join(self._http.send(each) for each in events))
+
+    def read_head(self) -> Step[Head]:
+        while not isinstance(event := (yield from self._next_event()), h11.Response):
+            pass  # such as 103 Early Hints
+        headers = {name.decode(): value.decode("latin-1") for name, value in event.headers}
+        return Head(event.status_code, event.reason.decode("latin-1"), headers)
+
+    def read_body(self, take: Callable[[bytes], None]) -> Step[None]:
+        while isinstance(event := (yield from self._next_event()), h11.Data):
+            take(event.data)
+
+    def _unread(self) -> bytes:
+        return self._http.trailing_data[0]
+
+    def _send(self, data: bytes) -> Step[bool]:
+        """False if an answer came first: a server may refuse a request without reading it, and hang up."""
         rest = memoryview(data)
         while True:
             try:
@@ -112,100 +118,41 @@ class Channel:
             except OSError:
                 if not self._has_answer():
                     raise
-            if not rest:
-                return
-            if self._has_answer():
-                self._is_reusable = False
-                return
+                return False
+            if not rest or self._has_answer():
+                return not rest
             yield EVENT_READ | EVENT_WRITE
 
     def _has_answer(self) -> bool:
         try:
-            return bool(self._unread) or self._receive()
+            self._http.receive_data(self._socket.recv(_PIECE_BYTES))
         except _NOT_YET:
             return False
-
-    def _receive(self) -> bool:
-        piece = self._socket.recv(_PIECE_BYTES)
-        if not piece:
-            raise ConnectionAbortedError(errno.ECONNABORTED, "the connection was closed")
-        self._unread += piece
         return True
 
-    def _fill(self) -> Step[None]:
+    def _receive(self) -> Step[bytes]:
         """Always waits first, so that a long response does not hold up the others."""
         wanted = EVENT_READ
         while True:
             if not (isinstance(self._socket, ssl.SSLSocket) and self._socket.pending()):
                 yield wanted
             try:
-                self._receive()
-                return
+                return self._socket.recv(_PIECE_BYTES)
             except _NOT_YET as wait:
                 wanted = EVENT_WRITE if isinstance(wait, ssl.SSLWantWriteError) else EVENT_READ
 
-    def _read_line(self) -> Step[str]:
-        while (end := self._unread.find(b"\n", 0, _MAX_HEAD_BYTES)) < 0:
-            if len(self._unread) >= _MAX_HEAD_BYTES:
-                raise NotHttp("a line of its answer is too long")
-            yield from self._fill()
-        line = self._unread[:end].decode("latin-1").rstrip("\r")
-        del self._unread[: end + 1]
-        return line
-
-    def _read_lines(self) -> Step[list[str]]:
-        """Up to an empty one."""
-        lines, size = [], 0
-        while line := (yield from self._read_line()):
-            lines.append(line)
-            size += len(line)
-            if size > _MAX_HEAD_BYTES:
-                raise NotHttp("its headers are too long")
-        return lines
-
-    def read_head(self) -> Step[Head]:
-        while True:
-            # Another protocol may never send a line end.
-            while not self._unread.startswith(_VERSION):
-                if not _VERSION.startswith(self._unread):
+    def _next_event(self) -> Step[object]:
+        try:
+            while (event := self._http.next_event()) is h11.NEED_DATA:
+                # Another protocol may never send the empty line that h11 waits for.
+                is_head = self._http.their_state is h11.SEND_RESPONSE
+                if is_head and not _VERSION.startswith(self._unread()[: len(_VERSION)]):
                     raise NotHttp("it does not answer in HTTP")
-                yield from self._fill()
-            head = _parse_head((yield from self._read_lines()))
-            if head.status >= _FIRST_FINAL_STATUS:
-                return head
-
-    def _read_exactly(self, size: int, take: Callable[[bytearray], None]) -> Step[None]:
-        while size:
-            if not self._unread:
-                yield from self._fill()
-            piece = self._unread[:size]
-            del self._unread[:size]
-            size -= len(piece)
-            take(piece)
-
-    def _read_chunks(self, take: Callable[[bytearray], None]) -> Step[None]:
-        while size := _size((yield from self._read_line()).partition(";")[0].strip(), 16):
-            yield from self._read_exactly(size, take)
-            if (yield from self._read_line()):
-                raise NotHttp("a chunk is longer than it says")
-        yield from self._read_lines()
-
-    def _read_until_closed(self, take: Callable[[bytearray], None]) -> Step[None]:
-        self._is_reusable = False
-        while True:
-            yield from self._read_exactly(len(self._unread), take)
-            try:
-                yield from self._fill()
-            except ConnectionAbortedError:
-                return
-
-    def read_body(self, head: Head, take: Callable[[bytearray], None]) -> Step[None]:
-        self._is_reusable &= head.keeps_alive
-        if head.status in _WITHOUT_BODY:
-            return
-        if "chunked" in head.headers.get("transfer-encoding", "").lower():
-            yield from self._read_chunks(take)
-        elif "content-length" in head.headers:
-            yield from self._read_exactly(_size(head.headers["content-length"], 10), take)
-        else:
-            yield from self._read_until_closed(take)
+                self._http.receive_data((yield from self._receive()))
+        except h11.RemoteProtocolError as error:  # its text quotes the peer, which may repeat the token
+            _, is_closed = self._http.trailing_data
+            if is_closed:
+                raise ConnectionAbortedError(errno.ECONNABORTED, "the connection was closed") from None
+            is_long = error.error_status_hint == HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE
+            raise NotHttp("its headers are too long" if is_long else "its answer is malformed") from None
+        return event

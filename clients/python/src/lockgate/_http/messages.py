@@ -12,6 +12,8 @@ from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
 from typing import Any, Callable
 
+import h11
+
 from .._address import Address, HttpAddress, without_password
 from .._calls import REFUSALS, Event, Message
 from .._errors import AuthenticationError, ServiceUnavailable
@@ -37,14 +39,14 @@ class ForeignBody(Exception):
     """Enough has been read of a body that is not the service's."""
 
 
-def _head(first_line: str, headers: dict[str, str | None]) -> bytes:
-    lines = [f"{first_line} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items() if value)]
-    return "\r\n".join([*lines, "", ""]).encode()
+def _request(method: str, target: str, headers: dict[str, str | None]) -> h11.Request:
+    given = [(name, value) for name, value in headers.items() if value]
+    return h11.Request(method=method, target=target, headers=given)
 
 
-def tunnel_request(http: HttpAddress) -> bytes:
+def tunnel_request(http: HttpAddress) -> h11.Request:
     login = http.proxy.authorization if http.proxy else None
-    return _head(f"CONNECT {http.authority}", {"Host": http.authority, "Proxy-Authorization": login})
+    return _request("CONNECT", http.authority, {"Host": http.authority, "Proxy-Authorization": login})
 
 
 def _body(frames: Sequence[bytes]) -> bytes:
@@ -56,7 +58,7 @@ def _body(frames: Sequence[bytes]) -> bytes:
     return json.dumps(request, ensure_ascii=False, separators=(",", ":")).encode()
 
 
-def http_request(http: HttpAddress, frames: Sequence[bytes]) -> bytes:
+def http_request(http: HttpAddress, frames: Sequence[bytes]) -> tuple[h11.Request, bytes]:
     body = _body(frames)
     proxy = None if http.is_tls else http.proxy  # which otherwise only sees the tunnel
     headers = {
@@ -70,7 +72,7 @@ def http_request(http: HttpAddress, frames: Sequence[bytes]) -> bytes:
         "Content-Length": str(len(body)),
     }
     origin = f"http://{http.authority}" if proxy else ""
-    return _head(f"POST {origin}{http.prefix}{_ROUTE}", headers) + body
+    return _request("POST", f"{origin}{http.prefix}{_ROUTE}", headers), body
 
 
 def _wire_message(text: bytes | bytearray) -> Message | None:
@@ -122,7 +124,7 @@ class Response:
         self.is_stream = head.status == HTTPStatus.OK and head.media_type == _EVENT_STREAM
         self.is_from_service = False
 
-    def take(self, piece: bytearray) -> None:
+    def take(self, piece: bytes) -> None:
         if not self.is_stream:
             self._body += piece
             if self._head.media_type != _JSON and len(self._body) > _PAGE_BYTES:

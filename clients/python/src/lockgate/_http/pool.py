@@ -184,7 +184,7 @@ class Pool:
         channel = yield from self._connect(attempt)
         self._deadlines[attempt] = time.monotonic() + self._address.silence_timeout
         if self._tls and self._http.proxy:
-            yield from channel.send(tunnel_request(self._http))
+            yield from channel.ask(tunnel_request(self._http))
             head = yield from channel.read_head()
             if head.status != HTTPStatus.OK:
                 return Response(self._address, self._http, head, lambda _: None).tunnel_refusal()
@@ -206,7 +206,7 @@ class Pool:
             return refusal
         channel, attempt.is_connected = attempt.channel, True
         assert channel
-        yield from channel.send(http_request(self._http, attempt.frames))
+        yield from channel.ask(*http_request(self._http, attempt.frames))
         attempt.waits_since = time.monotonic()
         head = yield from channel.read_head()
         attempt.has_response = True
@@ -214,7 +214,7 @@ class Pool:
         if head.status == HTTPStatus.OK and not response.is_stream:
             attempt.waits_since = None
         try:
-            yield from channel.read_body(head, response.take)
+            yield from channel.read_body(response.take)
         except ForeignBody:
             return response.outcome()
         if channel.is_reusable:
