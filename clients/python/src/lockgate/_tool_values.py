@@ -50,11 +50,16 @@ def _numpy_scalar(value: Any) -> Any:
 def _numpy_array(array: Any) -> Any:
     if array.dtype.kind not in "mMV":
         return array.tolist()
-    return list(array) if array.ndim else array[()]
+    if array.ndim:
+        return list(array)
+    # By its fields, or a record with one masked field would be masked as a whole.
+    return [array[name] for name in array.dtype.names] if array.dtype.names else array[()]
 
 
 def _columns(frame: Any) -> dict[Any, Any]:
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
+    """Row labels are a column too, unless they are unnamed integers, or their name is a column's."""
+    is_numbered = frame.index.inferred_type in ("integer", "empty")
+    if any(not is_numbered if name is None else name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
     if not frame.columns.is_unique:
         raise ValueError("a DataFrame with duplicate column names cannot be sent by column")
