@@ -204,10 +204,10 @@ class HttpWorker(Worker):
         queue = self._queue_of(call)
         queue[call] = sending
         queue.move_to_end(call, last=False)
+        call.cuts += attempt.is_connected  # the job may have begun, though no answer has
         has_waited = attempt.waits_since is not None and now - attempt.waits_since > PROBE_SECONDS
         if attempt.is_reused and not attempt.has_response and not has_waited:
-            return  # the server closed an idle connection just as it was taken
-        call.cuts += attempt.is_connected
+            return  # most likely the server closed an idle connection just as it was taken
         if has_waited:  # as when a proxy's time for one request is up
             call.fruitless_cuts = 0
         elif attempt.is_connected and self._heard_at > sending.lost_at:
