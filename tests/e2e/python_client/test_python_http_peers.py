@@ -126,10 +126,20 @@ def test_the_token_comes_from_the_option_the_url_or_the_environment_and_is_never
     assert sent(Client(with_password, token="given")) == "Bearer given"
     assert sent(Client(server.url, token="é é")) == "Basic " + base64.b64encode(":é é".encode()).decode()
     assert sent(Client(server.url.replace("//", "//me:pw@"))) == "Basic bWU6cHc="
-    monkeypatch.setenv("LOCKGATE_ENDPOINT", with_password)
-    assert sent(Client()) == sent(Client(Client().endpoint)) == "Bearer in/url"
     with pytest.raises(ValueError, match="unencrypted"):
         Client(f"http://{REMOTE}")
+    monkeypatch.setenv("LOCKGATE_ENDPOINT", with_password)
+    assert sent(Client()) == sent(Client(Client().endpoint)) == "Bearer in/url"
+
+
+def test_the_environments_token_goes_only_to_the_environments_url(peer, monkeypatch):
+    server, other = peer(ok), peer(ok)
+    monkeypatch.setenv("LOCKGATE_TOKEN", TOKEN)
+    monkeypatch.setenv("LOCKGATE_ENDPOINT", server.url)
+    for url in (f"{server.url}/", f"{server.url}/other", other.url):
+        assert Client(url).run_code("1").ok
+    sent = [request.headers.get("Authorization") for request in server.sent("run") + other.sent("run")]
+    assert sent == [f"Bearer {TOKEN}", None, None]
 
 
 def page(status, **headers):
@@ -295,6 +305,19 @@ def test_a_request_that_got_no_result_is_sent_again_as_it_was(peer, first):
 def test_an_answer_that_is_cut_short_is_asked_for_again(peer, part):
     server = peer(lambda request: ok(request) if server.requests[1:] else request.connection.sendall(part))
     assert Client(server.url).run_code("1").ok
+
+
+def test_output_has_no_gap_though_a_kept_connection_is_cut_before_any_answer(peer):
+    def script(request):
+        if len(server.sent("run")) == 2:
+            return None  # and the block prints "a" meanwhile
+        output = {"type": "output", "id": request.fields["id"], "stream": "stdout", "text": "b"}
+        return STREAM + chunk(event(output) + event(request.result(stdout="ab"))) + chunk(b"")
+
+    server, seen = peer(script), []
+    client = Client(server.url)
+    assert client.run_code("1").ok and client.run_code("1", on_stdout=seen.append).ok
+    assert "".join(seen) == "ab"
 
 
 def test_only_an_http_endpoint_needs_h11():

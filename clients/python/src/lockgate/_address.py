@@ -125,10 +125,23 @@ def _clean_token(token: object) -> str:
     return cleaned
 
 
+def _place(url: str) -> tuple[str, str, int, str] | None:
+    if not (split := _split(url)):
+        return None
+    parts, host, port = split
+    return parts.scheme, host, port, parts.path.rstrip("/")
+
+
+def _environments_token(url: str) -> str | None:
+    """If the environment names a URL too, its token is meant for that one alone."""
+    usual = os.environ.get("LOCKGATE_ENDPOINT", "")
+    return None if is_url(usual) and _place(usual) != _place(url) else os.environ.get("LOCKGATE_TOKEN")
+
+
 def _credentials(parts: SplitResult, given: str | None) -> tuple[str | None, str | None]:
     """The token, and the Authorization header. A URL's user is kept, since a reverse proxy may check it."""
     user = unquote(parts.username or "")
-    found = given or unquote(parts.password or "") or os.environ.get("LOCKGATE_TOKEN")
+    found = given or unquote(parts.password or "") or _environments_token(parts.geturl())
     if not found:
         if user:
             raise ValueError("the endpoint has a user and no password: write https://:TOKEN@host")

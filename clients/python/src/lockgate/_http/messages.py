@@ -25,6 +25,7 @@ _EVENT_STREAM = "text/event-stream"
 _PAGE_BYTES = 8 << 10
 _QUOTED_CHARACTERS = 200
 _DEFAULT_RETRY_SECONDS = 1.0
+_GIVE_A_TOKEN = "pass `token`, or set LOCKGATE_TOKEN with this URL as LOCKGATE_ENDPOINT"
 _TOO_LARGE = 413
 # Those that come with the wire's own verdict on the request.
 _VERDICTS = (200, 400, _TOO_LARGE, 429, 503)
@@ -180,7 +181,7 @@ class Response:
         said = f"{status} ({words})" if words and words not in status else status
         wait = _retry_after(head)
         if head.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-            advice = "check the token" if self._http.token else "pass `token`, or set LOCKGATE_TOKEN"
+            advice = "check the token" if self._http.token else _GIVE_A_TOKEN
             return AuthenticationError(f"{endpoint} answered {said}: {advice}")
         if head.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
             return AuthenticationError(f"the environment's proxy answered {said}: check its password")
