@@ -15,6 +15,9 @@ from client_support import CORRECTED, ENDLESS, ENDLESS_TIMEOUT, REJECTED, audite
 from harness import DEADLINE_SECONDS, run_lockgate
 from lockgate import AsyncClient, Client, InvalidRequest, NotAdmitted, StopExecution
 
+# For a test that says nothing about the transport.
+not_over_http = pytest.mark.parametrize("reached", ["zeromq"], indirect=True)
+
 
 @pytest.fixture
 def client(reached):
@@ -40,6 +43,7 @@ def test_a_result_has_the_shape_of_e2bs(client):
     }
 
 
+@not_over_http
 def test_a_failing_block_is_a_result_and_not_an_exception(client):
     errors = []
     execution = client.run_code("print('before')\n{}['key']", on_error=errors.append)
@@ -49,6 +53,7 @@ def test_a_failing_block_is_a_result_and_not_an_exception(client):
     assert execution.feedback().count("KeyError") == 1
 
 
+@not_over_http
 def test_a_rejection_is_explained_and_a_correction_runs(client, assert_explains_rejection):
     rejected = client.run_code(REJECTED)
     assert (rejected.status, rejected.error.name, rejected.stdout) == ("rejected", "RuleViolation", "")
@@ -56,16 +61,19 @@ def test_a_rejection_is_explained_and_a_correction_runs(client, assert_explains_
     assert client.run_code(CORRECTED).feedback() == "42"
 
 
+@not_over_http
 def test_a_syntax_error_is_explained_with_its_line(client):
     assert "line 2" in client.run_code("x = 1\ny = (2 +* 3)").feedback()
 
 
+@not_over_http
 def test_feedback_keeps_both_ends_of_long_output(client):
     feedback = client.run_code("print('first', 'x' * 100_000, 'last')").feedback(limit=100)
     assert feedback.startswith("first") and feedback.endswith("last")
     assert "left out" in feedback and len(feedback) < 200
 
 
+@not_over_http
 def test_jobs_share_nothing(client):
     assert client.run_code("x = 1").ok
     assert client.run_code("x").error.name == "NameError"
@@ -85,7 +93,7 @@ def test_inputs_and_outputs_travel_with_a_job(client):
     assert execution.meta == {"step": 3}
 
 
-@pytest.mark.parametrize("reached", ["zeromq"], indirect=True)
+@not_over_http
 def test_a_timeout_keeps_the_output_so_far(client):
     execution = client.run_code(ENDLESS, timeout=2)
     assert (execution.status, execution.stdout) == ("timeout", "started\n")
@@ -249,6 +257,7 @@ def test_a_tool_runs_here_and_its_call_is_audited(reached, client):
         (lambda needed: None, "needed"),
     ],
 )
+@not_over_http
 def test_a_tools_failure_is_an_exception_in_the_block(client, tool, words):
     code = "try:\n    tool()\nexcept RuntimeError as error:\n    print(type(error).__name__, error)"
     stdout = client.run_code(code, tools={"tool": tool}).stdout
@@ -264,11 +273,13 @@ def test_a_tool_can_end_the_block_past_any_except(client):
     assert (execution.status, execution.stdout) == ("ok", "before\n")
 
 
+@not_over_http
 def test_threads_of_a_block_can_call_tools(client):
     code = "from concurrent import futures\nlist(futures.ThreadPoolExecutor(4).map(double, range(12)))"
     assert client.run_code(code, tools={"double": lambda n: n * 2}).text == repr(list(range(0, 24, 2)))
 
 
+@not_over_http
 def test_the_blocking_client_refuses_a_coroutine_tool(client):
     with pytest.raises(TypeError, match="AsyncClient"):
         client.run_code("1", tools={"wait": asyncio.sleep})

@@ -21,13 +21,17 @@ date,region,units,price
 """
 
 
+# For a test that says nothing about the transport.
+not_over_http = pytest.mark.parametrize("reached", ["zeromq"], indirect=True)
+
+
 @pytest.fixture
 def sandbox(reached):
     with Sandbox(reached.endpoint) as sandbox:
         yield sandbox
 
 
-@pytest.mark.parametrize("reached", ["zeromq"], indirect=True)
+@not_over_http
 def test_upload_a_csv_explore_it_plot_it_and_download_the_result(reached, sandbox, assert_explains_rejection):
     def turn(code):
         execution = sandbox.run_code(code, timeout=DEADLINE_SECONDS)
@@ -66,6 +70,7 @@ def test_upload_a_csv_explore_it_plot_it_and_download_the_result(reached, sandbo
     assert "plt.savefig" in next(job["code"] for job in audited(reached) if job["id"] == plotted.id)
 
 
+@not_over_http
 def test_the_repr_protocol_fills_a_result(sandbox):
     code = (
         "class Note:\n"
@@ -114,6 +119,7 @@ def test_a_failed_file_operation_raises_what_python_would(sandbox):
         sandbox.files.read("/etc/passwd")
 
 
+@not_over_http
 def test_an_uploaded_module_passes_the_gate(sandbox, assert_explains_rejection):
     with pytest.raises(OperationFailed) as failure:
         sandbox.files.write("helper.py", REJECTED)
@@ -124,6 +130,7 @@ def test_an_uploaded_module_passes_the_gate(sandbox, assert_explains_rejection):
     assert sandbox.run_code("import helper\nhelper.ANSWER").text == "42"
 
 
+@not_over_http
 def test_a_blocks_environment_does_not_outlast_it(reached):
     code = "import os\nos.environ.get('A'), os.environ.get('B')"
     with Sandbox(reached.endpoint, envs={"A": "session"}) as sandbox:
@@ -165,6 +172,7 @@ def test_a_closed_session_is_an_error_and_never_a_fresh_one(sandbox):
         sandbox.files.write("a", "")
 
 
+@not_over_http
 def test_a_session_expires(sandbox):
     sandbox.extend(lifetime=0.2)
     wait_until(lambda: not sandbox.is_running())
@@ -180,6 +188,7 @@ def test_only_its_own_user_can_join_a_session(reached):
             Sandbox.connect(sandbox.sandbox_id, reached.endpoint, user="bob")
 
 
+@not_over_http
 def test_a_tool_belongs_to_the_block_that_was_given_it(sandbox):
     assert sandbox.run_code("kept = ask\nask()", tools={"ask": lambda: 1}).text == "1"
     assert sandbox.run_code("ask()", tools={"ask": lambda: 2}).text == "2"

@@ -81,10 +81,15 @@ def sandbox(request, mixed, loop):
         yield Blocking(AsyncSandbox.of(opened), loop) if request.param == "asyncio" else opened
 
 
+# For a test that says nothing about the transport.
+not_over_http = pytest.mark.parametrize("sandbox", ["blocking", "asyncio"], indirect=True)
+
+
 def bash(sandbox, code, **options):
     return sandbox.run_code(code, language="bash", **options)
 
 
+@not_over_http
 def test_a_shell_block_has_a_folder_input_an_exit_code_and_programs(sandbox):
     sandbox.files.mkdir("a/b")
     pieces = []
@@ -178,6 +183,7 @@ def test_a_cancelled_wait_leaves_the_process_and_its_output(mixed):
     assert (output.stdout, output.running) == ("early\n", True)
 
 
+@not_over_http
 def test_a_restart_drops_variables_and_a_model_is_told_of_one_once(sandbox):
     sandbox.run_code("x = 1; open('kept', 'w').write('yes')")
     sandbox.restart()
@@ -191,6 +197,7 @@ def test_a_restart_drops_variables_and_a_model_is_told_of_one_once(sandbox):
     assert after.feedback().startswith("'yes'\nThe interpreter was restarted")
 
 
+@not_over_http
 def test_files_can_be_renamed_linked_and_made_executable(sandbox):
     files = sandbox.files
     files.write("/tmp/draft", "#!/bin/sh\necho ran")
@@ -212,7 +219,7 @@ def test_files_can_be_renamed_linked_and_made_executable(sandbox):
         files.symlink("tool", "other")
 
 
-@pytest.mark.parametrize("sandbox", ["blocking", "asyncio"], indirect=True)
+@not_over_http
 def test_more_files_than_a_request_or_a_page_holds(sandbox, mixed):
     names = [f"many/{number:05}" for number in range(10_010)]
     large = {f"large/{number}": bytes([number]) * (MIB // 2 + 1) for number in range(3)}
@@ -236,6 +243,7 @@ class Dribbling(io.RawIOBase):
         return self.data.write(data[:700_000])
 
 
+@not_over_http
 def test_a_workspace_is_saved_and_restored_without_being_held_in_memory(sandbox, scratch):
     size = 16 * MIB
     made = bash(sandbox, f"head -c {size} /dev/zero > big; chmod 700 big; ln -s big link; mkfifo pipe")
@@ -264,6 +272,7 @@ def test_an_archive_can_be_a_file_object_that_moves_a_little_at_a_time(sandbox):
     assert sandbox.files.read("to/data", "bytes") == content
 
 
+@not_over_http
 def test_two_exports_at_once_are_both_whole(sandbox):
     bash(sandbox, "for name in a b; do mkdir $name; yes $name | head -c 3000000 > $name/data; done")
     saved = {"a": io.BytesIO(), "b": io.BytesIO()}
@@ -312,6 +321,7 @@ def test_any_session_restarts_but_only_a_workspace_has_a_shell(service):
             sandbox.start("true")
 
 
+@not_over_http
 def test_exists_works_with_a_service_that_has_no_stat(sandbox, monkeypatch):
     encode = _requests.encode
     monkeypatch.setattr(_requests, "encode", lambda header: encode(header).replace(b'"stat"', b'"unknown"'))
@@ -323,6 +333,7 @@ def test_exists_works_with_a_service_that_has_no_stat(sandbox, monkeypatch):
         sandbox.files.exists("/etc")
 
 
+@not_over_http
 def test_an_archive_that_cannot_be_made_is_named_in_the_error(sandbox, scratch):
     with pytest.raises(FileNotFoundError, match="absent/saved"):
         sandbox.files.export_tar(scratch / "absent" / "saved.tar")

@@ -75,7 +75,9 @@ class Connection:
         worker = _new_worker(self._address)  # here, so that a failure reaches the caller
         read_fd, write_fd = os.pipe()
         os.set_blocking(write_fd, False)
-        thread = threading.Thread(target=self._serve, args=(worker, read_fd, write_fd), name="lockgate", daemon=True)
+        thread = threading.Thread(
+            target=self._serve, args=(worker, read_fd, write_fd), name="lockgate", daemon=True
+        )
         try:
             thread.start()
         finally:
