@@ -52,8 +52,8 @@ static void set_limits(json_t *fields, const struct limits *limits)
 {
     set_keyword(fields, "timeout", "maximum", json_real(limits->max_timeout));
     set_keyword(fields, "memory_mib", "maximum", json_integer(limits->memory_mib));
-    set_keyword(fields, "code", "maxLength", json_integer(limits->code_kib * KIB));
-    set_keyword(fields, "stdin", "maxLength", json_integer(limits->files_mib * MIB));
+    set_keyword(fields, "code", "maxLength", json_integer(limits->code_kib * (int64_t)KIB));
+    set_keyword(fields, "stdin", "maxLength", json_integer(limits->files_mib * (int64_t)MIB));
 }
 
 /* A new schema, for those requests of `general` that `profile` allows. It mirrors core/policy.c. */

@@ -88,7 +88,21 @@ def upload(name="a", content=""):
 def test_the_schema_of_a_block_takes_just_what_each_profile_does(serve_http):
     service = serve_http(config={"profiles": PROFILES})
     document = service.http.get("/v1/openapi.json").json()
-    paths = ["", ".", "./", "..", "a/../b", "...", "..a", "./a//b/.", "/", "/a", "/tmp/a", "//./tmp/a", "/tmpx"]
+    paths = [
+        "",
+        ".",
+        "./",
+        "..",
+        "a/../b",
+        "...",
+        "..a",
+        "./a//b/.",
+        "/",
+        "/a",
+        "/tmp/a",
+        "//./tmp/a",
+        "/tmpx",
+    ]
     paths += ["/workspace", "/workspace/a", "/home", "/home/./user/a", "a\0", "a" * 255, "a" * 256]
     contents = [
         "YQ==",
@@ -213,22 +227,27 @@ def test_a_malformed_query_of_run_code_is_422(http_service, query):
     assert (answer.status_code, answer.json()["detail"][0]["loc"]) == (422, ["query"])
 
 
-def test_a_short_run_of_schemathesis_finds_nothing(serve_http, tmp_path):
+@pytest.mark.parametrize("examples", [3, pytest.param(100, marks=pytest.mark.slow)])
+def test_schemathesis_finds_nothing_in_a_real_session(serve_http, tmp_path, examples):
     service = serve_http("--workspace", tenant={"http_tokens": [digest(TOKEN)]})
-    options = [
-        "--phases",
-        "examples,fuzzing,stateful",
-        "--max-examples",
-        "3",
-        "--report-har-path",
-        "calls.har",
-    ]
-    run_schemathesis(service, tmp_path, "--auth", f"anyone:{TOKEN}", *options)
-    calls = json.loads((tmp_path / "calls.har").read_text())["log"]["entries"]
-
-    assert any(
-        "/v1/sessions/" in call["request"]["url"] for call in calls if call["response"]["status"] == 200
+    service.http.headers.update(BEARER)
+    session = service.post(op="open", user="ana", idle_timeout=3600).json()["session"]["id"]
+    service.post(op="start", session=session, user="ana", language="bash", code="echo hi")
+    (tmp_path / "schemathesis.toml").write_text(
+        f'[parameters]\n"path.session" = "{session}"\n"path.process" = 1\n"query.user" = "ana"\n'
     )
+    options = f"--phases examples,fuzzing -n {examples} --report-har-path calls.har"
+    # These two would end the session. The plain run has them.
+    options += " --exclude-operation-id-regex (close|extend)Session"
+    run_schemathesis(service, tmp_path, "--header", f"Authorization: Bearer {TOKEN}", *options.split())
+    calls = json.loads((tmp_path / "calls.har").read_text())["log"]["entries"]
+    reached = {
+        call["request"]["url"].partition("?")[0].partition(session)[2].split("/")[1]
+        for call in calls
+        if call["response"]["status"] == 200 and f"/{session}/" in call["request"]["url"]
+    }
+
+    assert reached >= {"run", "restart", "write", "export", "import", "processes"}
 
 
 @pytest.mark.slow

@@ -50,7 +50,9 @@ def test_it_does_its_main_job_without_the_checkout(prefix, scratch):
     }
 
 
-@pytest.mark.parametrize("name", ["schemas/rules.schema.json", "schemas/config.schema.json"])
+@pytest.mark.parametrize(
+    "name", ["schemas/rules.schema.json", "schemas/config.schema.json", "schemas/openapi.json"]
+)
 def test_the_json_schemas_are_installed(prefix, name):
     assert (prefix / "share/lockgate" / name).read_text() == (ROOT / name).read_text()
 
