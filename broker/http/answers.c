@@ -13,17 +13,17 @@ enum {
     BASE64_STEP = 3 * KIB
 };
 
-struct bytes answer_find_member(struct bytes object, const char *name)
-{
-    for (struct json_member member = {0}; json_scan_next(object, &member);)
-        if (member.name.length > 0 && json_scan_equals(member.name, name))
-            return member.value;
-    return bytes_of("");
-}
-
 static bool is_word(struct bytes value, const char *word)
 {
     return value.length > 1 && *value.data == '"' && json_scan_equals(value, word);
+}
+
+struct bytes answer_find_member(struct bytes object, const char *name)
+{
+    for (struct json_member member = {0}; json_scan_next(object, &member);)
+        if (is_word(member.name, name))
+            return member.value;
+    return bytes_of("");
 }
 
 static bool has_status(const struct wire_reply *reply, enum status status)
