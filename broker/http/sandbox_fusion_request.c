@@ -16,6 +16,7 @@
 
 enum {
     MAX_NUMBER_LENGTH = 400, /* any double, written out */
+    MAX_WANTED_SIZE = 32 * KIB,
     MAX_WANTED_FILES = 1024, /* the most globs that `collect` takes */
     MAX_NAME_SIZE = 8 * KIB  /* as JSON, and more than any path that the wire takes */
 };
@@ -363,6 +364,9 @@ static int append_wanted(struct bytes names, struct call *call, struct buffer *t
     AUTO_JSON json_t *globs = json_array();
     size_t count = 0;
 
+    /* The names are kept while the job waits, and no budget counts them. */
+    if (names.length > MAX_WANTED_SIZE)
+        return error_set(err, "\"fetch_files\" is too large: the limit is %d bytes", MAX_WANTED_SIZE);
     for (struct json_member entry = {0}; names.length > 0 && json_scan_next(names, &entry);) {
         AUTO_BUFFER struct buffer name = {0};
 

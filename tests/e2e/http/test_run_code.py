@@ -388,6 +388,7 @@ def test_a_body_that_is_no_json_object_is_422(grader, body):
         ("", {"files": {"a\0": ""}}, "NUL"),
         ("", {"files": {str(n): "" for n in range(10001)}}, "at most 10000"),
         ("", {"fetch_files": ["a"] * 1025}, "at most 1024"),
+        ("", {"fetch_files": ["a" * 200] * 200}, "the limit is 32768 bytes"),
         ("profile=none", {}, "unknown profile"),
         ("network=true", {}, "cannot be true"),
         ("profil=small", {}, "only profile, user and network"),
