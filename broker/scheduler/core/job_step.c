@@ -4,9 +4,10 @@
 #include <sys/param.h>
 
 #include "broker/scheduler/core/core.h"
+#include "broker/scheduler/core/job_slot.h"
+#include "broker/scheduler/core/job_verdict.h"
 #include "broker/scheduler/core/policy.h"
 #include "protocol/executor_messages.h"
-#include "protocol/runnable.h"
 
 /* Stands in the table for the state that the job is in. */
 #define SAME_STATE JOB_STATE_COUNT
@@ -92,22 +93,11 @@ static bool cannot_pay_gate(struct step *step)
     return !step->job->ending && is_over_budget(step);
 }
 
-static struct worker *choose_worker(const struct job *job)
-{
-    const struct session *session = job->session_place.session;
-    struct demand demand = core_describe_demand(job->tenant, job->profile);
-
-    demand.for_session = session;
-    demand.needs_current = workers_must_be_current(job->request);
-    return session && session->worker ? session->worker
-                                      : workers_choose(&job->tenant->core->workers, &demand);
-}
-
 /* A job may start although memory is short, since it gives its share back. A session would keep it. */
 static bool lacks_memory_to_open(struct step *step)
 {
     const struct job *job = step->job;
-    const struct worker *worker = job->request->op == OP_OPEN ? choose_worker(job) : NULL;
+    const struct worker *worker = job->request->op == OP_OPEN ? job_choose_worker(job) : NULL;
 
     if (worker && !worker_has_memory(worker, worker_reservation_mib(worker, job->limits.memory_mib)))
         step->event.result = result_unavailable("the host is short of memory, so no session was opened; "
@@ -168,32 +158,10 @@ static void move_result(struct result **to, struct result **from)
     *from = NULL;
 }
 
-/* It outranks any other ending, so that cancelling a block cannot keep its rejection out of the record. */
-static void reject(struct job *job, const char *name, const char *why)
-{
-    result_delete(job->ending);
-    job->rejected = true;
-    job->ending = result_new();
-    result_fail(job->ending, STATUS_REJECTED, name && *name ? name : "GateFailure", "%s", why ? why : "");
-}
-
 static void reject_compiled(struct step *step)
 {
-    reject(step->job, NULL,
-           "The gate cannot read compiled modules (*.pyc and *.so). Upload the source instead.");
-}
-
-/* One thread checks a job, so it cannot have used more than the time that has passed. */
-static void charge_gate(struct step *step, int64_t cpu_us)
-{
-    struct job *job = step->job;
-
-    cpu_us = MIN(cpu_us, step->now_us - job->state_since_us);
-    if (cpu_us <= 0)
-        return;
-    tenant_charge(job->tenant, job->account, (struct charge){.cpu_seconds = (double)cpu_us / US_PER_SECOND},
-                  step->now_us);
-    throttle_on_work(job->tenant, (struct bulk_work){.gate_us = cpu_us}, step->now_us);
+    job_reject(step->job, NULL,
+               "The gate cannot read compiled modules (*.pyc and *.so). Upload the source instead.");
 }
 
 static void take_turn(struct step *step)
@@ -217,10 +185,10 @@ static void resend_context(struct step *step)
 
 static void reject_unchecked(struct step *step)
 {
-    charge_gate(step, INT64_MAX);
-    reject(step->job, NULL,
-           GATE_STOPPED ", so the code did not run. Send it again under a "
-                        "new id; if that fails too, make it smaller or simpler.");
+    job_charge_gate(step->job, INT64_MAX, step->now_us);
+    job_reject(step->job, NULL,
+               GATE_STOPPED ", so the code did not run. Send it again under a "
+                            "new id; if that fails too, make it smaller or simpler.");
 }
 
 static void refuse_changed(struct step *step)
@@ -229,38 +197,10 @@ static void refuse_changed(struct step *step)
     step->job->ending = result_unavailable("the settings changed while the job waited; send it again");
 }
 
-/* Nothing else in such a verdict is believed, so none of it reaches the record or the client. */
-static void reject_other_text(struct job *job)
-{
-    job->verdict = (struct verdict_message){0};
-    job->analysed_other_text = true;
-    reject(job, NULL,
-           GATE_READ_OTHER_TEXT ", so the code did not run. This is a "
-                                "fault in the service, not in the code: tell its operator.");
-}
-
-/* Any doubt rejects. The analyzer reads hostile text, so its word does not decide which text runs. */
 static void take_verdict(struct step *step)
 {
-    struct job *job = step->job;
-    const struct verdict_message *verdict = MESSAGE_AS(step->event.message, verdict_message);
-    struct bytes analysed = message_part(step->event.message, VERDICT_PART_TEXT);
-    struct bytes change = message_part(step->event.message, VERDICT_PART_CHANGE);
-    const struct session *session = job->session_place.session;
-
-    job->analysis = step->event.message;
+    job_take_verdict(step->job, step->event.message, step->now_us);
     step->event.message = NULL;
-    if (verdict)
-        job->verdict = *verdict;
-    charge_gate(step, job->verdict.cpu_us);
-    if (!job->verdict.allowed || job->verdict.lacks_context)
-        reject(job, job->verdict.error.name.data, job->verdict.error.value.data);
-    else if (!runnable_matches_request(job->request, analysed))
-        reject_other_text(job);
-    else if (session && !gate_context_has_room(&session->context, change, job->verdict.replaces_context))
-        reject(job, NULL, "The session has too many global names. Open a new one.");
-    else
-        job->runnable = analysed;
 }
 
 static void use_ending(struct step *step)
@@ -317,78 +257,14 @@ static void mark_deferred(struct step *step)
     step->job->defers = true;
 }
 
-static void hold_size(struct job *job, size_t size)
-{
-    job->held_size += (int64_t)size;
-    job->tenant->held_size += (int64_t)size;
-}
-
-static void set_working(struct job *job, bool works)
-{
-    int64_t change = works - job->works;
-
-    job->works = works;
-    job->worker->busy += change;
-    job->worker->reserved_mib += change * job->reserved_mib;
-    job->tenant->working += change;
-}
-
 static void toggle_slot(struct step *step)
 {
-    set_working(step->job, !step->job->works);
-}
-
-static char *choose_lane(const struct job *job)
-{
-    const struct session *session = job->session_place.session;
-
-    if (session && session->worker)
-        return workers_lane_of_worker(session->worker,
-                                      session_order_shares_slot(&session->order, &job->session_place));
-    return workers_lane_of_profile(job->profile, workers_must_be_current(job->request));
-}
-
-static void queue_for_slot(struct job *job)
-{
-    AUTO_FREE char *lane = choose_lane(job);
-
-    fair_push(job->tenant->core->slot_queue, &job->turn, job->tenant->name, lane, job->account->user);
-}
-
-/* Or it would wait for the slot that its session has just got, whose block may be waiting for it. */
-static void requeue_concurrent_job(const struct session *session)
-{
-    const struct session_place *first = TAILQ_FIRST(&session->order.tracks[TRACK_CONCURRENT]);
-    struct job *job = first ? first->owner : NULL;
-
-    if (!job || job->state != JOB_QUEUED)
-        return;
-    fair_release(job->tenant->core->slot_queue, &job->turn, 0);
-    queue_for_slot(job);
+    job_set_working(step->job, !step->job->works);
 }
 
 static void take_slot(struct step *step)
 {
-    struct job *job = step->job;
-    struct session *session = job->session_place.session;
-
-    job->worker = choose_worker(job);
-    job->reserved_mib = worker_reservation_mib(job->worker, job->limits.memory_mib);
-    job->worker->running++;
-    set_working(job, true);
-    hold_size(job, job->message->body_size);
-    table_put(&job->worker->jobs, TABLE_KEY(job->number), job);
-    if (!session)
-        return;
-    job->worker->sessions += !session->worker;
-    session->worker = job->worker;
-    /* Only now, since a block that never runs binds nothing. */
-    if (job->analysis && job->session_place.uses_gate_context)
-        gate_context_add(&session->context, message_part(job->analysis, VERDICT_PART_CHANGE),
-                         job->verdict.replaces_context);
-    session_order_note_start(&session->order, &job->session_place, job->request->op);
-    if (job->session_place.track >= TRACK_OPERATIONS)
-        requeue_concurrent_job(session);
+    job_take_slot(step->job);
 }
 
 static void take_report(struct step *step)
@@ -401,7 +277,7 @@ static void take_report(struct step *step)
     job->report = step->event.message;
     step->event.message = NULL;
     if (job->report) {
-        hold_size(job, job->report->body_size);
+        job_hold_size(job, job->report->body_size);
         throttle_on_work(job->tenant, (struct bulk_work){.moved_bytes = job->report->body_size},
                          step->now_us);
         result->stdout = message_part(job->report, STREAM_STDOUT);
@@ -459,7 +335,7 @@ static const struct transition {
 
     {IN(JOB_ADMITTING),     EVENT_ADMITTED,      NULL,                NULL,             JOB_ADMITTED,  SEND_TAKEN},
     {IN(JOB_ADMITTING),     EVENT_NOT_STORED,    is_close,            close_unrecorded, JOB_DONE,      SEND_REFUSAL},
-    {IN(JOB_ADMITTING),     EVENT_NOT_STORED,    can_wait_for_log,     NULL,             JOB_DEFERRING, SEND_DEFER},
+    {IN(JOB_ADMITTING),     EVENT_NOT_STORED,    can_wait_for_log,    NULL,             JOB_DEFERRING, SEND_DEFER},
     {IN(JOB_ADMITTING),     EVENT_NOT_STORED,    NULL,                use_event,        JOB_DONE,      SEND_REFUSAL},
     {IN(JOB_ADMITTING),     EVENT_REPEAT,        NULL,                NULL,             JOB_DONE,      0},
     {IN(JOB_ADMITTED),      EVENT_ENTERED,       has_ending,          use_ending,       JOB_FINISHING, SEND_FINISH},
@@ -510,12 +386,8 @@ static void leave_state(struct job *job, enum job_state next, int64_t now_us)
                      job->state == JOB_AT_GATE || job->state == JOB_RUNNING ? spent_us : 0);
     if (job->state == JOB_AWAITING_GATE || job->state == JOB_AT_GATE)
         gate_queue_leave(job);
-    if (job->state == JOB_RUNNING) {
-        table_remove(&job->worker->jobs, TABLE_KEY(job->number));
-        set_working(job, false);
-        job->worker->running--;
-        job->worker = NULL;
-    }
+    if (job->state == JOB_RUNNING)
+        job_leave_slot(job);
 }
 
 static void describe_session(struct job *job, int64_t now_us)
@@ -554,7 +426,7 @@ static void enter_state(struct job *job, enum job_state state, int64_t now_us)
     if (state == JOB_AWAITING_GATE || state == JOB_AT_GATE)
         gate_queue_enter(job);
     if (state == JOB_QUEUED)
-        queue_for_slot(job);
+        job_queue_for_slot(job);
     if (state == JOB_FINISHING && (job->request->op == OP_OPEN || job->request->op == OP_CLOSE))
         throttle_on_work(tenant, (struct bulk_work){.sessions = 1}, now_us);
     if (state >= JOB_RUNNING)
