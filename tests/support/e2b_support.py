@@ -1,16 +1,21 @@
 """What the tests of `lockgate-e2b` share."""
 
+import asyncio
 import contextlib
 import json
 import struct
 import subprocess
 
-from client_support import command, package_env
+from client_support import command, package_env, require
 from harness import DEADLINE_SECONDS
 
 KEY = "e2b_" + "a" * 40
 OTHER_KEY = "e2b_" + "b" * 40
 STREAM_TYPE = {"Content-Type": "application/connect+json"}
+FOR_EVER = "sleep 280"
+PAUSED_MIB = 4
+# So few that the tests also meet commands which have to do without a long `wait`.
+MAX_RUNNING = 6
 
 
 @contextlib.contextmanager
@@ -32,6 +37,14 @@ def point_sdk_at(monkeypatch, url):
     monkeypatch.delenv("E2B_DEBUG", raising=False)
     for name, value in {"E2B_API_URL": url, "E2B_SANDBOX_URL": url, "E2B_API_KEY": KEY}.items():
         monkeypatch.setenv(name, value)
+
+
+def in_async_sandbox(use):
+    async def main():
+        async with await require("e2b_code_interpreter").AsyncSandbox.create() as sandbox:
+            await asyncio.wait_for(use(sandbox), DEADLINE_SECONDS)
+
+    asyncio.run(main())
 
 
 def headers_of(sandbox):
