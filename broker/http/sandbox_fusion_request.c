@@ -17,6 +17,7 @@
 enum {
     MAX_NUMBER_LENGTH = 400, /* any double, written out */
     MAX_WANTED_SIZE = 32 * KIB,
+    MAX_SPELLINGS = 4,
     MAX_WANTED_FILES = 1024, /* the most globs that `collect` takes */
     MAX_NAME_SIZE = 8 * KIB  /* as JSON, and more than any path that the wire takes */
 };
@@ -306,7 +307,7 @@ static int append_files(struct bytes files, struct wire_request *out, struct err
         if (count == MAX_FILES)
             return error_set(err, "\"files\" may have at most %d entries", MAX_FILES);
         if (request_add_file(out, file.value, err) < 0)
-            return error_prefix(err, "the content of \"%s\" in \"files\"", buffer_bytes(&name).data);
+            return error_prefix(err, "the content of \"%.100s\" in \"files\"", buffer_bytes(&name).data);
         buffer_printf(&out->text, "%s{\"name\":%.*s,\"size\":%zu}", count++ ? "," : "", (int)file.name.length,
                       file.name.data, out->frames.items[out->frames.count - 1].length);
     }
@@ -357,10 +358,25 @@ static bool add_glob(json_t *globs, const char *path)
     return !glob.overflowed;
 }
 
+/* The answer holds a file once for each of its names, and only the result's size is budgeted. */
+static int count_spelling(struct table *counts, const char *path, struct arena *memory, struct error *err)
+{
+    int *count = table_get(counts, bytes_of(path));
+
+    if (!count) {
+        count = arena_allocate(memory, sizeof *count);
+        table_put(counts, bytes_of(path), count);
+    }
+    if (++*count > MAX_SPELLINGS)
+        return error_set(err, "\"fetch_files\" names one file in more than %d ways", MAX_SPELLINGS);
+    return 0;
+}
+
 static int append_wanted(struct bytes names, struct call *call, struct buffer *text, struct error *err)
 {
     struct sandbox_fusion_call *state = call->state;
     CLEANUP(table_clear) struct table seen = {0};
+    CLEANUP(table_clear) struct table spellings = {0};
     AUTO_JSON json_t *globs = json_array();
     size_t count = 0;
 
@@ -379,6 +395,9 @@ static int append_wanted(struct bytes names, struct call *call, struct buffer *t
         table_put(&seen, buffer_bytes(&name), state);
 
         const char *path = resolve(buffer_bytes(&name).data, &call->memory);
+        if (path && count_spelling(&spellings, path, &call->memory, err) < 0)
+            return -1;
+
         const struct wanted_file wanted = {arena_copy(&call->memory, entry.value),
                                            path && add_glob(globs, path) ? path : NULL};
         *ARENA_APPEND(&call->memory, &state->wanted) = wanted;
