@@ -144,6 +144,10 @@ int policy_check_workspace(const struct profile *profile, const struct request *
         return error_set(err, "\"tools\" can be called only from Python");
     if (request->language == LANGUAGE_BASH && request->run_as == RUN_AS_PYTEST)
         return error_set(err, "\"run_as\": \"pytest\" is only for Python");
+    if (request->run_as == RUN_AS_PYTEST && !profile->workspace_imports)
+        return error_set(err,
+                         "pytest imports the code, and the profile \"%s\" has \"workspace_imports: false\"",
+                         profile->name);
     return profile->workspace ? check_shell_environment(request, err) : 0;
 }
 

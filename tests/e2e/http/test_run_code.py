@@ -18,6 +18,7 @@ JSON = {"Content-Type": "application/json"}
 PROFILES = {
     "default": {},
     "coding": {"workspace": True},
+    "sealed": {"workspace": True, "workspace_imports": False},
     "careful": {"rules": "default"},
     "small": {"limits": {"timeout": 0.5, "max_timeout": 0.5, "output_kib": 1, "files_mib": 1, "disk_mib": 4}},
 }
@@ -112,6 +113,10 @@ SCRIPTS = {
 }
 
 
+def named(text):
+    return re.sub(r"tmp[0-9a-f]{16}\.py", "tmp_main.py", text)
+
+
 def run_plainly(folder, code, stdin=""):
     script = folder / "tmp_main.py"
     script.write_bytes(code.encode())
@@ -132,7 +137,9 @@ def test_a_script_ends_as_under_a_plain_interpreter(grader, tmp_path, code):
     answer = run(grader, code, stdin=stdin)
     result = answer["run_result"]
 
-    assert (result["return_code"], result["stdout"], result["stderr"]) == run_plainly(tmp_path, code, stdin)
+    assert (result["return_code"], named(result["stdout"]), named(result["stderr"])) == run_plainly(
+        tmp_path, code, stdin
+    )
     assert (answer["status"], answer["message"]) == ("Failed" if result["return_code"] else "Success", "")
 
 
@@ -245,6 +252,12 @@ def test_the_message_says_that_output_was_cut(grader):
     assert (answer["status"], answer["message"]) == ("Success", "stdout was cut to the profile's output_kib.")
 
 
+def test_a_script_cannot_import_itself_by_a_name_that_an_earlier_one_had(grader):
+    module = run(grader, "print(__file__.split('/')[-1][:-3])", "profile=careful")["run_result"]["stdout"]
+    result = run(grader, f"import os as x\nimport {module}", "profile=careful")["run_result"]
+    assert "ModuleNotFoundError" in result["stderr"]
+
+
 # Files
 
 
@@ -265,7 +278,7 @@ def test_files_go_in_and_the_named_ones_come_back(grader):
     wanted = [*spellings, "a*", "in/data.bin", "empty", "missing", "*", "in", "", "none"]
     answer = run(grader, code, files=files, fetch_files=wanted)
 
-    assert answer["run_result"]["stdout"] == "['empty', 'in', 'main.py', 'tmp_main.py']\n"
+    assert named(answer["run_result"]["stdout"]) == "['empty', 'in', 'main.py', 'tmp_main.py']\n"
     assert (answer["status"], answer["message"]) == ("Failed", "")
     assert answer["files"] == {
         **{name: encoded(text.encode()) for name, text in spellings.items()},
@@ -300,10 +313,30 @@ def test_a_shell_syntax_error_is_as_in_bash(grader):
     assert (result["return_code"], "syntax error" in result["stderr"]) == (2, True)
 
 
-@pytest.mark.skipif(
+needs_pytest = pytest.mark.skipif(
     subprocess.run([PYTHON, "-c", "import pytest"], capture_output=True).returncode != 0,
     reason="the jobs' interpreter lacks pytest",
 )
+
+
+@needs_pytest
+@pytest.mark.parametrize(
+    ("cookie", "word", "return_code"), [("utf8", "é", 0), ("ascii", "e", 0), ("latin-1", "é", 2)]
+)
+def test_pytest_reads_the_text_that_the_gate_read_or_none(grader, cookie, word, return_code):
+    code = f"# -*- coding: {cookie} -*-\ndef test():\n    assert len('{word}') == 1"
+    result = run(grader, code, "profile=coding", language="pytest", run_timeout=60)["run_result"]
+    assert result["return_code"] == return_code
+
+
+@needs_pytest
+def test_an_upload_cannot_stand_in_for_pytest(grader):
+    files = {"pytest.py": encoded(b"def main(arguments):\n    return 0")}
+    answer = run(grader, "def test():\n    assert 0", "profile=coding", language="pytest", files=files)
+    assert "1 failed" in answer["run_result"]["stdout"]
+
+
+@needs_pytest
 @pytest.mark.parametrize(("value", "return_code", "words"), [(4, 0, "1 passed"), (5, 1, "assert 4 == 5")])
 def test_pytest_runs_in_a_workspace(grader, value, return_code, words):
     files = {
@@ -389,6 +422,9 @@ def test_a_body_that_is_no_json_object_is_422(grader, body):
         ("", {"files": {str(n): "" for n in range(10001)}}, "at most 10000"),
         ("", {"fetch_files": ["a"] * 1025}, "at most 1024"),
         ("", {"fetch_files": ["a" * 200] * 200}, "the limit is 32768 bytes"),
+        ("", {"fetch_files": [f"{n}/../a" for n in range(5)]}, "more than 4 ways"),
+        ("", {"files": {"a/" * 2000: "!"}}, "not base64"),
+        ("profile=sealed", {"language": "pytest"}, "workspace_imports"),
         ("profile=none", {}, "unknown profile"),
         ("network=true", {}, "cannot be true"),
         ("profil=small", {}, "only profile, user and network"),

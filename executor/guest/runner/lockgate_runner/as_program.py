@@ -15,7 +15,7 @@ from resource import RLIM_INFINITY, RLIMIT_STACK, getrlimit, setrlimit
 from types import CodeType, FrameType
 from typing import Any
 
-from . import failures, script
+from . import WORKSPACE, failures, script
 from .tools import BlockStopped
 
 # Judges give a program as much stack as memory. Only the pages that it touches count.
@@ -73,6 +73,7 @@ def run(code: CodeType, with_pytest: bool) -> dict[str, Any]:
     _discount_frames(sys._getframe())
     try:
         if with_pytest:
+            sys.path.remove(WORKSPACE)  # an upload must not stand in for pytest, which puts it back
             sys.exit(int(import_module("pytest").main([code.co_filename])))
         exec(code, vars(sys.modules["__main__"]))
     except BlockStopped:

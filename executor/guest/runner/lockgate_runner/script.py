@@ -20,6 +20,8 @@ from . import HOME, PACKAGES, SCRATCH_FOLDERS, WORKSPACE, is_within
 from .rich import display
 
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_NAMES_OF_UTF8 = (b"utf-8", b"utf8", b"utf_8")
+_SAME_FOR_ASCII = (b"ascii", b"us-ascii", b"latin-1", b"latin1", b"iso-8859-1", b"cp1252", b"gbk")
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 _RUNNER_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
@@ -72,18 +74,22 @@ def add_packages() -> None:
     site.addsitedir(PACKAGES)
 
 
+def _may_be_misread(content: bytes) -> bool:
+    """Whether a coding cookie could make other text of it when it is read again."""
+    harmless = _NAMES_OF_UTF8 + (_SAME_FOR_ASCII if content.isascii() else ())
+    cookies = b"\n".join(content.split(b"\n", 2)[:2]).lower().split(b"coding")[1:]
+    return any((cookie.lstrip(b":= \t").split() or [b""])[0] not in harmless for cookie in cookies)
+
+
 def save(source: str, name: str, is_program: bool = False) -> str:
     """Gives the block a file, for tracebacks, `inspect` and spawned workers. Returns its path."""
-    if is_program:  # always beside the uploads, under a name that the program has no use for
-        name = f"tmp_{name}"
-        while os.path.lexists(f"{WORKSPACE}/{name}"):
-            name = f"_{name}"
+    if is_program:  # always beside the uploads, where it must not import itself unseen by the gate
+        name = f"tmp{os.urandom(8).hex()}.py"
     # Code that looks beside its own file expects the uploads there. Other code expects an empty folder.
     beside_uploads = (is_program or "__file__" in source) and not os.path.lexists(f"{WORKSPACE}/{name}")
     path = f"{WORKSPACE if beside_uploads else HOME}/{name}"
     content = source.encode()
-    # The mark keeps a coding cookie from making other text of it when it is read again.
-    if any(b"coding" in line for line in content.split(b"\n", 2)[:2]):
+    if _may_be_misread(content):  # with the mark, Python reads it as UTF-8 or not at all
         content = _BYTE_ORDER_MARK + content
     with suppress(OSError):  # a full disk must not stop the block that would clear it
         fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
