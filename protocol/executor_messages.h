@@ -79,7 +79,7 @@ extern const struct message_type tool_result_message;
 
 /* An executor ignores a field that it does not know, so a job that relies on one needs a certain revision. */
 enum {
-    REVISION_CONTEXTS = 1, /* `context`, `network`, `run_as`, a start's `eof`, and concurrent jobs */
+    REVISION_CONTEXTS = 1, /* `context`, `network`, `run_as`, `exclude`, a start's `eof`, concurrent jobs */
     EXECUTOR_REVISION = REVISION_CONTEXTS
 };
 

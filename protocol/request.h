@@ -122,6 +122,7 @@ enum recipient {
     ROW(const char *,   target,       SYMLINK,          SYMLINK,    check_folder,  TO_LOG | TO_RUNNER)       \
     ROW(int64_t,        mode,         CHMOD,            CHMOD,      check_mode,    TO_LOG | TO_RUNNER)       \
     ROW(int64_t,        offset,       EXPORT | IMPORT,  0,          check_offset,  TO_LOG | TO_RUNNER)       \
+    ROW(struct texts,   exclude,      EXPORT,           0,          check_names,   TO_LOG | TO_RUNNER)       \
     ROW(bool,           more,         IMPORT,           0,          check_bool,    TO_LOG | TO_RUNNER)       \
     ROW(int64_t,        process,      ON_PROCESS,       ON_PROCESS, check_serial,  TO_LOG | TO_RUNNER)       \
     ROW(const char *,   until,        WAIT,             0,          check_until,   TO_LOG | TO_RUNNER)       \

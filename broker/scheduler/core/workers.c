@@ -40,7 +40,7 @@ struct worker *workers_find(const struct worker_list *workers, int64_t number)
 bool worker_can_do(const struct worker *worker, const struct request *request)
 {
     if (worker->revision < REVISION_CONTEXTS &&
-        (request->context || (request->op == OP_START && request->eof)))
+        (request->context || request->exclude.count > 0 || (request->op == OP_START && request->eof)))
         return false;
     return worker->is_current || (request->op <= OP_REMOVE && !request->after && request->limit == 0);
 }

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import tarfile
 from pathlib import Path
 
@@ -179,6 +180,19 @@ async def test_a_snapshot_leaves_out_ephemeral_files_and_keeps_links(client, scr
     async with await client.resume(state) as resumed:
         shown = await text_of(resumed, "cat linked cache/key; ./env stat -c %a linked")
     assert shown == "changed\ngiven750\n"
+
+
+async def test_an_ephemeral_file_stays_out_of_the_log_and_a_sparse_one_is_saved(team_service, scratch):
+    client = LockgateSandboxClient(team_service.endpoint, profile="small")
+    secret, kept = b"ephemeral" + os.urandom(8).hex().encode(), b"lasting" + os.urandom(8).hex().encode()
+    files = {"key": entries.File(content=secret, ephemeral=True), "note": entries.File(content=kept)}
+    snapshot = sandbox.LocalSnapshotSpec(base_path=scratch)
+    async with await client.create(manifest=sandbox.Manifest(entries=files), snapshot=snapshot) as session:
+        await session.exec("truncate -s 40M holes")
+    stored = b"".join(path.read_bytes() for path in team_service.state.rglob("*") if path.is_file())
+    assert (kept in stored, secret in stored) == (True, False)
+    async with await client.resume(session.state) as resumed:
+        assert await text_of(resumed, "stat -c %s holes") == f"{40 << 20}\n"
 
 
 @pytest.mark.parametrize(("change", "listed"), [("touch /tmp/mark", "/tmp/mark\na\n"), ("touch b", "a\n")])

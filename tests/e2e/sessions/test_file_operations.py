@@ -191,6 +191,21 @@ def test_what_its_owner_has_locked_is_exported_and_removed(session):
     assert session.names() == []
 
 
+@pytest.mark.parametrize(
+    ("exclude", "left"),
+    [(["a"], ["ab", "c", "c/a"]), (["./c//a", "a/", "none", "*"], ["ab", "c"]), (["."], [])],
+)
+def test_an_export_leaves_out_what_is_excluded(session, exclude, left):
+    for name in ("a/b/c", "ab", "c/a"):
+        session.upload(f"top/{name}")
+    assert list(members_of(session.export(path="top", exclude=exclude))) == left
+
+
+@pytest.mark.parametrize("name", ["/workspace/a", "../a", "a/../.."])
+def test_an_exclusion_that_could_match_nothing_is_an_error(session, name):
+    assert "not a path from the folder" in session.error("export", exclude=[name])
+
+
 def test_export_is_not_disturbed_by_the_modules_of_the_job(session):
     for name in ("tarfile.py", "struct.py", "stat.py"):
         session.upload(name, b"raise SystemExit")

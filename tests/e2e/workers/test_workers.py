@@ -94,6 +94,7 @@ def test_a_worker_that_would_ignore_network_context_or_concurrent_is_not_given_t
     assert "earlier release" in dealer.ask(code="1", session=session, context="a")["error"]["value"]
     start = {"op": "start", "language": "bash", "code": "cat", "eof": True}
     assert "earlier release" in dealer.ask(session=session, **start)["error"]["value"]
+    assert "earlier release" in dealer.ask(op="export", session=session, exclude=["a"])["error"]["value"]
 
     dealer.send(id="block", code="1", session=session)
     block = next(jobs)

@@ -10,7 +10,7 @@ import inspect
 import os
 import posixpath
 import threading
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, Callable, Generic, Literal, TypeVar, overload
 
@@ -408,6 +408,7 @@ class AsyncFiles:
         *,
         timeout: float | None = None,
         max_bytes: int | None = None,
+        exclude: Sequence[str] | None = None,
         concurrent: bool = False,
     ) -> dict[str, str]:
         omitted: dict[str, str] = {}
@@ -418,7 +419,12 @@ class AsyncFiles:
                 offset, more = 0, True
                 while more:
                     reply = await self._operate(
-                        "export", path=path, offset=offset, timeout=timeout, concurrent=concurrent
+                        "export",
+                        path=path,
+                        exclude=exclude,
+                        offset=offset,
+                        timeout=timeout,
+                        concurrent=concurrent,
                     )
                     (piece,) = reply.files.values()
                     check_archive_size(offset + len(piece), max_bytes)

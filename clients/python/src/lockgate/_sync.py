@@ -8,7 +8,7 @@ import inspect
 import os
 import posixpath
 import queue
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from ._calls import Event
@@ -369,6 +369,7 @@ class Files:
         *,
         timeout: float | None = None,
         max_bytes: int | None = None,
+        exclude: Sequence[str] | None = None,
         concurrent: bool = False,
     ) -> dict[str, str]:
         """Saves a folder to a path on this host or a binary file. Returns what it left out, and why."""
@@ -379,7 +380,12 @@ class Files:
             offset, more = 0, True
             while more:
                 reply = self._operate(
-                    "export", path=path, offset=offset, timeout=timeout, concurrent=concurrent
+                    "export",
+                    path=path,
+                    exclude=exclude,
+                    offset=offset,
+                    timeout=timeout,
+                    concurrent=concurrent,
                 )
                 (piece,) = reply.files.values()
                 check_archive_size(offset + len(piece), max_bytes)

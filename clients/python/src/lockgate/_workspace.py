@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import errno
+import io
 import math
 import os
 import posixpath
@@ -267,7 +268,7 @@ class Workspace:
 
     async def _read_by_shell(self, path: str, max_bytes: int) -> bytes:
         """File operations reach only the working folder and /tmp, and carry only `files_mib`."""
-        pieces: list[bytes] = []
+        content = io.BytesIO()
         size = min(self._piece_bytes, max_bytes)
         with self._temporary_path() as piece:
             for offset in range(0, max_bytes, size):
@@ -275,10 +276,9 @@ class Workspace:
                     f"dd status=none bs=1M iflag=skip_bytes,count_bytes,fullblock skip={offset} count={size}"
                 )
                 await self._run_on_file(f"{copy} if={shlex.quote(path)} of={piece}", path)
-                pieces.append(await self.sandbox.files.read(piece, "bytes", concurrent=True))
-                if len(pieces[-1]) < size:
+                if content.write(await self.sandbox.files.read(piece, "bytes", concurrent=True)) < size:
                     break
-        return b"".join(pieces)
+        return content.getvalue()
 
     async def write(self, path: str, data: bytes) -> None:
         """Makes the folders on the way. Unlike the file operation, it does not replace a read-only file."""

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import copy
 import io
 import re
-import tarfile
 import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
@@ -28,14 +26,13 @@ from agents.sandbox.session.workspace_payloads import coerce_write_payload
 from agents.sandbox.snapshot import SnapshotBase, SnapshotSpec, resolve_snapshot
 from agents.sandbox.types import ExecResult, User
 from agents.sandbox.util.parse_utils import parse_ls_la
-from agents.sandbox.util.tar_utils import should_skip_tar_member
 from agents.sandbox.workspace_paths import WorkspacePathPolicy
 
 from ._async import AsyncProcess
 from ._errors import LockgateError, SessionEnded
 from ._exchange import WORKSPACE
 from ._requests import SessionOptions, check_options
-from ._transfer import MIB, check_archive_size
+from ._transfer import MIB
 from ._workspace import HOME, NOT_STARTED, USER, Output, Workspace, command_of, join_lines, not_run
 
 if TYPE_CHECKING:
@@ -96,7 +93,7 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise errors.WorkspaceReadNotFoundError(path=path, cause=error) from error
-    except (LockgateError, OSError, tarfile.TarError) as error:
+    except (LockgateError, OSError) as error:
         raise errors.WorkspaceArchiveReadError(
             path=path, context={"reason": str(error)}, cause=error
         ) from error
@@ -109,24 +106,6 @@ def _writing(path: Path) -> Iterator[None]:
     except (LockgateError, OSError) as error:
         message = f"failed to write {path}: {error}"
         raise errors.WorkspaceArchiveWriteError(path=path, message=message, cause=error) from error
-
-
-def _copy_without(skipped: set[Path], source: IO[bytes], copied: IO[bytes], max_bytes: int) -> None:
-    """A hard link becomes a file, since what it links to may be skipped."""
-    with tarfile.open(fileobj=source, mode="r:") as old, tarfile.open(fileobj=copied, mode="w") as new:
-        files: dict[str, tarfile.TarInfo] = {}
-        for member in old:
-            content = files.get(member.linkname) if member.islnk() else member if member.isfile() else None
-            if content:
-                files[member.name] = content
-            if should_skip_tar_member(member.name, skip_rel_paths=skipped, root_name=None):
-                continue
-            header = copy.copy(member)
-            header.pax_headers = {}
-            if content:
-                header.type, header.size, header.linkname = tarfile.REGTYPE, content.size, ""
-            check_archive_size(copied.tell() + header.size, max_bytes)
-            new.addfile(header, old.extractfile(content) if content else None)
 
 
 class LockgateSandboxSession(BaseSandboxSession):
@@ -311,13 +290,10 @@ class LockgateSandboxSession(BaseSandboxSession):
     async def persist_workspace(self) -> io.IOBase:
         with _reading(self._workspace_root_path()), contextlib.ExitStack() as unused:
             archive = unused.enter_context(tempfile.TemporaryFile())
-            await self._workspace.sandbox.files.export_tar(archive, self._root, concurrent=True)
-            if skipped := self._persist_workspace_skip_relpaths():
-                with archive as whole:
-                    whole.seek(0)
-                    archive = unused.enter_context(tempfile.TemporaryFile())
-                    max_bytes = 2 * self._workspace.limits["disk_mib"] * MIB
-                    await asyncio.to_thread(_copy_without, skipped, whole, archive, max_bytes)
+            skipped = sorted(path.as_posix() for path in self._persist_workspace_skip_relpaths())
+            await self._workspace.sandbox.files.export_tar(
+                archive, self._root, exclude=skipped, concurrent=True
+            )
             archive.seek(0)
             unused.pop_all()
             return archive

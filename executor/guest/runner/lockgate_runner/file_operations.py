@@ -93,7 +93,9 @@ class FileOperations:
 
     def _export(self, request: Header, parts: list[memoryview]) -> Answer:
         path, offset = request.get("path", ""), request.get("offset", 0)
-        fields, piece = self._transfers.export_piece(path, offset, request["files_bytes"])
+        fields, piece = self._transfers.export_piece(
+            path, request.get("exclude", ()), offset, request["files_bytes"]
+        )
         return {"exit_code": 0, "files": ["workspace.tar"], **fields}, [piece]
 
     def _import(self, request: Header, parts: list[memoryview]) -> Answer:

@@ -7,7 +7,7 @@ the job's own modules can hide those that tarfile needs.
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Container, Generator, Iterator
 from contextlib import ExitStack, suppress
 from errno import EINVAL, EISDIR, ELOOP, ENAMETOOLONG, ENXIO
 from stat import S_IMODE, S_IRUSR, S_ISLNK, S_ISREG, S_ISVTX, S_IXUSR
@@ -92,7 +92,8 @@ def _extents_between_holes(fd: int, size: int) -> _Extents:
 class TarWriter:
     """What is not in the stream as it was on disk is added to `omitted`."""
 
-    def __init__(self) -> None:
+    def __init__(self, excluded: Container[str] = ()) -> None:
+        self._excluded = excluded
         self.omitted: list[dict[str, Any]] = []
         self._first_names: dict[Identity, str] = {}  # of files that have several
 
@@ -105,6 +106,8 @@ class TarWriter:
         yield bytes(2 * BLOCK_BYTES) + _padding(size + 2 * BLOCK_BYTES, _RECORD_BYTES)
 
     def _tree(self, top: Found) -> Iterator[bytes]:
+        if "." in self._excluded or top.path in self._excluded:
+            return
         if top.path:
             yield from self._member(top)
         if not top.is_folder:
@@ -119,7 +122,7 @@ class TarWriter:
                     entered.pop().close()
                 elif found.name.startswith(STAGING_PREFIX):
                     self.omitted.append(omission(found.path, "Has the name of an unfinished import"))
-                else:
+                elif found.path not in self._excluded:
                     yield from self._member(found)
                     if found.is_folder:
                         _enter(walk, found, entered)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import closing, suppress
 from errno import EBUSY, EISDIR, ENOTDIR, ENOTEMPTY, EXDEV
 from stat import S_ISDIR
@@ -34,11 +34,19 @@ def _check_offset(op: str, under_way: _Export | _Import | None, path: str, offse
         raise ValueError(f'"offset" is {offset}, but the {op} has got to {under_way.offset}')
 
 
+def _member_name(excluded: str) -> str:
+    """One that could match nothing must not pass: the caller counts on its being left out."""
+    name = os.path.normpath(excluded)
+    if name.startswith("/") or name.partition("/")[0] == "..":
+        raise ValueError(f'"exclude" has {excluded}, which is not a path from the folder that is exported')
+    return name
+
+
 class _Export:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, exclude: Iterable[str]) -> None:
         self.path = path
         self.offset = 0
-        self._writer = TarWriter()
+        self._writer = TarWriter({_member_name(name) for name in exclude})
         self._chunks = self._read()
         self._ahead = bytearray()
 
@@ -90,12 +98,14 @@ class Transfers:
         self._export: _Export | None = None
         self._import: _Import | None = None
 
-    def export_piece(self, path: str, offset: int, max_bytes: int) -> tuple[dict[str, Any], bytes]:
+    def export_piece(
+        self, path: str, exclude: Iterable[str], offset: int, max_bytes: int
+    ) -> tuple[dict[str, Any], bytes]:
         if max_bytes == 0:
             raise ValueError("The profile's files_mib is 0, so no file can leave the sandbox")
         if offset == 0:
             self._end_export()
-            self._export = _Export(path)
+            self._export = _Export(path, exclude)
         _check_offset("export", self._export, path, offset)
         assert self._export
         try:
