@@ -303,6 +303,13 @@ static void describe_run(struct running_job *job, const struct termination *end,
     result->exit_code = result->process.exit_code;
 }
 
+/* A file operation watches the clock itself, and its failure can arrive before the timer is handled. */
+static bool ran_out_of_time(const struct running_job *job, const struct termination *end)
+{
+    return operation_is_on_files(job->order->op) && end->reply &&
+           bytes_equal(job->result->error.name, bytes_of("TimeoutError"));
+}
+
 static void finish(struct running_job *job, struct termination end)
 {
     struct sandbox *sandbox = job->sandbox;
@@ -330,6 +337,8 @@ static void finish(struct running_job *job, struct termination end)
     /* Of two reasons to step in, the graver is the one that an auditor must see. */
     if (end.intervention != INTERVENTION_VIOLATION && job->intervention != INTERVENTION_NONE)
         end.intervention = job->intervention;
+    if (end.intervention == INTERVENTION_NONE && ran_out_of_time(job, &end))
+        end.intervention = INTERVENTION_TIMEOUT;
     sandbox->settled = total;
     termination_apply(&end, &job->limits, job->result);
     describe_run(job, &end, job->result);

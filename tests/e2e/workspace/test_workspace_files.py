@@ -330,7 +330,9 @@ def test_a_workspace_that_nearly_fills_its_scratch_space_is_saved_and_resumed(wo
 
 def test_an_import_that_runs_out_of_time_stops_and_keeps_the_session(session):
     archive = gzip.compress(archive_of(*(member(str(n), format=tarfile.GNU_FORMAT) for n in range(5000))))
-    assert session.unpack(archive, timeout=0.01)["status"] == "timeout"
+    # With the shorter times, the sandbox often notices before the executor does.
+    for seconds in (0.01, *[0.001] * 20):
+        assert session.unpack(archive, timeout=seconds)["status"] == "timeout"
     assert session.names() == []
 
 
