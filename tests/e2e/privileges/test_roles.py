@@ -125,7 +125,7 @@ def test_each_role_has_a_user_of_its_own_that_no_sandbox_shares(under_root):
         status = status_of(under_root.pid(role))
         (users[role],) = {*status["Uid"], *status["Gid"]}
         assert status["Groups"] == []
-    assert len(set(users.values())) == len(CONFINED) == 9
+    assert len(set(users.values())) == len(CONFINED) == 10
     others = {status_of(pid)["Uid"][0] for pid in under_root.processes() if not name_of(pid)}
     assert others and not others & set(users.values())
 
