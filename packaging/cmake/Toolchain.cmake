@@ -24,7 +24,8 @@ add_library(lockgate_sanitizers INTERFACE)
 if(LOCKGATE_SANITIZE OR LOCKGATE_FUZZ)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   target_compile_definitions(lockgate_sanitizers INTERFACE LOCKGATE_SANITIZED)
-  target_compile_options(lockgate_sanitizers INTERFACE ${sanitizers}
+  # Instrumented code takes twice as long to compile at -O2.
+  target_compile_options(lockgate_sanitizers INTERFACE ${sanitizers} $<$<NOT:$<CONFIG:Debug>>:-O1>
     $<$<BOOL:${LOCKGATE_FUZZ}>:-fsanitize=fuzzer-no-link>)
   target_link_options(lockgate_sanitizers INTERFACE ${sanitizers})
 else()
