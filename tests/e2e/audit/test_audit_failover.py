@@ -126,7 +126,15 @@ def test_a_sequence_that_is_behind_the_records_catches_up(postgres_log):
     postgres_log.sql("ALTER SEQUENCE positions RESTART")
     postgres_log.server.stop()
     postgres_log.server.start()
-    sink.job("after")
+    message = admission("after")
+
+    def answer_once_connected():
+        """If the writer tried while the server was down, it pauses before the next try."""
+        answer = sink.ask(*message)
+        return answer if "connection" not in (answer.get("message") or "") else None
+
+    assert wait_until(answer_once_connected)["outcome"] == "new"
+    sink.finish(message[0])
     assert postgres_log.ids() == ["before", "after"]
 
 
