@@ -9,11 +9,19 @@ struct timer {
     loop_callback *callback;
     void *context;
     int64_t period_us; /* 0 unless it repeats */
+    int64_t due_us;    /* 0 unless it is a deadline */
 };
 
 struct watch {
     struct timer timer; /* whose event is for a descriptor, and has no time */
 };
+
+static void arm(struct timer *timer, int64_t span_us)
+{
+    struct timeval span = clock_timeval(span_us);
+
+    evtimer_add(timer->event, &span);
+}
 
 static void on_event(evutil_socket_t fd, short events, void *context)
 {
@@ -21,6 +29,11 @@ static void on_event(evutil_socket_t fd, short events, void *context)
 
     (void)fd;
     (void)events;
+    int64_t left_us = timer->due_us ? timer->due_us - clock_monotonic_us() : 0;
+    if (left_us > 0) {
+        arm(timer, left_us);
+        return;
+    }
     if (timer->period_us)
         timer_repeat(timer, timer->period_us);
     timer->callback(timer->context);
@@ -30,16 +43,20 @@ struct timer *timer_new(struct event_base *loop, loop_callback *callback, void *
 {
     struct timer *timer = xmalloc(sizeof(*timer));
 
-    *timer = (struct timer){evtimer_new(loop, on_event, timer), callback, context, 0};
+    *timer = (struct timer){evtimer_new(loop, on_event, timer), callback, context, 0, 0};
     return timer;
 }
 
 void timer_start(struct timer *timer, int64_t span_us)
 {
-    struct timeval span = clock_timeval(span_us);
+    timer->period_us = timer->due_us = 0;
+    arm(timer, span_us);
+}
 
-    timer->period_us = 0;
-    evtimer_add(timer->event, &span);
+void timer_start_deadline(struct timer *timer, int64_t span_us)
+{
+    timer_start(timer, span_us);
+    timer->due_us = clock_monotonic_us() + span_us;
 }
 
 void timer_repeat(struct timer *timer, int64_t period_us)
@@ -50,6 +67,7 @@ void timer_repeat(struct timer *timer, int64_t period_us)
 
 void timer_fire_soon(struct timer *timer)
 {
+    timer->due_us = 0;
     event_active(timer->event, EV_TIMEOUT, 0);
 }
 
@@ -75,7 +93,7 @@ struct watch *watch_new(struct event_base *loop, int fd, short what, loop_callba
     struct watch *watch = xmalloc(sizeof(*watch));
     struct event *event = event_new(loop, fd, (short)(what | EV_PERSIST), on_event, &watch->timer);
 
-    watch->timer = (struct timer){event, callback, context, 0};
+    watch->timer = (struct timer){event, callback, context, 0, 0};
     event_add(event, NULL);
     return watch;
 }

@@ -11,6 +11,9 @@ typedef void loop_callback(void *context);
 struct timer *timer_new(struct event_base *loop, loop_callback *callback, void *context);
 /* Calls back once, and forgets any earlier time. A negative span counts as zero. */
 void timer_start(struct timer *timer, int64_t span_us);
+/* The same, but never early, for a limit that users set. The loop's clock goes by the kernel's tick and
+ * stands still during a callback, so other timers can be early by that much. */
+void timer_start_deadline(struct timer *timer, int64_t span_us);
 void timer_repeat(struct timer *timer, int64_t period_us);
 /* Calls back before the loop next looks at its descriptors. */
 void timer_fire_soon(struct timer *timer);

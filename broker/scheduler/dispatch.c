@@ -357,7 +357,7 @@ void dispatch_start(struct job *job, struct pending_reply *reply)
     }
     job->defers = scheduler_of(job->tenant)->drain != DRAIN_NONE && job_can_be_deferred(job);
     job->timer = timer_new(scheduler_of(job->tenant)->loop, on_timer, job);
-    timer_start(job->timer, seconds_to_us(job->tenant->core->settings->queue.wait));
+    timer_start_deadline(job->timer, seconds_to_us(job->tenant->core->settings->queue.wait));
     dispatch(job, (struct job_event){.kind = EVENT_ENTERED});
 }
 

@@ -260,7 +260,8 @@ static void run_in(struct running_job *job, struct sandbox *sandbox)
                       !(session && session->code_count > 0);
     send_request(job, profile, limit_by_runner);
     /* The supervisor ends a `wait` itself, and that is no failure. */
-    timer_start(job->deadline, job->limits.timeout_us + (job->order->op == OP_WAIT ? WORKSPACE_GRACE_US : 0));
+    timer_start_deadline(job->deadline,
+                         job->limits.timeout_us + (job->order->op == OP_WAIT ? WORKSPACE_GRACE_US : 0));
     timer_repeat(job->watch, WATCH_PERIOD_US);
     job_activity_watch(job);
     if (!session || !operation_has_code(job->order->op))

@@ -254,7 +254,7 @@ static int start(struct install *install, const struct profile *profile, struct 
         return -1;
     install->sandbox->listener = &listener;
     install->sandbox->context = install;
-    timer_start(install->deadline, install->limits.timeout_us);
+    timer_start_deadline(install->deadline, install->limits.timeout_us);
     return 0;
 }
 

@@ -206,7 +206,7 @@ def test_a_timeout_keeps_the_output_and_the_files(grader, query, seconds, messag
     code = "import time\nprint(1)\nopen('a', 'w').write('a')\ntime.sleep(60)"
     answer = run(grader, code, query, run_timeout=seconds, fetch_files=["a"])
 
-    assert answer["run_result"].pop("execution_time") >= 0.49  # timers go by the kernel's tick
+    assert answer["run_result"].pop("execution_time") >= 0.5
     assert answer["run_result"] == {
         "status": "TimeLimitExceeded",
         "return_code": None,
