@@ -1,5 +1,6 @@
 """A service with an HTTP port, and ways to call it: httpx for ordinary requests, sockets for the others."""
 
+import contextlib
 import hashlib
 import http.client
 import json
@@ -100,6 +101,18 @@ class HttpService(Service):
         connection = self.connect()
         connection.sendall(f"{head}Content-Length: {size or len(body)}\r\n\r\n".encode() + body)
         return connection
+
+    @contextlib.contextmanager
+    def hold(self, id, code="pause()"):
+        """Starts a job, and enters once it waits for `release`. Gives its further events."""
+        request = {"id": id, "code": code, "tools": ["pause"]}
+        with self.http.stream("POST", "/v1/run", json=request) as answer:
+            messages = events(answer)
+            assert next(messages)["type"] == "tool_call"
+            yield messages
+
+    def release(self, id):
+        assert self.http.post(f"/v1/jobs/{id}/tool_result", json={"call": 1}).status_code == 202
 
     def close(self):
         for connection in self._connections:

@@ -212,14 +212,12 @@ def test_unread_answers_are_bounded_and_stop_the_tenant_only_until_they_are_cut(
 
 def test_jobs_carry_on_when_either_front_end_dies(serve_http):
     service = serve_http()
-    request = {"code": "wait()", "tools": ["wait"], "id": "kept"}
-    connection = service.send(request)
-    service.wait_for_load(running=1)
-    service.kill_role("broker")
-    service.http.post("/v1/jobs/kept/tool_result", json={"call": 1, "value": 1})
-    assert b'"status":"ok"' in read_response(connection)[1]
+    with service.hold("kept") as messages:
+        service.kill_role("broker")
+        service.release("kept")
+        assert next(messages)["status"] == "ok"
 
-    connection = service.send({**request, "id": "cut"})
+    connection = service.send({"code": "wait()", "tools": ["wait"], "id": "cut"})
     service.wait_for_load(running=1)
     service.kill_role("http")
     assert is_closed(connection)
@@ -244,12 +242,11 @@ def test_a_waiting_client_hears_that_the_scheduler_lost_its_job(serve_http):
 
 def test_a_stop_answers_the_jobs_in_hand(serve_http):
     service = serve_http(config={"drain_timeout": 60})
-    connection = service.send({"code": "wait()", "tools": ["wait"], "id": "last"})
     service.send(b"{", size=2)
-    service.wait_for_load(running=1)
-    os.kill(service.process.pid, signal.SIGTERM)
-    wait_until(lambda: service.post(**RUN).status_code == 503)
-    service.http.post("/v1/jobs/last/tool_result", json={"call": 1})
+    with service.hold("last") as messages:
+        os.kill(service.process.pid, signal.SIGTERM)
+        wait_until(lambda: service.post(**RUN).status_code == 503)
+        service.release("last")
 
-    assert b'"status":"ok"' in read_response(connection)[1]
+        assert next(messages)["status"] == "ok"
     assert service.process.wait() == 0

@@ -194,12 +194,12 @@ def test_a_host_tool_is_an_event_and_its_answer_a_request(http):
 
 
 def test_a_job_outlives_its_connection(http_service, http):
-    request = {"code": "import time; time.sleep(0.3); 7", "id": uuid.uuid4().hex}
-    connection = http_service.send(request)
-    http_service.wait_for_load(running=1)
-    connection.close()
+    id = uuid.uuid4().hex
+    with http_service.hold(id, "pause()\nimport time\ntime.sleep(0.3)\n7"):
+        pass
+    http_service.release(id)
 
-    assert http.get(f"/v1/jobs/{request['id']}").json()["text"] == "7"
+    assert http.get(f"/v1/jobs/{id}").json()["text"] == "7"
 
 
 def test_a_session_keeps_variables_until_it_is_restarted_or_closed(http, session):
