@@ -10,6 +10,7 @@ enum {
 
 struct trial {
     struct timer *deadline;
+    struct timer *other;
     int64_t start_us;
     int64_t fired_us;
     int calls;
@@ -23,7 +24,12 @@ static void on_deadline(void *context)
     trial->calls++;
 }
 
-/* The loop's own time stands still during a callback. */
+static void do_nothing(void *context)
+{
+    (void)context;
+}
+
+/* The loop's own time stands still during a callback. It catches up when another event wakes the loop. */
 static void start_after_long_work(void *context)
 {
     struct trial *trial = context;
@@ -31,12 +37,14 @@ static void start_after_long_work(void *context)
     usleep(2 * SPAN_US);
     trial->start_us = clock_monotonic_us();
     timer_start_deadline(trial->deadline, SPAN_US);
+    timer_start(trial->other, 0);
 }
 
 static void a_deadline_that_a_long_callback_starts_is_not_early(void **state)
 {
     struct event_base *loop = event_base_new();
-    struct trial trial = {.deadline = timer_new(loop, on_deadline, &trial)};
+    struct trial trial = {.deadline = timer_new(loop, on_deadline, &trial),
+                          .other = timer_new(loop, do_nothing, NULL)};
     struct timer *starter = timer_new(loop, start_after_long_work, &trial);
 
     (void)state;
@@ -46,6 +54,7 @@ static void a_deadline_that_a_long_callback_starts_is_not_early(void **state)
     assert_true(trial.fired_us - trial.start_us >= SPAN_US);
 
     timer_free(starter);
+    timer_free(trial.other);
     timer_free(trial.deadline);
     event_base_free(loop);
 }
