@@ -7,6 +7,7 @@ import select
 import signal
 import socket
 import struct
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.client import IncompleteRead
 from pathlib import Path
@@ -83,9 +84,11 @@ def test_silent_and_half_sent_connections_make_way(serve_http):
     service = serve_http(config={"queue": {"connections": 8}})
     kept_alive = service.send(RUN)
     assert result_of(kept_alive)["text"] == "42"
-    strangers = [service.connect() for _ in range(7)]
+    strangers = [service.connect() for _ in range(6)]
     for connection in strangers[::2]:
         connection.sendall(b"POST /v1/run HTTP/1.1\r\nHost: loc")
+    assert result_of(service.send(RUN))["text"] == "42"  # so those before it have been accepted
+    time.sleep(1.1)  # so all have been silent for long enough to be cut
 
     assert service.post(**RUN).json()["text"] == "42"
     assert select.select([kept_alive, *strangers], [], [], 0)[0] == [strangers[0]]
