@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import shutil
 
 import pytest
@@ -6,6 +7,11 @@ from audit_log import audit_log, postgres_log, postgres_server, sqlite_log  # no
 from harness import Service, run_lockgate, scratch_folder
 from http_service import HttpService
 from workspace_session import WorkspaceSession
+
+
+def pytest_collection_finish():
+    """A garbage collection stops every thread, and would walk all that the agent frameworks import."""
+    gc.freeze()
 
 
 @pytest.fixture

@@ -154,9 +154,9 @@ async def test_it_works_over_http_with_a_token(serve):
 
 
 async def test_a_session_outlasts_its_idle_timeout_while_it_is_held(serve):
-    service = serve("--workspace", config={"sessions": {"idle_timeout": 1.5, "max_idle_timeout": 1.5}})
+    service = serve("--workspace", config={"sessions": {"idle_timeout": 4, "max_idle_timeout": 4}})
     held, dropped = [await Workspace.open(service.endpoint, {}) for _ in range(2)]
-    chosen = await Workspace.open(service.endpoint, {"idle_timeout": 1.5})
+    chosen = await Workspace.open(service.endpoint, {"idle_timeout": 4})
     del dropped
     gc.collect()
     await asyncio.to_thread(service.wait_for_load, sessions=1)
