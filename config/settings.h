@@ -71,6 +71,7 @@ struct profile {
     const char *image;   /* or NULL */
     const char *runtime; /* or NULL */
     bool emulate;
+    bool snapshot;    /* where its back end has them */
     bool workspace;   /* its jobs may start programs */
     const char *root; /* an unpacked image that a workspace has in place of the host's programs; or NULL */
     struct texts preload;
@@ -123,6 +124,7 @@ struct survey {
     struct root_items machine;       /* what every root has, where a workspace has nothing of its own */
     struct texts proxy_variables;    /* NAME=value, for the tools of a workspace that has a network */
     const char *runtime;             /* the path of the back end's program; "" for the native one */
+    struct texts snapshot_sources;   /* the host's paths that outdate a snapshot when they change */
     struct package_source *packages; /* these two are NULL unless the profile offers packages */
     struct profile *installer;       /* of the sandbox in which pip runs */
 };

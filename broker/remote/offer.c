@@ -6,8 +6,8 @@
 #include "config/upstream_proxy.h"
 
 /* Every other key must match, so that one added later is compared unless somebody decides otherwise. */
-static const char *const host_keys[] = {"python",  "image", "emulate", "runtime", "root",
-                                        "preload", "warm",  "rules",   NULL};
+static const char *const host_keys[] = {"python", "image",   "emulate", "snapshot", "runtime",
+                                        "root",   "preload", "warm",    "rules",    NULL};
 
 static int compare(json_t *ours, json_t *theirs, bool top, struct error *err)
 {

@@ -1,5 +1,6 @@
 #include "service/survey/backend_survey.h"
 
+#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -9,8 +10,8 @@
 #include "executor/backends/program.h"
 #include "executor/backends/workspace_root.h"
 #include "executor/launcher/certificates.h"
-#include "executor/launcher/runtimes/image_file.h"
 #include "executor/launcher/runtimes/runtime.h"
+#include "executor/shim/image_file.h"
 #include "service/survey/image_survey.h"
 
 enum {
@@ -148,6 +149,33 @@ static struct texts list_proxy_variables(const struct network_settings *network,
     return variables;
 }
 
+/* Installing or removing a package changes the folder that holds it. */
+static void add_package_folders(struct texts *paths, const char *root, const char *tree, struct arena *memory)
+{
+    AUTO_FREE char *pattern = xasprintf("%s%s/python3*{,/site-packages,/dist-packages}", root, tree);
+    CLEANUP(globfree) glob_t found = {0};
+
+    if (glob(pattern, GLOB_BRACE | GLOB_ONLYDIR, NULL, &found) == 0)
+        for (char **path = found.gl_pathv; *path; path++)
+            *ARENA_APPEND(memory, paths) = arena_printf(memory, "%s", *path);
+}
+
+static struct texts list_snapshot_sources(const struct profile *profile, const struct survey *survey,
+                                          struct arena *memory)
+{
+    const char *root = profile->root ? profile->root : "";
+    struct texts paths = {0};
+
+    *ARENA_APPEND(memory, &paths) = survey->runtime;
+    *ARENA_APPEND(memory, &paths) =
+        profile->image ? profile->image : arena_printf(memory, "%s%s", root, survey->python);
+    FOR_EACH (tree, survey->trees)
+        add_package_folders(&paths, "", *tree, memory);
+    if (profile->root)
+        add_package_folders(&paths, root, "/usr{,/local}/lib", memory);
+    return paths;
+}
+
 int backend_survey(const struct profile *profile, struct survey *survey, struct arena *memory,
                    struct error *err)
 {
@@ -167,6 +195,8 @@ int backend_survey(const struct profile *profile, struct survey *survey, struct 
                              runtime->package, err));
     if (!survey->runtime || find_python(profile, survey, memory, err) < 0)
         return error_prefix(err, "the %s back end", name);
+    if (runtime->has_snapshots)
+        survey->snapshot_sources = list_snapshot_sources(profile, survey, memory);
     return 0;
 }
 

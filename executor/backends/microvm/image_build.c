@@ -19,8 +19,8 @@
 #include "executor/backends/microvm/ram_disk.h"
 #include "executor/backends/program.h"
 #include "executor/backends/workspace_root.h"
-#include "executor/launcher/runtimes/image_file.h"
 #include "executor/launcher/runtimes/runtime.h"
+#include "executor/shim/image_file.h"
 
 enum {
     MAX_KERNEL_SIZE = 256 * 1024 * 1024,

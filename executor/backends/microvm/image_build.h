@@ -1,4 +1,4 @@
-/* `lockgate image build`. executor/launcher/runtimes/image_file.h describes what it makes. */
+/* `lockgate image build`. executor/shim/image_file.h describes what it makes. */
 #pragma once
 
 #include "config/config.h"

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "executor/launcher/runtimes/image_file.h"
 #include "executor/launcher/runtimes/runtime.h"
+#include "executor/shim/image_file.h"
 #include "protocol/users.h"
 
 #define KVM_DEVICE "/dev/kvm"

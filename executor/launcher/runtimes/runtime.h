@@ -33,6 +33,7 @@ struct runtime {
     const char *package;
     enum enforcer enforcer;
     size_t overhead_bytes; /* the runtime's and the relay's memory, which is added to the job's limit */
+    bool has_snapshots;    /* and so is started by the shim */
     int (*write_plan)(struct runtime_plan *plan, struct error *err);
 };
 

@@ -9,7 +9,9 @@
 
 enum {
     /* Raise it when the guest's init, runner/boot.py or guest/microvm/contract.h change what they expect. */
-    IMAGE_FORMAT = 1
+    IMAGE_FORMAT = 2,
+    /* Its init can neither resume from a snapshot nor use vsock. */
+    OLDEST_IMAGE_FORMAT = 1,
 };
 
 enum image_piece {
@@ -21,7 +23,9 @@ enum image_piece {
 /* Their keys in that line. */
 extern const char *const image_piece_names[IMAGE_PIECE_COUNT];
 
-/* A read-only descriptor, if the file is a whole image in this version's format. */
+/* A read-only descriptor, if the file is a whole image in a format that this version can start. */
 int image_open(const char *path, struct error *err);
+/* 0 if it is no image. */
+int64_t image_format(int fd);
 /* A copy of the piece in a sealed memory file. */
 int image_extract(int fd, enum image_piece piece, struct error *err);

@@ -1,4 +1,4 @@
-#include "executor/launcher/runtimes/image_file.h"
+#include "executor/shim/image_file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -23,6 +23,13 @@ static json_t *read_label(int fd)
     return pread(fd, text, LABEL_SIZE, 0) == LABEL_SIZE ? json_parse(bytes_of(text), IGNORE_ERROR) : NULL;
 }
 
+int64_t image_format(int fd)
+{
+    AUTO_JSON json_t *label = read_label(fd);
+
+    return json_get_integer(label, "lockgate_image");
+}
+
 int image_open(const char *path, struct error *err)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -31,9 +38,10 @@ int image_open(const char *path, struct error *err)
     if (fd < 0 || fstat(fd, &st) < 0 || fcntl(fd, F_SETFL, 0) < 0)
         return error_system(err, "cannot open the image %s (`lockgate image build` makes one)", path);
     AUTO_JSON json_t *label = read_label(fd);
-    if (json_get_integer(label, "lockgate_image") == 0)
+    int64_t format = image_format(fd);
+    if (format == 0)
         return error_set(err, "%s is not an image from `lockgate image build`", path);
-    if (json_get_integer(label, "lockgate_image") != IMAGE_FORMAT)
+    if (format < OLDEST_IMAGE_FORMAT || format > IMAGE_FORMAT)
         return error_set(err, "%s is from another version of lockgate; run `lockgate image build` again",
                          path);
     if (json_get_integer(label, "size") != st.st_size)
