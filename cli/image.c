@@ -35,6 +35,7 @@ static int build(const struct image_options *options)
     struct image_sources sources = options->sources;
     AUTO_ARENA struct arena memory = {0};
     struct survey root = {0};
+    struct error no_vmlinux = {0};
     struct error err;
 
     if (options->root)
@@ -53,10 +54,14 @@ static int build(const struct image_options *options)
         sources.python = root.image_python;
     if (!sources.python)
         return command_fail(EXIT_USAGE, "%s", err.message);
-    if (image_build(&sources, options->output, &err) < 0)
+    if (image_build(&sources, options->output, &no_vmlinux, &err) < 0)
         return command_fail(EXIT_FAILURE, "%s", err.message);
     fprintf(stderr, "Built an image with %s. Use it with: %s--backend microvm --image %s\n", sources.python,
             described.workspace ? "--workspace " : "", options->output);
+    if (*no_vmlinux.message)
+        fprintf(stderr, "The firecracker back end cannot use it: %s\n", no_vmlinux.message);
+    else
+        fputs("It serves --backend firecracker too.\n", stderr);
     return EXIT_SUCCESS;
 }
 
@@ -81,8 +86,8 @@ int command_image(int argc, char **argv)
     };
     const struct usage usage = {
         "image", "build",
-        "Makes the read-only image for the microvm back end: a kernel, and a profile's\n"
-        "interpreter with its packages and libraries.",
+        "Makes the read-only image for the microvm and firecracker back ends: a kernel,\n"
+        "and a profile's interpreter with its packages and libraries.",
         flags, COUNT_OF(flags)};
     int first = options_parse(&usage, argc, argv);
 

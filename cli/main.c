@@ -24,7 +24,7 @@ static const struct command commands[] = {
     {"doctor", command_doctor, "show which protections this host gives"},
     {"keygen", command_keygen, "make a CURVE key pair or an HTTP token"},
     {"worker", command_worker, "offer this host's sandboxes to a service elsewhere"},
-    {"image", command_image, "build the image for the microvm back end"},
+    {"image", command_image, "build the image for the microvm and firecracker back ends"},
 };
 
 static const struct role_type *const roles[] = {

@@ -17,7 +17,7 @@
     {"backend", "NAME", "the isolation (default: native)", .value = &(options)->backend},                    \
     {"image", "PATH", "the image, for a back end that needs one", .value = &(options)->image},               \
     {"workspace", NULL, "make the default profile a workspace, with a shell", .on = &(options)->workspace},  \
-    {"emulate", NULL, "run microVMs without KVM", .on = &(options)->emulate}
+    {"emulate", NULL, "run the microvm back end without KVM", .on = &(options)->emulate}
 #define PIPELINE_FLAGS(options)                                                                              \
     {"state", "DIR", "sockets, keys and audit log (default: the XDG state folder)",                          \
      .value = &(options)->state},                                                                            \

@@ -118,8 +118,13 @@ static int resolve_runtime(struct config_loader *loader, struct profile *profile
 
         profile->image = keep(loader, container ? xstrdup(image) : config_path(folder, image));
     }
+    if (profile->backend == BACKEND_FIRECRACKER && profile->emulate) {
+        error_format(loader->err, 0,
+                     "the firecracker back end needs KVM and cannot be emulated (microvm can)");
+        return config_locate(item, loader->err);
+    }
     /* With an image, the interpreter is the one inside it; with no slots, the workers'. */
-    if (container || profile->backend == BACKEND_MICROVM || loader->settings->slots == 0) {
+    if (container || backend_is_vm(profile->backend) || loader->settings->slots == 0) {
         profile->python = keep(loader, xstrdup(python));
         return 0;
     }

@@ -3,8 +3,8 @@
 /* The operator names the index, and a company's own is seldom public. */
 #define INDEX_ADDRESSES "[10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16, 127.0.0.0/8, '::1']"
 
-const char *const backend_names[] = {"native", "bubblewrap", "firejail", "runc",
-                                     "gvisor", "docker",     "microvm",  NULL};
+const char *const backend_names[] = {"native", "bubblewrap", "firejail",    "runc", "gvisor",
+                                     "docker", "microvm",    "firecracker", NULL};
 const char *const layer_names[] = {"seccomp", "landlock", "cgroups", "network", "pid", "root", "uid", NULL};
 const char *const resolve_names[] = {"here", "both", "upstream", NULL};
 

@@ -19,8 +19,15 @@ enum backend_kind {
     BACKEND_RUNC,
     BACKEND_GVISOR,
     BACKEND_DOCKER,
-    BACKEND_MICROVM
+    BACKEND_MICROVM,
+    BACKEND_FIRECRACKER
 };
+
+/* These boot the kernel in an image from `lockgate image build`, which also holds the interpreter. */
+static inline bool backend_is_vm(enum backend_kind kind)
+{
+    return kind == BACKEND_MICROVM || kind == BACKEND_FIRECRACKER;
+}
 
 /* By value, and NULL-ended. */
 extern const char *const backend_names[];

@@ -116,7 +116,7 @@ static int expose_listed(struct replay_setup *setup, const char *list, struct er
 static int choose_python(struct replay_setup *setup, const struct profile *profile, json_t *written,
                          struct error *err)
 {
-    bool in_image = profile->backend == BACKEND_MICROVM;
+    bool in_image = backend_is_vm(profile->backend);
 
     if (profile->image && *profile->image == '/' && expose(setup, profile->image, err) < 0)
         return -1;

@@ -128,6 +128,6 @@ void machine_root_add(struct root_items *items, const struct profile *profile, s
     workspace_root_add_processors(items, profile->limits.cpus, memory);
     link_first_processes(&root);
     /* Not for a workspace's programs: those built with a sanitizer refuse to start behind any library. */
-    if (profile->backend != BACKEND_MICROVM)
+    if (!backend_is_vm(profile->backend))
         add_file(&root, "/etc/ld.so.preload", SANDBOX_SYSINFO_LIBRARY "\n");
 }

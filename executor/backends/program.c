@@ -27,7 +27,11 @@ char *program_find(const char *name, const char *package, struct error *err)
     if (strchr(name, '/') && access(name, X_OK) == 0)
         return xstrdup(name);
     char *found = strchr(name, '/') ? NULL : process_find_command_in(name, folders);
-    if (!found)
+    if (!found && !package)
+        error_format(err, 0,
+                     "cannot find the program %s (install an official release, or name it with `runtime`)",
+                     name);
+    else if (!found)
         error_format(err, 0, "cannot find the program %s (on Debian and Ubuntu: apt install %s)", name,
                      package);
     return found;

@@ -4,7 +4,7 @@
 #include "executor/backends/host_python.h"
 #include "executor/launcher/subprocess.h"
 
-/* The path of `name`, a path or a command, for the caller to free. The error names the package. */
+/* The path of `name`, a path or a command, for the caller to free. The error names any package. */
 char *program_find(const char *name, const char *package, struct error *err);
 /* As host_python_find, but a wrapper script, such as pyenv's, is asked what it starts. */
 int program_find_python(const char *path, struct host_python *out, struct error *err);

@@ -105,7 +105,7 @@ static int find_python(const struct profile *profile, struct survey *survey, str
         return find_image_python(profile, survey, memory, err);
     if (profile->backend == BACKEND_DOCKER)
         return check_container_image(profile, survey->runtime, err);
-    if (profile->backend == BACKEND_MICROVM)
+    if (backend_is_vm(profile->backend))
         return check_microvm(profile, err);
     if (program_find_python(profile->python, &python, err) < 0)
         return -1;

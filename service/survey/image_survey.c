@@ -211,7 +211,7 @@ int image_survey(const struct profile *profile, struct survey *survey, struct ar
 {
     /* Firejail would itself be started with the image's libraries, before any confinement. */
     if (profile->backend == BACKEND_FIREJAIL || profile->backend == BACKEND_DOCKER ||
-        profile->backend == BACKEND_MICROVM)
+        backend_is_vm(profile->backend))
         return error_set(err, "this back end takes no `root` (use native, bubblewrap, runc or gvisor)");
     if (profile->packages)
         return error_set(err,

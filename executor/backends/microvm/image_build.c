@@ -17,6 +17,7 @@
 #include "common/paths.h"
 #include "executor/backends/machine_root.h"
 #include "executor/backends/microvm/ram_disk.h"
+#include "executor/backends/microvm/vmlinux.h"
 #include "executor/backends/program.h"
 #include "executor/backends/workspace_root.h"
 #include "executor/launcher/runtimes/runtime.h"
@@ -27,6 +28,7 @@ enum {
     MAX_OUTPUT_SIZE = 16 * 1024 * 1024,
     KERNEL_MAGIC_OFFSET = 0x202,
     DISK_BLOCK_SIZE = 4096,
+    MAX_REASON_SIZE = 200, /* the label has 1 KiB */
 };
 
 static const char *const too_broad[] = {"/usr/lib",       "/usr/lib64",        "/lib", "/lib64",
@@ -136,22 +138,47 @@ static int read_kernel(const char *path, struct buffer *kernel, struct error *er
     return 0;
 }
 
-/* Appends the pieces to the file system in `fd`, and says where they are. */
-static int seal(int fd, const struct bytes pieces[IMAGE_PIECE_COUNT], struct error *err)
+/* Puts it after what is in `fd`, and says in the label where. */
+static int append_piece(int fd, json_t *label, const char *name, const struct buffer *piece,
+                        struct error *err)
+{
+    json_int_t offset = lseek(fd, 0, SEEK_END);
+
+    json_object_set_new(label, name,
+                        json_pack("{sI sI}", "offset", offset, "size", (json_int_t)piece->length));
+    return io_write_all(fd, buffer_bytes(piece), err);
+}
+
+static int unpack_for_firecracker(const struct buffer *kernel, const struct ram_disk *ram_disk,
+                                  struct buffer *vmlinux, struct error *err)
+{
+    if (ram_disk->lacks_vsock)
+        return error_set(err, "its kernel has no virtio vsock driver");
+    if (vmlinux_unpack(buffer_bytes(kernel), vmlinux, err) < 0)
+        return error_prefix(err, "its kernel cannot be unpacked");
+    return 0;
+}
+
+/* Appends the pieces to the file system in `fd`, and writes the label. */
+static int seal(int fd, const struct buffer *kernel, const struct ram_disk *ram_disk,
+                struct error *no_vmlinux, struct error *err)
 {
     AUTO_JSON json_t *label = json_pack("{si}", "lockgate_image", IMAGE_FORMAT);
+    AUTO_BUFFER struct buffer vmlinux = {.cap = MAX_KERNEL_SIZE};
     AUTO_BUFFER struct buffer text = {0};
-    off_t end = lseek(fd, 0, SEEK_END);
 
-    for (size_t i = 0; i < IMAGE_PIECE_COUNT; i++) {
+    if (append_piece(fd, label, image_piece_names[IMAGE_KERNEL], kernel, err) < 0 ||
+        append_piece(fd, label, image_piece_names[IMAGE_RAM_DISK], &ram_disk->content, err) < 0)
+        return -1;
+    if (unpack_for_firecracker(kernel, ram_disk, &vmlinux, no_vmlinux) < 0)
         json_object_set_new(
-            label, image_piece_names[i],
-            json_pack("{sI sI}", "offset", (json_int_t)end, "size", (json_int_t)pieces[i].length));
-        if (io_write_all(fd, pieces[i], err) < 0)
-            return -1;
-        end += (off_t)pieces[i].length;
-    }
-    end = roundup(end, DISK_BLOCK_SIZE);
+            label, "no_vmlinux",
+            json_text((struct bytes){no_vmlinux->message, strnlen(no_vmlinux->message, MAX_REASON_SIZE)}));
+    else if (append_piece(fd, label, "vmlinux", &vmlinux, err) < 0)
+        return -1;
+
+    off_t length = lseek(fd, 0, SEEK_END);
+    off_t end = roundup(length, DISK_BLOCK_SIZE);
     json_object_set_new(label, "size", json_integer(end));
     json_append(&text, label);
     buffer_append_string(&text, "\n");
@@ -176,12 +203,12 @@ static int survey_host(const struct image_sources *sources, struct survey *surve
     return 0;
 }
 
-static int fill(const struct image_sources *sources, int fd, struct error *err)
+static int fill(const struct image_sources *sources, int fd, struct error *no_vmlinux, struct error *err)
 {
     CLEANUP(subprocess_plan_release) struct subprocess_plan plan = {0};
     AUTO_FREE char *kernel_path = ram_disk_find_kernel(sources, err);
     AUTO_BUFFER struct buffer kernel = {.cap = MAX_KERNEL_SIZE};
-    AUTO_BUFFER struct buffer ram_disk = {0};
+    CLEANUP(ram_disk_release) struct ram_disk ram_disk = {0};
     AUTO_ARENA struct arena memory = {0};
     struct survey survey = {.python = sources->python};
     struct profile profile = *sources->profile;
@@ -197,7 +224,7 @@ static int fill(const struct image_sources *sources, int fd, struct error *err)
         ram_disk_make(&ram_disk, kernel_path, sources->modules, survey.python, &plan.root.scratch, err) < 0 ||
         write_file_system(&plan, fd, err) < 0)
         return -1;
-    return seal(fd, (struct bytes[]){buffer_bytes(&kernel), buffer_bytes(&ram_disk)}, err);
+    return seal(fd, &kernel, &ram_disk, no_vmlinux, err);
 }
 
 /* A profile with an image keeps its interpreter's name as written, since it need not exist where jobs run. */
@@ -212,7 +239,8 @@ char *image_find_python(const struct profile *profile, const struct pipeline_opt
     return config_find_python(profile->python, folder ? folder : "", err);
 }
 
-int image_build(const struct image_sources *sources, const char *path, struct error *err)
+int image_build(const struct image_sources *sources, const char *path, struct error *no_vmlinux,
+                struct error *err)
 {
     AUTO_FREE char *draft = xasprintf("%s.XXXXXX", path);
     struct stat st;
@@ -222,7 +250,7 @@ int image_build(const struct image_sources *sources, const char *path, struct er
     AUTO_CLOSE int fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return error_system(err, "cannot write %s", path);
-    int result = fill(sources, fd, err);
+    int result = fill(sources, fd, no_vmlinux, err);
     if (result == 0 && (fchmod(fd, S_IRUSR | S_IRGRP | S_IROTH) < 0 || rename(draft, path) < 0))
         result = error_system(err, "cannot write %s", path);
     if (result < 0)

@@ -14,5 +14,6 @@ struct image_sources {
 /* The profile's interpreter on this host, for the caller to free; NULL if there is none. */
 char *image_find_python(const struct profile *profile, const struct pipeline_options *options,
                         struct error *err);
-/* Replaces `path` only with a whole image. */
-int image_build(const struct image_sources *sources, const char *path, struct error *err);
+/* Replaces `path` only with a whole image. If Firecracker cannot boot that, `no_vmlinux` is set to why. */
+int image_build(const struct image_sources *sources, const char *path, struct error *no_vmlinux,
+                struct error *err);

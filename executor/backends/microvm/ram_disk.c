@@ -18,14 +18,30 @@ enum {
     MAX_KERNEL_FILE_SIZE = 256 * 1024 * 1024,
 };
 
-/* A kernel may have each as a module or built in, and may not have an optional one. */
+enum need {
+    NEEDED,
+    OPTIONAL, /* some kernels do without */
+    FOR_VSOCK,
+};
+
+/* A kernel may have each as a module or built in. */
 static const struct {
     const char *name;
-    bool optional;
+    enum need need;
 } drivers[] = {
-    {"virtio_ring", true},     {"virtio", true},         {"virtio_mmio", false}, {"virtio_blk", false},
-    {"virtio_console", false}, {"crc32c_generic", true}, {"libcrc32c", true},    {"xxhash", true},
-    {"netfs", true},           {"erofs", false},
+    {"virtio_ring", OPTIONAL},
+    {"virtio", OPTIONAL},
+    {"virtio_mmio", NEEDED},
+    {"virtio_blk", NEEDED},
+    {"virtio_console", NEEDED},
+    {"crc32c_generic", OPTIONAL},
+    {"libcrc32c", OPTIONAL},
+    {"xxhash", OPTIONAL},
+    {"netfs", OPTIONAL},
+    {"erofs", NEEDED},
+    {"vsock", FOR_VSOCK},
+    {"vmw_vsock_virtio_transport_common", FOR_VSOCK},
+    {"vmw_vsock_virtio_transport", FOR_VSOCK},
 };
 
 /* A cloud kernel leaves out the drivers for real hardware, and boots sooner. */
@@ -126,8 +142,9 @@ static json_t *index_modules(const char *folder)
     return index;
 }
 
-static int add_drivers(struct buffer *out, const char *folder, struct error *err)
+static int add_drivers(struct ram_disk *disk, const char *folder, struct error *err)
 {
+    struct buffer *out = &disk->content;
     AUTO_JSON json_t *index = index_modules(folder);
     AUTO_JSON json_t *paths = json_array();
     AUTO_FREE char *listing = xasprintf("%s/modules.builtin", folder);
@@ -139,8 +156,12 @@ static int add_drivers(struct buffer *out, const char *folder, struct error *err
         const char *source = json_get_string(index, drivers[i].name);
         AUTO_FREE char *line_end = xasprintf("/%s.ko\n", drivers[i].name);
 
-        if (!*source && (drivers[i].optional || strstr(buffer_bytes(&built_in).data, line_end)))
+        if (!*source && (drivers[i].need == OPTIONAL || strstr(buffer_bytes(&built_in).data, line_end)))
             continue;
+        if (drivers[i].need == FOR_VSOCK && (!*source || disk->lacks_vsock)) {
+            disk->lacks_vsock = true; /* each needs those before it */
+            continue;
+        }
         if (!*source)
             return error_set(err, "the kernel has no %s driver in %s", drivers[i].name, folder);
         if (add_file(out, strrchr(source, '/'), source, err) < 0)
@@ -151,16 +172,17 @@ static int add_drivers(struct buffer *out, const char *folder, struct error *err
     return 0;
 }
 
-int ram_disk_make(struct buffer *out, const char *kernel, const char *modules, const char *python,
+int ram_disk_make(struct ram_disk *disk, const char *kernel, const char *modules, const char *python,
                   const struct scratch_spec *scratch, struct error *err)
 {
+    struct buffer *out = &disk->content;
     AUTO_FREE char *folder = modules ? xstrdup(modules) : find_modules(kernel);
     AUTO_FREE char *init = paths_data("guest/init", err);
     AUTO_FREE char *boot_code = paths_read_data("runner/boot.py", err);
 
     if (!folder)
         return error_set(err, "cannot find the modules of %s; name their folder with --modules", kernel);
-    if (!init || !boot_code || add_file(out, "/init", init, err) < 0 || add_drivers(out, folder, err) < 0)
+    if (!init || !boot_code || add_file(out, "/init", init, err) < 0 || add_drivers(disk, folder, err) < 0)
         return -1;
     for (const char *const *path = WORDS("/dev", "/root", "/cgroup"); *path; path++)
         add_entry(out, *path, S_IFDIR | S_IRWXU, bytes_of(""));
@@ -170,4 +192,9 @@ int ram_disk_make(struct buffer *out, const char *kernel, const char *modules, c
               (struct bytes){scratch->carried, sizeof(scratch->carried)});
     add_entry(out, "TRAILER!!!", 0, bytes_of(""));
     return 0;
+}
+
+void ram_disk_release(struct ram_disk *disk)
+{
+    buffer_release(&disk->content);
 }

@@ -4,8 +4,14 @@
 #include "executor/backends/microvm/image_build.h"
 #include "executor/launcher/root_plan.h"
 
+struct ram_disk {
+    struct buffer content;
+    bool lacks_vsock; /* the kernel has no driver for it */
+};
+
 /* The caller frees the path. */
 char *ram_disk_find_kernel(const struct image_sources *sources, struct error *err);
-/* Appends a cpio archive: the guest's init, the drivers that it loads, and the command that it becomes. */
-int ram_disk_make(struct buffer *out, const char *kernel, const char *modules, const char *python,
+/* Makes a cpio archive: the guest's init, the drivers that it loads, and the command that it becomes. */
+int ram_disk_make(struct ram_disk *disk, const char *kernel, const char *modules, const char *python,
                   const struct scratch_spec *scratch, struct error *err);
+void ram_disk_release(struct ram_disk *disk);

@@ -4,6 +4,8 @@
 #include "common/paths.h"
 #include "executor/launcher/runtimes/runtime.h"
 
+extern const struct runtime firecracker_runtime;
+
 /* So that a kind without a case fails the build. */
 #pragma GCC diagnostic error "-Wswitch"
 
@@ -24,6 +26,8 @@ const struct runtime *runtime_of(const struct profile *profile)
         return &docker_runtime;
     case BACKEND_MICROVM:
         return &microvm_runtime;
+    case BACKEND_FIRECRACKER:
+        return &firecracker_runtime;
     }
     abort();
 }
