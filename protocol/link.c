@@ -241,9 +241,13 @@ static void write_next(struct link *link)
 
 static void on_writable(evutil_socket_t fd, short events, void *context)
 {
+    struct link *link = context;
+
     (void)fd;
     (void)events;
-    write_next(context);
+    write_next(link);
+    if (link->options.on_drained && !link->write_failed && link_backlog(link) == 0)
+        link->options.on_drained(link->options.context);
 }
 
 static void on_rested(void *context)

@@ -35,6 +35,8 @@ struct link_options {
     void (*on_close)(void *context, const struct error *why);
     /* Optional: every message that one read brought has been delivered. */
     void (*on_idle)(void *context);
+    /* Optional: all that had to be queued has been written. It may send more, but not delete the link. */
+    void (*on_drained)(void *context);
     void *context;
 };
 

@@ -88,7 +88,8 @@ struct sandbox {
     int64_t calls_paid_until_us;    /* for that pace; see seccomp_notify.h */
     struct program_record programs; /* taken by its owners */
     struct cgroup_usage settled;    /* usage up to now that is no job's; kept by its owners */
-    int *proxy_port; /* the socket that listens inside it, for executor/egress/; NULL for none */
+    int *proxy_port;       /* the socket that listens inside it, for executor/egress/; NULL for none */
+    struct tunnel *tunnel; /* in its place, where a relay holds that socket; the back end owns it */
 };
 
 struct template_spec {

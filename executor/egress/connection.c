@@ -10,6 +10,7 @@
 #include "executor/egress/allow_list.h"
 #include "executor/egress/inspector.h"
 #include "executor/egress/route.h"
+#include "executor/egress/tunnel_pipes.h"
 #include "executor/egress/upstream_http.h"
 #include "executor/egress/upstream_log.h"
 
@@ -30,6 +31,8 @@ enum phase {
 /* The job's end or the server's. */
 struct side {
     int fd;
+    struct tunnel_stream *stream; /* in place of a socket, for a job behind a relay */
+    bool closes_by_reset;
     struct event *readable;
     struct event *writable;
     char *input; /* read from it, and not yet passed */
@@ -58,7 +61,8 @@ static void side_open(struct connection *connection, struct side *side, int fd)
 {
     struct event_base *loop = connection->proxy->loop;
 
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (fd >= 0)
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     *side = (struct side){
         .fd = fd,
         .readable = event_new(loop, fd, EV_READ | EV_PERSIST, on_event, connection),
@@ -70,13 +74,17 @@ static void side_open(struct connection *connection, struct side *side, int fd)
 
 static void side_close(struct side *side)
 {
-    if (side->fd < 0)
+    if (!side->output)
         return;
     event_free(side->readable);
     event_free(side->writable);
     free(side->input);
     evbuffer_free(side->output);
-    close(side->fd);
+    if (side->stream)
+        tunnel_stream_close(side->stream, side->closes_by_reset);
+    else if (side->closes_by_reset)
+        setsockopt(side->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    fd_close(&side->fd);
     *side = (struct side){.fd = -1};
 }
 
@@ -98,7 +106,9 @@ static void side_consume(struct side *side, size_t length)
 
 static void side_read(struct side *side)
 {
-    ssize_t count = read(side->fd, side->input + side->input_length, WINDOW_SIZE - side->input_length);
+    char *end = side->input + side->input_length;
+    size_t room = WINDOW_SIZE - side->input_length;
+    ssize_t count = side->stream ? tunnel_stream_read(side->stream, end, room) : read(side->fd, end, room);
 
     if (count > 0) {
         side->input_length += (size_t)count;
@@ -108,12 +118,18 @@ static void side_read(struct side *side)
     }
 }
 
+static int side_send(struct side *side)
+{
+    return side->stream ? tunnel_stream_write(side->stream, side->output)
+                        : evbuffer_write(side->output, side->fd);
+}
+
 /* A server may answer and close before it has read all of a request, so failing to write ends nothing. */
 static void side_write(struct side *side)
 {
     if (side_backlog(side) == 0)
         return;
-    if (!side->write_closed && evbuffer_write(side->output, side->fd) < 0 && errno != EAGAIN)
+    if (!side->write_closed && side_send(side) < 0 && errno != EAGAIN)
         side->write_closed = true;
     if (side->write_closed)
         evbuffer_drain(side->output, side_backlog(side));
@@ -130,11 +146,18 @@ static void set_interest(struct event *event, bool wanted)
 /* Reads only while the other side keeps up. */
 static void side_watch(struct side *side, const struct side *other)
 {
-    if (side->fd < 0)
+    bool reads = !side->ended && side->input_length < WINDOW_SIZE && side_backlog(other) < WINDOW_SIZE;
+    bool writes = side_backlog(side) > 0;
+
+    if (!side->output)
         return;
-    set_interest(side->readable,
-                 !side->ended && side->input_length < WINDOW_SIZE && side_backlog(other) < WINDOW_SIZE);
-    set_interest(side->writable, side_backlog(side) > 0);
+    set_interest(side->readable, reads);
+    set_interest(side->writable, writes);
+    /* The loop cannot see when a stream is ready. */
+    if (side->stream && reads && tunnel_stream_is_readable(side->stream))
+        event_active(side->readable, EV_READ, 0);
+    if (side->stream && writes && tunnel_stream_is_writable(side->stream))
+        event_active(side->writable, EV_WRITE, 0);
 }
 
 /* The words are in the status line too, which is all that libraries show of a failed CONNECT. */
@@ -154,8 +177,7 @@ static void answer_with_error(struct connection *connection, enum egress_outcome
 /* By a reset, so that the job cannot take a part of a download for the whole. */
 static void reset(struct connection *connection)
 {
-    setsockopt(connection->job.fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
-               sizeof(struct linger));
+    connection->job.closes_by_reset = true;
     connection->phase = PHASE_OVER;
 }
 
@@ -348,7 +370,10 @@ static void wind_up(struct connection *connection)
         connection->phase = PHASE_OVER;
     } else if (connection->phase == PHASE_ANSWERING) {
         side_close(&connection->server);
-        shutdown(job->fd, SHUT_WR);
+        if (job->stream)
+            tunnel_stream_end(job->stream);
+        else
+            shutdown(job->fd, SHUT_WR);
         event_add(job->readable, &(struct timeval){.tv_sec = LINGER_SECONDS});
         connection->phase = PHASE_LINGERING;
     }
@@ -389,7 +414,8 @@ static void advance(struct connection *connection)
     if (connection->entry)
         journal_end(journal, connection->entry);
     connection->proxy->open_count--;
-    watch_pause(connection->proxy->listener, false);
+    if (connection->proxy->listener)
+        watch_pause(connection->proxy->listener, false);
     free(connection);
 }
 
@@ -404,6 +430,16 @@ static void on_event(evutil_socket_t fd, short events, void *context)
     advance(connection);
 }
 
+static struct connection *connection_new(struct proxy *proxy, int fd)
+{
+    struct connection *connection = xmalloc(sizeof(*connection));
+
+    *connection = (struct connection){.proxy = proxy, .server.fd = -1};
+    side_open(connection, &connection->job, fd);
+    proxy->open_count++;
+    return connection;
+}
+
 static void on_listener(void *context)
 {
     struct proxy *proxy = context;
@@ -411,11 +447,9 @@ static void on_listener(void *context)
 
     if (fd < 0)
         return;
-    if (++proxy->open_count == JOURNAL_MAX_OPEN)
+    struct connection *connection = connection_new(proxy, fd);
+    if (proxy->open_count == JOURNAL_MAX_OPEN)
         watch_pause(proxy->listener, true);
-    struct connection *connection = xmalloc(sizeof(*connection));
-    *connection = (struct connection){.proxy = proxy, .server.fd = -1};
-    side_open(connection, &connection->job, fd);
     advance(connection);
 }
 
@@ -424,4 +458,27 @@ void connections_accept(struct proxy *proxy, int listener_fd)
     renew_limits(proxy);
     proxy->listener_fd = listener_fd;
     proxy->listener = watch_new(proxy->loop, listener_fd, EV_READ, on_listener, proxy);
+}
+
+static void on_stream_change(void *context)
+{
+    struct connection *connection = context;
+
+    side_watch(&connection->job, &connection->server);
+}
+
+static void on_stream_open(void *context, struct tunnel_stream *stream)
+{
+    struct connection *connection = connection_new(context, -1);
+
+    connection->job.stream = stream;
+    stream->on_change = on_stream_change;
+    stream->context = connection;
+    advance(connection);
+}
+
+void connections_accept_tunnelled(struct proxy *proxy, int from_job_fd, int to_job_fd)
+{
+    renew_limits(proxy);
+    tunnel_pipes_serve(proxy->role, from_job_fd, to_job_fd, on_stream_open, proxy);
 }

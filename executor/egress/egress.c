@@ -6,6 +6,7 @@
 
 #include "config/schema.h"
 #include "executor/egress/journal.h"
+#include "executor/egress/tunnel.h"
 #include "protocol/role.h"
 
 enum {
@@ -30,8 +31,8 @@ struct egress {
     struct sandbox *sandbox;
     char *profile;
     bool installer;
-    struct watch *first_connection;
-    uint32_t proxy; /* the launcher's handle; 0 until it is needed */
+    struct watch *first_connection; /* NULL with a tunnel */
+    uint32_t proxy;                 /* the launcher's handle; 0 until it is needed */
     struct link *control;
     STAILQ_HEAD(, record) records;
     struct record *current; /* the last of those, while its proxy runs */
@@ -107,6 +108,18 @@ static void drop_ended_records(struct egress *egress)
     }
 }
 
+static int hand_over_connections(struct egress *egress, struct error *err)
+{
+    CLEANUP(fd_list_close) struct fd_list pipes = {0};
+
+    if (!egress->sandbox->tunnel)
+        return hand_over(egress, "listener", *egress->sandbox->proxy_port, err);
+    if (tunnel_open(egress->sandbox->tunnel, &pipes, err) < 0 ||
+        hand_over(egress, "from_job", pipes.fds[TUNNEL_FROM_JOB], err) < 0)
+        return -1;
+    return hand_over(egress, "to_job", pipes.fds[TUNNEL_TO_JOB], err);
+}
+
 static int start_proxy(struct egress *egress, struct error *err)
 {
     struct link_options options = {
@@ -127,7 +140,7 @@ static int start_proxy(struct egress *egress, struct error *err)
     egress->control = link_new(egress->loop, fds.fds[0], &options);
     if (hand_over(egress, "journal", egress->current->journal_fd, err) < 0)
         return -1;
-    return hand_over(egress, "listener", *egress->sandbox->proxy_port, err);
+    return hand_over_connections(egress, err);
 }
 
 static void on_first_connection(void *context)
@@ -135,9 +148,26 @@ static void on_first_connection(void *context)
     struct egress *egress = context;
     struct error err;
 
-    watch_pause(egress->first_connection, true);
+    if (egress->first_connection)
+        watch_pause(egress->first_connection, true);
     if (start_proxy(egress, &err) < 0)
         SANDBOX_TELL(egress->sandbox, on_failure, &err);
+}
+
+static void await_connection(struct egress *egress)
+{
+    if (egress->sandbox->tunnel)
+        tunnel_await(egress->sandbox->tunnel, on_first_connection, egress);
+    else if (egress->first_connection)
+        watch_pause(egress->first_connection, false);
+    else
+        egress->first_connection =
+            watch_new(egress->loop, *egress->sandbox->proxy_port, EV_READ, on_first_connection, egress);
+}
+
+bool egress_is_possible(const struct sandbox *sandbox)
+{
+    return sandbox->proxy_port || sandbox->tunnel;
 }
 
 struct egress *egress_open(struct event_base *loop, struct launcher_client *launcher, struct sandbox *sandbox,
@@ -151,8 +181,8 @@ struct egress *egress_open(struct event_base *loop, struct launcher_client *laun
         .launcher = launcher,
         .profile = xstrdup(profile),
         .installer = installer,
-        .first_connection = watch_new(loop, *sandbox->proxy_port, EV_READ, on_first_connection, egress),
     };
+    await_connection(egress);
     STAILQ_INIT(&egress->records);
     LIST_INSERT_HEAD(&launcher->egresses, egress, link);
     return egress;
@@ -162,13 +192,20 @@ void egress_forbid(struct sandbox *sandbox)
 {
     if (sandbox->proxy_port)
         fd_close(sandbox->proxy_port);
+    if (sandbox->tunnel)
+        tunnel_forbid(sandbox->tunnel);
     sandbox->proxy_port = NULL;
+    sandbox->tunnel = NULL;
 }
 
 static void stop_proxy(struct egress *egress)
 {
     link_delete(egress->control); /* which ends it too, should it be out of a signal's reach */
     egress->ended_cpu_us += launcher_stop(egress->launcher, egress->proxy);
+    if (egress->sandbox->tunnel) {
+        tunnel_await(egress->sandbox->tunnel, NULL, NULL);
+        tunnel_close(egress->sandbox->tunnel);
+    }
     egress->control = NULL;
     egress->proxy = 0;
     egress->current = NULL;
@@ -192,7 +229,7 @@ void egress_follow_reload(struct launcher_client *launcher)
     LIST_FOREACH (egress, &launcher->egresses, link)
         if (egress->sandbox->is_workspace && egress->current && is_outdated(egress)) {
             stop_proxy(egress);
-            watch_pause(egress->first_connection, false);
+            await_connection(egress);
         }
 }
 

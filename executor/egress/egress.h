@@ -1,7 +1,7 @@
 /*
  * The executor's side of a job's or a workspace's network. The sandbox's namespace holds only a loopback and
- * one listening socket. While no egress is open on that socket, as between a session's blocks, nobody answers
- * it.
+ * one listening socket, which the executor holds, or else the relay (tunnel.h). While no egress is open on
+ * that socket, as between a session's blocks, nobody answers it.
  */
 #pragma once
 
@@ -9,8 +9,10 @@
 
 struct egress;
 
+/* Whether the sandbox has that socket. */
+bool egress_is_possible(const struct sandbox *sandbox);
 /*
- * Serves the sandbox's `proxy_port` by the rules that the profile of that name, or its installer, has at the
+ * Serves the sandbox's socket by the rules that the profile of that name, or its installer, has at the
  * first connection; if it is gone by then, everything is refused. If the proxy fails, the sandbox's listener
  * hears of it. The sandbox must outlive the egress.
  */

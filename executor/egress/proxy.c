@@ -23,6 +23,10 @@ static void attach(void *context, const char *peer, int fd)
         if (journal_map(&proxy->journal, fd, &proxy->policy.network, &err) < 0)
             role_fail(proxy->role, &err);
         close(fd);
+    } else if (strcmp(peer, "from_job") == 0) {
+        proxy->from_job_fd = fd;
+    } else if (proxy->journal.file && strcmp(peer, "to_job") == 0) {
+        connections_accept_tunnelled(proxy, proxy->from_job_fd, fd);
     } else if (proxy->journal.file) {
         connections_accept(proxy, fd);
     }
@@ -69,7 +73,7 @@ static void *start(struct role *role, json_t *ignored, struct error *err)
     if (!resolver || leave_root(err) < 0 || proxy_confine(err) < 0)
         return NULL;
     struct proxy *proxy = xmalloc(sizeof(*proxy));
-    *proxy = (struct proxy){.role = role, .loop = role_loop(role), .resolver = resolver};
+    *proxy = (struct proxy){.role = role, .loop = role_loop(role), .resolver = resolver, .from_job_fd = -1};
     if (read_policy(proxy, err) < 0) {
         free(proxy);
         return NULL;

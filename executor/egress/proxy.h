@@ -2,7 +2,8 @@
  * The `proxy` role: one job's or workspace's only way out. The executor has the launcher start it at the
  * first connection, and kill it when that job or workspace ends. It parses what the job, DNS and servers
  * send, so it has no files, no capabilities and no way to make any socket but TCP. The launcher gives it
- * its policy on its stdin; the executor, a `journal` and a `listener`.
+ * its policy on its stdin; the executor, a `journal`, and then a `listener` or a tunnel's pipes, `from_job`
+ * and `to_job`.
  */
 #pragma once
 
@@ -31,7 +32,8 @@ struct proxy {
     uint32_t logged_outcomes;    /* a bit for each that the operator has been told of */
     struct journal journal;
     int listener_fd;
-    struct watch *listener;
+    struct watch *listener; /* NULL with a tunnel */
+    int from_job_fd;
     size_t open_count;
     int64_t connections_left;
     struct allowance upload;

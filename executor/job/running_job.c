@@ -254,7 +254,7 @@ static void run_in(struct running_job *job, struct sandbox *sandbox)
                               job->order->op != OP_OPEN);
         return;
     }
-    if (sandbox->proxy_port)
+    if (egress_is_possible(sandbox))
         job->egress =
             egress_open(job->executor->loop, &job->executor->launcher, sandbox, job->order->profile, false);
     job->may_reject = job->order->op == OP_RUN && job->order->request.language == LANGUAGE_PYTHON &&

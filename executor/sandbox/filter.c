@@ -425,6 +425,8 @@ int filter_build_job(const struct filter_options *options, struct filter_program
 
     for (size_t i = 0; !failed && options->listens && i < COUNT_OF(listening); i++)
         failed |= add_rule(filter, SCMP_ACT_ALLOW, "ioctl", &SCMP_A1(SCMP_CMP_EQ, listening[i]), 1);
+    if (!failed && options->resets_connections)
+        failed |= add_option_rule(filter, SCMP_ACT_ALLOW, SOL_SOCKET, SO_LINGER);
     for (size_t i = 0; !failed && !options->notify && i < COUNT_OF(fatal); i++)
         failed |= add_rule(filter, SCMP_ACT_KILL_PROCESS, fatal[i], NULL, 0);
     return export_program(filter, failed, out, err);

@@ -11,6 +11,8 @@ struct filter_options {
     bool tcp; /* for a sandbox whose namespace holds a proxy's port, and nothing else */
     /* For a relay: also allows taking refusals from a listener, and answering them. */
     bool listens;
+    /* For a relay that has a tunnel, and never for a job: also SO_LINGER, by which it resets a connection. */
+    bool resets_connections;
     /* What ordinary programs need, and the loopback. With `notify`, each execve goes to the listener too. */
     bool workspace;
     /* A workspace may then have shared memory that no file system's size or rlimit counts. */

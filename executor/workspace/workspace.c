@@ -313,7 +313,7 @@ struct sandbox *workspace_new(struct event_base *loop, struct launcher_client *l
     workspace->main.use = VIEW_BLOCK;
     sandbox->listener = &listener;
     sandbox->context = workspace;
-    if (sandbox->proxy_port)
+    if (egress_is_possible(sandbox))
         workspace->egress = egress_open(loop, launcher, sandbox, profile, false);
     return &workspace->main.base;
 }
