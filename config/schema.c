@@ -170,6 +170,8 @@ static const struct field survey_fields[] = {
     FIELD_LIST(survey, machine, root_item_fields),
     FIELD(survey, proxy_variables),
     FIELD(survey, runtime),
+    FIELD(survey, runtime_release),
+    FIELD(survey, runtime_changed_at),
     FIELD(survey, snapshot_sources),
     FIELD_POINTER(survey, packages, package_source_fields, .absent = AS_NULL),
     FIELD_POINTER(survey, installer, profile_fields, .absent = AS_NULL),

@@ -131,6 +131,8 @@ struct survey {
     struct root_items machine;       /* what every root has, where a workspace has nothing of its own */
     struct texts proxy_variables;    /* NAME=value, for the tools of a workspace that has a network */
     const char *runtime;             /* the path of the back end's program; "" for the native one */
+    int64_t runtime_release;         /* runsc's, as YYYYMMDD; 0 if it names none */
+    int64_t runtime_changed_at;      /* the ctime of the file that said so */
     struct texts snapshot_sources;   /* the host's paths that outdate a snapshot when they change */
     struct package_source *packages; /* these two are NULL unless the profile offers packages */
     struct profile *installer;       /* of the sandbox in which pip runs */

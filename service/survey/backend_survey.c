@@ -176,6 +176,25 @@ static struct texts list_snapshot_sources(const struct profile *profile, const s
     return paths;
 }
 
+/* A release is named by its date: "release-20240729.0", or Debian's "0.0~20240729.0". */
+static int find_runsc_release(struct survey *survey, struct error *err)
+{
+    static const char digits[] = "0123456789";
+    AUTO_BUFFER struct buffer answer = {.cap = MAX_ANSWER_SIZE};
+    AUTO_JSON json_t *question = subprocess_words(WORDS(survey->runtime, "--version"));
+    struct stat st;
+
+    if (stat(survey->runtime, &st) < 0)
+        return error_system(err, "examine %s", survey->runtime);
+    survey->runtime_changed_at = st.st_ctime;
+    if (program_run(&(struct subprocess_plan){.command = question}, ANSWER_TIMEOUT_US, &answer, err) < 0)
+        return -1;
+    for (const char *at = buffer_bytes(&answer).data; (at = strpbrk(at, digits)); at += strspn(at, digits))
+        if (strspn(at, digits) == strlen("YYYYMMDD") && at[strlen("YYYYMMDD")] == '.')
+            survey->runtime_release = strtoll(at, NULL, 10);
+    return 0;
+}
+
 int backend_survey(const struct profile *profile, struct survey *survey, struct arena *memory,
                    struct error *err)
 {
@@ -193,7 +212,8 @@ int backend_survey(const struct profile *profile, struct survey *survey, struct 
     survey->runtime = arena_take(
         memory, program_find(profile->runtime && *profile->runtime ? profile->runtime : runtime->program,
                              runtime->package, err));
-    if (!survey->runtime || find_python(profile, survey, memory, err) < 0)
+    if (!survey->runtime || find_python(profile, survey, memory, err) < 0 ||
+        (profile->backend == BACKEND_GVISOR && find_runsc_release(survey, err) < 0))
         return error_prefix(err, "the %s back end", name);
     if (runtime->has_snapshots)
         survey->snapshot_sources = list_snapshot_sources(profile, survey, memory);
