@@ -1,5 +1,15 @@
-lockgate_library(executor EXCLUDE "/guest/[a-z]+/(exec_reader|guest_init|init|jail|module|spawn|workspace_proc)\\.c$"
+lockgate_library(executor
+  EXCLUDE "/guest/[a-z]+/(exec_reader|guest_init|init|jail|module|resume|spawn|workspace_proc)\\.c$|/shim/[a-z_]+\\.c$"
   PACKAGES libevent_extra LINK lockgate_config)
+target_sources(lockgate_executor PRIVATE shim/image_file.c)
+
+# A program of its own, so that it starts quickly and stays small.
+file(GLOB shim_sources CONFIGURE_DEPENDS shim/*.c)
+add_executable(lockgate_shim ${shim_sources})
+target_link_libraries(lockgate_shim PRIVATE lockgate_common)
+set_target_properties(lockgate_shim PROPERTIES OUTPUT_NAME shim RUNTIME_OUTPUT_DIRECTORY ${LOCKGATE_DATA_DIR})
+add_dependencies(lockgate_executor lockgate_shim)
+install(TARGETS lockgate_shim DESTINATION lib/lockgate)
 
 # What follows runs inside sandboxes, and is copied into each root from the runner folder.
 set(runner_dir ${LOCKGATE_DATA_DIR}/runner)
@@ -30,8 +40,8 @@ endif()
 set_target_properties(lockgate_init PROPERTIES OUTPUT_NAME init RUNTIME_OUTPUT_DIRECTORY ${runner_dir})
 
 # The first process of a microVM, which `lockgate image build` puts in the initial RAM disk.
-add_executable(lockgate_guest_init guest/microvm/guest_init.c guest/jail/scratch.c ../common/base.c ../common/error.c
-  ../common/io.c)
+add_executable(lockgate_guest_init guest/microvm/guest_init.c guest/microvm/resume.c guest/jail/scratch.c
+  ../common/base.c ../common/error.c ../common/io.c)
 target_link_libraries(lockgate_guest_init PRIVATE lockgate_flags)
 target_link_options(lockgate_guest_init PRIVATE -static -s LINKER:--gc-sections)
 set_target_properties(lockgate_guest_init PROPERTIES OUTPUT_NAME init

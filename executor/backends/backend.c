@@ -46,7 +46,8 @@ const struct profile *template_describe(const struct template_spec *spec, struct
 int sandbox_handle_start(struct sandbox_handle *handle, uint32_t template, const struct fd_list *given,
                          struct launcher_reply *reply, struct fd_list *fds, struct error *err)
 {
-    struct launcher_request request = {LAUNCHER_START_SANDBOX, template, .reused = handle->number};
+    struct launcher_request request = {LAUNCHER_START_SANDBOX, template, .reused = handle->number,
+                                       .start_mode = handle->start_mode};
 
     handle->number = 0; /* the launcher takes it over or discards it */
     sandbox_handle_discard(handle);

@@ -111,6 +111,9 @@ struct backend {
     void (*template_delete)(struct sandbox_template *template);
     /* Starts one. Its runner says "ready", or the listener hears of a failure. */
     struct sandbox *(*sandbox_new)(struct sandbox_template *template, struct error *err);
+    /* Optional. False once what it was made from has changed: its unused sandboxes are then out of date too.
+     */
+    bool (*template_is_current)(struct sandbox_template *template);
 };
 
 /* For the back ends */
@@ -124,6 +127,7 @@ struct sandbox_handle {
     struct launcher_client *launcher;
     uint32_t number; /* 0 for none */
     struct cgroup_counters counters;
+    enum start_mode start_mode; /* for the next start */
     uint64_t weight_divisor;
     size_t memory_bytes; /* the job's limit as it stands; at first, the back end sets it to the profile's */
 };

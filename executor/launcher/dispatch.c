@@ -86,15 +86,20 @@ static int start_sandbox(struct call *call, struct error *err)
 {
     struct handle *reused = find_handle(call->launcher, call->request.reused, HANDLE_SANDBOX);
     AUTO_CLOSE int network_fd = call->given->count > 0 ? fd_take(&call->given->fds[0]) : -1;
-    struct launched_sandbox *sandbox =
-        template_start_sandbox(call->target->template, reused ? reused->sandbox : NULL, &network_fd,
-                               call->reply, call->returned, err);
+    struct launched_sandbox *sandbox = template_start_sandbox(
+        call->target->template, call->request.start_mode, reused ? reused->sandbox : NULL, &network_fd,
+        call->reply, call->returned, err);
 
     if (reused)
         close_handle(reused);
     if (sandbox)
         *call->made = (struct handle){HANDLE_SANDBOX, .sandbox = sandbox};
     return sandbox ? 0 : -1;
+}
+
+static int check_template(struct call *call, struct error *err)
+{
+    return template_check(call->target->template, err);
 }
 
 static int limit_memory(struct call *call, struct error *err)
@@ -186,6 +191,7 @@ static const struct request_rule {
     [LAUNCHER_PING] = {ping, 0, 0},
     [LAUNCHER_CHECK_ASLEEP] = {check_asleep, HANDLE_SANDBOX, 0},
     [LAUNCHER_SET_WEIGHT] = {set_priority, HANDLE_SANDBOX, 0},
+    [LAUNCHER_CHECK_TEMPLATE] = {check_template, HANDLE_TEMPLATE, 0},
 };
 
 /* A host with no slots has surveyed no profile, and so offers none. */
@@ -256,6 +262,8 @@ enum dispatch_outcome launcher_dispatch(struct launcher *launcher, struct bytes 
     memcpy(&call.request, packet.data, sizeof(call.request));
     if (call.request.type >= LAUNCHER_REQUEST_COUNT)
         return violation(&call, "a request had an unknown type");
+    if (call.request.start_mode >= START_MODE_COUNT)
+        return violation(&call, "a request had an unknown mode");
     return follow_rule(&call, &rules[call.request.type]);
 }
 

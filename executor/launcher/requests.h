@@ -15,6 +15,7 @@
  *   PING
  *   CHECK_ASLEEP     a sandbox                 It fails if one of its threads could run.
  *   SET_WEIGHT       a sandbox
+ *   CHECK_TEMPLATE   a template                As snapshot_check
  *
  * The launcher hangs up on a request that breaks these rules, and ends all that it has started.
  */
@@ -23,6 +24,7 @@
 #include <limits.h>
 
 #include "executor/launcher/cgroup.h"
+#include "executor/shim/contract.h"
 
 enum launcher_request_type {
     LAUNCHER_START_TEMPLATE,
@@ -37,6 +39,7 @@ enum launcher_request_type {
     LAUNCHER_PING,
     LAUNCHER_CHECK_ASLEEP,
     LAUNCHER_SET_WEIGHT,
+    LAUNCHER_CHECK_TEMPLATE,
     LAUNCHER_REQUEST_COUNT
 };
 
@@ -65,6 +68,7 @@ struct launcher_request {
     uint8_t
         libraries[MAX_WARM_LIBRARIES / CHAR_BIT]; /* START_TEMPLATE: a bit for each in `warm` to preload */
     struct package_tree_id packages;              /* START_TEMPLATE */
+    uint64_t start_mode;                          /* START_SANDBOX: enum start_mode */
 };
 
 /* Who keeps a job within its memory and processes, and so who can measure it. */
@@ -80,6 +84,7 @@ struct template_facts {
     enum enforcer enforcer;
     uint32_t missing_layers; /* of enum layer */
     bool has_controller[CGROUP_CONTROLLER_COUNT];
+    bool has_snapshots;
     bool lends_network; /* START_SANDBOX may bring the network namespace of an ended one */
 };
 
@@ -98,5 +103,5 @@ struct launcher_reply {
 /* clang-format off */
 enum template_fd { TEMPLATE_FD_ZYGOTE, TEMPLATE_FD_LOG };
 enum native_fd { NATIVE_FD_INIT, NATIVE_FD_CHANNEL, NATIVE_FD_STDOUT, NATIVE_FD_STDERR };
-enum relayed_fd { RELAYED_FD_STREAM, RELAYED_FD_LOG };
+enum relayed_fd { RELAYED_FD_STREAM, RELAYED_FD_LOG, RELAYED_FD_CONTROL /* the shim's, if any */ };
 /* clang-format on */

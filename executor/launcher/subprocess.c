@@ -148,6 +148,8 @@ static int arrange_descriptors(const struct subprocess_plan *plan, const struct 
                            stream_is_standard ? context->stream_fd : context->log_fd, context->log_fd},
                           STDERR_FILENO + 1};
 
+    for (size_t i = 0; i < context->fds.count; i++)
+        all.fds[all.count++] = context->fds.fds[i];
     for (size_t i = 0; i < plan->fds.count; i++)
         all.fds[all.count++] = plan->fds.fds[i];
     if (plan->stream_follows)

@@ -11,7 +11,7 @@
 #define STAGE_DIR "/run"
 /* Where a staged child finds the sandbox's root: read-only, with fresh scratch space mounted. */
 #define STAGE_ROOT STAGE_DIR "/root"
-/* An argument that is replaced by the sandbox's name. */
+/* An argument that is replaced by the sandbox's name, or for the shim by its mode. */
 #define SUBPROCESS_NAME_ARGUMENT "<name>"
 
 enum subprocess_confinement {
@@ -50,7 +50,8 @@ struct subprocess_context {
     int log_fd;    /* stderr, and stdout unless that is the stream; a failure to start is explained there */
     struct fd_list cgroup_join_fds;
     const char *name;
-    bool dies_first; /* when the host runs out of memory */
+    bool dies_first;    /* when the host runs out of memory */
+    struct fd_list fds; /* these come before the plan's */
 };
 
 struct subprocess {

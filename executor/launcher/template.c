@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "executor/launcher/runtimes/runtime.h"
+#include "executor/launcher/snapshot.h"
 #include "executor/launcher/zygote_process.h"
 
 enum {
@@ -26,6 +27,7 @@ struct launched_template {
     struct zygote_process *zygote;
     const struct runtime *runtime; /* NULL for the native back end */
     struct runtime_plan plan;
+    struct snapshot snapshot;
 };
 
 struct launched_sandbox {
@@ -41,6 +43,7 @@ static void release(struct launched_template *template)
     if (--template->references > 0)
         return;
     runtime_plan_release(&template->plan);
+    snapshot_release(&template->snapshot);
     free(template);
 }
 
@@ -49,6 +52,11 @@ void template_stop(struct launched_template *template)
     zygote_process_stop(template->zygote);
     template->zygote = NULL;
     release(template);
+}
+
+int template_check(const struct launched_template *template, struct error *err)
+{
+    return snapshot_check(&template->snapshot, err);
 }
 
 static void choose_protections(struct launched_template *template, const struct profile *profile,
@@ -93,6 +101,8 @@ struct launched_template *template_start(struct launcher_host *host, const struc
     *template = (struct launched_template){1, host, .limits = choose_limits(runtime, chosen->profile),
                                            .runtime = runtime};
     choose_protections(template, chosen->profile, facts);
+    facts->has_snapshots = runtime && runtime->has_snapshots;
+    snapshot_init(&template->snapshot, chosen->state, chosen->survey->snapshot_sources);
     if (runtime
             ? runtime_plan_make(&template->plan, chosen->profile, chosen->survey, err) == 0
             : (template->zygote = zygote_process_start(host->loop, chosen, request, facts, fds, err)) != NULL)
@@ -101,10 +111,13 @@ struct launched_template *template_start(struct launcher_host *host, const struc
     return NULL;
 }
 
-static int start_runtime(struct launched_sandbox *sandbox, struct fd_list *fds, struct error *err)
+static int start_runtime(struct launched_sandbox *sandbox, enum start_mode mode, struct fd_list *fds,
+                         struct error *err)
 {
     CLEANUP(fd_list_close) struct fd_list far = {0};
     CLEANUP(fd_list_close) struct fd_list joins = {0};
+    CLEANUP(fd_list_close) struct fd_list for_shim = {0};
+    bool has_shim = sandbox->template->runtime->has_snapshots;
     enum enforcer enforcer = sandbox->template->runtime->enforcer;
     unsigned long long random;
 
@@ -114,39 +127,51 @@ static int start_runtime(struct launched_sandbox *sandbox, struct fd_list *fds, 
     sandbox->may_limit_processes = enforcer == ENFORCER_HOST;
     if (subprocess_connect(CONNECT_STREAM, fds, &far, err) < 0 ||
         subprocess_connect(CONNECT_OUTPUT, fds, &far, err) < 0 ||
-        cgroup_open_join_files(sandbox->cgroup, &joins, err) < 0)
+        cgroup_open_join_files(sandbox->cgroup, &joins, err) < 0 ||
+        (has_shim && (subprocess_connect(CONNECT_STREAM, fds, &for_shim, err) < 0 ||
+                      snapshot_lend(&sandbox->template->snapshot, mode, &for_shim, err) < 0)))
         return -1;
-    struct subprocess_context context = {far.fds[RELAYED_FD_STREAM], far.fds[RELAYED_FD_LOG], joins,
-                                         sandbox->name,
-                                         enforcer == ENFORCER_EMULATOR || enforcer == ENFORCER_GUEST};
+    struct subprocess_context context = {far.fds[RELAYED_FD_STREAM],
+                                         far.fds[RELAYED_FD_LOG],
+                                         joins,
+                                         has_shim ? START_MODE_NAMES[mode] : sandbox->name,
+                                         enforcer == ENFORCER_EMULATOR || enforcer == ENFORCER_GUEST,
+                                         for_shim};
     return subprocess_start(&sandbox->child, &sandbox->template->plan.child, &context, err);
 }
 
 /* cgroup_renew sees for itself that no process is left. */
-static struct cgroup *find_cgroup(struct launched_template *template, struct launched_sandbox *reused,
-                                  struct error *err)
+static struct cgroup *find_cgroup(struct launched_template *template, enum start_mode mode,
+                                  struct launched_sandbox *reused, struct error *err)
 {
+    struct cgroup_limits limits = template->limits;
+
+    /* Saving writes all the memory again. And each page that a copy touches leaves one in a tmpfs too. */
+    if (template->runtime &&
+        (mode == START_SAVE || (mode == START_RESTORE && template->snapshot.is_on_tmpfs &&
+                                template->runtime->enforcer == ENFORCER_GUEST)))
+        limits.memory_bytes *= 2;
     if (!reused || reused->template != template || template->runtime ||
         !cgroup_renew(reused->cgroup, &template->limits))
-        return cgroup_new(template->cgroups, &template->limits, err);
+        return cgroup_new(template->cgroups, &limits, err);
 
     struct cgroup *cgroup = reused->cgroup;
     reused->cgroup = NULL;
     return cgroup;
 }
 
-struct launched_sandbox *template_start_sandbox(struct launched_template *template,
+struct launched_sandbox *template_start_sandbox(struct launched_template *template, enum start_mode mode,
                                                 struct launched_sandbox *reused, int *network_fd,
                                                 struct launcher_reply *reply, struct fd_list *fds,
                                                 struct error *err)
 {
     struct launched_sandbox *sandbox = xmalloc(sizeof(*sandbox));
 
-    *sandbox = (struct launched_sandbox){template, .cgroup = find_cgroup(template, reused, err)};
+    *sandbox = (struct launched_sandbox){template, .cgroup = find_cgroup(template, mode, reused, err)};
     template->references++;
     if (sandbox->cgroup &&
         (template->runtime
-             ? start_runtime(sandbox, fds, err)
+             ? start_runtime(sandbox, mode, fds, err)
              : zygote_process_spawn(template->zygote, sandbox->cgroup, network_fd, reply, fds, err)) == 0 &&
         cgroup_share_counters(sandbox->cgroup, &reply->counters, fds, err) == 0)
         return sandbox;

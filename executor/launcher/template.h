@@ -29,9 +29,10 @@ struct launched_template *template_start(struct launcher_host *host, const struc
                                          struct fd_list *fds, struct error *err);
 /* Ends its zygote, and so that zygote's sandboxes. A runtime's live on. Each still has to be discarded. */
 void template_stop(struct launched_template *template);
+int template_check(const struct launched_template *template, struct error *err);
 
 /* Takes the cgroup of `reused`, which may be NULL, and the namespace `network_fd`, where that is safe. */
-struct launched_sandbox *template_start_sandbox(struct launched_template *template,
+struct launched_sandbox *template_start_sandbox(struct launched_template *template, enum start_mode mode,
                                                 struct launched_sandbox *reused, int *network_fd,
                                                 struct launcher_reply *reply, struct fd_list *fds,
                                                 struct error *err);

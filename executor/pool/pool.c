@@ -203,6 +203,13 @@ static void await_ready(struct spare *spare, enum spare_state state)
     timer_start(spare->deadline, START_TIMEOUT_US);
 }
 
+static void discard_if_outdated(struct pool *pool)
+{
+    if (pool->template && pool->backend->template_is_current &&
+        !pool->backend->template_is_current(pool->template))
+        discard_all(pool);
+}
+
 static int renew_template(struct pool *pool, struct error *err)
 {
     int64_t now_us = clock_monotonic_us();
@@ -258,6 +265,7 @@ static size_t count_spares_due(const struct pool *pool)
 
 void pool_take(struct pool *pool, struct pool_request *request)
 {
+    discard_if_outdated(pool);
     if (!pick(pool) && pool->template_uses > 0)
         pool->wanted_spares = MIN(pool->wanted_spares + 1, pool->slots + SPARES_BEYOND_SLOTS);
     request->pool = pool;
@@ -286,6 +294,7 @@ bool pool_use_idle_time(struct pool *pool)
     pool->wanted_spares = 0;
     if (pool->failed || pool->spare_count >= IDLE_SPARES || !launcher_has_room(pool->spec.launcher, true))
         return false;
+    discard_if_outdated(pool);
     fill(pool, pool->spare_count + 1);
     return true;
 }

@@ -405,4 +405,4 @@ static struct sandbox *sandbox_new(struct sandbox_template *template, struct err
     return &sandbox->base;
 }
 
-const struct backend native_backend = {zygote_new, zygote_retire, sandbox_new};
+const struct backend native_backend = {zygote_new, zygote_retire, sandbox_new, NULL};

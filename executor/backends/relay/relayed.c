@@ -8,7 +8,6 @@
 
 #include "executor/backends/framing.h"
 #include "executor/backends/program.h"
-#include "executor/backends/registry.h"
 #include "executor/backends/seccomp_notify.h"
 #include "executor/guest/microvm/contract.h"
 
@@ -38,6 +37,8 @@ struct relayed_sandbox {
     int64_t cpu_at_pause_us;
     int64_t idle_cpu_us;
 
+    LIST_ENTRY(relayed_sandbox) siblings; /* while it `waits` for its template's snapshot */
+    bool waits;
     bool greeted;
     bool ready;
     bool delivering;
@@ -49,17 +50,24 @@ static enum enforcer enforcer_of(const struct relayed_sandbox *sandbox)
     return sandbox->template->facts.enforcer;
 }
 
-static void destroy(struct sandbox *base)
+static void stop(struct relayed_sandbox *sandbox)
 {
-    struct relayed_sandbox *sandbox = (struct relayed_sandbox *)base;
-
     link_delete(sandbox->stream);
     watch_free(sandbox->log_readable);
     fd_close(&sandbox->log_fd);
     sandbox_handle_discard(&sandbox->handle);
-    relayed_template_delete((struct sandbox_template *)sandbox->template);
     frame_reader_release(&sandbox->channel);
     buffer_release(&sandbox->log);
+}
+
+static void destroy(struct sandbox *base)
+{
+    struct relayed_sandbox *sandbox = (struct relayed_sandbox *)base;
+
+    if (sandbox->waits)
+        LIST_REMOVE(sandbox, siblings);
+    stop(sandbox);
+    relayed_template_release(sandbox->template);
     denials_clear(&sandbox->base.denials);
     programs_clear(&sandbox->base.programs);
     sandbox->destroyed = true;
@@ -113,6 +121,27 @@ static void on_log(void *context)
         watch_pause(sandbox->log_readable, true);
 }
 
+/* Keeps only its template and its owner. */
+static void clear(struct relayed_sandbox *sandbox)
+{
+    struct relayed_template *template = sandbox->template;
+    const struct job_limits *limits = &template->limits;
+
+    denials_clear(&sandbox->base.denials);
+    *sandbox = (struct relayed_sandbox){
+        .base = {sandbox->base.operations, sandbox->base.listener, sandbox->base.context,
+                 .backend = template->kind, .handle = &sandbox->handle,
+                 .is_workspace = template->is_workspace, .missing = template->missing},
+        .template = template,
+        .handle = sandbox_handle_empty(template->launcher),
+        .channel = {.max_message_size = limits->reply_bytes + limits->files_bytes + MIB,
+                    .max_header_size = limits->reply_bytes},
+        .log_fd = -1,
+        .log.cap = LOG_CAP,
+        .memory_bytes = limits->memory_bytes,
+    };
+}
+
 static void fail(struct relayed_sandbox *sandbox)
 {
     struct error why;
@@ -121,6 +150,13 @@ static void fail(struct relayed_sandbox *sandbox)
     if (measure(sandbox).memory_kills > 0)
         buffer_append_string(&sandbox->log, "\nthe memory limit is too small for it");
     program_explain(sandbox->template->program, &sandbox->log, &why);
+    if (!sandbox->ready && sandbox->handle.start_mode == START_RESTORE) {
+        sandbox->template->on_failed_copy(sandbox->template, &why);
+        stop(sandbox);
+        clear(sandbox);
+        if (relayed_sandbox_start(&sandbox->base, NULL, &why) == 0)
+            return;
+    }
     SANDBOX_TELL(&sandbox->base, on_failure, &why);
 }
 
@@ -133,14 +169,16 @@ static void report_exit(struct relayed_sandbox *sandbox, int status)
 }
 
 /* An engine that cannot apply a limit only warns, so the relay says which it finds in force. */
-static void take_greeting(struct relayed_sandbox *sandbox, const json_t *hello)
+static void take_greeting(struct relayed_sandbox *sandbox, json_t *hello)
 {
     const json_t *limits = json_object_get(hello, "limits");
-    const struct relayed_template *template = sandbox->template;
+    struct relayed_template *template = sandbox->template;
     int64_t memory_bytes = json_get_integer(limits, "memory_bytes");
     int64_t processes = json_get_integer(limits, "processes");
 
     sandbox->greeted = true;
+    if (sandbox->handle.start_mode == START_SAVE)
+        template->greeting = json_incref(hello);
     if (!json_get_bool(hello, "landlock"))
         missing_add(&sandbox->base.missing, "landlock");
     if (!json_get_bool(hello, "refusals"))
@@ -212,6 +250,12 @@ static void pass_on(struct relayed_sandbox *sandbox, struct message *message)
     struct launcher_request request = {LAUNCHER_LIMIT_PROCESSES, .handle = sandbox->handle.number};
     struct error err;
 
+    if (sandbox->handle.start_mode == START_SAVE) { /* its runner has suspended itself */
+        link_send(sandbox->stream,
+                  json_pack("{ss sb}", "type", "suspend", "in_vm", enforcer_of(sandbox) == ENFORCER_GUEST),
+                  NULL, 0);
+        return;
+    }
     if (!sandbox->ready && enforcer_of(sandbox) == ENFORCER_HOST &&
         launcher_ask(sandbox->handle.launcher, &request, NULL, NULL, NULL, &err) < 0) {
         SANDBOX_TELL(&sandbox->base, on_failure, &err);
@@ -269,6 +313,8 @@ static void on_relay_message(void *context, struct message *received)
         take_program(sandbox, message);
     else if (message_is(message, "usage") && sandbox->template->metered)
         take_usage(&sandbox->reported, message->header);
+    else if (message_is(message, "suspended") && sandbox->handle.start_mode == START_SAVE)
+        SANDBOX_TELL(&sandbox->base, on_message, message);
     else if (message_is(message, "exit"))
         report_exit(sandbox, (uint16_t)json_get_integer(message->header, "status"));
     else
@@ -382,11 +428,15 @@ static void send_setup(struct relayed_sandbox *sandbox)
                                         filters[i]->length * sizeof(struct sock_filter)};
     for (size_t i = 0; i < files->count; i++)
         parts[count++] = files->items[i].content;
-    link_send(sandbox->stream, json_incref(template->settings), parts, count);
+    json_t *settings = json_copy(template->settings);
+
+    json_object_set_new(settings, "suspends", json_boolean(sandbox->handle.start_mode == START_SAVE));
+    link_send(sandbox->stream, settings, parts, count);
 }
 
-static int start(struct relayed_sandbox *sandbox, struct error *err)
+int relayed_sandbox_start(struct sandbox *base, int *control_fd, struct error *err)
 {
+    struct relayed_sandbox *sandbox = (struct relayed_sandbox *)base;
     struct relayed_template *template = sandbox->template;
     struct link_options options = {
         .trust = LINK_UNTRUSTED,
@@ -399,42 +449,50 @@ static int start(struct relayed_sandbox *sandbox, struct error *err)
     CLEANUP(fd_list_close) struct fd_list fds = {0};
     struct launcher_reply reply;
 
+    sandbox->handle.start_mode = template->start_mode;
     if (sandbox_handle_start(&sandbox->handle, template->handle, NULL, &reply, &fds, err) < 0)
         return -1;
     sandbox->handle.memory_bytes = template->limits.memory_bytes;
     sandbox->stream = link_new(template->loop, fd_take(&fds.fds[RELAYED_FD_STREAM]), &options);
     sandbox->log_fd = fd_take(&fds.fds[RELAYED_FD_LOG]);
     sandbox->log_readable = watch_new(template->loop, sandbox->log_fd, EV_READ, on_log, sandbox);
-    send_setup(sandbox);
+    if (control_fd)
+        *control_fd = fd_take(&fds.fds[RELAYED_FD_CONTROL]);
+    if (template->start_mode == START_RESTORE) {
+        take_greeting(sandbox, template->greeting);
+        send_to_runner(base, message_bare_header("resume"), NULL, 0, NULL);
+    } else {
+        send_setup(sandbox);
+    }
     return 0;
 }
 
-static struct sandbox *sandbox_new(struct sandbox_template *base, struct error *err)
+struct sandbox *relayed_sandbox_new(struct relayed_template *template)
 {
-    struct relayed_template *template = (struct relayed_template *)base;
-    const struct job_limits *limits = &template->limits;
     struct relayed_sandbox *sandbox = xmalloc(sizeof(*sandbox));
 
-    *sandbox = (struct relayed_sandbox){
-        .base = {.operations = &operations,
-                 .backend = template->kind,
-                 .handle = &sandbox->handle,
-                 .is_workspace = template->is_workspace,
-                 .missing = template->missing},
-        .template = template,
-        .handle = sandbox_handle_empty(template->launcher),
-        .channel = {.max_message_size = limits->reply_bytes + limits->files_bytes + MIB,
-                    .max_header_size = limits->reply_bytes},
-        .log_fd = -1,
-        .log.cap = LOG_CAP,
-        .memory_bytes = limits->memory_bytes,
-    };
+    *sandbox = (struct relayed_sandbox){.base.operations = &operations, .template = template};
+    clear(sandbox);
     template->users++;
-    if (start(sandbox, err) < 0) {
-        destroy(&sandbox->base);
-        return NULL;
-    }
     return &sandbox->base;
 }
 
-const struct backend relayed_backend = {relayed_template_new, relayed_template_delete, sandbox_new};
+void relayed_sandbox_wait(struct sandbox *base)
+{
+    struct relayed_sandbox *sandbox = (struct relayed_sandbox *)base;
+
+    sandbox->waits = true;
+    LIST_INSERT_HEAD(&sandbox->template->waiting, sandbox, siblings);
+}
+
+void relayed_start_waiting(struct relayed_template *template)
+{
+    for (struct relayed_sandbox *sandbox; (sandbox = LIST_FIRST(&template->waiting));) {
+        struct error err;
+
+        LIST_REMOVE(sandbox, siblings);
+        sandbox->waits = false;
+        if (relayed_sandbox_start(&sandbox->base, NULL, &err) < 0)
+            SANDBOX_TELL(&sandbox->base, on_failure, &err);
+    }
+}

@@ -26,7 +26,24 @@ struct relayed_template {
     struct filter_program kill_guard;   /* empty, except in a workspace; the relay puts the pids in */
     struct launcher_files runner_files;
     size_t users; /* the pool, and each sandbox that is not destroyed yet */
+
+    /* For snapshots.c. */
+    char *profile_name;
+    enum start_mode start_mode;           /* of its next sandbox */
+    struct original *original;            /* until it has been saved */
+    LIST_HEAD(, relayed_sandbox) waiting; /* for that */
+    json_t *greeting;                     /* its relay's, which holds for the copies too */
+    /* Must change `start_mode`: the sandbox is started again. */
+    void (*on_failed_copy)(struct relayed_template *template, const struct error *why);
 };
 
 struct sandbox_template *relayed_template_new(const struct template_spec *spec, struct error *err);
-void relayed_template_delete(struct sandbox_template *base);
+void relayed_template_release(struct relayed_template *template);
+
+/* One that has not started. Until it is ready, it can only be destroyed. */
+struct sandbox *relayed_sandbox_new(struct relayed_template *template);
+/* In its template's mode. An original has a `control_fd`, which gets the shim's control socket. */
+int relayed_sandbox_start(struct sandbox *base, int *control_fd, struct error *err);
+/* Instead: leaves it for relayed_start_waiting, which tells its listener of a failure. */
+void relayed_sandbox_wait(struct sandbox *base);
+void relayed_start_waiting(struct relayed_template *template);

@@ -112,26 +112,30 @@ struct sandbox_template *relayed_template_new(const struct template_spec *spec, 
         .is_workspace = spec->profile->workspace,
         .program = xstrdup(survey->runtime),
         .users = 1,
+        .profile_name = xstrdup(spec->profile->name),
+        /* An installer's template makes one sandbox. */
+        .start_mode = reply.facts.has_snapshots && spec->profile->snapshot && !spec->installer ? START_SAVE
+                                                                                               : START_BOOT,
     };
     list_missing(template, spec->profile);
     if ((is_in_image(template) &&
          launcher_read_files(spec->launcher, request, &template->runner_files, err) < 0) ||
         build_filters(template, err) < 0) {
-        relayed_template_delete((struct sandbox_template *)template);
+        relayed_template_release(template);
         return NULL;
     }
     write_settings(template, spec);
     return (struct sandbox_template *)template;
 }
 
-void relayed_template_delete(struct sandbox_template *base)
+void relayed_template_release(struct relayed_template *template)
 {
-    struct relayed_template *template = (struct relayed_template *)base;
-
     if (--template->users > 0)
         return;
     launcher_stop(template->launcher, template->handle);
     free(template->program);
+    free(template->profile_name);
+    json_decref(template->greeting);
     launcher_files_release(&template->runner_files);
     json_decref(template->settings);
     free(template);

@@ -7,10 +7,23 @@
 
 #include "common/base.h"
 
-#define GUEST_STREAM "lockgate_stream" /* a device's path */
+#define GUEST_STREAM "lockgate_stream" /* a device's path, or GUEST_VSOCK */
 #define GUEST_MEMORY "lockgate_memory" /* bytes */
 #define GUEST_PROCESSES "lockgate_processes"
 #define GUEST_DISK "lockgate_disk" /* bytes */
+
+/*
+ * The same, only for a guest that will be saved. After each restore, the host writes GUEST_ENTROPY_SIZE
+ * random bytes there, and then the time as an int64_t of microseconds. The guest answers each with a byte. On
+ * vsock it dials again first, and that connection goes on as the stream.
+ */
+#define GUEST_RESUME "lockgate_resume"
+#define GUEST_VSOCK "vsock" /* the guest dials the host, at GUEST_VSOCK_PORT */
+
+enum {
+    GUEST_VSOCK_PORT = 1024,
+    GUEST_ENTROPY_SIZE = 64,
+};
 
 /* In the initial RAM disk. The lists are strings that each end in a NUL. */
 #define GUEST_MODULE_LIST "/modules"

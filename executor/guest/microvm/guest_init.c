@@ -4,7 +4,6 @@
  */
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +17,7 @@
 #include "executor/guest/jail/loopback.h"
 #include "executor/guest/jail/scratch.h"
 #include "executor/guest/microvm/contract.h"
+#include "executor/guest/microvm/resume.h"
 
 #define ROOT "/root"
 #define DISK "/dev/vda"
@@ -27,9 +27,8 @@ enum {
     LIST_SIZE = 16 * 1024,
     MAX_LIST_LENGTH = 64,
     MEMORY_LIMIT_FD = 3, /* as in runner/lockgate_runner/meter.py */
+    RESUME_FD = 16,      /* as in snapshot.py there */
     MODULE_IS_COMPRESSED = 4,
-    RETRY_PAUSE_US = 2000,
-    RETRIES = 10000,
 };
 
 struct string_list {
@@ -101,35 +100,27 @@ static int load_modules(struct guest *guest, struct error *err)
     return 0;
 }
 
-/* Drivers find their devices in the background. */
-static int open_device(const char *path, int flags)
-{
-    int fd = -1;
-
-    for (int i = 0; i < RETRIES && (fd = open(path, flags | O_CLOEXEC)) < 0; i++)
-        usleep(RETRY_PAUSE_US);
-    return fd;
-}
-
 static int connect_stream(struct guest *guest, struct error *err)
 {
-    struct termios raw;
-
     (void)guest;
     if (mount("dev", "/dev", "devtmpfs", MS_NOSUID, NULL) < 0)
         return error_system(err, "mount /dev");
-    AUTO_CLOSE int fd = open_device(parameter(GUEST_STREAM), O_RDWR | O_NOCTTY);
-    if (fd < 0 || dup2(fd, STDIN_FILENO) < 0 || dup2(fd, STDOUT_FILENO) < 0)
-        return error_system(err, "open %s", parameter(GUEST_STREAM));
-    if (tcgetattr(fd, &raw) == 0) {
-        cfmakeraw(&raw);
-        tcsetattr(fd, TCSANOW, &raw);
-    }
-    /* Until the host's end is connected, a virtio port reads as ended. */
-    struct pollfd port = {.fd = fd};
-    for (int i = 0; i < RETRIES && poll(&port, 1, 0) > 0; i++)
-        usleep(RETRY_PAUSE_US);
-    return 0;
+    AUTO_CLOSE int fd = device_open(parameter(GUEST_STREAM), O_RDWR, err);
+    if (fd < 0)
+        return -1;
+    return dup2(fd, STDIN_FILENO) < 0 || dup2(fd, STDOUT_FILENO) < 0 ? error_system(err, "dup2") : 0;
+}
+
+/* Before the cgroup, in which the helper has no place. */
+static int prepare_for_snapshot(struct guest *guest, struct error *err)
+{
+    (void)guest;
+    if (!*parameter(GUEST_RESUME))
+        return 0;
+    AUTO_CLOSE int fd = resume_prepare(parameter(GUEST_RESUME), err);
+    if (fd < 0)
+        return -1;
+    return dup2(fd, RESUME_FD) < 0 ? error_system(err, "dup2") : 0;
 }
 
 static int bind_devices(const char *const *devices, struct error *err)
@@ -145,7 +136,7 @@ static int bind_devices(const char *const *devices, struct error *err)
 
 static int mount_root(struct guest *guest, struct error *err)
 {
-    int disk = open_device(DISK, O_RDONLY); /* only to wait for it */
+    int disk = device_open(DISK, O_RDONLY, IGNORE_ERROR); /* only to wait for it */
     AUTO_FREE char *runner_options = xasprintf("size=%zu,uid=%d", RUNNER_SPACE_BYTES, SANDBOX_UID);
 
     fd_close(&disk);
@@ -216,7 +207,7 @@ static int become_relay(struct guest *guest, struct error *err)
 
 /* Order matters: each step leaves something behind that an earlier one needs. */
 static int (*const steps[])(struct guest *guest, struct error *err) = {
-    read_lists,   load_modules, connect_stream,  mount_root,
+    read_lists,   load_modules, connect_stream,  prepare_for_snapshot, mount_root,
     enter_cgroup, enter_root,   equip_workspace, become_relay,
 };
 

@@ -46,8 +46,7 @@ static json_t *make_linux_section(bool is_runc_workspace)
 }
 
 /* The stage has one user, so the job is its root, with no capability. */
-static int write_bundle(struct runtime_plan *plan, bool has_own_devices, const char *const *flags,
-                        struct error *err)
+static int write_bundle(struct runtime_plan *plan, bool has_own_devices, struct error *err)
 {
     json_t *relay = runtime_plan_use_host_python(plan, err);
     AUTO_BUFFER struct buffer text = {0};
@@ -66,13 +65,14 @@ static int write_bundle(struct runtime_plan *plan, bool has_own_devices, const c
     plan->child.oci_config = buffer_take(&text);
     plan->child.environment =
         subprocess_words(WORDS("PATH=/usr/sbin:/usr/bin:/sbin:/bin", "TMPDIR=" STAGE_DIR));
-    plan->child.command = runtime_plan_command(plan, flags, NULL);
     return 0;
 }
 
 static int write_runc_plan(struct runtime_plan *plan, struct error *err)
 {
-    return write_bundle(plan, false, WORDS(STATE_FLAG, "run", "--bundle", STAGE_DIR, "sandbox"), err);
+    plan->child.command =
+        runtime_plan_command(plan, WORDS(STATE_FLAG, "run", "--bundle", STAGE_DIR, "sandbox"), NULL);
+    return write_bundle(plan, false, err);
 }
 
 /* runsc mounts nothing in its own /proc, and shows the total that it finds in the stage's as it starts. */
@@ -86,13 +86,14 @@ static int show_memory_to_gvisor(const struct subprocess_plan *plan, struct erro
 /* The platform is left to runsc: ptrace in old versions, systrap in new ones. */
 static int write_gvisor_plan(struct runtime_plan *plan, struct error *err)
 {
-    int result = write_bundle(plan, true,
-                              WORDS(STATE_FLAG, "--rootless", "--network=none", "--ignore-cgroups", "run",
-                                    "--bundle", STAGE_DIR, "sandbox"),
-                              err);
-
+    if (write_bundle(plan, true, err) < 0)
+        return -1;
     plan->child.finish_stage = show_memory_to_gvisor;
-    return result;
+    return runtime_plan_use_shim(
+        plan,
+        subprocess_words(WORDS(STATE_FLAG, "--rootless", "--network=none", "--ignore-cgroups", "run",
+                               "--bundle", STAGE_DIR, "sandbox")),
+        err);
 }
 
 const struct runtime runc_runtime = {
@@ -108,5 +109,6 @@ const struct runtime gvisor_runtime = {
     .package = "runsc",
     .enforcer = ENFORCER_EMULATOR,
     .overhead_bytes = RELAY_MEMORY_BYTES + 56 * MIB,
+    .has_snapshots = true,
     .write_plan = write_gvisor_plan,
 };

@@ -1,9 +1,12 @@
 #include "executor/launcher/runtimes/runtime.h"
 
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <glob.h>
 #include <string.h>
 
+#include "common/paths.h"
+#include "config/schema.h"
 #include "executor/guest/jail/loopback.h"
 
 json_t *runtime_plan_command(const struct runtime_plan *plan, const char *const *words, json_t *rest)
@@ -14,6 +17,20 @@ json_t *runtime_plan_command(const struct runtime_plan *plan, const char *const 
     json_array_extend(command, rest);
     json_decref(rest);
     return command;
+}
+
+/* By descriptor, since the sandbox's user may be unable to reach the file. */
+int runtime_plan_use_shim(struct runtime_plan *plan, json_t *arguments, struct error *err)
+{
+    AUTO_FREE char *path = paths_data("shim", err);
+    AUTO_FREE char *shim = xasprintf("/proc/self/fd/%d", SHIM_FD_PROGRAM);
+
+    plan->child.command = subprocess_words(
+        WORDS(shim, backend_names[plan->profile->backend], SUBPROCESS_NAME_ARGUMENT, plan->program));
+    json_array_extend(plan->child.command, arguments);
+    json_decref(arguments);
+    plan->child.fds = (struct fd_list){{path ? open(path, O_PATH | O_CLOEXEC) : -1}, 1};
+    return plan->child.fds.fds[0] < 0 ? error_system(err, "open lockgate's shim") : 0;
 }
 
 const char *runtime_plan_working_folder(const struct runtime_plan *plan)

@@ -3,7 +3,8 @@
  * backends/relay/ does the rest.
  *
  *   launcher   Holds the cgroup, and gives the executor one end of a byte stream.
- *   runtime    Its child: bwrap, firejail, runc, runsc, docker or QEMU. subprocess.h says what confines it.
+ *   runtime    Its child: bwrap, firejail, runc, docker, or the shim (executor/shim/), which starts runsc or
+ *              a virtual machine. subprocess.h says what confines it.
  *   relay      The sandbox's first process (runner/lockgate_runner/relay.py), under the seccomp filter.
  *   job        A fork of the relay that has become the runner. It has no descriptor of the stream.
  */
@@ -53,6 +54,11 @@ void runtime_plan_release(struct runtime_plan *plan);
 /* The runtime's path, then the NULL-ended `words`, then the list `rest`, which it takes over and may be NULL.
  */
 json_t *runtime_plan_command(const struct runtime_plan *plan, const char *const *words, json_t *rest);
+/* Has the shim start the runtime. Consumes `arguments`. Call it before any descriptor is added to the plan.
+ */
+int runtime_plan_use_shim(struct runtime_plan *plan, json_t *arguments, struct error *err);
+/* The same for a virtual machine monitor, with the image, the limits and the right to use KVM. */
+int microvm_plan_use_shim(struct runtime_plan *plan, struct error *err);
 /* Where the job's own files go. */
 const char *runtime_plan_working_folder(const struct runtime_plan *plan);
 /* For a runtime whose jobs have uid 0, so that code can look its own user up. */

@@ -24,6 +24,8 @@ _SUBMODULES = {
     ),
 }
 
+_SEED_SIZE = 32
+
 loaded: list[str] = []
 _generators: list[Any] = []
 
@@ -91,15 +93,29 @@ def prepare_for_forks() -> None:
             raise SystemExit(
                 "a preloaded module made shared memory, through which jobs could reach each other"
             )
+    prepare_for_copies()
+
+
+def prepare_for_copies() -> None:
+    """Forks, or the sandboxes that are restored from a snapshot."""
     sys.stdout.flush()
     sys.stderr.flush()
     if loaded:
         gc.collect()
         _find_generators()
-    gc.freeze()  # or each fork's first collection would copy every page
+    gc.freeze()  # or each one's first collection would copy every page
 
 
 def reseed() -> None:
     """The `random` module's own generator does this by itself after a fork."""
     for generator in _generators:
         generator.seed()
+
+
+def reseed_copy() -> None:
+    """No library can tell a restore, as it can a fork."""
+    reseed()
+    if "random" in sys.modules:
+        sys.modules["random"].seed()
+    if "_ssl" in sys.modules:
+        sys.modules["_ssl"].RAND_add(os.urandom(_SEED_SIZE), _SEED_SIZE)

@@ -17,7 +17,7 @@ from struct import Struct
 from time import monotonic
 from typing import Any, NoReturn
 
-from . import IN_WORKSPACE_PROFILE, WORKSPACE, confine, oom_score, preload, program_starts
+from . import IN_WORKSPACE_PROFILE, WORKSPACE, confine, oom_score, preload, program_starts, snapshot
 from .channel import CHANNEL_FD, Channel
 from .meter import Meter
 from .socket_ration import SocketRation
@@ -63,12 +63,18 @@ def _serve_jobs(settings: Settings) -> NoReturn:
 
         _prepare_environment(settings["in_container"])
         preload.load(settings["preload"])
-        Supervisor(flush_native_streams).serve(CHANNEL_FD)
+        waiting: Supervisor | Runner = Supervisor(flush_native_streams)
     else:
         from .runner import Runner
 
         preload.load(settings["preload"])
-        Runner(flush_native_streams).serve(CHANNEL_FD)
+        waiting = Runner(flush_native_streams)
+        if settings["suspends"]:
+            waiting.rehearse()
+    if settings["suspends"]:
+        preload.load_common()
+        snapshot.suspend_runner()
+    waiting.serve(CHANNEL_FD)
 
 
 def _become_runner(channel: int, outputs: list[int], settings: Settings, landlock: int) -> NoReturn:
@@ -189,10 +195,18 @@ class _Relay:
                 self._calls_held_until = monotonic() + command["us"] / _MICROSECONDS
             elif kind == "ration":
                 self._socket_ration.max_sockets = command["max_sockets"]
+            elif kind == "suspend":
+                self._suspend(command["in_vm"])
             elif kind == "measure":
                 self._report_usage()
             elif kind == "limit" and self._meter:
                 self._meter.limit_memory(command["memory_bytes"])
+
+    def _suspend(self, in_vm: bool) -> None:
+        with suppress(OSError):  # a copy may find itself at the end of this, with the stream cut
+            self._to_executor.send({"type": "suspended"})
+        if in_vm:
+            snapshot.await_guest()
 
     def _take_call(self, fd: int) -> None:
         """Receiving blocks when there is nothing, and select reports a hang-up as readable too."""
