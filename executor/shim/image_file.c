@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -49,17 +50,22 @@ int image_open(const char *path, struct error *err)
     return fd_take(&fd);
 }
 
-int image_extract(int fd, enum image_piece piece, struct error *err)
+int image_extract_start(int fd, enum image_piece piece, int64_t most_bytes, struct error *err)
 {
     AUTO_JSON json_t *label = read_label(fd);
     AUTO_CLOSE int copy = memfd_create(image_piece_names[piece], MFD_CLOEXEC | MFD_ALLOW_SEALING);
     off_t offset = json_get_integer(json_object_get(label, image_piece_names[piece]), "offset");
-    int64_t size = json_get_integer(json_object_get(label, image_piece_names[piece]), "size");
+    int64_t size =
+        MIN(json_get_integer(json_object_get(label, image_piece_names[piece]), "size"), most_bytes);
 
-    /* Every machine of a pool gets it, so none may change it. */
     if (copy < 0 || size <= 0 || sendfile(copy, fd, &offset, (size_t)size) != size ||
         fcntl(copy, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
         return error_set(err, "cannot read the image's %s; run `lockgate image build` again",
                          image_piece_names[piece]);
     return fd_take(&copy);
+}
+
+int image_extract(int fd, enum image_piece piece, struct error *err)
+{
+    return image_extract_start(fd, piece, INT64_MAX, err);
 }

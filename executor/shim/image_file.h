@@ -29,3 +29,5 @@ int image_open(const char *path, struct error *err);
 int64_t image_format(int fd);
 /* A copy of the piece in a sealed memory file. */
 int image_extract(int fd, enum image_piece piece, struct error *err);
+/* The same, of its first bytes. */
+int image_extract_start(int fd, enum image_piece piece, int64_t most_bytes, struct error *err);

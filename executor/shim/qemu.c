@@ -32,6 +32,7 @@
 enum {
     MEMORY_FILE_FD = SHIM_FD_SNAPSHOT,
     DEVICES_FILE_FD,
+    KERNEL_HEADER_SIZE = 128 * 1024,
     CLOCK_SAMPLE_US = 20 * US_PER_MS,
 };
 
@@ -49,9 +50,16 @@ static long long measure_counter_khz(void)
 #endif
 }
 
-static int place_descriptors(struct error *err)
+/* QEMU keeps the kernel in its own memory for good. A copy never boots, so its header is enough. */
+static int extract_kernel(enum start_mode mode, struct error *err)
 {
-    AUTO_CLOSE int kernel = image_extract(SHIM_FD_IMAGE, IMAGE_KERNEL, err);
+    return mode == START_RESTORE ? image_extract_start(SHIM_FD_IMAGE, IMAGE_KERNEL, KERNEL_HEADER_SIZE, err)
+                                 : image_extract(SHIM_FD_IMAGE, IMAGE_KERNEL, err);
+}
+
+static int place_descriptors(enum start_mode mode, struct error *err)
+{
+    AUTO_CLOSE int kernel = extract_kernel(mode, err);
     AUTO_CLOSE int ram_disk = kernel < 0 ? -1 : image_extract(SHIM_FD_IMAGE, IMAGE_RAM_DISK, err);
     AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     const int moves[][2] = {
@@ -155,7 +163,7 @@ static int become_qemu(const struct shim *shim, const struct vm *vm, struct erro
     const char *const *nothing = WORDS(NULL);
     // clang-format off
     const char *const *machine = WORDS(
-        "-machine", "microvm,rtc=on", "-accel", vm->emulate ? "tcg,tb-size=64" : "kvm",
+        "-machine", "microvm,rtc=on", "-accel", vm->emulate ? "tcg,tb-size=32" : "kvm",
         "-cpu", vm->emulate ? "qemu64,+rdrand,+ssse3,+sse4.1,+sse4.2,+popcnt" : "host", "-m", size, "-smp", cpus,
         "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "file:/dev/stdout",
         "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
@@ -185,7 +193,7 @@ int qemu_run(const struct shim *shim, struct error *err)
 {
     CLEANUP(vm_release) struct vm vm;
 
-    if (vm_describe(&vm, shim, "/dev/vport0p2", err) < 0 || place_descriptors(err) < 0)
+    if (vm_describe(&vm, shim, "/dev/vport0p2", err) < 0 || place_descriptors(shim->mode, err) < 0)
         return -1;
     buffer_append_string(&vm.parameters, " reboot=t " GUEST_STREAM "=/dev/vport0p1");
     if (vm.emulate && shim->mode != START_RESTORE)
