@@ -4,13 +4,12 @@ import re
 import shutil
 import subprocess
 
+import first_release
 import pytest
 from harness import BINARY, ROOT, SUPPORT, scratch_folder
 from new_machine import RELEASES, Machine
 
 pytestmark = pytest.mark.slow
-
-FIRST_RELEASE = "9e4fab7"
 
 
 @pytest.fixture(scope="module")
@@ -40,12 +39,8 @@ def pass_the_guests_checks(machine):
     return console
 
 
-def test_an_upgrade_from_the_first_release_keeps_its_log(machine, scratch):
-    old = scratch / "first-release"
-    subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, old], check=True)
-    subprocess.run(["git", "checkout", "--quiet", FIRST_RELEASE], cwd=old, check=True)
-    subprocess.run([old / "dev", "build"], check=True)
-    install(machine, old / "build")
+def test_an_upgrade_from_the_first_release_keeps_its_log(machine):
+    install(machine, first_release.build())
     subprocess.run(["cpack", "-B", machine.root / "root/upgrade"], cwd=BINARY.parent, check=True)
     assert "passed: upgrade_keeps_the_log" in pass_the_guests_checks(machine)
 
