@@ -4,8 +4,6 @@
 
 #include "executor/launcher/runtimes/runtime.h"
 
-#define STATE_FLAG "--root=" STAGE_DIR "/state"
-
 static void add_bind(json_t *mounts, const char *source, const char *path, const char *const *options)
 {
     json_array_append_new(mounts, json_pack("{ss ss so so}", "destination", path, "type", "bind", "source",
@@ -70,8 +68,8 @@ static int write_bundle(struct runtime_plan *plan, bool has_own_devices, struct 
 
 static int write_runc_plan(struct runtime_plan *plan, struct error *err)
 {
-    plan->child.command =
-        runtime_plan_command(plan, WORDS(STATE_FLAG, "run", "--bundle", STAGE_DIR, "sandbox"), NULL);
+    plan->child.command = runtime_plan_command(
+        plan, WORDS("--root", STAGE_DIR "/state", "run", "--bundle", STAGE_DIR, "sandbox"), NULL);
     return write_bundle(plan, false, err);
 }
 
@@ -83,17 +81,14 @@ static int show_memory_to_gvisor(const struct subprocess_plan *plan, struct erro
     return runtime_prepare_network(plan, err);
 }
 
-/* The platform is left to runsc: ptrace in old versions, systrap in new ones. */
 static int write_gvisor_plan(struct runtime_plan *plan, struct error *err)
 {
     if (write_bundle(plan, true, err) < 0)
         return -1;
     plan->child.finish_stage = show_memory_to_gvisor;
-    return runtime_plan_use_shim(
-        plan,
-        subprocess_words(WORDS(STATE_FLAG, "--rootless", "--network=none", "--ignore-cgroups", "run",
-                               "--bundle", STAGE_DIR, "sandbox")),
-        err);
+    json_t *arguments = json_pack("[oo]", json_sprintf("%jd", (intmax_t)plan->survey->runtime_release),
+                                  json_sprintf("%jd", (intmax_t)plan->survey->runtime_changed_at));
+    return runtime_plan_use_shim(plan, arguments, err);
 }
 
 const struct runtime runc_runtime = {
