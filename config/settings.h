@@ -29,6 +29,12 @@ static inline bool backend_is_vm(enum backend_kind kind)
     return kind == BACKEND_MICROVM || kind == BACKEND_FIRECRACKER;
 }
 
+/* These show a sandbox nothing of the host's files: all that it needs of lockgate's comes over its stream. */
+static inline bool backend_has_image(enum backend_kind kind)
+{
+    return kind == BACKEND_DOCKER || backend_is_vm(kind);
+}
+
 /* By value, and NULL-ended. */
 extern const char *const backend_names[];
 
@@ -127,9 +133,10 @@ struct survey {
     struct texts trees; /* the host's paths that it needs; some may not exist */
     const char
         *image_python; /* with a `root`, the interpreter in it; natively, `python` is then the zygote's */
-    struct root_items workspace;     /* none unless the profile is one */
-    struct root_items machine;       /* what every root has, where a workspace has nothing of its own */
-    struct texts proxy_variables;    /* NAME=value, for the tools of a workspace that has a network */
+    struct root_items workspace; /* none unless the profile is one */
+    struct root_items machine;   /* what every root has, where a workspace has nothing of its own */
+    json_t *environment;         /* a list of NAME=value, which the runner starts with */
+    json_t *installer_environment;
     const char *runtime;             /* the path of the back end's program; "" for the native one */
     int64_t runtime_release;         /* runsc's, as YYYYMMDD; 0 if it names none */
     int64_t runtime_changed_at;      /* the ctime of the file that said so */

@@ -110,12 +110,12 @@ void launcher_discard(struct launcher_client *client, uint32_t handle)
         lose(client);
 }
 
-int launcher_read_files(struct launcher_client *client, struct launcher_request request,
-                        struct launcher_files *files, struct error *err)
+int launcher_read_files(struct launcher_client *client, enum launcher_request_type type,
+                        struct launcher_request request, struct launcher_files *files, struct error *err)
 {
     CLEANUP(fd_list_close) struct fd_list fds = {0};
 
-    request.type = LAUNCHER_READ_FILES;
+    request.type = type;
     if (launcher_ask(client, &request, NULL, NULL, &fds, err) < 0 ||
         buffer_read_fd(&files->packed, fds.fds[0], err) < 0)
         return -1;

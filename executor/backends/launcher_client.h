@@ -54,7 +54,7 @@ bool launcher_is_alive(struct launcher_client *client);
 int64_t launcher_stop(struct launcher_client *client, uint32_t handle);
 void launcher_discard(struct launcher_client *client, uint32_t handle);
 
-/* For a request that names a profile. Release `files` either way. */
-int launcher_read_files(struct launcher_client *client, struct launcher_request request,
-                        struct launcher_files *files, struct error *err);
+/* READ_FILES or READ_INSTALLER, of the profile that the request names. Release `files` either way. */
+int launcher_read_files(struct launcher_client *client, enum launcher_request_type type,
+                        struct launcher_request request, struct launcher_files *files, struct error *err);
 void launcher_files_release(struct launcher_files *files);

@@ -138,8 +138,10 @@ static int start_proxy(struct call *call, struct error *err)
 
 static int read_files(struct call *call, struct error *err)
 {
-    return services_read_files(call->request.installer ? call->chosen.survey->packages : NULL, call->returned,
-                               err);
+    bool of_installer = call->request.type == LAUNCHER_READ_INSTALLER;
+
+    return services_read_files(call->chosen.profile->network,
+                               of_installer ? call->chosen.survey->packages : NULL, call->returned, err);
 }
 
 static int set_priority(struct call *call, struct error *err)
@@ -185,6 +187,7 @@ static const struct request_rule {
     [LAUNCHER_LIMIT_PROCESSES] = {limit_processes, HANDLE_SANDBOX, 0},
     [LAUNCHER_START_PROXY] = {start_proxy, 0, NAMES_PROFILE | MAY_NAME_NONE | MAKES_HANDLE},
     [LAUNCHER_READ_FILES] = {read_files, 0, NAMES_PROFILE},
+    [LAUNCHER_READ_INSTALLER] = {read_files, 0, NAMES_PROFILE},
     [LAUNCHER_SET_PRIORITY] = {set_priority, 0, 0},
     [LAUNCHER_STOP] = {stop, HANDLE_TEMPLATE | HANDLE_PROXY, 0},
     [LAUNCHER_DISCARD] = {stop, HANDLE_SANDBOX, UNANSWERED},
@@ -205,7 +208,7 @@ static bool choose_profile(struct call *call, const struct settings *settings)
     if (!survey || (call->request.installer && !survey->installer))
         return false;
     call->chosen = (struct chosen_profile){call->request.installer ? survey->installer : profile, survey,
-                                           settings->state};
+                                           .state = settings->state};
     return true;
 }
 

@@ -9,6 +9,7 @@
  *   LIMIT_PROCESSES  a sandbox
  *   START_PROXY      a profile, or NO_PROFILE  its control socket
  *   READ_FILES       a profile                 a memory file of (path, NUL, size_t, content) for each file
+ *   READ_INSTALLER   a profile                 the same
  *   SET_PRIORITY
  *   STOP             a template or a proxy     It has ended by the time of the reply.
  *   DISCARD          a sandbox                 There is no reply.
@@ -32,7 +33,7 @@ enum launcher_request_type {
     LAUNCHER_LIMIT_MEMORY,
     LAUNCHER_LIMIT_PROCESSES, /* once, when a runtime has started: to the profile's, beyond its own */
     LAUNCHER_START_PROXY,
-    LAUNCHER_READ_FILES, /* the runner's; or for an installer, its script and then pip's wheel, if any */
+    LAUNCHER_READ_FILES, /* the runner's, and the certificates of a profile with a network */
     LAUNCHER_SET_PRIORITY,
     LAUNCHER_STOP,
     LAUNCHER_DISCARD,
@@ -40,6 +41,7 @@ enum launcher_request_type {
     LAUNCHER_CHECK_ASLEEP,
     LAUNCHER_SET_WEIGHT,
     LAUNCHER_CHECK_TEMPLATE,
+    LAUNCHER_READ_INSTALLER, /* its script, and then pip's wheel, if any */
     LAUNCHER_REQUEST_COUNT
 };
 
@@ -54,6 +56,7 @@ enum {
 struct package_tree_id {
     uint8_t digest[TREE_DIGEST_SIZE];
     uint64_t time_us;
+    uint64_t size_mib; /* of a copy in memory; at most the profile's `size_mib` is given */
 };
 
 struct launcher_request {

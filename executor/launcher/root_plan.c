@@ -240,6 +240,7 @@ int root_plan_extend(struct root_plan *plan, const struct network_settings *netw
     if (packages && !root_plan_add(plan, ROOT_BIND, SANDBOX_PACKAGES_DIR, packages))
         return error_set(err, SANDBOX_PACKAGES_DIR " is taken");
 
+    plan->has_network = network != NULL;
     /* The next entry would move this one. */
     struct buffer *bundle =
         root_plan_add(plan, ROOT_FILE, SANDBOX_CERTIFICATES, network ? "" : NO_CERTIFICATES);

@@ -26,6 +26,7 @@ struct root_plan {
     struct root_entry *entries;
     size_t count;
     bool writable;
+    bool has_network;
     struct scratch_spec scratch;
 };
 

@@ -7,6 +7,8 @@
 
 #include "common/paths.h"
 #include "config/upstream_proxy.h"
+#include "executor/guest/microvm/contract.h"
+#include "executor/launcher/certificates.h"
 
 static const char *const proxy_variables[] = {"LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS"};
 
@@ -45,13 +47,17 @@ static int list_installer_files(struct root_plan *files, const char *pip_wheel, 
     return *pip_wheel ? add_file(files, "pip.whl", pip_wheel, err) : 0;
 }
 
-int services_read_files(const struct package_source *source, struct fd_list *fds, struct error *err)
+int services_read_files(const struct network_settings *network, const struct package_source *source,
+                        struct fd_list *fds, struct error *err)
 {
     CLEANUP(root_plan_release) struct root_plan files = {0};
     AUTO_BUFFER struct buffer packed = {0};
 
     if ((source ? list_installer_files(&files, source->pip_wheel, err) : root_plan_add_runner(&files, err)) <
-        0)
+            0 ||
+        (!source && network &&
+         certificates_load(network->ca_file, root_plan_add(&files, ROOT_FILE, SENT_CERTIFICATES, ""), err) <
+             0))
         return -1;
     for (const struct root_entry *file = files.entries; file < files.entries + files.count; file++) {
         buffer_append(&packed, file->path, strlen(file->path) + 1);

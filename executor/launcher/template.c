@@ -1,12 +1,14 @@
 #include "executor/launcher/template.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "config/state_folder.h"
 #include "executor/launcher/runtimes/runtime.h"
 #include "executor/launcher/snapshot.h"
 #include "executor/launcher/zygote_process.h"
@@ -91,20 +93,59 @@ static struct cgroup_limits choose_limits(const struct runtime *runtime, const s
     return limits;
 }
 
-struct launched_template *template_start(struct launcher_host *host, const struct chosen_profile *chosen,
+/* The cache's folder is the operator's to place. All beneath it is the executor's: root.c follows no link. */
+static char *find_packages(const struct chosen_profile *chosen, const struct package_tree_id *id,
+                           struct error *err)
+{
+    AUTO_FREE char *named = xasprintf("%s/" STATE_PACKAGES, chosen->state);
+    AUTO_FREE char *cache = realpath(named, NULL);
+    char digest[2 * TREE_DIGEST_SIZE + 1];
+
+    if (cache && chosen->profile->packages)
+        return xasprintf("%s/%s/trees/%s/site-%" PRIx64, cache, chosen->survey->name,
+                         sodium_bin2hex(digest, sizeof(digest), id->digest, TREE_DIGEST_SIZE), id->time_us);
+    error_format(err, 0, "this profile has no packages");
+    return NULL;
+}
+
+static int plan_runtime(struct runtime_plan *plan, const struct chosen_profile *chosen, struct error *err)
+{
+    if (runtime_plan_make(plan, chosen->profile, chosen->survey, err) < 0)
+        return -1;
+    if (backend_has_image(chosen->profile->backend))
+        return 0;
+    return root_plan_extend(&plan->child.root, chosen->profile->network, chosen->packages, err);
+}
+
+struct launched_template *template_start(struct launcher_host *host, const struct chosen_profile *named,
                                          const struct launcher_request *request, struct template_facts *facts,
                                          struct fd_list *fds, struct error *err)
 {
-    const struct runtime *runtime = runtime_of(chosen->profile);
-    struct launched_template *template = xmalloc(sizeof(*template));
+    const struct runtime *runtime = runtime_of(named->profile);
+    /* These copies are narrowed to this template. Only a tree that an image must hold is left as `packages`.
+     */
+    struct profile profile = *named->profile;
+    struct survey survey = *named->survey;
+    struct package_settings copied = {0};
+    AUTO_FREE char *tree = NULL;
 
+    if (request->packages.time_us != 0 && !(tree = find_packages(named, &request->packages, err)))
+        return NULL;
+    if (tree && backend_has_image(profile.backend))
+        copied.size_mib = (int64_t)MIN(request->packages.size_mib, (uint64_t)profile.packages->size_mib);
+    profile.packages = copied.size_mib > 0 ? &copied : NULL;
+    profile.limits.memory_mib += copied.size_mib;
+    survey.environment = request->installer ? survey.installer_environment : survey.environment;
+
+    const struct chosen_profile *chosen = &(struct chosen_profile){&profile, &survey, named->state, tree};
+    struct launched_template *template = xmalloc(sizeof(*template));
     *template = (struct launched_template){1, host, .limits = choose_limits(runtime, chosen->profile),
                                            .runtime = runtime};
     choose_protections(template, chosen->profile, facts);
     facts->has_snapshots = runtime && runtime->has_snapshots;
     snapshot_init(&template->snapshot, chosen->state, chosen->survey->snapshot_sources);
     if (runtime
-            ? runtime_plan_make(&template->plan, chosen->profile, chosen->survey, err) == 0
+            ? plan_runtime(&template->plan, chosen, err) == 0
             : (template->zygote = zygote_process_start(host->loop, chosen, request, facts, fds, err)) != NULL)
         return template;
     template_stop(template);

@@ -18,6 +18,7 @@ struct chosen_profile {
     const struct profile *profile;
     const struct survey *survey;
     const char *state;
+    const char *packages; /* the path of a template's tree, or NULL; template_start finds it */
 };
 
 struct launched_template;

@@ -1,7 +1,6 @@
 #include "executor/launcher/zygote_process.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,8 +8,6 @@
 
 #include "common/confinement/landlock.h"
 #include "config/schema.h"
-#include "config/state_folder.h"
-#include "executor/launcher/environment.h"
 
 struct queued_spawn {
     STAILQ_ENTRY(queued_spawn) next;
@@ -114,21 +111,6 @@ int zygote_process_spawn(struct zygote_process *zygote, const struct cgroup *cgr
     return 0;
 }
 
-/* The cache's folder is the operator's to place. All beneath it is the executor's: root.c follows no link. */
-static char *find_packages(const struct chosen_profile *chosen, const struct package_tree_id *id,
-                           struct error *err)
-{
-    AUTO_FREE char *named = xasprintf("%s/" STATE_PACKAGES, chosen->state);
-    AUTO_FREE char *cache = realpath(named, NULL);
-    char digest[2 * TREE_DIGEST_SIZE + 1];
-
-    if (cache && chosen->profile->packages)
-        return xasprintf("%s/%s/trees/%s/site-%" PRIx64, cache, chosen->survey->name,
-                         sodium_bin2hex(digest, sizeof(digest), id->digest, TREE_DIGEST_SIZE), id->time_us);
-    error_format(err, 0, "this profile has no packages");
-    return NULL;
-}
-
 /* Nothing is preloaded beside packages, which may hold another version. */
 static json_t *make_command(const struct profile *profile, const struct launcher_request *request,
                             const struct survey *survey)
@@ -154,11 +136,9 @@ static int write_plan(struct subprocess_plan *plan, struct zygote_setup *setup,
     const struct profile *profile = chosen->profile;
     const struct survey *survey = chosen->survey;
     CLEANUP(root_plan_release) struct root_plan outer = {0};
-    AUTO_FREE char *packages = NULL;
 
-    if ((request->packages.time_us != 0 && !(packages = find_packages(chosen, &request->packages, err))) ||
-        root_plan_make(&plan->root, profile, survey, setup->missing_layers & LAYER_ROOT, err) < 0 ||
-        root_plan_extend(&plan->root, profile->network, packages, err) < 0)
+    if (root_plan_make(&plan->root, profile, survey, setup->missing_layers & LAYER_ROOT, err) < 0 ||
+        root_plan_extend(&plan->root, profile->network, chosen->packages, err) < 0)
         return -1;
     /* The zygote confines each job, so it has the host's interpreter, and nothing of an image on its paths.
      */
@@ -168,10 +148,7 @@ static int write_plan(struct subprocess_plan *plan, struct zygote_setup *setup,
     if (profile->root)
         root_plan_nest(&plan->root, &outer);
     plan->command = make_command(profile, request, survey);
-    plan->environment = environment_new(profile->root ? survey->image_python : survey->python,
-                                        setup->has_proxy, profile->workspace);
-    for (size_t i = 0; profile->workspace && i < survey->proxy_variables.count; i++)
-        json_array_append_new(plan->environment, json_string(survey->proxy_variables.items[i]));
+    plan->environment = json_copy(survey->environment);
     if (profile->workspace && !profile->root) /* any other root has it in /etc/ld.so.preload */
         json_array_append_new(plan->environment, json_string("LD_PRELOAD=" SANDBOX_SYSINFO_LIBRARY));
     plan->confinement = SUBPROCESS_ZYGOTE;

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -82,6 +83,7 @@ static bool read_id(const char *link, const struct tree_about *about, struct pac
     const char *time = about->folder ? strchr(about->folder, '-') : NULL;
 
     id->time_us = time ? strtoull(time + 1, NULL, HEXADECIMAL) : 0;
+    id->size_mib = MAX(howmany((uint64_t)about->bytes, MIB), 1);
     return id->time_us != 0 && readlink(link, target, sizeof(target)) == (ssize_t)sizeof(target) - 1 &&
            sodium_hex2bin(id->digest, sizeof(id->digest), target + strlen(above), 2 * sizeof(id->digest),
                           NULL, NULL, NULL) == 0;
@@ -107,6 +109,15 @@ struct package_tree *cache_find(const char *profile, const char *key)
     struct package_tree *tree = xmalloc(sizeof(*tree));
     *tree = (struct package_tree){id, json_incref(about.packages), fd_take(&fd)};
     return tree;
+}
+
+char *cache_tree_path(const char *profile, const struct package_tree_id *id)
+{
+    char digest[2 * TREE_DIGEST_SIZE + 1];
+
+    return xasprintf("%s/" TREES "/%s/site-%llx", profile,
+                     sodium_bin2hex(digest, sizeof(digest), id->digest, TREE_DIGEST_SIZE),
+                     (unsigned long long)id->time_us);
 }
 
 void package_tree_release(struct package_tree *tree)

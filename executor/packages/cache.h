@@ -29,6 +29,8 @@ struct package_tree {
 char *cache_key(const json_t *recipe);
 /* NULL if it is not there. Never blocks. */
 struct package_tree *cache_find(const char *profile, const char *key);
+/* Where its files are, from the executor's working folder. The caller frees it. */
+char *cache_tree_path(const char *profile, const struct package_tree_id *id);
 /* Accepts NULL. */
 void package_tree_release(struct package_tree *tree);
 

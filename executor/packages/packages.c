@@ -31,6 +31,7 @@ struct install {
     struct launcher_files files; /* its script, then pip if the interpreter has none */
     struct buffer recipe;
     size_t cache_bytes;
+    uint64_t max_mib;
     struct result *result;
     struct denials denials; /* taken from the sandbox; the result borrows some */
 
@@ -84,6 +85,27 @@ static void refuse(struct package_request *request, enum status status, const ch
     request->on_answer(request->context, NULL, result);
 }
 
+/* Of a tree, in whole blocks, where each sandbox holds a copy. The launcher gives that no more room. */
+static uint64_t max_tree_mib(const struct profile *profile)
+{
+    return backend_has_image(profile->backend) ? (uint64_t)profile->packages->size_mib : UINT64_MAX;
+}
+
+static void give(struct package_request *request, struct package_tree *tree, uint64_t max_mib,
+                 const struct result *result)
+{
+    if (tree->id.size_mib <= max_mib) {
+        request->on_answer(request->context, tree, result);
+        return;
+    }
+    AUTO_FREE char *cause =
+        xasprintf("they would take %llu MiB in each sandbox's memory, and the profile's size_mib is %llu",
+                  (unsigned long long)tree->id.size_mib, (unsigned long long)max_mib);
+
+    package_tree_release(tree);
+    refuse(request, STATUS_INVALID, cause);
+}
+
 /* The result's status is `ok` once the key is in the cache. */
 static void finish(struct install *install)
 {
@@ -94,10 +116,12 @@ static void finish(struct install *install)
 
         TAILQ_REMOVE(&install->waiting, request, queue);
         request->install = NULL;
-        if (installed && !tree)
+        if (tree)
+            give(request, tree, install->max_mib, install->result);
+        else if (installed)
             refuse(request, STATUS_UNAVAILABLE, "other packages pushed them out of the cache at once");
         else
-            request->on_answer(request->context, tree, install->result);
+            request->on_answer(request->context, NULL, install->result);
     }
     install_delete(install);
 }
@@ -242,7 +266,8 @@ static int start(struct install *install, const struct profile *profile, struct 
     struct launcher_request request;
     const struct profile *installer = template_describe(&spec, &request, err);
 
-    if (!installer || launcher_read_files(spec.launcher, request, &install->files, err) < 0)
+    if (!installer ||
+        launcher_read_files(spec.launcher, LAUNCHER_READ_INSTALLER, request, &install->files, err) < 0)
         return -1;
     install->limits = job_limits_of(&installer->limits);
     struct sandbox_template *template = backend->template_new(&spec, err);
@@ -273,6 +298,7 @@ static struct install *find_or_start(struct packages *packages, const struct pro
         .key = xstrdup(key),
         .packages = packages,
         .cache_bytes = (size_t)profile->packages->cache_mib * MIB,
+        .max_mib = max_tree_mib(profile),
         .result = result_new(),
         .deadline = timer_new(packages->loop, on_deadline, install),
         .writer_fd = -1,
@@ -302,7 +328,7 @@ void packages_take(struct packages *packages, const struct profile *profile, str
     AUTO_FREE char *key = cache_key(recipe);
     struct package_tree *tree = cache_find(profile->name, key);
     if (tree) {
-        request->on_answer(request->context, tree, NULL);
+        give(request, tree, max_tree_mib(profile), NULL);
         return;
     }
     request->install = find_or_start(packages, profile, recipe, key, &err);

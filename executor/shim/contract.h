@@ -35,7 +35,8 @@ enum vm_argument {
     VM_PROCESSES,
     VM_DISK_BYTES,
     VM_CPUS,
-    VM_EMULATE, /* 0 or 1 */
+    VM_EMULATE,        /* 0 or 1 */
+    VM_PACKAGES_BYTES, /* of VM_MEMORY_BYTES */
     VM_ARGUMENT_COUNT
 };
 

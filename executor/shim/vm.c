@@ -39,6 +39,8 @@ int vm_describe(struct vm *vm, const struct shim *shim, const char *resume_line,
     buffer_printf(&vm->parameters,
                   KERNEL_PARAMETERS " " GUEST_MEMORY "=%zu " GUEST_PROCESSES "=%zu " GUEST_DISK "=%zu",
                   job_bytes + RELAY_MEMORY_BYTES, numbers[VM_PROCESSES] + 1, numbers[VM_DISK_BYTES]);
+    if (numbers[VM_PACKAGES_BYTES] > 0)
+        buffer_printf(&vm->parameters, " " GUEST_PACKAGES "=%zu", numbers[VM_PACKAGES_BYTES]);
     if (shim->mode != START_BOOT)
         buffer_printf(&vm->parameters, " " GUEST_RESUME "=%s", resume_line);
     return 0;

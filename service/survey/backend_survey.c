@@ -49,6 +49,10 @@ static int check_microvm(const struct profile *profile, struct error *err)
     AUTO_CLOSE int image = image_open(path, err);
     if (image < 0)
         return -1;
+    if (image_format(image) == OLDEST_IMAGE_FORMAT && (profile->network || profile->packages))
+        return error_set(
+            err, "%s is from an earlier release, and cannot offer \"%s\"; run `lockgate image build` again",
+            path, profile->network ? "network" : "packages");
     return profile->emulate ? 0 : microvm_find_kvm_group(&group, err);
 }
 
@@ -119,36 +123,6 @@ static int find_python(const struct profile *profile, struct survey *survey, str
     return 0;
 }
 
-/* The operator then means a server on the host, which only the proxy reaches. */
-static bool is_allowed_host(const struct network_settings *network, const char *host)
-{
-    AUTO_FREE char *start = strchr(host, ':') ? xasprintf("[%s]:", host) : xasprintf("%s:", host);
-
-    FOR_EACH (destination, network->allow)
-        if (strncasecmp(*destination, start, strlen(start)) == 0)
-            return true;
-    return false;
-}
-
-static struct texts list_proxy_variables(const struct network_settings *network, struct arena *memory)
-{
-    static const char *const loopback[] = {"localhost", "127.0.0.1", "::1", "0.0.0.0", "sandbox"};
-    static const char *const bundles[] = {"PIP_CERT", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS",
-                                          "CARGO_HTTP_CAINFO"};
-    AUTO_BUFFER struct buffer direct = {0};
-    struct texts variables = {0};
-
-    for (size_t i = 0; i < COUNT_OF(loopback); i++)
-        if (!is_allowed_host(network, loopback[i]))
-            buffer_printf(&direct, "%s%s", direct.length > 0 ? "," : "", loopback[i]);
-    *ARENA_APPEND(memory, &variables) = arena_printf(memory, "NO_PROXY=%s", buffer_bytes(&direct).data);
-    *ARENA_APPEND(memory, &variables) = arena_printf(memory, "no_proxy=%s", buffer_bytes(&direct).data);
-    *ARENA_APPEND(memory, &variables) = "NODE_USE_ENV_PROXY=1";
-    for (size_t i = 0; i < COUNT_OF(bundles); i++)
-        *ARENA_APPEND(memory, &variables) = arena_printf(memory, "%s=" SANDBOX_CERTIFICATES, bundles[i]);
-    return variables;
-}
-
 /* Installing or removing a package changes the folder that holds it. */
 static void add_package_folders(struct texts *paths, const char *root, const char *tree, struct arena *memory)
 {
@@ -203,8 +177,6 @@ int backend_survey(const struct profile *profile, struct survey *survey, struct 
 
     if (profile->workspace)
         workspace_root_add_processors(&survey->workspace, profile->limits.cpus, memory);
-    if (profile->workspace && profile->network)
-        survey->proxy_variables = list_proxy_variables(profile->network, memory);
     if (!runtime)
         return find_python(profile, survey, memory, err);
     if (profile->disable.count > 0)
@@ -224,9 +196,6 @@ int backend_check_network(const struct profile *profile, struct error *err)
 {
     AUTO_BUFFER struct buffer certificates = {0};
 
-    if ((profile->network || profile->packages) && profile->backend != BACKEND_NATIVE)
-        return error_set(err, "the %s back end cannot offer \"%s\" (use native, or remove that section)",
-                         backend_names[profile->backend], profile->network ? "network" : "packages");
     if (!profile->network)
         return 0;
     if (profile->network->allow.count == 0)

@@ -10,6 +10,7 @@
 #include "common/endpoint.h"
 #include "common/process.h"
 #include "config/schema.h"
+#include "executor/backends/environment.h"
 #include "executor/backends/machine_root.h"
 #include "executor/backends/workspace_root.h"
 #include "protocol/role.h"
@@ -49,6 +50,17 @@ static int check_keys_and_sockets(const struct survey *survey, const struct sett
                : check_out_of_sight(survey, settings->server_key, err);
 }
 
+/* An image holds nothing of a profile's network, so its relay is sent those variables. */
+static json_t *make_environment(const struct profile *profile, const struct survey *survey, json_t *borrowed)
+{
+    json_t *environment =
+        environment_new(profile->root ? survey->image_python : survey->python,
+                        backend_has_image(profile->backend) ? NULL : profile, profile->workspace);
+
+    json_array_append_new(borrowed, environment);
+    return environment;
+}
+
 static int survey_profiles(struct settings *found, json_t *borrowed, struct error *err)
 {
     FOR_EACH (profile, found->profiles) {
@@ -64,6 +76,9 @@ static int survey_profiles(struct settings *found, json_t *borrowed, struct erro
         if (profile->packages &&
             json_array_append_new(borrowed, package_survey(profile, survey, &found->memory, err)) < 0)
             return error_prefix(err, "profile %s: packages", profile->name);
+        survey->environment = make_environment(profile, survey, borrowed);
+        if (survey->installer)
+            survey->installer_environment = make_environment(survey->installer, survey, borrowed);
     }
     return found->profiles.count > 0 ? 0 : error_set(err, "there is no profile");
 }

@@ -8,7 +8,9 @@
 
 #include "executor/backends/framing.h"
 #include "executor/backends/program.h"
+#include "executor/backends/relay/package_stream.h"
 #include "executor/backends/seccomp_notify.h"
+#include "executor/egress/tunnel.h"
 #include "executor/guest/microvm/contract.h"
 
 enum {
@@ -26,6 +28,8 @@ struct relayed_sandbox {
     struct sandbox_handle handle;
     struct link *stream;
     struct frame_reader channel;
+    struct tunnel *tunnel; /* NULL without a network */
+    struct package_stream *packages;
     int log_fd;
     struct watch *log_readable;
     struct buffer log; /* the runtime's complaints, and the runner's until it is ready */
@@ -52,6 +56,8 @@ static enum enforcer enforcer_of(const struct relayed_sandbox *sandbox)
 
 static void stop(struct relayed_sandbox *sandbox)
 {
+    tunnel_delete(sandbox->tunnel);
+    package_stream_delete(sandbox->packages);
     link_delete(sandbox->stream);
     watch_free(sandbox->log_readable);
     fd_close(&sandbox->log_fd);
@@ -93,7 +99,8 @@ static struct cgroup_usage measure(const struct relayed_sandbox *sandbox)
         usage.cpu_us = sandbox->reported.cpu_us;
     /* A guest that the host has killed could not report its last peak. */
     if (sandbox->reported.peak_memory_bytes > 0 && usage.memory_kills == 0)
-        usage.peak_memory_bytes = sandbox->reported.peak_memory_bytes;
+        usage.peak_memory_bytes =
+            MAX(sandbox->reported.peak_memory_bytes - (int64_t)sandbox->template->packages_bytes, 0);
     usage.memory_kills += sandbox->reported.memory_kills;
     usage.refused_forks += sandbox->reported.refused_forks;
     return usage;
@@ -189,7 +196,8 @@ static void take_greeting(struct relayed_sandbox *sandbox, json_t *hello)
     if (enforcer_of(sandbox) != ENFORCER_ENGINE)
         return;
     sandbox->engine_limits_memory =
-        memory_bytes > 0 && (size_t)memory_bytes <= template->limits.memory_bytes + RELAY_MEMORY_BYTES;
+        memory_bytes > 0 &&
+        (size_t)memory_bytes <= template->limits.memory_bytes + template->packages_bytes + RELAY_MEMORY_BYTES;
     if (!sandbox->engine_limits_memory)
         missing_add(&sandbox->base.missing, "cgroup-memory");
     if (processes == 0 || processes > template->limits.processes + 1)
@@ -317,7 +325,7 @@ static void on_relay_message(void *context, struct message *received)
         SANDBOX_TELL(&sandbox->base, on_message, message);
     else if (message_is(message, "exit"))
         report_exit(sandbox, (uint16_t)json_get_integer(message->header, "status"));
-    else
+    else if (!tunnel_take(sandbox->base.tunnel, message))
         SANDBOX_TELL(&sandbox->base, on_violation, FORGERY);
 }
 
@@ -334,6 +342,19 @@ static void on_stream_close(void *context, const struct error *why)
             buffer_append_string(&sandbox->log, "something other than lockgate's relay wrote to stdout\n");
         fail(sandbox);
     }
+}
+
+static void on_drained(void *context)
+{
+    struct relayed_sandbox *sandbox = context;
+
+    tunnel_resume(sandbox->tunnel);
+    package_stream_resume(sandbox->packages);
+}
+
+static void on_packages_failure(void *context, const struct error *why)
+{
+    SANDBOX_TELL((struct sandbox *)context, on_failure, why);
 }
 
 static void send_chunks(void *stream, struct bytes bytes, struct message *owner)
@@ -404,7 +425,7 @@ static int limit_memory(struct sandbox *base, size_t bytes, bool *by_runner, str
     } else if (has_changed) {
         link_send(sandbox->stream,
                   json_pack("{ss sI}", "type", "limit", "memory_bytes",
-                            (json_int_t)bytes + (json_int_t)RELAY_MEMORY_BYTES),
+                            (json_int_t)bytes + (json_int_t)(template->packages_bytes + RELAY_MEMORY_BYTES)),
                   NULL, 0);
     }
     return 0;
@@ -418,7 +439,7 @@ static void send_setup(struct relayed_sandbox *sandbox)
 {
     const struct relayed_template *template = sandbox->template;
     const struct filter_program *filters[] = {&template->job_filter, &template->relay_filter,
-                                              &template->kill_guard};
+                                              &template->kill_guard, &template->tunnel_filter};
     const struct launcher_files *files = &template->runner_files;
     AUTO_FREE struct bytes *parts = xcalloc(COUNT_OF(filters) + files->count, sizeof(*parts));
     size_t count = 0;
@@ -432,6 +453,9 @@ static void send_setup(struct relayed_sandbox *sandbox)
 
     json_object_set_new(settings, "suspends", json_boolean(sandbox->handle.start_mode == START_SAVE));
     link_send(sandbox->stream, settings, parts, count);
+    if (template->sent_packages)
+        sandbox->packages = package_stream_new(template->loop, sandbox->stream, template->sent_packages,
+                                               on_packages_failure, &sandbox->base);
 }
 
 int relayed_sandbox_start(struct sandbox *base, int *control_fd, struct error *err)
@@ -444,6 +468,7 @@ int relayed_sandbox_start(struct sandbox *base, int *control_fd, struct error *e
         .max_header_size = RELAY_HEADER_SIZE,
         .on_message = on_relay_message,
         .on_close = on_stream_close,
+        .on_drained = on_drained,
         .context = sandbox,
     };
     CLEANUP(fd_list_close) struct fd_list fds = {0};
@@ -456,6 +481,8 @@ int relayed_sandbox_start(struct sandbox *base, int *control_fd, struct error *e
     sandbox->stream = link_new(template->loop, fd_take(&fds.fds[RELAYED_FD_STREAM]), &options);
     sandbox->log_fd = fd_take(&fds.fds[RELAYED_FD_LOG]);
     sandbox->log_readable = watch_new(template->loop, sandbox->log_fd, EV_READ, on_log, sandbox);
+    if (template->tunnel_filter.length > 0)
+        base->tunnel = sandbox->tunnel = tunnel_new(template->loop, sandbox->stream);
     if (control_fd)
         *control_fd = fd_take(&fds.fds[RELAYED_FD_CONTROL]);
     if (template->start_mode == START_RESTORE) {

@@ -22,10 +22,13 @@ struct relayed_template {
     json_t *settings;
     bool metered; /* the relay reads a cgroup inside, and reports its figures */
     struct filter_program job_filter;
-    struct filter_program relay_filter; /* the job's too, where refusals cannot be listened to */
-    struct filter_program kill_guard;   /* empty, except in a workspace; the relay puts the pids in */
+    struct filter_program relay_filter;  /* the job's too, where refusals cannot be listened to */
+    struct filter_program kill_guard;    /* empty, except in a workspace; the relay puts the pids in */
+    struct filter_program tunnel_filter; /* empty, unless it has a network; then it is the relay's own */
     struct launcher_files runner_files;
-    size_t users; /* the pool, and each sandbox that is not destroyed yet */
+    char *sent_packages;   /* the path of a tree that each sandbox gets a copy of; or NULL */
+    size_t packages_bytes; /* what the launcher adds to each memory limit for that */
+    size_t users;          /* the pool, and each sandbox that is not destroyed yet */
 
     /* For snapshots.c. */
     char *profile_name;

@@ -2,8 +2,10 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 
+#include "executor/backends/environment.h"
 #include "executor/backends/relay/relayed.h"
 #include "executor/backends/seccomp_notify.h"
+#include "executor/packages/cache.h"
 #include "executor/sandbox/filter.h"
 
 enum {
@@ -48,33 +50,54 @@ static int64_t process_rlimit(const struct relayed_template *template)
                : 0;
 }
 
-static void write_settings(struct relayed_template *template, const struct template_spec *spec)
+/* What an image cannot hold. A bare name is removed: an installer is no workspace, whatever its image. */
+static json_t *list_variables(const struct relayed_template *template, const struct profile *profile,
+                              bool installer)
+{
+    json_t *variables = json_array();
+
+    if (is_in_image(template))
+        environment_add_network(variables, profile);
+    if (installer)
+        json_array_append_new(variables, json_string("LOCKGATE_WORKSPACE"));
+    return variables;
+}
+
+static void write_settings(struct relayed_template *template, const struct template_spec *spec,
+                           const struct profile *profile)
 {
     json_t *modules = json_array();
     json_t *files = json_array();
 
-    FOR_EACH (name, spec->profile->preload)
-        json_array_append_new(modules, json_string(*name));
+    /* Nothing is preloaded beside packages, which may hold another version. */
+    for (size_t i = 0; spec->packages.time_us == 0 && i < profile->preload.count; i++)
+        json_array_append_new(modules, json_string(profile->preload.items[i]));
     FOR_EACH (name, spec->libraries)
         json_array_append_new(modules, json_string(*name));
     FOR_EACH (file, template->runner_files)
         json_array_append_new(files, json_string(file->path));
     template->metered = is_in_image(template);
     template->settings = json_pack(
-        "{ss so s[sss] so sb sb sb sI si si si si si si sI}", "type", "setup", "preload", modules, "parts",
-        "job_filter", "relay_filter", "kill_guard", "files", files, "metered", template->metered, "workspace",
-        template->is_workspace, "in_container", template->facts.enforcer == ENFORCER_ENGINE, "processes",
-        (json_int_t)process_rlimit(template), "seccomp_number", SYS_seccomp, "execve_number", SYS_execve,
-        "execveat_number", SYS_execveat, "socket_number", SYS_socket, "connect_number", SYS_connect,
-        "guarded_pid", PLACEHOLDER_PID, "max_sockets",
-        (json_int_t)seccomp_notify_max_sockets(template->limits.memory_bytes));
+        "{ss so s[ssss] so sb sb sb sI si si si si si si sI}", "type", "setup", "preload", modules, "parts",
+        "job_filter", "relay_filter", "kill_guard", "tunnel_filter", "files", files, "metered",
+        template->metered, "workspace", template->is_workspace, "in_container",
+        template->facts.enforcer == ENFORCER_ENGINE, "processes", (json_int_t)process_rlimit(template),
+        "seccomp_number", SYS_seccomp, "execve_number", SYS_execve, "execveat_number", SYS_execveat,
+        "socket_number", SYS_socket, "connect_number", SYS_connect, "guarded_pid", PLACEHOLDER_PID,
+        "max_sockets", (json_int_t)seccomp_notify_max_sockets(template->limits.memory_bytes));
+    json_object_set_new(template->settings, "environment",
+                        list_variables(template, profile, spec->installer));
+    json_object_set_new(template->settings, "proxy_port",
+                        json_integer(profile->network ? SANDBOX_PROXY_PORT : 0));
+    json_object_set_new(template->settings, "receives_packages", json_boolean(template->sent_packages));
 }
 
-static int build_filters(struct relayed_template *template, struct error *err)
+static int build_filters(struct relayed_template *template, bool has_network, struct error *err)
 {
     enum enforcer enforcer = template->facts.enforcer;
     /* An engine's memory limit is not known to hold until a sandbox has started. */
     struct filter_options relay = {
+        .tcp = has_network,
         .workspace = template->is_workspace,
         .has_memory_cgroup = enforcer == ENFORCER_GUEST || template->facts.has_controller[CGROUP_MEMORY],
     };
@@ -88,6 +111,9 @@ static int build_filters(struct relayed_template *template, struct error *err)
     if (filter_build_job(&job, &template->job_filter, err) < 0 ||
         filter_build_job(&relay, &template->relay_filter, err) < 0)
         return -1;
+    relay.resets_connections = true;
+    if (has_network && filter_build_job(&relay, &template->tunnel_filter, err) < 0)
+        return -1;
     return template->is_workspace ? filter_build_kill_guard(PLACEHOLDER_PID, &template->kill_guard, err) : 0;
 }
 
@@ -95,9 +121,9 @@ struct sandbox_template *relayed_template_new(const struct template_spec *spec, 
 {
     struct launcher_request request;
     struct launcher_reply reply;
+    const struct profile *profile = template_describe(spec, &request, err);
 
-    if (!template_describe(spec, &request, err) ||
-        launcher_ask(spec->launcher, &request, NULL, &reply, NULL, err) < 0)
+    if (!profile || launcher_ask(spec->launcher, &request, NULL, &reply, NULL, err) < 0)
         return NULL;
 
     const struct survey *survey = MAP_FIND(spec->launcher->settings->surveys, spec->profile->name);
@@ -108,8 +134,8 @@ struct sandbox_template *relayed_template_new(const struct template_spec *spec, 
         .launcher = spec->launcher,
         .handle = reply.handle,
         .facts = reply.facts,
-        .limits = job_limits_of(&spec->profile->limits),
-        .is_workspace = spec->profile->workspace,
+        .limits = job_limits_of(&profile->limits),
+        .is_workspace = profile->workspace,
         .program = xstrdup(survey->runtime),
         .users = 1,
         .profile_name = xstrdup(spec->profile->name),
@@ -117,14 +143,18 @@ struct sandbox_template *relayed_template_new(const struct template_spec *spec, 
         .start_mode = reply.facts.has_snapshots && spec->profile->snapshot && !spec->installer ? START_SAVE
                                                                                                : START_BOOT,
     };
-    list_missing(template, spec->profile);
-    if ((is_in_image(template) &&
-         launcher_read_files(spec->launcher, request, &template->runner_files, err) < 0) ||
-        build_filters(template, err) < 0) {
+    if (is_in_image(template) && spec->packages.time_us != 0) {
+        template->sent_packages = cache_tree_path(spec->profile->name, &spec->packages);
+        template->packages_bytes = spec->packages.size_mib *MIB;
+    }
+    list_missing(template, profile);
+    if ((is_in_image(template) && launcher_read_files(spec->launcher, LAUNCHER_READ_FILES, request,
+                                                      &template->runner_files, err) < 0) ||
+        build_filters(template, profile->network, err) < 0) {
         relayed_template_release(template);
         return NULL;
     }
-    write_settings(template, spec);
+    write_settings(template, spec, profile);
     return (struct sandbox_template *)template;
 }
 
@@ -134,6 +164,7 @@ void relayed_template_release(struct relayed_template *template)
         return;
     launcher_stop(template->launcher, template->handle);
     free(template->program);
+    free(template->sent_packages);
     free(template->profile_name);
     json_decref(template->greeting);
     launcher_files_release(&template->runner_files);

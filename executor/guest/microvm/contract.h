@@ -10,7 +10,8 @@
 #define GUEST_STREAM "lockgate_stream" /* a device's path, or GUEST_VSOCK */
 #define GUEST_MEMORY "lockgate_memory" /* bytes */
 #define GUEST_PROCESSES "lockgate_processes"
-#define GUEST_DISK "lockgate_disk" /* bytes */
+#define GUEST_DISK "lockgate_disk"         /* bytes */
+#define GUEST_PACKAGES "lockgate_packages" /* bytes of GUEST_MEMORY that are for them; 0 for none */
 
 /*
  * The same, only for a guest that will be saved. After each restore, the host writes GUEST_ENTROPY_SIZE
@@ -33,5 +34,6 @@ enum {
 
 /* Allowed beyond a job's limit, for the relay, which shares its cgroup. */
 #define RELAY_MEMORY_BYTES (8 * MIB)
-/* For the runner's files, where they come over the stream. */
-#define RUNNER_SPACE_BYTES (2 * MIB)
+/* For the runner's files and the certificates, where they come over the stream. Format 1 has 2 MiB. */
+#define RUNNER_SPACE_BYTES (4 * MIB)
+#define SENT_CERTIFICATES "/opt/lockgate/ca-certificates.crt"

@@ -150,6 +150,24 @@ static int mount_root(struct guest *guest, struct error *err)
     return is_workspace(guest) ? bind_devices(WORDS("/dev/tty", "/dev/full"), err) : 0;
 }
 
+static size_t packages_bytes(void)
+{
+    return strtoull(parameter(GUEST_PACKAGES), NULL, DECIMAL);
+}
+
+/* The relay fills it. Compiled extensions must load from there. */
+static int mount_packages(struct guest *guest, struct error *err)
+{
+    AUTO_FREE char *options = xasprintf("size=%zu,mode=755,uid=%d", packages_bytes(), SANDBOX_UID);
+
+    (void)guest;
+    if (packages_bytes() > 0 &&
+        (mkdir(ROOT SANDBOX_PACKAGES_DIR, 0755) < 0 ||
+         mount("packages", ROOT SANDBOX_PACKAGES_DIR, "tmpfs", MS_NOSUID | MS_NODEV, options) < 0))
+        return error_system(err, "mount " SANDBOX_PACKAGES_DIR);
+    return 0;
+}
+
 /* The job can read its cgroup. Only the relay can change it, by the descriptor that is opened here. */
 static int enter_cgroup(struct guest *guest, struct error *err)
 {
@@ -169,8 +187,8 @@ static int enter_cgroup(struct guest *guest, struct error *err)
 static int enter_root(struct guest *guest, struct error *err)
 {
     struct scratch_spec scratch = {.size_bytes = strtoull(parameter(GUEST_DISK), NULL, DECIMAL),
-                                   .memory_bytes =
-                                       strtoull(parameter(GUEST_MEMORY), NULL, DECIMAL) - RELAY_MEMORY_BYTES,
+                                   .memory_bytes = strtoull(parameter(GUEST_MEMORY), NULL, DECIMAL) -
+                                                   RELAY_MEMORY_BYTES - packages_bytes(),
                                    .is_workspace = is_workspace(guest)};
 
     memcpy(scratch.carried, guest->carried.text, sizeof(scratch.carried));
@@ -192,9 +210,14 @@ static int enter_root(struct guest *guest, struct error *err)
 
 static int equip_workspace(struct guest *guest, struct error *err)
 {
-    if (!is_workspace(guest))
-        return 0;
-    return loopback_raise(err) < 0 ? -1 : scratch_mount_terminals(err);
+    return is_workspace(guest) ? scratch_mount_terminals(err) : 0;
+}
+
+/* A workspace's own, and where the relay listens for the proxy. Any other job can open no socket there. */
+static int raise_loopback(struct guest *guest, struct error *err)
+{
+    (void)guest;
+    return loopback_raise(err);
 }
 
 static int become_relay(struct guest *guest, struct error *err)
@@ -207,8 +230,8 @@ static int become_relay(struct guest *guest, struct error *err)
 
 /* Order matters: each step leaves something behind that an earlier one needs. */
 static int (*const steps[])(struct guest *guest, struct error *err) = {
-    read_lists,   load_modules, connect_stream,  prepare_for_snapshot, mount_root,
-    enter_cgroup, enter_root,   equip_workspace, become_relay,
+    read_lists,   load_modules, connect_stream,  prepare_for_snapshot, mount_root,   mount_packages,
+    enter_cgroup, enter_root,   equip_workspace, raise_loopback,       become_relay,
 };
 
 int main(void)

@@ -1,7 +1,8 @@
 """The first code in a sandbox of any back end but the native one. Stdin and stdout lead to the executor.
 
 It is passed with -c, because a user's container image holds nothing of lockgate's. The executor's first
-message has the relay's settings, the seccomp filters and, for a sandbox that lacks them, the runner's files.
+message has the relay's settings, the seccomp filters, the variables that depend on the profile and, for a
+sandbox that lacks them, the runner's files and the certificates.
 """
 
 import json
@@ -36,6 +37,12 @@ def main() -> None:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "wb") as file:
             file.write(read(read_number()))
+    for variable in settings["environment"]:  # the runner reads some as it is imported
+        name, equals, value = variable.partition("=")
+        if equals:
+            os.environ[name] = value
+        else:
+            os.environ.pop(name, None)
     sys.path[0] = RUNNER_FOLDER
 
     from lockgate_runner import relay

@@ -1,13 +1,15 @@
 """Runs on the host when a profile that offers packages is loaded. Opens no connection.
 
-Reads the profile's `packages` section from stdin, and prints {error}, or:
+Reads the profile's `packages` section from stdin. With `image`, which identifies one, the jobs' interpreter
+is in there and is not this one. Prints {error}, or:
 
     index      the URL of the one index
     hosts      HOST:PORT of the index and of its file hosts
     ca_file    more certificate authorities, or null
-    pip_wheel  where pip is, if this interpreter has not installed it; else null
+    pip_wheel  where pip is, if the jobs' interpreter may lack it; else null
     python     what wheels and bytecode depend on
-    locked     name to {version, hashes}, from the constraints file
+    locked     name to {version, hashes}, from the constraints file. For an image, a pin with a marker is
+               under "name; marker", for the installer to judge.
 """
 
 from __future__ import annotations
@@ -33,13 +35,15 @@ class SettingError(Exception):
     pass
 
 
-def find_pip_wheel() -> str | None:
-    if find_spec("pip"):
+def find_pip_wheel(for_image: bool) -> str | None:
+    if find_spec("pip") and not for_image:
         return None
     bundled = os.path.join(sysconfig.get_path("stdlib"), "ensurepip", "_bundled")
     for folder in filter(None, (sysconfig.get_config_var("WHEEL_PKG_DIR"), bundled)):
         for wheel in glob(os.path.join(folder, "pip-*.whl")):
             return wheel
+    if find_spec("pip"):
+        return None
     raise SettingError(f"{sys.executable} has no pip (on Debian and Ubuntu, install python3-pip)")
 
 
@@ -98,7 +102,7 @@ def logical_lines(text: str) -> Iterator[tuple[int, str]]:
             joined = ""
 
 
-def read_pin(line: str, locked: dict[str, Any]) -> None:
+def read_pin(line: str, locked: dict[str, Any], for_image: bool) -> None:
     if line.startswith("-"):
         raise ValueError("options are not allowed here: the profile names the one index")
     text, *hashes = re.split(r"\s+--hash[=\s]\s*", line)
@@ -108,15 +112,17 @@ def read_pin(line: str, locked: dict[str, Any]) -> None:
         raise ValueError(f"{requirement.name} is not pinned: write name==version")
     if not all(map(_HASH.fullmatch, hashes)):
         raise ValueError("a hash is written --hash=sha256:DIGITS")
-    if requirement.marker and not requirement.marker.evaluate({"extra": ""}):
-        return
     name = import_module("pip._vendor.packaging.utils").canonicalize_name(requirement.name)
+    if requirement.marker and for_image:
+        name = f"{name}; {requirement.marker}"
+    elif requirement.marker and not requirement.marker.evaluate({"extra": ""}):
+        return
     if name in locked:
         raise ValueError(f"{name} is pinned twice")
     locked[name] = {"version": specifiers[0].version, "hashes": hashes}
 
 
-def read_constraints(path: str) -> dict[str, Any]:
+def read_constraints(path: str, for_image: bool) -> dict[str, Any]:
     locked: dict[str, Any] = {}
     try:
         with open(path, encoding="utf-8-sig") as file:
@@ -125,21 +131,22 @@ def read_constraints(path: str) -> dict[str, Any]:
         raise SettingError(f"cannot read the constraints: {error}") from error
     for number, line in logical_lines(text):
         try:
-            read_pin(line, locked)
+            read_pin(line, locked, for_image)
         except ValueError as error:
             raise SettingError(f"{path}:{number}: {str(error).splitlines()[0]}") from error
     return locked
 
 
 def describe(section: dict[str, Any]) -> dict[str, Any]:
-    pip_wheel = find_pip_wheel()
+    image = section.get("image")
+    pip_wheel = find_pip_wheel(bool(image))
     if pip_wheel:
         sys.path.append(pip_wheel)
     return {
         **find_index(section),
         "pip_wheel": pip_wheel,
-        "python": [sys.version, sysconfig.get_platform(), *platform.libc_ver()],
-        "locked": read_constraints(section["constraints"]) if section["constraints"] else {},
+        "python": [image] if image else [sys.version, sysconfig.get_platform(), *platform.libc_ver()],
+        "locked": read_constraints(section["constraints"], bool(image)) if section["constraints"] else {},
     }
 
 

@@ -17,6 +17,7 @@ import traceback
 from contextlib import suppress
 from email.parser import BytesHeaderParser
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from py_compile import PycInvalidationMode
 from typing import Any
@@ -154,13 +155,26 @@ def read_requirements(wheel: Path) -> list[Any]:
         raise PackageError(f"{wheel.name} is not a valid wheel: {error}") from None
 
 
+def apply_markers(locked: dict[str, Any]) -> dict[str, Any]:
+    """The constraints that hold for this interpreter. find_package_source.py may have seen another."""
+    holding = {}
+    for key, entry in locked.items():
+        name, _, marker = key.partition("; ")
+        if marker and not vendored("packaging.markers").Marker(marker).evaluate({"extra": ""}):
+            continue
+        if name in holding:
+            raise PackageError(f"the operator's constraints pin {name} twice")
+        holding[name] = entry
+    return holding
+
+
 class Selection:
     """The wanted packages and all that they need."""
 
     def __init__(self, recipe: dict[str, Any]) -> None:
         self.wheels: dict[str, Path] = {}
         self._index = Index(recipe["index"], recipe["hosts"])
-        self._locked = recipe["locked"]
+        self._locked = apply_markers(recipe["locked"])
         self._visited: set[tuple[str, str]] = set()
         locked_versions = {name: entry["version"] for name, entry in self._locked.items()}
         self.versions = {**recipe["listed"], **locked_versions, **recipe["wanted"]}
@@ -233,6 +247,8 @@ def hand_over(packages: list[dict[str, str]], limit_mib: int) -> None:
 
 def install(recipe: dict[str, Any]) -> None:
     sys.path.append(f"{WORKSPACE}/pip.whl")  # sent along if the interpreter has no pip
+    if not find_spec("pip"):
+        raise PackageError("the image has no pip, and the host has none to lend (install python3-venv there)")
     selection = Selection(recipe)
     for name in sorted(recipe["wanted"]):
         selection.add(name)

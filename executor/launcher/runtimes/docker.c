@@ -49,14 +49,14 @@ static void add_scratch(json_t *command, const struct runtime_plan *plan)
         add_tmpfs(command, folders[i].path, plan->profile->workspace ? WORKSPACE_TMPFS : INERT_TMPFS,
                   plan->limits.disk_bytes / folders[i].divisor);
     add_tmpfs(command, SANDBOX_RUNNER_DIR, INERT_TMPFS, RUNNER_SPACE_BYTES);
+    if (plan->profile->packages) /* compiled extensions must load from there */
+        add_tmpfs(command, SANDBOX_PACKAGES_DIR, WORKSPACE_TMPFS, runtime_plan_packages_bytes(plan));
     add_tmpfs(command, "/mnt", INERT_TMPFS, BYTES_PER_INODE); /* the relay makes SANDBOX_DATA_DIR there */
 }
 
 /* PATH stays the image's, where it finds the interpreter. */
-static void add_environment(json_t *command, const char *python, bool is_workspace)
+static void add_environment(json_t *command, const json_t *variables, bool is_workspace)
 {
-    AUTO_JSON json_t *variables = environment_new(python, false, is_workspace);
-
     JSON_FOR_EACH (variable, variables)
         if (strncmp(json_string_value(variable), "PATH=", strlen("PATH=")) != 0)
             add_flag(command, "--env", json_incref(variable));
@@ -87,7 +87,7 @@ static int write_plan(struct runtime_plan *plan, struct error *err)
     for (size_t i = 0; plan->profile->workspace && i < COUNT_OF(tcp_settings); i++)
         add_flag(command, "--sysctl", json_sprintf("net.ipv4.%s", tcp_settings[i]));
     add_scratch(command, plan);
-    add_environment(command, python, plan->profile->workspace);
+    add_environment(command, plan->survey->environment, plan->profile->workspace);
     add_flag(command, "--", json_string(plan->profile->image));
     add_flag(command, "-c", json_string(plan->boot_code));
     plan->child.command = command;

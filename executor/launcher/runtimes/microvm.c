@@ -32,9 +32,10 @@ int microvm_plan_use_shim(struct runtime_plan *plan, struct error *err)
 {
     const struct job_limits *limits = &plan->limits;
     json_t *arguments =
-        json_pack("[o o o o s]", json_sprintf("%zu", limits->memory_bytes),
+        json_pack("[o o o o s o]", json_sprintf("%zu", limits->memory_bytes),
                   json_sprintf("%lld", (long long)limits->processes), json_sprintf("%zu", limits->disk_bytes),
-                  json_sprintf("%.0f", ceil(limits->cpus)), plan->profile->emulate ? "1" : "0");
+                  json_sprintf("%.0f", ceil(limits->cpus)), plan->profile->emulate ? "1" : "0",
+                  json_sprintf("%zu", runtime_plan_packages_bytes(plan)));
 
     plan->child.confinement = SUBPROCESS_UNPRIVILEGED;
     plan->child.environment = json_array();

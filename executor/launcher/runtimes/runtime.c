@@ -38,6 +38,11 @@ const char *runtime_plan_working_folder(const struct runtime_plan *plan)
     return plan->profile->workspace ? SANDBOX_USER_DIR : SANDBOX_WORKSPACE_DIR;
 }
 
+size_t runtime_plan_packages_bytes(const struct runtime_plan *plan)
+{
+    return plan->profile->packages ? (size_t)plan->profile->packages->size_mib * MIB : 0;
+}
+
 void runtime_plan_name_root_user(struct runtime_plan *plan)
 {
     const char *home_and_shell =
@@ -60,7 +65,9 @@ void runtime_plan_name_root_user(struct runtime_plan *plan)
 
 int runtime_prepare_network(const struct subprocess_plan *plan, struct error *err)
 {
-    return plan->root.scratch.is_workspace ? loopback_raise_for_workspace("/proc", err) : 0;
+    if (plan->root.scratch.is_workspace)
+        return loopback_raise_for_workspace("/proc", err);
+    return plan->root.has_network ? loopback_raise(err) : 0;
 }
 
 json_t *runtime_list_hidden_proc(bool is_workspace)
@@ -83,7 +90,7 @@ json_t *runtime_plan_use_host_python(struct runtime_plan *plan, struct error *er
         return NULL;
     plan->child.confinement = SUBPROCESS_STAGED;
     plan->child.finish_stage = runtime_prepare_network;
-    plan->child.environment = environment_new(plan->python, false, plan->profile->workspace);
+    plan->child.environment = json_copy(plan->survey->environment);
     if (plan->profile->workspace) /* or `ps` would show all of the code */
         return subprocess_words(WORDS(plan->python, SANDBOX_RUNNER_DIR "/boot.py"));
     return json_pack("[o s s]", json_string_nocheck(plan->python), "-c", plan->boot_code);

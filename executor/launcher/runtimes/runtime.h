@@ -10,8 +10,8 @@
  */
 #pragma once
 
+#include "executor/backends/environment.h"
 #include "executor/guest/microvm/contract.h"
-#include "executor/launcher/environment.h"
 #include "executor/launcher/requests.h"
 #include "executor/launcher/subprocess.h"
 
@@ -61,9 +61,11 @@ int runtime_plan_use_shim(struct runtime_plan *plan, json_t *arguments, struct e
 int microvm_plan_use_shim(struct runtime_plan *plan, struct error *err);
 /* Where the job's own files go. */
 const char *runtime_plan_working_folder(const struct runtime_plan *plan);
+/* The room that an image needs for a copy of the packages; 0 for none. The memory limit includes it. */
+size_t runtime_plan_packages_bytes(const struct runtime_plan *plan);
 /* For a runtime whose jobs have uid 0, so that code can look its own user up. */
 void runtime_plan_name_root_user(struct runtime_plan *plan);
-/* A workspace uses the network namespace of its stage, which no other sandbox has. */
+/* Workspaces, and all of firejail's jobs, use the network namespace of their stage, which no other has. */
 int runtime_prepare_network(const struct subprocess_plan *plan, struct error *err);
 /* The entries of /proc that would tell a workspace about the host. A folder's path ends in a slash. */
 json_t *runtime_list_hidden_proc(bool is_workspace);

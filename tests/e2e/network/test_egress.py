@@ -387,8 +387,6 @@ def test_a_key_beside_the_certificate_stays_outside(test_network, scratch):
         ("{network: {}}", "allows nothing"),
         ("{network: {allow: [a.test:1], ca_file: lockgate.yaml}}", "holds no certificate"),
         ("{network: {allow: [a.test:1]}, disable: [network]}", "namespace is disabled"),
-        ("{network: {allow: [a.test:1]}, backend: bubblewrap}", 'bubblewrap back end cannot offer "network"'),
-        ("{packages: {allow: [a==1]}, backend: bubblewrap}", 'bubblewrap back end cannot offer "packages"'),
     ],
 )
 def test_a_profile_that_cannot_hold_is_refused_at_start(test_network, scratch, profile, words):

@@ -1,4 +1,4 @@
-"""Carries a runner's channel, output, signals and exit over one byte stream.
+"""Carries a runner's channel, output, signals, exit and connections over one byte stream.
 
 The relay is the sandbox's first process and the runner's parent. It runs no job's code, and a job can neither
 trace it nor open its descriptors. Even so, the executor checks all that it says once a job has begun.
@@ -15,12 +15,15 @@ from collections import deque
 from contextlib import suppress
 from struct import Struct
 from time import monotonic
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import IN_WORKSPACE_PROFILE, WORKSPACE, confine, oom_score, preload, program_starts, snapshot
 from .channel import CHANNEL_FD, Channel
 from .meter import Meter
 from .socket_ration import SocketRation
+
+if TYPE_CHECKING:
+    from .tunnel import Tunnel
 
 _CHUNK_SIZE = 1 << 16
 _CHUNKS_PER_DRAIN = 16  # more than a pipe or socket holds, and an end to a writer that never stops
@@ -103,6 +106,14 @@ def _become_runner(channel: int, outputs: list[int], settings: Settings, landloc
     _serve_jobs(settings)
 
 
+def _open_tunnel(port: int, to_executor: Channel) -> Tunnel | None:
+    if not port:
+        return None
+    from .tunnel import Tunnel
+
+    return Tunnel(port, to_executor)
+
+
 class _Relay:
     def __init__(
         self,
@@ -120,6 +131,7 @@ class _Relay:
         self._socket_ration = SocketRation(settings)
         self._from_executor = Channel(0)
         self._to_executor = Channel(1)
+        self._tunnel = _open_tunnel(settings["proxy_port"], self._to_executor)
         self._runner_pid = runner_pid
         self._channel = channel
         self._outputs = outputs
@@ -154,7 +166,8 @@ class _Relay:
         )
         self._reap()
         while True:
-            for fd in self._wait():
+            readable, writable = self._wait()
+            for fd in readable:
                 if fd == 0:
                     self._obey(*self._from_executor.receive())
                 elif fd == self._child_ended:
@@ -162,12 +175,14 @@ class _Relay:
                     self._reap()
                 elif fd == self._refusals:
                     self._take_call(fd)
-                else:
+                elif fd in self._open:
                     self._forward(fd)
             self._feed_runner()
+            if self._tunnel:
+                self._tunnel.serve(readable, writable)
 
-    def _wait(self) -> list[int]:
-        """The descriptors that can be read."""
+    def _wait(self) -> tuple[list[int], list[int]]:
+        """The descriptors that can be read, and those that can be written."""
         now = monotonic()
         not_before = {self._refusals: self._calls_held_until}
         if len(self._unsent) >= _CHUNKS_AHEAD:
@@ -175,7 +190,10 @@ class _Relay:
             not_before[0] = self._moved_at + _STALL_SECONDS
         reading = [fd for fd in (0, self._child_ended, *self._open) if not_before.get(fd, now) <= now]
         timeout = min((time - now for time in not_before.values() if time > now), default=None)
-        return select.select(reading, [self._channel] if self._unsent else [], [], timeout)[0]
+        writing = [self._channel] if self._unsent else []
+        if self._tunnel:
+            self._tunnel.add_descriptors(reading, writing)
+        return select.select(reading, writing, [], timeout)[:2]
 
     def _obey(self, command: dict[str, Any], parts: list[memoryview]) -> None:
         kind = command["type"]
@@ -201,6 +219,8 @@ class _Relay:
                 self._report_usage()
             elif kind == "limit" and self._meter:
                 self._meter.limit_memory(command["memory_bytes"])
+            elif self._tunnel:
+                self._tunnel.obey(command, parts)
 
     def _suspend(self, in_vm: bool) -> None:
         with suppress(OSError):  # a copy may find itself at the end of this, with the stream cut
@@ -305,6 +325,10 @@ def main(settings: Settings) -> NoReturn:
     confine.set_traceable(False)
     if IN_WORKSPACE_PROFILE:
         confine.adopt_orphans()
+    if settings["receives_packages"]:
+        from . import package_stream
+
+        package_stream.receive(Channel(0))
     near, far = _socket.socketpair()
     readers, writers = map(list, zip(os.pipe(), os.pipe()))
     pid = os.fork()
@@ -313,7 +337,7 @@ def main(settings: Settings) -> NoReturn:
         _become_runner(far.detach(), writers, settings, landlock)
     for fd in (far.detach(), *writers):
         os.close(fd)
-    confine.load_filter(settings["relay_filter"])
+    confine.load_filter(settings["tunnel_filter"] or settings["relay_filter"])
     passed = near.recvmsg(1, _socket.CMSG_SPACE(_DESCRIPTOR.size))[1]
     refusals = _DESCRIPTOR.unpack(passed[0][2])[0] if passed else None
     try:

@@ -60,14 +60,13 @@ class Tunnel:
         self._outgoing = bytearray()
         self._room = 0
 
-    def watched(self) -> tuple[list[int], list[int]]:
-        """The descriptors to wait for: to read, and to write."""
-        reading = []
+    def add_descriptors(self, reading: list[int], writing: list[int]) -> None:
+        """Those to wait for."""
         if len(self._outgoing) < _CHUNK_SIZE:
-            reading = [c.socket.fileno() for c in self._connections.values() if c.credit and not c.job_ended]
+            reading += [c.socket.fileno() for c in self._connections.values() if c.credit and not c.job_ended]
         if self._listens and len(self._connections) < _SLOTS:
             reading.append(self._listener.fileno())
-        return reading, [c.socket.fileno() for c in self._connections.values() if c.unsent]
+        writing += [c.socket.fileno() for c in self._connections.values() if c.unsent]
 
     def serve(self, readable: list[int], writable: list[int]) -> None:
         """Those may be out of date, and may hold descriptors of others."""
