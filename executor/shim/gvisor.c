@@ -159,7 +159,7 @@ static int move_into_snapshot(const char *path, int snapshot_fd, struct error *e
     return count < 0 ? error_system(err, "write the snapshot") : 0;
 }
 
-/* The shim keeps the stream open, or the end of the checkpointed sandbox would look like a failure. */
+/* It is left running until the launcher kills it: its end would shut the stream, and look like a failure. */
 static int save(const struct shim *shim, struct error *err)
 {
     pid_t pid = start_runsc(shim, WORDS("run", "--bundle", STAGE_DIR, CONTAINER), err);
@@ -175,8 +175,8 @@ static int save(const struct shim *shim, struct error *err)
         return error_set(err, "runsc ended before the sandbox was saved");
     if (shim_await_save(err) < 0 ||
         run_runsc(shim,
-                  WORDS("checkpoint", "--compression=none", "--exclude-committed-zero-pages", "--image-path",
-                        SNAPSHOT_DIR, CONTAINER),
+                  WORDS("checkpoint", "--leave-running", "--compression=none",
+                        "--exclude-committed-zero-pages", "--image-path", SNAPSHOT_DIR, CONTAINER),
                   err) < 0)
         return -1;
     for (int i = 0; i < SNAPSHOT_FILE_COUNT; i++)
