@@ -178,7 +178,8 @@ static int set_cpus(const struct cgroup *cgroup, double cpus, struct error *err)
 static int create(struct cgroup *cgroup, const struct cgroup_limits *limits, struct error *err)
 {
     for (size_t i = 0; i < cgroup->tree->count; i++)
-        if (mkdirat(cgroup->tree->hierarchies[i].fd, cgroup->name, 0755) < 0)
+        if (mkdirat(cgroup->tree->hierarchies[i].fd, cgroup->name, 0755) < 0 ||
+            fchmodat(cgroup->tree->hierarchies[i].fd, cgroup->name, 0755, 0) < 0) /* despite the umask */
             return error_system(err, "make a cgroup in %s", cgroup->tree->hierarchies[i].path);
     if (cgroup_limit_memory(cgroup, limits->memory_bytes, err) < 0 ||
         set_if_present(cgroup, &swap, 0, err) < 0 ||

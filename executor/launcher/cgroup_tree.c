@@ -121,13 +121,15 @@ int cgroup_enable_controllers(int dir_fd, struct error *err)
     return io_write_file(dir_fd, "cgroup.subtree_control", buffer_bytes(&wanted).data, err);
 }
 
+/* Others may pass through it: a runtime's user can mount its cgroup v2 only if it can reach that. */
 static int make_locked_folder(const char *path)
 {
     /* A sweep can take the folder between mkdir and flock. */
     for (int attempt = 0; attempt < CREATION_ATTEMPTS && mkdir(path, 0755) == 0; attempt++) {
         AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-        if (fd >= 0 && flock(fd, LOCK_EX) == 0 && faccessat(fd, "cgroup.procs", W_OK, AT_EACCESS) == 0)
+        if (fd >= 0 && flock(fd, LOCK_EX) == 0 && fchmod(fd, 0711) == 0 &&
+            faccessat(fd, "cgroup.procs", W_OK, AT_EACCESS) == 0)
             return fd_take(&fd);
     }
     return -1;
