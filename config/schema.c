@@ -173,6 +173,7 @@ static const struct field survey_fields[] = {
     FIELD(survey, runtime),
     FIELD(survey, runtime_release),
     FIELD(survey, runtime_changed_at),
+    FIELD(survey, kvm_group),
     FIELD(survey, snapshot_sources),
     FIELD_POINTER(survey, packages, package_source_fields, .absent = AS_NULL),
     FIELD_POINTER(survey, installer, profile_fields, .absent = AS_NULL),

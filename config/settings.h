@@ -140,6 +140,7 @@ struct survey {
     const char *runtime;             /* the path of the back end's program; "" for the native one */
     int64_t runtime_release;         /* runsc's, as YYYYMMDD; 0 if it names none */
     int64_t runtime_changed_at;      /* the ctime of the file that said so */
+    int64_t kvm_group;               /* that a virtual machine needs to open /dev/kvm; 0 for none */
     struct texts snapshot_sources;   /* the host's paths that outdate a snapshot when they change */
     struct package_source *packages; /* these two are NULL unless the profile offers packages */
     struct profile *installer;       /* of the sandbox in which pip runs */

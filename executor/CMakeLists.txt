@@ -3,6 +3,10 @@ lockgate_library(executor
   PACKAGES libevent_extra LINK lockgate_config)
 target_sources(lockgate_executor PRIVATE shim/image_file.c)
 
+# Headers only: backends/microvm/vmlinux.c loads the library when an image is built.
+pkg_check_modules(libarchive REQUIRED libarchive>=3.4)
+target_include_directories(lockgate_executor SYSTEM PRIVATE ${libarchive_INCLUDE_DIRS})
+
 # A program of its own, so that it starts quickly and stays small.
 file(GLOB shim_sources CONFIGURE_DEPENDS shim/*.c)
 add_executable(lockgate_shim ${shim_sources})

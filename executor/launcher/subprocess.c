@@ -44,12 +44,14 @@ static uid_t pick_spare_uid(const struct subprocess_plan *plan)
 }
 
 /* Maps `count` host ids from `first` into the child's user namespace. If `first` is 0, only the caller's. */
-static int map_users(pid_t pid, uid_t first, unsigned count, struct error *err)
+static int map_users(pid_t pid, uid_t first, unsigned count, gid_t group, struct error *err)
 {
     AUTO_FREE char *path = xasprintf("/proc/%d", pid);
     AUTO_CLOSE int dir_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_FREE char *uids = first ? xasprintf("0 %u %u", first, count) : xasprintf("0 %u 1", geteuid());
-    AUTO_FREE char *gids = first ? xstrdup(uids) : xasprintf("0 %u 1", getegid());
+    AUTO_FREE char *gids = !first  ? xasprintf("0 %u 1", getegid())
+                           : group ? xasprintf("%s\n%u %u 1", uids, group, group)
+                                   : xstrdup(uids);
 
     if (dir_fd < 0)
         error_format_system(err, "open %s", path);
@@ -238,7 +240,7 @@ int subprocess_start(struct subprocess *child, const struct subprocess_plan *pla
     *child = (struct subprocess){pid, .pidfd = (int)syscall(SYS_pidfd_open, pid, 0)};
     if (child->pidfd < 0)
         error_format_system(err, "pidfd_open");
-    else if ((!flags || map_users(pid, spare, uid_count, err) == 0) &&
+    else if ((!flags || map_users(pid, spare, uid_count, plan->extra_group, err) == 0) &&
              io_write_all(go_writer, bytes_of("."), err) == 0)
         return 0;
     subprocess_wait(child, 0);

@@ -35,7 +35,7 @@ struct subprocess_plan {
     enum subprocess_confinement confinement;
     bool keeps_user;     /* even if the service is root */
     bool keeps_network;  /* only when a test switches the network namespace off */
-    gid_t extra_group;   /* SUBPROCESS_UNPRIVILEGED: 0 for none */
+    gid_t extra_group;   /* for a user that owns nothing; 0 for none */
     struct fd_list fds;  /* they become 3 onwards */
     bool stream_follows; /* the stream comes after those, instead of being stdin and stdout */
     struct root_plan root;

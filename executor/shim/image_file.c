@@ -14,7 +14,7 @@ enum {
     LABEL_SIZE = 1024,
 };
 
-const char *const image_piece_names[IMAGE_PIECE_COUNT] = {"kernel", "initrd"};
+const char *const image_piece_names[IMAGE_PIECE_COUNT] = {"kernel", "initrd", "vmlinux"};
 
 /* NULL if there is none. */
 static json_t *read_label(int fd)
@@ -50,18 +50,45 @@ int image_open(const char *path, struct error *err)
     return fd_take(&fd);
 }
 
-int image_extract_start(int fd, enum image_piece piece, int64_t most_bytes, struct error *err)
+int image_check_vmlinux(int fd, struct error *err)
 {
     AUTO_JSON json_t *label = read_label(fd);
-    AUTO_CLOSE int copy = memfd_create(image_piece_names[piece], MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    const char *reason = json_get_string(label, IMAGE_NO_VMLINUX);
+
+    if (json_object_get(label, image_piece_names[IMAGE_VMLINUX]))
+        return 0;
+    return error_set(err, "%s; run `lockgate image build` again",
+                     *reason ? reason : "it is from an earlier release");
+}
+
+static int copy_start(int fd, enum image_piece piece, int64_t most_bytes, int target, struct error *err)
+{
+    AUTO_JSON json_t *label = read_label(fd);
     off_t offset = json_get_integer(json_object_get(label, image_piece_names[piece]), "offset");
     int64_t size =
         MIN(json_get_integer(json_object_get(label, image_piece_names[piece]), "size"), most_bytes);
 
-    if (copy < 0 || size <= 0 || sendfile(copy, fd, &offset, (size_t)size) != size ||
-        fcntl(copy, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+    if (size <= 0 || sendfile(target, fd, &offset, (size_t)size) != size)
         return error_set(err, "cannot read the image's %s; run `lockgate image build` again",
                          image_piece_names[piece]);
+    return 0;
+}
+
+int image_copy(int fd, enum image_piece piece, int target, struct error *err)
+{
+    return copy_start(fd, piece, INT64_MAX, target, err);
+}
+
+int image_extract_start(int fd, enum image_piece piece, int64_t most_bytes, struct error *err)
+{
+    AUTO_CLOSE int copy = memfd_create(image_piece_names[piece], MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+    if (copy < 0)
+        return error_system(err, "make a memory file");
+    if (copy_start(fd, piece, most_bytes, copy, err) < 0)
+        return -1;
+    if (fcntl(copy, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+        return error_system(err, "seal the image's %s", image_piece_names[piece]);
     return fd_take(&copy);
 }
 

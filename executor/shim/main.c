@@ -17,6 +17,7 @@ static const struct {
     const char *name;
     int (*run)(const struct shim *shim, struct error *err);
 } kinds[] = {
+    {"firecracker", firecracker_run},
     {"gvisor", gvisor_run},
     {"microvm", qemu_run},
 };

@@ -15,6 +15,7 @@ struct shim {
 
 /* One for each kind. They return when the sandbox has ended, unless they become the runtime. */
 int qemu_run(const struct shim *shim, struct error *err);
+int firecracker_run(const struct shim *shim, struct error *err);
 int gvisor_run(const struct shim *shim, struct error *err);
 
 /* For START_SAVE: waits for the executor's word to save. */

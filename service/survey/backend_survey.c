@@ -11,8 +11,8 @@
 #include "executor/backends/workspace_root.h"
 #include "executor/launcher/certificates.h"
 #include "executor/launcher/runtimes/runtime.h"
-#include "executor/shim/image_file.h"
 #include "service/survey/image_survey.h"
+#include "service/survey/vm_survey.h"
 
 enum {
     MAX_ANSWER_SIZE = 16 * 1024,
@@ -34,26 +34,6 @@ static int check_container_image(const struct profile *profile, const char *prog
     if (!strstr(buffer_bytes(&answer).data, "volumes=0;"))
         return error_set(err, "the image %s declares a VOLUME, which would give jobs the host's disk", image);
     return 0;
-}
-
-static int check_microvm(const struct profile *profile, struct error *err)
-{
-    const char *path = profile->image ? profile->image : "";
-    gid_t group;
-
-#ifndef __x86_64__
-    return error_set(err, "needs an x86-64 host");
-#endif
-    if (!*path)
-        return error_set(err, "name an image with --image or `image:` (`lockgate image build` makes one)");
-    AUTO_CLOSE int image = image_open(path, err);
-    if (image < 0)
-        return -1;
-    if (image_format(image) == OLDEST_IMAGE_FORMAT && (profile->network || profile->packages))
-        return error_set(
-            err, "%s is from an earlier release, and cannot offer \"%s\"; run `lockgate image build` again",
-            path, profile->network ? "network" : "packages");
-    return profile->emulate ? 0 : microvm_find_kvm_group(&group, err);
 }
 
 /* A runtime starts the image's interpreter itself. The zygote does so for the native back end. */
@@ -110,7 +90,7 @@ static int find_python(const struct profile *profile, struct survey *survey, str
     if (profile->backend == BACKEND_DOCKER)
         return check_container_image(profile, survey->runtime, err);
     if (backend_is_vm(profile->backend))
-        return check_microvm(profile, err);
+        return vm_survey(profile, survey, err);
     if (program_find_python(profile->python, &python, err) < 0)
         return -1;
     host_python_describe(&python, survey, memory);

@@ -139,12 +139,12 @@ static int read_kernel(const char *path, struct buffer *kernel, struct error *er
 }
 
 /* Puts it after what is in `fd`, and says in the label where. */
-static int append_piece(int fd, json_t *label, const char *name, const struct buffer *piece,
+static int append_piece(int fd, json_t *label, enum image_piece name, const struct buffer *piece,
                         struct error *err)
 {
     json_int_t offset = lseek(fd, 0, SEEK_END);
 
-    json_object_set_new(label, name,
+    json_object_set_new(label, image_piece_names[name],
                         json_pack("{sI sI}", "offset", offset, "size", (json_int_t)piece->length));
     return io_write_all(fd, buffer_bytes(piece), err);
 }
@@ -167,14 +167,14 @@ static int seal(int fd, const struct buffer *kernel, const struct ram_disk *ram_
     AUTO_BUFFER struct buffer vmlinux = {.cap = MAX_KERNEL_SIZE};
     AUTO_BUFFER struct buffer text = {0};
 
-    if (append_piece(fd, label, image_piece_names[IMAGE_KERNEL], kernel, err) < 0 ||
-        append_piece(fd, label, image_piece_names[IMAGE_RAM_DISK], &ram_disk->content, err) < 0)
+    if (append_piece(fd, label, IMAGE_KERNEL, kernel, err) < 0 ||
+        append_piece(fd, label, IMAGE_RAM_DISK, &ram_disk->content, err) < 0)
         return -1;
     if (unpack_for_firecracker(kernel, ram_disk, &vmlinux, no_vmlinux) < 0)
         json_object_set_new(
-            label, "no_vmlinux",
+            label, IMAGE_NO_VMLINUX,
             json_text((struct bytes){no_vmlinux->message, strnlen(no_vmlinux->message, MAX_REASON_SIZE)}));
-    else if (append_piece(fd, label, "vmlinux", &vmlinux, err) < 0)
+    else if (append_piece(fd, label, IMAGE_VMLINUX, &vmlinux, err) < 0)
         return -1;
 
     off_t length = lseek(fd, 0, SEEK_END);

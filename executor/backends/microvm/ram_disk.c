@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/paths.h"
+#include "executor/backends/environment.h"
 #include "executor/launcher/runtimes/runtime.h"
 
 #define KERNEL_PREFIX "vmlinuz-"
@@ -187,7 +188,7 @@ int ram_disk_make(struct ram_disk *disk, const char *kernel, const char *modules
     for (const char *const *path = WORDS("/dev", "/root", "/cgroup"); *path; path++)
         add_entry(out, *path, S_IFDIR | S_IRWXU, bytes_of(""));
     add_list(out, GUEST_COMMAND_LIST, subprocess_words(WORDS(python, "-c", boot_code)));
-    add_list(out, GUEST_ENVIRONMENT_LIST, environment_new(python, false, scratch->is_workspace));
+    add_list(out, GUEST_ENVIRONMENT_LIST, environment_new(python, NULL, scratch->is_workspace));
     add_entry(out, GUEST_CARRIED_LIST, S_IFREG | S_IRUSR,
               (struct bytes){scratch->carried, sizeof(scratch->carried)});
     add_entry(out, "TRAILER!!!", 0, bytes_of(""));

@@ -4,8 +4,6 @@
 #include "common/paths.h"
 #include "executor/launcher/runtimes/runtime.h"
 
-extern const struct runtime firecracker_runtime;
-
 /* So that a kind without a case fails the build. */
 #pragma GCC diagnostic error "-Wswitch"
 

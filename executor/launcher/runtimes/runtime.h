@@ -10,7 +10,6 @@
  */
 #pragma once
 
-#include "executor/backends/environment.h"
 #include "executor/guest/microvm/contract.h"
 #include "executor/launcher/requests.h"
 #include "executor/launcher/subprocess.h"
@@ -31,7 +30,7 @@ struct runtime_plan {
 
 struct runtime {
     const char *program; /* unless the profile's `runtime` names another */
-    const char *package;
+    const char *package; /* NULL if Debian has none */
     enum enforcer enforcer;
     size_t overhead_bytes; /* the runtime's and the relay's memory, which is added to the job's limit */
     bool has_snapshots;    /* and so is started by the shim */
@@ -39,10 +38,7 @@ struct runtime {
 };
 
 extern const struct runtime bubblewrap_runtime, firejail_runtime, runc_runtime, gvisor_runtime,
-    docker_runtime, microvm_runtime;
-
-/* The group by which QEMU may open /dev/kvm. */
-int microvm_find_kvm_group(gid_t *group, struct error *err);
+    docker_runtime, microvm_runtime, firecracker_runtime;
 
 /* NULL for the native back end. docs/isolation.md compares them. */
 const struct runtime *runtime_of(const struct profile *profile);
@@ -57,8 +53,6 @@ json_t *runtime_plan_command(const struct runtime_plan *plan, const char *const 
 /* Has the shim start the runtime. Consumes `arguments`. Call it before any descriptor is added to the plan.
  */
 int runtime_plan_use_shim(struct runtime_plan *plan, json_t *arguments, struct error *err);
-/* The same for a virtual machine monitor, with the image, the limits and the right to use KVM. */
-int microvm_plan_use_shim(struct runtime_plan *plan, struct error *err);
 /* Where the job's own files go. */
 const char *runtime_plan_working_folder(const struct runtime_plan *plan);
 /* The room that an image needs for a copy of the packages; 0 for none. The memory limit includes it. */
