@@ -33,21 +33,34 @@ enum {
     MEMORY_FILE_FD = SHIM_FD_SNAPSHOT,
     DEVICES_FILE_FD,
     KERNEL_HEADER_SIZE = 128 * 1024,
+    CLOCK_READINGS = 100,
     CLOCK_SAMPLE_US = 20 * US_PER_MS,
 };
 
-/* An emulated guest reads the host's time-stamp counter, and may hang if it must find its rate by itself. */
+/* The time-stamp counter at `time_us`. A reading counts only if the process was not put aside during it. */
+static long long read_counter(int64_t *time_us)
+{
+    long long ticks = 0;
+
+    for (int i = 0; i < CLOCK_READINGS && (i == 0 || clock_monotonic_us() - *time_us > 1); i++) {
+        *time_us = clock_monotonic_us();
+#ifdef __x86_64__
+        ticks = (long long)__builtin_ia32_rdtsc();
+#endif
+    }
+    return ticks;
+}
+
+/* An emulated guest reads the host's counter, and may hang if it must find its rate by itself. */
 static long long measure_counter_khz(void)
 {
-#ifdef __x86_64__
-    int64_t start_us = clock_monotonic_us();
-    unsigned long long start = __builtin_ia32_rdtsc();
+    int64_t start_us;
+    int64_t end_us;
+    long long start = read_counter(&start_us);
 
     usleep(CLOCK_SAMPLE_US);
-    return (long long)(__builtin_ia32_rdtsc() - start) * US_PER_MS / (clock_monotonic_us() - start_us);
-#else
-    return 0;
-#endif
+    long long ticks = read_counter(&end_us) - start;
+    return ticks * US_PER_MS / (end_us - start_us);
 }
 
 /* QEMU keeps the kernel in its own memory for good. A copy never boots, so its header is enough. */

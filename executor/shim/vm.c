@@ -16,6 +16,8 @@
 #define KERNEL_PARAMETERS "console=ttyS0 loglevel=0 panic=-1 pci=off edd=off no_timer_check cryptomgr.notests"
 
 enum {
+    CLOCK_TRIES = 8,
+    CLOCK_TOLERANCE_US = 20 * US_PER_MS,
     PAGE_TABLE_SHARE = 32, /* the guest kernel's records of its memory take up to 1/N of it */
 };
 
@@ -60,15 +62,25 @@ static int tell_guest(int line_fd, const void *data, size_t size, struct error *
     return 0;
 }
 
-/* The time is read last, when the guest is known to be running and waiting for it. */
+/* The guest's clock ends up behind by less than the last round trip. */
+static int set_clock(int line_fd, struct error *err)
+{
+    for (int i = 0; i < CLOCK_TRIES; i++) {
+        int64_t now_us = clock_wall_us();
+
+        if (tell_guest(line_fd, &now_us, sizeof(now_us), err) < 0)
+            return -1;
+        if (clock_wall_us() - now_us < CLOCK_TOLERANCE_US)
+            break;
+    }
+    return tell_guest(line_fd, &(int64_t){0}, sizeof(int64_t), err);
+}
+
 int vm_resume(int line_fd, struct error *err)
 {
     char entropy[GUEST_ENTROPY_SIZE];
 
     if (getentropy(entropy, sizeof(entropy)) < 0)
         return error_system(err, "get entropy for the guest");
-    if (tell_guest(line_fd, entropy, sizeof(entropy), err) < 0)
-        return -1;
-    int64_t now_us = clock_wall_us();
-    return tell_guest(line_fd, &now_us, sizeof(now_us), err);
+    return tell_guest(line_fd, entropy, sizeof(entropy), err) < 0 ? -1 : set_clock(line_fd, err);
 }

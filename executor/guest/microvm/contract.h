@@ -15,8 +15,8 @@
 
 /*
  * The same, only for a guest that will be saved. After each restore, the host writes GUEST_ENTROPY_SIZE
- * random bytes there, and then the time as an int64_t of microseconds. The guest answers each with a byte. On
- * vsock it dials again first, and that connection goes on as the stream.
+ * random bytes there, and then the time as an int64_t of microseconds, once or more, and then 0. The guest
+ * answers each with a byte. On vsock it dials again first, and that connection goes on as the stream.
  */
 #define GUEST_RESUME "lockgate_resume"
 #define GUEST_VSOCK "vsock" /* the guest dials the host, at GUEST_VSOCK_PORT */

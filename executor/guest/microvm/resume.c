@@ -77,13 +77,16 @@ static int renew_entropy(int line, int random_fd, struct error *err)
 
 static int set_clock(int line, struct error *err)
 {
-    int64_t now_us;
-
-    if (receive(line, &now_us, sizeof(now_us), err) < 0)
-        return -1;
-    if (settimeofday(&(struct timeval){now_us / US_PER_SECOND, now_us % US_PER_SECOND}, NULL) < 0)
-        return error_system(err, "set the clock");
-    return io_write_all(line, bytes_of("."), err);
+    for (int64_t now_us = -1; now_us != 0;) {
+        if (receive(line, &now_us, sizeof(now_us), err) < 0)
+            return -1;
+        if (now_us != 0 &&
+            settimeofday(&(struct timeval){now_us / US_PER_SECOND, now_us % US_PER_SECOND}, NULL) < 0)
+            return error_system(err, "set the clock");
+        if (io_write_all(line, bytes_of("."), err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 /* `port` is -1 on vsock. */

@@ -14,10 +14,10 @@ from snapshots import asker, origin
 from wire import tenant_endpoint
 
 FALLBACK = "each sandbox starts afresh, without a snapshot"
-ROOTS_PROGRAMS = """
-import os
-pids = filter(str.isdigit, os.listdir("/proc"))
-print([pid for pid in pids if os.stat(f"/proc/{pid}").st_uid == 0 and open(f"/proc/{pid}/cmdline").read()])
+# Kernel threads have no command line.
+USERS_AT_WORK = """
+import glob, os
+print({os.stat(path).st_uid for path in glob.glob("/proc/[0-9]*") if open(f"{path}/cmdline").read()})
 """
 
 
@@ -27,7 +27,7 @@ def runtime():
         yield prepared
 
 
-def serve(runtime, tenants=(), **settings):
+def serve(runtime, /, tenants=(), **settings):
     profile = {**runtime.profile, "limits": {"timeout": 300}, **settings}
     config = {"slots": 1, "profiles": {"default": profile}}
     if tenants:
@@ -59,14 +59,13 @@ def test_copies_are_fresh_small_and_cannot_write_their_snapshot(runtime):
         ask = asker(service)
         snapshots.assert_copies_are_fresh(ask, with_numpy=False)
         session = ask({"op": "open"})["session"]["id"]
-        # The relay is root's only in /proc, since it may not be traced.
-        assert snapshots.stdout_of(ask, ROOTS_PROGRAMS, session=session) == "['1']\n"
+        assert snapshots.stdout_of(ask, USERS_AT_WORK, session=session) == "{1000}\n"
         assert max(map(snapshots.own_mib, machines(service))) <= snapshots.MOST_IDLE_MIB
         held = [path for pid in machines(service) for path in open_files(pid, "/snapshot-")]
         assert held
         assert not any((path.lstat().st_mode | path.stat().st_mode) & 0o222 for path in held)
         assert not list(service.state.glob("snapshot-*"))
-    assert FALLBACK not in service.log()
+        assert FALLBACK not in service.log()
 
 
 @pytest.mark.slow
@@ -101,7 +100,7 @@ def test_no_job_runs_on_a_snapshot_after_a_change(runtime, changed):
             path = image if changed == "image" else wrapper
             os.replace(shutil.copy(path, f"{path}.new"), path)
         assert before != origin(ask) == origin(ask)
-    assert FALLBACK not in service.log()
+        assert FALLBACK not in service.log()
 
 
 @pytest.mark.slow
@@ -112,7 +111,7 @@ def test_sandboxes_boot_if_the_runtime_fails_at_snapshots_and_the_log_says_why(r
     )
     with serve(runtime, runtime=wrapper) as service:
         assert origin(asker(service)) != origin(asker(service))
-    (warning,) = [line for line in service.log().splitlines() if FALLBACK in line]
+        (warning,) = [line for line in service.log().splitlines() if FALLBACK in line]
     assert "not in this build" in warning
 
 
@@ -120,7 +119,7 @@ def test_sandboxes_boot_if_the_runtime_fails_at_snapshots_and_the_log_says_why(r
 def test_a_profile_can_do_without_snapshots(runtime):
     with serve(runtime, snapshot=False) as service:
         assert origin(asker(service)) != origin(asker(service))
-    assert FALLBACK not in service.log()
+        assert FALLBACK not in service.log()
 
 
 @pytest.mark.slow
@@ -130,4 +129,4 @@ def test_an_image_of_the_first_release_still_runs(runtime):
     subprocess.run([first_release.build() / "lockgate", "image", "build", *flags], check=True)
     with serve(runtime, image=image) as service:
         assert snapshots.stdout_of(asker(service), "print(6 * 7)") == "42\n"
-    assert "run `lockgate image build` again" in service.log()
+        assert "run `lockgate image build` again" in service.log()

@@ -87,6 +87,7 @@ VIOLATIONS = {
     "short": (request(READ_FILES)[:-1], "wrong size"),
     "long": (request(READ_FILES) + b"/etc/shadow", "wrong size"),
     "type": (request(REQUEST_COUNT), "unknown type"),
+    "mode": (request(START_SANDBOX, TEMPLATE, mode=3), "unknown mode"),
     "no handle": (request(START_SANDBOX), "handle"),
     "unused handle": (request(STOP, 3), "handle"),
     "huge handle": (request(STOP, 2**32 - 1), "handle"),
