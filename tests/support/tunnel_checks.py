@@ -28,6 +28,8 @@ SLOWEST_REPLY_MS = 900_000  # an emulated machine, inside another
 ALLOWED = [f"api.test:{port}" for port in (80, 443, 81, 82)]
 ENDLESS_PORT, HALF_CLOSING_PORT = 81, 82
 EXTENSION = "int answer(void) { return 42; }"
+# As a manylinux wheel does, it counts on libraries that Python itself may not load.
+LINKED = ["-Wl,--no-as-needed", "-l:libpthread.so.0", "-l:libdl.so.2", "-l:libutil.so.1"]
 CONSTRAINTS = "bottom==0.1 ; python_version >= '3'\nbottom==7 ; python_version < '3'\n"
 
 
@@ -47,6 +49,8 @@ class Online:
     def run(self, code, **fields):
         result = self.ask(code=PRELUDE + code, **fields)
         assert (result["status"], result.get("sandbox", {}).get("backend")) == ("ok", self.backend), result
+        if self.backend in ("microvm", "firecracker"):  # a failure there would only be slow
+            assert "without a snapshot" not in self.service.log()
         return result
 
     @contextlib.contextmanager
@@ -78,7 +82,7 @@ def _answer_after_the_end(connection):
 def _fill_index(network):
     library = network.folder / "answer.so"
     subprocess.run(
-        ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=EXTENSION.encode(), check=True
+        ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", library, *LINKED], input=EXTENSION.encode(), check=True
     )
     files = {
         "top/answer.so": library.read_bytes(),
@@ -327,7 +331,7 @@ def packages_use_up_neither_memory_nor_disk(online):
     code = "import bulky\nopen('file', 'wb').write(bytes(8 << 20))\nlen(b'.' * (100 << 20))"
     for memory in ({}, {"memory_mib": 150}):
         result = online.run(code, profile="stocked", packages=["bulky==1.0"], **memory)
-        assert result["usage"]["peak_memory_bytes"] < 190 * MIB
+        assert result["usage"]["peak_memory_kib"] << 10 < 190 * MIB
 
 
 def what_cannot_be_installed_gets_an_error_that_names_the_cause(online):

@@ -13,6 +13,19 @@ import sys
 FILES_PER_CALL = 200
 # The C library and OpenSSL open these by name, so no file lists them as needed.
 BESIDE_LIBC = ("libgcc_s.so.1", "libstdc++.so.6", "gconv", "ossl-modules")
+# A manylinux wheel among a profile's `packages` may count on these without bringing them.
+FOR_WHEELS = (
+    "libanl.so.1",
+    "libdl.so.2",
+    "libm.so.6",
+    "libmvec.so.1",
+    "libnsl.so.1",
+    "libpthread.so.0",
+    "libresolv.so.2",
+    "librt.so.1",
+    "libutil.so.1",
+    "libz.so.1",
+)
 LOCALES = ("/usr/lib/locale/C.utf8", "/usr/lib/locale/C.UTF-8")
 
 
@@ -53,7 +66,7 @@ def main() -> None:
         os.path.join(os.path.dirname(path), name)
         for path in shared
         if os.path.basename(path).startswith("libc.so")
-        for name in BESIDE_LIBC
+        for name in (*BESIDE_LIBC, *FOR_WHEELS)
     ]
     # Of /etc, jobs get only what they get from the other back ends.
     linked = [
