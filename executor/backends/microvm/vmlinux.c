@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#define GZIP_MAGIC "\x1f\x8b"
+
 /* Places in the header, from the kernel's Documentation/arch/x86/boot.rst. */
 enum {
     SETUP_SECTORS_AT = 0x1f1,
@@ -65,7 +67,6 @@ static int find_payload(struct bytes kernel, struct bytes *payload, struct error
     return 0;
 }
 
-/* Stops at `size`, since libarchive would take what follows the stream for a damaged second one. */
 static int read_stream(const struct libarchive *library, struct archive *stream, size_t size,
                        struct buffer *out, struct error *err)
 {
@@ -105,6 +106,9 @@ int vmlinux_unpack(struct bytes kernel, struct buffer *out, struct error *err)
     library.read_support_format_raw(stream);
 
     size_t size = read_number(payload.data + payload.length - sizeof(uint32_t));
+    /* Only in gzip is that number part of the stream. */
+    if (memcmp(payload.data, GZIP_MAGIC, strlen(GZIP_MAGIC)) != 0)
+        payload.length -= sizeof(uint32_t);
     int result = library.read_open_memory(stream, payload.data, payload.length) == ARCHIVE_OK
                      ? read_stream(&library, stream, size, out, err)
                      : error_set(err, "its payload is damaged");
