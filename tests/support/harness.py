@@ -26,8 +26,12 @@ ROLES = ("analyzer", "audit", "broker", "executor", "gateway", "http", "launcher
 # Its freed memory waits in quarantine, so there LeakSanitizer gives the verdict when the service stops.
 SANITIZED = BINARY.exists() and b"__asan_init" in BINARY.read_bytes()
 
+# Only the machine of kvm_guest.py has it. Its /dev/kvm is emulated, so tests may use that.
+KVM_GUEST_FILES = Path("/lockgate-kvm-guest")
+IN_KVM_GUEST = KVM_GUEST_FILES.exists()
+
 # Only a broken build ever waits this long, so it is generous.
-DEADLINE_SECONDS = 90
+DEADLINE_SECONDS = 900 if IN_KVM_GUEST else 90
 
 SANITIZER_REPORT = re.compile(
     r"==\d+==\s*ERROR: \w+Sanitizer|SUMMARY: \w+Sanitizer|\.[ch]:\d+:\d+: runtime error:"

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import zmq
 from everyday import CASES
-from harness import ROOT, receive, run_lockgate, scratch_folder, wait_until
+from harness import IN_KVM_GUEST, KVM_GUEST_FILES, ROOT, receive, run_lockgate, scratch_folder, wait_until
 from host import skip_or_fail_in_ci
 from replaying import replay
 
@@ -26,6 +26,8 @@ PROGRAMS = {
     "docker": "dockerd",
     "microvm": "qemu-system-x86_64",
 }
+if IN_KVM_GUEST:  # test_firecracker.py runs the back ends' tests there
+    PROGRAMS = {"firecracker": str(KVM_GUEST_FILES / "firecracker")}
 SEARCH_PATH = f"{os.environ['PATH']}:/usr/sbin"
 EVERYDAY = {case["name"]: case for case in CASES}
 SLOWEST_REPLY_MS = 600_000
@@ -118,8 +120,8 @@ def start_archive(paths):
     )
 
 
-def make_toolchain_root(folder):
-    """A small root of this host's Python, shell and C compiler, with a set-uid `id` and private files."""
+def toolchain_paths():
+    """What a root needs for TOOLS."""
 
     def ask_gcc(question):
         return os.path.normpath(subprocess.check_output(["gcc", f"-print-{question}"], text=True).strip())
@@ -129,8 +131,15 @@ def make_toolchain_root(folder):
     libraries = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", *programs], text=True))
     compiler_files = [ask_gcc(f"file-name={name}") for name in COMPILER_FILES]
     compiler_files.append("/usr/include/stdc-predef.h")
+    return {*programs, *libraries, *compiler_files}
+
+
+def make_toolchain_root(folder):
+    """A small root of this host's Python, shell and C compiler, with a set-uid `id` and private files."""
     folder.mkdir(mode=0o755)
-    with start_archive(sorted({*python_paths(False), *programs, *libraries, *compiler_files})) as archive:
+    if IN_KVM_GUEST:  # the image that would be made of it is there already
+        return folder
+    with start_archive(sorted({*python_paths(False), *toolchain_paths()})) as archive:
         subprocess.run(["tar", "--extract", "--directory", folder], stdin=archive.stdout, check=True)
     set_uid = folder / SET_UID_ID[1:]
     shutil.copy("/usr/bin/id", set_uid)
@@ -241,6 +250,8 @@ class Engine:
 class Runtime:
     def __init__(self, name, folder):
         self.name = name
+        self.is_vm = name in ("microvm", "firecracker")
+        self.has_own_kernel = self.is_vm or name == "gvisor"
         self.folder = folder
         self.profile = {"backend": name}
         self.env = {}
@@ -263,6 +274,9 @@ def prepared(name, with_packages=False):
         runtime = Runtime(name, folder)
         if name == "microvm":
             runtime.profile.update(image=str(build_image(folder, with_packages)), emulate=True)
+        if name == "firecracker":
+            image = KVM_GUEST_FILES / ("packages.img" if with_packages else "plain.img")
+            runtime.profile.update(image=str(image), runtime=PROGRAMS[name])
         if name == "docker":
             runtime.engine = Engine(folder)
             stack.callback(runtime.engine.stop)
@@ -273,14 +287,20 @@ def prepared(name, with_packages=False):
         yield runtime
 
 
+def build_workspace_image(root, image):
+    flags = ["--workspace", "--root", root, "--kernel", guest_kernel(), "--output", image]
+    done = run_lockgate("image", "build", *flags, timeout=600)
+    assert done.returncode == 0, done.stderr
+    return image
+
+
 def workspace_profile(runtime, root):
     """On the host's programs; or, where the back end needs an image, on one that is made from `root`."""
     profile = {**runtime.profile, "workspace": True}
     if runtime.name == "microvm":
-        profile["image"] = runtime.folder / "workspace.img"
-        flags = ["--workspace", "--root", root, "--kernel", guest_kernel(), "--output", profile["image"]]
-        done = run_lockgate("image", "build", *flags, timeout=600)
-        assert done.returncode == 0, done.stderr
+        profile["image"] = build_workspace_image(root, runtime.folder / "workspace.img")
+    if runtime.name == "firecracker":
+        profile["image"] = KVM_GUEST_FILES / "workspace.img"
     if runtime.name == "docker":
         profile["image"] = WORKSPACE_IMAGE_NAME
         with subprocess.Popen(
@@ -294,7 +314,7 @@ def assert_everyday(service, runtime, name, **fields):
     case = EVERYDAY[name]
     expected = {key: value for key, value in case.items() if key not in ("name", "code", "timeout")}
     # An emulated machine may not reach its first line of output within a short timeout.
-    timeout = case.get("timeout", 25) * (10 if runtime.name == "microvm" else 1)
+    timeout = case.get("timeout", 25) * (10 if runtime.is_vm else 1)
     socket = service.socket(zmq.REQ, rcvtimeo=SLOWEST_REPLY_MS)
     socket.send_json({"code": case["code"], "timeout": timeout, **fields})
     reply = receive(socket)

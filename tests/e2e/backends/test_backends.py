@@ -136,7 +136,7 @@ print(open("/proc/self/oom_score_adj").read().strip())
 """
     with Service("--no-gate", config=runtime.config(timeout=300), env=runtime.env) as service:
         session = service.request({"op": "open"})["session"]["id"]
-        if runtime.name in ("gvisor", "microvm"):  # the host sees only the runtime's processes
+        if runtime.has_own_kernel:  # the host sees only the runtime's processes
             runtimes_own = children(service.role_pid("launcher"))
             assert {Path(f"/proc/{pid}/oom_score_adj").read_text() for pid in runtimes_own} == {"1000\n"}
         if runtime.name != "gvisor":
@@ -199,23 +199,24 @@ def test_a_workspace_runs_commands_programs_and_servers(runtime, workspace_profi
         assert_a_context_gets_a_file_that_it_waits_for(service, workspace.id)
         assert workspace.python("import os; os.isatty(os.openpty()[1])")["text"] == "True"
         assert workspace.python("import socket; (1, 'lo') in socket.if_nameindex()")["text"] == "True"
-        has_own_kernel = runtime.name in ("gvisor", "microvm")
-        assert workspace.python(MANY_ROUTING_SOCKETS)["status"] == ("ok" if has_own_kernel else "error")
+        assert workspace.python(MANY_ROUTING_SOCKETS)["status"] == (
+            "ok" if runtime.has_own_kernel else "error"
+        )
         shared = workspace.python("os.memfd_create('shared')")
         has_cgroup = runtime.name != "docker" and not {"cgroups", "cgroup-memory"} & {
             *shared["sandbox"]["missing"]
         }
-        assert (shared["status"] == "ok") == (has_cgroup or runtime.name == "microvm")
+        assert (shared["status"] == "ok") == (has_cgroup or runtime.is_vm)
         if runtime.name != "gvisor":  # there, the host's kernel can only kill the whole sandbox
             assert workspace.bash(USE_256_MIB)["status"] == "limit"
             assert workspace.output(CALL) == "served\n"
-        if runtime.name != "microvm":  # it has a kernel of its own, and takes long to start
+        if not runtime.is_vm:  # it has a kernel of its own, and takes long to start
             with WorkspaceSession(service) as other:
                 assert "Connection refused" in other.bash(CALL)["stderr"]
 
 
 def test_a_workspaces_sockets_are_rationed_on_the_hosts_kernel(runtime, workspace_profile):
-    if runtime.name in ("gvisor", "microvm"):
+    if runtime.has_own_kernel:
         pytest.skip("its sockets are in its own, limited memory")
     with serve_workspace(runtime, workspace_profile) as service:
         assert_sockets_are_rationed(service, accepts=False)
@@ -256,6 +257,7 @@ def test_an_image_of_the_wrong_kind_is_refused(runtime, workspace_profile, lockg
             ({**workspace_profile, "workspace": False}, "the image is for a workspace"),
         ],
     }
+    mismatches["firecracker"] = mismatches["microvm"]
     if runtime.name not in mismatches:
         pytest.skip("this back end takes no image")
     config = runtime.folder / "unfit.yaml"
@@ -266,7 +268,7 @@ def test_an_image_of_the_wrong_kind_is_refused(runtime, workspace_profile, lockg
 
 
 def test_a_microvms_image_holds_nothing_that_only_some_users_could_read(runtime, workspace_profile):
-    if runtime.name != "microvm":
+    if not runtime.is_vm:
         pytest.skip("lockgate builds no image for this back end")
     image = workspace_profile["image"].read_bytes()
     assert b"def guard_against_kill" in image  # files are stored as they are
