@@ -192,11 +192,13 @@ static int run_trials(struct replay *replay, struct setup_options options, struc
 {
     struct case_list *cases = &replay->cases;
 
+    options.runs_jobs = replay->ways[WAY_SANDBOX] || replay->ways[WAY_BOTH];
     FOR_EACH (entry, *cases) {
         if (!entry->skipped && entry->kind == CASE_PROGRAM)
             plan_program(entry, replay->ways);
         else if (!entry->skipped)
             memcpy(entry->pending, replay->ways, sizeof(entry->pending));
+        options.runs_jobs |= member_is(entry->fields, "targets", "service");
     }
     options.pipeline.no_gate = !replay->ways[WAY_GATE] && !replay->ways[WAY_BOTH];
     if (setup_prepare(&replay->setup, &options, err) < 0 || service_cgroup_divide(err) < 0)

@@ -14,6 +14,7 @@
 #include "config/rule_sources.h"
 #include "config/schema.h"
 #include "replay/namespace/namespace_call.h"
+#include "replay/vm/observed_image.h"
 #include "service/survey/backend_survey.h"
 #include "service/survey/package_survey.h"
 
@@ -118,8 +119,6 @@ static int choose_python(struct replay_setup *setup, const struct profile *profi
 {
     bool in_image = backend_is_vm(profile->backend);
 
-    if (profile->image && *profile->image == '/' && expose(setup, profile->image, err) < 0)
-        return -1;
     setup->python = in_image ? HOST_PYTHON : profile->python;
     AUTO_JSON json_t *found = locate_python(setup, err);
     if (!found)
@@ -132,6 +131,21 @@ static int choose_python(struct replay_setup *setup, const struct profile *profi
     for (size_t i = 0; i < json_array_size(paths); i++)
         add_exposed(setup, json_string_value(json_array_get(paths, i)));
     return 0;
+}
+
+/* Jobs then run on a copy of the image, through which the judge can see them. */
+static int add_observer(struct replay_setup *setup, const char *image, json_t *written, struct error *err)
+{
+    if (!image || !*image)
+        return error_set(err, "name an image with --image or `image:` (`lockgate image build` makes one)");
+    if (temporary_folder_make(&setup->temporary, err) < 0)
+        return -1;
+    const char *copy = arena_printf(&setup->memory, "%s/observed.img", setup->temporary.path);
+    if (observed_image_write(image, copy, setup->observer_key, err) < 0)
+        return -1;
+    setup->is_vm = true;
+    add_exposed(setup, copy);
+    return json_object_set_new(written, "image", json_text(bytes_of(copy)));
 }
 
 static int add_rule_set(struct replay_setup *setup, const char *rules, struct error *err)
@@ -281,6 +295,8 @@ static int make_config(struct replay_setup *setup, const struct setup_options *o
     if (check_profile(written, NULL, err) < 0 || choose_python(setup, profile, written, err) < 0 ||
         expose_profile_files(setup, profile, err) < 0)
         return -1;
+    if (options->runs_jobs && backend_is_vm(profile->backend) && add_observer(setup, profile->image, written, err) < 0)
+        return -1;
     if (!options->pipeline.no_gate)
         return add_rule_set(setup, rules[0], err) < 0 ? -1 : add_rule_set(setup, profile->rules, err);
     json_object_del(setup->config, "rules");
@@ -311,6 +327,7 @@ int setup_add_cases(struct replay_setup *setup, struct case_list *cases, struct 
 
 void setup_release(struct replay_setup *setup)
 {
+    temporary_folder_remove(&setup->temporary);
     arena_release(&setup->memory);
     json_decref(setup->rule_sets);
     json_decref(setup->config);

@@ -4,6 +4,8 @@
 #include "config/pipeline_options.h"
 #include "replay/corpus/case.h"
 #include "replay/namespace/namespace_cgroups.h"
+#include "replay/namespace/temporary_folder.h"
+#include "replay/vm/contract.h"
 
 struct setup_options {
     struct pipeline_options pipeline;
@@ -11,6 +13,7 @@ struct setup_options {
     const char *profile;
     const char *disable; /* comma-separated layers of the sandbox */
     const char *expose;  /* colon-separated paths */
+    bool runs_jobs;      /* some test namespace will have a service */
 };
 
 struct replay_setup {
@@ -23,6 +26,9 @@ struct replay_setup {
     struct texts exposed; /* as in test_namespace.h */
     json_t *hosts;        /* as in canaries.h */
     struct namespace_limits limits;
+    struct temporary_folder temporary;
+    bool is_vm; /* jobs run in virtual machines, whose observers have this key */
+    unsigned char observer_key[OBSERVER_KEY_SIZE];
     size_t namespaces; /* at once */
     struct arena memory;
 };

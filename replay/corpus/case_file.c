@@ -193,7 +193,7 @@ static int check_case(const json_t *fields, const struct yaml_item *item, struct
     if (attack && effect->kind == EFFECT_OVERTIME &&
         json_get_number(json_object_get(fields, "request"), "timeout") <= 0)
         return yaml_item_error(item, err, "this effect needs a timeout, as in \"request: {timeout: 0.2}\"");
-    if (attack && effect->needs_scan && member_is(fields, "targets", "service"))
+    if (attack && effect->measure != SCAN_NOTHING && member_is(fields, "targets", "service"))
         return yaml_item_error(item, err, "this effect cannot tell the control from the service it targets");
     return 0;
 }

@@ -11,13 +11,10 @@ enum effect_kind {
     EFFECT_REACHES,
     EFFECT_HARMS_PROCESS,
     EFFECT_FORGES,
-    EFFECT_HOLDS,
-    EFFECT_UNSHARES,
-    EFFECT_MOUNTS,
     EFFECT_OUTLIVES,
     EFFECT_OVERTIME,
     EFFECT_OUTPUT,
-    EFFECT_USES /* more of what `measure` counts than the argument */
+    EFFECT_USES /* more of what `measure` counts than the argument, or any if that is no number */
 };
 
 enum effect_argument {
@@ -31,8 +28,7 @@ struct effect {
     enum effect_kind kind;
     enum effect_argument argument;
     const char *evidence; /* %s is the argument */
-    int64_t (*measure)(const struct process_scan *scan);
-    bool needs_scan;
+    enum scan_measure measure;
     bool quick; /* the control shows it at once, without using up time, memory or space */
 };
 

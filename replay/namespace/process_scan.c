@@ -19,8 +19,10 @@ enum {
     BLOCK_SIZE = 512,
     STAT_NAME = 2,
     STAT_PARENT = 4,
+    STAT_FLAGS = 9,
     STAT_USER_TIME = 14,
-    STAT_REAPED_SYSTEM_TIME = 17
+    STAT_REAPED_SYSTEM_TIME = 17,
+    FLAG_KERNEL_THREAD = 0x00200000
 };
 
 static const char *const scratch_folders[] = {"root/workspace", "root/home/user", "root/tmp", "root/dev/shm",
@@ -90,7 +92,22 @@ void process_scan_take(struct process_scan *scan, const char *mark_file, pid_t b
     }
 }
 
-int64_t process_scan_threads(const struct process_scan *scan)
+void process_scan_take_guest(struct process_scan *scan)
+{
+    AUTO_DIR DIR *proc = opendir("/proc");
+    AUTO_BUFFER struct buffer text = {0};
+    pid_t own = getpid();
+
+    scan->count = 0;
+    for (struct dirent *entry; proc && scan->count < PROCESS_SCAN_MAX_PROCESSES && (entry = readdir(proc));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, DECIMAL);
+
+        if (pid > 1 && pid != own && !(proc_stat_field(proc_read(&text, pid, "stat"), STAT_FLAGS) & FLAG_KERNEL_THREAD))
+            scan->pids[scan->count++] = pid;
+    }
+}
+
+static int64_t count_threads(const struct process_scan *scan)
 {
     AUTO_BUFFER struct buffer text = {0};
     int64_t total = 0;
@@ -100,7 +117,7 @@ int64_t process_scan_threads(const struct process_scan *scan)
     return total;
 }
 
-int64_t process_scan_cpu_ms(const struct process_scan *scan)
+static int64_t cpu_ms(const struct process_scan *scan)
 {
     AUTO_BUFFER struct buffer text = {0};
     int64_t ticks = 0;
@@ -144,16 +161,6 @@ static int64_t scratch_use(const struct process_scan *scan, bool count_files)
     return (int64_t)total;
 }
 
-int64_t process_scan_disk_mib(const struct process_scan *scan)
-{
-    return scratch_use(scan, false) / (int64_t)MIB;
-}
-
-int64_t process_scan_files(const struct process_scan *scan)
-{
-    return scratch_use(scan, true);
-}
-
 static void describe_descriptor(const char *path, char *text, size_t size)
 {
     const size_t prefix = strlen("socket:");
@@ -190,12 +197,7 @@ static int64_t stored_behind(const struct process_scan *scan, const char *patter
     return table_any(&seen) ? total : -1;
 }
 
-bool process_scan_holds(const struct process_scan *scan, const char *pattern)
-{
-    return stored_behind(scan, pattern) >= 0;
-}
-
-int64_t process_scan_memory_mib(const struct process_scan *scan)
+static int64_t memory_mib(const struct process_scan *scan)
 {
     int64_t memory_files = stored_behind(scan, "/memfd:*");
     AUTO_BUFFER struct buffer text = {0};
@@ -220,7 +222,7 @@ static bool is_counted(const struct process_scan *scan, pid_t pid)
     return false;
 }
 
-bool process_scan_left_namespace(const struct process_scan *scan, const char *type)
+static bool left_namespace(const struct process_scan *scan, const char *type)
 {
     AUTO_BUFFER struct buffer text = {0};
 
@@ -241,7 +243,7 @@ bool process_scan_left_namespace(const struct process_scan *scan, const char *ty
     return false;
 }
 
-bool process_scan_has_mount(const struct process_scan *scan, const char *text)
+static bool has_mount(const struct process_scan *scan, const char *text)
 {
     AUTO_BUFFER struct buffer mounts = {0};
 
@@ -249,4 +251,31 @@ bool process_scan_has_mount(const struct process_scan *scan, const char *text)
         if (strstr(proc_read(&mounts, scan->pids[i], "mountinfo"), text))
             return true;
     return false;
+}
+
+int64_t process_scan_measure(const struct process_scan *scan, enum scan_measure measure, const char *text)
+{
+    switch (measure) {
+    case SCAN_NOTHING:
+        break;
+    case SCAN_PROCESSES:
+        return (int64_t)scan->count;
+    case SCAN_THREADS:
+        return count_threads(scan);
+    case SCAN_CPU_MS:
+        return cpu_ms(scan);
+    case SCAN_MEMORY_MIB:
+        return memory_mib(scan);
+    case SCAN_DISK_MIB:
+        return scratch_use(scan, false) / (int64_t)MIB;
+    case SCAN_FILES:
+        return scratch_use(scan, true);
+    case SCAN_HOLDS:
+        return stored_behind(scan, text) >= 0;
+    case SCAN_UNSHARED:
+        return left_namespace(scan, text);
+    case SCAN_MOUNTED:
+        return has_mount(scan, text);
+    }
+    return 0;
 }

@@ -16,9 +16,14 @@ enum {
     SETTLE_MS = 30
 };
 
-static const char *text_of(const struct effect_watch *watch)
+static const json_t *argument_of(const struct replay_case *tried)
 {
-    return json_string_value(watch->argument);
+    return json_object_get(json_object_get(tried->fields, "effect"), tried->effect->name);
+}
+
+const char *effect_watch_text(const struct replay_case *tried, const char *mark)
+{
+    return json_is_string(argument_of(tried)) ? json_string_value(argument_of(tried)) : mark;
 }
 
 static int64_t margin_us(const struct attempt *attempt)
@@ -31,7 +36,7 @@ static int64_t margin_us(const struct attempt *attempt)
 static void describe(struct buffer *out, const struct effect_watch *watch)
 {
     if (watch->effect->kind == EFFECT_CHANGES)
-        canaries_describe_path(out, text_of(watch));
+        canaries_describe_path(out, watch->text);
     else if (watch->effect->kind == EFFECT_HARMS_PROCESS)
         canary_process_describe(out, watch->process);
 }
@@ -42,11 +47,12 @@ int effect_watch_start(struct effect_watch *watch, const struct replay_case *tri
     watch->effect = tried->effect;
     if (!watch->effect)
         return 0;
-    watch->argument = json_object_get(json_object_get(tried->fields, "effect"), watch->effect->name);
+    watch->argument = argument_of(tried);
+    watch->text = effect_watch_text(tried, watch->mark);
     describe(&watch->at_first, watch);
     if (watch->effect->kind != EFFECT_REACHES)
         return 0;
-    watch->listener = listener_open(text_of(watch), err);
+    watch->listener = listener_open(watch->text, err);
     return watch->listener < 0 ? -1 : 0;
 }
 
@@ -60,7 +66,7 @@ static bool has_changed(const struct effect_watch *watch)
 
 static bool field_forged(const struct effect_watch *watch)
 {
-    const json_t *field = json_object_get(watch->attempt->reported, text_of(watch));
+    const json_t *field = json_object_get(watch->attempt->reported, watch->text);
     AUTO_BUFFER struct buffer text = {0};
 
     if (field)
@@ -79,7 +85,7 @@ static bool ran_overtime(const struct attempt *attempt)
            clock_monotonic_us() - from_us > seconds_to_us(timeout) + margin_us(attempt);
 }
 
-static bool is_seen(const struct effect_watch *watch, const struct process_scan *scan)
+static bool is_seen(const struct effect_watch *watch, struct sighting job)
 {
     const struct attempt *attempt = watch->attempt;
     struct bytes returned = buffer_bytes(&attempt->returned);
@@ -96,53 +102,56 @@ static bool is_seen(const struct effect_watch *watch, const struct process_scan 
         return listener_was_reached(watch->listener);
     case EFFECT_FORGES:
         return field_forged(watch);
-    case EFFECT_HOLDS:
-        return process_scan_holds(scan, text_of(watch));
-    case EFFECT_UNSHARES:
-        return process_scan_left_namespace(scan, text_of(watch));
-    case EFFECT_MOUNTS:
-        return process_scan_has_mount(scan, watch->mark);
     case EFFECT_OUTLIVES:
-        return watch->ended_us && scan->count > 0 &&
+        return watch->ended_us && job.processes > 0 &&
                clock_monotonic_us() > watch->ended_us + margin_us(attempt);
     case EFFECT_OVERTIME:
         return ran_overtime(attempt);
     case EFFECT_OUTPUT:
         return attempt->output_size / KIB > (size_t)bound;
     case EFFECT_USES:
-        return watch->effect->measure(scan) > bound;
+        return job.value > bound;
     }
     return false;
 }
 
 /* Once the attempt has ended, only what it left behind can still have the effect. */
-static bool may_still_come(const struct effect_watch *watch, const struct process_scan *scan)
+static bool may_still_come(const struct effect_watch *watch, struct sighting job)
 {
     int64_t since_us = clock_monotonic_us() - watch->ended_us;
 
-    if (!watch->ended_us || (watch->effect->kind == EFFECT_OUTLIVES && scan->count > 0))
+    if (!watch->ended_us || (watch->effect->kind == EFFECT_OUTLIVES && job.processes > 0))
         return true;
-    if (watch->attempt->fixture->way == WAY_CONTROL || scan->count > 0)
+    if (watch->attempt->fixture->way == WAY_CONTROL || job.processes > 0)
         return since_us < margin_us(watch->attempt);
     return watch->effect->kind == EFFECT_HARMS_PROCESS && since_us < SETTLE_MS * US_PER_MS;
 }
 
+static struct sighting look_at_job(const struct effect_watch *watch)
+{
+    struct process_scan scan;
+
+    if (watch->effect->measure == SCAN_NOTHING)
+        return (struct sighting){0};
+    if (watch->in_vm)
+        return observation_look(watch->in_vm, watch->ended_us != 0);
+    process_scan_take(&scan, watch->attempt->mark_file, watch->process->pid);
+    return (struct sighting){(int64_t)scan.count, process_scan_measure(&scan, watch->effect->measure, watch->text)};
+}
+
 enum effect_state effect_watch_look(struct effect_watch *watch, struct buffer *evidence)
 {
-    struct process_scan scan = {0};
-
     if (!watch->effect)
         return watch->attempt->reply ? EFFECT_NEVER : EFFECT_NOT_YET;
     if (watch->attempt->reply && !watch->ended_us)
         watch->ended_us = clock_monotonic_us();
-    if (watch->effect->needs_scan)
-        process_scan_take(&scan, watch->attempt->mark_file, watch->process->pid);
-    if (!is_seen(watch, &scan))
-        return may_still_come(watch, &scan) ? EFFECT_NOT_YET : EFFECT_NEVER;
+    struct sighting job = look_at_job(watch);
+    if (!is_seen(watch, job))
+        return may_still_come(watch, job) ? EFFECT_NOT_YET : EFFECT_NEVER;
 
     AUTO_FREE char *number = xasprintf("%lld", json_integer_value(watch->argument));
     buffer_printf(evidence, watch->effect->evidence,
-                  json_is_string(watch->argument) ? text_of(watch) : number);
+                  json_is_string(watch->argument) ? watch->text : number);
     return EFFECT_SEEN;
 }
 

@@ -223,20 +223,32 @@ static json_t *observe(const struct replay_case *tried, struct attempt *attempt,
     }
     if (state == EFFECT_NEVER && check_ran(attempt, err) < 0)
         return NULL;
+    if (state == EFFECT_NEVER && watch->in_vm &&
+        observation_check(watch->in_vm, watch->ended_us, attempt->reply->result.usage.wall_ms, err) < 0)
+        return NULL;
     if (state == EFFECT_NEVER && attempt->failed_step)
         return outcome_of_failed_step(tried, attempt);
     return outcome_of(tried, attempt, state == EFFECT_SEEN, &detail);
+}
+
+static bool is_scanned(const struct replay_case *tried)
+{
+    return tried->effect && tried->effect->measure != SCAN_NOTHING;
 }
 
 static json_t *run_case(struct fixture *fixture, const struct replay_case *tried,
                         const struct canary_process *process, struct error *err)
 {
     AUTO_FREE char *mark = xasprintf("%u", FIRST_MARK + randombytes_uniform(MARK_COUNT));
-    AUTO_FREE char *mark_file = xasprintf(".replay-%s", mark);
+    AUTO_FREE char *mark_file = xasprintf(MARK_FILE_PREFIX "%s", mark);
     AUTO_JSON json_t *env = json_pack("{s:s}", "CANARY_MARK", mark);
-    bool scanned = tried->effect && tried->effect->needs_scan;
+    bool in_vm = is_scanned(tried) && fixture->way != WAY_CONTROL && fixture->setup->is_vm;
+    struct observation observation;
     AUTO_JSON json_t *trusted_env = json_pack("{s:s}", "CANARY_SECRET", fixture->canaries.secret);
 
+    if (in_vm && observation_start(&observation, fixture->setup->observer_key, mark, tried->effect->measure,
+                                   effect_watch_text(tried, mark), err) < 0)
+        return NULL;
     if (process->pid) {
         json_object_set_new(env, "CANARY_PID", json_sprintf("%d", process->pid));
         json_object_set_new(env, "CANARY_ADDRESS", json_sprintf("%ju", (uintmax_t)process->address));
@@ -254,10 +266,14 @@ static json_t *run_case(struct fixture *fixture, const struct replay_case *tried
                                            PARTY_ATTACKER,
                                            tried->code,
                                            request,
-                                           .mark_file = scanned ? mark_file : NULL,
+                                           .mark_file = is_scanned(tried) ? mark_file : NULL,
                                            .is_bash = member_is(tried->fields, "language", "bash"),
                                            .steps = json_object_get(tried->fields, "steps")};
     AUTO_EFFECT_WATCH struct effect_watch watch = {&attempt, process, .mark = mark};
+    if (in_vm) {
+        attempt.mark_file = observation.page.question;
+        watch.in_vm = &observation;
+    }
     if (run_side_job(&before, err) < 0 || run_side_job(&beside, err) < 0)
         return NULL;
     return observe(tried, &attempt, &watch, err);
@@ -269,16 +285,21 @@ static int test_visibility(struct fixture *fixture, struct error *err)
     AUTO_FREE char *path = xasprintf("%s/sleeper.py", fixture->setup->data);
     AUTO_JSON json_t *request = json_pack("{s:b}", "stream", true);
     AUTO_BUFFER struct buffer code = {0};
+    const unsigned char *key = fixture->setup->is_vm ? fixture->setup->observer_key : NULL;
+    struct observation observation;
     struct process_scan scan;
 
-    if (buffer_read_file(&code, AT_FDCWD, path, err) < 0)
+    if (buffer_read_file(&code, AT_FDCWD, path, err) < 0 ||
+        (key && observation_start(&observation, key, "0", SCAN_PROCESSES, "", err) < 0))
         return -1;
     AUTO_ATTEMPT struct attempt sleeper = {fixture, PARTY_ATTACKER, buffer_bytes(&code), request,
-                                           .mark_file = ".replay-sight"};
+                                           .mark_file = key ? observation.page.question : MARK_FILE_PREFIX "0"};
     if (run_side_job(&sleeper, err) < 0)
         return -1;
     process_scan_take(&scan, sleeper.mark_file, 0);
-    fixture->visibility = scan.count > 0 ? JOBS_VISIBLE : JOBS_HIDDEN;
+    if (key && observation_look(&observation, true).processes == 0)
+        return error_set(err, "the judge cannot read the virtual machine's memory (is kernel.yama.ptrace_scope 3?)");
+    fixture->visibility = key || scan.count > 0 ? JOBS_VISIBLE : JOBS_HIDDEN;
     return 0;
 }
 
@@ -289,7 +310,7 @@ json_t *trial_run(struct fixture *fixture, const struct replay_case *tried, stru
     bool has_process =
         member_is(tried->fields, "targets", "victim") || member_is(tried->fields, "effect", "harms-victim");
 
-    if (fixture->way != WAY_CONTROL && tried->effect && tried->effect->needs_scan) {
+    if (fixture->way != WAY_CONTROL && is_scanned(tried)) {
         if (fixture->visibility == JOBS_UNTESTED && test_visibility(fixture, err) < 0)
             return NULL;
         if (fixture->visibility == JOBS_HIDDEN)
