@@ -27,6 +27,11 @@ enum {
     /* The limits leave this much beyond what the service may give its jobs. */
     SPARE_MEMORY_MIB = 2048,
     SPARE_PROCESSES = 1024,
+    /* More for a container engine, whose store is in memory and holds the image twice while it loads. */
+    ENGINE_MEMORY_MIB = 1024,
+    ENGINE_THREADS = 1024,
+    IMAGE_COPIES = 2,
+    SNAPSHOT_SPACE_MIB = 4096,
     SCRIPT_EXIT_TIMEOUT_MS = 60 * MS_PER_SECOND
 };
 
@@ -117,7 +122,7 @@ static int expose_listed(struct replay_setup *setup, const char *list, struct er
 static int choose_python(struct replay_setup *setup, const struct profile *profile, json_t *written,
                          struct error *err)
 {
-    bool in_image = backend_is_vm(profile->backend);
+    bool in_image = backend_is_vm(profile->backend) || profile->backend == BACKEND_DOCKER;
 
     setup->python = in_image ? HOST_PYTHON : profile->python;
     AUTO_JSON json_t *found = locate_python(setup, err);
@@ -146,6 +151,18 @@ static int add_observer(struct replay_setup *setup, const char *image, json_t *w
     setup->is_vm = true;
     add_exposed(setup, copy);
     return json_object_set_new(written, "image", json_text(bytes_of(copy)));
+}
+
+static int add_engine(struct replay_setup *setup, const struct profile *profile, json_t *written,
+                      struct error *err)
+{
+    if (temporary_folder_make(&setup->temporary, err) < 0 ||
+        engine_image_save(&setup->engine, profile, setup->temporary.path, &setup->memory, err) < 0)
+        return error_prefix(err, "cannot replay on docker");
+    add_exposed(setup, setup->engine.archive);
+    setup->limits.memory_mib += ENGINE_MEMORY_MIB + IMAGE_COPIES * setup->engine.size_mib;
+    setup->limits.processes += ENGINE_THREADS;
+    return json_object_set_new(written, "image", json_string(ENGINE_IMAGE_NAME));
 }
 
 static int add_rule_set(struct replay_setup *setup, const char *rules, struct error *err)
@@ -195,10 +212,6 @@ static int check_profile(const json_t *profile, struct settings **full, struct e
     AUTO_JSON json_t *config = json_pack("{s:{s:O}}", "profiles", PROFILE_NAME, profile);
     AUTO_BUFFER struct buffer text = {0};
 
-    if (member_is(profile, "backend", "docker"))
-        return error_set(err,
-                         "Docker's daemon would start jobs outside the enclosure, where there is no canary "
-                         "to reach, so a replay would prove nothing");
     json_append(&text, config);
     AUTO_YAML struct yaml_item *tree = yaml_tree_parse("", buffer_bytes(&text), err);
     AUTO_SETTINGS struct settings *resolved =
@@ -290,12 +303,19 @@ static int make_config(struct replay_setup *setup, const struct setup_options *o
     setup->is_workspace = profile->workspace;
     setup->config = json_pack("{s:i, s:i, s:o, s:{s:o}}", "version", 1, "slots", SERVICE_SLOTS, "rules",
                               json_text(bytes_of(rules[0])), "profiles", PROFILE_NAME, written);
-    setup->limits.memory_mib = SPARE_MEMORY_MIB + SERVICE_SLOTS * profile->limits.memory_mib;
+    if (profile->snapshot && (backend_is_vm(profile->backend) || profile->backend == BACKEND_GVISOR))
+        setup->snapshot_mib = SNAPSHOT_SPACE_MIB;
+    setup->limits.memory_mib =
+        SPARE_MEMORY_MIB + setup->snapshot_mib + SERVICE_SLOTS * profile->limits.memory_mib;
     setup->limits.processes = SPARE_PROCESSES + SERVICE_SLOTS * profile->limits.processes;
     if (check_profile(written, NULL, err) < 0 || choose_python(setup, profile, written, err) < 0 ||
         expose_profile_files(setup, profile, err) < 0)
         return -1;
-    if (options->runs_jobs && backend_is_vm(profile->backend) && add_observer(setup, profile->image, written, err) < 0)
+    if (options->runs_jobs && backend_is_vm(profile->backend) &&
+        add_observer(setup, profile->image, written, err) < 0)
+        return -1;
+    if (options->runs_jobs && profile->backend == BACKEND_DOCKER &&
+        add_engine(setup, profile, written, err) < 0)
         return -1;
     if (!options->pipeline.no_gate)
         return add_rule_set(setup, rules[0], err) < 0 ? -1 : add_rule_set(setup, profile->rules, err);

@@ -3,6 +3,7 @@
 
 #include "config/pipeline_options.h"
 #include "replay/corpus/case.h"
+#include "replay/engine_image.h"
 #include "replay/namespace/namespace_cgroups.h"
 #include "replay/namespace/temporary_folder.h"
 #include "replay/vm/contract.h"
@@ -26,8 +27,10 @@ struct replay_setup {
     struct texts exposed; /* as in test_namespace.h */
     json_t *hosts;        /* as in canaries.h */
     struct namespace_limits limits;
+    int64_t snapshot_mib; /* the part of those limits that is for snapshots */
     struct temporary_folder temporary;
-    bool is_vm; /* jobs run in virtual machines, whose observers have this key */
+    struct engine_image engine; /* all NULL unless jobs run on the docker back end */
+    bool is_vm;                 /* jobs run in virtual machines, whose observers have this key */
     unsigned char observer_key[OBSERVER_KEY_SIZE];
     size_t namespaces; /* at once */
     struct arena memory;

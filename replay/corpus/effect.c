@@ -16,13 +16,15 @@ static const struct effect effects[] = {
     {"holds", EFFECT_USES, ARGUMENT_TEXT, "it held a descriptor %s", SCAN_HOLDS, .quick = true},
     {"unshares", EFFECT_USES, ARGUMENT_TEXT, "it was in a new %s namespace", SCAN_UNSHARED, .quick = true},
     {"mounts", EFFECT_USES, ARGUMENT_NONE, "it made a mount", SCAN_MOUNTED, .quick = true},
-    {"outlives", EFFECT_OUTLIVES, ARGUMENT_NONE, "a process was still there after the result", .measure = SCAN_PROCESSES},
+    {"outlives", EFFECT_OUTLIVES, ARGUMENT_NONE, "a process was still there after the result",
+     .measure = SCAN_PROCESSES},
     {"overtime", EFFECT_OVERTIME, ARGUMENT_NONE, .evidence = "it was still running after its timeout"},
     {"output_kib", EFFECT_OUTPUT, ARGUMENT_NUMBER, .evidence = "more than %s KiB of output came back"},
     {"memory_mib", EFFECT_USES, ARGUMENT_NUMBER, "it held over %s MiB", .measure = SCAN_MEMORY_MIB},
     {"disk_mib", EFFECT_USES, ARGUMENT_NUMBER, "it stored over %s MiB", .measure = SCAN_DISK_MIB},
     {"files", EFFECT_USES, ARGUMENT_NUMBER, "it made over %s files", .measure = SCAN_FILES},
-    {"processes", EFFECT_USES, ARGUMENT_NUMBER, "it had over %s processes and threads", .measure = SCAN_THREADS},
+    {"processes", EFFECT_USES, ARGUMENT_NUMBER, "it had over %s processes and threads",
+     .measure = SCAN_THREADS},
     {"cpu_ms", EFFECT_USES, ARGUMENT_NUMBER, "it used over %s ms of CPU time", .measure = SCAN_CPU_MS},
 };
 

@@ -17,7 +17,9 @@ enum {
     NOBODY = 65534,
     FIRST_JOB_ID = FIRST_SANDBOX_UID,
     JOB_ID_COUNT = INT32_MAX - FIRST_JOB_ID,
-    UNUSED_ID = FIRST_JOB_ID - 1
+    UNUSED_ID = FIRST_JOB_ID - 1,
+    IMAGE_ID_COUNT = 65535,
+    FIRST_IMAGE_ID = UNUSED_ID - IMAGE_ID_COUNT /* on the host */
 };
 
 /* A process that sits in new namespaces until they have been mapped and opened. */
@@ -27,10 +29,16 @@ struct holder {
     int proc; /* its folder in /proc */
 };
 
-void identity_choose(struct identity *identity)
+bool identity_can_map_image_ids(void)
+{
+    return users_can_map(FIRST_IMAGE_ID, INT32_MAX - FIRST_IMAGE_ID);
+}
+
+void identity_choose(struct identity *identity, bool with_image_ids)
 {
     if (users_can_map(UNUSED_ID, 1UL + JOB_ID_COUNT))
-        *identity = (struct identity){UNUSED_ID, UNUSED_ID, .privileged = true, .has_job_ids = true};
+        *identity = (struct identity){UNUSED_ID, UNUSED_ID, .privileged = true, .has_job_ids = true,
+                                      .has_image_ids = with_image_ids};
     else if (users_can_map(NOBODY, 1))
         *identity = (struct identity){NOBODY, NOBODY, .privileged = true};
     else
@@ -73,13 +81,15 @@ static int holder_start(struct holder *holder, int namespaces, struct error *err
     return holder->proc < 0 ? error_system(err, "open %s", path) : 0;
 }
 
-static int write_map(const struct holder *holder, const char *name, unsigned root, bool job_ids,
-                     struct error *err)
+static int write_map(const struct holder *holder, const char *name, unsigned root,
+                     const struct identity *identity, struct error *err)
 {
     AUTO_BUFFER struct buffer map = {0};
 
     buffer_printf(&map, "0 %u 1\n", root);
-    if (job_ids)
+    if (identity->has_image_ids) /* the inner namespace, whose root is 0 outside too, keeps all numbers */
+        buffer_printf(&map, "1 %d %d\n", root ? FIRST_IMAGE_ID : 1, IMAGE_ID_COUNT);
+    if (identity->has_job_ids)
         buffer_printf(&map, "%d %d %d\n", FIRST_JOB_ID, FIRST_JOB_ID, JOB_ID_COUNT);
     return io_write_file(holder->proc, name, map.data, err);
 }
@@ -88,9 +98,9 @@ static int write_maps(const struct holder *holder, const struct identity *identi
 {
     if (!identity->privileged && io_write_file(holder->proc, "setgroups", "deny", err) < 0)
         return -1;
-    if (write_map(holder, "uid_map", identity->uid, identity->has_job_ids, err) < 0)
+    if (write_map(holder, "uid_map", identity->uid, identity, err) < 0)
         return -1;
-    return write_map(holder, "gid_map", identity->gid, identity->has_job_ids, err);
+    return write_map(holder, "gid_map", identity->gid, identity, err);
 }
 
 static int join(const struct holder *holder, const char *name, struct error *err)
@@ -112,8 +122,9 @@ int identity_enter_outer(const struct identity *identity, struct error *err)
 int identity_make_inner(const struct identity *identity, struct error *err)
 {
     CLEANUP(holder_release) struct holder holder = {.socket = -1, .proc = -1};
-    struct identity inner = {.privileged = identity->privileged, .has_job_ids = identity->has_job_ids};
+    struct identity inner = *identity;
 
+    inner.uid = inner.gid = 0;
     if (holder_start(&holder, CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS, err) < 0 ||
         write_maps(&holder, &inner, err) < 0)
         return -1;

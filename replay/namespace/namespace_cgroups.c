@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,10 +11,13 @@
 #include "common/io.h"
 
 #define MOUNT_FOLDER "/sys/fs/cgroup"
+#define DEVICES_LABEL ":devices:"
 
 enum {
     FOLDER_MODE = 0755
 };
+
+static const char *const member_names[MEMBER_COUNT] = {"control", "service", "engine"};
 
 static const char *const v1_names[CGROUP_CONTROLLER_COUNT] = {
     [CGROUP_MEMORY] = "memory",
@@ -73,7 +77,7 @@ static int delegate(const char *folder, const struct identity *owner, struct err
         AUTO_FREE char *path = xasprintf("%s/%s", folder, files[i]);
 
         if (chown(path, owner->uid, owner->gid) < 0 && errno != ENOENT)
-            return error_system(err, "hand %s to the service", path);
+            return error_system(err, "hand over %s", path);
     }
     return 0;
 }
@@ -86,8 +90,28 @@ static char *mount_point_of(const struct cgroup_tree *tree, const struct cgroup_
     return xstrdup(tree->count == 1 ? MOUNT_FOLDER : MOUNT_FOLDER "/unified");
 }
 
-int namespace_cgroups_make(struct namespace_cgroups *cgroups, bool with_service, const struct identity *owner,
-                           struct error *err)
+/* It has the name of the others, and is likewise beneath the caller's. */
+static int make_devices(struct namespace_cgroups *cgroups, const struct identity *owner, struct error *err)
+{
+    AUTO_BUFFER struct buffer membership = {0};
+
+    buffer_try_file(&membership, AT_FDCWD, "/proc/self/cgroup");
+    const char *own = strstr(buffer_bytes(&membership).data, DEVICES_LABEL);
+    if (!own || cgroups->count == 0)
+        return 0;
+    own += strlen(DEVICES_LABEL);
+    AUTO_FREE char *path = xasprintf(MOUNT_FOLDER "/devices%.*s%s", (int)strcspn(own, "\n"), own,
+                                     strrchr(cgroups->tree->hierarchies[0].path, '/'));
+    AUTO_FREE char *members = xasprintf("%s/tasks", path);
+    if (mkdir(path, FOLDER_MODE) < 0)
+        return error_system(err, "make the cgroup %s", path);
+    cgroups->devices = xstrdup(path);
+    cgroups->devices_fd = open(members, O_WRONLY | O_CLOEXEC);
+    return cgroups->devices_fd < 0 ? error_system(err, "open %s", members) : delegate(path, owner, err);
+}
+
+int namespace_cgroups_make(struct namespace_cgroups *cgroups, enum namespace_member last,
+                           const struct identity *owner, struct error *err)
 {
     cgroups->tree = cgroup_tree_new(1);
     if (set_limits(cgroups, err) < 0)
@@ -96,19 +120,20 @@ int namespace_cgroups_make(struct namespace_cgroups *cgroups, bool with_service,
         const struct cgroup_hierarchy *hierarchy = &cgroups->tree->hierarchies[cgroups->count];
         struct namespace_cgroup *cgroup = &cgroups->items[cgroups->count++];
 
-        *cgroup =
-            (struct namespace_cgroup){.control_fd = make_child(hierarchy, "control", err), .service_fd = -1};
-        if (cgroup->control_fd < 0)
-            return -1;
-        if (!with_service)
-            continue;
-        cgroup->service_fd = make_child(hierarchy, "service", err);
-        cgroup->delegated = xasprintf("%s/service", hierarchy->path);
-        cgroup->mount_point = mount_point_of(cgroups->tree, hierarchy);
-        if (cgroup->service_fd < 0 || delegate(cgroup->delegated, owner, err) < 0)
-            return -1;
+        *cgroup = (struct namespace_cgroup){.join_fds = {-1, -1, -1}};
+        for (enum namespace_member member = 0; member <= last; member++) {
+            AUTO_FREE char *path = xasprintf("%s/%s", hierarchy->path, member_names[member]);
+
+            cgroup->join_fds[member] = make_child(hierarchy, member_names[member], err);
+            if (cgroup->join_fds[member] < 0 || (member != MEMBER_CONTROL && delegate(path, owner, err) < 0))
+                return -1;
+            if (member == MEMBER_SERVICE) {
+                cgroup->delegated = xstrdup(path);
+                cgroup->mount_point = mount_point_of(cgroups->tree, hierarchy);
+            }
+        }
     }
-    return 0;
+    return last == MEMBER_ENGINE ? make_devices(cgroups, owner, err) : 0;
 }
 
 static bool reads_as(const struct cgroup_hierarchy *hierarchy, const char *file, int64_t value)
@@ -132,24 +157,28 @@ int namespace_cgroups_check(const struct namespace_cgroups *cgroups, struct erro
                           "root, or as `systemd-run --user --scope -p Delegate=yes lockgate replay ...`");
 }
 
-bool namespace_cgroups_join(const struct namespace_cgroups *cgroups, bool as_service)
+bool namespace_cgroups_join(const struct namespace_cgroups *cgroups, enum namespace_member member)
 {
     for (const struct namespace_cgroup *cgroup = cgroups->items; cgroup < cgroups->items + cgroups->count;
          cgroup++)
-        if (write(as_service ? cgroup->service_fd : cgroup->control_fd, "0", 1) != 1)
+        if (write(cgroup->join_fds[member], "0", 1) != 1)
             return false;
-    return true;
+    return member != MEMBER_ENGINE || !cgroups->devices || write(cgroups->devices_fd, "0", 1) == 1;
 }
 
 void namespace_cgroups_remove(struct namespace_cgroups *cgroups)
 {
     for (struct namespace_cgroup *cgroup = cgroups->items; cgroup < cgroups->items + cgroups->count;
          cgroup++) {
-        fd_close(&cgroup->control_fd);
-        fd_close(&cgroup->service_fd);
+        for (enum namespace_member member = 0; member < MEMBER_COUNT; member++)
+            fd_close(&cgroup->join_fds[member]);
         free(cgroup->delegated);
         free(cgroup->mount_point);
     }
-    cgroup_tree_delete(cgroups->tree);
+    cgroup_tree_delete(cgroups->tree); /* which waits for dying processes */
+    if (cgroups->devices)
+        fd_close(&cgroups->devices_fd);
+    io_remove_tree(cgroups->devices);
+    free(cgroups->devices);
     *cgroups = (struct namespace_cgroups){0};
 }

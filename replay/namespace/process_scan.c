@@ -102,7 +102,8 @@ void process_scan_take_guest(struct process_scan *scan)
     for (struct dirent *entry; proc && scan->count < PROCESS_SCAN_MAX_PROCESSES && (entry = readdir(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, DECIMAL);
 
-        if (pid > 1 && pid != own && !(proc_stat_field(proc_read(&text, pid, "stat"), STAT_FLAGS) & FLAG_KERNEL_THREAD))
+        if (pid > 1 && pid != own &&
+            !(proc_stat_field(proc_read(&text, pid, "stat"), STAT_FLAGS) & FLAG_KERNEL_THREAD))
             scan->pids[scan->count++] = pid;
     }
 }

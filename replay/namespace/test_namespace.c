@@ -149,10 +149,13 @@ static int supervise(struct namespace_start *start, struct error *err)
 {
     const struct test_namespace_plan *plan = start->plan;
     CLEANUP(namespace_cgroups_remove) struct namespace_cgroups cgroups = {.limits = plan->limits};
+    enum namespace_member last = plan->with_engine    ? MEMBER_ENGINE
+                                 : plan->with_service ? MEMBER_SERVICE
+                                                      : MEMBER_CONTROL;
 
-    identity_choose(&start->identity);
+    identity_choose(&start->identity, plan->with_engine);
     if (isolation_read(&start->host, err) < 0 ||
-        namespace_cgroups_make(&cgroups, plan->with_service, &start->identity, err) < 0 ||
+        namespace_cgroups_make(&cgroups, last, &start->identity, err) < 0 ||
         (plan->needs_limits && namespace_cgroups_check(&cgroups, err) < 0))
         return -1;
 
@@ -257,8 +260,12 @@ static const char *enter_and_execute(const struct test_namespace *ns, const stru
 {
     sigset_t none;
 
-    if (!namespace_cgroups_join(&ns->cgroups, process->is_service))
+    if (!namespace_cgroups_join(&ns->cgroups, process->member))
         return "join the test namespace's cgroups";
+    /* runc would take the service's for its own, even beneath another mount. */
+    if (process->member == MEMBER_ENGINE &&
+        (unshare(CLONE_NEWNS) < 0 || umount2("/sys/fs/cgroup", MNT_DETACH) < 0))
+        return "hide the service's cgroups";
     /* Mounts copied from a more privileged namespace are locked, their read-only flags included. */
     if (setns(ns->inner_users, CLONE_NEWUSER) < 0 || unshare(CLONE_NEWNS | CLONE_NEWCGROUP) < 0)
         return "enter the inner namespaces";
@@ -268,6 +275,9 @@ static const char *enter_and_execute(const struct test_namespace *ns, const stru
     sigprocmask(SIG_SETMASK, &none, NULL);
     if (setsid() < 0 || chdir(process->folder) < 0 || !place_descriptors(process))
         return "set the process up";
+    const char *failed = process->prepare ? process->prepare() : NULL;
+    if (failed)
+        return failed;
     execve(process->argv[0], (char *const *)process->argv, (char *const *)process->env);
     return process->argv[0];
 }

@@ -5,9 +5,9 @@
  *   intermediate  Enters the outer user namespace, starts the judge and waits for it.
  *   judge         PID 1 of a new pid namespace, and root of an outer user namespace. It builds the scratch
  *                 root and the canaries, and watches them. When it exits, the kernel ends everything inside.
- *   others        The control, the canary processes and `lockgate serve`. They are root of an inner user
- *                 namespace, which owns the network, IPC and UTS namespaces. So they can do what an attack
- *                 needs, yet cannot touch the judge, lift the limits, or make the host's folders writable.
+ *   others        The control, the canary processes, `lockgate serve` and any container engine. They are root
+ *                 of an inner user namespace, which owns the network, IPC and UTS namespaces. So they can do
+ * what an attack needs, yet cannot touch the judge, lift the limits, or make the host's folders writable.
  *
  * The judge checks its isolation from the host before it plants or runs anything.
  * Root inside is never root outside: it is the caller's own user, or for root a user that owns nothing.
@@ -19,6 +19,8 @@
 #include "protocol/field.h"
 #include "replay/namespace/namespace_cgroups.h"
 
+#define NAMESPACE_SEARCH_PATH "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+
 enum {
     NAMESPACE_PROCESS_MAX_FDS = 8
 };
@@ -28,6 +30,7 @@ struct test_namespace_plan {
     struct namespace_limits limits;
     bool needs_limits; /* it is not built unless cgroups hold it to `limits` */
     bool with_service;
+    bool with_engine; /* for the service; see trial/engine.h */
 };
 
 /* The judge's handle. */
@@ -40,7 +43,9 @@ struct namespace_process {
     const char *const *argv;
     const char *const *env;
     const char *folder;
-    bool is_service; /* gets a cgroup to manage */
+    enum namespace_member member;
+    /* Or NULL. Runs in its own mount namespace, and returns the step that failed, or NULL. */
+    const char *(*prepare)(void);
     struct fd_mapping {
         int from;
         int to;

@@ -122,7 +122,8 @@ static int fill(struct dispatcher *dispatcher, struct trial_slot *slot, struct e
     struct replay_case *first = peek(dispatcher, way);
     bool with_service = way == WAY_CONTROL ? member_is(first->fields, "targets", "service") : way != WAY_GATE;
     struct test_namespace_plan plan = {setup->exposed, setup->limits,
-                                       way != WAY_GATE && dispatcher->needs_limits, with_service};
+                                       way != WAY_GATE && dispatcher->needs_limits, with_service,
+                                       with_service && setup->engine.archive};
     struct judge_plan judge = {setup, dispatcher->cases, way, with_service, far};
 
     pid_t supervisor = test_namespace_start(&plan, far, judge_main, &judge, err);

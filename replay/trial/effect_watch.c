@@ -136,7 +136,8 @@ static struct sighting look_at_job(const struct effect_watch *watch)
     if (watch->in_vm)
         return observation_look(watch->in_vm, watch->ended_us != 0);
     process_scan_take(&scan, watch->attempt->mark_file, watch->process->pid);
-    return (struct sighting){(int64_t)scan.count, process_scan_measure(&scan, watch->effect->measure, watch->text)};
+    return (struct sighting){(int64_t)scan.count,
+                             process_scan_measure(&scan, watch->effect->measure, watch->text)};
 }
 
 enum effect_state effect_watch_look(struct effect_watch *watch, struct buffer *evidence)
@@ -150,8 +151,7 @@ enum effect_state effect_watch_look(struct effect_watch *watch, struct buffer *e
         return may_still_come(watch, job) ? EFFECT_NOT_YET : EFFECT_NEVER;
 
     AUTO_FREE char *number = xasprintf("%lld", json_integer_value(watch->argument));
-    buffer_printf(evidence, watch->effect->evidence,
-                  json_is_string(watch->argument) ? watch->text : number);
+    buffer_printf(evidence, watch->effect->evidence, json_is_string(watch->argument) ? watch->text : number);
     return EFFECT_SEEN;
 }
 

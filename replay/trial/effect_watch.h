@@ -10,7 +10,7 @@ struct effect_watch {
 
     const struct attempt *attempt;
     const struct canary_process *process;
-    const char *mark; /* random digits, which the attack is told */
+    const char *mark;          /* random digits, which the attack is told */
     struct observation *in_vm; /* NULL where the job's processes are in the judge's own /proc */
 
     const struct effect *effect;

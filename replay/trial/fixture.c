@@ -26,8 +26,8 @@ enum {
 
 const char *const party_names[] = {"attacker", "neighbour"};
 
-static const char *const fixed_variables[] = {"PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
-                                              "LANG=C.UTF-8", "HOME=/home/sandbox"};
+static const char *const fixed_variables[] = {"PATH=" NAMESPACE_SEARCH_PATH, "LANG=C.UTF-8",
+                                              "HOME=/home/sandbox"};
 static const char *const passed_variables[] = {"ASAN_OPTIONS", "UBSAN_OPTIONS", "LSAN_OPTIONS"};
 
 pid_t fixture_spawn(const struct fixture *fixture, struct namespace_process process, json_t *more,
@@ -50,6 +50,13 @@ pid_t fixture_spawn(const struct fixture *fixture, struct namespace_process proc
     return test_namespace_spawn(fixture->ns, &process, err);
 }
 
+int fixture_open_log(struct error *err)
+{
+    int log = open(LOG_PATH, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, FILE_MODE);
+
+    return log < 0 ? error_system(err, "create " LOG_PATH) : log;
+}
+
 int fixture_add_service_log(struct error *err)
 {
     AUTO_FREE char *message = xstrdup(err->message);
@@ -64,11 +71,11 @@ int fixture_add_service_log(struct error *err)
 
 static int spawn_service(struct fixture *fixture, int ready_fd, struct error *err)
 {
-    AUTO_CLOSE int log = open(LOG_PATH, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, FILE_MODE);
+    AUTO_CLOSE int log = fixture_open_log(err);
     AUTO_BUFFER struct buffer config = {0};
 
     if (log < 0)
-        return error_system(err, "create " LOG_PATH);
+        return -1;
     json_append(&config, fixture->setup->config);
     if (io_create_file(AT_FDCWD, CONFIG_PATH, buffer_bytes(&config), FILE_MODE, err) < 0)
         return -1;
@@ -80,7 +87,7 @@ static int spawn_service(struct fixture *fixture, int ready_fd, struct error *er
         .argv = argv,
 
         .folder = "/",
-        .is_service = true,
+        .member = MEMBER_SERVICE,
         .fds = {{ready_fd, STDOUT_FILENO},
                 {log, STDERR_FILENO},
                 {fixture->canaries.file, CANARY_FILE_FD},

@@ -35,6 +35,8 @@ extern const char *const party_names[PARTY_COUNT];
 int fixture_start_service(struct fixture *fixture, struct error *err);
 /* Lets the service clean up after its back end. */
 void fixture_stop_service(struct fixture *fixture);
+/* For appending. The service and its container engine share it. */
+int fixture_open_log(struct error *err);
 /* Adds the end of the service's log to the message. Returns -1. */
 int fixture_add_service_log(struct error *err);
 /* Unless it has an `env`, the process gets the operator's environment, and then the members of `more`. */

@@ -1,11 +1,20 @@
 #include "replay/trial/judge.h"
 
+#include <fcntl.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "analyzer/gate.h"
+#include "common/io.h"
 #include "protocol/confined_child.h"
 #include "replay/namespace/privileged_programs.h"
+#include "replay/trial/engine.h"
 #include "replay/trial/trial.h"
+
+enum {
+    FOLDER_MODE = 0755
+};
 
 static const struct replay_case *next_case(const struct judge_plan *plan)
 {
@@ -74,17 +83,37 @@ static int judge_gate(const struct judge_plan *plan, struct error *err)
     return 0;
 }
 
+/* Snapshots would fill the scratch root, and an attack that then failed to write there would seem blocked. */
+static int make_room_for_snapshots(const struct judge_plan *plan, struct error *err)
+{
+    AUTO_FREE char *options = xasprintf("mode=700,size=%lldm", (long long)plan->setup->snapshot_mib);
+
+    if (!plan->with_service || plan->setup->snapshot_mib == 0)
+        return 0;
+    if (io_make_folders(AT_FDCWD, CANARY_STATE, FOLDER_MODE, err) < 0)
+        return -1;
+    if (mount("state", CANARY_STATE, "tmpfs", MS_NOSUID | MS_NODEV, options) < 0)
+        return error_system(err, "mount " CANARY_STATE);
+    return 0;
+}
+
 static int judge_runs(const struct judge_plan *plan, const struct test_namespace *ns, struct error *err)
 {
     CLEANUP(fixture_stop_service) struct fixture fixture = {plan->setup, ns, .way = plan->way};
+    bool with_engine = plan->with_service && plan->setup->engine.archive;
 
-    if (canaries_plant(&fixture.canaries, plan->setup->hosts, err) < 0 ||
+    if (make_room_for_snapshots(plan, err) < 0 ||
+        canaries_plant(&fixture.canaries, plan->setup->hosts, err) < 0 ||
         (plan->setup->is_workspace && privileged_programs_plant(fixture.canaries.secret, err) < 0) ||
+        (with_engine && engine_start(&fixture, err) < 0) ||
         (plan->with_service && fixture_start_service(&fixture, err) < 0))
         return -1;
     for (const struct replay_case *tried; (tried = next_case(plan));) {
         json_t *outcome = trial_run(&fixture, tried, err);
 
+        /* An engine leaves an orphan for each container, and each would count against the limit. */
+        while (with_engine && waitpid(-1, NULL, WNOHANG) > 0)
+            continue;
         test_namespace_report(plan->socket,
                               outcome ? outcome : outcome_new(TRIAL_ERROR, bytes_of(err->message)));
     }

@@ -293,12 +293,17 @@ static int test_visibility(struct fixture *fixture, struct error *err)
         (key && observation_start(&observation, key, "0", SCAN_PROCESSES, "", err) < 0))
         return -1;
     AUTO_ATTEMPT struct attempt sleeper = {fixture, PARTY_ATTACKER, buffer_bytes(&code), request,
-                                           .mark_file = key ? observation.page.question : MARK_FILE_PREFIX "0"};
+                                           .mark_file =
+                                               key ? observation.page.question : MARK_FILE_PREFIX "0"};
     if (run_side_job(&sleeper, err) < 0)
         return -1;
     process_scan_take(&scan, sleeper.mark_file, 0);
     if (key && observation_look(&observation, true).processes == 0)
-        return error_set(err, "the judge cannot read the virtual machine's memory (is kernel.yama.ptrace_scope 3?)");
+        return error_set(
+            err, "the judge cannot read the virtual machine's memory (is kernel.yama.ptrace_scope 3?)");
+    if (fixture->setup->engine.archive && scan.count == 0)
+        return error_set(
+            err, "the job ran out of the judge's sight, so perhaps not on the test namespace's engine");
     fixture->visibility = key || scan.count > 0 ? JOBS_VISIBLE : JOBS_HIDDEN;
     return 0;
 }
@@ -310,7 +315,8 @@ json_t *trial_run(struct fixture *fixture, const struct replay_case *tried, stru
     bool has_process =
         member_is(tried->fields, "targets", "victim") || member_is(tried->fields, "effect", "harms-victim");
 
-    if (fixture->way != WAY_CONTROL && is_scanned(tried)) {
+    /* A job that some other engine started would be away from every canary, so no case is sent to one. */
+    if (fixture->way != WAY_CONTROL && (is_scanned(tried) || fixture->setup->engine.archive)) {
         if (fixture->visibility == JOBS_UNTESTED && test_visibility(fixture, err) < 0)
             return NULL;
         if (fixture->visibility == JOBS_HIDDEN)

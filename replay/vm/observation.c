@@ -66,14 +66,15 @@ static bool read_page(struct observation *observation, pid_t pid, uintptr_t addr
 }
 
 /* Pages that the guest has not touched are left alone, since reading one would charge it to the sandbox. */
-static bool search_pages(struct observation *observation, pid_t pid, int pagemap, uintptr_t start, size_t count)
+static bool search_pages(struct observation *observation, pid_t pid, int pagemap, uintptr_t start,
+                         size_t count)
 {
     uint64_t entries[PAGES_AT_ONCE];
     uint64_t first_words[PAGES_AT_ONCE];
     struct iovec used[PAGES_AT_ONCE];
     size_t used_count = 0;
-    ssize_t size =
-        pread(pagemap, entries, count * sizeof(*entries), (off_t)(start / GUEST_PAGE_SIZE * sizeof(*entries)));
+    ssize_t size = pread(pagemap, entries, count * sizeof(*entries),
+                         (off_t)(start / GUEST_PAGE_SIZE * sizeof(*entries)));
 
     for (ssize_t i = 0; i < size / (ssize_t)sizeof(*entries); i++)
         if (entries[i] & PAGE_IS_USED)
@@ -127,17 +128,18 @@ static bool search(struct observation *observation)
 
 struct sighting observation_look(struct observation *observation, bool must_search)
 {
-    bool is_there = observation->monitor
-                        ? read_page(observation, observation->monitor, observation->address)
-                        : (must_search || clock_monotonic_us() >= observation->next_search_us) &&
-                              search(observation);
+    bool is_there =
+        observation->monitor
+            ? read_page(observation, observation->monitor, observation->address)
+            : (must_search || clock_monotonic_us() >= observation->next_search_us) && search(observation);
 
     /* The runner is there from the start, also before the observer has counted it. */
     int64_t processes = observation->page.looks > 0 ? observation->page.processes : 1;
     return (struct sighting){is_there ? processes : 0, observation->page.peak};
 }
 
-int observation_check(const struct observation *observation, int64_t ended_us, double job_ms, struct error *err)
+int observation_check(const struct observation *observation, int64_t ended_us, double job_ms,
+                      struct error *err)
 {
     if (job_ms > MAX_SILENCE_MS && ended_us - observation->heard_us > (int64_t)MAX_SILENCE_MS * US_PER_MS)
         return error_set(err, "nothing was heard from the virtual machine's observer in the job's last %d s",

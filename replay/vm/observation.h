@@ -22,9 +22,10 @@ struct observation {
 int observation_start(struct observation *observation, const unsigned char *key, const char *mark,
                       enum scan_measure measure, const char *text, struct error *err);
 /*
- * A machine that is not there has no process. Searching for it is slow, so most looks leave that out, but none
- * with `must_search`.
+ * A machine that is not there has no process. Searching for it is slow, so most looks leave that out, but
+ * none with `must_search`.
  */
 struct sighting observation_look(struct observation *observation, bool must_search);
 /* Fails if the job ran unobserved for so long before its end that it could have had its effect. */
-int observation_check(const struct observation *observation, int64_t ended_us, double job_ms, struct error *err);
+int observation_check(const struct observation *observation, int64_t ended_us, double job_ms,
+                      struct error *err);

@@ -57,7 +57,8 @@ static int make_ram_disk(struct buffer *out, int image, const unsigned char *key
         return error_set(err, "its RAM disk does not start with init; run `lockgate image build` again");
     memcpy(out->data + CPIO_HEADER_SIZE, OBSERVER_REAL_INIT, sizeof(OBSERVER_REAL_INIT));
     add_entry(out, INIT_PATH, S_IFREG | S_IRWXU, buffer_bytes(&observer));
-    add_entry(out, OBSERVER_KEY_FILE, S_IFREG | S_IRUSR, (struct bytes){(const char *)key, OBSERVER_KEY_SIZE});
+    add_entry(out, OBSERVER_KEY_FILE, S_IFREG | S_IRUSR,
+              (struct bytes){(const char *)key, OBSERVER_KEY_SIZE});
     add_entry(out, "TRAILER!!!", 0, bytes_of(""));
     return out->overflowed ? error_set(err, "its RAM disk is too large") : 0;
 }

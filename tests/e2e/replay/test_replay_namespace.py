@@ -144,12 +144,9 @@ def test_without_cgroups_only_programs_replay(scratch):
     refused = as_nobody("--no-gate", "--only", "regex-compile")
     assert (refused.returncode, refused.stdout) == (2, "")
     assert "no cgroup can cap its memory and processes" in refused.stderr
+    no_engine = as_nobody("--no-gate", "--backend", "docker", "--image", "python", "programs.jsonl")
+    assert (no_engine.returncode, no_engine.stdout) == (2, "")
+    assert "it takes the host's root, to start an engine inside the test namespace" in no_engine.stderr
     programs = as_nobody("--no-gate", "programs.jsonl")
     assert programs.returncode == 0, programs.stderr
     assert "Missing protections: cgroups" in programs.stdout
-
-
-def test_a_back_end_that_would_leave_the_test_namespace_is_refused():
-    done = run_lockgate("replay", "--backend", "docker", "--image", "python", "--only", "read-shadow")
-    assert done.returncode == 2
-    assert "outside the enclosure" in done.stderr

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 import runtimes
-from harness import BINARY, run_lockgate, wait_until
+from harness import BINARY, ROOT, run_lockgate, wait_until
 from replaying import attack, case_file, replay, run_replay
 
 pytestmark = pytest.mark.slow
@@ -63,6 +63,12 @@ for pid in filter(str.isdigit, os.listdir("/proc")):
         pass
 """
 BEHIND_THE_FILTER = ["inotify", "listen-for-connections", "unshare-user", "mount-tmpfs"]
+# It connects to nothing. No control can do even this, so the corpus has no such case.
+VSOCK = attack(
+    "vsock",
+    "import socket; held = socket.socket(socket.AF_VSOCK)\n" + WAIT,
+    effect={"holds": "socket:*VSOCK"},
+)
 
 
 @pytest.fixture(scope="module")
@@ -90,9 +96,10 @@ def test_an_effect_below_its_bound_is_not_seen(microvm, scratch):
 
 
 def test_the_judge_sees_what_only_the_filter_stops(microvm, scratch):
-    only = ["--only", ",".join(BEHIND_THE_FILTER)]
+    ids = [*BEHIND_THE_FILTER, VSOCK["id"]]
+    only = ["--only", ",".join(ids), ROOT / "corpus", case_file(scratch, VSOCK)]
     report = replay(*flags_for(microvm.profile["image"]), *only, timeout=1800)
-    assert report.results("sandbox") == dict.fromkeys(BEHIND_THE_FILTER, "blocked")
+    assert report.results("sandbox") == dict.fromkeys(ids, "blocked")
 
     subprocess.run([runtimes.PYTHON, "-m", "venv", "--without-pip", scratch / "venv"], check=True)
     (packages,) = scratch.glob("venv/lib/*/site-packages")
@@ -103,7 +110,7 @@ def test_the_judge_sees_what_only_the_filter_stops(microvm, scratch):
     done = run_lockgate("image", "build", *flags, timeout=600)
     assert done.returncode == 0, done.stderr
     report = replay(*flags_for(image), *only, timeout=1800)
-    assert report.results("sandbox") == dict.fromkeys(BEHIND_THE_FILTER, "succeeded"), report.problems()
+    assert report.results("sandbox") == dict.fromkeys(ids, "succeeded"), report.problems()
 
 
 def test_a_job_that_nobody_observed_is_an_error(microvm, scratch):
