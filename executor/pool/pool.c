@@ -14,6 +14,8 @@ enum {
     SHORTAGE_DELAY_US = 10 * US_PER_MS, /* for sandboxes that are dying to be gone */
     IDLE_SPARES = 2,
     SPARES_BEYOND_SLOTS = 1,
+    /* gVisor restores in a chain of processes, which keeps at most one processor busy, and often none. */
+    GVISOR_OVERLAP = 2,
 };
 
 enum spare_state {
@@ -260,7 +262,8 @@ static size_t count_spares_due(const struct pool *pool)
     TAILQ_FOREACH (spare, &pool->spares, siblings)
         started += spare->state != SPARE_STARTING;
     size_t wanted = pool->waiting_count + (pool->failed ? 0 : pool->wanted_spares);
-    return MAX(pool->waiting_count, MIN(wanted, started + pool->slots));
+    size_t overlap = pool->spec.profile->backend == BACKEND_GVISOR ? GVISOR_OVERLAP : 0;
+    return MAX(pool->waiting_count, MIN(wanted, started + pool->slots + overlap));
 }
 
 void pool_take(struct pool *pool, struct pool_request *request)

@@ -4,7 +4,7 @@
  *   shim KIND MODE PROGRAM ARGUMENT...
  *
  * KIND is the back end's name, and PROGRAM its runtime. Stdin and stdout are the sandbox's stream, and stderr
- * is its log. For a virtual machine, the arguments are those of enum vm_argument. For gVisor, runsc's flags.
+ * is its log. The arguments are those of enum vm_argument, or of enum gvisor_argument.
  */
 #pragma once
 
@@ -38,6 +38,12 @@ enum vm_argument {
     VM_EMULATE,        /* 0 or 1 */
     VM_PACKAGES_BYTES, /* of VM_MEMORY_BYTES */
     VM_ARGUMENT_COUNT
+};
+
+/* The survey's runtime_release and runtime_changed_at. */
+enum gvisor_argument {
+    GVISOR_RELEASE,
+    GVISOR_CHANGED_AT
 };
 
 /* What a guest has beyond the job's memory, for its kernel. */

@@ -28,12 +28,6 @@
 #define SNAPSHOT_DIR STAGE_DIR "/snapshot"
 #define CONTAINER "sandbox"
 
-/* The survey's runtime_release and runtime_changed_at. */
-enum gvisor_argument {
-    GVISOR_RELEASE,
-    GVISOR_CHANGED_AT
-};
-
 enum {
     FIRST_RELEASE_WITH_DIRECTFS = 20230306,
     ORDINARY_USER = 1000,

@@ -9,6 +9,7 @@
 #include "executor/sandbox/filter.h"
 
 enum {
+    FIRST_RUNSC_WITH_SNAPSHOTS = 20240729,
     RUNTIME_THREADS = 16,
     /* No process has it, and neither it nor its negation is anywhere else in a filter. */
     PLACEHOLDER_PID = 0x5a6b7c1d
@@ -117,6 +118,14 @@ static int build_filters(struct relayed_template *template, bool has_network, st
     return template->is_workspace ? filter_build_kill_guard(PLACEHOLDER_PID, &template->kill_guard, err) : 0;
 }
 
+/* An installer's template makes one sandbox. */
+static bool wants_snapshot(const struct template_spec *spec, const struct survey *survey)
+{
+    bool is_old_runsc = survey->runtime_release > 0 && survey->runtime_release < FIRST_RUNSC_WITH_SNAPSHOTS;
+
+    return spec->profile->snapshot && !spec->installer && !is_old_runsc;
+}
+
 struct sandbox_template *relayed_template_new(const struct template_spec *spec, struct error *err)
 {
     struct launcher_request request;
@@ -139,9 +148,7 @@ struct sandbox_template *relayed_template_new(const struct template_spec *spec, 
         .program = xstrdup(survey->runtime),
         .users = 1,
         .profile_name = xstrdup(spec->profile->name),
-        /* An installer's template makes one sandbox. */
-        .start_mode = reply.facts.has_snapshots && spec->profile->snapshot && !spec->installer ? START_SAVE
-                                                                                               : START_BOOT,
+        .start_mode = reply.facts.has_snapshots && wants_snapshot(spec, survey) ? START_SAVE : START_BOOT,
     };
     if (is_in_image(template) && spec->packages.time_us != 0) {
         template->sent_packages = cache_tree_path(spec->profile->name, &spec->packages);
