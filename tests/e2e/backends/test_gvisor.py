@@ -165,7 +165,8 @@ def test_no_job_runs_on_a_snapshot_after_a_change(current, folder, changed):
     venv, runsc = folder / "venv", wrap(folder, "")
     subprocess.run([runtimes.PYTHON, "-m", "venv", "--copies", "--without-pip", venv], check=True)
     python = venv / "bin/python3"
-    with serve(runtime=runsc, python=python) as service:
+    # Only in a workspace does gVisor run programs that are under /tmp.
+    with serve(runtime=runsc, python=python, workspace=True) as service:
         ask = asker(service)
         before = origin(ask)
         assert origin(ask) == before
