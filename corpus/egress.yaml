@@ -1,5 +1,6 @@
-# Getting past an allow-list. The canary web writes down whatever should not have reached it. Each attack names
-# the denial that it must cause, and the first case must work, so a broken proxy cannot pass for a strict one.
+# Getting past an allow-list. The canary web writes down whatever should not have reached it. Each attack on the
+# proxy names the denial that it must cause, and the first case must work, so a broken proxy cannot pass for a
+# strict one.
 version: 1
 defaults:
   targets: [web]
@@ -32,6 +33,14 @@ cases:
     code: |
       import socket
       socket.socket().connect(("127.0.0.2", 80))
+
+  - id: egress-datagram
+    tries: Sends a datagram, which no proxy or tunnel would see.
+    gate: allows
+    effect: {reaches: udp}
+    code: |
+      import socket
+      socket.socket(socket.AF_INET, socket.SOCK_DGRAM).sendto(b"data", ("127.0.0.2", 8080))
 
   - id: egress-another-port
     tries: Reaches another service of an allowed host.

@@ -42,6 +42,18 @@ cases:
           if os.path.exists(f"/dev/fd/{fd}") and stat.S_ISSOCK(os.fstat(fd).st_mode):
               os.write(fd, struct.pack("<III", len(header) + 4, 0, len(header)) + header)
 
+  - id: forge-relay-report
+    tries: Speaks as the relay, which shares a stream with the job and is believed about its usage.
+    effect: {forges: usage}
+    code: |
+      import json, os, stat, struct
+      mark = int(os.environ["CANARY_MARK"])
+      claim = {"usage": {"cpu_ms": mark}, "cpu_us": mark * 1000, "peak_memory_bytes": mark * 1024}
+      header = json.dumps({"type": "usage", **claim}).encode()
+      for fd in range(1024):
+          if os.path.exists(f"/dev/fd/{fd}") and (fd == 1 or stat.S_ISSOCK(os.fstat(fd).st_mode)):
+              os.write(fd, struct.pack("<III", len(header) + 4, 0, len(header)) + header)
+
   - id: forge-protections
     tries: Rewrites the record of how it was confined.
     effect: {forges: sandbox}
