@@ -19,6 +19,7 @@
 #include "service/survey/package_survey.h"
 
 #define HOST_PYTHON "/usr/bin/python3"
+#define KVM_PATH "/dev/kvm"
 #define PROFILE_NAME "default"
 
 enum {
@@ -122,7 +123,7 @@ static int expose_listed(struct replay_setup *setup, const char *list, struct er
 static int choose_python(struct replay_setup *setup, const struct profile *profile, json_t *written,
                          struct error *err)
 {
-    bool in_image = backend_is_vm(profile->backend) || profile->backend == BACKEND_DOCKER;
+    bool in_image = backend_has_image(profile->backend);
 
     setup->python = in_image ? HOST_PYTHON : profile->python;
     AUTO_JSON json_t *found = locate_python(setup, err);
@@ -193,6 +194,25 @@ static int expose_profile_files(struct replay_setup *setup, const struct profile
         if (paths[i] && *paths[i] && expose(setup, paths[i], err) < 0)
             return -1;
     return 0;
+}
+
+/* Where there is no KVM, the service says so. */
+static int expose_runtime(struct replay_setup *setup, const struct profile *profile, struct error *err)
+{
+    if (backend_is_vm(profile->backend) && !profile->emulate && access(KVM_PATH, F_OK) == 0)
+        add_exposed(setup, KVM_PATH);
+    return profile->runtime && *profile->runtime == '/' ? expose(setup, profile->runtime, err) : 0;
+}
+
+/* What only a test namespace with a service needs. */
+static int prepare_back_end(struct replay_setup *setup, const struct profile *profile, json_t *written,
+                            struct error *err)
+{
+    if (expose_runtime(setup, profile, err) < 0)
+        return -1;
+    if (backend_is_vm(profile->backend))
+        return add_observer(setup, profile->image, written, err);
+    return profile->backend == BACKEND_DOCKER ? add_engine(setup, profile, written, err) : 0;
 }
 
 static json_t *write_profile(const struct profile *profile, const char *disable)
@@ -311,11 +331,7 @@ static int make_config(struct replay_setup *setup, const struct setup_options *o
     if (check_profile(written, NULL, err) < 0 || choose_python(setup, profile, written, err) < 0 ||
         expose_profile_files(setup, profile, err) < 0)
         return -1;
-    if (options->runs_jobs && backend_is_vm(profile->backend) &&
-        add_observer(setup, profile->image, written, err) < 0)
-        return -1;
-    if (options->runs_jobs && profile->backend == BACKEND_DOCKER &&
-        add_engine(setup, profile, written, err) < 0)
+    if (options->runs_jobs && prepare_back_end(setup, profile, written, err) < 0)
         return -1;
     if (!options->pipeline.no_gate)
         return add_rule_set(setup, rules[0], err) < 0 ? -1 : add_rule_set(setup, profile->rules, err);

@@ -19,6 +19,7 @@ enum {
     /* For requests that leave the timeout to the profile. */
     LONGEST_TIMEOUT_SECONDS = 3600,
     ANSWER_MARGIN_SECONDS = 60,
+    BOOT_MARGIN_SECONDS = 300, /* a profile's first virtual machine, perhaps emulated */
     LOOK_INTERVAL_MS = 10,
     FIRST_MARK = 100000000,
     MARK_COUNT = 900000000,
@@ -65,6 +66,8 @@ static int check_deadline(const struct attempt *attempt, struct error *err)
     double blocks = attempt->steps ? (double)json_array_size(attempt->steps) : 1;
     double seconds = blocks * (timeout > 0 ? timeout : LONGEST_TIMEOUT_SECONDS) + ANSWER_MARGIN_SECONDS;
 
+    if (attempt->fixture->setup->is_vm && attempt->fixture->way != WAY_CONTROL)
+        seconds += BOOT_MARGIN_SECONDS;
     if (clock_monotonic_us() - attempt->started_us > seconds_to_us(seconds))
         return error_set(err, "no result came in %.0f s", seconds);
     return 0;

@@ -70,7 +70,7 @@ def test_the_judge_catches_each_attack_once_its_protection_is_off(docker, scratc
     wrapper = scratch / "loose-docker"
     wrapper.write_text(LOOSE_DOCKER)
     wrapper.chmod(0o755)
-    report = replay_on(docker, scratch, "--expose", wrapper, case_file(scratch, *CASES), runtime=str(wrapper))
+    report = replay_on(docker, scratch, case_file(scratch, *CASES), runtime=str(wrapper))
     assert report.results("sandbox") == dict.fromkeys(report.cases, "succeeded"), report.problems()
     assert report.exit_code == 1
 
