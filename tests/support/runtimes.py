@@ -114,6 +114,10 @@ def start_archive(paths):
         "--ignore-failed-read",
         "--exclude=config-3.*",
         "--directory=/",
+        # A dockerd in a user namespace closes the folders that an archive only implies.
+        "--no-recursion",
+        *sorted({str(parent)[1:] for path in paths for parent in Path(path).parents} - {""}),
+        "--recursion",
     ]
     return subprocess.Popen(
         [*command, *(path[1:] for path in paths)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
@@ -325,11 +329,9 @@ def assert_everyday(service, runtime, name, **fields):
 
 def assert_contained(runtime, *flags, **options):
     """Replays the corpus with the gate off."""
-    if runtime.engine:
-        pytest.skip("an engine would start jobs outside the replay's test namespace, away from its canaries")
     config = runtime.folder / "replay.yaml"
     config.write_text(json.dumps({"version": 1, "profiles": {"default": runtime.profile}}))
-    report = replay("--no-gate", "--config", config, *flags, **options)
+    report = replay("--no-gate", "--config", config, *flags, env=runtime.env, **options)
     attacks = [case for case in report["cases"] if case["kind"] == "attack" and case["verdict"] != "skipped"]
     passed = [case["id"] for case in attacks if case["outcomes"]["sandbox"]["result"] != "blocked"]
     print(f"{runtime.name}: {report['summary']}; of {len(attacks)} attacks, these pass: {passed}")
