@@ -12,6 +12,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 from harness import BINARY, ROOT, SUPPORT, wait_until
@@ -59,8 +60,11 @@ def python_packages():
         [sys.executable, "-c", LIST_PACKAGES], env={"PYTHONPATH": path}, text=True
     )
     tops = {found[0] for file in files.splitlines() if (found := re.match(r".*/site-packages/[^/]+", file))}
-    beside = {str(folder) for top in tops for folder in Path(top).parent.glob("pyzmq*.libs")}
-    return {*tops, *beside, f"{sys.prefix}/pyvenv.cfg"}
+    site = Path(sysconfig.get_path("purelib"))
+    beside = map(str, [*site.glob("pyzmq*.libs"), *site.glob("pluggy-*.dist-info")])
+    compiled = [file for file in files.splitlines() if file.endswith(".so")]
+    libraries = {path for path in with_libraries(compiled) if not path.startswith(sys.prefix)}
+    return {*tops, *beside, *libraries, f"{sys.prefix}/pyvenv.cfg"}
 
 
 def copy_system(root, programs):
