@@ -118,12 +118,12 @@ static int build_filters(struct relayed_template *template, bool has_network, st
     return template->is_workspace ? filter_build_kill_guard(PLACEHOLDER_PID, &template->kill_guard, err) : 0;
 }
 
-/* An installer's template makes one sandbox. */
+/* An installer, or a pipeline for one command, has no use for one. */
 static bool wants_snapshot(const struct template_spec *spec, const struct survey *survey)
 {
     bool is_old_runsc = survey->runtime_release > 0 && survey->runtime_release < FIRST_RUNSC_WITH_SNAPSHOTS;
 
-    return spec->profile->snapshot && !spec->installer && !is_old_runsc;
+    return spec->profile->snapshot && !spec->installer && !spec->launcher->settings->private && !is_old_runsc;
 }
 
 struct sandbox_template *relayed_template_new(const struct template_spec *spec, struct error *err)

@@ -1,6 +1,7 @@
 """What only gVisor has: its flags, its checkpoints, and a release that is too old for either."""
 
 import contextlib
+import json
 import os
 import shutil
 import subprocess
@@ -51,6 +52,17 @@ def wrap(folder, script, runsc=None):
     return wrapper
 
 
+def record_calls(calls, runsc=None):
+    calls.touch()
+    calls.chmod(0o666)
+    return wrap(calls.parent, f'echo "$*" >> {calls}', runsc)
+
+
+def assert_only_booted(calls):
+    starts = set(calls.read_text().splitlines()) - {"--version"}
+    assert starts and all("--rootless run" in line for line in starts)
+
+
 def replace(path, source):
     """As a package manager does."""
     os.replace(shutil.copy(source, f"{path}.new"), path)
@@ -84,14 +96,10 @@ def test_ten_copies_are_fresh_and_let_go_of_their_snapshot(current):
 
 def test_an_old_runsc_boots_each_sandbox_and_is_never_asked_to_save(folder):
     calls = folder / "calls"
-    calls.touch()
-    calls.chmod(0o666)
-    wrapper = wrap(folder, f'echo "$*" >> {calls}', old_runsc.copy_to(folder / "runsc"))
-    with serve(runtime=wrapper) as service:
+    with serve(runtime=record_calls(calls, old_runsc.copy_to(folder / "runsc"))) as service:
         assert origin(service.request) != origin(service.request)
         assert FALLBACK not in service.log()
-    starts = set(calls.read_text().splitlines()) - {"--version"}
-    assert starts and all("--rootless run" in line for line in starts)
+    assert_only_booted(calls)
 
 
 @pytest.mark.slow
@@ -188,3 +196,12 @@ def test_sandboxes_boot_if_runsc_fails_at_snapshots_and_the_log_says_why(current
         assert origin(service.request) != origin(service.request)
         (warning,) = [line for line in service.log().splitlines() if FALLBACK in line]
         assert "not in this build" in warning
+
+
+@pytest.mark.slow
+def test_a_pipeline_for_one_command_saves_no_snapshot(current, folder, lockgate):
+    calls, config = folder / "calls", folder / "config.yaml"
+    profile = {"backend": "gvisor", "runtime": str(record_calls(calls))}
+    config.write_text(json.dumps({"profiles": {"default": profile}}))
+    assert lockgate("run", "--config", config, "-c", "print(6 * 7)").stdout == "42\n"
+    assert_only_booted(calls)
