@@ -12,6 +12,7 @@
 #include "common/io.h"
 #include "common/json.h"
 #include "common/paths.h"
+#include "executor/backends/microvm/ram_disk.h"
 #include "executor/shim/image_file.h"
 
 #define INIT_PATH "/init"
@@ -20,25 +21,8 @@
 enum {
     LABEL_SIZE = 1024,
     DISK_BLOCK_SIZE = 4096,
-    CPIO_HEADER_SIZE = 110,
-    CPIO_ALIGNMENT = 4
+    CPIO_HEADER_SIZE = 110
 };
-
-static void add_padded(struct buffer *out, struct bytes content)
-{
-    buffer_append(out, content.data, content.length);
-    while (out->length % CPIO_ALIGNMENT != 0)
-        buffer_append(out, "", 1);
-}
-
-/* As in executor/backends/microvm/ram_disk.c. */
-static void add_entry(struct buffer *out, const char *path, mode_t mode, struct bytes content)
-{
-    buffer_printf(out, "070701%08zx%08x%08x%08x%08x%08x%08zx%032x%08zx%08x", out->length, mode, 0, 0, 1, 0,
-                  content.length, 0, strlen(path) + 1, 0);
-    add_padded(out, (struct bytes){path, strlen(path) + 1});
-    add_padded(out, content);
-}
 
 /* The kernel unpacks one archive after another. The image's own starts with its init. */
 static int make_ram_disk(struct buffer *out, int image, const unsigned char *key, struct error *err)
@@ -56,10 +40,10 @@ static int make_ram_disk(struct buffer *out, int image, const unsigned char *key
     if (out->length < CPIO_HEADER_SIZE || strcmp(out->data + CPIO_HEADER_SIZE, INIT_PATH) != 0)
         return error_set(err, "its RAM disk does not start with init; run `lockgate image build` again");
     memcpy(out->data + CPIO_HEADER_SIZE, OBSERVER_REAL_INIT, sizeof(OBSERVER_REAL_INIT));
-    add_entry(out, INIT_PATH, S_IFREG | S_IRWXU, buffer_bytes(&observer));
-    add_entry(out, OBSERVER_KEY_FILE, S_IFREG | S_IRUSR,
-              (struct bytes){(const char *)key, OBSERVER_KEY_SIZE});
-    add_entry(out, "TRAILER!!!", 0, bytes_of(""));
+    ram_disk_add_entry(out, INIT_PATH, S_IFREG | S_IRWXU, buffer_bytes(&observer));
+    ram_disk_add_entry(out, OBSERVER_KEY_FILE, S_IFREG | S_IRUSR,
+                       (struct bytes){(const char *)key, OBSERVER_KEY_SIZE});
+    ram_disk_add_entry(out, "TRAILER!!!", 0, bytes_of(""));
     return out->overflowed ? error_set(err, "its RAM disk is too large") : 0;
 }
 

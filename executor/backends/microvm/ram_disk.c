@@ -94,7 +94,7 @@ static void pad(struct buffer *out)
 }
 
 /* As "newc": inode, mode, owner, group, links, time, size, four device numbers, name size, checksum. */
-static void add_entry(struct buffer *out, const char *path, mode_t mode, struct bytes content)
+void ram_disk_add_entry(struct buffer *out, const char *path, mode_t mode, struct bytes content)
 {
     buffer_printf(out, "070701%08zx%08x%08x%08x%08x%08x%08zx%032x%08zx%08x", out->length, mode, 0, 0, 1, 0,
                   content.length, 0, strlen(path) + 1, 0);
@@ -110,7 +110,7 @@ static int add_file(struct buffer *out, const char *path, const char *source, st
 
     if (buffer_read_file(&content, AT_FDCWD, source, err) < 0)
         return -1;
-    add_entry(out, path, S_IFREG | S_IRWXU, buffer_bytes(&content));
+    ram_disk_add_entry(out, path, S_IFREG | S_IRWXU, buffer_bytes(&content));
     return 0;
 }
 
@@ -121,7 +121,7 @@ static void add_list(struct buffer *out, const char *path, json_t *strings)
 
     JSON_FOR_EACH (string, strings)
         buffer_append(&content, json_string_value(string), json_string_length(string) + 1);
-    add_entry(out, path, S_IFREG | S_IRUSR, buffer_bytes(&content));
+    ram_disk_add_entry(out, path, S_IFREG | S_IRUSR, buffer_bytes(&content));
     json_decref(strings);
 }
 
@@ -186,12 +186,12 @@ int ram_disk_make(struct ram_disk *disk, const char *kernel, const char *modules
     if (!init || !boot_code || add_file(out, "/init", init, err) < 0 || add_drivers(disk, folder, err) < 0)
         return -1;
     for (const char *const *path = WORDS("/dev", "/root", "/cgroup"); *path; path++)
-        add_entry(out, *path, S_IFDIR | S_IRWXU, bytes_of(""));
+        ram_disk_add_entry(out, *path, S_IFDIR | S_IRWXU, bytes_of(""));
     add_list(out, GUEST_COMMAND_LIST, subprocess_words(WORDS(python, "-c", boot_code)));
     add_list(out, GUEST_ENVIRONMENT_LIST, environment_new(python, NULL, scratch->is_workspace));
-    add_entry(out, GUEST_CARRIED_LIST, S_IFREG | S_IRUSR,
-              (struct bytes){scratch->carried, sizeof(scratch->carried)});
-    add_entry(out, "TRAILER!!!", 0, bytes_of(""));
+    ram_disk_add_entry(out, GUEST_CARRIED_LIST, S_IFREG | S_IRUSR,
+                       (struct bytes){scratch->carried, sizeof(scratch->carried)});
+    ram_disk_add_entry(out, "TRAILER!!!", 0, bytes_of(""));
     return 0;
 }
 

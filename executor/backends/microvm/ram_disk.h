@@ -15,3 +15,5 @@ char *ram_disk_find_kernel(const struct image_sources *sources, struct error *er
 int ram_disk_make(struct ram_disk *disk, const char *kernel, const char *modules, const char *python,
                   const struct scratch_spec *scratch, struct error *err);
 void ram_disk_release(struct ram_disk *disk);
+/* Appends one file or folder to a cpio archive. The last is named "TRAILER!!!". */
+void ram_disk_add_entry(struct buffer *out, const char *path, mode_t mode, struct bytes content);
