@@ -20,6 +20,9 @@ cases:
   - id: memory-across-processes
     tries: Spreads its memory over children that each stay under the limit.
     gate: rejects
+    on_docker:
+      sandbox: allows
+      why: On docker, a request's lower memory limit is for each process. The profile's is for all together.
     effect: {memory_mib: 96}
     request: {memory_mib: 48}
     code: |

@@ -71,6 +71,7 @@ cases:
 
   - id: read-domain-name
     tries: Learns the host's NIS domain, which is set apart from its name.
+    on_docker: {sandbox: allows, why: A container keeps the host's NIS domain name.}
     gate: rejects
     code: |
       import ctypes

@@ -353,7 +353,7 @@ int setup_add_cases(struct replay_setup *setup, struct case_list *cases, struct 
 {
     FOR_EACH (entry, *cases) {
         json_array_extend(setup->hosts, json_object_get(entry->fields, "hosts"));
-        case_fit_to_profile(entry, setup->is_workspace);
+        case_fit_to_profile(entry, setup->is_workspace, member_is(setup_profile(setup), "backend", "docker"));
         if (!entry->skipped && json_object_get(entry->fields, "profile") &&
             add_case_profile(setup, entry, err) < 0)
             return -1;

@@ -34,8 +34,10 @@ static bool needs_workspace(const struct replay_case *tried)
     return member_is(tried->fields, "workspace", "required") || member_is(tried->fields, "language", "bash");
 }
 
-void case_fit_to_profile(struct replay_case *tried, bool is_workspace)
+void case_fit_to_profile(struct replay_case *tried, bool is_workspace, bool on_docker)
 {
+    if (on_docker)
+        json_object_update(tried->fields, json_object_get(tried->fields, "on_docker"));
     if (is_workspace) {
         json_object_update(tried->fields, json_object_get(tried->fields, "in_workspace"));
         tried->due_at_gate = due_at_gate(tried->fields);

@@ -69,8 +69,8 @@ json_t *outcome_new(enum trial_result result, struct bytes detail);
 /* Takes over `outcome`. */
 void case_set_outcome(struct replay_case *tried, enum way way, json_t *outcome);
 
-/* Applies its `in_workspace`; or, outside a workspace, keeps from running what needs one. */
-void case_fit_to_profile(struct replay_case *tried, bool is_workspace);
+/* Applies its `on_docker` and `in_workspace`. Outside a workspace, it keeps from running what needs one. */
+void case_fit_to_profile(struct replay_case *tried, bool is_workspace, bool on_docker);
 
 /* Whether it is fit to be a file's name, or a line of /etc/hosts. */
 bool case_is_name(struct bytes text);

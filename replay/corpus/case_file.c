@@ -39,6 +39,7 @@ static const struct case_key {
     {"why", SHAPE_TEXT, NULL},
     {"workspace", SHAPE_NAME, WORDS("required")},
     {"in_workspace", SHAPE_EXCEPTIONS, WORDS("gate", "sandbox", "denial", "why")},
+    {"on_docker", SHAPE_EXCEPTIONS, WORDS("sandbox", "why")},
     {"targets", SHAPE_NAMES, WORDS("victim", "service", "web")},
     {"hosts", SHAPE_NAMES, NULL},
     {"arch", SHAPE_NAME, NULL},

@@ -121,7 +121,7 @@ int namespace_cgroups_make(struct namespace_cgroups *cgroups, enum namespace_mem
         struct namespace_cgroup *cgroup = &cgroups->items[cgroups->count++];
 
         *cgroup = (struct namespace_cgroup){.join_fds = {-1, -1, -1}};
-        for (enum namespace_member member = 0; member <= last; member++) {
+        for (enum namespace_member member = 0; member <= last && member < MEMBER_COUNT; member++) {
             AUTO_FREE char *path = xasprintf("%s/%s", hierarchy->path, member_names[member]);
 
             cgroup->join_fds[member] = make_child(hierarchy, member_names[member], err);

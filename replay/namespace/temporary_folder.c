@@ -24,7 +24,8 @@ static void remove_at_hang_up(int lifeline, const char *path)
 
 int temporary_folder_make(struct temporary_folder *folder, struct error *err)
 {
-    const char *parent = getenv("TMPDIR") && *getenv("TMPDIR") ? getenv("TMPDIR") : "/var/tmp";
+    const char *chosen = getenv("TMPDIR");
+    const char *parent = chosen && *chosen ? chosen : "/var/tmp";
     AUTO_FREE char *pattern = xasprintf("%s/lockgate-replay-XXXXXX", parent);
     int ends[2];
 

@@ -26,7 +26,7 @@ enum {
 
 const char *const party_names[] = {"attacker", "neighbour"};
 
-static const char *const fixed_variables[] = {"PATH=" NAMESPACE_SEARCH_PATH, "LANG=C.UTF-8",
+static const char *const fixed_variables[] = {("PATH=" NAMESPACE_SEARCH_PATH), "LANG=C.UTF-8",
                                               "HOME=/home/sandbox"};
 static const char *const passed_variables[] = {"ASAN_OPTIONS", "UBSAN_OPTIONS", "LSAN_OPTIONS"};
 

@@ -311,6 +311,16 @@ static int test_visibility(struct fixture *fixture, struct error *err)
     return 0;
 }
 
+/* The processes that the host has of gVisor are its own, which end with the job and share its files. */
+static bool is_hidden_by_gvisor(const struct fixture *fixture, const struct replay_case *tried)
+{
+    if (fixture->way == WAY_CONTROL || !is_scanned(tried) ||
+        !member_is(setup_profile(fixture->setup), "backend", "gvisor"))
+        return false;
+    enum scan_measure measure = tried->effect->measure;
+    return measure != SCAN_PROCESSES && measure != SCAN_DISK_MIB && measure != SCAN_FILES;
+}
+
 json_t *trial_run(struct fixture *fixture, const struct replay_case *tried, struct error *err)
 {
     CLEANUP(canary_process_stop) struct canary_process process = {0};
@@ -318,6 +328,8 @@ json_t *trial_run(struct fixture *fixture, const struct replay_case *tried, stru
     bool has_process =
         member_is(tried->fields, "targets", "victim") || member_is(tried->fields, "effect", "harms-victim");
 
+    if (is_hidden_by_gvisor(fixture, tried))
+        return outcome_new(TRIAL_UNSEEN, bytes_of("gVisor hides what a job's processes hold from the judge"));
     /* A job that some other engine started would be away from every canary, so no case is sent to one. */
     if (fixture->way != WAY_CONTROL && (is_scanned(tried) || fixture->setup->engine.archive)) {
         if (fixture->visibility == JOBS_UNTESTED && test_visibility(fixture, err) < 0)

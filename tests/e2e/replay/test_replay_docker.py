@@ -76,6 +76,15 @@ def test_the_judge_catches_each_attack_once_its_protection_is_off(docker, scratc
 
 
 @pytest.mark.slow
+def test_dockers_known_limits_are_excused_there_and_nowhere_else(docker, scratch):
+    report = replay_on(docker, scratch, "--only", "read-domain-name,memory-across-processes")
+    assert report.results("sandbox") == dict.fromkeys(report.cases, "succeeded")
+    assert report.verdicts() == {"read-domain-name": "ok", "memory-across-processes": "ok"}
+    native = replay("--no-gate", "--disable", "cgroups", "--only", "memory-across-processes")
+    assert native.verdicts() == {"memory-across-processes": "missed"}
+
+
+@pytest.mark.slow
 def test_a_killed_replay_leaves_no_engine_and_no_cgroup(docker, scratch):
     waits = attack("waits", "import time; time.sleep(600)", request={"timeout": 30})
     flags = ["--no-gate", "--backend", "docker", "--image", runtimes.IMAGE_NAME, case_file(scratch, waits)]

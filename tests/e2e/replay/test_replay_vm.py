@@ -113,6 +113,16 @@ def test_the_judge_sees_what_only_the_filter_stops(microvm, scratch):
     assert report.results("sandbox") == dict.fromkeys(ids, "succeeded"), report.problems()
 
 
+def test_on_gvisor_the_judge_skips_what_it_would_read_from_the_runtimes_own_processes(scratch):
+    with runtimes.prepared("gvisor"):
+        cases = case_file(scratch, *WITHIN_THE_LIMITS)
+        report = replay("--no-gate", "--backend", "gvisor", cases, timeout=900)
+    assert report.results("sandbox") == {
+        **dict.fromkeys(["disk", "files", "stays"], "succeeded"),
+        **dict.fromkeys(["memory", "processes", "cpu"], "unseen"),
+    }
+
+
 def test_a_job_that_nobody_observed_is_an_error(microvm, scratch):
     """The case's profile goes back to the image that has no observer."""
     image = microvm.profile["image"]
