@@ -201,15 +201,19 @@ static int run_trials(struct replay *replay, struct setup_options options, struc
         options.runs_jobs |= member_is(entry->fields, "targets", "service");
     }
     options.pipeline.no_gate = !replay->ways[WAY_GATE] && !replay->ways[WAY_BOTH];
-    if (setup_prepare(&replay->setup, &options, err) < 0 || service_cgroup_divide(err) < 0)
+    /* First: a cgroup cannot be divided while another process is in it, and the setup may start one. */
+    if (service_cgroup_divide(err) < 0)
         return -1;
-    if (replay->is_whole_corpus && !replay->setup.is_workspace)
+    int result = setup_prepare(&replay->setup, &options, err);
+    if (result == 0 && replay->is_whole_corpus && !replay->setup.is_workspace)
         case_list_drop_workspace_cases(cases);
-    int result = setup_add_cases(&replay->setup, cases, err);
+    if (result == 0)
+        result = setup_add_cases(&replay->setup, cases, err);
     if (result == 0)
         result = dispatch_trials(&replay->setup, cases, "cases", err);
     if (result == 0 && replay->mutants_wanted)
         result = run_mutants(replay, err);
+    temporary_folder_remove(&replay->setup.temporary);
     service_cgroup_restore();
     return result;
 }
