@@ -18,6 +18,17 @@ enum {
 
 // clang-format off
 static const struct root_item made_up[] = {
+    {ITEM_FOLDER, "/tmp", ""},
+    {ITEM_FOLDER, SANDBOX_WORKSPACE_DIR, ""},
+    {ITEM_FOLDER, SANDBOX_SCRATCH_DIR, ""},
+    {ITEM_FOLDER, SANDBOX_PROCESS_DIR, ""},
+    {ITEM_LINK, SANDBOX_USER_DIR, SANDBOX_WORKSPACE_DIR}, /* where programs written for E2B look */
+    {ITEM_DEVICE, "/dev/null", ""},
+    {ITEM_DEVICE, "/dev/zero", ""},
+    {ITEM_DEVICE, "/dev/random", ""},
+    {ITEM_DEVICE, "/dev/urandom", ""},
+    {ITEM_LINK, "/proc/self", SANDBOX_PROCESS_DIR "/self"},
+    {ITEM_LINK, "/proc/thread-self", SANDBOX_PROCESS_DIR "/thread-self"},
     {ITEM_LINK, SANDBOX_HOME_DIR, SANDBOX_SCRATCH_DIR "/home"},
     {ITEM_LINK, SANDBOX_DATA_DIR, SANDBOX_WORKSPACE_DIR},
     {ITEM_LINK, "/var/tmp", "/tmp"},

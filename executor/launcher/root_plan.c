@@ -15,24 +15,6 @@ enum {
     MAX_LINK_HOPS = 40
 };
 
-static const struct {
-    enum root_entry_kind kind;
-    const char *path;
-    const char *content;
-} fixed_entries[] = {
-    {ROOT_FOLDER, "/tmp", ""},
-    {ROOT_FOLDER, SANDBOX_WORKSPACE_DIR, ""},
-    {ROOT_FOLDER, SANDBOX_SCRATCH_DIR, ""},
-    {ROOT_FOLDER, SANDBOX_PROCESS_DIR, ""},
-    {ROOT_LINK, SANDBOX_USER_DIR, SANDBOX_WORKSPACE_DIR}, /* where programs written for E2B look */
-    {ROOT_BIND_DEVICE, "/dev/null", ""},
-    {ROOT_BIND_DEVICE, "/dev/zero", ""},
-    {ROOT_BIND_DEVICE, "/dev/random", ""},
-    {ROOT_BIND_DEVICE, "/dev/urandom", ""},
-    {ROOT_LINK, "/proc/self", SANDBOX_PROCESS_DIR "/self"},
-    {ROOT_LINK, "/proc/thread-self", SANDBOX_PROCESS_DIR "/thread-self"},
-};
-
 static bool is_within(const char *path, const char *folder)
 {
     size_t length = strlen(folder);
@@ -225,8 +207,6 @@ int root_plan_make(struct root_plan *plan, const struct profile *profile, const 
     if (profile->workspace)
         add_items(plan, survey->workspace);
     add_items(plan, survey->machine);
-    for (size_t i = 0; i < COUNT_OF(fixed_entries); i++)
-        root_plan_add(plan, fixed_entries[i].kind, fixed_entries[i].path, fixed_entries[i].content);
     if (root_plan_add_runner(plan, err) < 0)
         return -1;
     for (size_t i = 0; !profile->root && i < survey->trees.count; i++)
