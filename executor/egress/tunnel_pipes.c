@@ -68,7 +68,7 @@ void tunnel_pipes_serve(struct role *role, int from_job_fd, int to_job_fd,
 
     *pipes = (struct tunnel_pipes){
         .role = role,
-        .streams = {evbuffer_new(), evbuffer_new(), on_open, context},
+        .streams = {evbuffer_new(), evbuffer_new(), .on_open = on_open, .context = context},
         .from_job_fd = from_job_fd,
         .to_job_fd = to_job_fd,
         .readable = watch_new(role_loop(role), from_job_fd, EV_READ, on_readable, pipes),

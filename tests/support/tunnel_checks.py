@@ -179,14 +179,14 @@ def _resident_bytes(pid):
 
 
 def connections_that_are_not_read_hold_up_nothing_and_fill_no_memory(online):
-    """The servers would send 800 MiB."""
+    """If nothing held them back, each would get about as much as the connections that are read."""
     reached, release = threading.Event(), threading.Event()
     online.network.pages["/wait"] = lambda request: reached.set() or (release.wait(600) and b"")
     code = f"""
-stalled = [proxy(b'GET http://api.test:{ENDLESS_PORT}/ HTTP/1.1\\r\\n\\r\\n') for _ in range(4)]
+stalled = [proxy(b'GET http://api.test:{ENDLESS_PORT}/ HTTP/1.1\\r\\n\\r\\n') for _ in range(2)]
 for connection in stalled:
     connection.recv(1)
-print(len(get('http://api.test/large')), flush=True)
+print(sum(len(get('http://api.test/large')) for _ in range(5)), flush=True)
 proxy(b'GET http://api.test/wait HTTP/1.1\\r\\n\\r\\n').recv(1)
 """
     online.run("pass")
@@ -199,8 +199,8 @@ proxy(b'GET http://api.test/wait HTTP/1.1\\r\\n\\r\\n').recv(1)
         online.ask(op="cancel", id="stalled")
         result = receive(socket)
     release.set()
-    assert (result["status"], result["stdout"]) == ("cancelled", f"{len(LARGE)}\n"), result
-    assert all(attempt["received_bytes"] < 16 * MIB for attempt in result["egress"])
+    assert (result["status"], result["stdout"]) == ("cancelled", f"{5 * len(LARGE)}\n"), result
+    assert all(attempt["received_bytes"] < 12 * MIB for attempt in result["egress"])
     assert grown < 16 * MIB or SANITIZED
 
 
