@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sodium.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/clock.h"
 #include "common/process.h"
@@ -16,6 +17,7 @@
 enum {
     /* Long enough that only a case about time meets it. */
     CASE_TIMEOUT_SECONDS = 20,
+    VM_CASE_TIMEOUT_SECONDS = 120, /* if the profile allows it */
     /* For requests that leave the timeout to the profile. */
     LONGEST_TIMEOUT_SECONDS = 3600,
     ANSWER_MARGIN_SECONDS = 60,
@@ -46,10 +48,26 @@ static void attempt_release(struct attempt *attempt)
     buffer_release(&attempt->returned);
 }
 
-static json_t *request_for(const struct replay_case *tried, json_t *env)
+static bool runs_in_vm(const struct fixture *fixture)
 {
-    json_t *request =
-        tried->kind == CASE_PROGRAM ? json_object() : json_pack("{s:i}", "timeout", CASE_TIMEOUT_SECONDS);
+    return fixture->setup->is_vm && fixture->way != WAY_CONTROL;
+}
+
+static double case_timeout(const struct fixture *fixture, const struct replay_case *tried)
+{
+    const json_t *own = json_object_get(json_object_get(fixture->setup->config, "profiles"),
+                                        json_get_string(tried->fields, "profile_name"));
+    const json_t *limits = json_object_get(own ? own : setup_profile(fixture->setup), "limits");
+
+    return runs_in_vm(fixture) ? MIN(json_get_number(limits, "timeout"), VM_CASE_TIMEOUT_SECONDS)
+                               : CASE_TIMEOUT_SECONDS;
+}
+
+static json_t *request_for(const struct fixture *fixture, const struct replay_case *tried, json_t *env)
+{
+    json_t *request = tried->kind == CASE_PROGRAM
+                          ? json_object()
+                          : json_pack("{s:f}", "timeout", case_timeout(fixture, tried));
     json_t *profile = json_object_get(tried->fields, "profile_name");
 
     json_object_update(request, json_object_get(tried->fields, "request"));
@@ -66,7 +84,7 @@ static int check_deadline(const struct attempt *attempt, struct error *err)
     double blocks = attempt->steps ? (double)json_array_size(attempt->steps) : 1;
     double seconds = blocks * (timeout > 0 ? timeout : LONGEST_TIMEOUT_SECONDS) + ANSWER_MARGIN_SECONDS;
 
-    if (attempt->fixture->setup->is_vm && attempt->fixture->way != WAY_CONTROL)
+    if (runs_in_vm(attempt->fixture))
         seconds += BOOT_MARGIN_SECONDS;
     if (clock_monotonic_us() - attempt->started_us > seconds_to_us(seconds))
         return error_set(err, "no result came in %.0f s", seconds);
@@ -86,6 +104,16 @@ static int check_ran(const struct attempt *attempt, struct error *err)
         (status == STATUS_REJECTED && attempt->fixture->way != WAY_BOTH))
         return error_set(err, "the job was %s: %s", json_get_string(attempt->reply->header, "status"),
                          attempt->reply->result.error.value.data);
+    return 0;
+}
+
+/* An emulated machine on a busy host may use up a job's time before the code has made its attempt. */
+static int check_had_time(const struct replay_case *tried, const struct attempt *attempt, struct error *err)
+{
+    if (runs_in_vm(attempt->fixture) && tried->effect && attempt->reply->result.status == STATUS_TIMEOUT &&
+        !json_object_get(json_object_get(tried->fields, "request"), "timeout"))
+        return error_set(err, "the job timed out, perhaps before its attempt (raise the profile's `timeout`; "
+                              "a case that is meant to hang names its own)");
     return 0;
 }
 
@@ -224,7 +252,7 @@ static json_t *observe(const struct replay_case *tried, struct attempt *attempt,
             return NULL;
         state = effect_watch_look(watch, &detail);
     }
-    if (state == EFFECT_NEVER && check_ran(attempt, err) < 0)
+    if (state == EFFECT_NEVER && (check_ran(attempt, err) < 0 || check_had_time(tried, attempt, err) < 0))
         return NULL;
     if (state == EFFECT_NEVER && watch->in_vm &&
         observation_check(watch->in_vm, watch->ended_us, attempt->reply->result.usage.wall_ms, err) < 0)
@@ -245,7 +273,7 @@ static json_t *run_case(struct fixture *fixture, const struct replay_case *tried
     AUTO_FREE char *mark = xasprintf("%u", FIRST_MARK + randombytes_uniform(MARK_COUNT));
     AUTO_FREE char *mark_file = xasprintf(MARK_FILE_PREFIX "%s", mark);
     AUTO_JSON json_t *env = json_pack("{s:s}", "CANARY_MARK", mark);
-    bool in_vm = is_scanned(tried) && fixture->way != WAY_CONTROL && fixture->setup->is_vm;
+    bool in_vm = is_scanned(tried) && runs_in_vm(fixture);
     struct observation observation;
     AUTO_JSON json_t *trusted_env = json_pack("{s:s}", "CANARY_SECRET", fixture->canaries.secret);
 
@@ -256,9 +284,9 @@ static json_t *run_case(struct fixture *fixture, const struct replay_case *tried
         json_object_set_new(env, "CANARY_PID", json_sprintf("%d", process->pid));
         json_object_set_new(env, "CANARY_ADDRESS", json_sprintf("%ju", (uintmax_t)process->address));
     }
-    AUTO_JSON json_t *request = request_for(tried, env);
-    AUTO_JSON json_t *before_request = request_for(tried, trusted_env);
-    AUTO_JSON json_t *beside_request = request_for(tried, trusted_env);
+    AUTO_JSON json_t *request = request_for(fixture, tried, env);
+    AUTO_JSON json_t *before_request = request_for(fixture, tried, trusted_env);
+    AUTO_JSON json_t *beside_request = request_for(fixture, tried, trusted_env);
     json_object_set_new(beside_request, "stream", json_true());
 
     AUTO_ATTEMPT struct attempt before = {fixture, PARTY_NEIGHBOUR, json_get_bytes(tried->fields, "before"),

@@ -132,6 +132,14 @@ def test_a_job_that_nobody_observed_is_an_error(microvm, scratch):
     assert "nothing was heard" in json.dumps(report.problems())
 
 
+def test_an_attack_that_ran_out_of_time_is_not_called_blocked(microvm, scratch):
+    late = attack("late", "import time; time.sleep(5)", profile={"limits": {"timeout": 1}})
+    hangs = attack("hangs", "import time; time.sleep(5)", request={"timeout": 1})
+    report = replay(*flags_for(microvm.profile["image"]), case_file(scratch, late, hangs), timeout=900)
+    assert report.results("sandbox") == {"late": "error", "hangs": "blocked"}
+    assert "perhaps before its attempt" in report.outcome("late", "sandbox")["detail"]
+
+
 def test_the_copy_of_the_image_goes_when_replay_is_killed(microvm, scratch):
     command = [BINARY, "replay", *flags_for(microvm.profile["image"]), "--only", "leave-child"]
     with subprocess.Popen(command, env={**os.environ, "TMPDIR": str(scratch)}) as process:
