@@ -31,23 +31,29 @@ int64_t image_format(int fd)
     return json_get_integer(label, "lockgate_image");
 }
 
+int image_check(int fd, const char *name, struct error *err)
+{
+    AUTO_JSON json_t *label = read_label(fd);
+    int64_t format = image_format(fd);
+    struct stat st;
+
+    if (format == 0)
+        return error_set(err, "%s is not an image from `lockgate image build`", name);
+    if (format < OLDEST_IMAGE_FORMAT || format > IMAGE_FORMAT)
+        return error_set(err, "%s is from another version of lockgate; run `lockgate image build` again",
+                         name);
+    if (fstat(fd, &st) < 0 || json_get_integer(label, "size") != st.st_size)
+        return error_set(err, "%s is not whole; copy it again, or run `lockgate image build`", name);
+    return 0;
+}
+
 int image_open(const char *path, struct error *err)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct stat st;
 
-    if (fd < 0 || fstat(fd, &st) < 0 || fcntl(fd, F_SETFL, 0) < 0)
+    if (fd < 0 || fcntl(fd, F_SETFL, 0) < 0)
         return error_system(err, "cannot open the image %s (`lockgate image build` makes one)", path);
-    AUTO_JSON json_t *label = read_label(fd);
-    int64_t format = image_format(fd);
-    if (format == 0)
-        return error_set(err, "%s is not an image from `lockgate image build`", path);
-    if (format < OLDEST_IMAGE_FORMAT || format > IMAGE_FORMAT)
-        return error_set(err, "%s is from another version of lockgate; run `lockgate image build` again",
-                         path);
-    if (json_get_integer(label, "size") != st.st_size)
-        return error_set(err, "%s is not whole; copy it again, or run `lockgate image build`", path);
-    return fd_take(&fd);
+    return image_check(fd, path, err) < 0 ? -1 : fd_take(&fd);
 }
 
 int image_check_vmlinux(int fd, struct error *err)

@@ -25,7 +25,9 @@ enum image_piece {
 /* Their keys in that line. */
 extern const char *const image_piece_names[IMAGE_PIECE_COUNT];
 
-/* A read-only descriptor, if the file is a whole image in a format that this version can start. */
+/* Fails unless it is a whole image in a format that this version can start. `name` is for the message. */
+int image_check(int fd, const char *name, struct error *err);
+/* A read-only descriptor, if the file passes that check. */
 int image_open(const char *path, struct error *err);
 /* 0 if it is no image. */
 int64_t image_format(int fd);

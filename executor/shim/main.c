@@ -22,13 +22,18 @@ static const struct {
     {"microvm", qemu_run},
 };
 
+static int run_kind(size_t kind, const struct shim *shim, struct error *err)
+{
+    return shim->mode == START_SAVE && shim_check_room(0, err) < 0 ? -1 : kinds[kind].run(shim, err);
+}
+
 static int run(int argc, char **argv, struct error *err)
 {
     for (size_t i = 0; argc >= ARGUMENT_REST && i < COUNT_OF(kinds); i++)
         for (enum start_mode mode = 0; mode < START_MODE_COUNT; mode++)
             if (strcmp(argv[ARGUMENT_KIND], kinds[i].name) == 0 &&
                 strcmp(argv[ARGUMENT_MODE], START_MODE_NAMES[mode]) == 0)
-                return kinds[i].run(&(struct shim){mode, argv[ARGUMENT_PROGRAM], argv + ARGUMENT_REST}, err);
+                return run_kind(i, &(struct shim){mode, argv[ARGUMENT_PROGRAM], argv + ARGUMENT_REST}, err);
     return error_set(err, "this program is for lockgate's own use");
 }
 

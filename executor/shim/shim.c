@@ -1,9 +1,30 @@
 #include "executor/shim/shim.h"
 
+#include <linux/magic.h>
 #include <stdlib.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "common/io.h"
+
+/* More than a usual snapshot takes. The audit log is in the same folder, and no job runs without it. */
+#define LEAST_ROOM_BYTES (512 * MIB)
+
+int shim_check_room(size_t mapped_bytes, struct error *err)
+{
+    struct statfs disk;
+
+    if (fstatfs(SHIM_FD_SNAPSHOT, &disk) < 0)
+        return error_system(err, "examine the state folder");
+    size_t needed_bytes = LEAST_ROOM_BYTES + (disk.f_type == TMPFS_MAGIC ? mapped_bytes : 0);
+    size_t free_bytes = disk.f_bavail * (size_t)disk.f_frsize;
+
+    /* One that has no limit counts no blocks. */
+    if (disk.f_blocks > 0 && free_bytes < needed_bytes)
+        return error_set(err, "the state folder has %zu MiB free, and a snapshot needs %zu", free_bytes / MIB,
+                         needed_bytes / MIB);
+    return 0;
+}
 
 int shim_await_save(struct error *err)
 {

@@ -18,6 +18,8 @@ int qemu_run(const struct shim *shim, struct error *err);
 int firecracker_run(const struct shim *shim, struct error *err);
 int gvisor_run(const struct shim *shim, struct error *err);
 
+/* For START_SAVE: fails if the state folder lacks room. On tmpfs, copies can fill `mapped_bytes`. */
+int shim_check_room(size_t mapped_bytes, struct error *err);
 /* For START_SAVE: waits for the executor's word to save. */
 int shim_await_save(struct error *err);
 /* Once the snapshot's files are whole, and nothing will write to them again. The sandbox is then killed. */

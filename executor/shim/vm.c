@@ -31,6 +31,9 @@ int vm_describe(struct vm *vm, const struct shim *shim, const char *resume_line,
             return error_set(err, "the shim lacks an argument");
         numbers[i] = strtoull(shim->arguments[i], NULL, DECIMAL);
     }
+    /* The file may have been replaced since the service looked at it. */
+    if (image_check(SHIM_FD_IMAGE, "the profile's image", err) < 0)
+        return -1;
     if (shim->mode != START_BOOT && image_format(SHIM_FD_IMAGE) == OLDEST_IMAGE_FORMAT)
         return error_set(err, "the image is from an earlier release; run `lockgate image build` again");
 
@@ -45,7 +48,7 @@ int vm_describe(struct vm *vm, const struct shim *shim, const char *resume_line,
         buffer_printf(&vm->parameters, " " GUEST_PACKAGES "=%zu", numbers[VM_PACKAGES_BYTES]);
     if (shim->mode != START_BOOT)
         buffer_printf(&vm->parameters, " " GUEST_RESUME "=%s", resume_line);
-    return 0;
+    return shim->mode == START_SAVE ? shim_check_room(vm->memory_mib * MIB, err) : 0;
 }
 
 void vm_release(struct vm *vm)
