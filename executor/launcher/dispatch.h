@@ -24,8 +24,7 @@ enum dispatch_outcome {
 
 /* Takes a reference. */
 void launcher_configure(struct launcher *launcher, struct settings *settings);
-/* `packet` and `given` are hostile. Both lists stay the caller's, but a descriptor may be taken from `given`.
- */
+/* `packet` and `given` are hostile. Both lists stay the caller's, but `given` may lose a descriptor. */
 enum dispatch_outcome launcher_dispatch(struct launcher *launcher, struct bytes packet, struct fd_list *given,
                                         struct launcher_reply *reply, struct fd_list *returned);
 /* Ends all that the executor has started. */

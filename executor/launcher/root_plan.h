@@ -36,8 +36,7 @@ int root_plan_make(struct root_plan *plan, const struct profile *profile, const 
 /* Adds the certificates for a `network` section, and a folder of packages. Either may be absent. */
 int root_plan_extend(struct root_plan *plan, const struct network_settings *network, const char *packages,
                      struct error *err);
-/* Moves all that the plan holds to SANDBOX_IMAGE_DIR, and puts the root of `outer` around it. Empties that.
- */
+/* Moves all that the plan holds to SANDBOX_IMAGE_DIR, inside the root of `outer`. Empties that. */
 void root_plan_nest(struct root_plan *plan, struct root_plan *outer);
 /* The first claim on a path wins. Returns the entry's content to fill in, or NULL. */
 struct buffer *root_plan_add(struct root_plan *plan, enum root_entry_kind kind, const char *path,

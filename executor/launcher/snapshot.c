@@ -79,6 +79,8 @@ int snapshot_lend(struct snapshot *snapshot, enum start_mode mode, struct fd_lis
 {
     if (mode != START_BOOT && snapshot->files.count != (mode == START_SAVE ? 0 : SNAPSHOT_FILE_COUNT))
         return error_set(err, "a snapshot is saved once, and before any copy");
+    if (mode == START_BOOT && !snapshot->is_final)
+        fd_list_close(&snapshot->files); /* saving failed, perhaps because it filled the disk */
     if ((mode == START_SAVE && create_files(snapshot, err) < 0) ||
         (mode == START_RESTORE && !snapshot->is_final && make_final(snapshot, err) < 0) ||
         (mode == START_RESTORE && snapshot_check(snapshot, err) < 0))

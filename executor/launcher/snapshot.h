@@ -1,5 +1,4 @@
-/* A template's snapshot: files without a name, which one sandbox's runtime writes and the others' only read.
- */
+/* A template's snapshot: files without a name, which one sandbox writes and the others only read. */
 #pragma once
 
 #include "common/io.h"

@@ -188,7 +188,7 @@ static struct cgroup *find_cgroup(struct launched_template *template, enum start
     struct cgroup_limits limits = template->limits;
 
     /* Saving writes all the memory again. And each page that a copy touches leaves one in a tmpfs too. */
-    if (template->runtime &&
+    if (template->runtime && template->runtime->has_snapshots &&
         (mode == START_SAVE || (mode == START_RESTORE && template->snapshot.is_on_tmpfs &&
                                 template->runtime->enforcer == ENFORCER_GUEST)))
         limits.memory_bytes *= 2;

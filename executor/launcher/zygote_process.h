@@ -19,6 +19,5 @@ struct zygote_process *zygote_process_start(struct event_base *loop, const struc
 /* It reports the outcome to the executor. As template_start_sandbox. */
 int zygote_process_spawn(struct zygote_process *zygote, const struct cgroup *cgroup, int *network_fd,
                          struct launcher_reply *reply, struct fd_list *fds, struct error *err);
-/* As pid 1 of its namespace it takes every sandbox with it, and this waits until they are gone. Accepts NULL.
- */
+/* As pid 1 of its namespace it takes every sandbox with it, and this waits for that. Accepts NULL. */
 void zygote_process_stop(struct zygote_process *zygote);

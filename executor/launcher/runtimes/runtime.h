@@ -47,11 +47,9 @@ int runtime_plan_make(struct runtime_plan *plan, const struct profile *profile, 
                       struct error *err);
 void runtime_plan_release(struct runtime_plan *plan);
 
-/* The runtime's path, then the NULL-ended `words`, then the list `rest`, which it takes over and may be NULL.
- */
+/* The runtime's path, then the NULL-ended `words`, then the list `rest`, if any, which it consumes. */
 json_t *runtime_plan_command(const struct runtime_plan *plan, const char *const *words, json_t *rest);
-/* Has the shim start the runtime. Consumes `arguments`. Call it before any descriptor is added to the plan.
- */
+/* Has the shim start the runtime. Consumes `arguments`. Call it before the plan has any descriptor. */
 int runtime_plan_use_shim(struct runtime_plan *plan, json_t *arguments, struct error *err);
 /* Where the job's own files go. */
 const char *runtime_plan_working_folder(const struct runtime_plan *plan);
