@@ -7,6 +7,9 @@
 #include "executor/backends/backend.h"
 #include "executor/guest/jail/spec.h"
 
+/* For saving a sandbox, or restoring one. It leaves the pool's deadline time for a boot. */
+#define SNAPSHOT_TIMEOUT_SECONDS 90
+
 /* Lives until it is deleted and its last sandbox has been destroyed. */
 struct relayed_template {
     enum backend_kind kind;

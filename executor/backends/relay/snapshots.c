@@ -21,6 +21,7 @@ struct original {
     struct sandbox *sandbox;
     int control_fd;
     struct watch *saved;
+    struct timer *deadline;
 };
 
 static void drop_original(struct relayed_template *template)
@@ -31,6 +32,7 @@ static void drop_original(struct relayed_template *template)
         return;
     template->original = NULL;
     watch_free(original->saved);
+    timer_free(original->deadline);
     fd_close(&original->control_fd);
     original->sandbox->operations->destroy(original->sandbox);
     free(original);
@@ -42,6 +44,24 @@ static void give_up(struct relayed_template *template, const struct error *why)
         log_warning("profile %s: each sandbox starts afresh, without a snapshot: %s", template->profile_name,
                     why->message);
     template->start_mode = START_BOOT;
+}
+
+static bool template_is_current(struct sandbox_template *base)
+{
+    struct relayed_template *template = (struct relayed_template *)base;
+    struct launcher_request request = {LAUNCHER_CHECK_TEMPLATE, .handle = template->handle};
+
+    return !template->facts.has_snapshots ||
+           launcher_ask(template->launcher, &request, NULL, NULL, NULL, IGNORE_ERROR) == 0;
+}
+
+/* The launcher would refuse a copy. Those who have asked already get a boot; the next, a new template. */
+static bool boot_if_outdated(struct relayed_template *template)
+{
+    if (template->start_mode != START_RESTORE || template_is_current((struct sandbox_template *)template))
+        return false;
+    template->start_mode = START_BOOT;
+    return true;
 }
 
 /* An owner that hears of a failure may destroy the others, and delete the template. */
@@ -75,6 +95,11 @@ static void on_exit_early(void *context, int status)
     on_violation(context, "ended before it was saved");
 }
 
+static void on_deadline(void *context)
+{
+    on_violation(context, "hung while it was saved");
+}
+
 /* If the shim has ended, the stream closes too, and that brings its reason. */
 static void on_saved(void *context)
 {
@@ -85,6 +110,7 @@ static void on_saved(void *context)
     if (read(original->control_fd, &word, 1) != 1)
         return;
     original->template->start_mode = START_RESTORE;
+    boot_if_outdated(original->template);
     finish(original->template);
 }
 
@@ -97,6 +123,8 @@ static void on_message(void *context, struct message *message)
         on_violation(original, "sent an unexpected message");
     else if (io_write_all(original->control_fd, bytes_of("."), &err) < 0)
         on_failure(original, &err);
+    else
+        timer_start(original->deadline, (int64_t)SNAPSHOT_TIMEOUT_SECONDS * US_PER_SECOND);
 }
 
 static const struct sandbox_listener listener = {on_message, NULL, on_exit_early, on_violation, on_failure};
@@ -107,6 +135,7 @@ static void start_original(struct relayed_template *template)
     struct error err;
 
     *original = (struct original){template, relayed_sandbox_new(template), .control_fd = -1};
+    original->deadline = timer_new(template->loop, on_deadline, original);
     original->sandbox->listener = &listener;
     original->sandbox->context = original;
     template->original = original;
@@ -128,7 +157,8 @@ static struct sandbox *sandbox_new(struct sandbox_template *base, struct error *
         start_original(template);
     if (template->original) {
         relayed_sandbox_wait(sandbox);
-    } else if (relayed_sandbox_start(sandbox, NULL, err) < 0) {
+    } else if (relayed_sandbox_start(sandbox, NULL, err) < 0 &&
+               (!boot_if_outdated(template) || relayed_sandbox_start(sandbox, NULL, err) < 0)) {
         sandbox->operations->destroy(sandbox);
         return NULL;
     }
@@ -142,15 +172,6 @@ static void template_delete(struct sandbox_template *base)
     if (LIST_EMPTY(&template->waiting))
         drop_original(template);
     relayed_template_release(template);
-}
-
-static bool template_is_current(struct sandbox_template *base)
-{
-    struct relayed_template *template = (struct relayed_template *)base;
-    struct launcher_request request = {LAUNCHER_CHECK_TEMPLATE, .handle = template->handle};
-
-    return !template->facts.has_snapshots ||
-           launcher_ask(template->launcher, &request, NULL, NULL, NULL, IGNORE_ERROR) == 0;
 }
 
 const struct backend relayed_backend = {relayed_template_new, template_delete, sandbox_new,
