@@ -31,7 +31,9 @@ RANKS = {folder: rank for rank, layer in enumerate(LAYERS) for folder in layer}
 MAX_C_FILES_IN_A_FOLDER = 20
 
 # Messages and settings reach these folders as structs. A few files there face JSON that has no table.
-TYPED_FOLDERS = re.compile(r"broker/scheduler/|executor/(?!backends/|launcher/runtimes/)|audit/|service/")
+TYPED_FOLDERS = re.compile(
+    r"broker/scheduler/|executor/(?!backends/|launcher/runtimes/|shim/)|audit/|service/"
+)
 BY_KEY = re.compile(r"json_(object_(get|set|del|update|iter)|v?pack|v?unpack|get_).*")
 MAX_FILES_WITH_JSON_KEYS = 5
 
