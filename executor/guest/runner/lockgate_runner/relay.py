@@ -23,6 +23,8 @@ from .meter import Meter
 from .socket_ration import SocketRation
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from .tunnel import Tunnel
 
 _CHUNK_SIZE = 1 << 16
@@ -106,12 +108,13 @@ def _become_runner(channel: int, outputs: list[int], settings: Settings, landloc
     _serve_jobs(settings)
 
 
-def _open_tunnel(port: int, to_executor: Channel) -> Tunnel | None:
+def _prepare_tunnel(port: int, to_executor: Channel) -> Callable[[], Tunnel] | None:
+    """The port opens later. No proxy would answer a preloaded library, and a snapshot would keep its call."""
     if not port:
         return None
     from .tunnel import Tunnel
 
-    return Tunnel(port, to_executor)
+    return lambda: Tunnel(port, to_executor)
 
 
 class _Relay:
@@ -131,7 +134,8 @@ class _Relay:
         self._socket_ration = SocketRation(settings)
         self._from_executor = Channel(0)
         self._to_executor = Channel(1)
-        self._tunnel = _open_tunnel(settings["proxy_port"], self._to_executor)
+        self._open_tunnel = _prepare_tunnel(settings["proxy_port"], self._to_executor)
+        self._tunnel: Tunnel | None = None
         self._runner_pid = runner_pid
         self._channel = channel
         self._outputs = outputs
@@ -197,6 +201,8 @@ class _Relay:
 
     def _obey(self, command: dict[str, Any], parts: list[memoryview]) -> None:
         kind = command["type"]
+        if self._open_tunnel and not self._tunnel and kind in ("channel", "tunnel_forbid"):
+            self._tunnel = self._open_tunnel()
         with suppress(ProcessLookupError, FileNotFoundError):  # the process or its call has just ended
             if kind == "channel":
                 self._unsent.append(parts[0])
