@@ -8,6 +8,7 @@ import sys
 
 OPEN, DATA, CREDIT = range(3)
 WINDOW_SIZE = 1 << 16
+NOTIFICATION_SIZE = 80
 
 
 def encode(header, *parts):
@@ -70,6 +71,13 @@ def forge_a_slot():
 def forge_credit():
     attach()
     send("tunnel", frame(OPEN) + frame(CREDIT, count=1), proxy=1)
+
+
+def forge_refusals_without_end():
+    """The executor answers each, and nothing more is read."""
+    for _ in range(1 << 7):
+        sys.stdout.buffer.write(encode({"type": "refused"}, bytes(NOTIFICATION_SIZE)) * (1 << 10))
+    sys.stdout.buffer.flush()
 
 
 def main():

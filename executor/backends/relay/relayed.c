@@ -20,6 +20,8 @@ enum {
     CHANNEL_CHUNK_SIZE = 64 * 1024,
     /* A sandbox's own kernel keeps time while the job is stopped. Up to 1/N of a CPU is put down to it. */
     IDLE_KERNEL_SHARE = 20,
+    /* Nothing else bounds a workspace's calls, and a relay could report them without reading. */
+    MAX_UNREAD_ANSWERS = 32 * 1024,
 };
 
 struct relayed_sandbox {
@@ -30,6 +32,7 @@ struct relayed_sandbox {
     struct frame_reader channel;
     struct tunnel *tunnel; /* NULL without a network */
     struct package_stream *packages;
+    size_t unread_answers; /* to its calls, since the stream last had nothing queued */
     int log_fd;
     struct watch *log_readable;
     struct buffer log; /* the runtime's complaints, and the runner's until it is ready */
@@ -220,6 +223,12 @@ static void take_usage(struct cgroup_usage *usage, const json_t *header)
     raise_count(&usage->refused_forks, header, "refused_forks");
 }
 
+static void answer_call(struct relayed_sandbox *sandbox, json_t *header, const struct bytes *part)
+{
+    link_send(sandbox->stream, header, part, part ? 1 : 0);
+    sandbox->unread_answers += link_backlog(sandbox->stream) > 0;
+}
+
 /* A workspace may make any number of calls that come here, but only so fast. */
 static void pace_calls(struct relayed_sandbox *sandbox)
 {
@@ -227,7 +236,7 @@ static void pace_calls(struct relayed_sandbox *sandbox)
         sandbox->base.is_workspace ? seccomp_notify_pace(&sandbox->base, 0, clock_monotonic_us()) : 0;
 
     if (wait_us > 0)
-        link_send(sandbox->stream, json_pack("{ss sI}", "type", "hold", "us", (json_int_t)wait_us), NULL, 0);
+        answer_call(sandbox, json_pack("{ss sI}", "type", "hold", "us", (json_int_t)wait_us), NULL);
 }
 
 static void take_program(struct relayed_sandbox *sandbox, const struct message *message)
@@ -249,8 +258,8 @@ static void take_refusal(struct relayed_sandbox *sandbox, struct bytes notificat
     memcpy(&call, notification.data, sizeof(call));
     pace_calls(sandbox);
     if (seccomp_notify_judge(&sandbox->base, &call, &answer))
-        link_send(sandbox->stream, message_bare_header("deny"),
-                  &(struct bytes){(const char *)&answer, sizeof(answer)}, 1);
+        answer_call(sandbox, message_bare_header("deny"),
+                    &(struct bytes){(const char *)&answer, sizeof(answer)});
 }
 
 static void pass_on(struct relayed_sandbox *sandbox, struct message *message)
@@ -308,7 +317,9 @@ static void on_relay_message(void *context, struct message *received)
     struct relayed_sandbox *sandbox = context;
     AUTO_MESSAGE struct message *message = received;
 
-    if (message_is(message, "hello") && !sandbox->greeted)
+    if (sandbox->unread_answers > MAX_UNREAD_ANSWERS)
+        SANDBOX_TELL(&sandbox->base, on_violation, "left too much of what lockgate sent it unread");
+    else if (message_is(message, "hello") && !sandbox->greeted)
         take_greeting(sandbox, message->header);
     else if (message_is(message, "channel") && sandbox->greeted)
         take_channel_bytes(sandbox, message_part(message, 0));
@@ -348,6 +359,7 @@ static void on_drained(void *context)
 {
     struct relayed_sandbox *sandbox = context;
 
+    sandbox->unread_answers = 0;
     tunnel_resume(sandbox->tunnel);
     package_stream_resume(sandbox->packages);
 }
