@@ -23,7 +23,7 @@ def suspend_runner() -> None:
 
 
 def await_guest() -> None:
-    """Returns in each copy, once its kernel has new entropy and the time, and root's last process has ended."""
+    """Returns in each copy, once its kernel has new entropy and the time, and root's helper has ended."""
     helper = _socket.socket(fileno=_RESUME_FD)
     done, passed, _, _ = helper.recvmsg(1, _socket.CMSG_SPACE(_DESCRIPTOR.size))
     if not done:
