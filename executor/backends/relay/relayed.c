@@ -45,6 +45,7 @@ struct relayed_sandbox {
     int64_t idle_cpu_us;
 
     LIST_ENTRY(relayed_sandbox) siblings; /* while it `waits` for its template's snapshot */
+    struct timer *restore_deadline;       /* a copy's, until it is ready */
     bool waits;
     bool greeted;
     bool ready;
@@ -63,6 +64,7 @@ static void stop(struct relayed_sandbox *sandbox)
     package_stream_delete(sandbox->packages);
     link_delete(sandbox->stream);
     watch_free(sandbox->log_readable);
+    timer_free(sandbox->restore_deadline);
     fd_close(&sandbox->log_fd);
     sandbox_handle_discard(&sandbox->handle);
     frame_reader_release(&sandbox->channel);
@@ -152,6 +154,19 @@ static void clear(struct relayed_sandbox *sandbox)
     };
 }
 
+/* A copy that was never ready boots instead. */
+static void fail_because(struct relayed_sandbox *sandbox, struct error *why)
+{
+    if (!sandbox->ready && sandbox->handle.start_mode == START_RESTORE) {
+        sandbox->template->on_failed_copy(sandbox->template, why);
+        stop(sandbox);
+        clear(sandbox);
+        if (relayed_sandbox_start(&sandbox->base, NULL, why) == 0)
+            return;
+    }
+    SANDBOX_TELL(&sandbox->base, on_failure, why);
+}
+
 static void fail(struct relayed_sandbox *sandbox)
 {
     struct error why;
@@ -160,14 +175,15 @@ static void fail(struct relayed_sandbox *sandbox)
     if (measure(sandbox).memory_kills > 0)
         buffer_append_string(&sandbox->log, "\nthe memory limit is too small for it");
     program_explain(sandbox->template->program, &sandbox->log, &why);
-    if (!sandbox->ready && sandbox->handle.start_mode == START_RESTORE) {
-        sandbox->template->on_failed_copy(sandbox->template, &why);
-        stop(sandbox);
-        clear(sandbox);
-        if (relayed_sandbox_start(&sandbox->base, NULL, &why) == 0)
-            return;
-    }
-    SANDBOX_TELL(&sandbox->base, on_failure, &why);
+    fail_because(sandbox, &why);
+}
+
+static void on_restore_deadline(void *context)
+{
+    struct error why;
+
+    error_format(&why, 0, "the sandbox hung while it was restored");
+    fail_because(context, &why);
 }
 
 static void report_exit(struct relayed_sandbox *sandbox, int status)
@@ -278,6 +294,8 @@ static void pass_on(struct relayed_sandbox *sandbox, struct message *message)
         SANDBOX_TELL(&sandbox->base, on_failure, &err);
         return;
     }
+    if (sandbox->restore_deadline)
+        timer_stop(sandbox->restore_deadline);
     sandbox->ready = true;
     SANDBOX_TELL(&sandbox->base, on_message, message);
 }
@@ -498,6 +516,8 @@ int relayed_sandbox_start(struct sandbox *base, int *control_fd, struct error *e
     if (control_fd)
         *control_fd = fd_take(&fds.fds[RELAYED_FD_CONTROL]);
     if (template->start_mode == START_RESTORE) {
+        sandbox->restore_deadline = timer_new(template->loop, on_restore_deadline, sandbox);
+        timer_start(sandbox->restore_deadline, (int64_t)SNAPSHOT_TIMEOUT_SECONDS * US_PER_SECOND);
         take_greeting(sandbox, template->greeting);
         send_to_runner(base, message_bare_header("resume"), NULL, 0, NULL);
     } else {

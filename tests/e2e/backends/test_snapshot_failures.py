@@ -83,7 +83,7 @@ def test_no_snapshot_is_saved_in_a_state_folder_that_is_nearly_full(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("command", "step"), [("checkpoint", "saved")])
+@pytest.mark.parametrize(("command", "step"), [("checkpoint", "saved"), ("restore", "restored")])
 def test_sandboxes_boot_if_the_runtime_hangs_at_snapshots(folder, command, step):
     with serve(folder, command, "/bin/sleep 600") as service:
         origin(arm(folder, service))
