@@ -9,6 +9,7 @@
 #include "executor/backends/framing.h"
 #include "executor/backends/program.h"
 #include "executor/backends/relay/package_stream.h"
+#include "executor/backends/relay/relayed_usage.h"
 #include "executor/backends/seccomp_notify.h"
 #include "executor/egress/tunnel.h"
 #include "executor/guest/microvm/contract.h"
@@ -18,8 +19,6 @@ enum {
     RELAY_HEADER_SIZE = 1024,
     /* The runner's channel is carried in `channel` messages, so that output can pass in between. */
     CHANNEL_CHUNK_SIZE = 64 * 1024,
-    /* A sandbox's own kernel keeps time while the job is stopped. Up to 1/N of a CPU is put down to it. */
-    IDLE_KERNEL_SHARE = 20,
     /* Nothing else bounds a workspace's calls, and a relay could report them without reading. */
     MAX_UNREAD_ANSWERS = 32 * 1024,
 };
@@ -37,12 +36,9 @@ struct relayed_sandbox {
     struct watch *log_readable;
     struct buffer log; /* the runtime's complaints, and the runner's until it is ready */
 
-    struct cgroup_usage reported; /* by the relay */
+    struct relayed_usage usage;
     bool engine_limits_memory;
     size_t memory_bytes;
-    int64_t pause_time_us; /* 0 unless paused */
-    int64_t cpu_at_pause_us;
-    int64_t idle_cpu_us;
 
     LIST_ENTRY(relayed_sandbox) siblings; /* while it `waits` for its template's snapshot */
     struct timer *restore_deadline;       /* a copy's, until it is ready */
@@ -86,31 +82,6 @@ static void destroy(struct sandbox *base)
         free(sandbox);
 }
 
-static int64_t idle_kernel_cpu_us(const struct relayed_sandbox *sandbox, int64_t cpu_us)
-{
-    if (sandbox->pause_time_us == 0 ||
-        (enforcer_of(sandbox) != ENFORCER_EMULATOR && enforcer_of(sandbox) != ENFORCER_GUEST))
-        return 0;
-    return MIN(cpu_us - sandbox->cpu_at_pause_us,
-               (clock_monotonic_us() - sandbox->pause_time_us) / IDLE_KERNEL_SHARE);
-}
-
-static struct cgroup_usage measure(const struct relayed_sandbox *sandbox)
-{
-    struct cgroup_usage usage = cgroup_counters_read(&sandbox->handle.counters);
-
-    usage.cpu_us -= sandbox->idle_cpu_us + idle_kernel_cpu_us(sandbox, usage.cpu_us);
-    if (usage.cpu_us == 0)
-        usage.cpu_us = sandbox->reported.cpu_us;
-    /* A guest that the host has killed could not report its last peak. */
-    if (sandbox->reported.peak_memory_bytes > 0 && usage.memory_kills == 0)
-        usage.peak_memory_bytes =
-            MAX(sandbox->reported.peak_memory_bytes - (int64_t)sandbox->template->packages_bytes, 0);
-    usage.memory_kills += sandbox->reported.memory_kills;
-    usage.refused_forks += sandbox->reported.refused_forks;
-    return usage;
-}
-
 /* The relay's figures are as of the last call, or of the runner's last message. */
 static struct cgroup_usage read_usage(struct sandbox *base)
 {
@@ -118,7 +89,7 @@ static struct cgroup_usage read_usage(struct sandbox *base)
 
     if (sandbox->template->metered)
         link_send(sandbox->stream, message_bare_header("measure"), NULL, 0);
-    return measure(sandbox);
+    return relayed_usage_read(&sandbox->usage);
 }
 
 static void on_log(void *context)
@@ -148,6 +119,7 @@ static void clear(struct relayed_sandbox *sandbox)
         .handle = sandbox_handle_empty(template->launcher),
         .channel = {.max_message_size = limits->reply_bytes + limits->files_bytes + MIB,
                     .max_header_size = limits->reply_bytes},
+        .usage = {template, &sandbox->handle.counters},
         .log_fd = -1,
         .log.cap = LOG_CAP,
         .memory_bytes = limits->memory_bytes,
@@ -172,7 +144,7 @@ static void fail(struct relayed_sandbox *sandbox)
     struct error why;
 
     on_log(sandbox);
-    if (measure(sandbox).memory_kills > 0)
+    if (relayed_usage_read(&sandbox->usage).memory_kills > 0)
         buffer_append_string(&sandbox->log, "\nthe memory limit is too small for it");
     program_explain(sandbox->template->program, &sandbox->log, &why);
     fail_because(sandbox, &why);
@@ -223,20 +195,6 @@ static void take_greeting(struct relayed_sandbox *sandbox, json_t *hello)
         missing_add(&sandbox->base.missing, "cgroup-pids");
     if (json_get_integer(limits, "cpu_quota_us") == 0)
         missing_add(&sandbox->base.missing, "cgroup-cpu");
-}
-
-/* Counts never fall, and stay small enough to be added up. */
-static void raise_count(int64_t *count, const json_t *header, const char *key)
-{
-    *count = MAX(*count, MIN(json_get_integer(header, key), INT64_MAX / 4));
-}
-
-static void take_usage(struct cgroup_usage *usage, const json_t *header)
-{
-    raise_count(&usage->cpu_us, header, "cpu_us");
-    raise_count(&usage->peak_memory_bytes, header, "peak_memory_bytes");
-    raise_count(&usage->memory_kills, header, "memory_kills");
-    raise_count(&usage->refused_forks, header, "refused_forks");
 }
 
 static void answer_call(struct relayed_sandbox *sandbox, json_t *header, const struct bytes *part)
@@ -349,7 +307,7 @@ static void on_relay_message(void *context, struct message *received)
     else if (message_is(message, "program") && sandbox->base.is_workspace)
         take_program(sandbox, message);
     else if (message_is(message, "usage") && sandbox->template->metered)
-        take_usage(&sandbox->reported, message->header);
+        relayed_usage_take_report(&sandbox->usage, message->header);
     else if (message_is(message, "suspended") && sandbox->handle.start_mode == START_SAVE)
         SANDBOX_TELL(&sandbox->base, on_message, message);
     else if (message_is(message, "exit"))
@@ -364,7 +322,7 @@ static void on_stream_close(void *context, const struct error *why)
 
     if (why && sandbox->ready) {
         SANDBOX_TELL(&sandbox->base, on_violation, FORGERY);
-    } else if (measure(sandbox).memory_kills > sandbox->base.settled.memory_kills) {
+    } else if (relayed_usage_read(&sandbox->usage).memory_kills > sandbox->base.settled.memory_kills) {
         report_exit(sandbox, SIGKILL); /* the kernel picked the relay or the runtime */
     } else {
         if (why)
@@ -425,12 +383,9 @@ static void notify(struct sandbox *base)
 static void pause_all(struct sandbox *base, bool paused)
 {
     struct relayed_sandbox *sandbox = (struct relayed_sandbox *)base;
-    int64_t cpu_us = cgroup_counters_read(&sandbox->handle.counters).cpu_us;
 
-    sandbox->idle_cpu_us += idle_kernel_cpu_us(sandbox, cpu_us);
-    sandbox->cpu_at_pause_us = cpu_us;
+    relayed_usage_set_paused(&sandbox->usage, paused);
     base->refusal_count = 0;
-    sandbox->pause_time_us = paused ? clock_monotonic_us() : 0;
     link_send(sandbox->stream, json_pack("{ss sb}", "type", "pause", "paused", paused), NULL, 0);
 }
 
