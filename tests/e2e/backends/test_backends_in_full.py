@@ -8,12 +8,16 @@ import time
 import pytest
 import runtimes
 import zmq
-from harness import Service, descendants, is_alive, receive, wait_until
+from harness import IN_KVM_GUEST, Service, descendants, is_alive, receive, wait_until
 from runtimes import EVERYDAY, assert_everyday
 
 pytestmark = pytest.mark.slow
 
 TIGHT = {"processes": 8, "disk_mib": 16, "output_kib": 64, "cpu_seconds": 4}
+TIMEOUT_SECONDS = 300
+if IN_KVM_GUEST:  # each new page of memory takes milliseconds there
+    TIMEOUT_SECONDS = 850
+    TIGHT.update(cpu_seconds=40, timeout=TIMEOUT_SECONDS)
 
 
 @pytest.fixture(scope="module", params=runtimes.PROGRAMS)
@@ -24,7 +28,7 @@ def runtime(request):
 
 @pytest.fixture(scope="module")
 def backend(runtime):
-    config = runtime.config(timeout=300)
+    config = runtime.config(timeout=TIMEOUT_SECONDS)
     config["profiles"]["tight"] = {**runtime.profile, "limits": TIGHT}
     with Service("--no-gate", config=config, env=runtime.env) as service:
         yield service
@@ -176,8 +180,9 @@ def test_a_session_keeps_its_state_through_a_timeout_and_stands_still_between_bl
     assert backend.run("time.sleep(60)", session=session, timeout=1)["status"] == "timeout"
     before = int(backend.run("os.path.getsize('ticks')", session=session)["text"])
     time.sleep(4)
-    after = int(backend.run("os.path.getsize('ticks') * n", session=session)["text"])
-    assert 0 < before <= after < before + 20
+    reply = backend.run("os.path.getsize('ticks') * n", session=session)
+    assert reply["status"] == "ok", reply
+    assert 0 < before <= int(reply["text"]) < before + 20
     backend.request({"op": "close", "session": session})
 
 
