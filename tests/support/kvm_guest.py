@@ -71,9 +71,11 @@ def copy_system(root, programs):
     for folder in ("bin", "sbin", "lib", "lib64"):
         (root / "usr" / folder).mkdir(parents=True)
         (root / folder).symlink_to(f"usr/{folder}")
-    for folder in ("dev", "etc", "modules", "proc", "root", "run", "sys", "tmp"):
+    for folder in ("dev", "etc", "modules", "proc", "root", "run", "sys"):
         (root / folder).mkdir()
-    (root / "tmp").chmod(0o1777)
+    for folder in ("tmp", "var/tmp"):
+        (root / folder).mkdir(parents=True)
+        (root / folder).chmod(0o1777)
     loaded = [f"/usr/lib/x86_64-linux-gnu/{name}" for name in LOADED_BY_LOCKGATE]
     tools = [shutil.which(tool, path=f"/usr/bin:{SEARCH_PATH}") for tool in TOOLS]
     paths = {*python_paths(True), *with_libraries([BINARY, *tools, *loaded, *programs]), *python_packages()}
@@ -109,6 +111,8 @@ class KvmGuest:
         subprocess.run([mke2fs, "-q", "-t", "ext4", "-d", self.root, disk, "16G"], check=True)
         shutil.rmtree(self.root)
         settings = "root=/dev/nvme0n1 rootwait rw rootflags=noinit_itable console=ttyS0 quiet panic=-1"
+        # A periodic tick: with one-shot timers, a machine that ran guests has gone to sleep for good.
+        settings += " nohz=off highres=off"
         settings += f" no_timer_check mitigations=off init={PYTHON} -- {SUPPORT}/kvm_guest_init.py"
         command = [
             *("qemu-system-x86_64", "-M", "q35", "-accel", "tcg", "-cpu", "EPYC", "-m", str(MEMORY_MIB)),

@@ -330,7 +330,8 @@ def assert_everyday(service, runtime, name, **fields):
 def assert_contained(runtime, *flags, **options):
     """Replays the corpus with the gate off."""
     config = runtime.folder / "replay.yaml"
-    config.write_text(json.dumps({"version": 1, "profiles": {"default": runtime.profile}}))
+    profile = {**runtime.profile, "limits": {"timeout": 120}} if IN_KVM_GUEST else runtime.profile
+    config.write_text(json.dumps({"version": 1, "profiles": {"default": profile}}))
     report = replay("--no-gate", "--config", config, *flags, env=runtime.env, **options)
     attacks = [case for case in report["cases"] if case["kind"] == "attack" and case["verdict"] != "skipped"]
     passed = [case["id"] for case in attacks if case["outcomes"]["sandbox"]["result"] != "blocked"]
