@@ -53,6 +53,15 @@ class Link:
         self.socket.close()
 
 
+# The part of executor/backends/machine_root.c that no sandbox starts without.
+BARE_ROOT = [
+    *(("folder", path, "") for path in ("/tmp", "/workspace", "/run/scratch", "/proc/.processes")),
+    *(("device", f"/dev/{name}", "") for name in ("null", "zero", "random", "urandom")),
+    *(("link", f"/proc/{name}", f"/proc/.processes/{name}") for name in ("self", "thread-self")),
+    ("link", "/home/user", "/workspace"),
+]
+
+
 class RoleProcess:
     def __init__(self, name, wrapper=()):
         self.control = Link()
@@ -115,8 +124,10 @@ def execution_settings(state, *flags):
     (loader,) = re.findall(
         r"^\s*(/\S+) \(", subprocess.check_output(["ldd", "/bin/sh"], text=True), re.MULTILINE
     )
+    machine = [{"kind": kind, "path": path, "content": content} for kind, path, content in BARE_ROOT]
+    common = {"loader": loader, "machine": machine}
     surveys = {
-        name: {"python": profile["python"], "loader": loader, "trees": [*libraries, profile["python"]]}
+        name: {**common, "python": profile["python"], "trees": [*libraries, profile["python"]]}
         for name, profile in settings["profiles"].items()
     }
     return {**settings, "state": str(state), "slots": 1, "generation": 1, "surveys": surveys}
