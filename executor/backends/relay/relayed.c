@@ -119,7 +119,7 @@ static void clear(struct relayed_sandbox *sandbox)
         .handle = sandbox_handle_empty(template->launcher),
         .channel = {.max_message_size = limits->reply_bytes + limits->files_bytes + MIB,
                     .max_header_size = limits->reply_bytes},
-        .usage = {template, &sandbox->handle.counters},
+        .usage = {.template = template, .counters = &sandbox->handle.counters},
         .log_fd = -1,
         .log.cap = LOG_CAP,
         .memory_bytes = limits->memory_bytes,
