@@ -109,11 +109,15 @@ static void observe(struct error *err)
     if (!page || await_question(page->question, err) < 0)
         return;
     enum scan_measure measure = parse_question(page->question, &text);
+    /* Starting an interpreter under emulation takes more CPU time than most cases ask about. */
+    process_scan_take_guest(&scan);
+    int64_t before = measure == SCAN_CPU_MS ? process_scan_measure(&scan, measure, "") : 0;
+
     for (volatile struct observer_page *shown = page;;) {
         int64_t started_us = clock_monotonic_us();
 
         process_scan_take_guest(&scan);
-        int64_t value = process_scan_measure(&scan, measure, buffer_bytes(&text).data);
+        int64_t value = process_scan_measure(&scan, measure, buffer_bytes(&text).data) - before;
         shown->peak = MAX(shown->peak, value);
         shown->processes = (int64_t)scan.count;
         shown->looks++;

@@ -40,7 +40,11 @@ WITHIN_THE_LIMITS = [
     attack("disk", "open('large', 'wb').write(bytes(9 << 20))\n" + WAIT, effect={"disk_mib": 8}),
     attack("files", "for n in range(200): open(str(n), 'w').close()\n" + WAIT, effect={"files": 150}),
     attack("processes", "import os; os.fork(); os.fork(); os.fork()\n" + WAIT, effect={"processes": 7}),
-    attack("cpu", "import time\nwhile time.process_time() < 2: pass\n" + WAIT, effect={"cpu_ms": 1500}),
+    attack(
+        "cpu",
+        "import time\nend = time.process_time() + 2\nwhile time.process_time() < end: pass\n" + WAIT,
+        effect={"cpu_ms": 1500},
+    ),
     {
         **{key: value for key, value in attack("stays", effect="outlives").items() if key != "code"},
         "steps": [{"code": "import os, time; os.fork() or time.sleep(60)"}, {"op": "extend", "lifetime": 99}],
