@@ -22,7 +22,6 @@
 #include "executor/sandbox/programs.h"
 #include "service/kernel.h"
 #include "service/survey/backend_survey.h"
-#include "service/survey/image_survey.h"
 
 enum {
     PROBE_MEMORY_MIB = 64
@@ -240,10 +239,8 @@ static void examine(struct diagnosis *found, const struct profile *profile)
     } else if (run_probes(found, profile, &err) < 0) {
         found->failure = arena_printf(found->memory, "%s", err.message);
         found->protections.count = 0;
-        bool is_root_sound =
-            !profile->root || image_survey(profile, &(struct survey){0}, found->memory, IGNORE_ERROR) == 0;
-
-        if (is_root_sound)
+        /* If a program, a root, an image or KVM is at fault, the failure says so, and namespaces are not. */
+        if (backend_survey(profile, &(struct survey){0}, found->memory, IGNORE_ERROR) == 0)
             add_advice(found->advice, ADVICE_START);
         if (profile->root)
             add_advice(found->advice, "image");

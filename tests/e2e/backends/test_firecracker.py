@@ -63,6 +63,7 @@ def refusal(lockgate, scratch):
         state = json.loads(examined.stdout)["backends"][-1]
         assert (examined.returncode, state["name"], state["usable"]) == (1, "firecracker", False)
         assert words in state["reason"]
+        assert not json.loads(examined.stdout)["advice"]
 
     return refuse
 
