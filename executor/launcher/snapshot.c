@@ -20,10 +20,9 @@ static void add_stamp(struct buffer *stamp, const char *path)
 void snapshot_init(struct snapshot *snapshot, const char *folder, struct texts sources)
 {
     snapshot->folder = arena_printf(&snapshot->memory, "%s", folder);
-    FOR_EACH (path, sources) {
-        *ARENA_APPEND(&snapshot->memory, &snapshot->paths) = arena_printf(&snapshot->memory, "%s", *path);
+    snapshot->paths = texts_copy(&snapshot->memory, sources);
+    FOR_EACH (path, sources)
         add_stamp(&snapshot->stamp, *path);
-    }
 }
 
 void snapshot_release(struct snapshot *snapshot)

@@ -49,11 +49,11 @@ static const char *const strict_flags[] = {
 /* One that was replaced since it was asked counts as new: an old one then fails, and does not run weaker. */
 static bool predates_directfs(const struct shim *shim)
 {
-    long long release = strtoll(shim->arguments[GVISOR_RELEASE], NULL, 10);
+    long long release = strtoll(shim->arguments[GVISOR_RELEASE], NULL, DECIMAL);
     struct stat st;
 
     return release > 0 && release < FIRST_RELEASE_WITH_DIRECTFS && stat(shim->program, &st) == 0 &&
-           st.st_ctime == strtoll(shim->arguments[GVISOR_CHANGED_AT], NULL, 10);
+           st.st_ctime == strtoll(shim->arguments[GVISOR_CHANGED_AT], NULL, DECIMAL);
 }
 
 static int become_runsc(const struct shim *shim, const char *const *words, struct error *err)

@@ -145,7 +145,7 @@ static int find_runsc_release(struct survey *survey, struct error *err)
         return -1;
     for (const char *at = buffer_bytes(&answer).data; (at = strpbrk(at, digits)); at += strspn(at, digits))
         if (strspn(at, digits) == strlen("YYYYMMDD") && at[strlen("YYYYMMDD")] == '.')
-            survey->runtime_release = strtoll(at, NULL, 10);
+            survey->runtime_release = strtoll(at, NULL, DECIMAL);
     return 0;
 }
 
