@@ -136,6 +136,10 @@ struct launched_template *template_start(struct launcher_host *host, const struc
     profile.packages = copied.size_mib > 0 ? &copied : NULL;
     profile.limits.memory_mib += copied.size_mib;
     survey.environment = request->installer ? survey.installer_environment : survey.environment;
+    if (!json_is_array(survey.environment)) { /* its sandboxes would inherit this process's */
+        error_format(err, 0, "this profile has no environment");
+        return NULL;
+    }
 
     const struct chosen_profile *chosen = &(struct chosen_profile){&profile, &survey, named->state, tree};
     struct launched_template *template = xmalloc(sizeof(*template));

@@ -125,7 +125,8 @@ def execution_settings(state, *flags):
         r"^\s*(/\S+) \(", subprocess.check_output(["ldd", "/bin/sh"], text=True), re.MULTILINE
     )
     machine = [{"kind": kind, "path": path, "content": content} for kind, path, content in BARE_ROOT]
-    common = {"loader": loader, "machine": machine}
+    environment = ["HOME=/home/sandbox", "LANG=C.UTF-8", "PYTHONDONTWRITEBYTECODE=1"]
+    common = {"loader": loader, "machine": machine, "environment": environment}
     surveys = {
         name: {**common, "python": profile["python"], "trees": [*libraries, profile["python"]]}
         for name, profile in settings["profiles"].items()

@@ -173,6 +173,17 @@ def test_no_link_in_the_package_cache_brings_a_folder_of_the_host_into_a_sandbox
         assert b"site-1: Not a directory" in os.read(template.fds[1], 4096)
 
 
+def test_no_interpreter_starts_with_the_launchers_own_environment(scratch):
+    settings = execution_settings(scratch)
+    del settings["surveys"]["default"]["environment"]
+    with contextlib.ExitStack() as stack:
+        launcher = stack.enter_context(RoleProcess("launcher"))
+        launcher.send_settings(settings)
+        launcher.await_ready()
+        reply = Executor(stack, launcher).ask(request(START_TEMPLATE))
+        assert (reply.error, descendants(launcher.process.pid)) == ("this profile has no environment", [])
+
+
 def test_a_profile_without_packages_mounts_none(executor, scratch):
     (scratch / "state/packages.cache/default/trees" / ("00" * 32) / "site-1").mkdir(parents=True)
     assert executor.ask(request(START_TEMPLATE, tree=1)).error == "this profile has no packages"

@@ -53,6 +53,19 @@ def test_a_large_result_is_whole_and_comes_apart_only_if_that_is_allowed(executo
     assert executor.receive("result")["result"]["text"] == "'A'"
 
 
+def test_a_large_print_is_whole_when_signals_cut_its_writes_short(executor):
+    code = """
+import signal
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.0002, 0.0002)
+for _ in range(10):
+    print("o" * 99999)
+signal.setitimer(signal.ITIMER_REAL, 0)
+"""
+    executor.submit(code)
+    assert len(executor.receive("result")["parts"][0]) == 1000000
+
+
 @pytest.mark.parametrize(
     "pieces",
     [

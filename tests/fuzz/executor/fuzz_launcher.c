@@ -24,14 +24,16 @@ enum {
     FAIL_BIT = 1 << 4, /* a process cannot be started */
 };
 
+#define INTERPRETER "\"python\": \"" PYTHON "\", \"environment\": []"
+
 static const char settings_text[] =
     "{\"profiles\": {\"default\": {\"warm\": [\"json\", \"csv\"]}, \"unsurveyed\": {},"
     " \"stocked\": {\"warm\": [], \"packages\": {\"allow\": [\"plain\"]}},"
     " \"wrapped\": {\"backend\": \"bubblewrap\"}},"
-    " \"surveys\": {\"default\": {\"python\": \"" PYTHON "\"},"
-    " \"stocked\": {\"python\": \"" PYTHON
-    "\", \"packages\": {}, \"installer\": {\"warm\": [], \"network\": {}}},"
-    " \"wrapped\": {\"python\": \"" PYTHON "\", \"runtime\": \"/usr/bin/bwrap\"}}}";
+    " \"surveys\": {\"default\": {" INTERPRETER "},"
+    " \"stocked\": {" INTERPRETER ", \"installer_environment\": [],"
+    " \"packages\": {}, \"installer\": {\"warm\": [], \"network\": {}}},"
+    " \"wrapped\": {" INTERPRETER ", \"runtime\": \"/usr/bin/bwrap\"}}}";
 
 static char state[] = "/tmp/lockgate-fuzz-XXXXXX";
 static char *cache;
