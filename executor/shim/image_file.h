@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "common/error.h"
+#include "common/json.h"
 
 enum {
     /* Raise it when the guest's init, runner/boot.py or guest/microvm/contract.h change what they expect. */
@@ -22,9 +22,6 @@ enum image_piece {
 
 #define IMAGE_NO_VMLINUX "no_vmlinux"
 
-/* Their keys in that line. */
-extern const char *const image_piece_names[IMAGE_PIECE_COUNT];
-
 /* Fails unless it is a whole image in a format that this version can start. `name` is for the message. */
 int image_check(int fd, const char *name, struct error *err);
 /* A read-only descriptor, if the file passes that check. */
@@ -39,3 +36,10 @@ int image_copy(int fd, enum image_piece piece, int target, struct error *err);
 int image_extract(int fd, enum image_piece piece, struct error *err);
 /* The same, of its first bytes. */
 int image_extract_start(int fd, enum image_piece piece, int64_t most_bytes, struct error *err);
+
+/* That line of JSON; NULL if there is none. */
+json_t *image_read_label(int fd);
+/* Puts the piece after what is in `fd`, and says in `label` where. */
+int image_append(int fd, json_t *label, enum image_piece piece, struct bytes content, struct error *err);
+/* After the last piece: pads the file to whole blocks, and writes the label with that size. */
+int image_write_label(int fd, json_t *label, struct error *err);

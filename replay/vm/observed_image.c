@@ -3,14 +3,11 @@
 #include <fcntl.h>
 #include <sodium.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/buffer.h"
-#include "common/io.h"
-#include "common/json.h"
 #include "common/paths.h"
 #include "executor/backends/microvm/ram_disk.h"
 #include "executor/shim/image_file.h"
@@ -19,8 +16,6 @@
 #define MAX_RAM_DISK_SIZE (256 * MIB)
 
 enum {
-    LABEL_SIZE = 1024,
-    DISK_BLOCK_SIZE = 4096,
     CPIO_HEADER_SIZE = 110
 };
 
@@ -58,25 +53,12 @@ static int copy_all(int to, int from, struct error *err)
 
 static int replace_ram_disk(int fd, struct bytes ram_disk, struct error *err)
 {
-    char line[LABEL_SIZE + 1] = "";
-    AUTO_BUFFER struct buffer text = {.cap = LABEL_SIZE - 1};
-    json_int_t offset = lseek(fd, 0, SEEK_END);
-    json_int_t end = roundup(offset + (json_int_t)ram_disk.length, DISK_BLOCK_SIZE);
+    AUTO_JSON json_t *label = image_read_label(fd);
 
-    if (pread(fd, line, LABEL_SIZE, 0) != LABEL_SIZE)
-        return error_system(err, "read its label");
-    AUTO_JSON json_t *label = json_parse(bytes_of(line), err);
-    if (!label || io_write_all(fd, ram_disk, err) < 0)
-        return -1;
-    json_object_set_new(label, image_piece_names[IMAGE_RAM_DISK],
-                        json_pack("{sI sI}", "offset", offset, "size", (json_int_t)ram_disk.length));
-    json_object_set_new(label, "size", json_integer(end));
-    json_append(&text, label);
-    if (text.overflowed)
-        return error_set(err, "its label is too long");
-    if (ftruncate(fd, end) < 0 || pwrite(fd, text.data, text.length + 1, 0) != (ssize_t)text.length + 1)
-        return error_system(err, "finish the copy");
-    return 0;
+    if (!label)
+        return error_set(err, "cannot read its label");
+    return image_append(fd, label, IMAGE_RAM_DISK, ram_disk, err) < 0 ? -1
+                                                                      : image_write_label(fd, label, err);
 }
 
 int observed_image_write(const char *image, const char *copy, unsigned char key[OBSERVER_KEY_SIZE],

@@ -27,7 +27,6 @@ enum {
     MAX_KERNEL_SIZE = 256 * 1024 * 1024,
     MAX_OUTPUT_SIZE = 16 * 1024 * 1024,
     KERNEL_MAGIC_OFFSET = 0x202,
-    DISK_BLOCK_SIZE = 4096,
     MAX_REASON_SIZE = 200, /* the label has 1 KiB */
 };
 
@@ -138,17 +137,6 @@ static int read_kernel(const char *path, struct buffer *kernel, struct error *er
     return 0;
 }
 
-/* Puts it after what is in `fd`, and says in the label where. */
-static int append_piece(int fd, json_t *label, enum image_piece name, const struct buffer *piece,
-                        struct error *err)
-{
-    json_int_t offset = lseek(fd, 0, SEEK_END);
-
-    json_object_set_new(label, image_piece_names[name],
-                        json_pack("{sI sI}", "offset", offset, "size", (json_int_t)piece->length));
-    return io_write_all(fd, buffer_bytes(piece), err);
-}
-
 static int unpack_for_firecracker(const struct buffer *kernel, const struct ram_disk *ram_disk,
                                   struct buffer *vmlinux, struct error *err)
 {
@@ -165,27 +153,19 @@ static int seal(int fd, const struct buffer *kernel, const struct ram_disk *ram_
 {
     AUTO_JSON json_t *label = json_pack("{si}", "lockgate_image", IMAGE_FORMAT);
     AUTO_BUFFER struct buffer vmlinux = {.cap = MAX_KERNEL_SIZE};
-    AUTO_BUFFER struct buffer text = {0};
 
-    if (append_piece(fd, label, IMAGE_KERNEL, kernel, err) < 0 ||
-        append_piece(fd, label, IMAGE_RAM_DISK, &ram_disk->content, err) < 0)
+    if (image_append(fd, label, IMAGE_KERNEL, buffer_bytes(kernel), err) < 0 ||
+        image_append(fd, label, IMAGE_RAM_DISK, buffer_bytes(&ram_disk->content), err) < 0)
         return -1;
     if (unpack_for_firecracker(kernel, ram_disk, &vmlinux, no_vmlinux) < 0)
         json_object_set_new(
             label, IMAGE_NO_VMLINUX,
             json_text((struct bytes){no_vmlinux->message, strnlen(no_vmlinux->message, MAX_REASON_SIZE)}));
-    else if (append_piece(fd, label, IMAGE_VMLINUX, &vmlinux, err) < 0)
+    else if (image_append(fd, label, IMAGE_VMLINUX, buffer_bytes(&vmlinux), err) < 0)
         return -1;
-
-    off_t length = lseek(fd, 0, SEEK_END);
-    off_t end = roundup(length, DISK_BLOCK_SIZE);
-    json_object_set_new(label, "size", json_integer(end));
-    json_append(&text, label);
-    buffer_append_string(&text, "\n");
-    if (ftruncate(fd, end) < 0 || pwrite(fd, text.data, text.length, 0) != (ssize_t)text.length ||
-        fsync(fd) < 0)
-        return error_system(err, "finish the image");
-    return 0;
+    if (image_write_label(fd, label, err) < 0)
+        return -1;
+    return fsync(fd) < 0 ? error_system(err, "finish the image") : 0;
 }
 
 static int survey_host(const struct image_sources *sources, struct survey *survey, struct arena *memory,
