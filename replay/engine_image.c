@@ -14,13 +14,6 @@ enum {
     SAVE_TIMEOUT_US = 30 * 60 * US_PER_SECOND
 };
 
-static int ask(const char *const *command, int64_t timeout_us, struct buffer *answer, struct error *err)
-{
-    AUTO_JSON json_t *words = subprocess_words(command);
-
-    return program_run(&(struct subprocess_plan){.command = words}, timeout_us, answer, err);
-}
-
 static int find_programs(struct engine_image *image, const struct profile *profile, struct arena *memory,
                          struct error *err)
 {
@@ -53,8 +46,8 @@ int engine_image_save(struct engine_image *image, const struct profile *profile,
     if (find_programs(image, profile, memory, err) < 0)
         return -1;
     /* By its id, since a name without a tag would save every tag. The client may print warnings too. */
-    if (ask(WORDS(image->client, "image", "inspect", "--format", "id={{.Id}}", "--", name),
-            INSPECT_TIMEOUT_US, &answer, err) < 0)
+    if (program_ask(WORDS(image->client, "image", "inspect", "--format", "id={{.Id}}", "--", name),
+                    INSPECT_TIMEOUT_US, &answer, err) < 0)
         return error_prefix(err, "cannot use the image %s (the engine must be running, and have it already)",
                             name);
     const char *line = strstr(buffer_bytes(&answer).data, "id=");
@@ -62,7 +55,8 @@ int engine_image_save(struct engine_image *image, const struct profile *profile,
         return error_set(err, "%s did not give the id of %s", image->client, name);
     line += strlen("id=");
     const char *id = arena_printf(memory, "%.*s", (int)strcspn(line, "\n"), line);
-    if (ask(WORDS(image->client, "save", "--output", archive, "--", id), SAVE_TIMEOUT_US, &log, err) < 0)
+    if (program_ask(WORDS(image->client, "save", "--output", archive, "--", id), SAVE_TIMEOUT_US, &log, err) <
+        0)
         return error_prefix(err, "cannot save the image %s", name);
     if (chmod(archive, S_IRUSR | S_IRGRP | S_IROTH) < 0 || stat(archive, &st) < 0)
         return error_system(err, "%s", archive);

@@ -109,3 +109,10 @@ int program_run(const struct subprocess_plan *plan, int64_t timeout_us, struct b
         return error_system(err, "read a command's output");
     return status == 0 ? 0 : program_explain(program, output, err);
 }
+
+int program_ask(const char *const *command, int64_t timeout_us, struct buffer *output, struct error *err)
+{
+    AUTO_JSON json_t *words = subprocess_words(command);
+
+    return program_run(&(struct subprocess_plan){.command = words}, timeout_us, output, err);
+}

@@ -15,5 +15,7 @@ int program_ask_python(const char *python, const char *flags, const char *script
  */
 int program_run(const struct subprocess_plan *plan, int64_t timeout_us, struct buffer *output,
                 struct error *err);
+/* The same, for a NULL-ended command that runs as this process does. */
+int program_ask(const char *const *command, int64_t timeout_us, struct buffer *output, struct error *err);
 /* Gives -1, and an error that says that `program` ended, with the end of its log. */
 int program_explain(const char *program, const struct buffer *log, struct error *err);

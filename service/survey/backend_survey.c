@@ -23,12 +23,12 @@ static int check_container_image(const struct profile *profile, const char *prog
 {
     const char *image = profile->image ? profile->image : "";
     AUTO_BUFFER struct buffer answer = {.cap = MAX_ANSWER_SIZE};
-    AUTO_JSON json_t *question = subprocess_words(
-        WORDS(program, "image", "inspect", "--format", "volumes={{len .Config.Volumes}};", "--", image));
+    const char *const *question =
+        WORDS(program, "image", "inspect", "--format", "volumes={{len .Config.Volumes}};", "--", image);
 
     if (!*image)
         return error_set(err, "name an image that has Python 3.9 or later, with --image or `image:`");
-    if (program_run(&(struct subprocess_plan){.command = question}, ANSWER_TIMEOUT_US, &answer, err) < 0)
+    if (program_ask(question, ANSWER_TIMEOUT_US, &answer, err) < 0)
         return error_prefix(err, "cannot use the image %s (the engine must be running, and have it already)",
                             image);
     if (!strstr(buffer_bytes(&answer).data, "volumes=0;"))
@@ -135,13 +135,12 @@ static int find_runsc_release(struct survey *survey, struct error *err)
 {
     static const char digits[] = "0123456789";
     AUTO_BUFFER struct buffer answer = {.cap = MAX_ANSWER_SIZE};
-    AUTO_JSON json_t *question = subprocess_words(WORDS(survey->runtime, "--version"));
     struct stat st;
 
     if (stat(survey->runtime, &st) < 0)
         return error_system(err, "examine %s", survey->runtime);
     survey->runtime_changed_at = st.st_ctime;
-    if (program_run(&(struct subprocess_plan){.command = question}, ANSWER_TIMEOUT_US, &answer, err) < 0)
+    if (program_ask(WORDS(survey->runtime, "--version"), ANSWER_TIMEOUT_US, &answer, err) < 0)
         return -1;
     for (const char *at = buffer_bytes(&answer).data; (at = strpbrk(at, digits)); at += strspn(at, digits))
         if (strspn(at, digits) == strlen("YYYYMMDD") && at[strlen("YYYYMMDD")] == '.')

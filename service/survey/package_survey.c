@@ -96,11 +96,9 @@ static int identify_image(const struct profile *profile, const char *runtime, st
     if (!runtime) /* a replay asks only whether the settings could work */
         return 0;
     if (profile->backend == BACKEND_DOCKER) {
-        AUTO_JSON json_t *question =
-            subprocess_words(WORDS(runtime, "image", "inspect", "--format", "{{.Id}}", "--", profile->image));
-
         buffer_printf(words, "%s ", profile->python);
-        return program_run(&(struct subprocess_plan){.command = question}, ANSWER_TIMEOUT_US, words, err);
+        return program_ask(WORDS(runtime, "image", "inspect", "--format", "{{.Id}}", "--", profile->image),
+                           ANSWER_TIMEOUT_US, words, err);
     }
     if (stat(profile->image, &st) < 0)
         return error_system(err, "stat %s", profile->image);

@@ -38,11 +38,7 @@ static int narrow_trees(struct host_python *python, struct error *err)
     AUTO_FREE char *script = paths_data("guest/needs.py", err);
     AUTO_BUFFER struct buffer answer = {.cap = MAX_OUTPUT_SIZE};
 
-    if (!script)
-        return -1;
-    CLEANUP(subprocess_plan_release)
-    struct subprocess_plan plan = {.command = subprocess_words(WORDS(python->path, "-I", script))};
-    if (program_run(&plan, -1, &answer, err) < 0)
+    if (!script || program_ask(WORDS(python->path, "-I", script), -1, &answer, err) < 0)
         return -1;
     /* Its last line: a package's start-up hook may have printed others. */
     const char *line = strrchr(buffer_bytes(&answer).data, '\n');
