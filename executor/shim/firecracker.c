@@ -2,8 +2,8 @@
  * Firecracker: one guest kernel, one read-only disk, one vsock and no network device.
  *
  *   shim         Describes the machine over the API socket. It then stays, and copies bytes between the
- * stream and the one connection that the guest makes. The sandbox ends with it. Firecracker  Its child, with
- * the log as its console. It never has the stream or the control socket.
+ *                stream and the one connection that the guest makes. The sandbox ends with it.
+ *   Firecracker  Its child, with the log as its console. It never has the stream or the control socket.
  *
  * A snapshot is the guest's memory, which each copy maps privately, and the state of its devices.
  */

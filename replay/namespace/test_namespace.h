@@ -7,7 +7,8 @@
  *                 root and the canaries, and watches them. When it exits, the kernel ends everything inside.
  *   others        The control, the canary processes, `lockgate serve` and any container engine. They are root
  *                 of an inner user namespace, which owns the network, IPC and UTS namespaces. So they can do
- * what an attack needs, yet cannot touch the judge, lift the limits, or make the host's folders writable.
+ *                 what an attack needs, yet cannot touch the judge, lift the limits, or make the host's
+ *                 folders writable.
  *
  * The judge checks its isolation from the host before it plants or runs anything.
  * Root inside is never root outside: it is the caller's own user, or for root a user that owns nothing.
