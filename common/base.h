@@ -9,7 +9,8 @@
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
-#define DECIMAL 10 /* the base, for strtol */
+#define DECIMAL 10 /* bases, for strtol */
+#define HEXADECIMAL 16
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define CLEANUP(function) __attribute__((cleanup(function)))

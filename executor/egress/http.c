@@ -13,8 +13,7 @@
 #define BLANKS " \t"
 
 enum {
-    MAX_SIZE_DIGITS = 15,
-    HEXADECIMAL = 16
+    MAX_SIZE_DIGITS = 15
 };
 
 /* They are about the connection to the proxy. Without Upgrade, no other protocol can replace this one. */

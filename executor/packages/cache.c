@@ -22,10 +22,6 @@
 #define STAGED_LINK RECIPES "/.staging"
 #define ABOUT "/about.json"
 
-enum {
-    HEXADECIMAL = 16
-};
-
 struct tree_about {
     const char *folder;
     int64_t bytes;

@@ -19,7 +19,6 @@
 #define PAGE_IS_USED (3ULL << 62)
 
 enum {
-    HEXADECIMAL = 16,
     PAGES_AT_ONCE = 1024, /* the most that process_vm_readv takes */
     MIN_SEARCH_INTERVAL_US = 200 * US_PER_MS,
     SEARCH_REST_FACTOR = 2,

@@ -23,7 +23,6 @@
 
 enum {
     FOLDER_MODE = 0555,
-    HEXADECIMAL = 16,
     BOOT_POLL_US = 50 * US_PER_MS,
     /* Between looks, the job gets this many times as long as a look took, within these bounds. */
     REST_FACTOR = 4,
